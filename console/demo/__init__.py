@@ -1,0 +1,1 @@
+"""Example pipelines, and the loopback services that they use."""

@@ -1,0 +1,1 @@
+"""Datasets, projects and blocks."""

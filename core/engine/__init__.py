@@ -1,0 +1,1 @@
+"""Runs one graph of steps."""

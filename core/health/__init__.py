@@ -1,0 +1,1 @@
+"""Health, as pure functions of stored facts and the time."""

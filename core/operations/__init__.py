@@ -1,0 +1,1 @@
+"""What the console, the commands and the API call."""

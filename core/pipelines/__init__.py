@@ -1,0 +1,1 @@
+"""Pipeline definitions: their files, their validation and their graph."""

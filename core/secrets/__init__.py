@@ -1,0 +1,1 @@
+"""Keeps secrets encrypted, and out of all that is shown."""

@@ -1,0 +1,1 @@
+"""Schedules runs, supervises them and executes them."""

@@ -1,0 +1,1 @@
+"""Steps that work on files and data items."""

@@ -1,0 +1,1 @@
+"""Steps that ask the web, or read its pages and images."""
