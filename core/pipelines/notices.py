@@ -1,0 +1,74 @@
+"""A pipeline's `notify:` settings: who hears about its runs and its health."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(\.[\w-]+)*")
+_URL = re.compile(r"(https?://[^\s/]|\{\{\s*secret\.).*", re.IGNORECASE)
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+
+def check_address(text: str) -> str:
+    address = text.strip()
+    if not _ADDRESS.fullmatch(address):
+        raise ValueError(f"{text!r} is not a mail address such as ops@example.org")
+    return address
+
+
+def check_url(text: str) -> str:
+    url = text.strip()
+    if not _URL.fullmatch(url):
+        raise ValueError("a webhook is an http:// or https:// address, or {{ secret.NAME }}")
+    return url
+
+
+def _check_header_name(name: str) -> str:
+    if not _HEADER_NAME.fullmatch(name):
+        raise ValueError(f"{name!r} is not a header name")
+    return name
+
+
+def _split_addresses(value: Any) -> Any:
+    return [part for part in re.split(r"[,;\s]+", value) if part] if isinstance(value, str) else value
+
+
+Address = Annotated[str, AfterValidator(check_address)]
+Addresses = Annotated[tuple[Address, ...], BeforeValidator(_split_addresses)]
+When = Literal["always", "new_data", "never"]
+
+
+class Email(BaseModel):
+    """Mail about the pipeline. Health alerts go to these addresses whatever `when` says."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    to: Addresses = Field((), description="Mail addresses.")
+    when: When = Field("always", description="Mail after every run, after a run with new data, or never.")
+
+
+class Webhook(BaseModel):
+    """An address that is posted JSON. Written as the address alone, or with `url` and `headers`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    url: Annotated[str, AfterValidator(check_url)] = Field(description="Where to post.")
+    headers: dict[Annotated[str, AfterValidator(_check_header_name)], str] = Field(
+        default_factory=dict, description="Headers to send; values may use {{ secret.NAME }}."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_bare_url(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
+
+class Notices(BaseModel):
+    """Who is told about a pipeline's runs and about changes in its health."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    email: Email = Field(default_factory=Email, description="Mail after runs, and health alerts.")
+    webhook: Webhook | None = Field(None, description="Posted the outcome of every run.")
+    alert_webhook: Webhook | None = Field(None, description="Posted when health turns bad or recovers.")
