@@ -1,0 +1,69 @@
+"""The arguments, options and questions that commands share."""
+
+import gc
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from core.errors import RequestError
+
+from console.wording import plain
+
+if TYPE_CHECKING:
+    from core.workspace import Workspace
+
+USUAL_GC_THRESHOLD = gc.get_threshold()
+
+
+def workspace_of(context: typer.Context) -> "Workspace":
+    """The workspace that this command works in, opened on first use."""
+    from core.workspace import Workspace
+
+    root = context.find_root()
+    if root.obj is None:
+        root.obj = Workspace.open(root.params.get("home"))
+        root.call_on_close(root.obj.close)
+        resume_garbage_collection()
+    workspace: Workspace = root.obj
+    return workspace
+
+
+def resume_garbage_collection() -> None:
+    """End the pause that `main` makes for the imports, whose objects live as long as the process."""
+    if gc.get_threshold() != USUAL_GC_THRESHOLD:
+        gc.freeze()
+        gc.set_threshold(*USUAL_GC_THRESHOLD)
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Go on only with consent: `--yes`, or an answer on standard input."""
+    if yes:
+        return
+    try:
+        agreed = typer.confirm(plain(question), err=True)
+    except typer.Abort:
+        if sys.stdin.isatty():
+            raise
+        typer.echo(err=True)
+        raise RequestError("Nothing was changed: no answer was given.", "Add --yes to go ahead.") from None
+    if not agreed:
+        raise typer.Abort
+
+
+def _pipeline_names(context: typer.Context, incomplete: str) -> list[str]:
+    from core.operations.pipelines import pipeline_names
+
+    return [name for name in pipeline_names(workspace_of(context)) if name.startswith(incomplete)]
+
+
+PipelineName = Annotated[
+    str, typer.Argument(metavar="NAME", help="The pipeline's name.", autocompletion=_pipeline_names)
+]
+PipelineNames = Annotated[
+    list[str], typer.Argument(metavar="NAME...", help="Names of pipelines.", autocompletion=_pipeline_names)
+]
+RunId = Annotated[
+    int, typer.Argument(metavar="RUN", min=1, max=2**63 - 1, help="The run's id, as `runs` lists it.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
