@@ -1,0 +1,53 @@
+"""The clock behind `stale_after` and `silent_after`, which may stand still at weekends."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import lru_cache
+
+SATURDAY = 5
+NO_TIME = timedelta(0)
+
+
+@dataclass(frozen=True)
+class Timer:
+    """Counts real time. A weekend runs from Saturday 00:00 to Monday 00:00 in `zone`, however long that is."""
+
+    zone: tzinfo = UTC
+    pause_on_weekends: bool = False
+
+    def paused(self, start: datetime, end: datetime) -> timedelta:
+        """How much of the time between `start` and `end` does not count."""
+        total = NO_TIME
+        for begins, ends in self._weekends(start):
+            if begins >= end:
+                break
+            total += max(min(ends, end) - max(begins, start), NO_TIME)
+        return total
+
+    def counted(self, start: datetime, end: datetime) -> timedelta:
+        start, end = start.astimezone(UTC), end.astimezone(UTC)
+        return end - start - self.paused(start, end)
+
+    def deadline(self, start: datetime, limit: timedelta) -> datetime:
+        """The first moment at which `limit` has been counted since `start`."""
+        start = start.astimezone(UTC)
+        deadline = start + limit
+        for begins, ends in self._weekends(start):
+            if begins >= deadline:
+                break
+            deadline += ends - max(begins, start)
+        return deadline
+
+    def _weekends(self, start: datetime) -> Iterator[tuple[datetime, datetime]]:
+        """Every weekend that ends after `start`."""
+        day = start.astimezone(self.zone).date()
+        saturday = day + timedelta(days=SATURDAY - day.weekday())
+        while self.pause_on_weekends:
+            yield _midnight(saturday, self.zone), _midnight(saturday + timedelta(days=2), self.zone)
+            saturday += timedelta(weeks=1)
+
+
+@lru_cache(maxsize=1024)
+def _midnight(day: date, zone: tzinfo) -> datetime:
+    return datetime.combine(day, time(), zone).astimezone(UTC)
