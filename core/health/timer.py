@@ -11,7 +11,7 @@ NO_TIME = timedelta(0)
 
 @dataclass(frozen=True)
 class Timer:
-    """Counts real time. A weekend runs from Saturday 00:00 to Monday 00:00 in `zone`, however long that is."""
+    """Counts real time. A weekend is Saturday 00:00 to Monday 00:00 in `zone`, however long that is."""
 
     zone: tzinfo = UTC
     pause_on_weekends: bool = False
@@ -51,3 +51,16 @@ class Timer:
 @lru_cache(maxsize=1024)
 def _midnight(day: date, zone: tzinfo) -> datetime:
     return datetime.combine(day, time(), zone).astimezone(UTC)
+
+
+def in_words(span: timedelta) -> str:
+    """Rounded down: 40s, 12m, 1h 30m, 70h, 9d 4h. Hours run on past a day, to compare with a limit."""
+    seconds = max(int(span.total_seconds()), 0)
+    hours, minutes = divmod(seconds // 60, 60)
+    if hours >= 96:
+        return f"{hours // 24}d {hours % 24}h".removesuffix(" 0h")
+    if hours >= 6:
+        return f"{hours}h"
+    if hours:
+        return f"{hours}h {minutes}m".removesuffix(" 0m")
+    return f"{minutes}m" if minutes else f"{seconds}s"

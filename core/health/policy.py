@@ -1,0 +1,103 @@
+"""A pipeline's `health` settings, and the limits that they come to once the defaults are filled in."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Final, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
+
+from core.durations import format_duration, parse_duration
+
+OFF: Final = "off"
+FAILURE_CHOICES = (1, 2, 3, 5, 10)
+SOONEST_STALE, LATEST_STALE = timedelta(hours=1), timedelta(weeks=1)
+MISSED_SLOTS = 3
+
+Wait = timedelta | Literal["off"] | None
+
+
+def _is_off(value: object) -> bool:
+    # Tools that write YAML 1.1 turn `off` into false.
+    return value is False or str(value).strip().lower() == OFF
+
+
+def _failures(value: object) -> object:
+    if _is_off(value):
+        return OFF
+    if str(value) not in map(str, FAILURE_CHOICES):
+        raise ValueError("choose 1, 2, 3, 5 or 10 failures in a row, or off")
+    return int(str(value))
+
+
+def _wait(value: object) -> Wait:
+    if value is None:
+        return None
+    if _is_off(value):
+        return OFF
+    if not (wait := parse_duration(value)):
+        raise ValueError("give a duration above zero, or off")
+    return wait
+
+
+def _stale_wait(value: object) -> Wait:
+    wait = _wait(value)
+    if isinstance(wait, timedelta) and not SOONEST_STALE <= wait <= LATEST_STALE:
+        raise ValueError("choose a duration from 1h to 1w, or off")
+    return wait
+
+
+def _written(wait: Wait) -> str | None:
+    return format_duration(wait) if isinstance(wait, timedelta) else wait
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None turns a condition off."""
+
+    errored_after: int | None
+    stale_after: timedelta | None
+    silent_after: timedelta | None
+    silent_adapts: bool
+    """Whether a series that usually arrives seldom is allowed three of its own gaps, if that is longer."""
+    pause_on_weekends: bool
+
+
+class HealthPolicy(BaseModel):
+    """When a pipeline is flagged errored, stale or silent."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    errored_after: Annotated[Literal[1, 2, 3, 5, 10, "off"], BeforeValidator(_failures)] = Field(
+        3, description="Errored after this many failed runs in a row, or off."
+    )
+    stale_after: Annotated[
+        Wait, PlainValidator(_stale_wait, json_schema_input_type=str | None), PlainSerializer(_written)
+    ] = Field(
+        None,
+        description="Stale after this long without a success: 1h to 1w, or off. "
+        "By default, three times the schedule's longest gap.",
+    )
+    silent_after: Annotated[
+        Wait, PlainValidator(_wait, json_schema_input_type=str | None), PlainSerializer(_written)
+    ] = Field(
+        None,
+        description="Silent when a series brings nothing new for this long, or off. "
+        "By default, the larger of stale_after and three times the series' usual gap.",
+    )
+    pause_on_weekends: bool = Field(
+        False, description="Leave Saturday and Sunday, in the workspace's time zone, out of both timers."
+    )
+
+    def limits(self, longest_gap: timedelta | None) -> Limits:
+        """The limits for a schedule whose slots are at most `longest_gap` apart; None is no schedule."""
+        usual = None
+        if longest_gap and longest_gap < LATEST_STALE:
+            usual = min(max(MISSED_SLOTS * longest_gap, SOONEST_STALE), LATEST_STALE)
+        stale_after = None if self.stale_after == OFF else self.stale_after or usual
+        return Limits(
+            errored_after=None if self.errored_after == OFF else self.errored_after,
+            stale_after=stale_after,
+            silent_after=None if self.silent_after == OFF else self.silent_after or stale_after or usual,
+            silent_adapts=self.silent_after is None,
+            pause_on_weekends=self.pause_on_weekends,
+        )

@@ -1,0 +1,74 @@
+"""A workspace's settings. The key `smtp.host` is the field `smtp_host`."""
+
+from datetime import timedelta
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field
+
+from core.durations import Duration
+from core.errors import suggest
+
+
+def _known_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        zones = available_timezones()
+    spellings = {name.casefold(), name.casefold().replace(" ", "_")}
+    if found := [zone for zone in zones if spellings & {zone.casefold(), zone.casefold().split("/")[-1]}]:
+        return min(found)
+    nearest = suggest(name, zones)
+    advice = nearest if nearest.endswith("?") else "Name one such as Europe/Berlin or UTC."
+    raise ValueError(f"there is no time zone {name!r}. {advice}")
+
+
+def _web_address(url: str) -> str:
+    if not url.lower().startswith(("http://", "https://", "{{")):
+        raise ValueError("give an address that starts with https:// or http://")
+    return url
+
+
+def _mail_addresses(text: str) -> str:
+    if not all(address.count("@") == 1 for address in text.split(",")):
+        raise ValueError("give addresses such as ops@example.org, with commas between them")
+    return text
+
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+MailAddresses = Annotated[str, AfterValidator(_mail_addresses)]
+
+
+class WorkspaceSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=lambda name: name.replace("_", ".", 1))
+
+    timezone: Annotated[str, AfterValidator(_known_zone)] = Field(
+        "UTC", description="For cron schedules, weekends, and source times that have no zone."
+    )
+    smtp_host: str | None = Field(None, description="The mail server.")
+    smtp_port: Port | None = Field(None, description="Its port; by default the usual one for smtp.security.")
+    smtp_from: MailAddresses | None = Field(None, description="The sender of mail.")
+    smtp_user: str | None = Field(None, description="The login. Its password is the secret smtp_password.")
+    smtp_security: Literal["auto", "starttls", "tls", "none"] = Field(
+        "auto", description="How mail is encrypted: auto, starttls, tls or none."
+    )
+    smtp_ca_file: str | None = Field(None, description="Certificates to trust for the mail server.")
+    alerts_email: MailAddresses | None = Field(
+        None, description="Who gets health alerts, with commas between."
+    )
+    alerts_webhook: WebAddress | None = Field(None, description="Where health alerts are posted.")
+    heartbeat_url: WebAddress | None = Field(None, description="Called regularly while the service is alive.")
+    api_port: Port | None = Field(None, description="The API is on when a port is set.")
+    api_host: str = Field("127.0.0.1", description="The address that the API listens on.")
+    workers_max: int = Field(8, ge=1, le=256, description="How many runs may work at once.")
+    run_timeout: Annotated[Duration, Field(gt=timedelta(0))] | None = Field(
+        None, description="A run is ended after this long."
+    )
+    run_memory: Annotated[ByteSize, Field(ge=100_000_000)] | None = Field(
+        None, description="A run is ended when it takes more memory, such as 2GB."
+    )
+    retention_age: Duration = Field(timedelta(days=30), description="How long finished runs are kept.")
+    retention_size: ByteSize = Field(
+        ByteSize(2_000_000_000), description="The most disk that recorded rows and logs may take."
+    )
