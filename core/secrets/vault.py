@@ -65,11 +65,11 @@ def _make_key(workspace: Workspace) -> Fernet:
     key, path = Fernet.generate_key(), key_file(workspace)
     with suppress(FileNotFoundError):
         path.replace(path.with_suffix(".damaged"))
-    with tempfile.NamedTemporaryFile(dir=workspace.home) as draft:
+    with tempfile.NamedTemporaryFile(dir=workspace.home, delete=False) as draft:
         draft.write(key + b"\n")
         draft.flush()
         os.fsync(draft.fileno())
-        path.hardlink_to(draft.name)
+    Path(draft.name).replace(path)
     return Fernet(key)
 
 
