@@ -1,0 +1,82 @@
+"""Web addresses: checking them, showing them, and finding those that a pipeline names."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import httpx
+
+from core.errors import PipedeckError
+from core.secrets.scrubber import MASK
+from core.templates import SECRET, render_url
+
+CREDENTIAL_NAME = re.compile(r"auth|key|token|secret|pass|pwd|cookie|session|signature|credential", re.I)
+_PORTS = {"http": 80, "https": 443}
+_FROM_DATA = "pipedeck-from-data"
+
+
+class UnusableAddress(PipedeckError):
+    """The address is malformed or out of bounds, so nothing was sent to it."""
+
+
+class Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+
+def origin_of(url: httpx.URL) -> Origin:
+    return Origin(url.scheme, url.raw_host.decode(), url.port or _PORTS[url.scheme])
+
+
+def parse_url(text: str, base: httpx.URL | None = None) -> httpx.URL:
+    """An absolute http or https address. A relative one starts at `base`."""
+    try:
+        url = base.join(text.strip()) if base else httpx.URL(text.strip())
+        usable = url.scheme in _PORTS and url.host and 0 <= (url.port or 0) <= 65_535
+    except (httpx.InvalidURL, ValueError):
+        usable = False
+    if not usable:
+        raise UnusableAddress(
+            f"{text[:200]!r} is not a web address.", "It must start with http:// or https://."
+        )
+    return url
+
+
+def shown(url: httpx.URL) -> str:
+    """The address without the credentials that may stand in it."""
+    place = f"{url.scheme}://{url.netloc.decode()}{url.raw_path.partition(b'?')[0].decode()}"
+    if not url.query:
+        return place
+    pairs = (pair.partition("=") for pair in url.query.decode().split("&"))
+    query = "&".join(
+        name + sign + (MASK if CREDENTIAL_NAME.search(name) else text) for name, sign, text in pairs
+    )
+    return f"{place}?{query}"
+
+
+def fixed_origin(template: str, secret: Callable[[str], str]) -> Origin | None:
+    """Where a URL setting leads, unless data decides that."""
+
+    def lookup(name: str) -> str:
+        return secret(name.removeprefix(SECRET)) if name.startswith(SECRET) else _FROM_DATA
+
+    try:
+        origin = origin_of(parse_url(render_url(template, lookup)))
+    except UnusableAddress:
+        return None
+    return None if _FROM_DATA in origin.host else origin
+
+
+def origins_named(settings: Any, secret: Callable[[str], str]) -> Iterator[Origin]:
+    """The origins in every `url` setting. Rows that are written in a pipeline are data, and name nothing."""
+    if isinstance(settings, list):
+        for item in settings:
+            yield from origins_named(item, secret)
+    elif isinstance(settings, dict):
+        for name, value in settings.items():
+            if name == "url":
+                templates = [text for text in (value if isinstance(value, list) else [value]) if text]
+                yield from filter(None, (fixed_origin(str(text), secret) for text in templates))
+            elif name != "rows":
+                yield from origins_named(value, secret)
