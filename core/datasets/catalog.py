@@ -1,0 +1,54 @@
+"""The datasets of a workspace, by name."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from enum import StrEnum
+from pathlib import Path
+
+from sqlmodel import Session
+
+from core.errors import Conflict, NotFound, RequestError, suggest
+from core.workspace import Workspace
+from store import datasets
+from store.tables.datasets import DatasetRow
+
+Transaction = Callable[[], AbstractContextManager[Session]]
+"""Opens a write transaction: the store's own, or a run's, which first checks its lease."""
+
+LONGEST_NAME = 200
+
+
+class Holds(StrEnum):
+    ITEMS = "items"
+    ROWS = "rows"
+
+
+def find_dataset(db: Session, name: str, holds: Holds | None = None) -> DatasetRow:
+    dataset = datasets.named(db, name)
+    if dataset is None:
+        hint = suggest(name, (known.name for known in datasets.every(db)))
+        raise NotFound(f"There is no dataset {name}.", hint or "Make it with write_dataset or `dataset add`.")
+    if holds and dataset.kind != holds:
+        raise Conflict(f"The dataset {name} holds {dataset.kind}, not {holds}.", "Use another dataset.")
+    return dataset
+
+
+def open_dataset(workspace: Workspace, name: str, holds: Holds) -> DatasetRow:
+    """The dataset of this name, made if it is new."""
+    with workspace.store.write() as db:
+        if datasets.named(db, name) is None:
+            datasets.add(db, check_name(name, "dataset"), holds, workspace.clock.now())
+        return find_dataset(db, name, holds)
+
+
+def dataset_folder(workspace: Workspace, dataset: DatasetRow) -> Path:
+    return workspace.home / "datasets" / str(dataset.id)
+
+
+def check_name(name: str, of: str) -> str:
+    if not (name.strip() and name.isprintable() and len(name) <= LONGEST_NAME):
+        raise RequestError(
+            f"{name[:LONGEST_NAME]!r} cannot name a {of}.",
+            f"Use one line of up to {LONGEST_NAME} characters.",
+        )
+    return name

@@ -1,0 +1,47 @@
+"""The checklist: metadata `ei_check` is an item's overall mark, and each `ei_check_RULE` is one line."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from sqlmodel import Session
+
+from core.datasets.reports import DatasetReport, RuleTally, Tally
+from core.workspace import Workspace
+from store import datasets
+from store.datasets import CHECK
+from store.tables.datasets import DatasetRow
+
+
+def count_checklist(
+    db: Session, dataset: DatasetRow, run_id: int | None = None
+) -> tuple[Tally, dict[str, RuleTally]]:
+    """The marks of all items, or of those that a run added or changed: overall, and by rule."""
+    marks = datasets.count_checks(db, dataset.id, run_id)
+
+    def results(key: str) -> tuple[int, int]:
+        return marks.get((key, True), 0), marks.get((key, False), 0)
+
+    keys = [key for key, _ in marks if key.startswith(f"{CHECK}_")]
+    rules = {key.removeprefix(f"{CHECK}_"): RuleTally(*results(key)) for key in keys}
+    return Tally(datasets.count_items(db, dataset.id, run_id), *results(CHECK)), rules
+
+
+def tally_of(metadata: Iterable[Mapping[str, str]]) -> Tally:
+    marks = [datasets.as_number(each.get(CHECK, "")) for each in metadata]
+    return Tally(len(marks), marks.count(1), marks.count(0))
+
+
+class DatasetWatch:
+    """Follows what one run does to a dataset, from the moment that the watch is made."""
+
+    def __init__(self, workspace: Workspace, dataset: DatasetRow, run_id: int) -> None:
+        self._store, self._dataset, self._run_id = workspace.store, dataset, run_id
+        with self._store.read() as db:
+            self._before, _ = count_checklist(db, dataset)
+
+    def note(self) -> dict[str, Any]:
+        with self._store.read() as db:
+            after, rules = count_checklist(db, self._dataset)
+            fresh, _ = count_checklist(db, self._dataset, self._run_id)
+        return asdict(DatasetReport(self._dataset.name, self._before, after, fresh, rules))

@@ -1,0 +1,70 @@
+"""What a run says about the dataset or the project that it fed. These are kept in its steps' notes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Items, and how many of them passed and failed the checklist. One with no mark did neither."""
+
+    items: int = 0
+    passed: int = 0
+    failed: int = 0
+
+
+@dataclass(frozen=True)
+class RuleTally:
+    passed: int
+    failed: int
+
+
+@dataclass(frozen=True)
+class DatasetReport:
+    name: str
+    before: Tally
+    after: Tally
+    fresh: Tally
+    """The items that this run added or changed."""
+    rules: dict[str, RuleTally]
+
+
+@dataclass(frozen=True)
+class ProjectReport:
+    id: int
+    name: str
+    before: int
+    after: int
+    fresh: Tally
+    duplicates: int
+    categories: dict[str, dict[str, int]]
+    """The number of samples of each label, in each category."""
+
+
+@dataclass(frozen=True)
+class RunReport:
+    dataset: DatasetReport | None
+    project: ProjectReport | None
+
+    @property
+    def fresh(self) -> Tally | None:
+        report = self.dataset or self.project
+        return report.fresh if report else None
+
+
+def run_report(notes: Iterable[Mapping[str, Any]]) -> RunReport:
+    """Sum up the notes of a run's steps, in order. The last dataset and the last project stand for the run."""
+    steps = list(notes)
+    datasets = [step["dataset"] for step in steps if "dataset" in step]
+    projects = [step["project"] for step in steps if "project" in step]
+    dataset = None
+    if datasets:
+        first = next(report for report in datasets if report["name"] == datasets[-1]["name"])
+        dataset = datasets[-1] | {"before": first["before"]}
+    return _RUN_REPORT.validate_python({"dataset": dataset, "project": projects[-1] if projects else None})
+
+
+_RUN_REPORT = TypeAdapter(RunReport)

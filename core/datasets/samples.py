@@ -1,0 +1,177 @@
+"""Puts the files of items into a project: each content once, on a side of the split that never moves."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from core.datasets.catalog import Transaction
+from core.datasets.items import Item, ItemFile, place
+from core.datasets.projects import sample_path
+from core.datasets.split import side_of_file, side_of_group
+from core.workspace import Workspace
+from store import projects
+from store.tables.projects import ProjectRow, SampleRow
+
+SPLIT = "split"
+
+
+@dataclass(frozen=True)
+class Offer:
+    """An item's files, which take the place of whatever the same step sent for it before."""
+
+    item: Item
+    category: str
+    label: str | None = None
+    """None takes it from each file's name; empty leaves the samples unlabelled."""
+    group: str | None = None
+
+
+@dataclass
+class Intake:
+    """What became of the offered files."""
+
+    new: list[SampleRow] = field(default_factory=list)
+    changed: list[SampleRow] = field(default_factory=list)
+    unchanged: int = 0
+    withdrawn: int = 0
+    duplicates: list[tuple[SampleRow, SampleRow]] = field(default_factory=list)
+    """Each file that was left out, with the sample that already has its content."""
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One step's way into a project."""
+
+    workspace: Workspace
+    write: Transaction
+    project: ProjectRow
+    sender: str
+    shares: Mapping[str, int]
+
+    def put(self, offers: Sequence[Offer]) -> Intake:
+        latest = {offer.item.name: offer for offer in offers}
+        wanted = {
+            name: [self._sample(each, file) for file in each.item.files] for name, each in latest.items()
+        }
+        digests = {sample.digest for samples in wanted.values() for sample in samples}
+        groups = {offer.group for offer in offers if offer.group is not None}
+        with self.write() as db:
+            known = projects.related_samples(db, self.project.id, latest, digests)
+            merge = _Merge(self.sender, known, projects.sides_of_groups(db, self.project.id, groups))
+            for name, samples in wanted.items():
+                merge.replace(name, samples)
+            projects.change_samples(db, merge.added, merge.removed)
+        self._discard({sample.digest for sample in merge.removed})
+        return merge.intake
+
+    def _sample(self, offer: Offer, file: ItemFile) -> SampleRow:
+        stored = self._keep(offer.item.folder / file.name, file.digest)
+        if offer.category != SPLIT:
+            category = offer.category
+        elif offer.group is not None:
+            category = side_of_group(offer.group, self.shares)
+        else:
+            category = side_of_file(stored, self.shares)
+        return SampleRow(
+            project_id=self.project.id,
+            sender=self.sender,
+            item=offer.item.name,
+            file=file.name,
+            digest=file.digest,
+            label=PurePosixPath(file.name).name.partition(".")[0] if offer.label is None else offer.label,
+            category=category,
+            by_split=offer.category == SPLIT,
+            group_name=offer.group,
+            item_metadata=offer.item.metadata,
+        )
+
+    def _keep(self, source: Path, digest: str) -> Path:
+        stored = sample_path(self.workspace, self.project, digest)
+        if not stored.exists():
+            aside = stored.with_suffix(f".{os.getpid()}")
+            aside.unlink(missing_ok=True)
+            place(source, aside, self.workspace.home)
+            aside.replace(stored)
+        return stored
+
+    def _discard(self, digests: set[str]) -> None:
+        with self.workspace.store.read() as db:
+            held = {sample.digest for sample in projects.related_samples(db, self.project.id, (), digests)}
+        for digest in digests - held:
+            sample_path(self.workspace, self.project, digest).unlink(missing_ok=True)
+
+
+class _Merge:
+    """Works out, item by item, how the project's samples must change."""
+
+    def __init__(self, sender: str, known: Sequence[SampleRow], sides: dict[str | None, str]) -> None:
+        self.intake = Intake()
+        self.added: list[SampleRow] = []
+        self.removed: list[SampleRow] = []
+        self._sides = sides
+        self._by_item: dict[str, dict[str, SampleRow]] = defaultdict(dict)
+        self._by_content: dict[str, list[SampleRow]] = defaultdict(list)
+        for sample in known:
+            self._by_content[sample.digest].append(sample)
+            if sample.sender == sender:
+                self._by_item[sample.item][sample.file] = sample
+
+    def replace(self, item: str, samples: Sequence[SampleRow]) -> None:
+        earlier = self._by_item[item]
+        for sample in samples:
+            before = earlier.pop(sample.file, None)
+            self._keep_side(sample, before)
+            if before and before.digest == sample.digest:
+                self._revise(sample)
+                continue
+            if before:
+                self._remove(before)
+            self._add(sample, replaces=before is not None)
+        for sample in earlier.values():
+            self._remove(sample)
+            self.intake.withdrawn += 1
+
+    def _keep_side(self, sample: SampleRow, before: SampleRow | None) -> None:
+        """What is placed stays placed, even if its content or the shares have changed since."""
+        if not sample.by_split:
+            return
+        if sample.group_name is not None:
+            sample.category = self._sides.get(sample.group_name, sample.category)
+        elif before and before.by_split:
+            sample.category = before.category
+
+    def _add(self, sample: SampleRow, replaces: bool) -> None:
+        twins = self._by_content[sample.digest]
+        if not twins:
+            (self.intake.changed if replaces else self.intake.new).append(sample)
+        elif twins[0].item == sample.item and twins[0].sender != sample.sender:
+            self._keep_side(sample, twins[0])
+            self._revise(sample)
+        else:
+            self._keep_side(sample, twins[0])
+            self.intake.duplicates.append((sample, twins[0]))
+        twins.append(sample)
+        self.added.append(sample)
+
+    def _revise(self, sample: SampleRow) -> None:
+        """Correct the content's label and place, whichever step first sent it for this item."""
+        facts = {name: getattr(sample, name) for name in _REVISABLE}
+        twins = self._by_content[sample.digest]
+        shown = {name: getattr(twins[0], name) for name in _REVISABLE}
+        same_file = [twin for twin in twins if (twin.item, twin.file) == (sample.item, sample.file)]
+        for twin in same_file:
+            twin.sqlmodel_update(facts)
+        if same_file and same_file[0] is twins[0] and shown != facts:
+            self.intake.changed.append(sample)
+        else:
+            self.intake.unchanged += 1
+
+    def _remove(self, sample: SampleRow) -> None:
+        twins = self._by_content[sample.digest]
+        twins[:] = [twin for twin in twins if twin is not sample]
+        self.removed.append(sample)
+
+
+_REVISABLE = ("label", "category", "by_split", "group_name", "item_metadata")

@@ -1,0 +1,86 @@
+"""Puts items into a dataset, which keeps its own copy of their files."""
+
+import shutil
+import uuid
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from sqlmodel import Session
+
+from core.datasets.catalog import Transaction, dataset_folder
+from core.datasets.items import Item, digest_of, place
+from core.engine.reports import Counts
+from core.workspace import Workspace
+from store import datasets
+from store.tables.datasets import DatasetRow, ItemRow
+
+BATCH = 500
+"""Items in one transaction."""
+
+
+def put_items(
+    workspace: Workspace, write: Transaction, dataset: DatasetRow, items: Sequence[Item], run_id: int | None
+) -> Counts:
+    """Add items, or replace those of the same name. An item with no files takes its namesake out."""
+    counts = Counts()
+    for start in range(0, len(items), BATCH):
+        counts += _put_batch(workspace, write, dataset, items[start : start + BATCH], run_id)
+    return counts
+
+
+def _put_batch(
+    workspace: Workspace, write: Transaction, dataset: DatasetRow, items: Sequence[Item], run_id: int | None
+) -> Counts:
+    latest = {item.name: item for item in items}
+    with workspace.store.read() as db:
+        known = datasets.items_named(db, dataset.id, latest)
+    differing = [item for item in latest.values() if _differs(item, known.get(item.name))]
+    # Files first, so that the store never names one that is not there.
+    folders = {item.name: _copy_in(workspace, dataset, item) for item in differing if item.files}
+    with write() as db:
+        known = datasets.items_named(db, dataset.id, (item.name for item in differing))
+        replaced = [workspace.home / row.folder for row in known.values()]
+        now = workspace.clock.now()
+        rows = [
+            fill_row(known.get(name) or new_row(dataset.id, name, now), latest[name], folder, run_id)
+            for name, folder in folders.items()
+        ]
+        datasets.save_items(db, rows)
+        datasets.remove_items(db, [row for name, row in known.items() if name not in folders])
+    for folder in replaced:
+        shutil.rmtree(folder, ignore_errors=True)
+    return Counts(new=len(differing) - len(known), changed=len(known), unchanged=len(items) - len(differing))
+
+
+def _differs(item: Item, row: ItemRow | None) -> bool:
+    if row is None:
+        return bool(item.files)
+    return digest_of(item.files, item.metadata) not in (
+        row.delivered,
+        digest_of(row.files, row.item_metadata),
+    )
+
+
+def _copy_in(workspace: Workspace, dataset: DatasetRow, item: Item) -> Path:
+    folder = dataset_folder(workspace, dataset) / uuid.uuid4().hex
+    for file in item.files:
+        place(item.folder / file.name, folder / file.name, workspace.home)
+    return folder.relative_to(workspace.home)
+
+
+def new_row(dataset_id: int, name: str, now: datetime) -> ItemRow:
+    return ItemRow(dataset_id=dataset_id, name=name, created=now)
+
+
+def fill_row(row: ItemRow, item: Item, folder: Path, run_id: int | None) -> ItemRow:
+    row.files, row.item_metadata = list(item.files), item.metadata
+    row.file_count, row.size = len(item.files), sum(file.size for file in item.files)
+    row.delivered, row.source = digest_of(item.files, item.metadata), str(item.path)
+    row.folder, row.run_id = str(folder), run_id
+    return row
+
+
+def stored_row(db: Session, item: Item) -> ItemRow | None:
+    dataset = datasets.named(db, item.dataset) if item.dataset else None
+    return datasets.items_named(db, dataset.id, [item.name]).get(item.name) if dataset else None

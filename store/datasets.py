@@ -1,0 +1,94 @@
+"""Queries on datasets and their items."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import delete, func, insert, update
+from sqlmodel import Session, col, select
+
+from store.item_filters import FILE_NAME, metadata_field
+from store.tables.datasets import DatasetRow, FieldRow, ItemRow
+
+CHECK = "ei_check"
+
+
+def every(db: Session) -> Sequence[DatasetRow]:
+    return db.exec(select(DatasetRow).order_by(DatasetRow.name)).all()
+
+
+def named(db: Session, name: str) -> DatasetRow | None:
+    return db.exec(select(DatasetRow).where(DatasetRow.name == name)).first()
+
+
+def add(db: Session, name: str, kind: str, now: datetime) -> DatasetRow:
+    dataset = DatasetRow(name=name, kind=kind, created=now)
+    db.add(dataset)
+    db.flush()
+    return dataset
+
+
+def items_named(db: Session, dataset_id: int, names: Iterable[str]) -> dict[str, ItemRow]:
+    query = select(ItemRow).where(ItemRow.dataset_id == dataset_id, col(ItemRow.name).in_(list(names)))
+    return {item.name: item for item in db.exec(query)}
+
+
+def save_items(db: Session, items: Sequence[ItemRow]) -> None:
+    """Store new or edited items, and the fields by which they are found."""
+    db.add_all(items)
+    db.flush()
+    _forget_fields(db, [item.id for item in items])
+    if fields := [field for item in items for field in _fields(item)]:
+        db.connection().execute(insert(FieldRow), fields)
+
+
+def remove_items(db: Session, items: Sequence[ItemRow]) -> None:
+    ids = [item.id for item in items]
+    _forget_fields(db, ids)
+    db.exec(delete(ItemRow).where(col(ItemRow.id).in_(ids)))
+
+
+def set_row_facts(db: Session, dataset_id: int, **facts: Any) -> None:
+    db.exec(update(DatasetRow).where(col(DatasetRow.id) == dataset_id).values(**facts))
+
+
+def count_items(db: Session, dataset_id: int, run_id: int | None = None) -> int:
+    return db.exec(select(func.count()).select_from(ItemRow).where(*_scope(dataset_id, run_id))).one()
+
+
+def count_checks(db: Session, dataset_id: int, run_id: int | None = None) -> dict[tuple[str, bool], int]:
+    """How many items passed and failed, by metadata key: `ei_check` and each `ei_check_RULE`."""
+    field, number = col(FieldRow.field), col(FieldRow.number)
+    prefix = metadata_field(CHECK)
+    query = (
+        select(field, number, func.count())
+        .join(ItemRow)
+        .where(field.startswith(prefix, autoescape=True), number.in_((0, 1)), *_scope(dataset_id, run_id))
+        .group_by(field, number)
+        .order_by(field)
+    )
+    return {(CHECK + name[len(prefix) :], bool(mark)): count for name, mark, count in db.exec(query)}
+
+
+def _scope(dataset_id: int, run_id: int | None) -> list[Any]:
+    return [ItemRow.dataset_id == dataset_id, *([] if run_id is None else [ItemRow.run_id == run_id])]
+
+
+def _forget_fields(db: Session, item_ids: list[int]) -> None:
+    db.exec(delete(FieldRow).where(col(FieldRow.item_id).in_(item_ids)))
+
+
+def _fields(item: ItemRow) -> Iterable[Mapping[str, Any]]:
+    values = [(FILE_NAME, name, None) for name, *_ in item.files]
+    marks = [(metadata_field(key), text, as_number(text)) for key, text in item.item_metadata.items()]
+    for position, (field, text, number) in enumerate([*values, *marks]):
+        yield {"field": field, "item_id": item.id, "position": position, "text": text, "number": number}
+
+
+def as_number(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and "_" not in text else None

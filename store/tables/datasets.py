@@ -1,0 +1,50 @@
+"""Datasets and their items."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+
+class DatasetRow(SQLModel, table=True):
+    __tablename__ = "dataset"
+    __table_args__ = {"sqlite_autoincrement": True}
+
+    id: int = Field(default=None, primary_key=True)
+    name: str = Field(unique=True)
+    kind: str
+    created: datetime
+
+
+class ItemRow(SQLModel, table=True):
+    __tablename__ = "item"
+    __table_args__ = (UniqueConstraint("dataset_id", "name"), {"sqlite_autoincrement": True})
+
+    id: int = Field(default=None, primary_key=True)
+    dataset_id: int = Field(foreign_key="dataset.id")
+    name: str
+    created: datetime
+    file_count: int
+    size: int = Field(sa_type=BigInteger)
+    # The last run that added the item or changed it.
+    run_id: int | None = Field(default=None, index=True)
+    # A digest of the item as it was delivered, so that delivering it again keeps what blocks have added.
+    delivered: str
+    source: str
+    folder: str
+    files: list[Any] = Field(sa_type=JSON)
+    item_metadata: dict[str, str] = Field(sa_type=JSON)
+
+
+class FieldRow(SQLModel, table=True):
+    """An item's metadata and file names, one to a row, as filters and checklists search them."""
+
+    __tablename__ = "item_field"
+    __table_args__ = {"sqlite_with_rowid": False}
+
+    field: str = Field(primary_key=True)
+    item_id: int = Field(primary_key=True, index=True, foreign_key="item.id")
+    position: int = Field(primary_key=True)
+    text: str
+    number: float | None = None
