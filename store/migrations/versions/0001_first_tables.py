@@ -10,7 +10,7 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
-        "blocks",
+        "block",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("name", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
         sa.Column("folder", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
@@ -22,7 +22,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("name"),
     )
     op.create_table(
-        "datasets",
+        "dataset",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
         sa.Column("kind", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
@@ -83,7 +83,7 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_pipeline_recheck_at"), ["recheck_at"], unique=False)
 
     op.create_table(
-        "projects",
+        "project",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("name", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
         sa.Column("created", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=False),
@@ -157,7 +157,7 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_incident_member_pipeline_id"), ["pipeline_id"], unique=False)
 
     op.create_table(
-        "items",
+        "item",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("dataset_id", sa.Integer(), nullable=False),
         sa.Column("name", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
@@ -172,14 +172,14 @@ def upgrade() -> None:
         sa.Column("item_metadata", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(
             ["dataset_id"],
-            ["datasets.id"],
+            ["dataset.id"],
         ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("dataset_id", "name"),
         sqlite_autoincrement=True,
     )
-    with op.batch_alter_table("items", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_items_run_id"), ["run_id"], unique=False)
+    with op.batch_alter_table("item", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_item_run_id"), ["run_id"], unique=False)
 
     op.create_table(
         "notice",
@@ -241,7 +241,7 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_run_pipeline_id"), ["pipeline_id"], unique=False)
 
     op.create_table(
-        "samples",
+        "sample",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project_id", sa.Integer(), nullable=False),
         sa.Column("sender", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
@@ -255,15 +255,15 @@ def upgrade() -> None:
         sa.Column("item_metadata", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(
             ["project_id"],
-            ["projects.id"],
+            ["project.id"],
         ),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
-    with op.batch_alter_table("samples", schema=None) as batch_op:
-        batch_op.create_index("ix_samples_digest", ["project_id", "digest"], unique=False)
-        batch_op.create_index("ix_samples_group", ["project_id", "group_name"], unique=False)
-        batch_op.create_index("ix_samples_item", ["project_id", "item"], unique=False)
+    with op.batch_alter_table("sample", schema=None) as batch_op:
+        batch_op.create_index("ix_sample_digest", ["project_id", "digest"], unique=False)
+        batch_op.create_index("ix_sample_group", ["project_id", "group_name"], unique=False)
+        batch_op.create_index("ix_sample_item", ["project_id", "item"], unique=False)
 
     op.create_table(
         "state",
@@ -291,7 +291,7 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_state_edit_pipeline_id"), ["pipeline_id"], unique=False)
 
     op.create_table(
-        "item_fields",
+        "item_field",
         sa.Column("field", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
         sa.Column("item_id", sa.Integer(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
@@ -299,10 +299,10 @@ def upgrade() -> None:
         sa.Column("number", sa.Float(), nullable=True),
         sa.ForeignKeyConstraint(
             ["item_id"],
-            ["items.id"],
+            ["item.id"],
         ),
         sa.PrimaryKeyConstraint("field", "item_id", "position"),
         sqlite_with_rowid=False,
     )
-    with op.batch_alter_table("item_fields", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_item_fields_item_id"), ["item_id"], unique=False)
+    with op.batch_alter_table("item_field", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_item_field_item_id"), ["item_id"], unique=False)
