@@ -1,0 +1,136 @@
+"""Users' SQL expressions: checked when a pipeline is saved, and evaluated on one table at a time."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import AfterValidator, BeforeValidator
+
+from core.engine import sql
+from core.engine.table import Table, match_column
+from core.errors import PipedeckError, suggest
+
+if TYPE_CHECKING:
+    from core.engine.context import StepRun
+
+_ROW_ERRORS = (duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException)
+_UNEXPLAINED = "a value does not fit the expression"
+_EXPLAINED_ROWS = 20
+"""DuckDB names only the first fault in a table, so each further reason costs a query."""
+
+
+@dataclass(frozen=True)
+class Parsed:
+    columns: tuple[str, ...] | None
+    """The names that it uses, or None if it picks columns with a star."""
+    spans_rows: bool
+
+
+@lru_cache(maxsize=4096)
+def parse(expression: str) -> Parsed:
+    select = sql.parse_select(f"SELECT {expression}\n")
+    if len(select["select_list"]) != 1 or select["from_table"]["type"] != "EMPTY":
+        raise ValueError("write one expression, such as temp_c * 1.8 + 32")
+    nodes = list(sql.walk(sql.parse_select(f"SELECT {enclosed(expression)}")))
+    classes = {node.get("class") for node in nodes if isinstance(node.get("class"), str)}
+    if "SUBQUERY" in classes:
+        raise ValueError("an expression cannot hold a SELECT; use the `query` step")
+    names = [node["column_names"][0] for node in nodes if node.get("class") == "COLUMN_REF"]
+    return Parsed(None if "STAR" in classes else tuple(dict.fromkeys(names)), "WINDOW" in classes)
+
+
+def enclosed(expression: str) -> str:
+    return f"({expression}\n)"  # The line break ends a trailing comment.
+
+
+def _spelled(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _valid(expression: str) -> str:
+    parse(expression)
+    return expression
+
+
+def _within_one_row(expression: str) -> str:
+    if parse(expression).spans_rows:
+        raise ValueError("a window function needs the whole table; use the `query` step")
+    return expression
+
+
+GroupExpression = Annotated[str, BeforeValidator(_spelled), AfterValidator(_valid)]
+Expression = Annotated[GroupExpression, AfterValidator(_within_one_row)]
+
+
+def evaluate(table: Table, expression: str) -> tuple[pa.ChunkedArray, pa.Array]:
+    """Each row's value, and the reason why it has none, which is null for a sound row."""
+    faults = pa.nulls(len(table), pa.string())
+    with sql.cursor() as connection, sql.sql_errors():
+        sql.add_functions(connection, expression)
+        try:
+            return _values(connection, table, expression), faults
+        except _ROW_ERRORS:
+            # Inside a list, a value that is merely missing differs from one that failed.
+            failed = _values(connection, table, f"TRY([{enclosed(expression)}]) IS NULL").combine_chunks()
+        faulty = table.filter(failed)
+        explained = range(min(len(faulty), _EXPLAINED_ROWS))
+        reasons = [_fault(connection, faulty.slice(row, 1), expression) for row in explained]
+        reasons += [_UNEXPLAINED] * (len(faulty) - len(reasons))
+        faults = pc.replace_with_mask(faults, failed, pa.array(reasons, pa.string()))
+        return _values(connection, table, f"TRY({enclosed(expression)})"), faults
+
+
+def condition(table: Table, expression: str, run: "StepRun", purpose: str) -> tuple[Table, pa.ChunkedArray]:
+    """The rows that can be tested, and whether each meets the condition. NULL has not met it."""
+    values, faults = evaluate(table, expression)
+    if not (pa.types.is_boolean(values.type) or pa.types.is_null(values.type)):
+        raise PipedeckError(f"{expression} is not true or false.", "Write a comparison, such as value > 0.")
+    if faults.null_count < len(faults):
+        run.reject_faulty(table, faults, purpose)
+        table, values = table.filter(faults.is_null()), values.filter(faults.is_null())
+    return table, values.cast(pa.bool_()).fill_null(False)
+
+
+def _fault(connection: duckdb.DuckDBPyConnection, row: Table, expression: str) -> str:
+    try:
+        _values(connection, row, expression)
+    except _ROW_ERRORS as error:
+        return sql.reason_of(error)
+    return _UNEXPLAINED
+
+
+def _values(connection: duckdb.DuckDBPyConnection, table: Table, expression: str) -> pa.ChunkedArray:
+    given = _named_columns(table, expression)
+    try:
+        result = connection.from_arrow(given).project(f"{enclosed(expression)} AS value").to_arrow_table()
+    except duckdb.BinderException as error:
+        raise _unbound(error, table, expression) from error
+    if result.shape != (len(table), 1):
+        raise PipedeckError(
+            f"{expression} does not give one value for each row.", "Use `aggregate`, `explode` or `query`."
+        )
+    return sql.plain_types(result, sql.wants_decimals(expression, given.schema))[0]
+
+
+def _named_columns(table: Table, expression: str) -> pa.Table:
+    """DuckDB gets only the columns that are used, spelled as the expression spells them."""
+    names = parse(expression).columns
+    if names is None:
+        return table.data
+    used = {name.lower(): table.column(name) for name in names if match_column(name, table.columns)}
+    spelled = {name.lower(): name for name in names}
+    return pa.table({spelled[name]: values for name, values in used.items()} or {"__row": table.origins})
+
+
+def _unbound(error: Exception, table: Table, expression: str) -> PipedeckError:
+    for name in parse(expression).columns or ():
+        if f'"{name}"' in str(error).splitlines()[0] and not match_column(name, table.columns):
+            quoting = "Text goes in 'single quotes', and a name with spaces in \"double quotes\"."
+            return PipedeckError(f"There is no column {name}.", f"{suggest(name, table.columns)} {quoting}")
+    return PipedeckError(
+        f"Cannot work out {expression}: {sql.reason_of(error)}",
+        "Check the types of the columns that it uses.",
+    )

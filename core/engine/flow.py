@@ -1,0 +1,198 @@
+"""Moves tables through the graph. Each step has one turn, in an order in which its inputs come first."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+
+from core.engine.assignment import Node
+from core.engine.context import RunContext, StepRun
+from core.engine.delivery import Delivery
+from core.engine.recording import Recorder, Stream
+from core.engine.reports import StepStatus
+from core.engine.rounds import ReadAhead, Round
+from core.engine.spool import Spool
+from core.engine.step import Source, Stage, Target
+from core.engine.table import Table
+
+
+class _Station:
+    """A step, with what the flow keeps for it."""
+
+    def __init__(self, node: Node, context: RunContext) -> None:
+        assignment = context.assignment
+        self.node = node
+        self.run = StepRun(node, context)
+        self.stage = Stage()
+        self.readers: list[_Station] = []
+        self.source = node.step if isinstance(node.step, Source) and not node.wires else None
+        self.held = node.step.held_wires(list(node.wires))
+        kept = node.wires if node.after else self.held
+        self.spools = {wire: Spool(wire, assignment.scratch / "spools") for wire in kept}
+        self.writes = isinstance(node.step, Target) and not assignment.dry
+        self.publishes_at_finish = self.finished = False
+        self.recorder = Recorder(
+            assignment.folder, node.id, Stream.OUTPUT, context.scrubber, assignment.recorded_rows
+        )
+
+
+class Flow:
+    def __init__(self, context: RunContext, delivery: Delivery, cleanup: ExitStack) -> None:
+        self._context, self._delivery, self._cleanup = context, delivery, cleanup
+        self._stations = {node.id: _Station(node, context) for node in context.nodes}
+        for station in self._stations.values():
+            for wire in station.node.wires:
+                self._stations[wire].readers.append(station)
+
+    def run(self) -> None:
+        for station in self._stations.values():
+            if not station.node.after:
+                self._start(station)
+        self._retry_rejects()
+        for station in self._stations.values():
+            self._take_turn(station)
+        self._delivery.publish()
+        self._save(everything=True)
+
+    def _start(self, station: _Station) -> None:
+        step = station.node.step
+        if station.source or (isinstance(step, Target) and not station.writes):
+            return
+        with station.run.working():
+            if isinstance(step, Target):
+                writer = step.open(station.run)
+                station.publishes_at_finish = writer.publishes_at_finish
+                self._delivery.add_target(station.run, writer)
+            else:
+                station.stage = step.start(station.run)
+                self._cleanup.callback(station.stage.close)
+        station.run.report.status = StepStatus.WAITING
+
+    def _retry_rejects(self) -> None:
+        """They go first, so that a newer row from the source wins."""
+        if self._context.assignment.dry or self._context.assignment.window:
+            return
+        due = self._context.rejects.due_for_retry()
+        for step, station in self._stations.items():
+            for path in due.get(step, ()):
+                self._retry(station, self._context.rejects.rows_to_retry(path))
+                self._delivery.forget_rejects(step, path)
+
+    def _retry(self, station: _Station, rejects: Table) -> None:
+        if self._rereads(station):
+            return
+        station.run.log(f"trying {len(rejects):,} rejects again")
+        if source := station.source:
+            self._send_all(station, lambda: source.retry(rejects, station.run))
+            self._delivery.remember(station.node.id, station.run.take_changes())
+        elif station.node.wires:
+            self._receive(station, station.node.wires[0], rejects)
+
+    def _rereads(self, station: _Station) -> bool:
+        """Whether all of the step's rows come again anyway, so that a retry would double them."""
+        inputs = [self._stations[wire] for wire in station.node.wires]
+        return station.node.whole or (bool(inputs) and all(map(self._rereads, inputs)))
+
+    def _take_turn(self, station: _Station) -> None:
+        if station.node.after:
+            self._delivery.publish(only=set(station.node.after))
+            self._start(station)
+        if station.source:
+            self._read(station, station.source)
+        else:
+            self._finish(station)
+        station.finished = True
+        self._save()
+        station.run.report.status = StepStatus.SUCCEEDED
+
+    def _read(self, station: _Station, source: Source) -> None:
+        with closing(ReadAhead(_pieces(source, station.run))) as rounds:
+            try:
+                for current in rounds:
+                    if current.table is not None:
+                        self._pass_on(station, current.table)
+                    self._delivery.remember(station.node.id, current.changes)
+                    self._save()
+                    self._context.check_stop()
+            except BaseException:
+                self._context.ending.set()  # The source may be in a long wait.
+                raise
+
+    def _finish(self, station: _Station) -> None:
+        for wire in station.spools.keys() - station.held:
+            for table in station.spools[wire].tables():
+                self._process(station, table)
+                self._save()
+        held = {wire: station.spools[wire] for wire in station.held}
+        for table in _worked(station.run, lambda: station.stage.finish(held)):
+            self._send(station, table)
+            self._save()
+            self._context.check_stop()
+        for spool in station.spools.values():
+            spool.clear()
+
+    def _send_all(self, station: _Station, produce: Callable[[], Iterable[Table]]) -> None:
+        for table in _worked(station.run, produce):
+            self._send(station, table)
+
+    def _send(self, station: _Station, table: Table) -> None:
+        station.run.report.rows_out += len(table)
+        self._pass_on(station, table)
+
+    def _pass_on(self, station: _Station, table: Table) -> None:
+        station.recorder.add(table)
+        for reader in station.readers:
+            self._receive(reader, station.node.id, table)
+        self._context.report()
+
+    def _receive(self, station: _Station, wire: str, table: Table) -> None:
+        station.run.report.rows_in += len(table)
+        if wire in station.spools:
+            with station.run.working():
+                station.spools[wire].add(table)
+        else:
+            self._process(station, table)
+
+    def _process(self, station: _Station, table: Table) -> None:
+        if station.writes:
+            self._delivery.queue(station.run, table)
+            if station.readers:
+                self._delivery.write()
+        self._send_all(station, lambda: station.stage.receive(table))
+
+    def _save(self, everything: bool = False) -> None:
+        self._delivery.write()
+        for step, station in self._stations.items():
+            if not station.source:  # A source is ahead, so its changes travel with its rounds.
+                self._delivery.remember(step, station.run.take_changes())
+        self._delivery.save(set() if everything else self._waiting())
+
+    def _waiting(self) -> set[str]:
+        """The steps whose rows may still lie in a spool or in an unpublished target."""
+        waiting: set[str] = set()
+        for step, station in reversed(self._stations.items()):
+            later = any(step in reader.spools or reader.node.id in waiting for reader in station.readers)
+            if later or station.publishes_at_finish or (station.spools and not station.finished):
+                waiting.add(step)
+        return waiting
+
+
+def _worked(run: StepRun, produce: Callable[[], Iterable[Table]]) -> Generator[Table, None, None]:
+    """The step's tables, with only the time that it takes to make them counted as its own."""
+    with run.working():
+        tables: Iterator[Table] = iter(produce())
+    while True:
+        with run.working():
+            table = next(tables, None)
+        if table is None:
+            return
+        yield table
+
+
+def _pieces(source: Source, run: StepRun) -> Generator[Round, None, None]:
+    limit = run.assignment.row_limit
+    for table in _worked(run, lambda: source.read(run)):
+        piece = table if limit is None else table.slice(0, limit - run.report.rows_out)
+        run.report.rows_out += len(piece)
+        yield Round(piece, run.take_changes())
+        if run.report.rows_out == limit:
+            return
+    yield Round(None, run.take_changes())

@@ -1,0 +1,34 @@
+-- What scraped text needs beyond DuckDB's own functions.
+
+-- The digits and marks of the one number in a text, without the spaces or apostrophes that group them.
+CREATE MACRO __digits(text) AS regexp_replace(
+    regexp_extract(text, '^\D*?(\d(?:[.,]?\d|[ ''’\x{a0}\x{202f}]\d{3})*|[.,]\d+)\D*$', 1), '[^\d.,]', '', 'g');
+
+CREATE MACRO __with_point(digits) AS CASE
+    WHEN regexp_full_match(digits, '([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d+)?')
+    THEN TRY_CAST(replace(digits, ',', '') AS DOUBLE) END;
+
+CREATE MACRO __with_comma(digits) AS __with_point(translate(digits, '.,', ',.'));
+
+-- A failed cast, unlike error(), lets TRY() find the rows at fault.
+CREATE MACRO __refuse(reason) AS CAST('«' || reason || '»' AS DOUBLE);
+
+CREATE MACRO __magnitude(text, point, comma, mark) AS CASE
+    WHEN mark IS NULL AND point <> comma
+    THEN __refuse(text || ' can be ' || point || ' or ' || comma || '; give parse_number its decimal mark')
+    ELSE coalesce(
+        CASE WHEN mark IS DISTINCT FROM ',' THEN point END,
+        CASE WHEN mark IS DISTINCT FROM '.' THEN comma END,
+        __refuse(text || ' is not one number')) END;
+
+CREATE MACRO parse_number(text, mark := NULL) AS CASE
+    WHEN typeof(text) <> 'VARCHAR' THEN TRY_CAST(text AS DOUBLE)
+    WHEN trim(text::VARCHAR) <> ''
+    THEN if(regexp_matches(text::VARCHAR, '(^\s*[-−]\s?|[\s\p{Sc}][-−])\p{Sc}?\s?[.,]?\d|^\(\p{Sc}?[\d.,]+\)$'), -1, 1)
+        * __magnitude(text::VARCHAR, __with_point(__digits(text::VARCHAR)), __with_comma(__digits(text::VARCHAR)),
+                      mark::VARCHAR) END;
+
+CREATE MACRO parse_currency(text) AS nullif(
+    replace(replace(regexp_extract(text, '\p{Sc}|\b[A-Z]{3}\b'), '€', 'EUR'), '£', 'GBP'), '');
+
+CREATE MACRO squish(text) AS trim(regexp_replace(text, '[\s\x{a0}]+', ' ', 'g'));

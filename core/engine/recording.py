@@ -1,0 +1,99 @@
+"""Each step's output and rejects, kept in the run's folder as they appear and readable meanwhile."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from urllib.parse import quote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.engine.table import Shape, Table
+from core.secrets.scrubber import MASK, Scrubber
+
+REASON = "__reason"
+MOST_BYTES = 64 * 2**20
+"""Of one step's output. Rows can be whole web pages, so a count alone is no bound."""
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+
+
+class Stream(StrEnum):
+    OUTPUT = "rows"
+    REJECTS = "rejects"
+
+
+def save_table(path: Path, table: Table) -> None:
+    """Write under another name first, so that a reader never meets half a file."""
+    packed = table.packed().replace_schema_metadata({"shape": json.dumps(asdict(table.shape))})
+    unfinished = path.with_name(path.name + ".part")
+    with unfinished.open("wb") as file, pa.ipc.new_stream(file, packed.schema, options=_COMPRESSED) as writer:
+        writer.write_table(packed)
+    unfinished.replace(path)
+
+
+def load_table(path: Path) -> Table:
+    packed = pa.ipc.open_stream(path.read_bytes()).read_all()
+    shape = json.loads(packed.schema.metadata[b"shape"])
+    known = Shape(tuple(shape["key"]), shape["time"], tuple(shape["series"]))
+    return Table.unpack(packed.replace_schema_metadata(), known)
+
+
+def file_name(step: str) -> str:
+    return quote(step, safe="").replace(".", "%2E")
+
+
+def scrubbed(table: Table, scrubber: Scrubber) -> Table:
+    if not scrubber.forms:
+        return table
+    pattern = "|".join(re.sub(r"[^\w\s\x80-\U0010ffff]", r"\\\g<0>", form) for form in scrubber.forms)
+    columns = [_scrub(column.combine_chunks(), pattern) for column in table.data.columns]
+    return Table(
+        pa.table(columns, names=[scrubber(name) for name in table.columns]), table.origins, table.shape
+    )
+
+
+def _scrub(values: pa.Array, pattern: str) -> pa.Array:
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return _scrub(values.dictionary_decode(), pattern)
+    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return pc.replace_substring_regex(values, pattern, MASK)
+    if pa.types.is_struct(kind) and kind.num_fields:
+        fields = [_scrub(field, pattern) for field in values.flatten()]
+        return pa.StructArray.from_arrays(fields, [field.name for field in kind], mask=values.is_null())
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        whole = pa.concat_arrays([values])  # A slice's offsets cannot be given a mask.
+        return type(whole).from_arrays(whole.offsets, _scrub(whole.values, pattern), mask=whole.is_null())
+    return values
+
+
+class Recorder:
+    """Keeps one stream of one step, up to `most_rows`. None keeps every row."""
+
+    def __init__(
+        self, run_folder: Path, step: str, stream: Stream, scrubber: Scrubber, most_rows: int | None = None
+    ) -> None:
+        self._prefix = run_folder / f"{file_name(step)}.{stream}"
+        self._scrubber = scrubber
+        self._rows_left = most_rows
+        self._bytes_left = MOST_BYTES
+        self._parts = 0
+
+    def add(self, table: Table) -> None:
+        if self._rows_left is not None and len(table):
+            table = table.slice(0, self._rows_left)
+            row_bytes = max(1, table.data.nbytes // max(1, len(table)))
+            fitting = table.slice(0, max(0, self._bytes_left) // row_bytes)
+            self._rows_left = self._rows_left - len(table) if len(fitting) == len(table) else 0
+            self._bytes_left -= row_bytes * len(fitting)
+            table = fitting
+        if len(table):
+            save_table(Path(f"{self._prefix}.{self._parts:06}.arrow"), scrubbed(table, self._scrubber))
+            self._parts += 1
+
+
+def recorded(run_folder: Path, step: str, stream: Stream = Stream.OUTPUT) -> Iterator[Table]:
+    return map(load_table, sorted(run_folder.glob(f"{file_name(step)}.{stream}.*.arrow")))

@@ -1,0 +1,95 @@
+"""Reads a source ahead in a thread, and hands its tables over in rounds bounded in size and in seconds."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+
+from core.engine.state import Changes
+from core.engine.table import Table
+
+ROUND_ROWS = 250_000
+ROUND_BYTES = 48 * 2**20
+ROUND_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Round:
+    table: Table | None
+    changes: Changes
+    """The state that becomes true once the table is delivered."""
+
+
+class ReadAhead:
+    def __init__(self, pieces: Generator[Round, None, None]) -> None:
+        self._waiting: deque[tuple[Round, float]] = deque()
+        self._fill = 0.0
+        """The share of a round that is waiting."""
+        self._changed = threading.Condition()
+        self._ended = self._closed = False
+        self._error: BaseException | None = None
+        self._thread = threading.Thread(target=self._read, args=(pieces,), name="source", daemon=True)
+        self._thread.start()
+
+    def _read(self, pieces: Generator[Round, None, None]) -> None:
+        try:
+            for piece in pieces:
+                share = _share(piece.table)
+                with self._changed:
+                    self._waiting.append((piece, share))
+                    self._fill += share
+                    self._changed.notify()
+                    self._changed.wait_for(lambda: not self._full() or self._closed)
+                if self._closed:
+                    pieces.close()
+        except BaseException as error:
+            self._error = error
+        with self._changed:
+            self._ended = True
+            self._changed.notify()
+
+    def _full(self) -> bool:
+        return self._fill > 0.5
+
+    def __iter__(self) -> Iterator[Round]:
+        """What was read before a failure is handed over before the failure is raised."""
+        while True:
+            due = time.monotonic() + ROUND_SECONDS
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._ended)
+                self._changed.wait_for(lambda: self._full() or self._ended, due - time.monotonic())
+                pieces = self._take_alike()
+                self._changed.notify()
+            if not pieces:
+                break
+            tables = [piece.table for piece in pieces if piece.table is not None]
+            changes = Changes.joined(piece.changes for piece in pieces)
+            yield Round(Table.concat(tables) if tables else None, changes)
+        if self._error:
+            raise self._error
+
+    def _take_alike(self) -> list[Round]:
+        """Only tables with the same columns are joined, so that timing never decides what a row holds."""
+        pieces: list[Round] = []
+        while self._waiting and (not pieces or _alike(pieces[0].table, self._waiting[0][0].table)):
+            piece, share = self._waiting.popleft()
+            self._fill -= share
+            pieces.append(piece)
+        return pieces
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+
+def _share(table: Table | None) -> float:
+    return 0.0 if table is None else max(len(table) / ROUND_ROWS, table.data.nbytes / ROUND_BYTES)
+
+
+def _alike(first: Table | None, second: Table | None) -> bool:
+    if first is None or second is None:
+        return second is None
+    return first.shape == second.shape and bool(first.data.schema == second.data.schema)

@@ -1,0 +1,89 @@
+"""Runs a graph to its end, and turns whatever happens into an outcome."""
+
+import shutil
+import traceback
+from contextlib import ExitStack, suppress
+
+from core.engine.assignment import Assignment, Host, Node
+from core.engine.context import RunContext
+from core.engine.delivery import Delivery
+from core.engine.flow import Flow
+from core.engine.log import Level
+from core.engine.reports import Counts, Outcome, RunStatus, StepReport, StepStatus
+from core.engine.step import Target
+from core.errors import PipedeckError, Stopped, explain
+from core.secrets.scrubber import Scrubber
+
+
+def run_graph(nodes: list[Node], assignment: Assignment, host: Host, scrubber: Scrubber) -> Outcome:
+    """`nodes` lists each step after those that it reads or waits for."""
+    context = RunContext(nodes, assignment, host, scrubber)
+    targets = {node.id for node in nodes if isinstance(node.step, Target)}
+    try:
+        with ExitStack() as cleanup:
+            delivery = Delivery(context)
+            cleanup.callback(shutil.rmtree, assignment.scratch, ignore_errors=True)
+            cleanup.callback(_abort_unpublished, delivery, context)
+            context.log(Level.INFO, "", _opening(assignment))
+            Flow(context, delivery, cleanup).run()
+    except Exception as error:
+        return _ended_early(error, context, targets)
+    for report in context.reports:
+        report.status = (
+            StepStatus.SKIPPED if assignment.dry and report.id in targets else StepStatus.SUCCEEDED
+        )
+        report.progress = ""
+    outcome = Outcome(RunStatus.SUCCEEDED, context.reports, _counts(context.reports, targets))
+    summary = f"{outcome.counts.new:,} new, {outcome.counts.changed:,} changed, {outcome.rejected:,} rejected"
+    _log_ending(context, Level.INFO, "", f"succeeded: {summary}")
+    return outcome
+
+
+def _opening(assignment: Assignment) -> str:
+    window = assignment.window
+    span = f", {window.since:%Y-%m-%d %H:%M} to {window.until:%Y-%m-%d %H:%M} UTC" if window else ""
+    return f"started ({'dry run' if assignment.dry else assignment.trigger}{span})"
+
+
+def _abort_unpublished(delivery: Delivery, context: RunContext) -> None:
+    for run, writer in delivery.unpublished():
+        try:
+            writer.abort()
+        except Exception as error:  # The failure that led here is the one to report.
+            _log_ending(context, Level.WARNING, run.node.id, f"could not clean up: {explain(error).message}")
+
+
+def _ended_early(error: Exception, context: RunContext, targets: set[str]) -> Outcome:
+    step = context.blamed.get(error, "")
+    stopped = isinstance(error, Stopped)
+    for report in context.reports:
+        if report.id == step and not stopped:
+            report.status = StepStatus.FAILED
+        elif report.status != StepStatus.SUCCEEDED:
+            report.status = StepStatus.STOPPED if report.status == StepStatus.RUNNING else StepStatus.SKIPPED
+    counts = _counts(context.reports, targets) if targets else Counts()
+    if stopped:
+        _log_ending(context, Level.WARNING, step, "stopped")
+        return Outcome(RunStatus.STOPPED, context.reports, counts)
+    failure = explain(error)
+    if not isinstance(error, PipedeckError | OSError):
+        _log_ending(context, Level.DEBUG, step, "".join(traceback.format_exception(error)))
+    _log_ending(context, Level.ERROR, step, f"{failure.message} {failure.hint}".strip())
+    message = context.scrubber(f"{step}: {failure.message}" if step else failure.message)
+    hint = context.scrubber(failure.hint) or None
+    return Outcome(RunStatus.FAILED, context.reports, counts, message, hint, failure.cause)
+
+
+def _log_ending(context: RunContext, level: Level, step: str, message: str) -> None:
+    with suppress(OSError):  # On a full disk, the outcome must still be told.
+        context.log(level, step, message)
+
+
+def _counts(reports: list[StepReport], targets: set[str]) -> Counts:
+    """The largest target's counts or, with no target, the last step's rows."""
+    written = [
+        Counts(report.new, report.changed, report.unchanged) for report in reports if report.id in targets
+    ]
+    if not written:
+        return Counts(new=reports[-1].rows_out)
+    return max(written, key=lambda counts: (counts.new + counts.changed, counts.total))

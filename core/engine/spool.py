@@ -1,0 +1,93 @@
+"""Keeps all the rows of one wire until a step is ready for them: in memory while few, then on disk."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from uuid import uuid4
+
+import pyarrow as pa
+
+from core.engine.table import ORIGIN, Shape, Table, match_column
+from core.errors import PipedeckError
+
+IN_MEMORY_BYTES = 16 * 2**20
+
+
+def merge_schemas(first: pa.Schema, second: pa.Schema) -> pa.Schema:
+    """The columns of both, matched by name. Whole numbers widen to decimals; other types must agree."""
+    fields = {field.name: field for field in first}
+    for field in second:
+        name = match_column(field.name, list(fields)) or field.name
+        pair = [pa.schema([fields.get(name, field)]), pa.schema([field.with_name(name)])]
+        try:
+            fields[name] = pa.unify_schemas(pair, promote_options="permissive")[0]
+        except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
+            raise PipedeckError(
+                f"The column {name} holds {fields[name].type} in some rows and {field.type} in others.",
+                "Give it one type, with the source's `types` or a cast in `compute`.",
+            ) from error
+    return pa.schema(fields.values())
+
+
+def conform(data: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The rows under a schema from `merge_schemas`. Columns that they lack are missing values."""
+    if data.schema == schema:
+        return data
+    columns = [
+        data[name].cast(field.type)
+        if (name := match_column(field.name, data.column_names))
+        else pa.nulls(data.num_rows, field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
+
+
+class Spool:
+    def __init__(self, step: str, folder: Path) -> None:
+        self.step = step
+        """The id of the step that gave the rows."""
+        self.schema = pa.schema([])
+        self.shape = Shape()
+        self.rows = 0
+        self.bytes = 0
+        self._folder = folder
+        self._parts: list[pa.Table | Path] = []
+
+    @property
+    def columns(self) -> list[str]:
+        """None at all, if the step before gave no table."""
+        return list(self.schema.names)
+
+    def add(self, table: Table) -> None:
+        if table.data.schema != self.schema:
+            self.schema = merge_schemas(self.schema, table.data.schema)
+        self.shape = table.shape
+        self.rows += len(table)
+        self.bytes += table.data.nbytes
+        packed = table.packed()
+        if self.bytes <= IN_MEMORY_BYTES:
+            self._parts.append(packed)
+            return
+        self._folder.mkdir(parents=True, exist_ok=True)
+        path = self._folder / f"{uuid4().hex}.arrow"
+        with pa.ipc.new_stream(str(path), packed.schema) as writer:
+            writer.write_table(packed)
+        self._parts.append(path)
+
+    def tables(self) -> Iterator[Table]:
+        """The rows in the order of their arrival, all with the same columns."""
+        schema = self.schema.append(pa.field(ORIGIN, pa.int64()))
+        for part in self._parts:
+            yield Table.unpack(conform(_load(part), schema), self.shape)
+
+    def clear(self) -> None:
+        for part in self._parts:
+            if isinstance(part, Path):
+                part.unlink()
+        self._parts.clear()
+
+
+def _load(part: pa.Table | Path) -> pa.Table:
+    if not isinstance(part, Path):
+        return part
+    with pa.OSFile(str(part)) as file:
+        return pa.ipc.open_stream(file).read_all()

@@ -1,0 +1,126 @@
+"""DuckDB, confined to the tables that it is given."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from core.errors import PipedeckError
+
+_FUNCTIONS = Path(__file__).with_name("functions.sql")
+_BYTES_PER_THREAD = 125 * 2**20
+"""With less for each thread, DuckDB runs out of memory where it could have spilled."""
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def connect(memory: int, spill: Path | None = None) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "allow_community_extensions": False,
+            "python_enable_replacements": False,
+            "memory_limit": f"{memory}B",
+            "threads": max(1, min(os.cpu_count() or 1, memory // _BYTES_PER_THREAD)),
+            "temp_directory": str(spill or ""),
+        }
+    )
+    if spill:
+        connection.execute(f"SET max_temp_directory_size='{shutil.disk_usage(spill.parent).free // 2}B'")
+    connection.execute(
+        "SET GLOBAL TimeZone='UTC'; SET enable_external_access=false; SET lock_configuration=true"
+    )
+    return connection
+
+
+def add_functions(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
+    """Define pipedeck's own functions if `sql` calls one. Most runs never pay for them."""
+    if re.search(r"parse_number|parse_currency|squish", sql, re.IGNORECASE):
+        connection.execute(_FUNCTIONS.read_text().replace("CREATE MACRO", "CREATE OR REPLACE TEMP MACRO"))
+
+
+@cache
+def _kept_connection() -> duckdb.DuckDBPyConnection:
+    return connect(memory=2**30)
+
+
+def cursor() -> duckdb.DuckDBPyConnection:
+    """A cursor for one thread's work on tables in memory. Connecting takes 20 ms, so the process keeps one."""
+    return _kept_connection().cursor()
+
+
+def parse_select(sql: str) -> dict[str, Any]:
+    """The syntax tree of one SELECT. Anything else is a ValueError."""
+    with cursor() as connection:
+        parsed = json.loads(connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()[0][0])
+    if parsed["error"]:
+        reason = parsed["error_message"] if parsed["error_type"] == "parser" else "only a SELECT is allowed"
+        raise ValueError(f"this is not valid SQL: {reason}")
+    if len(parsed["statements"]) != 1:
+        raise ValueError("write exactly one SQL statement")
+    return dict(parsed["statements"][0]["node"])
+
+
+def walk(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+        tree = list(tree.values())
+    if isinstance(tree, list):
+        for branch in tree:
+            yield from walk(branch)
+
+
+def reason_of(error: Exception) -> str:
+    """DuckDB's message, without the statement that pipedeck built around the user's words."""
+    text = str(error).split("\n\nLINE ")[0]
+    if refusal := re.search("«(.*)»", text, re.DOTALL):
+        return refusal[1]
+    return " ".join(re.sub(r"^[\w ]+ Error: ", "", text).split()[:80])
+
+
+@contextmanager
+def sql_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        raise PipedeckError(
+            f"The step needs more memory or disk than it may use: {str(error).splitlines()[0]}",
+            "Raise the pipeline's `memory`, or make the groups smaller.",
+        ) from error
+    except duckdb.Error as error:
+        raise PipedeckError(reason_of(error), "Check the step's SQL against its input's columns.") from error
+
+
+def plain_types(result: pa.Table, keep_decimals: bool) -> pa.Table:
+    """DuckDB's answer in the types that tables use. To DuckDB even `1.8` is an exact decimal."""
+    return pa.table([_plain(column, keep_decimals) for column in result.columns], names=result.column_names)
+
+
+def wants_decimals(sql: str, *inputs: pa.Schema) -> bool:
+    named = re.search(r"\b(decimal|numeric|hugeint)\b", sql, re.IGNORECASE)
+    return bool(named) or any(pa.types.is_decimal(kind) for schema in inputs for kind in schema.types)
+
+
+def _plain(column: pa.ChunkedArray, keep_decimals: bool) -> pa.ChunkedArray:
+    kind = column.type
+    if pa.types.is_decimal(kind) and not keep_decimals:
+        # Through text, each decimal becomes the nearest float; Arrow's direct cast can be one step off.
+        return column.cast(pa.string()).cast(pa.float64()) if kind.scale else column.cast(pa.int64())
+    if pa.types.is_integer(kind) and kind.bit_width < 64:
+        return column.cast(pa.int64())
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return column.cast(pa.timestamp("us", "UTC"))
+    if pa.types.is_dictionary(kind):
+        return column.cast(kind.value_type)
+    return column

@@ -1,0 +1,122 @@
+"""The table that steps exchange: Arrow rows, where each came from, and which columns identify them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from core.errors import PipedeckError, suggest
+
+ORIGIN = "__origin"
+"""The column that holds the origins while a table is on disk or in DuckDB."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Which columns are the key, the time and the series. An empty key means that none is known."""
+
+    key: tuple[str, ...] = ()
+    time: str | None = None
+    series: tuple[str, ...] = ()
+
+    def follow(self, names: Mapping[str, str]) -> "Shape":
+        """The shape once only these columns remain, under their new names. Part of a key is no key."""
+
+        def whole(columns: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(names[name] for name in columns) if names.keys() >= set(columns) else ()
+
+        return Shape(whole(self.key), names.get(self.time) if self.time else None, whole(self.series))
+
+    def extend_key(self, column: str) -> "Shape":
+        """The shape once each row has become several, told apart by `column`."""
+        return replace(self, key=(*self.key, column) if self.key else ())
+
+
+def fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+def match_column(name: str, columns: Sequence[str]) -> str | None:
+    """The column that a user means by `name`, whatever its letter case or padding."""
+    if name in columns:
+        return name
+    return next((column for column in columns if fold(column) == fold(name)), None)
+
+
+def find_column(name: str, columns: Sequence[str]) -> str:
+    found = match_column(name, columns)
+    if found is None:
+        raise PipedeckError(f"There is no column {name}.", suggest(name, columns))
+    return found
+
+
+@dataclass(frozen=True)
+class Table:
+    data: pa.Table
+    origins: pa.Array | pa.ChunkedArray
+    """One number for each row, made by `StepRun.origins`; null where a row has no single origin."""
+    shape: Shape = Shape()
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.data.column_names)
+
+    def find(self, name: str) -> str:
+        return find_column(name, self.columns)
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        return self.data[self.find(name)]
+
+    def records(self) -> list[dict[str, Any]]:
+        return list(self.data.to_pylist())
+
+    def filter(self, mask: pa.Array | pa.ChunkedArray) -> "Table":
+        return Table(self.data.filter(mask), self.origins.filter(mask), self.shape)
+
+    def take(self, indices: pa.Array | pa.ChunkedArray | Sequence[int]) -> "Table":
+        positions = (
+            indices if isinstance(indices, pa.Array | pa.ChunkedArray) else pa.array(indices, pa.int64())
+        )
+        return Table(self.data.take(positions), self.origins.take(positions), self.shape)
+
+    def slice(self, start: int, length: int | None = None) -> "Table":
+        return Table(self.data.slice(start, length), self.origins.slice(start, length), self.shape)
+
+    def with_column(self, name: str, values: pa.Array | pa.ChunkedArray) -> "Table":
+        """Add a column, or replace the one of that name in its place."""
+        if (existing := match_column(name, self.columns)) is None:
+            return replace(self, data=self.data.append_column(name, values))
+        return replace(self, data=self.data.set_column(self.columns.index(existing), existing, values))
+
+    def with_shape(self, shape: Shape) -> "Table":
+        return replace(self, shape=shape)
+
+    def select(self, names: Mapping[str, str]) -> "Table":
+        """Keep these columns, each under its new name."""
+        data = self.data.select(list(names)).rename_columns(list(names.values()))
+        return Table(data, self.origins, self.shape.follow(names))
+
+    def drop(self, names: Iterable[str]) -> "Table":
+        dropped = {self.find(name) for name in names}
+        return self.select({name: name for name in self.columns if name not in dropped})
+
+    def packed(self) -> pa.Table:
+        return self.data.append_column(ORIGIN, self.origins)
+
+    @classmethod
+    def unpack(cls, packed: pa.Table, shape: Shape) -> "Table":
+        if ORIGIN not in packed.column_names:
+            return cls(packed, pa.nulls(packed.num_rows, pa.int64()), shape)
+        return cls(packed.drop_columns(ORIGIN), packed[ORIGIN], shape)
+
+    @classmethod
+    def concat(cls, tables: Sequence["Table"]) -> "Table":
+        """Join tables that have the same columns, end to end."""
+        if len(tables) == 1:
+            return tables[0]
+        packed = pa.concat_tables([table.packed() for table in tables])
+        return cls.unpack(packed.combine_chunks(), tables[0].shape)

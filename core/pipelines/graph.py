@@ -1,0 +1,158 @@
+"""Turns a definition's steps into the graph that the engine runs, or says why they make none."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from core.engine.assignment import Node
+from core.engine.step import Follower, Gather, Source, Step
+from core.errors import suggest
+from core.pipelines.definition import Definition
+from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
+from core.steps.catalog import GROUP_OF, step_class
+from core.steps.tables.pipeline import Pipeline
+
+FindPipeline = Callable[[str], Definition | None]
+MOST_NODES = 1000
+
+
+def build_steps(written: Sequence[dict[str, Any]]) -> list[Step]:
+    steps, problems = [], []
+    for index, settings in enumerate(written):
+        try:
+            steps.append(_build_step(settings, index))
+        except InvalidPipeline as invalid:
+            problems += invalid.problems
+    if problems:
+        raise InvalidPipeline(problems)
+    return steps
+
+
+def _build_step(settings: dict[str, Any], index: int) -> Step:
+    use = settings.get("use")
+    if not isinstance(use, str):
+        raise refuse(("steps", index), "say which step this is, such as `use: read_files`")
+    if use not in GROUP_OF:
+        raise refuse(("steps", index, "use"), f"there is no step {use}. {suggest(use, GROUP_OF)}")
+    model = step_class(use)
+    for key in ("input", "inputs"):
+        if isinstance(settings.get(key), list) and "input" in model.model_fields:
+            raise refuse(
+                ("steps", index, key),
+                "an input takes one wire. Stack tables with a `union` step, or match their rows with `join`",
+            )
+    try:
+        return model.model_validate(settings)
+    except ValidationError as error:
+        raise InvalidPipeline(problems_in(error, model, settings, ("steps", index))) from error
+
+
+def build_graph(definition: Definition, find: FindPipeline) -> list[Node]:
+    """The nodes of a pipeline whose steps have their ids, with its children's, each after its inputs."""
+    nodes = _in_order(_nodes(definition, find, (definition.name,)), definition)
+    return _with_whole_sources(nodes, definition)
+
+
+def lacks_input(node: Node) -> bool:
+    """True of the first step of a pipeline that is made to be run by another."""
+    return isinstance(node.step, Follower) and not node.wires and not node.step.runs_after_all_before
+
+
+def _nodes(definition: Definition, find: FindPipeline, callers: tuple[str, ...]) -> list[Node]:
+    steps = build_steps(definition.steps)
+    ids = [step.id for step in steps]
+    nodes: list[Node] = []
+    for index, step in enumerate(steps):
+        wires = step.wires(ids[index - 1] if index else None)
+        after = [*step.after, *(ids[:index] if step.runs_after_all_before else ())]
+        for name in (*wires, *after):
+            if name not in ids:
+                raise refuse(("steps", index), f"there is no step with the id {name}. {suggest(name, ids)}")
+        if isinstance(step, Gather) and len(set(wires)) < len(wires):
+            raise refuse(("steps", index), "it reads one step twice; put a `select` on one of the two wires")
+        node = Node(step.id, step, tuple(wires), tuple(after), Path(definition.folder or "."))
+        nodes += _with_child(node, step, index, find, callers) if isinstance(step, Pipeline) else [node]
+        if len(nodes) > MOST_NODES:
+            raise refuse(("steps", index), f"with its children, the pipeline has over {MOST_NODES} steps")
+    return nodes
+
+
+def _with_child(
+    node: Node, step: Pipeline, index: int, find: FindPipeline, callers: tuple[str, ...]
+) -> list[Node]:
+    """The child's steps join the parent's graph, so rows stream through them and their state is the parent's."""
+    location = ("steps", index, "pipeline")
+    if step.pipeline in callers:
+        raise refuse(
+            location, f"pipelines would run each other in a cycle: {' → '.join((*callers, step.pipeline))}"
+        )
+    if (child := find(step.pipeline)) is None:
+        raise refuse(
+            location, f"there is no pipeline {step.pipeline}; apply it first, or in the same command"
+        )
+    try:
+        inner = _nodes(child, find, (*callers, step.pipeline))
+    except InvalidPipeline as invalid:
+        raise refuse(location, f"in {step.pipeline}, {invalid.problems[0].message}") from invalid
+
+    def within(names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(f"{node.id}/{name}" for name in names)
+
+    first, *rest = [
+        replace(
+            each, id=f"{node.id}/{each.id}", wires=within(each.wires), after=within(each.after) + node.after
+        )
+        for each in inner
+    ]
+    if node.wires and first.step.use == "rows":
+        first = replace(first, step=step)  # The child's sample rows give way to its parent's.
+    if node.wires and not first.step.wires(node.wires[0]):
+        raise refuse(location, f"{step.pipeline} starts with {first.step.use}, which takes no input")
+    children = [replace(first, wires=node.wires or first.wires), *rest]
+    return [*children, replace(node, wires=(children[-1].id,), after=())]
+
+
+def _in_order(nodes: list[Node], definition: Definition) -> list[Node]:
+    """As listed, but that a step comes after those that it needs."""
+    by_id = {node.id: node for node in nodes}
+    sorter = TopologicalSorter({node.id: (*node.wires, *node.after) for node in nodes})
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        message = f"the steps form a cycle: {' → '.join(cycle)}"
+        raise refuse(("steps", _index_of(cycle[0], definition)), message) from error
+    listed = {node.id: place for place, node in enumerate(nodes)}
+    ordered: list[Node] = []
+    ready: list[str] = []
+    while ready := sorted([*ready, *sorter.get_ready()], key=listed.__getitem__):
+        ordered.append(by_id[ready.pop(0)])
+        sorter.done(ordered[-1].id)
+    return ordered
+
+
+def _with_whole_sources(nodes: list[Node], definition: Definition) -> list[Node]:
+    needed_by: dict[str, str] = {}
+    for node in reversed(nodes):
+        for wire in node.wires if node.id in needed_by else node.step.whole_wires(list(node.wires)):
+            needed_by[wire] = needed_by.get(node.id, node.id)
+    problems = [
+        Problem(
+            ("steps", _index_of(node.id, definition)),
+            f"{needed_by[node.id]} needs the whole table, but {node.id} gives only what is new. Let it read "
+            "everything, or keep its rows with `write_sql` and read them back with `read_sql`",
+        )
+        for node in nodes
+        if node.id in needed_by and isinstance(node.step, Source) and not node.step.can_read_all
+    ]
+    if problems:
+        raise InvalidPipeline(problems)
+    return [replace(node, whole=node.id in needed_by) for node in nodes]
+
+
+def _index_of(node_id: str, definition: Definition) -> int:
+    return [step["id"] for step in definition.steps].index(node_id.partition("/")[0])

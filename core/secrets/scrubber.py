@@ -1,0 +1,37 @@
+"""Removes known secrets, plain or encoded, from text."""
+
+import json
+from base64 import b64encode
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus
+
+MASK = "***"
+SHORTEST = 4
+"""Masking shorter values would garble ordinary text, and show them by the gaps."""
+
+
+class Scrubber:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self.forms: tuple[str, ...] = ()
+        """Every spelling to hide, longest first, so that one inside another leaves nothing behind."""
+        for value in values:
+            self.add(value)
+
+    def add(self, value: str) -> None:
+        if len(value) < SHORTEST or value in self.forms:
+            return
+        forms = {
+            value,
+            quote(value),
+            quote(value, safe=""),
+            quote_plus(value),
+            json.dumps(value)[1:-1],
+            repr(value)[1:-1],
+            b64encode(value.encode()).decode().rstrip("="),
+        }
+        self.forms = tuple(sorted(forms.union(self.forms), key=len, reverse=True))
+
+    def __call__(self, text: str) -> str:
+        for form in self.forms:
+            text = text.replace(form, MASK)
+        return text

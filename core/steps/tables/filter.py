@@ -1,0 +1,16 @@
+from pydantic import Field
+
+from core.engine.context import StepRun
+from core.engine.expressions import Expression, condition
+from core.engine.step import Transform
+from core.engine.table import Table
+
+
+class Filter(Transform):
+    """Keep the rows that meet a condition. The others are dropped, not rejected."""
+
+    where: Expression = Field(description="A SQL condition, such as status = 'ok'.")
+
+    def apply(self, table: Table, run: StepRun) -> Table:
+        table, met = condition(table, self.where, run, "cannot test the row")
+        return table.filter(met)

@@ -1,0 +1,25 @@
+from pydantic import AliasChoices, Field
+
+from core.engine.context import StepRun
+from core.engine.step import Transform
+from core.engine.table import Table
+
+
+class Pipeline(Transform):
+    """Run another pipeline on this table, and pass on its last step's rows.
+
+    The table goes to the other pipeline's first step; if that is `rows`, it takes their place. Its steps
+    show in this run, and their state is this pipeline's.
+    """
+
+    pipeline: str = Field(
+        description="The name of the pipeline to run.", validation_alias=AliasChoices("pipeline", "name")
+    )
+
+    @property
+    def address(self) -> str:
+        return self.pipeline
+
+    def apply(self, table: Table, run: StepRun) -> Table:
+        # The graph has put the child's steps before this one.
+        return table

@@ -1,0 +1,85 @@
+"""`{{ name }}` in settings: each value is inserted as data, encoded for the place where it stands."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote
+
+PLACEHOLDER = re.compile(r"\{\{([^{}]+)\}\}")
+SECRET = "secret."
+
+Lookup = Callable[[str], Any]
+"""Gives the value of a name, or raises a PipedeckError."""
+
+
+def names_in(value: Any) -> Iterator[str]:
+    """Every name that the text uses, at any depth of lists and mappings."""
+    if isinstance(value, str):
+        yield from (name.strip() for name in PLACEHOLDER.findall(value))
+    elif isinstance(value, dict):
+        yield from names_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from names_in(item)
+
+
+def secrets_in(value: Any) -> set[str]:
+    return {name.removeprefix(SECRET) for name in names_in(value) if name.startswith(SECRET)}
+
+
+def as_json(value: Any) -> Any:
+    """The value in JSON's types. Times become ISO 8601 in UTC."""
+    match value:
+        case datetime() if value.tzinfo:
+            return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        case date() | time():
+            return value.isoformat()
+        case Decimal():
+            return int(value) if value == value.to_integral_value() else float(value)
+        case float():
+            return value if value - value == 0 else None  # JSON has no NaN or infinity.
+        case dict():
+            return {str(key): as_json(item) for key, item in value.items()}
+        case list() | tuple():
+            return [as_json(item) for item in value]
+        case None | str() | int():
+            return value
+    return str(value)
+
+
+def as_text(value: Any) -> str:
+    plain = as_json(value)
+    if plain is None:
+        return ""
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def render(template: str, lookup: Lookup, encode: Callable[[str], str] = str) -> str:
+    return PLACEHOLDER.sub(lambda found: encode(as_text(lookup(found[1].strip()))), template)
+
+
+def render_url(template: str, lookup: Lookup) -> str:
+    """A placeholder that starts the text is the address itself. Any other is one encoded part of it."""
+    start = PLACEHOLDER.match(template)
+    split = start.end() if start else 0
+    return render(template[:split], lookup) + render(template[split:], lookup, _url_part)
+
+
+def _url_part(text: str) -> str:
+    # Dots alone would step out of the path that the pipeline names.
+    return text.replace(".", "%2E") if text in (".", "..") else quote(text, safe="")
+
+
+def render_json(template: Any, lookup: Lookup) -> Any:
+    """Fill a JSON value. A placeholder that stands alone keeps its value's type."""
+    if isinstance(template, str):
+        alone = PLACEHOLDER.fullmatch(template)
+        return as_json(lookup(alone[1].strip())) if alone else render(template, lookup)
+    if isinstance(template, dict):
+        return {key: render_json(item, lookup) for key, item in template.items()}
+    if isinstance(template, list):
+        return [render_json(item, lookup) for item in template]
+    return template
