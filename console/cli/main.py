@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from core.errors import PipedeckError, RequestError
 from typer.core import TyperGroup
 
 from console.cli import commands
 from console.cli.options import workspace_of
 from console.cli.output import Styled, faint, say
+from core.errors import RequestError, explain
 
 
 class Pipedeck(TyperGroup):
@@ -44,7 +44,7 @@ def _home_first(args: list[str]) -> list[str]:
 
 
 def _report(error: Exception) -> int:
-    failure = error if isinstance(error, PipedeckError) else PipedeckError(f"{type(error).__name__}: {error}")
+    failure = explain(error)
     say(Styled("Error:", "red", bold=True), failure.message, err=True)
     if failure.hint:
         say(faint(failure.hint), err=True)

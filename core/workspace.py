@@ -1,0 +1,63 @@
+"""A workspace: the store, and the folder that holds keys, recorded runs and datasets."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import platformdirs
+
+from core.clock import Clock
+from core.settings import WorkspaceSettings
+from store import settings
+from store.database import Store
+
+
+@dataclass(frozen=True)
+class Workspace:
+    home: Path
+    store: Store
+    clock: Clock
+
+    @classmethod
+    def open(
+        cls, home: Path | None = None, database_url: str | None = None, clock: Clock | None = None
+    ) -> "Workspace":
+        """Open the workspace, and make it on first use."""
+        chosen = home or os.environ.get("PIPEDECK_HOME") or platformdirs.user_data_path("pipedeck")
+        folder = Path(chosen).expanduser().resolve()
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        url = database_url or os.environ.get("PIPEDECK_DATABASE_URL") or folder / "store.db"
+        workspace = cls(folder, Store.open(url), clock or Clock())
+        if "timezone" not in workspace.settings().model_fields_set:
+            workspace._adopt_host_zone()
+        return workspace
+
+    def close(self) -> None:
+        self.store.close()
+
+    def settings(self) -> WorkspaceSettings:
+        """The settings as they are stored now, so that a change needs no restart."""
+        with self.store.read() as db:
+            return WorkspaceSettings.model_validate(settings.values(db))
+
+    @property
+    def timezone(self) -> ZoneInfo:
+        return ZoneInfo(self.settings().timezone)
+
+    def run_folder(self, run_id: int) -> Path:
+        return self.home / "runs" / str(run_id)
+
+    def rejects_folder(self, pipeline_id: int) -> Path:
+        return self.home / "rejects" / str(pipeline_id)
+
+    def _adopt_host_zone(self) -> None:
+        """Done once, so that moving the workspace or the machine never changes how times are read."""
+        import tzlocal
+
+        try:
+            zone = ZoneInfo(tzlocal.get_localzone_name() or "UTC").key
+        except (KeyError, ValueError):
+            zone = "UTC"
+        with self.store.write() as db:
+            settings.save_value(db, "timezone", zone)
