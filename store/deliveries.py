@@ -1,0 +1,175 @@
+"""Queries on platforms, their destinations and their ledgers."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import delete, update
+from sqlmodel import Session, col, select
+
+from store.tables.deliveries import BatchRow, DestinationRow, PlatformRow, PlatformUseRow, SentRow
+from store.tables.pipelines import PipelineRow
+from store.tables.runs import RunRow
+from store.upsert import upsert
+
+_KEYS_AT_ONCE = 900
+
+
+def join_platform(
+    db: Session, pipeline_id: int, family_id: int, step: str, address: str, now: datetime
+) -> int:
+    """Note that the step feeds this address, and give the platform's id."""
+    find = select(PlatformRow.id).where(PlatformRow.family_id == family_id, PlatformRow.address == address)
+    if (platform_id := db.exec(find).first()) is None:
+        # On PostgreSQL, a duplicate may be joining at the same moment.
+        db.exec(
+            select(PipelineRow.id)
+            .where(_in_family(family_id))
+            .order_by(col(PipelineRow.id))
+            .with_for_update()
+        ).all()
+        if db.exec(find).first() is None:
+            db.add(PlatformRow(family_id=family_id, address=address))
+        platform_id = db.exec(find).one()
+    use = db.get(PlatformUseRow, (pipeline_id, step))
+    if use is None or use.platform_id != platform_id:
+        db.merge(
+            PlatformUseRow(pipeline_id=pipeline_id, step=step, platform_id=platform_id, caught_up_at=now)
+        )
+    return platform_id
+
+
+def _in_family(family_id: Any) -> Any:
+    return (col(PipelineRow.id) == family_id) | (col(PipelineRow.original_id) == family_id)
+
+
+def take_turn(db: Session, platform_id: int, run_id: int) -> int | None:
+    """Give the id of the run that is in the way, if there is one."""
+    platform = db.get_one(PlatformRow, platform_id, with_for_update=True)
+    if platform.held_by not in (None, run_id):
+        status = db.exec(select(RunRow.status).where(RunRow.id == platform.held_by)).first()
+        if status == "running":
+            return platform.held_by
+    platform.held_by = run_id
+    return None
+
+
+def end_turn(db: Session, platform_id: int, run_id: int) -> None:
+    held = col(PlatformRow.id) == platform_id, col(PlatformRow.held_by) == run_id
+    db.connection().execute(update(PlatformRow).where(*held).values(held_by=None))
+
+
+def established(db: Session, platform_id: int, series: Sequence[str]) -> dict[str, tuple[str, Any]]:
+    """The idempotency key and the remote id of those series that have a destination, made or begun."""
+    query = select(DestinationRow.series, DestinationRow.idempotency_key, DestinationRow.remote_id).where(
+        DestinationRow.platform_id == platform_id
+    )
+    found = (db.exec(query.where(col(DestinationRow.series).in_(names))) for names in _chunks(series))
+    return {name: (key, remote_id) for rows in found for name, key, remote_id in rows}
+
+
+def save_destination(
+    db: Session, platform_id: int, series: str, idempotency_key: str, remote_id: Any
+) -> None:
+    row = {
+        "platform_id": platform_id,
+        "series": series,
+        "idempotency_key": idempotency_key,
+        "remote_id": remote_id,
+    }
+    upsert(db, DestinationRow, [row])
+
+
+def sent(db: Session, platform_id: int, keys: Sequence[bytes]) -> dict[bytes, tuple[bytes, int]]:
+    """The digest of each key that is in the ledger, and the day on which it was last seen."""
+    query = select(SentRow.key, SentRow.digest, SentRow.seen).where(SentRow.platform_id == platform_id)
+    found = (db.exec(query.where(col(SentRow.key).in_(chunk))) for chunk in _chunks(keys))
+    return {key: (digest, seen) for rows in found for key, digest, seen in rows}
+
+
+def record_sent(db: Session, platform_id: int, entries: Iterable[tuple[bytes, bytes]], day: int) -> None:
+    upsert(
+        db,
+        SentRow,
+        [{"platform_id": platform_id, "key": key, "digest": digest, "seen": day} for key, digest in entries],
+    )
+
+
+def saved_batch(db: Session, platform_id: int, channel: str) -> dict[str, Any] | None:
+    row = db.get(BatchRow, (platform_id, channel))
+    return row.batch if row else None
+
+
+def save_batch(db: Session, platform_id: int, channel: str, batch: dict[str, Any] | None) -> None:
+    if batch is not None:
+        upsert(db, BatchRow, [{"platform_id": platform_id, "channel": channel, "batch": batch}])
+        return
+    slot = col(BatchRow.platform_id) == platform_id, col(BatchRow.channel) == channel
+    db.connection().execute(delete(BatchRow).where(*slot))
+
+
+def mark_caught_up(db: Session, pipeline_id: int, step: str, now: datetime) -> None:
+    db.get_one(PlatformUseRow, (pipeline_id, step)).caught_up_at = now
+
+
+def users(db: Session, platform_id: int) -> Sequence[tuple[datetime, float | None]]:
+    """When each pipeline that feeds the platform last caught up, and the seconds that its resync covers."""
+    query = select(PlatformUseRow.caught_up_at, PipelineRow.resync_seconds).join(PipelineRow)
+    return db.exec(query.where(PlatformUseRow.platform_id == platform_id)).all()
+
+
+def prune_ledger(db: Session, platform_id: int, before_day: int) -> None:
+    platform = db.get_one(PlatformRow, platform_id)
+    if before_day > platform.pruned_before:
+        platform.pruned_before = before_day
+        old = col(SentRow.platform_id) == platform_id, col(SentRow.seen) < before_day
+        db.connection().execute(delete(SentRow).where(*old))
+
+
+def uses_of(db: Session, pipeline_id: int) -> Sequence[PlatformUseRow]:
+    return db.exec(select(PlatformUseRow).where(PlatformUseRow.pipeline_id == pipeline_id)).all()
+
+
+def share_platforms(db: Session, original_id: int, duplicate_id: int) -> None:
+    for use in uses_of(db, original_id):
+        db.add(PlatformUseRow(**use.model_dump() | {"pipeline_id": duplicate_id}))
+
+
+def destinations_of(db: Session, pipeline_id: int) -> list[tuple[str, str, Any]]:
+    """The step, the series and the remote id of each."""
+    query = (
+        select(PlatformUseRow.step, DestinationRow.series, DestinationRow.remote_id)
+        .join(DestinationRow, col(DestinationRow.platform_id) == PlatformUseRow.platform_id)
+        .where(PlatformUseRow.pipeline_id == pipeline_id)
+        .order_by(PlatformUseRow.step, DestinationRow.series)
+    )
+    return [(step, series, remote_id) for step, series, remote_id in db.exec(query) if remote_id is not None]
+
+
+def forget_destinations(db: Session, pipeline_id: int) -> list[dict[str, Any]]:
+    """Drop those that no other pipeline uses, and give them in the form that `restore_destinations` takes."""
+    used = select(PlatformUseRow.platform_id)
+    alone = (
+        col(DestinationRow.platform_id).in_(used.where(PlatformUseRow.pipeline_id == pipeline_id)),
+        col(DestinationRow.platform_id).not_in(used.where(PlatformUseRow.pipeline_id != pipeline_id)),
+    )
+    forgotten = [row.model_dump() for row in db.exec(select(DestinationRow).where(*alone))]
+    db.connection().execute(delete(DestinationRow).where(*alone))
+    # A saved request names the destination that it was made for.
+    platforms = {row["platform_id"] for row in forgotten}
+    db.connection().execute(delete(BatchRow).where(col(BatchRow.platform_id).in_(platforms)))
+    return forgotten
+
+
+def restore_destinations(db: Session, forgotten: Sequence[dict[str, Any]]) -> None:
+    upsert(db, DestinationRow, forgotten)
+
+
+def drop_abandoned_platforms(db: Session) -> None:
+    """Those whose pipeline and all of its duplicates are deleted."""
+    family = select(PipelineRow.id).where(_in_family(PlatformRow.family_id)).exists()
+    db.connection().execute(delete(PlatformRow).where(~family))
+
+
+def _chunks(values: Sequence[Any]) -> Iterable[Sequence[Any]]:
+    return (values[start : start + _KEYS_AT_ONCE] for start in range(0, len(values), _KEYS_AT_ONCE))

@@ -1,0 +1,66 @@
+"""What was created in, and sent to, the platforms that cannot upsert."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+from store.tables.pipelines import PipelineRow
+
+
+class PlatformRow(SQLModel, table=True):
+    """One address, as a pipeline and its duplicates share it."""
+
+    __tablename__ = "platform"
+    __table_args__ = (UniqueConstraint("family_id", "address"), {"sqlite_autoincrement": True})
+
+    id: int = Field(default=None, primary_key=True)
+    family_id: int
+    address: str
+    held_by: int | None = None
+    """The run whose turn it is. It counts only while that run is running."""
+    pruned_before: int = 0
+
+
+class PlatformUseRow(SQLModel, table=True):
+    __tablename__ = "platform_use"
+
+    pipeline_id: int = Field(
+        foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE", primary_key=True
+    )
+    step: str = Field(primary_key=True)
+    platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", index=True)
+    caught_up_at: datetime
+    """The ledger is kept from here back, so that a pipeline that was paused resends nothing."""
+
+
+class DestinationRow(SQLModel, table=True):
+    __tablename__ = "destination"
+
+    platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", primary_key=True)
+    series: str = Field(primary_key=True)
+    idempotency_key: str
+    remote_id: Any = Field(default=None, sa_type=JSON)
+    """None while the answer to its creation is outstanding."""
+
+
+class SentRow(SQLModel, table=True):
+    __tablename__ = "sent"
+    __table_args__ = {"sqlite_with_rowid": False}
+
+    platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", primary_key=True)
+    key: bytes = Field(primary_key=True)
+    digest: bytes
+    seen: int
+    """The last day, counted from 1970, on which the row was sent or was read again."""
+
+
+class BatchRow(SQLModel, table=True):
+    """A request that may or may not have arrived."""
+
+    __tablename__ = "saved_batch"
+
+    platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", primary_key=True)
+    channel: str = Field(primary_key=True)
+    batch: dict[str, Any] = Field(sa_type=JSON)
