@@ -83,6 +83,17 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_pipeline_recheck_at"), ["recheck_at"], unique=False)
 
     op.create_table(
+        "platform",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("family_id", sa.Integer(), nullable=False),
+        sa.Column("address", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("held_by", sa.Integer(), nullable=True),
+        sa.Column("pruned_before", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("family_id", "address"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "project",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("name", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
@@ -123,6 +134,24 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["pipeline_id"], ["pipeline.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("name"),
         sa.UniqueConstraint("digest"),
+    )
+    op.create_table(
+        "coverage",
+        sa.Column("pipeline_id", sa.Integer(), nullable=False),
+        sa.Column("step", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("day", sa.Integer(), nullable=False),
+        sa.Column("packed", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["pipeline_id"], ["pipeline.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("pipeline_id", "step", "day"),
+    )
+    op.create_table(
+        "destination",
+        sa.Column("platform_id", sa.Integer(), nullable=False),
+        sa.Column("series", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("idempotency_key", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("remote_id", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["platform_id"], ["platform.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("platform_id", "series"),
     )
     op.create_table(
         "health_change",
@@ -216,6 +245,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("pipeline_id", "version"),
     )
     op.create_table(
+        "platform_use",
+        sa.Column("pipeline_id", sa.Integer(), nullable=False),
+        sa.Column("step", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("platform_id", sa.Integer(), nullable=False),
+        sa.Column("caught_up_at", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["pipeline_id"], ["pipeline.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["platform_id"], ["platform.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("pipeline_id", "step"),
+    )
+    with op.batch_alter_table("platform_use", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_platform_use_platform_id"), ["platform_id"], unique=False)
+
+    op.create_table(
         "run",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("pipeline_id", sa.Integer(), nullable=False),
@@ -265,6 +307,24 @@ def upgrade() -> None:
         batch_op.create_index("ix_sample_group", ["project_id", "group_name"], unique=False)
         batch_op.create_index("ix_sample_item", ["project_id", "item"], unique=False)
 
+    op.create_table(
+        "saved_batch",
+        sa.Column("platform_id", sa.Integer(), nullable=False),
+        sa.Column("channel", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("batch", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["platform_id"], ["platform.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("platform_id", "channel"),
+    )
+    op.create_table(
+        "sent",
+        sa.Column("platform_id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("seen", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["platform_id"], ["platform.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("platform_id", "key"),
+        sqlite_with_rowid=False,
+    )
     op.create_table(
         "state",
         sa.Column("pipeline_id", sa.Integer(), nullable=False),
