@@ -1,23 +1,66 @@
-"""Queries on pipelines and their versions."""
+"""Queries on pipelines, their versions and their changes of health."""
 
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlmodel import Session, select
+from sqlmodel import Session, and_, col, delete, select, update
 
-from store.tables.pipelines import PipelineRow, VersionRow
+from store.tables.pipelines import HealthChangeRow, PipelineRow, VersionRow
+
+HEALTH_CHANGES_KEPT = 100
+_LARGEST_INTEGER = 2**31 - 1
+_REVISIONS = select(PipelineRow.id, PipelineRow.revision)
 
 
 def by_id(db: Session, pipeline_id: int) -> PipelineRow | None:
-    return db.get(PipelineRow, pipeline_id)
+    return db.get(PipelineRow, pipeline_id) if 0 < pipeline_id <= _LARGEST_INTEGER else None
 
 
 def by_name(db: Session, name: str) -> PipelineRow | None:
     return db.exec(select(PipelineRow).where(PipelineRow.name == name)).first()
 
 
+def by_ids(db: Session, ids: Collection[int]) -> Sequence[PipelineRow]:
+    return db.exec(select(PipelineRow).where(col(PipelineRow.id).in_(ids))).all()
+
+
+def every(db: Session) -> Sequence[PipelineRow]:
+    return db.exec(select(PipelineRow).order_by(PipelineRow.name)).all()
+
+
+def names(db: Session) -> list[str]:
+    return list(db.exec(select(PipelineRow.name).order_by(PipelineRow.name)))
+
+
+def revisions(db: Session) -> dict[int, int]:
+    return dict(db.connection().execute(_REVISIONS).tuples().all())
+
+
+def lock(db: Session, pipeline: PipelineRow) -> None:
+    """Read the row again and hold it to the end of the transaction. SQLite has one writer in any case."""
+    db.flush()
+    db.refresh(pipeline, with_for_update={"key_share": True})
+
+
+def secrets_in_use(db: Session) -> Sequence[tuple[str, list[str]]]:
+    """Each pipeline's name, with the secrets that it names."""
+    return db.exec(select(PipelineRow.name, PipelineRow.secrets).order_by(PipelineRow.name)).all()
+
+
 def document(db: Session, pipeline_id: int, version: int) -> dict[str, Any]:
     return db.get_one(VersionRow, (pipeline_id, version)).document
+
+
+def current_documents(db: Session) -> Sequence[dict[str, Any]]:
+    current = and_(VersionRow.pipeline_id == PipelineRow.id, VersionRow.version == PipelineRow.version)
+    return db.exec(select(VersionRow.document).join(PipelineRow, current)).all()
+
+
+def versions(db: Session, pipeline_id: int) -> Sequence[VersionRow]:
+    """Oldest first."""
+    query = select(VersionRow).where(VersionRow.pipeline_id == pipeline_id)
+    return db.exec(query.order_by(col(VersionRow.version))).all()
 
 
 def save(db: Session, pipeline: PipelineRow | None, document: dict[str, Any], now: datetime) -> PipelineRow:
@@ -30,3 +73,34 @@ def save(db: Session, pipeline: PipelineRow | None, document: dict[str, Any], no
     db.flush()
     db.add(VersionRow(pipeline_id=pipeline.id, version=pipeline.version, saved_at=now, document=document))
     return pipeline
+
+
+def has_relatives(db: Session, pipeline: PipelineRow) -> bool:
+    """Whether another pipeline was duplicated from it, or from the same original."""
+    family = (col(PipelineRow.id) == pipeline.family_id) | (
+        col(PipelineRow.original_id) == pipeline.family_id
+    )
+    return db.exec(select(PipelineRow.id).where(family, PipelineRow.id != pipeline.id)).first() is not None
+
+
+def due_for_recheck(db: Session, now: datetime) -> Sequence[PipelineRow]:
+    query = select(PipelineRow).where(col(PipelineRow.recheck_at) <= now)
+    return db.exec(query.with_for_update(skip_locked=True, key_share=True)).all()
+
+
+def recheck_all(db: Session, now: datetime) -> None:
+    db.exec(update(PipelineRow).values(recheck_at=now))
+
+
+def add_health_change(db: Session, change: HealthChangeRow) -> None:
+    db.add(change)
+    own = col(HealthChangeRow.pipeline_id) == change.pipeline_id
+    newest = select(HealthChangeRow.id).where(own).order_by(col(HealthChangeRow.id).desc())
+    too_old = newest.offset(HEALTH_CHANGES_KEPT).limit(1).scalar_subquery()
+    db.exec(delete(HealthChangeRow).where(own, col(HealthChangeRow.id) <= too_old))
+
+
+def health_changes(db: Session, pipeline_id: int, limit: int) -> Sequence[HealthChangeRow]:
+    """Newest first."""
+    query = select(HealthChangeRow).where(HealthChangeRow.pipeline_id == pipeline_id)
+    return db.exec(query.order_by(col(HealthChangeRow.id).desc()).limit(limit)).all()

@@ -1,12 +1,13 @@
-"""Queries on state."""
+"""Queries on state and on the history of manual changes to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import bindparam, delete
-from sqlmodel import Session, col, select
+from sqlalchemy.orm import defer
+from sqlmodel import Session, col, func, select
 
-from store.tables.state import StateRow
+from store.tables.state import StateEditRow, StateRow
 from store.upsert import upsert
 
 Changes = Mapping[tuple[str, str, str], Any]
@@ -20,6 +21,29 @@ def load(db: Session, pipeline_id: int, step: str, kind: str) -> dict[str, Any]:
     return dict(db.exec(query).all())
 
 
+def of_kind(db: Session, pipeline_id: int, kind: str) -> dict[str, dict[str, Any]]:
+    """The entries of each step that has any."""
+    query = select(StateRow.step, StateRow.key, StateRow.value).where(
+        StateRow.pipeline_id == pipeline_id, StateRow.kind == kind
+    )
+    steps: dict[str, dict[str, Any]] = {}
+    for step, key, value in db.exec(query):
+        steps.setdefault(step, {})[key] = value
+    return steps
+
+
+def everything(db: Session, pipeline_id: int) -> dict[tuple[str, str, str], Any]:
+    query = select(StateRow.step, StateRow.kind, StateRow.key, StateRow.value)
+    rows = db.exec(query.where(StateRow.pipeline_id == pipeline_id))
+    return {(step, kind, key): value for step, kind, key, value in rows}
+
+
+def sizes(db: Session, pipeline_id: int) -> dict[tuple[str, str], int]:
+    """How many entries there are, by step and kind."""
+    query = select(StateRow.step, StateRow.kind, func.count()).where(StateRow.pipeline_id == pipeline_id)
+    return {(step, kind): size for step, kind, size in db.exec(query.group_by(StateRow.step, StateRow.kind))}
+
+
 def save(db: Session, pipeline_id: int, changes: Changes) -> None:
     rows = [
         {"pipeline_id": pipeline_id, "step": step, "kind": kind, "key": key, "value": value}
@@ -30,3 +54,10 @@ def save(db: Session, pipeline_id: int, changes: Changes) -> None:
         names = ("pipeline_id", "step", "kind", "key")
         matches = [col(getattr(StateRow, name)) == bindparam(name) for name in names]
         db.connection().execute(delete(StateRow).where(*matches), removed)
+
+
+def edits(db: Session, pipeline_id: int) -> Sequence[StateEditRow]:
+    """Newest first."""
+    query = select(StateEditRow).where(StateEditRow.pipeline_id == pipeline_id)
+    query = query.options(defer(StateEditRow.before))  # type: ignore[arg-type]
+    return db.exec(query.order_by(col(StateEditRow.id).desc())).all()

@@ -1,0 +1,78 @@
+"""Secrets: setting one, and seeing who uses it. No operation gives a value back."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlmodel import Session
+
+from core.errors import Conflict, NotFound, RequestError, suggest
+from core.secrets import vault
+from core.templates import secrets_in
+from core.workspace import Workspace
+from store import pipelines, settings
+
+LONGEST_VALUE = 100_000
+SMTP_PASSWORD = "smtp_password"
+
+
+@dataclass(frozen=True)
+class Secret:
+    name: str
+    updated_at: datetime | None
+    """None for a secret that is used but was never set."""
+    used_by: tuple[str, ...]
+    """The names of pipelines."""
+    settings: tuple[str, ...]
+    """The workspace settings that use it."""
+
+
+def list_secrets(workspace: Workspace) -> list[Secret]:
+    with workspace.store.read() as db:
+        return list(_secrets(db).values())
+
+
+def set_secret(workspace: Workspace, name: str, value: str, new_key: bool = False) -> Secret:
+    """Set or replace a value. Runs that start from now on use it."""
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise RequestError(
+            "That is not a name for a secret.", "Use up to 100 letters, digits, dots, dashes and underscores."
+        )
+    value = value.strip("\r\n")
+    if not value.strip():
+        raise RequestError("The value is empty, so nothing was changed.", "Type it, or pipe it in.")
+    if len(value) > LONGEST_VALUE:
+        raise RequestError(f"The value is over {LONGEST_VALUE:,} characters.", "Check what was piped in.")
+    with workspace.store.write() as db:
+        vault.keep(db, workspace, name, value, new_key)
+        return _secrets(db)[name]
+
+
+def delete_secret(workspace: Workspace, name: str) -> None:
+    with workspace.store.write() as db:
+        known = _secrets(db)
+        if (stored := settings.secret(db, name)) is None:
+            raise NotFound(f"There is no secret {name}.", suggest(name, set(known) - {name}))
+        if users := known[name].used_by + known[name].settings:
+            more = f" and {len(users) - 5} more" if len(users) > 5 else ""
+            raise Conflict(
+                f"The secret {name} is used by {', '.join(users[:5])}{more}.",
+                "Take it out of them first, or replace its value.",
+            )
+        db.delete(stored)
+
+
+def _secrets(db: Session) -> dict[str, Secret]:
+    users, uses = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    for pipeline, names in pipelines.secrets_in_use(db):
+        for name in names:
+            users[name].append(pipeline)
+    for key, value in settings.values(db).items():
+        for name in {SMTP_PASSWORD} if key == "smtp.user" else secrets_in(value):
+            uses[name].append(key)
+    updated = {secret.name: secret.updated_at for secret in settings.secrets(db)}
+    return {
+        name: Secret(name, updated.get(name), tuple(users[name]), tuple(uses[name]))
+        for name in sorted({*updated, *users, *uses})
+    }
