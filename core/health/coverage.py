@@ -35,7 +35,6 @@ class Day:
         names, _, hours = zlib.decompress(packed).partition(b"\n") if packed else (b"[]", b"", b"")
         self._slots: dict[str, int] = {name: slot for slot, name in enumerate(json.loads(names))}
         self._hours = bytearray(hours)
-        self.changed = False
 
     @property
     def series(self) -> list[str]:
@@ -65,7 +64,6 @@ class Day:
                     hours, place, minutes | tally.minutes, readings + added, max(last, tally.last % HOUR)
                 )
                 unseen += added
-        self.changed |= unseen > 0
         return unseen
 
 

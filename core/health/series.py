@@ -29,6 +29,11 @@ def moment(microseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=microseconds)
 
 
+def ledger_span(resync_seconds: float | None) -> timedelta:
+    """How far back a reading may be read again without being sent again. It outlasts any backtrack or resync."""
+    return max(timedelta(days=7), timedelta(seconds=resync_seconds or 0)) + timedelta(days=1)
+
+
 class Position(NamedTuple):
     reached: int
     """Every reading up to this time has been delivered."""

@@ -1,0 +1,113 @@
+"""Sums up which series a table holds and when, without a loop over its rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.engine.reports import Window
+from core.engine.table import Table
+from core.health.coverage import KEPT_DAYS, Tally
+from core.health.series import DAY, HOUR, SECOND, micros
+
+_TIME = pa.timestamp("us", "UTC")
+
+
+class Extent(NamedTuple):
+    first: int
+    last: int
+    readings: int
+
+    @property
+    def spacing(self) -> int:
+        """The mean number of seconds between readings."""
+        return (self.last - self.first) // max(self.readings - 1, 1) // SECOND
+
+
+def series_names(table: Table, columns: tuple[str, ...] | None = None) -> pa.Array | pa.ChunkedArray:
+    """Each row's series. Several columns are joined by a slash, and with none the name is empty."""
+    parts = [table.column(name).cast(pa.string()).fill_null("") for name in columns or table.shape.series]
+    if not parts:
+        return pa.repeat("", len(table))
+    return pc.binary_join_element_wise(*parts, "/") if len(parts) > 1 else parts[0]
+
+
+def times_of(table: Table) -> pa.ChunkedArray:
+    """In microseconds since 1970."""
+    assert table.shape.time
+    return table.column(table.shape.time).cast(_TIME).cast(pa.int64())
+
+
+def within(table: Table, window: Window) -> Table:
+    """The rows that a resync or a backfill asks for."""
+    if not len(table):
+        return table
+    times = times_of(table)
+    wanted = pc.and_(
+        pc.greater_equal(times, micros(window.since)), pc.less_equal(times, micros(window.until))
+    )
+    if window.series:
+        wanted = pc.and_(wanted, pc.is_in(series_names(table), pa.array(window.series)))
+    return table.filter(wanted)
+
+
+@dataclass(frozen=True)
+class Readings:
+    names: list[str]
+    rows: pa.Table
+    """`series`, as an index into the names, and `time`."""
+
+    @classmethod
+    def of(cls, table: Table) -> "Readings":
+        series = pa.chunked_array([series_names(table)]).dictionary_encode().combine_chunks()
+        rows = pa.table({"series": series.indices, "time": times_of(table)})
+        return cls(series.dictionary.to_pylist(), rows.drop_null())
+
+    def between(self, first: int | None, last: int | None) -> "Readings":
+        rows, (oldest, newest) = self.rows, self._ends()
+        if first is not None and oldest < first:
+            rows = rows.filter(pc.greater_equal(rows["time"], first))
+        if last is not None and newest > last:
+            rows = rows.filter(pc.less_equal(rows["time"], last))
+        return Readings(self.names, rows)
+
+    def extents(self) -> dict[str, Extent]:
+        sums = _grouped(
+            self.rows, ["series"], first=("time", "min"), last=("time", "max"), size=("time", "count")
+        )
+        return {
+            self.names[series]: Extent(*rest)
+            for series, *rest in zip(*sums.to_pydict().values(), strict=True)
+        }
+
+    def tallies(self) -> list[Tally]:
+        """By series and hour, for the days that coverage keeps."""
+        start = (self._ends()[1] // DAY - KEPT_DAYS) * DAY
+        rows = self.between(start, None).rows
+        minute = pc.divide(pc.subtract(rows["time"], start), 60 * SECOND).cast(pa.int32(), safe=False)
+        hour = pc.divide(minute, pa.scalar(60, pa.int32()))
+        bit = pc.shift_left(1, pc.subtract(minute, pc.multiply(hour, pa.scalar(60, pa.int32()))))
+        rows = rows.append_column("hour", hour).append_column("bit", bit)
+        sums = {"size": ("time", "count"), "first": ("time", "min"), "last": ("time", "max")}
+        hours = _grouped(rows, ["series", "hour"], minutes=("bit", "sum"), **sums).to_pydict()
+        # Arrow cannot OR a group. A sum is the same unless a minute repeats, and then it has too few bits.
+        if (
+            list(map(int.bit_count, hours["minutes"])) != hours["size"]
+            or min(hours["minutes"], default=0) < 0
+        ):
+            minutes = _grouped(rows, ["series", "hour", "bit"], **sums)
+            sums = {"size": ("size", "sum"), "first": ("first", "min"), "last": ("last", "max")}
+            hours = _grouped(minutes, ["series", "hour"], minutes=("bit", "sum"), **sums).to_pydict()
+        hours["series"] = [self.names[series] for series in hours["series"]]
+        hours["hour"] = [start // HOUR + hour for hour in hours["hour"]]
+        return list(map(Tally._make, zip(*hours.values(), strict=True)))
+
+    def _ends(self) -> tuple[int, int]:
+        ends = pc.min_max(self.rows["time"]).as_py()
+        return ends["min"] or 0, ends["max"] or 0
+
+
+def _grouped(rows: pa.Table, keys: list[str], **sums: tuple[str, str]) -> pa.Table:
+    grouped = rows.group_by(keys, use_threads=False).aggregate(list(sums.values()))
+    return grouped.select([*keys, *("_".join(how) for how in sums.values())]).rename_columns([*keys, *sums])
