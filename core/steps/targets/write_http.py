@@ -1,0 +1,185 @@
+"""Sends rows to a web API, each of them once."""
+
+import re
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from core.engine.context import StepRun
+from core.engine.reports import Counts
+from core.engine.step import Names, Target, Writer
+from core.engine.table import Table
+from core.errors import PipedeckError
+from core.http.messages import Refused, Request
+from core.http.settings import HttpSettings, Method, json_content
+from core.steps.requests import address_of, client_for
+from core.steps.targets.batches import Packer, Packing
+from core.steps.targets.destinations import Destination, Destinations, idempotent
+from core.steps.targets.ledger import Batch, Ledger, digest
+from core.templates import SECRET, Lookup, names_in, render_json
+
+_ROWS_AT_ONCE = 10_000
+_UNACCEPTABLE = (400, 413, 415, 422)
+_LOGIN_FORM = re.compile(r"password|log ?in|sign ?in", re.I)
+
+
+class WriteHttp(HttpSettings, Target):
+    """Send rows to a web API, one at a time or in batches.
+
+    A row whose key was sent before is sent again only if its values have changed. With `destination`, each
+    series is first created in the platform, once, and its id is then known as {{ destination }}.
+    """
+
+    method: Method | None = Field("POST", description="The request's method.")
+    batch: int | None = Field(
+        None,
+        ge=1,
+        le=_ROWS_AT_ONCE,
+        description="Send up to this many rows at once: a JSON array, or lines of text.",
+    )
+    envelope: Any = Field(
+        None, description="JSON to wrap each batch in, with {{ batch }} where the array goes."
+    )
+    destination: Destination | None = Field(None, description="How to create each series in the platform.")
+    mode: Literal["upsert", "append"] = Field(
+        "upsert", description="upsert sends corrections too; append sends each key once, and needs no key."
+    )
+    key: Names = Field([], description="The columns that identify a row; by default the table's key.")
+    reject_on: list[int] = Field(
+        [], description="Statuses that set a request's rows aside as rejects, and do not fail the run."
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.batch and self.json_body is None and self.text is None and not self.sends_whole_rows:
+            raise ValueError("only JSON or text can carry a batch; a form or a GET holds one row")
+        if self.envelope is not None and (
+            not self.batch or self.text or "batch" not in names_in(self.envelope)
+        ):
+            raise ValueError("envelope wraps a JSON batch: set batch, and write {{ batch }} in the envelope")
+        return self
+
+    @property
+    def address(self) -> str:
+        return address_of(self.url)
+
+    @property
+    def sends_whole_rows(self) -> bool:
+        return self.verb not in ("GET", "HEAD", "DELETE") and all(body is None for body in self.bodies)
+
+    def open(self, run: StepRun) -> Writer:
+        return _Sender(self, run)
+
+
+class _Sender(Writer):
+    def __init__(self, step: WriteHttp, run: StepRun) -> None:
+        self._step, self._run = step, run
+        self._client = client_for(step, run)
+        channel = digest([run.node.id, step.url, step.params])
+        create = step.destination and step.destination.create
+        self._ledger = Ledger(
+            run, digest([create.url, create.params, *create.bodies]) if create else channel, channel
+        )
+        destinations = step.destination and Destinations(
+            step.destination, step.headers, self._client, run, self._ledger.platform_id
+        )
+        shared = _values_in([step.url, step.params, step.headers, step.envelope]) - {"batch"}
+        own = None if step.sends_whole_rows else _values_in(step.bodies)
+        packing = Packing(step.key, step.batch or 1, shared, own, sends_changes=step.mode == "upsert")
+        self._packer = Packer(packing, self._ledger, destinations, run)
+
+    def write(self, table: Table) -> Counts:
+        if self._step.mode == "upsert" and not (self._step.key or table.shape.key):
+            raise PipedeckError(
+                "These rows have no key, so nothing tells which of them were sent before.",
+                "Give the source a `time` and a `series`, give this step a `key`, or choose `mode: append`.",
+            )
+        with self._ledger.turn():
+            counts = self._resend()
+            for start in range(0, len(table), _ROWS_AT_ONCE):
+                counts += self._write(table.slice(start, _ROWS_AT_ONCE))
+        return counts
+
+    def finish(self) -> Counts:
+        counts = Counts()
+        if self._ledger.unconfirmed():
+            with self._ledger.turn():
+                counts = self._resend()
+        self._ledger.prune()
+        self._client.close()
+        return counts
+
+    def abort(self) -> None:
+        self._client.close()
+
+    def _resend(self) -> Counts:
+        if (batch := self._ledger.unconfirmed()) is None:
+            return Counts()
+        if batch.layout != self._packer.layout:
+            self._ledger.save(None)
+            self._run.warn(
+                "a request that may not have arrived cannot be repeated as it was, for the step has changed"
+            )
+            return Counts()
+        self._run.log("sending again a request that an earlier run may not have delivered")
+        try:
+            return self._send(batch, self._request(batch))
+        except Refused:
+            if self._ledger.unconfirmed():
+                raise
+        return Counts()  # No position has passed these rows, so they come again.
+
+    def _write(self, table: Table) -> Counts:
+        batches = self._packer.pack(table)
+        counts = Counts(unchanged=len(table) - sum(len(batch.rows) for batch, _ in batches))
+        refused: dict[int, str] = {}
+        for done, (batch, rows) in enumerate(batches):
+            self._run.check_stop()
+            self._run.progress("sending", done, len(batches))
+            request = self._request(batch)
+            self._ledger.save(batch)
+            try:
+                counts += self._send(batch, request)
+            except Refused as refusal:
+                if refusal.answer.status not in self._step.reject_on:
+                    raise
+                refused |= dict.fromkeys(rows, refusal.message)
+        self._run.reject(table.take(list(refused)), list(refused.values()))
+        return counts
+
+    def _send(self, batch: Batch, request: Request) -> Counts:
+        try:
+            answer = self._client.send(idempotent(request, batch.idempotency_key))
+        except Refused as refusal:
+            # Kept, a request that can never succeed would block the platform even once the pipeline is mended.
+            if refusal.answer.status in (*_UNACCEPTABLE, *self._step.reject_on):
+                self._ledger.save(None)
+            raise
+        if answer.is_web_page and _LOGIN_FORM.search(answer.text):
+            raise answer.unexpected(
+                "a login page", "Nothing counts as sent. Check the step's `auth` or `headers`."
+            )
+        self._ledger.confirm(batch)
+        return Counts(new=len(batch.rows) - batch.changed, changed=batch.changed)
+
+    def _request(self, batch: Batch) -> Request:
+        lookups = [self._client.with_secrets(self._run.lookup(batch.shared | row)) for row in batch.rows]
+        return self._client.build(self._step, lookups[0], self._body(batch, lookups))
+
+    def _body(self, batch: Batch, lookups: list[Lookup]) -> tuple[str, bytes] | None:
+        step = self._step
+        if step.json_body is None and not step.sends_whole_rows:
+            lines = [body for lookup in lookups if (body := step.render_body(lookup))]
+            return (lines[0][0], b"\n".join(line for _, line in lines)) if lines else None
+        items = (
+            batch.rows
+            if step.sends_whole_rows
+            else [render_json(step.json_body, lookup) for lookup in lookups]
+        )
+        if step.envelope is not None:
+            return json_content(render_json(step.envelope, self._run.lookup(batch.shared | {"batch": items})))
+        return json_content(items if step.batch else items[0])
+
+
+def _values_in(templates: Any) -> set[str]:
+    return {name for name in names_in(templates) if not name.startswith(SECRET)}
