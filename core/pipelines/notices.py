@@ -30,12 +30,19 @@ def _check_header_name(name: str) -> str:
     return name
 
 
-def _split_addresses(value: Any) -> Any:
-    return [part for part in re.split(r"[,;\s]+", value) if part] if isinstance(value, str) else value
+def split_addresses(text: str) -> list[str]:
+    """The addresses in a line as people type or paste it, such as `a@example.org, Night <b@example.org>`."""
+    parts = filter(str.strip, re.findall(r'(?:"[^"]*"|[^,;\n])+', text))
+    named = (re.search(r"<([^<>]*)>", part) or part for part in parts)
+    return [word for part in named for word in (part if isinstance(part, str) else part[1]).split()]
+
+
+def _listed(value: Any) -> Any:
+    return split_addresses(value) if isinstance(value, str) else value
 
 
 Address = Annotated[str, AfterValidator(check_address)]
-Addresses = Annotated[tuple[Address, ...], BeforeValidator(_split_addresses)]
+Addresses = Annotated[tuple[Address, ...], BeforeValidator(_listed)]
 When = Literal["always", "new_data", "never"]
 
 

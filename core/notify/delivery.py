@@ -1,0 +1,99 @@
+"""Sends what is in the outbox. A failure is written on the notice, and never reaches the run."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
+
+from core.errors import PipedeckError, explain
+from core.notify.incidents import close_deserted
+from core.notify.outbox import Channel, Refused
+from core.secrets.scrubber import Scrubber
+from core.workspace import Workspace
+from store import incidents, notices
+from store.tables.notices import NoticeRow
+
+CLAIM = timedelta(minutes=3)
+"""Longer than any attempt. A notice whose sender died is tried again after this."""
+SOONEST_RETRY, LATEST_RETRY = timedelta(seconds=5), timedelta(minutes=15)
+_ADDRESSES_AT_ONCE = 4
+
+
+def deliver_due(workspace: Workspace, at_once: bool = False) -> None:
+    """Try each notice whose time has come; `at_once`, also those that wait to gather or to be retried."""
+    now = workspace.clock.now()
+    with workspace.store.read() as db:
+        deserted = incidents.deserted(db)
+    if deserted:
+        with workspace.store.write() as db:
+            incidents.take_turn(db)
+            close_deserted(db, now)
+    with workspace.store.read() as db:
+        due = notices.sendable(db, now, None if at_once else now)
+    by_address = defaultdict(list)
+    for notice_id, address in due:
+        by_address[address].append(notice_id)
+    if by_address:
+        with ThreadPoolExecutor(_ADDRESSES_AT_ONCE, "notify") as pool:
+            list(pool.map(partial(_deliver_in_order, workspace), by_address.values()))
+
+
+def send(workspace: Workspace, notice: NoticeRow) -> str:
+    """Make one attempt and return the other side's answer."""
+    # Imported here, as most runs send nothing and every one of them asks.
+    with revealing(workspace) as secret:
+        if notice.channel == Channel.MAIL:
+            from core.notify import mail
+
+            return mail.send(workspace.settings(), notice, secret)
+        from core.notify import webhook
+
+        return webhook.post(notice, secret)
+
+
+@contextmanager
+def revealing(workspace: Workspace) -> Iterator[Callable[[str], str]]:
+    """Gives secrets by name. Whatever then goes wrong becomes a PipedeckError that holds none of them."""
+    from core.secrets import vault
+
+    scrub = Scrubber()
+
+    def secret(name: str) -> str:
+        value = vault.reveal(workspace, name)
+        scrub.add(value)
+        return value
+
+    try:
+        yield secret
+    except Exception as error:
+        failure = explain(error)
+        kind = Refused if isinstance(failure, Refused) else PipedeckError
+        raise kind(scrub(failure.message), scrub(failure.hint)) from None
+
+
+def _deliver_in_order(workspace: Workspace, notice_ids: list[int]) -> None:
+    for notice_id in notice_ids:
+        now = workspace.clock.now()
+        with workspace.store.write() as db:
+            notice = notices.claim(db, notice_id, now, now + CLAIM)
+        if notice is None or not _attempt(workspace, notice):
+            return
+
+
+def _attempt(workspace: Workspace, notice: NoticeRow) -> bool:
+    """Send the notice and record how it went. Return whether its address could be reached."""
+    try:
+        send(workspace, notice)
+    except PipedeckError as error:
+        now, reason = workspace.clock.now(), f"{error.message} {error.hint}".strip()
+        retry_at = now + min(max((now - notice.created_at) / 10, SOONEST_RETRY), LATEST_RETRY)
+        with workspace.store.write() as db:
+            notices.mark_failed(db, notice.id, reason, retry_at)
+            if not isinstance(error, Refused):
+                notices.postpone(db, notice.address, reason, now, retry_at)
+        return isinstance(error, Refused)
+    with workspace.store.write() as db:
+        notices.mark_delivered(db, notice.id, workspace.clock.now())
+    return True

@@ -1,0 +1,35 @@
+"""What happens to pipelines, turned into notices within the transaction that records it."""
+
+from sqlmodel import Session
+
+from core.engine.reports import RunStatus
+from core.health.assess import Status
+from core.health.records import HealthChange
+from core.notify.incidents import track
+from core.notify.messages import run_message
+from core.notify.outbox import notice_for, notices_of, routes_to
+from core.workspace import Workspace
+from store import incidents
+from store.tables.pipelines import PipelineRow
+from store.tables.runs import RunRow
+
+
+def run_finished(db: Session, workspace: Workspace, pipeline: PipelineRow, run: RunRow) -> None:
+    """Call this once the run is part of the pipeline's facts and its health is settled."""
+    if Status(pipeline.health).needs_attention:
+        track(db, workspace, pipeline)  # The status may be the same and its cause a new one.
+    own, now = notices_of(db, pipeline), workspace.clock.now()
+    if not (own.email.to or own.webhook):
+        return
+    message = run_message(pipeline, run)
+    wanted = {"always": True, "new_data": message.payload["newItems"] > 0, "never": False}[own.email.when]
+    if wanted and run.status != RunStatus.SUCCEEDED and incidents.is_muted(db, pipeline.id, now):
+        wanted = False
+    db.add_all(
+        notice_for(route, message, now) for route in routes_to(own.email.to if wanted else (), own.webhook)
+    )
+
+
+def health_changed(db: Session, workspace: Workspace, pipeline: PipelineRow, change: HealthChange) -> None:
+    if change.before.needs_attention or change.after.needs_attention:
+        track(db, workspace, pipeline)

@@ -1,0 +1,45 @@
+"""Posts a notice, or calls an address, through the one HTTP client."""
+
+import time
+from collections.abc import Callable
+from datetime import timedelta
+
+from pydantic import ByteSize, ValidationError
+
+from core.errors import PipedeckError
+from core.http import messages
+from core.http.addresses import shown
+from core.http.client import Caller, Client
+from core.http.settings import ClientSettings, RequestSettings
+from core.notify.outbox import Refused
+from store.tables.notices import NoticeRow
+
+# The outbox does the retrying.
+_LIMITS = ClientSettings(retries=0, request_timeout=timedelta(seconds=10), max_size=ByteSize(5_000_000))
+_ABOUT_THE_BODY = (400, 409, 413, 422)
+
+
+def post(notice: NoticeRow, secret: Callable[[str], str]) -> str:
+    headers = {"Idempotency-Key": notice.uid, **notice.headers}
+    return call(notice.address, secret, headers, notice.body)
+
+
+def call(url: str, secret: Callable[[str], str], headers: dict[str, str], body: str | None = None) -> str:
+    """POST the JSON text, or GET if there is none. The path stays out of errors: it is often the password."""
+    try:
+        settings = RequestSettings(url=url, method="POST" if body else "GET", headers=headers)
+    except ValidationError:
+        raise PipedeckError("The address is not a web address.", "Correct it in the settings.") from None
+    caller = Caller(secret, wait=lambda seconds, _: time.sleep(seconds), hide=lambda _: None)
+    with Client(_LIMITS, caller) as client:
+        request = client.build(settings, body=("application/json", body.encode()) if body else None)
+        host = request.url.netloc.decode()
+        try:
+            return f"{host} answered {client.send(request).status}"
+        except messages.Refused as refusal:
+            status = f"{refusal.answer.status} {refusal.answer.response.reason_phrase}".strip()
+            kind = Refused if refusal.answer.status in _ABOUT_THE_BODY else PipedeckError
+            raise kind(f"{host} answered {status}.", "Check the address and its headers.") from None
+        except PipedeckError as error:
+            place = shown(request.url)
+            raise PipedeckError(error.message.replace(place, host), "Check the address.") from None

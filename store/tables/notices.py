@@ -1,0 +1,72 @@
+"""The outbox, the incidents that fill it, and the people who can be named by number."""
+
+from datetime import datetime
+
+from sqlalchemy import JSON
+from sqlmodel import Field, SQLModel
+
+from store.tables.pipelines import PipelineRow
+
+
+class IncidentRow(SQLModel, table=True):
+    __tablename__ = "incident"
+    __table_args__ = {"sqlite_autoincrement": True}
+
+    id: int = Field(default=None, primary_key=True)
+    cause: str = Field(index=True)
+    opened_at: datetime
+    closed_at: datetime | None = Field(default=None, index=True)
+    muted_until: datetime | None = None
+    note: str | None = None
+
+
+class MemberRow(SQLModel, table=True):
+    """One pipeline's part in an incident."""
+
+    __tablename__ = "incident_member"
+
+    incident_id: int = Field(foreign_key="incident.id", ondelete="CASCADE", primary_key=True)
+    pipeline_id: int = Field(
+        foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE", primary_key=True, index=True
+    )
+    health: str
+    reason: str
+    silent: int
+    """How many of its series are silent."""
+    error: str | None = None
+    hint: str | None = None
+    joined_at: datetime
+    left_at: datetime | None = None
+    left_as: str | None = None
+    """Its health on leaving, which tells a recovery from a pause or a new cause."""
+
+
+class NoticeRow(SQLModel, table=True):
+    """One message for one address. Secrets in the address and headers stay references until it is sent."""
+
+    __tablename__ = "notice"
+    __table_args__ = {"sqlite_autoincrement": True}
+
+    id: int = Field(default=None, primary_key=True)
+    uid: str
+    kind: str
+    incident_id: int | None = Field(default=None, foreign_key="incident.id", ondelete="SET NULL", index=True)
+    channel: str
+    address: str
+    headers: dict[str, str] = Field(sa_type=JSON)
+    subject: str
+    body: str
+    created_at: datetime
+    due_at: datetime
+    claimed_until: datetime | None = None
+    attempts: int = 0
+    error: str | None = None
+    delivered_at: datetime | None = Field(default=None, index=True)
+
+
+class RecipientRow(SQLModel, table=True):
+    __tablename__ = "recipient"
+    __table_args__ = {"sqlite_autoincrement": True}  # A script's old id must never reach someone else.
+
+    id: int = Field(default=None, primary_key=True)
+    address: str = Field(unique=True)
