@@ -173,6 +173,7 @@ def upgrade() -> None:
         sa.Column("pipeline_id", sa.Integer(), nullable=False),
         sa.Column("health", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
         sa.Column("reason", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("silent", sa.Integer(), nullable=False),
         sa.Column("error", sqlmodel.sql.sqltypes.AutoString(), nullable=True),
         sa.Column("hint", sqlmodel.sql.sqltypes.AutoString(), nullable=True),
         sa.Column("joined_at", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=False),
