@@ -1,0 +1,104 @@
+"""The SQL that brings staged rows `s` into a table `t`, the same on every database."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from core.databases.database import Column, Database
+from core.databases.keys import Key, Tally
+
+
+@dataclass(frozen=True)
+class Merge:
+    database: Database
+    staged: str
+    table: str
+    columns: Sequence[Column]
+    key: Key
+    narrowing: Sequence[str] = ()
+
+    def upsert(self, row_count: int) -> Tally:
+        """Update the rows that differ and add the others. A round that changes nothing costs one join."""
+        differs = f"NOT ({self._same_values})"
+        missing = f"t.{self.database.quote(self.key.columns[0])} IS NULL"
+        [(new, differing)] = self.database.execute(
+            f"SELECT count(CASE WHEN {missing} THEN 1 END), count(*) FROM {self.staged} AS s "
+            f"LEFT JOIN {self.table} AS t ON {self._same_key} WHERE {missing} OR {differs}"
+        )
+        if differing > new:
+            condition = f"{self._same_key} AND {differs}"
+            self.database.update_from(self.table, self.staged, _names(self._values), condition)
+        if new:
+            self._insert("" if new == row_count else self._lacking(self._same_key))
+        return Tally(new, differing - new)
+
+    def append(self) -> Tally:
+        """Add the rows that the table does not hold yet, and change none."""
+        known = self._same_key if self.key.unique else f"{self._same_key} AND {self._same_values}"
+        [(new,)] = self.database.execute(f"SELECT count(*) FROM {self.staged} AS s {self._lacking(known)}")
+        if new:
+            self._insert(self._lacking(known))
+        return Tally(new)
+
+    def replace(self, row_count: int) -> Tally:
+        """Leave the table with just the staged rows. Its indexes, views and grants stay."""
+        if not self.database.execute(f"SELECT 1 FROM {self.table} LIMIT 1"):
+            self._insert("")
+            return Tally(row_count)
+        if self.key.unique:
+            # Rows that stay are not deleted, so that no foreign key cascades from them.
+            pairs = " AND ".join(f"s.{name} = {self.table}.{name}" for name in self._key_names)
+            self.database.execute(
+                f"DELETE FROM {self.table} WHERE NOT EXISTS (SELECT 1 FROM {self.staged} AS s WHERE {pairs})"
+            )
+            return self.upsert(row_count)
+        differing = self._surplus(self.columns)
+        key = [column for column in self.columns if column.name in self.key.columns]
+        new = self._surplus(key) if key and differing else differing
+        self.database.execute(f"DELETE FROM {self.table}")
+        self._insert("")
+        return Tally(new, differing - new)
+
+    def _surplus(self, columns: Sequence[Column]) -> int:
+        """Count the staged rows that have no counterpart in the table, judging by these columns."""
+        values = [self.database.comparable(self.database.quote(column.name), column) for column in columns]
+        names = [f"c{number}" for number in range(len(columns))]
+        selected = ", ".join(f"{value} AS {name}" for value, name in zip(values, names, strict=True))
+        both = (
+            f"SELECT {selected}, 1 AS n FROM {self.staged} UNION ALL SELECT {selected}, -1 FROM {self.table}"
+        )
+        groups = f"SELECT sum(n) AS n FROM ({both}) AS u GROUP BY {', '.join(names)}"
+        [(surplus,)] = self.database.execute(f"SELECT sum(n) FROM ({groups}) AS g WHERE n > 0")
+        return int(surplus or 0)
+
+    def _insert(self, where: str) -> None:
+        names = self.database.listed(_names(self.columns))
+        self.database.execute(
+            f"INSERT INTO {self.table} ({names}) SELECT {names} FROM {self.staged} AS s {where}"
+        )
+
+    def _lacking(self, match: str) -> str:
+        return f"WHERE NOT EXISTS (SELECT 1 FROM {self.table} AS t WHERE {match})"
+
+    @property
+    def _key_names(self) -> list[str]:
+        return [self.database.quote(name) for name in self.key.columns]
+
+    @property
+    def _values(self) -> list[Column]:
+        return [column for column in self.columns if column.name not in self.key.columns]
+
+    @property
+    def _same_key(self) -> str:
+        return " AND ".join([*(f"t.{name} = s.{name}" for name in self._key_names), *self.narrowing])
+
+    @property
+    def _same_values(self) -> str:
+        def side(alias: str) -> str:
+            quote, comparable = self.database.quote, self.database.comparable
+            return ", ".join(comparable(f"{alias}.{quote(column.name)}", column) for column in self._values)
+
+        return self.database.same(side("t"), side("s")) if self._values else "1 = 1"
+
+
+def _names(columns: Sequence[Column]) -> list[str]:
+    return [column.name for column in columns]

@@ -1,0 +1,166 @@
+"""MySQL and MariaDB, through PyMySQL."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pymysql
+from pymysql.constants import ER
+from sqlalchemy.engine import URL
+
+from core.databases.database import Column, Database, Layout
+from core.databases.keys import Key
+from core.databases.server_types import held_by
+from core.databases.values import INSTANT, is_number
+from core.errors import PipedeckError
+
+LOCK_WAIT_SECONDS = 600
+INSERT_ROWS = 10_000
+KEY_CHARACTERS = 760  # InnoDB indexes 3,072 bytes, and a character may take four.
+URL_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "ssl_verify_cert", "ssl_verify_identity")
+REFUSED_LOGIN = (ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, ER.BAD_DB_ERROR, ER.CON_COUNT_ERROR)
+
+
+class MySQL(Database):
+    driver_error = pymysql.Error
+
+    def __init__(self, url: URL) -> None:
+        self._host = url.host or "localhost"
+        self.label = f"the database {url.database} on {self._host}"
+        options = {name: value for name, value in url.query.items() if name != "charset"}
+        if unknown := set(options) - set(URL_OPTIONS):
+            raise PipedeckError(
+                f"The url of {self.label} has the unknown option {min(unknown)}.",
+                hint=f"Its options are {', '.join(URL_OPTIONS)}.",
+            )
+        settings: dict[str, Any] = url.translate_connect_args(username="user") | options
+        settings["password"] = (url.password or "").encode()  # PyMySQL would encode text as Latin-1.
+        with self.explaining("connect to"):
+            self.connection = pymysql.connect(connect_timeout=15, charset="utf8mb4", **settings)
+            # Outside strict mode the server cuts and rounds values with only a warning.
+            self.execute(
+                "SET time_zone = '+00:00', sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), "
+                "'STRICT_ALL_TABLES', 'NO_AUTO_VALUE_ON_ZERO')"
+            )
+        is_mariadb = "MariaDB" in self.connection.get_server_info()
+        self._exact_collation = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
+
+    def close(self) -> None:
+        if self.connection.open:
+            self.connection.close()
+
+    def diagnose(self, error: Exception) -> tuple[str, str, str | None]:
+        code, reason = error.args if len(error.args) == 2 else (0, error)
+        if code in REFUSED_LOGIN or 2000 <= code < 3000:  # The client's own errors are about the connection.
+            hint = "Check that the server is running, and the url's host, port, user, password and database."
+            return str(reason), hint, f"host:{self._host}"
+        return str(reason), "", None
+
+    @contextmanager
+    def transaction(self, lock: str | None) -> Iterator[None]:
+        """A change to a table's columns commits at once here, so it must come before any row."""
+        name = f"pipedeck {hashlib.sha256(f'{self.label}{lock}'.encode()).hexdigest()[:32]}"
+        if lock and self.execute(f"SELECT GET_LOCK('{name}', {LOCK_WAIT_SECONDS})") != [(1,)]:
+            raise PipedeckError(f"Another pipeline has been writing to {lock} in {self.label} for too long.")
+        try:
+            self.connection.begin()
+            yield
+            self.connection.commit()
+        finally:
+            with suppress(pymysql.Error):  # A lost connection has done both already.
+                self.connection.rollback()
+                self.execute(f"DO RELEASE_LOCK('{name}')")
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def layout(self, table: str) -> Layout:
+        try:
+            described = self.execute(f"SHOW FULL COLUMNS FROM {table}")
+        except pymysql.ProgrammingError as error:
+            if error.args[0] == ER.NO_SUCH_TABLE:
+                return Layout()
+            raise
+        columns = tuple(
+            Column(
+                name,
+                f"{kind} COLLATE {collation}" if collation else kind,
+                required=nullable == "NO",
+                automatic=default is not None or bool(extra),
+            )
+            for name, kind, collation, nullable, _, default, extra, *_ in described
+        )
+        keys = defaultdict(set)
+        for _, repeatable, index, _, name, *_ in self.execute(f"SHOW INDEX FROM {table}"):
+            if not repeatable:
+                keys[index].add(name)
+        return Layout(columns, tuple(map(frozenset, keys.values())))
+
+    def table_options(self, key: Key) -> str:
+        return "ENGINE = InnoDB"
+
+    def drop_temporary(self, table: str) -> None:
+        self.execute(f"DROP TEMPORARY TABLE IF EXISTS {table}")
+
+    def declare(self, kind: pa.DataType, key_columns: int) -> str | None:
+        if pa.types.is_decimal(kind):
+            return f"decimal(65,{min(kind.scale, 30)})"
+        if pa.types.is_integer(kind):
+            return "bigint unsigned" if kind == pa.uint64() else "bigint"
+        if is_number(kind):
+            return "double"
+        length = KEY_CHARACTERS // key_columns if key_columns else 0
+        # The usual collations would take the sensors a1, A1 and á1 for one.
+        text = f"{f'varchar({length})' if length else 'longtext'} COLLATE {self._exact_collation}"
+        binary = f"varbinary({length})" if length else "longblob"
+        names = {INSTANT: "datetime(6)", pa.date32(): "date", pa.bool_(): "tinyint(1)", pa.binary(): binary}
+        return None if pa.types.is_null(kind) else names.get(kind, text)
+
+    def widen(self, table: str, column: Column, declared: str) -> None:
+        required = "NOT NULL" if column.required else ""
+        self.execute(f"ALTER TABLE {table} MODIFY {self.quote(column.name)} {declared} {required}")
+
+    def holds(self, column: Column, offered: pa.DataType) -> pa.DataType:
+        return held_by(column.declared, offered, default_second_digits=0)
+
+    def unstorable(self, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        return pc.is_inf(values) if pa.types.is_floating(values.type) else None
+
+    def comparable(self, expression: str, column: Column) -> str:
+        return f"CAST({expression} AS BINARY)" if "COLLATE" in column.declared else expression
+
+    def same(self, left: str, right: str) -> str:
+        return f"({left}) <=> ({right})"
+
+    def update_from(self, table: str, source: str, names: Sequence[str], condition: str) -> None:
+        assignments = ", ".join(f"t.{name} = s.{name}" for name in map(self.quote, names))
+        self.execute(f"UPDATE {source} AS s STRAIGHT_JOIN {table} AS t ON {condition} SET {assignments}")
+
+    def insert(self, table: str, rows: pa.Table) -> None:
+        start = f"INSERT INTO {table} ({self.listed(rows.column_names)})".replace("%", "%%")
+        statement = f"{start} VALUES ({', '.join(['%s'] * rows.num_columns)})"
+        for batch in rows.to_batches(INSERT_ROWS):
+            columns = [_for_driver(values).to_pylist() for values in batch.columns]
+            self.connection.cursor().executemany(statement, list(zip(*columns, strict=True)))
+
+    @contextmanager
+    def select(self, query: str, values: Mapping[str, Any]) -> Iterator[Any]:
+        query = query.replace("%", "%%")
+        for word in values:
+            query = query.replace(word, f"%({word})s")
+        # The server drops a client that stops reading, as this one does while a round is delivered.
+        self.execute("SET net_write_timeout = 3600")
+        self.execute("START TRANSACTION READ ONLY")
+        with self.connection.cursor(pymysql.cursors.SSCursor) as cursor:
+            cursor.execute(query, values)
+            yield cursor
+
+
+def _for_driver(values: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(values.type):
+        return values.cast(pa.timestamp(values.type.unit)).cast(pa.string())
+    return values

@@ -1,0 +1,137 @@
+"""Writes rounds of rows to one table, and counts the new and the changed ones."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from core.databases.database import Column, Database, Layout
+from core.databases.destination import Destination, Fitted
+from core.databases.keys import Key, Mode, Tally, latest_by_key
+from core.databases.merging import Merge
+
+ROUND = "pipedeck_round"
+ASIDE = "pipedeck_replacement"
+
+
+@dataclass(frozen=True)
+class Written:
+    tally: Tally
+    faults: pa.ChunkedArray | None = None
+    """For each row, why the table cannot hold it. None if it can hold all of them."""
+    superseded: int = 0
+    """How many rows gave way to a later one with their key."""
+
+
+class TableWriter:
+    """Each `write` is one transaction. A replacement is built in a temporary table until `publish`."""
+
+    def __init__(self, database: Database, name: str, mode: Mode, announce: Callable[[str], None]) -> None:
+        self._database, self._name, self._mode, self._announce = database, name, mode, announce
+        with database.explaining("open"):
+            self._table = database.locate(name)
+        self._aside_key: Key | None = None
+
+    def write(self, rows: pa.Table, key: Key) -> Written:
+        """An upsert needs a unique key. The rows that have a fault are left out."""
+        replacing = self._mode == "replace"
+        with self._database.explaining(f"write to {self._name} in"):
+            with self._database.transaction(lock=None if replacing else self._table):
+                target = Destination(self._database, self._table, self._announce)
+                key = replace(key, unique=target.own_key(key).unique)
+                return self._set_aside(target, rows, key) if replacing else self._merge(target, rows, key)
+
+    def publish(self, *, allow_empty: bool) -> Tally | None:
+        """Swap a replacement in. Returns None, and does nothing, if that would empty the table unasked."""
+        database = self._database
+        with database.explaining(f"replace {self._name} in"), database.transaction(lock=self._table):
+            target = Destination(database, self._table, self._announce)
+            [(count,)] = database.execute(f"SELECT count(*) FROM {ASIDE}") if self._aside_key else [(0,)]
+            if count and self._aside_key:
+                return self._swap(target, self._aside_key, count)
+            if target.exists and database.execute(f"SELECT 1 FROM {self._table} LIMIT 1"):
+                if not allow_empty:
+                    return None
+                database.execute(f"DELETE FROM {self._table}")
+            return Tally()
+
+    def _merge(self, target: Destination, offered: pa.Table, key: Key) -> Written:
+        fitted = target.fit(offered, key, Layout())
+        rows, key = self._ready(fitted), fitted.key
+        if not rows.num_rows:
+            tally = Tally()
+        elif not target.exists:
+            self._database.create_with(self._table, fitted.columns, key, rows)
+            self._index_for_lookup(key)
+            tally = Tally(rows.num_rows)
+        elif self._mode == "upsert":
+            target.require_unique(key, self._index_name(key))
+            tally = self._upsert(self._table, fitted, rows)
+        elif key.columns:
+            tally = self._staged(self._table, fitted, rows).append()
+        else:
+            self._database.insert(self._table, rows)
+            tally = Tally(rows.num_rows)
+        return Written(tally, fitted.faults, fitted.rows.num_rows - rows.num_rows)
+
+    def _set_aside(self, target: Destination, offered: pa.Table, key: Key) -> Written:
+        aside = Destination(self._database, ASIDE, announce=lambda _: None)
+        fitted = aside.fit(offered, key, target.layout)
+        rows = self._ready(fitted)
+        if rows.num_rows and not aside.exists:
+            self._database.create(ASIDE, fitted.columns, fitted.key, temporary=True)
+            self._aside_key = fitted.key
+        if rows.num_rows and fitted.key.unique:
+            self._upsert(ASIDE, fitted, rows)
+        elif rows.num_rows:
+            self._database.insert(ASIDE, rows)
+        return Written(Tally(), fitted.faults, fitted.rows.num_rows - rows.num_rows)
+
+    def _swap(self, target: Destination, key: Key, count: int) -> Tally:
+        aside = Destination(self._database, ASIDE, announce=lambda _: None)
+        columns = list(aside.layout.columns)
+        if not target.exists:
+            self._database.create(self._table, columns, key)
+        target.add_columns(columns)
+        for column in target.layout.columns:
+            staged = aside.layout.find(column.name)
+            if staged is None and not column.automatic:
+                # Rows that stay must not keep old values in a column that is no longer given.
+                columns.append(Column(column.name, column.declared))
+            elif staged and self._is_wider(staged, column):
+                target.widen(column, staged.declared)
+        aside.add_columns(columns)
+        indexed = not target.exists or frozenset(key.columns) in target.layout.unique_keys
+        key = replace(key, unique=key.unique and indexed)
+        return Merge(self._database, ASIDE, self._table, columns, key).replace(count)
+
+    def _is_wider(self, staged: Column, stored: Column) -> bool:
+        wide, narrow = (self._database.holds(column, pa.float64()) for column in (staged, stored))
+        return bool(pa.types.is_floating(wide) and pa.types.is_integer(narrow))
+
+    def _ready(self, fitted: Fitted) -> pa.Table:
+        """Leave one row for each key, in the order of the keys, which is the quickest to index."""
+        rows, key = fitted.rows, fitted.key
+        if key.unique and rows.num_rows:
+            rows = rows.take(latest_by_key(rows, key.columns))
+        return self._database.spelled_for(self._table, rows, key)
+
+    def _upsert(self, table: str, fitted: Fitted, rows: pa.Table) -> Tally:
+        direct = self._database.upsert_directly(table, rows, fitted.key)
+        return direct or self._staged(table, fitted, rows).upsert(rows.num_rows)
+
+    def _staged(self, table: str, fitted: Fitted, rows: pa.Table) -> Merge:
+        self._database.drop_temporary(ROUND)
+        self._database.create(ROUND, fitted.columns, Key(), temporary=True)
+        self._database.insert(ROUND, rows)
+        narrowing = self._database.narrowing(rows, fitted.key)
+        return Merge(self._database, ROUND, table, fitted.columns, fitted.key, narrowing)
+
+    def _index_for_lookup(self, key: Key) -> None:
+        if key.columns and not key.unique:
+            names = self._database.listed(key.columns)
+            self._database.execute(f"CREATE INDEX {self._index_name(key)} ON {self._table} ({names})")
+
+    def _index_name(self, key: Key) -> str:
+        return f"pipedeck_key_{hashlib.sha256(f'{self._table}{key}'.encode()).hexdigest()[:12]}"

@@ -1,0 +1,56 @@
+"""What the targets that hold a table share: the three modes, and the key that tells rows apart."""
+
+from pydantic import Field
+
+from core.databases.keys import Key, Mode, Tally
+from core.engine.context import StepRun
+from core.engine.reports import Counts
+from core.engine.step import Names, Target
+from core.engine.table import Table
+from core.errors import PipedeckError
+
+
+class TableTarget(Target):
+    mode: Mode = Field(
+        "upsert",
+        description="upsert adds new rows and changes known ones; append only adds; replace swaps in all "
+        "the rows once the run has succeeded.",
+    )
+    key: Names = Field(
+        [], description="The columns that identify a row. By default the input's: at first, series and time."
+    )
+    allow_empty: bool = Field(False, description="Whether a replacement with no rows may empty the target.")
+
+    def whole_wires(self, wires: list[str]) -> list[str]:
+        return wires if self.mode == "replace" else []
+
+    def key_of(self, table: Table) -> Key:
+        """Only an upsert, or a key that the step names, may merge two rows that differ."""
+        names = self.key or table.shape.key
+        if self.mode == "upsert" and not names:
+            raise PipedeckError(
+                "These rows have no key, so an upsert cannot tell a new row from a known one.",
+                "Set `key` on this step or `time` on the source, or choose `mode: append` or `mode: replace`.",
+            )
+        columns = tuple(dict.fromkeys(map(table.find, names)))
+        return Key(columns, unique=self.mode == "upsert" or bool(self.key))
+
+
+def counts_of(tally: Tally, rows: int) -> Counts:
+    return Counts(tally.new, tally.changed, rows - tally.new - tally.changed)
+
+
+def warn_of_repeats(run: StepRun, superseded: int, key: Key) -> None:
+    if superseded:
+        run.count("repeated_keys", superseded)
+        run.warn(
+            f"{superseded:,} rows gave way to a later row with the same {', '.join(key.columns)}. "
+            "If they are different rows, set a `key` that tells them apart."
+        )
+
+
+def empty_replacement(target: str) -> PipedeckError:
+    return PipedeckError(
+        f"There are no rows to replace those in {target}, so it was left as it is.",
+        "If no rows is a true result, set `allow_empty: true`.",
+    )

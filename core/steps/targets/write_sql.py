@@ -1,0 +1,63 @@
+from pydantic import Field
+
+from core.databases.keys import Tally
+from core.databases.writer import TableWriter
+from core.engine.context import StepRun
+from core.engine.reports import Counts
+from core.engine.step import Writer
+from core.engine.table import Table
+from core.steps.database_url import DatabaseUrl, address_of, open_database
+from core.steps.targets.base import TableTarget, counts_of, empty_replacement, warn_of_repeats
+
+
+class WriteSql(TableTarget):
+    """Write the rows to a table in SQLite, PostgreSQL, MySQL or MariaDB.
+
+    The table is made with its key, and gains new columns as they appear. A row with a value that the
+    table would round or cut is rejected.
+    """
+
+    url: DatabaseUrl
+    table: str = Field(min_length=1, description="The table's name; on a server, also schema.table.")
+
+    @property
+    def address(self) -> str:
+        return f"{address_of(self.url)} {self.table}"
+
+    def open(self, run: StepRun) -> Writer:
+        return _SqlWriter(self, run)
+
+
+class _SqlWriter(Writer):
+    def __init__(self, step: WriteSql, run: StepRun) -> None:
+        self._step, self._run = step, run
+        self.publishes_at_finish = step.mode == "replace"
+        self._rows_aside = 0
+        # Connecting now makes a wrong url fail the run even when there is nothing to write.
+        self._database = open_database(step.url, run, create=True)
+        self._writer = TableWriter(self._database, step.table, step.mode, run.log)
+
+    def write(self, table: Table) -> Counts:
+        key = self._step.key_of(table)
+        written = self._writer.write(table.data, key)
+        accepted = len(table)
+        if written.faults is not None:
+            self._run.reject_faulty(table, written.faults, f"cannot be stored in {self._step.table}")
+            accepted = written.faults.null_count
+        warn_of_repeats(self._run, written.superseded, key)
+        if self.publishes_at_finish:
+            self._rows_aside += accepted
+            return Counts()
+        return counts_of(written.tally, accepted)
+
+    def finish(self) -> Counts:
+        tally = (
+            self._writer.publish(allow_empty=self._step.allow_empty) if self.publishes_at_finish else Tally()
+        )
+        if tally is None:
+            raise empty_replacement(self._step.table)
+        self._database.close()
+        return counts_of(tally, self._rows_aside)
+
+    def abort(self) -> None:
+        self._database.close()
