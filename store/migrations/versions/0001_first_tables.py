@@ -47,6 +47,18 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_incident_closed_at"), ["closed_at"], unique=False)
 
     op.create_table(
+        "node",
+        sa.Column("id", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("role", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("host", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("pid", sa.Integer(), nullable=False),
+        sa.Column("started_at", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=False),
+        sa.Column("lease_until", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=False),
+        sa.Column("queues", sa.JSON(), nullable=False),
+        sa.Column("address", sqlmodel.sql.sqltypes.AutoString(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "pipeline",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
@@ -260,14 +272,25 @@ def upgrade() -> None:
 
     op.create_table(
         "run",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("pipeline_id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("pipeline_id", sa.Integer(), nullable=True),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("trigger", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
         sa.Column("status", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
         sa.Column("queued_at", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=False),
         sa.Column("started_at", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=True),
         sa.Column("finished_at", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=True),
+        sa.Column("slot", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=True),
+        sa.Column("dry", sa.Boolean(), nullable=False),
+        sa.Column("draft", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("row_limit", sa.Integer(), nullable=True),
+        sa.Column("since", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=True),
+        sa.Column("until", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=True),
+        sa.Column("series", sa.JSON(), nullable=False),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("node_id", sqlmodel.sql.sqltypes.AutoString(), nullable=True),
+        sa.Column("host", sqlmodel.sql.sqltypes.AutoString(), nullable=True),
+        sa.Column("stop_requested", sa.Boolean(), nullable=False),
         sa.Column("new", sa.BigInteger(), nullable=False),
         sa.Column("changed", sa.BigInteger(), nullable=False),
         sa.Column("unchanged", sa.BigInteger(), nullable=False),
@@ -276,12 +299,28 @@ def upgrade() -> None:
         sa.Column("hint", sqlmodel.sql.sqltypes.AutoString(), nullable=True),
         sa.Column("cause", sqlmodel.sql.sqltypes.AutoString(), nullable=True),
         sa.Column("steps", sa.JSON(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["pipeline_id"], ["pipeline.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
     with op.batch_alter_table("run", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_run_pipeline_id"), ["pipeline_id"], unique=False)
+        batch_op.create_index(
+            "one_run_per_slot",
+            ["pipeline_id", "trigger", "slot"],
+            unique=True,
+            sqlite_where=sa.text("slot IS NOT NULL"),
+            postgresql_where=sa.text("slot IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "one_running_run",
+            ["pipeline_id"],
+            unique=True,
+            sqlite_where=sa.text("status = 'running' AND NOT dry"),
+            postgresql_where=sa.text("status = 'running' AND NOT dry"),
+        )
+        batch_op.create_index("runs_by_status", ["status", "pipeline_id"], unique=False)
+        batch_op.create_index("runs_of_pipeline", ["pipeline_id", "id"], unique=False)
 
     op.create_table(
         "sample",
@@ -315,6 +354,14 @@ def upgrade() -> None:
         sa.Column("batch", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["platform_id"], ["platform.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("platform_id", "channel"),
+    )
+    op.create_table(
+        "schedule_mark",
+        sa.Column("pipeline_id", sa.Integer(), nullable=False),
+        sa.Column("trigger", sqlmodel.sql.sqltypes.AutoString(), nullable=False),
+        sa.Column("reached", sqlmodel.sql.sqltypes.UTCDateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["pipeline_id"], ["pipeline.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("pipeline_id", "trigger"),
     )
     op.create_table(
         "sent",
