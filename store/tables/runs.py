@@ -3,24 +3,56 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger
+from sqlalchemy import JSON, BigInteger, Index, Integer, text
 from sqlmodel import Field, SQLModel
 
 from store.tables.pipelines import PipelineRow
 
 
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
 class RunRow(SQLModel, table=True):
     __tablename__ = "run"
-    __table_args__ = {"sqlite_autoincrement": True}
+    __table_args__ = (
+        Index("runs_of_pipeline", "pipeline_id", "id"),
+        Index("runs_by_status", "status", "pipeline_id"),
+        _partial_index(
+            "one_run_per_slot", "pipeline_id", "trigger", "slot", where="slot IS NOT NULL", unique=True
+        ),
+        _partial_index("one_running_run", "pipeline_id", where="status = 'running' AND NOT dry", unique=True),
+        {"sqlite_autoincrement": True},
+    )
 
-    id: int = Field(default=None, primary_key=True)
-    pipeline_id: int = Field(foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE", index=True)
+    id: int = Field(default=None, primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))  # type: ignore[call-overload]
+    pipeline_id: int | None = Field(foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE")
+    """None for the preview of a pipeline that was never saved."""
     version: int
+    """The latest when the run was queued, and then the latest when it started."""
     trigger: str
     status: str
     queued_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
+
+    # What was asked for.
+    slot: datetime | None = None
+    dry: bool = False
+    draft: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))  # type: ignore[call-overload]
+    row_limit: int | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    series: list[str] = Field(default_factory=list, sa_type=JSON)
+    options: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
+
+    # Who has it.
+    node_id: str | None = None
+    """The run's lease is that of this node."""
+    host: str | None = None
+    stop_requested: bool = False
+
+    # What came of it.
     new: int = Field(default=0, sa_type=BigInteger)
     changed: int = Field(default=0, sa_type=BigInteger)
     unchanged: int = Field(default=0, sa_type=BigInteger)
@@ -30,3 +62,5 @@ class RunRow(SQLModel, table=True):
     cause: str | None = None
     steps: list[dict[str, Any]] = Field(default_factory=list, sa_type=JSON)
     """A report for each step. They are always read and written together, so they share the run's row."""
+    size: int = Field(default=0, sa_type=BigInteger)
+    """The bytes on disk of its log and recorded rows."""

@@ -1,0 +1,54 @@
+"""Which steps a worker is in. It is a file in the run's folder, so that it outlives a killed worker."""
+
+import json
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+_FILE = "activity.json"
+
+Deadlines = dict[str, float | None]
+"""The steps at work, the latest last, each with the monotonic time by which it must be done."""
+
+
+class Activity:
+    def __init__(self, run_folder: Path) -> None:
+        self._path = run_folder / _FILE
+        self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+        self._lock = threading.Lock()
+        self._steps: Deadlines = {}
+
+    def enter(self, step: str, seconds_left: float | None) -> None:
+        with self._lock:
+            self._steps[step] = None if seconds_left is None else time.monotonic() + seconds_left
+            self._write(self._steps)
+
+    def leave(self, step: str) -> None:
+        with self._lock:
+            self._steps.pop(step, None)
+            # Between two steps, the last one is the best answer to where the run was.
+            self._write(self._steps or {step: None})
+
+    def _write(self, steps: Deadlines) -> None:
+        os.pwrite(self._descriptor, json.dumps(steps).encode() + b"\n", 0)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+        self._path.unlink(missing_ok=True)
+
+
+def current_step(run_folder: Path) -> str:
+    return next(reversed(_read(run_folder)), "")
+
+
+def overdue_step(run_folder: Path) -> str | None:
+    now = time.monotonic()
+    return next((step for step, due in _read(run_folder).items() if due is not None and due < now), None)
+
+
+def _read(run_folder: Path) -> Deadlines:
+    with suppress(OSError, ValueError):
+        return dict(json.loads((run_folder / _FILE).read_bytes().partition(b"\n")[0]))
+    return {}

@@ -1,0 +1,54 @@
+"""Named pipes through which any process on this machine wakes a supervisor, or finds that it has died.
+
+A bell only saves time. Supervisors also look at the store every second, and their leases lapse.
+"""
+
+import errno
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+class Doorbell:
+    """The listening end. It can be waited on like a socket."""
+
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        os.mkfifo(path, 0o600)
+        self._path = path
+        # Open for writing too, or the pipe would read as ended whenever nobody rings.
+        self._descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def ring(self) -> None:
+        with suppress(BlockingIOError):
+            os.write(self._descriptor, b".")
+
+    def clear(self) -> None:
+        with suppress(BlockingIOError):
+            os.read(self._descriptor, 65536)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+        os.close(self._descriptor)
+
+
+def ring(path: Path) -> None:
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(descriptor, b".")
+        finally:
+            os.close(descriptor)
+
+
+def is_abandoned(path: Path) -> bool:
+    """Whether the bell is there with nobody listening, which proves that its process is gone."""
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+    except OSError as error:
+        return error.errno == errno.ENXIO
+    return False

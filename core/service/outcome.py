@@ -1,0 +1,91 @@
+"""Ends a run. Its result, its pipeline's health and the notices about both are saved as one."""
+
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from sqlmodel import Session
+
+from core.engine.log import Level, LogLine, append_log
+from core.engine.reports import Counts, Outcome, RunStatus, StepReport, StepStatus
+from core.health.records import record_run, settle_health
+from core.notify import events
+from core.service.activity import current_step
+from core.workspace import Workspace
+from store import pipelines, runs, settings
+from store.tables.runs import RunRow
+
+UNFINISHED = (RunStatus.QUEUED, RunStatus.RUNNING)
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """Why a run ended without its worker's word."""
+
+    status: RunStatus
+    reason: str | None = None
+    hint: str | None = None
+    step: str | None = None
+    """The step to blame, if not the one that the worker was in."""
+
+
+def end_run(workspace: Workspace, run_id: int, ending: Outcome | Cutoff) -> None:
+    """A run that has already ended, as when its lease lapsed, stays as it is."""
+    with workspace.store.write() as db:
+        if (run := runs.by_id(db, run_id)) and run.status in UNFINISHED:
+            record_ending(db, workspace, run, ending)
+
+
+def record_ending(db: Session, workspace: Workspace, run: RunRow, ending: Outcome | Cutoff) -> None:
+    outcome = ending if isinstance(ending, Outcome) else _reconstruct(workspace, run, ending)
+    now = workspace.clock.now()
+    run.status, run.finished_at = outcome.status, now
+    run.error, run.hint, run.cause = _storable(outcome.error), _storable(outcome.hint), outcome.cause
+    run.new, run.changed, run.unchanged = outcome.counts.new, outcome.counts.changed, outcome.counts.unchanged
+    run.rejected, run.steps = outcome.rejected, [asdict(step) for step in outcome.steps]
+    run.size = _size_on_disk(workspace.run_folder(run.id))
+    if run.dry or run.pipeline_id is None or not (pipeline := pipelines.by_id(db, run.pipeline_id)):
+        return
+    record_run(db, pipeline, run)
+    change = settle_health(db, pipeline, ZoneInfo(settings.values(db)["timezone"]), now)
+    events.run_finished(db, workspace, pipeline, run)
+    if change:
+        events.health_changed(db, workspace, pipeline, change)
+
+
+def _reconstruct(workspace: Workspace, run: RunRow, cutoff: Cutoff) -> Outcome:
+    """Do what the worker no longer can: name the step, close the log and clear the scratch space."""
+    folder = workspace.run_folder(run.id)
+    step = cutoff.step or current_step(folder)
+    stopped = cutoff.status == RunStatus.STOPPED
+    reports = [StepReport(**stored) for stored in run.steps]
+    for report in reports:
+        if report.id == step:
+            report.status = StepStatus.STOPPED if stopped else StepStatus.FAILED
+        elif report.status != StepStatus.SUCCEEDED:
+            report.status = StepStatus.STOPPED if report.status == StepStatus.RUNNING else StepStatus.SKIPPED
+    message = f"{cutoff.reason or 'stopped'} {cutoff.hint or ''}".strip()
+    with suppress(OSError):
+        level = Level.WARNING if stopped else Level.ERROR
+        append_log(folder, LogLine(workspace.clock.now(), level, step, message))
+    shutil.rmtree(folder / "scratch", ignore_errors=True)
+    error = f"{step}: {cutoff.reason}" if step and cutoff.reason else cutoff.reason
+    written = [Counts(report.new, report.changed, report.unchanged) for report in reports]
+    counts = max(written, key=lambda each: each.new + each.changed, default=Counts())
+    return Outcome(cutoff.status, reports, counts, error, cutoff.hint)
+
+
+def _storable(text: str | None) -> str | None:
+    """An error may quote any bytes, and a run whose error the store refuses could never end."""
+    return text and text.replace("\0", "").encode(errors="replace").decode()
+
+
+def _size_on_disk(folder: Path) -> int:
+    size = 0
+    with suppress(OSError):
+        for parent, _, names in os.walk(folder):
+            size += sum(Path(parent, name).lstat().st_blocks * 512 for name in (".", *names))
+    return size

@@ -1,0 +1,68 @@
+"""A worker and everything that it started: how much memory they hold, and how to end them all."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+
+EXIT_WAIT_SECONDS = 5
+
+
+class ProcessTree:
+    """The process `pid` and its descendants, remembered so that they can be ended even once orphaned."""
+
+    def __init__(self, pid: int) -> None:
+        self._root = psutil.Process(pid)
+        self._descendants: set[psutil.Process] = set()
+
+    def memory(self) -> int:
+        """Resident bytes of the whole tree."""
+        total = 0
+        for process in [self._root, *self._survey()]:
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+        return total
+
+    def kill(self) -> None:
+        """End every process, and return when they are gone. The caller may be the root itself."""
+        descendants = self._survey()
+        if self._root.pid != os.getpid():
+            # First, so that it can neither start more processes nor report their deaths as its failure.
+            _kill_group(self._root.pid)
+            _kill(self._root)
+        for process in descendants:
+            with suppress(OSError):
+                _kill_group(os.getpgid(process.pid))
+            _kill(process)
+        deadline = time.monotonic() + EXIT_WAIT_SECONDS
+        while any(map(_lives, descendants)) and time.monotonic() < deadline:
+            time.sleep(0.005)
+        if self._root.pid == os.getpid():
+            os.killpg(self._root.pid, signal.SIGKILL)
+
+    def _survey(self) -> set[psutil.Process]:
+        self._descendants = set(filter(_lives, self._descendants))
+        with suppress(psutil.Error):
+            self._descendants.update(self._root.children(recursive=True))
+        return self._descendants
+
+
+def _kill_group(group: int) -> None:
+    """A group also holds what a script left running in the background, which is no longer its child."""
+    if group != os.getpgrp():
+        with suppress(OSError):
+            os.killpg(group, signal.SIGKILL)
+
+
+def _kill(process: psutil.Process) -> None:
+    with suppress(psutil.Error):
+        process.kill()
+
+
+def _lives(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
