@@ -16,6 +16,15 @@ KEPT_DAYS = 400
 _HOUR = struct.Struct("<QII")
 """One bit for each minute that has a reading, the number of readings, and the last one's time in the hour."""
 _SERIES_BYTES = 24 * _HOUR.size
+_RECOVERED = 1 << 60
+"""The bit after the minutes."""
+
+
+class Hour(NamedTuple):
+    minutes: int = 0
+    readings: int = 0
+    recovered: bool = False
+    """Whether a resync found late readings in it."""
 
 
 class Tally(NamedTuple):
@@ -43,14 +52,14 @@ class Day:
     def pack(self) -> bytes:
         return zlib.compress(json.dumps(self.series).encode() + b"\n" + self._hours, 1)
 
-    def hours(self, series: str) -> list[tuple[int, int]]:
-        """The minutes and the number of readings of each of the 24 hours."""
+    def hours(self, series: str) -> list[Hour]:
         if series not in self._slots:
-            return [(0, 0)] * 24
+            return [Hour()] * 24
         start = self._slots[series] * _SERIES_BYTES
-        return [hour[:2] for hour in _HOUR.iter_unpack(self._hours[start : start + _SERIES_BYTES])]
+        hours = _HOUR.iter_unpack(self._hours[start : start + _SERIES_BYTES])
+        return [Hour(bits & ~_RECOVERED, readings, bits >= _RECOVERED) for bits, readings, _ in hours]
 
-    def add(self, tallies: Iterable[Tally]) -> int:
+    def add(self, tallies: Iterable[Tally], late: bool = False) -> int:
         """Give the number of readings that had not been seen before."""
         unseen, slots, hours = 0, self._slots, self._hours
         for tally in tallies:
@@ -61,7 +70,11 @@ class Day:
             minutes, readings, last = _HOUR.unpack_from(hours, place)
             if added := _unseen(tally, minutes, readings, tally.hour * HOUR + last):
                 _HOUR.pack_into(
-                    hours, place, minutes | tally.minutes, readings + added, max(last, tally.last % HOUR)
+                    hours,
+                    place,
+                    minutes | tally.minutes | _RECOVERED * late,
+                    readings + added,
+                    max(last, tally.last % HOUR),
                 )
                 unseen += added
         return unseen

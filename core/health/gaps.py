@@ -14,6 +14,7 @@ _LATE = 1.5
 """A wait of more than this many rhythms has missed a reading. A shorter one is jitter."""
 _STEADY = 5
 """This many equal waits in a row are a slower rhythm that the logger was set to, and no holes."""
+_EMPTY = Day()
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ def find_holes(series: str, days: Mapping[int, Day]) -> Iterator[Hole]:
     """`days` are counted from 1970. The time since the last reading is silence, and not yet a hole."""
     first_day = min(days)
     hours = [hour for day in range(first_day, max(days) + 1) for hour in days.get(day, _EMPTY).hours(series)]
-    timeline = "".join(f"{minutes:060b}"[::-1] for minutes, _ in hours)
+    timeline = "".join(f"{hour.minutes:060b}"[::-1] for hour in hours)
     before, *between = timeline.rstrip("0").split("1")[:-1] or [""]
     waits = [len(empty) + 1 for empty in between]
     if not waits:
         return
     usual = median_low(waits)
-    per_minute = median_low(readings / minutes.bit_count() for minutes, readings in hours if minutes)
+    per_minute = median_low(hour.readings / hour.minutes.bit_count() for hour in hours if hour.minutes)
     rhythm = usual * _MINUTE / (round(per_minute) if usual == 1 else 1)
     start = moment(first_day * DAY)
     for index, (minute, wait) in enumerate(zip(accumulate(waits, initial=len(before)), waits, strict=False)):
@@ -50,6 +51,3 @@ def _is_steady(waits: list[int], index: int) -> bool:
     nearby = waits[max(index - _STEADY + 1, 0) : index + _STEADY]
     alike = "".join("=" if abs(wait - waits[index]) * 10 <= waits[index] else " " for wait in nearby)
     return "=" * _STEADY in alike
-
-
-_EMPTY = Day()

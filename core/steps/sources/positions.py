@@ -71,7 +71,7 @@ class Positions:
             days[tally.hour // 24].append(tally)
 
         def write(db: Session) -> None:
-            unseen = _add_coverage(db, self._run.assignment.pipeline_id, self._run.node.id, days)
+            unseen = _add_coverage(db, self._run.assignment.pipeline_id, self._run.node.id, days, late)
             if late and unseen:
                 self._run.count(LATE_READINGS, unseen)
                 self._run.log(f"recovered {unseen:,} late reading{'s' * (unseen > 1)}")
@@ -79,12 +79,14 @@ class Positions:
         self._run.after_delivery(write)
 
 
-def _add_coverage(db: Session, pipeline_id: int, step: str, tallies: Mapping[int, list[Tally]]) -> int:
+def _add_coverage(
+    db: Session, pipeline_id: int, step: str, tallies: Mapping[int, list[Tally]], late: bool
+) -> int:
     stored = coverage.load_days(db, pipeline_id, min(tallies), max(tallies)).get(step, {})
     unseen, changed = 0, {}
     for number, of_day in tallies.items():
         day = Day(stored.get(number))
-        if added := day.add(of_day):
+        if added := day.add(of_day, late):
             unseen += added
             changed[number] = day.pack()
     coverage.save_days(db, pipeline_id, step, changed)

@@ -1,0 +1,147 @@
+"""The series that pipelines read: which are silent, what each hour brought, and where the holes are."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+
+from sqlmodel import Session
+
+from core.durations import format_duration
+from core.engine.state import Kind
+from core.errors import NotFound, suggest
+from core.health.coverage import Day
+from core.health.gaps import find_holes
+from core.health.records import limits_of
+from core.health.series import HOUR, ledger_span, micros, moment, read_positions
+from core.health.silence import silent_at
+from core.health.timer import Timer
+from core.operations.lookup import PipelineRef, find_pipeline
+from core.workspace import Workspace
+from store import coverage, deliveries, pipelines, state
+from store.tables.pipelines import PipelineRow
+
+_ALL_DAYS = 2**30
+
+
+@dataclass(frozen=True)
+class Series:
+    pipeline_id: int
+    pipeline: str
+    step: str
+    series: str
+    """Empty for a source that has no `series`."""
+    last_reading: datetime
+    arrived_at: datetime
+    """When it last brought something new."""
+    usual_gap: timedelta
+    silent_at: datetime | None
+    silent: bool
+    retired: bool
+
+
+@dataclass(frozen=True)
+class SeriesCoverage:
+    step: str
+    series: str
+    since: datetime
+    """The start of the first hour."""
+    readings: tuple[int, ...]
+    recovered: tuple[bool, ...]
+    """For each hour, whether a resync found late readings in it."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    step: str
+    series: str
+    since: datetime
+    until: datetime
+    """A backfill from `since` to `until` asks for exactly this gap."""
+    missing: int
+    rhythm: timedelta
+
+
+def list_series(workspace: Workspace, pipeline: PipelineRef | None = None) -> list[Series]:
+    """Of one pipeline or of all: the silent first, then the quietest, and the retired last."""
+    zone, now = workspace.timezone, workspace.clock.now()
+    with workspace.store.read() as db:
+        chosen = pipelines.every(db) if pipeline is None else [find_pipeline(db, pipeline)]
+        found = [series for row in chosen if row.series_summary for series in _series_of(db, row, zone, now)]
+    return sorted(
+        found, key=lambda one: (one.retired, not one.silent, one.arrived_at, one.last_reading, one.series)
+    )
+
+
+def _series_of(db: Session, pipeline: PipelineRow, zone: tzinfo, now: datetime) -> Iterator[Series]:
+    limits = limits_of(pipeline)
+    timer = Timer(zone, limits.pause_on_weekends)
+    for step, entries in state.of_kind(db, pipeline.id, Kind.POSITION).items():
+        for name, position in read_positions(entries).items():
+            arrived, gap = position.arrived_at, position.usual_gap
+            watched = not (position.retired or pipeline.paused)
+            deadline = silent_at(arrived, gap, limits, timer, pipeline.resumed_at) if watched else None
+            yield Series(
+                pipeline.id, pipeline.name, step, name, position.last_reading, arrived, timedelta(seconds=gap),
+                deadline, silent=deadline is not None and deadline <= now, retired=position.retired,
+            )  # fmt: skip
+
+
+def hourly_coverage(
+    workspace: Workspace, pipeline: PipelineRef, hours: int = 24, series: Collection[str] = ()
+) -> list[SeriesCoverage]:
+    """The latest hours, the present one included, of these series or of all."""
+    last = micros(workspace.clock.now()) // HOUR
+    first = last - hours + 1
+    numbers, found = range(first // 24, last // 24 + 1), []
+    with workspace.store.read() as db:
+        pipeline_id = find_pipeline(db, pipeline).id
+        steps = state.of_kind(db, pipeline_id, Kind.POSITION)
+        stored = coverage.load_days(db, pipeline_id, numbers[0], numbers[-1])
+    for step, entries in steps.items():
+        days = [Day(stored.get(step, {}).get(number)) for number in numbers]
+        for name in sorted(name for name in read_positions(entries) if not series or name in series):
+            cells = [hour for day in days for hour in day.hours(name)][first % 24 :][:hours]
+            readings, recovered = (
+                tuple(cell.readings for cell in cells),
+                tuple(cell.recovered for cell in cells),
+            )
+            found.append(SeriesCoverage(step, name, moment(first * HOUR), readings, recovered))
+    return found
+
+
+def list_gaps(
+    workspace: Workspace,
+    pipeline: PipelineRef,
+    series: Collection[str] = (),
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> list[Gap]:
+    """The holes that reach into the range, by series and time."""
+    with workspace.store.read() as db:
+        stored = coverage.load_days(db, find_pipeline(db, pipeline).id, -_ALL_DAYS, _ALL_DAYS)
+    gaps, known = [], set()
+    for step, packed in stored.items():
+        days = {number: Day(day) for number, day in packed.items()}
+        names = {name for day in days.values() for name in day.series}
+        known |= names
+        for name in sorted(names.intersection(series or names)):
+            gaps += [Gap(step, name, **vars(hole)) for hole in find_holes(name, days)]
+    if unknown := sorted(set(series) - known):
+        raise NotFound(
+            f"No readings of the series {unknown[0]} are recorded.", suggest(unknown[0], sorted(known))
+        )
+    return [gap for gap in gaps if (not since or gap.until > since) and (not until or gap.since < until)]
+
+
+def resend_warning(workspace: Workspace, pipeline: PipelineRef, since: datetime) -> str | None:
+    """What to ask before reading again from `since`, if a platform may then get readings a second time."""
+    with workspace.store.read() as db:
+        found = find_pipeline(db, pipeline)
+        steps = sorted(use.step for use in deliveries.uses_of(db, found.id))
+        span = ledger_span(found.resync_seconds)
+    if not steps or since >= workspace.clock.now() - span:
+        return None
+    return (
+        f"{' and '.join(steps)} remembers what it sent for {format_duration(span)}. "
+        "Older readings that the platform already has may be sent to it again."
+    )
