@@ -51,6 +51,9 @@ class Workspace:
     def rejects_folder(self, pipeline_id: int) -> Path:
         return self.home / "rejects" / str(pipeline_id)
 
+    def blocks_folder(self, pipeline_id: int) -> Path:
+        return self.home / "blocks" / str(pipeline_id)
+
     def _adopt_host_zone(self) -> None:
         """Done once, so that moving the workspace or the machine never changes how times are read."""
         import tzlocal

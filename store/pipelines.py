@@ -75,14 +75,6 @@ def save(db: Session, pipeline: PipelineRow | None, document: dict[str, Any], no
     return pipeline
 
 
-def has_relatives(db: Session, pipeline: PipelineRow) -> bool:
-    """Whether another pipeline was duplicated from it, or from the same original."""
-    family = (col(PipelineRow.id) == pipeline.family_id) | (
-        col(PipelineRow.original_id) == pipeline.family_id
-    )
-    return db.exec(select(PipelineRow.id).where(family, PipelineRow.id != pipeline.id)).first() is not None
-
-
 def due_for_recheck(db: Session, now: datetime) -> Sequence[PipelineRow]:
     query = select(PipelineRow).where(col(PipelineRow.recheck_at) <= now)
     return db.exec(query.with_for_update(skip_locked=True, key_share=True)).all()

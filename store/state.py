@@ -32,12 +32,6 @@ def of_kind(db: Session, pipeline_id: int, kind: str) -> dict[str, dict[str, Any
     return steps
 
 
-def everything(db: Session, pipeline_id: int) -> dict[tuple[str, str, str], Any]:
-    query = select(StateRow.step, StateRow.kind, StateRow.key, StateRow.value)
-    rows = db.exec(query.where(StateRow.pipeline_id == pipeline_id))
-    return {(step, kind, key): value for step, kind, key, value in rows}
-
-
 def sizes(db: Session, pipeline_id: int) -> dict[tuple[str, str], int]:
     """How many entries there are, by step and kind."""
     query = select(StateRow.step, StateRow.kind, func.count()).where(StateRow.pipeline_id == pipeline_id)
@@ -54,6 +48,12 @@ def save(db: Session, pipeline_id: int, changes: Changes) -> None:
         names = ("pipeline_id", "step", "kind", "key")
         matches = [col(getattr(StateRow, name)) == bindparam(name) for name in names]
         db.connection().execute(delete(StateRow).where(*matches), removed)
+
+
+def replace(db: Session, pipeline_id: int, step: str, kind: str, entries: Mapping[str, Any]) -> None:
+    own = col(StateRow.pipeline_id) == pipeline_id, col(StateRow.step) == step, col(StateRow.kind) == kind
+    db.connection().execute(delete(StateRow).where(*own))
+    save(db, pipeline_id, {(step, kind, key): value for key, value in entries.items()})
 
 
 def edits(db: Session, pipeline_id: int) -> Sequence[StateEditRow]:

@@ -10,7 +10,7 @@ from store.tables.runs import RunRow
 PipelineRef = str | int
 """A pipeline's name, or its id, which still finds it after a rename."""
 
-_LARGEST_ID = 2**31 - 1
+_LARGEST_ID = 2**63 - 1
 
 
 def find_pipeline(db: Session, pipeline: PipelineRef) -> PipelineRow:

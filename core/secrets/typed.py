@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from core.secrets.scrubber import MASK
 from core.templates import PLACEHOLDER
 
 Replace = Callable[[str, str], str]
 """Given what a credential is called and its value, gives the text to stand in its place."""
 
 _CREDENTIAL = re.compile(
-    r"(?:^|_)(?:pass(?:word|wd|phrase)?|pwd|secret|token|sig(?:nature)?|auth(?:orization)?|bearer|cookie|appid"
-    r"|credentials?|(?:api|access|app|auth|private|secret|subscription|functions)_?key|(?:ssl|auth)(?:password|token))$"
+    r"(?:pass(?:word|wd|phrase)|secret|token|signature|authorization|credentials?|cookie"
+    r"|(?:api|access|app|auth|private|secret|subscription|functions)_?key"
+    r"|(?:^|_)(?:pass|pwd|sig|auth|bearer|appid))$"
 )
 _PAGING = re.compile(r"page|next|continuation|cursor|sync")
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
@@ -34,8 +34,9 @@ _HOLDS_DATA = {"rows", "columns", "fields", "rules", "dictionary", "types", "ren
 def replace_credentials(settings: Any, replace: Replace, name: str = "") -> Any:
     """A copy of a pipeline document, or any part of one, with each typed credential replaced."""
     if isinstance(settings, dict):
+        skipped = _HOLDS_DATA | {"token"} if name == "login" else _HOLDS_DATA  # Where to find it, not one.
         return {
-            key: value if key in _HOLDS_DATA else replace_credentials(value, replace, str(key))
+            key: value if key in skipped else replace_credentials(value, replace, str(key))
             for key, value in settings.items()
         }
     if isinstance(settings, list):
@@ -67,10 +68,6 @@ def replace_in_url(url: str, replace: Replace) -> str:
     url = _TOKEN_LOGIN.sub(lambda found: replace("token", found[0]), url, count=1)
     url = _CHAT_HOOK.sub(lambda found: found[1] + replace("webhook", found[2]), url)
     return _PARAMETER.sub(parameter, url)
-
-
-def mask_url(url: str) -> str:
-    return replace_in_url(url, lambda _name, _value: MASK)
 
 
 def words_of(name: str) -> str:

@@ -1,0 +1,28 @@
+"""The transaction in which an operator's change to a pipeline is made."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlmodel import Session
+
+from core.health.records import settle_health
+from core.notify import events
+from core.operations.lookup import PipelineRef, hold_pipeline
+from core.service.presence import wake_supervisors
+from core.workspace import Workspace
+from store.tables.pipelines import PipelineRow
+
+
+@contextmanager
+def changing(workspace: Workspace, pipeline: PipelineRef) -> Iterator[tuple[Session, PipelineRow]]:
+    """On leaving, any change of health is stored with it, and the service sees the new schedule."""
+    with workspace.store.write() as db:
+        row = hold_pipeline(db, pipeline)
+        yield db, row
+        announce_health(db, workspace, row)
+    wake_supervisors(workspace)
+
+
+def announce_health(db: Session, workspace: Workspace, pipeline: PipelineRow) -> None:
+    if change := settle_health(db, pipeline, workspace.timezone, workspace.clock.now()):
+        events.health_changed(db, workspace, pipeline, change)

@@ -1,0 +1,132 @@
+"""What is done to a pipeline as a whole: export, pause, resume, rename and delete."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlmodel import Session
+
+from core.engine.reports import RunStatus
+from core.errors import Conflict, NotFound
+from core.notify import incidents
+from core.operations.changing import changing
+from core.operations.lookup import PipelineRef, find_pipeline, hold_pipeline
+from core.pipelines.definition import Document
+from core.pipelines.saving import save_version, saved_document
+from core.service.leases import recover_lost_runs
+from core.service.presence import wake_supervisors
+from core.workspace import Workspace
+from store import deliveries, pipelines, run_history, runs
+
+
+@dataclass(frozen=True)
+class Version:
+    version: int
+    saved_at: datetime
+    changes: tuple[str, ...]
+    """The settings and the steps that differ from the version before."""
+
+
+def pipeline_names(workspace: Workspace) -> list[str]:
+    with workspace.store.read() as db:
+        return pipelines.names(db)
+
+
+def export_pipeline(workspace: Workspace, pipeline: PipelineRef, version: int | None = None) -> Document:
+    """The document as it was saved, by default in its current version. It holds no password."""
+    with workspace.store.read() as db:
+        row = find_pipeline(db, pipeline)
+        if version is not None and not 1 <= version <= row.version:
+            raise NotFound(f"{row.name} has no version {version}.", f"It has 1 to {row.version}.")
+        return pipelines.document(db, row.id, version or row.version)
+
+
+def list_versions(workspace: Workspace, pipeline: PipelineRef) -> list[Version]:
+    """Newest first."""
+    with workspace.store.read() as db:
+        saved = pipelines.versions(db, find_pipeline(db, pipeline).id)
+    versions = [
+        Version(new.version, new.saved_at, tuple(_differences(old.document, new.document)) if old else ())
+        for old, new in zip([None, *saved], saved, strict=False)
+    ]
+    return versions[::-1]
+
+
+def pause_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
+    """No more runs are scheduled. One that has begun goes on."""
+    with changing(workspace, pipeline) as (_, row):
+        row.paused = True
+
+
+def resume_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
+    """The stale and silent timers start again from now."""
+    with changing(workspace, pipeline) as (_, row):
+        if row.paused:
+            row.paused, row.resumed_at = False, workspace.clock.now()
+
+
+def rename_pipeline(workspace: Workspace, pipeline: PipelineRef, name: str) -> str:
+    """State and history stay, and the pipelines that run this one follow. Gives the name as it is stored."""
+    from core.pipelines.validation import read_definition  # It imports the engine, which a list does without.
+
+    with changing(workspace, pipeline) as (db, row):
+        document, now = saved_document(db, row) | {"name": name}, workspace.clock.now()
+        name = read_definition(document).name
+        if name != row.name:
+            require_free_name(db, name)
+            follow_rename(db, row.name, name, now)
+            save_version(db, row, document, now)
+    return name
+
+
+def delete_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
+    """Its versions, runs, state and rejects go. What it wrote to its targets stays."""
+    recover_lost_runs(workspace)
+    with workspace.store.write() as db:
+        row = hold_pipeline(db, pipeline)
+        if parents := [parent["name"] for parent in _parents(db, row.name)]:
+            raise Conflict(f"{row.name} is run by {', '.join(parents)}.", "Take that step out first.")
+        if any(run.status == RunStatus.RUNNING for run in runs.active(db, row.id)):
+            raise Conflict(f"{row.name} is running.", "Stop it first, with `pipedeck stop`.")
+        folders = [workspace.run_folder(run_id) for run_id in run_history.run_ids(db, row.id)]
+        folders += [workspace.rejects_folder(row.id), workspace.blocks_folder(row.id)]
+        db.delete(row)
+        db.flush()
+        deliveries.drop_abandoned_platforms(db)
+        incidents.close_deserted(db, workspace.clock.now())
+    wake_supervisors(workspace)
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def require_free_name(db: Session, name: str) -> None:
+    if pipelines.by_name(db, name):
+        raise Conflict(f"There is already a pipeline {name}.", "Choose another name.")
+
+
+def follow_rename(db: Session, old: str, new: str, now: datetime) -> None:
+    for parent in _parents(db, old):
+        steps = [step | {"pipeline": new} if _runs(step, old) else step for step in parent["steps"]]
+        save_version(db, hold_pipeline(db, parent["name"]), parent | {"steps": steps}, now)
+
+
+def _parents(db: Session, name: str) -> list[Document]:
+    documents = pipelines.current_documents(db)
+    return [document for document in documents if any(_runs(step, name) for step in document["steps"])]
+
+
+def _runs(step: Document, name: str) -> bool:
+    return step["use"] == "pipeline" and str(step.get("pipeline")) == name
+
+
+def _differences(old: Document, new: Document) -> Iterator[str]:
+    yield from (key for key in old | new if key != "steps" and old.get(key) != new.get(key))
+    before, after = ({step["id"]: step for step in document["steps"]} for document in (old, new))
+    for step in after | before:
+        if step not in before or step not in after:
+            yield f"{'added' if step in after else 'removed'} {step}"
+        elif before[step] != after[step]:
+            yield f"step {step}"
+    if before == after and list(before) != list(after):
+        yield "the order of steps"

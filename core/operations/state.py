@@ -1,0 +1,170 @@
+"""Showing what a pipeline remembers, and changing it by hand."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlmodel import Session
+
+from core.engine.state import PROGRESS, Kind
+from core.errors import Conflict, NotFound, RequestError, suggest
+from core.health import series as positions
+from core.operations.changing import changing
+from core.operations.lookup import PipelineRef, find_pipeline
+from core.pipelines.saving import saved_document
+from core.pipelines.state_edits import Rewrite, belongs_to, rewrite_state, undo_edit
+from core.workspace import Workspace
+from store import deliveries, state
+from store.tables.pipelines import PipelineRow
+from store.tables.state import StateEditRow
+
+
+@dataclass(frozen=True)
+class Position:
+    step: str
+    series: str | None
+    last_reading: datetime
+    retired: bool
+
+
+@dataclass(frozen=True)
+class Destination:
+    step: str
+    series: str
+    id: Any
+
+
+@dataclass(frozen=True)
+class Remembered:
+    """State other than positions: how many files, cursors, column types or finished items a step knows."""
+
+    step: str
+    kind: str
+    entries: int
+
+
+@dataclass(frozen=True)
+class State:
+    positions: list[Position]
+    destinations: list[Destination]
+    remembered: list[Remembered]
+
+
+@dataclass(frozen=True)
+class StateChange:
+    id: int
+    at: datetime
+    summary: str
+    undone: bool
+
+
+def show_state(workspace: Workspace, pipeline: PipelineRef) -> State:
+    with workspace.store.read() as db:
+        row = find_pipeline(db, pipeline)
+        sizes = sorted(state.sizes(db, row.id).items())
+        return State(
+            positions=[
+                Position(step, name or None, position.last_reading, position.retired)
+                for step, entries in sorted(state.of_kind(db, row.id, Kind.POSITION).items())
+                for name, position in sorted(positions.read_positions(entries).items())
+            ],
+            destinations=[Destination(*found) for found in deliveries.destinations_of(db, row.id)],
+            remembered=[
+                Remembered(step, kind, size) for (step, kind), size in sizes if kind != Kind.POSITION
+            ],
+        )
+
+
+def state_history(workspace: Workspace, pipeline: PipelineRef) -> list[StateChange]:
+    """Newest first."""
+    with workspace.store.read() as db:
+        return [_change(edit) for edit in state.edits(db, find_pipeline(db, pipeline).id)]
+
+
+def clear_state(
+    workspace: Workspace, pipeline: PipelineRef, positions_only: bool = False, step: str | None = None
+) -> StateChange:
+    """Back to fresh running conditions. Destinations stay if another pipeline uses them, or if only a part goes."""
+    with changing(workspace, pipeline) as (db, row):
+        known = [settings["id"] for settings in saved_document(db, row)["steps"]]
+        if step is not None and step.partition("/")[0] not in known:
+            raise NotFound(f"{row.name} has no step {step}.", suggest(step, known))
+        rewrite: Rewrite = {
+            (owner, kind): {}
+            for owner, kind in state.sizes(db, row.id)
+            if (kind in PROGRESS or not positions_only) and (step is None or belongs_to(owner, step))
+        }
+        forgotten = [] if positions_only or step else deliveries.forget_destinations(db, row.id)
+        summary = f"cleared {'positions' if positions_only else 'all state'}{f' of {step}' if step else ''}"
+        return _change(rewrite_state(db, row, rewrite, summary, workspace.clock.now(), forgotten))
+
+
+def rewind_state(
+    workspace: Workspace, pipeline: PipelineRef, to: datetime, series: Collection[str] = ()
+) -> StateChange:
+    """Have the next run read everything since `to` again. No position moves forward."""
+    now = workspace.clock.now()
+    if to > now:
+        raise RequestError("That time is in the future, and a rewind only goes back.", "Give an earlier one.")
+    with changing(workspace, pipeline) as (db, row):
+        steps = _steps_with(db, row, series)
+        # File progress and cursors say nothing of time, so only starting over is sure to reach back far enough.
+        untimed = [
+            (step, kind)
+            for step, kind in state.sizes(db, row.id)
+            if kind in (Kind.FILE, Kind.CURSOR) and (step in steps or not series)
+        ]
+        if not steps and not untimed:
+            raise Conflict(f"{row.name} has no position to rewind.", "Its next run reads from the start.")
+        rewrite: Rewrite = {
+            (step, Kind.POSITION): positions.rewind(entries, to, series) for step, entries in steps.items()
+        }
+        summary = f"rewound {_listed(series) or 'positions'} to {to:%Y-%m-%d %H:%M:%S %Z}"
+        if untimed:
+            summary += f"; {_listed([step for step, _ in untimed])} will read from the start"
+        return _change(rewrite_state(db, row, {**rewrite, **{place: {} for place in untimed}}, summary, now))
+
+
+def retire_series(
+    workspace: Workspace, pipeline: PipelineRef, series: Collection[str], retired: bool = True
+) -> StateChange:
+    """A retired series is never silent, and polls no longer reach back for it."""
+    with changing(workspace, pipeline) as (db, row):
+        rewrite: Rewrite = {
+            (step, Kind.POSITION): positions.retire(entries, series, retired)
+            for step, entries in _steps_with(db, row, series).items()
+        }
+        summary = f"{'retired' if retired else 'reinstated'} {_listed(series)}"
+        return _change(rewrite_state(db, row, rewrite, summary, workspace.clock.now()))
+
+
+def undo_state(workspace: Workspace, pipeline: PipelineRef, change_id: int | None = None) -> StateChange:
+    """Undo this change, or else the latest that still stands, so that repeating it walks back."""
+    with changing(workspace, pipeline) as (db, row):
+        edits = state.edits(db, row.id)
+        standing = (edit for edit in edits if not edit.undone and edit.undoes is None)
+        chosen = standing if change_id is None else (edit for edit in edits if edit.id == change_id)
+        if (edit := next(chosen, None)) is None:
+            which = "no change" if change_id is None else f"no change {change_id}"
+            raise NotFound(f"{row.name} has {which} to undo.", "`pipedeck state history` lists its changes.")
+        return _change(undo_edit(db, row, edit, workspace.clock.now()))
+
+
+def _steps_with(db: Session, pipeline: PipelineRow, series: Collection[str]) -> dict[str, dict[str, Any]]:
+    """The positions of the steps that know one of these series, or of all steps if none is named."""
+    steps = state.of_kind(db, pipeline.id, Kind.POSITION)
+    known = {step: positions.read_positions(entries).keys() for step, entries in steps.items()}
+    everyone = sorted({name for names in known.values() for name in names})
+    if unknown := sorted(set(series).difference(everyone)):
+        raise NotFound(f"{pipeline.name} has no series {unknown[0]}.", suggest(unknown[0], everyone))
+    return {step: entries for step, entries in steps.items() if not series or known[step] & set(series)}
+
+
+def _listed(names: Collection[str]) -> str:
+    shown = sorted(set(names))
+    return ", ".join(shown[:5]) + (f" and {len(shown) - 5} more" if len(shown) > 5 else "")
+
+
+def _change(edit: StateEditRow) -> StateChange:
+    return StateChange(edit.id, edit.at, edit.summary, edit.undone)

@@ -1,0 +1,52 @@
+"""What an edit means for a pipeline's state, in words."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from core.engine.state import PROGRESS
+from core.engine.step import Source, Step, Target
+from core.pipelines.state_edits import belongs_to
+from core.pipelines.validation import Checked
+
+_NOT_ABOUT_ROWS = {"id", "timeout", "after", "auth", "headers", "rate", "retries", "request_timeout"}
+
+
+def consequences(
+    saved: Sequence[Step], checked: Checked, remembered: Collection[tuple[str, str]]
+) -> Iterator[str]:
+    """`remembered` has the step and the kind of all the state that there is."""
+    steps = {node.id: node.step for node in checked.nodes}
+    before = {step.id: step for step in saved if step.id not in checked.replaced_steps}
+    for step_id in checked.replaced_steps:
+        if any(belongs_to(owner, step_id) for owner, _ in remembered):
+            fate = "is another source or step now, and starts afresh" if step_id in steps else "is gone"
+            yield f"{step_id} {fate}. Its old state is set aside; `state undo` brings it back."
+
+    incremental = {node.id for node in checked.nodes if not node.whole} - set(checked.replaced_steps)
+    underway = {step_id for step_id, kind in remembered if kind in PROGRESS} & incremental
+    for step_id, step in steps.items():
+        old = before.get(step_id)
+        if isinstance(step, Source) and step_id in underway and old:
+            yield from _of_source(old, step)
+        elif isinstance(step, Target) and underway and "/" not in step_id and not _same_place(old, step):
+            yield (
+                f"{step_id} is a new target, and gets only the rows that are read from now on. "
+                "For earlier ones, use `backfill` or `state clear --positions`."
+            )
+
+
+def _of_source(old: Step, new: Source) -> Iterator[str]:
+    changed = [name for name, value in new if name not in _NOT_ABOUT_ROWS and value != getattr(old, name)]
+    if not _same_place(old, new):
+        yield (
+            f"{new.id} reads another place but keeps its positions, because it keeps its id. "
+            f"If this is a different source, use `state clear --step {new.id}`."
+        )
+    elif changed:
+        yield (
+            f"{new.id} keeps its positions, so the change to {', '.join(changed)} applies to new rows only. "
+            "To read earlier ones again, use `state rewind`."
+        )
+
+
+def _same_place(old: Step | None, new: Step) -> bool:
+    return old is not None and old.address == new.address
