@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from core.engine.assignment import Node
 from core.engine.context import RunContext, StepRun
 from core.engine.delivery import Delivery
+from core.engine.links import save_links
 from core.engine.recording import Recorder, Stream
 from core.engine.reports import StepStatus
 from core.engine.rounds import ReadAhead, Round
@@ -43,6 +44,8 @@ class Flow:
                 self._stations[wire].readers.append(station)
 
     def run(self) -> None:
+        links = {node.id: node.step.links(list(node.wires)) for node in self._context.nodes}
+        save_links(self._context.assignment.folder, links)
         for station in self._stations.values():
             if not station.node.after:
                 self._start(station)

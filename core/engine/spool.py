@@ -1,12 +1,12 @@
 """Keeps all the rows of one wire until a step is ready for them: in memory while few, then on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from uuid import uuid4
 
 import pyarrow as pa
 
-from core.engine.table import ORIGIN, Shape, Table, match_column
+from core.engine.table import ORIGIN, Shape, Table, find_column, match_column
 from core.errors import PipedeckError
 
 IN_MEMORY_BYTES = 16 * 2**20
@@ -56,6 +56,9 @@ class Spool:
     def columns(self) -> list[str]:
         """None at all, if the step before gave no table."""
         return list(self.schema.names)
+
+    def find(self, names: Iterable[str]) -> list[str]:
+        return [find_column(name, self.columns) for name in names]
 
     def add(self, table: Table) -> None:
         if table.data.schema != self.schema:

@@ -24,7 +24,7 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def connect(memory: int, spill: Path | None = None) -> duckdb.DuckDBPyConnection:
+def connect(memory: int, spill: Path | None = None, threads: int | None = None) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -32,7 +32,7 @@ def connect(memory: int, spill: Path | None = None) -> duckdb.DuckDBPyConnection
             "allow_community_extensions": False,
             "python_enable_replacements": False,
             "memory_limit": f"{memory}B",
-            "threads": max(1, min(os.cpu_count() or 1, memory // _BYTES_PER_THREAD)),
+            "threads": threads or max(1, min(os.cpu_count() or 1, memory // _BYTES_PER_THREAD)),
             "temp_directory": str(spill or ""),
         }
     )

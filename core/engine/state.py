@@ -16,6 +16,8 @@ class Kind(StrEnum):
     FILE = "file"
     """How far each file was read."""
     TYPES = "types"
+    CACHE = "cache"
+    """Answers of outside services."""
     ITEM = "item"
     """Items that a step has finished."""
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from core.durations import Duration
+from core.engine.links import Link
 from core.engine.reports import Counts
 from core.engine.spool import Spool
 from core.engine.table import Table
@@ -59,6 +60,10 @@ class Step(Settings):
         """The wires on which only the new rows would give a wrong result."""
         return []
 
+    def links(self, wires: list[str]) -> dict[str, Link]:
+        """How a trace finds a row's input rows, on the wires where its origin does not say."""
+        return {}
+
     @property
     def runs_after_all_before(self) -> bool:
         return False
@@ -107,14 +112,24 @@ class Follower(Step):
         return [source] if source else []
 
 
-class Transform(Follower):
-    """Works on each table by itself. To keep something between tables, override `start` instead."""
+class Expansion(Follower):
+    """Works on each table by itself, and may give many for one. To keep something between them, use a Stage."""
+
+    def expand(self, table: Table, run: "StepRun") -> Iterable[Table]:
+        raise NotImplementedError
+
+    def start(self, run: "StepRun") -> Stage:
+        return _Expanding(self, run)
+
+
+class Transform(Expansion):
+    """Gives one table for each that it gets."""
 
     def apply(self, table: Table, run: "StepRun") -> Table:
         raise NotImplementedError
 
-    def start(self, run: "StepRun") -> Stage:
-        return _Applying(self, run)
+    def expand(self, table: Table, run: "StepRun") -> Iterable[Table]:
+        return (self.apply(table, run),)
 
 
 class Gather(Step):
@@ -155,12 +170,12 @@ class Target(Follower):
         raise NotImplementedError
 
 
-class _Applying(Stage):
-    def __init__(self, step: Transform, run: "StepRun") -> None:
+class _Expanding(Stage):
+    def __init__(self, step: Expansion, run: "StepRun") -> None:
         self._step, self._run = step, run
 
     def receive(self, table: Table) -> Iterable[Table]:
-        return (self._step.apply(table, self._run),)
+        return self._step.expand(table, self._run)
 
 
 class _Combining(Stage):

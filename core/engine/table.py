@@ -28,6 +28,10 @@ class Shape:
 
         return Shape(whole(self.key), names.get(self.time) if self.time else None, whole(self.series))
 
+    def grouped(self, by: Sequence[str]) -> "Shape":
+        """The shape once there is one row for each value of these columns."""
+        return replace(self.follow({name: name for name in by}), key=tuple(by))
+
     def extend_key(self, column: str) -> "Shape":
         """The shape once each row has become several, told apart by `column`."""
         return replace(self, key=(*self.key, column) if self.key else ())
@@ -89,8 +93,17 @@ class Table:
     def with_column(self, name: str, values: pa.Array | pa.ChunkedArray) -> "Table":
         """Add a column, or replace the one of that name in its place."""
         if (existing := match_column(name, self.columns)) is None:
-            return replace(self, data=self.data.append_column(name, values))
+            data = self.data.append_column(name, values) if self.columns else pa.table({name: values})
+            return replace(self, data=data)
         return replace(self, data=self.data.set_column(self.columns.index(existing), existing, values))
+
+    def with_new_column(self, name: str, values: pa.Array | pa.ChunkedArray, setting: str) -> "Table":
+        """Add a column whose name comes from `setting`, and must not be taken."""
+        if match_column(name, self.columns):
+            raise PipedeckError(
+                f"There is a column {name} already.", f"Change `{setting}`, or rename that one."
+            )
+        return self.with_column(name, values)
 
     def with_shape(self, shape: Shape) -> "Table":
         return replace(self, shape=shape)

@@ -1,0 +1,87 @@
+"""Queries over whole inputs. DuckDB reads them as streams and spills to disk, so memory stays flat."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from core.engine import sql
+from core.engine.context import StepRun
+from core.engine.rounds import ROUND_BYTES, ROUND_ROWS
+from core.engine.spool import Spool
+from core.engine.step import Follower, Gather
+from core.engine.table import ORIGIN, Shape, Table
+
+ROW = "__row"
+"""Each row's place in its input, which breaks ties so that no order depends on timing."""
+_SHARE_OF_MEMORY = 4
+"""DuckDB overshoots its limit, and the rounds before and after it need room too."""
+
+
+class GatherOne(Gather, Follower):
+    """Needs all of its one input before it can give a row."""
+
+
+class _Stream:
+    """A spool that DuckDB can scan, as often as it needs."""
+
+    def __init__(self, spool: Spool, traced: bool) -> None:
+        self._spool, self._traced = spool, traced
+        hidden = [pa.field(ORIGIN, pa.int64()), pa.field(ROW, pa.int64())] if traced else []
+        self._schema = pa.schema([*spool.schema, *hidden])
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        start = 0
+        for table in self._spool.tables():
+            end = start + len(table)
+            data = table.packed().append_column(ROW, pa.arange(start, end)) if self._traced else table.data
+            yield from data.to_batches()
+            start = end
+
+
+class Database:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, inputs: list[Spool]) -> None:
+        self._connection, self._inputs = connection, inputs
+
+    def fetch(self, query: str) -> list[dict[str, Any]]:
+        """A small answer, whole."""
+        return list(self._connection.sql(query).to_arrow_table().to_pylist())
+
+    def tables(self, query: str, shape: Shape) -> Iterator[Table]:
+        """The answer in rounds. An empty one still has its columns."""
+        sql.add_functions(self._connection, query)
+        keep_decimals = sql.wants_decimals(query, *(spool.schema for spool in self._inputs))
+        row_bytes = sum(spool.bytes // max(1, spool.rows) for spool in self._inputs) + 1
+        reader = self._connection.sql(query).to_arrow_reader(
+            max(1, min(ROUND_ROWS, ROUND_BYTES // row_bytes))
+        )
+        empty = True
+        for batch in reader:
+            empty = False
+            yield Table.unpack(sql.plain_types(pa.table(batch), keep_decimals), shape)
+        if empty:
+            yield Table.unpack(sql.plain_types(reader.schema.empty_table(), keep_decimals), shape)
+
+
+@contextmanager
+def database(
+    run: StepRun, inputs: Mapping[str, Spool], traced: bool = True, in_order: bool = False
+) -> Iterator[Database]:
+    """The inputs as tables under these names, with ORIGIN and ROW if `traced`.
+
+    Users' own aggregates ask for `in_order`: threads would change a sum's last digits and a list's order.
+    """
+    memory = run.assignment.memory // _SHARE_OF_MEMORY
+    with sql.sql_errors(), sql.connect(memory, run.scratch / "spill", 1 if in_order else None) as connection:
+        for name, spool in inputs.items():
+            connection.register(name, _Stream(spool, traced))
+        yield Database(connection, list(inputs.values()))
+
+
+def listed(columns: list[str]) -> str:
+    return ", ".join(map(sql.quote, columns))

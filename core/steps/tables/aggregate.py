@@ -1,0 +1,41 @@
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from core.engine.context import StepRun
+from core.engine.expressions import GroupExpression, enclosed
+from core.engine.gathering import GatherOne, database, listed
+from core.engine.links import Link
+from core.engine.spool import Spool
+from core.engine.sql import quote
+from core.engine.step import Names
+from core.engine.table import Table, match_column
+from core.errors import PipedeckError
+
+
+class Aggregate(GatherOne):
+    """Give one row for each group, ordered by group. The `by` columns become the key."""
+
+    by: Names = Field([], description="The columns to group by; none makes one group of all rows.")
+    columns: dict[str, GroupExpression] = Field(
+        min_length=1, description="SQL aggregates, such as avg(price), by column name."
+    )
+
+    def whole_wires(self, wires: list[str]) -> list[str]:
+        return wires
+
+    def links(self, wires: list[str]) -> dict[str, Link]:
+        return dict.fromkeys(wires, Link.group(self.by))
+
+    def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
+        [rows] = inputs
+        by = rows.find(self.by)
+        if twice := [name for name in self.columns if match_column(name, by)]:
+            raise PipedeckError(
+                f"{twice[0]} is both in `by` and in `columns`.", "Give the result another name."
+            )
+        results = [f"{enclosed(expression)} AS {quote(name)}" for name, expression in self.columns.items()]
+        grouping = f"GROUP BY {listed(by)} ORDER BY {listed(by)}" if by else "GROUP BY ()"
+        query = f"SELECT {', '.join([*map(quote, by), *results])} FROM t {grouping}"
+        with database(run, {"t": rows}, traced=False, in_order=True) as db:
+            yield from db.tables(query, rows.shape.grouped(by))

@@ -1,0 +1,76 @@
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from core.engine.context import StepRun
+from core.engine.gathering import Database, GatherOne, database, listed
+from core.engine.links import Link
+from core.engine.spool import Spool
+from core.engine.sql import quote
+from core.engine.step import Names
+from core.engine.table import Table, fold
+from core.errors import PipedeckError
+from core.templates import as_text
+
+MOST_COLUMNS = 2000
+
+
+class Pivot(GatherOne):
+    """Turn rows into columns: one row for each `by`, and one column for each value in `names`."""
+
+    by: Names = Field(min_length=1, description="The columns that identify a row of the result.")
+    names: str = Field("name", description="The column whose values name the new columns.")
+    values: str = Field("value", description="The column that fills them.")
+    aggregate: Literal["first", "last", "min", "max", "sum", "avg", "count"] | None = Field(
+        None, description="What to do with several values for one cell; by default that fails the run."
+    )
+
+    def whole_wires(self, wires: list[str]) -> list[str]:
+        return wires
+
+    def links(self, wires: list[str]) -> dict[str, Link]:
+        return dict.fromkeys(wires, Link.group(self.by))
+
+    def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
+        [rows] = inputs
+        *by, names, values = rows.find([*self.by, self.names, self.values])
+        cells = f"(SELECT {listed(by)}, {quote(names)}::VARCHAR AS __name, {quote(values)} AS __value FROM t)"
+        with database(run, {"t": rows}, traced=False, in_order=True) as db:
+            if not (columns := self._new_columns(db, cells, by)):
+                return
+            if not self.aggregate:
+                _require_single_values(db, cells, by)
+            literals = ", ".join("'" + name.replace("'", "''") + "'" for name in columns)
+            query = f"""FROM (PIVOT {cells} ON __name IN ({literals}) USING {self.aggregate or "first"}(__value)
+                        GROUP BY {listed(by)}) ORDER BY {listed(by)}"""
+            yield from db.tables(query, rows.shape.grouped(by))
+
+    def _new_columns(self, db: Database, cells: str, by: list[str]) -> list[str]:
+        found = db.fetch(f"SELECT DISTINCT __name FROM {cells} ORDER BY 1 LIMIT {MOST_COLUMNS + 1}")
+        columns = [row["__name"] for row in found]
+        if len(columns) > MOST_COLUMNS:
+            raise PipedeckError(
+                f"{self.names} has over {MOST_COLUMNS} values.", "Filter them, or check `names`."
+            )
+        if not all(columns):
+            raise PipedeckError(
+                f"Some rows have no {self.names}.", "Fill it with `compute`, or `filter` them out."
+            )
+        if len({fold(name) for name in [*columns, *by]}) < len(columns) + len(by):
+            raise PipedeckError(
+                f"Some values of {self.names} differ only in letter case or padding, or repeat a `by` column.",
+                "Make them distinct, or the same, with `compute`.",
+            )
+        return columns
+
+
+def _require_single_values(db: Database, cells: str, by: list[str]) -> None:
+    query = (
+        f"SELECT {listed(by)}, __name FROM {cells} GROUP BY ALL HAVING count(DISTINCT [__value]) > 1 LIMIT 1"
+    )
+    for cell in db.fetch(query):
+        raise PipedeckError(
+            f"There are several values for {', '.join(map(as_text, cell.values()))}.",
+            "Add a column to `by`, or say which to take with `aggregate`.",
+        )

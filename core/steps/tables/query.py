@@ -1,0 +1,59 @@
+from collections.abc import Iterator
+
+from pydantic import Field, field_validator
+
+from core.engine.context import StepRun
+from core.engine.gathering import database
+from core.engine.links import Link, Relation
+from core.engine.spool import Spool
+from core.engine.sql import parse_select, walk
+from core.engine.step import Gather, Names
+from core.engine.table import Shape, Table, fold
+from core.errors import PipedeckError
+
+PREVIOUS = "input"
+
+
+class Query(Gather):
+    """Run one SELECT over other steps' tables, named by id. `input` is the step before. It can read no file."""
+
+    sql: str = Field(description="A SELECT in DuckDB's SQL.")
+    inputs: Names = Field([], description="The steps to read; by default those that the SQL names.")
+    key: Names = Field([], description="The columns that identify a row of the result.")
+
+    @field_validator("sql")
+    @classmethod
+    def _is_one_select(cls, sql: str) -> str:
+        if not _tables_in(sql):
+            raise ValueError(f"the query reads no step; write FROM {PREVIOUS}, or FROM a step's id")
+        return sql
+
+    @property
+    def _tables(self) -> list[str]:
+        return self.inputs or _tables_in(self.sql)
+
+    def wires(self, previous: str | None) -> list[str]:
+        return [previous if name == PREVIOUS and previous else name for name in self._tables]
+
+    def whole_wires(self, wires: list[str]) -> list[str]:
+        return wires
+
+    def links(self, wires: list[str]) -> dict[str, Link]:
+        return dict.fromkeys(wires, Link(Relation.UNKNOWN))
+
+    def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
+        if empty := [spool.step for spool in inputs if not spool.columns]:
+            raise PipedeckError(f"{empty[0]} gave no rows, so its columns are unknown.", "Check that source.")
+        tables = dict(zip(self._tables, inputs, strict=True))
+        with database(run, tables, traced=False, in_order=True) as db:
+            for table in db.tables(self.sql, Shape()):
+                if len(set(map(fold, table.columns))) < len(table.columns):
+                    raise PipedeckError("Two columns of the result have one name.", "Rename one with AS.")
+                yield table.with_shape(Shape(key=tuple(map(table.find, self.key))))
+
+
+def _tables_in(sql: str) -> list[str]:
+    nodes = list(walk(parse_select(sql)))
+    own = {entry["key"] for node in nodes if "cte_map" in node for entry in node["cte_map"]["map"]}
+    named = (node["table_name"] for node in nodes if node.get("type") == "BASE_TABLE")
+    return list(dict.fromkeys(name for name in named if name not in own))

@@ -1,0 +1,34 @@
+import re
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from core.engine.context import StepRun
+from core.engine.gathering import ROW, GatherOne, database
+from core.engine.spool import Spool
+from core.engine.sql import quote
+from core.engine.step import Names
+from core.engine.table import Table, match_column
+
+
+class Sort(GatherOne):
+    """Order the rows. Ties keep their order, and missing values come last."""
+
+    by: Names = Field(min_length=1, description="Columns, each with `desc` after it for the largest first.")
+
+    def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
+        [rows] = inputs
+        order = ", ".join(_ordering(term, rows) for term in self.by)
+        with database(run, {"t": rows}) as db:
+            yield from db.tables(f"SELECT * EXCLUDE {ROW} FROM t ORDER BY {order}, {ROW}", rows.shape)
+
+
+def _ordering(term: str, rows: Spool) -> str:
+    name, direction = term, "ASC"
+    if not match_column(term, rows.columns):
+        if worded := re.fullmatch(r"(.+?)\s+(asc|desc)\s*", term, re.IGNORECASE):
+            name, direction = worded[1].strip('"'), worded[2]
+        elif term.startswith("-"):
+            name, direction = term[1:], "DESC"
+    [column] = rows.find([name])
+    return f"{quote(column)} {direction} NULLS LAST"

@@ -1,0 +1,147 @@
+import io
+import re
+from hashlib import sha256
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal
+from uuid import uuid4
+
+import PIL.Image
+import pyarrow as pa
+from PIL import ImageOps
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from core.engine.context import StepRun
+from core.engine.step import Follower, Stage
+from core.engine.table import Table
+from core.http.settings import ClientSettings, RequestSettings
+from core.steps.requests import client_for
+from core.steps.web.per_row import BadRow, PerRow
+
+MOST_PIXELS = 80_000_000
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF")
+_FETCH = RequestSettings.model_validate({"url": "{{ url }}"})
+
+
+def _sides(value: object) -> object:
+    if isinstance(value, dict):
+        return value.get("width"), value.get("height")
+    return re.split(r"\s*[x×,]\s*", value.strip().lower()) if isinstance(value, str) else value
+
+
+Size = Annotated[
+    tuple[PositiveInt, PositiveInt], BeforeValidator(_sides, json_schema_input_type=str | tuple[int, int])
+]
+Format = Annotated[
+    Literal["jpeg", "png", "webp", "gif", "tiff"],
+    BeforeValidator(lambda name: str(name).lower().replace("jpg", "jpeg")),
+]
+
+
+class Image(ClientSettings, Follower):
+    """Turn each row's image upright, then crop, rotate, resize and convert it, into a new file.
+
+    The original is never changed. A broken image is a reject, and a row with no image passes.
+    """
+
+    column: str = Field("path", description="The column with the image's path or URL.")
+    crop: Size | tuple[int, int, int, int] | None = Field(
+        None, description="The middle 400x300 pixels, or the box [left, top, right, bottom]."
+    )
+    rotate: float = Field(0, description="Degrees, clockwise.")
+    resize: Size | None = Field(
+        None, description="Shrink to fit within this, such as 300x300, keeping proportions."
+    )
+    format: Format | None = Field(None, description="The format to convert to; by default the original's.")
+    quality: int = Field(85, ge=1, le=100, description="For JPEG and WebP.")
+    folder: str = Field("images", description="Where the new files go.")
+    into: str = Field("image", description="The column for the new file's path.")
+    parallel: int = Field(4, ge=1, le=64, description="How many images to work on at once.")
+
+    def start(self, run: StepRun) -> Stage:
+        return _Converting(self, run)
+
+    def edit(self, image: PIL.Image.Image) -> PIL.Image.Image:
+        if self.resize and not self.crop:
+            image.draft(None, (2 * max(self.resize),) * 2)  # JPEG can decode at a fraction of its size.
+        image = ImageOps.exif_transpose(image)
+        if image.mode not in ("RGB", "RGBA", "L"):
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        if self.crop:
+            image = image.crop(_box(self.crop, image.width, image.height))
+        if self.rotate:
+            image = image.rotate(-self.rotate, PIL.Image.Resampling.BICUBIC, expand=True, fillcolor="white")
+        if self.resize:
+            image.thumbnail(self.resize)
+        return image
+
+
+def _box(crop: tuple[int, ...], width: int, height: int) -> tuple[int, int, int, int]:
+    if len(crop) == 2:
+        left, top = (width - crop[0]) // 2, (height - crop[1]) // 2
+        crop = (left, top, left + crop[0], top + crop[1])
+    return max(0, crop[0]), max(0, crop[1]), min(width, crop[2]), min(height, crop[3])
+
+
+class _Converting(PerRow):
+    def __init__(self, step: Image, run: StepRun) -> None:
+        super().__init__(run, step.parallel)
+        self._step, self._client = step, client_for(step, run)
+        self._folder = run.scratch if run.dry else run.path(step.folder)
+        self._edits = repr((step.crop, step.rotate, step.resize, step.format, step.quality)).encode()
+
+    def work(self, row: dict[str, Any]) -> str | None:
+        if not (place := self.run.lookup(row)(self._step.column)):
+            return None
+        content = self._content(str(place))
+        try:
+            with PIL.Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+                if image.width * image.height > MOST_PIXELS:
+                    raise ValueError(f"it has over {MOST_PIXELS:,} pixels")
+                kind = self._step.format or str(image.format).lower().replace("mpo", "jpeg")
+                path = self._folder / self._name(str(place), content, kind)
+                converted = None if path.exists() else self._encoded(self._step.edit(image), kind)
+        except (OSError, ValueError, SyntaxError, PIL.Image.DecompressionBombError) as error:
+            reason = "it is not an image" if isinstance(error, PIL.UnidentifiedImageError) else error
+            raise BadRow(f"Cannot use {place}: {reason}.") from error
+        if converted:
+            _publish(path, converted)
+        return str(path)
+
+    def _content(self, place: str) -> bytes:
+        if "://" in place:
+            return self._client.send(self._client.build(_FETCH, {"url": place}.__getitem__)).content
+        try:
+            path = self.run.path(place)
+            if not path.is_file() or path.stat().st_size > self._step.max_size:
+                raise ValueError("no such file, or one larger than `max_size`")
+            return path.read_bytes()
+        except (OSError, ValueError, RuntimeError) as error:
+            raise BadRow(f"Cannot read {place}: {error}.") from error
+
+    def _name(self, place: str, content: bytes, kind: str) -> str:
+        """Named by content and edits, so that two images never share a file and none is converted twice."""
+        stem = re.sub(r"[^\w-]+", "_", PurePosixPath(place.partition("?")[0]).stem, flags=re.ASCII)[:60]
+        return f"{stem}-{sha256(self._edits + content).hexdigest()[:12]}.{kind.replace('jpeg', 'jpg')}"
+
+    def _encoded(self, image: PIL.Image.Image, kind: str) -> bytes:
+        if kind == "jpeg" and image.mode == "RGBA":
+            image = PIL.Image.alpha_composite(PIL.Image.new("RGBA", image.size, "white"), image).convert(
+                "RGB"
+            )
+        encoded = io.BytesIO()
+        image.save(encoded, kind, **({"quality": self._step.quality} if kind in ("jpeg", "webp") else {}))
+        return encoded.getvalue()
+
+    def attach(self, table: Table, results: list[Any]) -> Table:
+        return table.with_column(self._step.into, pa.array(results, pa.string()))
+
+    def close(self) -> None:
+        super().close()
+        self._client.close()
+
+
+def _publish(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{uuid4().hex}.part")
+    unfinished.write_bytes(content)
+    unfinished.replace(path)

@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pydantic import Field
+
+from core.engine.context import StepRun
+from core.engine.step import Follower, Stage
+from core.engine.table import Table
+from core.http.settings import HttpSettings
+from core.steps.requests import address_of, client_for
+from core.steps.web.pages import text_of
+from core.steps.web.per_row import PerRow
+
+
+class Request(HttpSettings, Follower):
+    """Make one request for each row, and add the answer's text. Rows keep their order.
+
+    A row whose address is wrong or not found is a reject. One that meets a server's fault is tried again on
+    the next run. A dry run makes only GET requests.
+    """
+
+    into: str = Field(
+        "body", description="The column for the answer. Its address goes into the same name + _url."
+    )
+    parallel: int = Field(4, ge=1, le=256, description="How many requests to make at once.")
+
+    @property
+    def address(self) -> str:
+        return address_of(self.url)
+
+    def start(self, run: StepRun) -> Stage:
+        return _Skipping(self) if run.dry and self.verb != "GET" else _Requesting(self, run)
+
+    def with_answers(self, table: Table, answers: list[Any]) -> Table:
+        table = table.with_column(self.into, pa.array([text for text, _ in answers], pa.string()))
+        return table.with_column(f"{self.into}_url", pa.array([url for _, url in answers], pa.string()))
+
+
+class _Skipping(Stage):
+    def __init__(self, step: Request) -> None:
+        self._step = step
+
+    def receive(self, table: Table) -> Iterator[Table]:
+        yield self._step.with_answers(table, [(None, None)] * len(table))
+
+
+class _Requesting(PerRow):
+    def __init__(self, step: Request, run: StepRun) -> None:
+        super().__init__(run, step.parallel)
+        self._step, self._client = step, client_for(step, run)
+
+    def work(self, row: dict[str, Any]) -> tuple[str, str]:
+        answer = self._client.send(self._client.build(self._step, self.run.lookup(row)))
+        return text_of(answer), answer.place
+
+    def attach(self, table: Table, results: list[Any]) -> Table:
+        return self._step.with_answers(table, results)
+
+    def close(self) -> None:
+        super().close()
+        self._client.close()
