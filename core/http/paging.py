@@ -54,9 +54,15 @@ class Paging(HttpModel):
         return next((style for style in ("token", "page", "offset") if getattr(self, style)), None)
 
 
+_ONE_PAGE = Paging.model_construct()
+
+
 class Pager:
-    def __init__(self, paging: Paging, settings: RequestSettings, client: Client, lookup: Lookup) -> None:
-        self._paging, self._settings, self._client, self._lookup = paging, settings, client, lookup
+    def __init__(
+        self, paging: Paging | None, settings: RequestSettings, client: Client, lookup: Lookup
+    ) -> None:
+        self._paging = paging = paging or _ONE_PAGE
+        self._settings, self._client, self._lookup = settings, client, lookup
         self._mark: Any = {"page": paging.first_page, "offset": 0}.get(paging.mark or "")
         self._seen: set[Any] = set()
         self._empty = 0
@@ -98,7 +104,11 @@ class Pager:
         if paging.token:
             self._mark = jmespath.search(paging.token, answer.json())
             return None if self._mark in (None, "") or self._mark is False else self._marked()
-        link = jmespath.search(paging.next_url, answer.json()) if paging.next_url else _next_link(answer)
+        link = (
+            jmespath.search(paging.next_url, answer.json())
+            if paging.next_url
+            else paging.link_header and _next_link(answer)
+        )
         if link and not isinstance(link, str):
             raise answer.unexpected(
                 f"no address at {paging.next_url}", "For a token or a number, use `paging.token`."

@@ -1,0 +1,87 @@
+"""The commands that look at a pipeline's series."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from console.cli.options import Json, PipelineName, workspace_of
+from console.cli.output import badge, faint, print_json, print_table, say
+from console.wording import brief, relative
+
+commands = typer.Typer()
+
+
+@commands.command()
+def gaps(
+    context: typer.Context,
+    name: PipelineName,
+    series: Annotated[list[str] | None, typer.Option(help="Only this series. May be repeated.")] = None,
+    since: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="Only holes after this time.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="Only holes before this time.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List the holes in each series, measured against its own rhythm."""
+    from core.operations.moments import parse_moment
+    from core.operations.sensors import list_gaps
+
+    workspace = workspace_of(context)
+    start, end = (parse_moment(workspace, text) if text else None for text in (since, until))
+    found = list_gaps(workspace, name, series or (), start, end)
+    if as_json:
+        print_json(found)
+        return
+    print_table(
+        ["SERIES", "FROM", "TO", "LENGTH", "MISSING", "RHYTHM"],
+        [
+            (
+                gap.series or None,
+                gap.since,
+                gap.until,
+                brief(gap.until - gap.since),
+                gap.missing,
+                brief(gap.rhythm),
+            )
+            for gap in found
+        ],
+        empty="No gaps.",
+    )
+    if found:
+        first = found[0]
+        span = ["--from", f"{first.since:%Y-%m-%dT%H:%MZ}", "--to", f"{first.until:%Y-%m-%dT%H:%MZ}"]
+        words = ["pipedeck", "backfill", name, *span, *(["--series", first.series] if first.series else [])]
+        say(faint("To fill the first:"), shlex.join(words), err=True)
+
+
+@commands.command()
+def sensors(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A pipeline; by default all.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List each series with its last reading, the silent ones first."""
+    from core.operations.sensors import list_series
+
+    workspace = workspace_of(context)
+    found, now = list_series(workspace, name), workspace.clock.now()
+    if as_json:
+        print_json(found)
+        return
+    print_table(
+        ["STATUS", "PIPELINE", "SERIES", "LAST READING", "LAST ARRIVAL"],
+        [
+            (
+                faint("retired") if one.retired else badge("silent" if one.silent else "healthy"),
+                one.pipeline,
+                one.series or None,
+                one.last_reading,
+                relative(one.arrived_at, now),
+            )
+            for one in found
+        ],
+        empty="No series yet. A source with a `time` has them once it has run.",
+    )
