@@ -49,7 +49,7 @@ def remove_items(db: Session, items: Sequence[ItemRow]) -> None:
     db.exec(delete(ItemRow).where(col(ItemRow.id).in_(ids)))
 
 
-def set_row_facts(db: Session, dataset_id: int, **facts: Any) -> None:
+def describe_rows(db: Session, dataset_id: int, **facts: Any) -> None:
     db.exec(update(DatasetRow).where(col(DatasetRow.id) == dataset_id).values(**facts))
 
 

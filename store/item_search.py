@@ -4,20 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import create_engine, func
+from sqlalchemy import create_engine
 from sqlmodel import Session, SQLModel, col, select
 
 from store.item_filters import EACH_FILE, FILE_NAME, Condition, tests_in, to_sql
 from store.tables.datasets import DatasetRow, FieldRow, ItemRow
 
 
-def matching_ids(db: Session, condition: Condition, limit: int | None = None, offset: int = 0) -> list[int]:
-    query = select(ItemRow.id).where(_holds(condition)).order_by(col(ItemRow.id))
-    return list(db.connection().scalars(query.limit(limit).offset(offset)))
-
-
-def count_matching(db: Session, condition: Condition) -> int:
-    return db.exec(select(func.count()).select_from(ItemRow).where(_holds(condition))).one()
+def matching_ids(db: Session, condition: Condition) -> list[int]:
+    return sorted(db.connection().scalars(select(ItemRow.id).where(_holds(condition))).all())
 
 
 def load_matches(

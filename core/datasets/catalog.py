@@ -1,7 +1,5 @@
 """The datasets of a workspace, by name."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
 
@@ -12,15 +10,14 @@ from core.workspace import Workspace
 from store import datasets
 from store.tables.datasets import DatasetRow
 
-Transaction = Callable[[], AbstractContextManager[Session]]
-"""Opens a write transaction: the store's own, or a run's, which first checks its lease."""
-
 LONGEST_NAME = 200
 
 
 class Holds(StrEnum):
     ITEMS = "items"
     ROWS = "rows"
+    NOTHING = "empty"
+    """What it is to hold is settled by the first thing that is written."""
 
 
 def find_dataset(db: Session, name: str, holds: Holds | None = None) -> DatasetRow:
@@ -28,17 +25,19 @@ def find_dataset(db: Session, name: str, holds: Holds | None = None) -> DatasetR
     if dataset is None:
         hint = suggest(name, (known.name for known in datasets.every(db)))
         raise NotFound(f"There is no dataset {name}.", hint or "Make it with write_dataset or `dataset add`.")
-    if holds and dataset.kind != holds:
+    if holds and dataset.kind not in (holds, Holds.NOTHING):
         raise Conflict(f"The dataset {name} holds {dataset.kind}, not {holds}.", "Use another dataset.")
     return dataset
 
 
-def open_dataset(workspace: Workspace, name: str, holds: Holds) -> DatasetRow:
+def open_dataset(workspace: Workspace, name: str, holds: Holds | None = None) -> DatasetRow:
     """The dataset of this name, made if it is new."""
     with workspace.store.write() as db:
         if datasets.named(db, name) is None:
-            datasets.add(db, check_name(name, "dataset"), holds, workspace.clock.now())
-        return find_dataset(db, name, holds)
+            datasets.add(db, check_name(name, "dataset"), Holds.NOTHING, workspace.clock.now())
+        dataset = find_dataset(db, name, holds)
+        dataset.kind = holds or dataset.kind
+        return dataset
 
 
 def dataset_folder(workspace: Workspace, dataset: DatasetRow) -> Path:

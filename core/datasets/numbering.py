@@ -8,7 +8,6 @@ from store.tables.blocks import BlockRow
 from store.tables.projects import ProjectRow
 
 Numbered = TypeVar("Numbered", BlockRow, ProjectRow)
-LARGEST_ID = 999_999_999
 
 
 def as_id(name_or_id: str | int) -> int | None:

@@ -51,12 +51,13 @@ class RunReport:
 
     @property
     def fresh(self) -> Tally | None:
-        report = self.dataset or self.project
-        return report.fresh if report else None
+        """What the run added to its dataset or changed there; failing that, in its project."""
+        tallies = [report.fresh for report in (self.dataset, self.project) if report]
+        return max(tallies, key=lambda tally: tally.items > 0, default=None)
 
 
 def run_report(notes: Iterable[Mapping[str, Any]]) -> RunReport:
-    """Sum up the notes of a run's steps, in order. The last dataset and the last project stand for the run."""
+    """Sum up the notes of a run's steps, in order. The last dataset and project stand for the run."""
     steps = list(notes)
     datasets = [step["dataset"] for step in steps if "dataset" in step]
     projects = [step["project"] for step in steps if "project" in step]

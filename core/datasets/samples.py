@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from core.datasets.catalog import Transaction
 from core.datasets.items import Item, ItemFile, place
 from core.datasets.projects import sample_path
 from core.datasets.split import side_of_file, side_of_group
@@ -45,7 +44,6 @@ class Feed:
     """One step's way into a project."""
 
     workspace: Workspace
-    write: Transaction
     project: ProjectRow
     sender: str
     shares: Mapping[str, int]
@@ -57,7 +55,7 @@ class Feed:
         }
         digests = {sample.digest for samples in wanted.values() for sample in samples}
         groups = {offer.group for offer in offers if offer.group is not None}
-        with self.write() as db:
+        with self.workspace.store.write() as db:
             known = projects.related_samples(db, self.project.id, latest, digests)
             merge = _Merge(self.sender, known, projects.sides_of_groups(db, self.project.id, groups))
             for name, samples in wanted.items():

@@ -1,6 +1,6 @@
 """Selects items, from datasets or from those at hand, by filter and by path."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathspec import GitIgnoreSpec
 from sqlmodel import Session
 
 from core.datasets.catalog import Holds, find_dataset
+from core.datasets.filters import in_dataset
 from core.datasets.items import Item, files_from_json
 from core.datasets.storage import BATCH, fill_row, new_row
 from core.errors import RequestError
@@ -18,36 +19,34 @@ from store.item_filters import Condition, tests_in
 from store.tables.datasets import DatasetRow
 
 
-class Selection:
-    """The items of the workspace's datasets that meet a condition now, oldest first."""
+def select(
+    workspace: Workspace, condition: Condition | None, paths: Mapping[str, Sequence[str]]
+) -> Iterator[list[Item]]:
+    """The items that meet a condition now, oldest first, in batches.
 
-    def __init__(self, workspace: Workspace, condition: Condition, paths: Sequence[str] = ()) -> None:
-        self._workspace, self._condition = workspace, condition
-        self._paths = path_matcher(paths) if paths else None
+    `paths` limits them to certain datasets and, where it lists patterns, to the files that match one.
+    """
+    searches = [(in_dataset(name, condition), patterns) for name, patterns in paths.items()]
+    for search, patterns in searches or ([(condition, ())] if condition else []):
+        matcher = _path_matcher(patterns)
         with workspace.store.read() as db:
-            _require_datasets(db, condition)
-            self._ids = item_search.matching_ids(db, condition)
-
-    def __len__(self) -> int:
-        """The number of items, before any path filter."""
-        return len(self._ids)
-
-    def batches(self) -> Iterator[list[Item]]:
-        for start in range(0, len(self._ids), BATCH):
-            with self._workspace.store.read() as db:
-                items = load_items(
-                    db, self._workspace.home, self._condition, self._ids[start : start + BATCH]
-                )
-            yield [item for item in map(self._on_paths, items) if item.files]
-
-    def _on_paths(self, item: Item) -> Item:
-        if self._paths is None:
-            return item
-        kept = tuple(file for file in item.files if self._paths.match_file(item.path_in_dataset(file)))
-        return replace(item, files=kept)
+            _require_datasets(db, search)
+            ids = item_search.matching_ids(db, search)
+        for start in range(0, len(ids), BATCH):
+            with workspace.store.read() as db:
+                items = load_items(db, workspace.home, search, ids[start : start + BATCH])
+            if patterns:
+                items = [_on_paths(item, matcher) for item in items]
+            yield [item for item in items if item.files]
 
 
-def path_matcher(patterns: Sequence[str]) -> GitIgnoreSpec:
+def _on_paths(item: Item, matcher: GitIgnoreSpec) -> Item:
+    return replace(
+        item, files=tuple(file for file in item.files if matcher.match_file(item.path_in_dataset(file)))
+    )
+
+
+def _path_matcher(patterns: Sequence[str]) -> GitIgnoreSpec:
     try:
         return GitIgnoreSpec.from_lines(patterns)
     except ValueError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlmodel import Session
 
-from core.datasets.catalog import Transaction, dataset_folder
+from core.datasets.catalog import dataset_folder
 from core.datasets.items import Item, digest_of, place
 from core.engine.reports import Counts
 from core.workspace import Workspace
@@ -19,18 +19,16 @@ BATCH = 500
 """Items in one transaction."""
 
 
-def put_items(
-    workspace: Workspace, write: Transaction, dataset: DatasetRow, items: Sequence[Item], run_id: int | None
-) -> Counts:
+def put_items(workspace: Workspace, dataset: DatasetRow, items: Sequence[Item], run_id: int | None) -> Counts:
     """Add items, or replace those of the same name. An item with no files takes its namesake out."""
     counts = Counts()
     for start in range(0, len(items), BATCH):
-        counts += _put_batch(workspace, write, dataset, items[start : start + BATCH], run_id)
+        counts += _put_batch(workspace, dataset, items[start : start + BATCH], run_id)
     return counts
 
 
 def _put_batch(
-    workspace: Workspace, write: Transaction, dataset: DatasetRow, items: Sequence[Item], run_id: int | None
+    workspace: Workspace, dataset: DatasetRow, items: Sequence[Item], run_id: int | None
 ) -> Counts:
     latest = {item.name: item for item in items}
     with workspace.store.read() as db:
@@ -38,7 +36,7 @@ def _put_batch(
     differing = [item for item in latest.values() if _differs(item, known.get(item.name))]
     # Files first, so that the store never names one that is not there.
     folders = {item.name: _copy_in(workspace, dataset, item) for item in differing if item.files}
-    with write() as db:
+    with workspace.store.write() as db:
         known = datasets.items_named(db, dataset.id, (item.name for item in differing))
         replaced = [workspace.home / row.folder for row in known.values()]
         now = workspace.clock.now()
@@ -56,10 +54,8 @@ def _put_batch(
 def _differs(item: Item, row: ItemRow | None) -> bool:
     if row is None:
         return bool(item.files)
-    return digest_of(item.files, item.metadata) not in (
-        row.delivered,
-        digest_of(row.files, row.item_metadata),
-    )
+    as_stored = digest_of(row.files, row.item_metadata)
+    return digest_of(item.files, item.metadata) not in (row.delivered, as_stored)
 
 
 def _copy_in(workspace: Workspace, dataset: DatasetRow, item: Item) -> Path:
@@ -81,6 +77,12 @@ def fill_row(row: ItemRow, item: Item, folder: Path, run_id: int | None) -> Item
     return row
 
 
-def stored_row(db: Session, item: Item) -> ItemRow | None:
-    dataset = datasets.named(db, item.dataset) if item.dataset else None
-    return datasets.items_named(db, dataset.id, [item.name]).get(item.name) if dataset else None
+def stored_rows(db: Session, items: Sequence[Item]) -> dict[str, ItemRow]:
+    """The rows, by name, of those items that are in a dataset."""
+    rows: dict[str, ItemRow] = {}
+    for name in {item.dataset for item in items if item.dataset}:
+        if dataset := datasets.named(db, name):
+            rows |= datasets.items_named(
+                db, dataset.id, (item.name for item in items if item.dataset == name)
+            )
+    return rows

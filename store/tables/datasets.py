@@ -15,6 +15,9 @@ class DatasetRow(SQLModel, table=True):
     name: str = Field(unique=True)
     kind: str
     created: datetime
+    # The rows of a dataset of rows are in a file of their own.
+    row_count: int = Field(default=0, sa_type=BigInteger)
+    row_shape: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
 
 
 class ItemRow(SQLModel, table=True):

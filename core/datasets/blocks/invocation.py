@@ -41,10 +41,6 @@ class Invocation:
     def fingerprint(self) -> str:
         return digest_of(self.block.fingerprint(), self._settings, self._slot_values, self.upload)
 
-    @property
-    def sees_metadata(self) -> bool:
-        return "metadata" in self._slots if self._places_paths else self.block.manifest.info.ind_metadata
-
     def standalone_command(self) -> list[str]:
         return [*self._filled({}), *self._settings]
 
@@ -54,7 +50,7 @@ class Invocation:
         if not self._places_paths:
             command += ["--in-file" if self.block.mode == Mode.FILE else "--in-directory", str(source)]
             command += ["--out-directory", str(out), "--hmac-key", "0"]
-            if metadata and self.sees_metadata:
+            if metadata and self.block.manifest.info.ind_metadata:
                 command += ["--metadata", json.dumps(metadata)]
             command += self.upload
         return command + self._settings

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from core.datasets.blocks.entry_point import resolve_command
@@ -31,7 +32,7 @@ class Block:
     """The secrets that it needs whatever its parameters, each given in the variable of the same name."""
     chosen_mode: Mode | None
 
-    @property
+    @cached_property
     def mode(self) -> Mode:
         return self.chosen_mode or self.manifest.mode or self._mode_of_code()
 

@@ -1,0 +1,105 @@
+"""Runs a block's processes, from many threads, and ends them when they are overdue or no longer wanted."""
+
+import os
+import select
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+import psutil
+
+from core.durations import format_duration
+from core.errors import Stopped
+
+_POLL_MILLISECONDS = 200
+_LONGEST_LINE = 1 << 20
+
+_Process = subprocess.Popen[bytes]
+
+
+class Processes:
+    """They stay in the worker's process group, so that whatever ends the worker ends them too."""
+
+    def __init__(self, folder: Path, environment: Mapping[str, str], limit: timedelta) -> None:
+        self._folder, self._environment, self._limit = folder, environment, limit
+        self._lock = threading.Lock()
+        self._deadlines: dict[_Process, float] = {}
+        self._ended = False
+
+    def run(self, command: Sequence[str], on_line: Callable[[str], None]) -> str | None:
+        """Run a command to its end, and say how it failed, if it did."""
+        with subprocess.Popen(
+            command,
+            cwd=self._folder,
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+        ) as process:
+            deadline = time.monotonic() + self._limit.total_seconds()
+            with self._lock:
+                self._deadlines[process] = deadline
+            try:
+                if not self._ended:
+                    for line in _lines(process):
+                        on_line(line.decode(errors="replace"))
+                    process.wait()
+            finally:
+                _kill_tree(process)
+                with self._lock:
+                    del self._deadlines[process]
+        if self._ended:
+            raise Stopped
+        if process.returncode >= 0:
+            return f"exited with status {process.returncode}" if process.returncode else None
+        if time.monotonic() >= deadline:
+            return f"was ended after {format_duration(self._limit)}"
+        return f"was killed by signal {-process.returncode}"
+
+    def end_overdue(self) -> None:
+        now = time.monotonic()
+        with self._lock:
+            overdue = [process for process, due in self._deadlines.items() if self._ended or due <= now]
+        for process in overdue:
+            _kill_tree(process)
+
+    def end_all(self) -> None:
+        self._ended = True
+        self.end_overdue()
+
+
+def _lines(process: _Process) -> Iterator[bytes]:
+    """Until the output ends, or the process does: something that it left running may hold the pipe open."""
+    assert process.stdout
+    watch = select.poll()
+    watch.register(process.stdout, select.POLLIN)
+    unfinished = b""
+    while True:
+        if not watch.poll(_POLL_MILLISECONDS):
+            if process.poll() is None or watch.poll(0):
+                continue
+            break
+        if not (chunk := os.read(process.stdout.fileno(), 1 << 16)):
+            break
+        *lines, unfinished = (unfinished + chunk).splitlines(keepends=True)
+        if unfinished.endswith(b"\n") or len(unfinished) > _LONGEST_LINE:
+            lines.append(unfinished)
+            unfinished = b""
+        yield from (line.rstrip(b"\r\n") for line in lines)
+    if unfinished:
+        yield unfinished
+
+
+def _kill_tree(process: _Process) -> None:
+    if process.poll() is not None:
+        return
+    with suppress(psutil.Error):
+        root = psutil.Process(process.pid)
+        for member in [root, *root.children(recursive=True)]:
+            with suppress(psutil.Error):
+                member.kill()

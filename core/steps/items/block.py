@@ -1,0 +1,205 @@
+"""The step that runs a registered script."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from pydantic import Field
+
+from core.datasets.blocks.invocation import Invocation
+from core.datasets.blocks.jobs import Bench
+from core.datasets.blocks.manifest import Mode
+from core.datasets.blocks.parameters import settle_parameters
+from core.datasets.blocks.pool import run_all
+from core.datasets.blocks.processes import Processes
+from core.datasets.blocks.registry import find_registered, load_block
+from core.datasets.blocks.results import StepFolder
+from core.datasets.filters import names_dataset, parse_filter
+from core.datasets.items import digest_of
+from core.datasets.selection import narrow, select
+from core.durations import Duration
+from core.engine.context import StepRun
+from core.engine.spool import Spool
+from core.engine.step import Follower, Settings, Stage
+from core.engine.table import Table
+from core.errors import PipedeckError
+from core.steps.items.block_run import BlockRun, Inputs
+from core.steps.items.item_rows import Filter, PathFilter, item_table, items_in, paths_by_dataset
+from core.templates import render
+
+MOST_LOG_LINES = 10_000
+EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Upload(Settings):
+    category: str = Field(description="Passed as --upload-category.")
+    label: str = Field("", description="Passed as --upload-label.")
+
+
+class Block(Follower):
+    """Run a script, registered with `pipedeck block add`, on each file or item, or just once.
+
+    It starts when every step before it has finished. An item is processed again only if it or the block has
+    changed. One that fails is a reject, and is tried again on the next run.
+    """
+
+    block: str = Field(description="The block's name or number.")
+    filter: Filter = Field(
+        "",
+        description="Which items to take. If it names a dataset, they come from there, not from the input.",
+    )
+    path_filters: list[PathFilter] = Field([], description="Take the files of datasets by their paths.")
+    parameters: dict[str, Any] = Field({}, description="Values for the block's parameters.")
+    arguments: str = Field("", description="More words for the command line, quoted as in a shell.")
+    parallel: int = Field(1, ge=1, le=256, description="How many invocations run at once.")
+    item_timeout: Duration = Field(
+        timedelta(hours=8), description="The longest that one invocation may take."
+    )
+    keep_input: bool | None = Field(
+        None,
+        description="Pass an item's own files on with the output. By default that is done only if the block "
+        "wrote metadata and no file, as a check does.",
+    )
+    upload: Upload | None = Field(None, description="What to tell the block about the project that it feeds.")
+
+    def wires(self, previous: str | None) -> list[str]:
+        selects = self.path_filters or (self.filter and names_dataset(parse_filter(self.filter)))
+        return [] if selects and not self.input else super().wires(previous)
+
+    def held_wires(self, wires: list[str]) -> list[str]:
+        return wires
+
+    @property
+    def runs_after_all_before(self) -> bool:
+        return True
+
+    @property
+    def address(self) -> str:
+        return self.block
+
+    def start(self, run: StepRun) -> Stage:
+        return _BlockStage(self, run)
+
+
+class _BlockStage(Stage):
+    def __init__(self, step: Block, run: StepRun) -> None:
+        self._step, self._run = step, run
+        self._condition = parse_filter(step.filter) if step.filter else None
+        self._block = block = load_block(find_registered(run.workspace, step.block))
+        upload = step.upload.model_dump(exclude_defaults=True) if step.upload else {}
+        words = tuple(word for name, value in upload.items() for word in (f"--upload-{name}", value))
+        self._invocation = Invocation(block, settle_parameters(block, step.parameters), step.arguments, words)
+        run.notes["block"] = {
+            "id": block.id,
+            "name": block.name,
+            "mode": block.mode,
+            "parallel": step.parallel,
+        }
+
+    def finish(self, held: Mapping[str, Spool]) -> Iterator[Table]:
+        tables = (table for spool in held.values() for table in spool.tables())
+        if self._run.dry:
+            self._run.notes["skipped"] = True
+            self._run.log("a dry run starts no block, so the items are passed on as they are")
+        if self._block.mode == Mode.STANDALONE:
+            if not self._run.dry:
+                self._run_alone()
+            yield from tables
+            return
+        inputs = self._arriving(tables) if held else self._selected()
+        if self._run.dry:
+            yield item_table(inputs.values())
+        else:
+            work = BlockRun(self._run, self._bench(), self._step.parallel)
+            yield from work.process(self._with_leftovers(work, inputs) if held else inputs, bool(held))
+
+    def _arriving(self, tables: Iterator[Table]) -> Inputs:
+        """Of two rows for one item, such as a retry and the file's new version, the later counts."""
+        arrived = {
+            item.name: (item, origin) for table in tables for item, origin in items_in(table, self._run)
+        }
+        return self._filtered(arrived)
+
+    def _with_leftovers(self, work: BlockRun, inputs: Inputs) -> Inputs:
+        return self._filtered(work.leftovers(inputs)) | inputs
+
+    def _filtered(self, inputs: Inputs) -> Inputs:
+        if self._condition is None:
+            return inputs
+        narrowed = narrow([item for item, _ in inputs.values()], self._condition, self._run.now())
+        kept = [item for item in narrowed if item.files or not inputs[item.name][0].files]
+        self._run.count("filtered", len(narrowed) - len(kept))
+        return {item.name: (item, inputs[item.name][1]) for item in kept}
+
+    def _selected(self) -> Inputs:
+        paths = paths_by_dataset(self._step.path_filters)
+        if self._condition is None and not paths:
+            raise PipedeckError(
+                f"The block {self._block.name} works on items, but this step gets none.",
+                "Put list_files before it, or give it a filter such as dataset = 'raw'.",
+            )
+        inputs: Inputs = {}
+        for item in chain.from_iterable(select(self._run.workspace, self._condition, paths)):
+            if item.name in inputs:
+                raise PipedeckError(
+                    f"The datasets {inputs[item.name][0].dataset} and {item.dataset} both have {item.name}.",
+                    "Items are told apart by name, so give each of these datasets a step of its own.",
+                )
+            inputs[item.name] = item, None
+        return inputs
+
+    @cached_property
+    def _processes(self) -> Processes:
+        assignment, settings = self._run.assignment, self._run.workspace.settings()
+        api_url = f"http://{settings.api_host}:{settings.api_port}" if settings.api_port else None
+        last_success = (
+            None if assignment.options.get("ignore_last_success") else assignment.last_success or EPOCH
+        )
+        environment = self._invocation.environment(self._revealed, api_url, last_success)
+        return Processes(self._block.folder, environment, self._step.item_timeout)
+
+    def _revealed(self, template: str) -> str:
+        value = render(template, self._run.lookup())
+        # Output is scrubbed line by line, and a key may span several.
+        for part in [value, *value.splitlines()]:
+            self._run.scrubber.add(part)
+        return value
+
+    def _bench(self) -> Bench:
+        run, keep_input = self._run, self._step.keep_input
+        folder = StepFolder(run.workspace, run.assignment.pipeline_id, run.node.id)
+        fingerprint = digest_of(self._invocation.fingerprint(), keep_input)
+        home = run.workspace.home
+        return Bench(
+            self._invocation,
+            fingerprint,
+            self._processes,
+            folder,
+            home,
+            run.scratch,
+            run.scrubber,
+            keep_input,
+        )
+
+    def _run_alone(self) -> None:
+        run, processes = self._run, self._processes
+        last = ""
+        lines = 0
+
+        def log(line: str) -> None:
+            nonlocal last, lines
+            last, lines = line.strip() or last, lines + 1
+            if lines <= MOST_LOG_LINES:
+                run.log(line if lines < MOST_LOG_LINES else "[The output is cut short here.]")
+
+        def invoke() -> None:
+            if failure := processes.run(self._invocation.standalone_command(), log):
+                said = f": {run.scrubber(last)[:300]}" if last else "."
+                raise PipedeckError(f"The block {self._block.name} {failure}{said}", "See the run's log.")
+
+        with closing(run_all([(None, invoke)], 1, processes)) as ticks:
+            for _ in ticks:
+                run.check_stop()

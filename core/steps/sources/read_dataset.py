@@ -1,0 +1,64 @@
+"""The source that reads a dataset, of rows or of items."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+from pydantic import Field, ValidationError, model_validator
+
+from core.datasets.catalog import Holds, find_dataset
+from core.datasets.filters import parse_filter
+from core.datasets.rows import read_rows, shape_of
+from core.datasets.selection import select
+from core.engine.context import StepRun
+from core.engine.step import Source
+from core.engine.table import Table
+from core.errors import PipedeckError
+from core.steps.items.item_rows import PathFilter, item_table, origin_of, paths_by_dataset
+from core.steps.tables.filter import Filter
+from store.tables.datasets import DatasetRow
+
+
+class ReadDataset(Source):
+    """Read all that a dataset holds now: its rows, with their key, or its items."""
+
+    dataset: str = Field("", description="The dataset's name. A filter on items may name it instead.")
+    filter: str = Field("", description="For items, an item filter; for rows, an SQL condition.")
+    path_filters: list[PathFilter] = Field([], description="Take the files of datasets by their paths.")
+
+    @model_validator(mode="after")
+    def _names_something(self) -> "ReadDataset":
+        if not (self.dataset or self.filter or self.path_filters):
+            raise ValueError("name the `dataset` to read")
+        return self
+
+    @property
+    def address(self) -> str:
+        return self.dataset
+
+    def read(self, run: StepRun) -> Iterator[Table]:
+        with run.workspace.store.read() as db:
+            dataset = find_dataset(db, self.dataset) if self.dataset else None
+        if dataset is None or dataset.kind == Holds.ITEMS:
+            yield from self._items(run)
+        elif dataset.kind == Holds.ROWS:
+            yield from self._rows(dataset, run)
+
+    def _items(self, run: StepRun) -> Iterator[Table]:
+        condition = parse_filter(self.filter) if self.filter.strip() else None
+        paths = ({self.dataset: []} if self.dataset else {}) | paths_by_dataset(self.path_filters)
+        yield item_table([])
+        for items in select(run.workspace, condition, paths):
+            yield item_table([(item, origin_of(item, run)) for item in items])
+
+    def _rows(self, dataset: DatasetRow, run: StepRun) -> Iterator[Table]:
+        try:
+            keep = Filter(use="filter", where=self.filter) if self.filter.strip() else None
+        except ValidationError as error:
+            message = f"{dataset.name} holds rows, so the filter must be an SQL condition."
+            raise PipedeckError(message, error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        count = 0
+        for rows in read_rows(run.workspace, dataset.name):
+            origins = run.origins(f"dataset {dataset.name}", pa.arange(count + 1, count + rows.num_rows + 1))
+            count += rows.num_rows
+            table = Table(rows, origins, shape_of(dataset).follow({name: name for name in rows.column_names}))
+            yield table if keep is None else keep.apply(table, run)

@@ -1,0 +1,154 @@
+"""The target that feeds a dataset, of rows or of items."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Literal
+
+from pydantic import Field
+
+from core.databases.sqlite import SQLite
+from core.datasets.catalog import Holds, open_dataset
+from core.datasets.checklist import DatasetWatch
+from core.datasets.items import Item
+from core.datasets.rows import TABLE, record_count, record_shape, rows_file
+from core.datasets.storage import BATCH, put_items
+from core.engine.context import StepRun
+from core.engine.reports import Counts
+from core.engine.step import Writer
+from core.engine.table import Table
+from core.errors import PipedeckError
+from core.steps.items.item_rows import holds_items, item_table, items_in
+from core.steps.targets.base import TableTarget
+from core.steps.targets.write_sql import SqlWriter
+
+
+class WriteDataset(TableTarget):
+    """Keep rows, or items with their files, in a dataset that any pipeline can read by name.
+
+    Rows are kept by their key. An item takes the place of the one with its name.
+    """
+
+    dataset: str = Field(min_length=1, description="The dataset's name. It is made on first use.")
+    folder: str = Field("", description="For items: a path to put in front of their names.")
+    layout: Literal["as_named", "per_item", "flat"] = Field(
+        "as_named",
+        description="For items: per_item keeps only the last part of each name, without its ending; flat "
+        "makes an item of each file.",
+    )
+
+    @property
+    def address(self) -> str:
+        return self.dataset
+
+    def open(self, run: StepRun) -> Writer:
+        return _DatasetWriter(self, run)
+
+    def placed(self, item: Item) -> Iterator[Item]:
+        folder = self.folder.strip("/") + "/" if self.folder.strip("/") else ""
+        if self.layout == "as_named":
+            yield replace(item, name=folder + item.name)
+        elif self.layout == "per_item":
+            yield replace(item, name=folder + PurePosixPath(item.base_name).stem)
+        else:
+            for file in item.files:
+                path = item.folder / file.name
+                yield Item(folder + path.name, path.parent, (file._replace(name=path.name),), item.metadata)
+
+
+class _DatasetWriter(Writer):
+    """Hands over to the writer for rows or for items, as soon as it is known which the dataset holds."""
+
+    def __init__(self, step: WriteDataset, run: StepRun) -> None:
+        self._step, self._run = step, run
+        self.publishes_at_finish = step.mode == "replace"
+        self._holds = Holds.NOTHING
+        self._writer = Writer()
+        self._settle(Holds(open_dataset(run.workspace, step.dataset).kind))
+
+    def write(self, table: Table) -> Counts:
+        self._settle(Holds.ITEMS if holds_items(table) else Holds.ROWS)
+        return self._writer.write(table)
+
+    def finish(self) -> Counts:
+        return self._writer.finish()
+
+    def abort(self) -> None:
+        self._writer.abort()
+
+    def _settle(self, holds: Holds) -> None:
+        if holds != self._holds:
+            self._writer = (_ItemWriter if holds == Holds.ITEMS else _RowWriter)(self._step, self._run)
+            self._holds = holds
+
+
+class _RowWriter(SqlWriter):
+    def __init__(self, step: WriteDataset, run: StepRun) -> None:
+        self._dataset = open_dataset(run.workspace, step.dataset, Holds.ROWS)
+        self._written = step.mode == "replace"
+        super().__init__(step, run, SQLite(rows_file(run.workspace, self._dataset), create=True), TABLE)
+
+    def write(self, table: Table) -> Counts:
+        counts = super().write(table)
+        key = self._step.key_of(table)
+        record_shape(
+            self._run.workspace, self._dataset, replace(table.shape, key=key.columns if key.unique else ())
+        )
+        self._written = True
+        return counts
+
+    def finish(self) -> Counts:
+        counts = super().finish()
+        self._recount()
+        return counts
+
+    def abort(self) -> None:
+        super().abort()
+        self._recount()
+
+    def _recount(self) -> None:
+        if self._written:
+            record_count(self._run.workspace, self._dataset)
+
+
+class _ItemWriter(Writer):
+    def __init__(self, step: WriteDataset, run: StepRun) -> None:
+        if step.mode != "upsert" or step.key not in ([], ["name"]):
+            raise PipedeckError(
+                "Items are always kept by their name.", "Take `mode` and `key` out of this step."
+            )
+        self._step, self._run = step, run
+        self._dataset = open_dataset(run.workspace, step.dataset, Holds.ITEMS)
+        self._watch = DatasetWatch(run.workspace, self._dataset, run.assignment.run_id)
+        self._came_from: dict[str, str] = {}
+
+    def write(self, table: Table) -> Counts:
+        run, counts = self._run, Counts()
+        for start in range(0, len(table), BATCH):
+            run.check_stop()
+            items = [
+                each for row in items_in(table.slice(start, BATCH), run) for each in self._accepted(*row)
+            ]
+            counts += put_items(run.workspace, self._dataset, items, run.assignment.run_id)
+        return counts
+
+    def finish(self) -> Counts:
+        self.abort()
+        return Counts()
+
+    def abort(self) -> None:
+        self._run.notes["dataset"] = self._watch.note()
+
+    def _accepted(self, item: Item, origin: int | None) -> list[Item]:
+        placed = list(self._step.placed(item))
+        clashes = [
+            each.name for each in placed if self._came_from.setdefault(each.name, item.name) != item.name
+        ]
+        if clashes:
+            reason = f"it would overwrite {clashes[0]}, from {self._came_from[clashes[0]]}; use the layout as_named"
+        elif not item.exists():
+            reason = "its files are gone"
+        else:
+            return placed
+        self._run.reject(item_table([(item, origin)]), f"{item.name}: {reason}")
+        return []
