@@ -1,6 +1,5 @@
 """Mail addresses with ids, which the API's `emailRecipientUids` stand for."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from core.errors import NotFound, RequestError, suggest
@@ -42,13 +41,3 @@ def remove_recipient(workspace: Workspace, address_or_id: str) -> Recipient:
             return recipient
     hint = suggest(address_or_id, [recipient.address for recipient in known])
     raise NotFound(f"There is no recipient {address_or_id}.", hint)
-
-
-def addresses_of(recipients: Iterable[Recipient], ids: Iterable[int]) -> list[str]:
-    known = {recipient.id: recipient.address for recipient in recipients}
-    try:
-        return [known[number] for number in ids]
-    except KeyError as missing:
-        raise NotFound(
-            f"There is no recipient with the id {missing}.", "Add one with `pipedeck recipient add ADDRESS`."
-        ) from None

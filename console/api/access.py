@@ -1,0 +1,61 @@
+"""What every route needs: the workspace, and a key that allows the request."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Request, Security
+from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBearer
+
+from console.api.body import LARGEST_ID
+from core.errors import NotFound
+from core.notify.messages import ORGANIZATION_ID
+from core.operations.keys import Access, Scope, authenticate
+from core.workspace import Workspace
+
+_header = APIKeyHeader(name="x-api-key", scheme_name="ApiKeyAuthentication", auto_error=False)
+_bearer = HTTPBearer(description="The same key, for callers such as Prometheus.", auto_error=False)
+
+
+async def _workspace(request: Request) -> Workspace:
+    workspace: Workspace = request.app.state.workspace
+    return workspace
+
+
+Deck = Annotated[Workspace, Depends(_workspace)]
+
+
+def _access(
+    workspace: Deck,
+    key: Annotated[str | None, Security(_header)],
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Security(_bearer)],
+) -> Access:
+    return authenticate(workspace, key or (bearer.credentials if bearer else None))
+
+
+Caller = Annotated[Access, Depends(_access)]
+
+
+async def in_organization(
+    _: Caller, organization: Annotated[int, Path(alias="organizationId", examples=[ORGANIZATION_ID])]
+) -> None:
+    if organization != ORGANIZATION_ID:
+        raise NotFound(f"There is no organization {organization}.", f"This one is {ORGANIZATION_ID}.")
+
+
+async def may_manage(caller: Caller) -> None:
+    caller.require(Scope.MANAGE)
+
+
+def _pipeline_for(scope: Scope) -> Any:
+    async def allowed(
+        caller: Caller,
+        pipeline_id: Annotated[int, Path(alias="pipelineId", le=LARGEST_ID, ge=0, examples=[1])],
+    ) -> int:
+        caller.require(scope, pipeline_id)
+        return pipeline_id
+
+    return Depends(allowed)
+
+
+ToRead = Annotated[int, _pipeline_for(Scope.READ)]
+ToRun = Annotated[int, _pipeline_for(Scope.RUN)]
+ToManage = Annotated[int, _pipeline_for(Scope.MANAGE)]

@@ -1,0 +1,96 @@
+"""`incident …`: pipelines in trouble, by cause."""
+
+from typing import Annotated
+
+import typer
+
+from console.cli.options import Json, workspace_of
+from console.cli.output import badge, print_fields, print_json, print_table, say
+from console.wording import exact
+
+commands = typer.Typer()
+incident = typer.Typer()
+commands.add_typer(incident, name="incident", help="Pipelines in trouble, by cause.", no_args_is_help=True)
+
+IncidentId = Annotated[
+    int, typer.Argument(metavar="ID", min=1, max=2**31 - 1, help="As `incident list` shows it.")
+]
+_CLOSED_SHOWN = 50
+
+
+@incident.command("list")
+def list_(
+    context: typer.Context,
+    all_: Annotated[bool, typer.Option("--all", help="Also the latest that are over.")] = False,
+    json: Json = False,
+) -> None:
+    """List the open incidents, one for each cause."""
+    from core.operations.incidents import list_incidents
+
+    incidents = list_incidents(workspace_of(context), _CLOSED_SHOWN if all_ else 0)
+    if json:
+        return print_json(incidents)
+    return print_table(
+        ["ID", "STATE", "SINCE", "PIPELINES", "CAUSE"],
+        [(i.id, i.state, i.opened_at, len(i.pipelines), i.summary) for i in incidents],
+        empty="No open incidents.",
+    )
+
+
+@incident.command("show")
+def show(
+    context: typer.Context,
+    incident_id: Annotated[
+        int | None, typer.Argument(metavar="[ID]", min=1, max=2**31 - 1, help="By default, the latest.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Show an incident's cause, its pipelines and what has happened."""
+    from core.operations.incidents import get_incident
+
+    found = get_incident(workspace_of(context), incident_id)
+    if json:
+        return print_json(found)
+    print_fields(
+        {
+            "Incident": f"{found.id}, {found.state}",
+            "Cause": found.summary,
+            "Error": found.error,
+            "Try": found.hint,
+            "Muted until": found.muted_until,
+            "Note": found.note,
+        }
+    )
+    say()
+    print_table(
+        ["PIPELINE", "HEALTH", "REASON"], [(p.name, badge(p.health), p.reason) for p in found.pipelines]
+    )
+    say()
+    return print_table(["WHEN", "WHAT"], [(event.at, event.text) for event in found.timeline])
+
+
+@incident.command("mute")
+def mute(
+    context: typer.Context,
+    incident_id: IncidentId,
+    duration: Annotated[str, typer.Argument(metavar="[DURATION]", help="Such as 2h, or off.")] = "1h",
+    note: Annotated[str | None, typer.Option(help="A line for whoever looks next.")] = None,
+) -> None:
+    """Keep one incident quiet for a time. Other alerts still come through."""
+    from core.operations.incidents import mute_incident
+
+    until = mute_incident(workspace_of(context), incident_id, duration, note)
+    say(f"Incident {incident_id} is " + (f"quiet until {exact(until)}." if until else "no longer muted."))
+
+
+@incident.command("rerun")
+def rerun(context: typer.Context, incident_id: IncidentId) -> None:
+    """Queue a run of each pipeline that is still in the incident."""
+    from core.operations.incidents import rerun_incident
+
+    queued = rerun_incident(workspace_of(context), incident_id)
+    say(
+        f"Queued {', '.join(queued)}."
+        if queued
+        else "Nothing to queue: all have recovered or are already running."
+    )
