@@ -24,7 +24,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Layout:
-    """A table's columns, and the column names of each of its unique indexes."""
+    """A table's columns, and the column names of each unique index, the primary key first."""
 
     columns: tuple[Column, ...] = ()
     unique_keys: tuple[frozenset[str], ...] = ()

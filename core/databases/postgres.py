@@ -35,7 +35,7 @@ UNIQUE_KEYS = """
     SELECT array_agg(attname::text)
     FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])
     WHERE indrelid = to_regclass(%s) AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
-    GROUP BY indexrelid"""
+    GROUP BY indexrelid, indisprimary ORDER BY indisprimary DESC"""
 
 
 class Postgres(Database):
@@ -176,7 +176,7 @@ class Postgres(Database):
             query = query.replace(word, f"%({word})s")
         with self.connection.transaction(), self.connection.cursor("pipedeck_answer") as cursor:
             self.execute("SET TRANSACTION READ ONLY; SET LOCAL cursor_tuple_fraction = 1")
-            for kind in ("uuid", "inet", "cidr", "interval", "time", "timetz"):
+            for kind in ("json", "jsonb", "uuid", "inet", "cidr", "interval", "time", "timetz"):
                 cursor.adapters.register_loader(kind, TextLoader)
             yield cursor.execute(query, values)
 

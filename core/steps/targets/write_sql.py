@@ -1,5 +1,6 @@
 from pydantic import Field
 
+from core.databases.database import Database
 from core.databases.keys import Tally
 from core.databases.writer import TableWriter
 from core.engine.context import StepRun
@@ -25,24 +26,25 @@ class WriteSql(TableTarget):
         return f"{address_of(self.url)} {self.table}"
 
     def open(self, run: StepRun) -> Writer:
-        return _SqlWriter(self, run)
+        # Connecting now makes a wrong url fail the run even when there is nothing to write.
+        return SqlWriter(self, run, open_database(self.url, run, create=True), self.table)
 
 
-class _SqlWriter(Writer):
-    def __init__(self, step: WriteSql, run: StepRun) -> None:
-        self._step, self._run = step, run
+class SqlWriter(Writer):
+    def __init__(
+        self, step: TableTarget, run: StepRun, database: Database, table: str, called: str = ""
+    ) -> None:
+        self._step, self._run, self._database, self._called = step, run, database, called or table
         self.publishes_at_finish = step.mode == "replace"
         self._rows_aside = 0
-        # Connecting now makes a wrong url fail the run even when there is nothing to write.
-        self._database = open_database(step.url, run, create=True)
-        self._writer = TableWriter(self._database, step.table, step.mode, run.log)
+        self._writer = TableWriter(database, table, step.mode, run.log)
 
     def write(self, table: Table) -> Counts:
         key = self._step.key_of(table)
         written = self._writer.write(table.data, key)
         accepted = len(table)
         if written.faults is not None:
-            self._run.reject_faulty(table, written.faults, f"cannot be stored in {self._step.table}")
+            self._run.reject_faulty(table, written.faults, f"cannot be stored in {self._called}")
             accepted = written.faults.null_count
         warn_of_repeats(self._run, written.superseded, key)
         if self.publishes_at_finish:
@@ -55,7 +57,7 @@ class _SqlWriter(Writer):
             self._writer.publish(allow_empty=self._step.allow_empty) if self.publishes_at_finish else Tally()
         )
         if tally is None:
-            raise empty_replacement(self._step.table)
+            raise empty_replacement(self._called)
         self._database.close()
         return counts_of(tally, self._rows_aside)
 

@@ -1,0 +1,71 @@
+"""Streams the rows of a query as Arrow tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.databases.database import Database, Layout
+from core.databases.values import INSTANT, to_json
+from core.errors import PipedeckError
+
+VALUES_PER_BATCH = 400_000
+STORED_AS_OTHERS = {"TIMESTAMP": INSTANT, "DATE": pa.date32(), "BOOLEAN": pa.bool_()}
+"""The types that SQLite declares but does not have."""
+
+
+def read_query(
+    database: Database, query: str, values: Mapping[str, Any], layout: Layout | None = None
+) -> Iterator[pa.Table]:
+    """Give at least one table. With the `layout` that they come from, columns get their declared types."""
+    with database.explaining("read from"), database.select(query, values) as cursor:
+        names = [column[0] for column in cursor.description]
+        if len(set(names)) < len(names):
+            raise PipedeckError("The query gives two columns of one name.", "Name them apart, with AS.")
+        size = max(1, VALUES_PER_BATCH // len(names))
+        rows = cursor.fetchmany(size)
+        while True:
+            columns = zip(*rows, strict=True) if rows else [()] * len(names)
+            table = pa.table([_array(column) for column in columns], names)
+            yield _as_declared(table, layout) if layout else table
+            if not (rows := cursor.fetchmany(size)):
+                return
+
+
+def read_table(database: Database, name: str) -> Iterator[pa.Table]:
+    """Give every row, or nothing at all if there is no such table."""
+    with database.explaining("read from"):
+        table = database.locate(name)
+        layout = database.layout(table)
+    return read_query(database, f"SELECT * FROM {table}", {}, layout) if layout.columns else iter(())
+
+
+def _array(values: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError):
+        # A column of SQLite may mix numbers and words. As text, each can be judged by itself.
+        return pa.array([_text(value) for value in values], pa.string())
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, list | dict):
+        return to_json(value)
+    return None if value is None else str(value)
+
+
+def _as_declared(table: pa.Table, layout: Layout) -> pa.Table:
+    for position, values in enumerate(table.columns):
+        column = layout.find(table.field(position).name)
+        if column and (kind := STORED_AS_OTHERS.get(column.declared)) and _restorable(values, kind):
+            with suppress(pa.ArrowInvalid):  # Another program may have stored anything there.
+                table = table.set_column(position, table.field(position).name, values.cast(kind))
+    return table
+
+
+def _restorable(values: pa.ChunkedArray, kind: pa.DataType) -> bool:
+    if pa.types.is_boolean(kind) and pa.types.is_integer(values.type):
+        return bool(pc.all(pc.is_in(values.drop_null(), pa.array([0, 1]))).as_py())
+    return bool(pa.types.is_string(values.type) or pa.types.is_null(values.type))

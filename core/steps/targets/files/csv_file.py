@@ -1,0 +1,70 @@
+"""CSV in UTF-8, with commas. Stored, every cell is text, and an empty one is missing."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from core.databases.values import as_text, is_moment, is_number
+from core.steps.targets.files.file_format import BATCH_ROWS, FileFormat, joined
+
+FORMULA = r"^(?:[\t\r]|[\s\x00-\x1f]*[=+\-@＝＋－＠])"
+SIGNED_NUMBER = r"^-\d+(?:\.\d+)?$"
+BLOCK_BYTES = 16 * 2**20
+
+
+class CsvFile(FileFormat):
+    suffix = "csv"
+
+    def __init__(self, *, exact: bool) -> None:
+        self._exact = exact
+
+    def encode(self, rows: pa.Table) -> pa.Table:
+        names = self._cells(pa.chunked_array([rows.column_names])).fill_null("")
+        return pa.table([self._cells(values) for values in rows.columns], names.to_pylist())
+
+    def _cells(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        text = as_text(values)
+        if is_number(values.type) or is_moment(values.type):
+            return text
+        if not self._exact and pc.any(formula := pc.match_substring_regex(text, FORMULA)).as_py():
+            formula = pc.and_not(formula, pc.match_substring_regex(text, SIGNED_NUMBER))
+            text = pc.if_else(formula, pc.binary_replace_slice(text, 0, 0, "'"), text)
+        return pc.if_else(pc.equal(text, ""), None, text)
+
+    def parse(self, path: Path) -> Iterator[pa.Table]:
+        reading = csv.ReadOptions(block_size=BLOCK_BYTES), csv.ParseOptions(newlines_in_values=True)
+        with csv.open_csv(path, *reading) as head:
+            as_strings = dict.fromkeys(head.schema.names, pa.string())
+        cells = csv.ConvertOptions(column_types=as_strings, null_values=[""], strings_can_be_null=True)
+        with csv.open_csv(path, *reading, cells) as batches:
+            yield batches.schema.empty_table()
+            yield from (pa.table(batch) for batch in batches)
+
+    def write(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+        with path.open("wb") as file:
+            file.write(_lines([pa.array([name]) for name in schema.names]))
+            for table in tables:
+                for batch in table.to_batches(BATCH_ROWS):
+                    file.write(_lines(batch.columns))
+
+
+def _lines(columns: list[pa.Array]) -> pa.Buffer:
+    cells = [_quoted(values) for values in columns]
+    # A row of one empty cell would be a blank line, which readers skip.
+    empty = '""' if len(cells) == 1 else ""
+    return joined(pc.binary_join_element_wise(*cells, ",", null_handling="replace", null_replacement=empty))
+
+
+def _quoted(values: pa.Array) -> pa.Array:
+    """Arrow's own writer would put quotes around the numbers too."""
+    data = values.buffers()[2]
+    raw = data.to_pybytes() if data else b""
+    if not any(mark in raw for mark in b'",;\t\r\n'):
+        return values
+    # Spreadsheets in some countries split at a semicolon, where a formula could then begin.
+    special = pc.match_substring_regex(values, r'[",;\t\r\n]')
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(values, '"', '""'), '"', "")
+    return pc.if_else(special, quoted, values)

@@ -1,0 +1,78 @@
+"""JSON Lines: an object on each line. Stored, every value is its JSON text."""
+
+import json
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.databases.values import as_text, is_number, to_json
+from core.steps.targets.files.file_format import BATCH_ROWS, FileFormat, joined
+
+
+class _Written(Decimal):
+    """A number that remembers how the file spelled it."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+
+class JsonLinesFile(FileFormat):
+    suffix = "jsonl"
+
+    def encode(self, rows: pa.Table) -> pa.Table:
+        return pa.table([_as_json(values) for values in rows.columns], rows.column_names)
+
+    def parse(self, path: Path) -> Iterator[pa.Table]:
+        decode = json.JSONDecoder(parse_float=_Written).decode
+        with path.open(encoding="utf-8-sig") as file:
+            while lines := list(islice(file, BATCH_ROWS)):
+                records = [decode(line) for line in lines if line.strip()]
+                if not all(isinstance(record, dict) for record in records):
+                    raise ValueError("a line is not an object")
+                names = dict.fromkeys(name for record in records for name in record)
+                columns = {name: [_spelled(record.get(name)) for record in records] for name in names}
+                yield pa.table(columns, pa.schema(dict.fromkeys(names, pa.string())))
+
+    def write(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+        labels = [f"{',' if number else '{'}{to_json(name)}:" for number, name in enumerate(schema.names)]
+        with path.open("wb") as file:
+            for table in tables:
+                for batch in table.to_batches(BATCH_ROWS):
+                    pairs = zip(labels, batch.columns, strict=True)
+                    parts = [part for label, values in pairs for part in (label, values.fill_null("null"))]
+                    file.write(joined(pc.binary_join_element_wise(*parts, "}", "")))
+
+
+def _as_json(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    text, kind = as_text(values), values.type
+    if pa.types.is_floating(kind):
+        return pc.if_else(pc.is_inf(values), _in_quotes(text), text)
+    if is_number(kind) or pa.types.is_boolean(kind) or pa.types.is_nested(kind):
+        return text
+    if pc.any(pc.match_substring_regex(text, r'["\\\x00-\x1f]')).as_py():
+        return pa.chunked_array([[_spelled(value) for value in text.to_pylist()]], pa.string())
+    return _in_quotes(text)
+
+
+def _in_quotes(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise('"', text, '"', "")
+
+
+def _spelled(value: Any) -> str | None:
+    match value:
+        case None:
+            return None
+        case _Written():
+            return value.text
+        case str():
+            return json.encoder.encode_basestring(value)
+    return to_json(value)

@@ -1,0 +1,23 @@
+"""Parquet, which stores rows as they are."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from core.steps.targets.files.file_format import BATCH_ROWS, FileFormat
+
+
+class ParquetFile(FileFormat):
+    suffix = "parquet"
+
+    def parse(self, path: Path) -> Iterator[pa.Table]:
+        with pq.ParquetFile(path) as file:
+            yield file.schema_arrow.empty_table()
+            yield from (pa.table(batch) for batch in file.iter_batches(BATCH_ROWS))
+
+    def write(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+        with pq.ParquetWriter(path, schema) as writer:
+            for table in tables:
+                writer.write_table(table)

@@ -1,0 +1,186 @@
+"""The two ways to write files: one that is swapped in at the finish, or a folder that grows by rounds."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.databases.keys import Key, Tally, latest_by_key, missing_key_faults
+from core.databases.values import plain
+from core.engine.context import StepRun
+from core.engine.reports import Counts
+from core.engine.spool import Spool, conform, merge_schemas
+from core.engine.step import Writer
+from core.engine.table import Shape, Table, match_column
+from core.errors import PipedeckError
+from core.steps.targets.base import TableTarget, counts_of, empty_replacement, warn_of_repeats
+from core.steps.targets.files.file_format import FileFormat, Unreadable, locked
+from core.steps.targets.files.parts import Parts, Spans, list_parts
+from core.steps.targets.files.scratch_file import ScratchFile
+
+
+@dataclass(frozen=True)
+class _Round:
+    rows: pa.Table
+    """In their stored form, one for each unique key."""
+    key: Key
+    lead: str
+    accepted: int
+
+
+class _FileWriter(Writer):
+    def __init__(self, step: TableTarget, run: StepRun, path: Path, stored_as: FileFormat) -> None:
+        self._step, self._run, self._path, self._format = step, run, path, stored_as
+
+    def _prepare(self, table: Table) -> _Round:
+        key, rows = self._step.key_of(table), table.data
+        if faults := missing_key_faults(rows, key):
+            fault = pc.coalesce(*faults)
+            self._run.reject_faulty(table, fault, f"cannot be stored in {self._path.name}")
+            rows = rows.filter(fault.is_null())
+        accepted = rows.num_rows
+        if key.unique and accepted:
+            latest = latest_by_key(pa.table({name: plain(rows[name]) for name in key.columns}), key.columns)
+            rows = rows if len(latest) == accepted else rows.take(latest.sort())
+            warn_of_repeats(self._run, accepted - len(latest), key)
+        stored = self._format.encode(rows)
+        names = dict(zip(rows.column_names, stored.column_names, strict=True))
+        lead = table.shape.time if table.shape.time in key.columns else (key.columns or table.columns[:1])[-1]
+        stored_key = replace(key, columns=tuple(names[name] for name in key.columns))
+        return _Round(stored, stored_key, names[lead], accepted)
+
+
+class FolderWriter(_FileWriter):
+    """Each round's new rows become a file. A changed row is changed in the file that holds it."""
+
+    def __init__(self, step: TableTarget, run: StepRun, path: Path, stored_as: FileFormat) -> None:
+        super().__init__(step, run, path, stored_as)
+        # The spans only save reading every file again, so they are kept out of the user's folder.
+        self._cache = (
+            run.workspace.home / "cache" / f"spans-{hashlib.sha256(bytes(path)).hexdigest()[:16]}.json"
+        )
+        self._spans: Spans = {}
+
+    def write(self, table: Table) -> Counts:
+        given = self._prepare(table)
+        if not self._spans:
+            with suppress(FileNotFoundError, ValueError):
+                self._spans = json.loads(self._cache.read_bytes())
+        with locked(self._path):
+            parts = Parts(self._path, self._format, given.lead, self._spans)
+            return counts_of(parts.take_in(given.rows, given.key, self._step.mode), given.accepted)
+
+    def finish(self) -> Counts:
+        if self._spans:
+            self._cache.parent.mkdir(exist_ok=True)
+            self._cache.write_text(json.dumps(self._spans))
+        return Counts()
+
+
+class SingleFileWriter(_FileWriter):
+    """With `whole_folder`, the file is a part that takes the place of all the parts beside it."""
+
+    publishes_at_finish = True
+
+    def __init__(
+        self, step: TableTarget, run: StepRun, path: Path, stored_as: FileFormat, whole_folder: bool = False
+    ) -> None:
+        super().__init__(step, run, path, stored_as)
+        self._whole_folder = whole_folder
+        self._rounds = Spool(step.id, run.scratch / "rounds")
+        self._key, self._lead, self._accepted = Key(), "", 0
+
+    def write(self, table: Table) -> Counts:
+        given = self._prepare(table)
+        self._rounds.add(Table.unpack(given.rows, Shape()))
+        self._key, self._lead = given.key, given.lead
+        self._accepted += given.accepted
+        if not given.key.unique:
+            self._format.check_size(self._path, self._rounds.rows, len(self._rounds.columns))
+        return Counts()
+
+    def finish(self) -> Counts:
+        if not self._accepted and self._step.mode != "replace":
+            return Counts()
+        with locked(self._path.parent):
+            tally = self._replace() if self._step.mode == "replace" else self._merge()
+        return counts_of(tally, self._accepted)
+
+    def _merge(self) -> Tally:
+        parts = self._scratch_parts("stored")
+        schema, count = self._unpack(parts)
+        needed = self._key.columns or self._rounds.columns
+        found = [name for name in needed if match_column(name, schema.names)]
+        if schema.names and len(found) < max(len(self._key.columns), 1):
+            raise Unreadable(
+                self._path, f"its columns are {', '.join(schema.names)}, not {', '.join(needed)}"
+            )
+        tally = self._take_rounds(parts)
+        wider = merge_schemas(schema, self._rounds.schema)
+        if schema.names and (added := wider.names[len(schema) :]):
+            self._run.log(f"added the column {', '.join(added)} to {self._path.name}")
+        if tally != Tally() or wider != schema:
+            self._publish(parts, wider, count + tally.new)
+        return tally
+
+    def _replace(self) -> Tally:
+        old, fresh = self._scratch_parts("stored"), self._scratch_parts("fresh")
+        schema, old_count = pa.schema([]), 0
+        with suppress(Unreadable):  # It is read only to count what changes.
+            schema, old_count = self._unpack(old)
+        if not self._accepted:
+            if old_count and not self._step.allow_empty:
+                raise empty_replacement(self._path.name)
+            if old_count:
+                self._publish(fresh, schema, 0)
+            return Tally()
+        count = self._take_rounds(fresh).new
+        self._publish(fresh, self._rounds.schema, count)
+        if not old_count or not _alike(schema, self._rounds.schema):
+            return Tally(count)
+        return sum((old.compare(rows, self._key) for rows in fresh.tables()), Tally())
+
+    def _scratch_parts(self, name: str) -> Parts:
+        return Parts(self._run.scratch / name, ScratchFile(), self._lead, {})
+
+    def _stored_files(self) -> list[Path]:
+        if self._whole_folder:
+            return list_parts(self._path.parent, self._format.suffix)
+        return [self._path] if self._path.exists() else []
+
+    def _unpack(self, parts: Parts) -> tuple[pa.Schema, int]:
+        """Copy what is stored into parts, and return its columns and its number of rows."""
+        schema, count = pa.schema([]), 0
+        for path in self._stored_files():
+            for rows in self._format.read(path):
+                self._run.check_stop()
+                parts.add(rows)
+                schema, count = merge_schemas(schema, rows.schema), count + rows.num_rows
+        return schema, count
+
+    def _take_rounds(self, parts: Parts) -> Tally:
+        tally = Tally()
+        for table in self._rounds.tables():
+            self._run.check_stop()
+            tally += parts.take_in(table.data, self._key, self._step.mode)
+        return tally
+
+    def _publish(self, parts: Parts, schema: pa.Schema, count: int) -> None:
+        self._format.check_size(self._path, count, len(schema))
+        self._format.publish(self._path, schema, (conform(rows, schema) for rows in parts.tables()))
+        for path in self._stored_files():
+            if path != self._path:
+                path.unlink()
+
+
+def _alike(stored: pa.Schema, offered: pa.Schema) -> bool:
+    """Whether rows can be compared at all: a replacement may give a column another type."""
+    try:
+        merge_schemas(stored, offered)
+    except PipedeckError:
+        return False
+    return True
