@@ -54,6 +54,9 @@ class Workspace:
     def blocks_folder(self, pipeline_id: int) -> Path:
         return self.home / "blocks" / str(pipeline_id)
 
+    def drafts_folder(self, pipeline_id: int) -> Path:
+        return self.home / "drafts" / str(pipeline_id)
+
     def _adopt_host_zone(self) -> None:
         """Done once, so that moving the workspace or the machine never changes how times are read."""
         import tzlocal

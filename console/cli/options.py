@@ -5,9 +5,9 @@ import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from core.errors import RequestError
 
 from console.wording import plain
+from core.errors import RequestError
 
 if TYPE_CHECKING:
     from core.workspace import Workspace
@@ -67,3 +67,6 @@ RunId = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+Series = Annotated[
+    list[str] | None, typer.Option("--series", metavar="S", help="Only this series. Repeat it for more.")
+]

@@ -16,6 +16,7 @@ from core.pipelines.definition import Document
 from core.pipelines.saving import save_version, saved_document
 from core.service.leases import recover_lost_runs
 from core.service.presence import wake_supervisors
+from core.words import listed
 from core.workspace import Workspace
 from store import deliveries, pipelines, run_history, runs
 
@@ -86,11 +87,12 @@ def delete_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
     with workspace.store.write() as db:
         row = hold_pipeline(db, pipeline)
         if parents := [parent["name"] for parent in _parents(db, row.name)]:
-            raise Conflict(f"{row.name} is run by {', '.join(parents)}.", "Take that step out first.")
+            raise Conflict(f"{row.name} is run by {listed(parents)}.", "Take that step out first.")
         if any(run.status == RunStatus.RUNNING for run in runs.active(db, row.id)):
             raise Conflict(f"{row.name} is running.", "Stop it first, with `pipedeck stop`.")
         folders = [workspace.run_folder(run_id) for run_id in run_history.run_ids(db, row.id)]
-        folders += [workspace.rejects_folder(row.id), workspace.blocks_folder(row.id)]
+        own = (workspace.rejects_folder, workspace.blocks_folder, workspace.drafts_folder)
+        folders += [folder_of(row.id) for folder_of in own]
         db.delete(row)
         db.flush()
         deliveries.drop_abandoned_platforms(db)

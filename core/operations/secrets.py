@@ -10,6 +10,7 @@ from sqlmodel import Session
 from core.errors import Conflict, NotFound, RequestError, suggest
 from core.secrets import vault
 from core.templates import secrets_in
+from core.words import listed
 from core.workspace import Workspace
 from store import pipelines, settings
 
@@ -55,9 +56,8 @@ def delete_secret(workspace: Workspace, name: str) -> None:
         if (stored := settings.secret(db, name)) is None:
             raise NotFound(f"There is no secret {name}.", suggest(name, set(known) - {name}))
         if users := known[name].used_by + known[name].settings:
-            more = f" and {len(users) - 5} more" if len(users) > 5 else ""
             raise Conflict(
-                f"The secret {name} is used by {', '.join(users[:5])}{more}.",
+                f"The secret {name} is used by {listed(users)}.",
                 "Take it out of them first, or replace its value.",
             )
         db.delete(stored)

@@ -14,6 +14,7 @@ from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.pipelines.saving import saved_document
 from core.pipelines.state_edits import Rewrite, belongs_to, rewrite_state, undo_edit
+from core.words import listed
 from core.workspace import Workspace
 from store import deliveries, state
 from store.tables.pipelines import PipelineRow
@@ -120,9 +121,9 @@ def rewind_state(
         rewrite: Rewrite = {
             (step, Kind.POSITION): positions.rewind(entries, to, series) for step, entries in steps.items()
         }
-        summary = f"rewound {_listed(series) or 'positions'} to {to:%Y-%m-%d %H:%M:%S %Z}"
+        summary = f"rewound {listed(sorted(series)) or 'positions'} to {to:%Y-%m-%d %H:%M:%S %Z}"
         if untimed:
-            summary += f"; {_listed([step for step, _ in untimed])} will read from the start"
+            summary += f"; {listed(sorted({step for step, _ in untimed}))} will read from the start"
         return _change(rewrite_state(db, row, {**rewrite, **{place: {} for place in untimed}}, summary, now))
 
 
@@ -135,7 +136,7 @@ def retire_series(
             (step, Kind.POSITION): positions.retire(entries, series, retired)
             for step, entries in _steps_with(db, row, series).items()
         }
-        summary = f"{'retired' if retired else 'reinstated'} {_listed(series)}"
+        summary = f"{'retired' if retired else 'reinstated'} {listed(sorted(series))}"
         return _change(rewrite_state(db, row, rewrite, summary, workspace.clock.now()))
 
 
@@ -159,11 +160,6 @@ def _steps_with(db: Session, pipeline: PipelineRow, series: Collection[str]) -> 
     if unknown := sorted(set(series).difference(everyone)):
         raise NotFound(f"{pipeline.name} has no series {unknown[0]}.", suggest(unknown[0], everyone))
     return {step: entries for step, entries in steps.items() if not series or known[step] & set(series)}
-
-
-def _listed(names: Collection[str]) -> str:
-    shown = sorted(set(names))
-    return ", ".join(shown[:5]) + (f" and {len(shown) - 5} more" if len(shown) > 5 else "")
 
 
 def _change(edit: StateEditRow) -> StateChange:

@@ -1,0 +1,171 @@
+"""Commands that say how things are: status, list and show."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from console.cli.options import Json, PipelineName, workspace_of
+from console.cli.output import Styled, badge, faint, print_fields, print_json, print_table, say, strong
+from console.wording import brief, exact, look, relative, took
+from core.words import counted, listed
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from core.operations.overview import PipelineSummary
+    from core.operations.status import WorkspaceStatus
+    from core.service.presence import Presence
+
+commands = typer.Typer()
+
+_BAD, _GOOD = Styled("✗", "red"), Styled("✓", "green")
+
+
+@commands.command()
+def status(context: typer.Context, as_json: Json = False) -> None:
+    """Say whether the service is alive, and what is wrong.
+
+    Exits with 1 if anything needs attention.
+    """
+    from core.operations.status import workspace_status
+
+    found = workspace_status(workspace_of(context))
+    if as_json:
+        print_json(found)
+    else:
+        _print_status(found)
+    raise typer.Exit(found.needs_attention)
+
+
+@commands.command("list")
+def list_pipelines(
+    context: typer.Context,
+    tag: Annotated[str | None, typer.Option(help="Only the pipelines with this tag.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List pipelines, problems first."""
+    from core.operations.overview import overview
+
+    seen = overview(workspace_of(context))
+    shown = [pipeline for pipeline in seen.pipelines if tag is None or tag in pipeline.tags]
+    if as_json:
+        return print_json(shown)
+    if shown:
+        _warn_of_dead_service(seen.service, seen.at)
+    return print_table(
+        ["HEALTH", "PIPELINE", "SCHEDULE", "LAST SUCCESS", "NEXT RUN", "WHY"],
+        [
+            (
+                badge(p.health),
+                p.name,
+                p.schedule,
+                relative(p.last_success, seen.at),
+                _next(p, seen.at),
+                _why(p),
+            )
+            for p in shown
+        ],
+        empty="There is no pipeline yet. Add one with `pipedeck apply FILE`, or try `pipedeck demo`."
+        if tag is None
+        else f"No pipeline has the tag {tag}.",
+    )
+
+
+@commands.command()
+def show(context: typer.Context, name: PipelineName, as_json: Json = False) -> None:
+    """Show a pipeline's health, and the reason for it."""
+    from core.operations.details import get_pipeline
+    from core.service.presence import presence
+
+    workspace = workspace_of(context)
+    found = get_pipeline(workspace, name)
+    if as_json:
+        return print_json(found)
+    zone, now = workspace.timezone, workspace.clock.now()
+
+    def when(moment: "datetime | None") -> str | None:
+        return f"{exact(moment, zone)} ({relative(moment, now)})" if moment else None
+
+    _warn_of_dead_service(presence(workspace), now)
+    say(strong(found.name), badge(found.health), f" {found.reason}")
+    return print_fields(
+        {
+            "Description": found.description,
+            "Tags": ", ".join(found.tags),
+            "Steps": ", ".join(step.id for step in found.steps),
+            "Schedule": found.schedule,
+            "Now": found.active and f"run {found.active.id} is {found.active.status}",
+            "Recent runs": "".join(look(mark.status).symbol for mark in found.recent),
+            "Last success": when(found.last_success) or "never",
+            "Next run": when(found.next_run),
+            "Next resync": when(found.next_resync),
+            "Stale at": when(found.stale_at),
+            "Series": f"{found.series - found.silent_series:,} of {found.series:,} reporting"
+            if found.series
+            else None,
+            **{condition.title(): words for condition, words in found.conditions.items()},
+            "Secrets": ", ".join(found.secrets),
+            "Version": found.version,
+        }
+    )
+
+
+def _print_status(found: "WorkspaceStatus") -> None:
+    if found.service.alive and (node := found.service.service):
+        say(_GOOD, f"The service is alive on {node.host}, pid {node.pid}.")
+    else:
+        say(_BAD, _dead_service(found.service, found.at))
+    counts = [
+        Styled(f"{size:,} {health}", look(health).colour) for health, size in found.counts.items() if size
+    ]
+    say(f"  {counted(sum(found.counts.values()), 'pipeline')}{':' if counts else '.'}", *_spaced(counts))
+    _print_problems(found)
+    for late in found.overrunning:
+        usual = took(late.usual.total_seconds())
+        say(_BAD, f"{late.pipeline} has been running for {brief(late.running)}; it usually takes {usual}.")
+    if waiting := found.undelivered:
+        why = waiting[0].error or "it has not been tried yet"
+        say(_BAD, f"{counted(len(waiting), 'notice')} undelivered. To {waiting[0].to}: {why}")
+    if found.disk_is_low:
+        say(_BAD, f"The workspace's disk has only {found.free_bytes / 1e6:,.0f} MB free.")
+
+
+def _print_problems(found: "WorkspaceStatus") -> None:
+    """Pipelines that share a cause take one entry, so that no other problem is buried."""
+    alone = {pipeline.id: pipeline for pipeline in found.problems}
+    for incident in found.incidents:
+        ids = [member.id for member in incident.pipelines if member.id in alone and not member.left_at]
+        if len(ids) < 2:
+            continue
+        names = [alone.pop(pipeline_id).name for pipeline_id in ids]
+        say(_BAD, f"{len(names)} pipelines, one cause: {incident.summary} (incident {incident.id}).")
+        for detail in filter(None, [listed(names), incident.error, incident.hint]):
+            say(" ", faint(detail))
+    for pipeline in alone.values():
+        say(badge(pipeline.health), strong(f"{pipeline.name}:"), pipeline.reason)
+
+
+def _spaced(parts: list[Styled]) -> list[Styled]:
+    return [part._replace(text=f"{part.text},") for part in parts[:-1]] + parts[-1:]
+
+
+def _dead_service(service: "Presence", now: "datetime") -> str:
+    fate = (
+        f"was last heard from {relative(service.service.last_seen, now)}"
+        if service.service
+        else "is not running"
+    )
+    return f"The service {fate}, so no run is scheduled. Start it with `pipedeck service start`."
+
+
+def _warn_of_dead_service(service: "Presence", now: "datetime") -> None:
+    if not service.alive:
+        say(_BAD, _dead_service(service, now), err=True)
+
+
+def _next(pipeline: "PipelineSummary", now: "datetime") -> str | Styled:
+    return badge(pipeline.active.status) if pipeline.active else relative(pipeline.next_run, now)
+
+
+def _why(pipeline: "PipelineSummary") -> str:
+    return pipeline.reason if pipeline.health.needs_attention or pipeline.consecutive_failures else ""

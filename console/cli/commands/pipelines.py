@@ -1,0 +1,181 @@
+"""Commands that create, change and remove pipelines."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from console.cli.options import Json, PipelineName, PipelineNames, Yes, confirm, workspace_of
+from console.cli.output import Styled, faint, print_json, print_table, say, strong, warn
+from console.wording import exact
+from core.errors import RequestError
+
+if TYPE_CHECKING:
+    from core.operations.batch import Saved
+
+commands = typer.Typer()
+
+NewName = Annotated[str, typer.Argument(metavar="NEW", help="A name that no pipeline has.")]
+
+
+@commands.command()
+def apply(
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Pipelines in YAML or JSON.")],
+    as_json: Json = False,
+) -> None:
+    """Create or update pipelines by name, all or none."""
+    from core.operations.editing import apply_files
+
+    saved = apply_files(workspace_of(context), files)
+    if as_json:
+        return print_json(saved)
+    return _print_saved(*saved)
+
+
+@commands.command()
+def export(
+    context: typer.Context,
+    name: PipelineName,
+    version: Annotated[int | None, typer.Option(metavar="N", help="An earlier version.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a pipeline as YAML."""
+    from core.operations.pipelines import export_pipeline
+    from core.pipelines.files import write_yaml
+
+    document = export_pipeline(workspace_of(context), name, version)
+    return print_json(document) if as_json else typer.echo(write_yaml(document), nl=False)
+
+
+@commands.command()
+def edit(context: typer.Context, name: PipelineName) -> None:
+    """Change a pipeline in $VISUAL or $EDITOR."""
+    from console.editor import edit_file
+    from core.operations.drafts import open_draft, save_draft
+
+    workspace = workspace_of(context)
+    draft = open_draft(workspace, name)
+    if draft.is_resumed:
+        warn("This is the draft that could not be saved last time. Empty the file to drop it.")
+    edit_file(draft.path)
+    saved = save_draft(workspace, draft)
+    return _print_saved(saved) if saved else say("The draft was empty, so nothing was changed.")
+
+
+@commands.command()
+def versions(context: typer.Context, name: PipelineName, as_json: Json = False) -> None:
+    """List a pipeline's saved versions."""
+    from core.operations.pipelines import list_versions
+
+    workspace = workspace_of(context)
+    found, zone = list_versions(workspace, name), workspace.timezone
+    if as_json:
+        return print_json(found)
+    rows = [
+        (each.version, exact(each.saved_at, zone), ", ".join(each.changes) or "created") for each in found
+    ]
+    return print_table(["VERSION", "SAVED", "CHANGES"], rows)
+
+
+@commands.command()
+def revert(
+    context: typer.Context,
+    name: PipelineName,
+    version: Annotated[int, typer.Argument(help="As `versions` lists it.")],
+    as_json: Json = False,
+) -> None:
+    """Restore an earlier version of a pipeline, as its newest."""
+    from core.operations.editing import restore_version
+
+    saved = restore_version(workspace_of(context), name, version)
+    return print_json(saved) if as_json else _print_saved(saved)
+
+
+@commands.command()
+def duplicate(
+    context: typer.Context,
+    name: PipelineName,
+    new: NewName,
+    backtrack: Annotated[
+        str, typer.Option(metavar="DURATION", help="How far back its first run reaches at least: 0 to 7d.")
+    ] = "7d",
+    every: Annotated[str | None, typer.Option(metavar="DURATION", help="Its own interval.")] = None,
+    cron: Annotated[str | None, typer.Option(metavar="EXPRESSION", help="Its own cron schedule.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Copy a pipeline's settings and state, without its history.
+
+    Both feed the same destinations, and neither sends a reading that the other has sent.
+    """
+    from core.durations import parse_duration
+    from core.operations.duplicating import duplicate_pipeline
+
+    try:
+        span = parse_duration("0d" if backtrack == "0" else backtrack)
+    except ValueError as error:
+        raise RequestError(f"--backtrack: {error}.") from error
+    schedule = {key: value for key, value in (("every", every), ("cron", cron)) if value}
+    saved = duplicate_pipeline(workspace_of(context), name, new, span, schedule)
+    return print_json(saved) if as_json else _print_saved(saved)
+
+
+@commands.command()
+def pause(context: typer.Context, names: PipelineNames, as_json: Json = False) -> None:
+    """Stop scheduling pipelines. A run that has begun goes on."""
+    _switch(context, names, as_json, paused=True)
+
+
+@commands.command()
+def resume(context: typer.Context, names: PipelineNames, as_json: Json = False) -> None:
+    """Schedule paused pipelines again."""
+    _switch(context, names, as_json, paused=False)
+
+
+@commands.command()
+def rename(context: typer.Context, name: PipelineName, new: NewName, as_json: Json = False) -> None:
+    """Rename a pipeline. Its state and history stay."""
+    from core.operations.details import get_pipeline
+    from core.operations.pipelines import rename_pipeline
+
+    workspace = workspace_of(context)
+    new = rename_pipeline(workspace, name, new)
+    if as_json:
+        return print_json(get_pipeline(workspace, new))
+    say(f"{name} is now", strong(new))
+    return say(faint("Change the name in its file too, or `apply` will create a second pipeline."))
+
+
+@commands.command()
+def delete(context: typer.Context, name: PipelineName, yes: Yes = False, as_json: Json = False) -> None:
+    """Delete a pipeline with its state and history."""
+    from core.operations.details import get_pipeline
+    from core.operations.pipelines import delete_pipeline
+
+    workspace = workspace_of(context)
+    found = get_pipeline(workspace, name)
+    confirm(f"Delete {found.name}, with its state and history? What it wrote to its targets stays.", yes)
+    delete_pipeline(workspace, found.id)
+    return print_json({"id": found.id, "name": found.name}) if as_json else say("deleted", strong(found.name))
+
+
+def _switch(context: typer.Context, names: list[str], as_json: bool, paused: bool) -> None:
+    from core.operations.details import get_pipeline
+    from core.operations.pipelines import pause_pipeline, resume_pipeline
+
+    workspace = workspace_of(context)
+    chosen = [get_pipeline(workspace, name) for name in names]  # One wrong name changes none of them.
+    for pipeline in chosen:
+        (pause_pipeline if paused else resume_pipeline)(workspace, pipeline.id)
+        if not as_json:
+            say("paused" if paused else "resumed", strong(pipeline.name))
+    if as_json:
+        print_json([get_pipeline(workspace, pipeline.id) for pipeline in chosen])
+
+
+def _print_saved(*saved: "Saved") -> None:
+    for each in saved:
+        effect = Styled(each.effect, None if each.effect == "unchanged" else "green")
+        say(effect, strong(each.name), faint(f"(version {each.version})"))
+        for note in each.notes:
+            say(" ", Styled("Note:", "yellow", bold=True), note)

@@ -1,0 +1,88 @@
+"""Commands on secrets."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from console.cli.options import Json, Yes, confirm, workspace_of
+from console.cli.output import Styled, print_json, print_table, say
+from console.wording import exact
+from core.errors import RequestError
+from core.words import counted, listed
+
+commands = typer.Typer()
+secret = typer.Typer()
+commands.add_typer(secret, name="secret", help="Keep passwords and keys, encrypted.", no_args_is_help=True)
+
+SecretName = Annotated[str, typer.Argument(metavar="NAME", help="Pipelines use it as {{ secret.NAME }}.")]
+
+
+# Extra arguments are taken so that a value typed there is refused without being printed.
+@secret.command("set", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def set_value(
+    context: typer.Context,
+    name: SecretName,
+    new_key: Annotated[
+        bool, typer.Option("--new-key", help="Go on without the key file that the others were stored with.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Set or replace a secret, from a hidden prompt or standard input."""
+    from core.operations.secrets import LONGEST_VALUE, set_secret
+
+    if context.args:
+        raise RequestError(
+            "A value on the command line would stay in the shell's history, so nothing was set.",
+            "Give only the name. Then type the value, or pipe it in.",
+        )
+    found = set_secret(workspace_of(context), name, _read_value(name, LONGEST_VALUE), new_key)
+    if as_json:
+        return print_json(found)
+    users = (
+        f"{counted(len(found.used_by), 'pipeline')} will use it from the next run: {listed(found.used_by)}."
+    )
+    return say(
+        f"The secret {name} is set.", users if found.used_by else f"Use it as {{{{ secret.{name} }}}}."
+    )
+
+
+@secret.command("list")
+def list_all(context: typer.Context, as_json: Json = False) -> None:
+    """List secrets, with who uses each."""
+    from core.operations.secrets import list_secrets
+
+    workspace = workspace_of(context)
+    found, zone = list_secrets(workspace), workspace.timezone
+    if as_json:
+        return print_json(found)
+    rows = [
+        (
+            each.name,
+            exact(each.updated_at, zone) if each.updated_at else Styled("✗ not set", "red"),
+            listed(each.settings + each.used_by) or None,
+        )
+        for each in found
+    ]
+    return print_table(["SECRET", "SET", "USED BY"], rows, empty="There is no secret yet.")
+
+
+@secret.command()
+def delete(context: typer.Context, name: SecretName, yes: Yes = False) -> None:
+    """Delete a secret that nothing uses."""
+    from core.operations.secrets import delete_secret
+
+    confirm(f"Delete the secret {name}?", yes)
+    delete_secret(workspace_of(context), name)
+    say(f"The secret {name} is deleted.")
+
+
+def _read_value(name: str, longest: int) -> str:
+    if sys.stdin.isatty():
+        return str(typer.prompt(f"Value of {name} (hidden)", hide_input=True, err=True))
+    try:
+        return typer.get_binary_stream("stdin").read(4 * longest + 4).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise RequestError(
+            "The value is not UTF-8 text.", "Save it as UTF-8, or encode it as base64."
+        ) from error

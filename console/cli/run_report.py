@@ -1,0 +1,87 @@
+"""How a run is shown while it works, and when it has ended."""
+
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import cycle
+from typing import TYPE_CHECKING
+
+import typer
+
+from console.cli.output import Styled, badge, faint, print_json, print_table, say
+from console.wording import one_line, took
+from core.words import counted
+
+if TYPE_CHECKING:
+    from core.operations.runs import Progress, Run
+
+_ERASE_LINE = "\r\x1b[K"
+
+
+def follow(wait: "Callable[[Progress | None], Run]", as_json: bool) -> None:
+    """Wait for a run and report it. The command fails unless the run succeeds."""
+    with _progress_line() as progress:
+        run = wait(progress)
+    if as_json:
+        print_json(run)
+    else:
+        print_run(run)
+    if run.status != "succeeded":
+        raise typer.Exit(1)
+
+
+def print_run(run: "Run") -> None:
+    print_table(
+        ["STEP", "STATUS", "IN", "OUT", "REJECTED", "TIME"],
+        [(s.id, badge(s.status), s.rows_in, s.rows_out, s.rejected, took(s.seconds)) for s in run.steps],
+    )
+    kind = "dry run" if run.dry else "run" if run.window is None else run.trigger
+    say(badge(run.status), f"{kind} {run.id} of {run.pipeline} in {took(run.seconds)}: {outcome_of(run)}")
+    if run.error:
+        say(Styled("Error:", "red", bold=True), run.error, err=True)
+    if run.hint:
+        say(faint(run.hint), err=True)
+    if run.dry and run.steps:
+        say(faint(f"`pipedeck rows {run.id} {run.steps[-1].id}` shows the rows."))
+    elif run.rejected:
+        say(faint(f"`pipedeck rejects show {shlex.quote(run.pipeline or '')}` says why rows were rejected."))
+
+
+def outcome_of(run: "Run") -> str:
+    parts = ["nothing was written"] if run.dry else [f"{run.new:,} new", f"{run.changed:,} changed"]
+    if run.unchanged and not run.dry:
+        parts.append(f"{run.unchanged:,} unchanged")
+    if run.rejected:
+        parts.append(f"{run.rejected:,} rejected")
+    if run.late_readings is not None and run.status == "succeeded":
+        parts.append(f"recovered {counted(run.late_readings, 'late reading')}")
+    return ", ".join(parts)
+
+
+@contextmanager
+def _progress_line() -> "Iterator[Progress | None]":
+    """One line on the terminal. It has no thread of its own, so that the worker can still be forked."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    spinner = cycle("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
+
+    def show(run: "Run") -> None:
+        text = one_line(f"{next(spinner)} {_activity(run)}")[: shutil.get_terminal_size().columns - 1]
+        typer.echo(_ERASE_LINE + text, nl=False, err=True)
+
+    try:
+        yield show
+    finally:
+        typer.echo(_ERASE_LINE, nl=False, err=True)
+
+
+def _activity(run: "Run") -> str:
+    working = [step for step in run.steps if step.status == "running"]
+    if run.stop_requested or not working:
+        return f"run {run.id} is {'stopping' if run.stop_requested else run.status}"
+    rows = " → ".join(f"{step.id} {step.rows_out:,}" for step in working)
+    shares = [f"{step.done or 0:,} of {step.total:,}" for step in working if step.total]
+    return "  ".join([rows, *shares, *(step.progress for step in working if step.progress)])
