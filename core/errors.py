@@ -50,7 +50,7 @@ def explain(error: BaseException) -> PipedeckError:
         case PipedeckError():
             return error
         case StoreError():
-            return PipedeckError(error.message, error.hint, cause="store")
+            return PipedeckError(error.message, error.hint, error.cause)
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return PipedeckError(
                 "The disk is full.", "Free some space; the next run catches up.", cause="disk"

@@ -2,7 +2,10 @@
 
 
 class StoreError(Exception):
-    def __init__(self, message: str, hint: str = "") -> None:
+    """`cause` is `disk` when space ran out, so that it is one incident with the runs that meet the same."""
+
+    def __init__(self, message: str, hint: str = "", cause: str = "store") -> None:
         super().__init__(message)
         self.message = message
         self.hint = hint
+        self.cause = cause

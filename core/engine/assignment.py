@@ -76,8 +76,8 @@ class Host(Protocol):
 
     def secret(self, name: str) -> str: ...
 
-    def report(self, steps: list[StepReport]) -> None:
-        """Show how far the run is. Called a few times a second at most."""
+    def watch(self, steps: list[StepReport]) -> None:
+        """Take the reports, which the engine keeps current, to show how far the run is."""
 
     def enter_step(self, step: str, seconds_left: float | None) -> None:
         """A step starts or resumes its work, with this much of its `timeout` left."""

@@ -25,7 +25,6 @@ from core.errors import PipedeckError, Stopped, suggest
 from core.secrets.scrubber import Scrubber
 from core.templates import SECRET, Lookup
 
-_REPORT_SECONDS = 0.4
 _WAIT_SLICE_SECONDS = 0.2
 
 
@@ -42,16 +41,11 @@ class RunContext:
         self.ending = threading.Event()
         self.blamed: dict[BaseException, str] = {}
         """The step in which each failure arose. A source can fail ahead of the step that ends the run."""
-        self._reported_at = time.monotonic()
+        host.watch(self.reports)
 
     def log(self, level: Level, step: str, message: str) -> None:
         line = LogLine(self.assignment.workspace.clock.now(), level, step, self.scrubber(message))
         append_log(self.assignment.folder, line)
-
-    def report(self, at_once: bool = False) -> None:
-        if at_once or time.monotonic() - self._reported_at >= _REPORT_SECONDS:
-            self._reported_at = time.monotonic()
-            self.host.report(self.reports)
 
     def check_stop(self) -> None:
         if self.ending.is_set() or self.host.stop_requested():
@@ -66,7 +60,8 @@ class StepRun:
         self.graph = context.nodes
         self.assignment = context.assignment
         self.workspace = context.assignment.workspace
-        self.window = context.assignment.window
+        self.window = None if node.whole else context.assignment.window
+        """What to ask for in a resync or a backfill."""
         self.dry = context.assignment.dry
         self.whole = node.whole
         self.scrubber = context.scrubber
@@ -78,6 +73,11 @@ class StepRun:
         self._writes: list[Callable[[Session], None]] = []
         self._rejects = Recorder(context.assignment.folder, node.id, Stream.REJECTS, Scrubber())
         context.reports.append(self.report)
+
+    @property
+    def earlier_steps(self) -> list[str]:
+        ids = [node.id for node in self.graph]
+        return ids[: ids.index(self.node.id)]
 
     def now(self) -> datetime:
         return self.workspace.clock.now()
@@ -120,7 +120,6 @@ class StepRun:
 
     def progress(self, text: str, done: int | None = None, total: int | None = None) -> None:
         self.report.progress, self.report.done, self.report.total = self.scrubber(text), done, total
-        self._context.report()
 
     def count(self, note: str, amount: int = 1) -> None:
         self.notes[note] = self.notes.get(note, 0) + amount
@@ -134,7 +133,6 @@ class StepRun:
         if why:
             self.log(why)
             self.report.progress = self.scrubber(why)
-            self._context.report(at_once=True)
         while seconds > 0:
             self.check_stop()
             self.workspace.clock.sleep(min(seconds, _WAIT_SLICE_SECONDS))
@@ -213,7 +211,7 @@ class StepRun:
             (self.node.id, kind, key): value
             for kind in kinds
             for key, value in self.state(kind).take_changes().items()
-            if not (self.dry or (self.window and kind in PROGRESS))
+            if not (self.dry or (self.assignment.window and kind in PROGRESS))
         }
 
     @contextmanager

@@ -107,6 +107,9 @@ class Flow:
         station.run.report.status = StepStatus.SUCCEEDED
 
     def _read(self, station: _Station, source: Source) -> None:
+        if station.run.window and not source.has_window:
+            station.run.log("left out: it cannot be asked for a time window")
+            return
         with closing(ReadAhead(_pieces(source, station.run))) as rounds:
             try:
                 for current in rounds:
@@ -144,7 +147,6 @@ class Flow:
         station.recorder.add(table)
         for reader in station.readers:
             self._receive(reader, station.node.id, table)
-        self._context.report()
 
     def _receive(self, station: _Station, wire: str, table: Table) -> None:
         station.run.report.rows_in += len(table)

@@ -78,7 +78,7 @@ class StoreHost:
             self._secrets[name] = vault.reveal(self._workspace, name)
         return self._secrets[name]
 
-    def report(self, steps: list[StepReport]) -> None:
+    def watch(self, steps: list[StepReport]) -> None:
         self._steps = steps
 
     def enter_step(self, step: str, seconds_left: float | None) -> None:

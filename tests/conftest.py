@@ -1,0 +1,50 @@
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from core.workspace import Workspace
+from store.settings import save_value
+from tests.support.clock import FakeClock
+from tests.support.deck import Deck
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _never_the_users_workspace(monkeypatch, tmp_path):
+    monkeypatch.setenv("PIPEDECK_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("PIPEDECK_DATABASE_URL", raising=False)
+
+
+@pytest.fixture(scope="session")
+def empty_home(tmp_path_factory):
+    """Migrated once; each test gets a copy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PIPEDECK_DATABASE_URL", raising=False)
+        workspace = Workspace.open(tmp_path_factory.mktemp("empty"))
+    with workspace.store.write() as db:
+        save_value(db, "timezone", "UTC")
+    workspace.close()
+    return workspace.home
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def workspace(empty_home, tmp_path, clock):
+    opened = Workspace.open(shutil.copytree(empty_home, tmp_path / "home"), clock=clock)
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def deck(workspace, tmp_path):
+    (tmp_path / "work").mkdir()
+    return Deck(workspace, tmp_path / "work")
