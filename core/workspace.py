@@ -21,7 +21,7 @@ class Workspace:
 
     @classmethod
     def open(
-        cls, home: Path | None = None, database_url: str | None = None, clock: Clock | None = None
+        cls, home: Path | None = None, database_url: str | Path | None = None, clock: Clock | None = None
     ) -> "Workspace":
         """Open the workspace, and make it on first use."""
         chosen = home or os.environ.get("PIPEDECK_HOME") or platformdirs.user_data_path("pipedeck")

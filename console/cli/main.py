@@ -3,7 +3,6 @@
 import gc
 import importlib
 import pkgutil
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from console.cli import commands
-from console.cli.options import workspace_of
+from console.cli.options import require_terminal, workspace_of
 from console.cli.output import Styled, faint, say
 from core.errors import RequestError, explain
 
@@ -82,8 +81,7 @@ def pipedeck(
     """Schedule, run and watch data pipelines. With no command, opens the console."""
     if context.invoked_subcommand is not None:
         return
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise RequestError("The console needs a terminal.", "`pipedeck --help` lists the commands.")
+    require_terminal("`pipedeck --help` lists the commands.")
     from console.tui.app import open_console
 
     open_console(workspace_of(context))

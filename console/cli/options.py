@@ -35,6 +35,11 @@ def resume_garbage_collection() -> None:
         gc.set_threshold(*USUAL_GC_THRESHOLD)
 
 
+def require_terminal(hint: str) -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise RequestError("The console needs a terminal.", hint)
+
+
 def confirm(question: str, yes: bool) -> None:
     """Go on only with consent: `--yes`, or an answer on standard input."""
     if yes:

@@ -124,16 +124,23 @@ def run_to_end(
     progress: Progress | None = None,
 ) -> Run:
     """Queue a run and wait for it. If no service is alive, this process supervises it."""
-    from core.service.waiting import run_and_wait
+    from core.service.waiting import queue_or_adopt  # It imports the supervisor, which a list does without.
 
-    pipeline_id = _id_of(workspace, pipeline)
-    return get_run(workspace, run_and_wait(workspace, pipeline_id, trigger, window, None, _told(progress)).id)
+    return wait_for(
+        workspace, queue_or_adopt(workspace, _id_of(workspace, pipeline), trigger, window), progress
+    )
 
 
 def wait_for(workspace: Workspace, run_id: int, progress: Progress | None = None) -> Run:
+    """Ctrl+C stops the run, whoever supervises it."""
     from core.service.waiting import wait_for_run
 
-    return get_run(workspace, wait_for_run(workspace, run_id, _told(progress)).id)
+    try:
+        wait_for_run(workspace, run_id, (lambda row: progress(describe(row, None))) if progress else None)
+    except KeyboardInterrupt:
+        queue.stop_run(workspace, run_id)
+        raise
+    return get_run(workspace, run_id)
 
 
 def stop_runs(workspace: Workspace, pipeline: PipelineRef) -> list[int]:
@@ -202,7 +209,3 @@ def describe(row: RunRow, pipeline: str | None) -> Run:
 def _id_of(workspace: Workspace, pipeline: PipelineRef) -> int:
     with workspace.store.read() as db:
         return find_pipeline(db, pipeline).id
-
-
-def _told(progress: Progress | None) -> Callable[[RunRow], None] | None:
-    return (lambda row: progress(describe(row, None))) if progress else None

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from console.cli.options import Json, PipelineName, workspace_of
-from console.cli.output import Styled, badge, faint, print_fields, print_json, print_table, say, strong
+from console.cli.output import Styled, badge, faint, print_fields, print_json, say, strong
+from console.cli.pipeline_table import print_pipelines
 from console.wording import brief, exact, look, relative, took
 from core.words import counted, listed
 
 if TYPE_CHECKING:
     from datetime import datetime
 
-    from core.operations.overview import PipelineSummary
     from core.operations.status import WorkspaceStatus
     from core.service.presence import Presence
 
@@ -52,23 +52,8 @@ def list_pipelines(
         return print_json(shown)
     if shown:
         _warn_of_dead_service(seen.service, seen.at)
-    return print_table(
-        ["HEALTH", "PIPELINE", "SCHEDULE", "LAST SUCCESS", "NEXT RUN", "WHY"],
-        [
-            (
-                badge(p.health),
-                p.name,
-                p.schedule,
-                relative(p.last_success, seen.at),
-                _next(p, seen.at),
-                _why(p),
-            )
-            for p in shown
-        ],
-        empty="There is no pipeline yet. Add one with `pipedeck apply FILE`, or try `pipedeck demo`."
-        if tag is None
-        else f"No pipeline has the tag {tag}.",
-    )
+    advice = "There is no pipeline yet. Add one with `pipedeck apply FILE`, or try `pipedeck demo`."
+    return print_pipelines(shown, seen.at, advice if tag is None else f"No pipeline has the tag {tag}.")
 
 
 @commands.command()
@@ -161,11 +146,3 @@ def _dead_service(service: "Presence", now: "datetime") -> str:
 def _warn_of_dead_service(service: "Presence", now: "datetime") -> None:
     if not service.alive:
         say(_BAD, _dead_service(service, now), err=True)
-
-
-def _next(pipeline: "PipelineSummary", now: "datetime") -> str | Styled:
-    return badge(pipeline.active.status) if pipeline.active else relative(pipeline.next_run, now)
-
-
-def _why(pipeline: "PipelineSummary") -> str:
-    return pipeline.reason if pipeline.health.needs_attention or pipeline.consecutive_failures else ""

@@ -1,0 +1,79 @@
+"""A throwaway workspace with every scene's pipelines, and a service to run them.
+
+A scene is a module of this package with a context manager `scene(workspace, folder)`. It starts its servers,
+writes its files, and yields its pipelines in the order in which they are first to run.
+"""
+
+import importlib
+import pkgutil
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from console import demo
+from core.operations.editing import apply_documents
+from core.operations.runs import Run, start_run, wait_for
+from core.service.background import start_service, stop_service
+from core.service.queue import Busy
+from core.workspace import Workspace
+
+
+@contextmanager
+def staged() -> Iterator[tuple[Workspace, list[str]]]:
+    """Gives the workspace and the pipelines to start with. All is removed on leaving."""
+    with ExitStack() as stack:
+        stack.enter_context(_leaving_on_hangup())
+        root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pipedeck-demo-"))).resolve()
+        # Named outright, so that PIPEDECK_DATABASE_URL cannot put the demo into a real store.
+        workspace = stack.enter_context(
+            closing(Workspace.open(root / "workspace", root / "workspace/store.db"))
+        )
+        scenes = stack.enter_context(ExitStack())
+        stack.callback(stop_service, workspace)
+        documents = []
+        for module in pkgutil.iter_modules(demo.__path__):
+            if scene := getattr(importlib.import_module(f"{demo.__name__}.{module.name}"), "scene", None):
+                (root / module.name).mkdir()
+                documents += scenes.enter_context(scene(workspace, root / module.name))
+        apply_documents(workspace, documents)
+        start_service(workspace)
+        yield (
+            workspace,
+            [document["name"] for document in documents if "child" not in document.get("tags", ())],
+        )
+
+
+def start_all(workspace: Workspace, names: list[str]) -> None:
+    for name in names:
+        with suppress(Busy):
+            start_run(workspace, name)
+
+
+def run_in_turn(workspace: Workspace, names: list[str]) -> Iterator[Run]:
+    for name in names:
+        try:
+            run_id = start_run(workspace, name).id
+        except Busy as scheduled:
+            run_id = scheduled.run_id
+        yield wait_for(workspace, run_id)
+
+
+@contextmanager
+def _leaving_on_hangup() -> Iterator[None]:
+    """A closed terminal or a `kill` must tidy up too."""
+    endings = (signal.SIGHUP, signal.SIGTERM)
+
+    def leave(number: int, _frame: object) -> None:
+        for ending in endings:  # A shell and its terminal each send one.
+            signal.signal(ending, signal.SIG_IGN)
+        sys.exit(128 + number)
+
+    before = {ending: signal.signal(ending, leave) for ending in endings}
+    try:
+        yield
+    finally:
+        for ending, handler in before.items():
+            signal.signal(ending, handler)
