@@ -7,6 +7,7 @@ from core.workspace import Workspace
 from store.settings import save_value
 from tests.support.clock import FakeClock
 from tests.support.deck import Deck
+from tests.support.web import serve  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

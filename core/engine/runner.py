@@ -29,9 +29,8 @@ def run_graph(nodes: list[Node], assignment: Assignment, host: Host, scrubber: S
     except Exception as error:
         return _ended_early(error, context, targets)
     for report in context.reports:
-        report.status = (
-            StepStatus.SKIPPED if assignment.dry and report.id in targets else StepStatus.SUCCEEDED
-        )
+        skipped = report.notes.pop("skipped", False) or (assignment.dry and report.id in targets)
+        report.status = StepStatus.SKIPPED if skipped else StepStatus.SUCCEEDED
         report.progress = ""
     outcome = Outcome(RunStatus.SUCCEEDED, context.reports, _counts(context.reports, targets))
     summary = f"{outcome.counts.new:,} new, {outcome.counts.changed:,} changed, {outcome.rejected:,} rejected"

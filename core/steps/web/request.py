@@ -30,7 +30,10 @@ class Request(HttpSettings, Follower):
         return address_of(self.url)
 
     def start(self, run: StepRun) -> Stage:
-        return _Skipping(self) if run.dry and self.verb != "GET" else _Requesting(self, run)
+        if run.dry and self.verb != "GET":
+            run.notes["skipped"] = True
+            return _Skipping(self)
+        return _Requesting(self, run)
 
     def with_answers(self, table: Table, answers: list[Any]) -> Table:
         table = table.with_column(self.into, pa.array([text for text, _ in answers], pa.string()))

@@ -1,0 +1,138 @@
+"""Commands that show rows: those that a run recorded, and those that a pipeline set aside."""
+
+from typing import Annotated, Any
+
+import typer
+
+from console.cli.options import Json, PipelineName, RunId, Yes, confirm, workspace_of
+from console.cli.output import Styled, faint, print_json, print_table, say, strong, warn
+
+commands = typer.Typer()
+rejects = typer.Typer()
+commands.add_typer(rejects, name="rejects", help="Rows that were set aside.", no_args_is_help=True)
+
+_SHOWN = 50
+_LONGEST_CELL = 60
+
+StepId = Annotated[str, typer.Argument(metavar="STEP", help="The step's id.")]
+OneStep = Annotated[str | None, typer.Option("--step", metavar="STEP", help="Only this step's.")]
+Rejected = Annotated[bool, typer.Option("--rejected", help="The step's rejects, in place of its output.")]
+Limit = Annotated[
+    int | None, typer.Option(min=0, metavar="N", help=f"The most to show: {_SHOWN}, or all with --json or 0.")
+]
+
+
+@commands.command()
+def rows(
+    context: typer.Context,
+    run_id: RunId,
+    step: StepId,
+    rejected: Rejected = False,
+    limit: Limit = None,
+    as_json: Json = False,
+) -> None:
+    """Show the rows that a step gave, during a run or after it."""
+    from core.operations.rows import recorded_rows
+
+    page = recorded_rows(workspace_of(context), run_id, step, rejected, limit=_most(limit, as_json))
+    if as_json:
+        print_json(page.rows)
+    else:
+        body = [
+            [number, *(_cell(row.get(name), name) for name in page.columns)]
+            for number, row in enumerate(page.rows, 1)
+        ]
+        print_table(["ROW", *page.columns], body, empty=f"{step} has no {'rejects' if rejected else 'rows'}.")
+    if len(page.rows) < page.total:
+        warn(f"These are {len(page.rows):,} of {page.total:,} rows; the run recorded {page.recorded:,}.")
+
+
+@commands.command()
+def trace(
+    context: typer.Context,
+    run_id: RunId,
+    step: StepId,
+    row: Annotated[int, typer.Argument(metavar="ROW", min=1, help="The row's number, from 1.")],
+    rejected: Rejected = False,
+    as_json: Json = False,
+) -> None:
+    """Follow one row back to its source, and on to where it went."""
+    from core.operations.rows import trace_row
+
+    way = trace_row(workspace_of(context), run_id, step, row, rejected)
+    if as_json:
+        print_json(way)
+    for point in [] if as_json else way:
+        say(strong(point.step), *([faint(f"from {point.origin}")] if point.origin else []))
+        if point.row:
+            say("   ", _pairs(point.row))
+        if point.note:
+            say("   ", Styled(point.note, "yellow"))
+
+
+@rejects.command()
+def show(
+    context: typer.Context,
+    name: PipelineName,
+    step: OneStep = None,
+    limit: Limit = None,
+    as_json: Json = False,
+) -> None:
+    """List a pipeline's rejects, with the origin and the reason of each."""
+    from core.operations.rejects import list_rejects
+
+    found = list_rejects(workspace_of(context), name, step, _most(limit, as_json))
+    if as_json:
+        print_json(found.rejects)
+    else:
+        body = [(each.step, each.origin, each.reason, _pairs(each.row)) for each in found.rejects]
+        print_table(["STEP", "ORIGIN", "REASON", "ROW"], body, empty=f"{name} has no rejects.")
+    if len(found.rejects) < found.total:
+        warn(f"These are {len(found.rejects):,} of {found.total:,}; --limit 0 shows all.")
+
+
+@rejects.command()
+def retry(context: typer.Context, name: PipelineName, step: OneStep = None, as_json: Json = False) -> None:
+    """Run the pipeline now, starting with its rejects. Those that fail again are kept."""
+    from console.cli.run_report import follow
+    from core.operations.rejects import retry_rejects
+    from core.operations.runs import run_to_end
+
+    workspace = workspace_of(context)
+    say(f"Rejects to try again: {retry_rejects(workspace, name, step):,}.", err=True)
+    follow(lambda progress: run_to_end(workspace, name, progress=progress), as_json)
+
+
+@rejects.command()
+def dismiss(
+    context: typer.Context, name: PipelineName, step: OneStep = None, yes: Yes = False, as_json: Json = False
+) -> None:
+    """Delete a pipeline's rejects for good."""
+    from core.operations.rejects import dismiss_rejects, list_rejects
+    from core.words import counted
+
+    workspace = workspace_of(context)
+    if total := list_rejects(workspace, name, step, limit=0).total:
+        confirm(f"Delete {counted(total, 'reject')} of {name} for good?", yes)
+    dismissed = dismiss_rejects(workspace, name, step)
+    if as_json:
+        print_json({"dismissed": dismissed})
+    else:
+        say(f"Dismissed {counted(dismissed, 'reject')}.")
+
+
+def _most(limit: int | None, as_json: bool) -> int | None:
+    return (None if as_json else _SHOWN) if limit is None else limit or None
+
+
+def _cell(value: Any, column: str = "") -> str | None:
+    from core.templates import as_text
+
+    text = as_text(value)
+    if len(text) > _LONGEST_CELL and column not in ("reason", "origin"):
+        return text[: _LONGEST_CELL - 1] + "…"
+    return None if value is None else text
+
+
+def _pairs(row: dict[str, Any]) -> str:
+    return "  ".join(f"{name}={_cell(value) or ''}" for name, value in row.items())
