@@ -28,6 +28,7 @@ _STARTABLE = (
         col(RunRow.id),
         col(RunRow.pipeline_id),
         col(RunRow.dry),
+        col(RunRow.hint),
         func.coalesce(col(RunRow.draft)["queue"].as_string(), col(VersionRow.document)["queue"].as_string()),
     )
     .outerjoin(PipelineRow, col(PipelineRow.id) == RunRow.pipeline_id)
@@ -48,6 +49,7 @@ class Startable(NamedTuple):
     id: int
     pipeline_id: int | None
     dry: bool
+    hint: str | None
     queue: str | None
 
 
@@ -87,3 +89,7 @@ def held_by(db: Session, node_id: str) -> dict[int, bool]:
 
 def save_progress(db: Session, run_id: int, steps: Sequence[dict[str, Any]]) -> None:
     db.connection().execute(_REPORT, {"run": run_id, "steps": steps})
+
+
+def explain_wait(db: Session, run_id: int, hint: str) -> None:
+    db.exec(update(RunRow).where(col(RunRow.id) == run_id, col(RunRow.status) == "queued").values(hint=hint))

@@ -23,8 +23,7 @@ class Doorbell:
         return self._descriptor
 
     def ring(self) -> None:
-        with suppress(BlockingIOError):
-            os.write(self._descriptor, b".")
+        ring(self._path)
 
     def clear(self) -> None:
         with suppress(BlockingIOError):

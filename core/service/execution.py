@@ -1,5 +1,6 @@
 """Executes one job in this process, which is a worker's."""
 
+import shutil
 import threading
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -27,7 +28,8 @@ def execute(workspace: Workspace, job: Job, memory: int | None, stop: threading.
     folder = workspace.run_folder(job.run_id)
     try:
         folder.parent.mkdir(mode=0o700, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)  # Another store may have used this id in this folder.
+        folder.mkdir(mode=0o700)
         definition = Definition.model_validate(job.document)
         nodes = _graph(workspace, definition)
         with closing(StoreHost(workspace, job, stop)) as host:

@@ -37,7 +37,7 @@ def claim(workspace: Workspace, run_id: int, node: Node) -> Job | None:
             return None
         pipeline = pipelines.by_id(db, run.pipeline_id or UNSAVED)
         run.status, run.started_at = RunStatus.RUNNING, workspace.clock.now()
-        run.node_id, run.host = node.id, node.host
+        run.node_id, run.host, run.hint = node.id, node.host, None
         run.version = pipeline.version if pipeline else 0
         return Job(
             run_id=run.id,

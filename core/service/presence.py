@@ -15,6 +15,7 @@ from store.tables.service import NodeRow
 
 LEASE = timedelta(seconds=30)
 """A node that has not been heard from for this long is taken for dead, and so are its runs."""
+DEFAULT_QUEUE = "default"
 
 
 class Role(StrEnum):

@@ -19,11 +19,10 @@ class ProcessTree:
 
     def memory(self) -> int:
         """Resident bytes of the whole tree."""
-        total = 0
-        for process in [self._root, *self._survey()]:
-            with suppress(psutil.Error):
-                total += process.memory_info().rss
-        return total
+        return sum(map(_resident, [self._root, *self._survey()]))
+
+    def root_memory(self) -> int:
+        return _resident(self._root)
 
     def kill(self) -> None:
         """End every process, and return when they are gone. The caller may be the root itself."""
@@ -37,13 +36,13 @@ class ProcessTree:
                 _kill_group(os.getpgid(process.pid))
             _kill(process)
         deadline = time.monotonic() + EXIT_WAIT_SECONDS
-        while any(map(_lives, descendants)) and time.monotonic() < deadline:
+        while any(map(lives, descendants)) and time.monotonic() < deadline:
             time.sleep(0.005)
         if self._root.pid == os.getpid():
             os.killpg(self._root.pid, signal.SIGKILL)
 
     def _survey(self) -> set[psutil.Process]:
-        self._descendants = set(filter(_lives, self._descendants))
+        self._descendants = set(filter(lives, self._descendants))
         with suppress(psutil.Error):
             self._descendants.update(self._root.children(recursive=True))
         return self._descendants
@@ -61,7 +60,14 @@ def _kill(process: psutil.Process) -> None:
         process.kill()
 
 
-def _lives(process: psutil.Process) -> bool:
+def _resident(process: psutil.Process) -> int:
+    try:
+        return process.memory_info().rss
+    except psutil.Error:
+        return 0
+
+
+def lives(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

@@ -1,0 +1,51 @@
+"""Keeps the workspace's size level, by removing old runs with their logs and recorded rows."""
+
+import shutil
+from datetime import timedelta
+
+from core.notify import outbox
+from core.workspace import Workspace
+from store import retention
+
+DRY_RUNS_KEPT = timedelta(hours=1)
+RUNS_PER_TRANSACTION = 500
+
+
+def prune(workspace: Workspace) -> None:
+    settings, now = workspace.settings(), workspace.clock.now()
+    with workspace.store.read() as db:
+        share = fair_share(retention.usage(db), settings.retention_size)
+        expired = [
+            *retention.expired_runs(db, now - settings.retention_age, share),
+            *retention.expired_dry_runs(db, now - DRY_RUNS_KEPT),
+        ]
+    for start in range(0, len(expired), RUNS_PER_TRANSACTION):
+        batch = expired[start : start + RUNS_PER_TRANSACTION]
+        for run_id in batch:  # Files first: on a full disk, that makes the room which the store needs.
+            shutil.rmtree(workspace.run_folder(run_id), ignore_errors=True)
+        with workspace.store.write() as db:
+            retention.remove_runs(db, batch)
+    with workspace.store.write() as db:
+        retention.remove_health_changes(db, now - settings.retention_age)
+    outbox.prune(workspace)
+    _remove_stray_folders(workspace)
+
+
+def fair_share(usage: list[int], total: int) -> int:
+    """The most that one pipeline may keep. The heaviest give way, so that none evicts another's history."""
+    left = total
+    for place, used in enumerate(sorted(usage)):
+        if used > (share := left // (len(usage) - place)):
+            return share
+        left -= used
+    return total
+
+
+def _remove_stray_folders(workspace: Workspace) -> None:
+    """Those of deleted pipelines. They are listed before the runs are, so that a new run's is safe."""
+    folders = [folder for folder in workspace.run_folder(0).parent.glob("*") if folder.name.isdecimal()]
+    with workspace.store.read() as db:
+        known = retention.run_ids(db)
+    for folder in folders:
+        if int(folder.name) not in known:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,93 @@
+"""The service: follows the schedule, supervises runs and does the chores. A second one stands by."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing
+
+from core.service.chores import Chores
+from core.service.dispatch import Dispatcher
+from core.service.presence import Role, presence
+from core.service.scheduler import Scheduler
+from core.service.supervisor import POLL_SECONDS, SHUTDOWN_GRACE_SECONDS, Supervisor
+from core.service.troubles import Trouble
+from core.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+OpenApi = Callable[[], AbstractContextManager[str]]
+"""Serves the API while it is entered, and gives its address."""
+
+
+class Service:
+    def __init__(self, workspace: Workspace, open_api: OpenApi | None = None) -> None:
+        self._workspace, self._open_api = workspace, open_api
+        self._supervisor = Supervisor(workspace, Role.STANDBY)
+        self._node = self._supervisor.node
+        self._dispatcher = Dispatcher(workspace, self._supervisor)
+        self._scheduler = Scheduler(workspace, on_queued=self._node.bell.ring)
+        self._chores = Chores(workspace)
+        self._api = ExitStack()
+        self._role: Role | None = None
+        self._followed = float("-inf")
+
+    def run(self) -> None:
+        """Serve until `stop`. A failure to start is raised; a later one is logged and outlasted."""
+        with closing(self):
+            # The API first, so that a port in use fails the start before anyone counts on this service.
+            self._serve_api(wanted=not presence(self._workspace).alive)
+            self._node.renew()
+            store_trouble, api_trouble = Trouble(), Trouble()
+            while not self._supervisor.leaving and self._has_a_store():
+                with api_trouble.survived():
+                    self._serve_api(wanted=self._node.role == Role.SERVICE)
+                with store_trouble.survived():
+                    self._turn()
+        log.info("The service has stopped.")
+
+    def stop(self) -> None:
+        self._supervisor.ask_to_leave()
+
+    def close(self) -> None:
+        self._scheduler.close()
+        self._api.close()
+        self._supervisor.close(SHUTDOWN_GRACE_SECONDS)
+        self._chores.close()
+
+    def _turn(self) -> None:
+        try:
+            self._note_role()
+            if self._role == Role.SERVICE:
+                self._do_duties()
+        finally:
+            self._supervisor.turn()
+
+    def _do_duties(self) -> None:
+        if time.monotonic() - self._followed >= POLL_SECONDS / 2:
+            self._followed = time.monotonic()
+            self._chores.start_due()
+            self._scheduler.follow_store()
+        self._dispatcher.dispatch()
+
+    def _note_role(self) -> None:
+        if self._role == self._node.role:
+            return
+        self._role = self._node.role
+        if self._role == Role.SERVICE:
+            log.info("The service is following the schedule of %s.", self._workspace.home)
+        else:
+            self._scheduler.clear()
+            log.info("Another service is active. This one stands by, and takes over if that one ends.")
+
+    def _serve_api(self, wanted: bool) -> None:
+        if self._open_api and wanted and not self._node.address:
+            self._node.address = self._api.enter_context(self._open_api())
+            log.info("The API listens on %s.", self._node.address)
+        elif self._node.address and not wanted:
+            self._node.address = None
+            self._api.close()
+
+    def _has_a_store(self) -> bool:
+        """A service whose workspace was deleted could not be found again to be stopped."""
+        location = self._workspace.store.location
+        return isinstance(location, str) or location.exists()

@@ -1,0 +1,88 @@
+"""Waits for a run to end. With no service to take it, this process supervises it."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import Any
+
+from core.engine.reports import RunStatus, Trigger, Window
+from core.errors import NotFound
+from core.notify.delivery import deliver_due
+from core.service.dispatch import Dispatcher
+from core.service.leases import recover_lost_runs
+from core.service.outcome import UNFINISHED
+from core.service.presence import Role, presence
+from core.service.queue import Busy, queue_run
+from core.service.retention import prune
+from core.service.supervisor import Supervisor
+from core.workspace import Workspace
+from store import runs
+from store.tables.runs import RunRow
+
+OnProgress = Callable[[RunRow], None]
+PROGRESS_SECONDS = 0.2
+SHORTEST_NAP, LONGEST_NAP = 0.004, 0.1
+RUNS_BETWEEN_PRUNES = 50
+
+
+def queue_or_adopt(
+    workspace: Workspace,
+    pipeline_id: int,
+    trigger: Trigger = Trigger.MANUAL,
+    window: Window | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> int:
+    """For a caller that will wait: a run that is queued already, perhaps by a dead service, serves as well."""
+    try:
+        return queue_run(workspace, pipeline_id, trigger, window, options)
+    except Busy as busy:
+        if busy.status != RunStatus.QUEUED:
+            raise
+        return busy.run_id
+
+
+def wait_for_run(workspace: Workspace, run_id: int, on_progress: OnProgress | None = None) -> RunRow:
+    """Return the finished run. `on_progress` sees it a few times a second meanwhile."""
+    watcher = _Watcher(workspace, run_id, on_progress)
+    while (run := watcher.look()).status in UNFINISHED:
+        if not presence(workspace).alive:
+            recover_lost_runs(workspace)
+            if run.status == RunStatus.QUEUED:
+                _supervise(workspace, run_id, watcher)
+                continue
+        watcher.nap()
+    return run
+
+
+def _supervise(workspace: Workspace, run_id: int, watcher: "_Watcher") -> None:
+    with closing(Supervisor(workspace, Role.COMMAND)) as supervisor:
+        supervisor.node.renew()
+        dispatcher = Dispatcher(workspace, supervisor, only=run_id)
+        while watcher.look().status in UNFINISHED:
+            if not supervisor.holds(run_id):
+                dispatcher.dispatch()
+            supervisor.turn()
+    # The service's chores, for those who never start one.
+    deliver_due(workspace, at_once=True)
+    if run_id % RUNS_BETWEEN_PRUNES == 0:
+        prune(workspace)
+
+
+class _Watcher:
+    def __init__(self, workspace: Workspace, run_id: int, on_progress: OnProgress | None) -> None:
+        self._workspace, self._run_id, self._on_progress = workspace, run_id, on_progress
+        self._began = self._shown = time.monotonic()
+
+    def look(self) -> RunRow:
+        with self._workspace.store.read() as db:
+            run = runs.by_id(db, self._run_id)
+        if run is None:
+            raise NotFound(f"There is no run {self._run_id}.", "Its pipeline may have been deleted.")
+        if self._on_progress and time.monotonic() - self._shown >= PROGRESS_SECONDS:
+            self._shown = time.monotonic()
+            self._on_progress(run)
+        return run
+
+    def nap(self) -> None:
+        """A tenth of the wait so far: a quick run is seen at once, and a long one costs nothing."""
+        time.sleep(min(max((time.monotonic() - self._began) / 10, SHORTEST_NAP), LONGEST_NAP))

@@ -1,0 +1,32 @@
+"""Queries on how far each schedule has been followed."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlmodel import Session, col, select, update
+
+from store.tables.pipelines import PipelineRow
+from store.tables.runs import RunRow
+from store.tables.service import ScheduleMarkRow
+from store.upsert import upsert
+
+
+def marks(db: Session, pipeline_ids: Collection[int]) -> dict[tuple[int, str], datetime]:
+    query = select(ScheduleMarkRow.pipeline_id, ScheduleMarkRow.trigger, ScheduleMarkRow.reached)
+    rows = db.exec(query.where(col(ScheduleMarkRow.pipeline_id).in_(pipeline_ids)))
+    return {(pipeline_id, trigger): reached for pipeline_id, trigger, reached in rows}
+
+
+def save_mark(db: Session, pipeline_id: int, trigger: str, reached: datetime) -> None:
+    upsert(db, ScheduleMarkRow, [{"pipeline_id": pipeline_id, "trigger": trigger, "reached": reached}])
+
+
+def pull_back(db: Session, later_than: datetime, to: datetime) -> None:
+    """Bring marks and anchors that lie in the future to the present, and free the slots between."""
+    moved = db.exec(
+        update(ScheduleMarkRow).where(col(ScheduleMarkRow.reached) > later_than).values(reached=to)
+    )
+    if moved.rowcount:
+        db.exec(update(RunRow).where(col(RunRow.slot) > to).values(slot=None))
+    for name in ("anchor", "resumed_at", "resync_anchor"):
+        db.exec(update(PipelineRow).where(getattr(PipelineRow, name) > later_than).values({name: to}))
