@@ -1,6 +1,7 @@
 """A workspace: the store, and the folder that holds keys, recorded runs and datasets."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -11,6 +12,25 @@ from core.clock import Clock
 from core.settings import WorkspaceSettings
 from store import settings
 from store.database import Store
+
+STORE_FILE = "store.db"
+BACKUPS = "backups"
+_FOLDERS = ("runs", "rejects", "drafts", "datasets", "projects", "blocks", "cache", "turns")
+
+
+def find_home(home: Path | None = None) -> Path:
+    """The workspace's folder, made on first use, with all that pipedeck keeps in it private to its owner."""
+    chosen = home or os.environ.get("PIPEDECK_HOME") or platformdirs.user_data_path("pipedeck")
+    folder = Path(chosen).expanduser().resolve()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        with suppress(OSError):
+            if not any(folder.iterdir()):
+                folder.chmod(0o700)
+            else:  # It has other uses, so it stays as open as it is.
+                for name in _FOLDERS:
+                    (folder / name).mkdir(mode=0o700, exist_ok=True)
+    return folder
 
 
 @dataclass(frozen=True)
@@ -24,11 +44,9 @@ class Workspace:
         cls, home: Path | None = None, database_url: str | Path | None = None, clock: Clock | None = None
     ) -> "Workspace":
         """Open the workspace, and make it on first use."""
-        chosen = home or os.environ.get("PIPEDECK_HOME") or platformdirs.user_data_path("pipedeck")
-        folder = Path(chosen).expanduser().resolve()
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        url = database_url or os.environ.get("PIPEDECK_DATABASE_URL") or folder / "store.db"
-        workspace = cls(folder, Store.open(url), clock or Clock())
+        folder = find_home(home)
+        url = database_url or os.environ.get("PIPEDECK_DATABASE_URL") or folder / STORE_FILE
+        workspace = cls(folder, Store.open(url, folder / BACKUPS), clock or Clock())
         if "timezone" not in workspace.settings().model_fields_set:
             workspace._adopt_host_zone()
         return workspace
@@ -62,7 +80,7 @@ class Workspace:
         import tzlocal
 
         try:
-            zone = ZoneInfo(tzlocal.get_localzone_name() or "UTC").key
+            zone = ZoneInfo(tzlocal.get_localzone_name() or "UTC").key.replace("Etc/UTC", "UTC")
         except (KeyError, ValueError):
             zone = "UTC"
         with self.store.write() as db:

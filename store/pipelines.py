@@ -37,12 +37,6 @@ def revisions(db: Session) -> dict[int, int]:
     return dict(db.connection().execute(_REVISIONS).tuples().all())
 
 
-def lock(db: Session, pipeline: PipelineRow) -> None:
-    """Read the row again and hold it to the end of the transaction. SQLite has one writer in any case."""
-    db.flush()
-    db.refresh(pipeline, with_for_update={"key_share": True})
-
-
 def secrets_in_use(db: Session) -> Sequence[tuple[str, list[str]]]:
     """Each pipeline's name, with the secrets that it names."""
     return db.exec(select(PipelineRow.name, PipelineRow.secrets).order_by(PipelineRow.name)).all()
@@ -76,8 +70,7 @@ def save(db: Session, pipeline: PipelineRow | None, document: dict[str, Any], no
 
 
 def due_for_recheck(db: Session, now: datetime) -> Sequence[PipelineRow]:
-    query = select(PipelineRow).where(col(PipelineRow.recheck_at) <= now)
-    return db.exec(query.with_for_update(skip_locked=True, key_share=True)).all()
+    return db.exec(select(PipelineRow).where(col(PipelineRow.recheck_at) <= now)).all()
 
 
 def recheck_all(db: Session, now: datetime) -> None:

@@ -9,7 +9,7 @@ from sqlmodel import Session
 from core.engine.step import Source, Step
 from core.errors import Conflict
 from core.operations.changing import announce_health
-from core.operations.lookup import hold_pipeline
+from core.operations.lookup import find_pipeline
 from core.operations.pipelines import follow_rename, require_free_name
 from core.pipelines.consequences import consequences
 from core.pipelines.definition import Definition, Document
@@ -135,7 +135,7 @@ class Batch:
         name, now = plan.checked.definition.name, self._workspace.clock.now()
         row = None
         if plan.replaces:
-            row = hold_pipeline(db, plan.replaces.id)
+            row = find_pipeline(db, plan.replaces.id)
             require_version(row, plan.replaces.version)
             if plan.effect is Effect.UNCHANGED:
                 return row

@@ -7,7 +7,7 @@ from sqlmodel import Session
 
 from core.health.records import settle_health
 from core.notify import events
-from core.operations.lookup import PipelineRef, hold_pipeline
+from core.operations.lookup import PipelineRef, find_pipeline
 from core.service.presence import wake_supervisors
 from core.workspace import Workspace
 from store.tables.pipelines import PipelineRow
@@ -17,7 +17,7 @@ from store.tables.pipelines import PipelineRow
 def changing(workspace: Workspace, pipeline: PipelineRef) -> Iterator[tuple[Session, PipelineRow]]:
     """On leaving, any change of health is stored with it, and the service sees the new schedule."""
     with workspace.store.write() as db:
-        row = hold_pipeline(db, pipeline)
+        row = find_pipeline(db, pipeline)
         yield db, row
         announce_health(db, workspace, row)
     wake_supervisors(workspace)

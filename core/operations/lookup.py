@@ -25,13 +25,6 @@ def find_pipeline(db: Session, pipeline: PipelineRef) -> PipelineRow:
     raise NotFound(f"There is no pipeline {storable}.", hint)
 
 
-def hold_pipeline(db: Session, pipeline: PipelineRef) -> PipelineRow:
-    """Find it in order to change it."""
-    found = find_pipeline(db, pipeline)
-    pipelines.lock(db, found)
-    return found
-
-
 def find_run(db: Session, run_id: int) -> RunRow:
     if 0 < run_id <= _LARGEST_ID and (found := db.get(RunRow, run_id)):
         return found

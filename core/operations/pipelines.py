@@ -11,7 +11,7 @@ from core.engine.reports import RunStatus
 from core.errors import Conflict, NotFound
 from core.notify import incidents
 from core.operations.changing import changing
-from core.operations.lookup import PipelineRef, find_pipeline, hold_pipeline
+from core.operations.lookup import PipelineRef, find_pipeline
 from core.pipelines.definition import Document
 from core.pipelines.saving import save_version, saved_document
 from core.service.leases import recover_lost_runs
@@ -85,7 +85,7 @@ def delete_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
     """Its versions, runs, state and rejects go. What it wrote to its targets stays."""
     recover_lost_runs(workspace)
     with workspace.store.write() as db:
-        row = hold_pipeline(db, pipeline)
+        row = find_pipeline(db, pipeline)
         if parents := [parent["name"] for parent in _parents(db, row.name)]:
             raise Conflict(f"{row.name} is run by {listed(parents)}.", "Take that step out first.")
         if any(run.status == RunStatus.RUNNING for run in runs.active(db, row.id)):
@@ -110,7 +110,7 @@ def require_free_name(db: Session, name: str) -> None:
 def follow_rename(db: Session, old: str, new: str, now: datetime) -> None:
     for parent in _parents(db, old):
         steps = [step | {"pipeline": new} if _runs(step, old) else step for step in parent["steps"]]
-        save_version(db, hold_pipeline(db, parent["name"]), parent | {"steps": steps}, now)
+        save_version(db, find_pipeline(db, parent["name"]), parent | {"steps": steps}, now)
 
 
 def _parents(db: Session, name: str) -> list[Document]:

@@ -5,68 +5,66 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from core.templates import PLACEHOLDER
-
 Replace = Callable[[str, str], str]
 """Given what a credential is called and its value, gives the text to stand in its place."""
+
+_ADDRESS_SETTING = re.compile(r"(?:^|_)(?:url|path|webhook)$")
+_HOLDS_DATA = {"rows", "columns", "fields", "rules", "dictionary", "types", "rename", "paging"}
+_SENT = {"headers", "params", "form", "json"}
 
 _CREDENTIAL = re.compile(
     r"(?:pass(?:word|wd|phrase)|secret|token|signature|authorization|credentials?|cookie"
     r"|(?:api|access|app|auth|private|secret|subscription|functions)_?key"
     r"|(?:^|_)(?:pass|pwd|sig|auth|bearer|appid))$"
 )
-_PAGING = re.compile(r"page|next|continuation|cursor|sync")
-_URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
-# People paste passwords with a raw @, / or #, so a login runs to the last @ that a host follows.
-_LOGIN = re.compile(r"(?<=://)(?P<user>[^/:?#\s]*):(?P<password>(?!\d+[/?#]).+?)@(?=[^@/?#]*(?:[/?#]|$))")
-_TOKEN_LOGIN = re.compile(r"(?<=://)[\w.~-]{20,}(?=@)")
-_PARAMETER = re.compile(r"(?<=[?&;])(?P<name>[^=&;?#]+)=(?P<value>[^&#]+)")
-_CHAT_HOOK = re.compile(
-    r"(hooks\.slack\.com/services/\w+/\w+/|discord(?:app)?\.com/api/webhooks/\d+/)([\w-]+)"
-)
+_NOT_SECRET = re.compile(r"page|next|continuation|cursor|sync|idempotency")
+_RANDOM = re.compile(r"(?=.*\d.*\d)[\w+/=.-]{16,}")
 _SCHEME = re.compile(r"(?:bearer|basic|token|apikey|key) +", re.IGNORECASE)
-_SHORTEST_BARE_KEY = 16
 
-_ADDRESSES = {"url", "path", "token_url", "webhook", "alert_webhook", "endpoint_url", "base_url"}
-_HOLDS_DATA = {"rows", "columns", "fields", "rules", "dictionary", "types", "rename", "paging"}
+# People paste passwords with a raw @, / or #. In a database's address, where no path holds an @, all are safe
+# to take. Elsewhere the first @ that a host follows ends the login, and a port followed by a path is none.
+_DATABASE_LOGIN = re.compile(
+    r"(\s*(?:postgres|mysql|mariadb)[\w+]*://[^:/]*:)((?:(?![?&]\w+=).)+)(?=@)", re.I
+)
+_LOGIN = re.compile(r"([^/]*//[^/:?#\s]*:)(?!\d+[/?#])(.+?)(?=@[^@/?#]*(?:[/?#]|$))")
+_TOKEN_LOGIN = re.compile(r"(\s*https?://)([\w.~-]+)(?=:?@[^@:/?#]*(?::\d+)?(?:[/?#]|$))", re.I)
+_CHAT_HOOK = re.compile(r"(.*(?:hooks\.slack\.com/services/\w+/\w+|discord\.com/api/webhooks/\d+)/)([\w-]+)")
+_PARAMETER = re.compile(r"(?<=[?&;])([^=&;?#]+)=([^&#]+)")
 
 
-def replace_credentials(settings: Any, replace: Replace, name: str = "") -> Any:
+def replace_credentials(settings: Any, replace: Replace, path: tuple[str, ...] = ()) -> Any:
     """A copy of a pipeline document, or any part of one, with each typed credential replaced."""
+    name, sent = path[-1] if path else "", _SENT.intersection(path[:-1])
+    if (name in _HOLDS_DATA and not sent) or path[-2:] == ("login", "token"):
+        return settings
     if isinstance(settings, dict):
-        skipped = _HOLDS_DATA | {"token"} if name == "login" else _HOLDS_DATA  # Where to find it, not one.
         return {
-            key: value if key in skipped else replace_credentials(value, replace, str(key))
-            for key, value in settings.items()
+            key: replace_credentials(value, replace, (*path, str(key))) for key, value in settings.items()
         }
     if isinstance(settings, list):
-        return [replace_credentials(item, replace, name) for item in settings]
-    if isinstance(settings, bool) or not isinstance(settings, str | int):
-        return settings
+        return [replace_credentials(item, replace, path) for item in settings]
+    if not isinstance(settings, str) and (type(settings) is not int or "json" in sent):
+        return settings  # A secret is text, which would change a JSON body's types.
     text = str(settings)
-    if name in _ADDRESSES and (_URL.match(text) or PLACEHOLDER.match(text)):
+    if _ADDRESS_SETTING.search(words_of(name)) and ("://" in text or text.startswith("{{")):
         return replace_in_url(text, replace)
-    if _is_credential(name, text):
+    if _is_credential(name, text, is_sent=bool(sent), is_header="headers" in sent):
         scheme = found[0] if (found := _SCHEME.match(text)) else ""
         return scheme + replace(name, text.removeprefix(scheme))
     return settings
 
 
 def replace_in_url(url: str, replace: Replace) -> str:
-    def login(found: re.Match[str]) -> str:
-        if "{{" in found["password"]:
-            return found[0]
-        return f"{found['user']}:{replace('password', unquote(found['password']))}@"
-
     def parameter(found: re.Match[str]) -> str:
-        value = unquote_plus(found["value"])
-        if not _is_credential(found["name"], value):
-            return found[0]
-        return f"{found['name']}={replace(found['name'], value)}"
+        name, value = found[1], unquote_plus(found[2])
+        return f"{name}={replace(name, value)}" if _is_credential(name, value, is_sent=True) else found[0]
 
-    url = _LOGIN.sub(login, url, count=1)
-    url = _TOKEN_LOGIN.sub(lambda found: replace("token", found[0]), url, count=1)
-    url = _CHAT_HOOK.sub(lambda found: found[1] + replace("webhook", found[2]), url)
+    places = {"password": _DATABASE_LOGIN.match(url) or _LOGIN.match(url)}
+    places |= {"token": _TOKEN_LOGIN.match(url), "webhook": _CHAT_HOOK.match(url)}
+    for name, found in places.items():
+        if found and "{{" not in found[2]:
+            url = found[1] + replace(name, unquote(found[2])) + url[found.end() :]
+            break
     return _PARAMETER.sub(parameter, url)
 
 
@@ -75,13 +73,11 @@ def words_of(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
 
 
-def _is_credential(name: str, value: str) -> bool:
-    if not value or "{{" in value:
-        return False
+def _is_credential(name: str, value: str, is_sent: bool, is_header: bool = False) -> bool:
     words = words_of(name)
-    if words == "key" or words.endswith("_key"):
-        # `key` also names columns and sort orders. Those are words; an API key is long, with digits.
-        random = len(value) >= _SHORTEST_BARE_KEY and re.search(r"\d[a-zA-Z]|[a-zA-Z]\d.*\d|^\d+$", value)
-        if random:
-            return True
-    return bool(_CREDENTIAL.search(words)) and not _PAGING.search(words)
+    if not value or "{{" in value or _NOT_SECRET.search(words):
+        return False
+    if _CREDENTIAL.search(words):
+        return True
+    # Outside a header, a bare `key` as often names a column or a sort order.
+    return is_sent and words.split("_")[-1] == "key" and (is_header or bool(_RANDOM.fullmatch(value)))
