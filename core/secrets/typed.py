@@ -10,7 +10,9 @@ Replace = Callable[[str, str], str]
 
 _ADDRESS_SETTING = re.compile(r"(?:^|_)(?:url|path|webhook)$")
 _HOLDS_DATA = {"rows", "columns", "fields", "rules", "dictionary", "types", "rename", "paging"}
+_KEY_IS_API_KEY = {"geocode", "places"}
 _SENT = {"headers", "params", "form", "json"}
+_SENT_AS_TEXT = {"headers", "params", "form", "auth", "basic", "oauth2"}
 
 _CREDENTIAL = re.compile(
     r"(?:pass(?:word|wd|phrase)|secret|token|signature|authorization|credentials?|cookie"
@@ -38,13 +40,16 @@ def replace_credentials(settings: Any, replace: Replace, path: tuple[str, ...] =
     if (name in _HOLDS_DATA and not sent) or path[-2:] == ("login", "token"):
         return settings
     if isinstance(settings, dict):
+        called = {"key": "api_key"} if str(settings.get("use")) in _KEY_IS_API_KEY else {}
         return {
-            key: replace_credentials(value, replace, (*path, str(key))) for key, value in settings.items()
+            key: replace_credentials(value, replace, (*path, called.get(key, str(key))))
+            for key, value in settings.items()
         }
     if isinstance(settings, list):
         return [replace_credentials(item, replace, path) for item in settings]
-    if not isinstance(settings, str) and (type(settings) is not int or "json" in sent):
-        return settings  # A secret is text, which would change a JSON body's types.
+    # A secret is text, so it takes a number's place only where that is sent as text.
+    if not isinstance(settings, str) and (type(settings) is not int or _SENT_AS_TEXT.isdisjoint(path[-2:-1])):
+        return settings
     text = str(settings)
     if _ADDRESS_SETTING.search(words_of(name)) and ("://" in text or text.startswith("{{")):
         return replace_in_url(text, replace)

@@ -44,6 +44,7 @@ def test_a_credential_in_an_address_is_found_whole(url, left, value):
         ({"headers": {"X-Vendor-Key": "hunter2"}}, {"headers": {"X-Vendor-Key": "<>"}}),
         ({"headers": {"Cookie": "hunter2"}}, {"headers": {"Cookie": "<>"}}),
         ({"params": {"access_token": "hunter2"}}, {"params": {"access_token": "<>"}}),
+        ({"use": "geocode", "key": "hunter2"}, {"use": "geocode", "key": "<>"}),
         ({"auth": {"bearer": "hunter2"}}, {"auth": {"bearer": "<>"}}),
         ({"auth": {"basic": {"password": "hunter2"}}}, {"auth": {"basic": {"password": "<>"}}}),
         ({"notify": {"webhook": "https://a:hunter2@h"}}, {"notify": {"webhook": "https://a:<>@h"}}),
