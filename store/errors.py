@@ -9,3 +9,7 @@ class StoreError(Exception):
         self.message = message
         self.hint = hint
         self.cause = cause
+
+
+class UnreadableStore(StoreError):
+    """It is damaged, or a newer pipedeck made it. Waiting will not help."""

@@ -3,7 +3,7 @@
 from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError, OperationalError
 
-from store.errors import StoreError
+from store.errors import StoreError, UnreadableStore
 
 _RECOVERS = "A running service goes on by itself."
 _SQLITE = {
@@ -11,8 +11,6 @@ _SQLITE = {
     "SQLITE_CANTOPEN": ("cannot be opened", "Check that its folder exists and that you may write to it."),
     "SQLITE_IOERR": ("cannot be read or written", f"The disk may be full or failing. {_RECOVERS}"),
     "SQLITE_BUSY": ("has been held by another process for a minute", "Look for one that is frozen."),
-    "SQLITE_CORRUPT": ("is damaged", "Put a backup in its place with `pipedeck restore`."),
-    "SQLITE_NOTADB": ("is damaged, or is no store", "Put a backup in its place with `pipedeck restore`."),
 }
 _DISK_FULL, _READ_ONLY, _NOT_PERMITTED = "53100", "25006", "42501"
 
@@ -22,6 +20,9 @@ def store_fault(error: DBAPIError, url: URL) -> StoreError | None:
     postgres_code = getattr(error.orig, "sqlstate", None)
     if sqlite_code == "SQLITE_FULL" or postgres_code == _DISK_FULL:
         return StoreError("The disk that holds the store is full.", f"Free some space. {_RECOVERS}", "disk")
+    if sqlite_code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        hint = "Put a backup in its place with `pipedeck restore FILE`."
+        return UnreadableStore(f"The store {url.database} is damaged.", hint)
     if sqlite_code in _SQLITE:
         fault, hint = _SQLITE[sqlite_code]
         return StoreError(f"The store {url.database} {fault}.", hint)

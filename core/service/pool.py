@@ -31,10 +31,10 @@ class Worker:
 
     def _fork(self, workspace: Workspace, theirs: Connection) -> int:
         workspace.store.close()  # No connection may be used on both sides of a fork.
-        if pid := os.fork():
-            return pid
-        self.channel.close()
-        work(theirs, workspace)
+        if (pid := os.fork()) == 0:
+            self.channel.close()
+            work(theirs, workspace)
+        return pid
 
     def _spawn(self, workspace: Workspace, theirs: Connection) -> int:
         # With -P, a folder called `core` in the working directory is not taken for ours.

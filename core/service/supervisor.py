@@ -13,6 +13,7 @@ from core.service.leases import Node
 from core.service.outcome import Cutoff, end_run
 from core.service.pool import Pool
 from core.service.presence import Role
+from core.service.sharing import check_shared_folder
 from core.service.shift import CHECK_SECONDS, Shift
 from core.workspace import Workspace
 from store import runs
@@ -30,6 +31,8 @@ class Supervisor:
     def __init__(
         self, workspace: Workspace, role: Role, queues: Sequence[str] = (), capacity: int | None = None
     ) -> None:
+        if workspace.store.shared:
+            check_shared_folder(workspace)
         self._workspace, self._capacity = workspace, capacity
         self._settings = workspace.settings()
         self._settings_read = time.monotonic()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, inspect, text
 
-from store.errors import StoreError
+from store.errors import UnreadableStore
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -39,7 +39,7 @@ def bring_up_to_date(store: "Store", backups: Path | None) -> None:
     with store.read() as db:
         revision = stored_revision(db.connection())
         if revision is not None and revision not in known_revisions():
-            raise StoreError(
+            raise UnreadableStore(
                 f"The store was made by a newer pipedeck (its revision is {revision}), and was left untouched.",
                 "Upgrade pipedeck, or restore a backup from before the upgrade.",
             )

@@ -100,6 +100,12 @@ def _run_until_signalled(run: Callable[[], None], stop: Callable[[], None]) -> N
     handler = logging.StreamHandler()
     handler.setFormatter(PlainText("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(handlers=[handler], level=logging.ERROR)
+    for library in (
+        "procrastinate",
+        "psycopg",
+        "sqlalchemy",
+    ):  # Each would retell a lost database, at length.
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     logging.getLogger("core").setLevel(logging.DEBUG if handler.stream.isatty() else logging.INFO)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.

@@ -1,0 +1,80 @@
+"""Commands that back a workspace up, restore it and move its store."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from console.cli.options import Json, Yes, confirm, workspace_of
+from console.cli.output import faint, print_json, say
+
+commands = typer.Typer()
+store = typer.Typer()
+commands.add_typer(store, name="store", help="Move the store to PostgreSQL.", no_args_is_help=True)
+
+
+@commands.command()
+def backup(
+    context: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A new file, or a folder. Default: this folder.")
+    ] = None,
+    runs: Annotated[bool, typer.Option(help="Include the logs and recorded rows of runs.")] = True,
+    key: Annotated[bool, typer.Option(help="Include the key that opens the secrets.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Save the whole workspace in one file. The service may keep running."""
+    import humanize
+
+    from core.operations.backups import back_up
+
+    made = back_up(workspace_of(context), file, runs, key)
+    if as_json:
+        print_json(made)
+        return
+    say(f"Wrote {made.path} ({humanize.naturalsize(made.bytes)}).")
+    if key:
+        say(faint("Whoever can read it can read the workspace's secrets; --no-key leaves their key out."))
+
+
+@commands.command()
+def restore(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A file that `backup` wrote.")],
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Replace all that the workspace holds with a backup. The service may keep running."""
+    from core.operations import backups
+    from core.words import counted
+
+    confirm(f"Replace the workspace's pipelines, state and history with those in {file}?", yes)
+    restored = backups.restore(context.find_root().params.get("home"), file)
+    if as_json:
+        print_json(restored)
+        return
+    say(f"Restored {counted(restored.pipelines, 'pipeline')}.")
+    if restored.previous:
+        say(faint(f"What the workspace held before is in {restored.previous}"))
+
+
+@store.command()
+def copy(
+    context: typer.Context,
+    url: Annotated[
+        str,
+        typer.Argument(metavar="URL", envvar="PIPEDECK_DATABASE_URL", help="An empty PostgreSQL database."),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Copy the SQLite store to PostgreSQL, with its state, history and secrets."""
+    from core.operations.backups import copy_store
+    from core.words import counted
+
+    copied = copy_store(context.find_root().params.get("home"), url)
+    if as_json:
+        print_json(copied)
+        return
+    say(f"Copied {counted(copied.pipelines, 'pipeline')} ({counted(copied.rows, 'row')}) to {copied.store}.")
+    say("Set PIPEDECK_DATABASE_URL to its URL for every command from now on, and keep the same folder.")
+    say(faint("Without it, commands use the SQLite store, which stays as it is now."))
