@@ -12,7 +12,8 @@ from store.tables.datasets import DatasetRow, FieldRow, ItemRow
 
 
 def matching_ids(db: Session, condition: Condition) -> list[int]:
-    return sorted(db.connection().scalars(select(ItemRow.id).where(_holds(condition))).all())
+    conditions = _file_holds(condition) if _narrows(condition) else [to_sql(condition)]
+    return sorted(set(db.connection().scalars(select(ItemRow.id).where(*conditions)).all()))
 
 
 def load_matches(
@@ -48,9 +49,3 @@ def _narrows(condition: Condition) -> bool:
 
 def _file_holds(condition: Condition) -> list[Any]:
     return [EACH_FILE.field == FILE_NAME, EACH_FILE.item_id == ItemRow.id, to_sql(condition)]
-
-
-def _holds(condition: Condition) -> Any:
-    if _narrows(condition):
-        return select(EACH_FILE.item_id).where(*_file_holds(condition)).exists()
-    return to_sql(condition)

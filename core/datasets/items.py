@@ -53,7 +53,11 @@ class Item:
         )
 
     def exists(self) -> bool:
-        return all((self.folder / file.name).is_file() for file in self.files)
+        """Whether its files are still there, at the size that they had."""
+        try:
+            return all((self.folder / file.name).stat().st_size == file.size for file in self.files)
+        except OSError:
+            return False
 
     def to_json(self) -> list[Any]:
         return [self.name, str(self.folder), [list(file) for file in self.files], self.metadata, self.dataset]

@@ -44,7 +44,7 @@ class Result:
 
 class StepFolder:
     def __init__(self, workspace: Workspace, pipeline_id: int, step: str) -> None:
-        root = workspace.home / "blocks" / str(pipeline_id) / digest_of(step)
+        root = workspace.blocks_folder(pipeline_id) / digest_of(step)
         self.outputs, self.logs = root / "output", root / "logs"
 
     def log_of(self, item: str) -> Path:

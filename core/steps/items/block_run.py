@@ -42,33 +42,34 @@ class BlockRun:
             if name not in arriving and result.output and self._is_open(result) and result.given.exists()
         }
 
-    def process(self, inputs: Inputs, answer_all: bool) -> Iterator[Table]:
-        """Give the output of the items. Unless `answer_all`, leave out what every target already has."""
+    def process(self, inputs: Inputs, arrived: bool) -> Iterator[Table]:
+        """Items that `arrived` as rows are each answered. Of those selected, only what a target lacks is."""
         items = [item for item, _ in inputs.values()]
         self._watch_dataset(items)
-        if answer_all:
-            items = self._as_stored(items)
-        elif not self._run.whole:
+        if arrived:
+            items = [item for item in self._as_stored(items) if not self._forget_if_gone(item)]
+        total = len(items)
+        if not (arrived or self._run.whole):
             items = [
                 item for item in items if not self._is_done(item) or self._is_open(self._results[item.name])
             ]
-        unfinished = [item for item in items if not self._is_reusable(item)]
-        gone = {item.name for item in unfinished if item.name in self._results and not item.exists()}
-        jobs = self._prepare([item for item in unfinished if item.name not in gone])
-        self._counts |= {
-            "total": len(inputs) - len(gone),
-            "reused": len(inputs) - len(unfinished),
-            "done": 0,
-            "failed": 0,
-        }
-        order = deque((item.name, inputs[item.name][1]) for item in items if item.name not in gone)
+        jobs = self._prepare([item for item in items if not self._is_reusable(item)])
+        self._counts |= {"total": total, "reused": total - len(jobs), "done": 0, "failed": 0}
         try:
-            yield from self._work(jobs, order)
+            yield from self._work(jobs, deque((item.name, inputs[item.name][1]) for item in items))
         finally:
             if self._watch and any(result.marked for result in self._results.values()):
                 self._run.notes["dataset"] = self._watch.note()
         self._bench.folder.prune(self._results.values())
         self._log_summary()
+
+    def _forget_if_gone(self, item: Item) -> bool:
+        """A failed item is retried until its file is deleted, or changed, when its source sends it anew."""
+        earlier = self._results.get(item.name)
+        if earlier is None or earlier.error is None or item.exists():
+            return False
+        del self._results[item.name], self._stored[item.name]
+        return True
 
     def _work(self, jobs: Sequence[Job], order: deque[tuple[str, int | None]]) -> Iterator[Table]:
         running = {job.item.name for job in jobs if job.parts}
@@ -127,8 +128,7 @@ class BlockRun:
         run, assignment = self._run, self._run.assignment
         results = [job.result() for job in jobs]
         if self._watch and any(result.marked for result in results):
-            run.confirm_lease()
-            with run.workspace.store.write() as db:
+            with run.transaction() as db:
                 results = apply_marks(
                     db, results, assignment.run_id, assignment.pipeline_id, run.earlier_steps
                 )

@@ -92,7 +92,7 @@ class ListFiles(Source):
             )
         os.scandir(base).close()  # glob would pass over a folder that may not be read.
         passed_over = (*UNFINISHED, *filter(None, [self.sidecar]))
-        names = glob.glob(pattern, root_dir=base, recursive=True)
+        names = glob.glob(pattern, root_dir=base, recursive=True)  # noqa: PTH207  Path.glob finds hidden files.
         found = {name: base / name for name in sorted(names) if not name.endswith(passed_over)}
         # A pattern that reaches any depth would give each file twice: alone, and in its folder.
         wanted = Path.is_dir if self.path.endswith("*/") else Path.is_file if "**" in pattern else None

@@ -86,7 +86,9 @@ class _RowWriter(SqlWriter):
     def __init__(self, step: WriteDataset, run: StepRun) -> None:
         self._dataset = open_dataset(run.workspace, step.dataset, Holds.ROWS)
         self._written = step.mode == "replace"
-        super().__init__(step, run, SQLite(rows_file(run.workspace, self._dataset), create=True), TABLE)
+        super().__init__(
+            step, run, SQLite(rows_file(run.workspace, self._dataset), create=True), TABLE, step.dataset
+        )
 
     def write(self, table: Table) -> Counts:
         counts = super().write(table)
@@ -147,7 +149,7 @@ class _ItemWriter(Writer):
         if clashes:
             reason = f"it would overwrite {clashes[0]}, from {self._came_from[clashes[0]]}; use the layout as_named"
         elif not item.exists():
-            reason = "its files are gone"
+            reason = "its files have changed or gone"
         else:
             return placed
         self._run.reject(item_table([(item, origin)]), f"{item.name}: {reason}")

@@ -128,7 +128,7 @@ class _ProjectWriter(Writer):
         for item, row in zip(items, rows, strict=True):
             try:
                 if not item.exists():
-                    raise PipedeckError("Its files are gone.")
+                    raise PipedeckError("Its files have changed or gone.")
                 offers.append(self._step.offer(item))
             except PipedeckError as error:
                 self._run.reject(item_table([row]), f"{item.name}: {error.message}")

@@ -1,0 +1,173 @@
+import psutil
+
+from core.datasets.reports import RuleTally, Tally, run_report
+from core.operations.blocks import item_log, item_logs
+from core.operations.datasets import add_items, find_items, get_dataset
+from tests.support.blocks import LIST, run_until, scripts  # noqa: F401
+from tests.support.cli import cli  # noqa: F401
+
+UPPER = 'grep -q bad "$1" && { echo "cannot read it" >&2; exit 3; }; tr a-z A-Z < "$1" > "$2/out.txt"'
+KEEP = {"use": "write_dataset", "dataset": "out"}
+FROM_RAW = {"filter": "dataset = 'raw'"}
+
+
+def contents(deck, dataset="out"):
+    items = find_items(deck.workspace, dataset).items
+    return {
+        item.name: [(deck.folder / item.folder / name).read_text() for name in item.files] for item in items
+    }
+
+
+def marking(**values):
+    pairs = ", ".join(f'\\"{key}\\": \\"{value}\\"' for key, value in values.items())
+    return f'echo "{{\\"metadata\\": {{{pairs}}}}}" > "$2/ei-metadata.json"'
+
+
+def test_only_new_changed_and_failed_items_are_processed_again(deck, scripts):
+    scripts.arrive(a="a", b="bad", c="c")
+    first = deck.run(LIST, scripts.add("upper", UPPER), KEEP)
+
+    assert (first.new, first.rejected, scripts.calls("upper")) == (2, 1, ["a", "b", "c"])
+    assert deck.rejected(first, "upper")[0]["reason"] == "b: the block exited with status 3: cannot read it"
+    assert [log.failed for log in item_logs(deck.workspace, "test", "upper")] == [True, False, False]
+    assert "cannot read it" in item_log(deck.workspace, "test", "upper", "b")
+
+    assert (deck.run().rejected, scripts.calls("upper")) == (1, ["b"])
+
+    scripts.arrive(a="a", b="b", c="cc")
+    mended = deck.run()
+    assert (mended.new, mended.changed, mended.rejected, scripts.calls("upper")) == (1, 1, 0, ["b", "c"])
+    assert contents(deck) == {"a": ["A"], "b": ["B"], "c": ["CC"]}
+    assert (deck.run().new, scripts.calls("upper")) == (0, [])
+
+
+def test_a_failed_item_whose_file_is_deleted_is_forgotten(deck, scripts):
+    scripts.arrive(a="a", b="bad")
+    deck.run(LIST, scripts.add("upper", UPPER), KEEP)
+    (deck.folder / "incoming/b").unlink()
+
+    assert deck.run().rejected == 0
+    assert [log.item for log in item_logs(deck.workspace, "test", "upper")] == ["a"]
+
+
+def test_an_edited_block_or_cleared_state_processes_everything_again(deck, scripts, cli):
+    scripts.arrive(a="a", b="b")
+    deck.run(LIST, scripts.add("upper", UPPER), scripts.add("copy", 'cp "$1" "$2"'), KEEP)
+    scripts.calls("upper")
+
+    scripts.add("copy", 'cat "$1" "$1" > "$2/twice.txt"')
+    assert (deck.run().changed, scripts.calls("upper")) == (2, [])
+    assert contents(deck) == {"a": ["AA"], "b": ["BB"]}
+    assert len(list(deck.workspace.home.glob("blocks/*/*/output/*"))) == 4
+
+    cli("state", "clear", "test", "--yes")
+    assert (deck.run().changed, scripts.calls("upper")) == (0, ["a", "b"])
+
+
+def test_stored_output_is_replayed_until_the_target_has_it(deck, scripts):
+    add_items(deck.workspace, "raw", [deck.write("a", "a")])
+    step = scripts.add("upper", UPPER) | FROM_RAW
+    deck.run(
+        step, {"use": "write_sql", "url": "sqlite:///out.db", "table": "t", "key": "no"}, status="failed"
+    )
+
+    assert deck.run(step, KEEP).new == 1
+    assert scripts.calls("upper") == ["a"]
+    assert deck.rows(deck.run(), "upper") == []
+
+
+def test_output_keeps_the_order_of_the_input_when_invocations_overlap(deck, scripts):
+    scripts.arrive(a="a", b="b", c="c")
+    # a can end only after c has, which takes more than one at a time.
+    code = 'case "$1" in */a) until [ -e c ]; do sleep 0.01; done;; esac; cp "$1" "$2"; cp "$1" .'
+    step = scripts.add("copy", code) | {"parallel": 2, "item_timeout": "20s"}
+
+    assert [row["name"] for row in deck.output(LIST, step)] == ["a", "b", "c"]
+
+
+def test_the_files_of_one_item_never_overwrite_each_others_output(deck, scripts):
+    scripts.arrive(**{"day/a": "a", "day/b": "b"})
+    deck.run(LIST, scripts.add("upper", UPPER) | {"parallel": 2}, KEEP)
+
+    assert find_items(deck.workspace, "out").items[0].files == ["a/out.txt", "b/out.txt"]
+    assert contents(deck) == {"day": ["A", "B"]}
+
+
+def test_stop_ends_every_process_and_keeps_finished_items(deck, scripts):
+    scripts.arrive(a="a", b="b")
+    hang = (
+        'case "$1" in */b) [ -e go ] || { touch "$2/half"; sleep 600 & echo $! > p; mv p pid; wait; };; esac'
+    )
+    deck.apply(LIST, scripts.add("slow", f'{hang}; cp "$1" "$2"'), KEEP)
+    pid = deck.folder / "slow/pid"
+
+    run_until(deck, lambda: pid.exists() and item_logs(deck.workspace, "test", "slow"))
+
+    assert has_ended(int(pid.read_text()))
+    assert scripts.calls("slow") == ["a", "b"]
+    deck.write("slow/go", "")
+    deck.run()
+    assert (scripts.calls("slow"), contents(deck)) == (["b"], {"a": ["a"], "b": ["b"]})
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_an_item_that_takes_too_long_is_one_reject(deck, scripts):
+    scripts.arrive(a="a")
+    run = deck.run(LIST, scripts.add("slow", "sleep 600") | {"item_timeout": "0.1s"})
+    assert "was ended after 0.1s" in deck.rejected(run, "slow")[0]["reason"]
+
+
+def test_a_dry_run_starts_no_block(deck, scripts):
+    scripts.arrive(a="a")
+    run = deck.run(LIST, scripts.add("upper", UPPER), KEEP, dry=True)
+    assert (len(deck.rows(run, "upper")), scripts.calls("upper")) == (1, [])
+
+
+def test_a_run_reports_the_dataset_and_its_checklist(deck, scripts):
+    scripts.arrive(a="1", b="0")
+    check = scripts.add("check", marking(ei_check='$(cat "$1")', ei_check_size=1)) | FROM_RAW
+    deck.run(LIST, {"use": "write_dataset", "dataset": "raw"}, check)
+
+    scripts.arrive(c="1", d="0", e="1")
+    report = run_report(step.notes for step in deck.run().steps)
+
+    assert (report.dataset.before, report.dataset.after) == (Tally(2, 1, 1), Tally(5, 3, 2))
+    assert (report.fresh, report.dataset.rules) == (Tally(3, 2, 1), {"size": RuleTally(5, 0)})
+    assert run_report(step.notes for step in deck.run().steps).fresh == Tally()
+
+
+def test_marks_never_set_off_their_own_block_but_do_reach_later_ones(deck, scripts):
+    add_items(deck.workspace, "raw", [deck.write("a", "a")])
+    lenient = scripts.add("lenient", marking(ei_check=1, by="$$")) | FROM_RAW
+    strict = scripts.add("strict", marking(ei_check=0)) | FROM_RAW
+    deck.run(lenient, strict)
+    deck.run()
+    assert (scripts.calls("lenient"), scripts.calls("strict")) == (["a"], ["a"])
+
+    scripts.add("lenient", marking(ei_check=1))
+    deck.run()
+    deck.run()
+    assert (scripts.calls("lenient"), scripts.calls("strict")) == (["a"], ["a"])
+    assert get_dataset(deck.workspace, "raw").failed == 1
+
+
+def test_any_table_with_paths_feeds_a_block_and_its_columns_can_be_filtered_on(deck, scripts):
+    scripts.arrive(a="a", b="b")
+    rows = [{"path": f"incoming/{name}", "age": age} for name, age in [("a", 9), ("b", 41), ("gone", 50)]]
+
+    run = deck.run(
+        {"use": "rows", "rows": rows}, scripts.add("upper", UPPER) | {"filter": "metadata->age > 10"}, KEEP
+    )
+
+    assert (contents(deck), run.rejected) == ({"incoming/b": ["B"]}, 1)
+
+
+def test_a_misspelt_dataset_is_a_failure_and_not_an_empty_run(deck, scripts):
+    step = scripts.add("upper", UPPER) | FROM_RAW
+    assert "no dataset raw" in deck.run(step, status="failed").error

@@ -1,0 +1,62 @@
+import json
+import os
+
+from tests.support.blocks import LIST
+
+
+def names(deck, *steps):
+    return [row["name"] for row in deck.output(*steps)]
+
+
+def test_a_file_that_grows_and_is_then_renamed_is_one_whole_item(deck):
+    part = deck.write("incoming/a.wav.part", "half")
+    assert names(deck, LIST) == []
+
+    part.write_text("half and half")
+    part.rename(part.with_suffix(""))
+    [item] = deck.output()
+    assert json.loads(item["files"])[0][:2] == ["a.wav", 13]
+    assert names(deck) == []
+
+
+def test_only_a_change_of_content_makes_an_item_new_again(deck):
+    touched, edited = deck.write("incoming/a", "1"), deck.write("incoming/day/b", "1")
+    deck.write("incoming/.DS_Store", "")
+    assert names(deck, LIST) == ["a", "day"]
+
+    os.utime(touched, (1, 1))
+    edited.write_text("22")
+    assert names(deck) == ["day"]
+
+
+def test_an_item_waits_until_it_has_settled(deck):
+    path = deck.write("incoming/a", "1")
+    assert names(deck, LIST | {"settle": "1h"}) == []
+
+    os.utime(path, (1, 1))
+    assert names(deck) == ["a"]
+
+
+def test_a_file_that_grows_during_the_wait_is_left_for_later(deck, clock, monkeypatch):
+    deck.write("incoming/a", "1")
+    growing = deck.write("incoming/b", "1")
+    monkeypatch.setattr(type(clock), "sleep", lambda *_: growing.write_text("12"))
+    assert names(deck, LIST | {"settle": "5s"}) == ["a"]
+
+
+def test_a_sidecar_is_awaited_and_gives_the_metadata(deck):
+    for device in "ab":
+        deck.write(f"incoming/{device}/001.wav", device)
+    deck.write("incoming/a/001.json", '\ufeff{"label": "yes", "gain": 3}')
+    [item] = deck.output(LIST | {"path": "incoming/**/*", "sidecar": ".json"})
+    assert (item["name"], json.loads(item["metadata"])) == ("a/001.wav", {"label": "yes", "gain": "3"})
+
+    deck.write("incoming/b/001.json", "{")
+    assert "not valid JSON" in deck.rejected(deck.run(), "list_files")[0]["reason"]
+
+    deck.write("incoming/b/001.json", "{}")
+    assert names(deck) == ["b/001.wav"]
+
+
+def test_a_missing_folder_is_a_failure(deck):
+    assert "no folder" in deck.run(LIST | {"path": "unmounted/*.wav"}, status="failed").error

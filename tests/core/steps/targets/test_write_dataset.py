@@ -1,0 +1,84 @@
+import subprocess
+import sys
+
+from tests.support.blocks import LIST
+from tests.support.cli import cli  # noqa: F401
+
+WRITE = {"use": "write_dataset", "dataset": "prices"}
+READ = {"use": "read_dataset", "dataset": "prices"}
+
+
+def rows(*values):
+    return {"use": "rows", "rows": [{"code": code, "price": price, "sold": True} for code, price in values]}
+
+
+def test_rows_are_kept_by_key_and_shared_between_pipelines(deck, cli):
+    deck.run(rows(("007", 1.5), ("008", 2.5)), WRITE | {"key": "code"}, name="shop a")
+    run = deck.run(rows(("008", 3.5), ("009", 4.5)), WRITE | {"key": "code"}, name="shop b")
+    assert (run.new, run.changed, cli.json("dataset", "show", "prices")["count"]) == (1, 1, 3)
+
+    report = [READ | {"filter": "price < 4"}, {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}]
+    assert deck.output(*report) == rows(("007", 1.5), ("008", 3.5))["rows"]
+    assert deck.run().new == 0
+
+
+def test_a_replacement_swaps_the_rows(deck):
+    deck.run(rows(("a", 1.5), ("b", 2.5)), WRITE | {"mode": "replace"})
+    deck.run(rows(("c", 1.5)), WRITE | {"mode": "replace"})
+    assert [row["code"] for row in deck.output(READ, name="reader")] == ["c"]
+
+
+def test_a_dataset_holds_rows_or_items_but_never_both(deck):
+    deck.write("incoming/a", "a")
+    deck.run(rows(("a", 1.5)), WRITE | {"key": "code"})
+    assert "holds rows, not items" in deck.run(LIST, WRITE, name="files", status="failed").error
+
+
+def test_items_are_copied_so_that_their_source_may_change(deck, cli):
+    source = deck.write("incoming/a", "first")
+    deck.run(LIST, WRITE)
+    source.write_text("second")
+
+    [item] = deck.output(READ, name="reader")
+    assert (deck.folder / item["path"]).read_text() == "first"
+
+
+def test_a_copied_step_with_no_block_copies_the_selected_files(deck, cli):
+    deck.write("ann/notes.txt", "n")
+    cli(
+        "dataset",
+        "add",
+        "raw",
+        deck.write("ann/walk.csv", "a").parent,
+        deck.write("bob/walk.csv", "b").parent,
+    )
+    copied = {
+        "name": "Copy",
+        "pathFilters": [{"dataset": "raw", "filter": "/**/*.csv"}],
+        "uploadType": "dataset",
+        "outputDatasetName": "flat",
+        "outputPathInDataset": "/csv/",
+        "outputDatasetPathRule": "no-subfolders",
+    }
+
+    run = deck.run(copied)
+
+    assert [item["name"] for item in cli.json("dataset", "show", "flat")["items"]] == ["csv/walk.csv"]
+    assert "would overwrite csv/walk.csv" in deck.rejected(run, "write_dataset")[0]["reason"]
+
+
+def test_adding_by_hand_updates_an_item_but_never_overwrites_a_namesake(deck, cli):
+    first, other = deck.write("a/001.wav", "1"), deck.write("b/001.wav", "2")
+    assert "would both be" in cli("dataset", "add", "raw", first, other, status=2).stderr
+    assert cli.json("dataset", "add", "raw", first)["new"] == 1
+
+    first.write_text("11")
+    assert cli.json("dataset", "add", "raw", first)["changed"] == 1
+    assert "--replace" in cli("dataset", "add", "raw", other, status=2).stderr
+    assert cli.json("dataset", "add", "raw", other, "--replace")["changed"] == 1
+
+
+def test_listing_needs_no_table_library():
+    modules = ", ".join(f"core.operations.{name}" for name in ("blocks", "datasets", "projects"))
+    code = f"import sys, {modules}; print({{'pyarrow', 'duckdb'}} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,105 @@
+import json
+
+from tests.support.blocks import LIST, scripts  # noqa: F401
+from tests.support.cli import cli  # noqa: F401
+
+LABELLED = LIST | {"sidecar": ".json"}
+PROJECT = {"use": "write_project", "project": "words"}
+
+
+def record(deck, name, content, **metadata):
+    deck.write(f"incoming/{name}.wav", content)
+    deck.write(f"incoming/{name}.json", json.dumps(metadata))
+
+
+def placed(scripts):
+    return {each["content"]: (each["label"]["label"], each["category"]) for each in scripts.exported("words")}
+
+
+def test_the_export_has_the_documented_layout(deck, scripts, cli):
+    scripts.arrive(**{"walk.01.csv": "a", "run.01.csv": "e", "run.02.csv": "e"})
+    assert deck.run(LIST, PROJECT).new == 2
+
+    cli("project", "export", "words", deck.folder / "out")
+
+    everything = json.loads((deck.folder / "out/info.labels").read_text())
+    [entry] = json.loads((deck.folder / "out/testing/info.labels").read_text())["files"]
+    assert everything["version"] == 1 and entry | {"path": f"testing/{entry['path']}"} in everything["files"]
+    assert (entry["label"], entry["boundingBoxes"]) == ({"type": "label", "label": "run"}, [])
+    assert (
+        entry["path"].startswith("run.") and (deck.folder / "out/testing" / entry["path"]).read_text() == "e"
+    )
+    assert "not an empty folder" in cli("project", "export", "words", deck.folder / "out", status=2).stderr
+    assert cli.json("project", "show", "words")["categories"] == {
+        "training": {"walk": 1},
+        "testing": {"run": 1},
+    }
+
+
+def test_a_correction_replaces_the_sample_and_keeps_its_side(deck, scripts):
+    record(deck, "1", "e", label="yes")
+    deck.run(LABELLED, PROJECT)
+
+    record(deck, "1", "e", label="no")
+    assert (deck.run().changed, placed(scripts)) == (1, {b"e": ("no", "testing")})
+
+    record(deck, "1", "a", label="no")
+    assert (deck.run().changed, placed(scripts)) == (1, {b"a": ("no", "testing")})
+    assert len(list(deck.workspace.home.glob("projects/*/*/*"))) == 1
+
+
+def test_content_stays_while_any_item_still_has_it(deck, scripts):
+    scripts.arrive(first="a", second="a")
+    deck.run(LIST, PROJECT)
+
+    scripts.arrive(first="44")
+    deck.run()
+    assert placed(scripts) == {b"a": ("second", "training"), b"44": ("first", "training")}
+
+
+def test_a_group_stays_on_one_side_even_when_the_shares_change(deck, scripts):
+    step = PROJECT | {"group": "speaker", "label": "{{ metadata.speaker }}"}
+    for number in range(40):
+        record(deck, number, str(number), speaker=f"s{number % 10}")
+    deck.run(LABELLED, step)
+    sides = set(placed(scripts).values())
+    assert len(sides) == 10 and {side for _, side in sides} == {"training", "testing"}
+
+    for number in range(40, 50):
+        record(deck, number, str(number), speaker=f"s{number % 10}")
+    assert deck.run(LABELLED, step | {"split": {"validation": 1}}).new == 10
+    assert set(placed(scripts).values()) == sides
+
+
+def test_an_item_that_stops_meeting_the_filter_is_withdrawn(deck, scripts):
+    record(deck, "1", "a", ei_check=1)
+    deck.run(LABELLED, PROJECT | {"filter": "metadata->ei_check = 1"})
+    assert len(placed(scripts)) == 1
+
+    record(deck, "1", "a", ei_check=0)
+    deck.run()
+    assert placed(scripts) == {}
+
+
+def test_a_label_is_data_and_a_missing_one_is_a_reject(deck, scripts):
+    record(deck, "1", "a", word="../../up", side="validation")
+    record(deck, "2", "b", side="testing")
+
+    run = deck.run(LABELLED, PROJECT | {"label": "{{ word }}", "category": "{{ side }}"})
+
+    [entry] = scripts.exported("words")
+    assert entry["path"].count("/") == 1 and placed(scripts) == {b"a": ("../../up", "validation")}
+    assert deck.rejected(run, "write_project")[0]["reason"] == "2.wav: The item has no word."
+
+
+def test_old_segments_give_way_to_those_of_an_edited_block(deck, scripts):
+    scripts.arrive(a="abcd")
+    deck.run(LIST, scripts.add("cut", 'split -b 1 "$1" "$2/x."'), PROJECT)
+
+    scripts.add("cut", 'split -b 2 "$1" "$2/x."')
+    deck.run()
+    assert set(placed(scripts)) == {b"ab", b"cd"}
+
+    scripts.add("cut", "true")
+    deck.run()
+    assert placed(scripts) == {}
