@@ -1,13 +1,17 @@
 """Queries on coverage."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from sqlalchemy import delete, insert, literal
+from sqlalchemy import delete, event, insert, literal
 from sqlmodel import Session, col, select
 
 from store.tables.coverage import CoverageRow
 from store.upsert import upsert
+
+
+def before_commit(db: Session, write: Callable[[Session], None]) -> None:
+    event.listen(db, "before_commit", write)
 
 
 def load_days(db: Session, pipeline_id: int, first: int, last: int) -> dict[str, dict[int, bytes]]:

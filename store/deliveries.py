@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import delete, update
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select
 
 from store.tables.deliveries import BatchRow, DestinationRow, PlatformRow, PlatformUseRow, SentRow
 from store.tables.pipelines import PipelineRow
@@ -21,15 +21,7 @@ def join_platform(
     """Note that the step feeds this address, and give the platform's id."""
     find = select(PlatformRow.id).where(PlatformRow.family_id == family_id, PlatformRow.address == address)
     if (platform_id := db.exec(find).first()) is None:
-        # On PostgreSQL, a duplicate may be joining at the same moment.
-        db.exec(
-            select(PipelineRow.id)
-            .where(_in_family(family_id))
-            .order_by(col(PipelineRow.id))
-            .with_for_update()
-        ).all()
-        if db.exec(find).first() is None:
-            db.add(PlatformRow(family_id=family_id, address=address))
+        db.add(PlatformRow(family_id=family_id, address=address))
         platform_id = db.exec(find).one()
     use = db.get(PlatformUseRow, (pipeline_id, step))
     if use is None or use.platform_id != platform_id:
@@ -39,13 +31,9 @@ def join_platform(
     return platform_id
 
 
-def _in_family(family_id: Any) -> Any:
-    return (col(PipelineRow.id) == family_id) | (col(PipelineRow.original_id) == family_id)
-
-
 def take_turn(db: Session, platform_id: int, run_id: int) -> int | None:
     """Give the id of the run that is in the way, if there is one."""
-    platform = db.get_one(PlatformRow, platform_id, with_for_update=True)
+    platform = db.get_one(PlatformRow, platform_id)
     if platform.held_by not in (None, run_id):
         status = db.exec(select(RunRow.status).where(RunRow.id == platform.held_by)).first()
         if status == "running":
@@ -167,7 +155,8 @@ def restore_destinations(db: Session, forgotten: Sequence[dict[str, Any]]) -> No
 
 def drop_abandoned_platforms(db: Session) -> None:
     """Those whose pipeline and all of its duplicates are deleted."""
-    family = select(PipelineRow.id).where(_in_family(PlatformRow.family_id)).exists()
+    related = func.coalesce(PipelineRow.original_id, PipelineRow.id) == PlatformRow.family_id
+    family = select(PipelineRow.id).where(related).exists()
     db.connection().execute(delete(PlatformRow).where(~family))
 
 

@@ -1,7 +1,7 @@
 """Web addresses: checking them, showing them, and finding those that a pipeline names."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import httpx
@@ -55,11 +55,13 @@ def shown(url: httpx.URL) -> str:
     return f"{place}?{query}"
 
 
-def fixed_origin(template: str, secret: Callable[[str], str]) -> Origin | None:
-    """Where a URL setting leads, unless data decides that."""
+def fixed_origin(
+    template: str, secret: Callable[[str], str], written: Mapping[str, Any] = {}
+) -> Origin | None:
+    """Where a URL setting leads, unless data decides that. `written` are values that stand in the pipeline."""
 
-    def lookup(name: str) -> str:
-        return secret(name.removeprefix(SECRET)) if name.startswith(SECRET) else _FROM_DATA
+    def lookup(name: str) -> Any:
+        return secret(name.removeprefix(SECRET)) if name.startswith(SECRET) else written.get(name, _FROM_DATA)
 
     try:
         origin = origin_of(parse_url(render_url(template, lookup)))

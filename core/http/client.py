@@ -1,6 +1,6 @@
 """The one HTTP client: logins, redirects, retries and the rate limit. Threads may share it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
@@ -46,7 +46,7 @@ class _Template:
     """What holds for every request that is made from the same settings."""
 
     settings: RequestSettings
-    origin: Origin | None
+    """Held, so that no other object takes its id."""
     secrets: tuple[str, ...]
 
 
@@ -58,7 +58,7 @@ class Client:
     def __init__(self, settings: ClientSettings, caller: Caller) -> None:
         self._settings, self._caller = settings, caller
         self._allowed = {host.strip().strip("[]").lower() for host in settings.allow_hosts}
-        self._own_hosts: set[str] = set()
+        self._own: set[Origin] = set()
         self._templates: dict[int, _Template] = {}
         self._pacer = Pacer(settings.rate, caller.clock)
         self._network = Network(
@@ -81,6 +81,11 @@ class Client:
         secret = self._caller.secret
         return lambda name: secret(name.removeprefix(SECRET)) if name.startswith(SECRET) else lookup(name)
 
+    def name_origin(self, url: str, written: Mapping[str, Any]) -> None:
+        """Trust where a URL setting leads, if it and these values from the pipeline itself decide that."""
+        if origin := fixed_origin(url, self._caller.secret, written):
+            self._own.add(origin)
+
     def build(
         self, settings: RequestSettings, lookup: Lookup = _no_values, body: tuple[str, bytes] | None = None
     ) -> Request:
@@ -88,7 +93,7 @@ class Client:
         template, lookup = self._template(settings), self.with_secrets(lookup)
         url, headers = settings.render_url(lookup), settings.render_headers(lookup)
         origin = origin_of(url)
-        at_home = origin == template.origin or origin.host in self._allowed or origin in self._named
+        at_home = origin in self._own or origin.host in self._allowed or origin in self._named
         if not at_home:
             headers = _without_credentials(settings, headers, origin)
         if url.userinfo:
@@ -169,11 +174,8 @@ class Client:
 
     def _template(self, settings: RequestSettings) -> _Template:
         if id(settings) not in self._templates:
-            if origin := fixed_origin(settings.url, self._caller.secret):
-                self._own_hosts.add(origin.host)
-            self._templates[id(settings)] = _Template(
-                settings, origin, tuple(sorted(secrets_in(settings.templates)))
-            )
+            self.name_origin(settings.url, {})
+            self._templates[id(settings)] = _Template(settings, tuple(sorted(secrets_in(settings.templates))))
         return self._templates[id(settings)]
 
     @cached_property
@@ -181,11 +183,9 @@ class Client:
         return frozenset(self._caller.named())
 
     def _is_named(self, host: str) -> bool:
-        return (
-            host in self._own_hosts
-            or host in self._allowed
-            or any(host == named.host for named in self._named)
-        )
+        # The whole pipeline is searched last, as most steps call only their own host.
+        own = host in self._allowed or any(host == origin.host for origin in list(self._own))
+        return own or any(host == origin.host for origin in self._named)
 
 
 def redirect(request: Request, answer: Answer) -> Request | None:

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -85,18 +86,33 @@ class Answer:
     def link(self, target: str) -> httpx.URL:
         return parse_url(target, self.request.url)
 
+    @property
+    def content_type(self) -> str:
+        return str(self.headers.get("content-type", "")).lower()
+
+    @property
+    def is_json(self) -> bool:
+        return bool(self._parsed)
+
     def json(self) -> Any:
-        try:
-            return json.loads(self.content)
-        except (ValueError, RecursionError) as error:
+        if not self._parsed:
             raise self.unexpected(
                 "a web page in place of JSON" if self.is_web_page else "something that is not JSON"
-            ) from error
+            )
+        return self._parsed[0]
+
+    @cached_property
+    def _parsed(self) -> tuple[Any, ...]:
+        """Kept, as both the rows and the next page are found in it. Empty if it is not JSON."""
+        try:
+            return (json.loads(self.content),)
+        except (ValueError, RecursionError):
+            return ()
 
     def unexpected(
         self, what: str, hint: str = "Check the address, and whether it wants a login."
     ) -> PipedeckError:
-        return PipedeckError(f"{self.place} answered with {what}: {self._excerpt()}", hint)
+        return PipedeckError(f"{self.place} answered with {what}: {self.excerpt}", hint)
 
     def refusal(self, to_login: bool = False) -> "Refused":
         """This answer as a failure, with the server's own words."""
@@ -105,9 +121,9 @@ class Answer:
         # OAuth2 issuers and many logins say 400 to a wrong password.
         if secret and (self.status in (401, 403) or (to_login and self.status == 400)):
             names = " and ".join(self.request.secrets)
-            message = f"The secret {names} was refused. {said}: {self._excerpt()}"
+            message = f"The secret {names} was refused. {said}: {self.excerpt}"
             return Refused(self, message, f"Replace it: pipedeck secret set {secret}", f"secret:{secret}")
-        message = f"{said}: {self._excerpt()}"
+        message = f"{said}: {self.excerpt}"
         if self.status == 429 or self.status >= 500:
             hint = "Lower `rate`, or poll less often." if self.status == 429 else "The fault is the server's."
             return Refused(self, message, f"{hint} The next run asks again.", f"host:{self.request.url.host}")
@@ -115,7 +131,8 @@ class Answer:
             return Refused(self, message, "Check the step's `auth` or `headers`.")
         return Refused(self, message, "Check the step's address and what it sends.")
 
-    def _excerpt(self) -> str:
+    @property
+    def excerpt(self) -> str:
         words = self.content[: 20 * _EXCERPT].decode(errors="replace").split()
         text = " ".join(words)
         if len(text) > _EXCERPT:

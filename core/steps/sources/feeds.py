@@ -1,6 +1,6 @@
 """`for_each`: the devices that a source is asked about, one after another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import jmespath
@@ -48,7 +48,7 @@ ForEach = Annotated[
 @dataclass(frozen=True)
 class Feed:
     name: str = ""
-    values: dict[str, Any] | None = None
+    values: dict[str, Any] = field(default_factory=dict)
 
 
 def written_items(for_each: list[Any] | dict[str, Any]) -> list[dict[str, Any]]:
@@ -81,5 +81,5 @@ def feeds_of(items: list[dict[str, Any]], used: list[str]) -> list[Feed]:
                 f"It has: {', '.join(item)}. Use those in the request.",
             )
         name = "/".join(as_text(item[name]) for name in used)
-        feeds.setdefault(name, Feed(name, item))
+        feeds.setdefault(name, Feed(name, {key: item[key] for key in used}))
     return list(feeds.values())

@@ -67,7 +67,6 @@ class Poll:
         self._live = _live(self._watched, self._asked.polled)
         self._waiting: dict[str, Extent] = {}
         """How far each series was read in this poll, until its position may move there."""
-        self.seen: set[str] = set()
 
     def read(self, fetch: Fetch) -> Iterator[Table]:
         since = _floor(self._opening())
@@ -113,7 +112,6 @@ class Poll:
                     yield table.slice(0, 0)  # State is saved with a table, and the next slice may fail.
 
     def _note(self, extents: dict[str, Extent]) -> None:
-        self.seen.update(extents)
         known, waiting = self._positions.known, self._waiting
         for name, extent in extents.items():
             ahead = name not in known or extent.last > known[name].reached

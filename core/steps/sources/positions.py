@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 
 from sqlmodel import Session
 
@@ -12,6 +13,7 @@ from core.engine.table import Table
 from core.health.coverage import KEPT_DAYS, Day, Tally
 from core.health.series import ASKED, SERIES, Asked, Position, micros, read_positions
 from core.steps.sources.readings import Extent, Readings
+from core.words import counted
 from store import coverage
 
 LATE_READINGS = "late_readings"
@@ -26,6 +28,8 @@ class Positions:
         self._entries = run.state(Kind.POSITION)
         self._started = micros(run.now())
         self.known = read_positions(self._entries)
+        self._delivered: defaultdict[int, tuple[list[Tally], list[Tally]]] = defaultdict(lambda: ([], []))
+        """By day, the tallies that were on time and those that were late."""
         self._late_until = self._last_looked() if run.assignment.trigger == Trigger.RESYNC else None
         if self._late_until is not None:
             run.count(LATE_READINGS, 0)
@@ -64,32 +68,30 @@ class Positions:
         return max([*polls, *(position.reached for position in self.known.values())], default=self._started)
 
     def _cover(self, readings: Readings, late: bool = False) -> None:
-        if self._run.dry or not readings.rows.num_rows:
-            return
-        days: defaultdict[int, list[Tally]] = defaultdict(list)
-        for tally in readings.tallies():
-            days[tally.hour // 24].append(tally)
+        if not self._run.dry and readings.rows.num_rows:
+            self._run.after_delivery(partial(self._gather, readings.tallies(), late))
 
-        def write(db: Session) -> None:
-            unseen = _add_coverage(db, self._run.assignment.pipeline_id, self._run.node.id, days, late)
-            if late and unseen:
-                self._run.count(LATE_READINGS, unseen)
-                self._run.log(f"recovered {unseen:,} late reading{'s' * (unseen > 1)}")
+    def _gather(self, tallies: list[Tally], late: bool, db: Session) -> None:
+        """A round may hold thousands of small tables, and each day is rewritten once for all of them."""
+        if not self._delivered:
+            coverage.before_commit(db, self._write)
+        for tally in tallies:
+            self._delivered[tally.hour // 24][late].append(tally)
 
-        self._run.after_delivery(write)
-
-
-def _add_coverage(
-    db: Session, pipeline_id: int, step: str, tallies: Mapping[int, list[Tally]], late: bool
-) -> int:
-    stored = coverage.load_days(db, pipeline_id, min(tallies), max(tallies)).get(step, {})
-    unseen, changed = 0, {}
-    for number, of_day in tallies.items():
-        day = Day(stored.get(number))
-        if added := day.add(of_day, late):
-            unseen += added
-            changed[number] = day.pack()
-    coverage.save_days(db, pipeline_id, step, changed)
-    if max(tallies) not in stored:
-        coverage.drop_days_before(db, pipeline_id, step, max(tallies) - KEPT_DAYS)
-    return unseen
+    def _write(self, db: Session) -> None:
+        delivered, place = self._delivered, (self._run.assignment.pipeline_id, self._run.node.id)
+        stored = coverage.load_days(db, place[0], min(delivered), max(delivered)).get(place[1], {})
+        recovered, changed = 0, {}
+        for number, (on_time, late) in delivered.items():
+            day = Day(stored.get(number))
+            found = day.add(late, late=True)
+            recovered += found
+            if day.add(on_time) or found:
+                changed[number] = day.pack()
+        coverage.save_days(db, *place, changed)
+        if max(delivered) not in stored:
+            coverage.drop_days_before(db, *place, max(delivered) - KEPT_DAYS)
+        delivered.clear()
+        if recovered:
+            self._run.count(LATE_READINGS, recovered)
+            self._run.log(f"recovered {counted(recovered, 'late reading')}")

@@ -1,0 +1,140 @@
+"""How a source is told what is wanted: a window of time, or a rising cursor."""
+
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from core.durations import Duration, parse_duration
+from core.engine.context import StepRun
+from core.engine.state import Kind
+from core.engine.table import Table, match_column
+from core.health.series import SECOND, micros, moment
+from core.steps.sources.polling import Reach
+from core.steps.sources.settings import TypeSettings
+from core.templates import as_json
+
+_ISO, _UNIX = "iso", {"unix": SECOND, "unix_ms": 1_000}
+
+
+def _start(written: object) -> str:
+    text = written.isoformat() if isinstance(written, date) else str(written).strip()
+    try:
+        parse_duration(text)
+    except ValueError:
+        try:
+            year = datetime.fromisoformat(text).year
+        except ValueError:
+            year = 0
+        if not 1000 <= year < 9000:
+            raise ValueError("write a duration such as 7d, or a time such as 2026-03-01T00:00Z") from None
+    return text
+
+
+def _window_format(written: str) -> str:
+    if written not in (_ISO, *_UNIX) and "%" not in written:
+        raise ValueError("choose iso, unix, unix_ms, or a pattern such as %Y-%m-%d %H:%M:%S")
+    return written
+
+
+def _a_second_or_more(length: timedelta) -> timedelta:
+    if length < timedelta(seconds=1):
+        raise ValueError("give a second or more")
+    return length
+
+
+class WindowSettings(TypeSettings):
+    start: Annotated[str, BeforeValidator(_start)] = Field(
+        "7d", description="How far back the first run goes: a duration or a timestamp."
+    )
+    window_format: Annotated[str, AfterValidator(_window_format)] = Field(
+        _ISO,
+        description="How {{ since }} and {{ until }} are written: iso, unix, unix_ms or a strftime pattern.",
+    )
+    overlap: Duration = Field(timedelta(minutes=5), description="How far before a position a poll starts.")
+    slice: Annotated[Duration, AfterValidator(_a_second_or_more)] = Field(
+        timedelta(days=30), description="A longer window is read and saved in slices of this length."
+    )
+
+
+class Calendar:
+    """Reads and writes the times of a step's windows."""
+
+    def __init__(self, settings: WindowSettings, run: StepRun) -> None:
+        self._settings = settings
+        name = settings.timezone or run.workspace.timezone().key
+        fixed = datetime.strptime(name, "%z").tzinfo if name.startswith(("+", "-")) else None
+        self._zone: tzinfo = fixed or ZoneInfo(name)
+        try:
+            self.start = run.now() - parse_duration(settings.start)
+        except ValueError:
+            written = datetime.fromisoformat(settings.start)
+            self.start = written.replace(tzinfo=written.tzinfo or self._zone)
+
+    def reach(self, sliced: bool) -> Reach:
+        overlap, length = (
+            int(span.total_seconds()) * SECOND for span in (self._settings.overlap, self._settings.slice)
+        )
+        return Reach(micros(self.start), overlap, length if sliced else None)
+
+    def written(self, at: datetime) -> str | int:
+        style = self._settings.window_format
+        if style == _ISO:
+            return at.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        if style in _UNIX:
+            return micros(at) // _UNIX[style]
+        return at.astimezone(
+            UTC if style.endswith("Z") and not style.endswith("%Z") else self._zone
+        ).strftime(style)
+
+    def window(self, since: datetime, until: datetime) -> dict[str, str | int]:
+        """A local time in the hour that occurs twice could mean either, so the window widens to take in both."""
+        if "%" in self._settings.window_format:
+            since, until = self._clear_of_repeat(since, -1), self._clear_of_repeat(until, 1)
+        return {"since": self.written(since), "until": self.written(until)}
+
+    def _clear_of_repeat(self, at: datetime, direction: int) -> datetime:
+        while self._is_repeated(at):
+            at += timedelta(hours=direction)
+        return at
+
+    def _is_repeated(self, at: datetime) -> bool:
+        local = at.astimezone(self._zone)
+        return local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
+
+
+class Cursor:
+    """The highest value of a rising column. It is saved only once the last page has been read."""
+
+    def __init__(self, column: str, feed: str, run: StepRun) -> None:
+        self._column, self._run, self._key = column, run, f"{column} of {feed}" if feed else column
+        self._entries = run.state(Kind.CURSOR)
+        stored = self._entries.get(self._key)
+        self.value: Any = moment(stored["time"]) if isinstance(stored, dict) else stored
+
+    def note(self, table: Table, raw: pa.Table) -> None:
+        if not raw.num_rows:
+            return
+        values, spelt = table.column(self._column), match_column(self._column, raw.column_names)
+        if pa.types.is_timestamp(values.type):
+            values = values.filter(pc.less_equal(values, self._run.now()))
+        elif spelt and pa.types.is_integer(raw[spelt].type):
+            values = raw[spelt]  # The cursor passes rejects too, or a page of them would stop it for good.
+        if (highest := pc.max(values).as_py()) is not None:
+            self.value = highest if _is_above(highest, self.value) else self.value
+
+    def save(self) -> None:
+        if self.value is not None:
+            self._entries[self._key] = (
+                {"time": micros(self.value)} if isinstance(self.value, datetime) else as_json(self.value)
+            )
+
+
+def _is_above(value: Any, former: Any) -> bool:
+    try:
+        return bool(value > former)
+    except TypeError:  # There is none yet, or the column has another type now.
+        return True
