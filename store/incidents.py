@@ -67,9 +67,3 @@ def forget_closed(db: Session, before: datetime) -> None:
 def has_joined(db: Session, pipeline_id: int, cause: str, since: datetime) -> bool:
     query = select(MemberRow.incident_id).join(IncidentRow).where(MemberRow.pipeline_id == pipeline_id)
     return db.exec(query.where(IncidentRow.cause == cause, MemberRow.joined_at >= since)).first() is not None
-
-
-def take_turn(db: Session) -> None:
-    """Runs that end together must not each open an incident. SQLite has one writer at a time anyway."""
-    if db.connection().dialect.name == "postgresql":
-        db.connection().exec_driver_sql(f"LOCK TABLE {IncidentRow.__tablename__} IN SHARE ROW EXCLUSIVE MODE")

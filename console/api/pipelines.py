@@ -10,6 +10,7 @@ from core.operations import remote_edits, remote_views
 from core.operations.overview import overview
 from core.operations.pipelines import delete_pipeline
 from core.operations.remote_edits import Edit
+from core.service.queue import Busy
 
 routes = APIRouter(
     prefix="/api/organizations/{organizationId}/pipelines", dependencies=[Depends(in_organization)]
@@ -88,10 +89,12 @@ def run_pipeline(
         bool, Query(alias="ignoreLastSuccessfulRun", description="Leave EI_LAST_SUCCESSFUL_RUN unset.")
     ] = False,
 ) -> Response:
-    """Queue a run and answer at once. It fails while another is queued or running."""
-    return answer(
-        shapes.OneRun(pipeline_run=replies.run(remote_views.start_run(workspace, pipeline_id, from_scratch)))
-    )
+    """Queue a run and answer at once. If one is queued or running, `success` is false and that one is given."""
+    try:
+        run, error = remote_views.start_run(workspace, pipeline_id, from_scratch), None
+    except Busy as busy:
+        run, error = remote_views.get_run(workspace, pipeline_id, busy.run_id), f"{busy.message} {busy.hint}"
+    return answer(shapes.OneRun(success=not error, error=error, pipeline_run=replies.run(run)))
 
 
 @routes.post("/{pipelineId}/stop", responses=_answers(shapes.Reply))

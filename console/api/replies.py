@@ -89,8 +89,12 @@ def _job(facts: Run, number: int, step: RemoteStep, status: shapes.JobStatus) ->
     first, last = reports[0], reports[-1]
     block, target = first.notes.get("block", {}), step.given.became[-1]
     seconds = sum(report.seconds for report in step.reports)
-    total = block.get("total", max(first.rows_in, first.rows_out))
-    finished, failed = block.get("done", total), block.get("failed", min(first.rejected, total))
+    if "total" in block:
+        total, succeeded, failed = block["total"], block["done"] + block["reused"], block["failed"]
+    else:
+        total, failed = max(first.rows_in, first.rows_out + first.rejected), first.rejected
+        succeeded = total - failed
+    finished = succeeded + failed
     return shapes.Job(
         id=facts.id * _JOBS_PER_RUN + number,
         organization_id=ORGANIZATION_ID,
@@ -108,7 +112,7 @@ def _job(facts: Run, number: int, step: RemoteStep, status: shapes.JobStatus) ->
         transformation_block_name=block.get("name"),
         transformation_summary=shapes.Summary(
             started_count=finished,
-            succeeded_count=finished - failed,
+            succeeded_count=succeeded,
             finished_count=finished,
             total_file_count=total,
             total_time_spent_seconds=round(seconds),

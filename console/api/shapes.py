@@ -165,6 +165,7 @@ class Pipelines(Reply):
 
 
 class OneRun(Reply):
+    error: str | None = None
     pipeline_run: Run
 
 

@@ -28,7 +28,6 @@ def deliver_due(workspace: Workspace, at_once: bool = False) -> None:
         deserted = incidents.deserted(db)
     if deserted:
         with workspace.store.write() as db:
-            incidents.take_turn(db)
             close_deserted(db, now)
     with workspace.store.read() as db:
         due = notices.sendable(db, now, None if at_once else now)

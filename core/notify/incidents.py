@@ -24,7 +24,6 @@ def track(db: Session, workspace: Workspace, pipeline: PipelineRow) -> None:
     """Put the pipeline in the incident that fits its health, or take it out of the one that it is in."""
     now = workspace.clock.now()
     health, silence = health_of(pipeline, workspace.timezone, now)
-    incidents.take_turn(db)
     cause = causes.cause_of(pipeline, health.status, silence, now)
     facts: dict[str, Any] = {"health": health.status, "reason": health.reason, "silent": silence.silent}
     if pipeline.consecutive_failures and health.status != Status.SILENT:

@@ -3,6 +3,7 @@
 import ipaddress
 import smtplib
 import ssl
+from base64 import b64encode
 from collections.abc import Callable
 from contextlib import closing, suppress
 from email.message import EmailMessage
@@ -29,7 +30,7 @@ def send(settings: WorkspaceSettings, notice: NoticeRow, secret: Callable[[str],
             if settings.smtp_security != "none" and not isinstance(session, smtplib.SMTP_SSL):
                 _start_tls(settings, session, host)
             if login:
-                session.login(*login)
+                _log_in(session, *login)
             session.send_message(_letter(settings, notice))
             # The message is accepted by now, so a failed goodbye must not send it again.
             with suppress(OSError):
@@ -67,6 +68,17 @@ def _start_tls(settings: WorkspaceSettings, session: smtplib.SMTP, host: str) ->
             f"The mail server {host} offers no TLS, so nothing was sent to it.",
             "Check smtp.port, or allow plain text with `pipedeck config set smtp.security none`.",
         )
+
+
+def _log_in(session: smtplib.SMTP, user: str, password: str) -> None:
+    if (user + password).isascii():
+        session.login(user, password)
+        return
+    # smtplib can send only ASCII, though PLAIN is defined for UTF-8.
+    session.ehlo_or_helo_if_needed()
+    code, answer = session.docmd("AUTH", "PLAIN " + b64encode(f"\0{user}\0{password}".encode()).decode())
+    if code != 235:
+        raise smtplib.SMTPAuthenticationError(code, answer)
 
 
 def _trust(settings: WorkspaceSettings) -> ssl.SSLContext:

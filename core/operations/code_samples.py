@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from core.notify.messages import ORGANIZATION_ID
 from core.operations.lookup import find_pipeline
+from core.service.presence import presence
 from core.workspace import Workspace
 
 SUGGESTED_PORT = 4800
@@ -86,12 +87,14 @@ def code_samples(workspace: Workspace, pipeline: str, url: str | None = None) ->
     """`url` is where callers reach the API, if that is not where it listens."""
     with workspace.store.read() as db:
         pipeline_id = find_pipeline(db, pipeline).id
-    settings = workspace.settings()
+    settings, service = workspace.settings(), presence(workspace)
+    listening = service.service.address if service.alive and service.service else None
     setup = [f"export PIPEDECK_API_KEY=$(pipedeck key create run-{pipeline_id} --scope run)"]
-    if not (url or settings.api_port):
+    if not (url or listening or settings.api_port):
         setup[:0] = [f"pipedeck config set api.port {SUGGESTED_PORT}", "pipedeck service start"]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.api_host, settings.api_host)
-    base = url or f"http://{f'[{host}]' if ':' in host else host}:{settings.api_port or SUGGESTED_PORT}"
+    host = f"[{settings.api_host}]" if ":" in settings.api_host else settings.api_host
+    base = url or listening or f"http://{host}:{settings.api_port or SUGGESTED_PORT}"
+    base = base.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
     # Quoting keeps the address one string in all three languages.
     root = quote(base.rstrip("/").removesuffix("/v1"), safe=":/[]%")
     address = f"{root}/v1/api/organizations/{ORGANIZATION_ID}/pipelines/{pipeline_id}"

@@ -59,6 +59,8 @@ def _edited(workspace: Workspace, saved: Document, edit: Edit) -> Document:
     if "imported" in edit.settings:
         raise RequestError("`imported` is kept by pipedeck.", "Put Edge Impulse's steps in `steps`.")
     document = _merged(saved, edit.settings)
+    if document.get("description") == "" and "description" not in saved:
+        del document["description"]  # Their clients always send one.
     if edit.settings.get("every"):
         document.pop("cron", None)
     elif edit.settings.get("cron"):

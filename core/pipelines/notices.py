@@ -32,13 +32,15 @@ def _check_header_name(name: str) -> str:
 
 def split_addresses(text: str) -> list[str]:
     """The addresses in a line as people type or paste it, such as `a@example.org, Night <b@example.org>`."""
-    parts = filter(str.strip, re.findall(r'(?:"[^"]*"|[^,;\n])+', text))
-    named = (re.search(r"<([^<>]*)>", part) or part for part in parts)
-    return [word for part in named for word in (part if isinstance(part, str) else part[1]).split()]
+    parts = re.split(r"[,;]", re.sub(r'"[^"]*"', "", text))
+    return [address for part in parts for address in re.findall(r"<([^<>]*)>", part) or part.split()]
 
 
 def _listed(value: Any) -> Any:
-    return split_addresses(value) if isinstance(value, str) else value
+    lines = [value] if isinstance(value, str) else value
+    if isinstance(lines, list) and all(isinstance(line, str) for line in lines):
+        return [address for line in lines for address in split_addresses(line)]
+    return value
 
 
 Address = Annotated[str, AfterValidator(check_address)]

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from console.cli.options import Json, workspace_of
-from console.cli.output import badge, print_fields, print_json, print_table, say
+from console.cli.output import badge, print_fields, print_json, print_table, say, warn
 from console.wording import exact
 
 commands = typer.Typer()
@@ -87,10 +87,10 @@ def mute(
 def rerun(context: typer.Context, incident_id: IncidentId) -> None:
     """Queue a run of each pipeline that is still in the incident."""
     from core.operations.incidents import rerun_incident
+    from core.service.presence import presence
 
-    queued = rerun_incident(workspace_of(context), incident_id)
-    say(
-        f"Queued {', '.join(queued)}."
-        if queued
-        else "Nothing to queue: all have recovered or are already running."
-    )
+    workspace = workspace_of(context)
+    queued = rerun_incident(workspace, incident_id)
+    say(f"Queued {', '.join(queued)}." if queued else "Nothing to queue: all have recovered or are busy.")
+    if queued and not presence(workspace).alive:
+        warn("No service is alive, so they wait for `pipedeck service start`.")
