@@ -7,7 +7,7 @@ from pathlib import Path
 
 from core.errors import RequestError
 from core.operations.batch import Saved
-from core.operations.editing import create_pipeline, edit_pipeline, prepare_draft, review_draft
+from core.operations.editing import create_pipeline, edit_pipeline, review_draft
 from core.operations.lookup import find_pipeline
 from core.pipelines import wiring
 from core.pipelines.definition import Definition, Document
@@ -15,12 +15,12 @@ from core.pipelines.files import read_pipelines, read_value, write_yaml
 from core.pipelines.problems import InvalidPipeline, Problem
 from core.pipelines.saving import saved_document
 from core.pipelines.schedule import Schedule
-from core.service.queue import queue_dry_run
 from core.templates import secrets_in
 from core.workspace import Workspace
 
-PREVIEW_ROWS = 1000
 NEXT_RUNS = 3
+UNSAVED = 0
+"""Stands for the id of a new pipeline."""
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,6 @@ def review(workspace: Workspace, draft: Draft) -> Review:
     return Review((), notes, tuple(_next_runs(workspace, draft)))
 
 
-def preview(workspace: Workspace, draft: Draft) -> int:
-    """Queue a dry run of the draft on its sources' first rows, and give the run's id."""
-    document = prepare_draft(workspace, draft.pipeline_id, draft.document)
-    return queue_dry_run(workspace, draft.pipeline_id, document, PREVIEW_ROWS)
-
-
 def save_draft(workspace: Workspace, draft: Draft) -> Saved:
     """Raises Conflict if the pipeline was saved by someone else since the draft was opened."""
     if draft.pipeline_id is None:
@@ -107,14 +101,15 @@ def differences(draft: Draft) -> list[str]:
 def keep(workspace: Workspace, draft: Draft) -> Path:
     """Write the draft to its file, where it stays until it is saved or discarded."""
     discard_kept(workspace, draft.pipeline_id)
-    path = workspace.home / "drafts" / f"{draft.pipeline_id or 'new'}.{draft.version}.yaml"
-    path.parent.mkdir(mode=0o700, exist_ok=True)
+    path = workspace.drafts_folder(draft.pipeline_id or UNSAVED) / f"version-{draft.version}.yaml"
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.write_text(write_yaml(draft.document), encoding="utf-8")
     return path
 
 
 def kept_file(workspace: Workspace, pipeline_id: int | None) -> Path | None:
-    return next((workspace.home / "drafts").glob(f"{pipeline_id or 'new'}.*.yaml"), None)
+    kept = workspace.drafts_folder(pipeline_id or UNSAVED).glob("version-*.yaml")
+    return max(kept, key=_version_of, default=None)
 
 
 def read_kept(draft: Draft, path: Path) -> Draft:
@@ -122,11 +117,11 @@ def read_kept(draft: Draft, path: Path) -> Draft:
     first, *others = read_pipelines(path.read_bytes(), "the draft")
     if others:
         raise RequestError("The draft holds several pipelines.", "Add the others with `pipedeck apply`.")
-    return replace(draft, document=_editable(first.document), version=int(path.stem.partition(".")[2]))
+    return replace(draft, document=_editable(first.document), version=_version_of(path))
 
 
 def discard_kept(workspace: Workspace, pipeline_id: int | None) -> None:
-    if path := kept_file(workspace, pipeline_id):
+    while path := kept_file(workspace, pipeline_id):
         path.unlink(missing_ok=True)
 
 
@@ -136,6 +131,10 @@ def pasted_steps(text: str) -> list[wiring.Written]:
     if isinstance(value, dict):
         value = value.get("steps", [value])
     return _own_steps(value)
+
+
+def _version_of(path: Path) -> int:
+    return int(path.stem.removeprefix("version-"))
 
 
 def _editable(document: Document) -> Document:

@@ -1,0 +1,220 @@
+"""Every action and its keys. The footer, the help, the palette and the key reference all read this list."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from textual.binding import Binding, BindingType
+from textual.dom import DOMNode
+from textual.keys import key_to_character
+from textual.screen import Screen
+
+GROUPS: dict[str, list[Binding]] = {}
+"""The actions by where they work, in the order of the footer and the help."""
+
+_KEY_NAMES = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
+_ARROWS = {"up": "↑", "down": "↓", "left": "←", "right": "→"}
+
+
+def _group(title: str, *bindings: Binding) -> list[BindingType]:
+    GROUPS[title] = [replace(binding, id=f"{title}: {binding.action}") for binding in bindings]
+    return list(GROUPS[title])
+
+
+def _main(keys: str, action: str, label: str, meaning: str, priority: bool = False) -> Binding:
+    """An action that the footer shows, if there is room."""
+    return Binding(keys, action, label, tooltip=meaning, priority=priority)
+
+
+def _more(keys: str, action: str, label: str, meaning: str) -> Binding:
+    return Binding(keys, action, label, tooltip=meaning, show=False)
+
+
+PIPELINES = _group(
+    "Pipelines",
+    _main("r", "run", "Run", "Run the selected or marked pipelines now"),
+    _main("p", "pause", "Pause", "Pause them, or resume them if all are paused"),
+    _main("l", "latest_run", "Last run", "Open the latest run, with its log"),
+    _main("w", "why", "Why", "Explain the status, with exact times"),
+    _main("e", "edit", "Edit", "Edit the settings and steps"),
+    _main("a,n", "new", "New", "Make a pipeline from a template or a sample file"),
+    _more("X", "stop", "Stop", "Stop their queued and running runs"),
+    _more("t", "dry_run", "Dry run", "Try the pipeline on real rows, and write nothing"),
+    _more("b", "backfill", "Backfill", "Fetch a past window again"),
+    _more("R", "resync", "Resync", "Fetch the resync window again, up to now"),
+    _more("x", "rejects", "Rejects", "See, retry or dismiss the rows set aside"),
+    _more("s", "state", "State", "See, rewind or clear what the pipeline remembers"),
+    _more("E", "edit_as_text", "Edit as text", "Open the whole pipeline in $EDITOR"),
+    _more("d", "duplicate", "Duplicate", "Copy the pipeline under a new name"),
+    _more("D", "delete", "Delete", "Delete the pipeline with its runs and state"),
+    _more("y", "export", "Export", "Copy or save the pipeline as YAML"),
+    _more("c", "code", "Run from code", "Show how to start it with curl, Python or Node.js"),
+    _more("exclamation_mark", "problems_only", "Problems only", "Hide or show the pipelines that are well"),
+)
+RUNS = _group(
+    "Runs",
+    _main("r", "run", "Run again", "Run this run's pipeline now"),
+    _main("X", "stop", "Stop", "Stop the run"),
+    _main("exclamation_mark", "failures_only", "Failures", "Hide or show the runs that did not fail"),
+)
+RUN = _group(
+    "A run",
+    _main("t", "trace", "Trace", "Follow the selected row from its source"),
+    _main("r", "run", "Run again", "Run the pipeline now, and watch that run"),
+    _main("e", "edit_step", "Edit step", "Open the selected step in the editor"),
+    _main("X", "stop", "Stop", "Stop the run"),
+    _main("slash", "search", "Search log", "Highlight and count the lines that hold some text"),
+    _main("i", "items", "Item logs", "Read what a block printed for each item"),
+    _more("y", "export", "Copy log", "Copy or save the log"),
+)
+LOG = _group(
+    "A log",
+    _main("n", "match(1)", "Next", "Go to the next match"),
+    _more("N", "match(-1)", "Previous", "Go to the previous match"),
+    _main("f", "follow", "Follow", "Keep the newest line in view, or stop doing so"),
+    _more("L", "level", "Level", "Show more or fewer levels"),
+    _more("escape", "clear", "Clear", "Clear the search"),
+)
+REJECTS = _group(
+    "Rejects",
+    _main("r", "retry", "Retry", "Send the rejects through the pipeline again"),
+    _main("D", "dismiss_all", "Dismiss", "Forget the rejects"),
+)
+EDITOR = _group(
+    "The editor",
+    _main("ctrl+s", "save", "Save", "Check the draft and save it"),
+    _main("P,ctrl+n", "preview", "Preview", "Run the draft on real rows, and write nothing"),
+    _more("E,ctrl+o", "edit_as_text", "Edit as text", "Open the whole draft in $EDITOR"),
+)
+STEPS = _group(
+    "Steps",
+    _main("a", "add", "Add", "Add a step after the selected one"),
+    _main("i", "wire", "Inputs", "Choose the steps that this one reads"),
+    _main("D", "remove", "Remove", "Remove the step, and join its neighbours"),
+    _more("K", "shift(-1)", "Move up", "Move the step earlier"),
+    _more("J", "shift(1)", "Move down", "Move the step later"),
+    _more("y", "export", "Copy step", "Copy or save the step as YAML"),
+    _main("v", "paste", "Paste", "Paste steps written in YAML or JSON"),
+    _main("escape", "leave_form", "To the steps", "Go from a step's form back to the graph"),
+)
+DRAFT_SECRETS = _group("A pipeline's secrets", _main("e", "replace", "Set", "Enter a value for the secret"))
+STATE = _group(
+    "State",
+    _main("r", "rewind", "Rewind", "Move the positions back, so that readings are fetched again"),
+    _main("C", "clear", "Clear", "Forget what the pipeline remembers"),
+    _main("u", "undo", "Undo", "Take back the last change made by hand"),
+)
+SENSORS = _group(
+    "Sensors",
+    _main("b", "backfill", "Backfill gap", "Fetch the selected gap again"),
+    _main("w", "window", "Window", "Show a longer or shorter time in the map"),
+    _main("R", "retire", "Retire", "Stop expecting readings from the series, or expect them again"),
+)
+INCIDENTS = _group(
+    "Incidents",
+    _main("e", "replace_secret", "Replace secret", "Enter a new value for the secret that was refused"),
+    _main("r", "rerun", "Rerun all", "Run every pipeline that failed for this cause"),
+    _main("m", "mute", "Mute", "Hold this incident's alerts for a while"),
+    _main("t", "timeline", "Timeline", "Read, copy or save what happened and when"),
+)
+SECRETS = _group(
+    "Secrets and API keys",
+    _main("a", "add", "Add", "Add a secret, or make an API key"),
+    _main("e", "replace", "Replace", "Enter a new value for the secret"),
+    _main("D", "delete", "Delete", "Delete the secret, or revoke the key"),
+)
+DATA = _group(
+    "Datasets, projects and blocks",
+    _main("a", "add", "Add", "Add files to a dataset, or register a block"),
+    _main("y", "copy_step", "Copy as step", "Copy or save the block as a pipeline step"),
+    _main("x", "export", "Export", "Write the project's files to a folder"),
+    _main("D", "remove", "Remove", "Forget the block, and leave its folder"),
+)
+ITEMS = _group(
+    "A dataset",
+    _main("f", "query", "Filter items", "Choose items with a filter expression"),
+)
+SETTINGS = _group(
+    "Settings",
+    _main("e", "change", "Change", "Give the setting another value"),
+    _main("t", "try_notices", "Test notices", "Send a test along the routes that alerts take"),
+)
+CONFIRMING = _group(
+    "A question", _main("y", "yes", "Yes", "Go ahead"), _main("n", "close", "No", "Do nothing")
+)
+ASKING = _group("A form", _main("enter,ctrl+s", "submit", "OK", "Go ahead with these values"))
+PICKING = _group("A choice", _main("enter", "pick", "Choose", "Take the selected line", priority=True))
+COPYING = _group(
+    "Text to keep",
+    _main("y", "copy", "Copy", "Copy it to the clipboard"),
+    _main("s", "save", "Save to a file", "Write it to a file"),
+)
+DIALOGS = _group("A dialog", _main("escape", "close", "Close", "Close it and change nothing"))
+TABS = _group(
+    "Tabs",
+    _main("right_square_bracket,ctrl+t", "turn_tab(1)", "Next tab", "Show the next tab"),
+    _more("left_square_bracket", "turn_tab(-1)", "Previous tab", "Show the previous tab"),
+)
+LISTS = _group(
+    "Lists",
+    _main("slash", "filter", "Filter", "Narrow the list as you type; !word leaves out"),
+    _main("space", "mark", "Mark", "Mark the row, to act on several at once"),
+    _more("asterisk", "mark_all", "Mark all", "Mark or unmark every row shown"),
+    _main("o", "order", "Order", "Order by the next column"),
+    _more("escape", "clear", "Clear", "Clear the filter, then the marks"),
+)
+MOVING = _group(
+    "Tables",
+    _more("enter", "choose", "Open", "Open the selected row"),
+    _more("down,j", "move(1)", "Down", "Go to the next row"),
+    _more("up,k", "move(-1)", "Up", "Go to the previous row"),
+    _more("pagedown", "page(1)", "Page down", "Go down a page"),
+    _more("pageup", "page(-1)", "Page up", "Go up a page"),
+    _more("g,home", "first", "Top", "Go to the first row"),
+    _more("G,end", "last", "Bottom", "Go to the last row"),
+    _more("right", "sideways(1)", "Right", "Scroll a wide table right"),
+    _more("left", "sideways(-1)", "Left", "Scroll a wide table left"),
+)
+VIEWS = ("pipelines", "runs", "sensors", "incidents", "secrets", "data", "settings")
+EVERYWHERE = _group(
+    "Everywhere",
+    _main("escape", "back", "Back", "Go back"),
+    _main("colon,ctrl+p", "app.palette", "Commands", "Search the actions and pipelines by name"),
+    _main("question_mark,f1", "app.help", "Help", "List the keys that work here"),
+    *(
+        _more(str(number), f"go('{view}')", view.title(), f"Go to {view.title()}")
+        for number, view in enumerate(VIEWS, 1)
+    ),
+    _more("tab", "app.focus_next", "Next pane", "Go to the next pane or field"),
+    _more("z", "zoom", "Zoom", "Fill the screen with this pane, or shrink it again"),
+    _more("T", "app.turn_theme", "Theme", "Switch between dark and light"),
+    _more("ctrl+r", "start_service", "Start service", "Start the service in the background"),
+    _more("q,ctrl+q", "app.leave", "Quit", "Close the console; pipelines keep running"),
+)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """An action that works just now, and the key for it."""
+
+    group: str
+    binding: Binding
+    key: str
+    node: DOMNode
+
+
+def key_name(key: str) -> str:
+    character = key_to_character(key)
+    if character and character.isprintable() and character != " ":
+        return character
+    return _ARROWS.get(key) or _KEY_NAMES.get(key) or key.title()
+
+
+def available(screen: Screen[Any]) -> list[Offer]:
+    """Keys that a text field takes as typing are left out, and an action's other key is offered."""
+    active = {(key, found.binding.id): found.node for key, found in screen.active_bindings.items()}
+    offers = []
+    for group, bindings in GROUPS.items():
+        for binding in bindings:
+            if key := next((key for key in binding.key.split(",") if (key, binding.id) in active), None):
+                offers.append(Offer(group, binding, key_name(key), active[key, binding.id]))
+    return offers

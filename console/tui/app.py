@@ -1,0 +1,111 @@
+"""The console: its themes, its views, and the way from one to another."""
+
+from asyncio import to_thread
+from importlib import import_module
+from typing import Any
+
+from textual.app import App
+
+from console.tui import actions, theme
+from console.tui.dialogs.help import Command, help_dialog, palette
+from console.tui.screens.pipelines import Pipelines
+from console.tui.screens.view import View
+from console.tui.working import errand, load_engine
+from core.operations.pipelines import pipeline_names
+from core.operations.runs import Run
+from core.workspace import Workspace
+
+
+class Console(App[None], inherit_bindings=False):
+    TITLE = "pipedeck"
+    CSS_PATH = "console.tcss"
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, workspace: Workspace, start_service: bool = False) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self._start_service = start_service
+        self.animation_level = "none"
+        self.ansi_theme_dark, self.ansi_theme_light = theme.shades(theme.DARK), theme.shades(theme.LIGHT)
+        self.register_theme(theme.DARK)
+        self.register_theme(theme.LIGHT)
+        self.theme = theme.COLOURLESS if self.no_color else theme.DARK.name
+
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return theme.COLOURLESS_VARIABLES
+
+    def on_mount(self) -> None:
+        home = self._view("pipelines")
+        self.push_screen(home)
+        if self._start_service:
+            home.call_after_refresh(home.action_start_service)
+
+    async def go(self, name: str) -> View[Any] | None:
+        """Close what is open and show a view, unless a screen holds unsaved work."""
+        if not await self._may_leave():
+            return None
+        while len(self.screen_stack) > 2:
+            await self.pop_screen()
+        view = self._view(name)
+        if view is not self.screen:
+            await self.switch_screen(view)
+        return view
+
+    async def go_to_pipeline(self, name: str) -> None:
+        if isinstance(home := await self.go("pipelines"), Pipelines):
+            home.reveal(name)
+
+    def open_run(self, run: Run, step: str | None = None) -> None:
+        from console.tui.screens.run import RunScreen
+
+        self.push_screen(RunScreen(self.workspace, run, step))
+
+    async def open_editor(
+        self, pipeline_id: int, tab: str = "Settings", step: str = "", as_text: bool = False
+    ) -> None:
+        await load_engine()
+        from console.tui.screens.editor.opening import open_editor
+
+        await open_editor(self, pipeline_id, tab, step, as_text)
+
+    def action_turn_theme(self) -> None:
+        if not self.no_color:
+            self.theme = (theme.LIGHT if self.current_theme.dark else theme.DARK).name
+
+    @errand
+    async def action_leave(self) -> None:
+        if await self._may_leave():
+            self.exit()
+
+    @errand
+    async def action_help(self) -> None:
+        await self._carry_out(await self.push_screen_wait(help_dialog(actions.available(self.screen))))
+
+    @errand
+    async def action_palette(self) -> None:
+        dialog = palette(actions.available(self.screen), await to_thread(pipeline_names, self.workspace))
+        await self._carry_out(await self.push_screen_wait(dialog))
+
+    async def _carry_out(self, command: Command | None) -> None:
+        if command and command.offer:
+            await self.run_action(command.offer.binding.action, command.offer.node)
+        elif command:
+            await self.go_to_pipeline(command.label)
+
+    async def _may_leave(self) -> bool:
+        for screen in reversed(self.screen_stack):
+            if isinstance(screen, View) and not await screen.may_leave():
+                return False
+        return True
+
+    def _view(self, name: str) -> View[Any]:
+        """Each is imported when it is first shown, and then keeps its selection."""
+        if not self.is_screen_installed(name):
+            kind = getattr(import_module(f"console.tui.screens.{name}"), name.title())
+            self.install_screen(kind(self.workspace, name.title()), name)
+        return self.get_screen(name, View)
+
+
+def open_console(workspace: Workspace) -> None:
+    """Run the console until it is closed. It starts a service if none is alive."""
+    Console(workspace, start_service=True).run()

@@ -1,0 +1,79 @@
+"""A small form that does something with its answers, and stays open if that is refused."""
+
+from asyncio import to_thread
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from rich.console import RenderableType
+from textual.app import ComposeResult
+from textual.widgets import Static
+
+from console.tui import actions
+from console.tui.dialogs.base import Answer, Dialog
+from console.tui.widgets.form import Document, Form
+from console.tui.widgets.questions import Question
+from console.tui.working import errand
+from core.errors import explain
+
+
+class Ask(Dialog[Answer]):
+    """`act` runs off the screen's thread. What it returns is the dialog's answer, so it is never None."""
+
+    BINDINGS = actions.ASKING
+
+    def __init__(
+        self,
+        title: str,
+        questions: Sequence[Question],
+        act: Callable[[Document], Answer],
+        values: Mapping[str, Any] | None = None,
+        intro: RenderableType | None = None,
+    ) -> None:
+        super().__init__(title)
+        self._form = Form(questions, values or {})
+        self._act = act
+        self._intro = intro
+        self._acting = False
+
+    def body(self) -> ComposeResult:
+        if self._intro:
+            yield Static(self._intro, classes="intro")
+        yield self._form
+
+    def on_input_submitted(self) -> None:
+        """Enter goes on to a field that must still be filled in, and otherwise submits."""
+        empty = [
+            field.control
+            for field in self._form.fields
+            if field.question.required and not field.control.value
+        ]
+        if empty and self.focused not in empty:
+            self.set_focus(empty[0])
+        else:
+            self.action_submit()
+
+    def action_close(self) -> None:
+        # What has begun will finish, so closing now would hide that it was done.
+        if not self._acting:
+            super().action_close()
+
+    @errand
+    async def action_submit(self) -> None:
+        answers, problems = self._form.read()
+        wanted = [field.question.place for field in self._form.fields if field.question.required]
+        problems += [(place, "this is needed") for place in wanted if place[0] not in answers]
+        self._form.complain(problems)
+        if problems:
+            self._form.enter()
+        elif not self._acting:
+            await self._carry_out(answers)
+
+    async def _carry_out(self, answers: Document) -> None:
+        self._acting = True
+        try:
+            self.answer(await to_thread(self._act, answers))
+        except Exception as error:
+            problem = explain(error)
+            self._form.complain([((), f"{problem.message} {problem.hint}")])
+        finally:
+            self._acting = False

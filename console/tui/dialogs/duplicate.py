@@ -1,0 +1,53 @@
+"""Copying a pipeline under a new name."""
+
+from asyncio import to_thread
+from datetime import timedelta
+from typing import Any
+
+from console.tui.dialogs.ask import Ask
+from console.tui.screens.view import View
+from console.tui.text import facts
+from console.tui.widgets.form import Document
+from console.tui.widgets.questions import Question
+from core.operations.batch import Saved
+from core.operations.duplicating import LONGEST_BACKTRACK, duplicate_pipeline, free_name
+from core.operations.overview import PipelineSummary
+from core.operations.state import show_state
+from core.words import counted
+
+_DAYS = range(LONGEST_BACKTRACK.days + 1)
+_QUESTIONS = [
+    Question(("name",), "No other pipeline may have it.", required=True),
+    Question(("schedule",), "An interval such as 15m or 1d; never; or a cron expression.", required=True),
+    Question(
+        ("backtrack",),
+        "Its first run starts this far back, or at the copied position if that is earlier.",
+        choices={f"{days}d": days for days in _DAYS},
+        default=LONGEST_BACKTRACK.days,
+    ),
+]
+
+
+async def duplicate(view: View[Any], original: PipelineSummary) -> None:
+    def copy(answers: Document) -> Saved:
+        schedule = answers["schedule"]
+        kind = "cron" if schedule.startswith("@") or len(schedule.split()) > 2 else "every"
+        backtrack = timedelta(days=answers.get("backtrack", LONGEST_BACKTRACK.days))
+        return duplicate_pipeline(view.workspace, original.id, answers["name"], backtrack, {kind: schedule})
+
+    state = await to_thread(show_state, view.workspace, original.id)
+    suggested = {
+        "name": await to_thread(free_name, view.workspace, original.name),
+        "schedule": original.schedule,
+    }
+    destinations = counted(len(state.destinations), "destination")
+    intro = facts(
+        ("Copied", f"settings, steps and state, with {counted(len(state.positions), 'position')}"),
+        ("Shared", f"the same targets, and {destinations}" if state.destinations else "the same targets"),
+        ("Left behind", "runs, health history and rejects"),
+    )
+    if saved := await view.app.push_screen_wait(
+        Ask(f"Duplicate {original.name}", _QUESTIONS, copy, suggested, intro)
+    ):
+        view.done(" ".join([f"Made {saved.name}.", *saved.notes]))
+        await view.deck.go_to_pipeline(saved.name)

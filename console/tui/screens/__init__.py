@@ -1,0 +1,1 @@
+"""One screen a file. Screens hold no rules: they call core.operations."""

@@ -1,0 +1,49 @@
+"""What the editor says about a draft."""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+
+from rich.text import Text
+
+from console.tui.text import joined, line, muted, stacked
+from console.tui.theme import BAD, GOOD, MUTED, WARN
+from core.operations.drafts import Draft, Review, differences
+from core.pipelines.problems import Problem
+
+_DIFF_TONES = {"+": GOOD, "-": BAD}
+
+
+def standing(draft: Draft) -> Text:
+    if draft.saved is None:
+        return joined([line("● Not saved yet.", WARN), muted("Nothing runs until you save.")], " ")
+    if draft.changed:
+        return joined(
+            [line("● Changed.", WARN), muted(f"Runs use version {draft.version} until you save.")], " "
+        )
+    return muted(f"Version {draft.version}, as saved.")
+
+
+def changes(draft: Draft) -> Text:
+    return stacked(*(line(text, _DIFF_TONES.get(text[:1], MUTED)) for text in differences(draft)))
+
+
+def faults(draft: Draft, problems: Sequence[Problem]) -> Text:
+    """Each step is called by its id, as in the graph."""
+    steps = draft.document["steps"]
+
+    def named(problem: Problem) -> Problem:
+        match problem.location:
+            case ("steps", int(index), *rest) if index < len(steps):
+                return Problem((steps[index]["id"], *rest), problem.message)
+        return problem
+
+    return stacked(*(line(f"✗ {named(problem)}", BAD) for problem in problems))
+
+
+def outlook(review: Review, zone: tzinfo) -> Text:
+    times = [moment.astimezone(zone) for moment in review.next_runs]
+    spelled = ", ".join(f"{time:%a %d %b %H:%M}" for time in times)
+    schedule = f"Next runs: {spelled} {times[-1]:%Z}" if times else "It runs only by hand."
+    return stacked(
+        joined([line("✓", GOOD), muted(schedule)], " "), *(line(f"! {note}", WARN) for note in review.notes)
+    )

@@ -1,0 +1,126 @@
+"""What a saved pipeline remembers, and the changes to that which were made by hand."""
+
+from asyncio import to_thread
+from typing import Any, NamedTuple
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Container
+
+from console.tui import actions
+from console.tui.dialogs.ask import Ask
+from console.tui.dialogs.backfill import MOMENT, SERIES
+from console.tui.dialogs.picker import Picker
+from console.tui.screens.view import View
+from console.tui.text import line, muted
+from console.tui.widgets.columns import Column
+from console.tui.widgets.form import Document
+from console.tui.widgets.questions import Question
+from console.tui.widgets.table import Table
+from console.tui.working import errand
+from core.operations import state
+from core.operations.moments import parse_moment
+from core.operations.state import State, StateChange
+
+_CLEARINGS = {
+    "Positions only": "The next run reads from the start. Types, items and destinations stay.",
+    "Everything": "Positions, file progress, types, finished items and unshared destinations go.",
+}
+
+
+class Memory(NamedTuple):
+    step: str
+    kind: str
+    of: str
+    value: Text | str
+
+
+class StateTab(Container):
+    """Its changes take effect at once: they are no part of the draft."""
+
+    BINDINGS = actions.STATE
+
+    def __init__(self, view: View[Any], pipeline_id: int, name: str) -> None:
+        super().__init__()
+        self._view, self._pipeline_id, self._pipeline = view, pipeline_id, name
+        self._memories: Table[Memory] = Table(
+            [
+                Column("STEP", lambda memory: muted(memory.step), most=16),
+                Column("STATE", lambda memory: muted(memory.kind)),
+                Column("OF", lambda memory: memory.of, most=20),
+                Column("", lambda memory: memory.value, fills=True),
+            ],
+            empty="Nothing is remembered, so the next run reads from the start.",
+        )
+        self._changes: Table[StateChange] = Table(
+            [
+                Column("WHEN", lambda change: view.ago(change.at)),
+                Column(
+                    "CHANGED BY HAND",
+                    lambda change: muted(f"{change.summary} (undone)") if change.undone else change.summary,
+                    fills=True,
+                ),
+            ],
+            empty="No changes by hand. Each is kept here, and u takes it back.",
+            id="changes",
+        )
+
+    def compose(self) -> ComposeResult:
+        yield from (self._memories, self._changes)
+
+    def fetch(self) -> tuple[State, list[StateChange]]:
+        workspace = self._view.workspace
+        return state.show_state(workspace, self._pipeline_id), state.state_history(
+            workspace, self._pipeline_id
+        )
+
+    def show(self, remembered: State, changes: list[StateChange]) -> None:
+        positions = [
+            Memory(
+                each.step,
+                "retired" if each.retired else "position",
+                each.series or "",
+                self._view.when(each.last_reading) or "",
+            )
+            for each in remembered.positions
+        ]
+        places = [
+            Memory(each.step, "destination", each.series, str(each.id)) for each in remembered.destinations
+        ]
+        others = [
+            Memory(each.step, each.kind, "", f"{each.entries:,} known") for each in remembered.remembered
+        ]
+        self._memories.show([*positions, *places, *others])
+        self._changes.show(changes)
+
+    @errand
+    async def action_rewind(self) -> None:
+        def rewind(answers: Document) -> StateChange:
+            to = parse_moment(self._view.workspace, answers["to"])
+            return state.rewind_state(self._view.workspace, self._pipeline_id, to, answers.get("series", ()))
+
+        asked = [Question(("to",), MOMENT, required=True), SERIES]
+        intro = line("The next run reads everything since then again.")
+        self._report(await self.app.push_screen_wait(Ask("Rewind", asked, rewind, {"to": "1d ago"}, intro)))
+
+    @errand
+    async def action_clear(self) -> None:
+        columns: list[Column[str]] = [
+            Column("", str),
+            Column("", lambda how: muted(_CLEARINGS[how]), fills=True),
+        ]
+        how = await self.app.push_screen_wait(Picker("What to clear", list(_CLEARINGS), columns, str))
+        if how and await self._view.confirm_by_name("Clear the state of", self._pipeline, _CLEARINGS[how]):
+            self._report(
+                await to_thread(
+                    state.clear_state, self._view.workspace, self._pipeline_id, how != "Everything"
+                )
+            )
+
+    @errand
+    async def action_undo(self) -> None:
+        self._report(await to_thread(state.undo_state, self._view.workspace, self._pipeline_id))
+
+    def _report(self, change: StateChange | None) -> None:
+        if change:
+            self._view.done(f"{self._pipeline}: {change.summary}.")

@@ -1,0 +1,187 @@
+"""The graph of a draft's steps, beside the form of the selected one."""
+
+from collections.abc import Collection, Sequence
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Container, Vertical
+from textual.message import Message
+from textual.widgets import Static
+
+from console.tui import actions
+from console.tui.dialogs.confirm import Confirm
+from console.tui.dialogs.reader import Reader
+from console.tui.screens.editor.step_dialogs import ask_for_inputs, ask_for_pasted, pick_kind, step_questions
+from console.tui.screens.view import SETTLING
+from console.tui.text import line, muted, paragraph
+from console.tui.theme import ACCENT, BAD
+from console.tui.widgets.columns import Column
+from console.tui.widgets.form import Form
+from console.tui.widgets.graph import NODE, draw, painted
+from console.tui.widgets.table import Table
+from console.tui.working import errand
+from core.errors import RequestError
+from core.operations.steps import step_kind
+from core.pipelines import wiring
+from core.pipelines.files import write_yaml
+from core.pipelines.problems import Problem
+from core.pipelines.wiring import Written
+
+
+class StepsTab(Container):
+    """`retired` are the saved steps' ids, which no added step may take."""
+
+    BINDINGS = actions.STEPS
+
+    class Changed(Message):
+        """The steps were changed."""
+
+    def __init__(self, steps: list[Written], retired: Collection[str], first: str = "") -> None:
+        super().__init__()
+        self.steps = steps
+        self._retired = retired
+        self._first = first
+        self._problems: Sequence[Problem] = ()
+        self._wires: dict[str, tuple[str, str]] = {}
+        self._form: Form | None = None
+        self._form_index = 0
+        self._side = Vertical()
+        self.graph: Table[Written] = Table(
+            [Column("", self._node), Column("", self._label, fills=True)], row_height=2
+        )
+
+    def compose(self) -> ComposeResult:
+        yield from (self.graph, self._side)
+
+    def on_mount(self) -> None:
+        self._draw()
+        self.graph.move_to(next((n for n, step in enumerate(self.steps) if step["id"] == self._first), 0))
+        self._open_form_soon()
+
+    def gather(self) -> list[Problem]:
+        """Take in what is typed in the form, and give the problems of text that makes no sense."""
+        if self._form is None:
+            return []
+        settings, unreadable = self._form.read()
+        try:
+            self.steps = wiring.replace(self.steps, self._form_index, settings)
+        except RequestError as error:
+            unreadable.append((("id",), error.message))
+        return [Problem(("steps", self._form_index, *place), message) for place, message in unreadable]
+
+    def complain(self, problems: Sequence[Problem]) -> None:
+        self._problems = [problem for problem in problems if problem.location[:1] == ("steps",)]
+        self._draw()
+        if self._form:
+            self._form.complain(
+                (each.location[2:], each.message) for each in self._problems_of(self._form_index)
+            )
+
+    async def enter(self, index: int) -> None:
+        self.graph.move_to(index)
+        await self._open_form()
+        if self._form:
+            self._form.enter()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.graph.has_focus != (action == "leave_form")
+
+    def on_table_moved(self) -> None:
+        self._open_form_soon()
+
+    async def on_table_chosen(self) -> None:
+        await self.enter(self.graph.cursor)
+
+    def action_leave_form(self) -> None:
+        self.screen.set_focus(self.graph)
+
+    @errand
+    async def action_add(self) -> None:
+        if use := await pick_kind(self.app):
+            self._insert([{"use": use}])
+            await self.enter(self.graph.cursor)
+
+    @errand
+    async def action_paste(self) -> None:
+        if pasted := await ask_for_pasted(self.app):
+            self._insert(pasted)
+
+    @errand
+    async def action_wire(self) -> None:
+        self._close_form()
+        index = self.graph.cursor
+        try:
+            settings = await ask_for_inputs(self.app, self.steps, index)
+        finally:
+            self._open_form_soon()
+        if settings:
+            self._change(wiring.replace(self.steps, index, settings), index)
+
+    @errand
+    async def action_remove(self) -> None:
+        index = self.graph.cursor
+        question = Confirm(
+            f"Remove {self.steps[index]['id']}?", "Steps that read it will read its input instead."
+        )
+        if await self.app.push_screen_wait(question):
+            self.gather()
+            self._change(wiring.remove(self.steps, index), index)
+
+    def action_shift(self, by: int) -> None:
+        self.gather()
+        self._change(wiring.move(self.steps, self.graph.cursor, by), self.graph.cursor + by)
+
+    def action_export(self) -> None:
+        step = self.steps[self.graph.cursor]
+        self.app.push_screen(Reader(step["id"], write_yaml([step]), f"{step['id']}.yaml"))
+
+    def _insert(self, added: list[Written]) -> None:
+        self.gather()
+        at = self.graph.cursor + 1
+        self._change(wiring.insert(self.steps, at, added, self._retired), at)
+
+    def _change(self, steps: list[Written], cursor: int) -> None:
+        self._form, self.steps, self._problems = None, steps, ()
+        self._draw()
+        self.graph.move_to(cursor)
+        self._open_form_soon()
+        self.post_message(self.Changed())
+
+    def _close_form(self) -> None:
+        self.gather()
+        self._form = None
+
+    def _open_form_soon(self) -> None:
+        self.set_timer(SETTLING, self._open_form)
+
+    async def _open_form(self) -> None:
+        index = self.graph.cursor
+        if self._form and index == self._form_index:
+            return
+        self._close_form()
+        step = self.steps[index]
+        try:
+            about, asked = step_kind(step["use"]).description, step_questions(step["use"])
+        except (RequestError, TypeError):
+            about, asked = "There is no such step. D removes it.", []
+        self._form, self._form_index = Form(asked, step) if asked else None, index
+        async with self._side.batch():
+            await self._side.remove_children()
+            await self._side.mount(
+                Static(paragraph(" ".join(about.split())), classes="summary"), *filter(None, [self._form])
+            )
+        self.complain(self._problems)
+
+    def _draw(self) -> None:
+        self._wires = draw(wiring.inputs(self.steps))
+        self.graph.show(self.steps)
+
+    def _problems_of(self, index: int) -> list[Problem]:
+        return [problem for problem in self._problems if problem.location[1:2] == (index,)]
+
+    def _node(self, step: Written) -> Text:
+        faulty = self._problems_of(list(self._wires).index(step["id"]))
+        return painted(self._wires[step["id"]], *(("✗", BAD) if faulty else (NODE, ACCENT)))
+
+    def _label(self, step: Written) -> Text:
+        return Text("\n").join([line(step["id"]), muted("" if step["use"] == step["id"] else step["use"])])

@@ -1,0 +1,150 @@
+"""Incidents: one line for each cause, and the two keys that mend most of them."""
+
+from asyncio import to_thread
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Container
+
+from console.tui import actions
+from console.tui.dialogs.ask import Ask
+from console.tui.dialogs.reader import Reader
+from console.tui.screens.secrets import replace_secret
+from console.tui.screens.view import View
+from console.tui.text import badge, facts, joined, key_hint, line, muted, paragraph, stacked
+from console.tui.theme import BAD, GOOD, MUTED, WARN
+from console.tui.widgets.columns import Column
+from console.tui.widgets.form import Document
+from console.tui.widgets.listing import Listing
+from console.tui.widgets.panel import Panel
+from console.tui.widgets.questions import Question
+from console.tui.working import errand
+from console.wording import exact
+from core.errors import RequestError
+from core.operations import incidents
+from core.operations.incidents import Affected, Incident
+from core.words import counted
+
+RECENTLY_CLOSED = 20
+_STATES = {"open": ("✗ open", BAD), "muted": ("= muted", WARN), "closed": ("✓ over", MUTED)}
+_MUTING = [
+    Question(("for",), "How long to hold its alerts, such as 2h; or off.", required=True),
+    Question(("note",), "For whoever looks next."),
+]
+
+
+def _failing(incident: Incident) -> list[Affected]:
+    return [pipeline for pipeline in incident.pipelines if pipeline.left_at is None]
+
+
+def _spread(incident: Incident) -> str:
+    failing, every = len(_failing(incident)), len(incident.pipelines)
+    return f"{failing} of {every}" if 0 < failing < every else str(every)
+
+
+class Incidents(View[list[Incident]]):
+    BINDINGS = actions.INCIDENTS
+
+    def body(self) -> ComposeResult:
+        self._list: Listing[Incident] = Listing(
+            "Incidents, by cause",
+            [
+                Column("STATE", lambda incident: line(*_STATES[incident.state])),
+                Column("PIPELINES", _spread, right=True),
+                Column("BEGAN", lambda incident: self.ago(incident.opened_at), right=True),
+                Column("CAUSE", lambda incident: incident.summary, fills=True),
+            ],
+            key=lambda incident: incident.id,
+            words=lambda incident: " ".join([incident.summary, *(each.name for each in incident.pipelines)]),
+            empty="Nothing is wrong.",
+        )
+        self._detail = Panel().add_class("detail")
+        yield Container(self._list, self._detail, classes="split even")
+
+    def fetch(self) -> list[Incident]:
+        return incidents.list_incidents(self.workspace, closed=RECENTLY_CLOSED)
+
+    def show(self, facts: list[Incident]) -> None:
+        self._list.show(facts)
+        self.on_table_moved()
+
+    def on_table_moved(self) -> None:
+        incident = self._list.selected
+        self._detail.display = incident is not None
+        if incident:
+            self._describe(incident)
+
+    @errand
+    async def on_table_chosen(self) -> None:
+        incident = self._list.chosen()
+        await self.deck.go_to_pipeline((_failing(incident) or incident.pipelines)[0].name)
+
+    @errand
+    async def action_replace_secret(self) -> None:
+        incident = self._list.chosen()
+        if incident.secret is None:
+            raise RequestError("No secret is behind this incident.", "Enter goes to its pipeline.")
+        if await replace_secret(self, incident.secret) and _failing(incident):
+            await self._rerun(incident)
+
+    @errand
+    async def action_rerun(self) -> None:
+        await self._rerun(self._list.chosen())
+
+    @errand
+    async def action_mute(self) -> None:
+        incident = self._list.chosen()
+
+        def mute(answers: Document) -> str:
+            until = incidents.mute_incident(self.workspace, incident.id, answers["for"], answers.get("note"))
+            return f"Muted until {exact(until, self.zone)}." if until else "No longer muted."
+
+        if news := await self.app.push_screen_wait(Ask("Mute this incident", _MUTING, mute, {"for": "2h"})):
+            self.done(news)
+
+    @errand
+    async def action_timeline(self) -> None:
+        incident = await to_thread(incidents.get_incident, self.workspace, self._list.chosen().id)
+        events = [f"{exact(event.at, self.zone)}  {event.text}" for event in incident.timeline]
+        text = "\n".join(filter(None, [incident.summary, incident.error, incident.note, *events])) + "\n"
+        await self.app.push_screen(Reader(f"Incident {incident.id}", text, f"incident-{incident.id}.txt"))
+
+    async def _rerun(self, incident: Incident) -> None:
+        names = [pipeline.name for pipeline in _failing(incident)]
+        if not names:
+            raise RequestError("This incident is over, so there is nothing to run again.")
+        if await self.confirm(f"Run {counted(len(names), 'pipeline')} now?", ", ".join(names)):
+            queued = await to_thread(incidents.rerun_incident, self.workspace, incident.id)
+            busy = f" {len(names) - len(queued)} were already under way." if len(queued) < len(names) else ""
+            self.done(f"Queued {counted(len(queued), 'run')}.{busy}")
+
+    def _describe(self, incident: Incident) -> None:
+        failing = _failing(incident)
+        left = len(incident.pipelines) - len(failing)
+        advice: Text = joined(
+            [
+                key_hint("e", f"replaces the secret {incident.secret}") if incident.secret else "",
+                key_hint("r", f"runs {counted(len(failing), 'pipeline')} again"),
+            ]
+        )
+        self._detail.show(
+            incident.summary,
+            stacked(
+                paragraph(incident.error or "", BAD),
+                paragraph(incident.hint or ""),
+                advice if failing else "",
+            ),
+            facts(
+                ("Began", self.when(incident.opened_at)),
+                ("Ended", self.when(incident.closed_at)),
+                ("Muted until", self.when(incident.muted_until)),
+                ("Note", incident.note),
+                ("Progress", line(f"{left} recovered or left, {len(failing)} to go", GOOD) if left else None),
+            ),
+            stacked(
+                *(
+                    joined([badge(each.health, each.name), muted(each.reason[:60])])
+                    for each in incident.pipelines
+                )
+            ),
+        )

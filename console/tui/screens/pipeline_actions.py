@@ -1,0 +1,168 @@
+"""What can be done to the pipelines on the home screen. Other screens and heavy operations load on use."""
+
+from asyncio import to_thread
+from collections.abc import Callable, Sequence
+
+from console.tui import actions
+from console.tui.dialogs.reader import Reader
+from console.tui.screens.view import Facts, View
+from console.tui.widgets.listing import Listing
+from console.tui.widgets.panel import spaced
+from console.tui.widgets.pipeline_card import Card
+from console.tui.working import complain, errand, load_engine
+from core.engine.reports import Trigger
+from core.errors import PipedeckError, RequestError
+from core.health.assess import Status
+from core.operations import pipelines, runs
+from core.operations.overview import PipelineSummary
+from core.words import counted, listed
+from core.workspace import Workspace
+
+
+class PipelineActions(View[Facts]):
+    """An action takes its pipelines at the key press, so no refresh can change what it acts on."""
+
+    BINDINGS = actions.PIPELINES
+
+    listing: Listing[PipelineSummary]
+
+    @errand
+    async def action_run(self) -> None:
+        await self._for_each("Run", "Queued", runs.start_run, self._targets())
+
+    @errand
+    async def action_pause(self) -> None:
+        targets = self._targets()
+        if all(pipeline.health == Status.PAUSED for pipeline in targets):
+            await self._for_each("Resume", "Resumed", pipelines.resume_pipeline, targets)
+        else:
+            await self._for_each("Pause", "Paused", pipelines.pause_pipeline, targets)
+
+    @errand
+    async def action_stop(self) -> None:
+        busy = [pipeline for pipeline in self._targets() if pipeline.active]
+        if not busy:
+            raise RequestError("Nothing is queued or running there.")
+        await self._for_each("Stop", "Stopping", runs.stop_runs, busy, always_ask=True)
+
+    @errand
+    async def action_latest_run(self) -> None:
+        pipeline = self.listing.chosen()
+        if not (latest := await to_thread(runs.list_runs, self.workspace, pipeline.id, 1)):
+            raise RequestError(f"{pipeline.name} has not run yet.", "r runs it now.")
+        self.deck.open_run(latest[0])
+
+    @errand
+    async def action_dry_run(self) -> None:
+        self.deck.open_run(await to_thread(runs.start_dry_run, self.workspace, self.listing.chosen().id))
+
+    @errand
+    async def action_resync(self) -> None:
+        pipeline = self.listing.chosen()
+        window = await to_thread(runs.resync_window, self.workspace, pipeline.id)
+        self.deck.open_run(
+            await to_thread(runs.start_run, self.workspace, pipeline.id, Trigger.RESYNC, window)
+        )
+
+    @errand
+    async def action_backfill(self) -> None:
+        from console.tui.dialogs.backfill import backfill
+
+        await backfill(self, self.listing.chosen().id, {"from": "7d ago", "to": "now"})
+
+    @errand
+    async def action_why(self) -> None:
+        card = await to_thread(Card.read, self.workspace, self.listing.chosen().id)
+        name, shown = card.pipeline.name, spaced(*card.in_full(self), card.changes(self))
+        await self.app.push_screen(Reader(name, f"{name}: {card.in_brief().plain}\n", f"{name}.txt", shown))
+
+    @errand
+    async def action_rejects(self) -> None:
+        pipeline = self.listing.chosen()
+        await load_engine()
+        from console.tui.screens.rejects import Rejects
+
+        await self.app.push_screen(Rejects(self.workspace, pipeline))
+
+    @errand
+    async def action_edit(self, tab: str = "Settings") -> None:
+        await self.deck.open_editor(self.listing.chosen().id, tab)
+
+    def action_state(self) -> None:
+        self.action_edit("Advanced")
+
+    @errand
+    async def action_edit_as_text(self) -> None:
+        await self.deck.open_editor(self.listing.chosen().id, as_text=True)
+
+    @errand
+    async def action_new(self) -> None:
+        await load_engine()
+        from console.tui.dialogs.new_pipeline import start_pipeline
+
+        await start_pipeline(self)
+
+    @errand
+    async def action_duplicate(self) -> None:
+        pipeline = self.listing.chosen()
+        await load_engine()
+        from console.tui.dialogs.duplicate import duplicate
+
+        await duplicate(self, pipeline)
+
+    @errand
+    async def action_delete(self) -> None:
+        pipeline = self.listing.chosen()
+        loss = "Its runs, state and rejects go for good. What it wrote to its targets stays."
+        if await self.confirm_by_name("Delete", pipeline.name, loss):
+            await to_thread(pipelines.delete_pipeline, self.workspace, pipeline.id)
+            self.done(f"Deleted {pipeline.name}.")
+
+    @errand
+    async def action_export(self) -> None:
+        from core.pipelines.files import write_yaml
+
+        pipeline = self.listing.chosen()
+        document = await to_thread(pipelines.export_pipeline, self.workspace, pipeline.id)
+        await self.app.push_screen(Reader(pipeline.name, write_yaml(document), f"{pipeline.name}.yaml"))
+
+    @errand
+    async def action_code(self) -> None:
+        from console.tui.dialogs.code import show_code
+
+        await show_code(self, self.listing.chosen().name)
+
+    def _targets(self) -> list[PipelineSummary]:
+        return self.listing.marked or [self.listing.chosen()]
+
+    async def _for_each(
+        self,
+        verb: str,
+        done: str,
+        operation: Callable[[Workspace, int], object],
+        targets: Sequence[PipelineSummary],
+        always_ask: bool = False,
+    ) -> None:
+        """Marks may be out of sight, so they are always listed first."""
+        names = [pipeline.name for pipeline in targets]
+        question = f"{verb} {names[0] if len(names) == 1 else counted(len(names), 'pipeline')}?"
+        if (always_ask or self.listing.marked) and not await self.confirm(question, ", ".join(names)):
+            return
+        reached, refusals = await to_thread(self._apply, operation, targets)
+        self.listing.unmark()
+        if reached:
+            self.done(f"{done} {listed(reached, 3)}.")
+        if refusals:
+            complain(self, RequestError(listed([error.message for error in refusals], 3), refusals[0].hint))
+
+    def _apply(
+        self, operation: Callable[[Workspace, int], object], targets: Sequence[PipelineSummary]
+    ) -> tuple[list[str], list[PipedeckError]]:
+        reached, refusals = [], []
+        for pipeline in targets:
+            try:
+                operation(self.workspace, pipeline.id)
+                reached.append(pipeline.name)
+            except PipedeckError as error:
+                refusals.append(error)
+        return reached, refusals

@@ -1,0 +1,212 @@
+"""Home: every pipeline, problems first, with the selected one beside them."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Container
+from textual.widgets import Static
+
+from console.tui.screens.pipeline_actions import PipelineActions
+from console.tui.text import badge, joined, key_hint, line, muted, number, stacked
+from console.tui.theme import BAD, BUSY, STRONG, WARN
+from console.tui.widgets.columns import Column
+from console.tui.widgets.listing import Listing
+from console.tui.widgets.panel import Panel
+from console.tui.widgets.pipeline_card import Card
+from console.tui.widgets.strips import run_strip
+from console.wording import brief
+from core.engine.reports import RunStatus
+from core.health.assess import Status
+from core.operations.incidents import Incident, list_incidents
+from core.operations.notices import undelivered
+from core.operations.overview import Overview, PipelineSummary, Watcher
+from core.operations.status import Overrun, overrun
+from core.words import counted, listed
+
+STRIP = 12
+CAUSES_SHOWN = 2
+_LONG_AGO, _NEVER = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+WELCOME = stacked(
+    line("No pipelines yet", STRONG),
+    Text(" "),
+    key_hint("a", "makes one, from a sample file or a template"),
+    key_hint("?", "lists the keys"),
+    Text(" "),
+    muted("In a shell, `pipedeck apply FILE` adds a pipeline written in YAML,"),
+    muted("and `pipedeck demo` opens a throwaway workspace full of live examples."),
+)
+
+
+@dataclass(frozen=True)
+class Situation:
+    overview: Overview
+    incidents: list[Incident]
+    overruns: list[Overrun]
+    undelivered: int
+
+
+def _words(pipeline: PipelineSummary) -> str:
+    tags = (f"tag:{tag}" for tag in pipeline.tags)
+    doing = f"status:{pipeline.active.status}" if pipeline.active else ""
+    return " ".join([pipeline.name, f"status:{pipeline.health}", doing, pipeline.reason, *tags])
+
+
+def _series(pipeline: PipelineSummary) -> Text:
+    reporting = f"{pipeline.series - pipeline.silent_series}/{pipeline.series}"
+    return line(reporting, WARN if pipeline.silent_series else "") if pipeline.series else muted("–")
+
+
+class Pipelines(PipelineActions[Situation]):
+    AUTO_FOCUS = "Table"
+
+    def body(self) -> ComposeResult:
+        self._watcher = Watcher(self.workspace)
+        self._situation: Situation | None = None
+        self._problems_only = False
+        self._wanted: str | None = None
+        self._overruns: dict[int, Overrun] = {}
+        self._summary = Static(classes="summary")
+        self.listing = Listing(
+            "Pipelines, problems first",
+            self._columns(),
+            key=lambda pipeline: pipeline.id,
+            words=_words,
+            empty="Nothing needs attention. ! shows every pipeline again.",
+            markable=True,
+        )
+        self._card = Panel(id="card", can_focus=False).add_class("detail")
+        self._welcome = Static(WELCOME, id="welcome")
+        self._split = Container(self.listing, self._card, classes="split")
+        yield from (self._summary, self._split, self._welcome)
+
+    def fetch(self) -> Situation:
+        seen = self._watcher.overview()
+        late = (overrun(self.workspace, pipeline, seen.at) for pipeline in seen.pipelines if pipeline.active)
+        return Situation(
+            seen, list_incidents(self.workspace), list(filter(None, late)), len(undelivered(self.workspace))
+        )
+
+    def show(self, facts: Situation) -> None:
+        self._situation, pipelines = facts, facts.overview.pipelines
+        self._overruns = {late.run: late for late in facts.overruns}
+        self._welcome.display, self._split.display = not pipelines, bool(pipelines)
+        if pipelines and self.focused is None:
+            self.set_focus(self.listing.table)
+        summary = stacked(self._counts(facts.overview), *self._alarms(facts)) if pipelines else Text()
+        if summary != self._summary.content:
+            self._summary.update(summary)
+        self.listing.show(
+            [each for each in pipelines if self._is_problem(each)] if self._problems_only else pipelines
+        )
+        if self._wanted and (found := [each.id for each in pipelines if each.name == self._wanted]):
+            self._wanted = None
+            self.listing.reveal(found[0])
+        self.on_table_moved()
+
+    def reveal(self, name: str) -> None:
+        self._wanted, self._problems_only = name, False
+        self.reload()
+
+    def on_table_moved(self) -> None:
+        if pipeline := self.listing.selected:
+            self.load(lambda: Card.read(self.workspace, pipeline.id), self._show_card)
+        else:
+            self._card.show("")
+
+    def on_resize(self, _: events.Resize) -> None:
+        self.on_table_moved()
+
+    def on_table_chosen(self) -> None:
+        from console.tui.screens.runs import Runs
+
+        pipeline = self.listing.chosen()
+        self.app.push_screen(Runs(self.workspace, "Pipelines", pipeline.name, pipeline_id=pipeline.id))
+
+    def action_problems_only(self) -> None:
+        self._problems_only = not self._problems_only
+        self.listing.border_title = line(
+            "Problems only" if self._problems_only else "Pipelines, problems first"
+        )
+        if self._situation:
+            self.show(self._situation)
+
+    def _show_card(self, card: Card) -> None:
+        self._card.show(
+            card.pipeline.name, *(card.in_full(self) if self.has_class("-wide") else [card.in_brief()])
+        )
+
+    def _is_problem(self, pipeline: PipelineSummary) -> bool:
+        return pipeline.health.needs_attention or bool(
+            pipeline.active and pipeline.active.id in self._overruns
+        )
+
+    def _counts(self, overview: Overview) -> Text:
+        counts = [badge(status, f"{count:,} {status}") for status, count in overview.counts.items() if count]
+        active = [pipeline.active.status for pipeline in overview.pipelines if pipeline.active]
+        doing = [
+            badge(status, f"{active.count(status)} {status}")
+            for status in (RunStatus.RUNNING, RunStatus.QUEUED)
+            if status in active
+        ]
+        return joined([*counts, *doing], "   " if self.has_class("-wide") else "  ")
+
+    def _alarms(self, facts: Situation) -> list[Text]:
+        """What the list alone does not show: shared causes, runs that hang, and alerts that did not get out."""
+        alarms = []
+        for incident in facts.incidents[:CAUSES_SHOWN]:
+            if (failing := sum(not each.left_at for each in incident.pipelines)) > 1:
+                cause = line(f"✗ {failing} share one cause: {incident.summary}", BAD)
+                alarms.append(joined([cause, key_hint("4", "opens it")]))
+        if facts.overruns:
+            late = [
+                f"{each.pipeline} has run {brief(each.running)}, usually {brief(each.usual)}"
+                for each in facts.overruns
+            ]
+            alarms.append(line(f"! {listed(late, 1)}", WARN))
+        if facts.undelivered:
+            waiting = line(f"! {counted(facts.undelivered, 'notice')} not delivered", WARN)
+            alarms.append(joined([waiting, muted("`pipedeck notify outbox` says why")]))
+        return alarms
+
+    def _next(self, pipeline: PipelineSummary) -> Text:
+        if pipeline.active:
+            return badge(pipeline.active.status, "now" if pipeline.active.started_at else "due")
+        return self.ago(pipeline.next_run)
+
+    def _why(self, pipeline: PipelineSummary) -> Text:
+        active = pipeline.active
+        if active and (late := self._overruns.get(active.id)):
+            return line(f"running {brief(late.running)}, usually {brief(late.usual)}", WARN)
+        if pipeline.health.needs_attention or pipeline.consecutive_failures:
+            return line(pipeline.reason)
+        if active and active.started_at:
+            return line(f"running for {brief(self.now - active.started_at)}", BUSY)
+        return muted(pipeline.description if pipeline.health == Status.HEALTHY else pipeline.reason)
+
+    def _columns(self) -> list[Column[PipelineSummary]]:
+        return [
+            Column("STATUS", lambda each: badge(each.health)),
+            Column("PIPELINE", lambda each: each.name, most=22, order=lambda each: each.name.casefold()),
+            Column("EVERY", lambda each: muted(each.schedule), right=True, most=12, needs=112),
+            Column("RECENT RUNS", lambda each: run_strip(each.recent, STRIP), right=True, needs=92),
+            Column("RUNS", lambda each: run_strip(each.recent, 5), right=True, under=92),
+            Column(
+                "LAST OK",
+                lambda each: self.ago(each.last_success),
+                right=True,
+                order=lambda each: each.last_success or _LONG_AGO,
+            ),
+            Column("NEXT", self._next, right=True, order=lambda each: each.next_run or _NEVER),
+            Column(
+                "ROWS",
+                lambda each: number(each.last_rows),
+                right=True,
+                needs=100,
+                order=lambda each: -(each.last_rows or 0),
+            ),
+            Column("SERIES", _series, right=True, needs=112),
+            Column("WHY", self._why, fills=True),
+        ]

@@ -1,0 +1,78 @@
+"""The rows that a pipeline has set aside."""
+
+from asyncio import to_thread
+
+from textual.app import ComposeResult
+
+from console.tui import actions
+from console.tui.dialogs.record import record_reader
+from console.tui.screens.view import View
+from console.tui.text import joined, line, muted
+from console.tui.theme import WARN
+from console.tui.widgets.columns import Column
+from console.tui.widgets.listing import Listing
+from console.tui.widgets.records import cell
+from console.tui.working import errand
+from core.operations import rejects, runs
+from core.operations.overview import PipelineSummary
+from core.operations.rejects import Reject
+from core.operations.rows import explained
+from core.words import counted
+from core.workspace import Workspace
+
+MOST_SHOWN = 2000
+
+_COLUMNS: list[Column[Reject]] = [
+    Column("STEP", lambda reject: muted(reject.step), most=14),
+    Column("REASON", lambda reject: line("↻ " * reject.retry_next_run + reject.reason, WARN), most=36),
+    Column("FROM", lambda reject: muted((reject.origin or "")[-36:]), needs=110),
+    Column("ROW", lambda reject: joined(map(cell, reject.row.values())), fills=True),
+]
+
+
+class Rejects(View[rejects.Rejects]):
+    BINDINGS = actions.REJECTS
+    pause = 5.0
+
+    def __init__(self, workspace: Workspace, pipeline: PipelineSummary) -> None:
+        super().__init__(workspace, "Pipelines", pipeline.name, "rejects")
+        self._pipeline_id = pipeline.id
+        self._total = 0
+
+    def body(self) -> ComposeResult:
+        self._list = Listing(
+            "Rejects",
+            _COLUMNS,
+            key=repr,
+            words=lambda reject: f"{reject.step} {reject.reason} {reject.origin} {reject.row}",
+            empty="No rows are set aside.",
+        )
+        yield self._list
+
+    def fetch(self) -> rejects.Rejects:
+        return rejects.list_rejects(self.workspace, self._pipeline_id, limit=MOST_SHOWN)
+
+    def show(self, facts: rejects.Rejects) -> None:
+        self._total = facts.total
+        cut = f": the first {MOST_SHOWN:,} of {facts.total:,}" if facts.total > MOST_SHOWN else ""
+        self._list.border_title = line(f"Rejects{cut}")
+        self._list.show(facts.rejects)
+
+    def on_table_chosen(self) -> None:
+        reject = self._list.chosen()
+        self.app.push_screen(record_reader(reject.step, explained(reject.row, reject.reason, reject.origin)))
+
+    @errand
+    async def action_retry(self) -> None:
+        self._list.chosen()
+        await to_thread(rejects.retry_rejects, self.workspace, self._pipeline_id)
+        self.deck.open_run(await to_thread(runs.start_run, self.workspace, self._pipeline_id))
+
+    @errand
+    async def action_dismiss_all(self) -> None:
+        self._list.chosen()
+        if await self.confirm(
+            f"Dismiss all {counted(self._total, 'reject')}?", "They are forgotten for good."
+        ):
+            dismissed = await to_thread(rejects.dismiss_rejects, self.workspace, self._pipeline_id)
+            self.done(f"Dismissed {counted(dismissed, 'reject')}.")

@@ -1,0 +1,229 @@
+"""One run, live: its steps, its log, each step's rows and rejects, and the way of any row."""
+
+from asyncio import to_thread
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Container, Vertical
+from textual.widgets import Static
+
+from console.tui import actions
+from console.tui.dialogs.item_logs import show_item_logs
+from console.tui.dialogs.reader import Reader
+from console.tui.dialogs.record import record_reader, trace_reader, traced
+from console.tui.screens.runs import run_again, stop
+from console.tui.screens.view import View
+from console.tui.text import line, muted, number
+from console.tui.theme import WARN
+from console.tui.widgets import run_story
+from console.tui.widgets.columns import Column
+from console.tui.widgets.graph import draw, painted
+from console.tui.widgets.log import Log
+from console.tui.widgets.panel import Panel
+from console.tui.widgets.records import Records
+from console.tui.widgets.table import Table
+from console.tui.widgets.tabs import Tabs
+from console.tui.working import errand
+from console.wording import exact, look, took
+from core.engine.log import LogLine
+from core.engine.reports import StepReport, StepStatus
+from core.errors import RequestError
+from core.operations import runs
+from core.operations.runs import Run
+from core.workspace import Workspace
+
+if TYPE_CHECKING:
+    from core.engine.trace import Waypoint
+    from core.operations.rows import RowPage
+
+Progress = tuple[Run, Sequence[LogLine], int]
+WHILE_RUNNING = 0.4
+
+
+class RunScreen(View[Progress]):
+    BINDINGS = [*actions.RUN, *actions.TABS]
+
+    def __init__(self, workspace: Workspace, run: Run, step: str | None = None) -> None:
+        super().__init__(workspace, run.pipeline or "New pipeline", "dry run" if run.dry else f"run {run.id}")
+        self.run = run
+        self._wanted_step = step
+        self._log_offset = 0
+        self._wires: dict[str, tuple[str, str]] = {}
+        self._rows_of: tuple[str, str] | None = None
+
+    def body(self) -> ComposeResult:
+        self._headline = Static(classes="summary")
+        self._trouble = Panel(id="trouble", can_focus=False)
+        self.steps = Table(
+            self._columns(), key=lambda step: step.id, empty="Not started.", row_height=2, id="steps"
+        )
+        self.steps.add_class("pane").border_title = line("Steps")
+        self._log = Log(lambda: self.zone)
+        self._records = {"Rows": Records(), "Rejects": Records()}
+        self._details, self._trace = Panel(), Panel(id="trace", can_focus=False)
+        self._tabs = Tabs({"Log": self._log, **self._records, "Details": self._details})
+        yield from (self._headline, self._trouble)
+        yield Container(self.steps, Vertical(self._tabs, self._trace), id="run")
+
+    def on_mount(self) -> None:
+        if self.run.dry:
+            self._tabs.switch("Rows", focus=False)
+
+    def fetch(self) -> Progress:
+        return runs.get_run(self.workspace, self.run.id), *runs.run_log(
+            self.workspace, self.run.id, self._log_offset
+        )
+
+    def pause_after(self, affordable: float) -> float:
+        return super().pause_after(affordable) if self.run.is_over else WHILE_RUNNING
+
+    def show(self, facts: Progress) -> None:
+        before, (self.run, lines, self._log_offset) = self.run, facts
+        self._headline.update(run_story.headline(self, self.run))
+        self._trouble.display = bool(self.run.error)
+        self._trouble.show("What went wrong", run_story.trouble(self.run))
+        self._log.extend(lines)
+        self._wires = draw({step.id: step.inputs for step in self.run.steps})
+        first_sight = not self.steps.rows
+        self.steps.show(self.run.steps)
+        failed = [step.id for step in self.run.steps if step.status == StepStatus.FAILED]
+        if first_sight or (failed and not before.is_over):
+            self.steps.select(next(iter(failed), self._wanted_step))
+        self._show_step(again=before != self.run)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        step = self.steps.selected
+        offered = {
+            "trace": self._tabs.current in self._records,
+            "stop": not self.run.is_over,
+            "run": self.run.is_over and not self.run.dry,
+            "edit_step": not self.run.dry,
+            "items": bool(step and step.use == "block" and not self.run.dry),
+        }
+        return offered[action] if action in offered else super().check_action(action, parameters)
+
+    def on_table_moved(self, event: Table.Moved) -> None:
+        if event.table is self.steps:
+            self._show_step()
+        else:
+            self._show_trace()
+
+    def on_tabs_switched(self) -> None:
+        self._show_step()
+
+    def on_table_chosen(self, event: Table.Chosen) -> None:
+        if event.table is self.steps:
+            self._tabs.switch(
+                "Rejects" if self.steps.chosen().rejected and not self.steps.chosen().rows_out else "Rows"
+            )
+        elif records := self._records.get(self._tabs.current):
+            self.app.push_screen(
+                record_reader(f"Row {records.cursor + 1:,}", records.record(records.cursor) or {})
+            )
+        else:
+            entry = self._log.table.chosen()
+            self.app.push_screen(Reader(exact(entry.at, self.zone), entry.message, "log-line.txt"))
+
+    def action_search(self) -> None:
+        self._tabs.switch("Log")
+        self._log.action_search()
+
+    @errand
+    async def action_trace(self) -> None:
+        step, index = self.steps.chosen().id, self._records[self._tabs.current].chosen()
+        way = await to_thread(self._way, step, index, self._tabs.current)
+        await self.app.push_screen(trace_reader(f"The way of row {index + 1:,} of {step}", way))
+
+    @errand
+    async def action_run(self) -> None:
+        queued = await run_again(self, self.run)
+        await self.app.switch_screen(RunScreen(self.workspace, queued))
+
+    @errand
+    async def action_stop(self) -> None:
+        await stop(self, self.run)
+
+    @errand
+    async def action_edit_step(self) -> None:
+        step = self.steps.selected
+        await self.deck.open_editor(self._pipeline_id(), "Steps", step.id.partition("/")[0] if step else "")
+
+    @errand
+    async def action_items(self) -> None:
+        await show_item_logs(self, self._pipeline_id(), self.steps.chosen().id)
+
+    def action_export(self) -> None:
+        self.app.push_screen(
+            Reader(f"The log of run {self.run.id}", self._log.as_text(), f"run-{self.run.id}.log")
+        )
+
+    def _pipeline_id(self) -> int:
+        if self.run.pipeline_id is None:
+            raise RequestError("This pipeline is not saved yet.")
+        return self.run.pipeline_id
+
+    def _show_step(self, again: bool = False) -> None:
+        step, tab = self.steps.selected, self._tabs.current
+        self._tabs.set_counts({"Rows": step.rows_out, "Rejects": step.rejected} if step else {})
+        self._trace.set_class(tab in self._records, "-wanted")
+        self.refresh_bindings()
+        if tab == "Details":
+            self._details.show("", *run_story.details(self, self.run, step))
+        elif step and tab in self._records and self._rows_of != (step.id, tab):
+            self._rows_of = step.id, tab
+            self._records[tab].read_from(
+                lambda offset, limit: self._page(step.id, tab, offset, limit),
+                f"No {tab.lower()} from {step.id}.",
+            )
+            self._show_trace()
+        elif again and tab in self._records:
+            self._records[tab].read_again()
+            self._show_trace()
+        elif tab not in self._records:
+            self._rows_of = None
+
+    def _show_trace(self) -> None:
+        if self._rows_of and self.has_class("-wide"):
+            step, tab = self._rows_of
+            index = self._records[tab].cursor
+
+            def read() -> RenderableType:
+                try:
+                    return traced(self._way(step, index, tab))
+                except RequestError:
+                    return muted("There is no row to trace.")
+
+            self.load(read, lambda way: self._trace.show(f"The way of row {index + 1:,}", way))
+
+    def _page(self, step: str, tab: str, offset: int, limit: int) -> "RowPage":
+        from core.operations.rows import recorded_rows  # Off the screen's thread, as it loads the engine.
+
+        return recorded_rows(self.workspace, self.run.id, step, tab == "Rejects", offset, limit)
+
+    def _way(self, step: str, index: int, tab: str) -> list["Waypoint"]:
+        from core.operations.rows import trace_row
+
+        return trace_row(self.workspace, self.run.id, step, index + 1, tab == "Rejects")
+
+    def _node(self, step: StepReport) -> Text:
+        return painted(self._wires[step.id], *look(step.status))
+
+    def _columns(self) -> list[Column[StepReport]]:
+        return [
+            Column("", self._node),
+            Column(
+                "STEP", lambda step: Text("\n").join([line(step.id), run_story.progress(step)]), fills=True
+            ),
+            Column("IN", lambda step: number(step.rows_in if step.inputs else None), right=True, needs=48),
+            Column(
+                "OUT",
+                lambda step: Text("\n").join(
+                    [number(step.rows_out), line(f"✗{step.rejected:,}" if step.rejected else "", WARN)]
+                ),
+                right=True,
+            ),
+            Column("TIME", lambda step: muted(took(step.seconds)), right=True, needs=40),
+        ]

@@ -1,0 +1,126 @@
+"""Runs, newest first: of one pipeline, or of all."""
+
+from asyncio import to_thread
+from typing import Any
+
+from rich.text import Text
+from textual.app import ComposeResult
+
+from console.tui import actions
+from console.tui.screens.view import View
+from console.tui.text import badge, line, muted, number
+from console.tui.theme import BUSY, WARN
+from console.tui.widgets.columns import Column
+from console.tui.widgets.listing import Listing
+from console.tui.working import errand
+from console.wording import exact, took
+from core.engine.reports import RunStatus, StepStatus
+from core.errors import RequestError
+from core.operations import runs
+from core.operations.runs import Run
+from core.service.queue import stop_run
+from core.words import counted
+from core.workspace import Workspace
+
+PAGE = 100
+
+
+async def run_again(view: View[Any], run: Run) -> Run:
+    """A resync or a backfill asks for the same window again."""
+    if run.pipeline_id is None or run.dry:
+        raise RequestError("A dry run is not repeated from here.", "Esc goes back to where it was started.")
+    if run.window:
+        return await to_thread(runs.start_run, view.workspace, run.pipeline_id, run.trigger, run.window)
+    return await to_thread(runs.start_run, view.workspace, run.pipeline_id)
+
+
+async def stop(view: View[Any], run: Run) -> None:
+    if run.is_over:
+        raise RequestError(f"Run {run.id} is already over.")
+    if await view.confirm(
+        f"Stop run {run.id} of {run.pipeline or 'the draft'}?", "What it has delivered stays."
+    ):
+        await to_thread(stop_run, view.workspace, run.id)
+        view.done(f"Stopping run {run.id}.")
+
+
+def status_of(run: Run) -> Text:
+    return badge(run.status, "stopping" if run.stop_requested and not run.is_over else None)
+
+
+def _note(run: Run) -> Text:
+    if working := [step for step in run.steps if step.status == StepStatus.RUNNING and not run.is_over]:
+        return line(f"{working[0].id} {working[0].progress}", BUSY)
+    if run.late_readings:
+        return muted(f"recovered {counted(run.late_readings, 'late reading')}")
+    return line(run.error or "")
+
+
+class Runs(View[list[Run]]):
+    """More are read as the cursor nears the end."""
+
+    BINDINGS = actions.RUNS
+
+    def __init__(self, workspace: Workspace, *trail: str, pipeline_id: int | None = None) -> None:
+        super().__init__(workspace, *trail)
+        self._pipeline_id = pipeline_id
+        self._only: RunStatus | None = None
+        self._limit = PAGE
+
+    def body(self) -> ComposeResult:
+        pipeline: list[Column[Run]] = (
+            [] if self._pipeline_id else [Column("PIPELINE", lambda run: run.pipeline or "", most=22)]
+        )
+        self._list: Listing[Run] = Listing(
+            "Runs",
+            [
+                Column("RUN", lambda run: muted(run.id), right=True),
+                Column("STATUS", status_of),
+                *pipeline,
+                Column("BY", lambda run: muted(run.trigger), needs=100 if pipeline else 0),
+                Column("BEGAN", lambda run: self.ago(run.started_at), right=True),
+                Column("AT", lambda run: muted(exact(run.started_at, self.zone)), needs=130),
+                Column(
+                    "TOOK", lambda run: took(run.seconds), right=True, order=lambda run: -(run.seconds or 0)
+                ),
+                Column("NEW", lambda run: number(run.new), right=True, order=lambda run: -run.new),
+                Column("CHANGED", lambda run: number(run.changed), right=True, needs=100),
+                Column("REJECTED", lambda run: number(run.rejected, WARN), right=True, needs=100),
+                Column("NOTE", _note, fills=True),
+            ],
+            key=lambda run: run.id,
+            words=lambda run: f"{run.id} {run.pipeline} status:{run.status} {run.trigger} {run.error or ''}",
+            empty="No runs to show.",
+        )
+        yield self._list
+
+    def fetch(self) -> list[Run]:
+        return runs.list_runs(self.workspace, self._pipeline_id, self._limit, status=self._only)
+
+    def show(self, facts: list[Run]) -> None:
+        self._list.show(facts)
+
+    def on_table_moved(self) -> None:
+        if self._list.table.cursor > self._limit - PAGE // 4:
+            self._limit += PAGE
+            self.reload()
+
+    def on_table_chosen(self) -> None:
+        self.deck.open_run(self._list.chosen())
+
+    def action_failures_only(self) -> None:
+        self._only = None if self._only else RunStatus.FAILED
+        self._list.border_title = line("Failed runs" if self._only else "Runs")
+        self.reload()
+
+    @errand
+    async def action_run(self) -> None:
+        if self._pipeline_id and self._list.selected is None:
+            queued = await to_thread(runs.start_run, self.workspace, self._pipeline_id)
+        else:
+            queued = await run_again(self, self._list.chosen())
+        self.done(f"Queued run {queued.id} of {queued.pipeline}.")
+
+    @errand
+    async def action_stop(self) -> None:
+        await stop(self, self._list.chosen())

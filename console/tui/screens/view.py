@@ -1,0 +1,201 @@
+"""What every screen shares: the top bar, the banner, the footer, and keeping itself up to date."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, tzinfo
+from typing import TYPE_CHECKING, Generic, TypeVar, cast
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.screen import Screen
+from textual.timer import Timer
+from textual.widgets import Static
+
+from console.tui import actions
+from console.tui.dialogs.ask import Ask
+from console.tui.dialogs.confirm import Confirm
+from console.tui.text import line, muted, paragraph
+from console.tui.theme import BAD, GOOD
+from console.tui.widgets.footer import Footer
+from console.tui.widgets.form import Document
+from console.tui.widgets.questions import Question
+from console.tui.widgets.tabs import Tabs
+from console.tui.widgets.top_bar import TopBar
+from console.tui.working import errand, tell
+from console.wording import exact, one_line, relative
+from core.errors import RequestError, explain
+from core.service.background import start_service
+from core.service.presence import Presence, presence
+from core.workspace import Workspace
+
+if TYPE_CHECKING:
+    from console.tui.app import Console
+
+Facts = TypeVar("Facts")
+Loaded = TypeVar("Loaded")
+
+IDLE_SHARE = 0.01
+"""Of one core. A screen that is costly to read is read less often."""
+LONGEST_PAUSE = 10.0
+SETTLING = 0.08
+"""A key that is held down passes many rows. Details are read only for the one where it stops."""
+
+
+class View(Screen[None], Generic[Facts]):
+    """`fetch` reads what the screen shows, off its thread, and `show` draws it."""
+
+    BINDINGS = actions.EVERYWHERE
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]
+    ALLOW_IN_MAXIMIZED_VIEW = "TopBar, Footer, #banner"
+    ALLOW_SELECT = False
+
+    pause = 1.0
+    """The seconds between readings."""
+
+    def __init__(self, workspace: Workspace, *trail: str) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.trail: Sequence[str] = trail
+        self.zone: tzinfo = UTC
+        self.now = workspace.clock.now()
+        self._bar = TopBar(trail)
+        self._banner = Static(id="banner")
+        self._next_reading: Timer | None = None
+
+    @property
+    def deck(self) -> "Console":
+        return cast("Console", self.app)
+
+    def compose(self) -> ComposeResult:
+        yield self._bar
+        yield self._banner
+        yield from self.body()
+        yield Footer()
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def fetch(self) -> Facts:
+        raise NotImplementedError
+
+    def show(self, facts: Facts) -> None:
+        raise NotImplementedError
+
+    async def may_leave(self) -> bool:
+        return True
+
+    def reload(self) -> None:
+        if self.is_attached and self.is_current:
+            self.run_worker(self._read, group="reading", exclusive=True)
+
+    def load(
+        self, fetch: Callable[[], Loaded], show: Callable[[Loaded], None], group: str = "detail"
+    ) -> None:
+        """Read something about the selection. A later request in the same group takes its place."""
+
+        async def read() -> None:
+            await asyncio.sleep(SETTLING)
+            try:
+                loaded = await asyncio.to_thread(fetch)
+            except Exception as error:
+                self._announce(explain(error).message)
+            else:
+                show(loaded)
+
+        self.run_worker(read, group=group, exclusive=True)
+
+    def done(self, news: str) -> None:
+        tell(self, news)
+        self.reload()
+
+    async def confirm(self, question: str, consequence: Text | str) -> bool:
+        return bool(await self.app.push_screen_wait(Confirm(question, consequence)))
+
+    async def confirm_by_name(self, verb: str, name: str, consequence: str) -> bool:
+        """For what is costly to get wrong: the name must be typed."""
+
+        def compare(answers: Document) -> bool:
+            if answers["name"] not in (name, one_line(name)):
+                raise RequestError("That is not its name.")
+            return True
+
+        question = Question(("name",), f"Type {name} to go ahead.", required=True)
+        dialog = Ask(f"{verb} {name}?", [question], compare, intro=paragraph(consequence))
+        return bool(await self.app.push_screen_wait(dialog))
+
+    def ago(self, moment: datetime | None) -> Text:
+        return line(relative(moment, self.now)) if moment else muted("–")
+
+    def when(self, moment: datetime | None) -> Text | None:
+        """In words, and exactly."""
+        return moment and Text.assemble(self.ago(moment), "  ", muted(exact(moment, self.zone)))
+
+    def on_screen_resume(self) -> None:
+        self.reload()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return len(self.trail) > 1 if action == "back" else True
+
+    @errand
+    async def action_back(self) -> None:
+        if await self.may_leave() and self.is_active:
+            await self.dismiss()
+
+    @errand
+    async def action_go(self, view: str) -> None:
+        await self.deck.go(view)
+
+    def action_turn_tab(self, by: int) -> None:
+        self.query_one(Tabs).turn(by)
+
+    def action_zoom(self) -> None:
+        around = self.focused.ancestors_with_self if self.focused else []
+        panes = [pane for pane in self.query(".pane") if pane in around]
+        if self.maximized:
+            self.minimize()
+        elif panes:
+            self.maximized = panes[0]
+
+    @errand
+    async def action_start_service(self) -> None:
+        if await asyncio.to_thread(start_service, self.workspace):
+            self.done("Started the service in the background. It keeps running when the console closes.")
+
+    async def _read(self) -> None:
+        if self._next_reading:
+            self._next_reading.stop()
+        started = time.process_time()
+        try:
+            present, self.zone, facts = await asyncio.to_thread(self._fetch_all)
+        except Exception as error:
+            problem = explain(error)
+            self._announce(f"{problem.message} {problem.hint}")
+        else:
+            self.now = self.workspace.clock.now()
+            self.show(facts)
+            self._show_presence(present)
+        affordable = min(LONGEST_PAUSE, (time.process_time() - started) / IDLE_SHARE)
+        self._next_reading = self.set_timer(self.pause_after(affordable), self.reload)
+
+    def pause_after(self, affordable: float) -> float:
+        return max(self.pause, affordable)
+
+    def _fetch_all(self) -> tuple[Presence, tzinfo, Facts]:
+        return presence(self.workspace), self.workspace.timezone, self.fetch()
+
+    def _show_presence(self, present: Presence) -> None:
+        sign = line("● live", GOOD) if present.alive else line("✗ down", BAD)
+        self._bar.show(self.trail, [sign, muted(f"{self.now.astimezone(self.zone):%a %H:%M %Z}")])
+        if present.alive:
+            self._announce("")
+        elif present.service:
+            last_seen = relative(present.service.last_seen, self.now)
+            self._announce(f"The service was last seen {last_seen}, so nothing runs. Ctrl+R starts one.")
+        else:
+            self._announce("The service is not running, so nothing runs. Ctrl+R starts it.")
+
+    def _announce(self, trouble: str) -> None:
+        if trouble or self._banner.display:
+            self._banner.update(line(f"✗ {trouble}"))
+            self._banner.display = bool(trouble)

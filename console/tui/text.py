@@ -1,0 +1,59 @@
+"""Text for the screen. Outside text passes through here, so it is never markup or a control code."""
+
+from collections.abc import Iterable
+
+from rich.table import Table as Grid
+from rich.text import Text
+
+from console.tui.theme import ACCENT, MUTED
+from console.wording import look, one_line, plain
+
+
+def line(value: object, tone: str = "") -> Text:
+    return Text(one_line(str(value)), tone)
+
+
+def paragraph(value: str, tone: str = "") -> Text:
+    """Text that keeps its line breaks."""
+    return Text(plain(value), tone)
+
+
+def muted(value: object) -> Text:
+    return line(value, MUTED)
+
+
+def joined(parts: Iterable[Text | str], separator: str = "  ") -> Text:
+    """The parts that are not empty, side by side."""
+    return Text(separator).join(part if isinstance(part, Text) else line(part) for part in parts if part)
+
+
+def stacked(*parts: Text | str) -> Text:
+    return joined(parts, "\n")
+
+
+def badge(status: str, words: str | None = None) -> Text:
+    """A status as its sign and its name, or other words, in its colour."""
+    sign, tone = look(status)
+    return line(f"{sign} {status if words is None else words}", tone)
+
+
+def number(value: int | None, tone: str = "") -> Text:
+    """A count. Zeros recede, so that the eye finds the others."""
+    if not value:
+        return muted("–" if value is None else "0")
+    return Text(f"{value:,}", tone)
+
+
+def key_hint(key: str, meaning: str) -> Text:
+    return Text.assemble((key, f"bold {ACCENT}"), " ", muted(meaning))
+
+
+def facts(*pairs: tuple[str, Text | str | None]) -> Grid:
+    """Labelled values in two columns. A label with no value is left out."""
+    grid = Grid.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, value in pairs:
+        if value:
+            grid.add_row(muted(label), value if isinstance(value, Text) else paragraph(value))
+    return grid

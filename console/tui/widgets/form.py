@@ -1,0 +1,157 @@
+"""A form over a document, with each problem beside its field."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical, VerticalScroll
+from textual.message import Message
+from textual.widget import Widget
+from textual.widgets import Static
+
+from console.tui.text import line, paragraph
+from console.tui.widgets.inputs import Choice, Entry, Lines
+from console.tui.widgets.questions import Place, Question
+from core.errors import RequestError
+
+Document = dict[str, Any]
+
+_PROSE = ("sql", "query", "text")
+
+
+class Field(Widget):
+    def __init__(self, question: Question, value: Any, label_width: int) -> None:
+        super().__init__()
+        self.question = question
+        self.control = _control(question, question.to_text(value))
+        self.problem = Static(classes="problem")
+        self._opening_text = self.control.value
+        self._label_width = label_width
+
+    @property
+    def touched(self) -> bool:
+        return self.control.value != self._opening_text
+
+    def compose(self) -> ComposeResult:
+        yield Static(line(self.question.title.ljust(self._label_width)), classes="label")
+        yield self.control
+        yield self.problem
+
+    def complain(self, message: str) -> None:
+        if message or self.problem.display:
+            self.problem.update(paragraph(f"{' ' * self._label_width} ✗ {message}"))
+            self.problem.display = bool(message)
+
+
+class Fields(VerticalScroll, can_focus=False):
+    """The arrows go from field to field, and the view follows the focus."""
+
+    BINDINGS = [
+        Binding("up", "app.focus_previous", show=False),
+        Binding("down", "app.focus_next", show=False),
+    ]
+
+
+class Form(Vertical):
+    """A string among the questions is a heading. What is not asked about, or not touched, stays as it was."""
+
+    class Changed(Message):
+        """A field was typed in."""
+
+    def __init__(
+        self, parts: Sequence[Question | str], document: Mapping[str, Any], id: str | None = None
+    ) -> None:
+        super().__init__(id=id)
+        self._document = dict(document)
+        width = 2 + max((len(part.title) for part in parts if isinstance(part, Question)), default=0)
+        self._parts = [
+            Static(line(part), classes="heading")
+            if isinstance(part, str)
+            else Field(part, _lookup(document, part.place), width)
+            for part in parts
+        ]
+        self.fields = [part for part in self._parts if isinstance(part, Field)]
+        self._general = Static(classes="problem")
+        self._about = Static(classes="about")
+
+    def compose(self) -> ComposeResult:
+        yield Fields(*self._parts)
+        yield self._general
+        yield self._about
+
+    @property
+    def touched(self) -> bool:
+        return any(field.touched for field in self.fields)
+
+    def read(self) -> tuple[Document, list[tuple[Place, str]]]:
+        """The document as it now stands, and the fields whose text makes no sense."""
+        document, unreadable = deepcopy(self._document), []
+        for field in self.fields:
+            try:
+                if field.touched:
+                    _put(document, field.question.place, field.question.to_value(field.control.value))
+            except RequestError as error:
+                unreadable.append((field.question.place, f"{error.message} {error.hint}"))
+        return document, unreadable
+
+    def complain(self, problems: Iterable[tuple[Sequence[str | int], str]]) -> None:
+        """Show these problems and no others. One that belongs to no field goes beneath them all."""
+        messages: dict[Field | None, list[str]] = {}
+        for place, message in problems:
+            field = next((field for field in self.fields if _concerns(field.question.place, place)), None)
+            rest = ".".join(map(str, place[len(field.question.place) if field else 0 :]))
+            messages.setdefault(field, []).append(f"{rest}: {message}" if rest else message)
+        for field in self.fields:
+            field.complain("; ".join(messages.get(field, [])))
+        self._general.update(paragraph("\n".join(f"✗ {message}" for message in messages.get(None, []))))
+        self._general.display = None in messages
+
+    def enter(self) -> None:
+        """Put the focus on the first field with a problem, or else the first field."""
+        faulty = [field for field in self.fields if field.problem.display]
+        self.screen.set_focus((faulty or self.fields)[0].control)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        about = (field.question.about for field in self.fields if field.control is event.widget)
+        self._about.update(paragraph(next(about, "")))
+
+    def on_input_changed(self, event: Message) -> None:
+        event.stop()
+        self.post_message(self.Changed())
+
+    on_text_area_changed = on_choice_changed = on_input_changed
+
+
+def _control(question: Question, text: str) -> Entry | Lines | Choice:
+    if question.choices is not None:
+        return Choice(list(question.choices), text)
+    placeholder = "required" if question.required else question.to_text(question.default)
+    if "object" in question.kinds or "\n" in text or question.place[-1] in _PROSE:
+        return Lines(text, placeholder)
+    return Entry(text, placeholder, password=question.secret)
+
+
+def _concerns(field: Place, problem: Sequence[str | int]) -> bool:
+    return tuple(problem[: len(field)]) == field
+
+
+def _lookup(document: Any, place: Place) -> Any:
+    for key in place:
+        document = document.get(key) if isinstance(document, Mapping) else None
+    return document
+
+
+def _put(document: Document, place: Place, value: Any) -> None:
+    """Set a value. None removes it, along with any section that this leaves empty."""
+    key, *deeper = place
+    if deeper:
+        section = document[key] if isinstance(document.get(key), dict) else {}
+        _put(section, tuple(deeper), value)
+        value = section or None
+    if value is None:
+        document.pop(key, None)
+    else:
+        document[key] = value

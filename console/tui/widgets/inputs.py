@@ -1,0 +1,89 @@
+"""The controls of a form. Each holds text, whatever it stands for."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding
+from textual.message import Message
+from textual.widget import Widget
+from textual.widgets import Input, TextArea
+
+from console.tui.text import joined, line, muted
+from console.tui.theme import STRONG
+from console.wording import one_line, plain
+
+
+class Entry(Input):
+    """One line of text."""
+
+    def __init__(self, value: str = "", placeholder: str = "", password: bool = False) -> None:
+        super().__init__(one_line(value), one_line(placeholder), password=password, compact=True)
+        self.cursor_blink = False
+
+    def on_paste(self, event: events.Paste) -> None:
+        # Input keeps only the first line of a paste, which would cut a private key short unseen.
+        event.prevent_default().stop()
+        pasted = event.text.replace("\r\n", "\n").replace("\r", "\n").strip("\n")
+        self.replace(pasted if self.password else one_line(pasted), *self.selection)
+
+
+class Lines(TextArea):
+    """Text of several lines. The arrows leave it at its top and bottom."""
+
+    def __init__(self, value: str = "", placeholder: str = "") -> None:
+        super().__init__(
+            plain(value), compact=True, highlight_cursor_line=False, placeholder=line(placeholder)
+        )
+        self.cursor_blink = False
+
+    @property
+    def value(self) -> str:
+        return self.text
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.text = plain(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+
+    def action_cursor_up(self, select: bool = False) -> None:
+        if self.cursor_at_first_line and not select:
+            self.screen.focus_previous()
+        else:
+            super().action_cursor_up(select)
+
+    def action_cursor_down(self, select: bool = False) -> None:
+        if self.cursor_at_last_line and not select:
+            self.screen.focus_next()
+        else:
+            super().action_cursor_down(select)
+
+
+class Choice(Widget, can_focus=True):
+    """One of a few words, turned with the left and right arrows or the space bar."""
+
+    BINDINGS = [Binding("right,space", "turn(1)", show=False), Binding("left", "turn(-1)", show=False)]
+
+    class Changed(Message):
+        """Another word is chosen."""
+
+    def __init__(self, options: Sequence[str], value: str) -> None:
+        super().__init__()
+        self._options = list(dict.fromkeys([*options, value]))
+        self.value = value
+
+    def render(self) -> Text:
+        every = joined(
+            line(f"● {option}", STRONG) if option == self.value else muted(f"○ {option}")
+            for option in self._options
+        )
+        if every.cell_len <= self.size.width:
+            return every
+        place = f" ›  {self._options.index(self.value) + 1} of {len(self._options)}"
+        return Text.assemble(muted("‹ "), line(self.value, STRONG), muted(place))
+
+    def action_turn(self, by: int) -> None:
+        self.value = self._options[(self._options.index(self.value) + by) % len(self._options)]
+        self.refresh()
+        self.post_message(self.Changed())
+
+    def on_click(self) -> None:
+        self.action_turn(1)

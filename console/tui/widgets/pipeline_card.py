@@ -1,0 +1,106 @@
+"""One pipeline in full: why it has its status, its steps, and plots of its runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import RenderableType
+from rich.table import Table as Grid
+from rich.text import Text
+
+from console.tui.screens.view import View
+from console.tui.text import badge, facts, joined, line, muted, paragraph, stacked
+from console.tui.theme import ACCENT, BAD, BUSY
+from console.tui.widgets.graph import draw, painted
+from console.tui.widgets.plot import Plot
+from console.wording import look, took
+from core.engine.reports import RunStatus
+from core.operations.details import PipelineDetail, get_pipeline
+from core.operations.runs import Run, list_runs
+from core.words import counted
+from core.workspace import Workspace
+
+PLOTTED_RUNS = 60
+
+
+@dataclass(frozen=True)
+class Card:
+    pipeline: PipelineDetail
+    runs: Sequence[Run]
+    """Newest first."""
+
+    @classmethod
+    def read(cls, workspace: Workspace, pipeline_id: int) -> "Card":
+        return cls(get_pipeline(workspace, pipeline_id), list_runs(workspace, pipeline_id, PLOTTED_RUNS))
+
+    def in_brief(self) -> Text:
+        return stacked(self._status(), self._hint(), muted(self.pipeline.description))
+
+    def in_full(self, view: View[Any]) -> list[RenderableType | None]:
+        return [self.in_brief(), self._times(view), self._steps(), *self._plots(), self._conditions()]
+
+    def changes(self, view: View[Any]) -> Grid | None:
+        rows = [
+            (view.ago(change.at).plain, joined([badge(change.after), muted(change.reason)]))
+            for change in self.pipeline.health_changes
+        ]
+        return facts(*rows) if rows else None
+
+    def _status(self) -> Text:
+        return Text.assemble(badge(self.pipeline.health), "  ", paragraph(self.pipeline.reason))
+
+    def _hint(self) -> Text:
+        latest = next((run for run in self.runs if run.is_over), None)
+        return paragraph(f"Try: {latest.hint}", ACCENT) if latest and latest.hint else Text()
+
+    def _times(self, view: View[Any]) -> Grid:
+        pipeline = self.pipeline
+        reporting = f"{pipeline.series - pipeline.silent_series} of {pipeline.series} reporting"
+        return facts(
+            ("Schedule", pipeline.schedule),
+            ("Last success", view.when(pipeline.last_success)),
+            ("Next run", view.when(pipeline.next_run)),
+            ("Next resync", view.when(pipeline.next_resync)),
+            (
+                "Goes stale",
+                view.when(pipeline.stale_at) if pipeline.stale_at and pipeline.stale_at > view.now else None,
+            ),
+            ("Series", reporting if pipeline.series else None),
+            ("Tags", ", ".join(pipeline.tags)),
+        )
+
+    def _steps(self) -> Grid:
+        """As this version last ran. Before it has run, its wires are not known here, so it is a list."""
+        ran = next((run for run in self.runs if run.steps and run.version == self.pipeline.version), None)
+        grid = Grid.grid(padding=(0, 2))
+        for justify in ("left", "left", "left", "right"):
+            grid.add_column(justify=justify, no_wrap=True)
+        if ran is None:
+            for outline in self.pipeline.steps:
+                grid.add_row(muted("·"), line(outline.id), muted(outline.use))
+            return grid
+        wires = draw({step.id: step.inputs for step in ran.steps})
+        for step in ran.steps:
+            node = painted(wires[step.id][:1], tone=look(step.status).colour)
+            outcome = badge(step.status) if step.status == "failed" else muted(counted(step.rows_out, "row"))
+            grid.add_row(node, line(step.id), muted("" if step.use == step.id else step.use), outcome)
+        return grid
+
+    def _plots(self) -> list[Plot]:
+        runs = [run for run in reversed(self.runs) if run.seconds is not None]
+        if len(runs) < 2:
+            return []
+
+        def bars(values: Sequence[float], tone: str) -> list[tuple[float, str]]:
+            return [
+                (value, tone if run.status == RunStatus.SUCCEEDED else BAD)
+                for value, run in zip(values, runs, strict=True)
+            ]
+
+        return [
+            Plot("New rows", bars([run.new + run.changed for run in runs], ACCENT), "{:,.0f}".format),
+            Plot("Duration", bars([run.seconds or 0 for run in runs], BUSY), took),
+        ]
+
+    def _conditions(self) -> Grid:
+        return facts(*((name.title(), muted(words)) for name, words in self.pipeline.conditions.items()))

@@ -1,0 +1,116 @@
+"""Rows of data, of any columns and any number, read a page at a time as they come into view."""
+
+import json
+from asyncio import to_thread
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from decimal import Decimal
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from rich.text import Text
+
+from console.tui.text import line, muted
+from console.tui.widgets.columns import Column
+from console.tui.widgets.table import Table
+from core.errors import explain
+from core.words import counted
+
+if TYPE_CHECKING:
+    from core.operations.rows import RowPage
+
+Record = Mapping[str, Any]
+ReadPage = Callable[[int, int], "RowPage"]
+"""Takes an offset and a limit."""
+
+PAGE = 500
+KEPT_PAGES = 20
+LONGEST_CELL = 200
+
+
+def as_text(value: object) -> str:
+    match value:
+        case datetime():
+            return value.isoformat(" ").replace("+00:00", "Z")
+        case dict() | list():
+            return json.dumps(value, default=str, ensure_ascii=False)
+        case bytes():
+            return counted(len(value), "byte")
+    return str(value)
+
+
+def cell(value: object) -> Text:
+    return muted("–") if value is None else line(as_text(value)[:LONGEST_CELL])
+
+
+def is_numeric(name: str, records: Sequence[Record]) -> bool:
+    return any(type(record.get(name)) in (int, float, Decimal) for record in records)
+
+
+class Records(Table[int]):
+    """Its rows are row numbers, from 0. Their values are fetched when they are first drawn."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._read: ReadPage | None = None
+        self._pages: dict[int, Sequence[Record]] = {}
+        self._asked: set[int] = set()
+        self._names: list[str] = []
+
+    def record(self, index: int) -> Record | None:
+        number, place = divmod(index, PAGE)
+        page = self._pages.get(number, ())
+        if place < len(page):
+            return page[place]
+        self._ask(number)
+        return None
+
+    def read_from(self, read: ReadPage, empty: str) -> None:
+        self._read, self._pages, self._names, self._nothing = read, {}, [], empty
+        self.workers.cancel_node(self)
+        self._asked.clear()
+        self.cursor, self.empty = 0, "Reading…"
+        self.scroll_to(0, 0, animate=False)
+        self.show(())
+        self._ask(0)
+
+    def read_again(self) -> None:
+        """For rows that are still arriving."""
+        self._ask(self.cursor // PAGE)
+
+    def _ask(self, number: int) -> None:
+        if self._read and number not in self._asked:
+            self._asked.add(number)
+            self.run_worker(partial(self._fetch, self._read, number))
+
+    async def _fetch(self, read: ReadPage, number: int) -> None:
+        try:
+            page = await to_thread(read, number * PAGE, PAGE)
+        except Exception as error:
+            self.empty = explain(error).message
+            self.show(())
+        else:
+            self._take(number, page)
+        self._asked.discard(number)
+
+    def _take(self, number: int, page: "RowPage") -> None:
+        self._pages[number] = page.rows
+        if len(self._pages) > KEPT_PAGES:
+            del self._pages[max(self._pages, key=lambda kept: abs(kept - number))]
+        if page.columns != self._names:
+            self._names = page.columns
+            self.set_columns(
+                [
+                    Column("#", lambda index: muted(f"{index + 1:,}"), right=True),
+                    *(self._column(name, page.rows) for name in page.columns),
+                ]
+            )
+        self.empty = "These rows were not kept." if page.total else self._nothing
+        self.show(range(page.recorded))
+
+    def _column(self, name: str, sample: Sequence[Record]) -> Column[int]:
+        def draw(index: int) -> Text:
+            record = self.record(index)
+            return muted("…") if record is None else cell(record.get(name))
+
+        return Column(name, draw, right=is_numeric(name, sample), most=48)

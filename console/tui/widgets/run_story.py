@@ -1,0 +1,96 @@
+"""A run in words: its headline, what went wrong, and what each step counted."""
+
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from console.tui.screens.runs import status_of
+from console.tui.screens.view import View
+from console.tui.text import badge, facts, joined, line, muted, number, paragraph, stacked
+from console.tui.theme import ACCENT, BAD, BUSY, WARN
+from console.tui.widgets.plot import bar
+from console.tui.widgets.records import as_text
+from console.tui.widgets.tallies import fed
+from console.wording import exact, took
+from core.datasets.reports import run_report
+from core.engine.reports import StepReport, StepStatus
+from core.operations.runs import Run
+
+_SHOWN_AS_TALLIES = ("dataset", "project")
+
+
+def headline(view: View[Any], run: Run) -> Text:
+    running = (view.now - run.started_at).total_seconds() if run.started_at else None
+    counts = {"new": run.new, "changed": run.changed, "rejected": run.rejected}
+    fresh = run_report(step.notes for step in run.steps).fresh
+    return joined(
+        [
+            status_of(run),
+            line("dry run: nothing is written", ACCENT) if run.dry else muted(run.trigger),
+            view.ago(run.started_at) if run.started_at else "",
+            f"took {took(run.seconds)}" if run.seconds is not None else took(running) if running else "",
+            *(line(f"{n:,} {name}", WARN if name == "rejected" else "") for name, n in counts.items() if n),
+            f"checklist: {fresh.passed:,} passed, {fresh.failed:,} failed"
+            if fresh and fresh.passed + fresh.failed
+            else "",
+            muted("nothing new") if run.status == "succeeded" and not any(counts.values()) else "",
+        ],
+        "   ",
+    )
+
+
+def trouble(run: Run) -> Text:
+    return stacked(paragraph(run.error or "", BAD), paragraph(f"Try: {run.hint}") if run.hint else "")
+
+
+def progress(step: StepReport) -> Text:
+    """What a step is doing, or what it has delivered."""
+    if step.status == StepStatus.RUNNING:
+        share = bar(step.done or 0, step.total, 6, BUSY) if step.total else ""
+        done = f"{step.done or 0:,}/{step.total:,}" if step.total else ""
+        return joined([share, line(f"{done} {step.progress}".strip(), BUSY)], " ")
+    if step.status != StepStatus.SUCCEEDED:
+        return badge(step.status)[2:]
+    if step.new or step.changed:
+        return muted(f"{step.new:,} new" + (f", {step.changed:,} changed" if step.changed else ""))
+    return muted("" if step.id == step.use else step.use)
+
+
+def details(view: View[Any], run: Run, step: StepReport | None) -> list[RenderableType | None]:
+    window = run.window and f"{exact(run.window.since, view.zone)} to {exact(run.window.until, view.zone)}"
+    return [
+        *fed(run_report(each.notes for each in run.steps)),
+        step and _step_facts(step),
+        facts(
+            ("Queued", view.when(run.queued_at)),
+            ("Started", view.when(run.started_at)),
+            ("Finished", view.when(run.finished_at)),
+            ("Window", window),
+            ("Series", run.window and ", ".join(run.window.series)),
+            ("Version", str(run.version) if run.version else "a draft"),
+        ),
+    ]
+
+
+def _step_facts(step: StepReport) -> RenderableType:
+    notes = {name: value for name, value in step.notes.items() if name not in _SHOWN_AS_TALLIES}
+    delivered = f"{step.new:,} new, {step.changed:,} changed, {step.unchanged:,} unchanged"
+    return facts(
+        ("Step", joined([step.id, muted(step.use), badge(step.status), muted(took(step.seconds))])),
+        ("Reads", ", ".join(step.inputs)),
+        (
+            "Rows",
+            Text.assemble(
+                f"{step.rows_in:,} in, {step.rows_out:,} out, ", number(step.rejected, WARN), " rejected"
+            ),
+        ),
+        ("Delivered", delivered if step.new or step.changed or step.unchanged else None),
+        *((name.replace("_", " ").capitalize(), _note(value)) for name, value in notes.items()),
+    )
+
+
+def _note(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {as_text(inner)}" for name, inner in value.items())
+    return as_text(value)

@@ -1,0 +1,51 @@
+"""How screens call operations: off the screen's thread, with any failure put into words."""
+
+from asyncio import to_thread
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from importlib import import_module
+from typing import Concatenate, ParamSpec, TypeVar
+
+from textual.dom import DOMNode
+
+from console.wording import plain
+from core.errors import explain
+
+Owner = TypeVar("Owner", bound=DOMNode)
+Arguments = ParamSpec("Arguments")
+
+
+async def load_engine() -> None:
+    """The console opens without the table engine. Call this before importing a screen that needs it."""
+    await to_thread(import_module, "core.operations.drafts")
+
+
+def tell(node: DOMNode, news: str) -> None:
+    node.app.notify(plain(news), markup=False)
+
+
+def complain(node: DOMNode, error: Exception) -> None:
+    problem = explain(error)
+    words = plain(f"{problem.message}\n{problem.hint}".strip())
+    node.app.notify(words, title="Not done", severity="error", timeout=10, markup=False)
+
+
+def errand(
+    action: Callable[Concatenate[Owner, Arguments], Awaitable[None]],
+) -> Callable[Concatenate[Owner, Arguments], None]:
+    """Let an action wait for dialogs and operations while the screen goes on.
+
+    Errands belong to the app, so a change that has begun is reported even if its screen is closed.
+    """
+
+    @wraps(action)
+    def start(owner: Owner, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        async def guarded() -> None:
+            try:
+                await action(owner, *args, **kwargs)
+            except Exception as error:
+                complain(owner, error)
+
+        owner.app.run_worker(guarded, group="errands")
+
+    return start
