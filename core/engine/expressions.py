@@ -32,7 +32,7 @@ class Parsed:
 @lru_cache(maxsize=4096)
 def parse(expression: str) -> Parsed:
     select = sql.parse_select(f"SELECT {expression}\n")
-    if len(select["select_list"]) != 1 or select["from_table"]["type"] != "EMPTY":
+    if len(select.get("select_list", ())) != 1 or select["from_table"]["type"] != "EMPTY":
         raise ValueError("write one expression, such as temp_c * 1.8 + 32")
     nodes = list(sql.walk(sql.parse_select(f"SELECT {enclosed(expression)}")))
     classes = {node.get("class") for node in nodes if isinstance(node.get("class"), str)}

@@ -57,4 +57,4 @@ def _same_place(first: Step, second: Step) -> bool:
 
 
 def _same_settings(first: Step, second: Step) -> bool:
-    return vars(first) | {"id": ""} == vars(second) | {"id": ""}
+    return all(value == getattr(second, name) for name, value in first if name != "id")

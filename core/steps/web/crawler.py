@@ -78,6 +78,7 @@ class Crawler:
         for _ in range(MOST_REDIRECTS):
             self._obey_robots(request)
             answer = self._client.send_once(request)
+            self._last_asked = self._run.now().timestamp()
             if (onward := redirect(request, answer)) is None:
                 if not answer.response.is_success:
                     raise answer.refusal()
@@ -98,7 +99,6 @@ class Crawler:
             )
         self._run.check_stop()
         self._run.wait(self._last_asked + (rules.crawl_delay(ROBOT_NAME) or 0) - self._run.now().timestamp())
-        self._last_asked = self._run.now().timestamp()
 
     def _rules(self, request: Request) -> Protego:
         """As RFC 9309 has it: a 4xx allows everything, and a 5xx nothing, which here fails the run."""

@@ -6,8 +6,7 @@ from pydantic import Field, model_validator
 from core.engine.context import StepRun
 from core.engine.step import Stage
 from core.engine.table import Table
-from core.errors import PipedeckError
-from core.http.messages import Answer, Refused
+from core.http.messages import Answer
 from core.http.settings import RequestSettings
 from core.steps.web.provider import Asking, ProviderStep
 
@@ -65,12 +64,7 @@ class _Searching(Asking):
 
     def work(self, row: dict[str, Any]) -> Any:
         spot = self.text(self._step.near or self._step.ll, row)
-        try:
-            found = self.ask({"spot": spot, "query": self.text(self._step.query, row)}) if spot else []
-        except Refused as refused:
-            if refused.answer.status == 403:  # Every row would meet it, so it is no row's fault.
-                raise PipedeckError(refused.message, refused.hint, refused.cause) from refused
-            raise
+        found = self.ask({"spot": spot, "query": self.text(self._step.query, row)}) if spot else []
         self.run.count("not found", not found)
         return [place | {"rank": rank} for rank, place in enumerate(found or [{}], 1)]
 

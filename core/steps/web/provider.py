@@ -14,7 +14,8 @@ from core.engine.context import StepRun
 from core.engine.state import Kind
 from core.engine.step import Follower
 from core.engine.table import Table, match_column
-from core.http.messages import Answer
+from core.errors import PipedeckError
+from core.http.messages import Answer, Refused, Request
 from core.http.settings import ClientSettings, Rate, RequestSettings, UrlTemplate
 from core.steps.requests import client_for
 from core.steps.web.per_row import PerRow
@@ -57,9 +58,18 @@ class Asking(PerRow):
             return known[1]
         request = self._client.build(self._request, question.__getitem__)
         self._take_turn(request.url.host)
-        self._fresh[key] = [self.run.now().timestamp(), self.interpret(self._client.send(request))]
+        self._fresh[key] = [self.run.now().timestamp(), self.interpret(self._send(request))]
         self.run.count("looked up")
         return self._fresh[key][1]
+
+    def _send(self, request: Request) -> Answer:
+        try:
+            return self._client.send(request)
+        except Refused as refused:
+            if refused.answer.status == 400:
+                raise
+            # The address is the same for every row, so being blocked or sent away is no row's fault.
+            raise PipedeckError(refused.message, refused.hint, refused.cause) from refused
 
     def text(self, template: str | None, row: dict[str, Any]) -> str | None:
         """A setting's value for this row: a column's name, or text with {{ column }} in it."""

@@ -1,0 +1,29 @@
+"""The price comparison example, with its shops on a free port."""
+
+import runpy
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from console.demo.loopback import Call, Reply, serving
+from core.pipelines.definition import Document
+from core.pipelines.files import read_file
+from core.workspace import Workspace
+
+_EXAMPLE = Path(__file__).with_name("prices-example")
+
+
+@contextmanager
+def scene(workspace: Workspace, folder: Path) -> Iterator[list[Document]]:
+    home = shutil.copytree(_EXAMPLE, folder / "prices", ignore=shutil.ignore_patterns("prices.*", "images"))
+    shops = runpy.run_path(str(home / "shops.py"))
+
+    def answer(call: Call) -> Reply:
+        status, kind, content = shops["answer"](call.path, call.query)
+        return Reply(content, status, {"Content-Type": kind})
+
+    with serving(answer) as address:
+        pipeline = home / "pipeline.yaml"
+        pipeline.write_text(pipeline.read_text().replace(f"http://127.0.0.1:{shops['PORT']}", address))
+        yield [written.document for written in read_file(pipeline)]

@@ -1,0 +1,45 @@
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from core.engine.context import StepRun
+from core.engine.table import Table
+from core.errors import PipedeckError
+from core.formats.raw import Hints, unique_names
+from core.steps.tables.unnesting import Unnest, Unnested
+
+
+class Explode(Unnest):
+    """Give a row for each member of a list. A member's fields become columns, and an empty list gives no row.
+
+    The member's number, as `COLUMN_index`, joins the key. With `time`, that does instead.
+    """
+
+    column: str = Field(description="The column of lists.")
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(typed=True)
+
+    def unnest(self, table: Table, run: StepRun) -> Unnested:
+        name = table.find(self.column)
+        lists = table.data[name].combine_chunks()
+        if pa.types.is_null(lists.type):
+            lists = lists.cast(pa.list_(pa.null()))
+        if not (pa.types.is_list(lists.type) or pa.types.is_large_list(lists.type)):
+            raise PipedeckError(
+                f"{name} holds {lists.type}, not lists.",
+                "Use `parse_json` for JSON text, or split text in `compute` with string_split.",
+            )
+        parents = pc.list_parent_indices(lists.fill_null(pa.scalar([], lists.type)))
+        run.count("rows with no records", len(table) - pc.count_distinct(parents).as_py())
+        members = lists.flatten()
+        records = (
+            pa.Table.from_struct_array(members)
+            if pa.types.is_struct(members.type)
+            else pa.table({name: members})
+        )
+        while any(map(pa.types.is_struct, records.schema.types)):
+            records = records.flatten()
+        names = unique_names(name.replace(".", "_") for name in records.column_names)
+        return Unnested(parents, records.rename_columns(names))

@@ -1,0 +1,133 @@
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field, model_validator
+
+from core.engine.context import StepRun
+from core.engine.spool import Spool
+from core.engine.step import Follower, Stage
+from core.engine.table import Table
+from core.errors import PipedeckError
+from core.steps.tables.dictionaries import Dictionary, from_dataset, from_file, from_mapping
+
+_MISSES_NAMED = 10
+_MISSES_COUNTED = 1000
+
+
+class Lookup(Follower):
+    """Translate a column through a dictionary. A row with no match is kept, with an empty result, and counted."""
+
+    column: str = Field(description="The column to look up.")
+    into: str = Field(description="The column for the result. A fuzzy match adds its score, as INTO_score.")
+    dictionary: dict[str, Any] | str | None = Field(
+        None, description="Values by key, written here, or the path of a file with a header."
+    )
+    dataset: str | None = Field(None, description="In place of `dictionary`: a dataset of rows.")
+    key: str | None = Field(None, description="The file's or dataset's column of keys; by default the first.")
+    value: str | None = Field(None, description="Its column of values; by default the next.")
+    match: Literal["exact", "regex", "fuzzy"] = Field(
+        "exact", description="regex: keys are patterns, and the first that is found in the text wins."
+    )
+    ignore_case: bool = Field(False, description="Ignore letter case and spacing. A fuzzy match always does.")
+    min_score: float = Field(85, ge=0, le=100, description="How alike a fuzzy match must be, from 0 to 100.")
+
+    @model_validator(mode="after")
+    def _has_one_dictionary(self) -> Self:
+        if (self.dictionary is None) == (self.dataset is None):
+            raise ValueError("give either `dictionary` or `dataset`")
+        return self
+
+    def start(self, run: StepRun) -> Stage:
+        if isinstance(self.dictionary, dict):
+            return _LookingUp(self, run, from_mapping(self.dictionary))
+        if self.dictionary is not None:
+            return _LookingUp(self, run, from_file(run.path(self.dictionary), self.key, self.value))
+        return _LookingUp(self, run, from_dataset(run.workspace, str(self.dataset), self.key, self.value))
+
+
+class _LookingUp(Stage):
+    def __init__(self, step: Lookup, run: StepRun, dictionary: Dictionary) -> None:
+        self._step, self._run, self._values = step, run, dictionary.values
+        self._keys = dictionary.keys if step.match == "regex" else self._comparable(dictionary.keys)
+        _require_one_value_for_each_key(self._keys, self._values)
+        self._nearest: dict[str, tuple[int | None, float | None]] = {}
+        self._misses: Counter[str] = Counter()
+
+    def receive(self, table: Table) -> Iterator[Table]:
+        """Each distinct text is matched once."""
+        texts = table.column(self._step.column).cast(pa.string()).combine_chunks().dictionary_encode()
+        distinct, scores = self._comparable(texts.dictionary), None
+        if self._step.match == "fuzzy":
+            entries, scores = self._fuzzy(distinct)
+        else:
+            entries = (
+                self._regex(distinct) if self._step.match == "regex" else pc.index_in(distinct, self._keys)
+            )
+        entries = entries.take(texts.indices)
+        self._count(texts, entries)
+        table = table.with_column(self._step.into, self._values.take(entries))
+        yield (
+            table
+            if scores is None
+            else table.with_column(f"{self._step.into}_score", scores.take(texts.indices))
+        )
+
+    def _comparable(self, texts: pa.Array) -> pa.Array:
+        if not (self._step.ignore_case or self._step.match == "fuzzy"):
+            return texts
+        return pc.utf8_lower(pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"[\s\x{a0}]+", " ")))
+
+    def _regex(self, texts: pa.Array) -> pa.Array:
+        entries = pa.nulls(len(texts), pa.int64())
+        for entry, pattern in enumerate(self._keys.to_pylist()):
+            try:
+                found = pc.match_substring_regex(texts, pattern, ignore_case=self._step.ignore_case)
+            except pa.ArrowInvalid as error:
+                raise PipedeckError(
+                    f"The key {pattern} is not a pattern: {error}.", "Patterns are RE2's."
+                ) from error
+            entries = pc.coalesce(entries, pc.if_else(found, entry, None))
+        return entries
+
+    def _fuzzy(self, texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+        from rapidfuzz import fuzz, process
+
+        keys = self._keys.to_pylist()
+        found = []
+        for text in texts.to_pylist():
+            if text not in self._nearest:
+                best = process.extractOne(
+                    text, keys, scorer=fuzz.token_sort_ratio, score_cutoff=self._step.min_score
+                )
+                self._nearest[text] = (best[2], round(best[1], 1)) if best else (None, None)
+            found.append(self._nearest[text])
+        return pa.array([entry for entry, _ in found], pa.int64()), pa.array(
+            [score for _, score in found], pa.float64()
+        )
+
+    def _count(self, texts: pa.Array, entries: pa.Array) -> None:
+        self._run.count("matched", len(entries) - entries.null_count)
+        self._run.count("missed", entries.null_count)
+        missed = pc.value_counts(texts.filter(entries.is_null()).drop_null().dictionary_decode())
+        commonest = missed.sort("descending", by="counts")[:_MISSES_COUNTED].to_pylist()
+        self._misses.update({miss["values"]: miss["counts"] for miss in commonest})
+
+    def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
+        if self._misses:
+            named = ", ".join(
+                f"{text[:80]} ({count:,})" for text, count in self._misses.most_common(_MISSES_NAMED)
+            )
+            self._run.warn(f"no match for {self._run.notes['missed']:,} rows; the commonest: {named}")
+        return ()
+
+
+def _require_one_value_for_each_key(keys: pa.Array, values: pa.Array) -> None:
+    if pc.count_distinct(keys).as_py() == len(keys):
+        return
+    known: dict[str, object] = {}
+    for key, value in zip(keys.to_pylist(), values.to_pylist(), strict=True):
+        if known.setdefault(key, value) != value:
+            raise PipedeckError(f"The dictionary gives both {known[key]} and {value} for {key}.", "Keep one.")

@@ -1,0 +1,56 @@
+from tests.support.deck import step_of
+
+
+def looked_up(deck, texts, status="succeeded", **settings):
+    source = {"use": "rows", "rows": [{"text": text} for text in texts]}
+    return deck.run(source, {"use": "lookup", "column": "text", "into": "to", **settings}, status=status)
+
+
+def results(deck, texts, **settings):
+    return [row["to"] for row in deck.rows(looked_up(deck, texts, **settings))]
+
+
+def test_misses_are_kept_counted_and_named(deck):
+    run = looked_up(deck, ["a", "A", "z", "z", None], dictionary={"a": 1})
+    assert [row["to"] for row in deck.rows(run)] == [1, None, None, None, None]
+    assert step_of(run, "lookup").notes == {"matched": 1, "missed": 4}
+    assert any("z (2), A (1)" in line for line in deck.log(run))
+
+
+def test_a_file_as_people_save_it(deck):
+    deck.write("brands.csv", "Brand;Factor\r\nCafé Alto;1,5\r\n007;2,25\r\n".encode("cp1252"))
+    assert results(deck, [" café  ALTO", "007", "7"], dictionary="brands.csv", ignore_case=True) == [
+        1.5,
+        2.25,
+        None,
+    ]
+
+
+def test_a_dataset(deck):
+    source = {"use": "rows", "rows": [{"note": "x", "code": 7, "name": "seven"}]}
+    deck.run(source, {"use": "write_dataset", "dataset": "codes", "key": "code"}, name="codes")
+    assert results(deck, [7, 8], dataset="codes", key="code", value="name") == ["seven", None]
+
+
+def test_the_first_pattern_wins(deck):
+    dictionary = {"^green": "tea", "tea|coffee": "drink"}
+    assert results(deck, ["green tea", "black tea", "cup"], dictionary=dictionary, match="regex") == [
+        "tea",
+        "drink",
+        None,
+    ]
+    assert "not a pattern" in looked_up(deck, ["a"], "failed", dictionary={"(": 1}, match="regex").error
+
+
+def test_a_fuzzy_match_shows_its_score(deck):
+    near, far = deck.rows(
+        looked_up(deck, ["beans Expresso", "tea"], dictionary={"Espresso beans": 1}, match="fuzzy")
+    )
+    assert (near["to"], 85 < near["to_score"] < 100, far["to"], far["to_score"]) == (1, True, None, None)
+
+
+def test_a_key_with_two_values_fails(deck):
+    assert (
+        "both 1 and 2"
+        in looked_up(deck, ["a"], "failed", dictionary={"a": 1, "A": 2}, ignore_case=True).error
+    )

@@ -1,0 +1,136 @@
+import pytest
+
+from core.errors import RequestError
+from tests.support.deck import step_of
+
+
+def rows(*records, **settings):
+    return {"use": "rows", "rows": list(records), **settings}
+
+
+def texts(*values):
+    return rows(*({"v": value} for value in values), types={"v": "text"})
+
+
+def computed(deck, expression, source):
+    return [row["r"] for row in deck.output(source, {"use": "compute", "columns": {"r": expression}})]
+
+
+def test_filter_drops_rows_that_are_false_or_unknown(deck):
+    run = deck.run(rows({"n": 1}, {"n": None}, {"n": 5}), {"use": "filter", "where": "N > 2 -- big"})
+    assert deck.rows(run) == [{"n": 5}]
+    assert run.rejected == 0
+
+
+def test_compute_uses_earlier_results_and_replaces_in_place(deck):
+    step = {"use": "compute", "columns": {"f": "c * 1.8 + 32", "c": "c + 1", "both": "f + c"}}
+    assert deck.output(rows({"c": 1, "z": "x"}), step) == [{"c": 2, "z": "x", "f": 33.8, "both": 35.8}]
+
+
+def test_rows_that_cannot_be_computed_are_rejects_as_they_came(deck):
+    source = rows({"p": "3", "g": 2}, {"p": "Call us", "g": 2}, {"p": "4", "g": 0}, types={"p": "text"})
+    run = deck.run(source, {"use": "compute", "columns": {"p": "p::double", "unit": "p / g"}})
+    assert deck.rows(run) == [{"p": 3.0, "g": 2, "unit": 1.5}]
+    cast, division = deck.rejected(run, "compute")
+    assert "Call us" in cast["reason"]
+    assert (division["p"], "zero" in division["reason"]) == ("4", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("1.299,00 €", 1299.0),
+        ("$1,299.50", 1299.5),
+        ("£51.77", 51.77),
+        ("1\u00a0299,5 kr", 1299.5),
+        ("CHF 1'299.-", 1299.0),
+        ("-€3,50", -3.5),
+        ("0.299", 0.299),
+        ("1,23,456.7", 123456.7),
+        ("1.234.567", 1234567.0),
+        ("Price - 12", 12.0),
+        ("Rs. 5", 5.0),
+    ],
+)
+def test_parse_number_reads_prices(deck, text, number):
+    assert computed(deck, "parse_number(v)", texts(text)) == [number]
+
+
+def test_parse_number_refuses_to_guess(deck):
+    step = {"use": "compute", "columns": {"r": "parse_number(v)"}}
+    run = deck.run(texts("1.299", "Call for price", "2 for 5", "7"), step)
+    reasons = [reject["reason"] for reject in deck.rejected(run, "compute")]
+    assert "decimal mark" in reasons[0]
+    assert all("not one number" in reason for reason in reasons[1:])
+    assert (len(reasons), deck.rows(run)) == (3, [{"v": "7", "r": 7.0}])
+    assert computed(deck, "parse_number(v, mark := ',')", texts("1.299")) == [1299.0]
+
+
+def test_currency_and_spacing(deck):
+    assert computed(deck, "parse_currency(v)", texts("3 €", "USD 4", "5")) == ["EUR", "USD", None]
+    assert computed(deck, "squish(v)", texts("a \n b")) == ["a b"]
+
+
+def test_a_misspelt_column_is_named(deck):
+    run = deck.run(rows({"status": "ok"}), {"use": "filter", "where": "stauts = 'ok'"}, status="failed")
+    assert (run.error, "Did you mean status?" in run.hint) == ("filter: There is no column stauts.", True)
+
+
+@pytest.mark.parametrize("records", [1, 3])
+def test_an_aggregate_is_no_row_expression(deck, records):
+    run = deck.run(
+        rows(*[{"n": 1}] * records), {"use": "compute", "columns": {"r": "sum(n)"}}, status="failed"
+    )
+    assert "aggregate" in run.error + run.hint
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["n; select 2", "n from t", "n, n", "(select 1)", "lag(n) over ()", "n) or (1", "1 union select 2"],
+)
+def test_an_expression_sees_only_its_row(deck, expression):
+    with pytest.raises(RequestError):
+        deck.apply(rows({"n": 1}), {"use": "compute", "columns": {"r": expression}})
+
+
+def test_check_keeps_failures_with_their_rule(deck):
+    rules = {"positive": "n > 0", "small": "n < 10"}
+    run = deck.run(rows({"n": -1}, {"n": None}, {"n": 50}, {"n": 5}), {"use": "check", "rules": rules})
+    assert deck.rows(run) == [{"n": 5}]
+    assert step_of(run, "check").notes == {"failed positive": 2, "failed small": 1}
+
+
+def test_the_key_follows_a_rename_into_the_target(deck):
+    source = rows({"at": "2026-06-01 10:00", "s": "a", "v": 1, "x": 0}, time="at", series="s")
+    select = {"use": "select", "keep": ["sensor", "AT", "v"], "rename": {"s": "sensor"}}
+    deck.run(source, select, {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"})
+    assert deck.run().unchanged == 1
+    assert deck.sql("select name from pragma_table_info('t') where pk order by pk") == [("sensor",), ("at",)]
+
+
+def test_dropping_part_of_the_key_leaves_none(deck):
+    source = rows({"at": "2026-06-01 10:00", "s": "a"}, time="at", series="s")
+    target = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}
+    assert "key" in deck.run(source, {"use": "select", "drop": "s"}, target, status="failed").error
+
+
+def test_select_refuses_two_columns_of_one_name(deck):
+    run = deck.run(rows({"a": 1, "b": 2}), {"use": "select", "rename": {"a": "B"}}, status="failed")
+    assert "Two columns" in run.error
+
+
+def test_unpivot_extends_the_key_and_pivot_undoes_it(deck):
+    source = rows({"at": "2026-06-01", "a": 1, "b": 2.5}, {"at": "2026-06-02", "a": 3, "b": None}, time="at")
+    target = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}
+    run = deck.run(source, {"use": "unpivot"}, target, {"use": "pivot", "by": "at"})
+    assert [(row["name"], row["value"]) for row in deck.rows(run, "unpivot")] == [
+        ("a", 1),
+        ("b", 2.5),
+        ("a", 3),
+        ("b", None),
+    ]
+    assert (run.new, deck.rows(run)) == (4, deck.rows(run, "rows"))
+
+
+def test_unpivot_names_columns_that_do_not_mix(deck):
+    assert "b is string" in deck.run(rows({"a": 1, "b": "x"}), {"use": "unpivot"}, status="failed").error

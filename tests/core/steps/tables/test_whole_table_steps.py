@@ -1,0 +1,161 @@
+from itertools import groupby
+
+import pytest
+
+from core.errors import RequestError
+from tests.support.deck import step_of
+
+
+def rows(*records, **settings):
+    return {"use": "rows", "rows": list(records), **settings}
+
+
+def column(found, name):
+    return [row[name] for row in found]
+
+
+@pytest.fixture
+def tiny_rounds(monkeypatch):
+    """Every spool goes to disk, and every answer comes in many tables."""
+    monkeypatch.setattr("core.engine.spool.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("core.engine.gathering.ROUND_ROWS", 4)
+
+
+def test_sort_is_stable_with_missing_values_last(deck, tiny_rounds):
+    source = rows(*({"n": n, "i": i} for i, n in enumerate([1, None, 2, 1, 2, 3])))
+    assert column(deck.output(source, {"use": "sort", "by": "N desc"}), "i") == [5, 2, 4, 0, 3, 1]
+
+
+def test_dedupe_keeps_the_last_and_every_row_without_a_key(deck):
+    source = rows(*({"k": k, "i": i} for i, k in enumerate(["a", None, "b", "a", None])))
+    assert column(deck.output(source, {"use": "dedupe", "key": "k"}), "i") == [1, 2, 3, 4]
+    assert column(deck.output(source, {"use": "dedupe", "key": "k", "keep": "first"}), "i") == [0, 1, 2, 4]
+
+
+def test_aggregate_reads_every_file_row_on_each_run(deck):
+    path = deck.write("a.csv", "k,v\nb,1\na,2\nb,3\n")
+    aggregate = {"use": "aggregate", "by": "k", "columns": {"total": "sum(v)"}}
+    deck.run(
+        {"use": "read_files", "path": "a.csv"},
+        aggregate,
+        {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"},
+    )
+    path.write_text(path.read_text() + "b,10\n")
+    run = deck.run()
+    assert (run.new, run.changed, deck.sql("select * from t")) == (0, 1, [("a", 2), ("b", 14)])
+
+
+def test_a_source_of_only_new_rows_cannot_feed_an_aggregate(deck):
+    with pytest.raises(RequestError, match=r"write_sql.*read_sql"):
+        deck.apply(
+            {"use": "read_files", "path": "a.csv", "incremental": True},
+            {"use": "filter", "where": "true"},
+            {"use": "aggregate", "columns": {"n": "count(*)"}},
+        )
+
+
+def test_pivot_never_picks_between_two_values_in_silence(deck):
+    source = rows({"k": 1, "name": "it's", "value": 1}, {"k": 1, "name": "it's", "value": 2})
+    assert "several values" in deck.run(source, {"use": "pivot", "by": "k"}, status="failed").error
+    assert deck.output(source, {"use": "pivot", "by": "k", "aggregate": "sum"}) == [{"k": 1, "it's": 3}]
+
+
+@pytest.mark.parametrize("size", [None, 1, 3, 4, 50])
+def test_collect_cuts_the_same_lists_across_rounds(deck, tiny_rounds, size):
+    keys = list("abacaaabaaaaaa") + [None] * 5
+    source = rows(*({"k": key, "i": index} for index, key in enumerate(keys)))
+    found = deck.output(source, {"use": "collect", "by": "k", "column": "i", "into": "all", "size": size})
+    expected = []
+    for key, members in groupby(sorted(range(len(keys)), key=lambda i: keys[i] or "z"), key=keys.__getitem__):
+        members = list(members)
+        starts = range(0, len(members), size or 99)
+        expected += [
+            (key, part, members[start : start + (size or 99)]) for part, start in enumerate(starts, 1)
+        ]
+    assert [(row["k"], row.get("part", 1), row["all"]) for row in found] == expected
+
+
+def test_collect_without_groups_makes_batches_of_rows(deck):
+    found = deck.output(rows({"a": 1}, {"a": 2}, {"a": 3}), {"use": "collect", "size": 2})
+    assert found == [{"part": 1, "rows": [{"a": 1}, {"a": 2}]}, {"part": 2, "rows": [{"a": 3}]}]
+
+
+def test_a_group_too_large_to_hold_suggests_size(deck):
+    big = {"use": "query", "sql": "select repeat('x', 1000) as text from input, range(40000)"}
+    run = deck.run(rows({"a": 1}), big, {"use": "collect"}, memory="512MB", recorded_rows=0, status="failed")
+    assert run.error.startswith("collect:")
+    assert "`size`" in run.hint
+
+
+LEFT = rows({"k": "b", "v": 1}, {"k": "a", "v": 2}, {"k": None, "v": 3}, {"k": "x", "v": 4}, id="l")
+RIGHT = rows({"k": "a", "v": 10}, {"k": "y", "v": 20}, {"k": "a", "v": 30}, {"k": None, "v": 40}, id="r")
+
+
+@pytest.mark.parametrize(
+    ("how", "pairs"),
+    [
+        ("inner", [(2, 10), (2, 30)]),
+        ("left", [(1, None), (2, 10), (2, 30), (3, None), (4, None)]),
+        ("right", [(2, 10), (2, 30), (None, 20), (None, 40)]),
+        ("full", [(1, None), (2, 10), (2, 30), (3, None), (4, None), (None, 20), (None, 40)]),
+    ],
+)
+def test_join_keeps_order_and_counts_both_sides(deck, tiny_rounds, how, pairs):
+    run = deck.run(LEFT, RIGHT, {"use": "join", "left": "l", "right": "r", "key": "k", "how": how})
+    assert [(row["v"], row["v_r"]) for row in deck.rows(run)] == pairs
+    assert step_of(run, "join").notes == {
+        "left matched": 1,
+        "left unmatched": 3,
+        "left repeated keys": 0,
+        "right matched": 2,
+        "right unmatched": 2,
+        "right repeated keys": 1,
+    }
+
+
+def test_join_names_keys_of_different_types(deck):
+    join = {"use": "join", "left": "l", "right": "r", "key": {"k": "n"}}
+    run = deck.run(LEFT, rows({"n": 1}, id="r"), join, status="failed")
+    assert "string in l but int64 in r" in run.error
+
+
+def test_a_join_with_nothing_new_on_the_left_succeeds(deck):
+    deck.write("a.csv", "at,k\n2026-06-01,a\n")
+    steps = [
+        {"use": "read_files", "id": "l", "path": "a.csv", "time": "at", "series": "k"},
+        rows({"k": "a", "site": "north"}, id="r"),
+        {"use": "join", "left": "l", "right": "r", "key": "k"},
+        {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"},
+    ]
+    assert (deck.run(*steps).new, deck.run().new, deck.sql("select site from t")) == (1, 0, [("north",)])
+
+
+def test_union_stacks_in_the_given_order_by_name(deck):
+    union = {"use": "union", "inputs": ["b", "a"], "source_column": "from"}
+    assert deck.output(rows({"n": 1}, id="a"), rows({"N": 2.5, "x": "y"}, id="b"), union) == [
+        {"N": 2.5, "x": "y", "from": "b"},
+        {"N": 1.0, "x": None, "from": "a"},
+    ]
+
+
+def test_two_loggers_never_merge_through_a_union(deck):
+    first, second = (
+        rows({"at": "2026-06-01", "v": v}, time="at", id=name) for name, v in [("a", 1), ("b", 2)]
+    )
+    union = {"use": "union", "inputs": ["a", "b"]}
+    target = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}
+    assert "key" in deck.run(first, second, union, target, status="failed").error
+    assert deck.run(first, second, union | {"source_column": "logger"}, target).new == 2
+
+
+def test_query_reads_steps_by_id_and_sees_no_bookkeeping(deck):
+    sql = "with big as (select * from l where v > 1) select * from big semi join input using (k)"
+    assert deck.output(LEFT, RIGHT, {"use": "query", "sql": sql}) == [{"k": "a", "v": 2}]
+
+
+def test_query_reads_no_file_and_changes_nothing(deck):
+    path = deck.write("private.csv", "a\n1\n")
+    run = deck.run(LEFT, {"use": "query", "sql": f"select * from l, read_csv('{path}')"}, status="failed")
+    assert "disabled" in run.error
+    with pytest.raises(RequestError, match="only a SELECT"):
+        deck.apply(LEFT, {"use": "query", "sql": f"copy l to '{path}'"})

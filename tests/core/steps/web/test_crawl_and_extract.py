@@ -1,0 +1,114 @@
+import pytest
+
+from console.demo.loopback import Reply
+from core.errors import RequestError
+from tests.support.deck import step_of
+
+
+def page(html, charset="utf-8"):
+    return Reply(html.encode(charset), headers={"Content-Type": "text/html"})
+
+
+def links(*targets):
+    return page("".join(f'<a href="{target}">go</a>' for target in targets))
+
+
+@pytest.fixture
+def site(serve):
+    return lambda pages: serve(lambda call: pages.get(call.path, Reply(b"none", 404)))
+
+
+def crawl(site, **settings):
+    return {"use": "crawl", "url": site.url + "/", "follow": "a", **settings}
+
+
+def paths(site):
+    return [call.path for call in site.calls]
+
+
+def test_a_crawl_visits_each_page_of_its_site_once_and_obeys_robots(deck, site):
+    elsewhere = site({})
+    shop = site(
+        {
+            "/robots.txt": page("User-agent: *\nDisallow: /private"),
+            "/": links(
+                "b", "/b#top", "/private/x", elsewhere.url, "mailto:a@example.org", "/gone", "/moved", "/out"
+            ),
+            "/b": links("/", "c?y=2&x=1", "c?x=1&y=2"),
+            "/c": page("end"),
+            "/moved": Reply(b"", 302, {"Location": "/b"}),
+            "/out": Reply(b"", 302, {"Location": elsewhere.url}),
+        }
+    )
+    run = deck.run(crawl(shop))
+    assert [row["url"].removeprefix(shop.url) for row in deck.rows(run)] == ["/", "/b", "/c?y=2&x=1"]
+    assert paths(shop) == ["/robots.txt", "/", "/b", "/gone", "/moved", "/out", "/c"]
+    assert (elsewhere.calls, run.rejected) == ([], 2)
+    assert step_of(run, "crawl").notes == {"kept out by robots.txt": 1, "links off the site": 1}
+
+
+@pytest.mark.parametrize(("robots", "gap"), [("", 1), ("User-agent: *\nCrawl-delay: 5", 5)])
+def test_a_crawl_keeps_a_polite_rate(deck, serve, clock, robots, gap):
+    times = []
+
+    def answer(call):
+        times.append(clock.now())
+        return page(robots) if call.path == "/robots.txt" else links("/a", "/b")
+
+    deck.run(crawl(serve(answer)))
+    assert (times[3] - times[1]).total_seconds() == pytest.approx(2 * gap, abs=0.01)
+
+
+def test_a_capped_crawl_is_not_complete(deck, site):
+    shop = site({"/": links("/a", "/b"), "/a": page("a"), "/b": page("b")})
+    assert "incomplete" in deck.run(crawl(shop, max_pages=2), status="failed").error
+    assert step_of(deck.run(crawl(shop, max_pages=2, partial=True)), "crawl").notes == {
+        "pages not visited": 1
+    }
+    assert deck.run(crawl(shop, max_pages=3)).new == 3
+
+
+@pytest.mark.parametrize(
+    ("pages", "words"),
+    [
+        ({}, "404"),
+        ({"/robots.txt": page("User-agent: pipedeck\nDisallow: /"), "/": page("x")}, "robots.txt forbids"),
+        ({"/robots.txt": Reply(b"", 503), "/": page("x")}, "503"),
+        ({"/": links("/a"), "/a": Reply(b"", 500)}, "500"),
+    ],
+)
+def test_a_site_that_cannot_be_read_is_a_failure(deck, site, pages, words):
+    assert words in deck.run(crawl(site(pages)), status="failed").error
+
+
+def test_list_pages_chain_into_detail_pages(deck, site):
+    shop = site(
+        {
+            "/": page(
+                '<meta charset="windows-1252"><li><a href="d/1">Café\n one</a><li><a href="d/2">Two</a>',
+                "cp1252",
+            ),
+            "/d/1": page('<img src="1.png"><b>3 €</b>'),
+            "/d/2": page('<base href="/other/"><img src="2.png">'),
+        }
+    )
+    cards = {"use": "extract", "each": "li", "fields": {"title": "a", "link": "a::attr(href)"}}
+    details = {"use": "extract", "fields": {"picture": "img::attr(src)", "price": "b::text"}}
+    expected = [("Café one", f"{shop.url}/d/1.png", "3 €"), ("Two", f"{shop.url}/other/2.png", None)]
+    for fetch in ("request", "crawl"):
+        found = deck.output(crawl(shop, follow=None), cards, {"use": fetch, "url": "{{ link }}"}, details)
+        assert [(row["title"], row["picture"], row["price"]) for row in found] == expected
+        assert list(found[0]) == ["url", "title", "link", "picture", "price"]
+
+
+@pytest.mark.parametrize(
+    "extract", [{"each": ".gone", "fields": {"a": "p"}}, {"fields": {"a": "p", "b": ".gone"}}]
+)
+def test_a_selector_that_matches_on_no_page_fails(deck, site, extract):
+    run = deck.run(crawl(site({"/": page("<p>x")})), {"use": "extract", **extract}, status="failed")
+    assert ".gone" in run.error
+
+
+def test_an_invalid_selector_is_refused_on_saving(deck):
+    with pytest.raises(RequestError, match="not a CSS selector"):
+        deck.apply({"use": "extract", "fields": {"a": "p[["}})
