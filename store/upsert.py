@@ -16,6 +16,8 @@ def upsert(db: Session, model: type[SQLModel], rows: Sequence[dict[str, Any]]) -
     insert = importlib.import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
     values = {name: insert.excluded[name] for name in rows[0] if name not in key}
     statement = (
-        insert.on_conflict_do_update(key, set_=values) if values else insert.on_conflict_do_nothing(key)
+        insert.on_conflict_do_update(index_elements=key, set_=values)
+        if values
+        else insert.on_conflict_do_nothing(index_elements=key)
     )
     connection.execute(statement, rows)
