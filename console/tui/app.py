@@ -4,10 +4,9 @@ from asyncio import to_thread
 from importlib import import_module
 from typing import Any
 
-from textual.app import App
-
 from console.tui import actions, theme
 from console.tui.dialogs.help import Command, help_dialog, palette
+from console.tui.keyboard import OrderlyApp
 from console.tui.screens.pipelines import Pipelines
 from console.tui.screens.view import View
 from console.tui.working import errand, load_engine
@@ -16,7 +15,7 @@ from core.operations.runs import Run
 from core.workspace import Workspace
 
 
-class Console(App[None], inherit_bindings=False):
+class Console(OrderlyApp):
     TITLE = "pipedeck"
     CSS_PATH = "console.tcss"
     ENABLE_COMMAND_PALETTE = False

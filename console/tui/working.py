@@ -4,7 +4,7 @@ from asyncio import to_thread
 from collections.abc import Awaitable, Callable
 from functools import wraps
 from importlib import import_module
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from textual.dom import DOMNode
 
@@ -13,6 +13,16 @@ from core.errors import explain
 
 Owner = TypeVar("Owner", bound=DOMNode)
 Arguments = ParamSpec("Arguments")
+
+
+ERRANDS = "errands"
+
+
+def in_background(
+    node: DOMNode, work: Callable[[], Awaitable[object]], group: str, latest: bool = False
+) -> None:
+    """With `latest`, this takes the place of the group's unfinished work. That is only for reading."""
+    node.run_worker(cast(Any, work), group=group, exclusive=latest)
 
 
 async def load_engine() -> None:
@@ -46,6 +56,6 @@ def errand(
             except Exception as error:
                 complain(owner, error)
 
-        owner.app.run_worker(guarded, group="errands")
+        in_background(owner.app, guarded, ERRANDS)
 
     return start

@@ -20,7 +20,9 @@ async def show_code(view: View[Any], pipeline: str) -> None:
         "Python": (samples.python, "py"),
         "Node.js": (samples.node, "js"),
     }
-    picker = Picker(f"Run {pipeline} from code", list(programs), [Column("", str, fills=True)], str)
+    picker: Picker[str] = Picker(
+        f"Run {pipeline} from code", list(programs), [Column("", str, fills=True)], str
+    )
     if language := await view.app.push_screen_wait(picker):
         program, suffix = programs[language]
         setup = stacked(muted("First, in a shell:"), *(line(command, ACCENT) for command in samples.setup))

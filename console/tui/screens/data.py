@@ -3,7 +3,7 @@
 import shlex
 from asyncio import to_thread
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from textual.app import ComposeResult
 from textual.containers import Container
@@ -93,7 +93,7 @@ class Data(View[Holdings]):
         self._datasets.show(facts[0])
         self._projects.show(facts[1])
         self._blocks.show(facts[2])
-        self._tabs.set_counts(dict(zip(("Datasets", "Projects", "Blocks"), map(len, facts), strict=True)))
+        self._tabs.set_counts({"Datasets": len(facts[0]), "Projects": len(facts[1]), "Blocks": len(facts[2])})
         self._describe()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -161,7 +161,11 @@ class Data(View[Holdings]):
         return f"Registered the block {block.name}."
 
     def _describe(self) -> None:
-        lists = {"Datasets": self._datasets, "Projects": self._projects, "Blocks": self._blocks}
+        lists: dict[str, Listing[Any]] = {
+            "Datasets": self._datasets,
+            "Projects": self._projects,
+            "Blocks": self._blocks,
+        }
         selected = lists[self._tabs.current].selected
         self._detail.display = selected is not None
         match selected:

@@ -64,8 +64,6 @@ class Pipelines(PipelineActions[Situation]):
 
     def body(self) -> ComposeResult:
         self._watcher = Watcher(self.workspace)
-        self._situation: Situation | None = None
-        self._problems_only = False
         self._wanted: str | None = None
         self._overruns: dict[int, Overrun] = {}
         self._summary = Static(classes="summary")
@@ -90,7 +88,7 @@ class Pipelines(PipelineActions[Situation]):
         )
 
     def show(self, facts: Situation) -> None:
-        self._situation, pipelines = facts, facts.overview.pipelines
+        pipelines = facts.overview.pipelines
         self._overruns = {late.run: late for late in facts.overruns}
         self._welcome.display, self._split.display = not pipelines, bool(pipelines)
         if pipelines and self.focused is None:
@@ -98,16 +96,14 @@ class Pipelines(PipelineActions[Situation]):
         summary = stacked(self._counts(facts.overview), *self._alarms(facts)) if pipelines else Text()
         if summary != self._summary.content:
             self._summary.update(summary)
-        self.listing.show(
-            [each for each in pipelines if self._is_problem(each)] if self._problems_only else pipelines
-        )
+        self.listing.show(pipelines)
         if self._wanted and (found := [each.id for each in pipelines if each.name == self._wanted]):
             self._wanted = None
             self.listing.reveal(found[0])
         self.on_table_moved()
 
     def reveal(self, name: str) -> None:
-        self._wanted, self._problems_only = name, False
+        self._wanted = name
         self.reload()
 
     def on_table_moved(self) -> None:
@@ -126,12 +122,7 @@ class Pipelines(PipelineActions[Situation]):
         self.app.push_screen(Runs(self.workspace, "Pipelines", pipeline.name, pipeline_id=pipeline.id))
 
     def action_problems_only(self) -> None:
-        self._problems_only = not self._problems_only
-        self.listing.border_title = line(
-            "Problems only" if self._problems_only else "Pipelines, problems first"
-        )
-        if self._situation:
-            self.show(self._situation)
+        self.listing.narrow_to(None if self.listing.only else self._is_problem)
 
     def _show_card(self, card: Card) -> None:
         self._card.show(
@@ -180,6 +171,9 @@ class Pipelines(PipelineActions[Situation]):
         active = pipeline.active
         if active and (late := self._overruns.get(active.id)):
             return line(f"running {brief(late.running)}, usually {brief(late.usual)}", WARN)
+        if pipeline.health == Status.ERRORED:
+            # The strip already counts the failures, which leaves the room to their cause.
+            return line(pipeline.reason.partition(": ")[2] or pipeline.reason)
         if pipeline.health.needs_attention or pipeline.consecutive_failures:
             return line(pipeline.reason)
         if active and active.started_at:

@@ -22,7 +22,7 @@ from console.tui.widgets.form import Document
 from console.tui.widgets.questions import Question
 from console.tui.widgets.tabs import Tabs
 from console.tui.widgets.top_bar import TopBar
-from console.tui.working import errand, tell
+from console.tui.working import errand, in_background, tell
 from console.wording import exact, one_line, relative
 from core.errors import RequestError, explain
 from core.service.background import start_service
@@ -87,7 +87,7 @@ class View(Screen[None], Generic[Facts]):
 
     def reload(self) -> None:
         if self.is_attached and self.is_current:
-            self.run_worker(self._read, group="reading", exclusive=True)
+            in_background(self, self._read, "reading", latest=True)
 
     def load(
         self, fetch: Callable[[], Loaded], show: Callable[[Loaded], None], group: str = "detail"
@@ -103,7 +103,7 @@ class View(Screen[None], Generic[Facts]):
             else:
                 show(loaded)
 
-        self.run_worker(read, group=group, exclusive=True)
+        in_background(self, read, group, latest=True)
 
     def done(self, news: str) -> None:
         tell(self, news)
@@ -129,7 +129,7 @@ class View(Screen[None], Generic[Facts]):
 
     def when(self, moment: datetime | None) -> Text | None:
         """In words, and exactly."""
-        return moment and Text.assemble(self.ago(moment), "  ", muted(exact(moment, self.zone)))
+        return Text.assemble(self.ago(moment), "  ", muted(exact(moment, self.zone))) if moment else None
 
     def on_screen_resume(self) -> None:
         self.reload()

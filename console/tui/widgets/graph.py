@@ -6,7 +6,7 @@ from rich.text import Text
 
 from console.tui.theme import MUTED
 
-NODE = "●"
+NODE, SOURCE = "●", "◆"
 # A corner, by whether its wire goes on downwards and whether the cross wire leaves it left and right.
 _JOINS = {
     (True, False, True): "├",

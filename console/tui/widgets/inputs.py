@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
+from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input, TextArea
@@ -33,7 +34,10 @@ class Lines(TextArea):
 
     def __init__(self, value: str = "", placeholder: str = "") -> None:
         super().__init__(
-            plain(value), compact=True, highlight_cursor_line=False, placeholder=line(placeholder)
+            plain(value),
+            compact=True,
+            highlight_cursor_line=False,
+            placeholder=Content(one_line(placeholder)),
         )
         self.cursor_blink = False
 

@@ -36,6 +36,7 @@ class Listing(Vertical, Generic[Row]):
         self.border_title = line(title)
         self.table = Table(columns, key=key)
         self._search = SearchBox(self.table, "filter: words, or !word to leave out")
+        self.only: Callable[[Row], bool] | None = None
         self._key = key
         self._words = words
         self._empty = empty
@@ -59,12 +60,17 @@ class Listing(Vertical, Generic[Row]):
         yield self._search
 
     def show(self, rows: Sequence[Row]) -> None:
+        """The selected row stays even if it no longer matches, so that a key cannot land on another."""
         self._all = rows
+        self._arrange(kept=None if self.selected is None else self._key(self.selected))
+
+    def narrow_to(self, wanted: Callable[[Row], bool] | None) -> None:
+        self.only = wanted
         self._arrange()
 
     def reveal(self, key: Hashable) -> None:
         self._search.close()
-        self._arrange()
+        self.narrow_to(None)
         self.table.select(key)
 
     def unmark(self) -> None:
@@ -107,12 +113,18 @@ class Listing(Vertical, Generic[Row]):
         event.stop()
         self._arrange()
 
-    def _arrange(self) -> None:
+    def _is_shown(self, row: Row) -> bool:
+        query = self._search.value
+        return (not self.only or self.only(row)) and (not query or matches(query, self._words(row)))
+
+    def _arrange(self, kept: Hashable | None = None) -> None:
         query, by = self._search.value, self.table.ordered_by
-        rows = [row for row in self._all if matches(query, self._words(row))] if query else self._all
+        rows = self._all
+        if query or self.only:
+            rows = [row for row in rows if self._is_shown(row) or self._key(row) == kept]
         self.table.empty = "Nothing matches. Esc clears the filter." if query else self._empty
         self.table.show(sorted(rows, key=by.order) if by and by.order else rows)
         marked = len(self.marked) if self.table.marks else 0
-        shown = f"{len(rows):,} of {len(self._all):,}" if query else f"{len(rows):,}"
+        shown = f"{len(rows):,} of {len(self._all):,}" if query or self.only else f"{len(rows):,}"
         self.border_subtitle = joined([line(f"{marked} marked", WARN) if marked else "", muted(shown)])
         self.refresh_bindings()

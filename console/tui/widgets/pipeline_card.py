@@ -11,7 +11,7 @@ from rich.text import Text
 from console.tui.screens.view import View
 from console.tui.text import badge, facts, joined, line, muted, paragraph, stacked
 from console.tui.theme import ACCENT, BAD, BUSY
-from console.tui.widgets.graph import draw, painted
+from console.tui.widgets.graph import NODE, SOURCE, draw, painted
 from console.tui.widgets.plot import Plot
 from console.wording import look, took
 from core.engine.reports import RunStatus
@@ -81,7 +81,7 @@ class Card:
             return grid
         wires = draw({step.id: step.inputs for step in ran.steps})
         for step in ran.steps:
-            node = painted(wires[step.id][:1], tone=look(step.status).colour)
+            node = painted(wires[step.id][:1], NODE if step.inputs else SOURCE, look(step.status).colour)
             outcome = badge(step.status) if step.status == "failed" else muted(counted(step.rows_out, "row"))
             grid.add_row(node, line(step.id), muted("" if step.use == step.id else step.use), outcome)
         return grid

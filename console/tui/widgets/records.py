@@ -13,6 +13,7 @@ from rich.text import Text
 from console.tui.text import line, muted
 from console.tui.widgets.columns import Column
 from console.tui.widgets.table import Table
+from console.tui.working import in_background
 from core.errors import explain
 from core.words import counted
 
@@ -81,7 +82,7 @@ class Records(Table[int]):
     def _ask(self, number: int) -> None:
         if self._read and number not in self._asked:
             self._asked.add(number)
-            self.run_worker(partial(self._fetch, self._read, number))
+            in_background(self, partial(self._fetch, self._read, number), "pages")
 
     async def _fetch(self, read: ReadPage, number: int) -> None:
         try:

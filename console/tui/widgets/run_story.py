@@ -12,7 +12,7 @@ from console.tui.theme import ACCENT, BAD, BUSY, WARN
 from console.tui.widgets.plot import bar
 from console.tui.widgets.records import as_text
 from console.tui.widgets.tallies import fed
-from console.wording import exact, took
+from console.wording import took
 from core.datasets.reports import run_report
 from core.engine.reports import StepReport, StepStatus
 from core.operations.runs import Run
@@ -34,6 +34,7 @@ def headline(view: View[Any], run: Run) -> Text:
             f"checklist: {fresh.passed:,} passed, {fresh.failed:,} failed"
             if fresh and fresh.passed + fresh.failed
             else "",
+            line(run.hint or "", WARN) if not run.is_over else "",
             muted("nothing new") if run.status == "succeeded" and not any(counts.values()) else "",
         ],
         "   ",
@@ -58,16 +59,17 @@ def progress(step: StepReport) -> Text:
 
 
 def details(view: View[Any], run: Run, step: StepReport | None) -> list[RenderableType | None]:
-    window = run.window and f"{exact(run.window.since, view.zone)} to {exact(run.window.until, view.zone)}"
+    window = run.window
     return [
         *fed(run_report(each.notes for each in run.steps)),
-        step and _step_facts(step),
+        _step_facts(step) if step else None,
         facts(
             ("Queued", view.when(run.queued_at)),
             ("Started", view.when(run.started_at)),
             ("Finished", view.when(run.finished_at)),
-            ("Window", window),
-            ("Series", run.window and ", ".join(run.window.series)),
+            ("From", view.when(window.since) if window else None),
+            ("To", view.when(window.until) if window else None),
+            ("Series", ", ".join(window.series) if window else None),
             ("Version", str(run.version) if run.version else "a draft"),
         ),
     ]

@@ -25,7 +25,8 @@ _COLUMNS: list[Column[str]] = [
 
 async def open_editor(app: "Console", pipeline_id: int, tab: str, step: str, as_text: bool) -> None:
     draft: Draft | None = await to_thread(drafts.open_draft, app.workspace, pipeline_id)
-    if draft and await to_thread(drafts.kept_file, app.workspace, pipeline_id):
+    kept = await to_thread(drafts.kept_file, app.workspace, pipeline_id)
+    if draft and kept:
         choice = await app.push_screen_wait(Picker("You left a draft unsaved", list(_CHOICES), _COLUMNS, str))
         if choice is None:
             return

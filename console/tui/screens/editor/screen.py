@@ -21,7 +21,7 @@ from console.tui.theme import MUTED
 from console.tui.widgets.form import Form
 from console.tui.widgets.panel import Panel
 from console.tui.widgets.tabs import Tabs
-from console.tui.working import errand, tell
+from console.tui.working import errand, in_background, tell
 from core.errors import Conflict
 from core.operations import drafts, runs
 from core.operations.drafts import Draft
@@ -66,7 +66,7 @@ class Editor(View[Surroundings]):
 
     def on_mount(self) -> None:
         self._tabs.switch(self._opening[0])
-        self.run_worker(self._review, group="review", exclusive=True)
+        in_background(self, self._review, "review", latest=True)
 
     def fetch(self) -> Surroundings:
         return list_secrets(self.workspace), self._state.fetch() if self._state else None
@@ -82,7 +82,7 @@ class Editor(View[Surroundings]):
             await asyncio.sleep(TYPING_PAUSE)
             await self._review()
 
-        self.run_worker(after_a_pause, group="review", exclusive=True)
+        in_background(self, after_a_pause, "review", latest=True)
 
     on_steps_tab_changed = on_form_changed
 

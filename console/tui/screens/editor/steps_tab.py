@@ -1,5 +1,6 @@
 """The graph of a draft's steps, beside the form of the selected one."""
 
+import asyncio
 from collections.abc import Collection, Sequence
 
 from rich.text import Text
@@ -19,7 +20,7 @@ from console.tui.widgets.columns import Column
 from console.tui.widgets.form import Form
 from console.tui.widgets.graph import NODE, draw, painted
 from console.tui.widgets.table import Table
-from console.tui.working import errand
+from console.tui.working import errand, in_background
 from core.errors import RequestError
 from core.operations.steps import step_kind
 from core.pipelines import wiring
@@ -152,7 +153,12 @@ class StepsTab(Container):
         self._form = None
 
     def _open_form_soon(self) -> None:
-        self.set_timer(SETTLING, self._open_form)
+        async def once_settled(index: int = self.graph.cursor) -> None:
+            await asyncio.sleep(SETTLING)
+            if index == self.graph.cursor:
+                await self._open_form()
+
+        in_background(self, once_settled, "form")
 
     async def _open_form(self) -> None:
         index = self.graph.cursor

@@ -1,0 +1,107 @@
+"""Works the console as a person would: by pressing keys and reading the screen."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from textual import events
+from textual.keys import _character_to_key, key_to_character
+
+from console.tui.app import Console
+from console.tui.widgets.form import Field
+from console.tui.working import ERRANDS
+
+SMALL, LARGE = (80, 24), (160, 50)
+PATIENCE = 60
+
+
+@asynccontextmanager
+async def console(workspace, size=SMALL, toasts=False):
+    app = Console(workspace)
+    async with app.run_test(size=size, notifications=toasts) as pilot:
+        operator = Operator(app, pilot)
+        await operator.settle()
+        yield operator
+
+
+class Operator:
+    def __init__(self, app, pilot):
+        self.app, self.pilot = app, pilot
+
+    @property
+    def lines(self):
+        with self.app._context():
+            return [strip.text.rstrip() for strip in self.app.screen._compositor.render_strips()]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    @property
+    def words(self):
+        """The screen's text without its frames and line breaks."""
+        return " ".join(self.text.replace("│", " ").split())
+
+    @property
+    def news(self):
+        """The latest toast."""
+        return [toast.message for toast in self.app._notifications][-1]
+
+    def line_with(self, text):
+        found = [line for line in self.lines if text in line]
+        assert found, f"{text!r} is not on the screen:\n{self.text}"
+        return found[0]
+
+    async def press(self, *keys):
+        """All at once, as they arrive over a slow link. A key is a character, or a name such as `enter`."""
+        for key in keys:
+            named = _character_to_key(key) if len(key) == 1 else key
+            self.app.post_message(events.Key(named, key if len(key) == 1 else key_to_character(key)))
+        await self.settle()
+
+    async def paste(self, text):
+        self.app.post_message(events.Paste(text))
+        await self.settle()
+
+    async def fill(self, label, text):
+        """Replace what a field of the form holds."""
+        fields = [field for field in self.app.screen.query(Field) if field.question.title == label]
+        control = next(field for field in fields if field.region).control
+        self.app.screen.set_focus(control)
+        await self.settle()
+        control.select_all()
+        await (self.paste(text) if text else self.press("backspace"))
+
+    async def refresh(self):
+        self.app.screen.reload()
+        await self.settle()
+
+    async def until(self, text):
+        deadline = time.monotonic() + PATIENCE
+        while text not in self.words:
+            assert time.monotonic() < deadline, f"{text!r} did not appear:\n{self.text}"
+            await asyncio.sleep(0.1)
+        await self.settle()
+
+    async def settle(self):
+        """Wait until the console waits for us."""
+        calm, deadline = 0, time.monotonic() + PATIENCE
+        while calm < 2 and self.app.is_running and not self.app._exit:
+            assert time.monotonic() < deadline, f"still at work: {list(self.app.workers)}"
+            calm = 0 if self._is_busy() else calm + 1
+            await asyncio.sleep(0.005 if calm else 0.02)
+
+    def _is_busy(self):
+        app, screen = self.app, self.app.screen
+        reading = any(not work.is_finished and work.group not in (ERRANDS, "keys") for work in app.workers)
+        parts = [app, *screen.walk_children(with_self=True)]
+        unread = (
+            any(part.message_queue_size or not part._is_mounted for part in parts[1:])
+            or app.message_queue_size
+        )
+        undrawn = (
+            screen._layout_required
+            or screen._dirty_widgets
+            or any(part._layout_required for part in parts[1:])
+        )
+        return reading or unread or undrawn or app.busy_errands > 0 or app.typed._unfinished_tasks
