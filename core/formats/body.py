@@ -1,0 +1,55 @@
+"""Sorts the rows under a header into data, lines to pass over and bad lines. Text files and sheets share it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from core.formats.cells import is_totals
+from core.formats.layout import Layout
+from core.formats.raw import BadLine
+from core.formats.rows import used_width
+
+TOTALS = "it is a row of totals"
+COMMENTS = ("#", "//", "```")
+
+
+@dataclass
+class Body:
+    layout: Layout
+    lines: list[int] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
+    bad_lines: list[BadLine] = field(default_factory=list)
+
+    def add(self, line: int, cells: list[str] | None, text: str) -> None:
+        if cells is not None and self._is_filler(cells):
+            return
+        if fault := self._fault(line, cells):
+            self.bad_lines.append(BadLine(line, text.rstrip("\r\n"), fault))
+        elif cells is not None:
+            width = len(self.layout.names)
+            self.lines.append(line)
+            self.rows.append(cells[:width] + [""] * (width - len(cells)))
+
+    def end(self) -> None:
+        """At the end of the file, set a row of totals aside: as data it would double every sum."""
+        if self.rows and is_totals(self.rows[-1]):
+            self.bad_lines.append(BadLine(self.lines.pop(), ", ".join(self.rows.pop()), TOTALS))
+
+    def _is_filler(self, cells: Sequence[str]) -> bool:
+        used = used_width(cells)
+        if not used or tuple(cells[:used]) in self.layout.headings:
+            return True
+        # A row of data may start with # too, as an order number or a colour does.
+        is_marked = cells[0].startswith(COMMENTS) and (len(cells) != self.layout.width or cells[0] == "#")
+        return is_marked or (cells[0].startswith("# ") and used < len(self.layout.names))
+
+    def _fault(self, line: int, cells: Sequence[str] | None) -> str | None:
+        layout, width = self.layout, len(self.layout.names)
+        if layout.next_table and line >= layout.next_table:
+            return (
+                f"another table starts on line {layout.next_table}; `header_line` or `last_line` chooses one"
+            )
+        if cells is None:
+            return "a quote is never closed"
+        if len(cells) < min(layout.width, width) or used_width(cells) > width:
+            return f"it has {len(cells)} {'cell' if len(cells) == 1 else 'cells'}, and the table has {width} columns"
+        return None

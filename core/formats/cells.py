@@ -1,0 +1,58 @@
+"""What a single cell looks like: nothing, a number, a moment, a unit or other text."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from core.formats.numbers import MISSING_WORDS
+
+EMPTY, NUMBER, MOMENT, TEXT = " ", "n", "m", "t"
+TYPED = NUMBER + MOMENT
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_CLOCK = r"99?:99(:99([.,]9+)?)?( ?[ap]\.?m\.?)?"
+_DATE = rf"([a-z]{{3,9}},? )?(9{{1,4}}[-/.] ?99?[-/.] ?9{{1,4}}|9{{1,4}}\.?[-/ ]?{_MONTH}[-/ ,]*9{{1,4}}|{_MONTH} 99?,? 9999)"
+_MOMENT = re.compile(
+    rf"({_DATE}\.?([t ,_-]+9[9:.,h]*( ?[ap]\.?m\.?)?)?|9{{8}}[t_ ]9[9:.]+|{_CLOCK})( ?[a-z]{{1,4}})?( ?[+-][9:]+)?",
+    re.I,
+)
+_NUMBER = re.compile(r"[-+−(]?[.,]?9[9.,'’ \u00a0\u202f]*(e[-+]?9+)?[-)]?", re.I)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[°º%‰].{0,4}|\w{0,3}[²³]|[a-zµμ]{1,6}[23²³]?/[a-z]{1,7}[23²³]?|\d+[sdn]|[ymdhs]{2,4}([-/.: ]+[ymdhs]{2,4})+"
+    r"|[kmcµμuhd]?(m|g|l|s|v|a|w|pa|hz|bar|ohm)|deg(rees?)? ?\w?|[cfk]|celsius|met(er|re)s?|f(ee)?t|in(ch(es)?)?|volts?"
+    r"|psi|pp[mbt]|ntu|psu|kwh|mph|kts?|percent|secs?|seconds|min|hr|yr|mo|dy|utc|gmt|units?|unitless|avg|smp|tot",
+    re.I,
+)
+TIME_WORD = re.compile(
+    r"time|date|datum|zeit|fecha|hora|heure|tijd|stamp|^(ts|t|at|day|when|tid|dato)$", re.I
+)
+_NINES = str.maketrans("012345678", "9" * 9)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt:?|average:?|mean:?", re.I)
+
+
+def kinds_of(cells: Iterable[str]) -> str:
+    """One letter for each cell. The rows of a table have few patterns of digits, so most are looked up."""
+    return "".join(
+        map(_kind, "\0".join(cell.replace("\0", "") for cell in cells).translate(_NINES).split("\0"))
+    )
+
+
+@lru_cache(4096)
+def _kind(shape: str) -> str:
+    if not shape or shape in MISSING_WORDS:
+        return EMPTY
+    if len(shape) > 48:
+        return TEXT
+    if _MOMENT.fullmatch(shape):
+        return MOMENT
+    return NUMBER if _NUMBER.fullmatch(shape) else TEXT
+
+
+def is_unit(cell: str) -> bool:
+    return bool(_UNIT.fullmatch(cell))
+
+
+def is_totals(cells: Iterable[str | None]) -> bool:
+    """Whether a row starts with a word such as Total and goes on with numbers."""
+    first, *rest = [cell for cell in cells if cell] or [""]
+    return bool(_TOTAL.fullmatch(first)) and set(kinds_of(rest)) - {EMPTY} == {NUMBER}

@@ -1,0 +1,226 @@
+"""Gives a column its type: the one that was declared or remembered, or else the one that its values suggest."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.errors import PipedeckError
+from core.formats import numbers
+from core.formats.numbers import count
+from core.formats.raw import Values, may_hold, spelled
+from core.formats.time_patterns import SPELLED
+from core.formats.times import Times, UnclearTimes, read_times
+from core.formats.zones import INSTANT, Order, localise
+
+_SAMPLE = 1000
+_TRUE, _FALSE = ["true", "t", "yes", "y", "on", "1"], ["false", "f", "no", "n", "off", "0"]
+
+
+class Type(StrEnum):
+    INTEGER = "integer"
+    NUMBER = "number"
+    TEXT = "text"
+    TIME = "time"
+    DATE = "date"
+    BOOLEAN = "boolean"
+
+
+ARROW_TYPES = {
+    Type.INTEGER: pa.int64(),
+    Type.NUMBER: pa.float64(),
+    Type.TEXT: pa.string(),
+    Type.TIME: INSTANT,
+    Type.DATE: pa.date32(),
+    Type.BOOLEAN: pa.bool_(),
+}
+
+
+@dataclass(frozen=True)
+class Known:
+    """What is remembered of a column."""
+
+    type: Type | None = None
+    decimal: str | None = None
+    order: str | None = None
+
+
+@dataclass(frozen=True)
+class Customs:
+    """How the table as a whole writes its values."""
+
+    zone: str
+    decimal: str | None
+    """The decimal mark, if it is set."""
+    shown_decimal: str | None
+    """The one that the table's numbers show."""
+    usual_decimal: str | None
+    """The one that its kind of file suggests."""
+    date_order: str | None
+    has_time: bool
+
+
+@dataclass(frozen=True)
+class Column:
+    values: Values
+    known: Known
+    misfits: Values | None = None
+    """Which values do not fit the type."""
+
+
+def type_of(kind: pa.DataType) -> Type | None:
+    if pa.types.is_integer(kind):
+        return Type.INTEGER
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return Type.NUMBER
+    if pa.types.is_timestamp(kind):
+        return Type.TIME
+    return next((name for name, arrow in ARROW_TYPES.items() if arrow == kind), None)
+
+
+def convert(values: Values, known: Known, is_declared: bool, customs: Customs) -> Column:
+    if values.null_count == len(values):
+        return Column(pa.nulls(len(values), ARROW_TYPES[known.type] if known.type else pa.null()), known)
+    if values.type != pa.string():
+        if column := _keep_native(values, known, is_declared, customs):
+            return column
+        values, customs = as_text(values), replace(customs, decimal=".")
+    match known.type:
+        case None:
+            return _settle(values, customs)
+        case Type.INTEGER | Type.NUMBER:
+            return _numbers(values, known, is_declared, customs)
+        case Type.TIME | Type.DATE:
+            return _times(values, known, customs)
+        case Type.BOOLEAN:
+            return _booleans(values)
+    return _text(values)
+
+
+def as_text(values: Values) -> Values:
+    if pa.types.is_nested(values.type):
+        return pa.array(map(spelled, values.to_pylist()), pa.string())
+    return values.cast(pa.string())
+
+
+def instants(times: Times, zone: str, order: Order | None) -> Values:
+    if times.absolute is True:
+        return times.wall.cast(INSTANT)
+    if times.absolute is False:
+        return localise(times.wall, zone, order)
+    local = localise(pc.if_else(times.absolute, None, times.wall), zone, order)
+    return pc.if_else(times.absolute, times.wall.cast(INSTANT), local)
+
+
+def _keep_native(values: Values, known: Known, is_declared: bool, customs: Customs) -> Column | None:
+    """Values that came with a type keep it, if it agrees with the column's."""
+    own = type_of(values.type)
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_finite(values), values, None)
+    if own is Type.TIME and known.type in (None, own):
+        return Column(instants(read_times(values, None, None), customs.zone, _rows_in_order()), Known(own))
+    widens = (known.type, own) == (Type.INTEGER, Type.NUMBER) and not is_declared
+    if known.type in (None, own) or widens:
+        return Column(values, replace(known, type=own))
+    return None
+
+
+def _settle(text: Values, customs: Customs) -> Column:
+    present = pc.drop_null(numbers.without_missing_words(text))
+    if not len(present):
+        # Marks alone say nothing of the type. Outside a table of readings they may well be the values.
+        is_text = not customs.has_time or count(pc.equal(pc.utf8_lower(text), "none"))
+        return _text(text) if is_text else Column(pa.nulls(len(text)), Known())
+    sample = numbers.tidy(present[:_SAMPLE])
+    if count(pc.or_(numbers.is_number(sample, "."), numbers.is_number(sample, ","))) * 4 >= len(sample):
+        return _settle_numbers(text, len(present), customs) or _text(text)
+    if pc.all(
+        pc.and_(pc.match_substring_regex(sample, SPELLED), pc.match_substring_regex(sample, r"\d{4}"))
+    ).as_py():
+        has_clock = count(pc.match_substring(present, ":"))
+        with suppress(UnclearTimes):
+            column = _times(text, Known(Type.TIME if has_clock else Type.DATE), customs)
+            if column.misfits is None:
+                return column
+    return _text(text)
+
+
+def _settle_numbers(text: Values, present: int, customs: Customs) -> Column | None:
+    """Among readings, a few words are faults. Among whole numbers with no time, they are more likely labels."""
+    if numbers.is_code(text) is not None and not may_hold(text, b".", b","):
+        return None
+    column = _numbers(text, Known(Type.INTEGER), False, customs)
+    share = 1 - (0 if column.misfits is None else count(column.misfits)) / present
+    are_readings = (
+        customs.has_time or column.known.type is Type.NUMBER or present < len(text) - text.null_count
+    )
+    too_long = column.misfits is not None and count(pc.utf8_is_digit(text.filter(column.misfits)))
+    return column if share >= (0.5 if are_readings else 0.8) and not too_long else None
+
+
+def _numbers(text: Values, known: Known, is_declared: bool, customs: Customs) -> Column:
+    whole_first = known.type is Type.INTEGER
+    mark = customs.decimal or customs.shown_decimal or known.decimal
+    expected = mark or customs.usual_decimal or "."
+    values = numbers.cast_plain(text, expected, whole_first)
+    if values is None:
+        text = numbers.tidy(numbers.without_missing_words(text))
+        values = numbers.cast_plain(text, expected, whole_first)
+    if values is None and whole_first:
+        values = numbers.cast_plain(text, expected, False) if may_hold(text, expected.encode()) else None
+    if values is None or (mark is None and expected == "," and may_hold(text, b".")):
+        mark = customs.decimal or numbers.evident_mark(text) or mark or _customary_mark(text, customs)
+        values = numbers.cast_any(text, mark or ".", whole_first)
+    if whole_first and is_declared and values.type != pa.int64():
+        is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
+        values = pc.if_else(is_whole, values, None).cast(pa.int64())
+    elif values.type == pa.int64() and not is_declared and (codes := numbers.is_code(text)) is not None:
+        values = pc.if_else(codes, None, values)
+    return Column(values, Known(type_of(values.type), mark), _misfits(text, values))
+
+
+def _customary_mark(text: Values, customs: Customs) -> str | None:
+    """For numbers such as 1,234, which fit both marks. Only a spelling that is usual in such a file is trusted."""
+    doubtful = text.filter(pc.match_substring_regex(text, numbers.EITHER_MARK))
+    if not len(doubtful):
+        return None
+    value = doubtful[0].as_py()
+    if customs.usual_decimal == "." or (customs.usual_decimal or ".") in value:
+        return customs.usual_decimal or "."
+    whole, fraction = value.replace(",", ".").split(".")
+    raise PipedeckError(
+        f"{value} could be {whole}{fraction} or about {round(float(f'{whole}.{fraction}'), 1)}.",
+        "Set `decimal` to '.' or ',', whichever is the decimal mark.",
+    )
+
+
+def _times(text: Values, known: Known, customs: Customs) -> Column:
+    text = numbers.without_missing_words(text)
+    times = read_times(text, None, known.order or customs.date_order)
+    if known.type is Type.DATE:
+        is_midnight = pc.equal(pc.floor_temporal(times.wall, unit="day"), times.wall)
+        values = pc.if_else(is_midnight, times.wall, None).cast(pa.date32())
+    else:
+        values = instants(times, customs.zone, _rows_in_order())
+    return Column(values, replace(known, order=times.order or known.order), _misfits(text, values))
+
+
+def _rows_in_order() -> Order:
+    return Order(lambda rows: [""] * len(rows), {})
+
+
+def _booleans(text: Values) -> Column:
+    words = pc.utf8_lower(numbers.without_missing_words(text))
+    values = pc.if_else(pc.is_in(words, pa.array(_TRUE + _FALSE)), pc.is_in(words, pa.array(_TRUE)), None)
+    return Column(values, Known(Type.BOOLEAN), _misfits(words, values))
+
+
+def _text(text: Values) -> Column:
+    # macOS writes ü as u and a combining mark, which would make one name two keys.
+    return Column(pc.utf8_normalize(text, "NFC") if may_hold(text, b"\xcc") else text, Known(Type.TEXT))
+
+
+def _misfits(text: Values, values: Values) -> Values | None:
+    return pc.and_(pc.is_valid(text), pc.is_null(values)) if values.null_count > text.null_count else None

@@ -1,0 +1,226 @@
+"""Reads delimited text, block by block. Arrow parses a regular block; Python takes one with oddities."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from core.errors import PipedeckError
+from core.formats import dialect
+from core.formats.body import Body
+from core.formats.cells import is_totals
+from core.formats.content import MB
+from core.formats.layout import Layout, check_header
+from core.formats.lines import Mark, TextFile, count_lines, last_line_start, split_lines
+from core.formats.raw import Hints, RawRows, may_hold
+from core.formats.settings import ReaderSettings
+
+# A table that starts within the first sample needs no look at the second, which allows a long preamble.
+_SAMPLES = ((64 * 1024, 200), (2 * MB, 5000))
+_PADDING = (b" ", b"\t", b"\xa0")
+
+
+@dataclass(frozen=True)
+class Heading:
+    """All that precedes a file's data, and what it says."""
+
+    delimiter: str
+    layout: Layout
+    text: bytes
+
+
+def find_heading(file: TextFile, settings: ReaderSettings, like: Heading | None = None) -> Heading | None:
+    """`like` is another file's heading. The files of one logger start alike, which spares the search."""
+    if (
+        like
+        and like.layout.header
+        and not like.layout.next_table
+        and file.read(0, len(like.text)) == like.text
+    ):
+        return like
+    for size, count in _SAMPLES:
+        block = file.block(0, file.size, size)
+        raw_lines = block.splitlines(keepends=True)[: count + (settings.header_line or 0)][
+            : settings.last_line
+        ]
+        lines = split_lines(file.utf8(b"".join(raw_lines)).decode())
+        _refuse_binary(lines)
+        delimiter, layout = dialect.find_dialect(lines, settings.delimiter, settings.header_line)
+        if sum(map(len, raw_lines)) == file.size or (layout and _is_plain(layout, len(lines))):
+            break
+    if layout is None:
+        return None
+    check_header(layout)
+    return Heading(delimiter, layout, b"".join(raw_lines[: layout.first_line - 1]))
+
+
+def _is_plain(layout: Layout, lines: int) -> bool:
+    return (
+        layout.width > 2
+        and layout.model.is_strict
+        and layout.first_line < lines / 2
+        and not layout.next_table
+    )
+
+
+def _refuse_binary(lines: list[str]) -> None:
+    start = "".join(lines[:5])[:400].strip("\0")
+    if sum(character < "\t" for character in start) > max(len(start) / 10, 2):
+        raise PipedeckError(
+            "This is not text, or a format that pipedeck reads.",
+            "For UTF-16 without a byte-order mark, set `encoding` to utf-16-le. Export a binary file as CSV.",
+        )
+
+
+class DelimitedText:
+    def __init__(self, file: TextFile, heading: Heading, settings: ReaderSettings) -> None:
+        self._file, self._last_line = file, settings.last_line
+        self._delimiter, self._layout = heading.delimiter, heading.layout
+        self.start = Mark(len(heading.text), count_lines(heading.text))
+        self._hints = Hints({",": ".", ";": ","}.get(heading.delimiter), heading.layout.offset)
+        header = self._layout.header
+        self._header = (
+            heading.text.splitlines()[header.line - 1].removeprefix(b"\xef\xbb\xbf") if header else None
+        )
+
+    def read(self, start: Mark, end: int) -> Iterator[tuple[RawRows, Mark]]:
+        """Give the rows from `start` to the offset `end`, each batch with the mark after it."""
+        start = max(start, self.start)
+        while block := self._file.block(start.offset, end):
+            is_last = start.offset + len(block) >= end
+            block = block if is_last else _outside_quotes(block)
+            after = Mark(start.offset + len(block), start.lines + count_lines(block))
+            if self._last_line and after.lines >= self._last_line:
+                block = b"".join(block.splitlines(keepends=True)[: max(self._last_line - start.lines, 0)])
+                yield self._rows(block, start.lines + 1, count_lines(block), True), Mark(end, after.lines)
+                return
+            yield self._rows(block, start.lines + 1, after.lines - start.lines, is_last), after
+            start = after
+
+    def columns(self) -> RawRows:
+        return self._rows(b"", 1, 0, False)
+
+    def is_cut_short(self, line: bytes, above: bytes) -> bool:
+        """Whether a last line with no line end visibly lacks something that the line above it has."""
+        texts = [text.decode("latin-1") for text in (line, above)]
+        cells, usual = (next(dialect.split_rows([text], self._delimiter))[1] for text in texts)
+        if cells is None or usual is None:
+            return usual is not None
+        last = cells[-1] if cells else ""
+        hangs = last.endswith((".", ",", "-", "+")) and not last.strip("0123456789.,-+")
+        return len(cells) < min(self._layout.width, len(usual)) or (
+            hangs and not usual[-1].endswith(last[-1])
+        )
+
+    def _rows(self, block: bytes, first_line: int, count: int, is_last: bool) -> RawRows:
+        repeats_header = bool(self._header and self._header in block)
+        text = self._file.utf8(block)
+        is_odd = repeats_header or self._layout.next_table or not self._is_regular(text)
+        rows = None if is_odd else self._by_arrow(text, first_line, count)
+        if rows and is_last and rows.data.num_rows and _ends_in_totals(rows.data):
+            rows = None
+        return rows or self._by_python(text, first_line, is_last)
+
+    def _is_regular(self, text: bytes) -> bool:
+        if len(self._delimiter) > 1 or not text or (b"#" in text and (b"\n# " in text or text[:2] == b"# ")):
+            return False
+        if b'"' not in text:
+            return True
+        last_line = text[last_line_start(text, len(text) - 2) :]
+        return last_line.count(b'"') % 2 == 0 and self._delimiter.encode() + b' "' not in text
+
+    def _by_arrow(self, text: bytes, first_line: int, count: int) -> RawRows | None:
+        """None if some row takes more than a line, or has to be reshaped."""
+        misfits: dict[int, str] = {}
+        table = _parse(text, self._delimiter, self._layout.width, misfits)
+        names = self._layout.names
+        if table.num_rows + len(misfits) != count or any(
+            c.null_count < len(c) for c in table.columns[len(names) :]
+        ):
+            return None
+        body = Body(self._layout)
+        for number, line in misfits.items():
+            body.add(first_line + number - 1, next(dialect.split_rows([line], self._delimiter))[1], line)
+        if body.rows:
+            return None
+        lines = pa.arange(first_line, first_line + count)
+        if misfits:
+            left_out = pa.array([first_line + number - 1 for number in misfits], pa.int64())
+            lines = lines.filter(pc.invert(pc.is_in(lines, left_out)))
+        columns = [_trimmed(column) for column in table.columns[: len(names)]]
+        columns += [pa.nulls(table.num_rows, pa.string())] * (len(names) - len(columns))
+        return _without_blank_rows(self._raw(columns, lines, body))
+
+    def _by_python(self, text: bytes, first_line: int, is_last: bool) -> RawRows:
+        lines, body = split_lines(text.decode()), Body(self._layout)
+        for index, cells in dialect.split_rows(lines, self._delimiter):
+            body.add(first_line + index, cells, lines[index])
+        if is_last:
+            body.end()
+        cells_by_column = zip(*body.rows, strict=True) if body.rows else [()] * len(self._layout.names)
+        columns = [_emptied(pa.array(cells, pa.string())) for cells in cells_by_column]
+        return self._raw(columns, pa.array(body.lines, pa.int64()), body)
+
+    def _raw(self, columns: list[Any], lines: pa.Array, body: Body) -> RawRows:
+        facts = {"encoding": self._file.encoding or "ascii", "delimiter": dialect.describe(self._delimiter)}
+        data = pa.Table.from_arrays(columns, self._layout.names)
+        return RawRows(data, lines, self._hints, body.bad_lines, facts | self._layout.describe())
+
+
+def _outside_quotes(block: bytes) -> bytes:
+    """Cut a block so that it does not end within a quoted cell that has line breaks."""
+    if b'"' not in block or block.count(b'"') % 2 == 0:
+        return block
+    cut = len(block)
+    for line in reversed(block[-MB:].splitlines(keepends=True)[1:]):
+        cut -= len(line)
+        if line.count(b'"') % 2:
+            return block[:cut]
+    return block
+
+
+def _parse(text: bytes, delimiter: str, width: int, misfits: dict[int, str]) -> pa.Table:
+    def set_aside(row: Any) -> str:
+        misfits[row.number] = row.text
+        return "skip"
+
+    names = [str(column) for column in range(width)]
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(text),
+        # Only without threads are rows numbered.
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return _emptied(pc.utf8_trim_whitespace(column)) if may_hold(column, *_PADDING) else column
+
+
+def _emptied(column: Any) -> Any:
+    is_empty = pc.equal(column, "")
+    return pc.if_else(is_empty, None, column) if pc.any(is_empty).as_py() else column
+
+
+def _without_blank_rows(rows: RawRows) -> RawRows:
+    if not all(column.null_count for column in rows.data.columns):
+        return rows
+    filled = pc.is_valid(rows.data[0])
+    for column in rows.data.columns[1:]:
+        filled = pc.or_(filled, pc.is_valid(column))
+    return replace(rows, data=rows.data.filter(filled), lines=rows.lines.filter(filled))
+
+
+def _ends_in_totals(data: pa.Table) -> bool:
+    return is_totals(column[-1].as_py() for column in data.columns)

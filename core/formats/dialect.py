@@ -1,0 +1,105 @@
+"""Splits lines into cells, and finds the delimiter under which a text makes the most sense as a table."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from core.formats.content import LONGEST_LINE
+from core.formats.layout import Layout, find_layout, typed_share
+from core.formats.rows import Row
+from core.formats.settings import SPACES
+
+MARKS = (",", ";", "\t", "|")
+ONE_COLUMN = "\x1f"
+_TIMES_WHOLE, _WIDE_GAPS = "spaces, but not within a time", "two or more spaces"
+_WORDS = {
+    SPACES: re.compile(r'"[^"]*"|\S+'),
+    _TIMES_WHOLE: re.compile(r'"[^"]*"|\d+[-/.]\w+[-/.]\d+ \d\d?:\S+(?: [AP]M\b)?|\S+'),
+    _WIDE_GAPS: re.compile(r'"[^"]*"|\S+(?: \S+)*'),
+}
+_EXCEL_NOTE = re.compile(r'"?sep=(.)"?\s*$', re.I)
+
+csv.field_size_limit(LONGEST_LINE)
+
+
+def split_rows(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
+    """Each row's index among the lines, and its cells. None stands for a quote that is never closed."""
+    if words := _WORDS.get(delimiter):
+        for index, line in enumerate(lines):
+            plain = delimiter == SPACES and '"' not in line
+            yield index, line.split() if plain else [word.strip('"') for word in words.findall(line)]
+        return
+    index = 0
+    while index < len(lines):
+        line = lines[index]
+        found, taken = _quoted_row(lines, index, delimiter) if '"' in line else (line.split(delimiter), 1)
+        yield index, found and [cell.strip() for cell in found]
+        index += taken
+
+
+def _quoted_row(lines: Sequence[str], index: int, delimiter: str) -> tuple[list[str] | None, int]:
+    """A row with a stray quote costs only its own line: the lines that it would swallow are read afresh."""
+    following = (lines[at] for at in range(index, len(lines)))
+    reader = csv.reader(following, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        return next(reader), reader.line_num
+    except csv.Error:
+        if lines[index].count('"') % 2:
+            return None, 1
+        return next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True)), 1
+
+
+def find_dialect(
+    lines: Sequence[str], delimiter: str | None, header_line: int | None
+) -> tuple[str, Layout | None]:
+    if delimiter is None and lines and (note := _EXCEL_NOTE.match(lines[0])):
+        delimiter = note[1]
+    if delimiter and delimiter != SPACES:
+        return delimiter, find_layout(_rows(lines, delimiter), header_line)
+    text = "".join(lines)
+    marks = [] if delimiter else [mark for mark in MARKS if mark in text]
+    trials = [_trial(lines, mark, header_line) for mark in marks]
+    if max((score for score, *_ in trials), default=0) < len(text.replace(" ", "")):
+        others = [*(_WORDS if " " in text or delimiter else ()), *(() if delimiter else (ONE_COLUMN,))]
+        trials += [_trial(lines, other, header_line) for other in others]
+    _, delimiter, layout = max(trials, key=lambda trial: trial[0], default=(0, ",", None))
+    return delimiter, layout
+
+
+def _rows(lines: Sequence[str], delimiter: str) -> list[Row]:
+    rows = ((index, cells) for index, cells in split_rows(lines, delimiter) if cells and any(cells))
+    return [
+        Row(index + 1, cells[1:] if cells[0] == "#" and delimiter in _WORDS and any(cells[1:]) else cells)
+        for index, cells in rows
+        if not (_EXCEL_NOTE.match(lines[index]) or cells[0].startswith("```"))
+    ]
+
+
+def _trial(lines: Sequence[str], delimiter: str, header_line: int | None) -> tuple[float, str, Layout | None]:
+    """The score is the text that the table takes in, weighed by how clean its cells are."""
+    rows = _rows(lines, delimiter)
+    layout = find_layout(rows, header_line)
+    if layout is None or (layout.width == 1 and delimiter != ONE_COLUMN):
+        return 0, delimiter, layout
+    header = layout.header
+    body = [row for row in rows if row.line >= layout.first_line and len(row.cells) == layout.width]
+    named = header is not None and layout.model.used <= len(header.cells) and header.used <= layout.width
+    typed = typed_share(body)
+    if delimiter in _WORDS and typed < (0.2 if named else 0.6):
+        return 0, delimiter, layout
+    table = [header, *body] if header and named else body
+    size = sum(len(cell) + 1 - cell.count(" ") for row in table for cell in row.cells)
+    base = 0.1 if delimiter == ONE_COLUMN else 0.5
+    return size * (base + typed) * (2 if named else 1) * (1 - _leftovers(table, delimiter)), delimiter, layout
+
+
+def _leftovers(rows: Sequence[Row], delimiter: str) -> float:
+    """A penalty for another delimiter that is left in the cells of nearly every row."""
+    texts = ["".join(row.cells) for row in islice(rows, 50)]
+    others = (mark for mark in MARKS[1:] if mark != delimiter)
+    return 0.8 * any(sum(mark in text for text in texts) > 0.9 * len(texts) for mark in others)
+
+
+def describe(delimiter: str) -> str | None:
+    return {ONE_COLUMN: None, "\t": "tab"}.get(delimiter, delimiter)

@@ -1,0 +1,113 @@
+"""Reads JSON and JSON Lines."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import jmespath
+import pyarrow as pa
+from jmespath.exceptions import JMESPathError
+
+from core.errors import PipedeckError, suggest
+from core.formats.lines import Mark, TextFile
+from core.formats.raw import BadLine, Hints, RawRows, numbered
+from core.formats.records import as_records, find_records, records_at, table_of, too_deep
+from core.formats.settings import ReaderSettings
+from core.formats.zones import format_offset
+
+_PLAIN_PATH = re.compile(r"\w+(\[\*?\])?(\.\w+(\[\*?\])?)*")
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return json.loads(text.removeprefix("\ufeff"), strict=False)
+    except json.JSONDecodeError as error:
+        near = error.doc[max(error.pos - 20, 0) : error.pos + 20]
+        raise PipedeckError(
+            f"This is not valid JSON: {error.msg}, on line {error.lineno} near {near!r}.",
+            "JSON allows no comments, trailing commas or text around it.",
+        ) from error
+    except ValueError as error:
+        raise PipedeckError("This JSON holds a number with thousands of digits.") from error
+    except RecursionError as error:
+        raise too_deep() from error
+
+
+def json_records(document: Any, settings: ReaderSettings) -> tuple[list[Any], str]:
+    """The records, and where they were found."""
+    if not settings.records and isinstance(document, dict) and document.get("type") == "FeatureCollection":
+        return list(map(_geojson_record, document.get("features") or ())), "features"
+    if not settings.records:
+        path = find_records(document)
+        return records_at(document, path, settings.carry or None), ".".join(path)
+    if settings.carry:
+        if not _PLAIN_PATH.fullmatch(settings.records):
+            raise PipedeckError("With `carry`, `records` must be a plain path, such as sites[].readings[].")
+        return records_at(
+            document, tuple(re.findall(r"\w+", settings.records)), settings.carry
+        ), settings.records
+    try:
+        found = jmespath.search(settings.records, document)
+    except JMESPathError as error:
+        raise PipedeckError(f"`records` is not a usable JMESPath expression: {error}") from error
+    if found is None and not _is_null_field(document, settings.records):
+        fields = document if isinstance(document, dict) else ()
+        raise PipedeckError(
+            f"The document has nothing at {settings.records}.", suggest(settings.records, fields)
+        )
+    return as_records(found), settings.records
+
+
+def _geojson_record(feature: Any) -> Any:
+    if not isinstance(feature, dict) or not isinstance(feature.get("properties"), dict):
+        return feature
+    return {key: feature[key] for key in ("id", "geometry") if key in feature} | feature["properties"]
+
+
+def _is_null_field(document: Any, path: str) -> bool:
+    """Some services write null for an empty list. A field that is absent is a wrong path or a wrong answer."""
+    *parents, last = path.removesuffix("[]").split(".")
+    for key in parents:
+        document = document.get(key) if isinstance(document, dict) else None
+    return isinstance(document, dict) and last in document
+
+
+def read_json(document: Any, settings: ReaderSettings) -> Iterator[RawRows]:
+    """Read a document that is already parsed."""
+    records, path = json_records(document, settings)
+    seconds = document.get("utc_offset_seconds") if isinstance(document, dict) else None
+    hints = Hints(offset=format_offset(seconds // 60) if isinstance(seconds, int) else None)
+    yield from numbered(table_of(records), hints, {"records": path or None})
+
+
+class JsonLines:
+    start = Mark()
+
+    def __init__(self, file: TextFile, settings: ReaderSettings) -> None:
+        self._file, self._settings = file, settings
+
+    def read(self, start: Mark, end: int) -> Iterator[tuple[RawRows, Mark]]:
+        for before, block, after in self._file.blocks(start, end):
+            yield self._rows(self._file.utf8(block), before.lines + 1), after
+
+    def columns(self) -> RawRows:
+        return self._rows(b"", 1)
+
+    def is_cut_short(self, line: bytes, above: bytes) -> bool:
+        return bool(self._rows(line.decode("latin-1").encode(), 1).bad_lines)
+
+    def _rows(self, block: bytes, first_line: int) -> RawRows:
+        records, lines, bad_lines = [], [], []
+        for line, content in enumerate(block.splitlines(), first_line):
+            if not (text := content.decode().strip()):
+                continue
+            try:
+                value = parse_json(text)
+                found = json_records(value, self._settings)[0] if self._settings.records else [value]
+            except PipedeckError as error:
+                bad_lines.append(BadLine(line, text, error.message))
+            else:
+                records += found
+                lines += [line] * len(found)
+        return RawRows(table_of(records), pa.array(lines, pa.int64()), bad_lines=bad_lines)

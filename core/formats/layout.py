@@ -1,0 +1,201 @@
+"""Finds the table among titles, notes and units, by the shape of the rows. Text files and sheets share it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from core.errors import PipedeckError
+from core.formats.cells import EMPTY, MOMENT, NUMBER, TEXT, TYPED
+from core.formats.headers import choose_header, is_subheading, looks_like_header
+from core.formats.raw import unique_names
+from core.formats.rows import Model, Row
+from core.formats.zones import stated_offset
+
+_ZONE_NOTE = re.compile(
+    r"(time ?zone|zeitzone|utc.offset|times? (are |is )?in)\W*(?P<zone>(UTC|GMT)?[-+ \d:]*)\W*$", re.I
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: Row | None
+    first_line: int
+    width: int
+    """How many cells a row of the table has."""
+    model: Model
+    above: Sequence[Row]
+    """Every row before the first line, the header included."""
+    next_table: int | None = None
+    """The line at which another table starts."""
+
+    @cached_property
+    def names(self) -> list[str]:
+        written = self.header.names if self.header else []
+        return unique_names([*written, *[""] * (self.model.used - len(written))])
+
+    @cached_property
+    def headings(self) -> set[tuple[str, ...]]:
+        """The header and its unit lines, which come again where files were joined end to end."""
+        start = self.header.line if self.header else self.first_line
+        return {tuple(row.cells[: row.used]) for row in self.above if row.line >= start or self.station}
+
+    @property
+    def station(self) -> list[str]:
+        """The station and the table that a Campbell TOA5 file names."""
+        return [self.above[0].cells[1], self.above[0].cells[7]] if _is_toa5(self.above) else []
+
+    @cached_property
+    def offset(self) -> str | None:
+        notes = (_ZONE_NOTE.search(" ".join(row.cells)[:200]) for row in self.above)
+        zones = [note["zone"] for note in notes if note and note["zone"].strip()]
+        if self.header and MOMENT in self.model.kinds:
+            column = self.model.kinds.index(MOMENT)
+            under = [row for row in self.above if row.line > self.header.line and len(row.cells) > column]
+            zones += [row.cells[column] for row in under]
+        offsets = (stated_offset(f"UTC{zone}" if zone.startswith(("+", "-")) else zone) for zone in zones)
+        return next(filter(None, offsets), None)
+
+    def describe(self) -> dict[str, Any]:
+        facts = {"header_line": self.header and self.header.line, "first_data_line": self.first_line}
+        return facts | dict(zip(("station", "table"), self.station, strict=False))
+
+
+def find_layout(rows: Sequence[Row], header_line: int | None = None) -> Layout | None:
+    """`rows` are the first that are not blank. None means that there is no table yet."""
+    if not rows:
+        return None
+    if header_line is None and _is_toa5(rows):
+        return _toa5(rows)
+    if header_line is not None:
+        return _under_line(rows, header_line)
+    width, model = _dominant_shape(rows)
+    if not model.typed:
+        header = max(
+            rows[:50],
+            key=lambda row: (len(row.cells) == width and not row.is_comment, min(row.filled, model.filled)),
+        )
+        return _starting(rows, header, header.line + 1, width, model)
+    tables = _tables(rows, width, model)
+    chosen = max(tables, key=lambda table: (sum(row.weight for row in table), table[0].line))
+    layout = _headed(rows, chosen[0], width, model)
+    if later := [table for table in tables if table[0].line > chosen[0].line]:
+        between = [row for row in rows if row.line > chosen[-1].line]
+        layout = replace(layout, next_table=min(between[0].line, later[0][0].line))
+    return _from_first_header(layout)
+
+
+def _is_toa5(rows: Sequence[Row]) -> bool:
+    return bool(rows) and rows[0].cells[0] == "TOA5" and len(rows[0].cells) >= 8
+
+
+def _toa5(rows: Sequence[Row]) -> Layout | None:
+    if len(rows) < 2:
+        return None
+    header = rows[1]
+    return _starting(rows, header, header.line + 3, len(header.cells), Model(TEXT * header.used))
+
+
+def _under_line(rows: Sequence[Row], header_line: int) -> Layout:
+    header = next((row for row in rows if row.line == header_line), None)
+    if header_line and header is None:
+        raise PipedeckError(f"Line {header_line} is empty or past the end.", "Check `header_line`.")
+    below = [row for row in rows if row.line > header_line]
+    width, model = _dominant_shape(below or rows[-1:])
+    first = next((row for row in below if not _is_heading(row, model)), None)
+    return _starting(rows, header, first.line if first else rows[-1].line + 1, width, model)
+
+
+def _is_heading(row: Row, model: Model) -> bool:
+    return not model.fits(row) and is_subheading(row, model)
+
+
+def _starting(rows: Sequence[Row], header: Row | None, first_line: int, width: int, model: Model) -> Layout:
+    body = [row for row in rows if row.line >= first_line and len(row.cells) == width]
+    model = Model(model.kinds.ljust(width)[:width], max((row.used for row in body), default=0))
+    return Layout(header, first_line, width, model, [row for row in rows if row.line < first_line])
+
+
+def _dominant_shape(rows: Sequence[Row]) -> tuple[int, Model]:
+    """The width and the kinds of cell that carry the most data. Wide rows of readings outweigh a preamble."""
+    widths: Counter[int] = Counter()
+    for row in rows:
+        widths[len(row.cells)] += 1 if row.is_comment else row.weight * min(row.filled, 8)
+    for width in {len(row.cells) for row in rows if row.filled > 1 and not row.kinds.strip(EMPTY + TEXT)}:
+        widths[width] *= 2
+    width = max(widths, key=lambda width: widths[width])
+    shapes: Counter[str] = Counter()
+    for row in rows:
+        if len(row.cells) == width:
+            shapes[row.kinds] += row.weight
+    # Of shapes that weigh the same, the later is less likely to be a header.
+    commonest, *others = sorted(reversed(shapes), key=lambda kinds: -shapes[kinds])
+    model = Model(commonest)
+    for kinds in others[:50]:
+        model = model.completed_by(kinds)
+    return width, model
+
+
+def _tables(rows: Sequence[Row], width: int, model: Model) -> list[list[Row]]:
+    """Runs of rows that fit. Only a new header ends a run, so a remark or a bad row cannot hide what is above."""
+    tables: list[list[Row]] = []
+    gap: list[Row] = []
+    seen: set[tuple[str, ...]] = set()
+    for row in rows:
+        if not (model.fits(row) and model.spans(row, width)):
+            gap.append(row)
+            continue
+        headers = {tuple(other.cells) for other in gap if looks_like_header(other, model)}
+        if not tables or (
+            headers and not headers & seen and (not seen or _is_set_apart(gap, tables[-1], model))
+        ):
+            tables.append([])
+        tables[-1].append(row)
+        gap, seen = [], seen | headers
+    return tables or [[row for row in rows if len(row.cells) == width]]
+
+
+def _is_set_apart(gap: Sequence[Row], table: Sequence[Row], model: Model) -> bool:
+    """Where the columns could hold words too, one row of words among the data is no header."""
+    return model.is_strict or gap[-1].line > table[-1].line + len(gap) or gap[0].filled == 1
+
+
+def _headed(rows: Sequence[Row], first: Row, width: int, model: Model) -> Layout:
+    above = [row for row in rows if row.line < first.line]
+    header = choose_header(above, first, model)
+    if header is None or header is first:
+        return _starting(rows, header, first.line + bool(header), width, model)
+    data = next((row for row in above if row.line > header.line and not is_subheading(row, model)), first)
+    return _starting(rows, header, data.line, width, model)
+
+
+def _from_first_header(layout: Layout) -> Layout:
+    """A logger that changes its columns in mid-file writes a second header. The rows before it are data too."""
+    if layout.header is None:
+        return layout
+    before = [row for row in layout.above if row.line < layout.header.line]
+    names = set(layout.header.names)
+    for header, row in zip(before, before[1:], strict=False):
+        shared = len(names.intersection(header.names))
+        if shared >= 2 and shared * 2 > len(names) and NUMBER in row.kinds:
+            earlier = find_layout(before, header.line)
+            return replace(earlier, next_table=layout.header.line) if earlier else layout
+    return layout
+
+
+def check_header(layout: Layout) -> None:
+    """With fewer names than cells, there is no telling which name belongs to which column."""
+    header = layout.header
+    if header and len(header.cells) < layout.model.used:
+        raise PipedeckError(
+            f"Line {header.line} names {len(header.cells)} columns, but the rows have {layout.model.used} cells.",
+            "Set `delimiter`, or `header_line` (0 if the table has no header). Decimal commas need quotes or "
+            "another delimiter.",
+        )
+
+
+def typed_share(rows: Sequence[Row]) -> float:
+    kinds = "".join(row.kinds for row in rows).replace(EMPTY, "")
+    return sum(map(kinds.count, TYPED)) / max(len(kinds), 1)

@@ -1,0 +1,83 @@
+"""Reads a text file in blocks of whole lines, from any line on."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+from core.errors import PipedeckError
+from core.formats.content import LONGEST_LINE, MB, decode, encoding_of
+
+BLOCK = 12 * MB
+
+
+@dataclass(frozen=True, order=True)
+class Mark:
+    """A place between two lines."""
+
+    offset: int = 0
+    lines: int = 0
+    """How many lines come before it."""
+
+
+def count_lines(block: bytes) -> int:
+    ends = block.count(b"\n") + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
+    return ends + (not block.endswith((b"\n", b"\r")) and bool(block))
+
+
+def last_line_start(block: bytes, end: int | None = None) -> int:
+    """Where the text after the last line end starts."""
+    after_feed = block.rfind(b"\n", 0, end) + 1
+    return max(after_feed, block.rfind(b"\r", after_feed, end) + 1)
+
+
+def split_lines(text: str) -> list[str]:
+    """With their ends. Unlike `str.splitlines`, it leaves form feeds and the like in their cells."""
+    return io.StringIO(text, newline="").readlines()
+
+
+class TextFile:
+    def __init__(self, stream: IO[bytes], encoding: str | None) -> None:
+        self.stream, self.encoding = stream, encoding
+        self.size = stream.seek(0, io.SEEK_END)
+        self._kept_at, self._kept = 0, b""
+
+    def read(self, start: int, end: int) -> bytes:
+        """The last read is kept, so that a remote file's block is fetched once for its rows and its digest."""
+        end = max(min(end, self.size), start)
+        if not self._kept_at <= start <= end <= self._kept_at + len(self._kept):
+            self.stream.seek(start)
+            self._kept_at, self._kept = start, self.stream.read(end - start)
+        return self._kept[start - self._kept_at : end - self._kept_at]
+
+    def block(self, start: int, end: int, size: int = BLOCK) -> bytes:
+        """About `size` bytes, up to a line end or else to `end`."""
+        while True:
+            block = self.read(start, min(start + size, end))
+            if len(block) < size or start + size >= end:
+                return block
+            # A carriage return at the very end may be half of a line end.
+            if cut := last_line_start(block, len(block) - block.endswith(b"\r")):
+                return block[:cut]
+            if size >= LONGEST_LINE:
+                raise PipedeckError(
+                    f"A line is longer than {LONGEST_LINE // MB} MB.",
+                    "Check that the file is a table, and `format`.",
+                )
+            size = min(size * 4, LONGEST_LINE)
+
+    def blocks(self, start: Mark, end: int) -> Iterator[tuple[Mark, bytes, Mark]]:
+        while block := self.block(start.offset, end):
+            after = Mark(start.offset + len(block), start.lines + count_lines(block))
+            yield start, block, after
+            start = after
+
+    def utf8(self, block: bytes) -> bytes:
+        """Most of a file is ASCII, which says nothing of its encoding and needs no decoding."""
+        if block.startswith(codecs.BOM_UTF8):
+            block, self.encoding = block.removeprefix(codecs.BOM_UTF8), "utf_8"
+        if block.isascii():
+            return block
+        self.encoding = self.encoding or encoding_of(block)
+        return decode(block, self.encoding).encode()

@@ -1,0 +1,97 @@
+"""What every reader gives: rows as the source spells them, before any type is settled."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, time
+from typing import Any
+
+import pyarrow as pa
+
+Values = pa.Array | pa.ChunkedArray
+
+BATCH_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the source says about its values, beyond the values themselves."""
+
+    decimal: str | None = None
+    """The decimal mark that this kind of file suggests, for numbers such as 1,234 that fit both."""
+    offset: str | None = None
+    """The offset from UTC that the source states for its times, such as -05:00."""
+    typed: bool = False
+    """Whether the source has types of its own, so that its text stays text."""
+
+
+@dataclass(frozen=True)
+class BadLine:
+    line: int
+    text: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class RawRows:
+    data: pa.Table
+    lines: Values
+    """Each row's line in its file, or its number among the records."""
+    hints: Hints = Hints()
+    bad_lines: Sequence[BadLine] = ()
+    layout: Mapping[str, Any] = field(default_factory=dict)
+    """How the table was found, for people to read."""
+
+
+def numbered(data: pa.Table, hints: Hints, layout: Mapping[str, Any]) -> Iterable[RawRows]:
+    """Cut records into batches. No rows still make one batch, which names the columns."""
+    for start in range(0, max(data.num_rows, 1), BATCH_ROWS):
+        part = data.slice(start, min(BATCH_ROWS, data.num_rows - start))
+        yield RawRows(part, pa.arange(start + 1, start + 1 + part.num_rows), hints, layout=layout)
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """Name every column, and apart from the others even where letter case is ignored, as it is in SQL."""
+    taken: dict[str, str] = {}
+    for position, name in enumerate(names, 1):
+        wanted = candidate = name.strip() or f"column_{position}"
+        repeat = 1
+        while candidate.casefold() in taken:
+            repeat += 1
+            candidate = f"{wanted}_{repeat}"
+        taken[candidate.casefold()] = candidate
+    return list(taken.values())
+
+
+def column_of(values: Sequence[Any]) -> pa.Array:
+    """Values of one type keep it. A mixture becomes text, to be sorted out when types are settled."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {int, float} or (len(kinds) == 1 and not issubclass(next(iter(kinds)), date | time)):
+        try:
+            return pa.array(values)
+        except (pa.ArrowException, OverflowError, UnicodeEncodeError):
+            pass
+    return pa.array(map(spelled, values), pa.string())
+
+
+def spelled(value: Any) -> str | None:
+    match value:
+        case None:
+            return None
+        case str():
+            return value.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair.
+        case date() | time():
+            return value.isoformat()
+        case float():
+            # With exactly three decimals, it could pass for a thousands separator beside numbers typed as text.
+            return repr(value) + "0" * (repr(value)[-4:-3] == ".")
+        case int() | list() | dict():
+            return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def may_hold(text: Values, *needles: bytes) -> bool:
+    """A look at the raw bytes, far faster than any kernel. False is certain; true is only possible."""
+    chunks = text.chunks if isinstance(text, pa.ChunkedArray) else [text]
+    contents = (buffer.to_pybytes() for chunk in chunks if (buffer := chunk.buffers()[2]))
+    return any(needle in content for content in contents for needle in needles)

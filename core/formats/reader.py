@@ -1,0 +1,121 @@
+"""The one reader: bytes in any format that pipedeck knows, as batches of raw rows."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import IO
+
+import pyarrow as pa
+
+from core.errors import PipedeckError
+from core.formats.content import decode, start_of, unwrapped, whole
+from core.formats.delimited import DelimitedText, Heading, find_heading
+from core.formats.json_documents import JsonLines, parse_json, read_json
+from core.formats.lines import TextFile
+from core.formats.raw import BATCH_ROWS, Hints, RawRows
+from core.formats.settings import Format, ReaderSettings
+
+_SIGNATURES = {b"PAR1": Format.PARQUET, b"PK\x03\x04": Format.XLSX, b"\xd0\xcf\x11\xe0": Format.XLSX}
+_SUFFIXES = {".json": Format.JSON, ".geojson": Format.JSON, ".jsonl": Format.JSONL, ".ndjson": Format.JSONL}
+_JSON_START = re.compile(rb'\{\s*["}]|\[\s*([\[{"\]]|[-\d.,\s]+\]\s*$)')
+_JSON_LINES = re.compile(rb"\{[^\r\n]*\}[ \t]*[\r\n]\s*\{|\[[^\r\n]*\][ \t]*[\r\n]\s*\[")
+_XML_START = re.compile(rb"<[?!]|<[A-Za-z_][^>]*>\s*(<|$)|<([\w:]+)[^>]*>[^<]*</")
+
+
+class Document:
+    """One file or answer, unpacked, with its format found."""
+
+    def __init__(self, stream: IO[bytes], encoding: str | None, name: str, settings: ReaderSettings) -> None:
+        self.file = TextFile(stream, encoding)
+        self.format = settings.format or _format_of(start_of(stream, 64 * 1024), name)
+        self.heading: Heading | None = None
+        self._settings = settings
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether it can be read from any line on, as a file that grows is."""
+        return self.format in (Format.CSV, Format.JSONL)
+
+    def lines(self, like: Heading | None = None) -> DelimitedText | JsonLines | None:
+        """None if there is no table yet."""
+        if self.format is Format.JSONL:
+            return JsonLines(self.file, self._settings)
+        self.heading = find_heading(self.file, self._settings, like)
+        return self.heading and DelimitedText(self.file, self.heading, self._settings)
+
+    def read(self) -> Iterator[RawRows]:
+        """A table with a header and no rows gives one empty batch; an empty file gives none."""
+        if not self.has_lines:
+            yield from self._read_whole() if self.file.size else ()
+        elif table := self.lines():
+            yield from (rows for rows, _ in table.read(table.start, self.file.size))
+            if table.start.offset >= self.file.size:
+                yield table.columns()
+
+    def _read_whole(self) -> Iterator[RawRows]:
+        # Most runs need none of these libraries, and each takes a while to import.
+        stream, settings = self.file.stream, self._settings
+        if self.format is Format.PARQUET:
+            return _read_parquet(stream)
+        if self.format is Format.XLSX:
+            from core.formats.workbook import read_workbook
+
+            return read_workbook(stream, settings)
+        content = whole(stream)
+        if self.format is Format.JSON:
+            return read_json(parse_json(decode(content, self.file.encoding)), settings)
+        from core.formats.xml_documents import declared_encoding, read_xml
+
+        return read_xml(decode(content, self.file.encoding or declared_encoding(content)), settings)
+
+
+@contextmanager
+def open_document(stream: IO[bytes], name: str, settings: ReaderSettings) -> Iterator[Document]:
+    """`name` is the file's name or address. Errors that arise within start with it."""
+    try:
+        with unwrapped(stream, settings.encoding) as (content, encoding):
+            yield Document(content, encoding, name, settings)
+    except PipedeckError as error:
+        raise PipedeckError(f"{name}: {error.message}", error.hint, error.cause) from error
+
+
+def read_bytes(content: bytes, name: str, settings: ReaderSettings) -> Iterator[RawRows]:
+    with open_document(io.BytesIO(content), name, settings) as document:
+        yield from document.read()
+
+
+def read_path(path: Path, settings: ReaderSettings) -> Iterator[RawRows]:
+    with path.open("rb") as stream, open_document(stream, str(path), settings) as document:
+        yield from document.read()
+
+
+def _format_of(start: bytes, name: str) -> Format:
+    if found := _SIGNATURES.get(start[:4]):
+        return found
+    text = start.removeprefix(codecs.BOM_UTF8).lstrip()
+    by_name = _SUFFIXES.get(PurePath(name.lower().removesuffix(".gz")).suffix)
+    if by_name is Format.JSONL or _JSON_LINES.match(text):
+        return Format.JSONL
+    if by_name or _JSON_START.match(text):
+        return Format.JSON
+    return Format.XML if _XML_START.match(text) else Format.CSV
+
+
+def _read_parquet(stream: IO[bytes]) -> Iterator[RawRows]:
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(stream)
+        done = 0
+        for batch in file.iter_batches(BATCH_ROWS):
+            yield RawRows(pa.table(batch), pa.arange(done + 1, done + 1 + len(batch)), Hints(typed=True))
+            done += len(batch)
+        if not done:
+            yield RawRows(file.schema_arrow.empty_table(), pa.arange(0, 0), Hints(typed=True))
+    except pa.ArrowException as error:
+        raise PipedeckError(
+            f"This is not a whole Parquet file: {error}", "Copy it again, or set `format`."
+        ) from error

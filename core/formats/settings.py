@@ -1,0 +1,77 @@
+"""The reader's settings. Each overrides something that is otherwise found from the file itself."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    JSON = "json"
+    JSONL = "jsonl"
+    XML = "xml"
+    XLSX = "xlsx"
+    PARQUET = "parquet"
+
+
+SPACES = "spaces"
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
+_FORMAT_NAMES = {"tsv": "csv", "toa5": "csv", "text": "csv", "ndjson": "jsonl", "excel": "xlsx"}
+
+
+def _delimiter(written: str) -> str:
+    if written in (SPACES, "space", "whitespace", " "):
+        return SPACES
+    delimiter = _DELIMITER_NAMES.get(written, written)
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+        raise ValueError("should be one character, tab or spaces")
+    return delimiter
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("is not a known encoding; try utf-8, utf-16 or cp1252") from None
+    return name
+
+
+def _format(written: object) -> object:
+    return _FORMAT_NAMES.get(written.lower(), written.lower()) if isinstance(written, str) else written
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | float | list[str | float])]
+
+
+class ReaderSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+    format: Annotated[Format, BeforeValidator(_format)] | None = Field(
+        None, description="The file's format; by default found from its content."
+    )
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
+        None,
+        description="The text's encoding, such as cp1250, if it is not UTF-8, UTF-16 or Western Windows.",
+    )
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
+        None, description="What separates the cells: one character, tab or spaces."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark in numbers.")
+    header_line: int | None = Field(
+        None, ge=0, description="The line that names the columns, counted from 1; 0 if there is none."
+    )
+    last_line: int | None = Field(None, ge=1, description="The table's last line, if notes follow it.")
+    missing: Texts = Field([], description="More values that mean no reading, such as -999.")
+    sheet: str | None = Field(
+        None, description="A workbook's sheet; by default the one with the largest table."
+    )
+    records: str | None = Field(
+        None,
+        description="Where the rows are: a JMESPath expression in JSON, an element's name or path in XML.",
+    )
+    carry: Texts = Field([], description="Fields of the objects around the records, to copy into each row.")

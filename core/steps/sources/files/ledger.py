@@ -1,0 +1,120 @@
+"""How far each file was read. A file is known by its content, so it may be renamed, moved or touched."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from core.formats.lines import BLOCK, Mark, TextFile
+from core.steps.sources.files.listing import File
+
+_EDGE = 4096
+_REMEMBERED_SECONDS = 8 * 86_400
+
+
+@dataclass(frozen=True)
+class Entry:
+    stamp: str = ""
+    """The file's stamp when it was read to its end."""
+    offset: int = 0
+    lines: int = 0
+    unended: int = 0
+    """The length of the last line that was read, if it had no line end."""
+    data_start: int = 0
+    digest: int = 0
+    """Of all that was read; `head` and `tail` are of its two ends."""
+    head: int = 0
+    tail: int = 0
+    first: int | None = None
+    """With `last`, the span of its readings, in microseconds."""
+    last: int | None = None
+    series: str = ""
+    parts: Mapping[str, str] = field(default_factory=dict)
+    gone_at: float | None = None
+
+    @property
+    def has_rows(self) -> bool:
+        return self.offset > self.data_start
+
+    def advanced(self, content: TextFile, to: Mark, unended: int = 0) -> "Entry":
+        digest = _digest(content, self.offset, to.offset, self.digest)
+        tail = _digest(content, max(to.offset - _EDGE, 0), to.offset)
+        head = self.head if self.offset >= _EDGE else _digest(content, 0, min(to.offset, _EDGE))
+        return replace(
+            self, offset=to.offset, lines=to.lines, unended=unended, digest=digest, head=head, tail=tail
+        )
+
+    def begins(self, content: TextFile, trust_edges: bool) -> bool:
+        """Whether the content starts with what was read. A remote file that grew is checked only at the edges."""
+        return (
+            self.offset <= content.size
+            and self.head == _digest(content, 0, min(self.offset, _EDGE))
+            and self.tail == _digest(content, max(self.offset - _EDGE, 0), self.offset)
+            and (
+                (trust_edges and content.size > self.offset)
+                or self.digest == _digest(content, 0, self.offset)
+            )
+        )
+
+
+def _digest(content: TextFile, start: int, end: int, digest: int = 0) -> int:
+    """A CRC can be continued, so what was added is enough to bring it up to date."""
+    for at in range(start, end, BLOCK):
+        digest = zlib.crc32(content.read(at, min(at + BLOCK, end)), digest)
+    return digest
+
+
+class Ledger:
+    def __init__(self, memory: MutableMapping[str, Any], files: Sequence[File], is_remote: bool) -> None:
+        self._memory, self._is_remote = memory, is_remote
+        self._stamps = {file.path: file.item.stamp for file in files}
+        self._before = dict(memory)
+
+    def get(self, path: str) -> Entry | None:
+        return Entry(**self._memory[path]) if path in self._memory else None
+
+    def save(self, path: str, entry: Entry) -> None:
+        self._memory[path] = {key: value for key, value in vars(entry).items() if value not in (None, "", {})}
+
+    def is_unchanged(self, path: str) -> bool:
+        entry = self._before.get(path, {})
+        return path in self._stamps and entry.get("stamp") == self._stamps[path] and "gone_at" not in entry
+
+    def missing(self) -> dict[str, Entry]:
+        return {path: Entry(**self._before[path]) for path in self._before.keys() - self._stamps.keys()}
+
+    def mark_missing(self, now: float) -> None:
+        """They are remembered for some days, in case they come back or turn up under another name."""
+        for path, entry in self.missing().items():
+            if entry.gone_at is None:
+                self.save(path, replace(self.get(path) or entry, gone_at=now))
+            elif now - entry.gone_at > _REMEMBERED_SECONDS:
+                del self._memory[path]
+
+    def recognise(self, file: File, content: TextFile) -> Entry | None:
+        """What was read of this content before, under this name or one that no longer holds it."""
+        own = self.get(file.path)
+        if own and own.has_rows and own.begins(content, self._is_remote):
+            return own
+        candidates = [
+            entry
+            for length, by_head in self._displaced.items()
+            if length <= content.size
+            for entry in by_head.get(_digest(content, 0, length), ())
+        ]
+        candidates.sort(key=lambda entry: -entry.offset)
+        matches = (
+            e for e in candidates if e != own and e.parts == file.parts and e.begins(content, self._is_remote)
+        )
+        return next(matches, None)
+
+    @cached_property
+    def _displaced(self) -> dict[int, dict[int, list[Entry]]]:
+        """The entries of files that changed or went, by the length and digest of their heads."""
+        index: dict[int, dict[int, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+        for path, fields in self._before.items():
+            if not self.is_unchanged(path) and (entry := Entry(**fields)).has_rows:
+                index[min(entry.offset, _EDGE)][entry.head].append(entry)
+        return index

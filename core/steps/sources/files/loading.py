@@ -1,0 +1,184 @@
+"""Turns the pieces of many files into tables, and moves the ledger with them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.engine.context import StepRun
+from core.engine.origins import LINE_BITS
+from core.engine.rounds import ROUND_BYTES, ROUND_ROWS
+from core.engine.table import Table, match_column
+from core.errors import PipedeckError
+from core.formats.raw import RawRows
+from core.steps.sources.base import Intake
+from core.steps.sources.files.additions import Piece
+from core.steps.sources.files.clashes import Clashes, Span
+from core.steps.sources.files.ledger import Ledger
+from core.steps.sources.files.listing import File, part_names
+from core.steps.sources.files.scan import Scan
+from core.steps.sources.positions import Positions
+from core.steps.sources.readings import within
+
+if TYPE_CHECKING:
+    from core.steps.sources.read_files import ReadFiles
+
+STATION = "station"
+_MOST_PIECES = 1000
+
+
+class Loading:
+    def __init__(self, step: "ReadFiles", scan: Scan, ledger: Ledger, run: StepRun) -> None:
+        self._step, self._scan, self._ledger, self._run = step, scan, ledger, run
+        self._positions = Positions(run)
+        self._intakes: dict[tuple[str, ...], Intake] = {}
+        self._spans: dict[str, Span] = {}
+        self._described: set[str] = set()
+
+    def tables(self, pieces: Iterable[Piece]) -> Iterator[Table]:
+        for batch in _batches(pieces):
+            batch = [piece for piece in batch if piece.file.path not in self._scan.failures]
+            try:
+                table = self._table([(piece.file, piece.rows) for piece in batch if piece.rows])
+            except PipedeckError as error:
+                self._scan.failures |= {piece.file.path: error for piece in batch}
+                continue
+            parts = (
+                []
+                if table is None
+                else _rounds(within(table, self._run.window) if self._run.window else table)
+            )
+            for part in parts:
+                self._positions.advance(part)
+                if part is parts[-1]:
+                    self._remember(batch)
+                yield part
+            if not parts:
+                self._remember(batch)
+
+    def _table(self, batch: Sequence[tuple[File, RawRows]]) -> Table | None:
+        if not batch:
+            return None
+        file, first = batch[0]
+        self._describe(file, first)
+        places = [self._scan.place(file.path) for file, _ in batch]
+        origins = [
+            self._run.origins(place, rows.lines) for place, (_, rows) in zip(places, batch, strict=True)
+        ]
+        intake = self._intake(first)
+        try:
+            data = pa.concat_tables([self._labelled(*each) for each in batch])
+            table = intake.type(data.combine_chunks(), pa.concat_arrays(origins), first.hints)
+        except PipedeckError as error:
+            others = f" and {len(set(places)) - 1} more" * (len(set(places)) > 1)
+            raise PipedeckError(f"{places[0]}{others}: {error.message}", error.hint) from error
+        if table.shape.time:
+            self._note_spans(table, batch)
+        for place, (_, rows) in zip(places, batch, strict=True):
+            intake.reject_lines(rows.bad_lines, place)
+        return table
+
+    def _intake(self, rows: RawRows) -> Intake:
+        series = self._step.series_for(
+            STATION in rows.layout and not match_column(STATION, rows.data.column_names)
+        )
+        if (key := tuple(series)) not in self._intakes:
+            self._intakes[key] = Intake(self._step.with_series(series), self._run)
+        return self._intakes[key]
+
+    def _labelled(self, file: File, rows: RawRows) -> pa.Table:
+        """The rows, with what their file's path and header say about all of them."""
+        labels, data = dict(file.parts), rows.data
+        if self._step.file_column:
+            labels[self._step.file_column] = self._scan.place(file.path)
+        if clash := next((name for name in labels if match_column(name, data.column_names)), None):
+            raise PipedeckError(
+                f"It has a column {clash} of its own.", "Use another name in `path` or `file_column`."
+            )
+        for name in self._step.series_for(STATION in rows.layout):
+            if (
+                name in (STATION, "table")
+                and name in rows.layout
+                and not match_column(name, data.column_names)
+            ):
+                labels.setdefault(name, rows.layout[name])
+        for name, value in labels.items():
+            data = data.append_column(name, pa.repeat(pa.scalar(value, pa.string()), data.num_rows))
+        return data
+
+    def _note_spans(self, table: Table, batch: Sequence[tuple[File, RawRows]]) -> None:
+        """Note when each file's rows lie, and check them against other files unless a series is named."""
+        assert table.shape.time
+        files = {
+            self._run.origin(self._scan.place(file.path)) >> LINE_BITS: (file, rows) for file, rows in batch
+        }
+        runs = pc.run_end_encode(
+            pa.chunked_array([pc.shift_right(table.origins, LINE_BITS)]).combine_chunks()
+        )
+        times, start = table.data[table.shape.time].cast(pa.int64()), 0
+        for index, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+            file, rows = files[index]
+            ends = pc.min_max(times[start:end]).as_py()
+            span = Span(
+                ends["min"],
+                ends["max"],
+                f"{rows.layout.get(STATION, '')}/{rows.layout.get('table', '')}".strip("/"),
+            )
+            if not (self._step.series or part_names(self._step.path)):
+                self._clashes.check(file.path, table.slice(start, end - start), span, self._step.file_column)
+            self._spans[file.path], start = span.joined(self._spans.get(file.path)), end
+
+    @cached_property
+    def _clashes(self) -> Clashes:
+        entries = {path: self._ledger.get(path) for path in self._scan.files}
+        spans = {
+            path: Span(e.first, e.last, e.series) for path, e in entries.items() if e and e.first and e.last
+        }
+        return Clashes(spans, self._reread)
+
+    def _reread(self, path: str) -> Iterator[Table]:
+        if file := self._scan.files.get(path):
+            with self._scan.open(file) as document:
+                for rows in document.read():
+                    yield self._intake(rows).look(replace(rows, data=self._labelled(file, rows)))
+
+    def _remember(self, batch: Sequence[Piece]) -> None:
+        for path, entry in {piece.file.path: piece.entry for piece in batch if piece.entry}.items():
+            if span := self._spans.get(path):
+                span = span.joined(Span(entry.first, entry.last, "") if entry.first and entry.last else None)
+                entry = replace(entry, first=span.first, last=span.last, series=span.series)
+            self._ledger.save(path, entry)
+
+    def _describe(self, file: File, rows: RawRows) -> None:
+        facts = ", ".join(f"{key.replace('_', ' ')} {value!r}" for key, value in rows.layout.items() if value)
+        if facts and facts not in self._described and len(self._described) < 5:
+            self._described.add(facts)
+            self._run.log(f"{self._scan.place(file.path)}: {facts}")
+
+
+def _batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """Small files with the same columns are typed together: it is faster, and gives more to decide dates by."""
+    batch: list[Piece] = []
+    kind, fill = None, 0.0
+    for piece in pieces:
+        if rows := piece.rows:
+            own_kind = (rows.data.schema, rows.hints, STATION in rows.layout)
+            if kind is not None and own_kind != kind:
+                yield batch
+                batch, fill = [], 0.0
+            kind = own_kind
+            fill += max(rows.data.num_rows / ROUND_ROWS, rows.data.get_total_buffer_size() / ROUND_BYTES)
+        batch.append(piece)
+        if fill > 0.5 or len(batch) >= _MOST_PIECES:
+            yield batch
+            batch, kind, fill = [], None, 0.0
+    yield batch
+
+
+def _rounds(table: Table) -> list[Table]:
+    if len(table) <= ROUND_ROWS:
+        return [table]
+    return [table.slice(start, ROUND_ROWS) for start in range(0, len(table), ROUND_ROWS)]

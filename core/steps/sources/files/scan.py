@@ -1,0 +1,93 @@
+"""Goes through a step's files, and gives what is new in them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from core.engine.context import StepRun
+from core.errors import PipedeckError, explain
+from core.formats.delimited import Heading
+from core.formats.reader import Document, open_document
+from core.formats.settings import ReaderSettings
+from core.steps.sources.files.additions import Piece, read_additions
+from core.steps.sources.files.ledger import Entry, Ledger
+from core.steps.sources.files.listing import File, find_relatives
+from core.steps.sources.files.storage import Storage
+
+
+class Scan:
+    def __init__(
+        self, storage: Storage, files: Sequence[File], settings: ReaderSettings, run: StepRun
+    ) -> None:
+        self._storage, self._settings, self._run = storage, settings, run
+        self.files = {file.path: file for file in files}
+        self.failures: dict[str, PipedeckError] = {}
+        """By path. One file that cannot be read must not hold up the others, so the run fails at its end."""
+        self._heading: Heading | None = None
+
+    def place(self, path: str) -> str:
+        return self._storage.prefix + path.encode(errors="backslashreplace").decode()
+
+    @contextmanager
+    def open(self, file: File) -> Iterator[Document]:
+        with (
+            self._storage.open(file.path, file.item.size) as stream,
+            open_document(stream, self.place(file.path), self._settings) as document,
+        ):
+            yield document
+
+    def pieces(self, files: Sequence[File], ledger: Ledger) -> Iterator[Piece]:
+        for path, entry in ledger.missing().items():
+            if entry.gone_at is None:
+                yield from self._follow(path, entry)
+        for done, file in enumerate(files):
+            self._run.check_stop()
+            self._run.progress(self.place(file.path), done, len(files))
+            try:
+                yield from self._read(file, ledger)
+            except FileNotFoundError:
+                continue  # Renamed since it was listed; the next run finds it.
+            except (PipedeckError, PermissionError) as error:
+                if (failure := explain(error)).cause:
+                    raise
+                self.failures[file.path] = failure
+
+    def _read(self, file: File, ledger: Ledger) -> Iterator[Piece]:
+        with self.open(file) as document:
+            own, known = ledger.get(file.path), ledger.recognise(file, document.file)
+            if own and own.has_rows and known != own:
+                self._run.log(f"{self.place(file.path)} was replaced or changed")
+                yield from self._follow(file.path, own)
+            yield from self._additions(file, document, known)
+
+    def _additions(self, file: File, document: Document, known: Entry | None) -> Iterator[Piece]:
+        self._run.count("files_read")
+        for piece in read_additions(file, document, known, self._heading, self._run.now().timestamp()):
+            if file.path in self.failures:
+                return
+            if (
+                piece.rows is None
+                and piece.entry
+                and piece.entry.offset < document.file.size
+                and not piece.entry.stamp
+            ):
+                self._run.log(f"the last line of {self.place(file.path)} waits for its end")
+            yield piece
+        self._heading = document.heading or self._heading
+
+    def _follow(self, path: str, entry: Entry) -> Iterator[Piece]:
+        """A file that was set aside under a name outside the pattern may hold rows that were never read."""
+        if not entry.lines:
+            return
+        for relative in find_relatives(self._storage, path, entry.parts):
+            if relative.path in self.files:
+                continue
+            try:
+                with self.open(relative) as document:
+                    if entry.begins(document.file, self._storage.is_remote):
+                        self._run.log(f"{self.place(path)} has become {relative.item.name}")
+                        yield from self._additions(relative, document, entry)
+                        return
+            except (PipedeckError, OSError) as error:
+                if explain(error).cause:
+                    raise
+                self._run.warn(f"could not look into {relative.item.name}: {explain(error).message}")
