@@ -34,11 +34,19 @@ def items_named(db: Session, dataset_id: int, names: Iterable[str]) -> dict[str,
     return {item.name: item for item in db.exec(query)}
 
 
-def save_items(db: Session, items: Sequence[ItemRow]) -> None:
-    """Store new or edited items, and the fields by which they are found."""
-    db.add_all(items)
-    db.flush()
+def add_items(db: Session, items: Sequence[dict[str, Any]]) -> None:
+    if items:
+        returning = (col(ItemRow.id), col(ItemRow.files), col(ItemRow.item_metadata))
+        _index(db, db.connection().execute(insert(ItemRow).returning(*returning), items).all())
+
+
+def reindex(db: Session, items: Sequence[ItemRow]) -> None:
+    """Bring the fields by which items are found in step with their edited rows."""
     _forget_fields(db, [item.id for item in items])
+    _index(db, items)
+
+
+def _index(db: Session, items: Sequence[Any]) -> None:
     if fields := [field for item in items for field in _fields(item)]:
         db.connection().execute(insert(FieldRow), fields)
 

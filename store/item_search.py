@@ -25,7 +25,7 @@ def load_matches(
     if _narrows(condition):
         files = select(ItemRow.id, EACH_FILE.text).where(chosen, *_file_holds(condition))
         kept = set(db.exec(files))
-    query = select(ItemRow, DatasetRow.name).join(DatasetRow).where(chosen).order_by(col(ItemRow.id))
+    query = select(ItemRow, DatasetRow.name).outerjoin(DatasetRow).where(chosen).order_by(col(ItemRow.id))
     for item, dataset in db.exec(query):
         yield item, dataset, [file for file in item.files if kept is None or (item.id, file[0]) in kept]
 

@@ -21,7 +21,7 @@ class Holds(StrEnum):
 
 
 def find_dataset(db: Session, name: str, holds: Holds | None = None) -> DatasetRow:
-    dataset = datasets.named(db, name)
+    dataset = datasets.named(db, check_name(name, "dataset"))
     if dataset is None:
         hint = suggest(name, (known.name for known in datasets.every(db)))
         raise NotFound(f"There is no dataset {name}.", hint or "Make it with write_dataset or `dataset add`.")
@@ -33,8 +33,8 @@ def find_dataset(db: Session, name: str, holds: Holds | None = None) -> DatasetR
 def open_dataset(workspace: Workspace, name: str, holds: Holds | None = None) -> DatasetRow:
     """The dataset of this name, made if it is new."""
     with workspace.store.write() as db:
-        if datasets.named(db, name) is None:
-            datasets.add(db, check_name(name, "dataset"), Holds.NOTHING, workspace.clock.now())
+        if datasets.named(db, check_name(name, "dataset")) is None:
+            datasets.add(db, name, Holds.NOTHING, workspace.clock.now())
         dataset = find_dataset(db, name, holds)
         dataset.kind = holds or dataset.kind
         return dataset

@@ -11,12 +11,11 @@ from sqlmodel import Session
 from core.datasets.catalog import Holds, find_dataset
 from core.datasets.filters import in_dataset
 from core.datasets.items import Item, files_from_json
-from core.datasets.storage import BATCH, fill_row, new_row
+from core.datasets.storage import BATCH, item_values
 from core.errors import RequestError
 from core.workspace import Workspace
 from store import datasets, item_search
 from store.item_filters import Condition, tests_in
-from store.tables.datasets import DatasetRow
 
 
 def select(
@@ -72,15 +71,13 @@ def narrow(items: Sequence[Item], condition: Condition, now: datetime) -> list[I
     """Each item with just the files that the condition leaves: none, if it does not match."""
     narrowed = []
     for start in range(0, len(items), BATCH):
-        batch = items[start : start + BATCH]
+        # Each has a dataset's number to itself, because names need not be distinct here.
+        batch = dict(enumerate(items[start : start + BATCH], 1))
         with item_search.scratch() as db:
-            # A dataset for each item, because names need not be distinct here.
-            rows = []
-            for number, item in enumerate(batch, 1):
-                db.add(DatasetRow(id=number, name=str(number), kind=Holds.ITEMS, created=now))
-                rows.append(fill_row(new_row(number, item.name, now), item, Path(), None))
-            datasets.save_items(db, rows)
+            datasets.add_items(
+                db, [item_values(number, item, Path(), now, None) for number, item in batch.items()]
+            )
             found = item_search.load_matches(db, condition, item_search.matching_ids(db, condition))
             kept = {row.dataset_id: files_from_json(files) for row, _, files in found}
-        narrowed += [replace(item, files=kept.get(number, ())) for number, item in enumerate(batch, 1)]
+        narrowed += [replace(item, files=kept.get(number, ())) for number, item in batch.items()]
     return narrowed

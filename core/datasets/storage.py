@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from sqlmodel import Session
 
@@ -40,11 +41,14 @@ def _put_batch(
         known = datasets.items_named(db, dataset.id, (item.name for item in differing))
         replaced = [workspace.home / row.folder for row in known.values()]
         now = workspace.clock.now()
-        rows = [
-            fill_row(known.get(name) or new_row(dataset.id, name, now), latest[name], folder, run_id)
-            for name, folder in folders.items()
+        values = [
+            item_values(dataset.id, latest[name], folder, now, run_id) for name, folder in folders.items()
         ]
-        datasets.save_items(db, rows)
+        datasets.add_items(db, [each for each in values if each["name"] not in known])
+        for each in values:
+            if row := known.get(each["name"]):
+                row.sqlmodel_update(each | {"created": row.created})
+        datasets.reindex(db, [row for name, row in known.items() if name in folders])
         datasets.remove_items(db, [row for name, row in known.items() if name not in folders])
     for folder in replaced:
         shutil.rmtree(folder, ignore_errors=True)
@@ -65,16 +69,22 @@ def _copy_in(workspace: Workspace, dataset: DatasetRow, item: Item) -> Path:
     return folder.relative_to(workspace.home)
 
 
-def new_row(dataset_id: int, name: str, now: datetime) -> ItemRow:
-    return ItemRow(dataset_id=dataset_id, name=name, created=now)
-
-
-def fill_row(row: ItemRow, item: Item, folder: Path, run_id: int | None) -> ItemRow:
-    row.files, row.item_metadata = list(item.files), item.metadata
-    row.file_count, row.size = len(item.files), sum(file.size for file in item.files)
-    row.delivered, row.source = digest_of(item.files, item.metadata), str(item.path)
-    row.folder, row.run_id = str(folder), run_id
-    return row
+def item_values(
+    dataset_id: int, item: Item, folder: Path, now: datetime, run_id: int | None
+) -> dict[str, Any]:
+    return {
+        "dataset_id": dataset_id,
+        "name": item.name,
+        "created": now,
+        "file_count": len(item.files),
+        "size": sum(file.size for file in item.files),
+        "run_id": run_id,
+        "delivered": digest_of(item.files, item.metadata),
+        "source": str(item.path),
+        "folder": str(folder),
+        "files": item.files,
+        "item_metadata": item.metadata,
+    }
 
 
 def stored_rows(db: Session, items: Sequence[Item]) -> dict[str, ItemRow]:

@@ -19,7 +19,7 @@ steps:
   - use: block
     id: resample
     block: resample
-    filter: dataset = 'recordings' AND metadata->ei_check = 1
+    filter: metadata->ei_check = 1
     parameters: {rate: 8000}
     parallel: 4
 

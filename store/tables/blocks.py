@@ -10,7 +10,7 @@ class BlockRow(SQLModel, table=True):
     __tablename__ = "block"
 
     # Chosen by the caller, because steps from Edge Impulse name blocks by their number there.
-    id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    id: int = Field(default=None, primary_key=True, sa_column_kwargs={"autoincrement": False})
     name: str = Field(unique=True)
     folder: str
     mode: str | None = None

@@ -42,7 +42,7 @@ def example_steps(name, parallel):
         listing,
         check | {"parallel": parallel},
         keep | {"dataset": name},
-        resample | {"parallel": parallel, "filter": resample["filter"].replace("recordings", name)},
+        resample | {"parallel": parallel},
         project | {"project": name},
     ]
 
@@ -83,3 +83,15 @@ def test_a_stopped_load_ends_like_an_undisturbed_one(deck, scripts, register, fi
     assert {len(categories) for categories in sides.values()} == {1}
     after = run_report(step.notes for step in resumed.steps).dataset.after
     assert (after.items, after.failed, resumed.rejected) == (first + more + 1, failing, 1)
+
+
+def test_a_recording_that_is_relabelled_wrongly_leaves_the_project(deck, scripts):
+    with_its_own_scripts(deck, scripts)
+    record(deck.folder / "incoming", 2)
+    deck.run(*example_steps("live", parallel=2))
+
+    deck.write("incoming/device-1/001.json", json.dumps({"label": "maybe", "speaker": "speaker-1"}))
+    report = run_report(step.notes for step in deck.run().steps)
+
+    assert (report.fresh.failed, report.dataset.rules["label"].failed) == (1, 1)
+    assert [each["label"]["label"] for each in scripts.exported("live")] == ["no"]

@@ -28,7 +28,7 @@ def apply_marks(
     changed = [row for row in rows.values() if row.item_metadata == marks[row.name][0].metadata]
     for row in changed:
         row.item_metadata, row.run_id = marks[row.name][1], run_id
-    datasets.save_items(db, changed)
+    datasets.reindex(db, changed)
 
     def caught_up(result: Result) -> Result:
         before, after = marks.get(result.given.name, (None, {}))

@@ -23,6 +23,7 @@ from core.datasets.selection import narrow, select
 from core.durations import Duration
 from core.engine.context import StepRun
 from core.engine.spool import Spool
+from core.engine.state import Kind
 from core.engine.step import Follower, Settings, Stage
 from core.engine.table import Table
 from core.errors import PipedeckError
@@ -112,27 +113,31 @@ class _BlockStage(Stage):
         inputs = self._arriving(tables) if held else self._selected()
         if self._run.dry:
             yield item_table(inputs.values())
-        else:
-            work = BlockRun(self._run, self._bench(), self._step.parallel)
-            yield from work.process(self._with_leftovers(work, inputs) if held else inputs, bool(held))
+            return
+        work = BlockRun(self._run, self._bench(), self._step.parallel)
+        leftovers = self._narrowed(work.leftovers(inputs)) if held else {}
+        inputs = {name: row for name, row in leftovers.items() if row[0].files} | inputs
+        yield from work.process(inputs, arrived=bool(held))
 
     def _arriving(self, tables: Iterator[Table]) -> Inputs:
         """Of two rows for one item, such as a retry and the file's new version, the later counts."""
-        arrived = {
-            item.name: (item, origin) for table in tables for item, origin in items_in(table, self._run)
+        rows = {row[0].name: row for table in tables for row in items_in(table, self._run)}
+        delivered = self._run.state(Kind.ITEM)
+        # A new version that fails the filter goes on without files, which withdraws the old one's output.
+        inputs = {
+            name: (item, origin)
+            for name, (item, origin) in self._narrowed(rows).items()
+            if item.files or (name in delivered and not item.dataset)
         }
-        return self._filtered(arrived)
+        if len(inputs) < len(rows):
+            self._run.count("filtered", len(rows) - len(inputs))
+        return inputs
 
-    def _with_leftovers(self, work: BlockRun, inputs: Inputs) -> Inputs:
-        return self._filtered(work.leftovers(inputs)) | inputs
-
-    def _filtered(self, inputs: Inputs) -> Inputs:
+    def _narrowed(self, inputs: Inputs) -> Inputs:
         if self._condition is None:
             return inputs
         narrowed = narrow([item for item, _ in inputs.values()], self._condition, self._run.now())
-        kept = [item for item in narrowed if item.files or not inputs[item.name][0].files]
-        self._run.count("filtered", len(narrowed) - len(kept))
-        return {item.name: (item, inputs[item.name][1]) for item in kept}
+        return {item.name: (item, inputs[item.name][1]) for item in narrowed}
 
     def _selected(self) -> Inputs:
         paths = paths_by_dataset(self._step.path_filters)

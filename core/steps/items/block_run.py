@@ -18,6 +18,7 @@ from core.engine.context import StepRun
 from core.engine.state import Kind
 from core.engine.table import Table
 from core.steps.items.item_rows import item_table, origin_of
+from core.words import counted
 
 Inputs = dict[str, tuple[Item, int | None]]
 """Items by name, each with its origin if it came as a row."""
@@ -118,7 +119,9 @@ class BlockRun:
     def _prepare(self, items: Sequence[Item]) -> list[Job]:
         earlier = [self._results[item.name] for item in items if item.name in self._results]
         if outdated := sum(result.fingerprint != self._bench.fingerprint for result in earlier):
-            self._run.log(f"the block or its settings changed, so {outdated:,} items are processed again")
+            self._run.log(
+                f"the block or its settings changed, so it starts again on {counted(outdated, 'item')}"
+            )
         for folder in (self._bench.folder.logs, self._bench.folder.outputs):
             folder.mkdir(parents=True, exist_ok=True)
         return [Job(self._bench, item) for item in items]
@@ -162,10 +165,10 @@ class BlockRun:
 
     def _log_summary(self) -> None:
         self._run.log(
-            "{done:,} items processed, {reused:,} finished earlier, {failed:,} failed".format(**self._counts)
+            "items: {done:,} processed, {reused:,} finished earlier, {failed:,} failed".format(**self._counts)
         )
         if empty := self._run.notes.get("without_output"):
-            self._run.log(f"{empty:,} items gave no output; set keep_input to pass such items on")
+            self._run.log(f"{counted(empty, 'item')} gave no output; set keep_input to pass such items on")
 
 
 def _receipt(output: Item | None) -> str | None:

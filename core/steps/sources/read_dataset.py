@@ -1,6 +1,7 @@
 """The source that reads a dataset, of rows or of items."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 from pydantic import Field, ValidationError, model_validator
@@ -10,16 +11,21 @@ from core.datasets.filters import parse_filter
 from core.datasets.rows import read_rows, shape_of
 from core.datasets.selection import select
 from core.engine.context import StepRun
-from core.engine.step import Source
 from core.engine.table import Table
 from core.errors import PipedeckError
+from core.formats.raw import Hints
 from core.steps.items.item_rows import PathFilter, item_table, origin_of, paths_by_dataset
+from core.steps.sources.base import Intake, TypedSource
+from core.steps.sources.positions import Positions
 from core.steps.tables.filter import Filter
 from store.tables.datasets import DatasetRow
 
 
-class ReadDataset(Source):
-    """Read all that a dataset holds now: its rows, with their key, or its items."""
+class ReadDataset(TypedSource):
+    """Read all that a dataset holds now: its items, or its rows.
+
+    Rows keep their types, key, time and series, unless this step sets them anew.
+    """
 
     dataset: str = Field("", description="The dataset's name. A filter on items may name it instead.")
     filter: str = Field("", description="For items, an item filter; for rows, an SQL condition.")
@@ -45,7 +51,9 @@ class ReadDataset(Source):
 
     def _items(self, run: StepRun) -> Iterator[Table]:
         condition = parse_filter(self.filter) if self.filter.strip() else None
-        paths = ({self.dataset: []} if self.dataset else {}) | paths_by_dataset(self.path_filters)
+        paths = paths_by_dataset(self.path_filters)
+        if self.dataset:
+            paths.setdefault(self.dataset, [])
         yield item_table([])
         for items in select(run.workspace, condition, paths):
             yield item_table([(item, origin_of(item, run)) for item in items])
@@ -56,9 +64,23 @@ class ReadDataset(Source):
         except ValidationError as error:
             message = f"{dataset.name} holds rows, so the filter must be an SQL condition."
             raise PipedeckError(message, error.errors()[0]["msg"].removeprefix("Value error, ")) from None
-        count = 0
-        for rows in read_rows(run.workspace, dataset.name):
-            origins = run.origins(f"dataset {dataset.name}", pa.arange(count + 1, count + rows.num_rows + 1))
-            count += rows.num_rows
-            table = Table(rows, origins, shape_of(dataset).follow({name: name for name in rows.column_names}))
+        for table in self._typed(_stored_rows(dataset, run), run):
             yield table if keep is None else keep.apply(table, run)
+
+    def _typed(self, tables: Iterator[Table], run: StepRun) -> Iterator[Table]:
+        intake, positions = Intake(self, run), Positions(run)
+        for table in tables:
+            if self.time or self.series or self.types:
+                typed = intake.type(table.data, table.origins, Hints(typed=True))
+                kept = table.shape.follow({name: name for name in typed.columns})
+                table = typed.with_shape(replace(typed.shape, key=kept.key or typed.shape.key))
+                positions.advance(table)
+            yield table
+
+
+def _stored_rows(dataset: DatasetRow, run: StepRun) -> Iterator[Table]:
+    count = 0
+    for rows in read_rows(run.workspace, dataset.name):
+        origins = run.origins(f"dataset {dataset.name}", pa.arange(count + 1, count + rows.num_rows + 1))
+        count += rows.num_rows
+        yield Table(rows, origins, shape_of(dataset).follow({name: name for name in rows.column_names}))

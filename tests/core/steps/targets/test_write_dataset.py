@@ -22,6 +22,12 @@ def test_rows_are_kept_by_key_and_shared_between_pipelines(deck, cli):
     assert deck.run().new == 0
 
 
+def test_a_reader_can_give_the_rows_a_time(deck):
+    deck.run({"use": "rows", "rows": [{"day": 20260301, "price": 2}]}, WRITE | {"key": "day"})
+    [row] = deck.output(READ | {"time": "day", "time_format": "%Y%m%d"}, name="reader")
+    assert str(row["day"]).startswith("2026-03-01")
+
+
 def test_a_replacement_swaps_the_rows(deck):
     deck.run(rows(("a", 1.5), ("b", 2.5)), WRITE | {"mode": "replace"})
     deck.run(rows(("c", 1.5)), WRITE | {"mode": "replace"})
