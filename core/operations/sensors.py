@@ -63,7 +63,7 @@ class Gap:
 
 def list_series(workspace: Workspace, pipeline: PipelineRef | None = None) -> list[Series]:
     """Of one pipeline or of all: the silent first, then the quietest, and the retired last."""
-    zone, now = workspace.timezone(), workspace.clock.now()
+    zone, now = workspace.timezone, workspace.clock.now()
     with workspace.store.read() as db:
         chosen = pipelines.every(db) if pipeline is None else [find_pipeline(db, pipeline)]
         found = [series for row in chosen if row.series_summary for series in _series_of(db, row, zone, now)]

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from core.durations import Duration, parse_duration
 from core.engine.context import StepRun
@@ -47,8 +47,10 @@ def _a_second_or_more(length: timedelta) -> timedelta:
 
 
 class WindowSettings(TypeSettings):
-    start: Annotated[str, BeforeValidator(_start)] = Field(
-        "7d", description="How far back the first run goes: a duration or a timestamp."
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    beginning: Annotated[str, BeforeValidator(_start)] = Field(
+        "7d", alias="start", description="How far back the first run goes: a duration or a timestamp."
     )
     window_format: Annotated[str, AfterValidator(_window_format)] = Field(
         _ISO,
@@ -65,13 +67,13 @@ class Calendar:
 
     def __init__(self, settings: WindowSettings, run: StepRun) -> None:
         self._settings = settings
-        name = settings.timezone or run.workspace.timezone().key
+        name = settings.timezone or run.workspace.timezone.key
         fixed = datetime.strptime(name, "%z").tzinfo if name.startswith(("+", "-")) else None
         self._zone: tzinfo = fixed or ZoneInfo(name)
         try:
-            self.start = run.now() - parse_duration(settings.start)
+            self.start = run.now() - parse_duration(settings.beginning)
         except ValueError:
-            written = datetime.fromisoformat(settings.start)
+            written = datetime.fromisoformat(settings.beginning)
             self.start = written.replace(tzinfo=written.tzinfo or self._zone)
 
     def reach(self, sliced: bool) -> Reach:

@@ -1,0 +1,222 @@
+from datetime import timedelta
+from itertools import count
+
+import pytest
+
+from console.demo.loopback import Reply
+from core.operations.state import clear_state, retire_series, rewind_state
+from tests.support.sensors import (  # noqa: F401
+    DAY,
+    HOUR,
+    MINUTE,
+    SQL,
+    backfill,
+    every,
+    killed_at,
+    loggers,
+    platform,
+    positions,
+    resync,
+    stored,
+)
+
+
+@pytest.fixture
+def now(clock):
+    return clock.now()
+
+
+def test_a_series_that_appears_at_a_known_time_is_stored_once(deck, loggers, now):
+    loggers.add("A", now - HOUR)
+    first = deck.run(loggers.step(), SQL)
+    loggers.add("B", now - HOUR)
+    assert [first.new, deck.run().new, deck.run().new] == [1, 1, 0]
+    assert stored(deck) == loggers.readings
+
+
+def test_idle_runs_over_one_shared_date_add_nothing_anywhere(deck, serve, now):
+    rows = [{"id": number, "day": f"{now - DAY:%Y-%m-%d}"} for number in range(2_000)]
+    site = serve(lambda call: rows)
+    source = {"use": "read_http", "url": site.url + "?from={{ since }}", "time": "day"}
+    assert deck.run(source, SQL | {"key": "id"}).new == 2_000
+
+    def remembered():
+        query = "select (select sum(length(value)) from state), (select sum(length(packed)) from coverage)"
+        return deck.sql(query, deck.workspace.home / "store.db")
+
+    before = remembered()
+    assert {deck.run().new for _ in range(5)} == {0}
+    assert remembered() == before
+    assert deck.sql("select count(*) from readings") == [(2_000,)]
+
+
+def test_a_reading_from_2099_is_a_reject_and_hides_nothing(deck, loggers, now):
+    loggers.add("A", now - 30 * MINUTE, now - 20 * MINUTE, now.replace(year=2099))
+    first = deck.run(loggers.step(), SQL)
+    loggers.add("A", now - 10 * MINUTE)
+    assert (first.new, first.rejected, deck.run().new) == (2, 1, 1)
+    assert positions(deck) == {"A": now - 10 * MINUTE}
+
+
+def test_a_clock_that_is_a_little_ahead_moves_no_position(deck, serve, now):
+    site = serve(lambda call: [{"at": (now + ahead).isoformat()} for ahead in (-HOUR, HOUR)])
+    assert deck.run({"use": "read_http", "url": site.url, "time": "at"}, SQL).new == 2
+    assert list(positions(deck).values()) == [now - HOUR]
+
+
+@pytest.mark.parametrize("age", [timedelta(0), 20 * DAY])
+def test_a_lagging_series_loses_nothing(deck, loggers, now, age):
+    noon = now - age
+    loggers.add("A", noon)
+    loggers.add("B", noon - 4 * HOUR)
+    deck.run(loggers.step(start="25d"), SQL)
+    loggers.add("B", *every(10 * MINUTE, noon - 230 * MINUTE, noon - 10 * MINUTE))
+    assert deck.run().new == 23
+    assert stored(deck) == loggers.readings
+
+
+def silent_for_five_days(deck, loggers, clock):
+    monday = clock.now()
+    loggers.add("dead", monday)
+    deck.apply(loggers.step(), SQL)
+    for _ in range(11):
+        loggers.add("live", clock.now())
+        deck.run()
+        clock.advance(12 * HOUR - MINUTE)
+    deck.run()
+    loggers.asked()
+    return monday
+
+
+def test_a_dead_sensor_is_asked_for_once_a_day_until_it_is_retired(deck, loggers, clock):
+    monday = silent_for_five_days(deck, loggers, clock)
+    sweeps = 0
+    for _ in range(6):
+        clock.advance(4 * HOUR)
+        loggers.add("live", clock.now())
+        deck.run()
+        (since,) = loggers.asked()
+        sweeps += since <= monday
+        assert since <= monday or since > clock.now() - DAY
+    assert sweeps == 1
+    retire_series(deck.workspace, "test", ["dead"])
+    clock.advance(DAY)
+    deck.run()
+    assert min(loggers.asked()) > monday + 4 * DAY
+
+
+def test_a_backlog_of_five_days_arrives_in_the_next_run(deck, loggers, clock):
+    monday = silent_for_five_days(deck, loggers, clock)
+    loggers.add("dead", *every(HOUR, monday, clock.now()))
+    deck.run()
+    assert stored(deck) == loggers.readings
+
+
+def test_a_backlog_that_stops_short_of_the_polls_arrives_within_a_day(deck, loggers, clock):
+    monday = silent_for_five_days(deck, loggers, clock)
+    loggers.add("dead", *every(HOUR, monday, monday + DAY))
+    clock.advance(DAY)
+    deck.run()
+    assert stored(deck) == loggers.readings
+
+
+def test_a_new_series_is_asked_for_from_the_start_even_if_that_fails_once(deck, loggers, now):
+    loggers.add("A", now - MINUTE)
+    deck.run(loggers.step(retries=0), SQL)
+    loggers.add("B", now - 6 * DAY, now)
+    loggers.interfere = lambda call: call.query["from"] < (now - DAY).isoformat() and Reply({}, 500)
+    deck.run(status="failed")
+    assert "B" not in positions(deck)
+    loggers.interfere = lambda call: None
+    deck.run()
+    assert stored(deck) == loggers.readings
+
+
+def test_a_position_stays_until_the_last_page_is_read(deck, loggers, now):
+    loggers.add("A", *every(HOUR, now - 9 * HOUR, now))
+    loggers.page = 4
+    loggers.interfere = lambda call: call.query.get("skip") == "8" and Reply({}, 500)
+    deck.run(loggers.step(retries=0), SQL, status="failed")
+    assert positions(deck) == {}
+    loggers.interfere = lambda call: None
+    deck.run()
+    assert stored(deck) == loggers.readings
+
+
+def test_a_long_window_is_saved_slice_by_slice(deck, loggers, now):
+    loggers.add("A", *every(6 * HOUR, now - 5 * DAY, now))
+    loggers.interfere = lambda call: len(loggers.site.calls) == 4 and Reply({}, 500)
+    deck.run(loggers.step(start="5d", slice="1d", retries=0), SQL, status="failed")
+    assert positions(deck) == {"A": now - 2 * DAY}
+    loggers.interfere = lambda call: None
+    loggers.asked()
+    deck.run()
+    assert min(loggers.asked()) == now - 2 * DAY - 5 * MINUTE
+    assert stored(deck) == loggers.readings
+
+
+def test_a_declared_cap_splits_the_window(deck, loggers, now):
+    loggers.add("A", *every(10 * MINUTE, now - 2 * DAY, now))
+    loggers.cap, loggers.page = 80, 50
+    assert deck.run(loggers.step(max_rows=80), SQL).new == len(loggers.readings)
+    assert stored(deck) == loggers.readings
+
+
+def test_a_cap_that_one_second_exceeds_fails(deck, loggers, now):
+    for sensor in "ABC":
+        loggers.add(sensor, now - HOUR)
+    loggers.cap = 2
+    assert "max_rows" in deck.run(loggers.step(max_rows=2), SQL, status="failed").error
+
+
+def test_a_resync_finds_corrections_and_counts_late_readings(deck, loggers, now):
+    loggers.add("A", now - 5 * HOUR, now, value=3.1)
+    deck.run(loggers.step(), SQL)
+    loggers.add("A", now - 5 * HOUR, value=3.4)
+    run = resync(deck)
+    assert (run.new, run.changed, run.steps[0].notes["late_readings"]) == (0, 1, 0)
+    loggers.add("A", now - 4 * HOUR, now - 3 * HOUR)
+    assert "recovered 2 late readings" in deck.log(resync(deck))
+    assert stored(deck) == loggers.readings
+
+
+def test_a_backfill_fills_its_range_and_leaves_the_positions(deck, loggers, now):
+    march = every(DAY, now - 100 * DAY, now - 70 * DAY)
+    loggers.add("A", now, *march)
+    loggers.add("B", now, *march)
+    deck.run(loggers.step(), SQL)
+    assert backfill(deck, march[0], march[-1], "B").new == 31
+    assert backfill(deck, march[0], march[-1]).new == 31
+    assert stored(deck) == loggers.readings
+    assert positions(deck) == {"A": now, "B": now}
+
+
+def test_cleared_state_loads_nothing_twice(deck, loggers, now):
+    loggers.add("A", *every(MINUTE, now - 499 * MINUTE, now))
+    assert deck.run(loggers.step(), SQL).new == 500
+    clear_state(deck.workspace, "test")
+    assert [deck.run().new, deck.run().new, len(stored(deck))] == [0, 0, 500]
+
+
+def test_a_rewind_reads_again_from_its_time(deck, loggers, now):
+    loggers.add("A", *every(DAY, now - 20 * DAY, now))
+    deck.run(loggers.step(start="21d"), SQL)
+    deck.sql("delete from readings")
+    rewind_state(deck.workspace, "test", now - 15 * DAY)
+    assert deck.run().new == 16
+    assert positions(deck) == {"A": now}
+
+
+def test_two_targets_end_complete_wherever_the_run_is_killed(deck, loggers, platform, clock):
+    deck.apply(loggers.step(start="1d"), SQL, platform.step(batch=1))
+    for boundary in count():
+        clock.advance(MINUTE)
+        loggers.add(f"S{boundary}", clock.now() - MINUTE, clock.now())
+        with killed_at(boundary):
+            survived = deck.run(status=None).status == "succeeded"
+        deck.run()
+        assert stored(deck) == platform.held() == loggers.readings
+        assert len(platform.received) == len(loggers.readings) and len(platform.sensors) == boundary + 1
+        if survived:
+            break
+    assert boundary > 10
