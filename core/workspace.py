@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import platformdirs
 
 from core.clock import Clock
+from core.errors import RequestError
 from core.settings import WorkspaceSettings
 from store import settings
 from store.database import Store
@@ -22,6 +23,8 @@ def find_home(home: Path | None = None) -> Path:
     """The workspace's folder, made on first use, with all that pipedeck keeps in it private to its owner."""
     chosen = home or os.environ.get("PIPEDECK_HOME") or platformdirs.user_data_path("pipedeck")
     folder = Path(chosen).expanduser().resolve()
+    if folder.is_file():
+        raise RequestError(f"The workspace {folder} is not a folder.", "Check --home and PIPEDECK_HOME.")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if folder.stat().st_mode & 0o077:
         with suppress(OSError):

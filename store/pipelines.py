@@ -34,10 +34,10 @@ def names(db: Session) -> list[str]:
 
 
 def revisions(db: Session) -> dict[int, int]:
-    return dict(db.connection().execute(_REVISIONS).tuples().all())
+    return dict(db.connection().execute(_REVISIONS).all())
 
 
-def secrets_in_use(db: Session) -> Sequence[tuple[str, list[str]]]:
+def secrets_in_use(db: Session) -> Sequence[tuple[str, Sequence[str]]]:
     """Each pipeline's name, with the secrets that it names."""
     return db.exec(select(PipelineRow.name, PipelineRow.secrets).order_by(PipelineRow.name)).all()
 
@@ -46,9 +46,9 @@ def document(db: Session, pipeline_id: int, version: int) -> dict[str, Any]:
     return db.get_one(VersionRow, (pipeline_id, version)).document
 
 
-def current_documents(db: Session) -> Sequence[dict[str, Any]]:
+def current_documents(db: Session) -> list[dict[str, Any]]:
     current = and_(VersionRow.pipeline_id == PipelineRow.id, VersionRow.version == PipelineRow.version)
-    return db.exec(select(VersionRow.document).join(PipelineRow, current)).all()
+    return [dict(found) for found in db.exec(select(VersionRow.document).join(PipelineRow, current))]
 
 
 def versions(db: Session, pipeline_id: int) -> Sequence[VersionRow]:

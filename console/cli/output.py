@@ -82,7 +82,7 @@ def _print_grid(rows: Sequence[Sequence[object]], numeric: Sequence[bool]) -> No
     room = shutil.get_terminal_size().columns - indent if sys.stdout.isatty() else 0
     lines = []
     for row in grid:
-        texts = []
+        texts: list[str] = []
         for cell, width, right in zip(row, widths, numeric, strict=True):
             padding = " " * (width - cell_len(cell.text))
             text = _hang(cell.text, indent, room) if len(texts) == len(row) - 1 else cell.text

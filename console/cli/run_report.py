@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from console.cli.output import Styled, badge, faint, print_json, print_table, say
-from console.wording import one_line, took
+from console.wording import growth, one_line, took
 from core.words import counted
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def print_run(run: "Run") -> None:
         ["STEP", "STATUS", "IN", "OUT", "REJECTED", "TIME"],
         [(s.id, badge(s.status), s.rows_in, s.rows_out, s.rejected, took(s.seconds)) for s in run.steps],
     )
+    _print_collections(run)
     kind = "dry run" if run.dry else "run" if run.window is None else run.trigger
     say(badge(run.status), f"{kind} {run.id} of {run.pipeline} in {took(run.seconds)}: {outcome_of(run)}")
     if run.error:
@@ -47,6 +48,18 @@ def print_run(run: "Run") -> None:
         say(faint(f"`pipedeck rows {run.id} {run.steps[-1].id}` shows the rows."))
     elif run.rejected:
         say(faint(f"`pipedeck rejects show {shlex.quote(run.pipeline or '')}` says why rows were rejected."))
+
+
+def _print_collections(run: "Run") -> None:
+    from core.datasets.reports import run_report
+
+    report = run_report(step.notes for step in run.steps)
+    if dataset := report.dataset:
+        say(f"Dataset {dataset.name}: {growth(dataset.before.items, dataset.after.items, dataset.fresh)}")
+        rules = [(rule, tally.passed, tally.failed) for rule, tally in dataset.rules.items()]
+        print_table(["CHECKLIST", "PASSED", "FAILED"], rules)
+    if project := report.project:
+        say(f"Project {project.name}: {growth(project.before, project.after, project.fresh)}")
 
 
 def outcome_of(run: "Run") -> str:

@@ -45,8 +45,8 @@ def _run_days_ago(workspace: Workspace, folder: Path) -> None:
     }
     winter = _loading("ski-slope", folder, "slope") | {"description": "Paused until the loggers are back up."}
     apply_documents(earlier, [bridge, winter])
-    pause_pipeline(earlier, winter["name"])
-    run_to_end(earlier, bridge["name"])
+    pause_pipeline(earlier, "ski-slope")
+    run_to_end(earlier, "bridge-7")
 
 
 def _weather(folder: Path) -> Document:
@@ -70,7 +70,7 @@ def _tunnel(folder: Path) -> Document:
 
 def _loading(name: str, folder: Path, site: str, *between: Document) -> Document:
     steps = [
-        {"use": "read_files", "path": f"{site}/*.dat", "timezone": "UTC"},
+        {"use": "read_files", "path": f"{site}/*.dat", "time": "TIMESTAMP", "timezone": "UTC"},
         *between,
         {"use": "write_sql", "url": "sqlite:///loggers.db", "table": site},
     ]

@@ -40,10 +40,7 @@ def staged() -> Iterator[tuple[Workspace, list[str]]]:
                 documents += scenes.enter_context(scene(workspace, root / module.name))
         apply_documents(workspace, documents)
         start_service(workspace)
-        yield (
-            workspace,
-            [document["name"] for document in documents if "child" not in document.get("tags", ())],
-        )
+        yield workspace, [document["name"] for document in documents]
 
 
 def start_all(workspace: Workspace, names: list[str]) -> None:

@@ -53,8 +53,9 @@ def stored_limits(limits: Limits) -> dict[str, Any]:
 
 
 def limits_of(pipeline: PipelineRow) -> Limits:
-    fields = pipeline.limits
-    return Limits(**fields | {name: fields[name] and timedelta(seconds=fields[name]) for name in _WAITS})
+    fields = dict(pipeline.limits)
+    fields.update({name: timedelta(seconds=fields[name]) for name in _WAITS if fields[name]})
+    return Limits(**fields)
 
 
 def health_of(pipeline: PipelineRow, zone: tzinfo, now: datetime) -> tuple[Health, Silence]:

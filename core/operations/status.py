@@ -44,7 +44,7 @@ class WorkspaceStatus:
 def workspace_status(workspace: Workspace) -> WorkspaceStatus:
     seen = overview(workspace)
     problems = [pipeline for pipeline in seen.pipelines if pipeline.health.needs_attention]
-    overrunning = [found for pipeline in seen.pipelines if (found := _overrun(workspace, pipeline, seen.at))]
+    overrunning = [found for pipeline in seen.pipelines if (found := overrun(workspace, pipeline, seen.at))]
     waiting, free = undelivered(workspace), shutil.disk_usage(workspace.home).free
     return WorkspaceStatus(
         needs_attention=bool(not seen.service.alive or problems or overrunning or waiting or free < LOW_DISK),
@@ -60,7 +60,8 @@ def workspace_status(workspace: Workspace) -> WorkspaceStatus:
     )
 
 
-def _overrun(workspace: Workspace, pipeline: PipelineSummary, now: datetime) -> Overrun | None:
+def overrun(workspace: Workspace, pipeline: PipelineSummary, now: datetime) -> Overrun | None:
+    """The pipeline's run, if it is taking far longer than its successes do."""
     run = pipeline.active
     if not (run and run.started_at) or (running := now - run.started_at) < SHORTEST_OVERRUN:
         return None

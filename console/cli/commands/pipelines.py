@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from console.cli.options import Json, PipelineName, PipelineNames, Yes, confirm, workspace_of
-from console.cli.output import Styled, faint, print_json, print_table, say, strong, warn
+from console.cli.output import Styled, faint, print_json, print_table, say, strong
 from console.wording import exact
-from core.errors import RequestError
+from core.errors import PipedeckError, RequestError
 
 if TYPE_CHECKING:
     from core.operations.batch import Saved
@@ -49,18 +49,27 @@ def export(
 
 
 @commands.command()
-def edit(context: typer.Context, name: PipelineName) -> None:
+def edit(
+    context: typer.Context,
+    name: PipelineName,
+    afresh: Annotated[bool, typer.Option("--afresh", help="Drop a draft that was left unsaved.")] = False,
+) -> None:
     """Change a pipeline in $VISUAL or $EDITOR."""
     from console.editor import edit_file
-    from core.operations.drafts import open_draft, save_draft
+    from core.operations import drafts
+    from core.operations.details import get_pipeline
 
     workspace = workspace_of(context)
-    draft = open_draft(workspace, name)
-    if draft.is_resumed:
-        warn("This is the draft that could not be saved last time. Empty the file to drop it.")
-    edit_file(draft.path)
-    saved = save_draft(workspace, draft)
-    return _print_saved(saved) if saved else say("The draft was empty, so nothing was changed.")
+    draft = drafts.open_draft(workspace, get_pipeline(workspace, name).id)
+    if afresh:
+        drafts.discard_kept(workspace, draft.pipeline_id)
+    path = drafts.kept_file(workspace, draft.pipeline_id) or drafts.keep(workspace, draft)
+    try:
+        edit_file(path)
+        _print_saved(drafts.save_draft(workspace, drafts.read_kept(draft, path)))
+    except PipedeckError as error:
+        error.hint = f"Your draft is kept at {path}. `edit` opens it again, and `edit --afresh` drops it."
+        raise
 
 
 @commands.command()

@@ -1,0 +1,95 @@
+import errno
+import os
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from console.cli.main import app
+from tests.support.cli import cli  # noqa: F401
+from tests.support.loading import ONE_ROW
+
+HEAVY = {"duckdb", "pyarrow", "fastapi", "textual", "httpx"}
+
+
+def modules_after(*arguments):
+    code = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); import console.cli.main as m; m.main()"
+    done = subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
+    )
+    return set(done.stdout.split())
+
+
+def test_help_imports_neither_the_store_nor_a_renderer():
+    assert not modules_after("--help") & (HEAVY | {"sqlalchemy", "pydantic", "rich"})
+
+
+def test_listing_imports_no_engine_and_no_step(deck):
+    deck.apply(ONE_ROW, name="listed-by-name")
+    loaded = modules_after("list")
+    assert "listed-by-name" in loaded
+    assert not loaded & (HEAVY | {"core.engine.step"})
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--home", "{}", "list"], ["list", "--home", "{}"], ["list", "--home={}"]]
+)
+def test_home_may_stand_anywhere_and_outranks_the_environment(deck, monkeypatch, tmp_path, arguments):
+    deck.apply(ONE_ROW)
+    monkeypatch.setenv("PIPEDECK_HOME", str(tmp_path / "other"))
+    result = CliRunner().invoke(app, [each.format(deck.workspace.home) for each in arguments])
+    assert "test" in result.stdout
+    assert not (tmp_path / "other").exists()
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), "The disk is full."),
+        (
+            OSError(errno.EROFS, "Read-only file system", "/mnt/x"),
+            "Cannot use /mnt/x: Read-only file system.",
+        ),
+        (ZeroDivisionError("oops"), "Unexpected ZeroDivisionError: oops"),
+    ],
+)
+def test_any_failure_is_one_message(cli, monkeypatch, fault, message):
+    def fail(workspace):
+        raise fault
+
+    monkeypatch.setattr("core.operations.overview.overview", fail)
+    result = cli("list", "--json", status=1)
+    assert (result.stdout, result.stderr.splitlines()[0]) == ("", f"Error: {message}")
+
+
+def test_a_home_that_is_a_file_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    result = CliRunner().invoke(app, ["--home", str(tmp_path / "file"), "list"])
+    assert result.exit_code == 2
+    assert "is not a folder" in result.stderr
+
+
+def test_outside_text_is_shown_literally(cli, deck):
+    name = "[red]x[/ \x1b]0;title\x07 \x9b2J"
+    deck.apply(ONE_ROW, name=name, description="a\rb\x1b[2J")
+
+    for arguments in (["list"], ["show", name], ["export", name], ["show", name, "--json"]):
+        printed = cli(*arguments).stdout
+        assert "[red]x[/" in printed
+        assert all(line.isprintable() for line in printed.split("\n"))
+    assert cli.json("show", name)["name"] == name
+
+
+def test_a_wrong_request_exits_with_2_and_offers_the_nearest_name(cli, deck):
+    deck.apply(ONE_ROW, name="north-dam")
+    assert "Did you mean north-dam?" in cli("show", "north-dan", status=2).stderr
+    assert "needs a terminal" in cli(status=2).stderr
+    cli("logs", 2**63, status=2)
+
+
+def test_the_shell_completes_pipeline_names(deck):
+    for name in ("north", "south"):
+        deck.apply(ONE_ROW, name=name)
+    typed = {"_PIPEDECK_COMPLETE": "complete_bash", "COMP_WORDS": "pipedeck run no", "COMP_CWORD": "2"}
+    assert CliRunner().invoke(app, env=os.environ | typed).stdout.split() == ["north"]
