@@ -1,0 +1,134 @@
+import tarfile
+import threading
+from contextlib import closing
+
+import pytest
+
+from core.errors import Conflict, PipedeckError, RequestError
+from core.operations.backups import back_up, copy_store, restore
+from core.operations.overview import overview
+from core.operations.pipelines import delete_pipeline, pipeline_names
+from core.operations.runs import get_run, list_runs, start_run
+from core.operations.secrets import set_secret
+from core.operations.state import show_state
+from core.secrets.vault import reveal
+from core.service.execution import execute
+from core.service.jobs import claim
+from core.service.presence import presence
+from core.workspace import Workspace
+from tests.support.cli import cli  # noqa: F401
+from tests.support.deck import Deck
+from tests.support.runs import present
+
+READINGS = {"use": "rows", "rows": [{"at": "2026-06-15 11:00:00.25", "level": 1.5}], "time": "at"}
+TARGET = {"use": "write_sql", "url": "sqlite:///out.db", "table": "readings"}
+on_sqlite = pytest.mark.parametrize("workspace", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def used(deck, workspace, monkeypatch):
+    if workspace.store.shared:
+        monkeypatch.setenv("PIPEDECK_DATABASE_URL", workspace.store.location)
+    set_secret(workspace, "vendor", "open sesame")
+    return deck.run(READINGS, TARGET)
+
+
+def facts(workspace):
+    return overview(workspace).pipelines, list_runs(workspace, "test"), show_state(workspace, "test")
+
+
+def test_a_backup_restores_on_another_machine(deck, workspace, clock, used, tmp_path, monkeypatch):
+    with present(workspace):
+        backup = back_up(workspace, tmp_path).path
+    monkeypatch.delenv("PIPEDECK_DATABASE_URL", raising=False)
+
+    assert restore(tmp_path / "other", backup).previous is None
+
+    with closing(Workspace.open(tmp_path / "other", clock=clock)) as other:
+        assert facts(other) == facts(workspace)
+        assert reveal(other, "vendor") == "open sesame"
+        assert Deck(other, deck.folder).rows(used, "rows") == deck.rows(used, "rows")
+        assert presence(other).service is None
+    assert backup.stat().st_mode & 0o077 == 0
+
+
+def test_a_restore_under_a_live_service_fences_its_runs_and_can_be_undone(deck, workspace, used, tmp_path):
+    with present(workspace) as node:
+        job = claim(workspace, start_run(workspace, "test").id, node)
+        backup = back_up(workspace, tmp_path).path
+        later = deck.run(READINGS, name="later")
+
+        restored = restore(workspace.home, backup)
+
+        assert presence(workspace).alive and pipeline_names(workspace) == ["test"]
+        assert get_run(workspace, job.run_id).status == "interrupted"
+        assert execute(workspace, job, None, threading.Event()).status == "interrupted"
+    assert deck.run().id > later.id
+    restore(workspace.home, restored.previous)
+    assert sorted(pipeline_names(workspace)) == ["later", "test"]
+
+
+@on_sqlite
+def test_a_damaged_store_is_named_and_a_restore_replaces_it(workspace, used, tmp_path):
+    backup = back_up(workspace, tmp_path, runs=False, key=False).path
+    workspace.close()
+    (workspace.home / "store.db").write_bytes(b"not a database" * 100)
+    with pytest.raises(Exception, match="is damaged"):
+        Workspace.open(workspace.home)
+
+    restore(workspace.home, backup)
+
+    assert reveal(workspace, "vendor") == "open sesame"
+    with tarfile.open(backup) as archive:
+        assert archive.getnames() == ["store.db"]
+
+
+@on_sqlite
+@pytest.mark.parametrize("spoil", [lambda whole: whole[:-6], lambda whole: b"text", lambda whole: b""])
+def test_a_spoilt_backup_changes_nothing(deck, workspace, used, tmp_path, spoil):
+    backup = back_up(workspace, tmp_path).path
+    backup.write_bytes(spoil(backup.read_bytes()))
+    deck.apply(READINGS, name="later")
+
+    with pytest.raises(RequestError, match="not a whole pipedeck backup"):
+        restore(workspace.home, backup)
+
+    assert sorted(pipeline_names(workspace)) == ["later", "test"]
+
+
+@on_sqlite
+def test_an_archive_of_other_files_is_refused(workspace, used, tmp_path):
+    with tarfile.open(tmp_path / "other.tar.gz", "w:gz") as archive:
+        archive.add(workspace.home / "store.db", "runs/../../escaped")
+
+    with pytest.raises(RequestError, match="it holds"):
+        restore(workspace.home, tmp_path / "other.tar.gz")
+
+    assert not list(tmp_path.rglob("escaped"))
+
+
+@on_sqlite
+def test_the_commands_ask_before_they_replace_anything(cli, used, tmp_path):
+    path = cli.json("backup", tmp_path / "saved.tar.gz")["path"]
+
+    assert "exists already" in cli("backup", path, status=2).stderr
+    assert "--yes" in cli("restore", path, status=2).stderr
+    assert "Restored 1 pipeline." in cli("restore", path, "--yes").stdout
+
+
+@on_sqlite
+def test_a_store_moves_to_postgres_with_state_history_and_secrets(deck, workspace, clock, used, postgres_url):
+    deleted = deck.run(READINGS, name="deleted")
+    delete_pipeline(workspace, "deleted")
+    with present(workspace), pytest.raises(Conflict, match="in use"):
+        copy_store(workspace.home, postgres_url)
+
+    assert copy_store(workspace.home, postgres_url).pipelines == 1
+
+    with closing(Workspace.open(workspace.home, postgres_url, clock)) as moved:
+        assert facts(moved) == facts(workspace)
+        assert reveal(moved, "vendor") == "open sesame"
+        again = Deck(moved, deck.folder).run()
+        assert again.new == 0 and again.id > deleted.id
+    with pytest.raises(PipedeckError, match="holds a workspace already"):
+        copy_store(workspace.home, postgres_url)

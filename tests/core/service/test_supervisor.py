@@ -1,0 +1,140 @@
+"""Real worker processes. What they do is the same on either store, so these use one."""
+
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+
+from core.clock import Clock
+from core.operations.runs import get_run, start_run
+from core.service.presence import Role
+from core.service.process_tree import lives
+from core.service.queue import stop_run
+from core.service.supervisor import Supervisor
+from tests.support.blocks import scripts  # noqa: F401
+from tests.support.deck import step_of
+from tests.support.stores import eventually, lapse
+
+pytestmark = pytest.mark.parametrize("workspace", ["sqlite"], indirect=True)
+
+ROWS = {"use": "rows", "rows": [{"n": 1}]}
+# One child leaves the process group, one is orphaned, and none heeds a polite signal.
+STUBBORN = """trap '' TERM; echo working
+setsid sleep 600 & first=$!
+(sleep 600 & echo $! > orphan)
+echo $$ $first $(cat orphan) > pids.part; mv pids.part pids; wait"""
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def supervisor(workspace):
+    with closing(Supervisor(workspace, Role.SERVICE)) as supervisor:
+        supervisor.node.renew()
+        yield supervisor
+
+
+@pytest.fixture
+def hanging(deck, scripts, supervisor):
+    """Starts a run that hangs in the step `slow`, and gives its id and the script's processes."""
+
+    def start(step=None, **settings):
+        deck.apply(scripts.add("slow", STUBBORN, "-", mode="standalone") | (step or {}), **settings)
+        run_id, pids = begin(deck, supervisor), deck.folder / "slow/pids"
+        eventually(pids.exists)
+        return run_id, [psutil.Process(int(pid)) for pid in pids.read_text().split()]
+
+    return start
+
+
+def begin(deck, supervisor):
+    run_id = start_run(deck.workspace, "test").id
+    supervisor.start(run_id)
+    return run_id
+
+
+def finish(deck, supervisor, run_id):
+    while supervisor.holds(run_id):
+        supervisor.turn()
+    return get_run(deck.workspace, run_id)
+
+
+def workers():
+    return [child for child in psutil.Process().children() if "core.service.worker" in child.cmdline()]
+
+
+def test_a_warm_worker_takes_run_after_run_and_is_replaced_if_it_dies_idle(deck, supervisor):
+    deck.apply(ROWS)
+    used = set()
+    for _ in range(3):
+        assert finish(deck, supervisor, begin(deck, supervisor)).status == "succeeded"
+        used.update(workers())
+    (worker,) = used
+
+    worker.kill()
+    eventually(lambda: not lives(worker) and worker.num_threads() == 1)
+
+    assert finish(deck, supervisor, begin(deck, supervisor)).status == "succeeded"
+
+
+def test_stop_ends_every_process_of_the_run(deck, supervisor, hanging):
+    run_id, processes = hanging()
+
+    stop_run(deck.workspace, run_id)
+
+    assert finish(deck, supervisor, run_id).status == "stopped"
+    assert not any(map(lives, processes))
+
+
+@pytest.mark.parametrize(
+    ("step", "settings", "message"),
+    [({"timeout": "1s"}, {}, "time limit"), ({}, {"timeout": "1s"}, "The run passed its time limit of 1s")],
+)
+def test_a_time_limit_names_the_step_and_leaves_no_process(
+    deck, supervisor, hanging, step, settings, message
+):
+    run_id, processes = hanging(step, **settings)
+
+    run = finish(deck, supervisor, run_id)
+
+    assert run.status == "failed" and run.error.startswith("slow: ") and message in run.error
+    assert not any(map(lives, processes))
+
+
+def test_a_run_over_its_memory_limit_is_ended(deck, scripts, supervisor):
+    greedy = f"{sys.executable} -c 'import time; kept = b\"x\" * 300_000_000; time.sleep(600)'"
+    deck.apply(scripts.add("greedy", greedy, "-", mode="standalone"), memory="300MB")
+
+    run = finish(deck, supervisor, begin(deck, supervisor))
+
+    assert run.status == "failed"
+    assert run.error.startswith("greedy: ") and "its limit is 300.0 MB" in run.error
+
+
+def test_a_killed_worker_leaves_a_whole_log_and_a_run_that_names_the_step(deck, supervisor, hanging):
+    run_id, processes = hanging()
+    for _ in range(5):  # Until it has looked for the worker's descendants, and shown its progress.
+        supervisor.turn()
+
+    workers()[0].kill()
+
+    run = finish(deck, supervisor, run_id)
+    assert run.status == "interrupted" and run.error.startswith("slow: Its worker was ended by signal 9")
+    assert step_of(run, "slow").status == "failed"
+    assert "working" in deck.log(run) and "signal 9" in deck.log(run)[-1]
+    assert not any(map(lives, processes))
+    assert not (deck.workspace.run_folder(run_id) / "scratch").exists()
+
+
+def test_a_supervisor_that_wakes_with_its_lease_lapsed_ends_the_run(deck, supervisor, hanging):
+    run_id, processes = hanging()
+
+    lapse(deck.workspace, supervisor.node.id)
+    supervisor.node.renew()
+
+    assert finish(deck, supervisor, run_id).status == "interrupted"
+    assert not any(map(lives, processes))

@@ -1,0 +1,132 @@
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from core.workspace import Workspace
+from store import pipelines, settings
+from store.database import Store
+from store.errors import StoreError
+from store.migrations import upgrade
+from store.tables.catalog import all_tables
+from tests.support.database_servers import free_port
+from tests.support.databases import sql
+
+ROWS = {"use": "rows", "rows": [{"n": 1}]}
+NEXT_MIGRATION = """
+import sqlalchemy as sa
+from alembic import op
+
+revision, down_revision = "9000", "{last}"
+
+def upgrade():
+    with op.batch_alter_table("pipeline") as table:
+        table.alter_column("description", nullable=True)
+        table.add_column(sa.Column("colour", sa.String))
+"""
+
+
+def test_the_migrations_make_the_tables_that_the_code_describes(workspace):
+    with workspace.store.read() as db:
+        differences = compare_metadata(MigrationContext.configure(db.connection()), all_tables())
+
+    assert [each for each in differences if "procrastinate" not in str(each)] == []
+
+
+def test_writers_that_read_first_lose_no_update(workspace):
+    def count(_):
+        with workspace.store.write() as db:
+            settings.save_value(db, "count", str(int(settings.values(db).get("count", 0)) + 1))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(count, range(40)))
+
+    with workspace.store.read() as db:
+        assert settings.values(db)["count"] == "40"
+
+
+@pytest.mark.parametrize("on_postgres", [False, True])
+def test_an_older_store_is_backed_up_and_migrated(request, tmp_path, monkeypatch, clock, on_postgres):
+    url = request.getfixturevalue("postgres_url") if on_postgres else None
+    with closing(Workspace.open(tmp_path / "home", url)) as old, old.store.write() as db:
+        pipelines.save(db, None, {"name": "dam"}, clock.time)
+    last = upgrade.known_revisions()[-1]
+    monkeypatch.setattr(upgrade, "FOLDER", shutil.copytree(upgrade.FOLDER, tmp_path / "migrations"))
+    (upgrade.FOLDER / "versions/9000_next.py").write_text(NEXT_MIGRATION.format(last=last))
+
+    with closing(Workspace.open(tmp_path / "home", url)) as new, new.store.read() as db:
+        assert upgrade.stored_revision(db.connection()) == "9000"
+        assert pipelines.document(db, 1, 1) == {"name": "dam"}
+
+    backup = f"sqlite:///{tmp_path}/home/backups/store-{last}.db"
+    assert sql(backup, "SELECT name, version_num FROM pipeline, alembic_version") == [("dam", last)]
+
+
+def test_a_newer_store_is_refused_untouched(empty_home, tmp_path):
+    path = shutil.copytree(empty_home, tmp_path / "newer") / "store.db"
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    before = path.read_bytes()
+
+    with pytest.raises(StoreError, match="newer pipedeck"):
+        Workspace.open(path.parent)
+
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("pragma", "message", "cause"),
+    [
+        ("max_page_count=1", "disk that holds the store is full", "disk"),
+        ("query_only=ON", "read-only", "store"),
+    ],
+)
+@pytest.mark.parametrize("workspace", ["sqlite"], indirect=True)
+def test_a_file_that_takes_no_write_says_why_and_works_again(workspace, pragma, message, cause):
+    def save():
+        with workspace.store.write() as db:
+            settings.save_value(db, "large", "x" * 100_000)
+
+    with workspace.store.read() as db:
+        db.connection().exec_driver_sql(f"PRAGMA {pragma}")
+
+    with pytest.raises(StoreError, match=message) as raised:
+        save()
+    assert raised.value.cause == cause
+    save()
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        (
+            "postgresql://ops:hunter22@127.0.0.1:{port}/deck?password=hunter22",
+            "cannot be used: Connection refused",
+        ),
+        ("postgresql://ops:hunter22@pass@127.0.0.1:{port}/deck", "more than one @"),
+        ("mysql://ops:hunter22@127.0.0.1/deck", "must name PostgreSQL"),
+        ("hunter22", "cannot be read"),
+    ],
+)
+def test_a_wrong_url_is_explained_without_its_password(url, message):
+    with pytest.raises(StoreError, match=message) as raised:
+        Store.open(url.format(port=free_port()))
+
+    assert "hunter22" not in raised.value.message
+
+
+def test_a_new_workspace_is_private_even_in_a_folder_that_is_not(tmp_path):
+    empty, used = tmp_path / "empty", tmp_path / "used"
+    for folder in (empty, used):
+        folder.mkdir(mode=0o755)
+    (used / "notes.txt").touch()
+
+    for folder in (empty, used):
+        Workspace.open(folder).close()
+
+    assert empty.stat().st_mode & 0o077 == 0
+    assert [path.name for path in used.iterdir() if path.stat().st_mode & 0o077] == ["notes.txt"]
