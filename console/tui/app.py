@@ -30,6 +30,10 @@ class Console(OrderlyApp):
         self.register_theme(theme.LIGHT)
         self.theme = theme.COLOURLESS if self.no_color else theme.DARK.name
 
+    @property
+    def screen_is_ready(self) -> bool:
+        return not isinstance(self.screen, View) or self.screen.has_read
+
     def get_theme_variable_defaults(self) -> dict[str, str]:
         return theme.COLOURLESS_VARIABLES
 

@@ -6,6 +6,7 @@ letters typed after `/` or `:` would run as commands before the text field had o
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -36,6 +37,10 @@ class OrderlyApp(App[None], inherit_bindings=False):
             - self._questions
         )
 
+    @property
+    def screen_is_ready(self) -> bool:
+        raise NotImplementedError
+
     async def push_screen_wait(self, screen: Screen[Answer] | str, *, mode: str | None = None) -> Any:
         self._questions += 1
         try:
@@ -54,16 +59,18 @@ class OrderlyApp(App[None], inherit_bindings=False):
 
     async def _hand_out_keys(self) -> None:
         while True:
-            event, screen = await self.typed.get(), self.screen
-            busy, deadline = self.busy_errands, time.monotonic() + LONGEST_HOLD
-            await super().on_event(event)
-            await self._catch_up()  # The key reaches its action,
-            await self._catch_up()  # and the action's messages reach their handlers.
-            while self.busy_errands > busy and time.monotonic() < deadline:
-                await asyncio.sleep(0.005)
-            if self.screen is not screen:
-                await self._catch_up()
+            await self._hand_out(await self.typed.get())
             self.typed.task_done()
+
+    async def _hand_out(self, event: events.Event) -> None:
+        await _hold(lambda: not self.screen_is_ready)
+        screen, busy = self.screen, self.busy_errands
+        await super().on_event(event)
+        await self._catch_up()  # The key reaches its action,
+        await self._catch_up()  # and the action's messages reach their handlers.
+        await _hold(lambda: self.busy_errands > busy)
+        if self.screen is not screen:
+            await self._catch_up()
 
     async def _catch_up(self) -> None:
         way: list[DOMNode] = (self.focused or self.screen).ancestors_with_self
@@ -72,3 +79,9 @@ class OrderlyApp(App[None], inherit_bindings=False):
             if node.call_later(reached.set):
                 with suppress(TimeoutError):  # A widget that is being removed never gets to it.
                     await asyncio.wait_for(reached.wait(), LONGEST_HOLD / 4)
+
+
+async def _hold(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + LONGEST_HOLD
+    while condition() and time.monotonic() < deadline:
+        await asyncio.sleep(0.005)

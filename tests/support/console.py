@@ -12,7 +12,7 @@ from console.tui.widgets.form import Field
 from console.tui.working import ERRANDS
 
 SMALL, LARGE = (80, 24), (160, 50)
-PATIENCE = 60
+PATIENCE = 30
 
 
 @asynccontextmanager
@@ -29,9 +29,13 @@ class Operator:
         self.app, self.pilot = app, pilot
 
     @property
-    def lines(self):
+    def strips(self):
         with self.app._context():
-            return [strip.text.rstrip() for strip in self.app.screen._compositor.render_strips()]
+            return self.app.screen._compositor.render_strips()
+
+    @property
+    def lines(self):
+        return [strip.text.rstrip() for strip in self.strips]
 
     @property
     def text(self):
@@ -87,21 +91,16 @@ class Operator:
         """Wait until the console waits for us."""
         calm, deadline = 0, time.monotonic() + PATIENCE
         while calm < 2 and self.app.is_running and not self.app._exit:
-            assert time.monotonic() < deadline, f"still at work: {list(self.app.workers)}"
-            calm = 0 if self._is_busy() else calm + 1
+            assert time.monotonic() < deadline, f"still at work: {self._unfinished()}"
+            calm = 0 if self._unfinished() else calm + 1
             await asyncio.sleep(0.005 if calm else 0.02)
 
-    def _is_busy(self):
+    def _unfinished(self):
         app, screen = self.app, self.app.screen
-        reading = any(not work.is_finished and work.group not in (ERRANDS, "keys") for work in app.workers)
-        parts = [app, *screen.walk_children(with_self=True)]
-        unread = (
-            any(part.message_queue_size or not part._is_mounted for part in parts[1:])
-            or app.message_queue_size
-        )
-        undrawn = (
-            screen._layout_required
-            or screen._dirty_widgets
-            or any(part._layout_required for part in parts[1:])
-        )
-        return reading or unread or undrawn or app.busy_errands > 0 or app.typed._unfinished_tasks
+        return [
+            *(work for work in app.workers if not work.is_finished and work.group not in (ERRANDS, "keys")),
+            *(part for part in [app, *screen.walk_children(with_self=True)] if part.message_queue_size),
+            *([screen] if screen._layout_required or screen._dirty_widgets else []),
+            *(["errands"] if app.busy_errands > 0 else []),
+            *(["keys"] if app.typed._unfinished_tasks else []),
+        ]

@@ -125,9 +125,7 @@ class Pipelines(PipelineActions[Situation]):
         self.listing.narrow_to(None if self.listing.only else self._is_problem)
 
     def _show_card(self, card: Card) -> None:
-        self._card.show(
-            card.pipeline.name, *(card.in_full(self) if self.has_class("-wide") else [card.in_brief()])
-        )
+        self._card.show(card.pipeline.name, *(card.in_full(self) if self.is_wide else [card.in_brief()]))
 
     def _is_problem(self, pipeline: PipelineSummary) -> bool:
         return pipeline.health.needs_attention or bool(
@@ -142,7 +140,7 @@ class Pipelines(PipelineActions[Situation]):
             for status in (RunStatus.RUNNING, RunStatus.QUEUED)
             if status in active
         ]
-        return joined([*counts, *doing], "   " if self.has_class("-wide") else "  ")
+        return joined([*counts, *doing], "   " if self.is_wide else "  ")
 
     def _alarms(self, facts: Situation) -> list[Text]:
         """What the list alone does not show: shared causes, runs that hang, and alerts that did not get out."""

@@ -57,9 +57,7 @@ class RunScreen(View[Progress]):
     def body(self) -> ComposeResult:
         self._headline = Static(classes="summary")
         self._trouble = Panel(id="trouble", can_focus=False)
-        self.steps = Table(
-            self._columns(), key=lambda step: step.id, empty="Not started.", row_height=2, id="steps"
-        )
+        self.steps = Table(self._columns(), key=lambda step: step.id, empty="Not started.", id="steps")
         self.steps.add_class("pane").border_title = line("Steps")
         self._log = Log(lambda: self.zone)
         self._records = {"Rows": Records(), "Rejects": Records()}
@@ -71,6 +69,10 @@ class RunScreen(View[Progress]):
     def on_mount(self) -> None:
         if self.run.dry:
             self._tabs.switch("Rows", focus=False)
+
+    def on_resize(self) -> None:
+        self.steps.row_height = 2 if self.is_wide else 1
+        self.steps.show(self.steps.rows)
 
     def fetch(self) -> Progress:
         return runs.get_run(self.workspace, self.run.id), *runs.run_log(
@@ -186,7 +188,7 @@ class RunScreen(View[Progress]):
             self._rows_of = None
 
     def _show_trace(self) -> None:
-        if self._rows_of and self.has_class("-wide"):
+        if self._rows_of and self.is_wide:
             step, tab = self._rows_of
             index = self._records[tab].cursor
 
@@ -214,16 +216,10 @@ class RunScreen(View[Progress]):
     def _columns(self) -> list[Column[StepReport]]:
         return [
             Column("", self._node),
-            Column(
-                "STEP", lambda step: Text("\n").join([line(step.id), run_story.progress(step)]), fills=True
-            ),
-            Column("IN", lambda step: number(step.rows_in if step.inputs else None), right=True, needs=48),
-            Column(
-                "OUT",
-                lambda step: Text("\n").join(
-                    [number(step.rows_out), line(f"✗{step.rejected:,}" if step.rejected else "", WARN)]
-                ),
-                right=True,
-            ),
-            Column("TIME", lambda step: muted(took(step.seconds)), right=True, needs=40),
+            Column("STEP", lambda step: step.id, most=16),
+            Column("IN", lambda step: number(step.rows_in if step.inputs else None), right=True, needs=60),
+            Column("OUT", lambda step: number(step.rows_out), right=True),
+            Column("REJ", lambda step: number(step.rejected, WARN), right=True),
+            Column("TIME", lambda step: muted(took(step.seconds)), right=True),
+            Column("", run_story.progress, fills=True),
         ]

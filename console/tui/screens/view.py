@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 Facts = TypeVar("Facts")
 Loaded = TypeVar("Loaded")
 
+WIDE = 130
 IDLE_SHARE = 0.01
 """Of one core. A screen that is costly to read is read less often."""
 LONGEST_PAUSE = 10.0
@@ -46,7 +47,7 @@ class View(Screen[None], Generic[Facts]):
     """`fetch` reads what the screen shows, off its thread, and `show` draws it."""
 
     BINDINGS = actions.EVERYWHERE
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
     ALLOW_IN_MAXIMIZED_VIEW = "TopBar, Footer, #banner"
     ALLOW_SELECT = False
 
@@ -59,6 +60,7 @@ class View(Screen[None], Generic[Facts]):
         self.trail: Sequence[str] = trail
         self.zone: tzinfo = UTC
         self.now = workspace.clock.now()
+        self.has_read = False
         self._bar = TopBar(trail)
         self._banner = Static(id="banner")
         self._next_reading: Timer | None = None
@@ -66,6 +68,10 @@ class View(Screen[None], Generic[Facts]):
     @property
     def deck(self) -> "Console":
         return cast("Console", self.app)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.app.size.width >= WIDE
 
     def compose(self) -> ComposeResult:
         yield self._bar
@@ -175,6 +181,7 @@ class View(Screen[None], Generic[Facts]):
             self.now = self.workspace.clock.now()
             self.show(facts)
             self._show_presence(present)
+        self.has_read = True
         affordable = min(LONGEST_PAUSE, (time.process_time() - started) / IDLE_SHARE)
         self._next_reading = self.set_timer(self.pause_after(affordable), self.reload)
 

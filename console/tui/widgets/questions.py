@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from textwrap import dedent
 from typing import Any
 
 from core.errors import RequestError
@@ -44,9 +45,9 @@ class Question:
             return ""
         if isinstance(value, str):
             return value
-        if isinstance(value, list) and "object" not in self.kinds and all(map(_is_word, value)):
+        if isinstance(value, list) and self.kinds != ANYTHING and all(map(_is_word, value)):
             return ", ".join(value)
-        return write_yaml(value).rstrip()
+        return dedent(write_yaml(value)).rstrip()
 
     def to_value(self, text: str) -> Any:
         """None for an empty field. Text stays text unless it spells another type that is wanted."""
@@ -57,7 +58,10 @@ class Question:
         text = text.strip()
         if self.kinds == TEXT or (text.startswith("{{") and "string" in self.kinds):
             return text
-        if "array" in self.kinds and "object" not in self.kinds and not text.startswith(("[", "- ")):
+        spells_yaml = text.startswith(("[", "- ")) or (
+            "object" in self.kinds and (":" in text or text[0] == "{")
+        )
+        if "array" in self.kinds and self.kinds != ANYTHING and not spells_yaml:
             parts = [part.strip() for part in text.split(",") if part.strip()]
             return text if len(parts) == 1 and "string" in self.kinds else parts
         try:
@@ -70,7 +74,7 @@ class Question:
 
 
 def _is_word(value: object) -> bool:
-    return isinstance(value, str) and value[:1].isalnum() and "," not in value
+    return isinstance(value, str) and value[:1].isalnum() and not {",", ":"} & set(value)
 
 
 def questions(schema: Schema, under: Place = ()) -> list[Question]:

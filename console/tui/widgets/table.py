@@ -53,7 +53,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         self.cursor = 0
         self.marks: set[Hashable] = set()
         self.ordered_by: Column[Row] | None = None
-        self._row_height = row_height
+        self.row_height = row_height
         self.set_columns(columns)
 
     @property
@@ -91,14 +91,14 @@ class Table(ScrollView, Generic[Row], can_focus=True):
             return
         self._reveal_cursor()
         for changed in (before, self.cursor):
-            self.refresh_lines(self._header_height + changed * self._row_height, self._row_height)
+            self.refresh_lines(self._header_height + changed * self.row_height, self.row_height)
         self.post_message(self.Moved(self))
 
     def action_move(self, rows: int) -> None:
         self.move_to(self.cursor + rows)
 
     def action_page(self, pages: int) -> None:
-        self.action_move(pages * max(1, (self.size.height - 2) // self._row_height))
+        self.action_move(pages * max(1, (self.size.height - 2) // self.row_height))
 
     def action_first(self) -> None:
         self.move_to(0)
@@ -165,7 +165,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         return text
 
     def _locate(self, y: int) -> tuple[int, int]:
-        return divmod(self.scroll_offset.y + y - self._header_height, self._row_height)
+        return divmod(self.scroll_offset.y + y - self._header_height, self.row_height)
 
     def _selected_key(self) -> Hashable | None:
         return self.key(self.rows[self.cursor]) if self.key and self.rows else None
@@ -181,7 +181,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
 
     def _widen(self) -> bool:
         """Fit the columns to the rows in view. They never shrink, so a live table holds still."""
-        top = self.scroll_offset.y // self._row_height
+        top = self.scroll_offset.y // self.row_height
         in_view = [self.rows[index] for index in range(top, min(len(self.rows), top + MEASURED_ROWS))]
         before = self._natural
         self._natural = [
@@ -193,11 +193,11 @@ class Table(ScrollView, Generic[Row], can_focus=True):
     def _lay_out(self) -> None:
         self._layout = share(self.columns, self._natural, self.size.width - GUTTER)
         width = GUTTER + sum(width + GAP for _, width in self._layout) - GAP
-        self.virtual_size = Size(width, self._header_height + len(self.rows) * self._row_height)
+        self.virtual_size = Size(width, self._header_height + len(self.rows) * self.row_height)
         self.refresh()
 
     def _reveal_cursor(self) -> None:
         if self.size.height:
-            top = self.cursor * self._row_height
-            wanted = Region(self.scroll_offset.x, top, 1, self._header_height + self._row_height)
+            top = self.cursor * self.row_height
+            wanted = Region(self.scroll_offset.x, top, 1, self._header_height + self.row_height)
             self.scroll_to_region(wanted, animate=False, immediate=True, force=True, x_axis=False)

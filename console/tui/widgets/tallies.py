@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from rich.console import RenderableType
 from rich.table import Table as Grid
 
-from console.tui.text import facts, joined, line, muted, number
+from console.tui.text import facts, line, muted, number
 from console.tui.theme import ACCENT, BAD, GOOD
 from console.tui.widgets.plot import bar
-from core.datasets.reports import RuleTally, RunReport, Tally
+from console.wording import growth
+from core.datasets.reports import RuleTally, RunReport
 
 BAR = 12
 
@@ -38,19 +39,12 @@ def fed(report: RunReport) -> list[RenderableType | None]:
     """What a run did to its dataset and its project."""
     parts: list[RenderableType | None] = []
     if dataset := report.dataset:
-        growth = _growth(dataset.before.items, dataset.after.items, dataset.fresh)
-        parts += [facts(("Dataset", dataset.name), ("Items", growth)), checklist(dataset.rules)]
+        grown = growth(dataset.before.items, dataset.after.items, dataset.fresh)
+        parts += [facts(("Dataset", dataset.name), ("Items", grown)), checklist(dataset.rules)]
     if project := report.project:
-        growth = _growth(project.before, project.after, project.fresh)
-        parts += [facts(("Project", project.name), ("Samples", growth)), labels(project.categories)]
+        grown = growth(project.before, project.after, project.fresh)
+        parts += [facts(("Project", project.name), ("Samples", grown)), labels(project.categories)]
     return parts
-
-
-def _growth(before: int, after: int, fresh: Tally) -> str:
-    checked = f"{fresh.passed:,} passed and {fresh.failed:,} failed" if fresh.passed or fresh.failed else ""
-    return joined(
-        [f"{before:,} before", f"{after:,} after", f"{fresh.items:,} new or changed", checked], ", "
-    ).plain
 
 
 def _grid(first: str, *others: str) -> Grid:

@@ -174,6 +174,6 @@ class Editor(View[Surroundings]):
         self._secrets.show_used(self.draft.secrets, self._known_secrets)
         self._standing.update(standing(self.draft))
         self._checks.update(faults(self.draft, problems) or outlook(review, self.zone))
-        if self.has_class("-wide"):
+        if self.is_wide:
             self._as_text.show("As text", paragraph(write_yaml(self.draft.document)[:20_000], MUTED))
         return problems

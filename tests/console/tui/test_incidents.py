@@ -1,0 +1,58 @@
+import pytest
+
+from console.demo.loopback import Reply
+from core.operations import incidents, runs
+from core.operations.secrets import set_secret
+from core.service.jobs import claim
+from tests.console.tui.conftest import ROWS
+from tests.support.console import console
+from tests.support.runs import execute_queued
+
+
+@pytest.fixture
+def outage(workspace, deck, serve, service):
+    """Three pipelines are refused for one expired key, and a fourth is well."""
+
+    def vendor(call):
+        return [{"n": 1}] if call.headers["authorization"] == "Bearer fresh-key" else Reply("[expired]", 401)
+
+    source = {"use": "read_http", "url": serve(vendor).url, "auth": {"bearer": "{{ secret.vendor }}"}}
+    set_secret(workspace, "vendor", "stale-key")
+    for name in ("east", "north", "west"):
+        deck.run(source, name=name, status="failed", health={"errored_after": 1})
+    deck.run(ROWS, name="well")
+
+
+async def test_an_expired_key_takes_one_secret_edit_and_one_bulk_action(workspace, outage, health):
+    async with console(workspace) as ui:
+        assert "vendor" in ui.line_with("3 share one cause")
+        await ui.press("4")
+        assert "401" in ui.words
+        await ui.press("e")
+        await ui.paste("fresh-key\n")
+        assert "fresh-key" not in ui.text
+        await ui.press("enter")
+        assert "Run 3 pipelines now?" in ui.text
+        await ui.press("y", "r", "y")
+        assert len(execute_queued(workspace)) == 3
+        await ui.refresh()
+        assert "over" in ui.line_with("❯")
+    assert set(health().values()) == {"healthy"}
+
+
+async def test_an_incident_is_muted_told_and_followed_to_its_pipeline(workspace, outage):
+    async with console(workspace) as ui:
+        await ui.press("G", "4", "m", "down", *"Vendor called", "enter", "t", "y")
+        [incident] = incidents.list_incidents(workspace)
+        assert (incident.muted_until.hour, incident.note) == (14, "Vendor called")
+        assert "north joined" in ui.app.clipboard
+        await ui.press("escape", "enter")
+        assert "east" in ui.line_with("❯")
+
+
+async def test_a_run_that_hangs_is_not_buried(workspace, deck, clock, service):
+    deck.run(ROWS, name="slow")
+    claim(workspace, runs.start_run(workspace, "slow").id, service)
+    clock.advance("4h")
+    async with console(workspace) as ui:
+        assert "slow has run 4h, usually 0s" in ui.text

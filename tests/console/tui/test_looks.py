@@ -1,0 +1,55 @@
+"""Whole screens as text. After a change that is meant, run with UPDATE_SNAPSHOTS=1 and read the diff."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from console.tui import actions
+from console.tui.widgets.graph import draw
+from tests.support.console import LARGE, SMALL, console
+
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+TOUR = {"pipelines": [], "run": ["l", "j", "enter"], "steps": ["e"], "sensors": ["3"]}
+
+
+@pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x50"])
+async def test_screens_look_as_they_did(workspace, logger, service, size, monkeypatch):
+    monkeypatch.setattr("console.tui.widgets.run_story.took", lambda _: "0.25s")
+    monkeypatch.setattr("console.tui.screens.run.took", lambda _: "0.05s")
+    async with console(workspace, size) as ui:
+        for name, keys in TOUR.items():
+            await ui.press(*keys)
+            path = SNAPSHOTS / f"{name}-{size[0]}x{size[1]}.txt"
+            if os.environ.get("UPDATE_SNAPSHOTS"):
+                path.write_text(ui.text + "\n", encoding="utf-8")
+            assert ui.text + "\n" == path.read_text(encoding="utf-8")
+
+
+async def test_without_colour_the_focus_and_the_cursor_still_show(workspace, logger, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with console(workspace) as ui:
+        await ui.press("l")
+        assert ui.line_with("Steps").startswith("┏━ Steps")
+        assert "╭─ [Log]" in ui.text
+        styles = [segment.style for strip in ui.strips for segment in strip if segment.text.strip()]
+        assert all(style.color is None or style.color.is_default for style in styles)
+        assert any(style.reverse for style in styles)
+
+
+def test_branches_and_merges_are_drawn():
+    steps = {"a": [], "log": ["a"], "b": [], "c": [], "join": ["a", "c"], "all": ["join", "b"]}
+    assert [row for pair in draw(steps).values() for row in pair] == [
+        *("●", "│"),
+        *("├─●", "│"),
+        *("│ ●", "│ │"),
+        *("│ │ ●", "│ │ │"),
+        *("●─│─╯", "│ │"),
+        *("●─╯", ""),
+    ]
+
+
+def test_no_key_means_two_things_in_one_group():
+    for title, bindings in actions.GROUPS.items():
+        keys = [key for binding in bindings for key in binding.key.split(",")]
+        assert len(keys) == len(set(keys)), title
