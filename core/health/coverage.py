@@ -6,7 +6,8 @@ Each hour remembers which of its minutes held a reading, so a reading that is re
 import json
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import accumulate, count, pairwise
 from typing import NamedTuple
 
 from core.health.series import HOUR
@@ -15,7 +16,8 @@ KEPT_DAYS = 400
 """Counted back from a step's newest reading."""
 _HOUR = struct.Struct("<QII")
 """One bit for each minute that has a reading, the number of readings, and the last one's time in the hour."""
-_SERIES_BYTES = 24 * _HOUR.size
+_SIZES = struct.Struct("<25I")
+"""Of the series' names and of the 24 hours. Each is compressed apart, so that a poll opens only its own hour."""
 _RECOVERED = 1 << 60
 """The bit after the minutes."""
 
@@ -41,43 +43,52 @@ class Tally(NamedTuple):
 
 class Day:
     def __init__(self, packed: bytes | None = None) -> None:
-        names, _, hours = zlib.decompress(packed).partition(b"\n") if packed else (b"[]", b"", b"")
-        self._slots: dict[str, int] = {name: slot for slot, name in enumerate(json.loads(names))}
-        self._hours = bytearray(hours)
+        ends = accumulate(_SIZES.unpack_from(packed) if packed else [0] * 25, initial=_SIZES.size)
+        names, *self._packed = ((packed or b"")[start:end] for start, end in pairwise(ends))
+        self._slots: dict[str, int] = dict(zip(json.loads(_unpacked(names) or "[]"), count()))
+        self._opened: dict[int, bytearray] = {}
 
     @property
     def series(self) -> list[str]:
         return list(self._slots)
 
     def pack(self) -> bytes:
-        return zlib.compress(json.dumps(self.series).encode() + b"\n" + self._hours, 1)
+        parts = [zlib.compress(json.dumps(self.series).encode(), 1), *self._packed]
+        for hour, cells in self._opened.items():
+            parts[1 + hour] = zlib.compress(cells, 1)
+        return _SIZES.pack(*map(len, parts)) + b"".join(parts)
 
     def hours(self, series: str) -> list[Hour]:
         if series not in self._slots:
             return [Hour()] * 24
-        start = self._slots[series] * _SERIES_BYTES
-        hours = _HOUR.iter_unpack(self._hours[start : start + _SERIES_BYTES])
-        return [Hour(bits & ~_RECOVERED, readings, bits >= _RECOVERED) for bits, readings, _ in hours]
+        cells = (_HOUR.unpack_from(self._cells(hour), self._slots[series] * _HOUR.size) for hour in range(24))
+        return [Hour(bits & ~_RECOVERED, readings, bits >= _RECOVERED) for bits, readings, _ in cells]
 
-    def add(self, tallies: Iterable[Tally], late: bool = False) -> int:
+    def add(self, tallies: Sequence[Tally], late: bool = False) -> int:
         """Give the number of readings that had not been seen before."""
-        unseen, slots, hours = 0, self._slots, self._hours
-        for tally in tallies:
-            if (slot := slots.get(tally.series)) is None:
-                slot = slots[tally.series] = len(slots)
-                hours.extend(bytes(_SERIES_BYTES))
-            place = slot * _SERIES_BYTES + tally.hour % 24 * _HOUR.size
-            minutes, readings, last = _HOUR.unpack_from(hours, place)
+        places = [self._slots.setdefault(tally.series, len(self._slots)) * _HOUR.size for tally in tallies]
+        hours = {hour: self._cells(hour % 24) for hour in {tally.hour for tally in tallies}}
+        unseen, mark = 0, _RECOVERED * late
+        for tally, place in zip(tallies, places, strict=True):
+            cells = hours[tally.hour]
+            minutes, readings, last = _HOUR.unpack_from(cells, place)
             if added := _unseen(tally, minutes, readings, tally.hour * HOUR + last):
-                _HOUR.pack_into(
-                    hours,
-                    place,
-                    minutes | tally.minutes | _RECOVERED * late,
-                    readings + added,
-                    max(last, tally.last % HOUR),
-                )
+                minutes |= tally.minutes | mark
+                _HOUR.pack_into(cells, place, minutes, readings + added, max(last, tally.last % HOUR))
                 unseen += added
         return unseen
+
+    def _cells(self, hour: int) -> bytearray:
+        """One for each series, even if it first appeared after that hour was packed."""
+        if hour not in self._opened:
+            self._opened[hour] = bytearray(_unpacked(self._packed[hour]))
+        cells = self._opened[hour]
+        cells.extend(bytes(len(self._slots) * _HOUR.size - len(cells)))
+        return cells
+
+
+def _unpacked(part: bytes) -> bytes:
+    return part and zlib.decompress(part)
 
 
 def _unseen(tally: Tally, minutes: int, readings: int, last: int) -> int:

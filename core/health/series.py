@@ -4,7 +4,8 @@ All series share one entry, so that a poll of thousands costs one read and one w
 Times are microseconds since 1970, as in the tables.
 """
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -34,35 +35,47 @@ def ledger_span(resync_seconds: float | None) -> timedelta:
     return max(timedelta(days=7), timedelta(seconds=resync_seconds or 0)) + timedelta(days=1)
 
 
-class Position(NamedTuple):
-    reached: int
-    """Every reading up to this time has been delivered."""
-    newest: int
-    """The newest reading so far. A rewind leaves it, so that reading again is not taken for an arrival."""
+class Habit(NamedTuple):
+    """When a series' readings arrive. Series that arrive together share one."""
+
     arrived: int
-    gaps: list[int]
+    gaps: tuple[int, ...]
     """The latest waits between arrivals, in seconds. The first is a guess from the readings' own spacing."""
     feed: str = ""
     retired: bool = False
-
-    @property
-    def last_reading(self) -> datetime:
-        return moment(self.reached)
-
-    @property
-    def arrived_at(self) -> datetime:
-        return moment(self.arrived)
+    rewound_from: int | None = None
+    """Up to here, reading again is not taken for an arrival."""
 
     @property
     def usual_gap(self) -> int:
         """The longest wait but one, in seconds: an outage is no habit, and an upload in bursts is."""
         return sorted(self.gaps)[-2] if len(self.gaps) > 2 else max(self.gaps)
 
-    def moved(self, reached: int, now: int, feed: str) -> "Position":
-        if reached <= self.newest or now == self.arrived:
-            return Position(reached, max(reached, self.newest), self.arrived, self.gaps, feed, self.retired)
-        gaps = [*self.gaps[1 - _GAPS_KEPT :], (now - self.arrived) // SECOND]
-        return Position(reached, reached, now, gaps, feed, self.retired)
+    def after_arrival(self, now: int, feed: str) -> "Habit":
+        waited = (now - self.arrived) // SECOND
+        gaps = self.gaps if now == self.arrived else (*self.gaps[1 - _GAPS_KEPT :], waited)
+        return Habit(now, gaps, feed, self.retired)
+
+
+class Position(NamedTuple):
+    reached: int
+    """Every reading up to this time has been delivered."""
+    habit: Habit
+
+    @property
+    def last_reading(self) -> datetime:
+        return moment(self.reached)
+
+    @property
+    def newest(self) -> int:
+        return self.habit.rewound_from or self.reached
+
+    @property
+    def retired(self) -> bool:
+        return self.habit.retired
+
+    def rewound(self, to: int) -> "Position":
+        return self if to >= self.reached else Position(to, self.habit._replace(rewound_from=self.newest))
 
 
 class Asked(NamedTuple):
@@ -75,19 +88,32 @@ class Asked(NamedTuple):
     """The next poll starts here at the latest: a window was left unfinished, or was rewound to."""
 
 
+def read_habits(entries: Entries) -> Iterator[tuple[Habit, dict[str, int]]]:
+    """Each habit, with how far each of the series that share it has reached."""
+    for (arrived, gaps, *rest), reached in entries.get(SERIES, ()):
+        yield Habit(arrived, tuple(gaps), *rest), reached
+
+
 def read_positions(entries: Entries) -> dict[str, Position]:
     """By series. A source without a series has one, whose name is empty."""
-    return {name: Position._make(fields) for name, fields in entries.get(SERIES, {}).items()}
+    return {
+        name: Position(at, habit) for habit, reached in read_habits(entries) for name, at in reached.items()
+    }
+
+
+def stored_positions(positions: Mapping[str, Position]) -> list[Any]:
+    by_habit: defaultdict[Habit, dict[str, int]] = defaultdict(dict)
+    for name, (reached, habit) in positions.items():
+        by_habit[habit][name] = reached
+    return [[[habit.arrived, list(habit.gaps), *habit[2:]], reached] for habit, reached in by_habit.items()]
 
 
 def rewind(entries: Entries, to: datetime, series: Collection[str] | None = None) -> dict[str, Any]:
     """The entries once the next poll starts at `to` or before. No position moves forward."""
     mark, positions = micros(to), read_positions(entries)
     chosen = {name: position for name, position in positions.items() if not series or name in series}
-    moved = {
-        name: position._replace(reached=min(position.reached, mark)) for name, position in chosen.items()
-    }
-    feeds = {ASKED + position.feed for position in chosen.values()}
+    moved = {name: position.rewound(mark) for name, position in chosen.items()}
+    feeds = {ASKED + position.habit.feed for position in chosen.values()}
     changed = _with_positions(entries, positions | moved)
     for key, fields in entries.items():
         if key in feeds or (key.startswith(ASKED) and not series):
@@ -98,10 +124,10 @@ def rewind(entries: Entries, to: datetime, series: Collection[str] | None = None
 
 def retire(entries: Entries, series: Collection[str], retired: bool = True) -> dict[str, Any]:
     positions = read_positions(entries)
-    changed = {name: positions[name]._replace(retired=retired) for name in series if name in positions}
-    return _with_positions(entries, positions | changed)
+    for name in positions.keys() & series:
+        positions[name] = Position(positions[name].reached, positions[name].habit._replace(retired=retired))
+    return _with_positions(entries, positions)
 
 
 def _with_positions(entries: Entries, positions: dict[str, Position]) -> dict[str, Any]:
-    stored = {SERIES: {name: list(position) for name, position in positions.items()}} if positions else {}
-    return {**entries, **stored}
+    return {**entries, SERIES: stored_positions(positions)} if positions else dict(entries)

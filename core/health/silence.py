@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from core.health.policy import Limits
-from core.health.series import Entries, moment, read_positions
+from core.health.series import Entries, moment, read_habits
 from core.health.timer import Timer, in_words
 
 USUAL_GAPS = 3
@@ -38,9 +38,9 @@ def summarize(steps: Iterable[Entries]) -> dict[str, Any]:
     """Sum up the positions of a pipeline's steps. The summary holds for any limits and any later time."""
     alike: defaultdict[tuple[int, int], list[str]] = defaultdict(list)
     for entries in steps:
-        for name, position in read_positions(entries).items():
-            if not position.retired:
-                alike[position.arrived, position.usual_gap].append(name)
+        for habit, series in read_habits(entries):
+            if not habit.retired:
+                alike[habit.arrived, habit.usual_gap].extend(series)
     groups = [_Group(*key, len(names), sorted(names)[:_NAMES_SHOWN]) for key, names in sorted(alike.items())]
     return {"groups": [list(group) for group in _shortened(groups)]}
 

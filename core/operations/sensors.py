@@ -77,7 +77,7 @@ def _series_of(db: Session, pipeline: PipelineRow, zone: tzinfo, now: datetime) 
     timer = Timer(zone, limits.pause_on_weekends)
     for step, entries in state.of_kind(db, pipeline.id, Kind.POSITION).items():
         for name, position in read_positions(entries).items():
-            arrived, gap = position.arrived_at, position.usual_gap
+            arrived, gap = moment(position.habit.arrived), position.habit.usual_gap
             watched = not (position.retired or pipeline.paused)
             deadline = silent_at(arrived, gap, limits, timer, pipeline.resumed_at) if watched else None
             yield Series(

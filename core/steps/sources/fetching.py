@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -40,9 +40,6 @@ class Fetcher:
         self._intake, self._positions, self._calendar = step.intake(run), Positions(run), Calendar(step, run)
         self._reach = self._calendar.reach(sliced="until" in step.names)
         self._has_window = step.has_window
-        self._by_feed: defaultdict[str, dict[str, Position]] = defaultdict(dict)
-        for name, position in self._positions.known.items():
-            self._by_feed[position.feed][name] = position
         self._feed_of: dict[str, str] = {}
 
     def read(self) -> Iterator[Table]:
@@ -61,6 +58,13 @@ class Fetcher:
             message = f"{listed(list(failures))} failed, of {len(feeds):,}. {first.message}"
             raise PipedeckError(message, first.hint, first.cause)
 
+    @cached_property
+    def _by_feed(self) -> defaultdict[str, dict[str, Position]]:
+        feeds: defaultdict[str, dict[str, Position]] = defaultdict(dict)
+        for name, position in self._positions.known.items():
+            feeds[position.habit.feed][name] = position
+        return feeds
+
     def _feeds(self) -> list[Feed]:
         step, window, known = self._step, self._run.window, self._positions.known
         if step.for_each is None:
@@ -72,7 +76,7 @@ class Fetcher:
             for feed in feeds:
                 self._client.name_origin(step.url, feed.values)
         if window and window.series and known.keys() >= set(window.series):
-            wanted = {known[name].feed for name in window.series}
+            wanted = {known[name].habit.feed for name in window.series}
             return [feed for feed in feeds if feed.name in wanted] or feeds
         return feeds
 

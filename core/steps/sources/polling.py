@@ -161,8 +161,8 @@ def _live(watched: dict[str, Position], polled: int) -> set[str]:
     newest = max((position.reached for position in watched.values()), default=0)
     return {
         name
-        for name, position in watched.items()
-        if position.arrived >= polled - LIVE and (position.reached >= newest - LIVE or len(position.gaps) > 1)
+        for name, (reached, habit) in watched.items()
+        if habit.arrived >= polled - LIVE and (reached >= newest - LIVE or len(habit.gaps) > 1)
     }
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 
 from sqlmodel import Session
 
@@ -11,10 +11,10 @@ from core.engine.reports import Trigger
 from core.engine.state import Kind
 from core.engine.table import Table
 from core.health.coverage import KEPT_DAYS, Day, Tally
-from core.health.series import ASKED, SERIES, Asked, Position, micros, read_positions
+from core.health.series import ASKED, SERIES, Asked, Habit, Position, micros, read_positions, stored_positions
 from core.steps.sources.readings import Extent, Readings
 from core.words import counted
-from store import coverage
+from store import coverage, state
 
 LATE_READINGS = "late_readings"
 """The note in which a resync counts the readings that the polls before it had missed."""
@@ -25,11 +25,9 @@ class Positions:
 
     def __init__(self, run: StepRun) -> None:
         self._run = run
-        self._entries = run.state(Kind.POSITION)
         self._started = micros(run.now())
-        self.known = read_positions(self._entries)
-        self._delivered: defaultdict[int, tuple[list[Tally], list[Tally]]] = defaultdict(lambda: ([], []))
-        """By day, the tallies that were on time and those that were late."""
+        self.known = read_positions(run.state(Kind.POSITION))
+        self._delivered = _Delivered(run, dict(self.known))
         self._late_until = self._last_looked() if run.assignment.trigger == Trigger.RESYNC else None
         if self._late_until is not None:
             run.count(LATE_READINGS, 0)
@@ -43,55 +41,77 @@ class Positions:
             return {}
         readings = Readings.of(table)
         if self._late_until is None:
-            self._cover(readings)
+            self._cover(readings, late=False)
         else:
             self._cover(readings.between(None, self._late_until), late=True)
-            self._cover(readings.between(self._late_until + 1, None))
+            self._cover(readings.between(self._late_until + 1, None), late=False)
         now = micros(self._run.now())
         return readings.between(None, now if until is None else min(now, until)).extents()
 
     def move(self, extents: Mapping[str, Extent], feed: str = "") -> None:
-        known, now, moved = self.known, self._started, False
+        after_arrival = cache(lambda habit: habit.after_arrival(self._started, feed))
+        moved = {}
         for name, extent in extents.items():
-            if (position := known.get(name)) is None:
-                known[name] = Position(extent.last, extent.last, now, [extent.spacing], feed)
+            if (position := self.known.get(name)) is None:
+                moved[name] = Position(extent.last, Habit(self._started, (extent.spacing,), feed))
+            elif extent.last > position.newest:
+                moved[name] = Position(extent.last, after_arrival(position.habit))
             elif extent.last > position.reached:
-                known[name] = position.moved(extent.last, now, feed)
-            else:
-                continue
-            moved = True
-        if moved:
-            self._entries[SERIES] = dict(known)
+                moved[name] = Position(extent.last, position.habit)
+        if moved and not self._run.window:
+            self.known.update(moved)
+            self._run.after_delivery(partial(self._delivered.add_positions, moved))
 
     def _last_looked(self) -> int:
-        polls = [Asked._make(fields).polled for key, fields in self._entries.items() if key.startswith(ASKED)]
+        entries = self._run.state(Kind.POSITION)
+        polls = [Asked._make(fields).polled for key, fields in entries.items() if key.startswith(ASKED)]
         return max([*polls, *(position.reached for position in self.known.values())], default=self._started)
 
-    def _cover(self, readings: Readings, late: bool = False) -> None:
+    def _cover(self, readings: Readings, late: bool) -> None:
         if not self._run.dry and readings.rows.num_rows:
-            self._run.after_delivery(partial(self._gather, readings.tallies(), late))
+            self._run.after_delivery(partial(self._delivered.add_tallies, readings.tallies(), late))
 
-    def _gather(self, tallies: list[Tally], late: bool, db: Session) -> None:
-        """A round may hold thousands of small tables, and each day is rewritten once for all of them."""
-        if not self._delivered:
-            coverage.before_commit(db, self._write)
+
+class _Delivered:
+    """A round may hold thousands of small tables. What they add up to is written once, as its state is saved."""
+
+    def __init__(self, run: StepRun, positions: dict[str, Position]) -> None:
+        self._run, self._positions = run, positions
+        self._moved = False
+        self._days: defaultdict[int, tuple[list[Tally], list[Tally]]] = defaultdict(lambda: ([], []))
+        """The tallies that were on time, and those that were late."""
+
+    def add_positions(self, moved: dict[str, Position], db: Session) -> None:
+        if not self._moved:
+            coverage.before_commit(db, self._write_positions)
+        self._moved = True
+        self._positions.update(moved)
+
+    def add_tallies(self, tallies: list[Tally], late: bool, db: Session) -> None:
+        if not self._days:
+            coverage.before_commit(db, self._write_coverage)
         for tally in tallies:
-            self._delivered[tally.hour // 24][late].append(tally)
+            self._days[tally.hour // 24][late].append(tally)
 
-    def _write(self, db: Session) -> None:
-        delivered, place = self._delivered, (self._run.assignment.pipeline_id, self._run.node.id)
-        stored = coverage.load_days(db, place[0], min(delivered), max(delivered)).get(place[1], {})
+    def _write_positions(self, db: Session) -> None:
+        self._moved = False
+        entry = (self._run.node.id, Kind.POSITION, SERIES)
+        state.save(db, self._run.assignment.pipeline_id, {entry: stored_positions(self._positions)})
+
+    def _write_coverage(self, db: Session) -> None:
+        days, pipeline_id, step = self._days, self._run.assignment.pipeline_id, self._run.node.id
+        stored = coverage.load_days(db, pipeline_id, min(days), max(days)).get(step, {})
         recovered, changed = 0, {}
-        for number, (on_time, late) in delivered.items():
+        for number, (on_time, late) in days.items():
             day = Day(stored.get(number))
             found = day.add(late, late=True)
             recovered += found
             if day.add(on_time) or found:
                 changed[number] = day.pack()
-        coverage.save_days(db, *place, changed)
-        if max(delivered) not in stored:
-            coverage.drop_days_before(db, *place, max(delivered) - KEPT_DAYS)
-        delivered.clear()
+        coverage.save_days(db, pipeline_id, step, changed)
+        if max(days) not in stored:
+            coverage.drop_days_before(db, pipeline_id, step, max(days) - KEPT_DAYS)
+        days.clear()
         if recovered:
             self._run.count(LATE_READINGS, recovered)
             self._run.log(f"recovered {counted(recovered, 'late reading')}")

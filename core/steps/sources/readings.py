@@ -21,8 +21,8 @@ class Extent(NamedTuple):
 
     @property
     def spacing(self) -> int:
-        """The mean number of seconds between readings."""
-        return (self.last - self.first) // max(self.readings - 1, 1) // SECOND
+        """The mean seconds between readings, in whole minutes, so that similar series agree."""
+        return (self.last - self.first) // max(self.readings - 1, 1) // (60 * SECOND) * 60
 
 
 def series_names(table: Table, columns: tuple[str, ...] | None = None) -> pa.Array | pa.ChunkedArray:
@@ -76,10 +76,8 @@ class Readings:
         sums = _grouped(
             self.rows, ["series"], first=("time", "min"), last=("time", "max"), size=("time", "count")
         )
-        return {
-            self.names[series]: Extent(*rest)
-            for series, *rest in zip(*sums.to_pydict().values(), strict=True)
-        }
+        series, *columns = sums.to_pydict().values()
+        return dict(zip(map(self.names.__getitem__, series), map(Extent, *columns), strict=True))
 
     def tallies(self) -> list[Tally]:
         """By series and hour, for the days that coverage keeps."""
@@ -101,7 +99,7 @@ class Readings:
             hours = _grouped(minutes, ["series", "hour"], minutes=("bit", "sum"), **sums).to_pydict()
         hours["series"] = [self.names[series] for series in hours["series"]]
         hours["hour"] = [start // HOUR + hour for hour in hours["hour"]]
-        return list(map(Tally._make, zip(*hours.values(), strict=True)))
+        return list(map(Tally, *hours.values()))
 
     def _ends(self) -> tuple[int, int]:
         ends = pc.min_max(self.rows["time"]).as_py()

@@ -2,7 +2,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from core.health.policy import HealthPolicy
-from core.health.series import SERIES, Position, micros, retire
+from core.health.series import SERIES, Habit, Position, micros, retire, stored_positions
 from core.health.silence import assess_silence, summarize
 from core.health.timer import Timer
 
@@ -13,10 +13,14 @@ HOUR = timedelta(hours=1)
 def arrivals(*hours):
     """A series that brought something at each of these hours after Friday 17:00."""
     first, *later = (micros(FRIDAY + hour * HOUR) for hour in hours)
-    position = Position(first, first, first, [0])
+    habit = Habit(first, (0,))
     for at in later:
-        position = position.moved(at, at, "")
-    return position
+        habit = habit.after_arrival(at, "")
+    return Position(habit.arrived, habit)
+
+
+def entries_of(positions):
+    return {SERIES: stored_positions(positions)}
 
 
 def silence(entries, hour, since=None, **settings):
@@ -26,7 +30,7 @@ def silence(entries, hour, since=None, **settings):
 
 
 def test_the_reason_names_the_quiet_series():
-    entries = {SERIES: {"A": arrivals(5), "B": arrivals(0), "C": arrivals(0)}}
+    entries = entries_of({"A": arrivals(5), "B": arrivals(0), "C": arrivals(0)})
     found = silence(entries, 5)
     assert (found.total, found.silent, found.reason) == (3, 2, "B, C brought nothing new for 5h")
     assert silence(retire(entries, ["B", "C"]), 5).reason is None
@@ -35,22 +39,22 @@ def test_the_reason_names_the_quiet_series():
 
 
 def test_a_series_is_allowed_three_of_its_usual_gaps_unless_a_limit_is_set():
-    daily = {SERIES: {"A": arrivals(-72, -48, -47.75, -24, -23.75, 0)}}
+    daily = entries_of({"A": arrivals(-72, -48, -47.75, -24, -23.75, 0)})
     assert silence(daily, 0).silent_at == FRIDAY + 3 * 23.75 * HOUR
     assert silence(daily, 0, silent_after="6h").silent_at == FRIDAY + 6 * HOUR
 
 
 def test_one_outage_is_no_habit():
-    assert silence({SERIES: {"A": arrivals(-102, -101, -100, 0)}}, 0).silent_at == FRIDAY + 3 * HOUR
+    assert silence(entries_of({"A": arrivals(-102, -101, -100, 0)}), 0).silent_at == FRIDAY + 3 * HOUR
 
 
 def test_weekends_pause_the_timer():
-    found = silence({SERIES: {"A": arrivals(0)}}, 30, silent_after="24h", pause_on_weekends=True)
+    found = silence(entries_of({"A": arrivals(0)}), 30, silent_after="24h", pause_on_weekends=True)
     assert (found.reason, found.silent_at) == (None, FRIDAY + 72 * HOUR)
 
 
 def test_the_summary_stays_small_and_finds_the_first_to_go_silent():
-    entries = {SERIES: {f"S{number}": arrivals(number / 1000) for number in range(2_000)}}
+    entries = entries_of({f"S{number}": arrivals(number / 1000) for number in range(2_000)})
     assert len(json.dumps(summarize([entries]))) < 1_500
     found = silence(entries, 1)
     assert (found.total, found.silent_at) == (2_000, FRIDAY + HOUR)

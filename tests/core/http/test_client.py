@@ -118,7 +118,7 @@ def test_a_silent_server_times_out(serve, ask):
 def test_the_size_limit_counts_what_is_unpacked(serve, ask):
     site = serve(lambda call: Reply(gzip.compress(bytes(2_000_000)), headers={"Content-Encoding": "gzip"}))
     assert len(ask(url=site.url)().content) == 2_000_000
-    with pytest.raises(PipedeckError, match="larger than 1.0 MB"):
+    with pytest.raises(PipedeckError, match=r"larger than 1\.0 MB"):
         ask(url=site.url, max_size="1MB")()
 
 
