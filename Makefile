@@ -22,7 +22,7 @@ format: $(READY)
 	$(BIN)/ruff format
 
 reference: $(READY)
-	$(BIN)/python -m docs.reference
+	$(BIN)/python -m docs.write_reference
 
 screenshots: $(READY)
 	$(BIN)/python -m docs.screenshots

@@ -57,6 +57,10 @@ def explain(error: BaseException) -> PipedeckError:
             )
         case OSError(strerror=str(reason), filename=name) if name:
             return PipedeckError(f"Cannot use {name}: {reason}.", "Check the path and its permissions.")
+        case OSError(strerror=str(reason)):
+            return PipedeckError(
+                f"A file could not be read or written: {reason}.", "Check the disk and its mount."
+            )
         case MemoryError():
             return PipedeckError("There was not enough memory.", "Free some, or work on fewer rows at once.")
     return PipedeckError(

@@ -49,3 +49,15 @@ def workspace(empty_home, tmp_path, clock):
 def deck(workspace, tmp_path):
     (tmp_path / "work").mkdir()
     return Deck(workspace, tmp_path / "work")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"No test may be skipped. {report.longrepr[-1]}"
+    return report

@@ -105,14 +105,14 @@ def _fault(connection: duckdb.DuckDBPyConnection, row: Table, expression: str) -
 def _values(connection: duckdb.DuckDBPyConnection, table: Table, expression: str) -> pa.ChunkedArray:
     given = _named_columns(table, expression)
     try:
-        result = connection.from_arrow(given).project(f"{enclosed(expression)} AS value").to_arrow_table()
+        connection.register("input", given)
+        # Beside the plain first column, an aggregate is an error even in a table of one row.
+        result = connection.sql(f"SELECT {enclosed(expression)}, #1 IS NULL FROM input").to_arrow_table()
     except duckdb.BinderException as error:
         raise _unbound(error, table, expression) from error
-    if result.shape != (len(table), 1):
-        raise PipedeckError(
-            f"{expression} does not give one value for each row.", "Use `aggregate`, `explode` or `query`."
-        )
-    return sql.plain_types(result, sql.wants_decimals(expression, given.schema))[0]
+    if result.shape != (len(table), 2):
+        raise _not_per_row(expression)
+    return sql.plain_types(result.select([0]), sql.wants_decimals(expression, given.schema))[0]
 
 
 def _named_columns(table: Table, expression: str) -> pa.Table:
@@ -126,6 +126,8 @@ def _named_columns(table: Table, expression: str) -> pa.Table:
 
 
 def _unbound(error: Exception, table: Table, expression: str) -> PipedeckError:
+    if "GROUP BY" in str(error):
+        return _not_per_row(expression)
     for name in parse(expression).columns or ():
         if f'"{name}"' in str(error).splitlines()[0] and not match_column(name, table.columns):
             quoting = "Text goes in 'single quotes', and a name with spaces in \"double quotes\"."
@@ -133,4 +135,10 @@ def _unbound(error: Exception, table: Table, expression: str) -> PipedeckError:
     return PipedeckError(
         f"Cannot work out {expression}: {sql.reason_of(error)}",
         "Check the types of the columns that it uses.",
+    )
+
+
+def _not_per_row(expression: str) -> PipedeckError:
+    return PipedeckError(
+        f"{expression} does not give one value for each row.", "Use `aggregate`, `explode` or `query`."
     )

@@ -24,7 +24,7 @@ CREATE MACRO __magnitude(text, point, comma, mark) AS CASE
 CREATE MACRO parse_number(text, mark := NULL) AS CASE
     WHEN typeof(text) <> 'VARCHAR' THEN TRY_CAST(text AS DOUBLE)
     WHEN trim(text::VARCHAR) <> ''
-    THEN if(regexp_matches(text::VARCHAR, '(^\s*[-−]\s?|[\s\p{Sc}][-−])\p{Sc}?\s?[.,]?\d|^\(\p{Sc}?[\d.,]+\)$'), -1, 1)
+    THEN if(regexp_matches(text::VARCHAR, '(^\s*[-−]\s?|[\s\p{Sc}][-−])(\p{Sc}\s?)?[.,]?\d|^\(\p{Sc}?[\d.,]+\)$'), -1, 1)
         * __magnitude(text::VARCHAR, __with_point(__digits(text::VARCHAR)), __with_comma(__digits(text::VARCHAR)),
                       mark::VARCHAR) END;
 

@@ -52,6 +52,6 @@ def test_it_says_where_the_way_ends(deck):
     run = deck.run(SALES, {"use": "query", "sql": "select 1 as one from sales"})
     assert "ends here" in way(deck, run, "query", 1)[0][1]
     run = deck.run(SALES, {"use": "sort", "by": "amount"}, recorded_rows=2)
-    assert "more rows than were recorded" in way(deck, run, "sort", 1)[0][1]
+    assert "more rows than were recorded" in trace_row(deck.workspace, run.id, "sort", 1)[0].note
     with pytest.raises(NotFound):
         trace_row(deck.workspace, run.id, "sort", 3)

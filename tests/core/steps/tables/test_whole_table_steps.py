@@ -81,8 +81,8 @@ def test_collect_without_groups_makes_batches_of_rows(deck):
 
 
 def test_a_group_too_large_to_hold_suggests_size(deck):
-    big = {"use": "query", "sql": "select repeat('x', 1000) as text from input, range(40000)"}
-    run = deck.run(rows({"a": 1}), big, {"use": "collect"}, memory="512MB", recorded_rows=0, status="failed")
+    big = {"use": "query", "sql": "select repeat('x', 1000) as text from input, range(70000)"}
+    run = deck.run(rows({"a": 1}), big, {"use": "collect"}, recorded_rows=0, status="failed")
     assert run.error.startswith("collect:")
     assert "`size`" in run.hint
 
