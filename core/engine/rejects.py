@@ -107,7 +107,7 @@ class RejectKeeper:
         small = [path for path in files if path.suffix == KEPT and path.stat().st_size < _SMALL_BYTES]
         if len(small) <= _MOST_SMALL_FILES:
             return
-        alike = defaultdict(dict[Path, Table])
+        alike: dict[object, dict[Path, Table]] = defaultdict(dict)
         for path in small:
             table = load_table(path)
             alike[table.data.schema, table.shape][path] = table

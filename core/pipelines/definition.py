@@ -1,6 +1,8 @@
 """A pipeline's settings. Its steps stay as they were written, so reading these imports no step."""
 
+import os
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -25,6 +27,10 @@ Document = dict[str, Any]
 
 MOST_STEPS = 200
 LEAST_MEMORY = 128 * 10**6
+
+
+def absolute_folder(written: object, start: Path) -> Path:
+    return Path(os.path.abspath(start / os.path.expanduser(str(written))))  # noqa: PTH100, PTH111 (these never raise)
 
 
 def _one_line(text: str) -> str:

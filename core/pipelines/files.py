@@ -13,7 +13,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from core.errors import RequestError
-from core.pipelines.definition import Document
+from core.pipelines.definition import Document, absolute_folder
 from core.pipelines.problems import InvalidPipeline, Location
 
 MOST_BYTES = 5 * 2**20
@@ -82,8 +82,7 @@ def read_file(path: Path) -> list[Written]:
         raise RequestError(f"Cannot read {path}: {error.strerror}.", "Name a pipeline file.") from error
     found = read_pipelines(content, str(path))
     for written in found:
-        folder = Path(str(written.document.get("folder") or ".")).expanduser()
-        written.document["folder"] = str((path.parent / folder).resolve())
+        written.document["folder"] = str(absolute_folder(written.document.get("folder") or ".", path.parent))
     return found
 
 

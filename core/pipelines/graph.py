@@ -21,7 +21,8 @@ MOST_NODES = 1000
 
 
 def build_steps(written: Sequence[dict[str, Any]]) -> list[Step]:
-    steps, problems = [], []
+    steps: list[Step] = []
+    problems: list[Problem] = []
     for index, settings in enumerate(written):
         try:
             steps.append(_build_step(settings, index))

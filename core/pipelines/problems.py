@@ -50,8 +50,10 @@ def problems_in(
 def _written_location(details: ErrorDetails, given: Any) -> Iterator[str | int]:
     """The location without the names that pydantic adds for the members of a union."""
     for part in details["loc"]:
-        if (isinstance(given, dict) and part in given) or (isinstance(given, list) and isinstance(part, int)):
-            given = given[part]  # type: ignore[index]
+        if part in (
+            range(len(given)) if isinstance(given, list) else given if isinstance(given, dict) else ()
+        ):
+            given = given[part]
             yield part
     if details["type"] == "missing":
         yield details["loc"][-1]

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from core.engine.assignment import Node
 from core.engine.step import Source, Step
-from core.pipelines.definition import Definition, Document
+from core.pipelines.definition import Definition, Document, absolute_folder
 from core.pipelines.graph import FindPipeline, build_graph, build_steps
 from core.pipelines.identity import assign_ids, replaced
 from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
@@ -46,8 +46,8 @@ def check(document: Document, find: FindPipeline, saved: Document | None = None)
     document = document | {"steps": written}
     if originals:
         document["imported"] = [{"step": original, "ids": ids[became]} for original, became in originals]
-    if "folder" in document:
-        document["folder"] = str(Path(document["folder"] or ".").expanduser().absolute())
+    if document.get("folder"):
+        document["folder"] = str(absolute_folder(document["folder"], Path.cwd()))
     definition = read_definition(document)
     nodes = build_graph(definition, find)
     if definition.resync_window and (reason := why_no_window(nodes)):
