@@ -120,7 +120,7 @@ def uses_of(db: Session, pipeline_id: int) -> Sequence[PlatformUseRow]:
 
 def share_platforms(db: Session, original_id: int, duplicate_id: int) -> None:
     for use in uses_of(db, original_id):
-        db.add(PlatformUseRow(**use.model_dump() | {"pipeline_id": duplicate_id}))
+        db.add(PlatformUseRow.model_validate(use.model_dump() | {"pipeline_id": duplicate_id}))
 
 
 def destinations_of(db: Session, pipeline_id: int) -> list[tuple[str, str, Any]]:

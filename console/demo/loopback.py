@@ -49,7 +49,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         headers = {name.lower(): value for name, value in self.headers.items()}
-        sent = self.rfile.read(int(headers.get("content-length", 0)))
+        sent = self.rfile.read(length := int(headers.get("content-length", 0)))
+        if len(sent) < length:
+            raise ConnectionAbortedError  # The run was stopped in mid-request.
         reply = self.server.answer(Call(self.command, path, dict(parse_qsl(query)), headers, sent))
         is_json = not isinstance(reply.body, bytes)
         body = json.dumps(reply.body).encode() if is_json else reply.body

@@ -6,7 +6,8 @@ Each hour remembers which of its minutes held a reading, so a reading that is re
 import json
 import struct
 import zlib
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, count, pairwise
 from typing import NamedTuple
 
@@ -29,16 +30,30 @@ class Hour(NamedTuple):
     """Whether a resync found late readings in it."""
 
 
-class Tally(NamedTuple):
-    """The readings of one series in one hour, as one table holds them."""
+class Tallies(NamedTuple):
+    """What one table holds of each series and hour, as columns in the order of the hours."""
 
-    series: str
-    hour: int
+    names: Sequence[str]
+    series: Sequence[int]
+    """Indexes into the names."""
+    hour: Sequence[int]
     """Counted from 1970."""
-    minutes: int
-    readings: int
-    first: int
-    last: int
+    minutes: Sequence[int]
+    readings: Sequence[int]
+    first: Sequence[int]
+    last: Sequence[int]
+
+    @property
+    def columns(self) -> tuple[Sequence[int], ...]:
+        return self[1:]
+
+    def by_day(self) -> Iterator[tuple[int, "Tallies"]]:
+        start = 0
+        while start < len(self.hour):
+            day = self.hour[start] // 24
+            end = bisect_left(self.hour, (day + 1) * 24, start)
+            yield day, Tallies(self.names, *(column[start:end] for column in self.columns))
+            start = end
 
 
 class Day:
@@ -64,18 +79,23 @@ class Day:
         cells = (_HOUR.unpack_from(self._cells(hour), self._slots[series] * _HOUR.size) for hour in range(24))
         return [Hour(bits & ~_RECOVERED, readings, bits >= _RECOVERED) for bits, readings, _ in cells]
 
-    def add(self, tallies: Sequence[Tally], late: bool = False) -> int:
+    def add(self, tallies: Tallies, late: bool = False) -> int:
         """Give the number of readings that had not been seen before."""
-        places = [self._slots.setdefault(tally.series, len(self._slots)) * _HOUR.size for tally in tallies]
-        hours = {hour: self._cells(hour % 24) for hour in {tally.hour for tally in tallies}}
-        unseen, mark = 0, _RECOVERED * late
-        for tally, place in zip(tallies, places, strict=True):
-            cells = hours[tally.hour]
-            minutes, readings, last = _HOUR.unpack_from(cells, place)
-            if added := _unseen(tally, minutes, readings, tally.hour * HOUR + last):
-                minutes |= tally.minutes | mark
-                _HOUR.pack_into(cells, place, minutes, readings + added, max(last, tally.last % HOUR))
-                unseen += added
+        slots, mark, unseen = self._slots, _RECOVERED * late, 0
+        places = {
+            at: slots.setdefault(tallies.names[at], len(slots)) * _HOUR.size for at in set(tallies.series)
+        }
+        hours = {hour: self._cells(hour % 24) for hour in set(tallies.hour)}
+        for series, hour, minutes, readings, first, last in zip(*tallies.columns, strict=True):
+            cells, place, start = hours[hour], places[series], hour * HOUR
+            had_minutes, had_readings, had_last = _HOUR.unpack_from(cells, place)
+            if minutes & had_minutes and first - start <= had_last:
+                past_last = max(last - start - had_last, 0) / (last - first or 1)
+                readings = _unseen(minutes, readings, had_minutes, had_readings, past_last)
+            if readings:
+                latest = max(had_last, last - start)
+                _HOUR.pack_into(cells, place, had_minutes | minutes | mark, had_readings + readings, latest)
+                unseen += readings
         return unseen
 
     def _cells(self, hour: int) -> bytearray:
@@ -91,12 +111,10 @@ def _unpacked(part: bytes) -> bytes:
     return part and zlib.decompress(part)
 
 
-def _unseen(tally: Tally, minutes: int, readings: int, last: int) -> int:
-    if not tally.minutes & minutes or tally.first > last:
-        return tally.readings
-    in_new_minutes = (tally.minutes & ~minutes).bit_count()
-    if tally.readings == tally.minutes.bit_count():
+def _unseen(minutes: int, readings: int, had_minutes: int, had_readings: int, past_last: float) -> int:
+    """Of readings that overlap those of before. `past_last` is the share of their span that follows them all."""
+    in_new_minutes = (minutes & ~had_minutes).bit_count()
+    if readings == minutes.bit_count():
         return in_new_minutes
     # Readings that share a minute cannot be told apart, so take them to be evenly spaced.
-    past_last = (tally.last - last) / (tally.last - tally.first) if tally.last > last else 0
-    return max(in_new_minutes, round((tally.readings - 1) * past_last), tally.readings - readings)
+    return max(in_new_minutes, round((readings - 1) * past_last), readings - had_readings)

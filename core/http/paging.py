@@ -64,21 +64,31 @@ class Pager:
         self._paging = paging = paging or _ONE_PAGE
         self._settings, self._client, self._lookup = settings, client, lookup
         self._mark: Any = {"page": paging.first_page, "offset": 0}.get(paging.mark or "")
-        self._seen: set[Any] = set()
-        self._empty = 0
 
-    def pages(self, parse: Callable[[Answer], tuple[Rows, int]]) -> Iterator[Rows]:
-        """`parse` gives a page's rows and their number."""
-        request: Request | None = self._marked()
-        for _ in range(self._paging.max_pages):
-            assert request
+    def pages(
+        self, parse: Callable[[Answer], Rows], size: Callable[[Rows], int]
+    ) -> Iterator[tuple[Answer, Rows]]:
+        asked: set[bytes] = set()
+        request, previous, empty = self._marked(), None, 0
+        while len(asked) < self._paging.max_pages:
+            asked.add(_digest(request))
             answer = self._client.send(replace(request, repeatable=True))
-            rows, count = parse(answer)
-            self._refuse_loop(request, answer, count)
-            request = self._next(request, answer, count)
-            yield rows
-            if request is None:
+            count = size(rows := parse(answer))
+            following = self._next(request, answer, count)
+            empty = 0 if count else empty + 1
+            if (
+                (count and rows == previous)
+                or empty > _MOST_EMPTY_PAGES
+                or (following and _digest(following) in asked)
+            ):
+                raise PipedeckError(
+                    f"The paging goes in a loop at {answer.place}, and would never end.",
+                    "Check the `paging` settings. If the source marks its last page, name that mark in `paging.more`.",
+                )
+            yield answer, rows
+            if following is None:
                 return
+            request, previous = following, rows
         raise PipedeckError(
             f"{answer.place} has more than {self._paging.max_pages:,} pages.",
             "Raise `paging.max_pages` if that is so.",
@@ -90,7 +100,7 @@ class Pager:
             self._settings, lambda name: self._mark if name == mark else self._lookup(name)
         )
         parameter = paging.page or paging.offset or paging.param
-        if parameter and mark not in names_in(self._settings.templates):
+        if parameter and mark not in set(names_in(self._settings.templates)):
             return replace(request, url=with_params(request.url, {parameter: self._mark}))
         return request
 
@@ -128,18 +138,11 @@ class Pager:
             request, url=with_params(request.url, render_json(keys, self._client.with_secrets(self._lookup)))
         )
 
-    def _refuse_loop(self, request: Request, answer: Answer, count: int) -> None:
-        asked = repr((request.url.raw_host, request.url.raw_path, request.content, request.headers))
-        marks = {
-            blake2b(content).digest() for content in (asked.encode(), *([answer.content] if count else []))
-        }
-        self._empty = 0 if count else self._empty + 1
-        if marks & self._seen or self._empty > _MOST_EMPTY_PAGES:
-            raise PipedeckError(
-                f"The paging goes in a loop: {answer.place} gave nothing that earlier pages had not.",
-                "Check the `paging` settings. If the source marks its last page, name that mark in `paging.more`.",
-            )
-        self._seen |= marks
+
+def _digest(request: Request) -> bytes:
+    return blake2b(
+        repr((str(request.url), request.headers, request.content)).encode(), digest_size=16
+    ).digest()
 
 
 def _next_link(answer: Answer) -> str | None:

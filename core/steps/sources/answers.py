@@ -1,6 +1,7 @@
 """The rows in a web API's answer. What only looks like an answer is a failure, never zero rows."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,11 +12,15 @@ from core.formats.reader import Document, open_document
 from core.formats.settings import Format, ReaderSettings
 from core.http.messages import Answer
 
+_JSON_TYPE = re.compile(r"[/+]json\b")
+
 
 def rows_in(answer: Answer, settings: ReaderSettings) -> list[RawRows]:
     if answer.is_web_page:
         raise answer.unexpected("a web page in place of data")
-    expects_json = settings.format is Format.JSON or (not settings.format and "/json" in answer.content_type)
+    expects_json = settings.format is Format.JSON or (
+        not settings.format and bool(_JSON_TYPE.search(answer.content_type))
+    )
     if not answer.content.strip():
         if answer.status != 204 and (expects_json or settings.records):
             raise answer.unexpected(
@@ -28,7 +33,8 @@ def rows_in(answer: Answer, settings: ReaderSettings) -> list[RawRows]:
             return list(read_json(answer.json(), settings))
     with quoting(answer), open_document(io.BytesIO(answer.content), "", settings) as document:
         batches = list(document.read())
-    if not settings.format and _is_message(document, batches, expects_json or bool(settings.records)):
+    declared = settings.format or "csv" in answer.content_type
+    if not declared and _is_message(document, batches, expects_json or bool(settings.records)):
         raise answer.unexpected("something that is not data", "If it is a table of text, set `format: csv`.")
     return batches
 

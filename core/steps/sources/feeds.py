@@ -58,17 +58,17 @@ def written_items(for_each: list[Any] | dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def listed_items(listing: Listing, headers: dict[str, str], client: Client) -> list[dict[str, Any]]:
-    def parse(answer: Answer) -> tuple[list[Any], int]:
+    def parse(answer: Answer) -> list[Any]:
         items = jmespath.search(listing.records, answer.json())
         if not isinstance(items, list):
             raise answer.unexpected(
                 f"no list at {listing.records}", "Set `for_each.records` to where the list is."
             )
-        return items, len(items)
+        return items
 
     request = listing.model_copy(update={"headers": headers | listing.headers})
-    pages = Pager(listing.paging, request, client, client.with_secrets()).pages(parse)
-    return written_items([item for page in pages for item in page])
+    pages = Pager(listing.paging, request, client, client.with_secrets()).pages(parse, len)
+    return written_items([item for _, page in pages for item in page])
 
 
 def feeds_of(items: list[dict[str, Any]], used: list[str]) -> list[Feed]:

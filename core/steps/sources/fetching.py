@@ -135,17 +135,17 @@ class Fetcher:
         return held
 
     def _pages(self, feed: Feed, values: dict[str, Any]) -> Iterator[Page]:
-        def parse(answer: Answer) -> tuple[Page, int]:
+        def parse(answer: Answer) -> list[RawRows]:
             batches = rows_in(answer, self._step)
             self._run.count("requests")
             self._run.log(f"{answer.place} gave {counted(_size(batches), 'row')}", Level.DEBUG)
             self._run.progress(f"{counted(self._run.notes['requests'], 'page')} read")
             self._run.check_stop()
-            return (answer, batches), _size(batches)
+            return batches
 
         return Pager(
             self._step.paging, self._step, self._client, self._run.lookup(feed.values | values)
-        ).pages(parse)
+        ).pages(parse, _size)
 
     def _typed(self, feed: Feed, answer: Answer, raw: RawRows, since: datetime | None) -> Table:
         data = raw.data

@@ -10,7 +10,7 @@ from core.engine.context import StepRun
 from core.engine.reports import Trigger
 from core.engine.state import Kind
 from core.engine.table import Table
-from core.health.coverage import KEPT_DAYS, Day, Tally
+from core.health.coverage import KEPT_DAYS, Day, Tallies
 from core.health.series import ASKED, SERIES, Asked, Habit, Position, micros, read_positions, stored_positions
 from core.steps.sources.readings import Extent, Readings
 from core.words import counted
@@ -78,8 +78,7 @@ class _Delivered:
     def __init__(self, run: StepRun, positions: dict[str, Position]) -> None:
         self._run, self._positions = run, positions
         self._moved = False
-        self._days: defaultdict[int, tuple[list[Tally], list[Tally]]] = defaultdict(lambda: ([], []))
-        """The tallies that were on time, and those that were late."""
+        self._days: defaultdict[int, list[tuple[Tallies, bool]]] = defaultdict(list)
 
     def add_positions(self, moved: dict[str, Position], db: Session) -> None:
         if not self._moved:
@@ -87,11 +86,11 @@ class _Delivered:
         self._moved = True
         self._positions.update(moved)
 
-    def add_tallies(self, tallies: list[Tally], late: bool, db: Session) -> None:
+    def add_tallies(self, tallies: Tallies, late: bool, db: Session) -> None:
         if not self._days:
             coverage.before_commit(db, self._write_coverage)
-        for tally in tallies:
-            self._days[tally.hour // 24][late].append(tally)
+        for number, of_day in tallies.by_day():
+            self._days[number].append((of_day, late))
 
     def _write_positions(self, db: Session) -> None:
         self._moved = False
@@ -102,11 +101,11 @@ class _Delivered:
         days, pipeline_id, step = self._days, self._run.assignment.pipeline_id, self._run.node.id
         stored = coverage.load_days(db, pipeline_id, min(days), max(days)).get(step, {})
         recovered, changed = 0, {}
-        for number, (on_time, late) in days.items():
+        for number, parts in days.items():
             day = Day(stored.get(number))
-            found = day.add(late, late=True)
-            recovered += found
-            if day.add(on_time) or found:
+            unseen = [(day.add(tallies, late), late) for tallies, late in parts]
+            recovered += sum(added for added, late in unseen if late)
+            if any(added for added, _ in unseen):
                 changed[number] = day.pack()
         coverage.save_days(db, pipeline_id, step, changed)
         if max(days) not in stored:

@@ -38,7 +38,8 @@ class ReadHttp(ReaderSettings, WindowSettings, HttpSettings, TypedSource):
     )
     for_each: ForEach | None = Field(
         None,
-        description="Ask once for each of these: a list, known as {{ item }}; a name with its list; or a request that lists them.",
+        description="Ask once for each of these: a list, known as {{ item }}; a name with its list; "
+        "or a request that lists them.",
     )
 
     @model_validator(mode="after")

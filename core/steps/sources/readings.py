@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from core.engine.reports import Window
 from core.engine.table import Table
-from core.health.coverage import KEPT_DAYS, Tally
+from core.health.coverage import KEPT_DAYS, Tallies
 from core.health.series import DAY, HOUR, SECOND, micros
 
 _TIME = pa.timestamp("us", "UTC")
@@ -25,11 +25,11 @@ class Extent(NamedTuple):
         return (self.last - self.first) // max(self.readings - 1, 1) // (60 * SECOND) * 60
 
 
-def series_names(table: Table, columns: tuple[str, ...] | None = None) -> pa.Array | pa.ChunkedArray:
+def series_names(table: Table, columns: tuple[str, ...] | None = None) -> pa.ChunkedArray:
     """Each row's series. Several columns are joined by a slash, and with none the name is empty."""
     parts = [table.column(name).cast(pa.string()).fill_null("") for name in columns or table.shape.series]
     if not parts:
-        return pa.repeat("", len(table))
+        return pa.chunked_array([pa.repeat("", len(table))])
     return pc.binary_join_element_wise(*parts, "/") if len(parts) > 1 else parts[0]
 
 
@@ -60,7 +60,7 @@ class Readings:
 
     @classmethod
     def of(cls, table: Table) -> "Readings":
-        series = pa.chunked_array([series_names(table)]).dictionary_encode().combine_chunks()
+        series = series_names(table).dictionary_encode().combine_chunks()
         rows = pa.table({"series": series.indices, "time": times_of(table)})
         return cls(series.dictionary.to_pylist(), rows.drop_null())
 
@@ -79,27 +79,23 @@ class Readings:
         series, *columns = sums.to_pydict().values()
         return dict(zip(map(self.names.__getitem__, series), map(Extent, *columns), strict=True))
 
-    def tallies(self) -> list[Tally]:
-        """By series and hour, for the days that coverage keeps."""
+    def tallies(self) -> Tallies:
+        """For the days that coverage keeps."""
         start = (self._ends()[1] // DAY - KEPT_DAYS) * DAY
         rows = self.between(start, None).rows
-        minute = pc.divide(pc.subtract(rows["time"], start), 60 * SECOND).cast(pa.int32(), safe=False)
-        hour = pc.divide(minute, pa.scalar(60, pa.int32()))
-        bit = pc.shift_left(1, pc.subtract(minute, pc.multiply(hour, pa.scalar(60, pa.int32()))))
-        rows = rows.append_column("hour", hour).append_column("bit", bit)
+        minute = pc.divide(pc.subtract(rows["time"], _int(start)), _int(60 * SECOND))
+        hour = pc.divide(minute, _int(60))
+        bit = pc.shift_left(_int(1), pc.subtract(minute, pc.multiply(hour, _int(60))))
+        rows = rows.append_column("hour", pc.add(hour, _int(start // HOUR))).append_column("bit", bit)
         sums = {"size": ("time", "count"), "first": ("time", "min"), "last": ("time", "max")}
-        hours = _grouped(rows, ["series", "hour"], minutes=("bit", "sum"), **sums).to_pydict()
+        hours = _grouped(rows, ["series", "hour"], minutes=("bit", "sum"), **sums)
         # Arrow cannot OR a group. A sum is the same unless a minute repeats, and then it has too few bits.
-        if (
-            list(map(int.bit_count, hours["minutes"])) != hours["size"]
-            or min(hours["minutes"], default=0) < 0
-        ):
+        bits = int.from_bytes(_numbers(hours["minutes"])).bit_count()
+        if bits != rows.num_rows:
             minutes = _grouped(rows, ["series", "hour", "bit"], **sums)
             sums = {"size": ("size", "sum"), "first": ("first", "min"), "last": ("last", "max")}
-            hours = _grouped(minutes, ["series", "hour"], minutes=("bit", "sum"), **sums).to_pydict()
-        hours["series"] = [self.names[series] for series in hours["series"]]
-        hours["hour"] = [start // HOUR + hour for hour in hours["hour"]]
-        return list(map(Tally, *hours.values()))
+            hours = _grouped(minutes, ["series", "hour"], minutes=("bit", "sum"), **sums)
+        return Tallies(self.names, *map(_numbers, hours.sort_by("hour").columns))
 
     def _ends(self) -> tuple[int, int]:
         ends = pc.min_max(self.rows["time"]).as_py()
@@ -109,3 +105,14 @@ class Readings:
 def _grouped(rows: pa.Table, keys: list[str], **sums: tuple[str, str]) -> pa.Table:
     grouped = rows.group_by(keys, use_threads=False).aggregate(list(sums.values()))
     return grouped.select([*keys, *("_".join(how) for how in sums.values())]).rename_columns([*keys, *sums])
+
+
+def _int(value: int) -> pa.Scalar:
+    """Arrow takes longer to guess the type of a bare number than to work on a small table."""
+    return pa.scalar(value, pa.int64())
+
+
+def _numbers(column: pa.ChunkedArray) -> memoryview:
+    """Python reads these in place, without an object for each."""
+    values = pa.concat_arrays(column.cast(pa.int64()).chunks)
+    return memoryview(values.buffers()[1]).cast("q")[: len(values)]

@@ -90,7 +90,7 @@ class Ledger:
 
     def save(self, batch: Batch | None) -> None:
         with self._run.transaction() as db:
-            deliveries.save_batch(db, self.platform_id, self.channel, batch and vars(batch))
+            deliveries.save_batch(db, self.platform_id, self.channel, vars(batch) if batch else None)
 
     def confirm(self, batch: Batch) -> None:
         """True even of a run that is being stopped, so this asks for no lease."""

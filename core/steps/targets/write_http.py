@@ -80,9 +80,11 @@ class _Sender(Writer):
         self._ledger = Ledger(
             run, digest([create.url, create.params, *create.bodies]) if create else channel, channel
         )
-        destinations = step.destination and Destinations(
-            step.destination, step.headers, self._client, run, self._ledger.platform_id
-        )
+        destinations = None
+        if step.destination:
+            destinations = Destinations(
+                step.destination, step.headers, self._client, run, self._ledger.platform_id
+            )
         shared = _values_in([step.url, step.params, step.headers, step.envelope]) - {"batch"}
         own = None if step.sends_whole_rows else _values_in(step.bodies)
         packing = Packing(step.key, step.batch or 1, shared, own, sends_changes=step.mode == "upsert")

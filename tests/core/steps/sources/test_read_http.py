@@ -68,7 +68,7 @@ def test_paging_styles(deck, serve, answer, settings):
 
 @pytest.mark.parametrize("paging", [{"next_url": "next"}, {"token": "next", "param": "t"}, {"page": "page"}])
 def test_a_paging_loop_fails(deck, serve, paging):
-    site = serve(lambda call: {"data": [{"id": 1}], "next": "/again"})
+    site = serve(lambda call: {"data": [{"id": 1}], "next": "/again", "served": len(site.calls)})
     assert "loop" in deck.run(read(site, records="data", paging=paging), status="failed").error
     assert len(site.calls) == 2
 
