@@ -53,9 +53,9 @@ def last_hint(db: Session, pipeline_id: int) -> str | None:
     return db.exec(failures.order_by(col(RunRow.id).desc()).limit(1)).first()
 
 
-def members(db: Session, incident_ids: Sequence[int]) -> Sequence[tuple[MemberRow, str]]:
-    """All who are or were in these incidents, with their names, in the order of joining."""
-    query = select(MemberRow, PipelineRow.name).join(PipelineRow)
+def members(db: Session, incident_ids: Sequence[int]) -> Sequence[tuple[MemberRow, PipelineRow]]:
+    """All who are or were in these incidents, in the order of joining."""
+    query = select(MemberRow, PipelineRow).join(PipelineRow)
     query = query.where(col(MemberRow.incident_id).in_(incident_ids))
     return db.exec(query.order_by(col(MemberRow.joined_at), PipelineRow.name)).all()
 

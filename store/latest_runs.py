@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from sqlmodel import Session, col, not_, select
+from sqlmodel import Session, col, select
 
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
 
-_REAL = not_(col(RunRow.dry))
+_REAL = ~col(RunRow.dry)
 
 
 def current(db: Session, pipeline_ids: Collection[int]) -> dict[int | None, RunRow]:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 
 from core.errors import PipedeckError, explain
-from core.notify.incidents import close_deserted
+from core.notify.incidents import bring_up_to_date, close_deserted
 from core.notify.outbox import Channel, Refused
 from core.secrets.scrubber import Scrubber
 from core.workspace import Workspace
@@ -76,7 +76,8 @@ def _deliver_in_order(workspace: Workspace, notice_ids: list[int]) -> None:
     for notice_id in notice_ids:
         now = workspace.clock.now()
         with workspace.store.write() as db:
-            notice = notices.claim(db, notice_id, now, now + CLAIM)
+            if notice := notices.claim(db, notice_id, now, now + CLAIM):
+                bring_up_to_date(db, notice)
         if notice is None or not _attempt(workspace, notice):
             return
 

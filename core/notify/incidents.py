@@ -12,7 +12,7 @@ from core.notify import causes, messages
 from core.notify.outbox import Kind, Route, alert_routes, notice_for, notices_of
 from core.workspace import Workspace
 from store import incidents, notices
-from store.tables.notices import IncidentRow, MemberRow
+from store.tables.notices import IncidentRow, MemberRow, NoticeRow
 from store.tables.pipelines import PipelineRow
 
 GATHER = timedelta(seconds=5)
@@ -39,6 +39,16 @@ def track(db: Session, workspace: Workspace, pipeline: PipelineRow) -> None:
         facts |= {"joined_at": now, "left_at": None, "left_as": None}  # It may have been here before.
         db.merge(MemberRow(incident_id=incident.id, pipeline_id=pipeline.id, **facts))
         _alert(db, incident, alert_routes(workspace, notices_of(db, pipeline)), now)
+
+
+def bring_up_to_date(db: Session, notice: NoticeRow) -> None:
+    """An alert names the pipelines that have joined by the time that it goes."""
+    if notice.kind != Kind.ALERT or not notice.incident_id:
+        return
+    incident, members = incidents.by_id(db, notice.incident_id), incidents.members(db, [notice.incident_id])
+    if incident and members:
+        message = messages.alert_message(incident, members)
+        notice.subject, notice.body = message.subject, message.body(notice.channel)
 
 
 def is_muted(incident: IncidentRow, now: datetime) -> bool:
@@ -88,14 +98,13 @@ def _open(db: Session, cause: str, now: datetime) -> IncidentRow:
 
 
 def _alert(db: Session, incident: IncidentRow, routes: list[Route], now: datetime) -> None:
-    """Alert those who have not been told, and bring the alerts that are still to go up to date."""
-    message = messages.alert_message(incident, incidents.members(db, [incident.id]))
-    alerts = [notice for notice in notices.of_incident(db, incident.id) if notice.kind == Kind.ALERT]
+    """Alert those who have not been told, and give the alerts that are still gathering a little longer."""
+    alerts = list(notices.of_incident(db, incident.id))
     told = {alert.address for alert in alerts}
-    alerts += [notice_for(route, message, now, incident.id) for route in routes if route.address not in told]
+    if untold := [route for route in routes if route.address not in told]:
+        message = messages.alert_message(incident, incidents.members(db, [incident.id]))
+        alerts += [notice_for(route, message, now, incident.id) for route in untold]
     for alert in alerts:
-        if not alert.delivered_at:
-            alert.subject, alert.body = message.subject, message.body(alert.channel)
         if not alert.attempts:
             alert.due_at = min(now + GATHER, alert.created_at + LONGEST_GATHER)
-        db.add(alert)
+            db.add(alert)

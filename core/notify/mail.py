@@ -6,6 +6,7 @@ import ssl
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import closing, suppress
+from email import policy
 from email.message import EmailMessage
 from email.utils import format_datetime
 from pathlib import Path
@@ -17,6 +18,8 @@ from store.tables.notices import NoticeRow
 
 PASSWORD_SECRET = "smtp_password"
 _TIMEOUT_SECONDS = 15
+# Pagers and mail filters match on the raw text, which folding at 78 columns would break up.
+_UNFOLDED = policy.SMTP.clone(max_line_length=998)
 _PORTS = {"auto": 587, "starttls": 587, "tls": 465, "none": 25}
 
 
@@ -42,14 +45,15 @@ def send(settings: WorkspaceSettings, notice: NoticeRow, secret: Callable[[str],
 
 def _letter(settings: WorkspaceSettings, notice: NoticeRow) -> EmailMessage:
     user = settings.smtp_user or ""
-    letter = EmailMessage()
+    plain = (notice.subject + notice.body).isascii()
+    letter = EmailMessage(_UNFOLDED if plain else policy.SMTP)
     letter["From"] = settings.smtp_from or (user if "@" in user else "pipedeck@localhost")
     letter["To"] = notice.address
     letter["Subject"] = " ".join(notice.subject.split())
     letter["Date"] = format_datetime(notice.created_at)
     letter["Message-ID"] = f"<{notice.uid}@pipedeck>"  # The same on a retry, so mailboxes can drop a repeat.
     letter["Auto-Submitted"] = "auto-generated"
-    letter.set_content(notice.body, cte=None if notice.body.isascii() else "quoted-printable")
+    letter.set_content(notice.body, cte=None if plain else "quoted-printable")
     return letter
 
 

@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from textwrap import shorten
 
 from core.datasets.reports import RunReport, run_report
 from core.engine.reports import RunStatus
@@ -18,7 +17,7 @@ from store.tables.runs import RunRow
 ORGANIZATION_ID = 1
 _MOST_LISTED = 50
 
-Members = Sequence[tuple[MemberRow, str]]
+Members = Sequence[tuple[MemberRow, PipelineRow]]
 
 
 def run_message(pipeline: PipelineRow, run: RunRow) -> Message:
@@ -36,7 +35,8 @@ def run_message(pipeline: PipelineRow, run: RunRow) -> Message:
         "runId": run.id,
     }
     counts = f"{run.new:,} new, {run.changed:,} changed, {run.rejected:,} rejected"
-    subject = f"[pipedeck] {pipeline.name}: run {run.status}, {payload['newItems']:,} new or changed"
+    brought = f", {payload['newItems']:,} new or changed" if payload["success"] else ""
+    subject = f"[pipedeck] {pipeline.name}: run {run.status}{brought}"
     text = _paragraphs(
         f"Run {run.id} of {pipeline.name} {run.status} at {_when(run.finished_at or run.queued_at)}.",
         "\n".join(filter(None, [run.error, run.hint])),
@@ -61,27 +61,27 @@ def _fed(report: RunReport) -> list[str]:
 
 
 def alert_message(incident: IncidentRow, members: Members) -> Message:
-    present = [(member, name) for member, name in members if member.left_at is None]
-    first, name = present[0]
-    cause = causes.in_words(incident.cause)
-    who = f"{name} is {first.health}" if len(present) == 1 else f"{len(present)} pipelines need attention"
+    present = [(member, pipeline) for member, pipeline in members if member.left_at is None] or members
+    first, its = present[0]
+    cause = first.reason if first.health == Status.SILENT else causes.in_words(incident.cause)
+    who = f"{its.name} is {first.health}" if len(present) == 1 else f"{len(present)} pipelines need attention"
     text = _paragraphs(
         f"{who} since {_when(incident.opened_at)}: {cause}.",
         "\n".join(filter(None, [first.error, first.hint])),
-        _listed([f"{name}: {member.health}, {shorten(member.reason, 160)}" for member, name in present]),
-        "Pipelines that fail for the same cause join this incident without another alert.",
+        _listed([f"{p.name}: {m.health}, {m.reason.removesuffix(f': {m.error}')}" for m, p in present]),
+        its.description and f"About {its.name}: {its.description}",
         _next_step(f"incident show {incident.id}"),
     )
     return _about(incident, Kind.ALERT, f"{who}: {cause}", text, present)
 
 
 def recovery_message(incident: IncidentRow, members: Members, now: datetime) -> Message:
-    recovered = [name for member, name in members if has_recovered(member)]
+    recovered = [pipeline.name for member, pipeline in members if has_recovered(member)]
     who = recovered[0] if len(recovered) == 1 else f"{len(recovered)} pipelines"
     text = _paragraphs(
         f"{who} recovered at {_when(now)}.",
         f"The incident began at {_when(incident.opened_at)}: {causes.in_words(incident.cause)}.",
-        _listed([f"{name}: {member.left_as}" for member, name in members]),
+        _listed([f"{pipeline.name}: {member.left_as}" for member, pipeline in members]),
         _next_step(f"incident show {incident.id}"),
     )
     return _about(incident, Kind.RECOVERY, f"{who} recovered", text, members)
@@ -107,9 +107,9 @@ def _about(incident: IncidentRow, kind: Kind, headline: str, text: str, members:
         "summary": headline,
         "text": text,
         "pipelines": [
-            {"id": m.pipeline_id, "name": name, "health": m.left_as or m.health}
-            | ({} if m.left_as else {"reason": m.reason})
-            for m, name in members
+            {"id": pipeline.id, "name": pipeline.name}
+            | ({"health": m.health, "reason": m.reason} if kind == Kind.ALERT else {"health": m.left_as})
+            for m, pipeline in members
         ],
     }
     return Message(kind, f"[pipedeck] {headline}", text, payload)

@@ -114,8 +114,8 @@ def _find(db: Session, incident_id: int) -> IncidentRow:
 
 def _described(db: Session, rows: Sequence[IncidentRow], now: datetime) -> list[Incident]:
     members = defaultdict(list)
-    for member, name in incidents.members(db, [row.id for row in rows]):
-        members[member.incident_id].append((member, name))
+    for member, pipeline in incidents.members(db, [row.id for row in rows]):
+        members[member.incident_id].append((member, pipeline.name))
     return [_incident(row, members[row.id], now) for row in rows if members[row.id]]
 
 

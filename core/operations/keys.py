@@ -78,8 +78,17 @@ def create_key(workspace: Workspace, name: str, scope: str, pipeline: str | None
         if keys.by_name(db, name):
             raise Conflict(f"There is already a key called {name}.", "Revoke it, or choose another name.")
         pipeline_id = find_pipeline(db, pipeline).id if pipeline else None
-        made = {"digest": _digest(key), "start": key[: len(PREFIX) + 6], "created_at": workspace.clock.now()}
-        db.add(KeyRow(name=name, scope=scope, pipeline_id=pipeline_id, **made))
+        start, now = key[: len(PREFIX) + 6], workspace.clock.now()
+        db.add(
+            KeyRow(
+                name=name,
+                digest=_digest(key),
+                start=start,
+                scope=scope,
+                pipeline_id=pipeline_id,
+                created_at=now,
+            )
+        )
     return key
 
 

@@ -126,7 +126,7 @@ def _views(
         def shown(run: RunRow | None) -> RemoteRun | None:
             if run and run.version != row.version:
                 return _run(run, row, given_steps(pipelines.document(db, row.id, run.version)))
-            return run and _run(run, row, steps)
+            return _run(run, row, steps) if run else None
 
         return RemotePipeline(
             summary=summary,

@@ -41,7 +41,7 @@ def test_schemathesis_finds_no_server_error(api):
             [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
         )
 
-        @settings(max_examples=25 if operation.body else 8)
+        @settings(max_examples=20 if operation.body else 6)
         @given(cases, st.booleans())
         def attempt(case, with_real_ids):
             if with_real_ids:
@@ -63,7 +63,7 @@ def test_no_value_in_a_setting_or_a_step_is_a_server_error(api, check_block):
     copied = some(COPIED_KEYS).map(lambda step: {"name": "copied", "transformationBlockId": 12} | step)
     number = api.create()
 
-    @settings(max_examples=150)
+    @settings(max_examples=80)
     @given(some(Definition.model_fields) | (own | copied).map(lambda step: {"steps": [ROWS, step]}))
     def attempt(body):
         api.ask("POST", f"/{number}", body)

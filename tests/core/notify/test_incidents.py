@@ -63,7 +63,7 @@ def test_25_on_one_key_and_one_on_a_full_disk_are_two_alerts_and_two_recoveries(
     )
     poll = {"use": "read_http", "url": vendor.url, "headers": {"x-key": "{{ secret.vendor }}"}}
     for number in range(25):
-        deck.run(poll, name=f"site-{number:02}", status="failed", **TOUCHY)
+        deck.run(poll, name=f"site-{number:02}", description="Ask the vendor.", status="failed", **TOUCHY)
         clock.advance("1s" if number < 19 else "2m")
         deliver_due(workspace)
     full = explain(OSError(errno.ENOSPC, "No space left on device"))
@@ -75,7 +75,8 @@ def test_25_on_one_key_and_one_on_a_full_disk_are_two_alerts_and_two_recoveries(
         "[pipedeck] archive is errored: the disk is full",
     ]
     text = mail.letters[0].get_content()
-    assert "pipedeck secret set vendor" in text and "401" in text and "expired-key" not in text
+    assert all(words in text for words in ("401", "pipedeck secret set vendor", "Ask the vendor."))
+    assert "expired-key" not in text
 
     key, disk = list_incidents(workspace)
     assert (key.secret, len(key.pipelines), len(disk.pipelines)) == ("vendor", 25, 1)
