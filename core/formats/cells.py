@@ -11,14 +11,16 @@ TYPED = NUMBER + MOMENT
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"99?:99(:99([.,]9+)?)?( ?[ap]\.?m\.?)?"
-_DATE = rf"([a-z]{{3,9}},? )?(9{{1,4}}[-/.] ?99?[-/.] ?9{{1,4}}|9{{1,4}}\.?[-/ ]?{_MONTH}[-/ ,]*9{{1,4}}|{_MONTH} 99?,? 9999)"
+_DATE = rf"9{{1,4}}[-/.] ?99?[-/.] ?9{{1,4}}|9{{1,4}}\.?[-/ ]?{_MONTH}[-/ ,]*9{{1,4}}|{_MONTH} 99?,? 9999"
 _MOMENT = re.compile(
-    rf"({_DATE}\.?([t ,_-]+9[9:.,h]*( ?[ap]\.?m\.?)?)?|9{{8}}[t_ ]9[9:.]+|{_CLOCK})( ?[a-z]{{1,4}})?( ?[+-][9:]+)?",
+    rf"(([a-z]{{3,9}},? )?({_DATE})\.?([t ,_-]+9[9:.,h]*( ?[ap]\.?m\.?)?)?|9{{8}}[t_ ]9[9:.]+|{_CLOCK})"
+    r"( ?[a-z]{1,4})?( ?[+-][9:]+)?",
     re.I,
 )
 _NUMBER = re.compile(r"[-+−(]?[.,]?9[9.,'’ \u00a0\u202f]*(e[-+]?9+)?[-)]?", re.I)
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|[°º%‰].{0,4}|\w{0,3}[²³]|[a-zµμ]{1,6}[23²³]?/[a-z]{1,7}[23²³]?|\d+[sdn]|[ymdhs]{2,4}([-/.: ]+[ymdhs]{2,4})+"
+    r"[(\[].*[)\]]|[°º%‰].{0,4}|\w{0,3}[²³]|[a-zµμ]{1,6}[23²³]?/[a-z]{1,7}[23²³]?|\d+[sdn]"
+    r"|[ymdhs]{2,4}([-/.: ]+[ymdhs]{2,4})+"
     r"|[kmcµμuhd]?(m|g|l|s|v|a|w|pa|hz|bar|ohm)|deg(rees?)? ?\w?|[cfk]|celsius|met(er|re)s?|f(ee)?t|in(ch(es)?)?|volts?"
     r"|psi|pp[mbt]|ntu|psu|kwh|mph|kts?|percent|secs?|seconds|min|hr|yr|mo|dy|utc|gmt|units?|unitless|avg|smp|tot",
     re.I,

@@ -36,7 +36,7 @@ def encoding_of(data: bytes) -> str:
 def _decoding() -> Iterator[None]:
     try:
         yield
-    except UnicodeError as error:
+    except (UnicodeError, LookupError) as error:
         raise PipedeckError(f"The text cannot be decoded: {error}.", "Check `encoding`.") from error
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from core.errors import PipedeckError
@@ -13,6 +14,8 @@ from core.formats.headers import choose_header, is_subheading, looks_like_header
 from core.formats.raw import unique_names
 from core.formats.rows import Model, Row
 from core.formats.zones import stated_offset
+
+STATION_COLUMNS = ("station", "table_name")
 
 _ZONE_NOTE = re.compile(
     r"(time ?zone|zeitzone|utc.offset|times? (are |is )?in)\W*(?P<zone>(UTC|GMT)?[-+ \d:]*)\W*$", re.I
@@ -60,7 +63,7 @@ class Layout:
 
     def describe(self) -> dict[str, Any]:
         facts = {"header_line": self.header and self.header.line, "first_data_line": self.first_line}
-        return facts | dict(zip(("station", "table"), self.station, strict=False))
+        return facts | dict(zip(STATION_COLUMNS, self.station, strict=False))
 
 
 def find_layout(rows: Sequence[Row], header_line: int | None = None) -> Layout | None:
@@ -131,7 +134,7 @@ def _dominant_shape(rows: Sequence[Row]) -> tuple[int, Model]:
         if len(row.cells) == width:
             shapes[row.kinds] += row.weight
     # Of shapes that weigh the same, the later is less likely to be a header.
-    commonest, *others = sorted(reversed(shapes), key=lambda kinds: -shapes[kinds])
+    commonest, *others = sorted(shapes, key=lambda kinds: shapes[kinds])[::-1]
     model = Model(commonest)
     for kinds in others[:50]:
         model = model.completed_by(kinds)
@@ -177,7 +180,7 @@ def _from_first_header(layout: Layout) -> Layout:
         return layout
     before = [row for row in layout.above if row.line < layout.header.line]
     names = set(layout.header.names)
-    for header, row in zip(before, before[1:], strict=False):
+    for header, row in pairwise(before):
         shared = len(names.intersection(header.names))
         if shared >= 2 and shared * 2 > len(names) and NUMBER in row.kinds:
             earlier = find_layout(before, header.line)

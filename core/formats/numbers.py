@@ -59,7 +59,7 @@ def without_missing_words(text: Values) -> Values:
 
 
 def tidy(text: Values) -> Values:
-    """Write (5), 5- and the typographic −5 as -5."""
+    """Write (5), 5- and 5 after a typographic minus as -5."""
     if may_hold(text, b" "):
         text = pc.utf8_trim_whitespace(text)
     if may_hold(text, "−".encode()):

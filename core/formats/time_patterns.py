@@ -9,8 +9,9 @@ _ZONE = r"z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 
 SPELLED = (
-    rf"(?i)^{_WEEKDAY}(?P<first>\d{{1,4}}|[a-z]{{3,9}})(?:st|nd|rd|th)?(?P<gap>[-/. ])[ ]*(?P<second>\d\d?|[a-z]{{3,9}})"
-    rf"(?:st|nd|rd|th)?[-/., ]+(?P<third>\d{{1,4}})\.?(?:[t ,_-]+{_CLOCK})? ?(?P<z>{_ZONE})?$"
+    rf"(?i)^{_WEEKDAY}(?P<first>\d{{1,4}}|[a-z]{{3,9}})(?:st|nd|rd|th)?(?P<gap>[-/. ])[ ]*"
+    r"(?P<second>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(?P<third>\d{1,4})\.?"
+    rf"(?:[t ,_-]+{_CLOCK})? ?(?P<z>{_ZONE})?$"
 )
 """A date in three parts whose order is still open, and perhaps a time of day."""
 

@@ -154,7 +154,7 @@ def _refuse_mixed_orders(text: Values, readings: Mapping[str, Times], known_orde
         )
         raise UnclearTimes(
             f"Some dates have the day first ({day}) and some the month ({month}).",
-            "Read the two kinds of file in steps of their own, or set `time_format` to dmy or mdy to reject the others.",
+            "Read each kind of file in a step of its own, with `time_format` set to dmy or mdy.",
         )
 
 

@@ -11,12 +11,13 @@ from core.engine.step import Settings
 from core.engine.table import Table
 from core.errors import PipedeckError
 from core.formats.columns import Type
+from core.formats.layout import STATION_COLUMNS
 from core.formats.settings import ReaderSettings
 from core.health.series import micros
 from core.steps.sources.base import Intake, TypedSource
 from core.steps.sources.files.ledger import Ledger
 from core.steps.sources.files.listing import File, find_files, part_names
-from core.steps.sources.files.loading import STATION, Loading
+from core.steps.sources.files.loading import Loading
 from core.steps.sources.files.remote import S3, Sftp
 from core.steps.sources.files.scan import Scan
 from core.steps.sources.files.storage import Storage
@@ -77,16 +78,15 @@ class ReadFiles(ReaderSettings, TypedSource):
     def has_window(self) -> bool:
         return bool(self.time)
 
-    def series_for(self, names_station: bool) -> list[str]:
-        """`names_station` is whether the files' headers name their station and table."""
-        return self.series or part_names(self.path) or ([STATION] if names_station and self.time else [])
-
-    def with_series(self, series: list[str]) -> "ReadFiles":
-        """The settings for typing. What comes from a path or a header is a name, even if it looks like a number."""
-        names = [*part_names(self.path), *([] if self.series else series)]
-        return self.model_copy(
-            update={"series": series, "types": dict.fromkeys(names, Type.TEXT) | self.types}
-        )
+    def with_defaults(self, names_station: bool) -> "ReadFiles":
+        """Fill in what the path says of the series, and what a TOA5 header says of it and of the time."""
+        labels = part_names(self.path) or (list(STATION_COLUMNS) if names_station and not self.series else [])
+        defaults = {
+            "time": self.time or (["TIMESTAMP"] if names_station else []),
+            "series": self.series or labels,
+            "types": dict.fromkeys(labels, Type.TEXT) | self.types,
+        }
+        return self.model_copy(update=defaults)
 
     def read(self, run: StepRun) -> Iterator[Table]:
         storage, start, pattern = self._locate(run)
@@ -104,14 +104,17 @@ class ReadFiles(ReaderSettings, TypedSource):
             )
             yield from Loading(self, scan, ledger, run).tables(scan.pieces(wanted, ledger))
             ledger.mark_missing(run.now().timestamp())
-            yield from () if wanted else Intake(self.with_series(self._known_series(run)), run).nothing()
+            yield from () if wanted else self._intake(run).nothing()
         _raise_first(list(scan.failures.values()))
 
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
-        return Intake(self.with_series(self._known_series(run)), run).retry(rejects)
+        return self._intake(run).retry(rejects)
 
-    def _known_series(self, run: StepRun) -> list[str]:
-        return self.series_for(any("series" in entry for entry in run.state(Kind.FILE).values()))
+    def _intake(self, run: StepRun) -> Intake:
+        """For when no file is open to say whether it names its station."""
+        return Intake(
+            self.with_defaults(any("station" in entry for entry in run.state(Kind.FILE).values())), run
+        )
 
     def _locate(self, run: StepRun) -> tuple[Storage, str, str]:
         """The storage, the folder in it at which the pattern starts, and the pattern."""

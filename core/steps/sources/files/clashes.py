@@ -19,15 +19,15 @@ _COMPARED = 2
 class Span:
     first: int
     last: int
-    series: str
+    station: str
 
     def joined(self, other: "Span | None") -> "Span":
-        return Span(min(self.first, other.first), max(self.last, other.last), self.series) if other else self
+        return Span(min(self.first, other.first), max(self.last, other.last), self.station) if other else self
 
     def overlap(self, other: "Span") -> int:
         """Negative if they share no moment."""
         return (
-            min(self.last, other.last) - max(self.first, other.first) if self.series == other.series else -1
+            min(self.last, other.last) - max(self.first, other.first) if self.station == other.station else -1
         )
 
 

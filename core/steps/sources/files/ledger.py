@@ -30,7 +30,7 @@ class Entry:
     first: int | None = None
     """With `last`, the span of its readings, in microseconds."""
     last: int | None = None
-    series: str = ""
+    station: str = ""
     parts: Mapping[str, str] = field(default_factory=dict)
     gone_at: float | None = None
 

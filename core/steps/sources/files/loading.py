@@ -13,6 +13,7 @@ from core.engine.origins import LINE_BITS
 from core.engine.rounds import ROUND_BYTES, ROUND_ROWS
 from core.engine.table import Table, match_column
 from core.errors import PipedeckError
+from core.formats.layout import STATION_COLUMNS
 from core.formats.raw import RawRows
 from core.steps.sources.base import Intake
 from core.steps.sources.files.additions import Piece
@@ -26,7 +27,6 @@ from core.steps.sources.readings import within
 if TYPE_CHECKING:
     from core.steps.sources.read_files import ReadFiles
 
-STATION = "station"
 _MOST_PIECES = 1000
 
 
@@ -34,7 +34,8 @@ class Loading:
     def __init__(self, step: "ReadFiles", scan: Scan, ledger: Ledger, run: StepRun) -> None:
         self._step, self._scan, self._ledger, self._run = step, scan, ledger, run
         self._positions = Positions(run)
-        self._intakes: dict[tuple[str, ...], Intake] = {}
+        self._defaults = {names_station: step.with_defaults(names_station) for names_station in (False, True)}
+        self._intakes = {key: Intake(settings, run) for key, settings in self._defaults.items()}
         self._spans: dict[str, Span] = {}
         self._described: set[str] = set()
 
@@ -82,12 +83,7 @@ class Loading:
         return table
 
     def _intake(self, rows: RawRows) -> Intake:
-        series = self._step.series_for(
-            STATION in rows.layout and not match_column(STATION, rows.data.column_names)
-        )
-        if (key := tuple(series)) not in self._intakes:
-            self._intakes[key] = Intake(self._step.with_series(series), self._run)
-        return self._intakes[key]
+        return self._intakes[bool(_station(rows))]
 
     def _labelled(self, file: File, rows: RawRows) -> pa.Table:
         """The rows, with what their file's path and header say about all of them."""
@@ -98,12 +94,8 @@ class Loading:
             raise PipedeckError(
                 f"It has a column {clash} of its own.", "Use another name in `path` or `file_column`."
             )
-        for name in self._step.series_for(STATION in rows.layout):
-            if (
-                name in (STATION, "table")
-                and name in rows.layout
-                and not match_column(name, data.column_names)
-            ):
+        for name in self._defaults[bool(_station(rows))].series:
+            if name in STATION_COLUMNS and name in rows.layout and not match_column(name, data.column_names):
                 labels.setdefault(name, rows.layout[name])
         for name, value in labels.items():
             data = data.append_column(name, pa.repeat(pa.scalar(value, pa.string()), data.num_rows))
@@ -122,11 +114,7 @@ class Loading:
         for index, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
             file, rows = files[index]
             ends = pc.min_max(times[start:end]).as_py()
-            span = Span(
-                ends["min"],
-                ends["max"],
-                f"{rows.layout.get(STATION, '')}/{rows.layout.get('table', '')}".strip("/"),
-            )
+            span = Span(ends["min"], ends["max"], _station(rows))
             if not (self._step.series or part_names(self._step.path)):
                 self._clashes.check(file.path, table.slice(start, end - start), span, self._step.file_column)
             self._spans[file.path], start = span.joined(self._spans.get(file.path)), end
@@ -135,7 +123,7 @@ class Loading:
     def _clashes(self) -> Clashes:
         entries = {path: self._ledger.get(path) for path in self._scan.files}
         spans = {
-            path: Span(e.first, e.last, e.series) for path, e in entries.items() if e and e.first and e.last
+            path: Span(e.first, e.last, e.station) for path, e in entries.items() if e and e.first and e.last
         }
         return Clashes(spans, self._reread)
 
@@ -149,7 +137,7 @@ class Loading:
         for path, entry in {piece.file.path: piece.entry for piece in batch if piece.entry}.items():
             if span := self._spans.get(path):
                 span = span.joined(Span(entry.first, entry.last, "") if entry.first and entry.last else None)
-                entry = replace(entry, first=span.first, last=span.last, series=span.series)
+                entry = replace(entry, first=span.first, last=span.last, station=span.station)
             self._ledger.save(path, entry)
 
     def _describe(self, file: File, rows: RawRows) -> None:
@@ -159,13 +147,17 @@ class Loading:
             self._run.log(f"{self._scan.place(file.path)}: {facts}")
 
 
+def _station(rows: RawRows) -> str:
+    return "/".join(rows.layout[name] for name in STATION_COLUMNS if name in rows.layout)
+
+
 def _batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
     """Small files with the same columns are typed together: it is faster, and gives more to decide dates by."""
     batch: list[Piece] = []
     kind, fill = None, 0.0
     for piece in pieces:
         if rows := piece.rows:
-            own_kind = (rows.data.schema, rows.hints, STATION in rows.layout)
+            own_kind = (rows.data.schema, rows.hints, bool(_station(rows)))
             if kind is not None and own_kind != kind:
                 yield batch
                 batch, fill = [], 0.0

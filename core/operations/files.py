@@ -1,0 +1,170 @@
+"""Looking into a file before there is a pipeline for it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import ValidationError
+
+from core.errors import NotFound, RequestError
+from core.formats.columns import type_of
+from core.formats.raw import RawRows
+from core.formats.reader import open_document
+from core.formats.times import UnclearTimes, read_times
+from core.pipelines.problems import InvalidPipeline, problems_in
+from core.steps.sources.conversion import Converted, Converter
+from core.steps.sources.read_files import ReadFiles
+from core.steps.sources.suggestions import likely_missing, likely_series, likely_time
+from core.steps.sources.timing import Sequencing
+from core.templates import as_json
+from core.words import listed
+from core.workspace import Workspace
+
+_SHOWN_REJECTS = 10
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+
+
+@dataclass(frozen=True)
+class Reject:
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Peek:
+    format: str
+    layout: dict[str, Any]
+    row_count: int
+    columns: list[Column]
+    rows: list[dict[str, Any]]
+    rejected: int
+    rejects: list[Reject]
+    """The first few."""
+    notes: list[str]
+
+
+def peek(workspace: Workspace, path: Path, settings: Mapping[str, Any], limit: int | None = 20) -> Peek:
+    """What `read_files` would make of the whole file, with these of its settings."""
+    reading = _read(workspace, path, _step(path, settings), limit)
+    columns = [Column(each.name, _type_name(each.type)) for each in reading.schema]
+    rejects = sorted(reading.rejects, key=lambda reject: reject.line)[:_SHOWN_REJECTS]
+    layout = {key: value for key, value in reading.layout.items() if value or key == "header_line"}
+    return Peek(
+        reading.format,
+        layout,
+        reading.count,
+        columns,
+        reading.rows,
+        reading.rejected,
+        rejects,
+        list(_notes(reading)),
+    )
+
+
+def draft_pipeline(workspace: Workspace, path: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A pipeline that loads the file into SQLite: by its time if that identifies the rows, and else whole."""
+    source = {"use": "read_files", "path": str(path.resolve()), **settings}
+    reading = _read(workspace, path, _step(path, settings), 0)
+    if not reading.schema.names:
+        raise RequestError(f"{path} holds no table.", "Try a file that has some rows.")
+    if "time" not in settings and (time := likely_time(reading.raw)):
+        source["time"] = _one_or_list(time)
+        reading = _read(workspace, path, _step(path, source), 0)
+    series = likely_series(reading.first, reading.time) if reading.time else None
+    if series and "series" not in settings:
+        source["series"] = _one_or_list(series)
+    table = re.sub(r"\W+", "_", path.name.partition(".")[0]).strip("_").lower()[:50] or "readings"
+    target = {"use": "write_sql", "url": f"sqlite:///{table}.db", "table": table}
+    if not reading.time or (series is None and "series" not in settings):
+        target["mode"] = "replace"
+    return {"name": table.replace("_", "-"), "every": "1h", "steps": [source, target]}
+
+
+def _one_or_list(names: list[str]) -> str | list[str]:
+    return names if len(names) > 1 else names[0]
+
+
+def _step(path: Path, settings: Mapping[str, Any]) -> ReadFiles:
+    given = {"use": "read_files", "path": path.name, **settings}
+    try:
+        return ReadFiles.model_validate(given)
+    except ValidationError as error:
+        raise InvalidPipeline(problems_in(error, ReadFiles, given)) from error
+
+
+@dataclass
+class _Reading:
+    """What is gathered while a file of any size goes by."""
+
+    format: str
+    limit: int | None
+    layout: Mapping[str, Any] = field(default_factory=dict)
+    raw: pa.Table = field(default_factory=lambda: pa.table({}))
+    """With `first`, the first batch, before and after typing."""
+    first: pa.Table = field(default_factory=lambda: pa.table({}))
+    schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
+    time: str | None = None
+    count: int = 0
+    rejected: int = 0
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    missing: dict[float, list[str]] = field(default_factory=dict)
+
+    def add(self, raw: RawRows, converted: Converted) -> None:
+        data, reasons = converted.data, converted.reasons
+        self.rejected += len(raw.bad_lines)
+        self.rejects += [Reject(bad.line, bad.reason) for bad in raw.bad_lines[:_SHOWN_REJECTS]]
+        if reasons is not None:
+            faulty = pc.indices_nonzero(pc.is_valid(reasons))
+            self.rejected += len(faulty)
+            shown = faulty[:_SHOWN_REJECTS]
+            self.rejects += map(Reject, raw.lines.take(shown).to_pylist(), reasons.take(shown).to_pylist())
+            data = data.filter(pc.is_null(reasons))
+        if not self.count:
+            self.raw, self.first, self.layout = raw.data, data, {**raw.layout, "offset": raw.hints.offset}
+        self.schema, self.time, self.count = data.schema, converted.shape.time, self.count + len(data)
+        self.rows += as_json(data[: None if self.limit is None else self.limit - len(self.rows)].to_pylist())
+        self.missing |= likely_missing(data)
+
+
+def _read(workspace: Workspace, path: Path, step: ReadFiles, limit: int | None) -> _Reading:
+    if not path.is_file():
+        raise NotFound(f"There is no file {path}.", "Name one file on this machine.")
+    converter = Converter(step, step, {}, workspace.timezone.key, lambda _: None)
+    latest, sequencing = workspace.clock.now() + step.max_future, Sequencing({})
+    with path.open("rb") as stream, open_document(stream, str(path), step) as document:
+        reading = _Reading(document.format.value, limit)
+        for raw in document.read():
+            reading.add(raw, converter.convert(raw.data, raw.hints, latest, sequencing))
+    return reading
+
+
+def _type_name(kind: pa.DataType) -> str:
+    if pa.types.is_nested(kind):
+        return "object" if pa.types.is_struct(kind) else "list"
+    return "empty" if pa.types.is_null(kind) else str(type_of(kind) or kind)
+
+
+def _notes(reading: _Reading) -> Iterator[str]:
+    if not reading.schema.names:
+        yield "The file holds no table."
+    if not reading.time and (time := likely_time(reading.raw)):
+        yield f"The time seems to be in {' and '.join(time)}; name it with `time`."
+    for name in (each.name for each in reading.schema if each.type == pa.string()):
+        try:
+            read_times(reading.first[name][:1000], None, None)
+        except UnclearTimes as error:
+            yield f"{name} is left as text: {error.message} As the `time` column, it needs `time_format`."
+    for number, columns in reading.missing.items():
+        yield f"{number:.10g} in {listed(columns)} may mean no reading; if so, add it to `missing`."
+    if reading.layout.get("encoding") == "cp1252":
+        yield "The text is not UTF-8, so it was read as cp1252. If letters look wrong, set `encoding`."
