@@ -1,5 +1,6 @@
 """`key …` and `code`: using the API from other programs."""
 
+import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -34,7 +35,8 @@ def create(
     from core.operations.keys import create_key
 
     say(create_key(workspace_of(context), name, scope, pipeline))
-    say(f"This key has the scope {scope}. Keep it now: it cannot be shown again.", err=True)
+    if sys.stdout.isatty():
+        say(f"This key has the scope {scope}. Keep it now: it cannot be shown again.", err=True)
 
 
 @key.command("list")
