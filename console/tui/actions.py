@@ -188,7 +188,7 @@ EVERYWHERE = _group(
     _more("z", "zoom", "Zoom", "Fill the screen with this pane, or shrink it again"),
     _more("T", "app.turn_theme", "Theme", "Switch between dark and light"),
     _more("ctrl+r", "start_service", "Start service", "Start the service in the background"),
-    _more("q,ctrl+q", "app.leave", "Quit", "Close the console; pipelines keep running"),
+    _more("q,ctrl+q,ctrl+c", "app.leave", "Quit", "Close the console; pipelines keep running"),
 )
 
 

@@ -1,8 +1,11 @@
 """The console: its themes, its views, and the way from one to another."""
 
+import os
 from asyncio import to_thread
 from importlib import import_module
 from typing import Any
+
+from textual.app import App
 
 from console.tui import actions, theme
 from console.tui.dialogs.help import Command, help_dialog, palette
@@ -25,10 +28,13 @@ class Console(OrderlyApp):
         self.workspace = workspace
         self._start_service = start_service
         self.animation_level = "none"
-        self.ansi_theme_dark, self.ansi_theme_light = theme.shades(theme.DARK), theme.shades(theme.LIGHT)
+        # Set without their watchers, each of which would parse the stylesheet once more.
+        self.set_reactive(App.ansi_theme_dark, theme.shades(theme.DARK))
+        self.set_reactive(App.ansi_theme_light, theme.shades(theme.LIGHT))
         self.register_theme(theme.DARK)
         self.register_theme(theme.LIGHT)
-        self.theme = theme.COLOURLESS if self.no_color else theme.DARK.name
+        chosen = theme.LIGHT if os.environ.get("PIPEDECK_THEME") == "light" else theme.DARK
+        self.set_reactive(App.theme, theme.COLOURLESS if self.no_color else chosen.name)
 
     @property
     def screen_is_ready(self) -> bool:

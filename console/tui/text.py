@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.table import Table as Grid
 from rich.text import Text
 
-from console.tui.theme import ACCENT, MUTED
+from console.tui.theme import ACCENT, BAD, MUTED
 from console.wording import look, one_line, plain
 
 
@@ -42,6 +42,13 @@ def number(value: int | None, tone: str = "") -> Text:
     if not value:
         return muted("–" if value is None else "0")
     return Text(f"{value:,}", tone)
+
+
+def trouble(error: str, advice: Text | str) -> Text:
+    """An error's first sentence, what to try, and only then its evidence, which may be long."""
+    first, stop, evidence = error.partition(". ")
+    advice = paragraph(f"Try: {advice}") if advice and isinstance(advice, str) else advice
+    return stacked(paragraph(first + stop.strip(), BAD), advice, paragraph(evidence, MUTED))
 
 
 def key_hint(key: str, meaning: str) -> Text:

@@ -15,6 +15,7 @@ from core.pipelines.files import read_pipelines, read_value, write_yaml
 from core.pipelines.problems import InvalidPipeline, Problem
 from core.pipelines.saving import saved_document
 from core.pipelines.schedule import Schedule
+from core.secrets.adoption import Adoption
 from core.templates import secrets_in
 from core.workspace import Workspace
 
@@ -99,11 +100,15 @@ def differences(draft: Draft) -> list[str]:
 
 
 def keep(workspace: Workspace, draft: Draft) -> Path:
-    """Write the draft to its file, where it stays until it is saved or discarded."""
+    """Write the draft to its file, until it is saved or discarded. Typed passwords go to the vault."""
+    adoption = Adoption(workspace)
+    text = write_yaml(adoption.protect(draft.document))
+    with workspace.store.write() as db:
+        adoption.keep(db)
     discard_kept(workspace, draft.pipeline_id)
     path = workspace.drafts_folder(draft.pipeline_id or UNSAVED) / f"version-{draft.version}.yaml"
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.write_text(write_yaml(draft.document), encoding="utf-8")
+    path.write_text(text, encoding="utf-8")
     return path
 
 

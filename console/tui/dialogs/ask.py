@@ -5,15 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rich.console import RenderableType
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.widgets import Static
 
 from console.tui import actions
 from console.tui.dialogs.base import Answer, Dialog
+from console.tui.text import paragraph
+from console.tui.widgets.entry import Entry
 from console.tui.widgets.form import Document, Form
 from console.tui.widgets.questions import Question
 from console.tui.working import errand
-from core.errors import explain
+from console.wording import one_line
+from core.errors import RequestError, explain
 
 
 class Ask(Dialog[Answer]):
@@ -39,6 +42,10 @@ class Ask(Dialog[Answer]):
         if self._intro:
             yield Static(self._intro, classes="intro")
         yield self._form
+
+    def on_mount(self) -> None:
+        for entry in self.query(Entry):
+            entry.select_on_focus = True  # Typing replaces a suggestion.
 
     def on_input_submitted(self) -> None:
         """Enter goes on to a field that must still be filled in, and otherwise submits."""
@@ -77,3 +84,17 @@ class Ask(Dialog[Answer]):
             self._form.complain([((), f"{problem.message} {problem.hint}")])
         finally:
             self._acting = False
+
+
+async def confirm_by_name(app: App[Any], verb: str, name: str, consequence: str) -> bool:
+    """For what is costly to get wrong: the name must be typed."""
+
+    def compare(answers: Document) -> bool:
+        if answers["name"] not in (name, one_line(name)):
+            raise RequestError("That is not its name.")
+        return True
+
+    question = Question(("name",), f"Type {name} to go ahead.", required=True)
+    return bool(
+        await app.push_screen_wait(Ask(f"{verb} {name}?", [question], compare, intro=paragraph(consequence)))
+    )

@@ -43,9 +43,9 @@ async def start_pipeline(view: View[Any]) -> None:
 
 async def _draft_from(view: View[Any], start: Document) -> Draft | None:
     def sampled(answers: Document) -> Draft:
-        from core.operations.samples import propose_pipeline
+        from core.operations.files import draft_pipeline
 
-        return drafts.new_draft(propose_pipeline(view.workspace, Path(answers["file"]).expanduser()))
+        return drafts.new_draft(draft_pipeline(view.workspace, Path(answers["file"]).expanduser(), {}))
 
     if start is _KEPT:
         return await resume(view.deck, Draft({}))

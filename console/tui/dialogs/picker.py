@@ -10,9 +10,11 @@ from textual.widgets import Static
 from console.tui import actions
 from console.tui.dialogs.base import Dialog
 from console.tui.widgets.columns import Column, Row
-from console.tui.widgets.inputs import Entry
+from console.tui.widgets.entry import Entry
 from console.tui.widgets.search import matches
 from console.tui.widgets.table import Table
+
+FRAME = 8
 
 
 class Picker(Dialog[Row]):
@@ -48,7 +50,9 @@ class Picker(Dialog[Row]):
             yield Static(self._note, classes="note")
 
     def on_mount(self) -> None:
-        self._table.styles.height = max(3, len(self._rows))
+        self._table.styles.height = max(
+            3, min(len(self._rows), self.app.size.height - FRAME - 3 * bool(self._note))
+        )
         self._table.show(self._rows)
 
     def on_input_changed(self) -> None:

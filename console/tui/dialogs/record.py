@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from core.engine.trace import Waypoint
 
 LONGEST_VALUE = 4000
+LONGEST_TRACED = 48
 
 
 def record_reader(title: str, record: Record) -> Reader:
@@ -46,7 +47,7 @@ def traced(way: Sequence["Waypoint"]) -> RenderableType:
 
 def _changes(before: Record | None, after: Record) -> Text:
     changed = [
-        Text.assemble(line(f"{name} ", GOOD) if before else muted(f"{name} "), cell(value))
+        Text.assemble(line(f"{name} ", GOOD) if before else muted(f"{name} "), cell(value, LONGEST_TRACED))
         for name, value in after.items()
         if not before or name not in before or before[name] != value
     ]

@@ -11,7 +11,7 @@ from console.tui.dialogs.ask import Ask
 from console.tui.dialogs.reader import Reader
 from console.tui.screens.secrets import replace_secret
 from console.tui.screens.view import View
-from console.tui.text import badge, facts, joined, key_hint, line, muted, paragraph, stacked
+from console.tui.text import badge, facts, joined, key_hint, line, muted, stacked, trouble
 from console.tui.theme import BAD, GOOD, MUTED, WARN
 from console.tui.widgets.columns import Column
 from console.tui.widgets.form import Document
@@ -23,7 +23,7 @@ from console.wording import exact
 from core.errors import RequestError
 from core.operations import incidents
 from core.operations.incidents import Affected, Incident
-from core.words import counted
+from core.words import counted, listed
 
 RECENTLY_CLOSED = 20
 _STATES = {"open": ("✗ open", BAD), "muted": ("= muted", WARN), "closed": ("✓ over", MUTED)}
@@ -42,6 +42,10 @@ def _spread(incident: Incident) -> str:
     return f"{failing} of {every}" if 0 < failing < every else str(every)
 
 
+def _cause(incident: Incident) -> Text:
+    return joined([incident.summary, muted(listed([pipeline.name for pipeline in incident.pipelines], 3))])
+
+
 class Incidents(View[list[Incident]]):
     BINDINGS = actions.INCIDENTS
 
@@ -52,7 +56,7 @@ class Incidents(View[list[Incident]]):
                 Column("STATE", lambda incident: line(*_STATES[incident.state])),
                 Column("PIPELINES", _spread, right=True),
                 Column("BEGAN", lambda incident: self.ago(incident.opened_at), right=True),
-                Column("CAUSE", lambda incident: incident.summary, fills=True),
+                Column("CAUSE", _cause, fills=True),
             ],
             key=lambda incident: incident.id,
             words=lambda incident: " ".join([incident.summary, *(each.name for each in incident.pipelines)]),
@@ -121,19 +125,14 @@ class Incidents(View[list[Incident]]):
     def _describe(self, incident: Incident) -> None:
         failing = _failing(incident)
         left = len(incident.pipelines) - len(failing)
-        advice: Text = joined(
-            [
-                key_hint("e", f"replaces the secret {incident.secret}") if incident.secret else "",
-                key_hint("r", f"runs {counted(len(failing), 'pipeline')} again"),
-            ]
-        )
+        keys = [
+            key_hint("e", f"replaces the secret {incident.secret}") if incident.secret else "",
+            key_hint("r", f"runs {counted(len(failing), 'pipeline')} again") if failing else "",
+        ]
+        advice = stacked("" if incident.secret else incident.hint or "", joined(keys))
         self._detail.show(
             incident.summary,
-            stacked(
-                paragraph(incident.error or "", BAD),
-                paragraph(incident.hint or ""),
-                advice if failing else "",
-            ),
+            trouble(incident.error, advice) if incident.error else advice,
             facts(
                 ("Began", self.when(incident.opened_at)),
                 ("Ended", self.when(incident.closed_at)),
@@ -143,7 +142,12 @@ class Incidents(View[list[Incident]]):
             ),
             stacked(
                 *(
-                    joined([badge(each.health, each.name), muted(each.reason[:60])])
+                    joined(
+                        [
+                            badge(each.health, each.name),
+                            muted("" if each.health == "errored" else each.reason),
+                        ]
+                    )
                     for each in incident.pipelines
                 )
             ),

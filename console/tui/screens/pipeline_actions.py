@@ -4,7 +4,6 @@ from asyncio import to_thread
 from collections.abc import Callable, Sequence
 
 from console.tui import actions
-from console.tui.dialogs.reader import Reader
 from console.tui.screens.view import Facts, View
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.panel import spaced
@@ -72,6 +71,8 @@ class PipelineActions(View[Facts]):
 
     @errand
     async def action_why(self) -> None:
+        from console.tui.dialogs.reader import Reader
+
         card = await to_thread(Card.read, self.workspace, self.listing.chosen().id)
         name, shown = card.pipeline.name, spaced(*card.in_full(self), card.changes(self))
         await self.app.push_screen(Reader(name, f"{name}: {card.in_brief().plain}\n", f"{name}.txt", shown))
@@ -112,14 +113,17 @@ class PipelineActions(View[Facts]):
 
     @errand
     async def action_delete(self) -> None:
+        from console.tui.dialogs.ask import confirm_by_name
+
         pipeline = self.listing.chosen()
         loss = "Its runs, state and rejects go for good. What it wrote to its targets stays."
-        if await self.confirm_by_name("Delete", pipeline.name, loss):
+        if await confirm_by_name(self.app, "Delete", pipeline.name, loss):
             await to_thread(pipelines.delete_pipeline, self.workspace, pipeline.id)
             self.done(f"Deleted {pipeline.name}.")
 
     @errand
     async def action_export(self) -> None:
+        from console.tui.dialogs.reader import Reader
         from core.pipelines.files import write_yaml
 
         pipeline = self.listing.chosen()

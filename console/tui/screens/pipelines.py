@@ -80,6 +80,9 @@ class Pipelines(PipelineActions[Situation]):
         self._split = Container(self.listing, self._card, classes="split")
         yield from (self._summary, self._split, self._welcome)
 
+    async def on_mount(self) -> None:
+        await self.read()  # Before the first paint, which would otherwise be of an empty list.
+
     def fetch(self) -> Situation:
         seen = self._watcher.overview()
         late = (overrun(self.workspace, pipeline, seen.at) for pipeline in seen.pipelines if pipeline.active)
@@ -171,7 +174,7 @@ class Pipelines(PipelineActions[Situation]):
             return line(f"running {brief(late.running)}, usually {brief(late.usual)}", WARN)
         if pipeline.health == Status.ERRORED:
             # The strip already counts the failures, which leaves the room to their cause.
-            return line(pipeline.reason.partition(": ")[2] or pipeline.reason)
+            return line(pipeline.reason.split(": ", 2)[-1])
         if pipeline.health.needs_attention or pipeline.consecutive_failures:
             return line(pipeline.reason)
         if active and active.started_at:

@@ -16,7 +16,7 @@ from console.tui.dialogs.reader import Reader
 from console.tui.dialogs.record import record_reader, trace_reader, traced
 from console.tui.screens.runs import run_again, stop
 from console.tui.screens.view import View
-from console.tui.text import line, muted, number
+from console.tui.text import line, muted, number, trouble
 from console.tui.theme import WARN
 from console.tui.widgets import run_story
 from console.tui.widgets.columns import Column
@@ -40,11 +40,11 @@ if TYPE_CHECKING:
     from core.operations.rows import RowPage
 
 Progress = tuple[Run, Sequence[LogLine], int]
-WHILE_RUNNING = 0.4
 
 
 class RunScreen(View[Progress]):
     BINDINGS = [*actions.RUN, *actions.TABS]
+    AUTO_FOCUS = "#steps"
 
     def __init__(self, workspace: Workspace, run: Run, step: str | None = None) -> None:
         super().__init__(workspace, run.pipeline or "New pipeline", "dry run" if run.dry else f"run {run.id}")
@@ -56,7 +56,7 @@ class RunScreen(View[Progress]):
 
     def body(self) -> ComposeResult:
         self._headline = Static(classes="summary")
-        self._trouble = Panel(id="trouble", can_focus=False)
+        self._trouble = Panel(id="trouble")
         self.steps = Table(self._columns(), key=lambda step: step.id, empty="Not started.", id="steps")
         self.steps.add_class("pane").border_title = line("Steps")
         self._log = Log(lambda: self.zone)
@@ -79,14 +79,15 @@ class RunScreen(View[Progress]):
             self.workspace, self.run.id, self._log_offset
         )
 
-    def pause_after(self, affordable: float) -> float:
-        return super().pause_after(affordable) if self.run.is_over else WHILE_RUNNING
+    @property
+    def is_watched(self) -> bool:
+        return not self.run.is_over
 
     def show(self, facts: Progress) -> None:
         before, (self.run, lines, self._log_offset) = self.run, facts
         self._headline.update(run_story.headline(self, self.run))
         self._trouble.display = bool(self.run.error)
-        self._trouble.show("What went wrong", run_story.trouble(self.run))
+        self._trouble.show("What went wrong", trouble(self.run.error or "", self.run.hint or ""))
         self._log.extend(lines)
         self._wires = draw({step.id: step.inputs for step in self.run.steps})
         first_sight = not self.steps.rows

@@ -43,6 +43,8 @@ def _key(series: Series) -> Key:
 def _status(series: Series) -> Text:
     if series.retired:
         return badge("paused", "retired")
+    if series.silent_at is None:
+        return badge("", "unwatched")
     return badge("silent") if series.silent else badge("healthy", "live")
 
 

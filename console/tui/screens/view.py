@@ -13,19 +13,15 @@ from textual.timer import Timer
 from textual.widgets import Static
 
 from console.tui import actions
-from console.tui.dialogs.ask import Ask
 from console.tui.dialogs.confirm import Confirm
-from console.tui.text import line, muted, paragraph
+from console.tui.text import line, muted
 from console.tui.theme import BAD, GOOD
 from console.tui.widgets.footer import Footer
-from console.tui.widgets.form import Document
-from console.tui.widgets.questions import Question
 from console.tui.widgets.tabs import Tabs
 from console.tui.widgets.top_bar import TopBar
 from console.tui.working import errand, in_background, tell
-from console.wording import exact, one_line, relative
-from core.errors import RequestError, explain
-from core.service.background import start_service
+from console.wording import exact, relative
+from core.errors import explain
 from core.service.presence import Presence, presence
 from core.workspace import Workspace
 
@@ -39,6 +35,7 @@ WIDE = 130
 IDLE_SHARE = 0.01
 """Of one core. A screen that is costly to read is read less often."""
 LONGEST_PAUSE = 10.0
+EAGER_PAUSE, EAGER_FOR = 0.5, 15.0
 SETTLING = 0.08
 """A key that is held down passes many rows. Details are read only for the one where it stops."""
 
@@ -61,6 +58,7 @@ class View(Screen[None], Generic[Facts]):
         self.zone: tzinfo = UTC
         self.now = workspace.clock.now()
         self.has_read = False
+        self._acted_at = -EAGER_FOR
         self._bar = TopBar(trail)
         self._banner = Static(id="banner")
         self._next_reading: Timer | None = None
@@ -72,6 +70,11 @@ class View(Screen[None], Generic[Facts]):
     @property
     def is_wide(self) -> bool:
         return self.app.size.width >= WIDE
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether someone is waiting to see what comes of an action."""
+        return time.monotonic() - self._acted_at < EAGER_FOR
 
     def compose(self) -> ComposeResult:
         yield self._bar
@@ -93,7 +96,7 @@ class View(Screen[None], Generic[Facts]):
 
     def reload(self) -> None:
         if self.is_attached and self.is_current:
-            in_background(self, self._read, "reading", latest=True)
+            in_background(self, self.read, "reading", latest=True)
 
     def load(
         self, fetch: Callable[[], Loaded], show: Callable[[Loaded], None], group: str = "detail"
@@ -112,23 +115,12 @@ class View(Screen[None], Generic[Facts]):
         in_background(self, read, group, latest=True)
 
     def done(self, news: str) -> None:
+        self._acted_at = time.monotonic()
         tell(self, news)
         self.reload()
 
     async def confirm(self, question: str, consequence: Text | str) -> bool:
         return bool(await self.app.push_screen_wait(Confirm(question, consequence)))
-
-    async def confirm_by_name(self, verb: str, name: str, consequence: str) -> bool:
-        """For what is costly to get wrong: the name must be typed."""
-
-        def compare(answers: Document) -> bool:
-            if answers["name"] not in (name, one_line(name)):
-                raise RequestError("That is not its name.")
-            return True
-
-        question = Question(("name",), f"Type {name} to go ahead.", required=True)
-        dialog = Ask(f"{verb} {name}?", [question], compare, intro=paragraph(consequence))
-        return bool(await self.app.push_screen_wait(dialog))
 
     def ago(self, moment: datetime | None) -> Text:
         return line(relative(moment, self.now)) if moment else muted("–")
@@ -165,10 +157,12 @@ class View(Screen[None], Generic[Facts]):
 
     @errand
     async def action_start_service(self) -> None:
+        from core.service.background import start_service
+
         if await asyncio.to_thread(start_service, self.workspace):
             self.done("Started the service in the background. It keeps running when the console closes.")
 
-    async def _read(self) -> None:
+    async def read(self) -> None:
         if self._next_reading:
             self._next_reading.stop()
         started = time.process_time()
@@ -182,11 +176,15 @@ class View(Screen[None], Generic[Facts]):
             self.show(facts)
             self._show_presence(present)
         self.has_read = True
-        affordable = min(LONGEST_PAUSE, (time.process_time() - started) / IDLE_SHARE)
-        self._next_reading = self.set_timer(self.pause_after(affordable), self.reload)
+        self.call_after_refresh(self._plan_next_reading, started)
 
-    def pause_after(self, affordable: float) -> float:
-        return max(self.pause, affordable)
+    def _plan_next_reading(self, started: float) -> None:
+        affordable = min(LONGEST_PAUSE, (time.process_time() - started) / IDLE_SHARE)
+        if self._next_reading:
+            self._next_reading.stop()
+        self._next_reading = self.set_timer(
+            EAGER_PAUSE if self.is_watched else max(self.pause, affordable), self.reload
+        )
 
     def _fetch_all(self) -> tuple[Presence, tzinfo, Facts]:
         return presence(self.workspace), self.workspace.timezone, self.fetch()

@@ -13,7 +13,8 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from console.tui.text import line, paragraph
-from console.tui.widgets.inputs import Choice, Entry, Lines
+from console.tui.widgets.entry import Entry
+from console.tui.widgets.inputs import Choice, Lines
 from console.tui.widgets.questions import Place, Question
 from core.errors import RequestError
 
@@ -128,7 +129,8 @@ class Form(Vertical):
 def _control(question: Question, text: str) -> Entry | Lines | Choice:
     if question.choices is not None:
         return Choice(list(question.choices), text)
-    placeholder = "required" if question.required else question.to_text(question.default)
+    default = "" if isinstance(question.default, dict) else question.to_text(question.default)
+    placeholder = "required" if question.required else default
     if "object" in question.kinds or "\n" in text or question.place[-1] in _PROSE:
         return Lines(text, placeholder)
     return Entry(text, placeholder, password=question.secret)

@@ -1,4 +1,4 @@
-"""The controls of a form. Each holds text, whatever it stands for."""
+"""The controls that a form has besides Entry. Each holds text, whatever it stands for."""
 
 from collections.abc import Sequence
 
@@ -8,25 +8,11 @@ from textual.binding import Binding
 from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
-from textual.widgets import Input, TextArea
+from textual.widgets import TextArea
 
 from console.tui.text import joined, line, muted
 from console.tui.theme import STRONG
 from console.wording import one_line, plain
-
-
-class Entry(Input):
-    """One line of text."""
-
-    def __init__(self, value: str = "", placeholder: str = "", password: bool = False) -> None:
-        super().__init__(one_line(value), one_line(placeholder), password=password, compact=True)
-        self.cursor_blink = False
-
-    def on_paste(self, event: events.Paste) -> None:
-        # Input keeps only the first line of a paste, which would cut a private key short unseen.
-        event.prevent_default().stop()
-        pasted = event.text.replace("\r\n", "\n").replace("\r", "\n").strip("\n")
-        self.replace(pasted if self.password else one_line(pasted), *self.selection)
 
 
 class Lines(TextArea):

@@ -126,5 +126,11 @@ class Listing(Vertical, Generic[Row]):
         self.table.show(sorted(rows, key=by.order) if by and by.order else rows)
         marked = len(self.marked) if self.table.marks else 0
         shown = f"{len(rows):,} of {len(self._all):,}" if query or self.only else f"{len(rows):,}"
-        self.border_subtitle = joined([line(f"{marked} marked", WARN) if marked else "", muted(shown)])
+        self.border_subtitle = joined(
+            [
+                line(f"{marked} marked", WARN) if marked else "",
+                muted(shown),
+                muted("Esc clears") if query else "",
+            ]
+        )
         self.refresh_bindings()

@@ -9,12 +9,13 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from console.tui.screens.view import View
-from console.tui.text import badge, facts, joined, line, muted, paragraph, stacked
+from console.tui.text import badge, facts, joined, line, muted, paragraph, stacked, trouble
 from console.tui.theme import ACCENT, BAD, BUSY
 from console.tui.widgets.graph import NODE, SOURCE, draw, painted
 from console.tui.widgets.plot import Plot
 from console.wording import look, took
 from core.engine.reports import RunStatus
+from core.health.assess import Status
 from core.operations.details import PipelineDetail, get_pipeline
 from core.operations.runs import Run, list_runs
 from core.words import counted
@@ -34,7 +35,7 @@ class Card:
         return cls(get_pipeline(workspace, pipeline_id), list_runs(workspace, pipeline_id, PLOTTED_RUNS))
 
     def in_brief(self) -> Text:
-        return stacked(self._status(), self._hint(), muted(self.pipeline.description))
+        return stacked(self._status(), muted(self.pipeline.description))
 
     def in_full(self, view: View[Any]) -> list[RenderableType | None]:
         return [self.in_brief(), self._times(view), self._steps(), *self._plots(), self._conditions()]
@@ -47,11 +48,13 @@ class Card:
         return facts(*rows) if rows else None
 
     def _status(self) -> Text:
-        return Text.assemble(badge(self.pipeline.health), "  ", paragraph(self.pipeline.reason))
-
-    def _hint(self) -> Text:
-        latest = next((run for run in self.runs if run.is_over), None)
-        return paragraph(f"Try: {latest.hint}", ACCENT) if latest and latest.hint else Text()
+        pipeline, latest = self.pipeline, next((run for run in self.runs if run.error), None)
+        if latest and pipeline.health == Status.ERRORED:
+            streak = muted(f"{counted(pipeline.consecutive_failures, 'failure')} in a row")
+            return stacked(
+                joined([badge(pipeline.health), streak]), trouble(latest.error or "", latest.hint or "")
+            )
+        return Text.assemble(badge(pipeline.health), "  ", paragraph(pipeline.reason))
 
     def _times(self, view: View[Any]) -> Grid:
         pipeline = self.pipeline
@@ -97,10 +100,11 @@ class Card:
                 for value, run in zip(values, runs, strict=True)
             ]
 
-        return [
+        plots = [
             Plot("New rows", bars([run.new + run.changed for run in runs], ACCENT), "{:,.0f}".format),
             Plot("Duration", bars([run.seconds or 0 for run in runs], BUSY), took),
         ]
+        return [plot for plot in plots if any(value for value, _ in plot.bars)]
 
     def _conditions(self) -> Grid:
         return facts(*((name.title(), muted(words)) for name, words in self.pipeline.conditions.items()))

@@ -9,6 +9,7 @@ from rich.text import Text
 from console.tui.text import line, muted
 from console.tui.theme import MUTED
 
+WIDEST_BAR = 2
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
@@ -24,7 +25,7 @@ class Plot:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         bars = self.bars[-options.max_width :]
         top = max(value for value, _ in bars)
-        gap = " " if 2 * len(bars) <= options.max_width else ""
+        pitch = min(WIDEST_BAR + 1, options.max_width // len(bars))
         yield Text.assemble(
             muted(self.title), "  last ", line(self.label(bars[-1][0])), muted(f"  most {self.label(top)}")
         )
@@ -33,7 +34,9 @@ class Plot:
         for level in reversed(range(self.height)):
             row = Text(no_wrap=True)
             for height, (_, tone) in zip(heights, bars, strict=True):
-                row.append(_EIGHTHS[max(0, min(8, height - 8 * level))] + gap, tone)
+                row.append(
+                    (_EIGHTHS[max(0, min(8, height - 8 * level))] * max(1, pitch - 1)).ljust(pitch), tone
+                )
             yield row
 
 

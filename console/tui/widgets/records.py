@@ -26,7 +26,6 @@ ReadPage = Callable[[int, int], "RowPage"]
 
 PAGE = 500
 KEPT_PAGES = 20
-LONGEST_CELL = 200
 
 
 def as_text(value: object) -> str:
@@ -40,8 +39,11 @@ def as_text(value: object) -> str:
     return str(value)
 
 
-def cell(value: object) -> Text:
-    return muted("–") if value is None else line(as_text(value)[:LONGEST_CELL])
+def cell(value: object, longest: int = 200) -> Text:
+    if value is None:
+        return muted("–")
+    text = as_text(value)
+    return line(text if len(text) <= longest else text[: longest - 1] + "…")
 
 
 def is_numeric(name: str, records: Sequence[Record]) -> bool:

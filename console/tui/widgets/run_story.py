@@ -7,8 +7,8 @@ from rich.text import Text
 
 from console.tui.screens.runs import status_of
 from console.tui.screens.view import View
-from console.tui.text import badge, facts, joined, line, muted, number, paragraph, stacked
-from console.tui.theme import ACCENT, BAD, BUSY, WARN
+from console.tui.text import badge, facts, joined, line, muted, number
+from console.tui.theme import ACCENT, BUSY, WARN
 from console.tui.widgets.plot import bar
 from console.tui.widgets.records import as_text
 from console.tui.widgets.tallies import fed
@@ -39,10 +39,6 @@ def headline(view: View[Any], run: Run) -> Text:
         ],
         "   ",
     )
-
-
-def trouble(run: Run) -> Text:
-    return stacked(paragraph(run.error or "", BAD), paragraph(f"Try: {run.hint}") if run.hint else "")
 
 
 def progress(step: StepReport) -> Text:

@@ -4,7 +4,7 @@ from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Input
 
-from console.tui.widgets.inputs import Entry
+from console.tui.widgets.entry import Entry
 
 
 def matches(query: str, text: str) -> bool:

@@ -1,6 +1,7 @@
 """Histories drawn as one character for each run or each stretch of time."""
 
 from collections.abc import Sequence
+from statistics import median
 
 from rich.text import Text
 
@@ -8,9 +9,9 @@ from console.tui.text import joined, muted
 from console.tui.theme import BAD, BUSY, GOOD, MUTED, WARN
 from core.health.records import RunMark
 
-_RUNS = {"failed": ("✗", BAD), "interrupted": ("!", BAD), "stopped": ("■", WARN)}
+_RUNS = {"failed": ("✗", BAD), "interrupted": ("!", BAD), "stopped": ("□", WARN)}
 _BROUGHT_ROWS, _BROUGHT_NONE = ("▪", GOOD), ("·", MUTED)
-_FULL, _PART, _MISSING, _RECOVERED = ("▇", GOOD), ("▃", WARN), ("·", MUTED), ("r", BUSY)
+_FULL, _PART, _MISSING, _RECOVERED = ("■", GOOD), ("□", WARN), ("·", MUTED), ("r", BUSY)
 
 
 def _legend(*entries: tuple[tuple[str, str], str]) -> Text:
@@ -35,13 +36,11 @@ def run_strip(marks: Sequence[RunMark], width: int) -> Text:
 def coverage_strip(readings: Sequence[int], recovered: Sequence[bool], hours_per_cell: int) -> Text:
     starts = range(0, len(readings), hours_per_cell)
     sums = [sum(readings[start : start + hours_per_cell]) for start in starts]
-    strip, fullest = Text(), max(sums, default=0)
+    strip, usual = Text(), median([total for total in sums if total] or [0])
     for start, total in zip(starts, sums, strict=True):
         still_filling = start == starts[-1]
         if any(recovered[start : start + hours_per_cell]):
             strip.append(*_RECOVERED)
         else:
-            strip.append(
-                *(_MISSING if not total else _FULL if 2 * total > fullest or still_filling else _PART)
-            )
+            strip.append(*(_MISSING if not total else _FULL if 2 * total > usual or still_filling else _PART))
     return strip

@@ -80,7 +80,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
             self.cursor = self._find(before)
         self._measure()
         if before != self._selected_key():
-            self.post_message(self.Moved(self))
+            self._announce(self.Moved)
 
     def select(self, key: Hashable) -> None:
         self.move_to(self._find(key))
@@ -92,7 +92,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         self._reveal_cursor()
         for changed in (before, self.cursor):
             self.refresh_lines(self._header_height + changed * self.row_height, self.row_height)
-        self.post_message(self.Moved(self))
+        self._announce(self.Moved)
 
     def action_move(self, rows: int) -> None:
         self.move_to(self.cursor + rows)
@@ -111,7 +111,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
 
     def action_choose(self) -> None:
         if self.rows:
-            self.post_message(self.Chosen(self))
+            self._announce(self.Chosen)
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
@@ -154,6 +154,10 @@ class Table(ScrollView, Generic[Row], can_focus=True):
             lines = column.lines(row)
             text.append_text(fitted(lines[part] if part < len(lines) else Text(), width, column.right))
         return text
+
+    def _announce(self, news: type[Moved]) -> None:
+        # Textual stops a message at whoever was running when it was made, which may be the table's own frame.
+        self.post_message(news(self).set_sender(self))
 
     def _header(self) -> Text:
         text = Text(" " * GUTTER)

@@ -13,7 +13,7 @@ from tests.support.mail import hooks  # noqa: F401
 async def test_one_key_backfills_the_selected_gap_of_the_quietest_series(workspace, logger):
     async with console(workspace) as ui:
         await ui.press("3")
-        assert "▇▇▇···▇▇▇····" in ui.line_with(" B ")
+        assert "■■■···■■■····" in ui.line_with(" B ")
         assert "Gaps in B" in ui.text
         await ui.press("b")
         window = runs.list_runs(workspace)[0].window

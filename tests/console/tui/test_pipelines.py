@@ -18,7 +18,7 @@ def names(ui):
 
 async def test_an_empty_workspace_shows_how_to_start_and_that_no_service_runs(workspace, monkeypatch):
     started = []
-    monkeypatch.setattr("console.tui.screens.view.start_service", lambda asked: not started.append(asked))
+    monkeypatch.setattr("core.service.background.start_service", lambda asked: not started.append(asked))
     async with console(workspace) as ui:
         assert "No pipelines yet" in ui.text
         assert "The service is not running" in ui.lines[1]
@@ -50,6 +50,7 @@ async def test_marks_that_the_filter_hides_are_listed_before_they_are_acted_on(w
     async with console(workspace) as ui:
         await ui.press("space", *"/tag:south", "enter")
         assert names(ui) == ["well"]
+        assert "╭─ well " in ui.text
         await ui.press("*", "r")
         assert "Run 2 pipelines?" in ui.text
         assert "dam, well" in ui.text

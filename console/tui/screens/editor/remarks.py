@@ -1,7 +1,7 @@
 """What the editor says about a draft."""
 
 from collections.abc import Sequence
-from datetime import tzinfo
+from datetime import timedelta, tzinfo
 
 from rich.text import Text
 
@@ -42,7 +42,8 @@ def faults(draft: Draft, problems: Sequence[Problem]) -> Text:
 
 def outlook(review: Review, zone: tzinfo) -> Text:
     times = [moment.astimezone(zone) for moment in review.next_runs]
-    spelled = ", ".join(f"{time:%a %d %b %H:%M}" for time in times)
+    frequent = len(times) > 1 and times[1] - times[0] < timedelta(minutes=1)
+    spelled = ", ".join(f"{time:%H:%M:%S}" if frequent else f"{time:%a %d %b %H:%M}" for time in times)
     schedule = f"Next runs: {spelled} {times[-1]:%Z}" if times else "It runs only by hand."
     return stacked(
         joined([line("✓", GOOD), muted(schedule)], " "), *(line(f"! {note}", WARN) for note in review.notes)

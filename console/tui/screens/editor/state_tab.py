@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from console.tui import actions
-from console.tui.dialogs.ask import Ask
+from console.tui.dialogs.ask import Ask, confirm_by_name
 from console.tui.dialogs.backfill import MOMENT, SERIES
 from console.tui.dialogs.picker import Picker
 from console.tui.screens.view import View
@@ -110,7 +110,7 @@ class StateTab(Container):
             Column("", lambda how: muted(_CLEARINGS[how]), fills=True),
         ]
         how = await self.app.push_screen_wait(Picker("What to clear", list(_CLEARINGS), columns, str))
-        if how and await self._view.confirm_by_name("Clear the state of", self._pipeline, _CLEARINGS[how]):
+        if how and await confirm_by_name(self.app, "Clear the state of", self._pipeline, _CLEARINGS[how]):
             self._report(
                 await to_thread(
                     state.clear_state, self._view.workspace, self._pipeline_id, how != "Everything"
