@@ -25,7 +25,9 @@ def latest(
     if before is not None:
         query = query.where(RunRow.id < before)
     if status is not None:
-        query = query.where(RunRow.status == status)
+        # Nearly every run succeeds. Kept off the index of statuses, those are found without sorting them all.
+        column = col(RunRow.status)
+        query = query.where((column.concat("") if status == "succeeded" else column) == status)
     return db.exec(query.order_by(col(RunRow.id).desc()).limit(limit)).all()
 
 

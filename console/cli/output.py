@@ -119,6 +119,6 @@ def _cell(value: object) -> Styled:
 
 
 def _paint(text: str, cell: Styled) -> str:
-    if not (cell.colour or cell.bold) or os.environ.get("NO_COLOR"):
+    if not (text and (cell.colour or cell.bold)) or os.environ.get("NO_COLOR"):
         return text
     return typer.style(text, fg=cell.colour, bold=cell.bold or None)

@@ -72,7 +72,8 @@ class Batch:
         with self._workspace.store.read() as db:
             saved = saved_document(db, replaces) if replaces else None
             remembered = state.sizes(db, replaces.id) if replaces else {}
-        folder = document.get("folder") or (saved or {}).get("folder") or str(self._workspace.home)
+        saved_folder = saved["folder"] if saved else None
+        folder = document.get("folder") or saved_folder or str(self._workspace.home)
         checked = check(self.adoption.protect(document) | {"folder": folder}, self._find_child, saved)
         steps = build_steps(saved["steps"]) if saved else []
         if not ids_are_chosen:
@@ -81,7 +82,10 @@ class Batch:
             checked = replace(checked, replaced_steps=moved)
         same = checked.document | {"name": checked.definition.name} == saved
         effect = Effect.CREATED if saved is None else Effect.UNCHANGED if same else Effect.UPDATED
-        notes = (*consequences(steps, checked, remembered), *self._about_secrets(checked.document))
+        notes = (
+            *consequences(steps, saved_folder, checked, remembered),
+            *self._about_secrets(checked.document),
+        )
         return Plan(checked, replaces, steps, effect, notes)
 
     def save(self, plans: Sequence[Plan]) -> list[Saved]:

@@ -94,7 +94,9 @@ def clear_state(
         rewrite: Rewrite = {
             (owner, kind): {}
             for owner, kind in state.sizes(db, row.id)
-            if (kind in PROGRESS or not positions_only) and (step is None or belongs_to(owner, step))
+            if (kind in PROGRESS or not positions_only)
+            # Answers that were paid for go only when their step is named.
+            and (belongs_to(owner, step) if step else kind != Kind.CACHE)
         }
         forgotten = [] if positions_only or step else deliveries.forget_destinations(db, row.id)
         summary = f"cleared {'positions' if positions_only else 'all state'}{f' of {step}' if step else ''}"
@@ -110,21 +112,31 @@ def rewind_state(
         raise RequestError("That time is in the future, and a rewind only goes back.", "Give an earlier one.")
     with changing(workspace, pipeline) as (db, row):
         steps = _steps_with(db, row, series)
-        # File progress and cursors say nothing of time, so only starting over is sure to reach back far enough.
-        untimed = [
+        marks = [
             (step, kind)
             for step, kind in state.sizes(db, row.id)
             if kind in (Kind.FILE, Kind.CURSOR) and (step in steps or not series)
         ]
-        if not steps and not untimed:
+        if not steps and not marks:
             raise Conflict(f"{row.name} has no position to rewind.", "Its next run reads from the start.")
-        rewrite: Rewrite = {
-            (step, Kind.POSITION): positions.rewind(entries, to, series) for step, entries in steps.items()
+        rewrite = {
+            (step, str(Kind.POSITION)): positions.rewind(entries, to, series)
+            for step, entries in steps.items()
         }
+        for step, kind in marks:
+            rewrite[step, kind] = (
+                _ending_before(state.load(db, row.id, step, kind), to) if kind == Kind.FILE else {}
+            )
         summary = f"rewound {listed(sorted(series)) or 'positions'} to {to:%Y-%m-%d %H:%M:%S %Z}"
-        if untimed:
-            summary += f"; {listed(sorted({step for step, _ in untimed}))} will read from the start"
-        return _change(rewrite_state(db, row, {**rewrite, **{place: {} for place in untimed}}, summary, now))
+        return _change(rewrite_state(db, row, rewrite, summary, now))
+
+
+def _ending_before(marks: dict[str, Any], to: datetime) -> dict[str, Any]:
+    """The files whose `last` reading is earlier. Any other is read again from its start, as is a cursor."""
+    limit = positions.micros(to)
+    return {
+        key: mark for key, mark in marks.items() if isinstance(mark, dict) and mark.get("last", limit) < limit
+    }
 
 
 def retire_series(

@@ -11,7 +11,7 @@ _NOT_ABOUT_ROWS = {"id", "timeout", "after", "auth", "headers", "rate", "retries
 
 
 def consequences(
-    saved: Sequence[Step], checked: Checked, remembered: Collection[tuple[str, str]]
+    saved: Sequence[Step], saved_folder: str | None, checked: Checked, remembered: Collection[tuple[str, str]]
 ) -> Iterator[str]:
     """`remembered` has the step and the kind of all the state that there is."""
     steps = {node.id: node.step for node in checked.nodes}
@@ -23,6 +23,11 @@ def consequences(
 
     incremental = {node.id for node in checked.nodes if not node.whole} - set(checked.replaced_steps)
     underway = {step_id for step_id, kind in remembered if kind in PROGRESS} & incremental
+    if underway and checked.definition.folder != saved_folder:
+        yield (
+            f"Relative paths now start at {checked.definition.folder}, not {saved_folder}. Positions are kept, so "
+            "a target that has moved with them gets only new rows, unless you use `state clear --positions`."
+        )
     for step_id, step in steps.items():
         old = before.get(step_id)
         if isinstance(step, Source) and step_id in underway and old:

@@ -85,7 +85,7 @@ def rewind(
 ) -> None:
     """Move positions back, so that the next run reads from there again.
 
-    Files, and sources that follow a cursor, are read from their start.
+    Files that hold later readings, and sources that follow a cursor, are read from their start.
     """
     from core.operations.moments import parse_moment
     from core.operations.sensors import resend_warning

@@ -87,6 +87,11 @@ def test_an_edit_says_what_it_means_for_the_state(deck, workspace, loaded, steps
     assert show_state(workspace, "test") == before
 
 
+def test_a_file_applied_from_another_folder_says_that_its_paths_have_moved(deck, loaded):
+    (note,) = deck.apply(READ, WRITE, folder=str(deck.folder / "elsewhere")).notes
+    assert "Relative paths now start at" in note
+
+
 def test_a_restored_version_does_not_inherit_another_sources_positions(deck, workspace, loaded):
     add_readings(deck, "Z,2026-06-15 11:00,9", file="other/z.csv")
     deck.run(READ | {"path": "other/*.csv"}, WRITE, every="2h")

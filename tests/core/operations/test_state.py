@@ -15,7 +15,7 @@ from core.operations.state import (
     state_history,
     undo_state,
 )
-from tests.support.loading import WRITE, loaded, vendor  # noqa: F401
+from tests.support.loading import WRITE, add_readings, loaded, vendor  # noqa: F401
 
 
 def june(day, hour=0):
@@ -61,10 +61,15 @@ def test_undo_walks_back_through_the_changes_and_can_itself_be_undone(workspace,
     assert [change.undone for change in state_history(workspace, "test")] == [False, True, False, True, True]
 
 
-def test_a_rewind_reads_files_again(deck, workspace, loaded):
-    deck.sql("delete from readings where value = 2")
+def test_a_rewind_reads_again_only_the_files_with_later_readings(deck, workspace, loaded):
+    add_readings(deck, "A,2026-05-01 10:00,7", file="in/may.csv")
+    deck.run()
+    deck.sql("delete from readings where value in (2, 7)")
+
     rewind_state(workspace, "test", june(15, 10))
+
     assert deck.run().new == 1
+    assert deck.sql("select value from readings order by 1") == [(1,), (2,), (3,)]
 
 
 def test_a_rewind_fetches_a_late_reading_of_one_series(deck, workspace, feeding):
@@ -140,6 +145,20 @@ def test_a_duplicate_backtracks_and_feeds_the_same_sensors_once(deck, workspace,
     assert (deck.run(name="daily").new, deck.run().new) == (1, 0)
     assert feeding.sensors == ["A", "B", "C"]
     assert len(feeding.received) == len(set(feeding.received)) == 5
+
+
+@pytest.mark.parametrize(
+    "target",
+    [WRITE | {"mode": "append"}, {"use": "write_files", "path": "out/", "format": "csv", "mode": "append"}],
+)
+def test_a_duplicates_backtrack_appends_no_reading_twice(deck, workspace, vendor, target):
+    vendor.log("A", "14T10:00")
+    deck.run(vendor.source, target)
+    duplicate_pipeline(workspace, "test", "copy")
+
+    run = deck.run(name="copy")
+
+    assert (run.steps[0].rows_out, run.new) == (1, 0)
 
 
 def test_a_duplicate_keeps_its_destinations_when_the_original_is_cleared_or_deleted(workspace, feeding):
