@@ -16,10 +16,8 @@ STORED_AS_OTHERS = {"TIMESTAMP": INSTANT, "DATE": pa.date32(), "BOOLEAN": pa.boo
 """The types that SQLite declares but does not have."""
 
 
-def read_query(
-    database: Database, query: str, values: Mapping[str, Any], layout: Layout | None = None
-) -> Iterator[pa.Table]:
-    """Give at least one table. With the `layout` that they come from, columns get their declared types."""
+def read_query(database: Database, query: str, values: Mapping[str, Any]) -> Iterator[pa.Table]:
+    """Give at least one table. Each key of `values` is a word in the query that stands for a bound value."""
     with database.explaining("read from"), database.select(query, values) as cursor:
         names = [column[0] for column in cursor.description]
         if len(set(names)) < len(names):
@@ -28,18 +26,30 @@ def read_query(
         rows = cursor.fetchmany(size)
         while True:
             columns = zip(*rows, strict=True) if rows else [()] * len(names)
-            table = pa.table([_array(column) for column in columns], names)
-            yield _as_declared(table, layout) if layout else table
+            yield pa.table([_array(column) for column in columns], names)
             if not (rows := cursor.fetchmany(size)):
                 return
 
 
-def read_table(database: Database, name: str) -> Iterator[pa.Table]:
-    """Give every row, or nothing at all if there is no such table."""
+def read_table(
+    database: Database, name: str, limit: int | None = None, offset: int = 0
+) -> Iterator[pa.Table]:
+    """Give every row or a page of them, or nothing at all if there is no such table."""
     with database.explaining("read from"):
         table = database.locate(name)
         layout = database.layout(table)
-    return read_query(database, f"SELECT * FROM {table}", {}, layout) if layout.columns else iter(())
+    page = "" if limit is None else f" LIMIT {limit:d} OFFSET {offset:d}"
+    for rows in read_query(database, f"SELECT * FROM {table}{page}", {}) if layout.columns else ():
+        yield as_declared(rows, layout)
+
+
+def as_declared(table: pa.Table, layout: Layout) -> pa.Table:
+    for position, values in enumerate(table.columns):
+        column = layout.find(table.field(position).name)
+        if column and (kind := STORED_AS_OTHERS.get(column.declared)) and _restorable(values, kind):
+            with suppress(pa.ArrowInvalid):  # Another program may have stored anything there.
+                table = table.set_column(position, table.field(position).name, values.cast(kind))
+    return table
 
 
 def _array(values: Sequence[Any]) -> pa.Array:
@@ -54,15 +64,6 @@ def _text(value: Any) -> str | None:
     if isinstance(value, list | dict):
         return to_json(value)
     return None if value is None else str(value)
-
-
-def _as_declared(table: pa.Table, layout: Layout) -> pa.Table:
-    for position, values in enumerate(table.columns):
-        column = layout.find(table.field(position).name)
-        if column and (kind := STORED_AS_OTHERS.get(column.declared)) and _restorable(values, kind):
-            with suppress(pa.ArrowInvalid):  # Another program may have stored anything there.
-                table = table.set_column(position, table.field(position).name, values.cast(kind))
-    return table
 
 
 def _restorable(values: pa.ChunkedArray, kind: pa.DataType) -> bool:
