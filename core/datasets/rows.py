@@ -22,14 +22,15 @@ def rows_file(workspace: Workspace, dataset: DatasetRow) -> Path:
     return dataset_folder(workspace, dataset) / "rows.db"
 
 
-def read_rows(workspace: Workspace, name: str) -> Iterator[pa.Table]:
-    """All the rows, in rounds, as they stood when the reading began."""
+def read_rows(
+    workspace: Workspace, name: str, limit: int | None = None, offset: int = 0
+) -> Iterator[pa.Table]:
+    """The rows, in rounds, as they stood when the reading began. By default all of them."""
     with workspace.store.read() as db:
         path = rows_file(workspace, find_dataset(db, name, Holds.ROWS))
     if path.exists():
         with closing(SQLite(path, create=False)) as database:
-            if database.layout(database.locate(TABLE)).columns:
-                yield from read_table(database, TABLE)
+            yield from read_table(database, TABLE, limit, offset)
 
 
 def shape_of(dataset: DatasetRow) -> Shape:

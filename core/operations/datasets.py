@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from sqlmodel import Session
 
@@ -71,6 +72,13 @@ def find_items(
         batches = (page[start : start + BATCH] for start in range(0, len(page), BATCH))
         items = [item for batch in batches for item in load_items(db, workspace.home, condition, batch)]
     return ItemPage(len(ids), [_item_info(item) for item in items])
+
+
+def find_rows(workspace: Workspace, name: str, limit: int = 100, offset: int = 0) -> list[dict[str, Any]]:
+    """A page of a dataset of rows."""
+    from core.datasets.rows import read_rows  # Listing datasets must not load pyarrow.
+
+    return [row for rows in read_rows(workspace, name, limit, offset) for row in rows.to_pylist()]
 
 
 def add_items(

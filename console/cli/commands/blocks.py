@@ -67,7 +67,7 @@ def list_(context: typer.Context, json: Json = False) -> None:
         return print_json(blocks)
     rows = [(each.id, each.name, each.mode, each.problem or each.folder) for each in blocks]
     return print_table(
-        ["Id", "Name", "Mode", "Folder"], rows, empty="No blocks. Add one with `block add DIR`."
+        ["ID", "NAME", "MODE", "FOLDER"], rows, empty="No blocks. Add one with `block add DIR`."
     )
 
 
@@ -100,4 +100,4 @@ def log(
     if json:
         return print_json(logs)
     rows = [(each.item, badge("failed" if each.failed else "succeeded"), each.error or "") for each in logs]
-    return print_table(["Item", "Status", "Error"], rows, empty=f"No block step {step} has finished an item.")
+    return print_table(["ITEM", "STATUS", "ERROR"], rows, empty=f"No block step {step} has finished an item.")

@@ -1,5 +1,6 @@
 """`pipedeck dataset …`"""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -43,36 +44,40 @@ def show(
     context: typer.Context,
     name: DatasetName,
     filter: Annotated[str | None, typer.Option(help='Such as "metadata->ei_check = 0".')] = None,
-    limit: Annotated[int, typer.Option(min=0, help="How many items to list; 0 for all.")] = 20,
+    limit: Annotated[int, typer.Option(min=0, help="How many to list; 0 for all.")] = 20,
     json: Json = False,
 ) -> None:
-    """Show a dataset's size, its checklist and its items."""
-    from core.operations.datasets import ItemPage, find_items, get_dataset
+    """Show a dataset's size, its checklist, and its items or rows."""
+    from core.operations.datasets import find_items, find_rows, get_dataset
 
     workspace = workspace_of(context)
     info = get_dataset(workspace, name)
-    of_rows = info.kind == "rows"
-    page = (
-        ItemPage(0, [])
-        if of_rows and not filter
-        else find_items(workspace, name, filter, limit or info.count)
-    )
+    most = min(limit or info.count, info.count)
+    if info.kind == "rows" and not filter:
+        rows = find_rows(workspace, name, most)
+        if json:
+            return print_json(asdict(info) | {"rows": rows})
+        print_fields({"Dataset": info.name, "Rows": info.count})
+        return _print_page(list(rows[0]) if rows else [], [list(row.values()) for row in rows], info.count)
+    page = find_items(workspace, name, filter, most)
     if json:
         return print_json(asdict(info) | {"matching": page.total, "items": page.items})
     checklist = f"{info.passed:,} passed, {info.failed:,} failed" if info.passed or info.failed else None
-    print_fields({"Dataset": info.name, "Rows" if of_rows else "Items": info.count, "Checklist": checklist})
+    print_fields({"Dataset": info.name, "Items": info.count, "Checklist": checklist})
     if info.rules:
         say()
         print_table(
-            ["Rule", "Passed", "Failed"], [(rule, *asdict(n).values()) for rule, n in info.rules.items()]
+            ["RULE", "PASSED", "FAILED"], [(rule, n.passed, n.failed) for rule, n in info.rules.items()]
         )
-    if not of_rows:
-        say()
-        rows = [(each.name, len(each.files), each.size, _pairs(each.metadata)) for each in page.items]
-        print_table(["Item", "Files", "Bytes", "Metadata"], rows, empty="No item matches.")
-        if page.total > len(rows):
-            say(faint(f"The first {len(rows):,} of {page.total:,}. List all with --limit 0."))
-    return None
+    items = [(each.name, len(each.files), each.size, _pairs(each.metadata)) for each in page.items]
+    return _print_page(["ITEM", "FILES", "BYTES", "METADATA"], items, page.total)
+
+
+def _print_page(headers: Sequence[str], rows: Sequence[Sequence[object]], total: int) -> None:
+    say()
+    print_table(headers, rows, empty="Nothing matches.")
+    if total > len(rows):
+        say(faint(f"The first {len(rows):,} of {total:,}. List all with --limit 0."))
 
 
 @dataset.command("list")
@@ -85,7 +90,7 @@ def list_(context: typer.Context, json: Json = False) -> None:
         return print_json(found)
     rows = [(each.name, each.kind, each.count, each.passed, each.failed) for each in found]
     empty = "No datasets. Make one with `dataset add` or a write_dataset step."
-    return print_table(["Name", "Holds", "Count", "Passed", "Failed"], rows, empty)
+    return print_table(["NAME", "HOLDS", "COUNT", "PASSED", "FAILED"], rows, empty)
 
 
 def _pairs(metadata: dict[str, str]) -> str:

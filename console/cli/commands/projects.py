@@ -42,7 +42,7 @@ def show(context: typer.Context, name: ProjectName, json: Json = False) -> None:
     rows = [
         (label or None, *(counts.get(label, 0) for counts in info.categories.values())) for label in labels
     ]
-    return print_table(["Label", *map(str.capitalize, info.categories)], rows)
+    return print_table(["LABEL", *map(str.upper, info.categories)], rows)
 
 
 @project.command("list")
@@ -54,4 +54,4 @@ def list_(context: typer.Context, json: Json = False) -> None:
     if json:
         return print_json(found)
     rows = [(each.id, each.name, each.count) for each in found]
-    return print_table(["Id", "Name", "Samples"], rows, empty="No projects. A write_project step makes one.")
+    return print_table(["ID", "NAME", "SAMPLES"], rows, empty="No projects. A write_project step makes one.")

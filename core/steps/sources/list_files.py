@@ -21,8 +21,8 @@ from core.engine.step import Source
 from core.engine.table import Table
 from core.errors import PipedeckError, explain
 from core.steps.items.item_rows import item_table, origin_of
+from core.steps.sources.files.listing import UNFINISHED
 
-UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "~")
 LONGEST_WAIT = timedelta(seconds=5)
 """A run waits this long for files to settle. With a longer `settle`, they are left for a later run."""
 _TABLE_ITEMS = 200
@@ -108,7 +108,8 @@ class ListFiles(Source):
             stats = {str(file): file.stat() for file in [*files, *filter(None, [sidecar])]}
         except FileNotFoundError:
             return None  # Renamed since it was listed.
-        if any(file.name.endswith(UNFINISHED[:-1]) for file in files):
+        # An editor's backup stays for good, so it must not hold its folder back.
+        if any(file.suffix in UNFINISHED for file in files):
             run.count("still_growing")
             return None
         marks = [(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats.items()]

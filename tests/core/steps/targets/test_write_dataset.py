@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+from core.operations.datasets import find_rows
 from tests.support.blocks import LIST
 from tests.support.cli import cli  # noqa: F401
 
@@ -20,6 +21,7 @@ def test_rows_are_kept_by_key_and_shared_between_pipelines(deck, cli):
     report = [READ | {"filter": "price < 4"}, {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}]
     assert deck.output(*report) == rows(("007", 1.5), ("008", 3.5))["rows"]
     assert deck.run().new == 0
+    assert find_rows(deck.workspace, "prices", limit=1, offset=2) == rows(("009", 4.5))["rows"]
 
 
 def test_a_reader_can_give_the_rows_a_time(deck):
