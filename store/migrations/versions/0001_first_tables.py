@@ -292,6 +292,7 @@ def upgrade() -> None:
         sa.Column("options", sa.JSON(), nullable=False),
         sa.Column("node_id", sqlmodel.sql.sqltypes.AutoString(), nullable=True),
         sa.Column("host", sqlmodel.sql.sqltypes.AutoString(), nullable=True),
+        sa.Column("occupies", sa.Integer(), nullable=True),
         sa.Column("stop_requested", sa.Boolean(), nullable=False),
         sa.Column("new", sa.BigInteger(), nullable=False),
         sa.Column("changed", sa.BigInteger(), nullable=False),
@@ -307,20 +308,8 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     with op.batch_alter_table("run", schema=None) as batch_op:
-        batch_op.create_index(
-            "one_run_per_slot",
-            ["pipeline_id", "trigger", "slot"],
-            unique=True,
-            sqlite_where=sa.text("slot IS NOT NULL"),
-            postgresql_where=sa.text("slot IS NOT NULL"),
-        )
-        batch_op.create_index(
-            "one_running_run",
-            ["pipeline_id"],
-            unique=True,
-            sqlite_where=sa.text("status = 'running' AND NOT dry"),
-            postgresql_where=sa.text("status = 'running' AND NOT dry"),
-        )
+        batch_op.create_index("one_run_per_slot", ["pipeline_id", "trigger", "slot"], unique=True)
+        batch_op.create_index("one_running_run", ["occupies"], unique=True)
         batch_op.create_index("runs_by_status", ["status", "pipeline_id"], unique=False)
         batch_op.create_index("runs_of_pipeline", ["pipeline_id", "id"], unique=False)
 
