@@ -108,7 +108,7 @@ class MySQL(Database):
 
     def declare(self, kind: pa.DataType, key_columns: int) -> str | None:
         if pa.types.is_decimal(kind):
-            return f"decimal(65,{min(kind.scale, 30)})"
+            return "decimal(65,30)"  # Later values may have more places than the first.
         if pa.types.is_integer(kind):
             return "bigint unsigned" if kind == pa.uint64() else "bigint"
         if is_number(kind):
@@ -154,7 +154,7 @@ class MySQL(Database):
             query = query.replace(word, f"%({word})s")
         # The server drops a client that stops reading, as this one does while a round is delivered.
         self.execute("SET net_write_timeout = 3600")
-        self.execute("START TRANSACTION READ ONLY")
+        self.execute("SET SESSION TRANSACTION READ ONLY")
         with self.connection.cursor(pymysql.cursors.SSCursor) as cursor:
             cursor.execute(query, values)
             yield cursor

@@ -44,9 +44,8 @@ class _FileWriter(Writer):
             rows = rows.filter(fault.is_null())
         accepted = rows.num_rows
         if key.unique and accepted:
-            latest = latest_by_key(pa.table({name: plain(rows[name]) for name in key.columns}), key.columns)
-            rows = rows if len(latest) == accepted else rows.take(latest.sort())
-            warn_of_repeats(self._run, accepted - len(latest), key)
+            rows = _one_for_each_key(rows, key)
+            warn_of_repeats(self._run, accepted - rows.num_rows, key)
         stored = self._format.encode(rows)
         names = dict(zip(rows.column_names, stored.column_names, strict=True))
         lead = table.shape.time if table.shape.time in key.columns else (key.columns or table.columns[:1])[-1]
@@ -175,6 +174,16 @@ class SingleFileWriter(_FileWriter):
         for path in self._stored_files():
             if path != self._path:
                 path.unlink()
+
+
+def _one_for_each_key(rows: pa.Table, key: Key) -> pa.Table:
+    """The latest row takes the place of the first, just as it would if it came in a later round."""
+    keys = pa.table({name: plain(rows[name]) for name in key.columns})
+    latest = latest_by_key(keys, key.columns)
+    if len(latest) == rows.num_rows:
+        return rows
+    first_from_the_end = latest_by_key(keys[::-1], key.columns)
+    return rows.take(latest.take(pc.array_sort_indices(first_from_the_end, order="descending")))
 
 
 def _alike(stored: pa.Schema, offered: pa.Schema) -> bool:

@@ -1,0 +1,1 @@
+"""How `read_sql` asks a database for only the rows that it needs."""

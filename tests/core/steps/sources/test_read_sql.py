@@ -1,0 +1,185 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from core.databases import reader
+from core.engine.reports import Trigger, Window
+from core.errors import RequestError
+from core.steps.sources.sql import cursor
+from tests.support.databases import database_url, mariadb_url, postgres_url, sql, sqlite_url  # noqa: F401
+
+TARGET = {"use": "write_sql", "url": "sqlite:///out.db", "table": "copy"}
+
+
+def at(hour, minute=0, day=15):
+    return datetime(2026, 6, day, hour, minute, tzinfo=UTC)
+
+
+class Log:
+    """A source table that a test adds readings to."""
+
+    def __init__(self, url):
+        self.url, self._count = url, 0
+        stamp = "datetime" if url.startswith("mysql") else "timestamp"
+        sql(url, f"CREATE TABLE log (id integer PRIMARY KEY, sensor varchar(9), at {stamp}, v float8)")
+
+    def add(self, *readings):
+        for sensor, time, value in readings:
+            self._count += 1
+            spelled = f"'{time:%Y-%m-%d %H:%M:%S}'" if time else "NULL"
+            sql(self.url, f"INSERT INTO log VALUES ({self._count}, '{sensor}', {spelled}, {value})")
+
+    def source(self, **settings):
+        return (
+            {"use": "read_sql", "url": self.url}
+            | ({} if "query" in settings else {"table": "log"})
+            | settings
+        )
+
+
+@pytest.fixture
+def log(database_url):
+    return Log(database_url)
+
+
+@pytest.fixture
+def sqlite_log(sqlite_url):
+    return Log(sqlite_url)
+
+
+def values(deck, run):
+    return sorted(row["v"] for row in deck.rows(run, "read_sql"))
+
+
+def test_a_table_is_copied_under_its_own_key_and_text_stays_text(deck, log):
+    log.add(("007", at(10), 1), ("007", at(10), 2))
+
+    assert [deck.run(log.source(time="at"), TARGET).new for _ in range(2)] == [2, 0]
+    assert deck.sql("SELECT * FROM copy")[1] == (2, "007", "2026-06-15 10:00:00.000000Z", 2.0)
+
+
+def test_a_cursor_reads_only_what_was_added(deck, log, monkeypatch):
+    monkeypatch.setattr(reader, "VALUES_PER_BATCH", 8)
+    log.add(*[("a", at(10), value) for value in range(5)])
+    query = "SELECT * FROM log WHERE sensor LIKE 'a%' -- only a;"
+
+    assert values(deck, deck.run(log.source(query=query, cursor="ID"))) == [0, 1, 2, 3, 4]
+    log.add(("a", at(9), 5), ("b", at(9), 6))
+    assert [values(deck, deck.run()) for _ in range(2)] == [[5], []]
+
+
+def test_rows_that_tie_on_the_cursor_arrive_once_even_with_no_key(deck, log):
+    log.add(("a", at(10), 1))
+    deck.apply(log.source(query="SELECT at, v FROM log;", cursor="at"), TARGET | {"mode": "append"})
+    first = deck.run()
+    log.add(("b", at(10), 2.5))
+
+    assert [first.new, deck.run().new, deck.run().new] == [1, 1, 0]
+
+
+def test_very_many_ties_are_remembered_by_their_number(deck, sqlite_log, monkeypatch):
+    monkeypatch.setattr(cursor, "MOST_DIGESTS", 2)
+    sqlite_log.add(*[("a", at(10), value) for value in range(3)])
+    deck.run(sqlite_log.source(cursor="at"), TARGET)
+
+    assert values(deck, deck.run()) == []
+    sqlite_log.add(("b", at(10), 3))
+    assert deck.run().new == 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"time": "at", "series": "sensor"}])
+def test_a_time_in_the_future_hides_no_later_row(deck, log, settings):
+    log.add(("a", at(10), 1), ("a", at(10).replace(year=2099), 2))
+    deck.run(log.source(cursor="at", **settings), TARGET)
+    log.add(("a", at(10, 10), 3))
+
+    assert deck.run().new == 1
+
+
+def test_a_row_with_no_cursor_value_is_not_lost(deck, log):
+    log.add(("a", at(10), 1))
+    deck.run(log.source(cursor="at"), TARGET)
+    log.add(("a", None, 2))
+
+    assert deck.run().new == 1
+
+
+@pytest.mark.parametrize(
+    "asking", [{"cursor": "at"}, {"query": "SELECT * FROM log WHERE at BETWEEN {{ since }} AND {{ until }}"}]
+)
+def test_a_sensor_that_lags_loses_nothing(deck, log, asking):
+    log.add(("a", at(1, day=1), 0), ("a", at(12), 1), ("b", at(8), 2))
+    assert deck.run(log.source(time="at", series="sensor", **asking), TARGET).new == 3
+    log.add(("b", at(8, 10), 3), ("b", at(11, 50), 4))
+
+    run = deck.run()
+
+    assert (run.new, values(deck, run)) == (2, [1, 2, 3, 4])
+
+
+def test_a_backfill_reads_its_window_in_the_sources_zone_and_leaves_the_cursor(deck, log):
+    log.add(("a", at(1), 1), ("a", at(3), 2), ("a", at(5), 3))
+    deck.run(log.source(cursor="id", time="at", series="sensor", timezone="Europe/Berlin"), TARGET)
+    sql(log.url, "UPDATE log SET v = v + 0.5")
+
+    run = deck.run(trigger=Trigger.BACKFILL, window=Window(at(23, day=14), at(1)))
+
+    assert (run.new, run.changed, values(deck, run)) == (0, 2, [1.5, 2.5])
+    log.add(("a", at(6), 4))
+    assert values(deck, deck.run()) == [3.5, 4]
+
+
+def test_a_step_that_needs_every_row_gets_them_despite_the_cursor(deck, sqlite_log):
+    sqlite_log.add(("a", at(1), 1))
+    deck.run(sqlite_log.source(cursor="id"), TARGET | {"mode": "replace"})
+    sqlite_log.add(("a", at(2), 2))
+    deck.run()
+
+    assert deck.sql("SELECT v FROM copy") == [(1,), (2,)]
+
+
+def test_a_pipeline_may_write_to_the_database_that_it_reads(deck, log, monkeypatch):
+    monkeypatch.setattr(reader, "VALUES_PER_BATCH", 4)
+    log.add(("a", at(1), 1), ("a", at(2), 2))
+
+    deck.run(log.source(), TARGET | {"url": log.url})
+
+    assert sql(log.url, "SELECT sum(v) FROM copy") == [(3,)]
+
+
+@pytest.mark.parametrize("query", ["DELETE FROM log", "DROP TABLE log", "SELECT 1; DELETE FROM log"])
+def test_a_query_can_change_nothing(deck, log, query):
+    log.add(("a", at(1), 1))
+
+    assert "Could not read from" in deck.run(log.source(query=query), status="failed").error
+    assert sql(log.url, "SELECT count(*) FROM log") == [(1,)]
+
+
+def test_postgres_types(deck, postgres_url):
+    query = """SELECT 1.50::numeric AS exact, '{"a": 1}'::jsonb AS doc, ARRAY[1, 2] AS list, true AS ok,
+                      '2026-06-15 12:00+02'::timestamptz AS at, '00000000-0000-0000-0000-000000000001'::uuid AS id"""
+
+    [row] = deck.output({"use": "read_sql", "url": postgres_url, "query": query})
+
+    assert (float(row["exact"]), row["doc"], row["list"], row["ok"]) == (1.5, '{"a": 1}', [1, 2], True)
+    assert "10:00:00" in str(row["at"]) and row["id"].endswith("0001")
+
+
+def test_what_is_missing_is_a_failure_and_no_file_is_made(deck, sqlite_log):
+    assert "no table nope" in deck.run(sqlite_log.source(table="nope"), status="failed").error
+    assert "no column idd" in deck.run(sqlite_log.source(cursor="idd"), status="failed").error
+    assert "Could not open" in deck.run(sqlite_log.source(url="sqlite:///typo.db"), status="failed").error
+    assert not (deck.folder / "typo.db").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({"query": "SELECT 1", "table": "log"}, "either"),
+        ({"query": "SELECT * FROM log WHERE id > {{ cursor }}"}, "name it as `cursor`"),
+        ({"query": "SELECT * FROM log WHERE at > {{ since }}"}, "needs `time`"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused_on_saving(deck, settings, advice):
+    with pytest.raises(RequestError, match=advice):
+        deck.apply({"use": "read_sql", "url": "sqlite:///in.db", **settings})
