@@ -40,7 +40,8 @@ class Body:
             return True
         # A row of data may start with # too, as an order number or a colour does.
         is_marked = cells[0].startswith(COMMENTS) and (len(cells) != self.layout.width or cells[0] == "#")
-        return is_marked or (cells[0].startswith("# ") and used < len(self.layout.names))
+        is_misfit = used < len(self.layout.names) or 0 in self.layout.model.typed
+        return is_marked or (cells[0].startswith("# ") and is_misfit)
 
     def _fault(self, line: int, cells: Sequence[str] | None) -> str | None:
         layout, width = self.layout, len(self.layout.names)

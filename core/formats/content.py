@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,17 +20,17 @@ LARGEST_DOCUMENT = 512 * MB
 """For formats that must be held in memory whole."""
 _UNPACKED_FREELY, _HIGHEST_RATIO = 128 * MB, 200
 
-# Among all code pages, a file of numbers with one ° in its heading is usually guessed wrong.
+# In order of preference. Left to rank all code pages, the library takes a file of numbers with one ° for Chinese.
 _USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
 def encoding_of(data: bytes) -> str:
-    found = charset_normalizer.from_bytes(data, cp_isolation=_USUAL_ENCODINGS, threshold=10).best()
-    if found is None:
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_USUAL_ENCODINGS, threshold=math.inf)
+    if not matches:
         raise PipedeckError(
             "The text is not UTF-8, UTF-16 or cp1252.", "Set `encoding`, such as cp1250 or cp932."
         )
-    return found.encoding
+    return min((match.encoding for match in matches), key=_USUAL_ENCODINGS.index)
 
 
 @contextmanager

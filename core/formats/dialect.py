@@ -68,11 +68,13 @@ def find_dialect(
 
 
 def _rows(lines: Sequence[str], delimiter: str) -> list[Row]:
-    rows = ((index, cells) for index, cells in split_rows(lines, delimiter) if cells and any(cells))
+    rows = (
+        (index, [lines[index]] if cells is None else cells) for index, cells in split_rows(lines, delimiter)
+    )
     return [
         Row(index + 1, cells[1:] if cells[0] == "#" and delimiter in _WORDS and any(cells[1:]) else cells)
         for index, cells in rows
-        if not (_EXCEL_NOTE.match(lines[index]) or cells[0].startswith("```"))
+        if any(cells) and not (_EXCEL_NOTE.match(lines[index]) or cells[0].startswith("```"))
     ]
 
 
@@ -89,7 +91,10 @@ def _trial(lines: Sequence[str], delimiter: str, header_line: int | None) -> tup
     if delimiter in _WORDS and typed < (0.2 if named else 0.6):
         return 0, delimiter, layout
     table = [header, *body] if header and named else body
-    size = sum(len(cell) + 1 - cell.count(" ") for row in table for cell in row.cells)
+    explains_all = named and typed >= 0.5 and delimiter in MARKS and body[-1] is rows[-1]
+    size = sum(
+        len(cell) + 1 - cell.count(" ") for row in (rows if explains_all else table) for cell in row.cells
+    )
     base = 0.1 if delimiter == ONE_COLUMN else 0.5
     return size * (base + typed) * (2 if named else 1) * (1 - _leftovers(table, delimiter)), delimiter, layout
 

@@ -35,6 +35,8 @@ def is_subheading(row: Row, model: Model) -> bool:
         return True
     if (column := model.kinds.find(MOMENT)) >= 0:
         label = "".join(row.cells[column : column + 1])
+        if label and len(cells) == 1:
+            return False
         return not any(map(str.isdigit, label[:4])) and (
             NUMBER not in row.kinds or (column == 0 and _is_label(label))
         )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from core.errors import PipedeckError
@@ -75,6 +75,8 @@ def find_layout(rows: Sequence[Row], header_line: int | None = None) -> Layout |
     if header_line is not None:
         return _under_line(rows, header_line)
     width, model = _dominant_shape(rows)
+    if MOMENT not in model.kinds and (log := _closing_log(rows)):
+        width, model = _dominant_shape(log)
     if not model.typed:
         header = max(
             rows[:50],
@@ -139,6 +141,16 @@ def _dominant_shape(rows: Sequence[Row]) -> tuple[int, Model]:
     for kinds in others[:50]:
         model = model.completed_by(kinds)
     return width, model
+
+
+def _closing_log(rows: Sequence[Row]) -> Sequence[Row]:
+    """Timed readings under their own header at the end. A log that has just begun is lighter than its preamble."""
+    log = list(takewhile(lambda row: MOMENT in row.kinds and NUMBER in row.kinds, reversed(rows)))
+    above = rows[: len(rows) - len(log)][-3:]
+    is_headed = log and any(
+        row.used >= log[0].used and looks_like_header(row, Model(log[0].kinds)) for row in above
+    )
+    return log if is_headed else []
 
 
 def _tables(rows: Sequence[Row], width: int, model: Model) -> list[list[Row]]:

@@ -77,6 +77,7 @@ class TextFile:
         """Most of a file is ASCII, which says nothing of its encoding and needs no decoding."""
         if block.startswith(codecs.BOM_UTF8):
             block, self.encoding = block.removeprefix(codecs.BOM_UTF8), "utf_8"
+        block = block.removesuffix(b"\x1a")  # The end-of-file mark of DOS, which old loggers still write.
         if block.isascii():
             return block
         self.encoding = self.encoding or encoding_of(block)

@@ -47,7 +47,10 @@ def _sheets(content: bytes, settings: ReaderSettings) -> dict[str, Grid]:
             check_unpacked(sum(member.file_size for member in archive.infolist()), len(content))
     with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
         names = [_find_sheet(settings.sheet, book.sheet_names)] if settings.sheet else book.sheet_names
-        return {name: _grid(book.get_sheet_by_name(name), settings.last_line) for name in names}
+        return {
+            name: _grid(book.get_sheet_by_name(name, load_merged_cells=False), settings.last_line)
+            for name in names
+        }
 
 
 def _find_sheet(wanted: str, names: Sequence[str]) -> str:

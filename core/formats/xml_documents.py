@@ -12,6 +12,7 @@ from core.formats.records import DEEPEST, Path, find_records, records_at, table_
 from core.formats.settings import ReaderSettings
 
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""")
+_WEB_PAGE = re.compile(r"<!doctype html|\A\s*<html\b", re.I)
 _SCHEMA_NOTES = "{http://www.w3.org/2001/XMLSchema-instance}"
 
 
@@ -21,6 +22,8 @@ def declared_encoding(content: bytes) -> str | None:
 
 
 def parse_xml(text: str) -> dict[str, Any]:
+    if _WEB_PAGE.search(text, 0, 2000):
+        raise PipedeckError("This is a web page, not data.", "It may be a login page or an error page.")
     parser = etree.XMLParser(
         encoding="utf-8", resolve_entities="internal", no_network=True, remove_comments=True, remove_pis=True
     )
@@ -31,10 +34,6 @@ def parse_xml(text: str) -> dict[str, Any]:
             f"This is not usable XML: {error.msg}.",
             "Check that it is whole. Outside entities are never loaded.",
         ) from error
-    if _local(root.tag).lower() == "html":
-        raise PipedeckError(
-            "This is a web page, not data.", "A login or an error page may have been saved instead."
-        )
     return {_local(root.tag): _content(root, 1)}
 
 

@@ -1,6 +1,7 @@
 """Gives each row of a source its instant, from one column or several."""
 
 import json
+import re
 from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,6 +18,9 @@ from core.formats.zones import ZONE_IN_NAME, Order, stated_offset
 from core.steps.sources.settings import TypeSettings
 
 JOINED_TIME = "time"
+_MOST_DATE_PARTS = 3
+_HOUR = re.compile(r"(hh?|hr|hours?|hora|heure|stunde|uur|ora)\b", re.I)
+_HOUR_AND_MINUTE = re.compile(r"hh.?mm|hrmn|hour.?min", re.I)
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,9 @@ def read_instants(
 ) -> Timed:
     """`zone` is for times whose heading states no offset, and `order` is the order of dates that is known."""
     names = time_columns(settings.time, data.column_names)
-    written = data[names[0]] if len(names) == 1 else _joined([data[name] for name in names])
     zone = next(filter(None, map(stated_offset, names)), zone)
     try:
+        written = data[names[0]] if len(names) == 1 else _joined(data, names, settings.time_format)
         times = read_times(written, settings.time_format, order)
     except PipedeckError as error:
         raise PipedeckError(f"In {' and '.join(names)}, {error.message}", error.hint) from error
@@ -74,17 +78,33 @@ def read_instants(
     return Timed(found, pc.if_else(pc.is_null(found), reasons, None), times.order, zone)
 
 
-def _joined(parts: Sequence[Values]) -> Values:
-    """Loggers drop leading zeros, so that a column of hhmm holds 30 for 00:30."""
-    texts = [as_text(part) for part in parts]
+def _joined(data: pa.Table, names: Sequence[str], time_format: str | None) -> Values:
+    texts = [as_text(data[name]) for name in names]
     if len(texts) == 2:  # A sheet may keep a date as a time at midnight.
         texts[0] = pc.replace_substring_regex(texts[0], r"[T ]00:00:00(\.0+)?Z?$", "")
     for index, text in enumerate(texts[1:], 1):
         if pc.all(pc.utf8_is_digit(text)).as_py():
-            longest = pc.max(pc.binary_length(text)).as_py()
-            is_clock = index == len(texts) - 1 and longest > 2
-            texts[index] = pc.utf8_lpad(text, longest + longest % 2 if is_clock else 2, "0")
+            is_clock = index == len(texts) - 1 and len(texts) <= _MOST_DATE_PARTS + 1
+            width = _clock_width(text, names, time_format) if is_clock else 2
+            texts[index] = pc.utf8_lpad(text, width, "0")
     return pc.binary_join_element_wise(*texts, " ")
+
+
+def _clock_width(text: Values, names: Sequence[str], time_format: str | None) -> int:
+    """Loggers drop leading zeros, so that a column of hhmm holds 10 for 00:10."""
+    if time_format and "%" in time_format:
+        return 6 if "%H%M%S" in time_format else 4 if "%H%M" in time_format else 2
+    longest = int(pc.max(pc.binary_length(text)).as_py())
+    if longest > 4 or "ss" in names[-1].lower():
+        return 6
+    if longest > 2 or _HOUR_AND_MINUTE.search(names[-1]):
+        return 4
+    if len(names) == _MOST_DATE_PARTS or _HOUR.match(names[-1]):
+        return 2
+    raise PipedeckError(
+        f"{text[0]} could be an hour, or the minutes after midnight.",
+        "Set `time_format` to a pattern that ends in %H or in %H%M, such as '%Y-%m-%d %H%M'.",
+    )
 
 
 def _order(data: pa.Table, series: Sequence[str], sequencing: Sequencing) -> Order:

@@ -1,0 +1,42 @@
+import pytest
+
+from tests.support.cli import cli  # noqa: F401
+
+LONG = "Weir 4\nDate;Time;sensor;x\n" + "".join(
+    f"14.03.2026;10:0{n // 2};{'ab'[n % 2]};{n},5\n" for n in range(6)
+)
+
+
+def test_peek_shows_the_layout_the_types_and_the_first_rows(cli, deck):
+    path = deck.write("weir.csv", LONG + "stop\n")
+
+    found = cli.json("peek", path, "--limit", 2, "--set", "time=[Date, Time]", "--set", "decimal=,")
+    shown = cli("peek", path)
+
+    assert (found["format"], found["row_count"], found["layout"]["header_line"]) == ("csv", 6, 2)
+    assert [column["type"] for column in found["columns"]] == ["time", "text", "number"]
+    assert [row["x"] for row in found["rows"]] == [0.5, 1.5]
+    assert "5.5" in shown.stdout
+    assert "Line 9 would be rejected" in shown.stderr
+    assert "time seems to be in Date and Time" in shown.stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("delimeter=x", "Did you mean delimiter?"), ("time", "KEY=VALUE"), ("timezone=Mars", "zone")],
+)
+def test_a_wrong_setting_is_named(cli, deck, setting, message):
+    assert message in cli("peek", deck.write("weir.csv", LONG), "--set", setting, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"), [(LONG, 6), ("item,count\nnail,5\n", 1), ("day,sum\n2026-03-14,1\n2026-03-14,2\n", 2)]
+)
+def test_new_prints_a_pipeline_that_loads_every_row_once(cli, deck, text, rows):
+    pipeline = deck.write("pipeline.yaml", cli("new", deck.write("Weir 4.csv", text)).stdout)
+    cli("apply", pipeline)
+
+    deck.run(name="weir-4")
+    deck.run(name="weir-4")
+
+    assert deck.sql("select count(*) from weir_4", "weir_4.db") == [(rows,)]

@@ -1,0 +1,224 @@
+import csv
+import gzip
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from core.errors import PipedeckError
+from core.formats import content, lines
+from tests.support.files import column, look, names, values  # noqa: F401
+
+T1, T2, T3 = (f"2026-03-14 10:{minute}0:00" for minute in "012")
+BODY = f"{T1},1.5,7\n{T2},2.25,8\n{T3},-3.5,9\n"
+CLEAN = "time,level,count\n" + BODY
+READINGS = [
+    ["2026-03-14T10:00:00Z", 1.5, 7],
+    ["2026-03-14T10:10:00Z", 2.25, 8],
+    ["2026-03-14T10:20:00Z", -3.5, 9],
+]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+SPELLINGS = {
+    "semicolons and decimal commas": GERMAN,
+    "tabs and decimal commas": GERMAN.replace(";", "\t"),
+    "pipes": CLEAN.replace(",", " | "),
+    "single spaces": CLEAN.replace(",", " "),
+    "aligned columns": CLEAN.replace(",", "     "),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "an end-of-file mark": CLEAN + "\x1a",
+    "a byte-order mark": "\ufeff" + CLEAN,
+    "UTF-16": CLEAN.encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip of UTF-16": gzip.compress(GERMAN.encode("utf-16")),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in the rows only": "time,level,count\n" + BODY.replace("\n", ",\n"),
+    "trailing separators in the header only": "time,level,count,\n" + BODY,
+    "empty rows": CLEAN.replace("7\n", "7\n\n,,\n   \n") + ",,\n",
+    "quotes after spaces": CLEAN.replace(",1.5,", ', "1.5", '),
+    "a padded title": "Weir 4,,\n,,\n" + CLEAN,
+    "a title with as many cells": "Weir 4,north bank,spring survey\n" + CLEAN,
+    "a note to Excel": "sep=;\n" + GERMAN,
+    "a code fence": f"```csv\n{CLEAN}```\n",
+    "comments": "# by hand, twice, slowly\n" + CLEAN.replace("7\n", "7\n# cleaned, dried, reset\n#stop\n"),
+    "a header in a comment": "# Weir 4\n# " + CLEAN,
+    "a spaced header in a comment": "# Weir 4\n# " + CLEAN.replace(",", "  "),
+    "units": "time,level,count\nUTC,m,-\n" + BODY,
+    "units and a rule": "time,level,count\n[yyyy-mm-dd hh:mm:ss],[m],[1]\n-----,-----,-----\n" + BODY,
+    "groups above the names": ",Sensor A,Sensor B\n" + CLEAN,
+    "two files joined": CLEAN.replace("8\n", "8\ntime,level,count\n"),
+    "sections": "[Logger]\nModel=Brook 2\nSerial=77\n\n[Channel 1]\nGain=1,5\n\n[Data]\n" + GERMAN,
+    "settings of the same width": "Serial,4411,rev 2\nInterval,600,s\nStart,2026-03-14 09:00:00,\n" + CLEAN,
+    "a small table of the same shape": f"calibrated,slope,points\n{T1},0.5,3\n\nReadings\n" + CLEAN,
+    "a long preamble": "".join(f"Register {n},{n * 3}\n" for n in range(700)) + CLEAN,
+    "a preamble with other separators": "".join(f"Note {n}, as found, by {n}\n" for n in range(9)) + GERMAN,
+}
+
+
+@pytest.mark.parametrize("text", SPELLINGS.values(), ids=SPELLINGS)
+def test_a_file_as_people_have_it_reads_like_a_clean_one(look, text):
+    found = look(text, time="time")
+
+    assert (names(found), values(found), found.rejects) == (["time", "level", "count"], READINGS, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "name,town\nAda,Leeds\nBo,York\n",
+            [{"name": "Ada", "town": "Leeds"}, {"name": "Bo", "town": "York"}],
+        ),
+        ("full name\nAda King\nBo Day\n", [{"full name": "Ada King"}, {"full name": "Bo Day"}]),
+        ("level\n1,5\n2,5\n", [{"level": 1.5}, {"level": 2.5}]),
+        ("3\t4\n5\t6\n", [{"column_1": 3, "column_2": 4}, {"column_1": 5, "column_2": 6}]),
+        ("land,2024,2025\nPeru,3,4\n", [{"land": "Peru", "2024": 3, "2025": 4}]),
+        ("name,note\nAda,hi\nBo,5\n", [{"name": "Ada", "note": "hi"}, {"name": "Bo", "note": "5"}]),
+        ("name,kg\nAda,\nBo,5\n", [{"name": "Ada", "kg": None}, {"name": "Bo", "kg": 5}]),
+        ("Stock\n\nitem,mass\n,kg\nnail,5\n", [{"item": "nail", "mass": 5}]),
+        ("order,sum\n#12,5\n#13,6\n", [{"order": "#12", "sum": 5}, {"order": "#13", "sum": 6}]),
+        ("T,t,\n1,2,3\n", [{"T": 1, "t_2": 2, "column_3": 3}]),
+        ('a,b\n1,"x\r\ny"\n2,5" pipe\n', [{"a": 1, "b": "x\r\ny"}, {"a": 2, "b": '5" pipe'}]),
+        ("a,b,c\n" + "1,2\n" * 9 + "5,6,7\n", [{"a": 1, "b": 2, "c": None}] * 9 + [{"a": 5, "b": 6, "c": 7}]),
+        ("a,b\n", []),
+    ],
+)
+def test_tables_without_a_time(look, text, expected):
+    found = look(text)
+
+    assert (found.rows, found.rejects) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("Battery changed", "it has 1 cell"),
+        ("Battery changed,,", "is not a time"),
+        (f"{T1},1", "it has 2 cells"),
+        (f"{T1},1,2,3", "it has 4 cells"),
+        (f'"{T1}', "a quote is never closed"),
+        (f"{T1},ERR,1", "level is ERR, which is not a number"),
+        ("2026-02-30 10:00:00,1,2", "is not a time"),
+    ],
+)
+@pytest.mark.parametrize("at", [2, 3, 5])
+def test_a_bad_line_is_rejected_alone_with_its_number(look, line, reason, at):
+    text = CLEAN.splitlines()
+    text.insert(at - 1, line)
+
+    found = look("\n".join(text) + "\n", time="time")
+
+    assert values(found) == READINGS
+    assert [reject.line for reject in found.rejects] == [at]
+    assert reason in found.rejects[0].reason
+
+
+def test_a_row_of_totals_is_not_data(look):
+    found = look("item,count\nnail,5\nbolt,6\nTotal,11\n")
+
+    assert column(found, "count") == [5, 6]
+    assert "totals" in found.rejects[0].reason
+
+
+@pytest.mark.parametrize("header", ["time,count,level", "time,level,count,volts"])
+def test_rows_under_a_changed_header_are_neither_lost_nor_misread(look, header):
+    later = BODY.replace("\n", ",12\n" if "volts" in header else "\n") * 2
+
+    found = look(f"{CLEAN}{header}\n{later}", time="time")
+
+    assert (values(found), found.rejected) == (READINGS, 7)
+    assert "another table starts on line 5" in found.rejects[-1].reason
+
+
+def test_a_header_with_too_few_names_is_refused(look):
+    with pytest.raises(PipedeckError, match="Line 1 names 3 columns, but the rows have 4"):
+        look(CLEAN.replace(".", ","))
+
+
+def test_settings_override_what_is_found(look):
+    text = "x:y\n1:2\n3:4\n5:6\n"
+
+    assert values(look(text, delimiter=":", header_line=2, last_line=3)) == [[3, 4]]
+    assert names(look(text, delimiter=":", header_line=0)) == ["column_1", "column_2"]
+
+
+def test_code_pages(look):
+    assert names(look("Höhe;°C;€\n1;2;3\n".encode("cp1252"))) == ["Höhe", "°C", "€"]
+    assert names(look("Čas;Průtok\n1;2\n".encode("cp1250"), encoding="cp1250")) == ["Čas", "Průtok"]
+    with pytest.raises(PipedeckError, match="cannot be decoded"):
+        look("Höhe\n1\n".encode("cp1252"), encoding="utf-8")
+
+
+def test_blocks_do_not_split_a_cell_with_line_breaks(look, monkeypatch):
+    monkeypatch.setattr(lines.TextFile.block, "__defaults__", (61,))
+    notes = [f"line {n}\r\nand, more" if n % 3 else "plain" for n in range(40)]
+    text = "id,note\r\n" + "".join(f'{n},"{note}"\r\n' for n, note in enumerate(notes)) + "x\r\n"
+
+    found = look(text)
+
+    assert column(found, "note") == notes
+    assert found.rejects[0].line == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"a,b\n" + b"x" * (content.LONGEST_LINE + 1), "longer than 16 MB"),
+        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
+        (bytes(range(256)) * 4, "not"),
+        (CLEAN.encode("utf-16-le"), "not text"),
+    ],
+    ids=["a long line", "cut gzip", "binary", "unmarked UTF-16"],
+)
+def test_refusals(look, text, message):
+    with pytest.raises(PipedeckError, match=message):
+        look(text)
+
+
+def test_a_file_that_unpacks_too_far_is_refused(look, monkeypatch):
+    monkeypatch.setattr(content, "_UNPACKED_FREELY", content.MB)
+
+    with pytest.raises(PipedeckError, match="200 times its size"):
+        look(gzip.compress(b"0" * 8 * content.MB))
+
+
+WORDS = st.text('abcxyzäé ,;|"\n', min_size=1, max_size=8).map(lambda text: f"w{text}".strip())
+CELLS = {
+    "whole": st.integers(-(10**6), 10**6),
+    "decimal": st.integers(-(10**6), 10**6).map(lambda n: (2 * n + 1) / 4),
+    "word": WORDS,
+}
+
+
+@settings(max_examples=120)
+@given(st.data())
+def test_random_tables_in_random_dialects_read_back(look, data):
+    kinds = data.draw(st.lists(st.sampled_from(list(CELLS)), min_size=1, max_size=5))
+    rows = data.draw(
+        st.lists(st.tuples(*(CELLS[kind] | st.none() for kind in kinds)), min_size=1, max_size=8)
+    )
+    delimiter, mark = data.draw(st.sampled_from([",.", ";.", ";,", "\t.", "\t,", "|.", ",,"]))
+    text = io.StringIO(
+        data.draw(st.sampled_from(["", "Weir 4\n\n", "# a, b\n", "Serial: 7\nSite: A\n"])), newline=""
+    )
+    text.seek(0, io.SEEK_END)
+    writer = csv.writer(
+        text,
+        delimiter=delimiter,
+        lineterminator=data.draw(st.sampled_from(["\n", "\r\n"])),
+        quoting=data.draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])),
+    )
+    writer.writerow(["time", *(f"{kind}_{at}" for at, kind in enumerate(kinds))])
+    for at, row in enumerate(rows):
+        cells = (str(cell).replace(".", mark) if isinstance(cell, float) else cell for cell in row)
+        writer.writerow([f"2026-03-14 10:0{at}:00", *cells])
+
+    found = look(
+        text.getvalue().encode(data.draw(st.sampled_from(["utf-8", "utf-16", "cp1252"]))), time="time"
+    )
+
+    assert values(found) == [[f"2026-03-14T10:0{at}:00Z", *row] for at, row in enumerate(rows)]

@@ -1,0 +1,86 @@
+import os
+from datetime import datetime, timedelta
+
+import pytest
+
+from core.steps.sources.files import remote
+from tests.support.file_servers import s3_server, sftp_server  # noqa: F401
+
+APPEND = {"use": "write_sql", "url": "sqlite:///out.db", "table": "r", "mode": "append"}
+
+
+def log(rows):
+    lines = (f"{datetime(2026, 1, 1) + timedelta(minutes=n)},{n}\n" for n in range(rows))
+    return ("time,x\n" + "".join(lines)).encode()
+
+
+def over_sftp(server, path, key="user", known="host"):
+    login = {"key_file": str(server.folder / key), "known_hosts": str(server.folder / f"known_{known}")}
+    return {"use": "read_files", "path": f"{server.url}{path}", "time": "time", "sftp": login}
+
+
+@pytest.fixture(params=["sftp", "s3"])
+def place(request, deck):
+    """A step that reads a remote folder, and a way to put a file there."""
+    server = request.getfixturevalue(f"{request.param}_server")
+    if request.param == "sftp":
+
+        def put(name, content):
+            os.utime(deck.write(f"remote/{name}", content), (len(content),) * 2)
+
+        return over_sftp(server, f"{deck.folder}/remote/{{site}}/*.csv"), put
+    folder = f"logs/{deck.folder.parent.name}"
+    step = {"use": "read_files", "path": f"s3://{folder}/{{site}}/*.csv", "time": "time", "s3": server.login}
+    return step, lambda name, content: server.files.pipe(f"{folder}/{name}", content)
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    sizes = []
+    for storage in (remote.Sftp, remote.S3):
+
+        def counting(self, path, start, end, fetch=storage.fetch):
+            sizes.append(end - start)
+            return fetch(self, path, start, end)
+
+        monkeypatch.setattr(storage, "fetch", counting)
+    return sizes
+
+
+def test_only_what_is_new_is_fetched(deck, place, fetched):
+    step, put = place
+    put("north/a.csv", log(20_000))
+    put("south/a.csv", log(2))
+    assert deck.run(step, APPEND).new == 20_002
+
+    fetched.clear()
+    assert (deck.run().new, fetched) == (0, [])
+
+    put("north/a.csv", log(20_003))
+    assert deck.run().new == 3
+    assert sum(fetched) < len(log(20_000)) / 5
+    assert deck.sql("select site, max(x) from r group by 1") == [("north", 20_002), ("south", 1)]
+
+
+def test_a_missing_remote_folder_fails(deck, place):
+    assert "There is no folder" in deck.run(place[0], status="failed").error
+
+
+@pytest.mark.parametrize(
+    ("login", "message"),
+    [
+        ({"known": "nobody"}, "is not known"),
+        ({"known": "stranger"}, "has changed"),
+        ({"key": "stranger"}, "refused"),
+    ],
+)
+def test_sftp_checks_the_servers_key_and_explains_a_refusal(deck, sftp_server, login, message):
+    path = deck.write("a.csv", log(1))
+
+    assert message in deck.run(over_sftp(sftp_server, path, **login), status="failed").error
+
+
+def test_a_wrong_s3_secret_is_explained(deck, s3_server):
+    step = {"use": "read_files", "path": "s3://logs/*.csv", "s3": s3_server.login | {"secret": "wrong"}}
+
+    assert "may not be read" in deck.run(step, status="failed").error
