@@ -1,5 +1,6 @@
 """Times whole processes, and prints tables of results."""
 
+import compileall
 import os
 import select
 import statistics
@@ -14,6 +15,10 @@ from pathlib import Path
 import psutil
 
 PIPEDECK = str(Path(sys.executable).with_name("pipedeck"))
+
+# Installing compiles a package, as it does the peers; a checkout may never have been compiled.
+for _package in ("console", "core", "store"):
+    compileall.compile_dir(Path(__file__).parent.parent / _package, quiet=1)
 
 
 @dataclass(frozen=True)

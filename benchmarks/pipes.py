@@ -26,7 +26,8 @@ NUMBERED = "read_parquet('left.parquet', file_row_number=true)"
 WORK: dict[str, tuple[list[dict[str, Any]], str]] = {
     "join": (
         [LEFT, RIGHT, {"use": "join", "left": "l", "right": "r", "key": "id"}],
-        f"SELECT * EXCLUDE file_row_number FROM {NUMBERED} LEFT JOIN 'right.parquet' USING (id) ORDER BY file_row_number",
+        f"""SELECT * EXCLUDE file_row_number FROM {NUMBERED} l LEFT JOIN 'right.parquet' USING (id)
+            ORDER BY l.file_row_number""",
     ),
     "sort": ([LEFT, {"use": "sort", "by": "value"}], "FROM 'left.parquet' ORDER BY value"),
     "aggregate": (
@@ -36,7 +37,8 @@ WORK: dict[str, tuple[list[dict[str, Any]], str]] = {
     "dedupe": (
         [LEFT, {"use": "dedupe", "key": "sensor"}],
         f"""SELECT * EXCLUDE file_row_number FROM {NUMBERED}
-            QUALIFY row_number() OVER (PARTITION BY sensor ORDER BY file_row_number DESC) = 1 ORDER BY file_row_number""",
+            QUALIFY row_number() OVER (PARTITION BY sensor ORDER BY file_row_number DESC) = 1
+            ORDER BY file_row_number""",
     ),
     "collect": (
         [LEFT, {"use": "collect", "by": "sensor", "column": "value", "into": "value"}],

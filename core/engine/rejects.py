@@ -13,7 +13,6 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.engine import sql
 from core.engine.origins import Origins
 from core.engine.recording import REASON, file_name, load_table, save_table
 from core.engine.table import Table
@@ -53,6 +52,8 @@ class RejectKeeper:
         """How many of this run's rejects no earlier run had stored."""
 
     def add(self, step: str, rejects: Table, retry_next_run: bool) -> None:
+        from core.engine import sql  # A poll with no expression and no reject never loads DuckDB.
+
         places, lines = self._origins.split(rejects.origins)
         table = rejects.with_column(PLACE, places).with_column(LINE, lines)
         with sql.cursor() as connection:
