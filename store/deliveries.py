@@ -136,15 +136,12 @@ def destinations_of(db: Session, pipeline_id: int) -> list[tuple[str, str, Any]]
 
 def forget_destinations(db: Session, pipeline_id: int) -> list[dict[str, Any]]:
     """Drop those that no other pipeline uses, and give them in the form that `restore_destinations` takes."""
-    used = select(PlatformUseRow.platform_id)
-    alone = (
-        col(DestinationRow.platform_id).in_(used.where(PlatformUseRow.pipeline_id == pipeline_id)),
-        col(DestinationRow.platform_id).not_in(used.where(PlatformUseRow.pipeline_id != pipeline_id)),
-    )
-    forgotten = [row.model_dump() for row in db.exec(select(DestinationRow).where(*alone))]
-    db.connection().execute(delete(DestinationRow).where(*alone))
+    shared = select(PlatformUseRow.platform_id).where(PlatformUseRow.pipeline_id != pipeline_id)
+    platforms = {use.platform_id for use in uses_of(db, pipeline_id)} - set(db.exec(shared))
+    alone = col(DestinationRow.platform_id).in_(platforms)
+    forgotten = [row.model_dump() for row in db.exec(select(DestinationRow).where(alone))]
+    db.connection().execute(delete(DestinationRow).where(alone))
     # A saved request names the destination that it was made for.
-    platforms = {row["platform_id"] for row in forgotten}
     db.connection().execute(delete(BatchRow).where(col(BatchRow.platform_id).in_(platforms)))
     return forgotten
 

@@ -17,12 +17,14 @@ from core.engine.reports import Window
 from core.engine.state import Kind
 from core.engine.table import Table
 from core.errors import PipedeckError
-from core.health.series import ASKED, DAY, SECOND, Asked, Position, micros, moment
+from core.health.series import ASKED, DAY, HOUR, SECOND, Asked, Position, micros, moment
 from core.steps.sources.positions import Positions
 from core.steps.sources.readings import Extent, series_names, times_of, within
 
 LIVE = DAY
 """A series that is quiet for longer, or is this far behind the others and not catching up, is not waited for."""
+LOOKOUT = HOUR
+"""How far a poll looks back while a series is not live, for one that returns is seldom the most prompt."""
 SETTLED = 7 * DAY
 """Older readings that were delivered are not passed on again: a ledger may have forgotten them."""
 
@@ -86,7 +88,10 @@ class Poll:
         if not self._own:
             marks = [min(reach.start, asked.polled)]
         elif self._live:
-            marks = [min(self._watched[name].reached for name in self._live) - reach.overlap]
+            live = [self._watched[name].reached for name in self._live]
+            marks = [min(live) - reach.overlap]
+            if len(live) < len(self._watched):
+                marks.append(max(max(live) - LOOKOUT, min(one.reached for one in self._watched.values())))
         else:
             newest = max(position.reached for position in self._own.values())
             marks = [max(asked.polled - LIVE, newest - reach.overlap)]
@@ -94,6 +99,8 @@ class Poll:
             marks.append(asked.owed)
         if self._now - asked.swept >= DAY:
             marks += [position.reached - reach.overlap for position in self._watched.values()]
+            # A new series that always lags the others is in no poll's window, but is in this one.
+            marks.append(asked.swept)
             asked = asked._replace(swept=self._now)
         self._asked = asked._replace(polled=self._now)
         return min(*marks, self._now)

@@ -86,20 +86,29 @@ class Readings:
         minute = pc.divide(pc.subtract(rows["time"], _int(start)), _int(60 * SECOND))
         hour = pc.divide(minute, _int(60))
         bit = pc.shift_left(_int(1), pc.subtract(minute, pc.multiply(hour, _int(60))))
-        rows = rows.append_column("hour", pc.add(hour, _int(start // HOUR))).append_column("bit", bit)
-        sums = {"size": ("time", "count"), "first": ("time", "min"), "last": ("time", "max")}
-        hours = _grouped(rows, ["series", "hour"], minutes=("bit", "sum"), **sums)
-        # Arrow cannot OR a group. A sum is the same unless a minute repeats, and then it has too few bits.
-        bits = int.from_bytes(_numbers(hours["minutes"])).bit_count()
-        if bits != rows.num_rows:
-            minutes = _grouped(rows, ["series", "hour", "bit"], **sums)
-            sums = {"size": ("size", "sum"), "first": ("first", "min"), "last": ("last", "max")}
-            hours = _grouped(minutes, ["series", "hour"], minutes=("bit", "sum"), **sums)
-        return Tallies(self.names, *map(_numbers, hours.sort_by("hour").columns))
+        # One number for the hour and the series is grouped several times as fast as the pair.
+        width = _int(len(self.names))
+        cell = pc.add(pc.multiply(hour, width), rows["series"])
+        cells = _by_cell(pa.table({"cell": cell, "bit": bit, "time": rows["time"]})).sort_by("cell")
+        hour = pc.divide(cells["cell"], width)
+        series = pc.subtract(cells["cell"], pc.multiply(hour, width))
+        columns = [series, pc.add(hour, _int(start // HOUR)), *cells.columns[1:]]
+        return Tallies(self.names, *map(_numbers, columns))
 
     def _ends(self) -> tuple[int, int]:
         ends = pc.min_max(self.rows["time"]).as_py()
         return ends["min"] or 0, ends["max"] or 0
+
+
+def _by_cell(rows: pa.Table) -> pa.Table:
+    sums = {"size": ("time", "count"), "first": ("time", "min"), "last": ("time", "max")}
+    cells = _grouped(rows, ["cell"], minutes=("bit", "sum"), **sums)
+    # Arrow cannot OR a group's bits. Their sum is the same unless a minute repeats, and then it has too few.
+    if int.from_bytes(_numbers(cells["minutes"])).bit_count() == rows.num_rows:
+        return cells
+    minutes = _grouped(rows, ["cell", "bit"], **sums)
+    sums = {"size": ("size", "sum"), "first": ("first", "min"), "last": ("last", "max")}
+    return _grouped(minutes, ["cell"], minutes=("bit", "sum"), **sums)
 
 
 def _grouped(rows: pa.Table, keys: list[str], **sums: tuple[str, str]) -> pa.Table:

@@ -12,6 +12,7 @@ from core.steps.targets.ledger import Batch, Ledger, digest
 from core.templates import as_json
 
 Values = dict[str, Any]
+_REQUEST, _WHOLE_ROW = slice(-32, -16), slice(-16, None)
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,9 @@ class Packer:
         return batches
 
     def _has_changed(self, row: _Row, sent: str) -> bool:
-        # After an edit to what the step sends, old and new cannot be compared, and the row is no correction.
-        return self._packing.sends_changes and sent != row.digest and sent.startswith(self.layout)
+        """A digest has the layout, the request's values and the whole row. After an edit, only the last compares."""
+        part = _REQUEST if sent.startswith(self.layout) else _WHOLE_ROW
+        return self._packing.sends_changes and sent[part] != row.digest[part]
 
     def _rows(self, table: Table) -> Iterable[_Row]:
         packing, records = self._packing, as_json(table.records())
@@ -81,7 +83,11 @@ class Packer:
             body = record if own is None else {name: values[spelt] for name, spelt in own.items()}
             identity = [self._ledger.channel, extra.get("destination"), *(record[name] for name in key)]
             yield _Row(
-                index, where, body, digest(identity) if key else None, self.layout + digest([where, body], 8)
+                index,
+                where,
+                body,
+                digest(identity) if key else None,
+                self.layout + digest([where, body], 8) + digest(record, 8),
             )
 
     def _extras(self, table: Table, records: list[Values]) -> list[Values]:

@@ -10,6 +10,7 @@ from core.engine.reports import Counts
 from core.engine.step import Names, Target, Writer
 from core.engine.table import Table
 from core.errors import PipedeckError
+from core.http.addresses import UnusableAddress
 from core.http.messages import Refused, Request
 from core.http.settings import HttpSettings, Method, json_content
 from core.steps.requests import address_of, client_for
@@ -19,7 +20,8 @@ from core.steps.targets.ledger import Batch, Ledger, digest
 from core.templates import SECRET, Lookup, names_in, render_json
 
 _ROWS_AT_ONCE = 10_000
-_UNACCEPTABLE = (400, 413, 415, 422)
+_NOT_FINAL = (401, 403, 408, 409, 429)
+"""Refusals after which the very same request may yet succeed."""
 _LOGIN_FORM = re.compile(r"password|log ?in|sign ?in", re.I)
 
 
@@ -152,9 +154,9 @@ class _Sender(Writer):
     def _send(self, batch: Batch, request: Request) -> Counts:
         try:
             answer = self._client.send(idempotent(request, batch.idempotency_key))
-        except Refused as refusal:
+        except (Refused, UnusableAddress) as error:
             # Kept, a request that can never succeed would block the platform even once the pipeline is mended.
-            if refusal.answer.status in (*_UNACCEPTABLE, *self._step.reject_on):
+            if isinstance(error, UnusableAddress) or self._is_final(error.answer.status):
                 self._ledger.save(None)
             raise
         if answer.is_web_page and _LOGIN_FORM.search(answer.text):
@@ -163,6 +165,9 @@ class _Sender(Writer):
             )
         self._ledger.confirm(batch)
         return Counts(new=len(batch.rows) - batch.changed, changed=batch.changed)
+
+    def _is_final(self, status: int) -> bool:
+        return status in self._step.reject_on or (400 <= status < 500 and status not in _NOT_FINAL)
 
     def _request(self, batch: Batch) -> Request:
         lookups = [self._client.with_secrets(self._run.lookup(batch.shared | row)) for row in batch.rows]

@@ -107,7 +107,7 @@ def test_a_dead_sensor_is_asked_for_once_a_day_until_it_is_retired(deck, loggers
 
 def test_a_backlog_of_five_days_arrives_in_the_next_run(deck, loggers, clock):
     monday = silent_for_five_days(deck, loggers, clock)
-    loggers.add("dead", *every(HOUR, monday, clock.now()))
+    loggers.add("dead", *every(10 * MINUTE, monday, positions(deck)["live"] - 30 * MINUTE))
     deck.run()
     assert stored(deck) == loggers.readings
 
@@ -128,6 +128,17 @@ def test_a_new_series_is_asked_for_from_the_start_even_if_that_fails_once(deck, 
     deck.run(status="failed")
     assert "B" not in positions(deck)
     loggers.interfere = lambda call: None
+    deck.run()
+    assert stored(deck) == loggers.readings
+
+
+def test_a_new_series_that_always_lags_is_found_within_a_day(deck, loggers, clock):
+    deck.apply(loggers.step(), SQL)
+    for _ in range(6):
+        loggers.add("prompt", clock.now())
+        deck.run()
+        loggers.add("lagging", clock.now() - 3 * HOUR)
+        clock.advance(6 * HOUR)
     deck.run()
     assert stored(deck) == loggers.readings
 

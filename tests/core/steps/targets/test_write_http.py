@@ -46,12 +46,14 @@ def test_a_correction_is_sent_unless_appending(deck, loggers, platform, clock, t
     assert (run.new, run.changed, len(platform.received)) == (0, changed, 6 + changed)
 
 
-def test_editing_the_body_resends_nothing(deck, loggers, platform, two_sensors):
+def test_editing_the_body_resends_only_corrections(deck, loggers, platform, clock, two_sensors):
     deck.run(loggers.step(), platform.step())
     deck.run(
         loggers.step(), platform.step(json={"time": "{{ at }}", "value": "{{ value }}", "of": "{{ sensor }}"})
     )
-    assert len(platform.received) == 6
+    loggers.add("A", clock.now(), value=9.5)
+    assert deck.run().changed == 1
+    assert len(platform.received) == 7
 
 
 def test_bodies(deck, serve):
