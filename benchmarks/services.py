@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ import psutil
 
 from benchmarks.measure import PIPEDECK, measure
 from benchmarks.peers.environment import NO_TELEMETRY, SCRIPTS, program
+from tests.support.database_servers import free_port
 
 THREE_STEPS = [
     {"use": "rows", "rows": [{"n": 1}]},
@@ -33,7 +33,7 @@ class Served:
 
 @contextmanager
 def pipedeck_service(folder: Path) -> Iterator[Served]:
-    env, port = {"PIPEDECK_HOME": str(folder / "pipedeck")}, _free_port()
+    env, port = {"PIPEDECK_HOME": str(folder / "pipedeck")}, free_port()
     file = folder / "three-steps.json"
     file.write_text(json.dumps({"name": "three-steps", "every": "1d", "steps": THREE_STEPS}))
     measure([PIPEDECK, "apply", file], env)
@@ -45,7 +45,7 @@ def pipedeck_service(folder: Path) -> Iterator[Served]:
 
 @contextmanager
 def prefect_service(folder: Path, settings: Mapping[str, str]) -> Iterator[Served]:
-    port, log = _free_port(), folder / "prefect.log"
+    port, log = free_port(), folder / "prefect.log"
     url = f"http://127.0.0.1:{port}/api"
     env = NO_TELEMETRY | {"PREFECT_HOME": str(folder / "prefect"), "PREFECT_API_URL": url, **settings}
     start = [program("prefect", "prefect"), "server", "start", "--host", "127.0.0.1", "--port", port]
@@ -80,8 +80,3 @@ def _wait_for(ready: Callable[[], bool], log: Path) -> None:
                 return
         time.sleep(0.3)
     raise SystemExit(f"It did not start:\n{log.read_text()}")
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]

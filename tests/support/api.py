@@ -6,7 +6,7 @@ import pytest
 from console.api.server import serving
 from core.operations.blocks import add_block
 from core.operations.keys import create_key
-from tests.support.mail import free_port
+from tests.support.database_servers import free_port
 
 PIPELINES = "/v1/api/organizations/1/pipelines"
 ROWS = {"use": "rows", "rows": [{"n": 1}, {"n": 2}]}

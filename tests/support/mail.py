@@ -1,6 +1,5 @@
 """A real SMTP server and a webhook receiver on loopback."""
 
-import socket
 import ssl
 from email import message_from_bytes, policy
 from types import SimpleNamespace
@@ -13,13 +12,9 @@ from aiosmtpd.smtp import AuthResult
 from console.demo.loopback import Reply, serving
 from core.operations.config import set_setting
 from core.operations.secrets import set_secret
+from tests.support.database_servers import free_port
 
 USER, PASSWORD = "pipedeck", "correct horse battery"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class MailServer:

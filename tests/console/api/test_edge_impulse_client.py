@@ -16,7 +16,8 @@ from core.operations.pipelines import export_pipeline
 from core.operations.recipients import add_recipient
 from core.service.presence import presence
 from tests.support.api import ROWS, api, check_block  # noqa: F401
-from tests.support.mail import free_port, hooks, mail  # noqa: F401
+from tests.support.database_servers import free_port
+from tests.support.mail import hooks, mail  # noqa: F401
 from tests.support.runs import inline_service  # noqa: F401
 
 CHECK = ei.OrganizationPipelineStep(
