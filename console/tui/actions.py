@@ -45,6 +45,7 @@ PIPELINES = _group(
     _more("s", "state", "State", "See, rewind or clear what the pipeline remembers"),
     _more("E", "edit_as_text", "Edit as text", "Open the whole pipeline in $EDITOR"),
     _more("d", "duplicate", "Duplicate", "Copy the pipeline under a new name"),
+    _more("v", "versions", "Versions", "See the saved versions, and go back to one"),
     _more("D", "delete", "Delete", "Delete the pipeline with its runs and state"),
     _more("y", "export", "Export", "Copy or save the pipeline as YAML"),
     _more("c", "code", "Run from code", "Show how to start it with curl, Python or Node.js"),
@@ -141,7 +142,7 @@ SETTINGS = _group(
 CONFIRMING = _group(
     "A question", _main("y", "yes", "Yes", "Go ahead"), _main("n", "close", "No", "Do nothing")
 )
-ASKING = _group("A form", _main("enter,ctrl+s", "submit", "OK", "Go ahead with these values"))
+ASKING = _group("A form", _main("enter,ctrl+s", "submit", "OK", "Go ahead with these values", priority=True))
 PICKING = _group("A choice", _main("enter", "pick", "Choose", "Take the selected line", priority=True))
 COPYING = _group(
     "Text to keep",

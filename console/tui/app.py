@@ -24,7 +24,8 @@ class Console(OrderlyApp):
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(self, workspace: Workspace, start_service: bool = False) -> None:
-        super().__init__()
+        # Without this, Textual would answer NO_COLOR with shades of grey.
+        super().__init__(ansi_color="NO_COLOR" in os.environ)
         self.workspace = workspace
         self._start_service = start_service
         self.animation_level = "none"
@@ -34,7 +35,7 @@ class Console(OrderlyApp):
         self.register_theme(theme.DARK)
         self.register_theme(theme.LIGHT)
         chosen = theme.LIGHT if os.environ.get("PIPEDECK_THEME") == "light" else theme.DARK
-        self.set_reactive(App.theme, theme.COLOURLESS if self.no_color else chosen.name)
+        self.theme = theme.COLOURLESS if self.no_color else chosen.name
 
     @property
     def screen_is_ready(self) -> bool:
@@ -95,6 +96,10 @@ class Console(OrderlyApp):
         dialog = palette(actions.available(self.screen), await to_thread(pipeline_names, self.workspace))
         await self._carry_out(await self.push_screen_wait(dialog))
 
+    def _fatal_error(self) -> None:
+        """Textual would print a traceback with every local variable, which may hold a secret being typed."""
+        self.exit(return_code=1)
+
     async def _carry_out(self, command: Command | None) -> None:
         if command and command.offer:
             await self.run_action(command.offer.binding.action, command.offer.node)
@@ -117,4 +122,7 @@ class Console(OrderlyApp):
 
 def open_console(workspace: Workspace) -> None:
     """Run the console until it is closed. It starts a service if none is alive."""
-    Console(workspace, start_service=True).run()
+    app = Console(workspace, start_service=True)
+    app.run()
+    if app._exception:
+        raise app._exception

@@ -24,8 +24,8 @@ LONGEST_HOLD = 2.0
 
 
 class OrderlyApp(App[None], inherit_bindings=False):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, ansi_color: bool) -> None:
+        super().__init__(ansi_color=ansi_color)
         self.typed: asyncio.Queue[events.Event] = asyncio.Queue()
         self._questions = 0
 

@@ -10,12 +10,12 @@ from console.wording import look, one_line, plain
 
 
 def line(value: object, tone: str = "") -> Text:
-    return Text(one_line(str(value)), tone)
+    return Text.styled(one_line(str(value)), tone)
 
 
 def paragraph(value: str, tone: str = "") -> Text:
     """Text that keeps its line breaks."""
-    return Text(plain(value), tone)
+    return Text.styled(plain(value), tone)
 
 
 def muted(value: object) -> Text:

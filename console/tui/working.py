@@ -16,6 +16,7 @@ Arguments = ParamSpec("Arguments")
 
 
 ERRANDS = "errands"
+LONGEST_COMPLAINT = 400
 
 
 def in_background(
@@ -31,12 +32,13 @@ async def load_engine() -> None:
 
 
 def tell(node: DOMNode, news: str) -> None:
+    node.app.clear_notifications()
     node.app.notify(plain(news), markup=False)
 
 
 def complain(node: DOMNode, error: Exception) -> None:
     problem = explain(error)
-    words = plain(f"{problem.message}\n{problem.hint}".strip())
+    words = plain(f"{problem.message[:LONGEST_COMPLAINT]}\n{problem.hint}".strip())
     node.app.notify(words, title="Not done", severity="error", timeout=10, markup=False)
 
 

@@ -47,18 +47,6 @@ class Ask(Dialog[Answer]):
         for entry in self.query(Entry):
             entry.select_on_focus = True  # Typing replaces a suggestion.
 
-    def on_input_submitted(self) -> None:
-        """Enter goes on to a field that must still be filled in, and otherwise submits."""
-        empty = [
-            field.control
-            for field in self._form.fields
-            if field.question.required and not field.control.value
-        ]
-        if empty and self.focused not in empty:
-            self.set_focus(empty[0])
-        else:
-            self.action_submit()
-
     def action_close(self) -> None:
         # What has begun will finish, so closing now would hide that it was done.
         if not self._acting:
@@ -66,9 +54,17 @@ class Ask(Dialog[Answer]):
 
     @errand
     async def action_submit(self) -> None:
+        """If another field must still be filled in, this goes there instead."""
         answers, problems = self._form.read()
-        wanted = [field.question.place for field in self._form.fields if field.question.required]
-        problems += [(place, "this is needed") for place in wanted if place[0] not in answers]
+        lacking = [
+            field
+            for field in self._form.fields
+            if field.question.required and field.question.place[0] not in answers
+        ]
+        if lacking and not any(field.control.has_focus for field in lacking):
+            self.set_focus(lacking[0].control)
+            return
+        problems += [(field.question.place, "this is needed") for field in lacking]
         self._form.complain(problems)
         if problems:
             self._form.enter()

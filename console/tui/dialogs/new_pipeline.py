@@ -17,7 +17,7 @@ from core.operations import drafts
 from core.operations.drafts import Draft
 from core.operations.starters import list_templates
 
-_KEPT = {"name": "Your unsaved draft", "description": "Go on where you left off."}
+_KEPT = {"name": "Your unsaved draft", "description": "Go on where you left off. Starting another drops it."}
 _SAMPLE = {
     "name": "From a sample file",
     "description": "Reads one of your files, and proposes a pipeline for it.",

@@ -112,6 +112,14 @@ class PipelineActions(View[Facts]):
         await duplicate(self, pipeline)
 
     @errand
+    async def action_versions(self) -> None:
+        pipeline = self.listing.chosen()
+        await load_engine()
+        from console.tui.dialogs.versions import show_versions
+
+        await show_versions(self, pipeline)
+
+    @errand
     async def action_delete(self) -> None:
         from console.tui.dialogs.ask import confirm_by_name
 

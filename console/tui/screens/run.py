@@ -143,7 +143,8 @@ class RunScreen(View[Progress]):
     @errand
     async def action_run(self) -> None:
         queued = await run_again(self, self.run)
-        await self.app.switch_screen(RunScreen(self.workspace, queued))
+        if self.is_active:
+            await self.app.switch_screen(RunScreen(self.workspace, queued))
 
     @errand
     async def action_stop(self) -> None:

@@ -53,7 +53,7 @@ def _note(run: Run) -> Text:
         return line(f"{working[0].id} {working[0].progress}", BUSY)
     if run.late_readings:
         return muted(f"recovered {counted(run.late_readings, 'late reading')}")
-    return line(run.error or "")
+    return line((run.error or "").split(": ", 1)[-1])
 
 
 class Runs(View[list[Run]]):

@@ -19,6 +19,7 @@ from console.tui.widgets.strips import COVERAGE_LEGEND, coverage_strip
 from console.tui.widgets.table import Table
 from console.tui.working import errand
 from console.wording import brief, exact
+from core.errors import NotFound
 from core.operations import runs, sensors, state
 from core.operations.sensors import Gap, Series, SeriesCoverage
 
@@ -179,10 +180,11 @@ class Sensors(View[list[Series]]):
 
     def _holes(self, series: Series) -> list[Hole]:
         """The latest first."""
-        gaps = sensors.list_gaps(self.workspace, series.pipeline_id)
-        holes = [
-            Hole(series.pipeline_id, gap, False) for gap in gaps if (gap.step, gap.series) == _key(series)[1:]
-        ]
+        try:
+            gaps = sensors.list_gaps(self.workspace, series.pipeline_id, [series.series])
+        except NotFound:  # Its readings are older than the coverage that is kept.
+            gaps = []
+        holes = [Hole(series.pipeline_id, gap, False) for gap in gaps if gap.step == series.step]
         if series.silent:
             silence = Gap(series.step, series.series, series.last_reading, self.now, 0, series.usual_gap)
             holes.append(Hole(series.pipeline_id, silence, True))

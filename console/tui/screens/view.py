@@ -132,6 +132,12 @@ class View(Screen[None], Generic[Facts]):
     def on_screen_resume(self) -> None:
         self.reload()
 
+    def on_descendant_focus(self) -> None:
+        # With `:focus-within`, Textual would restyle all that a pane holds at every move inside it.
+        around = self.focused.ancestors_with_self if self.focused else []
+        for pane in self.query(".pane"):
+            pane.set_class(pane in around, "-current")
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return len(self.trail) > 1 if action == "back" else True
 
@@ -148,8 +154,7 @@ class View(Screen[None], Generic[Facts]):
         self.query_one(Tabs).turn(by)
 
     def action_zoom(self) -> None:
-        around = self.focused.ancestors_with_self if self.focused else []
-        panes = [pane for pane in self.query(".pane") if pane in around]
+        panes = self.query(".-current")
         if self.maximized:
             self.minimize()
         elif panes:

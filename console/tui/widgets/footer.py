@@ -17,7 +17,9 @@ class Footer(Widget):
 
     def render(self) -> Text:
         offers = [offer for offer in available(self.screen) if offer.binding.show]
-        hints = {offer.binding.action: key_hint(offer.key, offer.binding.description) for offer in offers}
+        hints: dict[str, Text] = {}
+        for offer in offers:
+            hints.setdefault(offer.binding.action, key_hint(offer.key, offer.binding.description))
         kept = hints.pop("app.help", Text())
         room = self.size.width - kept.cell_len
         shown = []

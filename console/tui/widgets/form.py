@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
+from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -13,6 +14,7 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from console.tui.text import line, paragraph
+from console.tui.theme import ACCENT, MUTED
 from console.tui.widgets.entry import Entry
 from console.tui.widgets.inputs import Choice, Lines
 from console.tui.widgets.questions import Place, Question
@@ -24,27 +26,46 @@ _PROSE = ("sql", "query", "text")
 
 
 class Field(Widget):
+    """It draws its own label, beside the control: a widget for each would make long forms slow."""
+
     def __init__(self, question: Question, value: Any, label_width: int) -> None:
         super().__init__()
         self.question = question
         self.control = _control(question, question.to_text(value))
-        self.problem = Static(classes="problem")
+        self.control.styles.margin = (0, 0, 0, label_width)
+        self.problem = ""
         self._opening_text = self.control.value
         self._label_width = label_width
+        self._shown_problem: Static | None = None
 
     @property
     def touched(self) -> bool:
         return self.control.value != self._opening_text
 
     def compose(self) -> ComposeResult:
-        yield Static(line(self.question.title.ljust(self._label_width)), classes="label")
         yield self.control
-        yield self.problem
 
-    def complain(self, message: str) -> None:
-        if message or self.problem.display:
-            self.problem.update(paragraph(f"{' ' * self._label_width} ✗ {message}"))
-            self.problem.display = bool(message)
+    def render(self) -> Text:
+        focused = self.control.has_focus
+        return line(
+            f"{'❯' if focused else ' '} {self.question.title}", f"bold {ACCENT}" if focused else MUTED
+        )
+
+    def on_descendant_focus(self) -> None:
+        self.refresh()
+
+    on_descendant_blur = on_descendant_focus
+
+    def complain(self, problem: str) -> None:
+        if problem == self.problem or not self.is_attached:
+            return
+        self.problem = problem
+        if self._shown_problem is None:
+            self._shown_problem = Static(classes="problem")
+            self._shown_problem.styles.margin = self.control.styles.margin
+            self.mount(self._shown_problem)
+        self._shown_problem.update(paragraph(f"✗ {problem}"))
+        self._shown_problem.display = bool(problem)
 
 
 class Fields(VerticalScroll, can_focus=False):
@@ -67,7 +88,7 @@ class Form(Vertical):
     ) -> None:
         super().__init__(id=id)
         self._document = dict(document)
-        width = 2 + max((len(part.title) for part in parts if isinstance(part, Question)), default=0)
+        width = 4 + max((len(part.title) for part in parts if isinstance(part, Question)), default=0)
         self._parts = [
             Static(line(part), classes="heading")
             if isinstance(part, str)
@@ -112,12 +133,12 @@ class Form(Vertical):
 
     def enter(self) -> None:
         """Put the focus on the first field with a problem, or else the first field."""
-        faulty = [field for field in self.fields if field.problem.display]
+        faulty = [field for field in self.fields if field.problem]
         self.screen.set_focus((faulty or self.fields)[0].control)
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         about = (field.question.about for field in self.fields if field.control is event.widget)
-        self._about.update(paragraph(next(about, "")))
+        self._about.update(paragraph(next(about, "")), layout=False)
 
     def on_input_changed(self, event: Message) -> None:
         event.stop()

@@ -31,6 +31,9 @@ class Lines(TextArea):
     def value(self) -> str:
         return self.text
 
+    def check_consume_key(self, key: str, character: str | None = None) -> bool:
+        return key == "enter" or super().check_consume_key(key, character)
+
     def on_paste(self, event: events.Paste) -> None:
         event.text = plain(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 

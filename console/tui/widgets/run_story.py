@@ -75,7 +75,17 @@ def _step_facts(step: StepReport) -> RenderableType:
     notes = {name: value for name, value in step.notes.items() if name not in _SHOWN_AS_TALLIES}
     delivered = f"{step.new:,} new, {step.changed:,} changed, {step.unchanged:,} unchanged"
     return facts(
-        ("Step", joined([step.id, muted(step.use), badge(step.status), muted(took(step.seconds))])),
+        (
+            "Step",
+            joined(
+                [
+                    step.id,
+                    "" if step.use == step.id else muted(step.use),
+                    badge(step.status),
+                    muted(took(step.seconds)),
+                ]
+            ),
+        ),
         ("Reads", ", ".join(step.inputs)),
         (
             "Rows",

@@ -97,7 +97,7 @@ async def test_text_that_the_editor_leaves_unreadable_is_kept_until_it_is_mended
         editor_replaces("where: n % 2 = 1", "where: [n > 1")
         await ui.press("E")
         assert "Edit it again?" in ui.text
-        await ui.press("n", "escape")
+        await ui.press("n")
         assert "[n > 1" in drafts.kept_file(workspace, 1).read_text()
         editor_replaces("[n > 1", "n > 1")
         await ui.press("e", "enter")

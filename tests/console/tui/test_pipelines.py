@@ -137,6 +137,16 @@ async def test_a_duplicate_gets_a_free_name_its_own_schedule_and_the_cursor(work
         assert "second" in ui.line_with("❯")
 
 
+async def test_an_earlier_version_is_compared_and_brought_back(workspace, deck):
+    deck.apply(ROWS, every="1h")
+    deck.apply(ROWS, every="2h")
+    async with console(workspace) as ui:
+        await ui.press("v", "down", "enter")
+        assert "+every: 1h" in ui.text
+        await ui.press("y")
+    assert pipelines.export_pipeline(workspace, "test")["every"] == "1h"
+
+
 async def test_resync_backfill_and_dry_run_each_open_their_run(workspace, logger):
     async with console(workspace) as ui:
         await ui.press("R", "escape", "b")

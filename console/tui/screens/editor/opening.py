@@ -24,21 +24,28 @@ _COLUMNS: list[Column[str]] = [
 
 
 async def open_editor(app: "Console", pipeline_id: int, tab: str, step: str, as_text: bool) -> None:
-    draft: Draft | None = await to_thread(drafts.open_draft, app.workspace, pipeline_id)
-    kept = await to_thread(drafts.kept_file, app.workspace, pipeline_id)
-    if draft and kept:
-        choice = await app.push_screen_wait(Picker("You left a draft unsaved", list(_CHOICES), _COLUMNS, str))
-        if choice is None:
-            return
-        if choice == _GO_ON:
-            draft = await resume(app, draft)
-        else:
-            await to_thread(drafts.discard_kept, app.workspace, pipeline_id)
+    draft = await _chosen_draft(app, pipeline_id)
+    if draft and as_text:
+        draft = await edit_as_text(app, draft, await to_thread(drafts.keep, app.workspace, draft))
     if draft:
         editor = Editor(app.workspace, draft, tab, step)
         await app.push_screen(editor)
         if as_text:
-            editor.action_edit_as_text()
+            await editor.offer_saving()
+
+
+async def _chosen_draft(app: "Console", pipeline_id: int) -> Draft | None:
+    saved = await to_thread(drafts.open_draft, app.workspace, pipeline_id)
+    kept = await to_thread(drafts.kept_file, app.workspace, pipeline_id)
+    if kept is None:
+        return saved
+    choice = await app.push_screen_wait(Picker("You left a draft unsaved", list(_CHOICES), _COLUMNS, str))
+    if choice is None:
+        return None
+    if choice == _GO_ON:
+        return await resume(app, saved)
+    await to_thread(drafts.discard_kept, app.workspace, pipeline_id)
+    return saved
 
 
 async def resume(app: "Console", draft: Draft) -> Draft | None:

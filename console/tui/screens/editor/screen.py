@@ -140,7 +140,8 @@ class Editor(View[Surroundings]):
                 await self._save(latest)
             return
         tell(self, " ".join([f"Saved {saved.name} as version {saved.version}.", *saved.notes]))
-        self.app.pop_screen()
+        if self.is_active:
+            await self.app.pop_screen()
         if draft.pipeline_id is None:
             await self.deck.go_to_pipeline(saved.name)
 

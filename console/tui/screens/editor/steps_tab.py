@@ -57,6 +57,8 @@ class StepsTab(Container):
     def on_mount(self) -> None:
         self._draw()
         self.graph.move_to(next((n for n, step in enumerate(self.steps) if step["id"] == self._first), 0))
+
+    def on_show(self) -> None:
         self._open_form_soon()
 
     def gather(self) -> list[Problem]:

@@ -1,0 +1,38 @@
+"""A pipeline's saved versions, and going back to one."""
+
+from asyncio import to_thread
+from dataclasses import replace
+from typing import Any
+
+from console.tui.dialogs.picker import Picker
+from console.tui.screens.editor.remarks import changes
+from console.tui.screens.view import View
+from console.tui.text import muted
+from console.tui.widgets.columns import Column
+from core.operations.drafts import open_draft
+from core.operations.editing import restore_version
+from core.operations.overview import PipelineSummary
+from core.operations.pipelines import Version, export_pipeline, list_versions
+
+
+async def show_versions(view: View[Any], pipeline: PipelineSummary) -> None:
+    workspace = view.workspace
+    columns: list[Column[Version]] = [
+        Column("VERSION", lambda each: str(each.version), right=True),
+        Column("SAVED", lambda each: view.when(each.saved_at) or ""),
+        Column("CHANGED", lambda each: muted(", ".join(each.changes) or "created"), fills=True),
+    ]
+    versions = await to_thread(list_versions, workspace, pipeline.id)
+    picker = Picker(
+        f"Go back to a version of {pipeline.name}", versions, columns, lambda each: str(each.version)
+    )
+    chosen = await view.app.push_screen_wait(picker)
+    if chosen is None or chosen == versions[0]:
+        return
+    earlier = await to_thread(export_pipeline, workspace, pipeline.id, chosen.version)
+    draft = replace(
+        await to_thread(open_draft, workspace, pipeline.id), document=earlier | {"name": pipeline.name}
+    )
+    if await view.confirm(f"Go back to version {chosen.version}?", changes(draft)):
+        saved = await to_thread(restore_version, workspace, pipeline.id, chosen.version)
+        view.done(" ".join([f"Saved {saved.name} as version {saved.version}.", *saved.notes]))
