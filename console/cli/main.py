@@ -2,7 +2,9 @@
 
 import gc
 import importlib
+import io
 import pkgutil
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -94,6 +96,8 @@ for _module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
 def main() -> None:
     # Collecting garbage during the imports, and again at the exit, is a third of a short command's time.
     gc.set_threshold(1_000_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal that is not UTF-8 lacks some signs.
     try:
         app()
     finally:

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,8 +23,12 @@ _ERASE_LINE = "\r\x1b[K"
 
 def follow(wait: "Callable[[Progress | None], Run]", as_json: bool) -> None:
     """Wait for a run and report it. The command fails unless the run succeeds."""
-    with _progress_line() as progress:
-        run = wait(progress)
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # As Ctrl+C does, it stops the run.
+    try:
+        with _progress_line() as progress:
+            run = wait(progress)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
     if as_json:
         print_json(run)
     else:

@@ -34,6 +34,8 @@ def list_settings(workspace: Workspace) -> list[Setting]:
 def set_setting(workspace: Workspace, key: str, value: str) -> Setting:
     """An empty value goes back to the default."""
     _require_known(key)
+    if not value.strip().isprintable():
+        raise RequestError(f"{key}: the value holds a control character.", "Write it as one line of text.")
     adoption = Adoption(workspace)
     value = replace_in_url(value.strip(), adoption.reference) or ("UTC" if key == "timezone" else "")
     try:
