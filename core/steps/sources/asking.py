@@ -46,10 +46,13 @@ def _a_second_or_more(length: timedelta) -> timedelta:
     return length
 
 
+Start = Annotated[str, BeforeValidator(_start)]
+
+
 class WindowSettings(TypeSettings):
     model_config = ConfigDict(serialize_by_alias=True)
 
-    beginning: Annotated[str, BeforeValidator(_start)] = Field(
+    beginning: Start = Field(
         "7d", alias="start", description="How far back the first run goes: a duration or a timestamp."
     )
     window_format: Annotated[str, AfterValidator(_window_format)] = Field(
