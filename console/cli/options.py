@@ -17,10 +17,14 @@ USUAL_GC_THRESHOLD = gc.get_threshold()
 
 def workspace_of(context: typer.Context) -> "Workspace":
     """The workspace that this command works in, opened on first use."""
+    import logging
+
     from core.workspace import Workspace
 
     root = context.find_root()
     if root.obj is None:
+        # The pool would print a traceback for a Ctrl+C that lands in it, before passing it on.
+        logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
         root.obj = Workspace.open(root.params.get("home"))
         root.call_on_close(root.obj.close)
         resume_garbage_collection()

@@ -100,6 +100,6 @@ def _activity(run: "Run") -> str:
     working = [step for step in run.steps if step.status == "running"]
     if run.stop_requested or not working:
         return f"run {run.id} is {'stopping' if run.stop_requested else run.status}"
-    rows = " → ".join(f"{step.id} {step.rows_out:,}" for step in working)
+    rows = " → ".join(f"{step.id}: {counted(step.rows_out, 'row')}" for step in working)
     shares = [f"{step.done or 0:,} of {step.total:,}" for step in working if step.total]
     return "  ".join([rows, *shares, *(step.progress for step in working if step.progress)])
