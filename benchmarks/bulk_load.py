@@ -24,6 +24,7 @@ from tests.support.database_servers import postgres_server
 
 SUMMARY = "SELECT count(*), count(DISTINCT sensor_id), count(DISTINCT time), avg(temp_f) FROM {}"
 BY_HAND = "by hand"
+QUIET = {"RUNTIME__LOG_LEVEL": "ERROR"}
 
 
 class SQLiteTarget:
@@ -79,7 +80,7 @@ class ParquetTarget:
         pass
 
     def summary(self):
-        return duckdb.connect().sql(SUMMARY.format(f"'{self.place}/**/*.parquet'")).fetchone()
+        return duckdb.connect().execute(SUMMARY.format(f"'{self.place}/**/*.parquet'")).fetchone()
 
     def clear(self):
         shutil.rmtree(self.place, ignore_errors=True)
@@ -112,7 +113,7 @@ def run_tool(tool, source, target, state):
             [Path(PIPEDECK).with_name("python"), SCRIPTS / "load_by_hand.py", source, target.place]
         )
     command = [program("loaders"), SCRIPTS / f"load_{tool}.py", source, target.place]
-    return measure([*command, state] if tool == "dlt" else command, NO_TELEMETRY)
+    return measure([*command, state] if tool == "dlt" else command, NO_TELEMETRY | QUIET)
 
 
 def compare(target, rows, repeats, work):

@@ -94,8 +94,8 @@ class Database(ABC):
         limit = re.match(r"(?:var)?char(?:acter)?(?: varying)?\((\d+)\)", column.declared.lower())
         return int(limit[1]) if limit else None
 
-    def unstorable(self, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
-        """Mark the values that no column of this database can hold."""
+    def unstorable(self, column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        """Mark the values of the right type that the column would still refuse or alter."""
         return None
 
     def spelled_for(self, table: str, rows: pa.Table, key: Key) -> pa.Table:

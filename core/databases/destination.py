@@ -128,7 +128,7 @@ class Destination:
         return replace(column, declared=declared)
 
     def _faults(self, column: Column, values: pa.ChunkedArray, stored: pa.ChunkedArray) -> list[pa.Array]:
-        misfits = [self.database.unstorable(stored)]
+        misfits = [self.database.unstorable(column, stored)]
         if stored.null_count > values.null_count:
             misfits.append(pc.and_(values.is_valid(), stored.is_null()))
         if pa.types.is_string(stored.type) and (longest := self.database.longest_text(column)):

@@ -127,7 +127,7 @@ class MySQL(Database):
     def holds(self, column: Column, offered: pa.DataType) -> pa.DataType:
         return held_by(column.declared, offered, default_second_digits=0)
 
-    def unstorable(self, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    def unstorable(self, column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
         return pc.is_inf(values) if pa.types.is_floating(values.type) else None
 
     def comparable(self, expression: str, column: Column) -> str:

@@ -103,7 +103,7 @@ class Postgres(Database):
     def holds(self, column: Column, offered: pa.DataType) -> pa.DataType:
         return held_by(column.declared, offered, default_second_digits=6)
 
-    def unstorable(self, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    def unstorable(self, column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
         return pc.match_substring(values, "\0") if pa.types.is_string(values.type) else None
 
     def comparable(self, expression: str, column: Column) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from core.databases.database import Column, Database, Layout
 from core.databases.keys import Key, Tally
@@ -108,6 +109,15 @@ class SQLite(Database):
         if declared.startswith("BOOL"):
             return pa.bool_()
         return number if is_number(offered) else offered
+
+    def unstorable(self, column: Column, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        """A type that SQLite does not know, such as STRING, turns the text 007 into the number 7."""
+        if not pa.types.is_string(values.type) or re.search(
+            "CHAR|CLOB|TEXT|BLOB|^$", column.declared.upper()
+        ):
+            return None
+        numeral = pc.match_substring_regex(values, r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$")
+        return pc.and_not(numeral, pc.match_substring_regex(values, r"^(0|-?[1-9]\d{0,17})$"))
 
     def longest_text(self, column: Column) -> None:
         return None

@@ -1,21 +1,21 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Self
 
 import pyarrow as pa
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from core.databases.reader import as_declared
 from core.engine.context import StepRun
 from core.engine.reports import Window
 from core.engine.table import Table, fold
 from core.formats.raw import Hints, RawRows
-from core.health.series import micros
 from core.steps.database_url import DatabaseUrl, address_of, open_database
+from core.steps.sources.asking import Calendar, Start, WindowSettings
 from core.steps.sources.base import Intake, TypedSource
-from core.steps.sources.polling import Poll, Reach
+from core.steps.sources.polling import Poll
 from core.steps.sources.positions import Positions
 from core.steps.sources.readings import within
 from core.steps.sources.sql.cursor import Cursor
@@ -23,7 +23,6 @@ from core.steps.sources.sql.selection import Selection
 from core.templates import names_in
 
 ALL_TIME = Window(datetime(1000, 1, 2, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
-OVERLAP = timedelta(minutes=5)
 
 
 class ReadSql(TypedSource):
@@ -31,6 +30,8 @@ class ReadSql(TypedSource):
 
     Without a `cursor`, every run reads every row.
     """
+
+    model_config = ConfigDict(serialize_by_alias=True)
 
     url: DatabaseUrl
     table: str | None = Field(None, description="The table or view to read; on a server, also schema.table.")
@@ -40,6 +41,13 @@ class ReadSql(TypedSource):
     )
     cursor: str | None = Field(
         None, description="A column that only rises, such as an id or the time. Each run reads on from there."
+    )
+
+    beginning: Start | None = Field(
+        None,
+        alias="start",
+        description="When asked by time, how far back the first run goes: a duration or a timestamp. "
+        "By default, all the way.",
     )
 
     @model_validator(mode="after")
@@ -54,6 +62,8 @@ class ReadSql(TypedSource):
             )
         if names and not (self.time and self._is_asked_by_time):
             raise ValueError("a query that is asked by time needs `time`, and no other column as `cursor`")
+        if self.beginning and not self._is_asked_by_time:
+            raise ValueError("`start` needs the `time` column as `cursor`, or {{ since }} in the query")
         return self
 
     @property
@@ -75,7 +85,8 @@ class ReadSql(TypedSource):
             reading = _Reading(self, run, Selection(database, self.table, self.query))
             positions = Positions(run)
             if self._is_asked_by_time and not (run.window or run.whole):
-                reach = Reach(micros(ALL_TIME.since), OVERLAP // timedelta(microseconds=1), slice=None)
+                asking = {"start": self.beginning or ALL_TIME.since, "timezone": self.timezone}
+                reach = Calendar(WindowSettings.model_validate(asking), run).reach(sliced=False)
                 poll = Poll(run, reach, positions, "", dict(positions.known))
                 yield from poll.read(lambda since, until: reading.between(Window(since, until)))
                 return

@@ -216,7 +216,8 @@ class TestExistingTables:
         self.check(postgres_url, declared, values)
         self.check(mariadb_url, declared, values)
 
-    def test_values_that_a_server_cannot_hold(self, postgres_url, mariadb_url):
+    def test_values_that_only_one_database_cannot_hold(self, sqlite_url, postgres_url, mariadb_url):
+        self.check(sqlite_url, "STRING", ["a7", "007", "1e3"])
         self.check(postgres_url, "text", ["a", "a\0b"])
         self.check(mariadb_url, "double", [1.0, float("inf")])
 

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from core.databases.values import as_text, is_moment, is_number
+from core.formats.raw import may_hold
 from core.steps.targets.files.file_format import BATCH_ROWS, FileFormat, joined
 
 FORMULA = r"^(?:[\t\r]|[\s\x00-\x1f]*[=+\-@＝＋－＠])"
@@ -60,9 +61,7 @@ def _lines(columns: list[pa.Array]) -> pa.Buffer:
 
 def _quoted(values: pa.Array) -> pa.Array:
     """Arrow's own writer would put quotes around the numbers too."""
-    data = values.buffers()[2]
-    raw = data.to_pybytes() if data else b""
-    if not any(mark in raw for mark in b'",;\t\r\n'):
+    if not may_hold(values, b'"', b",", b";", b"\t", b"\r", b"\n"):
         return values
     # Spreadsheets in some countries split at a semicolon, where a formula could then begin.
     special = pc.match_substring_regex(values, r'[",;\t\r\n]')

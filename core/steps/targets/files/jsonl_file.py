@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,16 +12,7 @@ import pyarrow.compute as pc
 from core.databases.values import as_text, is_number, to_json
 from core.steps.targets.files.file_format import BATCH_ROWS, FileFormat, joined
 
-
-class _Written(Decimal):
-    """A number that remembers how the file spelled it."""
-
-    text: str
-
-    def __new__(cls, text: str) -> Self:
-        number = super().__new__(cls, text)
-        number.text = text
-        return number
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=json.loads).encode
 
 
 class JsonLinesFile(FileFormat):
@@ -32,15 +22,15 @@ class JsonLinesFile(FileFormat):
         return pa.table([_as_json(values) for values in rows.columns], rows.column_names)
 
     def parse(self, path: Path) -> Iterator[pa.Table]:
-        decode = json.JSONDecoder(parse_float=_Written).decode
+        # Numbers arrive as bytes, so that they keep their spelling.
+        decode = json.JSONDecoder(parse_float=str.encode, parse_int=str.encode).decode
         with path.open(encoding="utf-8-sig") as file:
             while lines := list(islice(file, BATCH_ROWS)):
-                records = [decode(line) for line in lines if line.strip()]
-                if not all(isinstance(record, dict) for record in records):
+                records = decode(f"[{','.join(filter(str.strip, lines))}]")
+                if set(map(type, records)) - {dict}:
                     raise ValueError("a line is not an object")
-                names = dict.fromkeys(name for record in records for name in record)
-                columns = {name: [_spelled(record.get(name)) for record in records] for name in names}
-                yield pa.table(columns, pa.schema(dict.fromkeys(names, pa.string())))
+                names = dict.fromkeys(chain.from_iterable(records))
+                yield pa.table({name: _as_read([record.get(name) for record in records]) for name in names})
 
     def write(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
         labels = [f"{',' if number else '{'}{to_json(name)}:" for number, name in enumerate(schema.names)]
@@ -67,12 +57,14 @@ def _in_quotes(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.binary_join_element_wise('"', text, '"', "")
 
 
-def _spelled(value: Any) -> str | None:
-    match value:
-        case None:
-            return None
-        case _Written():
-            return value.text
-        case str():
-            return json.encoder.encode_basestring(value)
-    return to_json(value)
+def _as_read(values: list[Any]) -> pa.ChunkedArray:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {str}:
+        return _as_json(pa.chunked_array([values], pa.string()))
+    return pa.chunked_array([values if kinds == {bytes} else list(map(_spelled, values))], pa.string())
+
+
+def _spelled(value: Any) -> str | bytes | None:
+    if value is None or isinstance(value, bytes):
+        return value
+    return _encode(value)

@@ -45,7 +45,7 @@ class XlsxFile(FileFormat):
             workbook = CalamineWorkbook.from_filelike(file)
         if len(workbook.sheet_names) > 1:
             raise Unreadable(path, "it has several sheets, and only one would be kept")
-        sheet = workbook.get_sheet_by_index(0)
+        sheet = workbook.get_sheet_by_index(0, load_merged_cells=False)
         if not sheet.height:
             return
         rows = sheet.iter_rows()

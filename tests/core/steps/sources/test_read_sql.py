@@ -117,6 +117,12 @@ def test_a_sensor_that_lags_loses_nothing(deck, log, asking):
     assert (run.new, values(deck, run)) == (2, [1, 2, 3, 4])
 
 
+def test_start_limits_the_first_run(deck, sqlite_log):
+    sqlite_log.add(("a", at(1), 1), ("a", at(11), 2))
+
+    assert values(deck, deck.run(sqlite_log.source(cursor="at", time="at", start="2h"))) == [2]
+
+
 def test_a_backfill_reads_its_window_in_the_sources_zone_and_leaves_the_cursor(deck, log):
     log.add(("a", at(1), 1), ("a", at(3), 2), ("a", at(5), 3))
     deck.run(log.source(cursor="id", time="at", series="sensor", timezone="Europe/Berlin"), TARGET)
