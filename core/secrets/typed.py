@@ -50,6 +50,9 @@ def replace_credentials(settings: Any, replace: Replace, path: tuple[str, ...] =
     # A secret is text, so it takes a number's place only where that is sent as text.
     if not isinstance(settings, str) and (type(settings) is not int or _SENT_AS_TEXT.isdisjoint(path[-2:-1])):
         return settings
+    # A block's parameter goes on its command line, where no secret may, unless it is an environment variable.
+    if "parameters" in path and not sent and not name.isupper():
+        return settings
     text = str(settings)
     if _ADDRESS_SETTING.search(words_of(name)) and ("://" in text or text.startswith("{{")):
         return replace_in_url(text, replace)
