@@ -10,14 +10,14 @@ EMPTY, NUMBER, MOMENT, TEXT = " ", "n", "m", "t"
 TYPED = NUMBER + MOMENT
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"99?:99(:99([.,]9+)?)?( ?[ap]\.?m\.?)?"
+_CLOCK = r"99?:99(:99([.,]9+)?)?( ?[ap](\.?m\.?)?)?"
 _DATE = rf"9{{1,4}}[-/.] ?99?[-/.] ?9{{1,4}}|9{{1,4}}\.?[-/ ]?{_MONTH}[-/ ,]*9{{1,4}}|{_MONTH} 99?,? 9999"
 _MOMENT = re.compile(
     rf"(([a-z]{{3,9}},? )?({_DATE})\.?((,? +|[t_-]| - )({_CLOCK}|9[9.h]*))?|9{{8}}[t_ ]9[9:.]+|{_CLOCK})"
     r"(z| [a-z]{3,4})?( ?[+-][9:]+)?",
     re.I,
 )
-_NUMBER = re.compile(r"[-+−(]?[.,]?9[9.,'’ \u00a0\u202f]*(e[-+]?9+)?[-)]?", re.I)
+_NUMBER = re.compile(r"[-+−(]?[.,]?9([9.,'’]|[ \u00a0\u202f]999(?!9))*(e[-+]?9+)?[-)]?", re.I)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[°º%‰].{0,4}|\w{0,3}[²³]|[a-zµμ]{1,6}[23²³]?/[a-z]{1,7}[23²³]?|\d+[sdn]"
     r"|[ymdhs]{2,4}([-/.: ]+[ymdhs]{2,4})+"

@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 
 from core.errors import PipedeckError
 from core.formats import numbers
+from core.formats.date_order import UnclearTimes
 from core.formats.numbers import count
 from core.formats.raw import Values, may_hold, spelled
+from core.formats.time_parts import Times
 from core.formats.time_patterns import SPELLED
-from core.formats.times import Times, UnclearTimes, read_times
+from core.formats.times import read_times
 from core.formats.zones import INSTANT, Order, localise
 
 _SAMPLE = 1000
@@ -156,21 +158,19 @@ def _settle_numbers(text: Values, present: int, customs: Customs) -> Column | No
     are_readings = (
         customs.has_time or column.known.type is Type.NUMBER or present < len(text) - text.null_count
     )
-    too_long = column.misfits is not None and count(pc.utf8_is_digit(text.filter(column.misfits)))
+    too_long = column.misfits is not None and count(pc.ascii_is_decimal(text.filter(column.misfits)))
     return column if share >= (0.5 if are_readings else 0.8) and not too_long else None
 
 
 def _numbers(text: Values, known: Known, is_declared: bool, customs: Customs) -> Column:
     whole_first = known.type is Type.INTEGER
     mark = customs.decimal or customs.shown_decimal or known.decimal
-    expected = mark or customs.usual_decimal or "."
-    values = numbers.cast_plain(text, expected, whole_first)
+    sure_mark = mark or ("." if customs.usual_decimal == "." or not may_hold(text, b".", b",") else None)
+    values = numbers.cast_plain(text, sure_mark, whole_first) if sure_mark else None
     if values is None:
         text = numbers.tidy(numbers.without_missing_words(text))
-        values = numbers.cast_plain(text, expected, whole_first)
-    if values is None and whole_first:
-        values = numbers.cast_plain(text, expected, False) if may_hold(text, expected.encode()) else None
-    if values is None or (mark is None and expected == "," and may_hold(text, b".")):
+        values = numbers.cast_plain(text, sure_mark, whole_first) if sure_mark else None
+    if values is None:
         mark = customs.decimal or numbers.evident_mark(text) or mark or _customary_mark(text, customs)
         values = numbers.cast_any(text, mark or ".", whole_first)
     if whole_first and is_declared and values.type != pa.int64():
@@ -183,12 +183,16 @@ def _numbers(text: Values, known: Known, is_declared: bool, customs: Customs) ->
 
 def _customary_mark(text: Values, customs: Customs) -> str | None:
     """For numbers such as 1,234, which fit both marks. Only a spelling that is usual in such a file is trusted."""
-    doubtful = text.filter(pc.match_substring_regex(text, numbers.EITHER_MARK))
+    doubtful = pc.unique(text.filter(pc.match_substring_regex(text, numbers.EITHER_MARK)))
     if not len(doubtful):
         return None
-    value = doubtful[0].as_py()
-    if customs.usual_decimal == "." or (customs.usual_decimal or ".") in value:
-        return customs.usual_decimal or "."
+    value, usual = doubtful[0].as_py(), customs.usual_decimal or "."
+    # Three decimals would be written in every row, or else sometimes fewer. 776 beside 6,718 suggests thousands.
+    seems_grouped = count(pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}$")) and (
+        usual == "," or len(doubtful) > 4
+    )
+    if customs.usual_decimal == "." or (usual in value and not seems_grouped):
+        return usual
     whole, fraction = value.replace(",", ".").split(".")
     raise PipedeckError(
         f"{value} could be {whole}{fraction} or about {round(float(f'{whole}.{fraction}'), 1)}.",

@@ -11,7 +11,7 @@ import pyarrow.csv
 from core.errors import PipedeckError
 from core.formats import dialect
 from core.formats.body import Body
-from core.formats.cells import is_totals
+from core.formats.cells import MOMENT, is_totals
 from core.formats.content import MB
 from core.formats.layout import Layout, check_header
 from core.formats.lines import Mark, TextFile, count_lines, last_line_start, split_lines
@@ -19,7 +19,7 @@ from core.formats.raw import Hints, RawRows, may_hold
 from core.formats.settings import ReaderSettings
 
 # A table that starts within the first sample needs no look at the second, which allows a long preamble.
-_SAMPLES = ((64 * 1024, 200), (2 * MB, 5000))
+_SAMPLES = ((64 * 1024, 200), (MB // 2, 3000))
 _PADDING = (b" ", b"\t", b"\xa0")
 
 
@@ -46,7 +46,9 @@ def find_heading(file: TextFile, settings: ReaderSettings, like: Heading | None 
         raw_lines = block.splitlines(keepends=True)[: count + (settings.header_line or 0)][
             : settings.last_line
         ]
-        lines = split_lines(file.utf8(b"".join(raw_lines)).decode())
+        # A last line that is still being written may end within a character, and mislead about the encoding.
+        is_doubtful = len(raw_lines) > 2 and raw_lines[-1][-1] >= 0x80
+        lines = split_lines(file.utf8(b"".join(raw_lines[: len(raw_lines) - is_doubtful])).decode())
         _refuse_binary(lines)
         delimiter, layout = dialect.find_dialect(lines, settings.delimiter, settings.header_line)
         if sum(map(len, raw_lines)) == file.size or (layout and _is_plain(layout, len(lines))):
@@ -58,12 +60,9 @@ def find_heading(file: TextFile, settings: ReaderSettings, like: Heading | None 
 
 
 def _is_plain(layout: Layout, lines: int) -> bool:
-    return (
-        layout.width > 2
-        and layout.model.is_strict
-        and layout.first_line < lines / 2
-        and not layout.next_table
-    )
+    """Whether it is surely data. Two columns of other kinds may be the names and values of a preamble."""
+    is_data = layout.model.is_strict and (layout.width > 2 or MOMENT in layout.model.kinds)
+    return is_data and layout.first_line < lines / 2 and not layout.next_table
 
 
 def _refuse_binary(lines: list[str]) -> None:

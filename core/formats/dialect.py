@@ -86,7 +86,11 @@ def _trial(lines: Sequence[str], delimiter: str, header_line: int | None) -> tup
         return 0, delimiter, layout
     header = layout.header
     body = [row for row in rows if row.line >= layout.first_line and len(row.cells) == layout.width]
-    named = header is not None and layout.model.used <= len(header.cells) and header.used <= layout.width
+    named = (
+        header is not None
+        and layout.model.used <= len(header.cells)
+        and (delimiter in MARKS or header.used <= layout.width)
+    )
     typed = typed_share(body)
     if delimiter in _WORDS and typed < (0.2 if named else 0.6):
         return 0, delimiter, layout
@@ -96,6 +100,8 @@ def _trial(lines: Sequence[str], delimiter: str, header_line: int | None) -> tup
         len(cell) + 1 - cell.count(" ") for row in (rows if explains_all else table) for cell in row.cells
     )
     base = 0.1 if delimiter == ONE_COLUMN else 0.5
+    if delimiter == ONE_COLUMN and header and any(mark in header.cells[0] for mark in MARKS):
+        typed = 0  # 1,2 is two cells, not a decimal, under a header with commas.
     return size * (base + typed) * (2 if named else 1) * (1 - _leftovers(table, delimiter)), delimiter, layout
 
 

@@ -1,6 +1,7 @@
 """Tells the row that names the columns from the titles above it and the units below it."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from core.formats.cells import EMPTY, MOMENT, NUMBER, TEXT, TIME_WORD, is_unit
 from core.formats.rows import Model, Row
@@ -14,40 +15,58 @@ def looks_like_header(row: Row, model: Model) -> bool:
     )
 
 
-def choose_header(above: Sequence[Row], first: Row, model: Model) -> Row | None:
-    """The best row of names in the nearest block of lines that has one."""
+def choose_header(above: Sequence[Row], body: Sequence[Row], model: Model) -> Row | None:
+    """The best row of names in the nearest block of lines that has one. `body` has the rows that fit."""
     for block in _blocks(above)[:2]:
-        scores = {row: _score(row, model) for row in block if _could_name(row, model)}
-        if not scores:
-            continue
-        best = max(scores.values())
-        if MOMENT in model.kinds:
-            return next(row for row in reversed(scores) if scores[row] == best)
-        # With no time to tell data by, the earlier row is safer: the rows under it are then read or rejected.
-        return next(row for row in scores if scores[row] >= best - 0.15)
-    return first if _names_years(first) else None
+        candidates = (row for row in block if _could_name(row, model) and not _is_stranded(row, above, model))
+        if scores := {row: _score(row, model) for row in candidates}:
+            # Of rows that are about as good, the first is safer: those under it are then read or rejected.
+            good_enough = max(scores.values()) - 0.08
+            return next(row for row, score in scores.items() if score >= good_enough)
+    return body[0] if _has_numbers_for_names(body) else None
 
 
-def is_subheading(row: Row, model: Model) -> bool:
-    """Whether a row between the header and the first sound row describes the columns. If not, it is data."""
+def skip_subheadings(rows: Sequence[Row], model: Model) -> Row | None:
+    """The first of the rows under a header that does not describe the columns. It is data, sound or not."""
+    unfit = list(takewhile(lambda row: not model.fits(row), rows))
+    is_labelled_block = model.kinds[0] == MOMENT and len(unfit) > 2
+    for row in unfit:
+        if not (
+            _is_subheading(row, model) or (is_labelled_block and _is_label(row.cells[0]) and row.filled > 1)
+        ):
+            return row
+    return next(iter(rows[len(unfit) :]), None)
+
+
+def _is_subheading(row: Row, model: Model) -> bool:
     cells = [cell for cell in row.cells if cell]
     if row.is_comment or not "".join(cells).strip("-=+_: ") or all(map(is_unit, cells)):
         return True
-    if (column := model.kinds.find(MOMENT)) >= 0:
-        label = "".join(row.cells[column : column + 1])
-        if label and len(cells) == 1:
-            return False
-        return not any(map(str.isdigit, label[:4])) and (
-            NUMBER not in row.kinds or (column == 0 and _is_label(label))
-        )
+    if (len(cells) == 1 and row.cells[0]) or cells[0][0].isdigit():
+        return False
     agree, clash = model.compare(row.kinds)
     has_words = any(kind == usual == TEXT for kind, usual in zip(row.kinds, model.kinds, strict=False))
-    units = sum(map(is_unit, cells))
-    return not agree and clash > 0 and (not has_words or (clash > 1 and units * 2 >= len(cells)))
+    return not agree and clash > 0 and (not has_words or (clash > 1 and _is_mostly_units(cells)))
+
+
+def _is_mostly_units(cells: Sequence[str]) -> bool:
+    return sum(map(is_unit, cells)) * 2 >= len(cells)
 
 
 def _is_label(cell: str) -> bool:
-    return len(cell) > 3 and not any(map(str.isdigit, cell)) and not cell.isupper()
+    return len(cell) > 3 and not any(map(str.isdigit, cell))
+
+
+def _is_stranded(row: Row, above: Sequence[Row], model: Model) -> bool:
+    """A sentence in a preamble may have as many words as the table has columns, but more notes follow it."""
+    notes = sum(other.line > row.line and len(other.cells) != len(row.cells) for other in above[-50:])
+    return notes > 1 and not _names_time(row, model)
+
+
+def _names_time(row: Row, model: Model) -> bool:
+    column = model.kinds.find(MOMENT)
+    name = row.cells[column] if 0 <= column < len(row.cells) else ""
+    return bool(TIME_WORD.search(name)) and not is_unit(name) and not name.endswith(":")
 
 
 def _blocks(rows: Sequence[Row]) -> list[list[Row]]:
@@ -63,37 +82,37 @@ def _blocks(rows: Sequence[Row]) -> list[list[Row]]:
 def _could_name(row: Row, model: Model) -> bool:
     agree, clash = model.compare(row.kinds)
     is_wide = row.filled * 2 > model.filled or (model.filled == 2 and row.cells[0] == "")
-    is_setting = row.cells[0].endswith((":", "=")) and not row.cells[-1].endswith(":")
-    names_time = MOMENT in model.kinds and TIME_WORD.search(
-        "".join(row.cells[model.kinds.index(MOMENT) :][:1])
-    )
-    return is_wide and not is_setting and (clash > agree or bool(names_time) or not (agree or clash))
+    is_setting = any(cell.endswith((":", "=")) for cell in row.cells[:2]) and not row.cells[-1].endswith(":")
+    is_setting = is_setting or "=" in row.cells
+    return is_wide and not is_setting and (clash > agree or _names_time(row, model) or not (agree or clash))
 
 
 def _score(row: Row, model: Model) -> float:
-    """About 1 for a different name over each column."""
-    width = max(len(model.kinds.rstrip()), row.used)
-    names = dict(zip(row.cells, row.kinds, strict=True))
-    score = sum(_worth(name, kind) for name, kind in names.items() if name) + 0.7 * (row.cells[0] == "")
-    score = score / width + 0.3 * (len(row.cells) == len(model.kinds))
-    column = model.kinds.find(MOMENT)
-    over_time = row.cells[column] if 0 <= column < len(row.cells) else ""
-    return score + 0.5 * bool(TIME_WORD.search(over_time) and not is_unit(over_time))
+    """About 1 for a different name over each column, and more for the table's width and a name for its time."""
+    names = {name: kind for name, kind in zip(row.cells, row.kinds, strict=True) if name}
+    unit_worth = 0.3 if _is_mostly_units(list(names)) and len(names) > 2 else 0.9
+    worth = sum(unit_worth if is_unit(name) else _worth(name, kind) for name, kind in names.items())
+    share = (worth + 0.3 * (row.cells[0] == "")) / max(len(model.kinds.rstrip()), row.used)
+    return share + 0.3 * (len(row.cells) == len(model.kinds)) + 0.5 * _names_time(row, model)
 
 
 def _worth(name: str, kind: str) -> float:
-    if kind != TEXT or is_unit(name) or sum(map(str.isdigit, name)) * 2 > len(name):
+    if kind != TEXT or sum(map(str.isdigit, name)) * 2 > len(name):
         return 0.3
     return 0.6 if ":" in name or "=" in name else 1
 
 
-def _names_years(row: Row) -> bool:
-    """A header such as `Country, 2023, 2024` has the shape of its own rows."""
-    years = [cell for cell, kind in zip(row.cells, row.kinds, strict=True) if kind == NUMBER]
-    in_order = sorted(set(years)) in (years, years[::-1])
-    are_years = all(len(year) == 4 and year.isdigit() and "1800" < year < "2200" for year in years)
-    return (
-        in_order
-        and are_years
-        and (len(years) > 1 or (TEXT in row.kinds and row.kinds.rstrip()[-1] == NUMBER))
-    )
+def _has_numbers_for_names(body: Sequence[Row]) -> bool:
+    """Years or wavelengths in a header have the shape of data, but they are whole and in order."""
+    first = body[0]
+    columns = [column for column, kind in enumerate(first.kinds) if kind == NUMBER]
+    if MOMENT in first.kinds or not columns or not all(first.cells[column].isdecimal() for column in columns):
+        return False
+    numbers = [int(first.cells[column]) for column in columns]
+    if sorted(set(numbers)) not in (numbers, numbers[::-1]):
+        return False
+    is_labelled = first.kinds[0] == TEXT
+    if all(1800 < number < 2200 for number in numbers):
+        return len(numbers) > 1 or is_labelled
+    below = [cell for row in body[1:4] for cell in row.cells[columns[0] : columns[-1] + 1]]
+    return is_labelled and len(numbers) > 2 and bool(below) and not any(map(str.isdecimal, below))

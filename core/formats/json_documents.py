@@ -77,7 +77,8 @@ def read_json(document: Any, settings: ReaderSettings) -> Iterator[RawRows]:
     """Read a document that is already parsed."""
     records, path = json_records(document, settings)
     seconds = document.get("utc_offset_seconds") if isinstance(document, dict) else None
-    hints = Hints(offset=format_offset(seconds // 60) if isinstance(seconds, int) else None)
+    is_stated = re.fullmatch(r"[-+]?\d{1,5}(\.0*)?", str(seconds))
+    hints = Hints(offset=format_offset(int(float(is_stated[0])) // 60) if is_stated else None)
     yield from numbered(table_of(records), hints, {"records": path or None})
 
 

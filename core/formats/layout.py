@@ -10,7 +10,7 @@ from typing import Any
 
 from core.errors import PipedeckError
 from core.formats.cells import EMPTY, MOMENT, NUMBER, TEXT, TYPED
-from core.formats.headers import choose_header, is_subheading, looks_like_header
+from core.formats.headers import choose_header, looks_like_header, skip_subheadings
 from core.formats.raw import unique_names
 from core.formats.rows import Model, Row
 from core.formats.zones import stated_offset
@@ -85,7 +85,7 @@ def find_layout(rows: Sequence[Row], header_line: int | None = None) -> Layout |
         return _starting(rows, header, header.line + 1, width, model)
     tables = _tables(rows, width, model)
     chosen = max(tables, key=lambda table: (sum(row.weight for row in table), table[0].line))
-    layout = _headed(rows, chosen[0], width, model)
+    layout = _headed(rows, chosen, width, model)
     if later := [table for table in tables if table[0].line > chosen[0].line]:
         between = [row for row in rows if row.line > chosen[-1].line]
         layout = replace(layout, next_table=min(between[0].line, later[0][0].line))
@@ -109,12 +109,8 @@ def _under_line(rows: Sequence[Row], header_line: int) -> Layout:
         raise PipedeckError(f"Line {header_line} is empty or past the end.", "Check `header_line`.")
     below = [row for row in rows if row.line > header_line]
     width, model = _dominant_shape(below or rows[-1:])
-    first = next((row for row in below if not _is_heading(row, model)), None)
+    first = skip_subheadings(below, model) if header else next(iter(below), None)
     return _starting(rows, header, first.line if first else rows[-1].line + 1, width, model)
-
-
-def _is_heading(row: Row, model: Model) -> bool:
-    return not model.fits(row) and is_subheading(row, model)
 
 
 def _starting(rows: Sequence[Row], header: Row | None, first_line: int, width: int, model: Model) -> Layout:
@@ -177,12 +173,14 @@ def _is_set_apart(gap: Sequence[Row], table: Sequence[Row], model: Model) -> boo
     return model.is_strict or gap[-1].line > table[-1].line + len(gap) or gap[0].filled == 1
 
 
-def _headed(rows: Sequence[Row], first: Row, width: int, model: Model) -> Layout:
-    above = [row for row in rows if row.line < first.line]
-    header = choose_header(above, first, model)
+def _headed(rows: Sequence[Row], body: Sequence[Row], width: int, model: Model) -> Layout:
+    first = body[0]
+    earlier = [row for row in rows if row.line < first.line]
+    above = list(takewhile(lambda row: not model.fits(row), reversed(earlier)))[::-1] or earlier
+    header = choose_header(above, body, model)
     if header is None or header is first:
         return _starting(rows, header, first.line + bool(header), width, model)
-    data = next((row for row in above if row.line > header.line and not is_subheading(row, model)), first)
+    data = skip_subheadings([row for row in above if row.line > header.line], model) or first
     return _starting(rows, header, data.line, width, model)
 
 

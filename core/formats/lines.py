@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -78,6 +79,8 @@ class TextFile:
         if block.startswith(codecs.BOM_UTF8):
             block, self.encoding = block.removeprefix(codecs.BOM_UTF8), "utf_8"
         block = block.removesuffix(b"\x1a")  # The end-of-file mark of DOS, which old loggers still write.
+        if b"\0" in block:  # A card that loses power while it is written keeps runs of zeros.
+            block = re.sub(rb"\0{2,}", b"", block)
         if block.isascii():
             return block
         self.encoding = self.encoding or encoding_of(block)

@@ -62,6 +62,8 @@ def tidy(text: Values) -> Values:
     """Write (5), 5- and 5 after a typographic minus as -5."""
     if may_hold(text, b" "):
         text = pc.utf8_trim_whitespace(text)
+    if may_hold(text, b"\xef\xbc"):  # Full-width digits.
+        text = pc.utf8_normalize(text, "NFKC")
     if may_hold(text, "−".encode()):
         text = pc.replace_substring(text, "−", "-")
     if may_hold(text, b"(") or count(pc.ends_with(text, "-")):
@@ -99,11 +101,10 @@ def cast_plain(text: Values, mark: str, whole_first: bool) -> Values | None:
         if may_hold(text, b"."):
             return None
         text = pc.replace_substring(text, ",", ".")
-    # Arrow reads 0x1F as 31. It is also slow to fail, so the first values are tried alone.
-    whole_first = whole_first and not may_hold(text, b".", b"x", b"X")
+    whole_first = whole_first and not may_hold(text, b".", b"x", b"X")  # Arrow reads 0x1F as 31.
     with suppress(pa.ArrowInvalid):
         kind = pa.int64() if whole_first else pa.float64()
-        text[:50].cast(kind)
+        text[:50].cast(kind)  # Arrow is slow to fail on many values.
         numbers = text.cast(kind)
         if whole_first or pc.all(pc.is_finite(numbers), min_count=0).as_py():
             return numbers

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-Values = pa.Array | pa.ChunkedArray
+Values: TypeAlias = pa.Array | pa.ChunkedArray
 
 BATCH_ROWS = 100_000
 
@@ -88,6 +88,10 @@ def spelled(value: Any) -> str | None:
         case int() | list() | dict():
             return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)
+
+
+def contiguous(values: Values) -> pa.Array:
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
 def may_hold(text: Values, *needles: bytes) -> bool:

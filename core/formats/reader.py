@@ -44,7 +44,7 @@ class Document:
         if self.format is Format.JSONL:
             return JsonLines(self.file, self._settings)
         self.heading = find_heading(self.file, self._settings, like)
-        return self.heading and DelimitedText(self.file, self.heading, self._settings)
+        return DelimitedText(self.file, self.heading, self._settings) if self.heading else None
 
     def read(self) -> Iterator[RawRows]:
         """A table with a header and no rows gives one empty batch; an empty file gives none."""

@@ -82,7 +82,7 @@ def _is_column_arrays(value: Record) -> bool:
 
 def _named_rows(value: Record) -> list[Record] | None:
     """Rows as lists, beside one list of the columns' names."""
-    names = next(
+    names: list[Any] = next(
         (value[key] for key in ("columns", "fields", "headers") if isinstance(value.get(key), list)), []
     )
     rows = next((value[key] for key in ("data", "rows", "values") if isinstance(value.get(key), list)), None)

@@ -52,7 +52,7 @@ class Model:
     @property
     def is_strict(self) -> bool:
         """Whether a row of nothing but words is surely not data."""
-        return MOMENT in self.kinds or len(self.typed) > 1
+        return len(self.typed) > 1
 
     def compare(self, kinds: str) -> tuple[int, int]:
         """How many of the typed columns hold their kind of cell, and how many another kind."""

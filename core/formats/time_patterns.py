@@ -2,9 +2,7 @@
 
 import re
 
-_CLOCK = (
-    r"(?P<H>\d\d?)(?:[:.h ]?(?P<M>\d\d)(?:[:. ]?(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?)?(?: ?(?P<p>[ap])\.? ?m\.?)?"
-)
+_CLOCK = r"(?P<H>\d\d?)(?:[:.h ]?(?P<M>\d\d)(?:[:. ]?(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?)?(?: ?(?P<p>[ap])(?:\.? ?m\.?)?)?"
 _ZONE = r"z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 
@@ -20,7 +18,7 @@ COMPACT = (
     rf"(?:[t _-]?(?P<H>\d\d)(?::?(?P<M>\d\d)(?::?(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?)?)? ?(?P<z>{_ZONE})?$"
 )
 
-EPOCHS = {"unix": 10**6, "unix_ms": 10**3, "unix_us": 1, "excel": 86_400 * 10**6}
+EPOCHS = {"unix": 10**6, "unix_ms": 10**3, "unix_us": 1, "unix_ns": 1e-3, "excel": 86_400 * 10**6}
 """Times that are counts, with the microseconds in one unit."""
 ORDERS = ("dmy", "mdy", "ymd")
 

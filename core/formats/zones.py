@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import suggest
-from core.formats.raw import Values
+from core.formats.raw import Values, contiguous
 
 INSTANT = pa.timestamp("us", "UTC")
 WALL = pa.timestamp("us")
-_DAY = 86_400_000_000
+DAY = 86_400_000_000
 
 ZONE_IN_NAME = re.compile(
     r"(?<![a-z])(?:UTC|GMT)(?![a-z])(?: ?(?P<sign>[-+−]) ?(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?", re.I
@@ -76,11 +76,8 @@ def localise(wall: Values, zone: str, order: Order | None) -> Values:
     if order is None or not pc.any(twice).as_py():
         return instants.cast(INSTANT)
     chosen = _choose(early, late, twice, order)
-    plain, mask = (
-        pa.chunked_array([part]).combine_chunks() if isinstance(part, pa.Array) else part.combine_chunks()
-        for part in (instants, twice)
-    )
-    return pc.replace_with_mask(plain, mask, pa.array([chosen[row] for row in sorted(chosen)])).cast(INSTANT)
+    in_order = pa.array([chosen[row] for row in sorted(chosen)])
+    return pc.replace_with_mask(contiguous(instants), contiguous(twice), in_order).cast(INSTANT)
 
 
 @dataclass(frozen=True)
@@ -92,7 +89,7 @@ class _Reading:
 
 def _choose(early: Values, late: Values, twice: Values, order: Order) -> dict[int, int]:
     """The instant of each doubtful row. Only the days around a change are looked at, one series at a time."""
-    days = pc.divide(early, _DAY)
+    days = pc.divide(early, DAY)
     around = [day + step for day in pc.unique(days.filter(twice)).to_pylist() for step in (-1, 0, 1)]
     rows = pc.indices_nonzero(pc.is_in(days, pa.array(around)))
     by_series = defaultdict(list)
@@ -129,6 +126,6 @@ def _turn(run: list[_Reading], reached: int | None, is_followed: bool) -> int:
             return at
     if len(run) > 1 and run[0].early == run[-1].early:
         return len(run) // 2
-    if reached is None or abs(reached - run[0].early) > _DAY:
+    if reached is None or abs(reached - run[0].early) > DAY:
         return 0 if is_followed else len(run)
     return 0 if run[0].early <= reached else len(run)

@@ -12,9 +12,10 @@ from pydantic import ValidationError
 
 from core.errors import NotFound, RequestError
 from core.formats.columns import type_of
+from core.formats.date_order import UnclearTimes
 from core.formats.raw import RawRows
 from core.formats.reader import open_document
-from core.formats.times import UnclearTimes, read_times
+from core.formats.times import read_times
 from core.pipelines.problems import InvalidPipeline, problems_in
 from core.steps.sources.conversion import Converted, Converter
 from core.steps.sources.read_files import ReadFiles

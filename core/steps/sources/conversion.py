@@ -156,7 +156,7 @@ class Converter:
             column = convert(values, replace(known, type=declared or known.type), bool(declared), customs)
         except PipedeckError as error:
             raise PipedeckError(f"In {name}, {error.message}", error.hint) from error
-        if not is_typed:
+        if len(values) and not is_typed:
             if name not in self._memory and not is_first:
                 self._announce(f"new column {name} ({column.known.type or 'no values yet'})")
             elif (known.type, column.known.type) == (Type.INTEGER, Type.NUMBER):

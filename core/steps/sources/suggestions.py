@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from core.formats.cells import MOMENT, TIME_WORD, kinds_of
 from core.formats.columns import as_text
+from core.formats.date_order import UnclearTimes
 from core.formats.numbers import count
-from core.formats.times import UnclearTimes, read_times
+from core.formats.times import read_times
 
 _SAMPLE = 200
 _PARTS = (

@@ -19,6 +19,7 @@ from core.steps.sources.settings import TypeSettings
 
 JOINED_TIME = "time"
 _MOST_DATE_PARTS = 3
+_ORDER_IN_NAME = re.compile(r"\b(dd?|mm?|yy)[-/.](dd?|mm?)[-/.](dd?|yy)", re.I)
 _HOUR = re.compile(r"(hh?|hr|hours?|hora|heure|stunde|uur|ora)\b", re.I)
 _HOUR_AND_MINUTE = re.compile(r"hh.?mm|hrmn|hour.?min", re.I)
 
@@ -59,12 +60,14 @@ def read_instants(
     """`zone` is for times whose heading states no offset, and `order` is the order of dates that is known."""
     names = time_columns(settings.time, data.column_names)
     zone = next(filter(None, map(stated_offset, names)), zone)
+    if stated := _ORDER_IN_NAME.search(names[0]):
+        order = "".join(letters[0] for letters in stated.groups()).lower()
     try:
         written = data[names[0]] if len(names) == 1 else _joined(data, names, settings.time_format)
         times = read_times(written, settings.time_format, order)
     except PipedeckError as error:
         raise PipedeckError(f"In {' and '.join(names)}, {error.message}", error.hint) from error
-    found = instants(times, zone, sequencing and _order(data, settings.series, sequencing))
+    found = instants(times, zone, _order(data, settings.series, sequencing) if sequencing else None)
     if not found.null_count:
         return Timed(found, None, times.order, zone)
     text = pc.fill_null(as_text(written), "")

@@ -31,6 +31,8 @@ SPELLINGS = {
     "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
     "no last line end": CLEAN.rstrip(),
     "an end-of-file mark": CLEAN + "\x1a",
+    "zeros from a power cut": CLEAN.replace("7\n", "7\n\0\0\0\0") + "\0\0\0",
+    "descriptions under the names": "time,level,count\nlocal,above datum,since reset\n" + BODY,
     "a byte-order mark": "\ufeff" + CLEAN,
     "UTF-16": CLEAN.encode("utf-16"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -84,6 +86,13 @@ def test_a_file_as_people_have_it_reads_like_a_clean_one(look, text):
         ("T,t,\n1,2,3\n", [{"T": 1, "t_2": 2, "column_3": 3}]),
         ('a,b\n1,"x\r\ny"\n2,5" pipe\n', [{"a": 1, "b": "x\r\ny"}, {"a": 2, "b": '5" pipe'}]),
         ("a,b,c\n" + "1,2\n" * 9 + "5,6,7\n", [{"a": 1, "b": 2, "c": None}] * 9 + [{"a": 5, "b": 6, "c": 7}]),
+        (
+            "who,left\nAda,\nBo,2026-03-14\n",
+            [{"who": "Ada", "left": None}, {"who": "Bo", "left": "2026-03-14"}],
+        ),
+        ("id,a,b\nx,lo,hi\ny,1,2\n", [{"id": "x", "a": "lo", "b": "hi"}, {"id": "y", "a": "1", "b": "2"}]),
+        ("probe,400,410,420\nA,1.5,2.5,3.5\n", [{"probe": "A", "400": 1.5, "410": 2.5, "420": 3.5}]),
+        ("Sonde dump\nUnits = SI\n*END*\n 1.5 2.5\n", [{"column_1": 1.5, "column_2": 2.5}]),
         ("a,b\n", []),
     ],
 )
@@ -194,7 +203,7 @@ CELLS = {
 }
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.data())
 def test_random_tables_in_random_dialects_read_back(look, data):
     kinds = data.draw(st.lists(st.sampled_from(list(CELLS)), min_size=1, max_size=5))

@@ -120,8 +120,8 @@ def test_a_sheet_with_dates_times_and_numbers_typed_as_text(look):
 
     found = look(workbook(Data=[*rows, [date(2026, 3, 14), time(12), "3,5"]]), time=["day", "clock"])
 
-    assert found.rows[0]["time"] == AT[0] if found.rows[0]["x"] == 1.234 else found.rejects[0].line == 2
-    assert 1234 not in column(found, "x")
+    assert values(found)[0] == [AT[1], 2.5]
+    assert [reject.line for reject in found.rejects] == [2], "1.234 must not pass for 1234"
 
 
 def test_parquet_keeps_its_types(look):

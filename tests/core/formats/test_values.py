@@ -23,7 +23,7 @@ def times(look, cells, **settings):
         (["1,234.5", "12,345", "1,23,456"], [1234.5, 12345.0, 123456.0]),
         (["1.234,5", "2.500"], [1234.5, 2500.0]),
         (["1\u00a0234,5", "1'234"], [1234.5, 1234.0]),
-        (["(2.5)", "2.5-", "−2.5"], [-2.5, -2.5, -2.5]),
+        (["(2.5)", "2.5-", "−２.５"], [-2.5, -2.5, -2.5]),
         (["1", "NAN", "n/a", "-", "", "INF", "#N/A"], [1, *[None] * 6]),
         (["-999", "5"], [-999, 5]),
         (["007", "12"], ["007", "12"]),
@@ -52,10 +52,10 @@ def test_a_number_that_fits_both_marks_is_read_as_such_files_mean_it(look, cell,
     assert column(look(table([cell], delimiter)), "x") == [value]
 
 
-@pytest.mark.parametrize(("cell", "delimiter"), [("2.500", ";"), ("2,500", "\t")])
+@pytest.mark.parametrize(("cell", "delimiter"), [("2.500", ";"), ("2,500", "\t"), ("2,500", ";")])
 def test_a_number_that_stays_in_doubt_asks_for_the_mark(look, cell, delimiter):
     with pytest.raises(PipedeckError, match=r"could be 2500 or about 2\.5") as error:
-        look(table([cell], delimiter))
+        look(table([cell, "776"], delimiter))
 
     assert "`decimal`" in error.value.hint
     assert column(look(table([cell], delimiter), decimal=cell[1]), "x") == [2.5]
@@ -135,6 +135,12 @@ def test_two_readings_stop_with_both_and_the_setting(look):
     assert "`time_format` to dmy for 3 April 2026 or mdy" in error.value.hint
 
 
+def test_a_heading_can_state_the_order(look):
+    found = look("Date (MM/DD/YYYY),x\n03/04/2026,1\n", time="Date (MM/DD/YYYY)")
+
+    assert column(found, "Date (MM/DD/YYYY)") == ["2026-03-04T00:00:00Z"]
+
+
 def test_dates_in_both_orders_are_refused(look):
     with pytest.raises(PipedeckError, match=r"day first \(13/03/2026\) and some the month \(03/14/2026\)"):
         times(look, ["13/03/2026", "03/14/2026", "03/04/2026"])
@@ -156,6 +162,7 @@ def test_time_format(look, cell, time_format):
 @pytest.mark.parametrize(
     ("text", "time"),
     [
+        ("Day (MM/DD/YY),Time,x\n03/14/26,12:30 a,1\n", ["Day (MM/DD/YY)", "time"]),
         ("Date,Time,x\n14.03.2026,0:30,1\n", ["date", "time"]),
         ("y,m,d,h,min,x\n2026,3,14,0,30,1\n", ["y", "m", "d", "h", "min"]),
         ("day,hhmm,x\n2026-03-14,30,1\n2026-03-14,100,1\n", ["day", "hhmm"]),

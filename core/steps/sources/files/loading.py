@@ -14,7 +14,7 @@ from core.engine.rounds import ROUND_BYTES, ROUND_ROWS
 from core.engine.table import Table, match_column
 from core.errors import PipedeckError
 from core.formats.layout import STATION_COLUMNS
-from core.formats.raw import RawRows
+from core.formats.raw import RawRows, contiguous
 from core.steps.sources.base import Intake
 from core.steps.sources.files.additions import Piece
 from core.steps.sources.files.clashes import Clashes, Span
@@ -107,9 +107,7 @@ class Loading:
         files = {
             self._run.origin(self._scan.place(file.path)) >> LINE_BITS: (file, rows) for file, rows in batch
         }
-        runs = pc.run_end_encode(
-            pa.chunked_array([pc.shift_right(table.origins, LINE_BITS)]).combine_chunks()
-        )
+        runs = pc.run_end_encode(contiguous(pc.shift_right(table.origins, LINE_BITS)))
         times, start = table.data[table.shape.time].cast(pa.int64()), 0
         for index, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
             file, rows = files[index]

@@ -33,7 +33,8 @@ def stored(deck, column="x"):
 
 def toa5(station, table, *values):
     rows = "".join(f'"2026-03-14 10:0{n}:00",{n},{value}\r\n' for n, value in enumerate(values))
-    return f'"TOA5","{station}","CR6","1","OS","CPU:a","9","{table}"\r\n"TIMESTAMP","RECORD","x"\r\n"TS","RN",""\r\n"","","Avg"\r\n{rows}'
+    heading = f'"TOA5","{station}","CR6","1","OS","CPU:a","9","{table}"\r\n"TIMESTAMP","RECORD","x"\r\n'
+    return heading + '"TS","RN",""\r\n"","","Avg"\r\n' + rows
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

@@ -1,0 +1,79 @@
+"""Builds times from their written parts, a whole column at once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.formats.numbers import count
+from core.formats.raw import Values
+from core.formats.zones import DAY, WALL
+
+_MINUTE = 60 * 10**6
+_MONTHS = pa.array(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"])
+
+Parts = Mapping[str, Values]
+"""Columns of text, named as in strptime: Y, m, d, H and so on."""
+
+
+@dataclass(frozen=True)
+class Times:
+    wall: Values
+    """Without a zone; null where the value is not a time."""
+    absolute: Values | bool = False
+    """Which of them had an offset of their own, and are now in UTC."""
+    order: str | None = None
+    """The order of day, month and year, if the column proved it."""
+
+
+def parts_of(text: Values, pattern: str) -> dict[str, Values]:
+    found = pc.extract_regex(text, pattern)
+    return {field.name: pc.struct_field(found, field.name) for field in found.type}
+
+
+def assemble(parts: Parts) -> Times:
+    hours, minutes, seconds = (_number(parts, name) for name in "HMS")
+    if "p" in parts:
+        noon = pc.add(
+            pc.if_else(pc.equal(hours, 12), 0, hours),
+            pc.if_else(pc.equal(pc.utf8_lower(parts["p"]), "p"), 12, 0),
+        )
+        hours = pc.if_else(pc.or_(pc.equal(parts["p"], ""), pc.greater(hours, 12)), hours, noon)
+    clock = pc.add(pc.multiply(pc.add(pc.multiply(hours, 60), minutes), _MINUTE), pc.multiply(seconds, 10**6))
+    # Loggers write the end of a day as 24:00.
+    is_valid = pc.and_(pc.less_equal(clock, DAY), pc.and_(pc.less(minutes, 60), pc.less_equal(seconds, 60)))
+    if "f" in parts:
+        clock = pc.add(
+            clock, pc.utf8_slice_codeunits(pc.utf8_rpad(parts["f"], 6, "0"), 0, 6).cast(pa.int64())
+        )
+    micros = pc.if_else(is_valid, pc.add(_midnight(parts), clock), None)
+    if "z" not in parts or not count(has_offset := pc.not_equal(parts["z"], "")):
+        return Times(micros.cast(WALL))
+    offset = parts_of(parts["z"], r"(?:(?P<sign>[+-])(?P<H>\d\d??):?(?P<M>\d\d)?)?$")
+    shift = pc.multiply(pc.add(pc.multiply(_number(offset, "H"), 60), _number(offset, "M")), _MINUTE)
+    shift = pc.if_else(pc.equal(offset["sign"], "-"), pc.negate(shift), shift)
+    return Times(pc.subtract(micros, shift).cast(WALL), has_offset)
+
+
+def _number(parts: Parts, name: str) -> Values:
+    return pc.utf8_lpad(parts[name], 1, "0").cast(pa.int64()) if name in parts else pa.scalar(0)
+
+
+def _midnight(parts: Parts) -> Values:
+    lengths = pc.binary_length(parts["Y"])
+    is_year = pc.and_(pc.utf8_is_digit(parts["Y"]), pc.or_(pc.equal(lengths, 2), pc.equal(lengths, 4)))
+    century = pc.if_else(pc.equal(lengths, 4), "", pc.if_else(pc.less(parts["Y"], "69"), "20", "19"))
+    year = pc.if_else(is_year, pc.binary_join_element_wise(century, parts["Y"], ""), None)
+    month = parts.get("m", "1")
+    if "m" in parts and count(is_named := pc.utf8_is_alpha(month)):
+        named = pc.add(pc.index_in(pc.utf8_lower(pc.utf8_slice_codeunits(month, 0, 3)), _MONTHS), 1)
+        month = pc.if_else(is_named, named.cast(pa.string()), month)
+    dates = pc.dictionary_encode(pc.binary_join_element_wise(year, month, parts.get("d", "1"), "-"))
+    midnights = pc.strptime(dates.dictionary, "%Y-%m-%d", "us", error_is_null=True).cast(pa.int64())
+    midnight = midnights.take(dates.indices)
+    if "j" in parts:
+        day = _number(parts, "j")
+        in_year = pc.and_(pc.greater(day, 0), pc.less(day, 367))
+        return pc.if_else(in_year, pc.add(midnight, pc.multiply(pc.subtract(day, 1), DAY)), None)
+    return midnight
