@@ -37,10 +37,9 @@ class Destination:
     def exists(self) -> bool:
         return bool(self.layout.columns)
 
-    def own_key(self, key: Key) -> Key:
-        """Return the key under the table's names. It is unique if the table makes it so."""
-        names = tuple(column.name if (column := self.layout.find(name)) else name for name in key.columns)
-        return Key(names, key.unique or frozenset(names) in self.layout.unique_keys)
+    def is_unique(self, key: Key) -> bool:
+        names = (column.name if (column := self.layout.find(name)) else name for name in key.columns)
+        return frozenset(names) in self.layout.unique_keys
 
     def fit(self, rows: pa.Table, key: Key, model: Layout) -> Fitted:
         """Convert the rows, adding and widening columns for them. `model` has columns to imitate."""
@@ -85,8 +84,8 @@ class Destination:
         self._announce(f"widened the column {column.name} of {self.table} from whole numbers to decimals")
 
     def require_unique(self, key: Key, index: str) -> None:
-        """Give a table that exists already the unique index that an upsert relies on."""
-        if frozenset(key.columns) in self.layout.unique_keys:
+        """Give a table that exists already the unique index that finding a row by its key relies on."""
+        if self.is_unique(key):
             return
         names, words = self.database.listed(key.columns), ", ".join(key.columns)
         if wider := [other for other in self.layout.unique_keys if other > set(key.columns)]:
@@ -99,8 +98,8 @@ class Destination:
         if repeated := self.database.execute(f"{repeats} LIMIT 1"):
             raise PipedeckError(
                 f"{self.table} has several rows for one {words}, such as {', '.join(map(str, repeated[0]))}, "
-                "so an upsert cannot tell which to change.",
-                "Remove the repeats, set a `key` that tells them apart, or use `mode: append`.",
+                "so that cannot be its key.",
+                "Remove the repeats, set a `key` that tells them apart, or use `mode: append` with no `key`.",
             )
         self.database.execute(f"CREATE UNIQUE INDEX {index} ON {self.table} ({names})")
         self._announce(f"added a unique index on {words} to {self.table}")

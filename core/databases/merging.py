@@ -1,10 +1,13 @@
 """The SQL that brings staged rows `s` into a table `t`, the same on every database."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from core.databases.database import Column, Database
 from core.databases.keys import Key, Tally
+
+NEAR = "pipedeck_near"
+MOST_EQUALITIES = 16
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,12 @@ class Merge:
             self._insert("" if new == row_count else self._lacking(self._same_key))
         return Tally(new, differing - new)
 
-    def append(self) -> Tally:
-        """Add the rows that the table does not hold yet, and change none."""
-        known = self._same_key if self.key.unique else f"{self._same_key} AND {self._same_values}"
-        [(new,)] = self.database.execute(f"SELECT count(*) FROM {self.staged} AS s {self._lacking(known)}")
+    def append(self, filled: Collection[str]) -> Tally:
+        """Add the rows that the table does not hold yet. `filled` names the staged columns with no gap."""
+        lacking = self._lacking(self._same_key) if self.key.unique else self._without_twin(filled)
+        [(new,)] = self.database.execute(f"SELECT count(*) FROM {self.staged} AS s {lacking}")
         if new:
-            self._insert(self._lacking(known))
+            self._insert(lacking)
         return Tally(new)
 
     def replace(self, row_count: int) -> Tally:
@@ -58,6 +61,31 @@ class Merge:
         self._insert("")
         return Tally(new, differing - new)
 
+    def _without_twin(self, filled: Collection[str]) -> str:
+        """Join on whole rows. Looking up each key would take hours where thousands of rows share one."""
+        database = self.database
+        aliases = [f"c{number}" for number in range(len(self.columns))]
+        stored = ", ".join(f"{value} AS {alias}" for value, alias in zip(self._of("t"), aliases, strict=True))
+        key = self.key.columns
+        near = f"({database.listed(key, 't.')}) IN (SELECT {database.listed(key)} FROM {self.staged})"
+        database.drop_temporary(NEAR)
+        database.execute(
+            f"CREATE TEMPORARY TABLE {NEAR} AS SELECT {stored} FROM {self.table} AS t "
+            f"WHERE {' AND '.join([near, *self.narrowing])}"
+        )
+        # Only plain equalities can be hashed.
+        pairs = zip(self.columns, aliases, self._of("s"), strict=True)
+        equal = [f"k.{alias} = {value}" for column, alias, value in pairs if column.name in filled]
+        same = database.same(", ".join(f"k.{alias}" for alias in aliases), ", ".join(self._of("s")))
+        return (
+            f"LEFT JOIN (SELECT DISTINCT {', '.join(aliases)}, 1 AS found FROM {NEAR}) AS k "
+            f"ON {' AND '.join([*equal[:MOST_EQUALITIES], same])} WHERE k.found IS NULL"
+        )
+
+    def _of(self, alias: str, columns: Sequence[Column] | None = None) -> list[str]:
+        quote, comparable = self.database.quote, self.database.comparable
+        return [comparable(f"{alias}.{quote(column.name)}", column) for column in columns or self.columns]
+
     def _surplus(self, columns: Sequence[Column]) -> int:
         """Count the staged rows that have no counterpart in the table, judging by these columns."""
         values = [self.database.comparable(self.database.quote(column.name), column) for column in columns]
@@ -70,11 +98,10 @@ class Merge:
         [(surplus,)] = self.database.execute(f"SELECT sum(n) FROM ({groups}) AS g WHERE n > 0")
         return int(surplus or 0)
 
-    def _insert(self, where: str) -> None:
-        names = self.database.listed(_names(self.columns))
-        self.database.execute(
-            f"INSERT INTO {self.table} ({names}) SELECT {names} FROM {self.staged} AS s {where}"
-        )
+    def _insert(self, ending: str) -> None:
+        names, listed = _names(self.columns), self.database.listed
+        selected = f"SELECT {listed(names, 's.')} FROM {self.staged} AS s {ending}"
+        self.database.execute(f"INSERT INTO {self.table} ({listed(names)}) {selected}")
 
     def _lacking(self, match: str) -> str:
         return f"WHERE NOT EXISTS (SELECT 1 FROM {self.table} AS t WHERE {match})"
@@ -93,11 +120,9 @@ class Merge:
 
     @property
     def _same_values(self) -> str:
-        def side(alias: str) -> str:
-            quote, comparable = self.database.quote, self.database.comparable
-            return ", ".join(comparable(f"{alias}.{quote(column.name)}", column) for column in self._values)
-
-        return self.database.same(side("t"), side("s")) if self._values else "1 = 1"
+        if not self._values:
+            return "1 = 1"
+        return self.database.same(*(", ".join(self._of(alias, self._values)) for alias in "ts"))
 
 
 def _names(columns: Sequence[Column]) -> list[str]:

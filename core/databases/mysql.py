@@ -131,7 +131,8 @@ class MySQL(Database):
         return pc.is_inf(values) if pa.types.is_floating(values.type) else None
 
     def comparable(self, expression: str, column: Column) -> str:
-        return f"CAST({expression} AS BINARY)" if "COLLATE" in column.declared else expression
+        # Unlike long text itself, its digest can be indexed and grouped in full.
+        return f"UNHEX(SHA2({expression}, 256))" if "COLLATE" in column.declared else expression
 
     def same(self, left: str, right: str) -> str:
         return f"({left}) <=> ({right})"

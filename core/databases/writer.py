@@ -36,11 +36,11 @@ class TableWriter:
     def write(self, rows: pa.Table, key: Key) -> Written:
         """An upsert needs a unique key. The rows that have a fault are left out."""
         replacing = self._mode == "replace"
-        with self._database.explaining(f"write to {self._name} in"):
-            with self._database.transaction(lock=None if replacing else self._table):
-                target = Destination(self._database, self._table, self._announce)
-                key = replace(key, unique=target.own_key(key).unique)
-                return self._set_aside(target, rows, key) if replacing else self._merge(target, rows, key)
+        lock = None if replacing else self._table
+        with self._database.explaining(f"write to {self._name} in"), self._database.transaction(lock):
+            target = Destination(self._database, self._table, self._announce)
+            key = replace(key, unique=key.unique or target.is_unique(key))
+            return self._set_aside(target, rows, key) if replacing else self._merge(target, rows, key)
 
     def publish(self, *, allow_empty: bool) -> Tally | None:
         """Swap a replacement in. Returns None, and does nothing, if that would empty the table unasked."""
@@ -59,6 +59,8 @@ class TableWriter:
     def _merge(self, target: Destination, offered: pa.Table, key: Key) -> Written:
         fitted = target.fit(offered, key, Layout())
         rows, key = self._ready(fitted), fitted.key
+        if rows.num_rows and key.unique and target.exists:
+            target.require_unique(key, self._index_name(key))
         if not rows.num_rows:
             tally = Tally()
         elif not target.exists:
@@ -66,10 +68,10 @@ class TableWriter:
             self._index_for_lookup(key)
             tally = Tally(rows.num_rows)
         elif self._mode == "upsert":
-            target.require_unique(key, self._index_name(key))
             tally = self._upsert(self._table, fitted, rows)
         elif key.columns:
-            tally = self._staged(self._table, fitted, rows).append()
+            filled = [name for name in rows.column_names if not rows[name].null_count]
+            tally = self._staged(self._table, fitted, rows).append(filled)
         else:
             self._database.insert(self._table, rows)
             tally = Tally(rows.num_rows)
@@ -102,7 +104,7 @@ class TableWriter:
             elif staged and self._is_wider(staged, column):
                 target.widen(column, staged.declared)
         aside.add_columns(columns)
-        indexed = not target.exists or frozenset(key.columns) in target.layout.unique_keys
+        indexed = not target.exists or target.is_unique(key)
         key = replace(key, unique=key.unique and indexed)
         return Merge(self._database, ASIDE, self._table, columns, key).replace(count)
 
