@@ -18,15 +18,15 @@ PATIENCE = 30
 @asynccontextmanager
 async def console(workspace, size=SMALL, toasts=False):
     app = Console(workspace)
-    async with app.run_test(size=size, notifications=toasts) as pilot:
-        operator = Operator(app, pilot)
+    async with app.run_test(size=size, notifications=toasts):
+        operator = Operator(app)
         await operator.settle()
         yield operator
 
 
 class Operator:
-    def __init__(self, app, pilot):
-        self.app, self.pilot = app, pilot
+    def __init__(self, app):
+        self.app = app
 
     @property
     def strips(self):
@@ -78,13 +78,6 @@ class Operator:
 
     async def refresh(self):
         self.app.screen.reload()
-        await self.settle()
-
-    async def until(self, text):
-        deadline = time.monotonic() + PATIENCE
-        while text not in self.words:
-            assert time.monotonic() < deadline, f"{text!r} did not appear:\n{self.text}"
-            await asyncio.sleep(0.1)
         await self.settle()
 
     async def settle(self):

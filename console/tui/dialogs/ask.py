@@ -34,6 +34,9 @@ class Ask(Dialog[Answer]):
     ) -> None:
         super().__init__(title)
         self._form = Form(questions, values or {})
+        for field in self._form.fields:
+            if isinstance(field.control, Entry):
+                field.control.select_on_focus = True  # Typing replaces a suggestion.
         self._act = act
         self._intro = intro
         self._acting = False
@@ -42,10 +45,6 @@ class Ask(Dialog[Answer]):
         if self._intro:
             yield Static(self._intro, classes="intro")
         yield self._form
-
-    def on_mount(self) -> None:
-        for entry in self.query(Entry):
-            entry.select_on_focus = True  # Typing replaces a suggestion.
 
     def action_close(self) -> None:
         # What has begun will finish, so closing now would hide that it was done.

@@ -51,7 +51,11 @@ class Picker(Dialog[Row]):
 
     def on_mount(self) -> None:
         self._table.styles.height = max(
-            3, min(len(self._rows), self.app.size.height - FRAME - 3 * bool(self._note))
+            3,
+            min(
+                len(self._rows) + self._table.header_height,
+                self.app.size.height - FRAME - 3 * bool(self._note),
+            ),
         )
         self._table.show(self._rows)
 

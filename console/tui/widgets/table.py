@@ -68,7 +68,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
 
     def set_columns(self, columns: Sequence[Column[Row]]) -> None:
         self.columns = columns
-        self._header_height = int(any(column.title for column in columns))
+        self.header_height = int(any(column.title for column in columns))
         self._natural = [0] * len(columns)
         self._layout: list[tuple[Column[Row], int]] = []
 
@@ -91,7 +91,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
             return
         self._reveal_cursor()
         for changed in (before, self.cursor):
-            self.refresh_lines(self._header_height + changed * self.row_height, self.row_height)
+            self.refresh_lines(self.header_height + changed * self.row_height, self.row_height)
         self._announce(self.Moved)
 
     def action_move(self, rows: int) -> None:
@@ -115,7 +115,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset and offset.y >= self._header_height:
+        if offset and offset.y >= self.header_height:
             self.move_to(self._locate(offset.y)[0])
             if event.chain == 2:
                 self.action_choose()
@@ -133,7 +133,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         style = self.rich_style
         if not self.rows:
             text = Text.assemble(" " * GUTTER, muted(self.empty)) if y == 0 else Text()
-        elif y < self._header_height:
+        elif y < self.header_height:
             text = self._header()
         elif index < len(self.rows):
             text = self.draw_row(index, part)
@@ -169,7 +169,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         return text
 
     def _locate(self, y: int) -> tuple[int, int]:
-        return divmod(self.scroll_offset.y + y - self._header_height, self.row_height)
+        return divmod(self.scroll_offset.y + y - self.header_height, self.row_height)
 
     def _selected_key(self) -> Hashable | None:
         return self.key(self.rows[self.cursor]) if self.key and self.rows else None
@@ -197,11 +197,11 @@ class Table(ScrollView, Generic[Row], can_focus=True):
     def _lay_out(self) -> None:
         self._layout = share(self.columns, self._natural, self.size.width - GUTTER)
         width = GUTTER + sum(width + GAP for _, width in self._layout) - GAP
-        self.virtual_size = Size(width, self._header_height + len(self.rows) * self.row_height)
+        self.virtual_size = Size(width, self.header_height + len(self.rows) * self.row_height)
         self.refresh()
 
     def _reveal_cursor(self) -> None:
         if self.size.height:
             top = self.cursor * self.row_height
-            wanted = Region(self.scroll_offset.x, top, 1, self._header_height + self.row_height)
+            wanted = Region(self.scroll_offset.x, top, 1, self.header_height + self.row_height)
             self.scroll_to_region(wanted, animate=False, immediate=True, force=True, x_axis=False)

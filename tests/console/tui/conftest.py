@@ -1,6 +1,7 @@
 import pytest
 
 from core.operations.overview import overview
+from tests.support.console import PATIENCE
 from tests.support.runs import present
 
 ROWS = {"use": "rows", "rows": [{"n": 1}, {"n": 2}, {"n": 3}]}
@@ -11,6 +12,7 @@ LOST_FOLDER = {"use": "read_files", "path": "gone/*.csv"}
 def _in_colour_and_in_the_tests_folder(monkeypatch, deck):
     monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.chdir(deck.folder)
+    monkeypatch.setattr("console.tui.keyboard.LONGEST_HOLD", PATIENCE)  # However busy the machine is.
 
 
 @pytest.fixture

@@ -14,7 +14,20 @@ TOUR = {"pipelines": [], "run": ["l", "j", "enter"], "steps": ["e"], "sensors": 
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "160x50"])
-async def test_screens_look_as_they_did(workspace, logger, service, size, monkeypatch):
+async def test_screens_look_as_they_did(workspace, deck, service, size, monkeypatch):
+    readings = [
+        {"sensor": name, "at": f"2026-06-15T{hour:02}:00Z", "level": hour}
+        for name in "AB"
+        for hour in (7, 8, 9, 12)
+    ]
+    deck.run(
+        {"use": "rows", "rows": readings, "time": "at", "series": "sensor"},
+        {"use": "check", "rules": {"plausible": "level < 12"}},
+        {"use": "compute", "id": "in_mm", "columns": {"mm": "level * 1000"}},
+        {"use": "sort", "input": "rows", "by": "level"},
+        name="levels",
+        folder="/srv/site",
+    )
     monkeypatch.setattr("console.tui.widgets.run_story.took", lambda _: "0.25s")
     monkeypatch.setattr("console.tui.screens.run.took", lambda _: "0.05s")
     async with console(workspace, size) as ui:
@@ -32,7 +45,7 @@ async def test_without_colour_the_focus_and_the_cursor_still_show(workspace, log
         await ui.press("l")
         assert ui.line_with("Steps").startswith("┏━ Steps")
         assert "╭─ [Log]" in ui.text
-        styles = [segment.style for strip in ui.strips for segment in strip if segment.text.strip()]
+        styles = [segment.style for strip in ui.strips for segment in strip if segment.style]
         assert all(style.color is None or style.color.is_default for style in styles)
         assert any(style.reverse for style in styles)
 

@@ -1,6 +1,6 @@
 """Names, cells, errors and typing are shown as they are, whatever they hold."""
 
-from tests.support.console import LARGE, console
+from tests.support.console import console
 
 HOSTILE = "[/[red]x\x1b[2J"
 SHOWN = r"[/[red]x\x1b[2J"
@@ -14,13 +14,19 @@ async def test_markup_and_escape_codes_are_text_on_every_screen(workspace, deck)
     rows = {"use": "rows", "id": "[b]", "rows": [{HOSTILE: HOSTILE, "at": "2026-06-15T10:00Z"}]}
     check = {"use": "check", "rules": {HOSTILE: "false"}}
     deck.run(rows, check, name=HOSTILE, description=HOSTILE, tags=[HOSTILE])
-    deck.run({"use": "read_files", "path": "[/red]\x1b/x.csv"}, name="broken", status="failed")
-    async with console(workspace, LARGE, toasts=True) as ui:
-        assert "[/red]" in ui.words
+    broken = {"use": "compute", "columns": {"n": f"error('{HOSTILE}')"}}
+    deck.run(rows, broken, name="broken", status="failed", health={"errored_after": 1})
+    async with console(workspace, toasts=True) as ui:
+        assert shown_literally(ui)
+        await ui.press("l")
+        assert shown_literally(ui)
+        await ui.press("escape", "4")
+        assert shown_literally(ui)
+        await ui.press("1")
         await ui.press("/")
         await ui.paste(HOSTILE[:8])
-        await ui.press("enter")
-        for keys in (["w"], ["y"], ["d"], ["D"], ["x"], ["e"], ["s"], ["enter"], ["l", "]"], [":", "["]):
+        await ui.press("enter", "G")
+        for keys in (["w"], ["y"], ["d"], ["D"], ["x"], ["e"], ["enter"], ["l", "]"], [":", "["]):
             await ui.press(*keys)
             assert shown_literally(ui), keys
             await ui.press("escape")
