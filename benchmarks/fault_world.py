@@ -25,6 +25,7 @@ class World:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.readings: list[dict[str, Any]] = []
+        self.answers = 0
         self._first = datetime.now(UTC).replace(microsecond=0) - timedelta(days=1)
         self._received: dict[str, dict[int, list[str]]] = {name: defaultdict(list) for name in SOURCES}
         """For each source and reading, the idempotency key of every request that carried it."""
@@ -40,6 +41,7 @@ class World:
 
     def answer(self, call: Call) -> Reply:
         with self._lock:
+            self.answers += 1
             reply = self._page(call) if call.method == "GET" else self._take(call)
         time.sleep(ANSWER_SECONDS)
         return reply

@@ -28,6 +28,7 @@ from core.service.presence import Role, presence
 from core.service.queue import Busy
 
 CLUSTER_WORKERS = 3
+MOST_ANSWERS = 8
 EVERY_RUN = 10**7
 ON_SQLITE = ("worker", "worker", "service")
 ON_POSTGRES = ("worker", "worker", "service", "cluster worker", "database")
@@ -37,6 +38,7 @@ ON_POSTGRES = ("worker", "worker", "service", "cluster worker", "database")
 class Verdict:
     readings: int
     runs: Counter[str]
+    cut_in: Counter[str]
     damage: dict[str, tuple[int, int]]
     repeats: int
     left_behind: int
@@ -67,19 +69,24 @@ class Trial:
                 self._site.end(node)
         with suppress(TimeoutError):
             until(lambda: not self._site.left_behind(), "the end of every worker", seconds=5)
+        runs = list_runs(self._workspace, None, EVERY_RUN)
         return Verdict(
             readings=len(self._world.readings),
-            runs=Counter(str(run.status) for run in list_runs(self._workspace, None, EVERY_RUN)),
+            runs=Counter(str(run.status) for run in runs),
+            cut_in=Counter(_step_of(run.error) for run in runs if run.status == "interrupted"),
             damage=self._world.damage(),
             repeats=self._world.repeats(),
             left_behind=len(self._site.left_behind()),
         )
 
     def _strike(self, fault: str) -> None:
-        """Once a run has begun its steps, after a random part of the time that they take."""
+        """At a random point of a run, counted in its requests so that it does not depend on the machine."""
         self._world.log_readings(self._random.randint(1, 20))
         node = until(self._busy_node, "a run at work")
-        time.sleep(self._random.uniform(0, 0.15))
+        answers = self._world.answers + self._random.randint(0, MOST_ANSWERS)
+        with suppress(TimeoutError):
+            until(lambda: self._world.answers >= answers, "the run's requests", seconds=1)
+        time.sleep(self._random.uniform(0, 0.05))
         if fault == "worker":
             for worker in self._site.workers_of(node):
                 with suppress(psutil.NoSuchProcess):
@@ -138,6 +145,11 @@ class Trial:
         until(lambda: all(map(succeeded_since, SOURCES)), "the recovery")
 
 
+def _step_of(error: str) -> str:
+    step, named, _ = error.partition(": ")
+    return step if named else "no step"
+
+
 def on_store(store: str, count: int, seed: int) -> Verdict:
     choose, postgres = random.Random(seed).choice, store == "postgres"
     faults = [choose(ON_POSTGRES if postgres else ON_SQLITE) for _ in range(count)]
@@ -146,6 +158,7 @@ def on_store(store: str, count: int, seed: int) -> Verdict:
     with tempfile.TemporaryDirectory() as folder, deployment(Path(folder), postgres) as site:
         verdict = Trial(site, seed).run(faults, CLUSTER_WORKERS if postgres else 0)
     print(f"On {store}, seed {seed}: {dict(Counter(faults))}; runs {dict(verdict.runs)}")
+    print(f"Interrupted in {dict(verdict.cut_in)}")
     print(f"{verdict.readings:,} readings; {verdict.repeats} seen again by the HTTP target", end="; ")
     print(f"{verdict.left_behind} processes left behind\n")
     print_table(["Target", "Lost", "Doubled"], [[name, *harm] for name, harm in verdict.damage.items()])

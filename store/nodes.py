@@ -11,7 +11,8 @@ from store.tables.runs import RunRow
 from store.tables.service import NodeRow
 
 _ALL = select(NodeRow).order_by(col(NodeRow.started_at))
-_LEASE = (
+_LEASE_OF_NODE = select(NodeRow.lease_until).where(NodeRow.id == bindparam("node"))
+_LEASE_OF_RUN = (
     select(col(NodeRow.lease_until), col(PipelineRow.state_epoch))
     .select_from(RunRow)
     .join(NodeRow, col(NodeRow.id) == RunRow.node_id)
@@ -37,7 +38,12 @@ def remove(db: Session, node_ids: Sequence[str]) -> None:
         db.exec(delete(NodeRow).where(col(NodeRow.id).in_(node_ids)))
 
 
+def holds_lease(db: Session, node_id: str) -> bool:
+    until = db.connection().scalar(_LEASE_OF_NODE, {"node": node_id})
+    return until is not None and bool(until > store_time(db))
+
+
 def epoch_under_lease(db: Session, run_id: int) -> int | None:
     """The epoch of the run's pipeline's state, or None if the run no longer holds its lease."""
-    row = db.connection().execute(_LEASE, {"run": run_id}).first()
+    row = db.connection().execute(_LEASE_OF_RUN, {"run": run_id}).first()
     return (row.state_epoch or 0) if row and row.lease_until > store_time(db) else None

@@ -12,10 +12,7 @@ from store.tables.pipelines import PipelineRow, VersionRow
 from store.tables.runs import RunRow
 
 _is_running = col(RunRow.status) == "running"
-_other = aliased(RunRow)
-_pipeline_is_free = ~exists().where(
-    col(_other.status) == "running", col(_other.pipeline_id) == RunRow.pipeline_id, not_(col(_other.dry))
-)
+_pipeline_is_free = ~exists().where(col(aliased(RunRow).occupies) == RunRow.pipeline_id)
 _can_start = (col(RunRow.status) == "queued") & or_(col(RunRow.dry), _pipeline_is_free)
 
 _ACTIVE = (

@@ -60,7 +60,8 @@ def start_service(workspace: Workspace) -> bool:
         time.sleep(0.05)
     process.kill()
     said = " ".join(log.read_bytes()[earlier:].decode(errors="replace").split()).removeprefix("Error: ")
-    raise PipedeckError(f"The service did not start. {said[-500:]}".strip(), f"Its log is {log}.")
+    hint = f"Its log is {log}." if said else "Run `pipedeck serve` to see why."
+    raise PipedeckError(f"The service did not start. {said[-500:]}".strip(), hint)
 
 
 def stop_service(workspace: Workspace) -> bool:

@@ -14,7 +14,11 @@ class Doorbell:
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        os.mkfifo(path, 0o600)
+        try:
+            os.mkfifo(path, 0o600)
+        except OSError as error:
+            error.filename = str(path.parent)
+            raise
         self._path = path
         # Open for writing too, or the pipe would read as ended whenever nobody rings.
         self._descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)

@@ -41,7 +41,7 @@ def execute(workspace: Workspace, job: Job, memory: int | None, stop: threading.
             append_log(folder, LogLine(workspace.clock.now(), Level.ERROR, "", failure.message))
         hint = failure.hint or None
         return Outcome(RunStatus.FAILED, [], error=failure.message, hint=hint, cause=failure.cause)
-    if refusal := host.refusal:
+    if outcome.status == RunStatus.STOPPED and (refusal := host.refusal):
         return replace(outcome, status=refusal.status, error=refusal.reason, hint=refusal.hint)
     return outcome
 

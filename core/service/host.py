@@ -1,8 +1,9 @@
 """What the engine asks of the store during a run. Every save first checks the run's lease."""
 
+import itertools
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -19,6 +20,7 @@ from store import nodes, runs, state
 from store.errors import StoreError
 
 PROGRESS_SECONDS = 0.3
+TICKS_PER_LEASE_CHECK = 10
 LEASE_LAPSED = Cutoff(
     RunStatus.INTERRUPTED,
     "Its lease lapsed, so it could save no more.",
@@ -34,9 +36,10 @@ class StoreHost:
         self._workspace, self._job, self._stop = workspace, job, stop
         self._secrets: dict[str, str] = {}
         self._steps: list[StepReport] = []
+        self._shown: list[dict[str, Any]] = []
         self._activity = Activity(workspace.run_folder(job.run_id))
         self._closed = threading.Event()
-        threading.Thread(target=self._show_progress, name="progress", daemon=True).start()
+        threading.Thread(target=self._keep_in_touch, name="progress", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
@@ -87,12 +90,21 @@ class StoreHost:
     def leave_step(self, step: str) -> None:
         self._activity.leave(step)
 
-    def _show_progress(self) -> None:
-        """On a timer, so that a short run saves none and a step that hangs is still shown."""
-        shown: list[dict[str, Any]] = []
+    def _keep_in_touch(self) -> None:
+        """On a timer, so that a short run pays nothing, and a step that hangs is shown and can be ended."""
+        ticks = itertools.count(1)
         while not self._closed.wait(PROGRESS_SECONDS):
-            with suppress(StoreError, RuntimeError):  # A step may add a note while they are copied.
-                if (steps := [asdict(step) for step in self._steps]) != shown:
-                    with self._workspace.store.write() as db:
-                        runs.save_progress(db, self._job.run_id, steps)
-                    shown = steps
+            try:
+                self._show_progress()
+                if next(ticks) % TICKS_PER_LEASE_CHECK == 0:
+                    self.confirm_lease()
+            except Stopped:
+                self._stop.set()  # Its supervisor may be frozen, and the next run about to begin.
+            except (StoreError, RuntimeError):  # A step may add a note while the reports are copied.
+                continue
+
+    def _show_progress(self) -> None:
+        if (steps := [asdict(step) for step in self._steps]) != self._shown:
+            with self._workspace.store.write() as db:
+                runs.save_progress(db, self._job.run_id, steps)
+            self._shown = steps

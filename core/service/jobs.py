@@ -31,13 +31,14 @@ class Job:
 
 
 def claim(workspace: Workspace, run_id: int, node: Node) -> Job | None:
-    """Start the run, on its pipeline's latest version. None if it is taken, or its pipeline is busy."""
+    """Start the run, on its pipeline's latest version. None if it cannot start now, or is taken."""
     with workspace.store.write() as db:
-        if (run := runs.if_startable(db, run_id)) is None:
+        if (run := runs.if_startable(db, run_id)) is None or not node.holds_lease(db):
             return None
         pipeline = pipelines.by_id(db, run.pipeline_id or UNSAVED)
         run.status, run.started_at = RunStatus.RUNNING, workspace.clock.now()
         run.node_id, run.host, run.hint = node.id, node.host, None
+        run.occupies = None if run.dry else run.pipeline_id
         run.version = pipeline.version if pipeline else 0
         return Job(
             run_id=run.id,

@@ -35,8 +35,15 @@ class Node:
         self._renewed = float("-inf")
 
     def renew_if_due(self) -> None:
-        if time.monotonic() - self._renewed >= RENEW_SECONDS:
+        # By the wall clock, as leases are: the monotonic one stands still while the machine sleeps.
+        if abs(time.time() - self._renewed) >= RENEW_SECONDS:
             self.renew()
+
+    def holds_lease(self, db: Session) -> bool:
+        """If not, the next turn renews it."""
+        if not (held := nodes.holds_lease(db, self.id)):
+            self._renewed = float("-inf")
+        return held
 
     def renew(self) -> None:
         with self._workspace.store.write() as db:
@@ -55,7 +62,7 @@ class Node:
                     address=self.address,
                 )
             )
-        self.role, self._renewed = role, time.monotonic()
+        self.role, self._renewed = role, time.time()
 
     def _role_among(self, db: Session, present: list[tuple[NodeRow, bool]]) -> Role:
         others = [(node, alive) for node, alive in present if node.id != self.id]

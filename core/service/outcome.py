@@ -42,7 +42,8 @@ def end_run(workspace: Workspace, run_id: int, ending: Outcome | Cutoff) -> None
 def record_ending(db: Session, workspace: Workspace, run: RunRow, ending: Outcome | Cutoff) -> None:
     outcome = ending if isinstance(ending, Outcome) else _reconstruct(workspace, run, ending)
     now = workspace.clock.now()
-    run.status, run.finished_at = outcome.status, now
+    run.status, run.finished_at, run.occupies = outcome.status, now, None
+    run.started_at = run.started_at and min(run.started_at, now)  # The clock may have been set back.
     run.error, run.hint, run.cause = _storable(outcome.error), _storable(outcome.hint), outcome.cause
     run.new, run.changed, run.unchanged = outcome.counts.new, outcome.counts.changed, outcome.counts.unchanged
     run.rejected, run.steps = outcome.rejected, [asdict(step) for step in outcome.steps]

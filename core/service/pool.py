@@ -1,6 +1,7 @@
 """Warm worker processes: started on demand, used again and again, and ended when idle or bloated."""
 
 import os
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -40,7 +41,10 @@ class Worker:
         # With -P, a folder called `core` in the working directory is not taken for ours.
         command = [sys.executable, "-P", "-m", work.__module__]
         as_input = (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)
-        pid = os.posix_spawn(sys.executable, command, os.environ, file_actions=[as_input])
+        # Until it has left the terminal, Ctrl+C is held back from it.
+        pid = os.posix_spawn(
+            sys.executable, command, os.environ, file_actions=[as_input], setsigmask=[signal.SIGINT]
+        )
         self.send((workspace.home, workspace.store.location))
         return pid
 

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import suppress
+from typing import NoReturn
 
 import psutil
 
@@ -25,21 +26,15 @@ class ProcessTree:
         return _resident(self._root)
 
     def kill(self) -> None:
-        """End every process, and return when they are gone. The caller may be the root itself."""
+        """End every process, and return when they are gone."""
         descendants = self._survey()
-        if self._root.pid != os.getpid():
-            # First, so that it can neither start more processes nor report their deaths as its failure.
-            _kill_group(self._root.pid)
-            _kill(self._root)
-        for process in descendants:
-            with suppress(OSError):
-                _kill_group(os.getpgid(process.pid))
+        # The root first, so that it can neither start more processes nor report their deaths as its failure.
+        _kill_group(self._root.pid)
+        for process in (self._root, *descendants):
             _kill(process)
         deadline = time.monotonic() + EXIT_WAIT_SECONDS
         while any(map(lives, descendants)) and time.monotonic() < deadline:
             time.sleep(0.005)
-        if self._root.pid == os.getpid():
-            os.killpg(self._root.pid, signal.SIGKILL)
 
     def _survey(self) -> set[psutil.Process]:
         self._descendants = set(filter(lives, self._descendants))
@@ -48,16 +43,27 @@ class ProcessTree:
         return self._descendants
 
 
+def kill_own_tree() -> NoReturn:
+    """For a process that leads a group: end what has left the group, and then all the rest at once."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(OSError):
+            _kill_group(os.getpgid(process.pid))
+    os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
+
+
+def _kill(process: psutil.Process) -> None:
+    with suppress(psutil.Error, OSError):
+        if process.is_running():
+            _kill_group(os.getpgid(process.pid))
+            process.kill()
+
+
 def _kill_group(group: int) -> None:
     """A group also holds what a script left running in the background, which is no longer its child."""
     if group != os.getpgrp():
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)
-
-
-def _kill(process: psutil.Process) -> None:
-    with suppress(psutil.Error):
-        process.kill()
 
 
 def _resident(process: psutil.Process) -> int:

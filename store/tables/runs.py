@@ -3,14 +3,10 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Index, Integer, text
+from sqlalchemy import JSON, BigInteger, Index, Integer
 from sqlmodel import Field, SQLModel
 
 from store.tables.pipelines import PipelineRow
-
-
-def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
 
 
 class RunRow(SQLModel, table=True):
@@ -18,14 +14,12 @@ class RunRow(SQLModel, table=True):
     __table_args__ = (
         Index("runs_of_pipeline", "pipeline_id", "id"),
         Index("runs_by_status", "status", "pipeline_id"),
-        _partial_index(
-            "one_run_per_slot", "pipeline_id", "trigger", "slot", where="slot IS NOT NULL", unique=True
-        ),
-        _partial_index("one_running_run", "pipeline_id", where="status = 'running' AND NOT dry", unique=True),
+        Index("one_run_per_slot", "pipeline_id", "trigger", "slot", unique=True),
+        Index("one_running_run", "occupies", unique=True),
         {"sqlite_autoincrement": True},
     )
 
-    id: int = Field(default=None, primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))  # type: ignore[call-overload]
+    id: int = Field(default=None, primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))
     pipeline_id: int | None = Field(foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE")
     """None for the preview of a pipeline that was never saved."""
     version: int
@@ -39,7 +33,7 @@ class RunRow(SQLModel, table=True):
     # What was asked for.
     slot: datetime | None = None
     dry: bool = False
-    draft: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))  # type: ignore[call-overload]
+    draft: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
     row_limit: int | None = None
     since: datetime | None = None
     until: datetime | None = None
@@ -50,6 +44,8 @@ class RunRow(SQLModel, table=True):
     node_id: str | None = None
     """The run's lease is that of this node."""
     host: str | None = None
+    occupies: int | None = None
+    """The pipeline's id while this is its one running run. A dry run occupies none."""
     stop_requested: bool = False
 
     # What came of it.

@@ -8,7 +8,7 @@ import pytest
 
 from core.service.execution import execute
 from core.service.jobs import claim
-from core.service.leases import Node
+from core.service.leases import RENEW_SECONDS, Node
 from core.service.outcome import end_run
 from core.service.presence import Role
 from store import runs
@@ -43,8 +43,27 @@ def execute_queued(workspace, node=None, stop=None):
             return finished
         node.renew_if_due()
         if job := claim(workspace, waiting[0].id, node):
-            end_run(workspace, job.run_id, execute(workspace, job, None, stop or threading.Event()))
+            with _renewing(node):
+                outcome = execute(workspace, job, None, stop or threading.Event())
+            end_run(workspace, job.run_id, outcome)
             finished.append(stored_run(workspace, job.run_id))
+
+
+@contextmanager
+def _renewing(node):
+    done = threading.Event()
+
+    def renew():
+        while not done.wait(RENEW_SECONDS):
+            node.renew()
+
+    thread = threading.Thread(target=renew)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 @pytest.fixture

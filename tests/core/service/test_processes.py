@@ -156,3 +156,18 @@ def test_the_unit_quotes_its_paths_and_keeps_the_password_out(tmp_path, monkeypa
     assert f'"--home" "{tmp_path}/100%% \\"$$mine\\"" "serve"' in unit.read_text()
     assert "hunter22" not in unit.read_text()
     assert (workspace.home / "service.env").stat().st_mode & 0o077 == 0
+
+
+def test_a_killed_command_takes_its_processes_along_and_its_run_names_the_step(site):
+    workspace, deck = site.workspace, Deck(site.workspace, site.folder)
+    deck.apply(
+        Scripts(deck).add("slow", "setsid sleep 600 & echo working; sleep 600", "-", mode="standalone")
+    )
+    command = site.start("run", "test")
+    eventually(lambda: "working" in deck.log(list_runs(workspace, "test")[0]))
+
+    site.end(command, kill=True)
+
+    eventually(lambda: not site.left_behind())
+    run = wait_for(workspace, 1)
+    assert run.status == "interrupted" and run.error.startswith("slow: ")

@@ -89,6 +89,14 @@ def test_a_run_whose_lease_lapsed_delivers_and_saves_nothing(deck, workspace, pi
     assert deck.run().new == 1
 
 
+def test_after_a_sleep_the_catch_up_waits_for_a_new_lease(workspace, pipeline_id):
+    with present(workspace) as node:
+        lapse(workspace, node.id)
+        assert claim(workspace, queue_run(workspace, pipeline_id), node) is None
+
+        assert [run.status for run in execute_queued(workspace, node)] == ["succeeded"]
+
+
 def test_a_run_cannot_overwrite_a_change_that_was_made_to_the_state_meanwhile(deck, workspace, pipeline_id):
     deck.run()
     with present(workspace) as node:

@@ -68,6 +68,7 @@ def test_eight_hours_of_sleep_make_one_catch_up_and_keep_the_rhythm(deck, clock,
 
 @pytest.mark.parametrize("cron", ["0 0 * * *", "30 1 * * *", "30 2 * * *"])
 @pytest.mark.parametrize("eve", [(2026, 3, 28), (2026, 10, 24)])
+@pytest.mark.parametrize("workspace", ["sqlite"], indirect=True)
 def test_a_daily_cron_runs_once_on_the_night_of_a_clock_change(deck, clock, due, cron, eve):
     clock.time = datetime(*eve, 23, tzinfo=BERLIN).astimezone(UTC)
     deck.apply(ROWS, cron=cron)

@@ -130,6 +130,14 @@ def test_a_killed_worker_leaves_a_whole_log_and_a_run_that_names_the_step(deck, 
     assert not (deck.workspace.run_folder(run_id) / "scratch").exists()
 
 
+def test_a_worker_whose_supervisor_is_frozen_gives_up_by_itself(deck, supervisor, hanging):
+    _, (script, *_) = hanging()
+
+    lapse(deck.workspace, supervisor.node.id)
+
+    eventually(lambda: not lives(script))
+
+
 def test_a_supervisor_that_wakes_with_its_lease_lapsed_ends_the_run(deck, supervisor, hanging):
     run_id, processes = hanging()
 
