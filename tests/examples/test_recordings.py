@@ -1,6 +1,7 @@
 """Loads recordings in two lots, stops halfway through the second, and compares with an undisturbed load."""
 
 import json
+import os
 import runpy
 import shutil
 import sys
@@ -35,11 +36,20 @@ def with_its_own_scripts(deck, scripts):
     add_block(deck.workspace, blocks / "check", interpreter=sys.executable)
     command = [sys.executable, "-S", "resample.py", "{in_file}", "{out_dir}", "{rate}"]
     add_block(deck.workspace, blocks / "resample", command=command)
+    return record
 
 
 def with_quick_scripts(deck, scripts):
     scripts.add("check", QUICK_CHECK, "{in_file}", "{out_dir}", "{labels}")
     scripts.add("resample", QUICK_RESAMPLE, "{in_file}", "{out_dir}", "{rate}")
+
+    def record_briefly(incoming, count):
+        record(incoming, count)
+        for path in incoming.glob("*/*.wav"):
+            if path.stat().st_size > 100:
+                os.truncate(path, 100)
+
+    return record_briefly
 
 
 def example_steps(name, parallel):
@@ -61,18 +71,19 @@ def manifest(scripts, project):
     }
 
 
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     ("register", "first", "more", "failing"),
     [(with_its_own_scripts, 12, 12, 2), (with_quick_scripts, 1000, 100, 0)],
 )
 def test_a_stopped_load_ends_like_an_undisturbed_one(deck, scripts, register, first, more, failing):
-    register(deck, scripts)
+    make = register(deck, scripts)
     incoming = deck.folder / "incoming"
-    record(incoming, first)
+    make(incoming, first)
     deck.run(*example_steps("live", parallel=4))
     earlier = manifest(scripts, "live")
 
-    record(incoming, more)
+    make(incoming, more)
     deck.write("incoming/device-9/corrupt.wav", "no sound")
     deck.write("incoming/device-9/corrupt.json", json.dumps({"label": "yes", "speaker": "speaker-1"}))
     for ending in ("wav", "json"):
