@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from console.demo.bundled import EXAMPLES
 from console.demo.loopback import Call, Reply, serving
 from core.pipelines.definition import Document
 from core.pipelines.files import read_file
 from core.workspace import Workspace
 
-_EXAMPLE = Path(__file__).with_name("prices-example")
-
 
 @contextmanager
 def scene(workspace: Workspace, folder: Path) -> Iterator[list[Document]]:
-    home = shutil.copytree(_EXAMPLE, folder / "prices", ignore=shutil.ignore_patterns("prices.*", "images"))
+    home = shutil.copytree(
+        EXAMPLES / "prices", folder / "prices", ignore=shutil.ignore_patterns("prices.*", "images")
+    )
     shops = runpy.run_path(str(home / "shops.py"))
 
     def answer(call: Call) -> Reply:

@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from console.demo.bundled import EXAMPLES
 from core.operations.blocks import add_block
 from core.pipelines.files import read_file
 from core.workspace import Workspace
 
-# A link to examples/recordings, which puts that folder into the installed package.
-_EXAMPLE = Path(__file__).with_name("recordings-example")
 _FIRST_RECORDINGS = 30
 _RECORDING_SECONDS = 20
 
@@ -22,7 +21,7 @@ _RECORDING_SECONDS = 20
 @contextmanager
 def scene(workspace: Workspace, folder: Path) -> Iterator[list[dict[str, Any]]]:
     home = shutil.copytree(
-        _EXAMPLE, folder / "recordings", ignore=shutil.ignore_patterns("incoming", "export")
+        EXAMPLES / "recordings", folder / "recordings", ignore=shutil.ignore_patterns("incoming", "export")
     )
     record = runpy.run_path(str(home / "record.py"))["record"]
     record(home / "incoming", _FIRST_RECORDINGS)
