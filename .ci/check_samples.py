@@ -34,7 +34,7 @@ def pipedeck(folder: Path, *arguments: object) -> str:
     environment = os.environ | {"PIPEDECK_HOME": str(folder / "home"), "TZ": "UTC"}
     done = subprocess.run([PIPEDECK, *map(str, arguments)], env=environment, capture_output=True, text=True)
     if done.returncode:
-        raise RuntimeError(done.stderr.strip())
+        raise RuntimeError(f"{arguments[0]} exited with {done.returncode}: {done.stderr or done.stdout}")
     return done.stdout
 
 
@@ -103,7 +103,8 @@ def main() -> int:
     samples = Path(sys.argv[1] if sys.argv[1:] else "../shared/samples").resolve()
     answers = json.loads((samples / "ANSWERS.json").read_text())
     # A web page and the geocoders' answers are not tables; other steps read those.
-    tables = [name for name, answer in answers.items() if "columns" in answer and not name.endswith(".html")]
+    files = [name for name in answers if (samples / name).is_file() and not name.endswith(".html")]
+    tables = [name for name in files if "columns" in answers[name]]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(lambda name: problems(samples, name, answers[name]), tables))
     for name, found in zip(tables, results, strict=True):

@@ -46,9 +46,9 @@ def find_heading(file: TextFile, settings: ReaderSettings, like: Heading | None 
         raw_lines = block.splitlines(keepends=True)[: count + (settings.header_line or 0)][
             : settings.last_line
         ]
-        # A last line that is still being written may end within a character, and mislead about the encoding.
-        is_doubtful = len(raw_lines) > 2 and raw_lines[-1][-1] >= 0x80
-        lines = split_lines(file.utf8(b"".join(raw_lines[: len(raw_lines) - is_doubtful])).decode())
+        lines = split_lines(
+            file.utf8(b"".join(raw_lines[:-1] if _ends_early(raw_lines) else raw_lines)).decode()
+        )
         _refuse_binary(lines)
         delimiter, layout = dialect.find_dialect(lines, settings.delimiter, settings.header_line)
         if sum(map(len, raw_lines)) == file.size or (layout and _is_plain(layout, len(lines))):
@@ -57,6 +57,15 @@ def find_heading(file: TextFile, settings: ReaderSettings, like: Heading | None 
         return None
     check_header(layout)
     return Heading(delimiter, layout, b"".join(raw_lines[: layout.first_line - 1]))
+
+
+def _ends_early(lines: list[bytes]) -> bool:
+    """Whether the last line stops within a character or a quote, or lacks cells, as while it is written."""
+    if len(lines) < 2 or lines[-1].endswith((b"\n", b"\r")):
+        return False
+    above, last = lines[-2:]
+    lacks_cells = any(last.count(mark.encode()) < above.count(mark.encode()) for mark in dialect.MARKS)
+    return lacks_cells or last[-1] >= 0x80 or last.count(b'"') % 2 > above.count(b'"') % 2
 
 
 def _is_plain(layout: Layout, lines: int) -> bool:

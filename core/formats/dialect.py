@@ -14,9 +14,9 @@ MARKS = (",", ";", "\t", "|")
 ONE_COLUMN = "\x1f"
 _TIMES_WHOLE, _WIDE_GAPS = "spaces, but not within a time", "two or more spaces"
 _WORDS = {
-    SPACES: re.compile(r'"[^"]*"|\S+'),
-    _TIMES_WHOLE: re.compile(r'"[^"]*"|\d+[-/.]\w+[-/.]\d+ \d\d?:\S+(?: [AP]M\b)?|\S+'),
-    _WIDE_GAPS: re.compile(r'"[^"]*"|\S+(?: \S+)*'),
+    SPACES: re.compile(r'"[^"]*"(?!\S)|\S+'),
+    _TIMES_WHOLE: re.compile(r'"[^"]*"(?!\S)|\d+[-/.]\w+[-/.]\d+ \d\d?:\S+(?: [AP]M\b)?|\S+'),
+    _WIDE_GAPS: re.compile(r'"[^"]*"(?!\S)|\S+(?: \S+)*'),
 }
 _EXCEL_NOTE = re.compile(r'"?sep=(.)"?\s*$', re.I)
 
@@ -55,6 +55,8 @@ def find_dialect(
 ) -> tuple[str, Layout | None]:
     if delimiter is None and lines and (note := _EXCEL_NOTE.match(lines[0])):
         delimiter = note[1]
+    if delimiter is None and lines and lines[0].startswith(('"TOA5",', "TOA5,")):
+        delimiter = ","
     if delimiter and delimiter != SPACES:
         return delimiter, find_layout(_rows(lines, delimiter), header_line)
     text = "".join(lines)
@@ -102,7 +104,14 @@ def _trial(lines: Sequence[str], delimiter: str, header_line: int | None) -> tup
     base = 0.1 if delimiter == ONE_COLUMN else 0.5
     if delimiter == ONE_COLUMN and header and any(mark in header.cells[0] for mark in MARKS):
         typed = 0  # 1,2 is two cells, not a decimal, under a header with commas.
-    return size * (base + typed) * (2 if named else 1) * (1 - _leftovers(table, delimiter)), delimiter, layout
+    return (
+        size
+        * (base + typed)
+        * (2 if named else 1)
+        * (1 - _leftovers(body if delimiter in _WORDS else table, delimiter)),
+        delimiter,
+        layout,
+    )
 
 
 def _leftovers(rows: Sequence[Row], delimiter: str) -> float:

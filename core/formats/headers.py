@@ -60,10 +60,10 @@ def _is_label(cell: str) -> bool:
 def _is_stranded(row: Row, above: Sequence[Row], model: Model) -> bool:
     """A sentence in a preamble may have as many words as the table has columns, but more notes follow it."""
     notes = sum(other.line > row.line and len(other.cells) != len(row.cells) for other in above[-50:])
-    return notes > 1 and not _names_time(row, model)
+    return notes > 1 and not names_time(row, model)
 
 
-def _names_time(row: Row, model: Model) -> bool:
+def names_time(row: Row, model: Model) -> bool:
     column = model.kinds.find(MOMENT)
     name = row.cells[column] if 0 <= column < len(row.cells) else ""
     return bool(TIME_WORD.search(name)) and not is_unit(name) and not name.endswith(":")
@@ -84,7 +84,7 @@ def _could_name(row: Row, model: Model) -> bool:
     is_wide = row.filled * 2 > model.filled or (model.filled == 2 and row.cells[0] == "")
     is_setting = any(cell.endswith((":", "=")) for cell in row.cells[:2]) and not row.cells[-1].endswith(":")
     is_setting = is_setting or "=" in row.cells
-    return is_wide and not is_setting and (clash > agree or _names_time(row, model) or not (agree or clash))
+    return is_wide and not is_setting and (clash > agree or names_time(row, model) or not (agree or clash))
 
 
 def _score(row: Row, model: Model) -> float:
@@ -93,7 +93,7 @@ def _score(row: Row, model: Model) -> float:
     unit_worth = 0.3 if _is_mostly_units(list(names)) and len(names) > 2 else 0.9
     worth = sum(unit_worth if is_unit(name) else _worth(name, kind) for name, kind in names.items())
     share = (worth + 0.3 * (row.cells[0] == "")) / max(len(model.kinds.rstrip()), row.used)
-    return share + 0.3 * (len(row.cells) == len(model.kinds)) + 0.5 * _names_time(row, model)
+    return share + 0.3 * (len(row.cells) == len(model.kinds)) + 0.5 * names_time(row, model)
 
 
 def _worth(name: str, kind: str) -> float:

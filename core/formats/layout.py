@@ -9,8 +9,8 @@ from itertools import pairwise, takewhile
 from typing import Any
 
 from core.errors import PipedeckError
-from core.formats.cells import EMPTY, MOMENT, NUMBER, TEXT, TYPED
-from core.formats.headers import choose_header, looks_like_header, skip_subheadings
+from core.formats.cells import EMPTY, MOMENT, NUMBER, TEXT, TIME_WORD, TYPED, is_unit
+from core.formats.headers import choose_header, looks_like_header, names_time, skip_subheadings
 from core.formats.raw import unique_names
 from core.formats.rows import Model, Row
 from core.formats.zones import stated_offset
@@ -78,11 +78,7 @@ def find_layout(rows: Sequence[Row], header_line: int | None = None) -> Layout |
     if MOMENT not in model.kinds and (log := _closing_log(rows)):
         width, model = _dominant_shape(log)
     if not model.typed:
-        header = max(
-            rows[:50],
-            key=lambda row: (len(row.cells) == width and not row.is_comment, min(row.filled, model.filled)),
-        )
-        return _starting(rows, header, header.line + 1, width, model)
+        return _of_words(rows, width, model)
     tables = _tables(rows, width, model)
     chosen = max(tables, key=lambda table: (sum(row.weight for row in table), table[0].line))
     layout = _headed(rows, chosen, width, model)
@@ -97,10 +93,22 @@ def _is_toa5(rows: Sequence[Row]) -> bool:
 
 
 def _toa5(rows: Sequence[Row]) -> Layout | None:
-    if len(rows) < 2:
+    if len(rows) < 3:
         return None
     header = rows[1]
     return _starting(rows, header, header.line + 3, len(header.cells), Model(TEXT * header.used))
+
+
+def _of_words(rows: Sequence[Row], width: int, model: Model) -> Layout:
+    """A table with no numbers or times, or no rows yet: the first full row names the columns."""
+    header = max(
+        rows[:50],
+        key=lambda row: (len(row.cells) == width, not row.is_comment, min(row.filled, model.filled)),
+    )
+    is_log = any(map(TIME_WORD.search, header.cells))
+    below = (row for row in rows if row.line > header.line)
+    units = takewhile(lambda row: is_log and all(is_unit(cell) for cell in row.cells if cell), below)
+    return _starting(rows, header, max(row.line for row in (header, *units)) + 1, width, model)
 
 
 def _under_line(rows: Sequence[Row], header_line: int) -> Layout:
@@ -153,24 +161,36 @@ def _tables(rows: Sequence[Row], width: int, model: Model) -> list[list[Row]]:
     """Runs of rows that fit. Only a new header ends a run, so a remark or a bad row cannot hide what is above."""
     tables: list[list[Row]] = []
     gap: list[Row] = []
-    seen: set[tuple[str, ...]] = set()
+    headers: list[Row] = []
     for row in rows:
         if not (model.fits(row) and model.spans(row, width)):
             gap.append(row)
             continue
-        headers = {tuple(other.cells) for other in gap if looks_like_header(other, model)}
-        if not tables or (
-            headers and not headers & seen and (not seen or _is_set_apart(gap, tables[-1], model))
-        ):
+        found = [other for other in gap if looks_like_header(other, model)]
+        if not tables or (found and _starts_table(found, headers, _is_break(gap, tables[-1][-1]), model)):
             tables.append([])
+            headers = found
         tables[-1].append(row)
-        gap, seen = [], seen | headers
+        gap = []
     return tables or [[row for row in rows if len(row.cells) == width]]
 
 
-def _is_set_apart(gap: Sequence[Row], table: Sequence[Row], model: Model) -> bool:
-    """Where the columns could hold words too, one row of words among the data is no header."""
-    return model.is_strict or gap[-1].line > table[-1].line + len(gap) or gap[0].filled == 1
+def _is_break(gap: Sequence[Row], last: Row) -> bool:
+    """Whether a blank line or a title comes after the last row of data."""
+    return gap[-1].line > last.line + len(gap) or gap[0].filled == 1
+
+
+def _starts_table(found: Sequence[Row], current: Sequence[Row], after_break: bool, model: Model) -> bool:
+    """Whether rows of words among the data are a new header, and not the same one again or a remark."""
+    if any(row.cells == header.cells for row in found for header in current):
+        return False
+    known = {name for header in current for name in header.names}
+    return any(
+        names_time(row, model)
+        or len(known.intersection(row.names)) > 1
+        or (not row.is_comment and len(set(row.names)) > 1 and (after_break or not current))
+        for row in found
+    )
 
 
 def _headed(rows: Sequence[Row], body: Sequence[Row], width: int, model: Model) -> Layout:

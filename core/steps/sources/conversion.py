@@ -50,15 +50,17 @@ class Converter:
         self, data: pa.Table, hints: Hints, latest: datetime | None, sequencing: Sequencing | None
     ) -> Converted:
         """Rows dated after `latest` are faulty."""
+        if not data.num_columns:
+            return self.empty()
         is_first = not self._memory
         data = self._without_missing(data if hints.typed else self._under_known_names(data))
         customs = self._customs(data, hints)
         columns: dict[str, Values] = dict(zip(data.column_names, data.columns, strict=True))
         time, reasons = None, None
-        if self._settings.time and (data.num_rows or data.num_columns):
+        if self._settings.time:
             time, columns, reasons = self._with_time(data, customs.zone, latest, sequencing)
             customs = replace(customs, date_order=self._known(time).order)
-        series = tuple(find_column(name, list(columns)) for name in self._settings.series if columns)
+        series = tuple(find_column(name, list(columns)) for name in self._settings.series)
         declared = self._declared(list(columns), is_first and bool(data.num_rows))
         timeless = None if reasons is None else pc.is_valid(reasons)
         for name, values in columns.items():

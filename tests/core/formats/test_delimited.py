@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from core.errors import PipedeckError
 from core.formats import content, lines
+from core.templates import as_json
 from tests.support.files import column, look, names, values  # noqa: F401
 
 T1, T2, T3 = (f"2026-03-14 10:{minute}0:00" for minute in "012")
@@ -62,10 +63,13 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("text", SPELLINGS.values(), ids=SPELLINGS)
-def test_a_file_as_people_have_it_reads_like_a_clean_one(look, text):
-    found = look(text, time="time")
+def test_a_file_as_people_have_it_reads_like_a_clean_one(deck, text):
+    deck.write("data.txt", text)
 
-    assert (names(found), values(found), found.rejects) == (["time", "level", "count"], READINGS, [])
+    run = deck.run({"use": "read_files", "path": "data.txt", "time": "time"})
+
+    expected = [dict(zip(["time", "level", "count"], row, strict=True)) for row in READINGS]
+    assert (as_json(deck.rows(run)), run.rejected) == (expected, 0)
 
 
 @pytest.mark.parametrize(
@@ -107,6 +111,7 @@ def test_tables_without_a_time(look, text, expected):
     [
         ("Battery changed", "it has 1 cell"),
         ("Battery changed,,", "is not a time"),
+        ("Battery changed,by hand,all well", "is not a time"),
         (f"{T1},1", "it has 2 cells"),
         (f"{T1},1,2,3", "it has 4 cells"),
         (f'"{T1}', "a quote is never closed"),
@@ -116,6 +121,7 @@ def test_tables_without_a_time(look, text, expected):
 )
 @pytest.mark.parametrize("at", [2, 3, 5])
 def test_a_bad_line_is_rejected_alone_with_its_number(look, line, reason, at):
+    at = max(at, 3) if "by hand" in line else at  # Right under the header, such a row describes the columns.
     text = CLEAN.splitlines()
     text.insert(at - 1, line)
 

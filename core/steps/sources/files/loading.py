@@ -72,7 +72,9 @@ class Loading:
         intake = self._intake(first)
         try:
             data = pa.concat_tables([self._labelled(*each) for each in batch])
-            table = intake.type(data.combine_chunks(), pa.concat_arrays(origins), first.hints)
+            table = intake.type(
+                data.combine_chunks(), pa.concat_arrays(list(map(contiguous, origins))), first.hints
+            )
         except PipedeckError as error:
             others = f" and {len(set(places)) - 1} more" * (len(set(places)) > 1)
             raise PipedeckError(f"{places[0]}{others}: {error.message}", error.hint) from error

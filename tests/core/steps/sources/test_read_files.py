@@ -1,4 +1,5 @@
 import os
+import random
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -92,6 +93,19 @@ def test_a_line_that_was_read_without_its_end_is_read_again_if_it_grows(deck):
     append(path, "7\n")
 
     assert (deck.run().changed, stored(deck)) == (1, [0, 17])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_file_that_arrives_in_any_pieces_ends_up_whole(deck, seed):
+    rows = "".join(f'"2026-03-14 10:{n:02}:00";{n},25;"Süd; {n}"\r\n' for n in range(12))
+    content = f"Weir 4\r\ntime;x;site\r\n{rows}".encode()
+    cuts = sorted(random.Random(seed).sample(range(len(content) - len(rows.encode()), len(content)), 9))
+    deck.apply(source(), UPSERT)
+    for cut in [*cuts, len(content)]:
+        deck.write("log.csv", content[:cut])
+        assert deck.run().rejected == 0
+
+    assert deck.sql("select x, site from r order by time") == [(n + 0.25, f"Süd; {n}") for n in range(12)]
 
 
 @pytest.mark.parametrize("pattern", ["log.csv*", "log.csv", "*.csv"])
