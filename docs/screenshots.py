@@ -13,7 +13,7 @@ from core.workspace import Workspace
 from tests.support.console import SMALL, console
 
 IMAGES = Path(__file__).with_name("images")
-WIDE = (150, 42)
+WIDE = (150, 38)
 SECONDS_OF_HISTORY = 150
 
 
@@ -39,6 +39,7 @@ async def take(workspace: Workspace, name: str) -> None:
     # Rich links to a font on the web, which a page's picture may not load.
     picture = re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
     picture = picture.replace("Fira Code", "DejaVu Sans Mono, Menlo, Consolas")
+    picture = picture.replace("font-size: 20px", "font-size: 20.26px")  # At which these fonts fill a cell.
     (IMAGES / f"{name}.svg").write_text(picture, encoding="utf-8")
 
 

@@ -107,7 +107,7 @@ class Pipelines(PipelineActions[Situation]):
 
     def reveal(self, name: str) -> None:
         self._wanted = name
-        self.reload()
+        self.catch_up()
 
     def on_table_moved(self) -> None:
         if pipeline := self.listing.selected:

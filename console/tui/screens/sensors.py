@@ -46,7 +46,7 @@ def _status(series: Series) -> Text:
         return badge("paused", "retired")
     if series.silent_at is None:
         return badge("", "unwatched")
-    return badge("silent") if series.silent else badge("healthy", "live")
+    return badge("silent") if series.silent else badge("healthy", "ok")
 
 
 class Sensors(View[list[Series]]):

@@ -114,10 +114,15 @@ class View(Screen[None], Generic[Facts]):
 
         in_background(self, read, group, latest=True)
 
+    def catch_up(self) -> None:
+        """Read again, and have keys wait for that, as what they would act on has changed."""
+        self.has_read = False
+        self.reload()
+
     def done(self, news: str) -> None:
         self._acted_at = time.monotonic()
         tell(self, news)
-        self.reload()
+        self.catch_up()
 
     async def confirm(self, question: str, consequence: Text | str) -> bool:
         return bool(await self.app.push_screen_wait(Confirm(question, consequence)))

@@ -111,12 +111,13 @@ class Form(Vertical):
     def read(self) -> tuple[Document, list[tuple[Place, str]]]:
         """The document as it now stands, and the fields whose text makes no sense."""
         document, unreadable = deepcopy(self._document), []
-        for field in self.fields:
+        for field in filter(lambda field: field.touched, self.fields):
             try:
-                if field.touched:
-                    _put(document, field.question.place, field.question.to_value(field.control.value))
+                value = field.question.to_value(field.control.value)
             except RequestError as error:
+                value = field.control.value  # As it was typed, so that leaving the form does not lose it.
                 unreadable.append((field.question.place, f"{error.message} {error.hint}"))
+            _put(document, field.question.place, value)
         return document, unreadable
 
     def complain(self, problems: Iterable[tuple[Sequence[str | int], str]]) -> None:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from console.tui.text import line, muted
+from console.tui.text import joined, muted
 from console.tui.theme import MUTED
 
-WIDEST_BAR = 2
+TIMES_THE_USUAL = 3
+"""Taller bars are cut, or one first load would flatten all the runs after it."""
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
@@ -24,20 +26,23 @@ class Plot:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         bars = self.bars[-options.max_width :]
-        top = max(value for value, _ in bars)
-        pitch = min(WIDEST_BAR + 1, options.max_width // len(bars))
-        yield Text.assemble(
-            muted(self.title), "  last ", line(self.label(bars[-1][0])), muted(f"  most {self.label(top)}")
+        most, usual = max(value for value, _ in bars), median([value for value, _ in bars if value] or [1])
+        top = min(most, TIMES_THE_USUAL * usual) or 1
+        gap = " " if 2 * len(bars) <= options.max_width else ""
+        yield joined(
+            [muted(self.title), f"last {self.label(bars[-1][0])}", muted(f"most {self.label(most)}")]
         )
-        # Even a zero gets the thinnest bar, so that every run has its place on the baseline.
-        heights = [max(1, round(8 * self.height * value / (top or 1))) for value, _ in bars]
         for level in reversed(range(self.height)):
             row = Text(no_wrap=True)
-            for height, (_, tone) in zip(heights, bars, strict=True):
-                row.append(
-                    (_EIGHTHS[max(0, min(8, height - 8 * level))] * max(1, pitch - 1)).ljust(pitch), tone
-                )
+            for value, tone in bars:
+                row.append(self._piece(value / top, level) + gap, tone)
             yield row
+
+    def _piece(self, share: float, level: int) -> str:
+        if share > 1 and level == self.height - 1:
+            return "▲"
+        eighths = max(1, round(8 * self.height * share))  # Even a zero has its place on the baseline.
+        return _EIGHTHS[max(0, min(8, eighths - 8 * level))]
 
 
 def bar(done: float, total: float, width: int, tone: str) -> Text:

@@ -79,6 +79,7 @@ class Records(Table[int]):
 
     def read_again(self) -> None:
         """For rows that are still arriving."""
+        self._asked.clear()
         self._ask(self.cursor // PAGE)
 
     def _ask(self, number: int) -> None:

@@ -57,7 +57,10 @@ async def test_steps_are_added_previewed_pasted_moved_wired_and_removed(workspac
     async with console(workspace) as ui:
         await ui.press("e", "ctrl+t", "a", *"compute", "enter")
         assert "this setting is required" in ui.words
-        await ui.paste("double: n * 2")
+        await ui.paste("double: [n * 2")
+        await ui.press("escape", "j", "ctrl+s")
+        assert "double: [n * 2" in ui.line_with("❯ columns")
+        await ui.fill("columns", "double: n * 2")
         await ui.press("escape", "P")
         assert execute_queued(workspace)[0].dry
         await ui.refresh()

@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 from console.tui import actions
 from console.tui.widgets.graph import draw
+from console.tui.widgets.plot import Plot
 from tests.support.console import LARGE, SMALL, console
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
@@ -59,6 +61,16 @@ def test_branches_and_merges_are_drawn():
         *("│ │ ●", "│ │ │"),
         *("●─│─╯", "│ │"),
         *("●─╯", ""),
+    ]
+
+
+def test_one_huge_run_does_not_flatten_a_plot():
+    plot = Plot("Rows", [(value, "") for value in (9000, 10, 0, 10, 20)], str, height=3)
+    assert ["".join(part.text for part in row).rstrip() for row in Console(width=40).render_lines(plot)] == [
+        "Rows  last 20  most 9000",
+        "▲",
+        "█       ▃",
+        "█ ▅ ▁ ▅ █",
     ]
 
 

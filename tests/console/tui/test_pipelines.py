@@ -171,7 +171,8 @@ async def test_resync_backfill_and_dry_run_each_open_their_run(workspace, logger
 
 async def test_the_palette_and_the_help_carry_out_what_they_list(workspace, fleet, health):
     async with console(workspace, LARGE) as ui:
-        await ui.press("2", *":well", "enter")
+        await ui.press("2", *":well", "enter", "p", "p")
+        assert "Resumed well" in ui.news
         assert "well" in ui.line_with("❯")
         assert "Water levels" in ui.words
         await ui.press(*":pause", "enter")

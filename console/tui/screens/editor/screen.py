@@ -167,7 +167,8 @@ class Editor(View[Surroundings]):
     async def _review(self) -> list[Problem]:
         unreadable = self._gather()
         review = await asyncio.to_thread(drafts.review, self.workspace, self.draft)
-        problems = [*unreadable, *review.problems]
+        places = {problem.location for problem in unreadable}
+        problems = [*unreadable, *(problem for problem in review.problems if problem.location not in places)]
         self._form.complain(
             (each.location, each.message) for each in problems if each.location[:1] != ("steps",)
         )

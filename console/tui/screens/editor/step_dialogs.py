@@ -11,12 +11,12 @@ from console.tui.dialogs.ask import Ask
 from console.tui.dialogs.picker import Picker
 from console.tui.text import line, muted
 from console.tui.widgets.columns import Column
-from console.tui.widgets.form import Document
+from console.tui.widgets.form import Document, Form
 from console.tui.widgets.questions import Question, questions
-from core.errors import RequestError
+from core.errors import NotFound, RequestError
 from core.operations.drafts import pasted_steps
 from core.operations.starters import step_schema
-from core.operations.steps import StepKind, step_kinds
+from core.operations.steps import StepKind, step_kind, step_kinds
 from core.pipelines import wiring
 from core.pipelines.wiring import Written
 
@@ -36,6 +36,15 @@ _TEXT = Question(
 @cache
 def step_questions(use: str) -> list[Question]:
     return questions(step_schema(use))
+
+
+def form_of(step: Written) -> tuple[str, Form | None]:
+    """What the step does, and its form."""
+    try:
+        kind = step_kind(str(step["use"]))
+    except NotFound:
+        return "There is no such step. D removes it.", None
+    return " ".join(kind.description.split()), Form(step_questions(kind.use), step)
 
 
 async def pick_kind(app: App[Any]) -> str | None:

@@ -12,7 +12,7 @@ from textual.widgets import Static
 from console.tui import actions
 from console.tui.dialogs.confirm import Confirm
 from console.tui.dialogs.reader import Reader
-from console.tui.screens.editor.step_dialogs import ask_for_inputs, ask_for_pasted, pick_kind, step_questions
+from console.tui.screens.editor.step_dialogs import ask_for_inputs, ask_for_pasted, form_of, pick_kind
 from console.tui.screens.view import SETTLING
 from console.tui.text import line, muted, paragraph
 from console.tui.theme import ACCENT, BAD
@@ -22,7 +22,6 @@ from console.tui.widgets.graph import NODE, draw, painted
 from console.tui.widgets.table import Table
 from console.tui.working import errand, in_background
 from core.errors import RequestError
-from core.operations.steps import step_kind
 from core.pipelines import wiring
 from core.pipelines.files import write_yaml
 from core.pipelines.problems import Problem
@@ -163,22 +162,15 @@ class StepsTab(Container):
         in_background(self, once_settled, "form")
 
     async def _open_form(self) -> None:
-        index = self.graph.cursor
-        if self._form and index == self._form_index:
-            return
-        self._close_form()
-        step = self.steps[index]
-        try:
-            about, asked = step_kind(step["use"]).description, step_questions(step["use"])
-        except (RequestError, TypeError):
-            about, asked = "There is no such step. D removes it.", []
-        self._form, self._form_index = Form(asked, step) if asked else None, index
         async with self._side.batch():
-            await self._side.remove_children()
-            await self._side.mount(
-                Static(paragraph(" ".join(about.split())), classes="summary"), *filter(None, [self._form])
-            )
-        self.complain(self._problems)
+            if self._form is None or self._form_index != self.graph.cursor:
+                self._close_form()
+                self._form_index = self.graph.cursor
+                about, self._form = form_of(self.steps[self._form_index])
+                parts = [Static(paragraph(about), classes="summary"), *filter(None, [self._form])]
+                await self._side.remove_children()
+                await self._side.mount_all(parts)
+                self.complain(self._problems)
 
     def _draw(self) -> None:
         self._wires = draw(wiring.inputs(self.steps))
