@@ -18,7 +18,8 @@ WALL = pa.timestamp("us")
 DAY = 86_400_000_000
 
 ZONE_IN_NAME = re.compile(
-    r"(?<![a-z])(?:UTC|GMT)(?![a-z])(?: ?(?P<sign>[-+−]) ?(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?", re.I
+    r"(?<![a-z])(?:UTC|GMT)(?![a-z]| ?\d)(?: ?(?P<sign>[-+−]) ?(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?",
+    re.I,
 )
 
 
