@@ -1,11 +1,10 @@
 """The one reader: bytes in any format that pipedeck knows, as batches of raw rows."""
 
 import codecs
-import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import IO
 
 import pyarrow as pa
@@ -80,16 +79,6 @@ def open_document(stream: IO[bytes], name: str, settings: ReaderSettings) -> Ite
             yield Document(content, encoding, name, settings)
     except PipedeckError as error:
         raise PipedeckError(f"{name}: {error.message}", error.hint, error.cause) from error
-
-
-def read_bytes(content: bytes, name: str, settings: ReaderSettings) -> Iterator[RawRows]:
-    with open_document(io.BytesIO(content), name, settings) as document:
-        yield from document.read()
-
-
-def read_path(path: Path, settings: ReaderSettings) -> Iterator[RawRows]:
-    with path.open("rb") as stream, open_document(stream, str(path), settings) as document:
-        yield from document.read()
 
 
 def _format_of(start: bytes, name: str) -> Format:
