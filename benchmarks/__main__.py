@@ -1,0 +1,25 @@
+"""Runs the benchmarks one after another. The two long ones, `faults` and `scheduling`, are run by name."""
+
+import subprocess
+import sys
+
+USUAL = [
+    "bulk_load",
+    "poll",
+    "api_run",
+    "footprint",
+    "files",
+    "pipes",
+    "blocks",
+    "commands",
+    "console",
+    "breadth",
+    "cluster",
+]
+
+failed = []
+for name in sys.argv[1:] or USUAL:
+    print(f"## {name}\n", flush=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=False).returncode:
+        failed.append(name)
+sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
