@@ -122,7 +122,7 @@ def read_values(content: bytes, source: str) -> list[Any]:
     except MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = str(error.problem).partition(" with value ")[0]
-        raise RequestError(f"{source}{line}: {problem}.", _yaml_hint(problem)) from error
+        raise RequestError(f"{source}{line}: {problem}.", _yaml_hint(problem, content)) from error
     except (YAMLError, UnicodeError) as error:
         raise RequestError(f"{source} is not UTF-8 text.", "Save it as UTF-8.") from error
     except ValueError as error:
@@ -149,7 +149,11 @@ def _yaml() -> YAML:
     return yaml
 
 
-def _yaml_hint(problem: str) -> str:
+def _yaml_hint(problem: str, content: bytes) -> str:
+    if b"```" in content:
+        return "Remove the ``` lines that were copied with it."
+    if "\u00a0".encode() in content:
+        return "It holds no-break spaces, as text copied from a web page can. Replace them with plain ones."
     if "\\t" in problem:
         return "Indent with spaces, not tabs."
     if "escape" in problem:

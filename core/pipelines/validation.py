@@ -35,7 +35,7 @@ def read_definition(document: Document) -> Definition:
 def check(document: Document, find: FindPipeline, saved: Document | None = None) -> Checked:
     """`find` gives the pipelines that this one may run; `saved` is the version that it replaces."""
     _check_text(document)
-    document, originals = _translated(document)
+    document, originals = _translated({key: value for key, value in document.items() if value is not None})
     steps = _steps_of(document)
     saved_steps = build_steps(saved["steps"]) if saved else []
     ids = assign_ids(steps, saved_steps)

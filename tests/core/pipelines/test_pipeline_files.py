@@ -128,3 +128,14 @@ def test_steps_that_cannot_be_told_apart_are_refused(deck):
     ]
     with pytest.raises(RequestError, match="whose state is whose"):
         deck.apply(files("a.xlsx", sheet="x"), files("a.xlsx", sheet="y"))
+
+
+def test_a_key_left_empty_is_unset(deck):
+    assert "description" not in applied(deck, "name: p\ndescription:\nhealth:\nsteps:\n" + ROWS)
+
+
+@pytest.mark.parametrize(("start", "cause"), [("```yaml\nname: p", "```"), ("name:\u00a0p", "no-break")])
+def test_text_copied_from_a_page_names_the_cause(deck, start, cause):
+    with pytest.raises(RequestError) as refusal:
+        applied(deck, start + "\nsteps:\n" + ROWS)
+    assert cause in refusal.value.hint
