@@ -176,7 +176,7 @@ class Sensors(View[list[Series]]):
 
     def _show_maps(self, coverage: dict[Key, SeriesCoverage]) -> None:
         self._coverage = coverage
-        self._list.table.refresh()
+        self._list.table.redraw()
 
     def _holes(self, series: Series) -> list[Hole]:
         """The latest first."""

@@ -93,7 +93,7 @@ class Log(Vertical):
         self._matches = self._matching(0)
         if self._matches:
             self.table.move_to(self._matches[0])
-        self.table.refresh()
+        self.table.redraw()
         self._describe()
 
     def on_table_moved(self, event: Table.Moved) -> None:

@@ -5,6 +5,7 @@ from typing import Generic
 
 from rich.text import Text
 from textual import events
+from textual.cache import LRUCache
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
@@ -18,6 +19,7 @@ from core.errors import RequestError
 
 GUTTER = 2
 MEASURED_ROWS = 60
+KEPT_LINES = 200
 SIDEWAYS = 16
 
 
@@ -54,6 +56,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         self.marks: set[Hashable] = set()
         self.ordered_by: Column[Row] | None = None
         self.row_height = row_height
+        self._drawn: LRUCache[tuple[int, int], Strip] = LRUCache(KEPT_LINES)
         self.set_columns(columns)
 
     @property
@@ -128,24 +131,34 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         if self._widen():
             self._lay_out()
 
+    def redraw(self) -> None:
+        """For cells that have changed while their rows have not."""
+        self._drawn.clear()
+        self.refresh()
+
     def render_line(self, y: int) -> Strip:
         index, part = self._locate(y)
         style = self.rich_style
         if not self.rows:
-            text = Text.assemble(" " * GUTTER, muted(self.empty)) if y == 0 else Text()
+            strip = self._strip(Text.assemble(" " * GUTTER, muted(self.empty if y == 0 else "")))
         elif y < self.header_height:
-            text = self._header()
-        elif index < len(self.rows):
-            text = self.draw_row(index, part)
-            if index == self.cursor and part == 0:
-                style += self.get_component_rich_style("table--cursor")
+            strip = self._strip(self._header())
+        elif index >= len(self.rows):
+            strip = Strip([])
+        elif index == self.cursor and part == 0:
+            strip = self._strip(self._row(index, part))
+            style += self.get_component_rich_style("table--cursor")
+        elif (index, part) in self._drawn:
+            strip = self._drawn[index, part]
         else:
-            text = Text()
+            strip = self._drawn[index, part] = self._strip(self._row(index, part))
         left = self.scroll_offset.x
-        strip = Strip(text.render(self.app.console)).apply_style(style)
-        return strip.crop_extend(left, left + self.size.width, style)
+        return strip.apply_style(style).crop_extend(left, left + self.size.width, style)
 
-    def draw_row(self, index: int, part: int) -> Text:
+    def _strip(self, text: Text) -> Strip:
+        return Strip(text.render(self.app.console))
+
+    def _row(self, index: int, part: int) -> Text:
         row = self.rows[index]
         text = Text()
         text.append("❯" if index == self.cursor and part == 0 else " ", f"bold {ACCENT}")
@@ -198,7 +211,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         self._layout = share(self.columns, self._natural, self.size.width - GUTTER)
         width = GUTTER + sum(width + GAP for _, width in self._layout) - GAP
         self.virtual_size = Size(width, self.header_height + len(self.rows) * self.row_height)
-        self.refresh()
+        self.redraw()
 
     def _reveal_cursor(self) -> None:
         if self.size.height:
