@@ -177,6 +177,13 @@ class StepRun:
         self._rejects.add(rejects)
         self._context.rejects.add(self.node.id, rejects, retry_next_run)
 
+    def sift(self, table: Table, reasons: pa.Array | pa.ChunkedArray) -> Table:
+        """Reject the rows that have a reason, and give the others."""
+        if reasons.null_count == len(reasons):
+            return table
+        self.reject(table.filter(reasons.is_valid()), reasons.drop_null())
+        return table.filter(reasons.is_null())
+
     def reject_faulty(self, table: Table, faults: pa.Array | pa.ChunkedArray, purpose: str) -> None:
         """Reject the rows whose fault is not null."""
         self.reject(

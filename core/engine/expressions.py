@@ -1,8 +1,9 @@
 """Users' SQL expressions: checked when a pipeline is saved, and evaluated on one table at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -65,33 +66,76 @@ GroupExpression = Annotated[str, BeforeValidator(_spelled), AfterValidator(_vali
 Expression = Annotated[GroupExpression, AfterValidator(_within_one_row)]
 
 
-def evaluate(table: Table, expression: str) -> tuple[pa.ChunkedArray, pa.Array]:
-    """Each row's value, and the reason why it has none, which is null for a sound row."""
-    faults = pa.nulls(len(table), pa.string())
+class Outcome(NamedTuple):
+    values: pa.ChunkedArray
+    faults: pa.Array | pa.ChunkedArray
+    """Why a row has no value; null for a sound row."""
+
+
+def evaluate(table: Table, expressions: Sequence[str]) -> list[Outcome]:
     with sql.cursor() as connection, sql.sql_errors():
-        sql.add_functions(connection, expression)
-        try:
-            return _values(connection, table, expression), faults
-        except _ROW_ERRORS:
-            # Inside a list, a value that is merely missing differs from one that failed.
-            failed = _values(connection, table, f"TRY([{enclosed(expression)}]) IS NULL").combine_chunks()
-        faulty = table.filter(failed)
-        explained = range(min(len(faulty), _EXPLAINED_ROWS))
-        reasons = [_fault(connection, faulty.slice(row, 1), expression) for row in explained]
-        reasons += [_UNEXPLAINED] * (len(faulty) - len(reasons))
-        faults = pc.replace_with_mask(faults, failed, pa.array(reasons, pa.string()))
-        return _values(connection, table, f"TRY({enclosed(expression)})"), faults
+        sql.add_functions(connection, " ".join(expressions))
+        return _together(connection, table, expressions)
 
 
 def condition(table: Table, expression: str, run: "StepRun", purpose: str) -> tuple[Table, pa.ChunkedArray]:
-    """The rows that can be tested, and whether each meets the condition. NULL has not met it."""
-    values, faults = evaluate(table, expression)
-    if not (pa.types.is_boolean(values.type) or pa.types.is_null(values.type)):
-        raise PipedeckError(f"{expression} is not true or false.", "Write a comparison, such as value > 0.")
+    """The rows that can be tested, and whether each meets the condition."""
+    [(values, faults)] = evaluate(table, [expression])
+    met = truth(values, expression)
     if faults.null_count < len(faults):
         run.reject_faulty(table, faults, purpose)
-        table, values = table.filter(faults.is_null()), values.filter(faults.is_null())
-    return table, values.cast(pa.bool_()).fill_null(False)
+        return table.filter(faults.is_null()), met.filter(faults.is_null())
+    return table, met
+
+
+def truth(values: pa.ChunkedArray, expression: str) -> pa.ChunkedArray:
+    """Whether each row meets a condition. NULL has not met it."""
+    if not (pa.types.is_boolean(values.type) or pa.types.is_null(values.type)):
+        raise PipedeckError(f"{expression} is not true or false.", "Write a comparison, such as value > 0.")
+    return values.cast(pa.bool_()).fill_null(False)
+
+
+def _together(
+    connection: duckdb.DuckDBPyConnection, table: Table, expressions: Sequence[str]
+) -> list[Outcome]:
+    """One query for all of them. If it fails, halving the list finds the expressions at fault."""
+    try:
+        no_faults = pa.nulls(len(table), pa.string())
+        return [Outcome(values, no_faults) for values in _values(connection, table, *expressions)]
+    except (duckdb.Error, PipedeckError) as error:
+        if half := len(expressions) // 2:
+            halves = expressions[:half], expressions[half:]
+            return [outcome for part in halves for outcome in _together(connection, table, part)]
+        if not isinstance(error, _ROW_ERRORS):
+            raise
+    return [_with_faults(connection, table, expressions[0])]
+
+
+def _with_faults(connection: duckdb.DuckDBPyConnection, table: Table, expression: str) -> Outcome:
+    """DuckDB is slow to get past a failure, so rows that give the expression the same values are tried once."""
+    given = _named_columns(table, [expression])
+    twins = _first_twins(connection, given)
+    firsts = pc.unique(twins)
+    distinct = table.take(firsts)
+    # Inside a list, a value that is merely missing differs from one that failed.
+    [failed] = _values(connection, distinct, f"TRY([{enclosed(expression)}]) IS NULL")
+    sound, faulty = distinct.filter(pc.invert(failed)), distinct.filter(failed)
+    [values] = _values(connection, sound, f"TRY({enclosed(expression)})")
+    explained = range(min(len(faulty), _EXPLAINED_ROWS))
+    reasons = [_fault(connection, faulty.slice(row, 1), expression) for row in explained]
+    reasons += [_UNEXPLAINED] * (len(faulty) - len(reasons))
+    return Outcome(
+        values.take(pc.index_in(twins, firsts.filter(pc.invert(failed)))),
+        pa.array(reasons, pa.string()).take(pc.index_in(twins, firsts.filter(failed))),
+    )
+
+
+def _first_twins(connection: duckdb.DuckDBPyConnection, rows: pa.Table) -> pa.ChunkedArray:
+    """For each row, the number of the first that has the same values."""
+    connection.register("input", rows.append_column("__number", pa.arange(0, rows.num_rows)))
+    alike = ", ".join(map(sql.quote, rows.column_names))
+    query = f"SELECT min(__number) OVER (PARTITION BY {alike}) FROM input ORDER BY __number"
+    return connection.sql(query).to_arrow_table()[0]
 
 
 def _fault(connection: duckdb.DuckDBPyConnection, row: Table, expression: str) -> str:
@@ -102,24 +146,25 @@ def _fault(connection: duckdb.DuckDBPyConnection, row: Table, expression: str) -
     return _UNEXPLAINED
 
 
-def _values(connection: duckdb.DuckDBPyConnection, table: Table, expression: str) -> pa.ChunkedArray:
-    given = _named_columns(table, expression)
+def _values(connection: duckdb.DuckDBPyConnection, table: Table, *expressions: str) -> list[pa.ChunkedArray]:
+    selected = ", ".join(map(enclosed, expressions))
     try:
-        connection.register("input", given)
+        connection.register("input", _named_columns(table, expressions))
         # Beside the plain first column, an aggregate is an error even in a table of one row.
-        result = connection.sql(f"SELECT {enclosed(expression)}, #1 IS NULL FROM input").to_arrow_table()
+        result = connection.sql(f"SELECT {selected}, #1 IS NULL FROM input").to_arrow_table()
     except duckdb.BinderException as error:
-        raise _unbound(error, table, expression) from error
-    if result.shape != (len(table), 2):
-        raise _not_per_row(expression)
-    return sql.plain_types(result.select([0]), sql.wants_decimals(expression, given.schema))[0]
+        raise _unbound(error, table, expressions[0]) from error
+    if result.shape != (len(table), len(expressions) + 1):
+        raise _not_per_row(expressions[0])
+    decimals = (sql.wants_decimals(each, _named_columns(table, [each]).schema) for each in expressions)
+    return [sql.plain_types(result.select([at]), wanted)[0] for at, wanted in enumerate(decimals)]
 
 
-def _named_columns(table: Table, expression: str) -> pa.Table:
-    """DuckDB gets only the columns that are used, spelled as the expression spells them."""
-    names = parse(expression).columns
-    if names is None:
+def _named_columns(table: Table, expressions: Sequence[str]) -> pa.Table:
+    """DuckDB gets only the columns that are used, spelled as the expressions spell them."""
+    if any(parse(expression).columns is None for expression in expressions):
         return table.data
+    names = [name for expression in expressions for name in parse(expression).columns or ()]
     used = {name.lower(): table.column(name) for name in names if match_column(name, table.columns)}
     spelled = {name.lower(): name for name in names}
     return pa.table({spelled[name]: values for name, values in used.items()} or {"__row": table.origins})

@@ -17,7 +17,9 @@ def merge_schemas(first: pa.Schema, second: pa.Schema) -> pa.Schema:
     fields = {field.name: field for field in first}
     for field in second:
         name = match_column(field.name, list(fields)) or field.name
-        pair = [pa.schema([fields.get(name, field)]), pa.schema([field.with_name(name)])]
+        if fields.setdefault(name, field) == field:
+            continue
+        pair = [pa.schema([fields[name]]), pa.schema([field.with_name(name)])]
         try:
             fields[name] = pa.unify_schemas(pair, promote_options="permissive")[0]
         except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
@@ -32,9 +34,10 @@ def conform(data: pa.Table, schema: pa.Schema) -> pa.Table:
     """The rows under a schema from `merge_schemas`. Columns that they lack are missing values."""
     if data.schema == schema:
         return data
+    names = data.column_names
     columns = [
         data[name].cast(field.type)
-        if (name := match_column(field.name, data.column_names))
+        if (name := match_column(field.name, names))
         else pa.nulls(data.num_rows, field.type)
         for field in schema
     ]

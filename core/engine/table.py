@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -43,9 +44,13 @@ def fold(name: str) -> str:
 
 def match_column(name: str, columns: Sequence[str]) -> str | None:
     """The column that a user means by `name`, whatever its letter case or padding."""
-    if name in columns:
-        return name
-    return next((column for column in columns if fold(column) == fold(name)), None)
+    return name if name in columns else _by_folded_name(tuple(columns)).get(fold(name))
+
+
+@lru_cache(maxsize=16)
+def _by_folded_name(columns: tuple[str, ...]) -> dict[str, str]:
+    """Kept, since each of a wide table's hundreds of columns may be looked up in turn."""
+    return {fold(column): column for column in reversed(columns)}
 
 
 def find_column(name: str, columns: Sequence[str]) -> str:
@@ -65,7 +70,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.origins)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return list(self.data.column_names)
 
@@ -92,10 +97,13 @@ class Table:
 
     def with_column(self, name: str, values: pa.Array | pa.ChunkedArray) -> "Table":
         """Add a column, or replace the one of that name in its place."""
-        if (existing := match_column(name, self.columns)) is None:
-            data = self.data.append_column(name, values) if self.columns else pa.table({name: values})
-            return replace(self, data=data)
-        return replace(self, data=self.data.set_column(self.columns.index(existing), existing, values))
+        return self.with_columns({name: values})
+
+    def with_columns(self, columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> "Table":
+        merged = dict(zip(self.columns, self.data.columns, strict=True))
+        for name, values in columns.items():
+            merged[match_column(name, self.columns) or name] = values
+        return replace(self, data=pa.table(merged))
 
     def with_new_column(self, name: str, values: pa.Array | pa.ChunkedArray, setting: str) -> "Table":
         """Add a column whose name comes from `setting`, and must not be taken."""

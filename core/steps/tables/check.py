@@ -1,8 +1,9 @@
+import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.expressions import Expression, condition
+from core.engine.expressions import Expression, evaluate, truth
 from core.engine.step import Transform
 from core.engine.table import Table
 
@@ -13,10 +14,15 @@ class Check(Transform):
     rules: dict[str, Expression] = Field(min_length=1, description="SQL conditions, by name.")
 
     def apply(self, table: Table, run: StepRun) -> Table:
-        for name, rule in self.rules.items():
-            table, met = condition(table, rule, run, f"cannot test the rule {name}")
-            if len(failed := table.filter(pc.invert(met))):
-                run.reject(failed, f"failed the rule {name}")
-                run.count(f"failed {name}", len(failed))
-                table = table.filter(met)
-        return table
+        reasons = pa.nulls(len(table), pa.string())  # The first rule that a row does not meet is its reason.
+        outcomes = evaluate(table, list(self.rules.values()))
+        for (name, rule), (values, faults) in zip(self.rules.items(), outcomes, strict=True):
+            if pc.all(met := truth(values, rule), min_count=0).as_py():
+                continue
+            tested = pc.coalesce(
+                reasons, pc.binary_join_element_wise(f"cannot test the rule {name}", faults, ": ")
+            )
+            reasons = pc.coalesce(tested, pc.if_else(met, None, f"failed the rule {name}"))
+            if failed := tested.null_count - reasons.null_count:
+                run.count(f"failed {name}", failed)
+        return run.sift(table, reasons)

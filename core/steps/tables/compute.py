@@ -1,11 +1,13 @@
+from collections.abc import Iterator
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.expressions import Expression, evaluate
+from core.engine.expressions import Expression, Outcome, evaluate, parse
 from core.engine.step import Transform
-from core.engine.table import Table
+from core.engine.table import Table, fold
 
 
 class Compute(Transform):
@@ -19,17 +21,31 @@ class Compute(Transform):
 
     def apply(self, table: Table, run: StepRun) -> Table:
         given, result = table, table
-        for name, expression in self.columns.items():
-            values, faults = evaluate(result, expression)
-            if (
-                pa.types.is_floating(values.type)
-                and pc.any(endless := pc.invert(pc.is_finite(values))).as_py()
-            ):
-                faults = pc.if_else(
-                    endless.fill_null(False), "it divides by zero, or is not a finite number", faults
-                )
-            result = result.with_column(name, values)
-            if faults.null_count < len(faults):
-                run.reject_faulty(given, faults, f"cannot compute {name}")
-                given, result = given.filter(faults.is_null()), result.filter(faults.is_null())
+        for columns in self._layers():
+            outcomes = dict(zip(columns, evaluate(result, list(columns.values())), strict=True))
+            result = result.with_columns({name: outcome.values for name, outcome in outcomes.items()})
+            if faults := [fault for name, outcome in outcomes.items() for fault in _faults(name, outcome)]:
+                reasons = pc.coalesce(*faults)
+                given, result = run.sift(given, reasons), result.filter(reasons.is_null())
         return result
+
+    def _layers(self) -> Iterator[dict[str, str]]:
+        """Neighbouring columns that do not use each other, and so can be worked out in one query."""
+        layer: dict[str, str] = {}
+        made: set[str] = set()
+        for name, expression in self.columns.items():
+            used = parse(expression).columns
+            if layer and (used is None or made.intersection(map(fold, (name, *used)))):
+                yield layer
+                layer, made = {}, set()
+            layer[name] = expression
+            made.add(fold(name))
+        yield layer
+
+
+def _faults(name: str, outcome: Outcome) -> Iterator[pa.ChunkedArray]:
+    values, faults = outcome
+    if pa.types.is_floating(values.type) and pc.any(endless := pc.invert(pc.is_finite(values))).as_py():
+        faults = pc.if_else(endless.fill_null(False), "it divides by zero, or is not a finite number", faults)
+    if faults.null_count < len(faults):
+        yield pc.binary_join_element_wise(f"cannot compute {name}", faults, ": ")

@@ -5,7 +5,7 @@ from pydantic import Field, model_validator
 
 from core.engine.context import StepRun
 from core.engine.step import Names, Transform
-from core.engine.table import Table, fold
+from core.engine.table import Table, fold, match_column
 from core.errors import PipedeckError
 
 
@@ -38,5 +38,5 @@ class Select(Transform):
     @staticmethod
     def _column(name: str, table: Table, by_new_name: dict[str, str]) -> str:
         """`keep` may name a column as it was or as it will be."""
-        is_new = fold(name) in by_new_name and fold(name) not in map(fold, table.columns)
+        is_new = fold(name) in by_new_name and not match_column(name, table.columns)
         return by_new_name[fold(name)] if is_new else table.find(name)

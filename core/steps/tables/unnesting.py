@@ -91,9 +91,9 @@ class _Unnesting(Stage):
             index = f"{table.find(self._step.column)}_index"
             rows = rows.with_new_column(index, _count_within(found.parents), "column")
             rows = rows.with_shape(rows.shape.extend_key(index))
-        for name in found.records.column_names:
-            rows = rows.with_column(self._raw + name, found.records[name])
-        return rows
+        return rows.with_columns(
+            {self._raw + name: found.records[name] for name in found.records.column_names}
+        )
 
     def _typed(self, rows: Table) -> Table:
         step, carried = self._step, rows.drop(self._fields(rows))
@@ -102,8 +102,7 @@ class _Unnesting(Stage):
         data = rows.select(names | {name: name for name in named if name}).data
         converted = self._converter.convert(data, step.hints, self._run.now() + step.max_future, None)
         result = carried.with_shape(_joined(carried.shape, converted.shape))
-        for name in converted.data.column_names:
-            result = result.with_column(name, converted.data[name])
+        result = result.with_columns({name: converted.data[name] for name in converted.data.column_names})
         if converted.reasons is None:
             return result
         self._run.reject(rows.filter(converted.reasons.is_valid()), converted.reasons.drop_null())
