@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.widgets import Static
 
+from console.tui import actions
 from console.tui.screens.pipeline_actions import PipelineActions
 from console.tui.text import badge, joined, key_hint, line, muted, number, stacked
 from console.tui.theme import BAD, BUSY, STRONG, WARN
@@ -94,8 +95,8 @@ class Pipelines(PipelineActions[Situation]):
         pipelines = facts.overview.pipelines
         self._overruns = {late.run: late for late in facts.overruns}
         self._welcome.display, self._split.display = not pipelines, bool(pipelines)
-        if pipelines and self.focused is None:
-            self.set_focus(self.listing.table)
+        if bool(pipelines) != bool(self.focused):
+            self.set_focus(self.listing.table if pipelines else None)
         summary = stacked(self._counts(facts.overview), *self._alarms(facts)) if pipelines else Text()
         if summary != self._summary.content:
             self._summary.update(summary)
@@ -108,6 +109,13 @@ class Pipelines(PipelineActions[Situation]):
     def reveal(self, name: str) -> None:
         self._wanted = name
         self.catch_up()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self._welcome.display and action != "new":
+            return (
+                all(action != binding.action for binding in actions.GROUPS["Pipelines"]) and action != "back"
+            )
+        return super().check_action(action, parameters)
 
     def on_table_moved(self) -> None:
         if pipeline := self.listing.selected:

@@ -47,5 +47,5 @@ class Plot:
 
 def bar(done: float, total: float, width: int, tone: str) -> Text:
     """How far along something is, as a line that fills from the left."""
-    filled = min(width, round(width * done / total)) if total else 0
+    filled = min(width, int(width * done / total)) if total else 0
     return Text.assemble(("━" * filled, tone), ("─" * (width - filled), MUTED))

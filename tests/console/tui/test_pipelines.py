@@ -22,8 +22,7 @@ async def test_an_empty_workspace_shows_how_to_start_and_that_no_service_runs(wo
     async with console(workspace) as ui:
         assert "No pipelines yet" in ui.text
         assert "The service is not running" in ui.lines[1]
-        await ui.press("r")
-        assert "Nothing is selected" in ui.news
+        assert ui.lines[-1] == " a New  : Commands  ? Help"
         await ui.press("ctrl+r")
         assert started == [workspace]
         assert "Started the service" in ui.news
@@ -120,7 +119,8 @@ async def test_what_can_be_copied_can_be_saved_but_never_over_a_file(workspace, 
         assert "File exists" in ui.words
         await ui.press("escape", "escape", "c", *"python", "enter", "y")
         assert "/pipelines/1" in ui.app.clipboard
-        assert "urlopen" in ui.app.clipboard
+        await ui.press("end")
+        assert ui.app.clipboard.splitlines()[-1] in ui.text
 
 
 async def test_a_duplicate_gets_a_free_name_its_own_schedule_and_the_cursor(workspace, logger):

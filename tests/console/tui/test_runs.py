@@ -36,8 +36,8 @@ async def test_rows_rejects_and_the_way_of_a_row(workspace, logger):
         await ui.press("j", "j")
         assert "2026-06-15 02:00:00Z" in ui.line_with("❯  3")
         assert "mm 2000" in ui.words
-        await ui.press("t")
-        assert "in.csv:4" in ui.words.replace(" ", "")
+        await ui.press("t", "y")
+        assert "in.csv:4" in ui.app.clipboard
         await ui.press("escape", "enter", "y")
         assert '"mm": 2000' in ui.app.clipboard
         await ui.press("escape", "tab", "k", "]")

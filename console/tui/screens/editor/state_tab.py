@@ -20,6 +20,7 @@ from console.tui.widgets.table import Table
 from console.tui.working import errand
 from core.operations import state
 from core.operations.moments import parse_moment
+from core.operations.sensors import resend_warning
 from core.operations.state import State, StateChange
 
 _CLEARINGS = {
@@ -110,7 +111,10 @@ class StateTab(Container):
             Column("", lambda how: muted(_CLEARINGS[how]), fills=True),
         ]
         how = await self.app.push_screen_wait(Picker("What to clear", list(_CLEARINGS), columns, str))
-        if how and await confirm_by_name(self.app, "Clear the state of", self._pipeline, _CLEARINGS[how]):
+        warning = await to_thread(resend_warning, self._view.workspace, self._pipeline_id) or ""
+        if how and await confirm_by_name(
+            self.app, "Clear the state of", self._pipeline, f"{_CLEARINGS[how]} {warning}".strip()
+        ):
             self._report(
                 await to_thread(
                     state.clear_state, self._view.workspace, self._pipeline_id, how != "Everything"
