@@ -40,6 +40,7 @@ async def take(workspace: Workspace, name: str) -> None:
     picture = re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
     picture = picture.replace("Fira Code", "DejaVu Sans Mono, Menlo, Consolas")
     picture = picture.replace("font-size: 20px", "font-size: 20.26px")  # At which these fonts fill a cell.
+    picture = picture.replace("<svg ", '<svg xml:space="preserve" ', 1)
     (IMAGES / f"{name}.svg").write_text(picture, encoding="utf-8")
 
 
