@@ -163,8 +163,12 @@ class StepRun:
         table: Table,
         reason: str | Sequence[str] | pa.Array | pa.ChunkedArray,
         retry_next_run: bool = False,
+        typed: Table | None = None,
     ) -> None:
-        """Set rows aside, with one reason or one each. Give them as the step got them, so they can be retried."""
+        """Set rows aside, with one reason or one each. Give them as the step got them, so they can be retried.
+
+        A source also gives them `typed`, for only then do they have a key.
+        """
         if not len(table):
             return
         if isinstance(reason, str):
@@ -175,7 +179,7 @@ class StepRun:
         self.warn(f"rejected {len(table):,}; the first{f' is {place}' if place else ''}: {reasons[0]}")
         self.report.rejected += len(table)
         self._rejects.add(rejects)
-        self._context.rejects.add(self.node.id, rejects, retry_next_run)
+        self._context.rejects.add(self.node.id, rejects, typed or table, retry_next_run)
 
     def sift(self, table: Table, reasons: pa.Array | pa.ChunkedArray) -> Table:
         """Reject the rows that have a reason, and give the others."""

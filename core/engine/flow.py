@@ -114,6 +114,7 @@ class Flow:
             try:
                 for current in rounds:
                     if current.table is not None:
+                        self._context.rejects.notice(station.node.id, current.table)
                         self._pass_on(station, current.table)
                     self._delivery.remember(station.node.id, current.changes)
                     self._save()
@@ -157,6 +158,7 @@ class Flow:
             self._process(station, table)
 
     def _process(self, station: _Station, table: Table) -> None:
+        self._context.rejects.notice(station.node.id, table)
         if station.writes:
             self._delivery.queue(station.run, table)
             if station.readers:

@@ -1,6 +1,7 @@
 """Rows that were set aside. Each is stored once, by origin and content, until it is retried or dismissed.
 
 They are Arrow files in a folder for each step, so that they keep their types and the store stays small.
+One whose key comes again, with other values or now sound, is outdated: a retry would undo the later row.
 """
 
 import threading
@@ -17,9 +18,9 @@ from core.engine.origins import Origins
 from core.engine.recording import REASON, file_name, load_table, save_table
 from core.engine.table import Table
 
-PLACE, LINE, DIGEST = "__place", "__line", "__digest"
-BOOKKEEPING = (REASON, PLACE, LINE, DIGEST)
-KEPT, TO_RETRY = ".kept", ".retry"
+PLACE, LINE, DIGEST, KEY = "__place", "__line", "__digest", "__key"
+BOOKKEEPING = (REASON, PLACE, LINE, DIGEST, KEY)
+KEPT, TO_RETRY, OUTDATED = ".kept", ".retry", ".outdated"
 _MOST_SMALL_FILES = 32
 _SMALL_BYTES = 100_000
 
@@ -31,7 +32,7 @@ _DIGEST_SQL = f"""md5_number_lower(to_json(struct_pack(*COLUMNS(lambda c: c NOT 
 def stored_files(folder: Path, step: str | None = None) -> list[Path]:
     """Oldest first within each step."""
     files = folder.glob(f"{file_name(step) if step else '*'}/*")
-    return sorted(path for path in files if path.suffix in (KEPT, TO_RETRY))
+    return sorted(path for path in files if path.suffix in (KEPT, TO_RETRY, OUTDATED))
 
 
 def step_of(path: Path) -> str:
@@ -48,17 +49,23 @@ class RejectKeeper:
         self._stored: dict[str, list[pa.Array]] = {}
         self._retried: dict[str, list[pa.Array]] = defaultdict(list)
         self._retried_files: set[Path] = set()
+        self._keyed: dict[str, pa.Table | None] = {}
+        self._met_again: dict[str, list[pa.Array]] = defaultdict(list)
+        self._rejected: dict[str, list[pa.Array]] = defaultdict(list)
         self.first_seen = 0
         """How many of this run's rejects no earlier run had stored."""
 
-    def add(self, step: str, rejects: Table, retry_next_run: bool) -> None:
+    def add(self, step: str, rejects: Table, keyed: Table, retry_next_run: bool) -> None:
         from core.engine import sql  # A poll with no expression and no reject never loads DuckDB.
 
         places, lines = self._origins.split(rejects.origins)
         table = rejects.with_column(PLACE, places).with_column(LINE, lines)
+        if (keys := _keys(keyed)) is not None:
+            table = table.with_column(KEY, keys)
         with sql.cursor() as connection:
             digests = connection.from_arrow(table.data).project(_DIGEST_SQL).to_arrow_table()[0]
         with self._lock:
+            self._rejected[step] += digests.chunks
             unknown = table.with_column(DIGEST, digests).filter(_absent(digests, self._digests(step)))
             if not len(unknown):
                 return
@@ -73,6 +80,22 @@ class RejectKeeper:
             files = (path for path in stored_files(self._folder, step) if path not in self._retried_files)
             self._stored[step] = [load_table(path).data[DIGEST].combine_chunks() for path in files]
         return self._stored[step]
+
+    def notice(self, step: str, rows: Table) -> None:
+        """Look among a step's rows for the keys of those that it rejected in earlier runs."""
+        if not (len(rows) and rows.shape.key):
+            return
+        if step not in self._keyed:
+            tables = (load_table(path).data for path in self._standing(step))
+            keyed = [table.select([KEY, DIGEST]) for table in tables if KEY in table.column_names]
+            self._keyed[step] = pa.concat_tables(keyed) if keyed else None
+        if (stored := self._keyed[step]) is not None and (keys := _keys(rows)) is not None:
+            met = pc.unique(keys.filter(pc.is_in(keys, stored[KEY], skip_nulls=True)))
+            self._met_again[step] += stored[DIGEST].filter(pc.is_in(stored[KEY], met)).chunks
+
+    def _standing(self, step: str) -> list[Path]:
+        files = stored_files(self._folder, step)
+        return [path for path in files if path.suffix != OUTDATED and path not in self._retried_files]
 
     def due_for_retry(self) -> dict[str, list[Path]]:
         """The files that this run is to try again, by step."""
@@ -90,7 +113,7 @@ class RejectKeeper:
         origins = pa.array(
             [place and self._origins.number(place, line) for place, line in places], pa.int64()
         )
-        return Table(stored.data, origins, stored.shape).drop(BOOKKEEPING)
+        return Table(stored.data, origins, stored.shape).drop(set(BOOKKEEPING) & set(stored.columns))
 
     def commit(self) -> None:
         with self._lock:
@@ -101,6 +124,21 @@ class RejectKeeper:
             path.replace(folder / path.name)
         for step in {step for _, step in staged}:
             self._merge_small_files(step)
+        while self._met_again:
+            self._outdate(*self._met_again.popitem())
+
+    def _outdate(self, step: str, met_again: list[pa.Array]) -> None:
+        met = pa.chunked_array(met_again, pa.uint64())
+        with self._lock:
+            outdated = met.filter(_absent(met, self._rejected[step]))
+        for path in self._standing(step) if len(outdated) else ():
+            table = load_table(path)
+            if pc.any(mask := pc.is_in(table.data[DIGEST], outdated)).as_py():
+                save_table(path.with_name(f"{time.time_ns()}{OUTDATED}"), table.filter(mask))
+                if len(rest := table.filter(pc.invert(mask))):
+                    save_table(path, rest)
+                else:
+                    path.unlink()
 
     def _merge_small_files(self, step: str) -> None:
         """A sensor with a wrong clock adds a file on every poll."""
@@ -117,6 +155,17 @@ class RejectKeeper:
             save_table(oldest, Table.concat(list(tables.values())))
             for path in others:
                 path.unlink()
+
+
+def _keys(table: Table) -> pa.ChunkedArray | None:
+    """Each row's key as one text."""
+    columns = [table.data[name] for name in table.shape.key]
+    if not columns or any(
+        pa.types.is_nested(column.type) or pa.types.is_binary(column.type) for column in columns
+    ):
+        return None
+    quick = (column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column for column in columns)
+    return pc.binary_join_element_wise(*(column.cast(pa.string()) for column in quick), "\x1f")
 
 
 def _absent(digests: pa.ChunkedArray, known: list[pa.Array]) -> pa.ChunkedArray:

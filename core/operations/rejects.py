@@ -6,7 +6,7 @@ from typing import Any
 
 from core.engine.origins import describe
 from core.engine.recording import REASON
-from core.engine.rejects import DIGEST, LINE, PLACE, TO_RETRY, step_of, stored_rejects
+from core.engine.rejects import BOOKKEEPING, LINE, OUTDATED, PLACE, TO_RETRY, step_of, stored_rejects
 from core.engine.reports import RunStatus
 from core.errors import Conflict
 from core.operations.lookup import PipelineRef, find_pipeline
@@ -38,18 +38,24 @@ def list_rejects(
     for path, table in stored_rejects(_folder(workspace, pipeline), step):
         total += len(table)
         for row in table.slice(0, None if limit is None else limit - len(found)).records():
-            del row[DIGEST]
-            origin = describe(row.pop(PLACE), row.pop(LINE))
-            found.append(Reject(step_of(path), row.pop(REASON), origin, path.suffix == TO_RETRY, row))
+            reason = row[REASON] + "; outdated by a later row" * (path.suffix == OUTDATED)
+            cells = {name: value for name, value in row.items() if name not in BOOKKEEPING}
+            found.append(
+                Reject(step_of(path), reason, describe(row[PLACE], row[LINE]), path.suffix == TO_RETRY, cells)
+            )
     return Rejects(total, found)
 
 
 def retry_rejects(workspace: Workspace, pipeline: PipelineRef, step: str | None = None) -> int:
-    """Have the next run give them to the step that rejected them. Those that fail again are kept again."""
+    """Have the next run give them to the step that rejected them. Those that fail again are kept again.
+
+    One that a later row has outdated is left out.
+    """
     count = 0
     for path, table in stored_rejects(_idle_folder(workspace, pipeline), step):
-        path.replace(path.with_suffix(TO_RETRY))
-        count += len(table)
+        if path.suffix != OUTDATED:
+            path.replace(path.with_suffix(TO_RETRY))
+            count += len(table)
     return count
 
 

@@ -101,5 +101,5 @@ class Intake:
         rejects = Table(data, origins).filter(faulty)
         if hints.offset:
             rejects = rejects.with_column(_OFFSET, pa.repeat(hints.offset, len(rejects)))
-        self._run.reject(rejects, converted.reasons.filter(faulty))
+        self._run.reject(rejects, converted.reasons.filter(faulty), typed=table.filter(faulty))
         return table.filter(pc.invert(faulty))
