@@ -1,4 +1,8 @@
-"""Reads on from the last value of a rising column, and passes no row at that value on twice."""
+"""Reads on from the last value of a rising column, and passes no row at that value on twice.
+
+A row can be committed after one with a higher value. So earlier marks are kept, and if more rows now lie between
+one of them and the last than were read, reading goes on from that one.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -15,7 +19,8 @@ from core.engine.state import Kind
 from core.steps.sources.sql.selection import ISO_DAY, Selection
 
 MOST_DIGESTS = 500
-VALUE = "pipedeck_cursor"
+VALUE, EARLIER = "pipedeck_cursor", "pipedeck_earlier"
+LONGEST_COMMIT_SECONDS = 3_600
 
 
 @dataclass
@@ -25,6 +30,8 @@ class Mark:
     """How many rows have this value."""
     digests: list[str] = field(default_factory=list)
     """Of those rows, if they are few."""
+    below: int = 0
+    """How many rows with a lower value were read."""
 
 
 class Cursor:
@@ -33,7 +40,30 @@ class Cursor:
         self._name = selection.column(column)
         self._entry = f"column {self._name}"
         self._marks = run.state(Kind.CURSOR)
-        self._start, self._reached = Mark(**self._marks.get(self._entry, {})), Mark()
+        self._column = selection.database.quote(self._name)
+        self._start, self._reached = self._opening(Mark(**self._marks.get(self._entry, {}))), Mark()
+        self._passed = self._start.below
+
+    def _opening(self, last: Mark) -> Mark:
+        entry, now = f"before {self._name}", self._local_now.timestamp()
+        earlier = self._marks.get(entry, [])
+        if earlier and self._has_missed(oldest := Mark(**earlier[0][1]), last):
+            self._run.log(f"rows were committed behind the last {self._name}, so reading from further back")
+            earlier, last = [], oldest
+        if not earlier or now - earlier[-1][0] >= LONGEST_COMMIT_SECONDS:
+            self._marks[entry] = [*earlier[-1:], [now, asdict(last)]]
+        return last
+
+    def _has_missed(self, earlier: Mark, last: Mark) -> bool:
+        if earlier.value == last.value:
+            return False
+        between = f"{self._column} < {VALUE}" + f" AND {self._column} >= {EARLIER}" * (
+            earlier.value is not None
+        )
+        return (
+            self._selection.count(between, {VALUE: last.value, EARLIER: earlier.value})
+            > last.below - earlier.below
+        )
 
     def read(self) -> Iterator[pa.Table]:
         for rows in self._selection.rows(self._condition(), {VALUE: self._start.value}, [self._name]):
@@ -41,11 +71,13 @@ class Cursor:
             yield self._without_delivered(rows)
 
     def _condition(self) -> str:
-        start, column = self._start, self._selection.database.quote(self._name)
+        start, column = self._start, self._column
         if start.value is None:
             return ""
         # Too many rows to remember singly are taken for the same ones as long as their number is.
         settled = not start.digests and self._selection.count(f"{column} = {VALUE}", {VALUE: start.value})
+        if settled == start.ties:
+            self._passed += start.ties
         return f"{column} {'>' if settled == start.ties else '>='} {VALUE} OR {column} IS NULL"
 
     def _without_delivered(self, rows: pa.Table) -> pa.Table:
@@ -67,7 +99,9 @@ class Cursor:
         if (last := _storable(values[-1])) != self._reached.value:
             self._reached = Mark(last)
         tied, mark = rows.filter(pc.equal(rows[self._name], values[-1])), self._reached
+        self._passed += len(values)
         mark.ties += tied.num_rows
+        mark.below = self._passed - mark.ties
         mark.digests = sorted(mark.digests + _digests(tied)) if mark.ties <= MOST_DIGESTS else []
         self._marks[self._entry] = asdict(mark)
 

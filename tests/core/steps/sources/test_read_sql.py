@@ -189,3 +189,15 @@ def test_what_is_missing_is_a_failure_and_no_file_is_made(deck, sqlite_log):
 def test_settings_that_cannot_work_are_refused_on_saving(deck, settings, advice):
     with pytest.raises(RequestError, match=advice):
         deck.apply({"use": "read_sql", "url": "sqlite:///in.db", **settings})
+
+
+def test_a_row_that_is_committed_behind_the_cursor_is_found(deck, log, clock):
+    def commit(*ids):
+        for number in ids:
+            sql(log.url, f"INSERT INTO log (id, v) VALUES ({number}, {number})")
+        clock.advance("2h")
+        return values(deck, deck.run())
+
+    deck.apply(log.source(cursor="id"), TARGET)
+    assert [commit(1, 2), commit(), commit(3, 5), commit(6)] == [[1, 2], [], [3, 5], [6]]
+    assert [commit(4), commit()] == [[3, 4, 5, 6], []]
