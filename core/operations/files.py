@@ -140,11 +140,13 @@ class _Reading:
 def _read(workspace: Workspace, path: Path, step: ReadFiles, limit: int | None) -> _Reading:
     if not path.is_file():
         raise NotFound(f"There is no file {path}.", "Name one file on this machine.")
-    converter = Converter(step, step, {}, workspace.timezone.key, lambda _: None)
+    converter = None
     latest, sequencing = workspace.clock.now() + step.max_future, Sequencing({})
     with path.open("rb") as stream, open_document(stream, str(path), step) as document:
         reading = _Reading(document.format.value, limit)
         for raw in document.read():
+            timed = step.model_copy(update={"time": step.with_defaults("station" in raw.layout).time})
+            converter = converter or Converter(timed, step, {}, workspace.timezone.key, lambda _: None)
             reading.add(raw, converter.convert(raw.data, raw.hints, latest, sequencing))
     return reading
 

@@ -76,7 +76,8 @@ class ReadFiles(ReaderSettings, TypedSource):
 
     @property
     def has_window(self) -> bool:
-        return bool(self.time)
+        """TOA5 files, which are named .dat, have a time without being told."""
+        return bool(self.time) or ".dat" in self.path.lower()
 
     def with_defaults(self, names_station: bool) -> "ReadFiles":
         """Fill in what the path says of the series, and what a TOA5 header says of it and of the time."""

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from core.engine.reports import Window
 from core.engine.table import Table
+from core.errors import PipedeckError
 from core.health.coverage import KEPT_DAYS, Tallies
 from core.health.series import DAY, HOUR, SECOND, micros
 
@@ -43,6 +44,8 @@ def within(table: Table, window: Window) -> Table:
     """The rows that a resync or a backfill asks for."""
     if not len(table):
         return table
+    if not table.shape.time:
+        raise PipedeckError("These rows have no time, so they have no window.", "Name its column in `time`.")
     times = times_of(table)
     wanted = pc.and_(
         pc.greater_equal(times, micros(window.since)), pc.less_equal(times, micros(window.until))

@@ -7,7 +7,9 @@ import pytest
 
 from core.engine.reports import Trigger, Window
 from core.formats.lines import TextFile
+from core.operations.files import peek
 from core.operations.rejects import list_rejects, retry_rejects
+from tests.support.sensors import resync
 
 HEADER = "time,x\n"
 UPSERT = {"use": "write_sql", "url": "sqlite:///out.db", "table": "r"}
@@ -330,3 +332,14 @@ def test_rows_written_in_the_pipeline_keep_their_types_and_gain_a_time(deck):
 
     assert [list(row.values())[1:] for row in deck.rows(run)] == [["12345", None], [None, 1]]
     assert "max_future" in deck.rejected(run, "rows")[0]["reason"]
+
+
+def test_a_toa5_file_has_its_time_in_peek_and_in_a_resync(deck):
+    head = '"TOA5","BH01","CR800","1","os","prog","2","Hourly"\n"TIMESTAMP","Level"\n"TS","m"\n"","Avg"\n'
+    path = deck.write("a.dat", head + '"2026-06-15 10:00:00",1.5\n"2099-01-01 00:00:00",2.5\n')
+    seen = peek(deck.workspace, path, {})
+    assert (seen.row_count, seen.rejected, seen.notes) == (1, 1, [])
+    deck.apply({"use": "read_files", "path": "*.dat"}, nightly_resync=True)
+    assert resync(deck).new == 1
+    deck.write("b.dat", "a,b\n1,2\n")
+    assert "no time" in resync(deck, status="failed").error
