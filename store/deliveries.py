@@ -131,7 +131,11 @@ def destinations_of(db: Session, pipeline_id: int) -> list[tuple[str, str, Any]]
         .where(PlatformUseRow.pipeline_id == pipeline_id)
         .order_by(PlatformUseRow.step, DestinationRow.series)
     )
-    return [(step, series, remote_id) for step, series, remote_id in db.exec(query) if remote_id is not None]
+    return [
+        (step, series, remote_id)
+        for step, series, remote_id in db.exec(query)
+        if isinstance(remote_id, str | int)
+    ]
 
 
 def forget_destinations(db: Session, pipeline_id: int) -> list[dict[str, Any]]:

@@ -166,6 +166,11 @@ class Writer:
 class Target(Follower):
     """Delivers rows, and passes its input on. A dry run never opens it."""
 
+    @property
+    def platform(self) -> str | None:
+        """Stands for where and how it creates destinations, if it does. Another platform needs new ones."""
+        return None
+
     def open(self, run: "StepRun") -> Writer:
         raise NotImplementedError
 

@@ -122,6 +122,12 @@ def rewind(entries: Entries, to: datetime, series: Collection[str] | None = None
     return changed
 
 
+def rewind_cursors(entries: Entries, to: datetime) -> dict[str, Any]:
+    """Those of a step's cursors that are times, each at `to` or before."""
+    times = {key: mark["time"] for key, mark in entries.items() if isinstance(mark, dict) and "time" in mark}
+    return {key: {"time": min(time, micros(to))} for key, time in times.items()}
+
+
 def retire(entries: Entries, series: Collection[str], retired: bool = True) -> dict[str, Any]:
     positions = read_positions(entries)
     for name in positions.keys() & series:

@@ -1,6 +1,6 @@
 """Follows a source from page to page, and tells a loop from an end."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import replace
 from hashlib import blake2b
 from typing import Annotated, Any, Self, TypeVar
@@ -10,13 +10,16 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from core.errors import PipedeckError
 from core.http.client import Client
-from core.http.messages import Answer, Request
+from core.http.continuations import next_link, offered_paging
+from core.http.messages import Answer, Refused, Request
+from core.http.network import Unanswered
 from core.http.settings import HttpModel, JmesPath, RequestSettings, with_params
 from core.templates import Lookup, names_in, render_json, secrets_in
 
 Rows = TypeVar("Rows")
 _MOST_EMPTY_PAGES = 100
-_STYLES = ("next_url", "token", "page", "offset", "link_header")
+_STYLES = ("next_url", "token", "page", "offset", "link_header", "one_page")
+_FIRST_PAGE = "first page"
 
 
 def _named(default: str) -> BeforeValidator:
@@ -35,12 +38,22 @@ class Paging(HttpModel):
     page: Annotated[str | None, _named("page")] = Field(
         None, description="The query parameter that takes the page's number."
     )
-    first_page: int = Field(1, ge=0, description="The number of the first page.")
+    first_page: int | None = Field(
+        None,
+        ge=0,
+        description="The number of the first page. By default 1, or 0 if that page has other rows.",
+    )
     offset: Annotated[str | None, _named("offset")] = Field(
         None, description="The query parameter that takes the number of rows read so far."
     )
+    one_page: bool = Field(False, description="Read the first page only, even if it names another.")
     more: JmesPath | None = Field(None, description="An expression that is false on the last page.")
     max_pages: int = Field(100_000, ge=1, description="The run fails if one window has more pages.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _style_alone(cls, written: Any) -> Any:
+        return {written: True} if written in ("page", "offset", "link_header", "one_page") else written
 
     @model_validator(mode="after")
     def _one_style(self) -> Self:
@@ -59,13 +72,50 @@ _ONE_PAGE = Paging.model_construct()
 
 class Pager:
     def __init__(
-        self, paging: Paging | None, settings: RequestSettings, client: Client, lookup: Lookup
+        self,
+        paging: Paging | None,
+        settings: RequestSettings,
+        client: Client,
+        lookup: Lookup,
+        memory: MutableMapping[str, Any],
     ) -> None:
+        """`memory` keeps what is found out about the source."""
         self._paging = paging = paging or _ONE_PAGE
         self._settings, self._client, self._lookup = settings, client, lookup
-        self._mark: Any = {"page": paging.first_page, "offset": 0}.get(paging.mark or "")
+        self._memory = memory
+        self._first_page = memory.get(_FIRST_PAGE) if paging.first_page is None else paging.first_page
+        first = 1 if self._first_page is None else self._first_page
+        self._mark: Any = {"page": first, "offset": 0}.get(paging.mark or "")
 
     def pages(
+        self, parse: Callable[[Answer], Rows], size: Callable[[Rows], int]
+    ) -> Iterator[tuple[Answer, Rows]]:
+        ends: list[Rows] = []
+        for answer, rows in self._follow(parse, size):
+            ends[1:] = [rows] if size(rows) else ends[1:]
+            yield answer, rows
+        if self._paging.page and self._first_page is None:
+            yield from self._page_zero(parse, size, ends)
+
+    def _page_zero(
+        self, parse: Callable[[Answer], Rows], size: Callable[[Rows], int], ends: list[Rows]
+    ) -> Iterator[tuple[Answer, Rows]]:
+        """A source that counts from 1 refuses page 0, or gives nothing, or one of its `ends` again."""
+        self._mark = 0
+        try:
+            rows = parse(answer := self._client.send(replace(self._marked(), repeatable=True)))
+        except PipedeckError as error:
+            busy = isinstance(error, Refused) and error.answer.status in (429, 502, 503, 504)
+            if not (busy or isinstance(error, Unanswered)):
+                self._memory[_FIRST_PAGE] = 1
+            return
+        if size(rows) and rows not in ends:
+            self._memory[_FIRST_PAGE] = 0
+            yield answer, rows
+        elif ends:
+            self._memory[_FIRST_PAGE] = 1
+
+    def _follow(
         self, parse: Callable[[Answer], Rows], size: Callable[[Rows], int]
     ) -> Iterator[tuple[Answer, Rows]]:
         asked: set[bytes] = set()
@@ -75,6 +125,8 @@ class Pager:
             answer = self._client.send(replace(request, repeatable=True))
             count = size(rows := parse(answer))
             following = self._next(request, answer, count)
+            if count and following is None and len(asked) == 1:
+                self._require_end(answer)
             empty = 0 if count else empty + 1
             if (
                 (count and rows == previous)
@@ -93,6 +145,14 @@ class Pager:
             f"{answer.place} has more than {self._paging.max_pages:,} pages.",
             "Raise `paging.max_pages` if that is so.",
         )
+
+    def _require_end(self, answer: Answer) -> None:
+        """With `paging` missing or misspelt, the first page would pass for all."""
+        if not (self._paging.one_page or self._paging.more) and (offered := offered_paging(answer)):
+            raise PipedeckError(
+                f"{answer.place} has a next page, which this step would not read.",
+                f"Set `paging: {offered}`, or `paging: one_page` if the first is enough.",
+            )
 
     def _marked(self) -> Request:
         paging, mark = self._paging, self._paging.mark
@@ -117,7 +177,7 @@ class Pager:
         link = (
             jmespath.search(paging.next_url, answer.json())
             if paging.next_url
-            else paging.link_header and _next_link(answer)
+            else paging.link_header and next_link(answer)
         )
         if link and not isinstance(link, str):
             raise answer.unexpected(
@@ -143,8 +203,3 @@ def _digest(request: Request) -> bytes:
     return blake2b(
         repr((str(request.url), request.headers, request.content)).encode(), digest_size=16
     ).digest()
-
-
-def _next_link(answer: Answer) -> str | None:
-    links = answer.response.links.values()
-    return next((link["url"] for link in links if "next" in link.get("rel", "").lower().split()), None)

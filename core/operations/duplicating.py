@@ -5,7 +5,7 @@ from itertools import count
 
 from core.engine.state import Kind
 from core.errors import RequestError
-from core.health.series import rewind
+from core.health.series import rewind, rewind_cursors
 from core.operations.batch import Batch, Effect, Saved
 from core.operations.changing import announce_health
 from core.operations.lookup import PipelineRef, find_pipeline
@@ -53,6 +53,8 @@ def duplicate_pipeline(
             entries = state.load(db, original.id, step, kind)
             if kind == Kind.POSITION and backtrack:
                 entries = rewind(entries, now - backtrack)
+            elif kind == Kind.CURSOR and backtrack:
+                entries |= rewind_cursors(entries, now - backtrack)
             state.replace(db, copy.id, step, kind, entries)
         deliveries.share_platforms(db, original.id, copy.id)
         coverage.copy_coverage(db, original.id, copy.id)

@@ -133,13 +133,13 @@ def list_gaps(
     return [gap for gap in gaps if (not since or gap.until > since) and (not until or gap.since < until)]
 
 
-def resend_warning(workspace: Workspace, pipeline: PipelineRef, since: datetime) -> str | None:
-    """What to ask before reading again from `since`, if a platform may then get readings a second time."""
+def resend_warning(workspace: Workspace, pipeline: PipelineRef, since: datetime | None = None) -> str | None:
+    """What to ask before reading again from `since` or from the start, if a platform may get readings twice."""
     with workspace.store.read() as db:
         found = find_pipeline(db, pipeline)
         steps = sorted(use.step for use in deliveries.uses_of(db, found.id))
         span = ledger_span(found.resync_seconds)
-    if not steps or since >= workspace.clock.now() - span:
+    if not steps or (since and since >= workspace.clock.now() - span):
         return None
     return (
         f"{' and '.join(steps)} remembers what it sent for {format_duration(span)}. "

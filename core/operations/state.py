@@ -124,15 +124,14 @@ def rewind_state(
             for step, entries in steps.items()
         }
         for step, kind in marks:
-            rewrite[step, kind] = (
-                _ending_before(state.load(db, row.id, step, kind), to) if kind == Kind.FILE else {}
-            )
+            rewound = _ending_before if kind == Kind.FILE else positions.rewind_cursors
+            rewrite[step, kind] = rewound(state.load(db, row.id, step, kind), to)
         summary = f"rewound {listed(sorted(series)) or 'positions'} to {to:%Y-%m-%d %H:%M:%S %Z}"
         return _change(rewrite_state(db, row, rewrite, summary, now))
 
 
 def _ending_before(marks: dict[str, Any], to: datetime) -> dict[str, Any]:
-    """The files whose `last` reading is earlier. Any other is read again from its start, as is a cursor."""
+    """The files whose `last` reading is earlier. Any other is read again from its start."""
     limit = positions.micros(to)
     return {
         key: mark for key, mark in marks.items() if isinstance(mark, dict) and mark.get("last", limit) < limit

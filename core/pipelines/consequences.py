@@ -37,6 +37,16 @@ def consequences(
                 f"{step_id} is a new target, and gets only the rows that are read from now on. "
                 "For earlier ones, use `backfill` or `state clear --positions`."
             )
+        if (
+            isinstance(step, Target)
+            and isinstance(old, Target)
+            and underway
+            and old.platform not in (None, step.platform)
+        ):
+            yield (
+                f"{step_id} has another `destination.create`, so its next run creates every destination again. "
+                "To go on feeding those that exist, `revert` this edit."
+            )
 
 
 def _of_source(old: Step, new: Source) -> Iterator[str]:

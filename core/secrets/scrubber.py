@@ -3,6 +3,7 @@
 import json
 from base64 import b64encode
 from collections.abc import Iterable
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 MASK = "***"
@@ -35,3 +36,10 @@ class Scrubber:
         for form in self.forms:
             text = text.replace(form, MASK)
         return text
+
+    def in_json(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self.in_json(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.in_json, value))
+        return self(value) if isinstance(value, str) else value

@@ -64,13 +64,15 @@ def clear(
     Forgets positions, file progress, types, finished items, and destinations that no other pipeline uses.
     """
     from core.operations.details import get_pipeline
+    from core.operations.sensors import resend_warning
     from core.operations.state import clear_state
 
     workspace = workspace_of(context)
     found = get_pipeline(workspace, name)
     what = f"{'positions' if positions else 'state'} of {f'{step} in ' if step else ''}{found.name}"
     also = "" if positions or step else ", and creates its destinations again"
-    confirm(f"Clear the {what}? The next run reads from the start{also}.", yes)
+    warning = resend_warning(workspace, found.id) or ""
+    confirm(f"Clear the {what}? The next run reads from the start{also}. {warning}".strip(), yes)
     _report(clear_state(workspace, found.id, positions, step), as_json)
 
 
@@ -85,7 +87,7 @@ def rewind(
 ) -> None:
     """Move positions back, so that the next run reads from there again.
 
-    Files that hold later readings, and sources that follow a cursor, are read from their start.
+    Files that hold later readings, and sources whose cursor is not a time, are read from their start.
     """
     from core.operations.moments import parse_moment
     from core.operations.sensors import resend_warning

@@ -67,7 +67,7 @@ def listed_items(listing: Listing, headers: dict[str, str], client: Client) -> l
         return items
 
     request = listing.model_copy(update={"headers": headers | listing.headers})
-    pages = Pager(listing.paging, request, client, client.with_secrets()).pages(parse, len)
+    pages = Pager(listing.paging, request, client, client.with_secrets(), {}).pages(parse, len)
     return written_items([item for _, page in pages for item in page])
 
 

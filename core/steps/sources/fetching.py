@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from core.engine.context import StepRun
 from core.engine.log import Level
+from core.engine.state import Kind
 from core.engine.table import Table, match_column
 from core.errors import PipedeckError
 from core.formats.raw import RawRows
@@ -19,7 +20,7 @@ from core.health.series import Position
 from core.http.client import Client
 from core.http.messages import Answer
 from core.http.network import Unanswered
-from core.http.paging import Pager
+from core.http.paging import Pager, Paging
 from core.steps.sources.answers import quoting, rows_in
 from core.steps.sources.asking import Calendar, Cursor
 from core.steps.sources.feeds import Feed, Listing, feeds_of, listed_items, written_items
@@ -111,14 +112,13 @@ class Fetcher:
     def _written(self, cursor: Cursor) -> Any:
         step, value = self._step, cursor.value
         if value is None:
-            by_time = match_column(step.cursor or "", step.time)
-            value = (
-                step.cursor_start if step.cursor_start is not None else self._calendar.start if by_time else 0
-            )
+            usual = self._calendar.start if step.follows_time else 0
+            value = usual if step.cursor_start is None else step.cursor_start
         return self._calendar.written(value) if isinstance(value, datetime) else value
 
     def _read_between(self, feed: Feed, since: datetime, until: datetime) -> Iterator[Table]:
-        pages = self._pages(feed, self._calendar.window(since, until))
+        window = self._calendar.window(since, until)
+        pages = self._pages(feed, window | {"cursor": window["since"]})
         for answer, batches in self._below_cap(pages, self._step.max_rows) if self._step.max_rows else pages:
             for raw in batches:
                 yield self._typed(feed, answer, raw, since)
@@ -143,9 +143,10 @@ class Fetcher:
             self._run.check_stop()
             return batches
 
-        return Pager(
-            self._step.paging, self._step, self._client, self._run.lookup(feed.values | values)
-        ).pages(parse, _size)
+        step, lookup = self._step, self._run.lookup(feed.values | values)
+        # What follows the cursor's page is read by the next run.
+        paging = step.paging or (Paging(one_page=True) if step.cursor and not self._has_window else None)
+        return Pager(paging, step, self._client, lookup, self._run.state(Kind.CACHE)).pages(parse, _size)
 
     def _typed(self, feed: Feed, answer: Answer, raw: RawRows, since: datetime | None) -> Table:
         data = raw.data

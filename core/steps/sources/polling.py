@@ -1,7 +1,8 @@
 """Which windows of time to ask a source for, so that no series hides another's readings.
 
 A poll starts at the oldest position among the live series. One that is new or comes back is then asked for
-from `start` or from its own position, and once a day the poll starts at the oldest position of all.
+from `start` or from its own position, and once a day the poll starts at the oldest position of all, or
+looks a week back for series that are new and late.
 """
 
 from collections.abc import Callable, Iterator
@@ -67,6 +68,7 @@ class Poll:
         self._own = own
         self._watched = {name: position for name, position in own.items() if not position.retired}
         self._live = _live(self._watched, self._asked.polled)
+        self._settled = self._now - SETTLED
         self._waiting: dict[str, Extent] = {}
         """How far each series was read in this poll, until its position may move there."""
 
@@ -99,8 +101,11 @@ class Poll:
             marks.append(asked.owed)
         if self._now - asked.swept >= DAY:
             marks += [position.reached - reach.overlap for position in self._watched.values()]
-            # A new series that always lags the others is in no poll's window, but is in this one.
             marks.append(asked.swept)
+            if self._own.keys() != {self._feed}:
+                # A new series that always lags the others is in no poll's window, but is in this one.
+                self._settled = max(self._settled, min(marks))
+                marks.append(max(reach.start, self._now - SETTLED))
             asked = asked._replace(swept=self._now)
         self._asked = asked._replace(polled=self._now)
         return min(*marks, self._now)
@@ -143,7 +148,7 @@ class Poll:
 
     def _unsettled(self, table: Table) -> Table:
         """Without the old readings of other series that come along when one is asked for from far back."""
-        settled = self._now - SETTLED
+        settled = self._settled
         if (
             not len(table)
             or not self._own

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from core.engine.context import StepRun
-from core.engine.table import Table
+from core.engine.table import Table, match_column
 from core.errors import suggest
 from core.formats.settings import ReaderSettings
 from core.http.paging import Paging
@@ -53,6 +53,8 @@ class ReadHttp(ReaderSettings, WindowSettings, HttpSettings, TypedSource):
             raise ValueError("`cursor` names a rising column, and {{ cursor }} sends its value: give both")
         if {"since", "cursor"} <= names:
             raise ValueError("ask by {{ since }} or by {{ cursor }}, not by both")
+        if self.has_window and self.cursor_start is not None:
+            raise ValueError("this source is asked by time, so give `start` in place of `cursor_start`")
         if self.max_rows and not {"since", "until"} <= names:
             raise ValueError("max_rows splits a window, so the request needs {{ since }} and {{ until }}")
         if self.paging and self.paging.token and not self.paging.param and "token" not in names:
@@ -92,8 +94,13 @@ class ReadHttp(ReaderSettings, WindowSettings, HttpSettings, TypedSource):
         return not self.names & {"since", "cursor"}
 
     @property
+    def follows_time(self) -> bool:
+        return bool(self.cursor and match_column(self.cursor, self.time))
+
+    @property
     def has_window(self) -> bool:
-        return "since" in self.names
+        """One highest time would hide a series that lags, so with series a time cursor is {{ since }}."""
+        return "since" in self.names or (self.follows_time and bool(self.series))
 
     def intake(self, run: StepRun) -> Intake:
         series = self.series or (self.item_names if self.time else [])

@@ -1,7 +1,9 @@
 """Established destinations: each series is created in the platform once, and its id is saved at once."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
+from textwrap import shorten
 from typing import Any
 from uuid import uuid4
 
@@ -10,8 +12,9 @@ from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.step import Names, Settings
+from core.errors import PipedeckError
 from core.http.client import Client
-from core.http.messages import Answer, Refused, Request
+from core.http.messages import Refused, Request
 from core.http.settings import JmesPath, RequestSettings
 from core.templates import names_in
 from store import deliveries
@@ -49,34 +52,45 @@ class Destinations:
         ids = {}
         for series, row in first_rows.items():
             key, remote_id = known.get(series, (None, None))
-            ids[series] = self._created(series, row, key or str(uuid4())) if remote_id is None else remote_id
+            key = key or str(uuid4())
+            if remote_id is None:
+                remote_id = self._create_one(series, row, key)
+            ids[series] = self._identify(series, key, remote_id) if isinstance(remote_id, dict) else remote_id
         return ids
 
-    def _created(self, series: str, row: Mapping[str, Any], key: str) -> Any:
+    def _create_one(self, series: str, row: Mapping[str, Any], key: str) -> dict[str, Any]:
+        """Give the parts of the answer that may hold the id."""
         self._run.check_stop()
         request = self._client.build(self._create, self._run.lookup(row))
         with self._run.transaction() as db:
             deliveries.save_destination(db, self._platform_id, series, key, None)
         try:
-            remote_id = self._id_in(self._client.send(idempotent(request, key)))
+            answer = self._client.send(idempotent(request, key))
         except Refused as refused:
             if 400 <= refused.answer.status < 500 and refused.answer.status != 409:
                 self._save(series, str(uuid4()), None)  # A platform would replay its refusal to the same key.
             raise
-        self._save(series, key, remote_id)
-        self._run.log(f"created the destination {remote_id}{f' for {series}' if series else ''}")
-        return remote_id
+        location = answer.headers.get("location")
+        body = answer.json() if answer.is_json or not location else None
+        return {"body": body, "location": location and str(answer.link(location))}
+
+    def _identify(self, series: str, key: str, answer: dict[str, Any]) -> Any:
+        """An answer with no id is kept in its place, so that mending `id` creates nothing a second time."""
+        path, called = self._settings.id, series or "the source"
+        found = jmespath.search(path, answer["body"]) if path else answer["location"]
+        if not isinstance(found, str | int) or found == "":
+            kept = self._run.scrubber.in_json(answer)
+            self._save(series, key, kept)
+            raise PipedeckError(
+                f"The answer to creating {called} has no {f'id at {path}' if path else 'Location header'}: "
+                + shorten(json.dumps(kept["body"]), 300),
+                "Set `destination.id` to where the id is; the request is not repeated. If nothing was created, "
+                "mend `destination.create`, or use `state clear`.",
+            )
+        self._save(series, key, found)
+        self._run.log(f"created the destination {found} for {called}")
+        return found
 
     def _save(self, series: str, key: str, remote_id: Any) -> None:
         with self._run.workspace.store.write() as db:
             deliveries.save_destination(db, self._platform_id, series, key, remote_id)
-
-    def _id_in(self, answer: Answer) -> Any:
-        path, location = self._settings.id, answer.headers.get("location")
-        found = jmespath.search(path, answer.json()) if path else location and str(answer.link(location))
-        if not isinstance(found, str | int) or found == "":
-            raise answer.unexpected(
-                f"no id at {path}" if path else "no Location header",
-                "Set `destination.id` to where the id is. The platform may have created the destination already.",
-            )
-        return found

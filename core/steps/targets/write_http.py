@@ -14,6 +14,7 @@ from core.http.addresses import UnusableAddress
 from core.http.messages import Refused, Request
 from core.http.settings import HttpSettings, Method, json_content
 from core.steps.requests import address_of, client_for
+from core.steps.targets.base import require_one_series
 from core.steps.targets.batches import Packer, Packing
 from core.steps.targets.destinations import Destination, Destinations, idempotent
 from core.steps.targets.ledger import Batch, Ledger, digest
@@ -69,6 +70,19 @@ class WriteHttp(HttpSettings, Target):
     def sends_whole_rows(self) -> bool:
         return self.verb not in ("GET", "HEAD", "DELETE") and all(body is None for body in self.bodies)
 
+    @property
+    def platform(self) -> str | None:
+        if self.destination is None:
+            return None
+        create = self.destination.create
+        return digest(_without_keys(create.url, create.params, *create.bodies))
+
+    @property
+    def channel(self) -> str:
+        """Stands for where rows go. With no destinations, a key may be all that tells one channel from another."""
+        place = _without_keys(self.url, self.params) if self.destination else [self.url, self.params]
+        return digest(place)
+
     def open(self, run: StepRun) -> Writer:
         return _Sender(self, run)
 
@@ -77,11 +91,8 @@ class _Sender(Writer):
     def __init__(self, step: WriteHttp, run: StepRun) -> None:
         self._step, self._run = step, run
         self._client = client_for(step, run)
-        channel = digest([run.node.id, step.url, step.params])
-        create = step.destination and step.destination.create
-        self._ledger = Ledger(
-            run, digest([create.url, create.params, *create.bodies]) if create else channel, channel
-        )
+        channel = digest([run.node.id, step.channel])
+        self._ledger = Ledger(run, step.platform or channel, channel)
         destinations = None
         if step.destination:
             destinations = Destinations(
@@ -98,6 +109,8 @@ class _Sender(Writer):
                 "These rows have no key, so nothing tells which of them were sent before.",
                 "Give the source a `time` and a `series`, give this step a `key`, or choose `mode: append`.",
             )
+        if not self._step.key:
+            require_one_series(table)
         with self._ledger.turn():
             counts = self._resend()
             for start in range(0, len(table), _ROWS_AT_ONCE):
@@ -186,6 +199,12 @@ class _Sender(Writer):
         if step.envelope is not None:
             return json_content(render_json(step.envelope, self._run.lookup(batch.shared | {"batch": items})))
         return json_content(items if step.batch else items[0])
+
+
+def _without_keys(url: str, *settings: Any) -> list[Any]:
+    """The same after a key is replaced. A secret that is the address itself still counts."""
+    rest = [url.partition("?")[2], *settings]
+    return [address_of(url), render_json(rest, lambda name: [] if name.startswith(SECRET) else [name])]
 
 
 def _values_in(templates: Any) -> set[str]:

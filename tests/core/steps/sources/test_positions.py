@@ -4,6 +4,8 @@ from itertools import count
 import pytest
 
 from console.demo.loopback import Reply
+from core.operations.duplicating import duplicate_pipeline
+from core.operations.rejects import list_rejects, retry_rejects
 from core.operations.state import clear_state, retire_series, rewind_state
 from tests.support.sensors import (  # noqa: F401
     DAY,
@@ -102,7 +104,7 @@ def test_a_dead_sensor_is_asked_for_once_a_day_until_it_is_retired(deck, loggers
     retire_series(deck.workspace, "test", ["dead"])
     clock.advance(DAY)
     deck.run()
-    assert min(loggers.asked()) > monday + 4 * DAY
+    assert min(loggers.asked()) == clock.now() - 7 * DAY > monday
 
 
 def test_a_backlog_of_five_days_arrives_in_the_next_run(deck, loggers, clock):
@@ -132,13 +134,15 @@ def test_a_new_series_is_asked_for_from_the_start_even_if_that_fails_once(deck, 
     assert stored(deck) == loggers.readings
 
 
-def test_a_new_series_that_always_lags_is_found_within_a_day(deck, loggers, clock):
+@pytest.mark.parametrize("lag", [3 * HOUR, 5 * DAY])
+def test_a_new_series_that_always_lags_is_found_within_a_day(deck, loggers, clock, lag):
     deck.apply(loggers.step(), SQL)
     for _ in range(6):
         loggers.add("prompt", clock.now())
         deck.run()
-        loggers.add("lagging", clock.now() - 3 * HOUR)
+        loggers.add("lagging", clock.now() - lag)
         clock.advance(6 * HOUR)
+    clock.advance(12 * HOUR)
     deck.run()
     assert stored(deck) == loggers.readings
 
@@ -231,3 +235,45 @@ def test_two_targets_end_complete_wherever_the_run_is_killed(deck, loggers, plat
         if survived:
             break
     assert boundary > 10
+
+
+def test_a_time_cursor_hides_no_series_that_lags(deck, loggers, now):
+    loggers.add("A", now)
+    loggers.add("B", now - 4 * HOUR)
+    deck.run(loggers.step(params={"from": "{{ cursor }}", "to": "{{ until }}"}, cursor="at"), SQL)
+    loggers.add("B", now - 3 * HOUR)
+    assert deck.run().new == 1
+
+
+def test_a_time_cursor_is_backtracked_and_rewound(deck, loggers, now):
+    loggers.add("A", now)
+    deck.run(loggers.step(params={"from": "{{ cursor }}", "to": "{{ until }}"}, cursor="at", series=[]), SQL)
+    duplicate_pipeline(deck.workspace, "test", "daily", 3 * DAY)
+    rewind_state(deck.workspace, "test", now - 30 * DAY)
+    deck.run(name="daily"), deck.run()
+    assert loggers.asked()[1:] == [now - 3 * DAY, now - 30 * DAY]
+
+
+def test_sensors_with_no_series_do_not_merge(deck, loggers, platform, now):
+    for sensor in "AB":
+        loggers.add(sensor, now - HOUR, now)
+    for target in (SQL, platform.step(destination=None, url=platform.site.url)):
+        assert "series: [sensor]" in deck.run(loggers.step(series=[]), target, status="failed").hint
+    assert deck.run(loggers.step(series=[]), SQL | {"key": ["sensor", "at"]}).new == 4
+
+
+@pytest.mark.parametrize("bad", [80.5, "ERR"])
+def test_a_retry_does_not_undo_a_later_correction(deck, loggers, now, bad):
+    def steps(limit, missing):
+        source = loggers.step(types={"value": "number"}, missing=missing)
+        return source, {"use": "check", "rules": {"low": f"coalesce(value, 0) < {limit}"}}, SQL
+
+    loggers.add("A", now)
+    loggers.add("A", now - 3 * HOUR, now - 2 * HOUR, value=bad)
+    deck.run(*steps(30, []))
+    loggers.add("A", now - 2 * HOUR, value=12.5)
+    resync(deck)
+    assert ["outdated" in one.reason for one in list_rejects(deck.workspace, "test").rejects] == [False, True]
+    assert retry_rejects(deck.workspace, "test") == 1
+    assert deck.run(*steps(99, ["ERR"])).new == 1
+    assert stored(deck)["A", now - 2 * HOUR] == 12.5

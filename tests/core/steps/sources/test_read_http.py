@@ -49,6 +49,7 @@ def by_token(call):
     [
         (by_link, {"paging": {"next_url": "next"}}),
         (by_link, {"paging": {"link_header": True}}),
+        (by_link, {"paging": "link_header"}),
         (by_token, {"paging": {"token": "next", "param": "after"}}),
         (by_token, {"paging": {"token": "next"}, "json": {"after": "{{ token }}"}}),
         (lambda call: {"data": page(int(call.query["page"]) - 1)}, {"paging": {"page": "page"}}),
@@ -71,6 +72,41 @@ def test_a_paging_loop_fails(deck, serve, paging):
     site = serve(lambda call: {"data": [{"id": 1}], "next": "/again", "served": len(site.calls)})
     assert "loop" in deck.run(read(site, records="data", paging=paging), status="failed").error
     assert len(site.calls) == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "paging", "offered"),
+    [
+        (by_link, None, "{link_header: true}"),
+        (by_token, None, "{token: 'next', param"),
+        (
+            lambda call: {"data": page(0), "links": {"next": "/2"}},
+            {"next_url": "next"},
+            "{next_url: 'links.next'}",
+        ),
+        (lambda call: {"data": page(0), "meta": {"hasMore": True}}, None, "more: 'meta.hasMore'"),
+    ],
+)
+def test_a_first_page_does_not_pass_for_all(deck, serve, answer, paging, offered):
+    step = read(serve(answer), records="data")
+    assert offered in deck.run(step | {"paging": paging}, status="failed").hint
+    assert len(deck.output(step | {"paging": "one_page"})) == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "first"),
+    [
+        (page, 0),
+        (lambda number: page(max(number, 1) - 1), 1),
+        (lambda number: page(number - 1) if number else Reply({}, 400), 1),
+    ],
+)
+def test_the_first_page_is_found_once(deck, serve, answer, first):
+    site = serve(lambda call: answer(int(call.query["page"])))
+    assert sorted(row["id"] for row in deck.output(read(site, paging="page"))) == [1, 2, 3, 4, 5]
+    site.calls.clear()
+    deck.run()
+    assert [int(call.query["page"]) - first for call in site.calls] == [0, 1, 2, 3]
 
 
 def test_a_key_in_the_query_follows_to_the_next_page(deck, serve):
@@ -256,7 +292,7 @@ def test_addresses_written_in_for_each_are_named_by_the_pipeline(deck, serve):
 
 def test_a_replacement_that_fails_midway_leaves_the_old_table(deck, serve):
     site = serve(in_turn({"data": page(0)}, {"data": []}, {"data": page(1)}, Reply({}, 404)))
-    deck.run(read(site, records="data", paging={"page": "page"}), SQL | {"mode": "replace"})
+    deck.run(read(site, records="data", paging={"page": "page", "first_page": 1}), SQL | {"mode": "replace"})
     deck.run(status="failed")
     assert deck.sql("select id from readings") == [(1,), (2,)]
 

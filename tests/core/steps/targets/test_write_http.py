@@ -9,6 +9,7 @@ from core.operations.runs import get_run, run_log, start_run
 from core.operations.secrets import set_secret
 from core.operations.sensors import resend_warning
 from core.operations.state import clear_state, show_state, undo_state
+from tests.support.cli import cli  # noqa: F401
 from tests.support.runs import execute_queued
 from tests.support.sensors import DAY, HOUR, MINUTE, every, loggers, platform, positions, resync  # noqa: F401
 
@@ -191,3 +192,31 @@ def test_a_duplicate_that_rests_longer_than_the_ledger_resends_nothing(deck, log
         loggers.add("A", clock.now())
         deck.run()
     assert deck.run(name="resting").new == 0
+
+
+def test_a_wrong_id_setting_creates_no_sensor_twice(deck, loggers, platform, two_sensors):
+    platform.interfere = lambda call: call.path == "/sensors" and platform._take(call)  # It ignores the key.
+    wrong = platform.step()
+    wrong["destination"]["id"] = "sensor_id"
+    for _ in range(2):
+        assert '{"id": 0}' in deck.run(loggers.step(), wrong, status="failed").error
+    assert show_state(deck.workspace, "test").destinations == []
+    deck.run(loggers.step(), platform.step())
+    assert sorted(platform.sensors) == ["A", "B"] and platform.held() == loggers.readings
+
+
+def test_a_new_key_keeps_the_destinations_and_another_create_request_says_so(
+    deck, loggers, platform, two_sensors
+):
+    step = platform.step()
+    for key in ("first-key-123", "second-key-456"):
+        step["params"] = step["destination"]["create"]["params"] = {"api_key": key}
+        deck.run(loggers.step(), step)
+    assert (len(platform.sensors), len(platform.received)) == (2, 6)
+    step["destination"]["create"]["json"]["project"] = 2
+    assert "creates every destination again" in deck.apply(loggers.step(), step).notes[0]
+
+
+def test_clearing_says_that_old_readings_may_be_sent_again(deck, cli, loggers, platform, two_sensors):
+    deck.run(loggers.step(start="2026-01-01"), platform.step())
+    assert "sent to it again" in cli("state", "clear", "test", "--positions", status=2).output
