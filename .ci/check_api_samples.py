@@ -3,22 +3,13 @@
 Argument: the folder with the recordings and their ANSWERS.json.
 """
 
-import json
-import sqlite3
 import sys
-import tempfile
-from contextlib import closing
 from datetime import datetime
-from math import isclose
-from pathlib import Path
 from typing import Any
 
-from console.demo.loopback import Reply, serving
-from core.operations.editing import apply_documents
-from core.operations.runs import run_to_end
-from core.workspace import Workspace
+from sample_runs import Case, Loaded, Row, check
 
-SETTINGS = {
+SETTINGS: dict[str, dict[str, Any]] = {
     "usgs_iv.json": {
         "records": "value.timeSeries[].values[].value[]",
         "carry": "name",
@@ -36,42 +27,24 @@ SETTINGS = {
 }
 
 
-def problems(database: Path, answer: dict[str, Any]) -> list[str]:
-    value, time = answer["numeric"]["column"], answer["time_column"]
-    with closing(sqlite3.connect(database)) as connection:
-        query = f'select count(*), sum("{value}"), min("{time}"), count(distinct "{time}") from readings'
-        rows, total, first, times = connection.execute(query).fetchone()
+def readings(loaded: Loaded, answer: Row) -> dict[str, tuple[Any, Any]]:
+    total = sum(row[answer["numeric"]["column"]] or 0 for row in loaded.rows)
+    times = {row[answer["time_column"]] for row in loaded.rows}
     offset = "" if datetime.fromisoformat(answer["first_iso"]).tzinfo else answer["stated_offset"]
-    checks = {
-        f"{rows} rows": rows == answer["rows"],
-        f"a sum of {total}": isclose(total, answer["numeric"]["sum"]),
-        f"{times} distinct times": times == answer["distinct_timestamps"],
-        f"{first} as the first time": datetime.fromisoformat(first)
-        == datetime.fromisoformat(answer["first_iso"] + offset),
+    return {
+        "the count": (len(loaded.rows), answer["rows"]),
+        "the sum": (round(total, 6), round(answer["numeric"]["sum"], 6)),
+        "the count of times": (len(times), answer["distinct_timestamps"]),
+        "the first time": (
+            datetime.fromisoformat(min(times)),
+            datetime.fromisoformat(answer["first_iso"] + offset),
+        ),
     }
-    return [found for found, right in checks.items() if not right]
 
 
-def main(samples: Path) -> int:
-    answers, failed = json.loads((samples / "ANSWERS.json").read_text()), False
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        serving(lambda call: Reply(json.loads((samples / call.path[1:]).read_text()))) as api,
-        closing(Workspace.open(Path(folder) / "home")) as workspace,
-    ):
-        for name, settings in SETTINGS.items():
-            database = Path(folder) / f"{name}.db"
-            steps = [
-                {"use": "read_http", "url": f"{api}/{name}", **settings},
-                {"use": "write_sql", "url": f"sqlite:///{database}", "table": "readings"},
-            ]
-            apply_documents(workspace, [{"name": name, "steps": steps}])
-            run = run_to_end(workspace, name)
-            wrong = [str(run.error)] if run.error else problems(database, answers[name])
-            print(f"{name}: {'WRONG: ' + '; '.join(wrong) if wrong else f'{run.new} rows, as recorded'}")
-            failed |= bool(wrong)
-    return int(failed)
+def reading(settings: dict[str, Any]) -> Case:
+    return Case(lambda url: [{"use": "read_http", "url": url, **settings}], readings)
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(check({name: reading(settings) for name, settings in SETTINGS.items()}))
