@@ -27,9 +27,10 @@ from core.engine.state import Kind
 from core.engine.step import Follower, Settings, Stage
 from core.engine.table import Table
 from core.errors import PipedeckError
+from core.secrets.adoption import PREFIX as TYPED
 from core.steps.items.block_run import BlockRun, Inputs
 from core.steps.items.item_rows import Filter, PathFilter, item_table, items_in, paths_by_dataset
-from core.templates import render
+from core.templates import PLACEHOLDER, SECRET, as_text, render
 
 MOST_LOG_LINES = 10_000
 EPOCH = datetime.fromtimestamp(0, UTC)
@@ -92,7 +93,10 @@ class _BlockStage(Stage):
         self._block = block = load_block(find_registered(run.workspace, step.block))
         upload = step.upload.model_dump(exclude_defaults=True) if step.upload else {}
         words = tuple(word for name, value in upload.items() for word in (f"--upload-{name}", value))
-        self._invocation = Invocation(block, settle_parameters(block, step.parameters), step.arguments, words)
+        given = {name: self._as_typed(as_text(value)) for name, value in step.parameters.items()}
+        self._invocation = Invocation(
+            block, settle_parameters(block, given), self._as_typed(step.arguments), words
+        )
         run.notes["block"] = {
             "id": block.id,
             "name": block.name,
@@ -165,6 +169,15 @@ class _BlockStage(Stage):
         )
         environment = self._invocation.environment(self._revealed, api_url, last_success)
         return Processes(self._block.folder, environment, self._step.item_timeout)
+
+    def _as_typed(self, text: str) -> str:
+        """A key that was typed into the step is kept as a secret, but still goes where it was written."""
+        return PLACEHOLDER.sub(
+            lambda found: (
+                self._revealed(found[0]) if found[1].strip().startswith(SECRET + TYPED) else found[0]
+            ),
+            text,
+        )
 
     def _revealed(self, template: str) -> str:
         value = render(template, self._run.lookup())

@@ -170,3 +170,16 @@ def test_ei_metadata_updates_the_item_and_is_no_data(deck, scripts, action, kept
     for name in ("raw", "checked"):
         [item] = find_items(deck.workspace, name).items
         assert (item.files, item.metadata) == (["a.csv"], kept | {"ei_check": "1"})
+
+
+def test_a_typed_key_reaches_the_block_and_is_shown_nowhere(deck):
+    register(deck, [], script='echo "$@" | tee argv', mode="standalone")
+    step = {
+        "use": "block",
+        "block": "probe",
+        "parameters": {"api-key": "hunter2"},
+        "arguments": "--token 'a b c'",
+    }
+    run = deck.run(step)
+    assert recorded(deck, "argv") == ["--api-key hunter2 --token a b c"]
+    assert "--api-key *** --token ***" in deck.log(run)
