@@ -17,7 +17,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, Confi
 from core.durations import Duration, parse_duration
 from core.errors import PipedeckError
 from core.http.addresses import UnusableAddress, parse_url
-from core.templates import PLACEHOLDER, Lookup, as_text, render, render_json, render_url
+from core.templates import PLACEHOLDER, Lookup, as_text, names_in, render, render_json, render_url
 
 
 def _jmespath(expression: str) -> str:
@@ -99,6 +99,10 @@ class RequestSettings(HttpModel):
         return self.method or ("GET" if all(body is None for body in self.bodies) else "POST")
 
     def render_url(self, lookup: Lookup) -> httpx.URL:
+        for name in names_in(self.url.partition("?")[0]):
+            # Without its id, /items/{{ id }} would be the whole collection.
+            if lookup(name) is None:
+                raise UnusableAddress(f"The address needs {name}, which has no value.", "Fill it, or filter.")
         url = _parsed(render_url(self.url, lookup))
         return with_params(url, render_json(self.params, lookup)) if self.params else url
 

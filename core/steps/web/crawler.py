@@ -13,7 +13,7 @@ from core.errors import PipedeckError
 from core.http.addresses import UnusableAddress, origin_of, parse_url, shown
 from core.http.client import MOST_REDIRECTS, Client, redirect
 from core.http.messages import Answer, Refused, Request
-from core.steps.web.pages import Page, Selector, text_of
+from core.steps.web.pages import Page, Selector, place_of, text_of
 from core.steps.web.per_row import BadRow, is_the_rows_fault
 
 ROBOT_NAME = "pipedeck"
@@ -70,7 +70,7 @@ class Crawler:
                 self._run.count("kept out by robots.txt")
             else:
                 queue.append(url)
-        return Visit(answer.place, body)
+        return Visit(place_of(answer, self._run.scrubber), body)
 
     def _fetch(self, request: Request, site: httpx.URL | None) -> Answer | None:
         """None if it redirects to a page that was seen already."""

@@ -1,6 +1,7 @@
 """Web pages: their text, and CSS selectors on them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
@@ -13,11 +14,19 @@ from w3lib.encoding import html_to_unicode
 from core.http.messages import Answer
 
 _LINK_ATTRIBUTES = {"href", "src", "action", "poster", "data-src", "data-href"}
+_BREAKS = "br, p, div, li, dt, dd, td, th, h1, h2, h3, h4, h5, h6, option, section, blockquote"
 _ENDING = re.compile(r"(.*?)(?:::(?:text|(html)|attr\(\s*['\"]?([^)'\"]+?)['\"]?\s*\)))?\s*", re.DOTALL)
 
 
 def text_of(answer: Answer) -> str:
     return html_to_unicode(answer.headers.get("content-type"), answer.content)[1]
+
+
+def place_of(answer: Answer, scrub: Callable[[str], str]) -> str:
+    """The address as a column's value. A page keeps its path whole, since its links start there."""
+    path, mark, query = answer.place.partition("?")
+    is_page = "html" in answer.headers.get("content-type", "html")
+    return (path if is_page else scrub(path)) + mark + scrub(query)
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,7 @@ class Page:
         if selector.html:
             return node.inner_html
         if not selector.attribute:
-            return " ".join(node.text().split())
+            return " ".join(_visible_text(node).split())
         value = node.attrs.get(selector.attribute)
         return self.absolute(value) if value and selector.attribute in _LINK_ATTRIBUTES else value
 
@@ -81,3 +90,16 @@ class Page:
             return urljoin(self._base, link.strip())
         except ValueError:  # Not an address, so it stays as the page has it.
             return link
+
+
+def _visible_text(node: LexborNode) -> str:
+    """As a browser shows it: without scripts, and with a space between lines and between cells."""
+    if not any(child.is_element_node for child in node.iter()):
+        return node.text()
+    copy = node.clone()
+    copy.strip_tags(["script", "template"])
+    for element in copy.css(_BREAKS):
+        if element.parent:
+            element.insert_before(" ")
+            element.insert_after(" ")
+    return copy.text()

@@ -9,7 +9,7 @@ from core.engine.step import Follower, Stage
 from core.engine.table import Table
 from core.http.settings import HttpSettings
 from core.steps.requests import address_of, client_for
-from core.steps.web.pages import text_of
+from core.steps.web.pages import place_of, text_of
 from core.steps.web.per_row import PerRow
 
 
@@ -55,7 +55,7 @@ class _Requesting(PerRow):
 
     def work(self, row: dict[str, Any]) -> tuple[str, str]:
         answer = self._client.send(self._client.build(self._step, self.run.lookup(row)))
-        return text_of(answer), answer.place
+        return text_of(answer), place_of(answer, self.run.scrubber)
 
     def attach(self, table: Table, results: list[Any]) -> Table:
         return self._step.with_answers(table, results)

@@ -112,3 +112,10 @@ def test_a_selector_that_matches_on_no_page_fails(deck, site, extract):
 def test_an_invalid_selector_is_refused_on_saving(deck):
     with pytest.raises(RequestError, match="not a CSS selector"):
         deck.apply({"use": "extract", "fields": {"a": "p[["}})
+
+
+def test_text_is_what_a_browser_shows(deck):
+    html = "<div>a<br>b<script>var x</script><p>c</p><b>d</b>e</div><table><tr><td>1<td>2</table>"
+    fields = {"text": "div", "cells": "tr", "code": "script", "markup": "tr::html"}
+    found = deck.output({"use": "rows", "rows": [{"body": html}]}, {"use": "extract", "fields": fields})
+    assert found == [{"text": "a b c de", "cells": "1 2", "code": "var x", "markup": "<td>1</td><td>2</td>"}]

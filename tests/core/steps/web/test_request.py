@@ -2,6 +2,7 @@ import threading
 
 from console.demo.loopback import Reply
 from core.operations.rejects import list_rejects
+from core.operations.secrets import set_secret
 from tests.support.deck import step_of
 
 
@@ -62,3 +63,17 @@ def test_a_dry_run_posts_nothing(deck, serve):
     assert (site.calls, step_of(run, "request").status, len(deck.rows(run))) == ([], "skipped", 2)
     deck.run()
     assert sorted(call.json["n"] for call in site.calls) == [0, 1]
+
+
+def test_a_missing_id_never_asks_for_the_whole_collection(deck, serve):
+    site = serve(lambda call: Reply({}))
+    run = deck.run({"use": "rows", "rows": [{"n": 1}, {"n": None}]}, request(site, method="POST"))
+    assert (run.rejected, [call.path for call in site.calls]) == (1, ["/1"])
+
+
+def test_a_secret_in_the_address_does_not_reach_a_target(deck, serve):
+    site = serve(lambda call: Reply({}))
+    set_secret(deck.workspace, "s", "hunter2")
+    step = request(site, url=site.url + "/{{ secret.s }}?k={{ secret.s }}")
+    deck.run(numbers(1), step, {"use": "write_files", "path": "out.csv", "mode": "replace"})
+    assert f"{site.url}/***?k=***" in (deck.folder / "out.csv").read_text()
