@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 
 import pyarrow as pa
@@ -33,14 +32,9 @@ def read_rows(
             yield from read_table(database, TABLE, limit, offset)
 
 
-def shape_of(dataset: DatasetRow) -> Shape:
-    stored = dataset.row_shape
-    return Shape(tuple(stored.get("key", ())), stored.get("time"), tuple(stored.get("series", ())))
-
-
 def record_shape(workspace: Workspace, dataset: DatasetRow, shape: Shape) -> None:
     with workspace.store.write() as db:
-        datasets.describe_rows(db, dataset.id, row_shape=asdict(shape))
+        datasets.describe_rows(db, dataset.id, row_shape=shape.to_json())
 
 
 def record_count(workspace: Workspace, dataset: DatasetRow) -> None:

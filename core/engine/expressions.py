@@ -52,8 +52,7 @@ def _spelled(value: object) -> object:
 
 
 def _valid(expression: str) -> str:
-    parse(expression)
-    return expression
+    return sql.with_bare_names(expression, parse)
 
 
 def _within_one_row(expression: str) -> str:

@@ -21,10 +21,16 @@ CREATE MACRO __magnitude(text, point, comma, mark) AS CASE
         CASE WHEN mark IS DISTINCT FROM '.' THEN comma END,
         __refuse(text || ' is not one number')) END;
 
+-- A minus before the number or its currency, or as accounts have it: 5.00- and (5.00).
+CREATE MACRO __is_negative(text) AS regexp_matches(
+    text, '(^\s*[-−–]\s?|[\s\p{Sc}][-−–])((\p{Sc}|[A-Z]{3})\s?)?[.,]?\d|\d[.,]\d+-\s*$|^\(\p{Sc}?[\d.,]+\s?\p{Sc}?\)$');
+
 CREATE MACRO parse_number(text, mark := NULL) AS CASE
     WHEN typeof(text) <> 'VARCHAR' THEN TRY_CAST(text AS DOUBLE)
+    WHEN regexp_matches(text::VARCHAR, '\d(?:[kKM]|\s?(?i:bn|mio|mrd|[mb]illion|thousand))(?:$|[^\pL])')
+    THEN __refuse(text::VARCHAR || ' is shortened; replace its letters before parse_number')
     WHEN trim(text::VARCHAR) <> ''
-    THEN if(regexp_matches(text::VARCHAR, '(^\s*[-−]\s?|[\s\p{Sc}][-−])(\p{Sc}\s?)?[.,]?\d|^\(\p{Sc}?[\d.,]+\)$'), -1, 1)
+    THEN if(__is_negative(text::VARCHAR), -1, 1)
         * __magnitude(text::VARCHAR, __with_point(__digits(text::VARCHAR)), __with_comma(__digits(text::VARCHAR)),
                       mark::VARCHAR) END;
 

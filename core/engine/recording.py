@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from urllib.parse import quote
@@ -27,7 +26,7 @@ class Stream(StrEnum):
 
 def save_table(path: Path, table: Table) -> None:
     """Write under another name first, so that a reader never meets half a file."""
-    packed = table.packed().replace_schema_metadata({"shape": json.dumps(asdict(table.shape))})
+    packed = table.packed().replace_schema_metadata({"shape": json.dumps(table.shape.to_json())})
     unfinished = path.with_name(path.name + ".part")
     with unfinished.open("wb") as file, pa.ipc.new_stream(file, packed.schema, options=_COMPRESSED) as writer:
         writer.write_table(packed)
@@ -36,9 +35,8 @@ def save_table(path: Path, table: Table) -> None:
 
 def load_table(path: Path) -> Table:
     packed = pa.ipc.open_stream(path.read_bytes()).read_all()
-    shape = json.loads(packed.schema.metadata[b"shape"])
-    known = Shape(tuple(shape["key"]), shape["time"], tuple(shape["series"]))
-    return Table.unpack(packed.replace_schema_metadata(), known)
+    shape = Shape.from_json(json.loads(packed.schema.metadata[b"shape"]))
+    return Table.unpack(packed.replace_schema_metadata(), shape)
 
 
 def file_name(step: str) -> str:

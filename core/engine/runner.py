@@ -4,6 +4,8 @@ import shutil
 import traceback
 from contextlib import ExitStack, suppress
 
+import pyarrow as pa
+
 from core.engine.assignment import Assignment, Host, Node
 from core.engine.context import RunContext
 from core.engine.delivery import Delivery
@@ -13,6 +15,8 @@ from core.engine.reports import Counts, Outcome, RunStatus, StepReport, StepStat
 from core.engine.step import Target
 from core.errors import PipedeckError, Stopped, explain
 from core.secrets.scrubber import Scrubber
+
+_ARROW_REFUSALS = (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError)
 
 
 def run_graph(nodes: list[Node], assignment: Assignment, host: Host, scrubber: Scrubber) -> Outcome:
@@ -64,13 +68,20 @@ def _ended_early(error: Exception, context: RunContext, targets: set[str]) -> Ou
     if stopped:
         _log_ending(context, Level.WARNING, step, "stopped")
         return Outcome(RunStatus.STOPPED, context.reports, counts)
-    failure = explain(error)
+    failure = _unfit_column(error) if isinstance(error, _ARROW_REFUSALS) else explain(error)
     if not isinstance(error, PipedeckError | OSError):
         _log_ending(context, Level.DEBUG, step, "".join(traceback.format_exception(error)))
     _log_ending(context, Level.ERROR, step, f"{failure.message} {failure.hint}".strip())
     message = context.scrubber(f"{step}: {failure.message}" if step else failure.message)
     hint = context.scrubber(failure.hint) or None
     return Outcome(RunStatus.FAILED, context.reports, counts, message, hint, failure.cause)
+
+
+def _unfit_column(error: Exception) -> PipedeckError:
+    return PipedeckError(
+        f"A column has a type or a value that this step cannot take: {error}",
+        "Convert it in a `compute` step, as with column::VARCHAR, or drop it with `select`.",
+    )
 
 
 def _log_ending(context: RunContext, level: Level, step: str, message: str) -> None:

@@ -1,12 +1,14 @@
 """Keeps all the rows of one wire until a step is ready for them: in memory while few, then on disk."""
 
-from collections.abc import Iterable, Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator, MutableMapping
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
 
-from core.engine.table import ORIGIN, Shape, Table, find_column, match_column
+from core.engine.table import ORIGIN, Shape, Table, find_column, match_column, type_name
 from core.errors import PipedeckError
 
 IN_MEMORY_BYTES = 16 * 2**20
@@ -24,7 +26,8 @@ def merge_schemas(first: pa.Schema, second: pa.Schema) -> pa.Schema:
             fields[name] = pa.unify_schemas(pair, promote_options="permissive")[0]
         except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
             raise PipedeckError(
-                f"The column {name} holds {fields[name].type} in some rows and {field.type} in others.",
+                f"The column {name} holds {type_name(fields[name].type)} in some rows "
+                f"and {type_name(field.type)} in others.",
                 "Give it one type, with the source's `types` or a cast in `compute`.",
             ) from error
     return pa.schema(fields.values())
@@ -84,6 +87,15 @@ class Spool:
         schema = self.schema.append(pa.field(ORIGIN, pa.int64()))
         for part in self._parts:
             yield Table.unpack(conform(_load(part), schema), self.shape)
+
+    def keep_columns(self, memory: MutableMapping[str, Any]) -> None:
+        """Remember the columns or, if no table came, take those of the last run, which later steps may name."""
+        if self.columns:
+            memory[self.step] = [b64encode(self.schema.serialize()).decode(), self.shape.to_json()]
+        elif self.step in memory:
+            schema, shape = memory[self.step]
+            empty = pa.ipc.read_schema(pa.py_buffer(b64decode(schema))).empty_table()
+            self.add(Table.unpack(empty, Shape.from_json(shape)))
 
     def clear(self) -> None:
         for part in self._parts:

@@ -4,9 +4,10 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import chain, combinations
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,12 @@ from core.errors import PipedeckError
 _FUNCTIONS = Path(__file__).with_name("functions.sql")
 _BYTES_PER_THREAD = 125 * 2**20
 """With less for each thread, DuckDB runs out of memory where it could have spilled."""
+_RESERVED = re.compile(
+    r"""'[^']*'|"[^"]*"|\b(at|by|check|column|default|desc|end|from|group|limit|offset|order|table|to|window)\b"""
+    r"(?!\s+(?:time\s+zone|by)\b)",
+    re.IGNORECASE,
+)
+"""SQL's own words that are also common names of columns, outside quotes."""
 
 
 def quote(name: str) -> str:
@@ -72,6 +79,24 @@ def parse_select(sql: str) -> dict[str, Any]:
     return dict(parsed["statements"][0]["node"])
 
 
+def with_bare_names(sql: str, check: Callable[[str], object]) -> str:
+    """The SQL, or if that fails the check, the same with quotes around reserved words that name columns."""
+    try:
+        check(sql)
+    except ValueError:
+        words = sorted({found[1].lower() for found in _RESERVED.finditer(sql) if found[1]})
+        for chosen in chain.from_iterable(combinations(words, count) for count in (1, 2, 3)):
+            with suppress(ValueError):
+                check(mended := _quoting(sql, chosen))
+                return mended
+        raise
+    return sql
+
+
+def _quoting(sql: str, words: tuple[str, ...]) -> str:
+    return _RESERVED.sub(lambda found: quote(found[0]) if found[0].lower() in words else found[0], sql)
+
+
 def walk(tree: Any) -> Iterator[dict[str, Any]]:
     if isinstance(tree, dict):
         yield tree
@@ -83,7 +108,7 @@ def walk(tree: Any) -> Iterator[dict[str, Any]]:
 
 def reason_of(error: Exception) -> str:
     """DuckDB's message, without the statement that pipedeck built around the user's words."""
-    text = str(error).split("\n\nLINE ")[0]
+    text = str(error).split("\n\nLINE ")[0].partition("Candidate functions:")[0]
     if refusal := re.search("«(.*)»", text, re.DOTALL):
         return refusal[1]
     return " ".join(re.sub(r"^[\w ]+ Error: ", "", text).split()[:80])

@@ -1,5 +1,6 @@
 """The table that steps exchange: Arrow rows, where each came from, and which columns identify them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -21,6 +22,13 @@ class Shape:
     time: str | None = None
     series: tuple[str, ...] = ()
 
+    def to_json(self) -> dict[str, Any]:
+        return {"key": list(self.key), "time": self.time, "series": list(self.series)}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Shape":
+        return cls(tuple(stored.get("key", ())), stored.get("time"), tuple(stored.get("series", ())))
+
     def follow(self, names: Mapping[str, str]) -> "Shape":
         """The shape once only these columns remain, under their new names. Part of a key is no key."""
 
@@ -36,6 +44,13 @@ class Shape:
     def extend_key(self, column: str) -> "Shape":
         """The shape once each row has become several, told apart by `column`."""
         return replace(self, key=(*self.key, column) if self.key else ())
+
+
+def type_name(kind: pa.DataType) -> str:
+    """In the words of the `types` setting, where it has one."""
+    words = {"string": "text", "int64": "integer", "double": "number", "bool": "boolean", "date32": "date"}
+    name = re.split(r"[<\[(]", str(kind))[0]
+    return words.get(name, name)
 
 
 def fold(name: str) -> str:
@@ -100,10 +115,12 @@ class Table:
         return self.with_columns({name: values})
 
     def with_columns(self, columns: Mapping[str, pa.Array | pa.ChunkedArray]) -> "Table":
-        merged = dict(zip(self.columns, self.data.columns, strict=True))
-        for name, values in columns.items():
-            merged[match_column(name, self.columns) or name] = values
-        return replace(self, data=pa.table(merged))
+        """New values in a key column may no longer tell rows apart, so the key is then lost."""
+        given = {match_column(name, self.columns) or name: values for name, values in columns.items()}
+        data = pa.table(dict(zip(self.columns, self.data.columns, strict=True)) | given)
+        overwrites_key = any(name in given and name in self.columns for name in self.shape.key)
+        shape = replace(self.shape, key=()) if overwrites_key else self.shape
+        return Table(data, self.origins, shape)
 
     def with_new_column(self, name: str, values: pa.Array | pa.ChunkedArray, setting: str) -> "Table":
         """Add a column whose name comes from `setting`, and must not be taken."""

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from core.engine.assignment import Node
-from core.engine.step import Follower, Gather, Source, Step
+from core.engine.step import Follower, Gather, Source, Step, Target
 from core.errors import suggest
 from core.pipelines.definition import Definition
 from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
@@ -69,7 +69,7 @@ def _nodes(definition: Definition, find: FindPipeline, callers: tuple[str, ...])
     nodes: list[Node] = []
     for index, step in enumerate(steps):
         wires = step.wires(ids[index - 1] if index else None)
-        after = [*step.after, *(ids[:index] if step.runs_after_all_before else ())]
+        after = [*step.after, *(ids[:index] if step.runs_after_all_before else _writers(step, steps[:index]))]
         for name in (*wires, *after):
             if name not in ids:
                 raise refuse(("steps", index), f"there is no step with the id {name}. {suggest(name, ids)}")
@@ -79,7 +79,18 @@ def _nodes(definition: Definition, find: FindPipeline, callers: tuple[str, ...])
         nodes += _with_child(node, step, index, find, callers) if isinstance(step, Pipeline) else [node]
         if len(nodes) > MOST_NODES:
             raise refuse(("steps", index), f"with its children, the pipeline has over {MOST_NODES} steps")
-    return nodes
+    return [replace(node, after=_with_their_children(node.after, nodes)) for node in nodes]
+
+
+def _writers(step: Step, earlier: Sequence[Step]) -> list[str]:
+    """The targets that write what this step reads. Unless it waited for them, it would get the last run's."""
+    reads = "" if isinstance(step, Target) else step.address
+    return [other.id for other in earlier if reads and isinstance(other, Target) and other.address == reads]
+
+
+def _with_their_children(steps: tuple[str, ...], nodes: list[Node]) -> tuple[str, ...]:
+    """To wait for a `pipeline` step is to wait for all of its steps, and for what they publish."""
+    return (*steps, *(node.id for node in nodes if "/" in node.id and node.id.partition("/")[0] in steps))
 
 
 def _with_child(

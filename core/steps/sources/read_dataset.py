@@ -8,10 +8,10 @@ from pydantic import Field, ValidationError, model_validator
 
 from core.datasets.catalog import Holds, find_dataset
 from core.datasets.filters import parse_filter
-from core.datasets.rows import read_rows, shape_of
+from core.datasets.rows import read_rows
 from core.datasets.selection import select
 from core.engine.context import StepRun
-from core.engine.table import Table
+from core.engine.table import Shape, Table
 from core.errors import PipedeckError
 from core.formats.raw import Hints
 from core.steps.items.item_rows import PathFilter, item_table, origin_of, paths_by_dataset
@@ -79,8 +79,8 @@ class ReadDataset(TypedSource):
 
 
 def _stored_rows(dataset: DatasetRow, run: StepRun) -> Iterator[Table]:
-    count = 0
+    count, shape = 0, Shape.from_json(dataset.row_shape)
     for rows in read_rows(run.workspace, dataset.name):
         origins = run.origins(f"dataset {dataset.name}", pa.arange(count + 1, count + rows.num_rows + 1))
         count += rows.num_rows
-        yield Table(rows, origins, shape_of(dataset).follow({name: name for name in rows.column_names}))
+        yield Table(rows, origins, shape.follow({name: name for name in rows.column_names}))

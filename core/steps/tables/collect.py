@@ -94,5 +94,7 @@ class Collect(GatherOne):
 def _differs(column: pa.ChunkedArray) -> pa.Array:
     """Whether each value differs from the one before. Missing values are one group."""
     values = column.combine_chunks()
+    if values.null_count == len(values):
+        return pa.repeat(False, len(values))
     before = pa.concat_arrays([values[:1], values[:-1]])
     return pc.coalesce(pc.not_equal(values, before), pc.xor(values.is_null(), before.is_null()))

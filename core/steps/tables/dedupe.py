@@ -18,6 +18,10 @@ class Dedupe(GatherOne):
     key: Names = Field([], description="The columns that identify a row; by default the table's key, or all.")
     keep: Literal["last", "first"] = Field("last", description="Which of the rows with one key to keep.")
 
+    def whole_wires(self, wires: list[str]) -> list[str]:
+        # Among only the new rows, the first would overwrite the true first in a target.
+        return wires if self.key and self.keep == "first" else []
+
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         [rows] = inputs
         key = rows.find(self.key or rows.shape.key)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from core.engine.table import find_column
 from core.errors import PipedeckError
+from core.formats.json_documents import parse_json
 from core.formats.raw import column_of
 from core.formats.reader import open_document
 from core.formats.settings import ReaderSettings
@@ -29,6 +30,10 @@ def from_mapping(entries: Mapping[str, Any]) -> Dictionary:
 
 
 def from_file(path: Path, key: str | None, value: str | None) -> Dictionary:
+    if path.suffix.lower() == ".json" and not (key or value):
+        entries = parse_json(path.read_text(encoding="utf-8", errors="replace"))
+        if isinstance(entries, dict) and not any(isinstance(entry, list) for entry in entries.values()):
+            return from_mapping(entries)
     with path.open("rb") as file, open_document(file, str(path), ReaderSettings()) as document:
         batches = list(document.read())
         for bad in (bad for batch in batches for bad in batch.bad_lines):

@@ -3,7 +3,7 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.table import Table
+from core.engine.table import Table, type_name
 from core.errors import PipedeckError
 from core.formats.raw import Hints, unique_names
 from core.steps.tables.unnesting import Unnest, Unnested
@@ -28,7 +28,7 @@ class Explode(Unnest):
             lists = lists.cast(pa.list_(pa.null()))
         if not (pa.types.is_list(lists.type) or pa.types.is_large_list(lists.type)):
             raise PipedeckError(
-                f"{name} holds {lists.type}, not lists.",
+                f"{name} holds {type_name(lists.type)}, not lists.",
                 "Use `parse_json` for JSON text, or split text in `compute` with string_split.",
             )
         parents = pc.list_parent_indices(lists.fill_null(pa.scalar([], lists.type)))

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from core.engine.context import StepRun
 from core.engine.gathering import ROW, Database, database, listed
@@ -11,10 +11,16 @@ from core.engine.links import Link, Relation
 from core.engine.spool import Spool
 from core.engine.sql import quote
 from core.engine.step import Gather, Names
-from core.engine.table import ORIGIN, Shape, Table, match_column
+from core.engine.table import ORIGIN, Shape, Table, match_column, type_name
 from core.errors import PipedeckError
+from core.words import counted
 
 _LEFT_ROW, _HAS_RIGHT = "__left_row", "__has_right"
+
+How = Annotated[
+    Literal["left", "inner", "right", "full"],
+    BeforeValidator(lambda how: str(how).lower().removesuffix(" outer").replace("outer", "full")),
+]
 
 
 class Join(Gather):
@@ -29,7 +35,7 @@ class Join(Gather):
     key: Names | dict[str, str] = Field(
         description="The columns to match, or right names by left name where they differ."
     )
-    how: Literal["left", "inner", "right", "full"] = Field(
+    how: How = Field(
         "left", description="Whose unmatched rows to keep: the left's, nobody's, the right's or both."
     )
 
@@ -79,7 +85,8 @@ class Join(Gather):
             kinds = left.schema.field(ours).type, right.schema.field(theirs).type
             if pa.null() not in kinds and (kinds[0] == pa.string()) != (kinds[1] == pa.string()):
                 raise PipedeckError(
-                    f"The key {ours} is {kinds[0]} in {left.step} but {kinds[1]} in {right.step}.",
+                    f"The key {ours} is {type_name(kinds[0])} in {left.step} "
+                    f"but {type_name(kinds[1])} in {right.step}.",
                     f"Read both as text, with `types: {{{ours}: text}}` on the sources, or cast one in `compute`.",
                 )
         return pairs
@@ -136,7 +143,9 @@ def _report(run: StepRun, side: str, matched: int, unmatched: int, repeated: int
     run.notes.update(
         {f"{side} matched": matched, f"{side} unmatched": unmatched, f"{side} repeated keys": repeated}
     )
-    run.log(f"{side}: {matched:,} rows matched and {unmatched:,} did not; {repeated:,} keys repeat")
+    run.log(
+        f"{side}: {counted(matched, 'row')} matched and {unmatched:,} did not; {counted(repeated, 'repeated key')}"
+    )
     if repeated and side == "right":
         run.warn(
             "a left row is given once for each right row with its key; `dedupe` the right side to avoid that"

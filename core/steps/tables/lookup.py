@@ -12,6 +12,7 @@ from core.engine.step import Follower, Stage
 from core.engine.table import Table
 from core.errors import PipedeckError
 from core.steps.tables.dictionaries import Dictionary, from_dataset, from_file, from_mapping
+from core.words import counted
 
 _MISSES_NAMED = 10
 _MISSES_COUNTED = 1000
@@ -39,6 +40,10 @@ class Lookup(Follower):
         if (self.dictionary is None) == (self.dataset is None):
             raise ValueError("give either `dictionary` or `dataset`")
         return self
+
+    @property
+    def address(self) -> str:
+        return self.dictionary if isinstance(self.dictionary, str) else self.dataset or ""
 
     def start(self, run: StepRun) -> Stage:
         if isinstance(self.dictionary, dict):
@@ -120,7 +125,9 @@ class _LookingUp(Stage):
             named = ", ".join(
                 f"{text[:80]} ({count:,})" for text, count in self._misses.most_common(_MISSES_NAMED)
             )
-            self._run.warn(f"no match for {self._run.notes['missed']:,} rows; the commonest: {named}")
+            self._run.warn(
+                f"no match for {counted(self._run.notes['missed'], 'row')}; the commonest: {named}"
+            )
         return ()
 
 

@@ -6,7 +6,7 @@ from core.engine.context import StepRun
 from core.engine.gathering import database
 from core.engine.links import Link, Relation
 from core.engine.spool import Spool
-from core.engine.sql import parse_select, walk
+from core.engine.sql import parse_select, walk, with_bare_names
 from core.engine.step import Gather, Names
 from core.engine.table import Shape, Table, fold
 from core.errors import PipedeckError
@@ -24,6 +24,7 @@ class Query(Gather):
     @field_validator("sql")
     @classmethod
     def _is_one_select(cls, sql: str) -> str:
+        sql = with_bare_names(sql, parse_select)
         if not _tables_in(sql):
             raise ValueError(f"the query reads no step; write FROM {PREVIOUS}, or FROM a step's id")
         return sql

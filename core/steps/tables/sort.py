@@ -8,7 +8,7 @@ from core.engine.gathering import ROW, GatherOne, database
 from core.engine.spool import Spool
 from core.engine.sql import quote
 from core.engine.step import Names
-from core.engine.table import Table, match_column
+from core.engine.table import Table, fold, match_column
 
 
 class Sort(GatherOne):
@@ -18,17 +18,23 @@ class Sort(GatherOne):
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         [rows] = inputs
-        order = ", ".join(_ordering(term, rows) for term in self.by)
+        order = ", ".join(_ordering(term, rows) for written in self.by for term in _terms(written, rows))
         with database(run, {"t": rows}) as db:
             yield from db.tables(f"SELECT * EXCLUDE {ROW} FROM t ORDER BY {order}, {ROW}", rows.shape)
+
+
+def _terms(written: str, rows: Spool) -> list[str]:
+    """`site, at desc` is two terms, as in SQL, unless the comma is part of a column's name."""
+    names_column = any("," in name and fold(name) in fold(written) for name in rows.columns)
+    return [written] if names_column else [term.strip() for term in written.split(",")]
 
 
 def _ordering(term: str, rows: Spool) -> str:
     name, direction = term, "ASC"
     if not match_column(term, rows.columns):
         if worded := re.fullmatch(r"(.+?)\s+(asc|desc)\s*", term, re.IGNORECASE):
-            name, direction = worded[1].strip('"'), worded[2]
+            name, direction = worded[1], worded[2]
         elif term.startswith("-"):
             name, direction = term[1:], "DESC"
-    [column] = rows.find([name])
+    [column] = rows.find([name if name in rows.columns else name.strip('"')])
     return f"{quote(column)} {direction} NULLS LAST"

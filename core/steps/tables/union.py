@@ -7,8 +7,12 @@ from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.spool import Spool, conform, merge_schemas
+from core.engine.state import Kind
 from core.engine.step import Gather, Names
 from core.engine.table import Shape, Table
+from core.templates import as_text
+
+_TIME = "__time"
 
 
 class Union(Gather):
@@ -24,7 +28,7 @@ class Union(Gather):
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         schema = reduce(merge_schemas, (spool.schema for spool in inputs))
-        shape = self._shape({spool.shape for spool in inputs if spool.columns})
+        shape = self._shape([spool for spool in inputs if spool.columns], run)
         for name, spool in zip(self.inputs, inputs, strict=True):
             for table in spool.tables():
                 stacked = Table(conform(table.data, schema), table.origins, shape)
@@ -33,9 +37,49 @@ class Union(Gather):
                     stacked = stacked.with_new_column(self.source_column, names, "source_column")
                 yield stacked
 
-    def _shape(self, shapes: set[Shape]) -> Shape:
+    def _shape(self, inputs: list[Spool], run: StepRun) -> Shape:
+        shapes = {spool.shape for spool in inputs}
         shape = shapes.pop() if len(shapes) == 1 else Shape()
         if self.source_column:
             return replace(shape.extend_key(self.source_column), series=(*shape.series, self.source_column))
-        # With no series to tell them apart, two loggers' readings at one time would merge in a target.
-        return shape if shape.series else replace(shape, key=())
+        # Unless their series tell them apart, two loggers' readings at one time would merge in a target.
+        if shape.key and shape.series and _are_apart(inputs, run):
+            return shape
+        return replace(shape, key=())
+
+
+def _are_apart(inputs: list[Spool], run: StepRun) -> bool:
+    """Whether no two sources have given one series for the same time, in this run or an earlier one."""
+    known = run.state(Kind.SPANS)
+    sources = _sources(run)
+    feeding = {sources[wire] for wire in run.node.wires}
+    for spool in inputs:
+        for series, first, last in _spans(spool):
+            spans = {source: span for source, span in known.get(series, {}).items() if source in feeding}
+            own = spans.pop(sources[spool.step], [first, last])
+            if any(first <= end and start <= last for start, end in spans.values()):
+                run.warn(
+                    f"two inputs give {series} for the same time, so the key is lost; see `source_column`"
+                )
+                return False
+            known[series] = spans | {sources[spool.step]: [min(first, own[0]), max(last, own[1])]}
+    return True
+
+
+def _spans(spool: Spool) -> Iterator[tuple[str, int, int]]:
+    """Each series, with its first and last time. Where the key has no time, all spans meet."""
+    series, time = list(spool.shape.series), spool.shape.time
+    for table in spool.tables():
+        times = table.data[time].cast(pa.int64()) if time in spool.shape.key else pa.repeat(0, len(table))
+        rows = table.data.select(series).append_column(_TIME, times.fill_null(0))
+        for row in rows.group_by(series).aggregate([(_TIME, "min_max")]).to_pylist():
+            span = row.pop(f"{_TIME}_min_max")
+            yield ", ".join(map(as_text, row.values())), span["min"], span["max"]
+
+
+def _sources(run: StepRun) -> dict[str, str]:
+    """For each step, the sources behind it. Branches of one source have the same."""
+    behind: dict[str, set[str]] = {}
+    for node in run.graph:
+        behind[node.id] = {source for wire in node.wires for source in behind[wire]} or {node.id}
+    return {step: ", ".join(sorted(sources)) for step, sources in behind.items()}

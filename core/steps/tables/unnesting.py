@@ -1,7 +1,7 @@
 """What `explode` and the parsing steps share: one cell becomes several rows, typed as a source's are."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,8 +15,9 @@ from core.errors import PipedeckError
 from core.formats.raw import Hints, Values
 from core.formats.records import table_of
 from core.formats.settings import ReaderSettings
-from core.steps.sources.conversion import Converter
+from core.steps.sources.conversion import Converted, Converter
 from core.steps.sources.settings import TypeSettings
+from core.templates import as_text
 
 _CELLS_AT_ONCE = 20_000
 
@@ -54,7 +55,7 @@ class Parse(Unnest):
         faults: dict[int, str] = {}
         for row, text in enumerate(table.column(self.column).to_pylist()):
             try:
-                found = self.records_in(str(text)) if text else []
+                found = self.records_in(as_text(text)) if text else []
             except PipedeckError as error:
                 faults[row] = error.message
             else:
@@ -96,17 +97,27 @@ class _Unnesting(Stage):
         )
 
     def _typed(self, rows: Table) -> Table:
-        step, carried = self._step, rows.drop(self._fields(rows))
-        names = {raw: self._free_name(raw, carried) for raw in self._fields(rows)}
-        named = (match_column(name, carried.columns) for name in (*step.time, *step.series))
-        data = rows.select(names | {name: name for name in named if name}).data
-        converted = self._converter.convert(data, step.hints, self._run.now() + step.max_future, None)
-        result = carried.with_shape(_joined(carried.shape, converted.shape))
-        result = result.with_columns({name: converted.data[name] for name in converted.data.column_names})
+        carried = rows.drop(self._fields(rows))
+        converted = self._converted(rows, carried)
+        result = carried.with_columns({name: converted.data[name] for name in converted.data.column_names})
+        result = result.with_shape(_joined(carried.shape, converted.shape))
         if converted.reasons is None:
             return result
         self._run.reject(rows.filter(converted.reasons.is_valid()), converted.reasons.drop_null())
         return result.filter(converted.reasons.is_null())
+
+    def _converted(self, rows: Table, carried: Table) -> Converted:
+        step = self._step
+        names = {raw: self._free_name(raw, carried) for raw in self._fields(rows)}
+        if not names:
+            known = self._converter.empty()
+            absent = [field for field in known.data.schema if field.name not in carried.columns]
+            return replace(
+                known, data=pa.table({each.name: pa.nulls(len(rows), each.type) for each in absent})
+            )
+        named = (match_column(name, carried.columns) for name in (*step.time, *step.series))
+        data = rows.select(names | {name: name for name in named if name}).data
+        return self._converter.convert(data, step.hints, self._run.now() + step.max_future, None)
 
     def _free_name(self, raw: str, carried: Table) -> str:
         name = raw.removeprefix(self._raw)

@@ -10,7 +10,7 @@ from core.engine.context import StepRun
 from core.engine.rounds import ROUND_ROWS
 from core.engine.spool import merge_schemas
 from core.engine.step import Expansion, Names
-from core.engine.table import Table
+from core.engine.table import Table, type_name
 from core.errors import PipedeckError
 
 
@@ -40,7 +40,7 @@ class Unpivot(Expansion):
             return reduce(merge_schemas, schemas)[0].type
         except PipedeckError as error:
             examples = {table.data[name].type: name for name in turned}
-            mixed = ", ".join(f"{name} is {kind}" for kind, name in examples.items())
+            mixed = ", ".join(f"{name} is {type_name(kind)}" for kind, name in examples.items())
             hint = "Name columns of one type in `columns`, or the others in `keep`."
             raise PipedeckError(f"These cannot share one column: {mixed}.", hint) from error
 

@@ -54,3 +54,17 @@ def test_a_key_with_two_values_fails(deck):
         "both 1 and 2"
         in looked_up(deck, ["a"], "failed", dictionary={"a": 1, "A": 2}, ignore_case=True).error
     )
+
+
+def test_a_json_object_in_a_file_is_values_by_key(deck):
+    deck.write("brands.json", '{"a": "Alto", "b": "Basso"}')
+    assert results(deck, ["b", "Alto"], dictionary="brands.json") == ["Basso", None]
+
+
+def test_a_dataset_that_this_run_writes_is_read_afterwards(deck):
+    entries = [
+        {"use": "rows", "rows": [{"k": "a", "v": 1}]},
+        {"use": "write_dataset", "dataset": "d", "key": "k"},
+    ]
+    lookup = {"use": "lookup", "column": "k", "into": "to", "dataset": "d"}
+    assert deck.output(*entries, {"use": "rows", "rows": [{"k": "a"}]}, lookup) == [{"k": "a", "to": 1}]

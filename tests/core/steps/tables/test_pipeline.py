@@ -47,3 +47,10 @@ def test_a_child_that_would_ignore_its_input_is_refused(deck):
     deck.apply({"use": "read_files", "path": "a.csv"}, name="child")
     with pytest.raises(RequestError, match="takes no input"):
         deck.apply(NUMBERS, call("child"))
+
+
+def test_after_a_child_its_replacement_is_published(deck):
+    table = {"url": "sqlite:///out.db", "table": "t"}
+    deck.apply({"use": "write_sql", **table, "mode": "replace"}, name="keep")
+    steps = [{"use": "rows", "rows": [{"n": 1}]}, {"use": "pipeline", "pipeline": "keep"}]
+    assert deck.output(*steps, {"use": "read_sql", **table, "after": "pipeline"}) == [{"n": 1}]

@@ -50,6 +50,11 @@ def test_rows_that_cannot_be_computed_are_rejects_as_they_came(deck):
         ("1.234.567", 1234567.0),
         ("Price - 12", 12.0),
         ("Rs. 5", 5.0),
+        ("5.00-", -5.0),
+        ("–5,50 €", -5.5),
+        ("-USD 5", -5.0),
+        ("5kg", 5.0),
+        ("5Kč", 5.0),
     ],
 )
 def test_parse_number_reads_prices(deck, text, number):
@@ -133,4 +138,34 @@ def test_unpivot_extends_the_key_and_pivot_undoes_it(deck):
 
 
 def test_unpivot_names_columns_that_do_not_mix(deck):
-    assert "b is string" in deck.run(rows({"a": 1, "b": "x"}), {"use": "unpivot"}, status="failed").error
+    assert "b is text" in deck.run(rows({"a": 1, "b": "x"}), {"use": "unpivot"}, status="failed").error
+
+
+def test_parse_number_does_not_drop_a_multiplier(deck):
+    assert computed(deck, "parse_number(v)", texts("1.2k", "3 million", "4 m")) == [4.0]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"use": "compute", "columns": {"at": "date_trunc('day', at)"}},
+        {"use": "lookup", "column": "k", "into": "K", "dictionary": {"a": "x", "b": "x"}},
+    ],
+)
+def test_overwriting_a_key_column_never_merges_rows(deck, step):
+    readings = [{"at": f"2026-06-01T0{hour}:00Z", "k": k} for hour in (1, 2) for k in "ab"]
+    target = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}
+    assert "no key" in deck.run(rows(*readings, time="at", series="k"), step, target, status="failed").error
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [("to - from", 3), ("case when at > 0 then 'at' end", "at"), ('AT + "to"', 6)],
+)
+def test_a_column_may_have_the_name_of_a_reserved_word(deck, expression, value):
+    assert computed(deck, expression, rows({"at": 1, "from": 2, "to": 5})) == [value]
+
+
+def test_a_type_that_a_step_cannot_take_is_explained(deck):
+    lookup = {"use": "lookup", "column": "tags", "into": "to", "dictionary": {"a": 1}}
+    assert "cannot take" in deck.run(rows({"tags": [1]}), lookup, status="failed").error
