@@ -42,7 +42,7 @@ class DestinationRow(SQLModel, table=True):
     series: str = Field(primary_key=True)
     idempotency_key: str
     remote_id: Any = Field(default=None, sa_type=JSON)
-    """None while the answer to its creation is outstanding, and that answer, as an object, until the id is found in it."""
+    """None until its creation is answered, and then that answer, as an object, until the id is found in it."""
 
 
 class SentRow(SQLModel, table=True):
