@@ -12,10 +12,10 @@ from core.formats.settings import ReaderSettings
 from core.http.paging import Paging
 from core.http.settings import HttpSettings
 from core.steps.requests import address_of, client_for
-from core.steps.sources.asking import WindowSettings
+from core.steps.sources.api.feeds import ForEach, Listing, written_items
+from core.steps.sources.api.fetching import Fetcher
 from core.steps.sources.base import Intake, TypedSource
-from core.steps.sources.feeds import ForEach, Listing, written_items
-from core.steps.sources.fetching import Fetcher
+from core.steps.sources.windows import WindowSettings
 from core.templates import SECRET, names_in
 
 _OWN_NAMES = {"since", "until", "cursor"}

@@ -13,13 +13,13 @@ from core.engine.reports import Window
 from core.engine.table import Table, fold
 from core.formats.raw import Hints, RawRows
 from core.steps.database_url import DatabaseUrl, address_of, open_database
-from core.steps.sources.asking import Calendar, Start, WindowSettings
 from core.steps.sources.base import Intake, TypedSource
 from core.steps.sources.polling import Poll
 from core.steps.sources.positions import Positions
 from core.steps.sources.readings import within
 from core.steps.sources.sql.cursor import Cursor
 from core.steps.sources.sql.selection import Selection
+from core.steps.sources.windows import Calendar, Start, WindowSettings
 from core.templates import names_in
 
 ALL_TIME = Window(datetime(1000, 1, 2, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))

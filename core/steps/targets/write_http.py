@@ -14,10 +14,10 @@ from core.http.addresses import UnusableAddress
 from core.http.messages import Refused, Request
 from core.http.settings import HttpSettings, Method, json_content
 from core.steps.requests import address_of, client_for
+from core.steps.targets.api.batches import Packer, Packing
+from core.steps.targets.api.destinations import Destination, Destinations, idempotent
+from core.steps.targets.api.ledger import Batch, Ledger, digest
 from core.steps.targets.base import require_one_series
-from core.steps.targets.batches import Packer, Packing
-from core.steps.targets.destinations import Destination, Destinations, idempotent
-from core.steps.targets.ledger import Batch, Ledger, digest
 from core.templates import SECRET, Lookup, names_in, render_json
 
 _ROWS_AT_ONCE = 10_000

@@ -1,21 +1,16 @@
-"""How a source is told what is wanted: a window of time, or a rising cursor."""
+"""The settings of a source that is asked for windows of time, and how their ends are written."""
 
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from typing import Annotated, Any
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from core.durations import Duration, parse_duration
 from core.engine.context import StepRun
-from core.engine.state import Kind
-from core.engine.table import Table, match_column
-from core.health.series import SECOND, micros, moment
+from core.health.series import SECOND, micros
 from core.steps.sources.polling import Reach
 from core.steps.sources.settings import TypeSettings
-from core.templates import as_json
 
 _ISO, _UNIX = "iso", {"unix": SECOND, "unix_ms": 1_000}
 
@@ -109,37 +104,3 @@ class Calendar:
     def _is_repeated(self, at: datetime) -> bool:
         local = at.astimezone(self._zone)
         return local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
-
-
-class Cursor:
-    """The highest value of a rising column. It is saved only once the last page has been read."""
-
-    def __init__(self, column: str, feed: str, run: StepRun) -> None:
-        self._column, self._run, self._key = column, run, f"{column} of {feed}" if feed else column
-        self._entries = run.state(Kind.CURSOR)
-        stored = self._entries.get(self._key)
-        self.value: Any = moment(stored["time"]) if isinstance(stored, dict) else stored
-
-    def note(self, table: Table, raw: pa.Table) -> None:
-        if not raw.num_rows:
-            return
-        values, spelt = table.column(self._column), match_column(self._column, raw.column_names)
-        if pa.types.is_timestamp(values.type):
-            values = values.filter(pc.less_equal(values, self._run.now()))
-        elif spelt and pa.types.is_integer(raw[spelt].type):
-            values = raw[spelt]  # The cursor passes rejects too, or a page of them would stop it for good.
-        if (highest := pc.max(values).as_py()) is not None:
-            self.value = highest if _is_above(highest, self.value) else self.value
-
-    def save(self) -> None:
-        if self.value is not None:
-            self._entries[self._key] = (
-                {"time": micros(self.value)} if isinstance(self.value, datetime) else as_json(self.value)
-            )
-
-
-def _is_above(value: Any, former: Any) -> bool:
-    try:
-        return bool(value > former)
-    except TypeError:  # There is none yet, or the column has another type now.
-        return True

@@ -7,8 +7,8 @@ from typing import Any
 from core.engine.context import StepRun
 from core.engine.table import Table
 from core.steps.sources.readings import series_names
-from core.steps.targets.destinations import Destinations
-from core.steps.targets.ledger import Batch, Ledger, digest
+from core.steps.targets.api.destinations import Destinations
+from core.steps.targets.api.ledger import Batch, Ledger, digest
 from core.templates import as_json
 
 Values = dict[str, Any]

@@ -21,12 +21,13 @@ from core.http.client import Client
 from core.http.messages import Answer
 from core.http.network import Unanswered
 from core.http.paging import Pager, Paging
-from core.steps.sources.answers import quoting, rows_in
-from core.steps.sources.asking import Calendar, Cursor
-from core.steps.sources.feeds import Feed, Listing, feeds_of, listed_items, written_items
+from core.steps.sources.api.answers import quoting, rows_in
+from core.steps.sources.api.cursor import Cursor
+from core.steps.sources.api.feeds import Feed, Listing, feeds_of, listed_items, written_items
 from core.steps.sources.polling import Overfull, Poll, read_window
 from core.steps.sources.positions import Positions
 from core.steps.sources.readings import series_names
+from core.steps.sources.windows import Calendar
 from core.words import counted, listed
 
 if TYPE_CHECKING:
