@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import os
 import pkgutil
 import sys
 from pathlib import Path
@@ -96,6 +97,7 @@ for _module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
 def main() -> None:
     # Collecting garbage during the imports, and again at the exit, is a third of a short command's time.
     gc.set_threshold(1_000_000)
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # Looking for them opens every installed package.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A terminal that is not UTF-8 lacks some signs.
     try:

@@ -1,10 +1,12 @@
 """The scripts that may run as steps."""
 
 from sqlalchemy import JSON
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
+
+from store.tables.row import Row
 
 
-class BlockRow(SQLModel, table=True):
+class BlockRow(Row, table=True):
     """What was said on registering a block. The rest is read from its folder whenever it is used."""
 
     __tablename__ = "block"

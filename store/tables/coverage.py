@@ -1,11 +1,12 @@
 """How many readings each series brought in each hour."""
 
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from store.tables.pipelines import PipelineRow
+from store.tables.row import Row
 
 
-class CoverageRow(SQLModel, table=True):
+class CoverageRow(Row, table=True):
     __tablename__ = "coverage"
 
     pipeline_id: int = Field(

@@ -4,10 +4,12 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, UniqueConstraint
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
+
+from store.tables.row import Row
 
 
-class DatasetRow(SQLModel, table=True):
+class DatasetRow(Row, table=True):
     __tablename__ = "dataset"
     __table_args__ = {"sqlite_autoincrement": True}
 
@@ -20,7 +22,7 @@ class DatasetRow(SQLModel, table=True):
     row_shape: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
 
 
-class ItemRow(SQLModel, table=True):
+class ItemRow(Row, table=True):
     __tablename__ = "item"
     __table_args__ = (UniqueConstraint("dataset_id", "name"), {"sqlite_autoincrement": True})
 
@@ -40,7 +42,7 @@ class ItemRow(SQLModel, table=True):
     item_metadata: dict[str, str] = Field(sa_type=JSON)
 
 
-class FieldRow(SQLModel, table=True):
+class FieldRow(Row, table=True):
     """An item's metadata and file names, one to a row, as filters and checklists search them."""
 
     __tablename__ = "item_field"

@@ -2,12 +2,13 @@
 
 from datetime import datetime
 
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from store.tables.pipelines import PipelineRow
+from store.tables.row import Row
 
 
-class KeyRow(SQLModel, table=True):
+class KeyRow(Row, table=True):
     """Only a digest is kept, so a copy of the store opens nothing."""
 
     __tablename__ = "api_key"

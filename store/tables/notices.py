@@ -3,12 +3,13 @@
 from datetime import datetime
 
 from sqlalchemy import JSON
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from store.tables.pipelines import PipelineRow
+from store.tables.row import Row
 
 
-class IncidentRow(SQLModel, table=True):
+class IncidentRow(Row, table=True):
     __tablename__ = "incident"
     __table_args__ = {"sqlite_autoincrement": True}
 
@@ -20,7 +21,7 @@ class IncidentRow(SQLModel, table=True):
     note: str | None = None
 
 
-class MemberRow(SQLModel, table=True):
+class MemberRow(Row, table=True):
     """One pipeline's part in an incident."""
 
     __tablename__ = "incident_member"
@@ -41,7 +42,7 @@ class MemberRow(SQLModel, table=True):
     """Its health on leaving, which tells a recovery from a pause or a new cause."""
 
 
-class NoticeRow(SQLModel, table=True):
+class NoticeRow(Row, table=True):
     """One message for one address. Secrets in the address and headers stay references until it is sent."""
 
     __tablename__ = "notice"
@@ -64,7 +65,7 @@ class NoticeRow(SQLModel, table=True):
     delivered_at: datetime | None = Field(default=None, index=True)
 
 
-class RecipientRow(SQLModel, table=True):
+class RecipientRow(Row, table=True):
     __tablename__ = "recipient"
     __table_args__ = {"sqlite_autoincrement": True}  # A script's old id must never reach someone else.
 

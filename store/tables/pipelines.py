@@ -4,10 +4,12 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, literal_column
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
+
+from store.tables.row import Row
 
 
-class PipelineRow(SQLModel, table=True):
+class PipelineRow(Row, table=True):
     """Holds all that a list or the scheduler needs, so that neither reads a document or a finished run."""
 
     __tablename__ = "pipeline"
@@ -60,7 +62,7 @@ class PipelineRow(SQLModel, table=True):
         return self.original_id or self.id
 
 
-class VersionRow(SQLModel, table=True):
+class VersionRow(Row, table=True):
     __tablename__ = "pipeline_version"
 
     pipeline_id: int = Field(foreign_key="pipeline.id", ondelete="CASCADE", primary_key=True)
@@ -69,7 +71,7 @@ class VersionRow(SQLModel, table=True):
     document: dict[str, Any] = Field(sa_type=JSON)
 
 
-class HealthChangeRow(SQLModel, table=True):
+class HealthChangeRow(Row, table=True):
     __tablename__ = "health_change"
 
     id: int = Field(default=None, primary_key=True)

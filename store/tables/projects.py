@@ -3,10 +3,12 @@
 from datetime import datetime
 
 from sqlalchemy import JSON, Index
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
+
+from store.tables.row import Row
 
 
-class ProjectRow(SQLModel, table=True):
+class ProjectRow(Row, table=True):
     __tablename__ = "project"
 
     # Chosen by the caller, because steps from Edge Impulse name projects by their number there.
@@ -15,7 +17,7 @@ class ProjectRow(SQLModel, table=True):
     created: datetime
 
 
-class SampleRow(SQLModel, table=True):
+class SampleRow(Row, table=True):
     """A file that a step sent. Of those with equal content only the first is in the project.
 
     The others are kept so that the content stays when the first one's item changes.

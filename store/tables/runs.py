@@ -4,12 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Index, Integer
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from store.tables.pipelines import PipelineRow
+from store.tables.row import Row
 
 
-class RunRow(SQLModel, table=True):
+class RunRow(Row, table=True):
     __tablename__ = "run"
     __table_args__ = (
         Index("runs_of_pipeline", "pipeline_id", "id"),

@@ -3,12 +3,13 @@
 from datetime import datetime
 
 from sqlalchemy import JSON
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from store.tables.pipelines import PipelineRow
+from store.tables.row import Row
 
 
-class NodeRow(SQLModel, table=True):
+class NodeRow(Row, table=True):
     """A service, a standby, a cluster worker, or a command that supervises its own run."""
 
     __tablename__ = "node"
@@ -24,7 +25,7 @@ class NodeRow(SQLModel, table=True):
     """Where its API listens."""
 
 
-class ScheduleMarkRow(SQLModel, table=True):
+class ScheduleMarkRow(Row, table=True):
     """Every slot up to `reached` is dealt with. Runs cannot tell this, as old ones are removed."""
 
     __tablename__ = "schedule_mark"

@@ -2,17 +2,19 @@
 
 from datetime import datetime
 
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
+
+from store.tables.row import Row
 
 
-class SettingRow(SQLModel, table=True):
+class SettingRow(Row, table=True):
     __tablename__ = "setting"
 
     key: str = Field(primary_key=True)
     value: str
 
 
-class SecretRow(SQLModel, table=True):
+class SecretRow(Row, table=True):
     __tablename__ = "secret"
 
     name: str = Field(primary_key=True)

@@ -4,12 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from store.tables.pipelines import PipelineRow
+from store.tables.row import Row
 
 
-class StateRow(SQLModel, table=True):
+class StateRow(Row, table=True):
     __tablename__ = "state"
 
     pipeline_id: int = Field(
@@ -21,7 +22,7 @@ class StateRow(SQLModel, table=True):
     value: Any = Field(sa_type=JSON)
 
 
-class StateEditRow(SQLModel, table=True):
+class StateEditRow(Row, table=True):
     """A manual change to state, with what it takes to undo it."""
 
     __tablename__ = "state_edit"
