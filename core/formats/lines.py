@@ -60,7 +60,8 @@ class TextFile:
                 return block
             # A carriage return at the very end may be half of a line end.
             if cut := last_line_start(block, len(block) - block.endswith(b"\r")):
-                return block[:cut]
+                self._kept_at, self._kept = start, block[:cut]  # Its digest then needs no copy.
+                return self._kept
             if size >= LONGEST_LINE:
                 raise PipedeckError(
                     f"A line is longer than {LONGEST_LINE // MB} MB.",

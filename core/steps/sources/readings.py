@@ -1,6 +1,7 @@
 """Sums up which series a table holds and when, without a loop over its rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -68,36 +69,44 @@ class Readings:
         return cls(series.dictionary.to_pylist(), rows.drop_null())
 
     def between(self, first: int | None, last: int | None) -> "Readings":
-        rows, (oldest, newest) = self.rows, self._ends()
+        rows, (oldest, newest) = self.rows, self._ends
         if first is not None and oldest < first:
             rows = rows.filter(pc.greater_equal(rows["time"], first))
         if last is not None and newest > last:
             rows = rows.filter(pc.less_equal(rows["time"], last))
-        return Readings(self.names, rows)
+        return self if rows is self.rows else Readings(self.names, rows)
 
     def extents(self) -> dict[str, Extent]:
+        if not self.rows.num_rows:
+            return {}
         sums = _grouped(
-            self.rows, ["series"], first=("time", "min"), last=("time", "max"), size=("time", "count")
+            self._hours, ["series"], first=("first", "min"), last=("last", "max"), size=("size", "sum")
         )
         series, *columns = sums.to_pydict().values()
         return dict(zip(map(self.names.__getitem__, series), map(Extent, *columns), strict=True))
 
     def tallies(self) -> Tallies:
         """For the days that coverage keeps."""
-        start = (self._ends()[1] // DAY - KEPT_DAYS) * DAY
-        rows = self.between(start, None).rows
-        minute = pc.divide(pc.subtract(rows["time"], _int(start)), _int(60 * SECOND))
+        kept = self.between((self._ends[1] // DAY - KEPT_DAYS) * DAY, None)
+        return Tallies(self.names, *map(_numbers, kept._hours.columns))
+
+    @cached_property
+    def _hours(self) -> pa.Table:
+        """A row for each series and hour, with the columns of `Tallies`."""
+        start = self._ends[0] // HOUR * HOUR
+        minute = pc.divide(pc.subtract(self.rows["time"], _int(start)), _int(60 * SECOND))
         hour = pc.divide(minute, _int(60))
         bit = pc.shift_left(_int(1), pc.subtract(minute, pc.multiply(hour, _int(60))))
         # One number for the hour and the series is grouped several times as fast as the pair.
         width = _int(len(self.names))
-        cell = pc.add(pc.multiply(hour, width), rows["series"])
-        cells = _by_cell(pa.table({"cell": cell, "bit": bit, "time": rows["time"]})).sort_by("cell")
+        cell = pc.add(pc.multiply(hour, width), self.rows["series"])
+        cells = _by_cell(pa.table({"cell": cell, "bit": bit, "time": self.rows["time"]})).sort_by("cell")
         hour = pc.divide(cells["cell"], width)
         series = pc.subtract(cells["cell"], pc.multiply(hour, width))
         columns = [series, pc.add(hour, _int(start // HOUR)), *cells.columns[1:]]
-        return Tallies(self.names, *map(_numbers, columns))
+        return pa.table(columns, ["series", "hour", *cells.column_names[1:]])
 
+    @cached_property
     def _ends(self) -> tuple[int, int]:
         ends = pc.min_max(self.rows["time"]).as_py()
         return ends["min"] or 0, ends["max"] or 0
