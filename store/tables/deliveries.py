@@ -4,12 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON, UniqueConstraint
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from store.tables.pipelines import PipelineRow
+from store.tables.row import Row
 
 
-class PlatformRow(SQLModel, table=True):
+class PlatformRow(Row, table=True):
     """One address, as a pipeline and its duplicates share it."""
 
     __tablename__ = "platform"
@@ -23,7 +24,7 @@ class PlatformRow(SQLModel, table=True):
     pruned_before: int = 0
 
 
-class PlatformUseRow(SQLModel, table=True):
+class PlatformUseRow(Row, table=True):
     __tablename__ = "platform_use"
 
     pipeline_id: int = Field(
@@ -35,7 +36,7 @@ class PlatformUseRow(SQLModel, table=True):
     """The ledger is kept from here back, so that a pipeline that was paused resends nothing."""
 
 
-class DestinationRow(SQLModel, table=True):
+class DestinationRow(Row, table=True):
     __tablename__ = "destination"
 
     platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", primary_key=True)
@@ -45,7 +46,7 @@ class DestinationRow(SQLModel, table=True):
     """None until its creation is answered, and then that answer, as an object, until the id is found in it."""
 
 
-class SentRow(SQLModel, table=True):
+class SentRow(Row, table=True):
     __tablename__ = "sent"
     __table_args__ = {"sqlite_with_rowid": False}
 
@@ -56,7 +57,7 @@ class SentRow(SQLModel, table=True):
     """The last day, counted from 1970, on which the row was sent or was read again."""
 
 
-class BatchRow(SQLModel, table=True):
+class BatchRow(Row, table=True):
     """A request that may or may not have arrived."""
 
     __tablename__ = "saved_batch"
