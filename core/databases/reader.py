@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 from core.databases.database import Database, Layout
 from core.databases.values import INSTANT, to_json
 from core.errors import PipedeckError
+from core.formats.raw import BATCH_BYTES
 
 VALUES_PER_BATCH = 400_000
+_SAMPLE_ROWS = 100
 STORED_AS_OTHERS = {"TIMESTAMP": INSTANT, "DATE": pa.date32(), "BOOLEAN": pa.bool_()}
 """The types that SQLite declares but does not have."""
 
@@ -22,13 +24,21 @@ def read_query(database: Database, query: str, values: Mapping[str, Any]) -> Ite
         names = [column[0] for column in cursor.description]
         if len(set(names)) < len(names):
             raise PipedeckError("The query gives two columns of one name.", "Name them apart, with AS.")
-        size = max(1, VALUES_PER_BATCH // len(names))
-        rows = cursor.fetchmany(size)
+        rows = _fetch(cursor)
         while True:
             columns = zip(*rows, strict=True) if rows else [()] * len(names)
             yield pa.table([_array(column) for column in columns], names)
-            if not (rows := cursor.fetchmany(size)):
+            if not (rows := _fetch(cursor)):
                 return
+
+
+def _fetch(cursor: Any) -> list[Sequence[Any]]:
+    """The next batch, which has fewer rows if its first ones hold long text."""
+    most = max(1, VALUES_PER_BATCH // len(cursor.description))
+    rows = list(cursor.fetchmany(min(most, _SAMPLE_ROWS)))
+    text = sum(len(value) for row in rows for value in row if isinstance(value, str | bytes))
+    more = min(most, BATCH_BYTES * len(rows) // max(1, text)) - len(rows)
+    return [*rows, *cursor.fetchmany(more)] if more > 0 else rows
 
 
 def read_table(

@@ -1,7 +1,8 @@
 """Reads delimited text, block by block. Arrow parses a regular block; Python takes one with oddities."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from core.formats.cells import MOMENT, is_totals
 from core.formats.content import MB
 from core.formats.layout import Layout, check_header
 from core.formats.lines import Mark, TextFile, count_lines, last_line_start, split_lines
-from core.formats.raw import Hints, RawRows, may_hold
+from core.formats.raw import Hints, RawRows, contiguous, may_hold
 from core.formats.settings import ReaderSettings
 
 # A table that starts within the first sample needs no look at the second, which allows a long preamble.
@@ -126,35 +127,42 @@ class DelimitedText:
     def _rows(self, block: bytes, first_line: int, count: int, is_last: bool) -> RawRows:
         repeats_header = bool(self._header and self._header in block)
         text = self._file.utf8(block)
-        is_odd = repeats_header or self._layout.next_table or not self._is_regular(text)
-        rows = None if is_odd else self._by_arrow(text, first_line, count)
+        is_strict = cache(partial(dialect.is_strictly_quoted, text, self._delimiter))
+        is_odd = repeats_header or self._layout.next_table or not self._is_regular(text, is_strict)
+        rows = None if is_odd else self._by_arrow(text, first_line, count, is_strict)
         if rows and is_last and rows.data.num_rows and _ends_in_totals(rows.data):
             rows = None
         return rows or self._by_python(text, first_line, is_last)
 
-    def _is_regular(self, text: bytes) -> bool:
+    def _is_regular(self, text: bytes, is_strict: Callable[[], bool]) -> bool:
         if len(self._delimiter) > 1 or not text or (b"#" in text and (b"\n# " in text or text[:2] == b"# ")):
             return False
         if b'"' not in text:
             return True
         last_line = text[last_line_start(text, len(text) - 2) :]
-        return last_line.count(b'"') % 2 == 0 and self._delimiter.encode() + b' "' not in text
+        is_simple = last_line.count(b'"') % 2 == 0 and self._delimiter.encode() + b' "' not in text
+        return is_simple or is_strict()
 
-    def _by_arrow(self, text: bytes, first_line: int, count: int) -> RawRows | None:
-        """None if some row takes more than a line, or has to be reshaped."""
+    def _by_arrow(
+        self, text: bytes, first_line: int, count: int, is_strict: Callable[[], bool]
+    ) -> RawRows | None:
+        """None if some row has to be reshaped, or if a stray quote may have swallowed lines."""
         misfits: dict[int, str] = {}
         table = _parse(text, self._delimiter, self._layout.width, misfits)
         names = self._layout.names
-        if table.num_rows + len(misfits) != count or any(
-            c.null_count < len(c) for c in table.columns[len(names) :]
-        ):
+        lines = pa.arange(first_line, first_line + count)
+        if table.num_rows + len(misfits) != count:
+            heights = _heights(table)
+            if misfits or pc.sum(heights).as_py() != count or not is_strict():
+                return None
+            lines = pc.subtract(pc.cumulative_sum(heights, first_line), heights)
+        if any(column.null_count < len(column) for column in table.columns[len(names) :]):
             return None
         body = Body(self._layout)
         for number, line in misfits.items():
             body.add(first_line + number - 1, next(dialect.split_rows([line], self._delimiter))[1], line)
         if body.rows:
             return None
-        lines = pa.arange(first_line, first_line + count)
         if misfits:
             left_out = pa.array([first_line + number - 1 for number in misfits], pa.int64())
             lines = lines.filter(pc.invert(pc.is_in(lines, left_out)))
@@ -210,6 +218,12 @@ def _parse(text: bytes, delimiter: str, width: int, misfits: dict[int, str]) -> 
             check_utf8=False,
         ),
     )
+
+
+def _heights(table: pa.Table) -> pa.Array:
+    """How many lines each row takes."""
+    breaks = (pc.count_substring(column, "\n") for column in table.columns if may_hold(column, b"\n"))
+    return contiguous(reduce(pc.add, (each.fill_null(0) for each in breaks), pa.repeat(1, table.num_rows)))
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:

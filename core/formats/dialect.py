@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from core.formats.content import LONGEST_LINE
 from core.formats.layout import Layout, find_layout, typed_share
 from core.formats.rows import Row
@@ -48,6 +51,13 @@ def _quoted_row(lines: Sequence[str], index: int, delimiter: str) -> tuple[list[
         if lines[index].count('"') % 2:
             return None, 1
         return next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True)), 1
+
+
+def is_strictly_quoted(text: bytes, delimiter: str) -> bool:
+    """Whether every quote opens a cell, closes one or is doubled within one. All parsers agree on such a text."""
+    ends = rf"\x{ord(delimiter):02x}\r\n"
+    cell = rf'(?:"(?:[^"]|"")*"|[^"{ends}]*)'
+    return bool(pc.match_substring_regex(pa.scalar(text), rf"^{cell}(?:[{ends}]{cell})*$").as_py())
 
 
 def find_dialect(

@@ -17,11 +17,12 @@ from core.formats.settings import ReaderSettings
 from core.formats.zones import format_offset
 
 _PLAIN_PATH = re.compile(r"\w+(\[\*?\])?(\.\w+(\[\*?\])?)*")
+_DECODER = json.JSONDecoder(strict=False)
 
 
 def parse_json(text: str) -> Any:
     try:
-        return json.loads(text.removeprefix("\ufeff"), strict=False)
+        return _DECODER.decode(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         near = error.doc[max(error.pos - 20, 0) : error.pos + 20]
         raise PipedeckError(
@@ -48,7 +49,7 @@ def json_records(document: Any, settings: ReaderSettings) -> tuple[list[Any], st
             document, tuple(re.findall(r"\w+", settings.records)), settings.carry
         ), settings.records
     try:
-        found = jmespath.search(settings.records, document)
+        found = document if settings.records == "@" else jmespath.search(settings.records, document)
     except JMESPathError as error:
         raise PipedeckError(f"`records` is not a usable JMESPath expression: {error}") from error
     if found is None and not _is_null_field(document, settings.records):

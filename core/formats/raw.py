@@ -11,6 +11,7 @@ import pyarrow as pa
 Values: TypeAlias = pa.Array | pa.ChunkedArray
 
 BATCH_ROWS = 100_000
+BATCH_BYTES = 24 * 2**20
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,12 @@ from contextlib import contextmanager
 from pathlib import PurePath
 from typing import IO
 
-import pyarrow as pa
-
 from core.errors import PipedeckError
 from core.formats.content import decode, start_of, unwrapped, whole
 from core.formats.delimited import DelimitedText, Heading, find_heading
 from core.formats.json_documents import JsonLines, parse_json, read_json
 from core.formats.lines import TextFile
-from core.formats.raw import BATCH_ROWS, Hints, RawRows
+from core.formats.raw import RawRows
 from core.formats.settings import Format, ReaderSettings
 
 _SIGNATURES = {b"PAR1": Format.PARQUET, b"PK\x03\x04": Format.XLSX, b"\xd0\xcf\x11\xe0": Format.XLSX}
@@ -58,7 +56,9 @@ class Document:
         # Most runs need none of these libraries, and each takes a while to import.
         stream, settings = self.file.stream, self._settings
         if self.format is Format.PARQUET:
-            return _read_parquet(stream)
+            from core.formats.parquet import read_parquet
+
+            return read_parquet(stream)
         if self.format is Format.XLSX:
             from core.formats.workbook import read_workbook
 
@@ -91,20 +91,3 @@ def _format_of(start: bytes, name: str) -> Format:
     if by_name or _JSON_START.match(text):
         return Format.JSON
     return Format.XML if _XML_START.match(text) else Format.CSV
-
-
-def _read_parquet(stream: IO[bytes]) -> Iterator[RawRows]:
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(stream)
-        done = 0
-        for batch in file.iter_batches(BATCH_ROWS):
-            yield RawRows(pa.table(batch), pa.arange(done + 1, done + 1 + len(batch)), Hints(typed=True))
-            done += len(batch)
-        if not done:
-            yield RawRows(file.schema_arrow.empty_table(), pa.arange(0, 0), Hints(typed=True))
-    except pa.ArrowException as error:
-        raise PipedeckError(
-            f"This is not a whole Parquet file: {error}", "Copy it again, or set `format`."
-        ) from error

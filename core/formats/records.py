@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -35,11 +36,11 @@ def table_of(records: Sequence[Any]) -> pa.Table:
 
 
 def _columns(objects: Sequence[Record], prefix: str, depth: int) -> Iterator[tuple[str, pa.Array]]:
-    keys = dict.fromkeys(key for record in objects for key in record)
+    keys = dict.fromkeys(chain.from_iterable(objects))
     if len(keys) > _MOST_COLUMNS:
         raise PipedeckError(f"The records have over {_MOST_COLUMNS:,} different fields.", "Set `records`.")
     for key in keys:
-        values = [record.get(key) for record in objects]
+        values = list(map(dict.get, objects, repeat(key)))
         kinds = set(map(type, values))
         if kinds & {dict, list}:
             _check_depth(values, depth)
@@ -65,10 +66,11 @@ def as_records(value: Any) -> list[Any]:
     """A list is the records. Parallel lists are their columns. Anything else is one record."""
     if isinstance(value, list):
         return value
-    if isinstance(value, dict) and _is_column_arrays(value):
-        return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
-    if isinstance(value, dict) and (named := _named_rows(value)) is not None:
-        return named
+    if isinstance(value, dict) and list in map(type, value.values()):
+        if _is_column_arrays(value):
+            return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+        if (named := _named_rows(value)) is not None:
+            return named
     return [] if value is None else [value]
 
 

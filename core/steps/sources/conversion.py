@@ -1,7 +1,7 @@
 """Turns raw rows into typed ones, by the types that were declared or that earlier rows settled."""
 
 from collections.abc import Callable, MutableMapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -19,6 +19,7 @@ from core.steps.sources.settings import TypeSettings
 from core.steps.sources.timing import JOINED_TIME, Sequencing, bare, read_instants, time_columns
 
 _SAMPLE_CELLS = 20_000
+_LONGEST_NUMBER = 64
 _NOUNS = {Type.INTEGER: "a whole number", Type.BOOLEAN: "true or false"}
 
 
@@ -89,7 +90,7 @@ class Converter:
         return Known(**entry | {"type": entry.get("type") and Type(entry["type"])})
 
     def _remember(self, name: str, known: Known) -> None:
-        self._memory[name] = {key: str(value) for key, value in asdict(known).items() if value}
+        self._memory[name] = {key: str(value) for key, value in vars(known).items() if value}
 
     def _under_known_names(self, data: pa.Table) -> pa.Table:
         names = data.column_names
@@ -107,9 +108,11 @@ class Converter:
 
     def _customs(self, data: pa.Table, hints: Hints) -> Customs:
         shown = None
-        if texts := [column for column in data.columns if column.type == pa.string()]:
+        texts = [column for column in data.columns if column.type == pa.string()]
+        if texts and (self._settings.types or not hints.typed):
             sample = [chunk for column in texts for chunk in column[: _SAMPLE_CELLS // len(texts)].chunks]
-            cells = pa.concat_arrays(sample or [pa.array([], pa.string())])
+            cells = pa.chunked_array(sample, pa.string())
+            cells = cells.filter(pc.less_equal(pc.binary_length(cells), _LONGEST_NUMBER))
             shown = numbers.evident_mark(cells) if hints.decimal != "." or may_hold(cells, b",") else None
         zone = hints.offset or self._zone
         return Customs(zone, self._reader.decimal, shown, hints.decimal, None, bool(self._settings.time))

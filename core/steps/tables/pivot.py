@@ -66,9 +66,8 @@ class Pivot(GatherOne):
 
 
 def _require_single_values(db: Database, cells: str, by: list[str]) -> None:
-    query = (
-        f"SELECT {listed(by)}, __name FROM {cells} GROUP BY ALL HAVING count(DISTINCT [__value]) > 1 LIMIT 1"
-    )
+    differ = "min(__value) != max(__value) OR count(__value) NOT IN (0, count(*))"
+    query = f"SELECT {listed(by)}, __name FROM {cells} GROUP BY ALL HAVING {differ} LIMIT 1"
     for cell in db.fetch(query):
         raise PipedeckError(
             f"There are several values for {', '.join(map(as_text, cell.values()))}.",

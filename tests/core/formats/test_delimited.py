@@ -237,3 +237,20 @@ def test_random_tables_in_random_dialects_read_back(look, data):
     )
 
     assert values(found) == [[f"2026-03-14T10:0{at}:00Z", *row] for at, row in enumerate(rows)]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_rows_after_a_cell_with_line_breaks_keep_their_line_numbers(look, end):
+    rows = ["time,note", f'{T1},"a, ""b""{end}{end}c"', "2026-02-30 10:00:00,d", f'{T1},"e{end}f"']
+
+    found = look(end.join(rows) + end, time="time")
+
+    assert column(found, "note") == [f'a, "b"{end}{end}c', f"e{end}f"]
+    assert [reject.line for reject in found.rejects] == [5]
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(look):
+    found = look('id,note\n1,a\n2,"b\n3,c\n4,5" disk\n5,e\n')
+
+    assert column(found, "id") == [1, 3, 4, 5]
+    assert [reject.line for reject in found.rejects] == [3]

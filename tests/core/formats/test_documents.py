@@ -7,6 +7,7 @@ import pyarrow.parquet
 import pytest
 
 from core.errors import PipedeckError
+from core.formats import parquet
 from tests.support.files import column, look, names, values, workbook  # noqa: F401
 
 AT = ["2026-03-14T10:00:00Z", "2026-03-14T11:00:00Z"]
@@ -129,3 +130,12 @@ def test_parquet_keeps_its_types(look):
     pyarrow.parquet.write_table(pa.table({"at": [datetime(2026, 3, 14, 11)], "zip": ["12345"]}), content)
 
     assert look(content.getvalue(), time="at", timezone="+01:00").rows == [{"at": AT[0], "zip": "12345"}]
+
+
+def test_long_parquet_rows_come_in_small_batches(monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_BYTES", 10_000)
+    pyarrow.parquet.write_table(pa.table({"note": [f"{n:1000}" for n in range(100)]}), file := io.BytesIO())
+
+    sizes = [rows.data.num_rows for rows in parquet.read_parquet(file)]
+
+    assert sum(sizes) == 100 and max(sizes) <= 11

@@ -1,5 +1,6 @@
 """Keeps two loggers from merging: where nothing tells their rows apart, their files must agree."""
 
+from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -34,22 +35,28 @@ class Span:
 class Clashes:
     def __init__(self, spans: Mapping[str, Span], reread: Callable[[str], Iterable[Table]]) -> None:
         self._spans, self._reread = dict(spans), reread
-        self._latest = max((span.last for span in spans.values()), default=None)
+        self._starts = sorted((span.first, path) for path, span in spans.items())
+        self._longest = max((span.last - span.first for span in spans.values()), default=0)
 
     def check(self, path: str, rows: Table, span: Span, ignored: str | None) -> None:
         """Compare new rows with the files that cover the same time. `ignored` names a column that may differ."""
-        if self._latest is not None and span.first <= self._latest:
-            overlaps = [(span.overlap(other), name) for name, other in self._spans.items() if name != path]
-            for overlap, other in sorted(overlaps, reverse=True)[:_COMPARED]:
-                for others in self._reread(other) if overlap >= 0 else ():
-                    if difference := _difference(rows, others, ignored):
-                        raise PipedeckError(
-                            f"{path} and {other} disagree about {difference}.",
-                            "If they are from two loggers, tell them apart with `series`, or with a named part of "
-                            "`path` such as {station}.csv. If one corrects the other, move the old one away.",
-                        )
-        self._spans[path] = span.joined(self._spans.get(path))
-        self._latest = max(span.last, self._latest or span.last)
+        overlaps = [(span.overlap(self._spans[name]), name) for name in self._near(span) if name != path]
+        for overlap, other in sorted(overlaps, reverse=True)[:_COMPARED]:
+            for others in self._reread(other) if overlap >= 0 else ():
+                if difference := _difference(rows, others, ignored):
+                    raise PipedeckError(
+                        f"{path} and {other} disagree about {difference}.",
+                        "If they are from two loggers, tell them apart with `series`, or with a named part of "
+                        "`path` such as {station}.csv. If one corrects the other, move the old one away.",
+                    )
+        self._spans[path] = whole = span.joined(self._spans.get(path))
+        self._longest = max(self._longest, whole.last - whole.first)
+        insort(self._starts, (whole.first, path))
+
+    def _near(self, span: Span) -> set[str]:
+        """The files that start close enough to reach the span."""
+        low, high = (bisect_left(self._starts, (at,)) for at in (span.first - self._longest, span.last + 1))
+        return {path for _, path in self._starts[low:high]}
 
 
 def _difference(ours: Table, theirs: Table, ignored: str | None) -> str | None:

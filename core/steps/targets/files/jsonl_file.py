@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.databases.values import as_text, is_number, to_json
+from core.formats.raw import BATCH_BYTES
 from core.steps.targets.files.file_format import BATCH_ROWS, FileFormat, joined
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=json.loads).encode
@@ -25,7 +26,7 @@ class JsonLinesFile(FileFormat):
         # Numbers arrive as bytes, so that they keep their spelling.
         decode = json.JSONDecoder(parse_float=str.encode, parse_int=str.encode).decode
         with path.open(encoding="utf-8-sig") as file:
-            while lines := list(islice(file, BATCH_ROWS)):
+            while lines := file.readlines(BATCH_BYTES):
                 records = decode(f"[{','.join(filter(str.strip, lines))}]")
                 if set(map(type, records)) - {dict}:
                     raise ValueError("a line is not an object")

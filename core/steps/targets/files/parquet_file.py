@@ -6,7 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from core.steps.targets.files.file_format import BATCH_ROWS, FileFormat
+from core.formats.parquet import tables_in
+from core.steps.targets.files.file_format import FileFormat
 
 
 class ParquetFile(FileFormat):
@@ -15,7 +16,7 @@ class ParquetFile(FileFormat):
     def parse(self, path: Path) -> Iterator[pa.Table]:
         with pq.ParquetFile(path) as file:
             yield file.schema_arrow.empty_table()
-            yield from (pa.table(batch) for batch in file.iter_batches(BATCH_ROWS))
+            yield from tables_in(file)
 
     def write(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
         with pq.ParquetWriter(path, schema) as writer:

@@ -1,8 +1,10 @@
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
 from core.databases import reader
+from core.databases.sqlite import SQLite
 from core.engine.reports import Trigger, Window
 from core.errors import RequestError
 from core.steps.sources.sql import cursor
@@ -201,3 +203,11 @@ def test_a_row_that_is_committed_behind_the_cursor_is_found(deck, log, clock):
     deck.apply(log.source(cursor="id"), TARGET)
     assert [commit(1, 2), commit(), commit(3, 5), commit(6)] == [[1, 2], [], [3, 5], [6]]
     assert [commit(4), commit()] == [[3, 4, 5, 6], []]
+
+
+def test_long_text_comes_in_small_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "BATCH_BYTES", 200_000)
+    query = "WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 450) SELECT printf('%1000d', i) FROM n"
+
+    with closing(SQLite(tmp_path / "any.db", create=True)) as database:
+        assert [rows.num_rows for rows in reader.read_query(database, query, {})] == [200, 200, 50]

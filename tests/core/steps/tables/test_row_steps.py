@@ -169,3 +169,19 @@ def test_a_column_may_have_the_name_of_a_reserved_word(deck, expression, value):
 def test_a_type_that_a_step_cannot_take_is_explained(deck):
     lookup = {"use": "lookup", "column": "tags", "into": "to", "dictionary": {"a": 1}}
     assert "cannot take" in deck.run(rows({"tags": [1]}), lookup, status="failed").error
+
+
+def test_a_row_is_rejected_once_for_the_first_rule_that_it_misses(deck):
+    rules = {"given": "v != 'none'", "large": "v::int > 5", "small": "v::int < 9"}
+    run = deck.run(texts("none", "x", "1", "7", "x"), {"use": "check", "rules": rules})
+    assert deck.rows(run) == [{"v": "7"}]
+    reasons = [row["reason"].partition(":")[0] for row in deck.rejected(run, "check")]
+    untested = "cannot test the rule large"
+    assert reasons == ["failed the rule given", untested, "failed the rule large", untested]
+
+
+def test_a_common_fault_does_not_hide_the_reason_of_a_rare_one(deck):
+    step = {"use": "compute", "columns": {"size": "length(v)", "n": "v::int"}}
+    run = deck.run(texts(*["ERR"] * 30, "7", "low", "7"), step, max_rejects=1)
+    assert deck.rows(run) == [{"v": "7", "size": 1, "n": 7}] * 2
+    assert "'low'" in deck.rejected(run, "compute")[-1]["reason"]

@@ -1,0 +1,34 @@
+"""Reads Parquet, in batches that stay small however wide or long its rows are."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+from pyarrow.parquet import ParquetFile
+
+from core.errors import PipedeckError
+from core.formats.raw import BATCH_BYTES, BATCH_ROWS, Hints, RawRows
+
+_VALUE_BYTES = 8
+"""What a number takes in memory. The sizes that a file states are of packed values."""
+
+
+def tables_in(file: ParquetFile) -> Iterator[pa.Table]:
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    stated = sum(group.total_byte_size for group in groups) // max(1, file.metadata.num_rows)
+    row_bytes = max(1, stated, _VALUE_BYTES * file.metadata.num_columns)
+    return map(pa.table, file.iter_batches(min(BATCH_ROWS, BATCH_BYTES // row_bytes + 1)))
+
+
+def read_parquet(stream: IO[bytes]) -> Iterator[RawRows]:
+    try:
+        file, done = ParquetFile(stream), 0
+        for rows in tables_in(file):
+            yield RawRows(rows, pa.arange(done + 1, done + 1 + len(rows)), Hints(typed=True))
+            done += len(rows)
+        if not done:
+            yield RawRows(file.schema_arrow.empty_table(), pa.arange(0, 0), Hints(typed=True))
+    except pa.ArrowException as error:
+        raise PipedeckError(
+            f"This is not a whole Parquet file: {error}", "Copy it again, or set `format`."
+        ) from error
