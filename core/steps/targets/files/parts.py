@@ -12,10 +12,14 @@ from core.databases.keys import Key, Mode, Tally
 from core.engine.spool import conform, merge_schemas
 from core.engine.table import match_column
 from core.steps.targets.files.file_format import FileFormat
-from core.steps.targets.files.matching import Span, fingerprints, positions_near
+from core.steps.targets.files.matching import Span, fingerprints, hashes, positions_near, sharing
 
 Spans = dict[str, list[Any]]
 """By file name: the state of the file and the column that were looked at, and the span that was found."""
+Hashes = dict[str, tuple[object, pa.ChunkedArray | None]]
+"""By file name: the state of the file and the columns that were looked at, and their hash for each row."""
+
+_FEW_FILES = 5
 
 
 def part_name(number: int, suffix: str) -> str:
@@ -30,8 +34,9 @@ def list_parts(folder: Path, suffix: str) -> list[Path]:
 class Parts:
     """`lead` is the column whose span tells which files a row could be in: the time, at best."""
 
-    def __init__(self, folder: Path, stored_as: FileFormat, lead: str, spans: Spans) -> None:
+    def __init__(self, folder: Path, stored_as: FileFormat, lead: str, spans: Spans, hashed: Hashes) -> None:
         self._folder, self._format, self._lead, self._spans = folder, stored_as, lead, spans
+        self._hashes = hashed
         folder.mkdir(parents=True, exist_ok=True)
         self._paths = list_parts(folder, stored_as.suffix)
 
@@ -62,10 +67,10 @@ class Parts:
     def _sift(self, rows: pa.Table, identity: Sequence[str], update: bool = False) -> tuple[pa.Table, int]:
         """Return the rows that no file holds, and how many of the others were changed there."""
         changed, span = 0, Span.of(rows[self._lead])
-        for path in self._paths:
+        for path in self._candidates(rows.select(identity), span):
             if not rows.num_rows:
                 break
-            if span and (stored_span := self._span(path)) and span.apart_from(stored_span):
+            if self._is_apart(path, span):
                 continue
             pairing = _Pairing(self._load(path), rows, identity, self._lead)
             if update and (differing := pairing.count_differing()):
@@ -75,6 +80,27 @@ class Parts:
                 rows = rows.filter(pc.invert(pc.is_in(pa.arange(0, rows.num_rows), pairing.known)))
                 span = Span.of(rows[self._lead])
         return rows, changed
+
+    def _candidates(self, wanted: pa.Table, span: Span | None) -> list[Path]:
+        """The files that may hold these values. Rows in no order are near every file, so hashes tell more."""
+        near = [path for path in self._paths if wanted.num_rows and not self._is_apart(path, span)]
+        if len(near) <= _FEW_FILES:
+            return near
+        held = {path: found for path in near if (found := self._hashed(path, wanted.schema)) is not None}
+        holders = set(sharing(hashes(wanted), held))
+        return [path for path in near if path in holders or path not in held]
+
+    def _is_apart(self, path: Path, span: Span | None) -> bool:
+        return bool(span and (stored := self._span(path)) and span.apart_from(stored))
+
+    def _hashed(self, path: Path, columns: pa.Schema) -> pa.ChunkedArray | None:
+        """None if the file spells or types these columns otherwise, so that equal rows would hash apart."""
+        state = self._state(path), columns
+        if self._hashes.get(path.name, [None])[0] != state:
+            rows = self._load(path)
+            rows = rows.select([name for name in columns.names if name in rows.schema.names])
+            self._hashes[path.name] = state, hashes(rows) if rows.schema == columns else None
+        return self._hashes[path.name][1]
 
     def _load(self, path: Path) -> pa.Table:
         tables = list(self._format.read(path))

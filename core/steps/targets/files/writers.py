@@ -19,7 +19,7 @@ from core.engine.table import Shape, Table, match_column
 from core.errors import PipedeckError
 from core.steps.targets.base import TableTarget, counts_of, empty_replacement, warn_of_repeats
 from core.steps.targets.files.file_format import FileFormat, Unreadable, locked
-from core.steps.targets.files.parts import Parts, Spans, list_parts
+from core.steps.targets.files.parts import Hashes, Parts, Spans, list_parts
 from core.steps.targets.files.scratch_file import ScratchFile
 
 
@@ -63,6 +63,7 @@ class FolderWriter(_FileWriter):
             run.workspace.home / "cache" / f"spans-{hashlib.sha256(bytes(path)).hexdigest()[:16]}.json"
         )
         self._spans: Spans = {}
+        self._hashes: Hashes = {}
 
     def write(self, table: Table) -> Counts:
         given = self._prepare(table)
@@ -70,7 +71,7 @@ class FolderWriter(_FileWriter):
             with suppress(FileNotFoundError, ValueError):
                 self._spans = json.loads(self._cache.read_bytes())
         with locked(self._path):
-            parts = Parts(self._path, self._format, given.lead, self._spans)
+            parts = Parts(self._path, self._format, given.lead, self._spans, self._hashes)
             return counts_of(parts.take_in(given.rows, given.key, self._step.mode), given.accepted)
 
     def finish(self) -> Counts:
@@ -144,7 +145,7 @@ class SingleFileWriter(_FileWriter):
         return sum((old.compare(rows, self._key) for rows in fresh.tables()), Tally())
 
     def _scratch_parts(self, name: str) -> Parts:
-        return Parts(self._run.scratch / name, ScratchFile(), self._lead, {})
+        return Parts(self._run.scratch / name, ScratchFile(), self._lead, {}, {})
 
     def _stored_files(self) -> list[Path]:
         if self._whole_folder:

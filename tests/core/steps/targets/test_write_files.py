@@ -226,9 +226,10 @@ ROUNDS = st.lists(
 
 
 @settings(max_examples=60)
-@given(rounds=ROUNDS)
-def test_parts_hold_what_a_dictionary_would(tmp_path_factory, rounds):
-    parts, model = Parts(tmp_path_factory.mktemp("parts"), ScratchFile(), "at", {}), {}
+@given(rounds=ROUNDS, few=st.sampled_from([0, 9]))
+def test_parts_hold_what_a_dictionary_would(tmp_path_factory, monkeypatch, rounds, few):
+    monkeypatch.setattr("core.steps.targets.files.parts._FEW_FILES", few)
+    parts, model = Parts(tmp_path_factory.mktemp("parts"), ScratchFile(), "at", {}, {}), {}
     schema = pa.schema({"series": pa.string(), "at": pa.int64(), "v": pa.int64()})
     for offered in rounds:
         rows = [{"series": series, "at": at, "v": value} for (series, at), value in offered.items()]
@@ -240,3 +241,15 @@ def test_parts_hold_what_a_dictionary_would(tmp_path_factory, rounds):
         model |= offered
     stored = [((row["series"], row["at"]), row["v"]) for table in parts.tables() for row in table.to_pylist()]
     assert stored == list(model.items())
+
+
+def test_rows_in_no_order_open_only_the_part_that_holds_them(tmp_path, monkeypatch):
+    parts, key = Parts(tmp_path, stored_as := ScratchFile(), "at", {}, {}), Key(("at",), True)
+    for number in range(10):
+        parts.take_in(pa.table({"at": [number, 100 - number]}), key, "upsert")
+    opened, parse = [], stored_as.parse
+    monkeypatch.setattr(stored_as, "parse", lambda path: opened.append(path) or parse(path))
+
+    assert parts.take_in(pa.table({"at": [3, 50]}), key, "upsert") == Tally(1)
+    assert len(opened) == 2  # And the newest, which has no hashes yet.
+    assert parts.take_in(pa.table({"at": [4.0, 50.5]}), key, "upsert") == Tally(1)
