@@ -11,6 +11,7 @@ from core.engine.recording import Recorder, Stream
 from core.engine.reports import StepStatus
 from core.engine.rounds import ReadAhead, Round
 from core.engine.spool import Spool
+from core.engine.state import Kind
 from core.engine.step import Source, Stage, Target
 from core.engine.table import Table
 
@@ -129,6 +130,8 @@ class Flow:
                 self._process(station, table)
                 self._save()
         held = {wire: station.spools[wire] for wire in station.held}
+        for spool in held.values() if len(held) > 1 else ():
+            spool.keep_columns(station.run.state(Kind.COLUMNS))
         for table in _worked(station.run, lambda: station.stage.finish(held)):
             self._send(station, table)
             self._save()

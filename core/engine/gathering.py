@@ -85,3 +85,9 @@ def database(
 
 def listed(columns: list[str]) -> str:
     return ", ".join(map(sql.quote, columns))
+
+
+def present(rows: Spool, name: str, table: str = "t") -> str:
+    """SQL for a key column in which empty text is a missing value."""
+    column = f"{table}.{sql.quote(name)}"
+    return f"nullif({column}, '')" if rows.schema.field(name).type == pa.string() else column

@@ -16,7 +16,7 @@ from core.pipelines.saving import saved_document
 from core.workspace import Workspace
 
 _GROUPS = ("health", "notify", "email")
-_BLANK: Document = {"every": "never", "steps": []}
+_BLANK: Document = {"name": None, "every": "never", "steps": []}
 
 
 @dataclass(frozen=True)

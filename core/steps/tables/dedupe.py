@@ -5,15 +5,14 @@ from typing import Literal
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.gathering import ROW, GatherOne, database, listed
+from core.engine.gathering import ROW, GatherOne, database, listed, present
 from core.engine.spool import Spool
-from core.engine.sql import quote
 from core.engine.step import Names
 from core.engine.table import Table
 
 
 class Dedupe(GatherOne):
-    """Keep one row for each key. Rows whose key is missing are all kept, since nothing says they are the same."""
+    """Keep one row for each key. Rows whose key is missing or empty are all kept, since they may differ."""
 
     key: Names = Field([], description="The columns that identify a row; by default the table's key, or all.")
     keep: Literal["last", "first"] = Field("last", description="Which of the rows with one key to keep.")
@@ -25,7 +24,7 @@ class Dedupe(GatherOne):
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         [rows] = inputs
         key = rows.find(self.key or rows.shape.key)
-        keyless = " OR ".join(f"{quote(name)} IS NULL" for name in key) or "false"
+        keyless = " OR ".join(f"{present(rows, name)} IS NULL" for name in key) or "false"
         kept = f"""SELECT {"max" if self.keep == "last" else "min"}({ROW}) AS {ROW} FROM t
                    GROUP BY {listed(key or rows.columns)}, if({keyless}, {ROW}, NULL)"""
         query = f"SELECT * EXCLUDE {ROW} FROM t SEMI JOIN ({kept}) USING ({ROW}) ORDER BY {ROW}"

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field
 
 from core.engine.context import StepRun
-from core.engine.gathering import ROW, Database, database, listed
+from core.engine.gathering import ROW, Database, database, listed, present
 from core.engine.links import Link, Relation
 from core.engine.spool import Spool
 from core.engine.sql import quote
@@ -24,7 +24,7 @@ How = Annotated[
 
 
 class Join(Gather):
-    """Match the rows of two tables by key, in the left one's order. A missing or empty key matches nothing.
+    """Match the rows of two tables by key, in the left one's order. An empty key is missing, and matches nothing.
 
     A right column whose name is taken gets the right step's id after it. The step reports how many rows
     matched on each side, and how many keys repeat.
@@ -65,7 +65,7 @@ class Join(Gather):
             repeats = _repeated_keys(db, "l", list(pairs)), _repeated_keys(db, "r", list(pairs.values()))
             shape = self._shape(left.shape, right.shape.follow(names), tuple(pairs), *repeats)
             alone = [0, 0]
-            for table in db.tables(_query(left, pairs, names), shape):
+            for table in db.tables(_query(left, right, pairs, names), shape):
                 only_left, only_right = pc.invert(table.data[_HAS_RIGHT]), table.data[_LEFT_ROW].is_null()
                 alone[0] += pc.sum(only_left, min_count=0).as_py()
                 alone[1] += pc.sum(only_right, min_count=0).as_py()
@@ -112,31 +112,26 @@ class Join(Gather):
         return Shape(both if left.key and right.key and self.how == "inner" else (), left.time, left.series)
 
 
-def _query(left: Spool, pairs: dict[str, str], names: dict[str, str]) -> str:
+def _query(left: Spool, right: Spool, pairs: dict[str, str], names: dict[str, str]) -> str:
     """Always a full join, so that the rows that match nothing can be counted."""
     columns = [
-        f"coalesce(l.{quote(name)}, r.{quote(pairs[name])}) AS {quote(name)}"
+        f"coalesce({present(left, name, 'l')}, {present(right, pairs[name], 'r')}) AS {quote(name)}"
         if name in pairs
         else f"l.{quote(name)}"
         for name in left.columns
     ]
     columns += [f"r.{quote(old)} AS {quote(new)}" for old, new in names.items() if new not in pairs]
-    matches = [f"{_matchable(left, ours)} = r.{quote(theirs)}" for ours, theirs in pairs.items()]
+    matches = [f"{present(left, ours, 'l')} = r.{quote(theirs)}" for ours, theirs in pairs.items()]
     return f"""
         SELECT {", ".join(columns)}, if(l.{ROW} IS NULL, r.{ORIGIN}, l.{ORIGIN}) AS {ORIGIN},
                l.{ROW} AS {_LEFT_ROW}, r.{ROW} IS NOT NULL AS {_HAS_RIGHT}
         FROM l FULL JOIN r ON {" AND ".join(matches)} ORDER BY l.{ROW}, r.{ROW}"""
 
 
-def _matchable(left: Spool, name: str) -> str:
-    column = f"l.{quote(name)}"
-    return f"nullif({column}, '')" if left.schema.field(name).type == pa.string() else column
-
-
 def _repeated_keys(db: Database, side: str, key: list[str]) -> int:
-    present = " AND ".join(f"{quote(name)}::VARCHAR <> ''" for name in key)
+    filled = " AND ".join(f"{quote(name)}::VARCHAR <> ''" for name in key)
     repeated = f"SELECT {listed(key)} FROM {side} GROUP BY ALL HAVING count(*) > 1"
-    return int(db.fetch(f"SELECT count(*) FILTER ({present}) AS keys FROM ({repeated})")[0]["keys"])
+    return int(db.fetch(f"SELECT count(*) FILTER ({filled}) AS keys FROM ({repeated})")[0]["keys"])
 
 
 def _report(run: StepRun, side: str, matched: int, unmatched: int, repeated: int) -> None:

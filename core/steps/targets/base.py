@@ -33,7 +33,8 @@ class TableTarget(Target):
         if self.mode == "upsert" and not names:
             raise PipedeckError(
                 "These rows have no key, so an upsert cannot tell a new row from a known one.",
-                "Set `key` on this step or `time` on the source, or choose `mode: append` or `mode: replace`.",
+                "Set `key` on this step or `time` on the source, or choose `mode: append` or `mode: replace`. "
+                "A step that changes or drops a key column loses the key.",
             )
         if self.mode == "upsert" and not self.key:
             require_one_series(table)

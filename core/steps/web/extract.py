@@ -17,7 +17,7 @@ _PAGES_AT_ONCE = 200
 class Extract(Follower):
     """Read fields from HTML with CSS selectors. The row's other columns are carried along, and links made absolute.
 
-    Fields are text. A selector that matches on no page fails the run, since the site has probably changed.
+    Fields are text, and an empty one is missing. A selector that matches on no page fails the run, since the site has probably changed.
     """
 
     column: str = Field("body", description="The column of HTML. It is not passed on.")
@@ -62,7 +62,7 @@ class _Extracting(Stage):
                 fields[name] += [page.value(element, selector) for element in elements]
         result = table.drop(filter(None, [column, requested])).take(rows)
         for name, values in fields.items():
-            result = result.with_column(name, pa.array(values, pa.string()))
+            result = result.with_column(name, pa.array([value or None for value in values], pa.string()))
         self._unmatched -= {name for name, values in fields.items() if values.count(None) < len(values)}
         kept_key = () if self._step.each else result.shape.key
         return result.with_shape(
@@ -80,4 +80,6 @@ class _Extracting(Stage):
                 f"The selector {self._step.fields[name]} of {name} matched on none of {pages:,} pages.",
                 f"{hint} If the field is often absent, list it in `optional`.",
             )
+        if bare := self._run.notes.get("pages with no match"):
+            self._run.warn(f"{self._step.each} matched nothing on {bare:,} of {pages:,} pages")
         return ()

@@ -1,3 +1,7 @@
+import json
+
+import pytest
+
 from core.operations.rejects import list_rejects, retry_rejects
 
 TARGET = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}
@@ -62,3 +66,20 @@ def test_explode_undoes_collect(deck):
     source = {"use": "rows", "rows": [{"k": "a", "v": 1}, {"k": "a", "v": 2}]}
     found = deck.output(source, {"use": "collect", "by": "k"}, {"use": "explode", "column": "rows"})
     assert found == [{"k": "a", "rows_index": 1, "v": 1}, {"k": "a", "rows_index": 2, "v": 2}]
+
+
+@pytest.mark.parametrize(
+    ("step", "body"),
+    [({"use": "parse_json"}, '{"v": 1}'), ({"use": "explode", "column": "body"}, [{"v": 1}])],
+)
+def test_with_nothing_new_the_columns_are_still_known(deck, step, body):
+    deck.write("a.jsonl", json.dumps({"id": 1, "body": body}) + "\n")
+    union = {"use": "union", "inputs": [step["use"], "rows"]}
+    steps = [{"use": "read_files", "path": "a.jsonl"}, step, {"use": "rows", "rows": [{"id": 2}]}, union]
+    assert deck.output(*steps, {"use": "filter", "where": "v is null"}) == [{"id": 2, "v": None}]
+    assert deck.output() == [{"id": 2, "v": None}]
+
+
+def test_a_record_with_no_fields_is_a_row_of_missing_values(deck):
+    deck.run(bodies('{"v": 1}'), {"use": "parse_json"})
+    assert deck.output(bodies("{}"), {"use": "parse_json"}) == [{"id": 1, "v": None}]

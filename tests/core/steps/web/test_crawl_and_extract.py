@@ -119,3 +119,10 @@ def test_text_is_what_a_browser_shows(deck):
     fields = {"text": "div", "cells": "tr", "code": "script", "markup": "tr::html"}
     found = deck.output({"use": "rows", "rows": [{"body": html}]}, {"use": "extract", "fields": fields})
     assert found == [{"text": "a b c de", "cells": "1 2", "code": "var x", "markup": "<td>1</td><td>2</td>"}]
+
+
+def test_an_empty_element_is_missing_and_a_page_with_no_match_is_named(deck):
+    pages = {"use": "rows", "rows": [{"body": "<p><b> </b></p>"}, {"body": "Are you a robot?"}]}
+    run = deck.run(pages, {"use": "extract", "each": "p", "fields": {"code": "b"}})
+    assert deck.rows(run) == [{"code": None}]
+    assert "p matched nothing on 1 of 2 pages" in deck.log(run)
