@@ -10,13 +10,14 @@ import platformdirs
 
 from core.clock import Clock
 from core.errors import RequestError
+from core.privacy import FOLDER_MODE
 from core.settings import WorkspaceSettings
 from store import settings
 from store.database import Store
 
 STORE_FILE = "store.db"
 BACKUPS = "backups"
-_FOLDERS = ("runs", "rejects", "drafts", "datasets", "projects", "blocks", "cache", "turns")
+ITEM_FOLDERS = ("datasets", "projects", "blocks")
 
 
 def find_home(home: Path | None = None) -> Path:
@@ -25,14 +26,10 @@ def find_home(home: Path | None = None) -> Path:
     folder = Path(chosen).expanduser().resolve()
     if folder.is_file():
         raise RequestError(f"The workspace {folder} is not a folder.", "Check --home and PIPEDECK_HOME.")
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if folder.stat().st_mode & 0o077:
-        with suppress(OSError):
-            if not any(folder.iterdir()):
-                folder.chmod(0o700)
-            else:  # It has other uses, so it stays as open as it is.
-                for name in _FOLDERS:
-                    (folder / name).mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(mode=FOLDER_MODE, parents=True, exist_ok=True)
+    with suppress(OSError):
+        if not any(folder.iterdir()):  # One that has other uses stays as open as it is.
+            folder.chmod(FOLDER_MODE)
     return folder
 
 

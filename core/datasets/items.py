@@ -11,7 +11,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from core.errors import PipedeckError
+from core.privacy import private_file, private_folder
 from core.templates import as_text
+from core.workspace import ITEM_FOLDERS
 
 
 class ItemFile(NamedTuple):
@@ -115,10 +117,10 @@ def _storable(text: str) -> str:
 
 
 def place(source: Path, destination: Path, home: Path) -> None:
-    """Copy a file. One that is already in the workspace never changes, so it is linked and takes no room."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    if source.is_relative_to(home) and not source.is_symlink():
+    """Copy a file. One that pipedeck itself keeps never changes, so it is linked and takes no room."""
+    private_folder(destination.parent)
+    if any(source.is_relative_to(home / name) for name in ITEM_FOLDERS) and not source.is_symlink():
         with suppress(OSError):
             return destination.hardlink_to(source)
-    shutil.copyfile(source, destination)
+    shutil.copyfile(source, private_file(destination))
     return None

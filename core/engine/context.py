@@ -22,6 +22,7 @@ from core.engine.reports import StepReport, StepStatus
 from core.engine.state import PROGRESS, Changes, Memory
 from core.engine.table import Table, match_column
 from core.errors import PipedeckError, Stopped, suggest
+from core.privacy import private_folder
 from core.secrets.scrubber import Scrubber
 from core.templates import SECRET, Lookup
 
@@ -32,7 +33,7 @@ class RunContext:
     """What the steps of one run share."""
 
     def __init__(self, nodes: list[Node], assignment: Assignment, host: Host, scrubber: Scrubber) -> None:
-        assignment.folder.mkdir(parents=True, exist_ok=True)
+        private_folder(assignment.folder)
         self.nodes, self.assignment, self.host, self.scrubber = nodes, assignment, host, scrubber
         self.origins = Origins(assignment.folder, scrubber)
         stored = assignment.workspace.rejects_folder(assignment.pipeline_id)
@@ -88,9 +89,7 @@ class StepRun:
     @cached_property
     def scratch(self) -> Path:
         """A folder of the step's own, removed when the run ends."""
-        folder = self.assignment.scratch / "steps" / file_name(self.node.id)
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
+        return private_folder(self.assignment.scratch / "steps" / file_name(self.node.id))
 
     def secret(self, name: str) -> str:
         value = self._context.host.secret(name)

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from core.privacy import private_file
+
 _FILE = "links.json"
 
 
@@ -31,7 +33,7 @@ class Link:
 
 def save_links(run_folder: Path, links: dict[str, dict[str, Link]]) -> None:
     if special := {step: by_wire for step, by_wire in links.items() if by_wire}:
-        (run_folder / _FILE).write_text(json.dumps(special, default=asdict))
+        private_file(run_folder / _FILE).write_text(json.dumps(special, default=asdict))
 
 
 def load_links(run_folder: Path) -> dict[tuple[str, str], Link]:

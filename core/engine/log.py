@@ -6,6 +6,8 @@ from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 
+from core.privacy import private_file
+
 _FILE = "log.json-seq"
 _START = b"\x1e"
 LONGEST_MESSAGE = 20_000
@@ -29,7 +31,7 @@ class LogLine:
 
 def append_log(run_folder: Path, line: LogLine) -> None:
     fields = [line.at.isoformat(), line.level, line.step, line.message[:LONGEST_MESSAGE]]
-    with (run_folder / _FILE).open("ab", buffering=0) as file:
+    with private_file(run_folder / _FILE).open("ab", buffering=0) as file:
         file.write(_START + json.dumps(fields).encode() + b"\n")
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.privacy import private_file
+
 LINE_BITS = 36
 NO_LINE = 0
 _FILE = "places.jsonl"
@@ -36,7 +38,7 @@ class Origins:
             if place not in self._indexes:
                 self._indexes[place] = len(self._places)
                 self._places.append(self._scrub(place))
-                with self._path.open("a") as file:
+                with private_file(self._path).open("a") as file:
                     file.write(json.dumps(self._places[-1]) + "\n")
             return self._indexes[place] << LINE_BITS | line
 

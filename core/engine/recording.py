@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.engine.table import Shape, Table
+from core.privacy import private_file
 from core.secrets.scrubber import MASK, Scrubber
 
 REASON = "__reason"
@@ -27,7 +28,7 @@ class Stream(StrEnum):
 def save_table(path: Path, table: Table) -> None:
     """Write under another name first, so that a reader never meets half a file."""
     packed = table.packed().replace_schema_metadata({"shape": json.dumps(table.shape.to_json())})
-    unfinished = path.with_name(path.name + ".part")
+    unfinished = private_file(path.with_name(path.name + ".part"))
     with unfinished.open("wb") as file, pa.ipc.new_stream(file, packed.schema, options=_COMPRESSED) as writer:
         writer.write_table(packed)
     unfinished.replace(path)

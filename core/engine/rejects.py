@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from core.engine.origins import Origins
 from core.engine.recording import REASON, file_name, load_table, save_table
 from core.engine.table import Table
+from core.privacy import private_folder
 
 PLACE, LINE, DIGEST, KEY = "__place", "__line", "__digest", "__key"
 BOOKKEEPING = (REASON, PLACE, LINE, DIGEST, KEY)
@@ -70,8 +71,7 @@ class RejectKeeper:
             if not len(unknown):
                 return
             self.first_seen += pc.sum(_absent(unknown.data[DIGEST], self._retried[step])).as_py()
-            self._staging.mkdir(parents=True, exist_ok=True)
-            path = self._staging / f"{time.time_ns()}{TO_RETRY if retry_next_run else KEPT}"
+            path = private_folder(self._staging) / f"{time.time_ns()}{TO_RETRY if retry_next_run else KEPT}"
             save_table(path, unknown)
             self._staged.append((path, step))
 
@@ -119,9 +119,7 @@ class RejectKeeper:
         with self._lock:
             staged, self._staged = self._staged, []
         for path, step in staged:
-            folder = self._folder / file_name(step)
-            folder.mkdir(parents=True, exist_ok=True)
-            path.replace(folder / path.name)
+            path.replace(private_folder(self._folder / file_name(step)) / path.name)
         for step in {step for _, step in staged}:
             self._merge_small_files(step)
         while self._met_again:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from core.engine.table import ORIGIN, Shape, Table, find_column, match_column, type_name
 from core.errors import PipedeckError
+from core.privacy import private_file, private_folder
 
 IN_MEMORY_BYTES = 16 * 2**20
 
@@ -76,8 +77,7 @@ class Spool:
         if self.bytes <= IN_MEMORY_BYTES:
             self._parts.append(packed)
             return
-        self._folder.mkdir(parents=True, exist_ok=True)
-        path = self._folder / f"{uuid4().hex}.arrow"
+        path = private_file(private_folder(self._folder) / f"{uuid4().hex}.arrow")
         with pa.ipc.new_stream(str(path), packed.schema) as writer:
             writer.write_table(packed)
         self._parts.append(path)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core.errors import Conflict, NotFound, RequestError
+from core.privacy import private_file, private_folder
 from core.service.archive import CONTENTS, unpack_archive, write_archive
 from core.service.leases import recover_lost_runs
 from core.service.presence import presence, wake_supervisors
@@ -52,8 +53,7 @@ def back_up(workspace: Workspace, path: Path | None = None, runs: bool = True, k
         raise RequestError(f"{path} is among the files to be saved.", "Choose a place outside the workspace.")
     leave_out = [name for name, wanted in (("runs", runs), ("secret.key", key)) if not wanted]
     with tempfile.TemporaryDirectory(prefix=".pipedeck-", dir=path.parent) as scratch:
-        unfinished = Path(scratch, "backup")
-        unfinished.touch(mode=0o600)
+        unfinished = private_file(Path(scratch, "backup"))
         with unfinished.open("wb") as file:
             write_archive(workspace, file, Path(scratch), leave_out)
             file.flush()
@@ -108,8 +108,7 @@ def _open_anyhow(home: Path) -> Workspace:
     except UnreadableStore:
         if os.environ.get("PIPEDECK_DATABASE_URL"):
             raise
-    (home / BACKUPS).mkdir(mode=0o700, exist_ok=True)
-    aside = Path(tempfile.mkdtemp(prefix="unreadable-", dir=home / BACKUPS))
+    aside = Path(tempfile.mkdtemp(prefix="unreadable-", dir=private_folder(home / BACKUPS)))
     for file in home.glob(f"{STORE_FILE}*"):
         file.replace(aside / file.name)
     return Workspace.open(home)
@@ -119,9 +118,8 @@ def _keep_previous(workspace: Workspace) -> Path | None:
     with workspace.store.read() as db:
         if not is_in_use(db.connection()) and not any((workspace.home / name).exists() for name in CONTENTS):
             return None
-    (workspace.home / BACKUPS).mkdir(mode=0o700, exist_ok=True)
     name = f"before-restore-{workspace.clock.now():%Y%m%d-%H%M%S-%f}.tar.gz"
-    return back_up(workspace, workspace.home / BACKUPS / name).path
+    return back_up(workspace, private_folder(workspace.home / BACKUPS) / name).path
 
 
 def _swap_files(unpacked: Path, home: Path) -> None:

@@ -15,6 +15,7 @@ from core.pipelines.files import read_pipelines, read_value, write_yaml
 from core.pipelines.problems import InvalidPipeline, Problem
 from core.pipelines.saving import saved_document
 from core.pipelines.schedule import Schedule
+from core.privacy import private_file, private_folder
 from core.secrets.adoption import Adoption
 from core.templates import secrets_in
 from core.workspace import Workspace
@@ -107,8 +108,8 @@ def keep(workspace: Workspace, draft: Draft) -> Path:
         adoption.keep(db)
     discard_kept(workspace, draft.pipeline_id)
     path = workspace.drafts_folder(draft.pipeline_id or UNSAVED) / f"version-{draft.version}.yaml"
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+    private_folder(path.parent)
+    private_file(path).write_text(text, encoding="utf-8")
     return path
 
 

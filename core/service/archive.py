@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from core.errors import RequestError
-from core.workspace import STORE_FILE, Workspace
+from core.privacy import private_folder
+from core.workspace import ITEM_FOLDERS, STORE_FILE, Workspace
 from store.snapshots import take_snapshot
 
-ITEM_FOLDERS = ("datasets", "projects", "blocks")
 CONTENTS = ("secret.key", "shared.id", "rejects", "drafts", "runs", *ITEM_FOLDERS)
 """The folder may hold users' own files too, which are neither saved nor replaced."""
 
@@ -70,9 +70,7 @@ def _unpack(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> 
     if not (ours and member.isfile() and (content := archive.extractfile(member))):
         raise tarfile.ReadError(f"it holds {member.name!r}")
     path = folder.joinpath(*parts)
-    if len(parts) > 1:
-        (folder / parts[0]).mkdir(mode=0o700, exist_ok=True)
-        path.parent.mkdir(parents=True, exist_ok=True)
+    private_folder(path.parent)
     path.unlink(missing_ok=True)
     with path.open("wb") as file:
         shutil.copyfileobj(content, file)

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from core.errors import Conflict, PipedeckError
+from core.privacy import private_file
 from core.service.doorbell import is_abandoned
 from core.service.presence import NodeInfo, Role, bells, is_here, presence
 from core.service.process_tree import lives
@@ -38,8 +39,7 @@ def start_service(workspace: Workspace) -> bool:
     if log.exists() and log.stat().st_size > LOG_BYTES:
         log.replace(log.with_suffix(".old.log"))
     store = {"PIPEDECK_DATABASE_URL": str(workspace.store.location) if workspace.store.shared else ""}
-    log.touch(mode=0o600)
-    with log.open("a") as output:
+    with private_file(log).open("a") as output:
         earlier = output.tell()
         process = subprocess.Popen(
             serve_command(workspace),

@@ -14,6 +14,7 @@ from core.errors import PipedeckError, explain
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph, lacks_input
 from core.pipelines.saving import saved_definition
+from core.privacy import private_folder
 from core.secrets.scrubber import Scrubber
 from core.service.host import StoreHost
 from core.service.jobs import Job
@@ -27,9 +28,8 @@ def execute(workspace: Workspace, job: Job, memory: int | None, stop: threading.
     """Whatever goes wrong is in the outcome. Setting `stop` ends the run after its round."""
     folder = workspace.run_folder(job.run_id)
     try:
-        folder.parent.mkdir(mode=0o700, exist_ok=True)
         shutil.rmtree(folder, ignore_errors=True)  # Another store may have used this id in this folder.
-        folder.mkdir(mode=0o700)
+        private_folder(folder)
         definition = Definition.model_validate(job.document)
         nodes = _graph(workspace, definition)
         with closing(StoreHost(workspace, job, stop)) as host:

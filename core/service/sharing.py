@@ -3,6 +3,7 @@
 import uuid
 
 from core.errors import PipedeckError
+from core.privacy import private_file
 from core.workspace import Workspace
 from store import settings
 
@@ -16,7 +17,7 @@ def check_shared_folder(workspace: Workspace) -> None:
     with workspace.store.write() as db:
         if (expected := settings.values(db).get(_MARK)) is None:
             expected = here = here or uuid.uuid4().hex
-            path.write_text(f"{expected}\n")
+            private_file(path).write_text(f"{expected}\n")
             settings.save_value(db, _MARK, expected)
     if here != expected:
         raise PipedeckError(

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +16,7 @@ from core.datasets.blocks.processes import Processes
 from core.datasets.blocks.results import Result, StepFolder
 from core.datasets.items import Item, as_metadata, describe_files, files_under, place
 from core.errors import PipedeckError, explain
+from core.privacy import make_private, private_file, private_folder
 
 LONGEST_LOG = 1_000_000
 """Characters kept of one invocation's output, besides its last lines."""
@@ -52,16 +54,18 @@ class Job:
         """Run one invocation. Those of one item may run at once."""
         out = self._out_of(part)
         prefix = f"{self.item.files[part].name}: " if self.parts > 1 else ""
-        with self._log.open("a", buffering=1, encoding="utf-8", errors="replace") as file:
+        with private_file(self._log).open("a", buffering=1, encoding="utf-8", errors="replace") as file:
             log = _Log(lambda line: file.write(f"{prefix}{line}\n"), self._bench.scrub)
             try:
-                out.mkdir(parents=True)
+                private_folder(out)
                 command = self._bench.invocation.command(self._input(part), out, self.item.metadata)
                 log.note(f"$ {shlex.join(command)}")
                 failure = self._bench.processes.run(command, log.add)
             except OSError as error:
                 failure = f"could not start: {_item_problem(error)}"
             log.close()
+            with suppress(OSError):
+                make_private(out)
             if failure:
                 log.note(f"The block {failure}")
                 self._errors[part] = f"{prefix}the block {failure}" + (f": {log.last}" if log.last else "")
@@ -125,7 +129,7 @@ class Job:
         for part, names in enumerate(made):
             for name in names:
                 gathered.append(str(PurePosixPath(self.item.files[part].name if clash else "", name)))
-                (self._out / gathered[-1]).parent.mkdir(parents=True, exist_ok=True)
+                private_folder((self._out / gathered[-1]).parent)
                 (self._out_of(part) / name).rename(self._out / gathered[-1])
         return sorted(gathered)
 

@@ -17,6 +17,7 @@ from core.datasets.storage import BATCH, stored_rows
 from core.engine.context import StepRun
 from core.engine.state import Kind
 from core.engine.table import Table
+from core.privacy import private_folder
 from core.steps.items.item_rows import item_table, origin_of
 from core.words import counted
 
@@ -123,7 +124,7 @@ class BlockRun:
                 f"the block or its settings changed, so it starts again on {counted(outdated, 'item')}"
             )
         for folder in (self._bench.folder.logs, self._bench.folder.outputs):
-            folder.mkdir(parents=True, exist_ok=True)
+            private_folder(folder)
         return [Job(self._bench, item) for item in items]
 
     def _save(self, jobs: Sequence[Job]) -> None:

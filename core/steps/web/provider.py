@@ -17,6 +17,7 @@ from core.engine.table import Table, match_column
 from core.errors import PipedeckError
 from core.http.messages import Answer, Refused, Request
 from core.http.settings import ClientSettings, Rate, RequestSettings, UrlTemplate
+from core.privacy import private_file, private_folder
 from core.steps.requests import client_for
 from core.steps.web.per_row import PerRow
 from core.templates import PLACEHOLDER, as_text, render
@@ -89,10 +90,8 @@ class Asking(PerRow):
 
     def _take_turn(self, host: str) -> None:
         """A provider's limit is for the whole application, so all runs of the workspace share one queue."""
-        path = self.run.workspace.home / "turns" / sha256(host.encode()).hexdigest()[:16]
-        path.parent.mkdir(exist_ok=True)
-        path.touch()
-        with path.open("r+") as file:
+        path = private_folder(self.run.workspace.home / "turns") / sha256(host.encode()).hexdigest()[:16]
+        with private_file(path).open("r+") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             now = self.run.now().timestamp()
             turn = min(

@@ -17,6 +17,7 @@ from core.engine.spool import Spool, conform, merge_schemas
 from core.engine.step import Writer
 from core.engine.table import Shape, Table, match_column
 from core.errors import PipedeckError
+from core.privacy import private_file, private_folder
 from core.steps.targets.base import TableTarget, counts_of, empty_replacement, warn_of_repeats
 from core.steps.targets.files.file_format import FileFormat, Unreadable, locked
 from core.steps.targets.files.parts import Hashes, Parts, Spans, list_parts
@@ -76,8 +77,8 @@ class FolderWriter(_FileWriter):
 
     def finish(self) -> Counts:
         if self._spans:
-            self._cache.parent.mkdir(exist_ok=True)
-            self._cache.write_text(json.dumps(self._spans))
+            private_folder(self._cache.parent)
+            private_file(self._cache).write_text(json.dumps(self._spans))
         return Counts()
 
 

@@ -1,0 +1,33 @@
+"""Makes the workspace's files and folders for their owner alone.
+
+A umask would do it at one stroke, but would also close the files that pipelines write for other people.
+"""
+
+import os
+import stat
+from pathlib import Path
+
+FILE_MODE, FOLDER_MODE = 0o600, 0o700
+
+
+def private_folder(folder: Path) -> Path:
+    """Make the folder and any missing parents, which `mkdir` would leave open to others."""
+    if not folder.is_dir():
+        private_folder(folder.parent)
+        folder.mkdir(FOLDER_MODE, exist_ok=True)
+    return folder
+
+
+def private_file(path: Path) -> Path:
+    """Make the file if it is missing. Whatever then writes to it leaves its mode as it is."""
+    os.close(os.open(path, os.O_CREAT | os.O_RDONLY, FILE_MODE))
+    return path
+
+
+def make_private(folder: Path) -> None:
+    """Close what another program has written. A link leads out of the workspace, so it is left alone."""
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in (".", *names)):
+            status = path.lstat()
+            if stat.S_ISDIR(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_nlink == 1):
+                path.chmod(status.st_mode & FOLDER_MODE)
