@@ -135,8 +135,12 @@ ITEMS = _group(
     _main("f", "query", "Filter items", "Choose items with a filter expression"),
 )
 SETTINGS = _group(
-    "Settings",
+    "Settings, the outbox, recipients and workers",
     _main("e", "change", "Change", "Give the setting another value"),
+    _main("r", "retry", "Retry all", "Try now to send every notice that waits"),
+    _main("a", "add", "Add", "Give a mail address an id for the API"),
+    _main("D", "remove", "Remove", "Give up on the notices, or remove the recipient"),
+    _main("b", "back_up", "Back up", "Save the whole workspace in one file"),
     _main("t", "try_notices", "Test notices", "Send a test along the routes that alerts take"),
 )
 CONFIRMING = _group(

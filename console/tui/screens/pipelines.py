@@ -168,7 +168,7 @@ class Pipelines(PipelineActions[Situation]):
             alarms.append(line(f"! {listed(late, 1)}", WARN))
         if facts.undelivered:
             waiting = line(f"! {counted(facts.undelivered, 'notice')} not delivered", WARN)
-            alarms.append(joined([waiting, muted("`pipedeck notify outbox` says why")]))
+            alarms.append(joined([waiting, key_hint("7", "has the outbox")]))
         return alarms
 
     def _next(self, pipeline: PipelineSummary) -> Text:
