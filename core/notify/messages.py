@@ -1,7 +1,8 @@
 """What each notice says."""
 
 import socket
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from core.datasets.reports import RunReport, run_report
@@ -10,6 +11,7 @@ from core.health.assess import Status
 from core.notify import causes
 from core.notify.outbox import Kind, Message
 from core.templates import as_json
+from core.words import listed
 from store.tables.notices import IncidentRow, MemberRow
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
@@ -68,7 +70,7 @@ def alert_message(incident: IncidentRow, members: Members) -> Message:
     text = _paragraphs(
         f"{who} since {_when(incident.opened_at)}: {cause}.",
         "\n".join(filter(None, [first.error, first.hint])),
-        _listed([f"{p.name}: {m.health}, {m.reason.removesuffix(f': {m.error}')}" for m, p in present]),
+        _listed((p.name, f"{m.health}, {m.reason.removesuffix(f': {m.error}')}") for m, p in present),
         its.description and f"About {its.name}: {its.description}",
         _next_step(f"incident show {incident.id}"),
     )
@@ -81,7 +83,7 @@ def recovery_message(incident: IncidentRow, members: Members, now: datetime) -> 
     text = _paragraphs(
         f"{who} recovered at {_when(now)}.",
         f"The incident began at {_when(incident.opened_at)}: {causes.in_words(incident.cause)}.",
-        _listed([f"{pipeline.name}: {member.left_as}" for member, pipeline in members]),
+        _listed((pipeline.name, str(member.left_as)) for member, pipeline in members),
         _next_step(f"incident show {incident.id}"),
     )
     return _about(incident, Kind.RECOVERY, f"{who} recovered", text, members)
@@ -115,7 +117,12 @@ def _about(incident: IncidentRow, kind: Kind, headline: str, text: str, members:
     return Message(kind, f"[pipedeck] {headline}", text, payload)
 
 
-def _listed(lines: list[str]) -> str:
+def _listed(states: Iterable[tuple[str, str]]) -> str:
+    """Pipelines in the same state share a line, as an alert is often read on a phone."""
+    alike = defaultdict(list)
+    for name, state in states:
+        alike[state].append(name)
+    lines = [f"{listed(names, _MOST_LISTED)}: {state}" for state, names in alike.items()]
     more = [f"and {len(lines) - _MOST_LISTED} more"] if len(lines) > _MOST_LISTED else []
     return "\n".join(f"  {line}" for line in lines[:_MOST_LISTED] + more)
 

@@ -1,10 +1,10 @@
 """Incidents: the pipelines in trouble, by cause."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlmodel import Session
 
@@ -14,9 +14,12 @@ from core.notify import causes
 from core.notify.incidents import is_muted
 from core.operations.notices import describe
 from core.operations.runs import start_run
+from core.words import listed
 from core.workspace import Workspace
-from store import incidents, notices
+from store import incidents, notices, settings
 from store.tables.notices import IncidentRow, MemberRow
+
+_TOGETHER = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -149,12 +152,25 @@ def _incident(row: IncidentRow, members: list[tuple[MemberRow, str]], now: datet
 
 
 def _timeline(db: Session, incident: Incident, now: datetime) -> Iterator[Event]:
-    for pipeline in incident.pipelines:
-        yield Event(pipeline.since, f"{pipeline.name} joined")
-        if pipeline.left_at:
-            yield Event(pipeline.left_at, f"{pipeline.name} left, {pipeline.health}")
+    yield from _together((each.since, each.name, "joined") for each in incident.pipelines)
+    yield from _together(
+        (each.left_at, each.name, f"left, {each.health}") for each in incident.pipelines if each.left_at
+    )
+    secret = settings.secret(db, incident.secret) if incident.secret else None
+    if secret and incident.opened_at < secret.updated_at <= (incident.closed_at or now):
+        yield Event(secret.updated_at, f"the secret {secret.name} was replaced")
     if incident.closed_at:
         yield Event(incident.closed_at, "the incident ended")
     for row in notices.of_incident(db, incident.id):
         notice = describe(row, incident.state == "muted", now)
         yield Event(notice.delivered_at or notice.created_at, f"{notice.kind} to {notice.to}: {notice.state}")
+
+
+def _together(moves: Iterable[tuple[datetime, str, str]]) -> Iterator[Event]:
+    """Pipelines that did the same within a minute of the first make one event."""
+    left = sorted(moves)
+    while left:
+        first, _, what = left[0]
+        alike = [move for move in left if move[2] == what and move[0] - first < _TOGETHER]
+        yield Event(first, f"{listed([name for _, name, _ in alike], 3)} {what}")
+        left = sorted(set(left) - set(alike))

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -37,6 +38,7 @@ class StoreHost:
         self._secrets: dict[str, str] = {}
         self._steps: list[StepReport] = []
         self._shown: list[dict[str, Any]] = []
+        self._entered_at: dict[str, float] = {}
         self._activity = Activity(workspace.run_folder(job.run_id))
         self._closed = threading.Event()
         threading.Thread(target=self._keep_in_touch, name="progress", daemon=True).start()
@@ -85,9 +87,11 @@ class StoreHost:
         self._steps = steps
 
     def enter_step(self, step: str, seconds_left: float | None) -> None:
+        self._entered_at[step] = time.monotonic()
         self._activity.enter(step, seconds_left)
 
     def leave_step(self, step: str) -> None:
+        self._entered_at.pop(step, None)
         self._activity.leave(step)
 
     def _keep_in_touch(self) -> None:
@@ -104,7 +108,12 @@ class StoreHost:
                 continue
 
     def _show_progress(self) -> None:
-        if (steps := [asdict(step) for step in self._steps]) != self._shown:
+        if (steps := [self._so_far(step) for step in self._steps]) != self._shown:
             with self._workspace.store.write() as db:
                 runs.save_progress(db, self._job.run_id, steps)
             self._shown = steps
+
+    def _so_far(self, step: StepReport) -> dict[str, Any]:
+        """A step's time grows only when it hands something over, which one that hangs never does."""
+        now = time.monotonic()
+        return asdict(step) | {"seconds": step.seconds + int(now - self._entered_at.get(step.id, now))}

@@ -60,7 +60,7 @@ class Incidents(View[list[Incident]]):
             ],
             key=lambda incident: incident.id,
             words=lambda incident: " ".join([incident.summary, *(each.name for each in incident.pipelines)]),
-            empty="Nothing is wrong.",
+            empty="No incidents. A pipeline that turns errored, stale or silent opens one.",
         )
         self._detail = Panel().add_class("detail")
         yield Container(self._list, self._detail, classes="split even")
@@ -88,8 +88,11 @@ class Incidents(View[list[Incident]]):
         incident = self._list.chosen()
         if incident.secret is None:
             raise RequestError("No secret is behind this incident.", "Enter goes to its pipeline.")
-        if await replace_secret(self, incident.secret) and _failing(incident):
-            await self._rerun(incident)
+        if await replace_secret(self, incident.secret):
+            # More may have failed, or all recovered, while the new value was being fetched.
+            incident = await to_thread(incidents.get_incident, self.workspace, incident.id)
+            if _failing(incident):
+                await self._rerun(incident)
 
     @errand
     async def action_rerun(self) -> None:

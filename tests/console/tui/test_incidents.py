@@ -45,7 +45,7 @@ async def test_an_incident_is_muted_told_and_followed_to_its_pipeline(workspace,
         await ui.press("G", "4", "m", "down", *"Vendor called", "enter", "t", "y")
         [incident] = incidents.list_incidents(workspace)
         assert (incident.muted_until.hour, incident.note) == (14, "Vendor called")
-        assert "north joined" in ui.app.clipboard
+        assert "east, north, west joined" in ui.app.clipboard
         await ui.press("escape", "enter")
         assert "east" in ui.line_with("❯")
 

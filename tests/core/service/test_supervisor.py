@@ -81,6 +81,12 @@ def test_a_warm_worker_takes_run_after_run_and_is_replaced_if_it_dies_idle(deck,
     assert finish(deck, supervisor, begin(deck, supervisor)).status == "succeeded"
 
 
+def test_the_time_of_a_step_that_hangs_keeps_growing(deck, hanging):
+    run_id, _ = hanging()
+
+    eventually(lambda: any(step.seconds >= 1 for step in get_run(deck.workspace, run_id).steps))
+
+
 def test_stop_ends_every_process_of_the_run(deck, supervisor, hanging):
     run_id, processes = hanging()
 
