@@ -88,6 +88,11 @@ class Source(Step):
         """Whether it can give the readings of `run.window`, for a resync or a backfill."""
         return False
 
+    @property
+    def repeats_old_rows(self) -> bool:
+        """Whether a regular run may give rows of any age again, as when a file is mended or copied."""
+        return False
+
     def read(self, run: "StepRun") -> Iterator[Table]:
         """Give tables of at most `ROUND_ROWS` rows. The engine joins small ones, and reads ahead in a thread.
 

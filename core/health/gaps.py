@@ -26,8 +26,8 @@ class Hole:
     rhythm: timedelta
 
 
-def find_holes(series: str, days: Mapping[int, Day]) -> Iterator[Hole]:
-    """`days` are counted from 1970. The time since the last reading is silence, and not yet a hole."""
+def find_holes(series: str, days: Mapping[int, Day], end: datetime | None = None) -> Iterator[Hole]:
+    """`days` are counted from 1970. The time since the last reading is a hole only up to a given `end`."""
     first_day = min(days)
     hours = [hour for day in range(first_day, max(days) + 1) for hour in days.get(day, _EMPTY).hours(series)]
     timeline = "".join(f"{hour.minutes:060b}"[::-1] for hour in hours)
@@ -39,6 +39,8 @@ def find_holes(series: str, days: Mapping[int, Day]) -> Iterator[Hole]:
     per_minute = median_low(hour.readings / hour.minutes.bit_count() for hour in hours if hour.minutes)
     rhythm = usual * _MINUTE / (round(per_minute) if usual == 1 else 1)
     start = moment(first_day * DAY)
+    if end:
+        waits.append((end - start) // _MINUTE - len(before) - sum(waits))
     for index, (minute, wait) in enumerate(zip(accumulate(waits, initial=len(before)), waits, strict=False)):
         if wait > _LATE * usual and not _is_steady(waits, index):
             since, until = start + minute * _MINUTE, start + (minute + wait) * _MINUTE

@@ -3,9 +3,11 @@
 from datetime import timedelta
 from itertools import count
 
+from sqlmodel import Session
+
 from core.engine.state import Kind
 from core.errors import RequestError
-from core.health.series import rewind, rewind_cursors
+from core.health.series import read_positions, rewind, rewind_cursors
 from core.operations.batch import Batch, Effect, Saved
 from core.operations.changing import announce_health
 from core.operations.lookup import PipelineRef, find_pipeline
@@ -13,8 +15,10 @@ from core.operations.pipelines import export_pipeline, pipeline_names, require_f
 from core.pipelines.definition import Document
 from core.pipelines.saving import save_version
 from core.service.presence import wake_supervisors
+from core.words import counted
 from core.workspace import Workspace
 from store import coverage, deliveries, state
+from store.tables.pipelines import PipelineRow
 
 LONGEST_BACKTRACK = timedelta(days=7)
 
@@ -58,6 +62,14 @@ def duplicate_pipeline(
             state.replace(db, copy.id, step, kind, entries)
         deliveries.share_platforms(db, original.id, copy.id)
         coverage.copy_coverage(db, original.id, copy.id)
+        note = _what_was_copied(db, original)
         announce_health(db, workspace, copy)
     wake_supervisors(workspace)
-    return Saved(copy.id, copy.name, copy.version, Effect.CREATED, plan.notes)
+    return Saved(copy.id, copy.name, copy.version, Effect.CREATED, (note, *plan.notes))
+
+
+def _what_was_copied(db: Session, original: PipelineRow) -> str:
+    steps = state.of_kind(db, original.id, Kind.POSITION).values()
+    positions = counted(sum(len(read_positions(entries)) for entries in steps), "position")
+    destinations = counted(len(deliveries.destinations_of(db, original.id)), "destination")
+    return f"It has the state of {original.name}, with {positions} and {destinations}, and writes to the same targets."

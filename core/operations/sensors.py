@@ -119,13 +119,13 @@ def list_gaps(
     """The holes that reach into the range, by series and time."""
     with workspace.store.read() as db:
         stored = coverage.load_days(db, find_pipeline(db, pipeline).id, -_ALL_DAYS, _ALL_DAYS)
-    gaps, known = [], set()
+    gaps, known, end = [], set(), until and min(until, workspace.clock.now())
     for step, packed in stored.items():
         days = {number: Day(day) for number, day in packed.items()}
         names = {name for day in days.values() for name in day.series}
         known |= names
         for name in sorted(names.intersection(series or names)):
-            gaps += [Gap(step, name, **vars(hole)) for hole in find_holes(name, days)]
+            gaps += [Gap(step, name, **vars(hole)) for hole in find_holes(name, days, end)]
     if unknown := sorted(set(series) - known):
         raise NotFound(
             f"No readings of the series {unknown[0]} are recorded.", suggest(unknown[0], sorted(known))
@@ -142,6 +142,6 @@ def resend_warning(workspace: Workspace, pipeline: PipelineRef, since: datetime 
     if not steps or (since and since >= workspace.clock.now() - span):
         return None
     return (
-        f"{' and '.join(steps)} remembers what it sent for {format_duration(span)}. "
+        f"{' and '.join(steps)} remembers what it sent for at least {format_duration(span)}. "
         "Older readings that the platform already has may be sent to it again."
     )

@@ -28,6 +28,8 @@ LOOKOUT = HOUR
 """How far a poll looks back while a series is not live, for one that returns is seldom the most prompt."""
 SETTLED = 7 * DAY
 """Older readings that were delivered are not passed on again: a ledger may have forgotten them."""
+_ROUNDING = 2 * DAY
+"""A reading from further before the window was not asked for. The source gives it because it came in late."""
 
 Fetch = Callable[[datetime, datetime], Iterator[Table]]
 
@@ -114,7 +116,7 @@ class Poll:
         for end, tables in _slices(since, until, self._reach, fetch):
             table = None
             for table in tables:
-                table = self._unsettled(table)
+                table = self._unsettled(table, since)
                 self._note(self._positions.observe(table, end if self._reach.slice else None))
                 yield table
             if first:
@@ -146,7 +148,7 @@ class Poll:
     def _owe(self, since: int | None) -> None:
         self._entries[ASKED + self._feed] = list(self._asked._replace(owed=since))
 
-    def _unsettled(self, table: Table) -> Table:
+    def _unsettled(self, table: Table, since: int) -> Table:
         """Without the old readings of other series that come along when one is asked for from far back."""
         settled = self._settled
         if (
@@ -161,7 +163,8 @@ class Poll:
             for name, position in self._own.items()
         ]
         mark = pa.array(marks, pa.int64()).take(pc.index_in(series_names(table), pa.array(list(self._own))))
-        unsettled = table.filter(pc.greater_equal(times, mark).fill_null(True))
+        unasked = pc.less(times, since - _ROUNDING)
+        unsettled = table.filter(pc.or_(pc.greater_equal(times, mark).fill_null(True), unasked))
         self._run.count("already_known", len(table) - len(unsettled))
         return unsettled
 

@@ -79,6 +79,10 @@ class ReadFiles(ReaderSettings, TypedSource):
         """TOA5 files, which are named .dat, have a time without being told."""
         return bool(self.time) or ".dat" in self.path.lower()
 
+    @property
+    def repeats_old_rows(self) -> bool:
+        return True
+
     def with_defaults(self, names_station: bool) -> "ReadFiles":
         """Fill in what the path says of the series, and what a TOA5 header says of it and of the time."""
         labels = part_names(self.path) or (list(STATION_COLUMNS) if names_station and not self.series else [])

@@ -31,7 +31,8 @@ class ReadHttp(ReaderSettings, WindowSettings, HttpSettings, TypedSource):
     paging: Paging | None = Field(None, description="How to get the next page.")
     cursor: str | None = Field(None, description="A rising column. Its highest value so far is {{ cursor }}.")
     cursor_start: int | str | None = Field(
-        None, description="The first {{ cursor }}: by default 0, or `start` for the time column."
+        None,
+        description="The first {{ cursor }}: by default 0, or `start` if that is given or the cursor is the time.",
     )
     max_rows: int | None = Field(
         None, ge=2, description="The most rows that the source gives for a window. A full one is split."

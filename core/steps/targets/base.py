@@ -8,9 +8,7 @@ from core.engine.reports import Counts
 from core.engine.step import Names, Target
 from core.engine.table import Table
 from core.errors import PipedeckError
-from core.steps.sources.suggestions import likely_series
-
-_SAMPLE_ROWS = 20_000
+from core.steps.targets.keys import key_columns
 
 
 class TableTarget(Target):
@@ -29,33 +27,8 @@ class TableTarget(Target):
 
     def key_of(self, table: Table) -> Key:
         """Only an upsert, or a key that the step names, may merge two rows that differ."""
-        names = self.key or table.shape.key
-        if self.mode == "upsert" and not names:
-            raise PipedeckError(
-                "These rows have no key, so an upsert cannot tell a new row from a known one.",
-                "Set `key` on this step or `time` on the source, or choose `mode: append` or `mode: replace`. "
-                "A step that changes or drops a key column loses the key.",
-            )
-        if self.mode == "upsert" and not self.key:
-            require_one_series(table)
-        columns = tuple(dict.fromkeys(map(table.find, names)))
+        columns = key_columns(self.key, table, upsert=self.mode == "upsert")
         return Key(columns, unique=self.mode == "upsert" or bool(self.key))
-
-
-def require_one_series(table: Table) -> None:
-    """Under a key that is the time alone, each sensor's reading would replace another's."""
-    time = table.shape.time
-    if not time or table.shape.key != (time,):
-        return
-    sample = table.data.slice(0, _SAMPLE_ROWS)
-    times = len(sample[time].unique())
-    # A few repeats are corrections.
-    if times > 1 and times * 3 <= sample.num_rows * 2 and (series := likely_series(sample, time)):
-        raise PipedeckError(
-            f"These rows share their times and differ in {' and '.join(series)}, so an upsert would keep only one "
-            "for each time.",
-            f"Give the source `series: [{', '.join(series)}]`. If the later row should win, set `key: {time}` here.",
-        )
 
 
 def counts_of(tally: Tally, rows: int) -> Counts:

@@ -9,7 +9,6 @@ from core.engine.context import StepRun
 from core.engine.reports import Counts
 from core.engine.step import Names, Target, Writer
 from core.engine.table import Table
-from core.errors import PipedeckError
 from core.http.addresses import UnusableAddress
 from core.http.messages import Refused, Request
 from core.http.settings import HttpSettings, Method, json_content
@@ -17,7 +16,6 @@ from core.steps.requests import address_of, client_for
 from core.steps.targets.api.batches import Packer, Packing
 from core.steps.targets.api.destinations import Destination, Destinations, idempotent
 from core.steps.targets.api.ledger import Batch, Ledger, digest
-from core.steps.targets.base import require_one_series
 from core.templates import SECRET, Lookup, names_in, render_json
 
 _ROWS_AT_ONCE = 10_000
@@ -104,13 +102,6 @@ class _Sender(Writer):
         self._packer = Packer(packing, self._ledger, destinations, run)
 
     def write(self, table: Table) -> Counts:
-        if self._step.mode == "upsert" and not (self._step.key or table.shape.key):
-            raise PipedeckError(
-                "These rows have no key, so nothing tells which of them were sent before.",
-                "Give the source a `time` and a `series`, give this step a `key`, or choose `mode: append`.",
-            )
-        if not self._step.key:
-            require_one_series(table)
         with self._ledger.turn():
             counts = self._resend()
             for start in range(0, len(table), _ROWS_AT_ONCE):

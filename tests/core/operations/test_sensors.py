@@ -85,3 +85,12 @@ def test_coverage_counts_a_reading_once_however_often_it_is_read(deck, loggers, 
     (covered,) = hourly_coverage(deck.workspace, "test", hours=3)
     assert covered.readings == (1, 3600 // seconds, 900 // seconds + 1)
     assert covered.recovered == (True, False, False)
+
+
+def test_a_range_shows_the_hole_that_a_dead_logger_leaves(deck, loggers, clock):
+    now = clock.now()
+    loggers.add("A", *every(HOUR, now - 30 * HOUR, now - 10 * HOUR))
+    deck.run(loggers.step())
+    assert list_gaps(deck.workspace, "test") == []
+    [gap] = list_gaps(deck.workspace, "test", until=now + HOUR)
+    assert (gap.since, gap.until, gap.missing) == (now - 10 * HOUR, now, 9)

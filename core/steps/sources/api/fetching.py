@@ -113,7 +113,8 @@ class Fetcher:
     def _written(self, cursor: Cursor) -> Any:
         step, value = self._step, cursor.value
         if value is None:
-            usual = self._calendar.start if step.follows_time else 0
+            is_time = step.follows_time or "beginning" in step.model_fields_set
+            usual = self._calendar.start if is_time else 0
             value = usual if step.cursor_start is None else step.cursor_start
         return self._calendar.written(value) if isinstance(value, datetime) else value
 
@@ -152,8 +153,14 @@ class Fetcher:
     def _typed(self, feed: Feed, answer: Answer, raw: RawRows, since: datetime | None) -> Table:
         data = raw.data
         for name, value in feed.values.items() if data.num_columns else ():
-            if not match_column(name, data.column_names):
+            if not (own := match_column(name, data.column_names)):
                 data = data.append_column(name, pa.repeat(value, data.num_rows))
+            elif self._step.time and not self._step.series and len(set(map(str, data[own][:100]))) > 1:
+                raise PipedeckError(
+                    f"The rows have a column {own} of their own, so it cannot stand for the {name} of for_each.",
+                    f"Name their `series`, or call the item something else, as in `records: '[].{{device: {name}}}'` "
+                    "in for_each and {{ device }} in the request.",
+                )
         with quoting(answer):
             table = self._intake.take(replace(raw, data=data), answer.place, since)
         if feed.name and table.shape.time:
@@ -163,7 +170,7 @@ class Fetcher:
     def _claim_series(self, feed: Feed, table: Table) -> None:
         for name in pc.unique(series_names(table)).to_pylist():
             if (other := self._feed_of.setdefault(name, feed.name)) != feed.name:
-                both = ", ".join([*feed.values, *table.shape.series])
+                both = ", ".join(dict.fromkeys([*feed.values, *table.shape.series]))
                 raise PipedeckError(
                     f"Both {other} and {feed.name} have a series {name}, whose readings would merge.",
                     f"Tell them apart: series: [{both}]",

@@ -9,6 +9,7 @@ from core.engine.table import Table
 from core.steps.sources.readings import series_names
 from core.steps.targets.api.destinations import Destinations
 from core.steps.targets.api.ledger import Batch, Ledger, digest
+from core.steps.targets.keys import key_columns
 from core.templates import as_json
 
 Values = dict[str, Any]
@@ -72,7 +73,7 @@ class Packer:
 
     def _rows(self, table: Table) -> Iterable[_Row]:
         packing, records = self._packing, as_json(table.records())
-        key = [table.find(name) for name in packing.key or table.shape.key]
+        key = key_columns(packing.key, table, upsert=packing.sends_changes)
         extras = self._extras(table, records)
         sample = records[0] | extras[0]
         shared = self._spellings(packing.shared | (extras[0].keys() & {"destination"}), sample)

@@ -4,15 +4,18 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from hashlib import blake2b
 from typing import Any
 from uuid import uuid4
 
 from core.engine.context import StepRun
+from core.engine.step import Source
 from core.health.series import DAY, ledger_span, micros
 from store import deliveries
 
 _TURN_SECONDS = 0.5
+_KEPT_FOR_FILES = timedelta(days=400)
 
 
 def digest(value: Any, size: int = 16) -> str:
@@ -105,6 +108,8 @@ class Ledger:
             if not self._run.window:
                 deliveries.mark_caught_up(db, self._assignment.pipeline_id, self._run.node.id, self._opened)
             needed = min(at - ledger_span(resync) for at, resync in deliveries.users(db, self.platform_id))
+            if any(isinstance(node.step, Source) and node.step.repeats_old_rows for node in self._run.graph):
+                needed = min(needed, self._opened - _KEPT_FOR_FILES)
             deliveries.prune_ledger(db, self.platform_id, micros(needed) // DAY)
 
     def _today(self) -> int:

@@ -255,8 +255,8 @@ def test_a_time_cursor_is_backtracked_and_rewound(deck, loggers, now):
 
 
 def test_sensors_with_no_series_do_not_merge(deck, loggers, platform, now):
-    for sensor in "AB":
-        loggers.add(sensor, now - HOUR, now)
+    loggers.add("A", now - HOUR, now)
+    loggers.add("B", now - HOUR, now, value=2.5)
     for target in (SQL, platform.step(destination=None, url=platform.site.url)):
         assert "series: [sensor]" in deck.run(loggers.step(series=[]), target, status="failed").hint
     assert deck.run(loggers.step(series=[]), SQL | {"key": ["sensor", "at"]}).new == 4

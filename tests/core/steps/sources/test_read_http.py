@@ -326,3 +326,23 @@ def test_settings_that_cannot_work_are_refused_on_saving(deck, settings, said):
 def test_a_window_cannot_feed_a_replacement(deck, loggers):
     with pytest.raises(RequestError):
         deck.apply(loggers.step(), SQL | {"mode": "replace"})
+
+
+def test_an_old_reading_that_the_source_offers_unasked_is_loaded(deck, serve):
+    site = serve(in_turn([{"at": "2026-06-15T10:00Z"}], [{"at": "2026-05-01T10:00Z"}]))
+    assert [deck.run(read(site, params={"from": "{{ since }}"}, time="at"), SQL).new, deck.run().new] == [
+        1,
+        1,
+    ]
+
+
+def test_the_ids_of_readings_are_not_taken_for_the_id_of_their_device(deck, serve):
+    site = serve(lambda call: [{"id": number, "at": f"2026-06-15T10:0{number}Z"} for number in range(3)])
+    step = read(site, params={"device": "{{ id }}"}, for_each={"id": ["A"]}, time="at")
+    assert "id of their own" in deck.run(step, status="failed").error
+
+
+def test_a_cursor_of_changes_begins_at_start(deck, serve):
+    site = serve(lambda call: [])
+    deck.run(read(site, params={"after": "{{ cursor }}"}, cursor="updated_at", start="1d"))
+    assert site.calls[0].query["after"] == "2026-06-14T12:00:00Z"

@@ -220,3 +220,14 @@ def test_a_new_key_keeps_the_destinations_and_another_create_request_says_so(
 def test_clearing_says_that_old_readings_may_be_sent_again(deck, cli, loggers, platform, two_sensors):
     deck.run(loggers.step(start="2026-01-01"), platform.step())
     assert "sent to it again" in cli("state", "clear", "test", "--positions", status=2).output
+
+
+def test_a_mended_file_sends_only_its_correction_however_old(deck, platform, clock):
+    lines = "at,value\n2026-06-14 10:00,1.5\n2026-06-14 11:00,{}\n"
+    deck.write("A.csv", lines.format(2.5))
+    deck.run({"use": "read_files", "path": "{sensor}.csv", "time": "at"}, platform.step())
+    clock.advance(30 * DAY)
+    deck.run()
+    deck.write("A.csv", lines.format(2.75))
+    run = deck.run()
+    assert (run.new, run.changed, len(platform.received)) == (0, 1, 3)
