@@ -74,7 +74,10 @@ def _nodes(definition: Definition, find: FindPipeline, callers: tuple[str, ...])
             if name not in ids:
                 raise refuse(("steps", index), f"there is no step with the id {name}. {suggest(name, ids)}")
         if isinstance(step, Gather) and len(set(wires)) < len(wires):
-            raise refuse(("steps", index), "it reads one step twice; put a `select` on one of the two wires")
+            raise refuse(
+                ("steps", index),
+                "it reads one step twice; name each input, or put a `select` on one",
+            )
         node = Node(step.id, step, tuple(wires), tuple(after), Path(definition.folder or "."))
         nodes += _with_child(node, step, index, find, callers) if isinstance(step, Pipeline) else [node]
         if len(nodes) > MOST_NODES:

@@ -12,7 +12,7 @@ from core.durations import format_duration
 from core.engine.table import Shape, find_column, fold, match_column
 from core.errors import PipedeckError
 from core.formats import numbers
-from core.formats.columns import ARROW_TYPES, Column, Customs, Known, Type, as_text, convert
+from core.formats.columns import ARROW_TYPES, Column, Customs, Known, Type, as_text, convert, type_of
 from core.formats.raw import Hints, Values, may_hold
 from core.formats.settings import ReaderSettings
 from core.steps.sources.settings import TypeSettings
@@ -154,6 +154,8 @@ class Converter:
     ) -> Column:
         if is_typed:
             values = _in_usual_type(values)
+            if len(values) and name not in self._memory:  # So that a run with nothing new has the column too.
+                self._remember(name, Known(declared or type_of(values.type)))
             if not (declared or pa.types.is_timestamp(values.type)):
                 return Column(values, Known())
         known = Known() if is_typed else self._known(name)

@@ -30,6 +30,10 @@ def from_mapping(entries: Mapping[str, Any]) -> Dictionary:
 
 
 def from_file(path: Path, key: str | None, value: str | None) -> Dictionary:
+    if not path.exists():
+        raise PipedeckError(
+            f"There is no file {path}.", "Check the path. A dataset's name goes in `dataset`."
+        )
     if path.suffix.lower() == ".json" and not (key or value):
         entries = parse_json(path.read_text(encoding="utf-8", errors="replace"))
         if isinstance(entries, dict) and not any(isinstance(entry, list) for entry in entries.values()):

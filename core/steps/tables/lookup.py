@@ -14,6 +14,7 @@ from core.errors import PipedeckError
 from core.steps.tables.dictionaries import Dictionary, from_dataset, from_file, from_mapping
 from core.words import counted
 
+_COLUMNS = {"key", "value"}
 _MISSES_NAMED = 10
 _MISSES_COUNTED = 1000
 
@@ -34,6 +35,19 @@ class Lookup(Follower):
     )
     ignore_case: bool = Field(False, description="Ignore letter case and spacing. A fuzzy match always does.")
     min_score: float = Field(85, ge=0, le=100, description="How alike a fuzzy match must be, from 0 to 100.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _naming_a_place(cls, settings: Any) -> Any:
+        """`dictionary: {file: brands.csv}` names a file. As a dictionary of one word it would miss every row."""
+        match settings:
+            case {"dictionary": {"file": str(path), **rest} | {"path": str(path), **rest}} if (
+                rest.keys() <= _COLUMNS
+            ):
+                return settings | rest | {"dictionary": path}
+            case {"dictionary": {"dataset": str(name), **rest}} if rest.keys() <= _COLUMNS:
+                return settings | rest | {"dictionary": None, "dataset": name}
+        return settings
 
     @model_validator(mode="after")
     def _has_one_dictionary(self) -> Self:

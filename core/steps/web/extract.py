@@ -17,7 +17,8 @@ _PAGES_AT_ONCE = 200
 class Extract(Follower):
     """Read fields from HTML with CSS selectors. The row's other columns are carried along, and links made absolute.
 
-    Fields are text, and an empty one is missing. A selector that matches on no page fails the run, since the site has probably changed.
+    Fields are text, and an empty one is missing. A selector that matches on no page fails the run, since the
+    site has probably changed.
     """
 
     column: str = Field("body", description="The column of HTML. It is not passed on.")

@@ -1,4 +1,5 @@
 import io
+import json
 import re
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
@@ -10,21 +11,26 @@ import pyarrow as pa
 from PIL import ImageOps
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from core.datasets.items import Item
 from core.engine.context import StepRun
 from core.engine.step import Follower, Stage
 from core.engine.table import Table
 from core.http.settings import ClientSettings, RequestSettings
+from core.steps.items.item_rows import holds_items
 from core.steps.requests import client_for
 from core.steps.web.per_row import BadRow, PerRow
 
 MOST_PIXELS = 80_000_000
+_ANY_SIDE = MOST_PIXELS
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF")
 _FETCH = RequestSettings.model_validate({"url": "{{ url }}"})
 
 
 def _sides(value: object) -> object:
-    if isinstance(value, dict):
-        return value.get("width"), value.get("height")
+    if isinstance(value, dict) and value.keys() <= {"width", "height"}:
+        return value.get("width", _ANY_SIDE), value.get("height", _ANY_SIDE)
+    if isinstance(value, int):
+        return value, value
     return re.split(r"\s*[x×,]\s*", value.strip().lower()) if isinstance(value, str) else value
 
 
@@ -40,7 +46,8 @@ Format = Annotated[
 class Image(ClientSettings, Follower):
     """Turn each row's image upright, then crop, rotate, resize and convert it, into a new file.
 
-    The original is never changed. A broken image is a reject, and a row with no image passes.
+    The original is never changed. A broken image is a reject, and a row with no image passes. An item goes on
+    with the new file in place of its own.
     """
 
     column: str = Field("path", description="The column with the image's path or URL.")
@@ -64,6 +71,8 @@ class Image(ClientSettings, Follower):
         if self.resize and not self.crop:
             image.draft(None, (2 * max(self.resize),) * 2)  # JPEG can decode at a fraction of its size.
         image = ImageOps.exif_transpose(image)
+        if image.mode.startswith("I;16"):  # Converting would clip all but the darkest greys to white.
+            image = image.convert("I").point(lambda grey: grey / 257).convert("L")
         if image.mode not in ("RGB", "RGBA", "L"):
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
         if self.crop:
@@ -120,8 +129,8 @@ class _Converting(PerRow):
 
     def _name(self, place: str, content: bytes, kind: str) -> str:
         """Named by content and edits, so that two images never share a file and none is converted twice."""
-        stem = re.sub(r"[^\w-]+", "_", PurePosixPath(place.partition("?")[0]).stem, flags=re.ASCII)[:60]
-        return f"{stem}-{sha256(self._edits + content).hexdigest()[:12]}.{kind.replace('jpeg', 'jpg')}"
+        stem = re.sub(r"^\.|[^\w.-]+", "_", PurePosixPath(place.partition("?")[0]).stem, flags=re.ASCII)[:60]
+        return f"{stem}.{sha256(self._edits + content).hexdigest()[:12]}.{kind.replace('jpeg', 'jpg')}"
 
     def _encoded(self, image: PIL.Image.Image, kind: str) -> bytes:
         if kind == "jpeg" and image.mode == "RGBA":
@@ -133,7 +142,11 @@ class _Converting(PerRow):
         return encoded.getvalue()
 
     def attach(self, table: Table, results: list[Any]) -> Table:
-        return table.with_column(self._step.into, pa.array(results, pa.string()))
+        paths = pa.array(results, pa.string())
+        if holds_items(table) and table.find(self._step.column) == "path":
+            files = [json.dumps(Item.at("", Path(path)).files) for path in results]
+            table = table.with_columns({"path": paths, "files": pa.array(files, pa.string())})
+        return table.with_column(self._step.into, paths)
 
     def close(self) -> None:
         super().close()

@@ -68,3 +68,9 @@ def test_a_dataset_that_this_run_writes_is_read_afterwards(deck):
     ]
     lookup = {"use": "lookup", "column": "k", "into": "to", "dataset": "d"}
     assert deck.output(*entries, {"use": "rows", "rows": [{"k": "a"}]}, lookup) == [{"k": "a", "to": 1}]
+
+
+def test_a_dictionary_may_name_its_file_in_a_mapping(deck):
+    deck.write("b.csv", "k,v,w\na,1,2\n")
+    assert results(deck, ["a"], dictionary={"file": "b.csv", "value": "w"}) == [2]
+    assert results(deck, ["file"], dictionary={"file": "Datei", "row": "Zeile"}) == ["Datei"]

@@ -1,5 +1,7 @@
 from itertools import groupby
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from core.errors import RequestError
@@ -116,7 +118,7 @@ def test_join_keeps_order_and_counts_both_sides(deck, tiny_rounds, how, pairs):
 def test_join_names_keys_of_different_types(deck):
     join = {"use": "join", "left": "l", "right": "r", "key": {"k": "n"}}
     run = deck.run(LEFT, rows({"n": 1}, id="r"), join, status="failed")
-    assert "string in l but int64 in r" in run.error
+    assert "text in l but integer in r" in run.error
 
 
 def test_a_join_with_nothing_new_on_the_left_succeeds(deck):
@@ -159,3 +161,72 @@ def test_query_reads_no_file_and_changes_nothing(deck):
     assert "disabled" in run.error
     with pytest.raises(RequestError, match="only a SELECT"):
         deck.apply(LEFT, {"use": "query", "sql": f"copy l to '{path}'"})
+
+
+def test_sort_and_query_take_sql_as_people_write_it(deck):
+    source = rows({"k": "a", "at": 1}, {"k": "b", "at": 2}, {"k": "a", "at": 3})
+    assert column(deck.output(source, {"use": "sort", "by": "k, at desc"}), "at") == [3, 1, 2]
+    query = {"use": "query", "sql": "select max(at) as n from input group by k order by 1 desc"}
+    assert column(deck.output(source, query), "n") == [3, 2]
+
+
+def test_the_first_row_stays_first_when_more_arrive(deck):
+    path = deck.write("a.csv", "k,v\na,1\n")
+    target = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}
+    deck.run({"use": "read_files", "path": "a.csv"}, {"use": "dedupe", "key": "k", "keep": "first"}, target)
+    path.write_text("k,v\na,1\na,2\n")
+    assert (deck.run().changed, deck.sql("select v from t")) == (0, [(1,)])
+
+
+def test_a_series_that_a_second_source_gives_later_does_not_overwrite_the_firsts(deck):
+    deck.write("a.csv", "at,k,v\n2026-06-01,a,1\n")
+    path = deck.write("b.csv", "at,k,v\n2026-06-01,b,2\n")
+    sources = [{"use": "read_files", "id": n, "path": f"{n}.csv", "time": "at", "series": "k"} for n in "ab"]
+    target = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}
+    assert deck.run(*sources, {"use": "union", "inputs": ["a", "b"]}, target).new == 2
+    path.write_text(path.read_text() + "2026-06-02,a,3\n")
+    assert deck.run().new == 1
+    path.write_text(path.read_text() + "2026-06-01,a,9\n")
+    assert "no key" in deck.run(status="failed").error
+    assert deck.sql("select v from t order by v") == [(1,), (2,), (3,)]
+
+
+def test_branches_of_one_source_keep_their_key_through_a_union(deck):
+    source = rows(*({"at": f"2026-06-0{v}", "k": "a", "v": v} for v in (1, 2)), time="at", series="k")
+    branches = [{"use": "filter", "id": f"is{v}", "input": "rows", "where": f"v = {v}"} for v in (1, 2)]
+    target = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}
+    assert deck.run(source, *branches, {"use": "union", "inputs": ["is1", "is2"]}, target).new == 2
+
+
+def test_collect_by_a_column_with_no_values(deck):
+    found = deck.output(rows({"k": None, "v": 1}), {"use": "collect", "by": "k", "column": "v"})
+    assert found == [{"k": None, "rows": [1]}]
+
+
+def test_a_typed_file_with_nothing_new_still_has_its_columns(deck):
+    pq.write_table(pa.table({"at": ["2026-06-01"], "v": [1]}), deck.folder / "a.parquet")
+    source = {"use": "read_files", "path": "a.parquet", "time": "at"}
+    assert (deck.run(source, {"use": "filter", "where": "v > 0"}).new, deck.run().new) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "place"),
+    [
+        ("sql", {"url": "sqlite:///out.db", "table": "t"}),
+        ("dataset", {"dataset": "d"}),
+        ("files", {"path": "o.csv"}),
+    ],
+)
+def test_a_step_reads_what_a_target_above_it_has_just_replaced(deck, kind, place):
+    steps = [{"use": f"write_{kind}", "mode": "replace", **place}, {"use": f"read_{kind}", **place}]
+    assert deck.output(rows({"n": 1, "m": 2}), *steps) == [{"n": 1, "m": 2}]
+
+
+def test_rows_with_an_empty_key_are_never_taken_for_one(deck):
+    blank = {"use": "compute", "id": "blank", "columns": {"k": "''"}}
+    steps = [rows({"v": 1}, {"v": 2}), blank]
+    assert column(deck.output(*steps, {"use": "dedupe", "key": "k"}), "v") == [1, 2]
+    join = {"use": "join", "left": "blank", "right": "r", "key": "k", "how": "full outer"}
+    target = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t"}
+    run = deck.run(*steps, rows({"k": "a"}, id="r"), join, target)
+    assert (run.new, run.rejected) == (1, 2)

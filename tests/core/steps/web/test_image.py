@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from tests.support.blocks import LIST, scripts  # noqa: F401
+
 
 def picture(size=(400, 200), kind="PNG", mode="RGB", **options):
     """Red on the left, blue on the right."""
@@ -63,3 +65,11 @@ def test_a_broken_image_is_one_reject_and_a_known_one_is_not_written_again(deck,
     written = path.stat().st_ino
     deck.run()
     assert path.stat().st_ino == written
+
+
+def test_an_item_goes_on_with_its_new_image_and_sixteen_bits_keep_their_grey(deck, scripts):
+    Image.new("I;16", (40, 20), 128 * 257).save(deck.write("incoming/cat.1.png", b""))
+    deck.run(LIST, {"use": "image", "resize": {"width": 10}}, {"use": "write_project", "project": "p"})
+    [sample] = scripts.exported("p")
+    image = Image.open(io.BytesIO(sample["content"]))
+    assert (sample["label"]["label"], image.size, image.getpixel((1, 1))) == ("cat", (10, 5), 128)
