@@ -16,8 +16,11 @@ import duckdb
 
 from benchmarks.measure import PIPEDECK, Measured, measure, median, print_table
 from benchmarks.readings import write_readings
+from core.engine.gathering import SHARE_OF_MEMORY
+from core.service.execution import USUAL_MEMORY
 
-MEMORY_CAP = "500MB"
+MEMORY_CAP = f"{USUAL_MEMORY // SHARE_OF_MEMORY}B"
+"""What pipedeck gives its own DuckDB."""
 ANSWER_SECONDS, PARALLEL, REQUESTS = 0.05, 32, 4000
 
 LEFT = {"use": "read_files", "id": "l", "path": "left.parquet"}

@@ -16,7 +16,7 @@ from core.engine.table import ORIGIN, Shape, Table
 
 ROW = "__row"
 """Each row's place in its input, which breaks ties so that no order depends on timing."""
-_SHARE_OF_MEMORY = 4
+SHARE_OF_MEMORY = 4
 """DuckDB overshoots its limit, and the rounds before and after it need room too."""
 
 
@@ -76,7 +76,8 @@ def database(
 
     Users' own aggregates ask for `in_order`: threads would change a sum's last digits and a list's order.
     """
-    memory = run.assignment.memory // _SHARE_OF_MEMORY
+    memory = run.assignment.memory // SHARE_OF_MEMORY
+    pa.default_memory_pool().release_unused()  # DuckDB cannot use what Arrow keeps from the reading.
     with sql.sql_errors(), sql.connect(memory, run.scratch / "spill", 1 if in_order else None) as connection:
         for name, spool in inputs.items():
             connection.register(name, _Stream(spool, traced))

@@ -17,7 +17,7 @@ import pyarrow as pa
 from core.errors import PipedeckError
 
 _FUNCTIONS = Path(__file__).with_name("functions.sql")
-_BYTES_PER_THREAD = 125 * 2**20
+_BYTES_PER_THREAD = 125 * 10**6
 """With less for each thread, DuckDB runs out of memory where it could have spilled."""
 _RESERVED = re.compile(
     r"""'[^']*'|"[^"]*"|\b(at|by|check|column|default|desc|end|from|group|limit|offset|order|table|to|window)\b"""

@@ -65,7 +65,7 @@ class Join(Gather):
             repeats = _repeated_keys(db, "l", list(pairs)), _repeated_keys(db, "r", list(pairs.values()))
             shape = self._shape(left.shape, right.shape.follow(names), tuple(pairs), *repeats)
             alone = [0, 0]
-            for table in db.tables(_query(left, right, pairs, names), shape):
+            for table in _with_left_columns(db.tables(_query(left, right, pairs, names), shape), left):
                 only_left, only_right = pc.invert(table.data[_HAS_RIGHT]), table.data[_LEFT_ROW].is_null()
                 alone[0] += pc.sum(only_left, min_count=0).as_py()
                 alone[1] += pc.sum(only_right, min_count=0).as_py()
@@ -115,17 +115,31 @@ class Join(Gather):
 def _query(left: Spool, right: Spool, pairs: dict[str, str], names: dict[str, str]) -> str:
     """Always a full join, so that the rows that match nothing can be counted."""
     columns = [
-        f"coalesce({present(left, name, 'l')}, {present(right, pairs[name], 'r')}) AS {quote(name)}"
-        if name in pairs
-        else f"l.{quote(name)}"
-        for name in left.columns
+        f"coalesce({present(left, ours, 'l')}, {present(right, theirs, 'r')}) AS {quote(ours)}"
+        for ours, theirs in pairs.items()
     ]
     columns += [f"r.{quote(old)} AS {quote(new)}" for old, new in names.items() if new not in pairs]
     matches = [f"{present(left, ours, 'l')} = r.{quote(theirs)}" for ours, theirs in pairs.items()]
     return f"""
-        SELECT {", ".join(columns)}, if(l.{ROW} IS NULL, r.{ORIGIN}, l.{ORIGIN}) AS {ORIGIN},
+        SELECT {", ".join(columns)}, if(l.{ROW} IS NULL, r.{ORIGIN}, NULL) AS {ORIGIN},
                l.{ROW} AS {_LEFT_ROW}, r.{ROW} IS NOT NULL AS {_HAS_RIGHT}
         FROM l FULL JOIN r ON {" AND ".join(matches)} ORDER BY l.{ROW}, r.{ROW}"""
+
+
+def _with_left_columns(matches: Iterator[Table], left: Spool) -> Iterator[Table]:
+    """The matches come in the left rows' order, so those rows need not be joined and sorted along with them."""
+    unread = left.tables()
+    held, start = next(unread), 0
+    for table in matches:
+        places = pc.subtract(table.data[_LEFT_ROW], start)
+        last = pc.max(places).as_py() or 0
+        while places.null_count < len(places) and len(held) <= last:
+            held = Table.concat([held, next(unread)])
+        rows = held.take(places)
+        held, start = held.slice(last), start + last
+        columns = {name: rows.data[name] for name in rows.columns}
+        columns |= {name: table.data[name] for name in table.columns}
+        yield Table(pa.table(columns), pc.coalesce(rows.origins, table.origins), table.shape)
 
 
 def _repeated_keys(db: Database, side: str, key: list[str]) -> int:
