@@ -107,5 +107,5 @@ class Spool:
 def _load(part: pa.Table | Path) -> pa.Table:
     if not isinstance(part, Path):
         return part
-    with pa.OSFile(str(part)) as file:
+    with pa.memory_map(str(part)) as file:  # Mapped, the columns that nobody looks at are never read.
         return pa.ipc.open_stream(file).read_all()
