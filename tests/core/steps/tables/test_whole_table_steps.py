@@ -115,6 +115,16 @@ def test_join_keeps_order_and_counts_both_sides(deck, tiny_rounds, how, pairs):
     }
 
 
+def test_join_keeps_each_left_row_with_its_matches_across_rounds(deck, tiny_rounds):
+    left = rows(*({"k": index % 5, "i": index} for index in range(14)), id="given")
+    right = rows(*({"k": key, "j": index} for index, key in enumerate([1] * 6 + [3] + [9] * 9)), id="r")
+    join = {"use": "join", "left": "sort", "right": "r", "key": "k", "how": "full"}
+    matches = {1: range(6), 3: [6]}
+    expected = [(i % 5, i, j) for i in range(14) for j in matches.get(i % 5, [None])]
+    found = deck.output(left, {"use": "sort", "by": "i"}, right, join)
+    assert [tuple(row.values()) for row in found] == expected + [(9, None, j) for j in range(7, 16)]
+
+
 def test_join_names_keys_of_different_types(deck):
     join = {"use": "join", "left": "l", "right": "r", "key": {"k": "n"}}
     run = deck.run(LEFT, rows({"n": 1}, id="r"), join, status="failed")
