@@ -116,11 +116,16 @@ def _storable(text: str) -> str:
     return text
 
 
+def is_kept(path: Path, home: Path) -> bool:
+    """Whether it is one of pipedeck's own copies. A user's folders may lie in the workspace too."""
+    return any(path.is_relative_to(home / name) for name in ITEM_FOLDERS)
+
+
 def place(source: Path, destination: Path, home: Path) -> None:
     """Copy a file. One that pipedeck itself keeps never changes, so it is linked and takes no room."""
     private_folder(destination.parent)
-    if any(source.is_relative_to(home / name) for name in ITEM_FOLDERS) and not source.is_symlink():
+    if is_kept(source, home) and not source.is_symlink():
         with suppress(OSError):
-            return destination.hardlink_to(source)
+            destination.hardlink_to(source)
+            return
     shutil.copyfile(source, private_file(destination))
-    return None

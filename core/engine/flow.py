@@ -7,7 +7,7 @@ from core.engine.assignment import Node
 from core.engine.context import RunContext, StepRun
 from core.engine.delivery import Delivery
 from core.engine.links import save_links
-from core.engine.recording import Recorder, Stream
+from core.engine.recording import Recorder, Stream, scrubbed
 from core.engine.reports import StepStatus
 from core.engine.rounds import ReadAhead, Round
 from core.engine.spool import Spool
@@ -30,7 +30,7 @@ class _Station:
         kept = node.wires if node.after else self.held
         self.spools = {wire: Spool(wire, assignment.scratch / "spools") for wire in kept}
         self.writes = isinstance(node.step, Target) and not assignment.dry
-        self.publishes_at_finish = self.finished = False
+        self.publishes_at_finish = self.finished = self.has_retried = False
         self.recorder = Recorder(
             assignment.folder, node.id, Stream.OUTPUT, context.scrubber, assignment.recorded_rows
         )
@@ -81,7 +81,7 @@ class Flow:
                 self._delivery.forget_rejects(step, path)
 
     def _retry(self, station: _Station, rejects: Table) -> None:
-        if self._rereads(station):
+        if self._rereads(station) or not len(rejects):
             return
         station.run.log(f"trying {len(rejects):,} rejects again")
         if source := station.source:
@@ -89,6 +89,7 @@ class Flow:
             self._delivery.remember(station.node.id, station.run.take_changes())
         elif station.node.wires:
             self._receive(station, station.node.wires[0], rejects)
+            station.has_retried = True
 
     def _rereads(self, station: _Station) -> bool:
         """Whether all of the step's rows come again anyway, so that a retry would double them."""
@@ -150,7 +151,15 @@ class Flow:
     def _pass_on(self, station: _Station, table: Table) -> None:
         station.recorder.add(table)
         for reader in station.readers:
-            self._receive(reader, station.node.id, table)
+            self._receive(reader, station.node.id, self._without_retried(reader, table))
+
+    def _without_retried(self, station: _Station, table: Table) -> Table:
+        """A source that gives everything on each run also gives the rows that the step has just tried again."""
+        if not (station.has_retried and len(table)):
+            return table
+        return table.filter(
+            self._context.rejects.not_retried(station.node.id, scrubbed(table, station.run.scrubber))
+        )
 
     def _receive(self, station: _Station, wire: str, table: Table) -> None:
         station.run.report.rows_in += len(table)

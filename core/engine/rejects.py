@@ -57,23 +57,31 @@ class RejectKeeper:
         """How many of this run's rejects no earlier run had stored."""
 
     def add(self, step: str, rejects: Table, keyed: Table, retry_next_run: bool) -> None:
-        from core.engine import sql  # A poll with no expression and no reject never loads DuckDB.
-
-        places, lines = self._origins.split(rejects.origins)
-        table = rejects.with_column(PLACE, places).with_column(LINE, lines)
+        table = self._identified(rejects)
+        digests = table.data[DIGEST]
         if (keys := _keys(keyed)) is not None:
             table = table.with_column(KEY, keys)
-        with sql.cursor() as connection:
-            digests = connection.from_arrow(table.data).project(_DIGEST_SQL).to_arrow_table()[0]
         with self._lock:
             self._rejected[step] += digests.chunks
-            unknown = table.with_column(DIGEST, digests).filter(_absent(digests, self._digests(step)))
+            unknown = table.filter(_absent(digests, self._digests(step)))
             if not len(unknown):
                 return
             self.first_seen += pc.sum(_absent(unknown.data[DIGEST], self._retried[step])).as_py()
             path = private_folder(self._staging) / f"{time.time_ns()}{TO_RETRY if retry_next_run else KEPT}"
             save_table(path, unknown)
             self._staged.append((path, step))
+
+    def _identified(self, rows: Table) -> Table:
+        from core.engine import sql  # A poll with no expression and no reject never loads DuckDB.
+
+        places, lines = self._origins.split(rows.origins)
+        table = rows.with_columns({PLACE: places, LINE: lines})
+        with sql.cursor() as connection:
+            digests = connection.from_arrow(table.data).project(_DIGEST_SQL).to_arrow_table()[0]
+        return table.with_column(DIGEST, digests)
+
+    def not_retried(self, step: str, rows: Table) -> pa.ChunkedArray:
+        return _absent(self._identified(rows).data[DIGEST], self._retried[step])
 
     def _digests(self, step: str) -> list[pa.Array]:
         if step not in self._stored:
@@ -107,7 +115,11 @@ class RejectKeeper:
         return due
 
     def rows_to_retry(self, path: Path) -> Table:
+        """A run that failed on a retry has stored those rows a second time, and they count once."""
         stored = load_table(path)
+        stored = stored.filter(_absent(stored.data[DIGEST], self._retried[step_of(path)]))
+        if not len(stored):
+            path.unlink()
         self._retried[step_of(path)].append(stored.data[DIGEST].combine_chunks())
         places = zip(stored.data[PLACE].to_pylist(), stored.data[LINE].to_pylist(), strict=True)
         origins = pa.array(

@@ -14,7 +14,7 @@ from core.datasets.blocks.invocation import Invocation
 from core.datasets.blocks.manifest import METADATA_FILE, Mode, read_update
 from core.datasets.blocks.processes import Processes
 from core.datasets.blocks.results import Result, StepFolder
-from core.datasets.items import Item, as_metadata, describe_files, files_under, place
+from core.datasets.items import Item, as_metadata, describe_files, files_under, is_kept, place
 from core.errors import PipedeckError, explain
 from core.privacy import make_private, private_file, private_folder
 
@@ -46,6 +46,8 @@ class Job:
         self._id = uuid.uuid4().hex
         self._out = bench.folder.outputs / self._id
         self._staged = bench.scratch / self._id
+        self._copies = is_kept(item.folder, bench.home) or not (self._by_file or _fills_its_folder(item))
+        """A script may change or move its input, which must not reach a dataset or an earlier step's output."""
         self._log = bench.folder.log_of(item.name)
         self._errors: dict[int, str] = {}
         self._log.unlink(missing_ok=True)
@@ -61,6 +63,8 @@ class Job:
                 command = self._bench.invocation.command(self._input(part), out, self.item.metadata)
                 log.note(f"$ {shlex.join(command)}")
                 failure = self._bench.processes.run(command, log.add)
+                if self._copies and not failure:
+                    _copy_links(out)
             except OSError as error:
                 failure = f"could not start: {_item_problem(error)}"
             log.close()
@@ -72,7 +76,7 @@ class Job:
 
     def result(self) -> Result:
         """Gather what the invocations wrote, once all of them have ended."""
-        if not self._by_file:
+        if self._copies:
             shutil.rmtree(self._staged, ignore_errors=True)
         result = Result(self._bench.fingerprint, self.item)
         if self._errors:
@@ -96,16 +100,14 @@ class Job:
         return self._out if self.parts == 1 else self._out.with_suffix(f".{part}")
 
     def _input(self, part: int) -> Path:
-        item = self.item
-        if self._by_file:
-            return item.folder / item.files[part].name
-        names = [file.name for file in item.files]
-        if item.folder.name == item.base_name and files_under(item.folder) == names:
-            return item.folder
-        # Blocks name their output after this folder, and must see only the selected files in it.
-        for name in names:
-            place(item.folder / name, self._staged / item.base_name / name, self._bench.home)
-        return self._staged / item.base_name
+        item, folder = self.item, self.item.folder
+        files = [item.files[part]] if self._by_file else item.files
+        if self._copies:
+            folder = self._staged / item.base_name
+            for file in files:
+                private_folder((folder / file.name).parent)
+                shutil.copyfile(item.folder / file.name, private_file(folder / file.name))
+        return folder / files[0].name if self._by_file else folder
 
     def _take_metadata(self) -> tuple[dict[str, str], bool]:
         metadata = self.item.metadata
@@ -132,6 +134,20 @@ class Job:
                 private_folder((self._out / gathered[-1]).parent)
                 (self._out_of(part) / name).rename(self._out / gathered[-1])
         return sorted(gathered)
+
+
+def _fills_its_folder(item: Item) -> bool:
+    """Blocks name their output after the folder that they get, and must see only the selected files in it."""
+    names = [file.name for file in item.files]
+    return item.folder.name == item.base_name and item.folder.is_dir() and files_under(item.folder) == names
+
+
+def _copy_links(out: Path) -> None:
+    """A script may link to its input, which is about to be removed."""
+    for link in (path for name in files_under(out) if (path := out / name).is_symlink()):
+        target = link.resolve()
+        link.unlink()
+        shutil.copyfile(target, link)
 
 
 def _item_problem(error: OSError | PipedeckError) -> str:

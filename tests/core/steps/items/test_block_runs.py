@@ -171,3 +171,19 @@ def test_any_table_with_paths_feeds_a_block_and_its_columns_can_be_filtered_on(d
 def test_a_misspelt_dataset_is_a_failure_and_not_an_empty_run(deck, scripts):
     step = scripts.add("upper", UPPER) | FROM_RAW
     assert "no dataset raw" in deck.run(step, status="failed").error
+
+
+def test_a_block_that_changes_its_input_harms_no_dataset(deck, scripts):
+    scripts.arrive(a="first")
+    deck.run(LIST, {"use": "write_dataset", "dataset": "raw"}, name="load")
+    spoil = scripts.add("spoil", 'echo spoilt > "$1"; mv "$1" "$2"')
+    assert deck.run(spoil | {"filter": "dataset = 'raw'"}).rejected == 0
+    deck.run({"use": "read_dataset", "dataset": "raw"}, {"use": "write_project", "project": "p"}, name="use")
+    assert [sample["content"] for sample in scripts.exported("p")] == [b"first"]
+
+
+def test_a_link_to_the_input_is_output_like_any_other(deck, scripts):
+    scripts.arrive(a="first")
+    steps = [scripts.add("copy", 'cp "$1" "$2"'), scripts.add("link", 'ln -s "$1" "$2"')]
+    deck.run(LIST, *steps, {"use": "write_project", "project": "p"})
+    assert [sample["content"] for sample in scripts.exported("p")] == [b"first"]

@@ -1,5 +1,7 @@
 import threading
 
+import pytest
+
 from console.demo.loopback import Reply
 from core.operations.rejects import list_rejects
 from core.operations.secrets import set_secret
@@ -77,3 +79,18 @@ def test_a_secret_in_the_address_does_not_reach_a_target(deck, serve):
     step = request(site, url=site.url + "/{{ secret.s }}?k={{ secret.s }}")
     deck.run(numbers(1), step, {"use": "write_files", "path": "out.csv", "mode": "replace"})
     assert f"{site.url}/***?k=***" in (deck.folder / "out.csv").read_text()
+
+
+@pytest.mark.parametrize("source", [numbers(2), {"use": "read_files", "path": "a.csv"}])
+def test_a_row_that_a_server_failed_on_is_sent_once_when_it_recovers(deck, serve, source):
+    deck.write("a.csv", "n\n0\n1\n")
+    broken = {"/1"}
+    site = serve(lambda call: Reply({}, 500 if call.path in broken else 200))
+    deck.run(source, request(site, method="POST"))
+    for _ in range(2):
+        deck.run(status=None)
+    broken.clear()
+    site.calls.clear()
+    deck.run()
+    assert [call.path for call in site.calls].count("/1") == 1
+    assert list_rejects(deck.workspace, "test").total == 0
