@@ -9,6 +9,9 @@ import pyarrow.parquet as pq
 from core.formats.parquet import tables_in
 from core.steps.targets.files.file_format import FileFormat
 
+_DICTIONARY_BYTES = 2**17
+"""A column with more distinct values than fit is both smaller and quicker without a dictionary."""
+
 
 class ParquetFile(FileFormat):
     suffix = "parquet"
@@ -19,6 +22,6 @@ class ParquetFile(FileFormat):
             yield from tables_in(file)
 
     def write(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-        with pq.ParquetWriter(path, schema) as writer:
+        with pq.ParquetWriter(path, schema, dictionary_pagesize_limit=_DICTIONARY_BYTES) as writer:
             for table in tables:
                 writer.write_table(table)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,19 @@ from core.engine.table import match_column
 from core.steps.targets.files.file_format import FileFormat
 from core.steps.targets.files.matching import Span, fingerprints, hashes, positions_near, sharing
 
-Spans = dict[str, list[Any]]
-"""By file name: the state of the file and the column that were looked at, and the span that was found."""
-Hashes = dict[str, tuple[object, pa.ChunkedArray | None]]
-"""By file name: the state of the file and the columns that were looked at, and their hash for each row."""
-
 _FEW_FILES = 5
+
+
+@dataclass
+class Findings:
+    """What is known of the files, each fact with the state that its file was in. It spares reading them again."""
+
+    spans: dict[str, list[Any]] = field(default_factory=dict)
+    """By file name: the span of the leading column."""
+    hashes: dict[str, tuple[object, pa.ChunkedArray | None]] = field(default_factory=dict)
+    """By file name: a hash for each row, of the columns that were looked at."""
+    newest: tuple[str, pa.Table] | None = None
+    """The rows that were saved last. The next round often starts at their last time."""
 
 
 def part_name(number: int, suffix: str) -> str:
@@ -34,9 +42,8 @@ def list_parts(folder: Path, suffix: str) -> list[Path]:
 class Parts:
     """`lead` is the column whose span tells which files a row could be in: the time, at best."""
 
-    def __init__(self, folder: Path, stored_as: FileFormat, lead: str, spans: Spans, hashed: Hashes) -> None:
-        self._folder, self._format, self._lead, self._spans = folder, stored_as, lead, spans
-        self._hashes = hashed
+    def __init__(self, folder: Path, stored_as: FileFormat, lead: str, found: Findings) -> None:
+        self._folder, self._format, self._lead, self._found = folder, stored_as, lead, found
         folder.mkdir(parents=True, exist_ok=True)
         self._paths = list_parts(folder, stored_as.suffix)
 
@@ -96,13 +103,15 @@ class Parts:
     def _hashed(self, path: Path, columns: pa.Schema) -> pa.ChunkedArray | None:
         """None if the file spells or types these columns otherwise, so that equal rows would hash apart."""
         state = self._state(path), columns
-        if self._hashes.get(path.name, [None])[0] != state:
+        if self._found.hashes.get(path.name, [None])[0] != state:
             rows = self._load(path)
             rows = rows.select([name for name in columns.names if name in rows.schema.names])
-            self._hashes[path.name] = state, hashes(rows) if rows.schema == columns else None
-        return self._hashes[path.name][1]
+            self._found.hashes[path.name] = state, hashes(rows) if rows.schema == columns else None
+        return self._found.hashes[path.name][1]
 
     def _load(self, path: Path) -> pa.Table:
+        if (newest := self._found.newest) and newest[0] == self._state(path):
+            return newest[1]
         tables = list(self._format.read(path))
         return pa.concat_tables(tables, promote_options="default") if tables else pa.table({})
 
@@ -110,16 +119,17 @@ class Parts:
         self._format.check_size(path, rows.num_rows, rows.num_columns)
         self._format.publish(path, rows.schema, [rows])
         self._note_span(path, rows)
+        self._found.newest = self._state(path), rows
 
     def _span(self, path: Path) -> Span | None:
-        if self._spans.get(path.name, [None])[0] != self._state(path):
+        if self._found.spans.get(path.name, [None])[0] != self._state(path):
             self._note_span(path, self._load(path))
-        ends = self._spans[path.name][1]
+        ends = self._found.spans[path.name][1]
         return Span(*ends) if ends else None
 
     def _note_span(self, path: Path, rows: pa.Table) -> None:
         lead = match_column(self._lead, rows.column_names)
-        self._spans[path.name] = [self._state(path), Span.of(rows[lead]) if lead else None]
+        self._found.spans[path.name] = [self._state(path), Span.of(rows[lead]) if lead else None]
 
     def _state(self, path: Path) -> str:
         status = path.stat()

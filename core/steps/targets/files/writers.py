@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from core.errors import PipedeckError
 from core.privacy import private_file, private_folder
 from core.steps.targets.base import TableTarget, counts_of, empty_replacement, warn_of_repeats
 from core.steps.targets.files.file_format import FileFormat, Unreadable, locked
-from core.steps.targets.files.parts import Hashes, Parts, Spans, list_parts
+from core.steps.targets.files.parts import Findings, Parts, list_parts
 from core.steps.targets.files.scratch_file import ScratchFile
 
 
@@ -63,22 +64,21 @@ class FolderWriter(_FileWriter):
         self._cache = (
             run.workspace.home / "cache" / f"spans-{hashlib.sha256(bytes(path)).hexdigest()[:16]}.json"
         )
-        self._spans: Spans = {}
-        self._hashes: Hashes = {}
+        self._found = Findings()
 
     def write(self, table: Table) -> Counts:
         given = self._prepare(table)
-        if not self._spans:
+        if not self._found.spans:
             with suppress(FileNotFoundError, ValueError):
-                self._spans = json.loads(self._cache.read_bytes())
+                self._found.spans = json.loads(self._cache.read_bytes())
         with locked(self._path):
-            parts = Parts(self._path, self._format, given.lead, self._spans, self._hashes)
+            parts = Parts(self._path, self._format, given.lead, self._found)
             return counts_of(parts.take_in(given.rows, given.key, self._step.mode), given.accepted)
 
     def finish(self) -> Counts:
-        if self._spans:
+        if self._found.spans:
             private_folder(self._cache.parent)
-            private_file(self._cache).write_text(json.dumps(self._spans))
+            private_file(self._cache).write_text(json.dumps(self._found.spans))
         return Counts()
 
 
@@ -125,11 +125,11 @@ class SingleFileWriter(_FileWriter):
         if schema.names and (added := wider.names[len(schema) :]):
             self._run.log(f"added the column {', '.join(added)} to {self._path.name}")
         if tally != Tally() or wider != schema:
-            self._publish(parts, wider, count + tally.new)
+            self._publish(parts.tables(), wider, count + tally.new)
         return tally
 
     def _replace(self) -> Tally:
-        old, fresh = self._scratch_parts("stored"), self._scratch_parts("fresh")
+        old = self._scratch_parts("stored")
         schema, old_count = pa.schema([]), 0
         with suppress(Unreadable):  # It is read only to count what changes.
             schema, old_count = self._unpack(old)
@@ -137,16 +137,19 @@ class SingleFileWriter(_FileWriter):
             if old_count and not self._step.allow_empty:
                 raise empty_replacement(self._path.name)
             if old_count:
-                self._publish(fresh, schema, 0)
+                self._publish([], schema, 0)
             return Tally()
-        count = self._take_rounds(fresh).new
-        self._publish(fresh, self._rounds.schema, count)
+        fresh, count = self._given_rows, self._rounds.rows
+        if self._key.unique:  # A later round may repeat a key.
+            parts = self._scratch_parts("fresh")
+            fresh, count = parts.tables, self._take_rounds(parts).new
+        self._publish(fresh(), self._rounds.schema, count)
         if not old_count or not _alike(schema, self._rounds.schema):
             return Tally(count)
-        return sum((old.compare(rows, self._key) for rows in fresh.tables()), Tally())
+        return sum((old.compare(rows, self._key) for rows in fresh()), Tally())
 
     def _scratch_parts(self, name: str) -> Parts:
-        return Parts(self._run.scratch / name, ScratchFile(), self._lead, {}, {})
+        return Parts(self._run.scratch / name, ScratchFile(), self._lead, Findings())
 
     def _stored_files(self) -> list[Path]:
         if self._whole_folder:
@@ -163,16 +166,17 @@ class SingleFileWriter(_FileWriter):
                 schema, count = merge_schemas(schema, rows.schema), count + rows.num_rows
         return schema, count
 
-    def _take_rounds(self, parts: Parts) -> Tally:
-        tally = Tally()
+    def _given_rows(self) -> Iterator[pa.Table]:
         for table in self._rounds.tables():
             self._run.check_stop()
-            tally += parts.take_in(table.data, self._key, self._step.mode)
-        return tally
+            yield table.data
 
-    def _publish(self, parts: Parts, schema: pa.Schema, count: int) -> None:
+    def _take_rounds(self, parts: Parts) -> Tally:
+        return sum((parts.take_in(rows, self._key, self._step.mode) for rows in self._given_rows()), Tally())
+
+    def _publish(self, tables: Iterable[pa.Table], schema: pa.Schema, count: int) -> None:
         self._format.check_size(self._path, count, len(schema))
-        self._format.publish(self._path, schema, (conform(rows, schema) for rows in parts.tables()))
+        self._format.publish(self._path, schema, (conform(rows, schema) for rows in tables))
         for path in self._stored_files():
             if path != self._path:
                 path.unlink()

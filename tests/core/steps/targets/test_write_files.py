@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from core.databases.keys import Key, Tally
 from core.errors import RequestError
 from core.steps.targets.files import xlsx_file
-from core.steps.targets.files.parts import Parts
+from core.steps.targets.files.parts import Findings, Parts
 from core.steps.targets.files.scratch_file import ScratchFile
 
 FORMATS = ["csv", "jsonl", "parquet", "xlsx"]
@@ -229,7 +229,7 @@ ROUNDS = st.lists(
 @given(rounds=ROUNDS, few=st.sampled_from([0, 9]))
 def test_parts_hold_what_a_dictionary_would(tmp_path_factory, monkeypatch, rounds, few):
     monkeypatch.setattr("core.steps.targets.files.parts._FEW_FILES", few)
-    parts, model = Parts(tmp_path_factory.mktemp("parts"), ScratchFile(), "at", {}, {}), {}
+    parts, model = Parts(tmp_path_factory.mktemp("parts"), ScratchFile(), "at", Findings()), {}
     schema = pa.schema({"series": pa.string(), "at": pa.int64(), "v": pa.int64()})
     for offered in rounds:
         rows = [{"series": series, "at": at, "v": value} for (series, at), value in offered.items()]
@@ -244,12 +244,12 @@ def test_parts_hold_what_a_dictionary_would(tmp_path_factory, monkeypatch, round
 
 
 def test_rows_in_no_order_open_only_the_part_that_holds_them(tmp_path, monkeypatch):
-    parts, key = Parts(tmp_path, stored_as := ScratchFile(), "at", {}, {}), Key(("at",), True)
+    parts, key = Parts(tmp_path, stored_as := ScratchFile(), "at", Findings()), Key(("at",), True)
     for number in range(10):
         parts.take_in(pa.table({"at": [number, 100 - number]}), key, "upsert")
     opened, parse = [], stored_as.parse
     monkeypatch.setattr(stored_as, "parse", lambda path: opened.append(path) or parse(path))
 
     assert parts.take_in(pa.table({"at": [3, 50]}), key, "upsert") == Tally(1)
-    assert len(opened) == 2  # And the newest, which has no hashes yet.
+    assert len(opened) == 1
     assert parts.take_in(pa.table({"at": [4.0, 50.5]}), key, "upsert") == Tally(1)
