@@ -16,8 +16,8 @@ from core.databases.values import INSTANT, is_number, spell_times
 from core.errors import PipedeckError
 
 LOCK_WAIT_SECONDS = 120
-VALUES_PER_STATEMENT = 900  # Many rows to a statement halve the time; old builds allow 999 values.
-STATEMENTS_PER_SLICE = 100
+VALUES_PER_STATEMENT = 4000  # Many rows to a statement halve the time.
+STATEMENTS_PER_SLICE = 10
 UTC_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(?:\.(\d{1,6}))?(Z|\+00(?::?00)?|)")
 OWN_TIME = "2000-01-01 00:00:00.000000Z"  # One width, so that text order is time order.
 
@@ -50,6 +50,7 @@ class SQLite(Database):
             )
             self.execute("PRAGMA cache_size = -32000")
         if is_new:
+            self.execute("PRAGMA page_size = 8192")
             # In WAL mode, dashboards never block a load. This fails if another run is just doing the same.
             with suppress(sqlite3.OperationalError):
                 self.execute("PRAGMA journal_mode = WAL")
@@ -181,7 +182,8 @@ class SQLite(Database):
     def _send(self, table: str, rows: pa.Table, ending: str) -> int:
         """Insert the rows, many to a statement, and return how many were written."""
         width = rows.num_columns
-        per_statement = max(1, VALUES_PER_STATEMENT // width)
+        allowed = self.connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        per_statement = max(1, min(VALUES_PER_STATEMENT, allowed) // width)
         # OR ABORT overrides a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows unseen.
         start = f"INSERT OR ABORT INTO {table} AS t ({self.listed(rows.column_names)}) VALUES"
         one_row = f"({','.join('?' * width)})"

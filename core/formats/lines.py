@@ -10,7 +10,7 @@ from typing import IO
 from core.errors import PipedeckError
 from core.formats.content import LONGEST_LINE, MB, decode, encoding_of
 
-BLOCK = 12 * MB
+BLOCK = 8 * MB
 
 
 @dataclass(frozen=True, order=True)
