@@ -40,7 +40,8 @@ _LOGIN = re.compile(r"([^/]*//[^/:?#\s]*:)(?!\d+[/?#])(.+?)(?=@[^@/?#]*(?:[/?#]|
 _TOKEN_LOGIN = re.compile(r"(\s*https?://)([\w.~-]+)(?=:?@[^@:/?#]*(?::\d+)?(?:[/?#]|$))", re.I)
 _CHAT_HOOK = re.compile(r"(.*(?:hooks\.slack\.com/services/\w+/\w+|discord\.com/api/webhooks/\d+)/)([\w-]+)")
 _PARAMETER = re.compile(r"(?<=[?&;])([^=&;?#]+)=([^&#]+)")
-_PATH_PART = re.compile(r"(?<=[^/]/)[\w=.:-]+(?=/|$)")
+_PATH_PART = re.compile(r"(?<=[^/][/:=])[\w.-]+(?=[/:=]|$)")
+"""Without a : or an =, which a reference would send encoded."""
 _LONGEST_KEY = 4096
 _IN_TEXT = (
     re.compile(r"""\b([\w-]{1,60})["']?\s*[=:]\s*(?:"([^"]+)"|'([^']+)'|([^\s&;,<"'{}]+))"""),

@@ -27,8 +27,8 @@ def replaced(settings):
         ("https://h/v1/9f8e7d6c5b4a39281706f5e4/x", "https://h/v1/<>/x", "9f8e7d6c5b4a39281706f5e4"),
         (
             "https://h/bot12:AAH4x9k2LmN0pQrStUvWx-Yz/send",
-            "https://h/<>/send",
-            "bot12:AAH4x9k2LmN0pQrStUvWx-Yz",
+            "https://h/bot12:<>/send",
+            "AAH4x9k2LmN0pQrStUvWx-Yz",
         ),
         ("https://h/x?k=sk_live_abcdefghijklmnop", "https://h/x?k=<>", "sk_live_abcdefghijklmnop"),
         ("https://h/x?key=hunter22", "https://h/x?key=<>", "hunter22"),
