@@ -135,7 +135,8 @@ class Pager:
             ):
                 raise PipedeckError(
                     f"The paging goes in a loop at {answer.place}, and would never end.",
-                    "Check the `paging` settings. If the source marks its last page, name that mark in `paging.more`.",
+                    "Check the `paging` settings. If the source marks its last page, name that mark in `paging.more`; "
+                    "if it counts from 1, set `paging.first_page`.",
                 )
             yield answer, rows
             if following is None:
@@ -151,7 +152,7 @@ class Pager:
         if not (self._paging.one_page or self._paging.more) and (offered := offered_paging(answer)):
             raise PipedeckError(
                 f"{answer.place} has a next page, which this step would not read.",
-                f"Set `paging: {offered}`, or `paging: one_page` if the first is enough.",
+                f"Set `paging: {offered}`, or `paging: {{one_page: true}}` if the first is enough.",
             )
 
     def _marked(self) -> Request:
