@@ -14,7 +14,7 @@ from core.engine.spool import Spool
 from core.engine.step import Follower, Gather
 from core.engine.table import ORIGIN, Shape, Table
 
-ROW = "__row"
+ROW = "__pipedeck_row"
 """Each row's place in its input, which breaks ties so that no order depends on timing."""
 SHARE_OF_MEMORY = 4
 """DuckDB overshoots its limit, and the rounds before and after it need room too."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from core.errors import PipedeckError, suggest
 
-ORIGIN = "__origin"
+ORIGIN = "__pipedeck_origin"
 """The column that holds the origins while a table is on disk or in DuckDB."""
 
 

@@ -27,7 +27,7 @@ def gaps(
 ) -> None:
     """List the holes in each series, measured against its own rhythm."""
     from core.operations.moments import parse_moment
-    from core.operations.sensors import list_gaps
+    from core.operations.sensors import list_gaps, list_series
 
     workspace = workspace_of(context)
     start, end = (parse_moment(workspace, text) if text else None for text in (since, until))
@@ -48,7 +48,7 @@ def gaps(
             )
             for gap in found
         ],
-        empty="No gaps.",
+        empty="No gaps." if list_series(workspace, name) else f"{name} has loaded no readings with a time.",
     )
     if found:
         first = found[0]

@@ -3,18 +3,18 @@ from collections.abc import Iterator
 from pydantic import Field, field_validator
 
 from core.engine.context import StepRun
-from core.engine.gathering import database
+from core.engine.gathering import GatherOne, database
 from core.engine.links import Link, Relation
 from core.engine.spool import Spool
 from core.engine.sql import parse_select, walk, with_bare_names
-from core.engine.step import Gather, Names
+from core.engine.step import Names
 from core.engine.table import Shape, Table, fold
 from core.errors import PipedeckError
 
 PREVIOUS = "input"
 
 
-class Query(Gather):
+class Query(GatherOne):
     """Run one SELECT over other steps' tables, named by id. `input` is the step before. It can read no file."""
 
     sql: str = Field(description="A SELECT in DuckDB's SQL.")
@@ -34,7 +34,10 @@ class Query(Gather):
         return self.inputs or _tables_in(self.sql)
 
     def wires(self, previous: str | None) -> list[str]:
-        return [previous if name == PREVIOUS and previous else name for name in self._tables]
+        before = super().wires(previous)
+        if self._tables == [PREVIOUS]:
+            return before
+        return [before[0] if name == PREVIOUS and before else name for name in self._tables]
 
     def whole_wires(self, wires: list[str]) -> list[str]:
         return wires

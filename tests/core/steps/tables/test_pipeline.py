@@ -54,3 +54,8 @@ def test_after_a_child_its_replacement_is_published(deck):
     deck.apply({"use": "write_sql", **table, "mode": "replace"}, name="keep")
     steps = [{"use": "rows", "rows": [{"n": 1}]}, {"use": "pipeline", "pipeline": "keep"}]
     assert deck.output(*steps, {"use": "read_sql", **table, "after": "pipeline"}) == [{"n": 1}]
+
+
+def test_a_child_can_start_with_a_query(deck):
+    deck.apply({"use": "query", "sql": "select sum(n) as total from input"}, name="total")
+    assert deck.output(NUMBERS, call("total")) == [{"total": 3}]
