@@ -118,7 +118,7 @@ def _storable(text: str) -> str:
 
 def is_kept(path: Path, home: Path) -> bool:
     """Whether it is one of pipedeck's own copies. A user's folders may lie in the workspace too."""
-    return any(path.is_relative_to(home / name) for name in ITEM_FOLDERS)
+    return f"{path}/".startswith(tuple(f"{home}/{name}/" for name in ITEM_FOLDERS))
 
 
 def place(source: Path, destination: Path, home: Path) -> None:

@@ -40,6 +40,14 @@ def load_table(path: Path) -> Table:
     return Table.unpack(packed.replace_schema_metadata(), shape)
 
 
+def load_columns(path: Path, *names: str) -> pa.Table:
+    """Those of these columns that a saved table has. The others are never unpacked."""
+    with pa.memory_map(str(path)) as file:
+        wanted = [at for at, name in enumerate(pa.ipc.open_stream(file).schema.names) if name in names]
+        file.seek(0)
+        return pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(included_fields=wanted)).read_all()
+
+
 def file_name(step: str) -> str:
     return quote(step, safe="").replace(".", "%2E")
 

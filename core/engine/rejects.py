@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.engine.origins import Origins
-from core.engine.recording import REASON, file_name, load_table, save_table
+from core.engine.recording import REASON, file_name, load_columns, load_table, save_table
 from core.engine.table import Table
 from core.privacy import private_folder
 
@@ -86,7 +86,7 @@ class RejectKeeper:
     def _digests(self, step: str) -> list[pa.Array]:
         if step not in self._stored:
             files = (path for path in stored_files(self._folder, step) if path not in self._retried_files)
-            self._stored[step] = [load_table(path).data[DIGEST].combine_chunks() for path in files]
+            self._stored[step] = [load_columns(path, DIGEST)[DIGEST].combine_chunks() for path in files]
         return self._stored[step]
 
     def notice(self, step: str, rows: Table) -> None:
@@ -94,12 +94,11 @@ class RejectKeeper:
         if not (len(rows) and rows.shape.key):
             return
         if step not in self._keyed:
-            tables = (load_table(path).data for path in self._standing(step))
+            tables = (load_columns(path, KEY, DIGEST) for path in self._standing(step))
             keyed = [table.select([KEY, DIGEST]) for table in tables if KEY in table.column_names]
             self._keyed[step] = pa.concat_tables(keyed) if keyed else None
         if (stored := self._keyed[step]) is not None and (keys := _keys(rows)) is not None:
-            met = pc.unique(keys.filter(pc.is_in(keys, stored[KEY], skip_nulls=True)))
-            self._met_again[step] += stored[DIGEST].filter(pc.is_in(stored[KEY], met)).chunks
+            self._met_again[step] += stored[DIGEST].filter(_among(stored[KEY], keys)).chunks
 
     def _standing(self, step: str) -> list[Path]:
         files = stored_files(self._folder, step)
@@ -179,7 +178,14 @@ def _keys(table: Table) -> pa.ChunkedArray | None:
 
 
 def _absent(digests: pa.ChunkedArray, known: list[pa.Array]) -> pa.ChunkedArray:
-    return pc.invert(pc.is_in(digests, pa.chunked_array(known, digests.type)))
+    return pc.invert(_among(digests, pa.chunked_array(known, digests.type)))
+
+
+def _among(values: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Hashing takes longer than looking up, so only the shorter side is hashed whole."""
+    if len(others) > len(values):
+        others = others.filter(pc.is_in(others, values))
+    return pc.is_in(values, others, skip_nulls=True)
 
 
 def stored_rejects(folder: Path, step: str | None = None) -> Iterator[tuple[Path, Table]]:

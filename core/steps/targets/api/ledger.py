@@ -15,20 +15,29 @@ from core.health.series import DAY, ledger_span, micros
 from store import deliveries
 
 _TURN_SECONDS = 0.5
+_LEVEL = (str, int)
+_spelled = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 _KEPT_FOR_FILES = timedelta(days=400)
 
 
 def digest(value: Any, size: int = 16) -> str:
     """The same for 20 and 20.0, and with or without an empty field: columns widen, and come and go."""
-    return blake2b(json.dumps(_levelled(value), sort_keys=True).encode(), digest_size=size).hexdigest()
+    return blake2b(_spelled(_levelled(value)).encode(), digest_size=size).hexdigest()
 
 
 def _levelled(value: Any) -> Any:
+    """This runs for every value that is sent, so text and whole numbers are passed over without a call."""
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
     if isinstance(value, dict):
-        return {name: _levelled(item) for name, item in value.items() if item is not None}
+        return {
+            name: item if type(item) in _LEVEL else _levelled(item)
+            for name, item in value.items()
+            if item is not None
+        }
     if isinstance(value, list):
-        return [_levelled(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+        return [item if type(item) in _LEVEL else _levelled(item) for item in value]
+    return value
 
 
 @dataclass
