@@ -13,6 +13,7 @@ USUAL = [
     "blocks",
     "commands",
     "console",
+    "routes",
     "breadth",
     "cluster",
 ]

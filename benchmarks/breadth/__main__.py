@@ -1,0 +1,3 @@
+from benchmarks.breadth.survey import main
+
+main()
