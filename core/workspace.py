@@ -10,14 +10,17 @@ import platformdirs
 
 from core.clock import Clock
 from core.errors import RequestError
-from core.privacy import FOLDER_MODE
+from core.privacy import FOLDER_MODE, private_file
 from core.settings import WorkspaceSettings
+from core.words import listed
 from store import settings
 from store.database import Store
 
 STORE_FILE = "store.db"
 BACKUPS = "backups"
 ITEM_FOLDERS = ("datasets", "projects", "blocks")
+_FOLDERS = ("runs", "rejects", "drafts", "cache", *ITEM_FOLDERS)
+_MARK = ".pipedeck"
 
 
 def find_home(home: Path | None = None) -> Path:
@@ -27,10 +30,22 @@ def find_home(home: Path | None = None) -> Path:
     if folder.is_file():
         raise RequestError(f"The workspace {folder} is not a folder.", "Check --home and PIPEDECK_HOME.")
     folder.mkdir(mode=FOLDER_MODE, parents=True, exist_ok=True)
+    if not ((folder / _MARK).exists() or (folder / STORE_FILE).exists()):
+        _move_in(folder)
+    return folder
+
+
+def _move_in(folder: Path) -> None:
+    """Pruning and restoring delete within pipedeck's folders, so none of them may be someone else's."""
+    if taken := [name for name in _FOLDERS if (folder / name).exists()]:
+        raise RequestError(
+            f"{folder} is not a workspace, and pipedeck would take over its {listed(taken)}.",
+            "Name a new or empty folder with --home or PIPEDECK_HOME.",
+        )
     with suppress(OSError):
         if not any(folder.iterdir()):  # One that has other uses stays as open as it is.
             folder.chmod(FOLDER_MODE)
-    return folder
+        private_file(folder / _MARK)
 
 
 @dataclass(frozen=True)

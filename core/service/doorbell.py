@@ -8,14 +8,16 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from core.privacy import FILE_MODE, private_folder
+
 
 class Doorbell:
     """The listening end. It can be waited on like a socket."""
 
     def __init__(self, path: Path) -> None:
-        path.parent.mkdir(mode=0o700, exist_ok=True)
+        private_folder(path.parent)
         try:
-            os.mkfifo(path, 0o600)
+            os.mkfifo(path, FILE_MODE)
         except OSError as error:
             error.filename = str(path.parent)
             raise

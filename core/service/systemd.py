@@ -7,6 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from core.errors import RequestError
+from core.privacy import private_file
 from core.service.background import STOP_SECONDS, serve_command
 from core.workspace import Workspace
 
@@ -52,8 +53,7 @@ def _unit_name(workspace: Workspace) -> str:
 
 def _save_store_url(workspace: Workspace) -> Path:
     """It may hold a password, and anyone can read a unit's own environment."""
-    path = workspace.home / "service.env"
-    path.touch(mode=0o600)
+    path = private_file(workspace.home / "service.env")
     path.write_text(f'PIPEDECK_DATABASE_URL="{_escaped(str(workspace.store.location))}"\n')
     return path
 

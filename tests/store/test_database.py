@@ -7,6 +7,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from core.errors import RequestError
 from core.workspace import Workspace
 from store import pipelines, settings
 from store.database import Store
@@ -117,6 +118,20 @@ def test_a_wrong_url_is_explained_without_its_password(url, message):
         Store.open(url.format(port=free_port()))
 
     assert "hunter22" not in raised.value.message
+
+
+def test_a_folder_with_someone_elses_runs_is_not_taken_over_but_a_workspace_without_its_store_is(tmp_path):
+    theirs, ours = tmp_path / "theirs", tmp_path / "ours"
+    Workspace.open(ours).close()
+    (ours / "store.db").unlink()
+    for folder in (theirs, ours):
+        (folder / "runs/1").mkdir(parents=True)
+
+    with pytest.raises(RequestError, match="take over its runs"):
+        Workspace.open(theirs)
+    Workspace.open(ours).close()
+
+    assert [path.name for path in theirs.iterdir()] == ["runs"]
 
 
 def test_a_new_workspace_is_private_even_in_a_folder_that_is_not(tmp_path):
