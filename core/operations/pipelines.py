@@ -16,6 +16,7 @@ from core.pipelines.definition import Document
 from core.pipelines.saving import save_version, saved_document
 from core.service.leases import recover_lost_runs
 from core.service.presence import wake_supervisors
+from core.service.queue import withdraw_scheduled
 from core.words import listed
 from core.workspace import Workspace
 from store import deliveries, pipelines, run_history, runs
@@ -56,8 +57,9 @@ def list_versions(workspace: Workspace, pipeline: PipelineRef) -> list[Version]:
 
 def pause_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
     """No more runs are scheduled. One that has begun goes on."""
-    with changing(workspace, pipeline) as (_, row):
+    with changing(workspace, pipeline) as (db, row):
         row.paused = True
+        withdraw_scheduled(db, workspace, row.id)
 
 
 def resume_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:

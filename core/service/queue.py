@@ -99,6 +99,15 @@ def stop_pipeline(workspace: Workspace, pipeline_id: int) -> list[int]:
     return sorted(run_id for run_id in reversed(run_ids) if stop_run(workspace, run_id))
 
 
+def withdraw_scheduled(db: Session, workspace: Workspace, pipeline_id: int) -> None:
+    """Stop the catch-up that waits behind a busy run, or for a free worker."""
+    for run in runs.active(db, pipeline_id):
+        if run.status == RunStatus.QUEUED and run.trigger == Trigger.SCHEDULE:
+            record_ending(
+                db, workspace, run, Cutoff(RunStatus.STOPPED, "The pipeline was paused before it began.")
+            )
+
+
 def new_run(
     workspace: Workspace, pipeline: PipelineRow | None, trigger: Trigger, window: Window | None = None
 ) -> RunRow:

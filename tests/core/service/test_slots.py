@@ -127,6 +127,17 @@ def test_slots_that_meet_a_long_run_become_one_run_after_it(deck, clock, due):
         assert claim(deck.workspace, waiting[0].id, node) is None
 
 
+def test_a_pause_withdraws_a_scheduled_run_that_has_not_begun(deck, clock, due):
+    deck.apply(ROWS, every="1m")
+    clock.advance("1m")
+    waiting = due(leave=True)
+
+    pause_pipeline(deck.workspace, "test")
+    execute_queued(deck.workspace)
+
+    assert stored_run(deck.workspace, waiting.id).status == "stopped"
+
+
 def test_the_slots_of_a_pause_are_not_caught_up(deck, clock, due):
     deck.apply(ROWS, every="1h")
     pause_pipeline(deck.workspace, "test")
