@@ -14,10 +14,10 @@ from typer.main import get_command
 
 from console.cli.main import app
 from console.tui import actions
-from core.durations import format_duration
 from core.engine.step import Follower
 from core.operations.steps import step_kinds
 from core.pipelines.definition import Definition
+from core.pipelines.schema import WithWrittenDefaults, as_written
 
 FOLDER = Path(__file__).with_name("reference")
 NOTICE = "<!-- Written by `make reference`; change the code, not this page. -->"
@@ -81,7 +81,7 @@ def _default(field: FieldInfo) -> str:
         or field.default in (None, "", [], {}, ())
     ):
         return ""
-    value = format_duration(field.default) if hasattr(field.default, "total_seconds") else field.default
+    value = as_written(field.default)
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
 
@@ -177,7 +177,8 @@ def _keys() -> Iterator[str]:
 def _schema() -> dict[str, Any]:
     kinds = step_kinds()
     references, whole = models_json_schema(
-        [(model, "validation") for model in (Definition, *(kind.model for kind in kinds))]
+        [(model, "validation") for model in (Definition, *(kind.model for kind in kinds))],
+        schema_generator=WithWrittenDefaults,
     )
     definitions = whole["$defs"]
     names = {model: reference["$ref"].rpartition("/")[2] for (model, _), reference in references.items()}

@@ -1,14 +1,13 @@
 """Reading and changing the workspace's settings."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 
-from pydantic import ByteSize, ValidationError
+from pydantic import ValidationError
 
-from core.durations import format_duration
 from core.errors import NotFound, RequestError, suggest
 from core.operations.secrets import SMTP_PASSWORD
 from core.pipelines.problems import problems_in
+from core.pipelines.schema import as_written
 from core.secrets.adoption import Adoption
 from core.secrets.typed import replace_in_url
 from core.settings import WorkspaceSettings
@@ -65,10 +64,6 @@ def _require_known(key: str) -> None:
 
 def _setting(current: WorkspaceSettings, key: str) -> Setting:
     name = _FIELD_OF[key]
-    value = getattr(current, name)
-    if isinstance(value, timedelta):
-        value = format_duration(value)
-    elif isinstance(value, ByteSize):
-        value = value.human_readable(decimal=True).replace(".0", "")
+    value = as_written(getattr(current, name))
     description = WorkspaceSettings.model_fields[name].description or ""
     return Setting(key, value, name not in current.model_fields_set, description)

@@ -8,6 +8,7 @@ from core.operations.pipelines import pipeline_names
 from core.operations.steps import step_kind
 from core.pipelines.definition import Document
 from core.pipelines.files import read_value
+from core.pipelines.schema import WithWrittenDefaults
 from core.pipelines.wiring import SOCKETS
 from core.workspace import Workspace
 
@@ -28,7 +29,7 @@ def list_templates(workspace: Workspace) -> list[Document]:
 def step_schema(use: str) -> dict[str, Any]:
     """The JSON Schema of a step's settings without its wires: its own first, then those that it shares."""
     model = step_kind(use).model
-    schema = model.model_json_schema()
+    schema = model.model_json_schema(schema_generator=WithWrittenDefaults)
     declared = [name for owner in model.__mro__ for name in inspect.get_annotations(owner)]
     names = sorted(
         model.model_fields, key=lambda name: (name in ("id", "timeout", "after"), declared.index(name))

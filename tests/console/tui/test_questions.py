@@ -9,6 +9,10 @@ def question(use, name):
     return next(asked for asked in step_questions(use) if asked.title == name)
 
 
+def test_defaults_are_shown_as_they_would_be_typed():
+    assert [question("read_http", name).default for name in ("overlap", "max_size")] == ["5m", "100MB"]
+
+
 @pytest.mark.parametrize(
     ("use", "name", "typed", "value"),
     [
