@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 # C0 and C1 controls but for tab and line feed, line separators, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+_UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60))
 
 
 class Look(NamedTuple):

@@ -1,6 +1,6 @@
 """Queries that list runs for people. Dry runs are in none of the lists."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from sqlmodel import Session, col, not_, select
@@ -16,7 +16,11 @@ _UNFINISHED = (
 
 
 def latest(
-    db: Session, pipeline_id: int | None, limit: int, before: int | None = None, status: str | None = None
+    db: Session,
+    pipeline_id: int | None,
+    limit: int,
+    before: int | None = None,
+    statuses: Collection[str] = (),
 ) -> Sequence[tuple[RunRow, str]]:
     """Newest first, each with its pipeline's name."""
     query = select(RunRow, PipelineRow.name).join(PipelineRow).where(not_(col(RunRow.dry)))
@@ -24,10 +28,10 @@ def latest(
         query = query.where(RunRow.pipeline_id == pipeline_id)
     if before is not None:
         query = query.where(RunRow.id < before)
-    if status is not None:
+    if statuses:
         # Nearly every run succeeds. Kept off the index of statuses, those are found without sorting them all.
         column = col(RunRow.status)
-        query = query.where((column.concat("") if status == "succeeded" else column) == status)
+        query = query.where((column.concat("") if "succeeded" in statuses else column).in_(statuses))
     return db.exec(query.order_by(col(RunRow.id).desc()).limit(limit)).all()
 
 

@@ -41,7 +41,7 @@ def _run_days_ago(workspace: Workspace, folder: Path) -> None:
     bridge = _loading("bridge-7", folder, "bridge") | {
         "description": "A script on site should start it, and has stopped doing so. Run it to see it recover.",
         "every": "never",
-        "health": {"stale_after": "12h", "pause_on_weekends": True},
+        "health": {"stale_after": "12h", "silent_after": "off", "pause_on_weekends": True},
     }
     winter = _loading("ski-slope", folder, "slope") | {"description": "Paused until the loggers are back up."}
     apply_documents(earlier, [bridge, winter])

@@ -122,7 +122,9 @@ class Answer:
         if secret and (self.status in (401, 403) or (to_login and self.status == 400)):
             names = " and ".join(self.request.secrets)
             message = f"The secret {names} was refused. {said}: {self.excerpt}"
-            return Refused(self, message, f"Replace it: pipedeck secret set {secret}", f"secret:{secret}")
+            return Refused(
+                self, message, f"Replace it with `pipedeck secret set {secret}`.", f"secret:{secret}"
+            )
         message = f"{said}: {self.excerpt}"
         if self.status == 429 or self.status >= 500:
             hint = "Lower `rate`, or poll less often." if self.status == 429 else "The fault is the server's."

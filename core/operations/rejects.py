@@ -73,7 +73,7 @@ def _folder(workspace: Workspace, pipeline: PipelineRef) -> Path:
 
 
 def _idle_folder(workspace: Workspace, pipeline: PipelineRef) -> Path:
-    for run in list_runs(workspace, pipeline, limit=1, status=RunStatus.RUNNING):
+    for run in list_runs(workspace, pipeline, limit=1, statuses=[RunStatus.RUNNING]):
         raise Conflict(
             f"{run.pipeline} is running, and may be using its rejects.", "Wait for it, or stop it."
         )

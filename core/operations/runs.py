@@ -1,6 +1,6 @@
 """Starting and stopping runs, and reading what they did."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -65,13 +65,13 @@ def list_runs(
     pipeline: PipelineRef | None = None,
     limit: int = 50,
     before: int | None = None,
-    status: RunStatus | None = None,
+    statuses: Collection[RunStatus] = (),
 ) -> list[Run]:
     """Newest first, for one pipeline or all. `before` is the id of the last run of the page before."""
     recover_lost_runs(workspace)
     with workspace.store.read() as db:
         pipeline_id = None if pipeline is None else find_pipeline(db, pipeline).id
-        found = run_history.latest(db, pipeline_id, min(limit, MOST_RUNS), before, status)
+        found = run_history.latest(db, pipeline_id, min(limit, MOST_RUNS), before, statuses)
         return [describe(row, name) for row, name in found]
 
 

@@ -65,7 +65,7 @@ def overrun(workspace: Workspace, pipeline: PipelineSummary, now: datetime) -> O
     run = pipeline.active
     if not (run and run.started_at) or (running := now - run.started_at) < SHORTEST_OVERRUN:
         return None
-    earlier = list_runs(workspace, pipeline.id, limit=9, status=RunStatus.SUCCEEDED)
+    earlier = list_runs(workspace, pipeline.id, limit=9, statuses=[RunStatus.SUCCEEDED])
     if not earlier:
         return None
     usual = timedelta(seconds=median(each.seconds or 0 for each in earlier))

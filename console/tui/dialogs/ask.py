@@ -33,7 +33,9 @@ class Ask(Dialog[Answer]):
         intro: RenderableType | None = None,
     ) -> None:
         super().__init__(title)
-        self._form = Form(questions, values or {})
+        self._form = Form(
+            questions, {key: value for key, value in (values or {}).items() if value is not None}
+        )
         for field in self._form.fields:
             if isinstance(field.control, Entry):
                 field.control.select_on_focus = True  # Typing replaces a suggestion.

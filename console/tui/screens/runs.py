@@ -64,7 +64,7 @@ class Runs(View[list[Run]]):
     def __init__(self, workspace: Workspace, *trail: str, pipeline_id: int | None = None) -> None:
         super().__init__(workspace, *trail)
         self._pipeline_id = pipeline_id
-        self._only: RunStatus | None = None
+        self._only: tuple[RunStatus, ...] = ()
         self._limit = PAGE
 
     def body(self) -> ComposeResult:
@@ -95,7 +95,7 @@ class Runs(View[list[Run]]):
         yield self._list
 
     def fetch(self) -> list[Run]:
-        return runs.list_runs(self.workspace, self._pipeline_id, self._limit, status=self._only)
+        return runs.list_runs(self.workspace, self._pipeline_id, self._limit, statuses=self._only)
 
     def show(self, facts: list[Run]) -> None:
         self._list.show(facts)
@@ -109,7 +109,7 @@ class Runs(View[list[Run]]):
         self.deck.open_run(self._list.chosen())
 
     def action_failures_only(self) -> None:
-        self._only = None if self._only else RunStatus.FAILED
+        self._only = () if self._only else (RunStatus.FAILED, RunStatus.INTERRUPTED)
         self._list.border_title = line("Failed runs" if self._only else "Runs")
         self.reload()
 

@@ -1,5 +1,7 @@
 from core.engine.log import Level, LogLine, append_log
+from core.engine.reports import RunStatus
 from core.operations import rejects, runs
+from core.service.outcome import Cutoff, end_run
 from tests.support.console import LARGE, console
 from tests.support.runs import execute_queued
 
@@ -14,6 +16,13 @@ async def test_runs_are_listed_narrowed_run_again_and_stopped(workspace, fleet):
         assert "queued" in ui.line_with("❯")
         await ui.press("X", "y")
         assert [run.status for run in runs.list_runs(workspace, "dam")] == ["stopped", "failed"]
+
+
+async def test_an_interrupted_run_is_among_the_failures(workspace, fleet):
+    end_run(workspace, runs.start_run(workspace, "mast").id, Cutoff(RunStatus.INTERRUPTED, "It died."))
+    async with console(workspace) as ui:
+        await ui.press("2", "!")
+        assert "interrupted" in ui.line_with("mast")
 
 
 async def test_a_failure_leads_with_what_went_wrong_and_what_to_try(workspace, fleet):

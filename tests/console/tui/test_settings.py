@@ -28,6 +28,12 @@ async def test_the_outbox_explains_retries_and_discards(deck, serve):
         assert "Nothing is waiting" in ui.words
 
 
+async def test_a_setting_with_no_value_may_be_left_without_one(workspace):
+    async with console(workspace) as ui:
+        await ui.press("7", "j", "e", "enter")
+        assert ui.news == "smtp.host is now unset."
+
+
 async def test_recipients_are_added_and_removed(workspace):
     async with console(workspace) as ui:
         await ui.press("7", "]", "]", "a", *"ops@example.org", "enter")

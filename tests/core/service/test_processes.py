@@ -64,7 +64,7 @@ def test_a_background_service_follows_edits_and_serves_the_api(site):
 
         deck.apply(ROWS, every="1s")
 
-        (run, *_) = eventually(lambda: list_runs(workspace, "test", status="succeeded"))
+        (run, *_) = eventually(lambda: list_runs(workspace, "test", statuses=["succeeded"]))
         assert run.trigger == "schedule"
         service = psutil.Process(presence(workspace).service.pid)
         processes = [service, *service.children()]

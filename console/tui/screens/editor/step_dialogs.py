@@ -38,13 +38,14 @@ def step_questions(use: str) -> list[Question]:
     return questions(step_schema(use))
 
 
-def form_of(step: Written) -> tuple[str, Form | None]:
+def form_of(step: Written, in_full: bool) -> tuple[str, Form | None]:
     """What the step does, and its form."""
     try:
         kind = step_kind(str(step["use"]))
     except NotFound:
         return "There is no such step. D removes it.", None
-    return " ".join(kind.description.split()), Form(step_questions(kind.use), step)
+    about = " ".join(kind.description.split()) if in_full else f"{kind.summary}."
+    return about, Form(step_questions(kind.use), step)
 
 
 async def pick_kind(app: App[Any]) -> str | None:

@@ -13,7 +13,7 @@ from console.tui import actions
 from console.tui.dialogs.confirm import Confirm
 from console.tui.dialogs.reader import Reader
 from console.tui.screens.editor.step_dialogs import ask_for_inputs, ask_for_pasted, form_of, pick_kind
-from console.tui.screens.view import SETTLING
+from console.tui.screens.view import SETTLING, WIDE
 from console.tui.text import line, muted, paragraph
 from console.tui.theme import ACCENT, BAD
 from console.tui.widgets.columns import Column
@@ -166,7 +166,7 @@ class StepsTab(Container):
             if self._form is None or self._form_index != self.graph.cursor:
                 self._close_form()
                 self._form_index = self.graph.cursor
-                about, self._form = form_of(self.steps[self._form_index])
+                about, self._form = form_of(self.steps[self._form_index], self.app.size.width >= WIDE)
                 parts = [Static(paragraph(about), classes="summary"), *filter(None, [self._form])]
                 await self._side.remove_children()
                 await self._side.mount_all(parts)
