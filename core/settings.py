@@ -9,6 +9,9 @@ from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field
 from core.durations import Duration
 from core.errors import suggest
 
+SMTP_PASSWORD = "smtp_password"
+"""The secret that holds the password of `smtp.user`."""
+
 
 def _known_zone(name: str) -> str:
     try:

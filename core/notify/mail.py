@@ -13,10 +13,9 @@ from pathlib import Path
 
 from core.errors import PipedeckError
 from core.notify.outbox import Refused
-from core.settings import WorkspaceSettings
+from core.settings import SMTP_PASSWORD, WorkspaceSettings
 from store.tables.notices import NoticeRow
 
-PASSWORD_SECRET = "smtp_password"
 _TIMEOUT_SECONDS = 15
 # Pagers and mail filters match on the raw text, which folding at 78 columns would break up.
 _UNFOLDED = policy.SMTP.clone(max_line_length=998)
@@ -27,7 +26,7 @@ def send(settings: WorkspaceSettings, notice: NoticeRow, secret: Callable[[str],
     if not settings.smtp_host:
         raise PipedeckError("No mail server is set.", "Set one with `pipedeck config set smtp.host HOST`.")
     host, port = settings.smtp_host, settings.smtp_port or _PORTS[settings.smtp_security]
-    login = (settings.smtp_user, secret(PASSWORD_SECRET)) if settings.smtp_user else None
+    login = (settings.smtp_user, secret(SMTP_PASSWORD)) if settings.smtp_user else None
     try:
         with closing(_connect(settings, host, port)) as session:
             if settings.smtp_security != "none" and not isinstance(session, smtplib.SMTP_SSL):
@@ -108,7 +107,7 @@ def _explain(error: OSError, server: str, to: str) -> PipedeckError:
         case smtplib.SMTPAuthenticationError():
             return PipedeckError(
                 f"{server} refused the login: {_answer(error.smtp_code, error.smtp_error)}",
-                f"Check smtp.user, then `pipedeck secret set {PASSWORD_SECRET}`.",
+                f"Check smtp.user, then `pipedeck secret set {SMTP_PASSWORD}`.",
             )
         case smtplib.SMTPRecipientsRefused():
             return PipedeckError(f"{server} refused {to}: {_answer(*next(iter(error.recipients.values())))}")

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from core.errors import NotFound, RequestError, suggest
-from core.operations.secrets import SMTP_PASSWORD
 from core.pipelines.problems import problems_in
 from core.pipelines.schema import as_written
 from core.secrets.adoption import Adoption
 from core.secrets.typed import replace_in_url
-from core.settings import WorkspaceSettings
+from core.settings import SMTP_PASSWORD, WorkspaceSettings
 from core.workspace import Workspace
 from store import pipelines, settings
 

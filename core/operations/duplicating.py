@@ -1,7 +1,6 @@
 """A duplicate has its original's settings and state, feeds the same destinations, and has no history."""
 
 from datetime import timedelta
-from itertools import count
 
 from sqlmodel import Session
 
@@ -11,7 +10,7 @@ from core.health.series import read_positions, rewind, rewind_cursors
 from core.operations.batch import Batch, Effect, Saved
 from core.operations.changing import announce_health
 from core.operations.lookup import PipelineRef, find_pipeline
-from core.operations.pipelines import export_pipeline, pipeline_names, require_free_name
+from core.operations.pipelines import export_pipeline, require_free_name
 from core.pipelines.definition import Document
 from core.pipelines.saving import save_version
 from core.service.presence import wake_supervisors
@@ -21,13 +20,6 @@ from store import coverage, deliveries, state
 from store.tables.pipelines import PipelineRow
 
 LONGEST_BACKTRACK = timedelta(days=7)
-
-
-def free_name(workspace: Workspace, original: str) -> str:
-    """A name to offer for a duplicate."""
-    taken = set(pipeline_names(workspace))
-    names = (f"{original}-copy" + (f"-{number}" if number > 1 else "") for number in count(1))
-    return next(name for name in names if name not in taken)
 
 
 def duplicate_pipeline(

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import count
 
 from sqlmodel import Session
 
@@ -33,6 +34,13 @@ class Version:
 def pipeline_names(workspace: Workspace) -> list[str]:
     with workspace.store.read() as db:
         return pipelines.names(db)
+
+
+def free_name(workspace: Workspace, wanted: str) -> str:
+    """The name, or if it is taken, the name with a number."""
+    taken = set(pipeline_names(workspace))
+    names = (wanted + (f"-{number}" if number > 1 else "") for number in count(1))
+    return next(name for name in names if name not in taken)
 
 
 def export_pipeline(workspace: Workspace, pipeline: PipelineRef, version: int | None = None) -> Document:

@@ -9,13 +9,13 @@ from sqlmodel import Session
 
 from core.errors import Conflict, NotFound, RequestError, suggest
 from core.secrets import vault
+from core.settings import SMTP_PASSWORD
 from core.templates import secrets_in
 from core.words import listed
 from core.workspace import Workspace
 from store import pipelines, settings
 
 LONGEST_VALUE = 100_000
-SMTP_PASSWORD = "smtp_password"
 
 
 @dataclass(frozen=True)

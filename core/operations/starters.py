@@ -4,7 +4,7 @@ import inspect
 from importlib.resources import files
 from typing import Any
 
-from core.operations.pipelines import pipeline_names
+from core.operations.pipelines import free_name
 from core.operations.steps import step_kind
 from core.pipelines.definition import Document
 from core.pipelines.files import read_value
@@ -15,15 +15,9 @@ from core.workspace import Workspace
 
 def list_templates(workspace: Workspace) -> list[Document]:
     """Pipelines to copy, the simplest first, each under a name that is free."""
-    taken = set(pipeline_names(workspace))
     texts = sorted(files("core.pipelines").joinpath("templates").iterdir(), key=lambda file: file.name)
     templates = [read_value(file.read_text("utf-8")) for file in texts]
-    for template in templates:
-        names = (
-            template["name"] + (f"-{number}" if number > 1 else "") for number in range(1, len(taken) + 2)
-        )
-        template["name"] = next(name for name in names if name not in taken)
-    return templates
+    return [template | {"name": free_name(workspace, template["name"])} for template in templates]
 
 
 def step_schema(use: str) -> dict[str, Any]:

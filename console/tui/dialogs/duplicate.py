@@ -10,8 +10,9 @@ from console.tui.text import facts
 from console.tui.widgets.form import Document
 from console.tui.widgets.questions import Question
 from core.operations.batch import Saved
-from core.operations.duplicating import LONGEST_BACKTRACK, duplicate_pipeline, free_name
+from core.operations.duplicating import LONGEST_BACKTRACK, duplicate_pipeline
 from core.operations.overview import PipelineSummary
+from core.operations.pipelines import free_name
 from core.operations.state import show_state
 from core.words import counted
 
@@ -37,7 +38,7 @@ async def duplicate(view: View[Any], original: PipelineSummary) -> None:
 
     state = await to_thread(show_state, view.workspace, original.id)
     suggested = {
-        "name": await to_thread(free_name, view.workspace, original.name),
+        "name": await to_thread(free_name, view.workspace, f"{original.name}-copy"),
         "schedule": original.schedule,
     }
     destinations = counted(len(state.destinations), "destination")

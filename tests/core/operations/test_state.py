@@ -4,8 +4,8 @@ import pytest
 
 from core.errors import Conflict, NotFound, RequestError
 from core.operations.details import get_pipeline
-from core.operations.duplicating import duplicate_pipeline, free_name
-from core.operations.pipelines import delete_pipeline
+from core.operations.duplicating import duplicate_pipeline
+from core.operations.pipelines import delete_pipeline, free_name
 from core.operations.runs import list_runs
 from core.operations.state import (
     clear_state,
@@ -178,5 +178,5 @@ def test_a_duplicate_needs_a_free_name_and_a_backtrack_within_a_week(workspace, 
     with pytest.raises(RequestError, match="0 to 7 days"):
         duplicate_pipeline(workspace, "test", "copy", timedelta(days=8))
 
-    duplicate_pipeline(workspace, "test", free_name(workspace, "test"))
-    assert free_name(workspace, "test") == "test-copy-2"
+    duplicate_pipeline(workspace, "test", free_name(workspace, "test-copy"))
+    assert free_name(workspace, "test-copy") == "test-copy-2"
