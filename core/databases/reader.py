@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from core.databases.database import Database, Layout
 from core.databases.values import INSTANT, to_json
 from core.errors import PipedeckError
-from core.formats.raw import BATCH_BYTES
 
 VALUES_PER_BATCH = 400_000
+TEXT_PER_BATCH = 24 * 2**20
 _SAMPLE_ROWS = 100
 STORED_AS_OTHERS = {"TIMESTAMP": INSTANT, "DATE": pa.date32(), "BOOLEAN": pa.bool_()}
 """The types that SQLite declares but does not have."""
@@ -37,7 +37,7 @@ def _fetch(cursor: Any) -> list[Sequence[Any]]:
     most = max(1, VALUES_PER_BATCH // len(cursor.description))
     rows = list(cursor.fetchmany(min(most, _SAMPLE_ROWS)))
     text = sum(len(value) for row in rows for value in row if isinstance(value, str | bytes))
-    more = min(most, BATCH_BYTES * len(rows) // max(1, text)) - len(rows)
+    more = min(most, TEXT_PER_BATCH * len(rows) // max(1, text)) - len(rows)
     return [*rows, *cursor.fetchmany(more)] if more > 0 else rows
 
 

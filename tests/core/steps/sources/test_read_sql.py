@@ -206,7 +206,7 @@ def test_a_row_that_is_committed_behind_the_cursor_is_found(deck, log, clock):
 
 
 def test_long_text_comes_in_small_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "BATCH_BYTES", 200_000)
+    monkeypatch.setattr(reader, "TEXT_PER_BATCH", 200_000)
     query = "WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 450) SELECT printf('%1000d', i) FROM n"
 
     with closing(SQLite(tmp_path / "any.db", create=True)) as database:
