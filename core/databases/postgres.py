@@ -1,7 +1,7 @@
 """PostgreSQL, through psycopg. Rows travel by COPY."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from psycopg.types.string import TextLoader
 from pyarrow import csv
 from sqlalchemy.engine import URL
 
+from core.databases.binary_copy import BINARY_TYPES, as_binary
 from core.databases.database import Column, Database, Layout
 from core.databases.keys import Key, Tally
 from core.databases.server_types import held_by
@@ -121,13 +122,17 @@ class Postgres(Database):
         self._expect_new_rows = True
 
     def insert(self, table: str, rows: pa.Table) -> None:
-        statement = f"COPY {table} ({self.listed(rows.column_names)}) FROM STDIN (FORMAT csv)"
-        rows = pa.table([_for_copy(values) for values in rows.columns], rows.column_names)
+        form, spell = ("binary", as_binary) if self._takes_binary(table, rows) else ("csv", _as_csv)
+        statement = f"COPY {table} ({self.listed(rows.column_names)}) FROM STDIN (FORMAT {form})"
         with self.connection.cursor().copy(statement) as copy:
-            for batch in rows.to_batches(COPY_ROWS):
-                text = pa.BufferOutputStream()
-                csv.write_csv(batch, text, csv.WriteOptions(include_header=False))
-                copy.write(memoryview(text.getvalue()))
+            for part in spell(rows.to_batches(COPY_ROWS)):
+                copy.write(memoryview(part))
+
+    def _takes_binary(self, table: str, rows: pa.Table) -> bool:
+        if rows.num_rows < BULK_ROWS:
+            return False
+        declared = {column.name: column.declared for column in self.layout(table).columns}
+        return all(BINARY_TYPES.get(declared.get(field.name, "")) == field.type for field in rows.schema)
 
     def upsert_directly(self, table: str, rows: pa.Table, key: Key) -> Tally | None:
         """Copy a large round straight in if its keys seem new; the table's key catches a wrong guess."""
@@ -179,6 +184,14 @@ class Postgres(Database):
             for kind in ("json", "jsonb", "uuid", "inet", "cidr", "interval", "time", "timetz"):
                 cursor.adapters.register_loader(kind, TextLoader)
             yield cursor.execute(query, values)
+
+
+def _as_csv(batches: Iterable[pa.RecordBatch]) -> Iterator[bytes | pa.Buffer]:
+    for rows in map(pa.table, batches):
+        text = pa.BufferOutputStream()
+        spelled = pa.table([_for_copy(values) for values in rows.columns], rows.column_names)
+        csv.write_csv(spelled, text, csv.WriteOptions(include_header=False))
+        yield text.getvalue()
 
 
 def _for_copy(values: pa.ChunkedArray) -> pa.ChunkedArray:
