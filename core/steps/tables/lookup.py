@@ -82,9 +82,7 @@ class _LookingUp(Stage):
         if self._step.match == "fuzzy":
             entries, scores = self._fuzzy(distinct)
         else:
-            entries = (
-                self._regex(distinct) if self._step.match == "regex" else pc.index_in(distinct, self._keys)
-            )
+            entries = self._regex(distinct) if self._step.match == "regex" else self._exact(distinct)
         entries = entries.take(texts.indices)
         self._count(texts, entries)
         table = table.with_column(self._step.into, self._values.take(entries))
@@ -98,6 +96,11 @@ class _LookingUp(Stage):
         if not (self._step.ignore_case or self._step.match == "fuzzy"):
             return texts
         return pc.utf8_lower(pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"[\s\x{a0}]+", " ")))
+
+    def _exact(self, texts: pa.Array) -> pa.Array:
+        """Only the entries that these texts use are hashed, since a dictionary may have millions."""
+        used = pc.indices_nonzero(pc.is_in(self._keys, texts))
+        return used.take(pc.index_in(texts, self._keys.take(used)))
 
     def _regex(self, texts: pa.Array) -> pa.Array:
         entries = pa.nulls(len(texts), pa.int64())
