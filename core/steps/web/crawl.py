@@ -88,7 +88,9 @@ class _Crawling(Stage):
     def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
         if unvisited := self._crawler.unvisited:
             self._run.notes["pages not visited"] = unvisited
-            message = f"The crawl is incomplete: it stopped at max_pages ({self._step.max_pages:,}), with more to visit."
+            message = (
+                f"The crawl is incomplete: there are more pages than max_pages ({self._step.max_pages:,})."
+            )
             if not self._step.partial:
                 raise PipedeckError(message, "Raise `max_pages`, narrow `follow`, or set `partial: true`.")
             self._run.warn(message)
