@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from core.datasets.reports import Tally
+    from core.datasets.reports import CheckTally
 
 # C0 and C1 controls but for tab and line feed, line separators, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -73,7 +73,7 @@ def took(seconds: float | None) -> str:
     return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 
-def growth(before: int, after: int, fresh: "Tally") -> str:
+def growth(before: int, after: int, fresh: "CheckTally") -> str:
     """What a run did to a dataset or a project."""
     checked = f", {fresh.passed:,} passed and {fresh.failed:,} failed" if fresh.passed or fresh.failed else ""
     return f"{before:,} before, {after:,} after, {fresh.items:,} new or changed{checked}"

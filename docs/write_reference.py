@@ -86,9 +86,9 @@ def _default(field: FieldInfo) -> str:
 
 
 def _steps() -> Iterator[str]:
+    from core.connections.http.settings import ClientSettings, RequestSettings
     from core.formats.settings import ReaderSettings
-    from core.http.settings import ClientSettings, RequestSettings
-    from core.steps.sources.settings import TypeSettings
+    from core.intake.settings import TypeSettings
 
     shared: dict[type[BaseModel], str] = {
         TypeSettings: "Times and types",

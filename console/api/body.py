@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from console.api import shapes
 from core.errors import RequestError
-from core.operations.remote.remote_edits import Edit
+from core.operations.edge_impulse.edits import Edit
 
 LARGEST_BODY = 2**20
 LARGEST_ID = 2**31 - 1

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Depends, Path, Query, Response
 
 from console.api import body, replies, shapes
 from console.api.access import Caller, Deck, Seen, ToManage, ToRead, ToRun, in_organization, may_manage
+from core.operations.edge_impulse import edits as remote_edits
+from core.operations.edge_impulse import views as remote_views
+from core.operations.edge_impulse.edits import Edit
 from core.operations.pipelines import delete_pipeline
-from core.operations.remote import remote_edits, remote_views
-from core.operations.remote.remote_edits import Edit
 from core.service.queue import Busy
 
 routes = APIRouter(

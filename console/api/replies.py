@@ -2,11 +2,11 @@
 
 from console.api import shapes
 from console.wording import took
-from core.datasets.reports import Tally
+from core.datasets.reports import CheckTally
 from core.engine.reports import StepReport, StepStatus
 from core.notify.messages import ORGANIZATION_ID
+from core.operations.edge_impulse.views import RemotePipeline, RemoteRun, RemoteStep
 from core.operations.monitoring.overview import PipelineSummary
-from core.operations.remote.remote_views import RemotePipeline, RemoteRun, RemoteStep
 from core.operations.running.runs import Run
 
 _JOBS_PER_RUN = 1000
@@ -62,7 +62,7 @@ def run(view: RemoteRun) -> shapes.Run:
     )
 
 
-def _counts(tally: Tally) -> shapes.Counts:
+def _counts(tally: CheckTally) -> shapes.Counts:
     return shapes.Counts(
         item_count=tally.items, item_count_checklist_ok=tally.passed, item_count_checklist_failed=tally.failed
     )

@@ -10,10 +10,10 @@ from textual.app import App
 
 from console.tui import actions, theme
 from console.tui.dialogs.help import Command, help_dialog, palette
-from console.tui.keyboard import OrderlyApp
+from console.tui.keyboard import KeyQueueApp
 from console.tui.screens.pipelines import Pipelines
 from console.tui.screens.view import View
-from console.tui.working import errand, load_engine
+from console.tui.working import background_action, load_engine
 from core.operations.pipelines import pipeline_names
 from core.operations.running.runs import Run
 from core.workspace import Workspace
@@ -22,7 +22,7 @@ GARBAGE_BATCH = 50_000
 """At Python's usual 700, every few screens would stall on a collection of the whole heap."""
 
 
-class Console(OrderlyApp):
+class Console(KeyQueueApp):
     TITLE = "pipedeck"
     CSS_PATH = "console.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -92,16 +92,16 @@ class Console(OrderlyApp):
         if not self.no_color:
             self.theme = (theme.LIGHT if self.current_theme.dark else theme.DARK).name
 
-    @errand
+    @background_action
     async def action_leave(self) -> None:
         if await self._may_leave():
             self.exit()
 
-    @errand
+    @background_action
     async def action_help(self) -> None:
         await self._carry_out(await self.push_screen_wait(help_dialog(actions.available(self.screen))))
 
-    @errand
+    @background_action
     async def action_palette(self) -> None:
         dialog = palette(actions.available(self.screen), await to_thread(pipeline_names, self.workspace))
         await self._carry_out(await self.push_screen_wait(dialog))

@@ -26,7 +26,7 @@ READING_TIME = 1.5
 """Once a toast is this old, a key removes it, as it may cover what the key is meant for."""
 
 
-class OrderlyApp(App[None], inherit_bindings=False):
+class KeyQueueApp(App[None], inherit_bindings=False):
     def __init__(self, ansi_color: bool) -> None:
         super().__init__(ansi_color=ansi_color)
         self.typed: asyncio.Queue[events.Event] = asyncio.Queue()

@@ -42,7 +42,7 @@ def complain(node: DOMNode, error: Exception) -> None:
     node.app.notify(words, title="Not done", severity="error", timeout=10, markup=False)
 
 
-def errand(
+def background_action(
     action: Callable[Concatenate[Owner, Arguments], Awaitable[None]],
 ) -> Callable[Concatenate[Owner, Arguments], None]:
     """Let an action wait for dialogs and operations while the screen goes on.

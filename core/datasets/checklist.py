@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlmodel import Session
 
-from core.datasets.reports import DatasetReport, RuleTally, Tally
+from core.datasets.reports import CheckTally, DatasetReport, RuleTally
 from core.workspace import Workspace
 from store import datasets
 from store.datasets import CHECK
@@ -15,7 +15,7 @@ from store.tables.datasets import DatasetRow
 
 def count_checklist(
     db: Session, dataset: DatasetRow, run_id: int | None = None
-) -> tuple[Tally, dict[str, RuleTally]]:
+) -> tuple[CheckTally, dict[str, RuleTally]]:
     """The marks of all items, or of those that a run added or changed: overall, and by rule."""
     marks = datasets.count_checks(db, dataset.id, run_id)
 
@@ -24,12 +24,12 @@ def count_checklist(
 
     keys = [key for key, _ in marks if key.startswith(f"{CHECK}_")]
     rules = {key.removeprefix(f"{CHECK}_"): RuleTally(*results(key)) for key in keys}
-    return Tally(datasets.count_items(db, dataset.id, run_id), *results(CHECK)), rules
+    return CheckTally(datasets.count_items(db, dataset.id, run_id), *results(CHECK)), rules
 
 
-def tally_of(metadata: Iterable[Mapping[str, str]]) -> Tally:
+def tally_of(metadata: Iterable[Mapping[str, str]]) -> CheckTally:
     marks = [datasets.as_number(each.get(CHECK, "")) for each in metadata]
-    return Tally(len(marks), marks.count(1), marks.count(0))
+    return CheckTally(len(marks), marks.count(1), marks.count(0))
 
 
 class DatasetWatch:

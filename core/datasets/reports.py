@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 
 @dataclass(frozen=True)
-class Tally:
+class CheckTally:
     """Items, and how many of them passed and failed the checklist. One with no mark did neither."""
 
     items: int = 0
@@ -25,9 +25,9 @@ class RuleTally:
 @dataclass(frozen=True)
 class DatasetReport:
     name: str
-    before: Tally
-    after: Tally
-    fresh: Tally
+    before: CheckTally
+    after: CheckTally
+    fresh: CheckTally
     """The items that this run added or changed."""
     rules: dict[str, RuleTally]
 
@@ -38,7 +38,7 @@ class ProjectReport:
     name: str
     before: int
     after: int
-    fresh: Tally
+    fresh: CheckTally
     duplicates: int
     categories: dict[str, dict[str, int]]
     """The number of samples of each label, in each category."""
@@ -50,7 +50,7 @@ class RunReport:
     project: ProjectReport | None
 
     @property
-    def fresh(self) -> Tally | None:
+    def fresh(self) -> CheckTally | None:
         """What the run added to its dataset or changed there; failing that, in its project."""
         tallies = [report.fresh for report in (self.dataset, self.project) if report]
         return max(tallies, key=lambda tally: tally.items > 0, default=None)

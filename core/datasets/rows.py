@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from core.databases.reader import read_table
-from core.databases.sqlite import SQLite
+from core.connections.sql.reader import read_table
+from core.connections.sql.sqlite import SQLite
 from core.datasets.catalog import Holds, dataset_folder, find_dataset
-from core.engine.table import Shape
+from core.tables.table import Shape
 from core.workspace import Workspace
 from store import datasets
 from store.tables.datasets import DatasetRow

@@ -21,7 +21,7 @@ SPLIT = "split"
 
 
 @dataclass(frozen=True)
-class Offer:
+class Candidate:
     """An item's files, which take the place of whatever the same step sent for it before."""
 
     item: Item
@@ -32,7 +32,7 @@ class Offer:
 
 
 @dataclass
-class Intake:
+class SampleCounts:
     """What became of the offered files."""
 
     new: list[Sample] = field(default_factory=list)
@@ -44,7 +44,7 @@ class Intake:
 
 
 @dataclass(frozen=True)
-class Feed:
+class ProjectFeed:
     """One step's way into a project."""
 
     workspace: Workspace
@@ -52,7 +52,7 @@ class Feed:
     sender: str
     shares: Mapping[str, int]
 
-    def put(self, offers: Sequence[Offer]) -> Intake:
+    def put(self, offers: Sequence[Candidate]) -> SampleCounts:
         latest = {offer.item.name: offer for offer in offers}
         self._keep([offer.item for offer in latest.values()])
         wanted = {
@@ -69,7 +69,7 @@ class Feed:
         self._discard({sample.digest for sample in merge.removed})
         return merge.intake
 
-    def _sample(self, offer: Offer, file: ItemFile) -> Sample:
+    def _sample(self, offer: Candidate, file: ItemFile) -> Sample:
         stored = sample_path(self.workspace, self.project, file.digest)
         if offer.category != SPLIT:
             category = offer.category
@@ -119,7 +119,7 @@ class _Merge:
     """Works out, item by item, how the project's samples must change."""
 
     def __init__(self, sender: str, known: Sequence[Sample], sides: dict[str | None, str]) -> None:
-        self.intake = Intake()
+        self.intake = SampleCounts()
         self.added: list[Sample] = []
         self.revised: set[Sample] = set()
         self.removed: list[Sample] = []

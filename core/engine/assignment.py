@@ -8,9 +8,10 @@ from typing import Any, Protocol
 
 from sqlmodel import Session
 
-from core.engine.reports import StepReport, Trigger, Window
+from core.engine.reports import StepReport, Trigger
 from core.engine.state import Changes
 from core.engine.step import Step
+from core.tables.window import Window
 from core.workspace import Workspace
 
 

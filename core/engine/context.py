@@ -20,11 +20,11 @@ from core.engine.records.recording import REASON, Recorder, Stream, file_name, s
 from core.engine.records.rejects import KEPT, OUTDATED, TO_RETRY, RejectKeeper
 from core.engine.records.sealing import sealed
 from core.engine.reports import StepReport, StepStatus
-from core.engine.state import PROGRESS, Changes, Memory
-from core.engine.table import Table, match_column
+from core.engine.state import PROGRESS, Changes, StepState
 from core.errors import PipedeckError, Stopped, suggest
 from core.privacy import private_folder
 from core.secrets.scrubber import Scrubber
+from core.tables.table import Table, match_column
 from core.templates import SECRET, Lookup
 
 _WAIT_SLICE_SECONDS = 0.2
@@ -71,7 +71,7 @@ class StepRun:
         self.report = StepReport(node.id, node.step.use, list(node.wires))
         self.notes = self.report.notes
         self._context = context
-        self._memories: dict[str, Memory] = {}
+        self._memories: dict[str, StepState] = {}
         self._writes: list[Callable[[Session], None]] = []
         self._rejects = Recorder(context.assignment.folder, node.id, Stream.REJECTS, Scrubber())
         context.reports.append(self.report)
@@ -201,11 +201,11 @@ class StepRun:
             table.filter(faults.is_valid()), pc.binary_join_element_wise(purpose, faults.drop_null(), ": ")
         )
 
-    def state(self, kind: str) -> Memory:
+    def state(self, kind: str) -> StepState:
         """Changes are saved once the rows that the step has given, or gives next, are delivered."""
         if kind not in self._memories:
             ignored = self.dry and kind in PROGRESS
-            self._memories[kind] = Memory(
+            self._memories[kind] = StepState(
                 {} if ignored else self._context.host.load_state(self.node.id, kind)
             )
         return self._memories[kind]

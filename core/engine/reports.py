@@ -1,9 +1,10 @@
 """What a run is asked to do, and what it reports. Light enough for any screen to import."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from enum import StrEnum
 from typing import Any
+
+from core.tables.counts import Counts
 
 
 class Trigger(StrEnum):
@@ -32,29 +33,6 @@ class StepStatus(StrEnum):
     SKIPPED = "skipped"
 
 
-@dataclass(frozen=True)
-class Window:
-    """The readings that a resync or a backfill asks for. No series means all of them."""
-
-    since: datetime
-    until: datetime
-    series: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Counts:
-    new: int = 0
-    changed: int = 0
-    unchanged: int = 0
-
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(self.new + other.new, self.changed + other.changed, self.unchanged + other.unchanged)
-
-    @property
-    def total(self) -> int:
-        return self.new + self.changed + self.unchanged
-
-
 @dataclass
 class StepReport:
     """Plain values, so that `asdict` stores it and `StepReport(**stored)` reads it back."""
@@ -81,7 +59,7 @@ class StepReport:
 class Outcome:
     status: RunStatus
     steps: list[StepReport]
-    counts: Counts = Counts()
+    counts: Counts = field(default_factory=Counts)
     error: str | None = None
     hint: str | None = None
     cause: str | None = None

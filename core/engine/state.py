@@ -53,7 +53,7 @@ class Changes:
         return whole
 
 
-class Memory(MutableMapping[str, Any]):
+class StepState(MutableMapping[str, Any]):
     """One kind of a step's state, with JSON values. Assign a new value: a change in place is not seen."""
 
     def __init__(self, entries: dict[str, Any]) -> None:

@@ -7,9 +7,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from core.durations import Duration
 from core.engine.records.links import Link
-from core.engine.reports import Counts
-from core.engine.spool import Spool
-from core.engine.table import Table
+from core.tables.counts import Counts
+from core.tables.spool import Spool
+from core.tables.table import Table
 
 if TYPE_CHECKING:
     from core.engine.context import StepRun

@@ -28,22 +28,22 @@ class HealthChange:
 
 
 @dataclass(frozen=True)
-class RunMark:
+class RunSummary:
     status: str
     had_rows: bool = False
 
 
 _MARKS = {
-    "#": RunMark("succeeded", had_rows=True),
-    ".": RunMark("succeeded"),
-    "x": RunMark("failed"),
-    "s": RunMark("stopped"),
-    "i": RunMark("interrupted"),
+    "#": RunSummary("succeeded", had_rows=True),
+    ".": RunSummary("succeeded"),
+    "x": RunSummary("failed"),
+    "s": RunSummary("stopped"),
+    "i": RunSummary("interrupted"),
 }
 _LETTERS = {mark: letter for letter, mark in _MARKS.items()}
 
 
-def recent_runs(pipeline: PipelineRow) -> tuple[RunMark, ...]:
+def recent_runs(pipeline: PipelineRow) -> tuple[RunSummary, ...]:
     return tuple(_MARKS[letter] for letter in pipeline.recent)
 
 
@@ -83,7 +83,7 @@ def next_deadline(health: Health, silence: Silence, now: datetime) -> datetime |
 def record_run(db: Session, pipeline: PipelineRow, run: RunRow) -> None:
     """Take in a run that has ended. A stopped run, a resync and a backfill count neither way."""
     succeeded, rows = run.status == "succeeded", run.new + run.changed
-    mark = RunMark(str(run.status), had_rows=succeeded and rows > 0)
+    mark = RunSummary(str(run.status), had_rows=succeeded and rows > 0)
     pipeline.recent = (pipeline.recent + _LETTERS[mark])[-RECENT_RUNS:]
     if run.trigger in ("resync", "backfill"):
         return

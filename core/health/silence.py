@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from core.clock import moment
 from core.health.policy import Limits
-from core.health.series import Entries, moment, read_habits
 from core.health.timer import Timer, in_words
+from core.sensors.series import Entries, read_arrivals
 
 USUAL_GAPS = 3
 _NAMES_SHOWN = 3
@@ -16,7 +17,7 @@ _GROUPS_KEPT = 12
 
 
 class _Group(NamedTuple):
-    """Series that fall silent together: they last arrived in the same run, and have the same habit."""
+    """Series that fall silent together: they last arrived in the same run, and have the same arrivals."""
 
     arrived: int
     usual_gap: int
@@ -38,19 +39,19 @@ def summarize(steps: Iterable[Entries]) -> dict[str, Any]:
     """Sum up the positions of a pipeline's steps. The summary holds for any limits and any later time."""
     alike: defaultdict[tuple[int, int], list[str]] = defaultdict(list)
     for entries in steps:
-        for habit, series in read_habits(entries):
-            if not habit.retired:
-                alike[habit.arrived, habit.usual_gap].extend(series)
+        for arrivals, series in read_arrivals(entries):
+            if not arrivals.retired:
+                alike[arrivals.arrived, arrivals.usual_gap].extend(series)
     groups = [_Group(*key, len(names), sorted(names)[:_NAMES_SHOWN]) for key, names in sorted(alike.items())]
     return {"groups": [list(group) for group in _shortened(groups)]}
 
 
 def _shortened(groups: list[_Group]) -> list[_Group]:
     """Keep those that fall silent first, under a fixed limit or under their own. The rest count as their last."""
-    by_habit = sorted(
+    by_arrivals = sorted(
         groups, key=lambda group: moment(group.arrived).timestamp() + USUAL_GAPS * group.usual_gap
     )
-    first = {group[:2] for group in groups[:_GROUPS_KEPT] + by_habit[:_GROUPS_KEPT]}
+    first = {group[:2] for group in groups[:_GROUPS_KEPT] + by_arrivals[:_GROUPS_KEPT]}
     rest = [group for group in groups if group[:2] not in first]
     if not rest:
         return groups

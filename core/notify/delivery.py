@@ -9,7 +9,7 @@ from functools import partial
 
 from core.errors import PipedeckError, explain
 from core.notify.incidents import bring_up_to_date, close_deserted
-from core.notify.outbox import Channel, Refused
+from core.notify.outbox import Channel, Undeliverable
 from core.secrets.scrubber import Scrubber
 from core.workspace import Workspace
 from store import incidents, notices
@@ -68,7 +68,7 @@ def revealing(workspace: Workspace) -> Iterator[Callable[[str], str]]:
         yield secret
     except Exception as error:
         failure = explain(error)
-        kind = Refused if isinstance(failure, Refused) else PipedeckError
+        kind = Undeliverable if isinstance(failure, Undeliverable) else PipedeckError
         raise kind(scrub(failure.message), scrub(failure.hint)) from None
 
 
@@ -91,9 +91,9 @@ def _attempt(workspace: Workspace, notice: NoticeRow) -> bool:
         retry_at = now + min(max((now - notice.created_at) / 10, SOONEST_RETRY), LATEST_RETRY)
         with workspace.store.write() as db:
             notices.mark_failed(db, notice.id, reason, retry_at)
-            if not isinstance(error, Refused):
+            if not isinstance(error, Undeliverable):
                 notices.postpone(db, notice.address, reason, now, retry_at)
-        return isinstance(error, Refused)
+        return isinstance(error, Undeliverable)
     with workspace.store.write() as db:
         notices.mark_delivered(db, notice.id, workspace.clock.now())
     return True

@@ -9,7 +9,7 @@ from core.health.assess import Status
 from core.health.records import health_of
 from core.health.silence import Silence
 from core.notify import causes, messages
-from core.notify.outbox import Kind, Route, alert_routes, notice_for, notices_of
+from core.notify.outbox import NoticeKind, Route, alert_routes, notice_for, notices_of
 from core.workspace import Workspace
 from store import incidents, notices
 from store.tables.notices import IncidentRow, MemberRow, NoticeRow
@@ -43,7 +43,7 @@ def track(db: Session, workspace: Workspace, pipeline: PipelineRow) -> None:
 
 def bring_up_to_date(db: Session, workspace: Workspace, notice: NoticeRow) -> None:
     """An alert names the pipelines that have joined by the time that it goes."""
-    if notice.kind != Kind.ALERT or not notice.incident_id:
+    if notice.kind != NoticeKind.ALERT or not notice.incident_id:
         return
     incident, members = incidents.by_id(db, notice.incident_id), incidents.members(db, [notice.incident_id])
     if incident and members:

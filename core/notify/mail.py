@@ -12,7 +12,7 @@ from email.utils import format_datetime
 from pathlib import Path
 
 from core.errors import PipedeckError
-from core.notify.outbox import Refused
+from core.notify.outbox import Undeliverable
 from core.settings import SMTP_PASSWORD, WorkspaceSettings
 from store.tables.notices import NoticeRow
 
@@ -112,7 +112,9 @@ def _explain(error: OSError, server: str, to: str) -> PipedeckError:
         case smtplib.SMTPRecipientsRefused():
             return PipedeckError(f"{server} refused {to}: {_answer(*next(iter(error.recipients.values())))}")
         case smtplib.SMTPDataError():
-            return Refused(f"{server} refused the message: {_answer(error.smtp_code, error.smtp_error)}")
+            return Undeliverable(
+                f"{server} refused the message: {_answer(error.smtp_code, error.smtp_error)}"
+            )
         case smtplib.SMTPResponseException():
             return PipedeckError(
                 f"{server} answered {_answer(error.smtp_code, error.smtp_error)}",

@@ -9,7 +9,7 @@ from core.datasets.reports import RunReport, run_report
 from core.engine.reports import RunStatus
 from core.health.assess import Status
 from core.notify import causes
-from core.notify.outbox import Kind, Message
+from core.notify.outbox import Message, NoticeKind
 from core.templates import as_json
 from core.words import listed
 from store.tables.notices import IncidentRow, MemberRow
@@ -46,7 +46,7 @@ def run_message(pipeline: PipelineRow, run: RunRow, zone: tzinfo) -> Message:
         "\n".join(f"{step['id']}: {step['status']}, {step['rows_out']:,} rows" for step in run.steps),
         _next_step(f"logs {run.id}"),
     )
-    return Message(Kind.RUN, subject, text, payload)
+    return Message(NoticeKind.RUN, subject, text, payload)
 
 
 def _fed(report: RunReport) -> list[str]:
@@ -74,7 +74,7 @@ def alert_message(incident: IncidentRow, members: Members, zone: tzinfo) -> Mess
         its.description and f"About {its.name}: {its.description}",
         _next_step(f"incident show {incident.id}"),
     )
-    return _about(incident, Kind.ALERT, f"{who}: {cause}", text, present)
+    return _about(incident, NoticeKind.ALERT, f"{who}: {cause}", text, present)
 
 
 def recovery_message(incident: IncidentRow, members: Members, now: datetime, zone: tzinfo) -> Message:
@@ -86,7 +86,7 @@ def recovery_message(incident: IncidentRow, members: Members, now: datetime, zon
         _listed((pipeline.name, str(member.left_as)) for member, pipeline in members),
         _next_step(f"incident show {incident.id}"),
     )
-    return _about(incident, Kind.RECOVERY, f"{who} recovered", text, members)
+    return _about(incident, NoticeKind.RECOVERY, f"{who} recovered", text, members)
 
 
 def has_recovered(member: MemberRow) -> bool:
@@ -96,11 +96,11 @@ def has_recovered(member: MemberRow) -> bool:
 
 def trial_message(pipeline_id: int | None, name: str | None) -> Message:
     text = f"This is a test from pipedeck on {socket.gethostname()}. Real notices take the same route."
-    payload = {"event": Kind.TEST, "text": text, "pipelineId": pipeline_id, "pipelineName": name}
-    return Message(Kind.TEST, "[pipedeck] Test notice", text + "\n", payload)
+    payload = {"event": NoticeKind.TEST, "text": text, "pipelineId": pipeline_id, "pipelineName": name}
+    return Message(NoticeKind.TEST, "[pipedeck] Test notice", text + "\n", payload)
 
 
-def _about(incident: IncidentRow, kind: Kind, headline: str, text: str, members: Members) -> Message:
+def _about(incident: IncidentRow, kind: NoticeKind, headline: str, text: str, members: Members) -> Message:
     payload = {
         "event": kind,
         "incidentId": incident.id,
@@ -110,7 +110,11 @@ def _about(incident: IncidentRow, kind: Kind, headline: str, text: str, members:
         "text": text,
         "pipelines": [
             {"id": pipeline.id, "name": pipeline.name}
-            | ({"health": m.health, "reason": m.reason} if kind == Kind.ALERT else {"health": m.left_as})
+            | (
+                {"health": m.health, "reason": m.reason}
+                if kind == NoticeKind.ALERT
+                else {"health": m.left_as}
+            )
             for m, pipeline in members
         ],
     }

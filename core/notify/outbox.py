@@ -19,11 +19,11 @@ from store.tables.pipelines import PipelineRow
 KEEP_DELIVERED = timedelta(days=2)
 
 
-class Refused(PipedeckError):
+class Undeliverable(PipedeckError):
     """The other side is there, and turned down this one notice. Others may still get through."""
 
 
-class Kind(StrEnum):
+class NoticeKind(StrEnum):
     RUN = "run"
     ALERT = "alert"
     RECOVERY = "recovery"
@@ -46,7 +46,7 @@ class Route:
 class Message:
     """The same news for people, by mail, and for programs, by webhook."""
 
-    kind: Kind
+    kind: NoticeKind
     subject: str
     text: str
     payload: dict[str, Any]

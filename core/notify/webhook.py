@@ -6,12 +6,12 @@ from datetime import timedelta
 
 from pydantic import ByteSize, ValidationError
 
+from core.connections.http import messages
+from core.connections.http.addresses import shown
+from core.connections.http.client import Caller, Client
+from core.connections.http.settings import ClientSettings, RequestSettings
 from core.errors import PipedeckError
-from core.http import messages
-from core.http.addresses import shown
-from core.http.client import Caller, Client
-from core.http.settings import ClientSettings, RequestSettings
-from core.notify.outbox import Refused
+from core.notify.outbox import Undeliverable
 from store.tables.notices import NoticeRow
 
 # The outbox does the retrying.
@@ -38,7 +38,7 @@ def call(url: str, secret: Callable[[str], str], headers: dict[str, str], body: 
             return f"{host} answered {client.send(request).status}"
         except messages.Refused as refusal:
             status = f"{refusal.answer.status} {refusal.answer.response.reason_phrase}".strip()
-            kind = Refused if refusal.answer.status in _ABOUT_THE_BODY else PipedeckError
+            kind = Undeliverable if refusal.answer.status in _ABOUT_THE_BODY else PipedeckError
             raise kind(f"{host} answered {status}.", "Check the address and its headers.") from None
         except PipedeckError as error:
             place = shown(request.url)

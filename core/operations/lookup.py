@@ -6,7 +6,7 @@ from sqlmodel import Session
 
 from core.engine.state import Kind
 from core.errors import NotFound, suggest
-from core.health.series import read_positions
+from core.sensors.series import read_positions
 from store import pipelines, state
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow

@@ -9,9 +9,9 @@ from core.health.records import overdue_changes
 from core.notify import events
 from core.notify.delivery import deliver_due
 from core.notify.heartbeat import beat
+from core.service.error_log import ErrorLog
 from core.service.nodes.presence import presence
 from core.service.retention import prune
-from core.service.troubles import Trouble
 from core.workspace import Workspace
 from store import pipelines
 
@@ -39,11 +39,11 @@ class _Chore:
     work: Callable[[], object]
     seconds: float
     due: float = 0.0
-    trouble: Trouble = field(default_factory=Trouble)
+    errors: ErrorLog = field(default_factory=ErrorLog)
     thread: threading.Thread | None = None
 
     def do(self) -> None:
-        with self.trouble.survived():
+        with self.errors.log_once():
             self.work()
 
 

@@ -11,10 +11,11 @@ from sqlmodel import Session
 
 from core.datasets.blocks.temporary import remove_temporary_folders
 from core.engine.records.log import Level, LogLine, append_log
-from core.engine.reports import Counts, Outcome, RunStatus, StepReport, StepStatus
+from core.engine.reports import Outcome, RunStatus, StepReport, StepStatus
 from core.health.records import record_run, settle_health
 from core.notify import events
 from core.service.worker.activity import current_step
+from core.tables.counts import Counts
 from core.workspace import Workspace
 from store import pipelines, runs, settings
 from store.tables.runs import RunRow

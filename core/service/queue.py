@@ -5,11 +5,12 @@ from typing import Any
 
 from sqlmodel import Session
 
-from core.engine.reports import RunStatus, Trigger, Window
+from core.engine.reports import RunStatus, Trigger
 from core.errors import Conflict, NotFound
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import wake_supervisors
 from core.service.outcome import UNFINISHED, Cutoff, record_ending
+from core.tables.window import Window
 from core.workspace import Workspace
 from store import pipelines, runs
 from store.tables.pipelines import PipelineRow

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
 
 from core.service.chores import Chores
+from core.service.error_log import ErrorLog
 from core.service.nodes.presence import Role, presence
 from core.service.scheduling.scheduler import Scheduler
 from core.service.supervision.dispatch import Dispatcher
 from core.service.supervision.supervisor import POLL_SECONDS, SHUTDOWN_GRACE_SECONDS, Supervisor
-from core.service.troubles import Trouble
 from core.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class Service:
         self._supervisor = Supervisor(workspace, Role.STANDBY)
         self._node = self._supervisor.node
         self._dispatcher = Dispatcher(workspace, self._supervisor)
-        self._scheduler = Scheduler(workspace, on_queued=self._node.bell.ring)
+        self._scheduler = Scheduler(workspace, on_queued=self._node.bell.wake)
         self._chores = Chores(workspace)
         self._api = ExitStack()
         self._listening: tuple[str, int] | None = None
@@ -41,11 +41,11 @@ class Service:
             # The API first, so that a port in use fails the start before anyone counts on this service.
             self._serve_api(wanted=not presence(self._workspace).alive)
             self._node.renew()
-            store_trouble, api_trouble = Trouble(), Trouble()
+            store_errors, api_errors = ErrorLog(), ErrorLog()
             while not self._supervisor.leaving and self._has_a_store():
-                with api_trouble.survived():
+                with api_errors.log_once():
                     self._serve_api(wanted=self._node.role == Role.SERVICE)
-                with store_trouble.survived():
+                with store_errors.log_once():
                     self._turn()
         log.info("The service has stopped.")
 

@@ -1,1 +1,1 @@
-"""One module for each step. `catalog` lists them."""
+"""One module or package for each step. `catalog` lists them."""

@@ -1,6 +1,7 @@
 """The list of steps. Each is imported when a pipeline first uses it, so a run loads only what it needs.
 
-The step `read_files` in the group `sources` is the class `ReadFiles` in `core/steps/sources/read_files.py`.
+The step `filter` in the group `tables` is the class `Filter` in `core/steps/tables/filter.py`. A step with
+several files is a package, with its class in `step.py`.
 """
 
 from importlib import import_module
@@ -35,5 +36,7 @@ GROUP_OF = {use: group for group, uses in GROUPS.items() for use in uses}
 
 def step_class(use: str) -> "type[Step]":
     module = import_module(f"core.steps.{GROUP_OF[use]}.{use}")
+    if hasattr(module, "__path__"):
+        module = import_module(f"{module.__name__}.step")
     found: type[Step] = getattr(module, use.title().replace("_", ""))
     return found

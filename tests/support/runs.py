@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from console.demo.repeating import repeating
-from core.service.nodes.leases import RENEW_SECONDS, Node
+from core.service.nodes.leases import RENEW_SECONDS, LeaseHolder
 from core.service.nodes.presence import Role
 from core.service.outcome import end_run
 from core.service.supervision.jobs import claim
@@ -18,7 +18,7 @@ from store import runs
 @contextmanager
 def present(workspace, role=Role.SERVICE):
     """A live node that does nothing by itself."""
-    node = Node(workspace, role)
+    node = LeaseHolder(workspace, role)
     node.renew()
     try:
         yield node
@@ -69,7 +69,7 @@ def service_thread(workspace):
             yield node
         finally:
             leaving.set()
-            node.bell.ring()
+            node.bell.wake()
             thread.join()
 
 

@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 import pytest
 
 from console.demo.loopback import Reply
-from core.databases.writer import TableWriter
-from core.engine.reports import Trigger, Window
+from core.connections.http.network import Network
+from core.connections.sql.writer import TableWriter
+from core.engine.reports import Trigger
 from core.engine.running.flow import Flow
 from core.errors import PipedeckError
-from core.http.network import Network
 from core.operations.running.runs import resync_window
 from core.operations.running.state import show_state
+from core.tables.window import Window
 from store.database import Store
 
 SQL = {"use": "write_sql", "url": "sqlite:///out.db", "table": "readings"}

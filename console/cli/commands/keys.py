@@ -76,7 +76,7 @@ def code(
     json: Json = False,
 ) -> None:
     """Print curl, Python and Node.js samples that run a pipeline."""
-    from core.operations.remote.code_samples import code_samples
+    from core.operations.edge_impulse.code_samples import code_samples
 
     samples = code_samples(workspace_of(context), name, url)
     if json:

@@ -13,7 +13,7 @@ from console.tui.dialogs.base import Answer, Dialog
 from console.tui.text import paragraph
 from console.tui.widgets.form import Document, Form
 from console.tui.widgets.questions import Question
-from console.tui.working import errand
+from console.tui.working import background_action
 from console.wording import one_line
 from core.errors import RequestError, explain
 
@@ -49,7 +49,7 @@ class Ask(Dialog[Answer]):
         if not self._acting:
             super().action_close()
 
-    @errand
+    @background_action
     async def action_submit(self) -> None:
         """If another field must still be filled in, this goes there instead."""
         answers, problems = self._form.read()

@@ -8,10 +8,11 @@ from console.tui.screens.view import View
 from console.tui.text import line
 from console.tui.widgets.form import Document
 from console.tui.widgets.questions import Question
-from core.engine.reports import Trigger, Window
+from core.engine.reports import Trigger
 from core.operations.moments import parse_moment
 from core.operations.monitoring import sensors
 from core.operations.running import runs
+from core.tables.window import Window
 
 MOMENT = "Such as 2026-03-01, 2026-03-01 14:30, 7d ago or now, in the workspace's time zone."
 SERIES = Question(("series",), "Names, with commas between.", frozenset({"array"}), default="all")

@@ -7,14 +7,14 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 
 from console.tui import actions
-from console.tui.screens.frugal import FrugalScreen
+from console.tui.screens.base import BaseScreen
 from console.tui.text import line
 from console.tui.widgets.footer import Footer
 
 Answer = TypeVar("Answer")
 
 
-class Dialog(ModalScreen[Answer | None], FrugalScreen[Answer | None]):
+class Dialog(ModalScreen[Answer | None], BaseScreen[Answer | None]):
     """Esc closes it with no answer."""
 
     BINDINGS = actions.DIALOGS

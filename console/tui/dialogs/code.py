@@ -10,7 +10,7 @@ from console.tui.text import line, muted, paragraph, stacked
 from console.tui.theme import ACCENT
 from console.tui.widgets.columns import Column
 from console.tui.widgets.panel import spaced
-from core.operations.remote.code_samples import code_samples
+from core.operations.edge_impulse.code_samples import code_samples
 
 
 async def show_code(view: View[Any], pipeline: str) -> None:

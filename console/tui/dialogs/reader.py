@@ -13,7 +13,7 @@ from console.tui.text import paragraph
 from console.tui.widgets.form import Document
 from console.tui.widgets.panel import Page
 from console.tui.widgets.questions import Question
-from console.tui.working import errand, tell
+from console.tui.working import background_action, tell
 from console.wording import plain
 
 MOST_SHOWN = 50_000
@@ -38,7 +38,7 @@ class Reader(Dialog[None]):
         self.app.copy_to_clipboard(plain(self._text))
         tell(self, "Sent to the clipboard. If your terminal ignores that, s saves it to a file.")
 
-    @errand
+    @background_action
     async def action_save(self) -> None:
         question = Question(("file",), "An existing file is never overwritten.", required=True)
         suggested = {"file": self._file_name.replace("/", "-")}

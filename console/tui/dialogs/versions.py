@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from console.tui.dialogs.picker import Picker
-from console.tui.screens.editor.remarks import changes
+from console.tui.screens.editor.messages import changes
 from console.tui.screens.view import View
 from console.tui.text import muted
 from console.tui.widgets.columns import Column

@@ -22,7 +22,7 @@ from console.tui.widgets.panel import Panel
 from console.tui.widgets.questions import Question
 from console.tui.widgets.tabs import Tabs
 from console.tui.widgets.tallies import checklist, labels
-from console.tui.working import errand
+from console.tui.working import background_action
 from core.operations.data import blocks, datasets, projects
 from core.operations.data.blocks import BlockInfo
 from core.operations.data.datasets import DatasetInfo
@@ -115,7 +115,7 @@ class Data(View[Holdings]):
         else:
             self.action_copy_step()
 
-    @errand
+    @background_action
     async def action_add(self) -> None:
         if self._tabs.current == "Blocks":
             dialog = Ask("Register a block", _NEW_BLOCK, self._add_block)
@@ -127,13 +127,13 @@ class Data(View[Holdings]):
         if news := await self.app.push_screen_wait(dialog):
             self.done(news)
 
-    @errand
+    @background_action
     async def action_copy_step(self) -> None:
         name = self._blocks.chosen().name
         step = await to_thread(blocks.block_step, self.workspace, name)
         await self.app.push_screen(Reader(f"{name} as a step", write_yaml([step]), f"{name}.yaml"))
 
-    @errand
+    @background_action
     async def action_remove(self) -> None:
         name = self._blocks.chosen().name
         if await self.confirm(
@@ -142,7 +142,7 @@ class Data(View[Holdings]):
             await to_thread(blocks.remove_block, self.workspace, name)
             self.done(f"Removed the block {name}.")
 
-    @errand
+    @background_action
     async def action_export(self) -> None:
         project = self._projects.chosen()
 

@@ -18,7 +18,7 @@ from console.tui.widgets.form import Document
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.panel import Panel
 from console.tui.widgets.questions import Question
-from console.tui.working import errand
+from console.tui.working import background_action
 from console.wording import exact
 from core.errors import RequestError
 from core.operations.monitoring import incidents
@@ -78,12 +78,12 @@ class Incidents(View[list[Incident]]):
         if incident:
             self._describe(incident)
 
-    @errand
+    @background_action
     async def on_table_chosen(self) -> None:
         incident = self._list.chosen()
         await self.deck.go_to_pipeline((_failing(incident) or incident.pipelines)[0].name)
 
-    @errand
+    @background_action
     async def action_replace_secret(self) -> None:
         incident = self._list.chosen()
         if incident.secret is None:
@@ -94,11 +94,11 @@ class Incidents(View[list[Incident]]):
             if _failing(incident):
                 await self._rerun(incident)
 
-    @errand
+    @background_action
     async def action_rerun(self) -> None:
         await self._rerun(self._list.chosen())
 
-    @errand
+    @background_action
     async def action_mute(self) -> None:
         incident = self._list.chosen()
 
@@ -109,7 +109,7 @@ class Incidents(View[list[Incident]]):
         if news := await self.app.push_screen_wait(Ask("Mute this incident", _MUTING, mute, {"for": "2h"})):
             self.done(news)
 
-    @errand
+    @background_action
     async def action_timeline(self) -> None:
         incident = await to_thread(incidents.get_incident, self.workspace, self._list.chosen().id)
         events = [f"{exact(event.at, self.zone)}  {event.text}" for event in incident.timeline]

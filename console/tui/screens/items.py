@@ -13,7 +13,7 @@ from console.tui.text import line
 from console.tui.widgets.form import Document
 from console.tui.widgets.questions import Question
 from console.tui.widgets.records import Records
-from console.tui.working import errand
+from console.tui.working import background_action
 from core.operations.data import datasets
 from core.operations.data.datasets import DatasetInfo, ItemInfo
 from core.words import counted
@@ -67,7 +67,7 @@ class Items(View[DatasetInfo]):
             record_reader(self._dataset.name, self._records.record(self._records.cursor) or {})
         )
 
-    @errand
+    @background_action
     async def action_query(self) -> None:
         def checked(answers: Document) -> Document:
             datasets.find_items(self.workspace, self._dataset.name, answers.get("filter"), limit=0)

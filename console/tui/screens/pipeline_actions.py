@@ -8,7 +8,7 @@ from console.tui.screens.view import Facts, View
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.panel import spaced
 from console.tui.widgets.pipeline_card import Card
-from console.tui.working import complain, errand, load_engine
+from console.tui.working import background_action, complain, load_engine
 from core.engine.reports import Trigger
 from core.errors import PipedeckError, RequestError
 from core.health.assess import Status
@@ -26,11 +26,11 @@ class PipelineActions(View[Facts]):
 
     listing: Listing[PipelineSummary]
 
-    @errand
+    @background_action
     async def action_run(self) -> None:
         await self._for_each("Run", "Queued", runs.start_run, self._targets())
 
-    @errand
+    @background_action
     async def action_pause(self) -> None:
         targets = self._targets()
         if all(pipeline.health == Status.PAUSED for pipeline in targets):
@@ -39,14 +39,14 @@ class PipelineActions(View[Facts]):
         else:
             await self._for_each("Pause", "Paused", pipelines.pause_pipeline, targets)
 
-    @errand
+    @background_action
     async def action_stop(self) -> None:
         busy = [pipeline for pipeline in self._targets() if pipeline.active]
         if not busy:
             raise RequestError("Nothing is queued or running there.")
         await self._for_each("Stop", "Stopping", runs.stop_runs, busy, always_ask=True)
 
-    @errand
+    @background_action
     async def action_latest_run(self) -> None:
         pipeline = self.listing.chosen()
         # A run that hangs soon has a newer one queued behind it.
@@ -57,11 +57,11 @@ class PipelineActions(View[Facts]):
             raise RequestError(f"{pipeline.name} has not run yet.", "r runs it now.")
         self.deck.open_run(latest[0])
 
-    @errand
+    @background_action
     async def action_dry_run(self) -> None:
         self.deck.open_run(await to_thread(runs.start_dry_run, self.workspace, self.listing.chosen().id))
 
-    @errand
+    @background_action
     async def action_resync(self) -> None:
         pipeline = self.listing.chosen()
         window = await to_thread(runs.resync_window, self.workspace, pipeline.id)
@@ -69,13 +69,13 @@ class PipelineActions(View[Facts]):
             await to_thread(runs.start_run, self.workspace, pipeline.id, Trigger.RESYNC, window)
         )
 
-    @errand
+    @background_action
     async def action_backfill(self) -> None:
         from console.tui.dialogs.backfill import backfill
 
         await backfill(self, self.listing.chosen().id, {"from": "7d ago", "to": "now"})
 
-    @errand
+    @background_action
     async def action_why(self) -> None:
         from console.tui.dialogs.reader import Reader
 
@@ -83,7 +83,7 @@ class PipelineActions(View[Facts]):
         name, shown = card.pipeline.name, spaced(*card.in_full(self), card.changes(self))
         await self.app.push_screen(Reader(name, f"{name}: {card.in_brief().plain}\n", f"{name}.txt", shown))
 
-    @errand
+    @background_action
     async def action_rejects(self) -> None:
         pipeline = self.listing.chosen()
         await load_engine()
@@ -91,29 +91,29 @@ class PipelineActions(View[Facts]):
 
         await self.app.push_screen(Rejects(self.workspace, pipeline))
 
-    @errand
+    @background_action
     async def action_edit(self, tab: str = "Settings") -> None:
         await self.deck.open_editor(self.listing.chosen().id, tab)
 
     def action_state(self) -> None:
         self.action_edit("Advanced")
 
-    @errand
+    @background_action
     async def action_edit_as_text(self) -> None:
         await self.deck.open_editor(self.listing.chosen().id, as_text=True)
 
-    @errand
+    @background_action
     async def action_new(self) -> None:
         await load_engine()
         from console.tui.dialogs.new_pipeline import start_pipeline
 
         await start_pipeline(self)
 
-    @errand
+    @background_action
     async def action_duplicate(self) -> None:
         await self.deck.duplicate(self, self.listing.chosen().id)
 
-    @errand
+    @background_action
     async def action_versions(self) -> None:
         pipeline = self.listing.chosen()
         await load_engine()
@@ -121,7 +121,7 @@ class PipelineActions(View[Facts]):
 
         await show_versions(self, pipeline)
 
-    @errand
+    @background_action
     async def action_delete(self) -> None:
         from console.tui.dialogs.ask import confirm_by_name
 
@@ -131,7 +131,7 @@ class PipelineActions(View[Facts]):
             await to_thread(pipelines.delete_pipeline, self.workspace, pipeline.id)
             self.done(f"Deleted {pipeline.name}.")
 
-    @errand
+    @background_action
     async def action_export(self) -> None:
         from console.tui.dialogs.reader import Reader
         from core.pipelines.files import write_yaml
@@ -140,7 +140,7 @@ class PipelineActions(View[Facts]):
         document = await to_thread(pipelines.export_pipeline, self.workspace, pipeline.id)
         await self.app.push_screen(Reader(pipeline.name, write_yaml(document), f"{pipeline.name}.yaml"))
 
-    @errand
+    @background_action
     async def action_code(self) -> None:
         from console.tui.dialogs.code import show_code
 

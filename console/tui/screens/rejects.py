@@ -12,7 +12,7 @@ from console.tui.theme import WARN
 from console.tui.widgets.columns import Column
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.records import cell
-from console.tui.working import errand
+from console.tui.working import background_action
 from core.operations.monitoring.overview import PipelineSummary
 from core.operations.running import rejects, runs
 from core.operations.running.rejects import Reject
@@ -62,13 +62,13 @@ class Rejects(View[rejects.Rejects]):
         reject = self._list.chosen()
         self.app.push_screen(record_reader(reject.step, explained(reject.row, reject.reason, reject.origin)))
 
-    @errand
+    @background_action
     async def action_retry(self) -> None:
         self._list.chosen()
         await to_thread(rejects.retry_rejects, self.workspace, self._pipeline_id)
         self.deck.open_run(await to_thread(runs.start_run, self.workspace, self._pipeline_id))
 
-    @errand
+    @background_action
     async def action_dismiss_all(self) -> None:
         self._list.chosen()
         if await self.confirm(

@@ -26,7 +26,7 @@ from console.tui.widgets.panel import Panel
 from console.tui.widgets.records import Records
 from console.tui.widgets.table import Table
 from console.tui.widgets.tabs import Tabs
-from console.tui.working import errand
+from console.tui.working import background_action
 from console.wording import exact, look, took
 from core.engine.records.log import LogLine
 from core.engine.reports import StepReport, StepStatus
@@ -132,28 +132,28 @@ class RunScreen(View[Progress]):
         await self._tabs.switch("Log")
         self._log.action_search()
 
-    @errand
+    @background_action
     async def action_trace(self) -> None:
         step, index = self.steps.chosen().id, self._records[self._tabs.current].chosen()
         way = await to_thread(self._way, step, index, self._tabs.current)
         await self.app.push_screen(trace_reader(f"The way of row {index + 1:,} of {step}", way))
 
-    @errand
+    @background_action
     async def action_run(self) -> None:
         queued = await run_again(self, self.run)
         if self.is_active:
             await self.app.switch_screen(RunScreen(self.workspace, queued))
 
-    @errand
+    @background_action
     async def action_stop(self) -> None:
         await stop(self, self.run)
 
-    @errand
+    @background_action
     async def action_edit_step(self) -> None:
         step = self.steps.selected
         await self.deck.open_editor(pipeline_of(self.run), "Steps", step.id.partition("/")[0] if step else "")
 
-    @errand
+    @background_action
     async def action_items(self) -> None:
         await show_item_logs(self, pipeline_of(self.run), self.steps.chosen().id)
 

@@ -12,7 +12,7 @@ from console.tui.text import badge, line, muted, number
 from console.tui.theme import BUSY, WARN
 from console.tui.widgets.columns import Column
 from console.tui.widgets.listing import Listing
-from console.tui.working import errand
+from console.tui.working import background_action
 from console.wording import exact, took
 from core.engine.reports import RunStatus, StepStatus
 from core.errors import RequestError
@@ -122,7 +122,7 @@ class Runs(View[list[Run]]):
         self._only = () if self._only else (RunStatus.FAILED, RunStatus.INTERRUPTED)
         self.catch_up()
 
-    @errand
+    @background_action
     async def action_run(self) -> None:
         if self._pipeline_id and self._list.selected is None:
             queued = await to_thread(runs.start_run, self.workspace, self._pipeline_id)
@@ -130,15 +130,15 @@ class Runs(View[list[Run]]):
             queued = await run_again(self, self._list.chosen())
         self.done(f"Queued run {queued.id} of {queued.pipeline}.")
 
-    @errand
+    @background_action
     async def action_stop(self) -> None:
         await stop(self, self._list.chosen())
 
-    @errand
+    @background_action
     async def action_edit(self) -> None:
         await self.deck.open_editor(self._pipeline())
 
-    @errand
+    @background_action
     async def action_duplicate(self) -> None:
         await self.deck.duplicate(self, self._pipeline())
 

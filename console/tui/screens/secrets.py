@@ -16,7 +16,7 @@ from console.tui.widgets.form import Document
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.questions import Question
 from console.tui.widgets.tabs import Tabs
-from console.tui.working import errand
+from console.tui.working import background_action
 from core.errors import Conflict
 from core.operations.admin import keys, secrets
 from core.operations.admin.keys import KeyInfo, Scope
@@ -113,15 +113,15 @@ class Secrets(View[tuple[list[Secret], list[KeyInfo]]]):
         if not self._on_keys:
             self.action_replace()
 
-    @errand
+    @background_action
     async def action_add(self) -> None:
         await (self._make_key() if self._on_keys else self._add_secret())
 
-    @errand
+    @background_action
     async def action_replace(self) -> None:
         await replace_secret(self, self._secrets.chosen().name)
 
-    @errand
+    @background_action
     async def action_delete(self) -> None:
         if self._on_keys:
             name = self._keys.chosen().name

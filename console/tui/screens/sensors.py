@@ -17,7 +17,7 @@ from console.tui.widgets.columns import Column
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.strips import COVERAGE_LEGEND, coverage_strip
 from console.tui.widgets.table import Table
-from console.tui.working import errand
+from console.tui.working import background_action
 from console.wording import brief, exact
 from core.errors import NotFound
 from core.operations.monitoring import sensors
@@ -131,7 +131,7 @@ class Sensors(View[list[Series]]):
         self._span = names[(names.index(self._span) + 1) % len(names)]
         self.reload()
 
-    @errand
+    @background_action
     async def action_backfill(self) -> None:
         hole = self._gaps.chosen()
         gap = hole.gap
@@ -141,7 +141,7 @@ class Sensors(View[list[Series]]):
         )
         await start_backfill(self, hole.pipeline_id, window)
 
-    @errand
+    @background_action
     async def action_retire(self) -> None:
         series = self._list.chosen()
         consequence = "It is no longer flagged as silent, and polls stop reaching back for it."

@@ -19,7 +19,7 @@ from console.tui.widgets.form import Document
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.questions import Question
 from console.tui.widgets.tabs import Tabs
-from console.tui.working import errand
+from console.tui.working import background_action
 from core.errors import PipedeckError
 from core.operations.admin import config, recipients
 from core.operations.admin.config import Setting
@@ -121,7 +121,7 @@ class Settings(View[Arrangements]):
         elif self._tabs.current == "Outbox":
             self._explain(self._outbox.chosen())
 
-    @errand
+    @background_action
     async def action_change(self) -> None:
         setting = self._settings.chosen()
         dialog = Ask(
@@ -134,7 +134,7 @@ class Settings(View[Arrangements]):
         if changed := await self.app.push_screen_wait(dialog):
             self.done(f"{changed.key} is now {'unset' if changed.value is None else changed.value}.")
 
-    @errand
+    @background_action
     async def action_try_notices(self) -> None:
         if not await self.confirm("Send a test notice?", "It goes to everyone who would get an alert."):
             return
@@ -148,7 +148,7 @@ class Settings(View[Arrangements]):
             Reader(f"Tried {counted(len(trials), 'route')}", text, "test.txt", facts(*answers))
         )
 
-    @errand
+    @background_action
     async def action_retry(self) -> None:
         left = await to_thread(notices.send_now, self.workspace)
         self.catch_up()
@@ -156,7 +156,7 @@ class Settings(View[Arrangements]):
             raise PipedeckError(f"{counted(len(left), 'notice')} still undelivered.", left[0].error or "")
         self.done("Nothing is left undelivered.")
 
-    @errand
+    @background_action
     async def action_add(self) -> None:
         dialog = Ask(
             "New recipient",
@@ -166,7 +166,7 @@ class Settings(View[Arrangements]):
         if added := await self.app.push_screen_wait(dialog):
             self.done(f"{added.address} has the id {added.id}.")
 
-    @errand
+    @background_action
     async def action_remove(self) -> None:
         if self._tabs.current == "Outbox":
             ids = [notice.id for notice in self._outbox.marked or [self._outbox.chosen()]]
@@ -184,7 +184,7 @@ class Settings(View[Arrangements]):
             await to_thread(recipients.remove_recipient, self.workspace, address)
             self.done(f"Removed {address}.")
 
-    @errand
+    @background_action
     async def action_back_up(self) -> None:
         from core.operations.admin.backups import Backup, back_up
 

@@ -13,13 +13,13 @@ from textual.widgets import Static
 
 from console.tui import actions
 from console.tui.dialogs.confirm import Confirm
-from console.tui.screens.frugal import FrugalScreen
+from console.tui.screens.base import BaseScreen
 from console.tui.text import line, muted
 from console.tui.theme import BAD, GOOD
 from console.tui.widgets.footer import Footer
 from console.tui.widgets.tabs import Tabs
 from console.tui.widgets.top_bar import TopBar
-from console.tui.working import errand, in_background, tell
+from console.tui.working import background_action, in_background, tell
 from console.wording import exact, relative
 from core.errors import explain
 from core.service.nodes.presence import Presence, presence
@@ -39,7 +39,7 @@ SETTLING = 0.08
 """A key that is held down passes many rows. Details are read only for the one where it stops."""
 
 
-class View(FrugalScreen[None], Generic[Facts]):
+class View(BaseScreen[None], Generic[Facts]):
     """`fetch` reads what the screen shows, off its thread, and `show` draws it."""
 
     BINDINGS = actions.EVERYWHERE
@@ -144,12 +144,12 @@ class View(FrugalScreen[None], Generic[Facts]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return len(self.trail) > 1 if action == "back" else True
 
-    @errand
+    @background_action
     async def action_back(self) -> None:
         if await self.may_leave() and self.is_active:
             await self.dismiss()
 
-    @errand
+    @background_action
     async def action_go(self, view: str) -> None:
         await self.deck.go(view)
 
@@ -163,7 +163,7 @@ class View(FrugalScreen[None], Generic[Facts]):
         elif panes:
             self.maximized = panes[0]
 
-    @errand
+    @background_action
     async def action_start_service(self) -> None:
         from core.service.launch.background import start_service
 

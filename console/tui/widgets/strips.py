@@ -7,7 +7,7 @@ from rich.text import Text
 
 from console.tui.text import joined, muted
 from console.tui.theme import BAD, BUSY, GOOD, MUTED, WARN
-from core.health.records import RunMark
+from core.health.records import RunSummary
 
 _RUNS = {"failed": ("✗", BAD), "interrupted": ("!", BAD), "stopped": ("□", WARN)}
 _BROUGHT_ROWS, _BROUGHT_NONE = ("▪", GOOD), ("·", MUTED)
@@ -24,7 +24,7 @@ RUN_LEGEND = _legend(
 COVERAGE_LEGEND = _legend((_FULL, "readings"), (_PART, "few"), (_MISSING, "none"), (_RECOVERED, "recovered"))
 
 
-def run_strip(marks: Sequence[RunMark], width: int) -> Text:
+def run_strip(marks: Sequence[RunSummary], width: int) -> Text:
     """The latest is always at the right."""
     cells = [
         _RUNS.get(mark.status) or (_BROUGHT_ROWS if mark.had_rows else _BROUGHT_NONE)

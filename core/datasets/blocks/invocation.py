@@ -13,7 +13,7 @@ from core.datasets.blocks import shell
 from core.datasets.blocks.entry_point import split_words
 from core.datasets.blocks.manifest import Mode, Parameter
 from core.datasets.blocks.parameters import SLOT, slots_of
-from core.datasets.blocks.registry import Block
+from core.datasets.blocks.registry import RegisteredBlock
 from core.datasets.items import digest_of
 from core.errors import RequestError
 from core.templates import PLACEHOLDER, secrets_in
@@ -27,7 +27,7 @@ _NOWHERE = "pipedeck.invalid"
 class Invocation:
     """A block with one step's settings."""
 
-    block: Block
+    block: RegisteredBlock
     parameters: list[tuple[Parameter, str]]
     reveal: Callable[[str], str]
     """Gives the value of the secret with this name."""

@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path, PurePosixPath
 
 from core.datasets.blocks.invocation import Invocation
-from core.datasets.blocks.log import Log
+from core.datasets.blocks.log import ItemLog
 from core.datasets.blocks.manifest import METADATA_FILE, Mode, read_update
 from core.datasets.blocks.processes import Processes
 from core.datasets.blocks.results import Result, StepFolder
@@ -35,7 +35,7 @@ class Bench:
     keep_input: bool | None
 
 
-class Job:
+class ItemJob:
     def __init__(self, bench: Bench, item: Item) -> None:
         self.item = item
         self._bench = bench
@@ -52,14 +52,14 @@ class Job:
         """Run one invocation. Those of one item may run at once."""
         prefix = f"{self.item.files[part].name}: " if self.parts > 1 else ""
         with open(self._log, "a", 1, "utf-8", "replace", opener=private_opener) as file:
-            log = Log(lambda line: file.write(f"{prefix}{line}\n"), self._bench.scrub)
+            log = ItemLog(lambda line: file.write(f"{prefix}{line}\n"), self._bench.scrub)
             failure = self._attempt(part, log)
             log.close()
             if failure:
                 log.note(f"The block {failure}")
                 self._errors[part] = f"{prefix}the block {log.explained(failure)}"
 
-    def _attempt(self, part: int, log: Log) -> str | None:
+    def _attempt(self, part: int, log: ItemLog) -> str | None:
         out, stage = self._out_of(part), f"{self._bench.scratch}/{self._id}.{part}"
         try:
             out.mkdir(FOLDER_MODE)

@@ -7,7 +7,7 @@ LONGEST_LOG = 1_000_000
 """Characters kept, besides the last lines."""
 
 
-class Log:
+class ItemLog:
     def __init__(self, write: Callable[[str], object], scrub: Callable[[str], str]) -> None:
         self._write, self._scrub = write, scrub
         self._room = LONGEST_LOG

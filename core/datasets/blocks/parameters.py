@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from core.datasets.blocks.manifest import Parameter
-from core.datasets.blocks.registry import Block
+from core.datasets.blocks.registry import RegisteredBlock
 from core.errors import RequestError, suggest
 from core.templates import SECRET, as_text, secrets_in
 
@@ -16,11 +16,11 @@ AUTOMATIC_SLOTS = {"in_file", "in_dir", "out_dir", "metadata"}
 _TRUTH = {"true": "1", "1": "1", "false": "0", "0": "0"}
 
 
-def slots_of(block: Block) -> list[str]:
+def slots_of(block: RegisteredBlock) -> list[str]:
     return list(dict.fromkeys(name for word in block.command for name in SLOT.findall(word)))
 
 
-def declared_parameters(block: Block) -> list[Parameter]:
+def declared_parameters(block: RegisteredBlock) -> list[Parameter]:
     known = {parameter.param for parameter in block.manifest.parameters} | AUTOMATIC_SLOTS
     own = [Parameter(param=name, type="string") for name in slots_of(block) if name not in known]
     return [*block.manifest.parameters, *own]
@@ -32,7 +32,7 @@ def default_of(parameter: Parameter) -> str:
     return as_text(parameter.value)
 
 
-def settle_parameters(block: Block, given: Mapping[str, Any]) -> list[tuple[Parameter, str]]:
+def settle_parameters(block: RegisteredBlock, given: Mapping[str, Any]) -> list[tuple[Parameter, str]]:
     """Each parameter that the block is to get, with its value as the block expects it."""
     # A bare script declares nothing, so whatever the step gives is passed on.
     declared = declared_parameters(block) or [Parameter(param=name, type="string") for name in given]
@@ -62,7 +62,7 @@ def _is_shown(parameter: Parameter, values: Mapping[str, str]) -> bool:
     return (_TRUTH.get(actual, actual) == _TRUTH.get(wanted, wanted)) == (rule.get("operator") != "neq")
 
 
-def _checked(block: Block, parameter: Parameter, value: str) -> str:
+def _checked(block: RegisteredBlock, parameter: Parameter, value: str) -> str:
     choices = [as_text(each.get("value") if isinstance(each, dict) else each) for each in parameter.valid]
     problem = None
     if secrets_in(value):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from core.datasets.blocks.strays import Strays
+from core.datasets.blocks.orphans import OrphanReaper
 from core.datasets.blocks.temporary import temporary_folder
 from core.durations import format_duration
 from core.errors import Stopped
@@ -37,7 +37,7 @@ class Surroundings:
 class Processes:
     """They stay in the worker's process group, so that whatever ends the worker ends them too."""
 
-    def __init__(self, surroundings: Surroundings, strays: Strays) -> None:
+    def __init__(self, surroundings: Surroundings, strays: OrphanReaper) -> None:
         self._surroundings, self._limit, self._strays = surroundings, surroundings.limit, strays
         self._lock = threading.Lock()
         self._deadlines: dict[_Process, float] = {}
@@ -91,7 +91,7 @@ class Processes:
 @contextmanager
 def processes_in(surroundings: Surroundings, scratch: Path) -> Iterator[Processes]:
     """As with a container, no process and no temporary file of theirs outlasts this."""
-    with temporary_folder(scratch) as name, closing(Strays()) as strays:
+    with temporary_folder(scratch) as name, closing(OrphanReaper()) as strays:
         yield Processes(
             replace(surroundings, environment={**surroundings.environment, "TMPDIR": name}), strays
         )

@@ -22,7 +22,7 @@ _NOT_CODE = {"node_modules", "venv", "site-packages", "__pycache__"}
 
 
 @dataclass(frozen=True)
-class Block:
+class RegisteredBlock:
     id: int
     name: str
     folder: Path
@@ -66,14 +66,16 @@ def _is_code(path: Path) -> bool:
     return path.name in _CODE_FILES or path.suffix.lower() in _CODE_SUFFIXES | _MODEL_SUFFIXES
 
 
-def load_block(row: BlockRow) -> Block:
+def load_block(row: BlockRow) -> RegisteredBlock:
     folder = Path(row.folder)
     if not folder.is_dir():
         raise NotFound(f"There is no folder {folder}.", f"Register the block {row.name} from where it is.")
     manifest = read_manifest(folder)
     command = resolve_command(folder, row.command, row.interpreter)
     secrets = [*(manifest.info.required_env_variables or []), *row.secrets]
-    return Block(row.id, row.name, folder, command, manifest, secrets, Mode(row.mode) if row.mode else None)
+    return RegisteredBlock(
+        row.id, row.name, folder, command, manifest, secrets, Mode(row.mode) if row.mode else None
+    )
 
 
 def find_registered(workspace: Workspace, name_or_id: str | int) -> BlockRow:

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import AfterValidator, BeforeValidator
 
-from core.engine.queries import sql
-from core.engine.table import Table, match_column
 from core.errors import PipedeckError, suggest
+from core.tables import sql
+from core.tables.table import Table, match_column
 
 if TYPE_CHECKING:
     from core.engine.context import StepRun
@@ -66,13 +66,13 @@ GroupExpression = Annotated[str, BeforeValidator(_spelled), AfterValidator(_vali
 Expression = Annotated[GroupExpression, AfterValidator(_within_one_row)]
 
 
-class Outcome(NamedTuple):
+class Evaluation(NamedTuple):
     values: pa.ChunkedArray
     faults: pa.Array | pa.ChunkedArray
     """Why a row has no value; null for a sound row."""
 
 
-def evaluate(table: Table, expressions: Sequence[str], as_conditions: bool = False) -> list[Outcome]:
+def evaluate(table: Table, expressions: Sequence[str], as_conditions: bool = False) -> list[Evaluation]:
     """A condition's values say whether each row meets it. NULL has not met it."""
     text = " ".join(expressions)
     with sql.cursor() as connection, sql.sql_errors():
@@ -92,20 +92,20 @@ def condition(table: Table, expression: str, run: "StepRun", purpose: str) -> tu
     return table, met
 
 
-def _truth(outcome: Outcome, expression: str) -> Outcome:
+def _truth(outcome: Evaluation, expression: str) -> Evaluation:
     values, faults = outcome
     if not (pa.types.is_boolean(values.type) or pa.types.is_null(values.type)):
         raise PipedeckError(f"{expression} is not true or false.", "Write a comparison, such as value > 0.")
-    return Outcome(values.cast(pa.bool_()).fill_null(False), faults)
+    return Evaluation(values.cast(pa.bool_()).fill_null(False), faults)
 
 
 def _together(
     connection: duckdb.DuckDBPyConnection, table: Table, expressions: Sequence[str], as_conditions: bool
-) -> list[Outcome]:
+) -> list[Evaluation]:
     """One query for all of them. If it fails, halving the list finds the expressions at fault."""
     try:
         no_faults = pa.nulls(len(table), pa.string())
-        return [Outcome(values, no_faults) for values in _values(connection, table, *expressions)]
+        return [Evaluation(values, no_faults) for values in _values(connection, table, *expressions)]
     except (duckdb.Error, PipedeckError) as error:
         if half := len(expressions) // 2:
             halves = expressions[:half], expressions[half:]
@@ -128,7 +128,7 @@ def _left_to_right(test: str, as_condition: bool) -> str:
     return f"CASE WHEN {enclosed(test)} THEN true {unknown} ELSE false END"
 
 
-def _with_faults(connection: duckdb.DuckDBPyConnection, table: Table, expression: str) -> Outcome:
+def _with_faults(connection: duckdb.DuckDBPyConnection, table: Table, expression: str) -> Evaluation:
     """DuckDB is slow to get past a failure, so rows that give the expression the same values are tried once."""
     twins = _first_twins(_named_columns(table, [expression]))
     firsts = pc.unique(twins)
@@ -140,7 +140,7 @@ def _with_faults(connection: duckdb.DuckDBPyConnection, table: Table, expression
     explained = range(min(len(faulty), _EXPLAINED_ROWS))
     reasons = [_fault(connection, faulty.slice(row, 1), expression) for row in explained]
     reasons += [_UNEXPLAINED] * (len(faulty) - len(reasons))
-    return Outcome(
+    return Evaluation(
         values.take(pc.index_in(twins, firsts.filter(pc.invert(failed)))),
         pa.array(reasons, pa.string()).take(pc.index_in(twins, firsts.filter(failed))),
     )

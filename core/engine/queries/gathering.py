@@ -7,14 +7,14 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from core.ahead import one_ahead
 from core.engine.context import StepRun
-from core.engine.queries import sql
 from core.engine.running.rounds import ROUND_BYTES, ROUND_ROWS
-from core.engine.spool import Spool
 from core.engine.step import Follower, Gather
-from core.engine.table import ORIGIN, Shape, Table, match_column
+from core.prefetch import prefetch
 from core.privacy import private_folder
+from core.tables import sql
+from core.tables.spool import Spool
+from core.tables.table import ORIGIN, Shape, Table, match_column
 
 ROW = "__pipedeck_row"
 """Each row's place in its input, which breaks ties so that no order depends on timing."""
@@ -49,7 +49,7 @@ class _Stream:
             start = end
 
 
-class Database:
+class Queries:
     def __init__(self, connection: duckdb.DuckDBPyConnection, inputs: list[Spool], run: StepRun) -> None:
         self._connection, self._inputs, self._run = connection, inputs, run
 
@@ -74,7 +74,7 @@ class Database:
             max(1, min(ROUND_ROWS, ROUND_BYTES // row_bytes))
         )
         empty = True
-        for batch in one_ahead(iter(reader)):
+        for batch in prefetch(iter(reader)):
             empty = False
             yield Table.unpack(sql.plain_types(pa.table(batch), keep_decimals), shape)
         if empty:
@@ -84,7 +84,7 @@ class Database:
 @contextmanager
 def database(
     run: StepRun, inputs: Mapping[str, Spool], traced: bool = True, in_order: bool = False
-) -> Iterator[Database]:
+) -> Iterator[Queries]:
     """The inputs as tables under these names, with ORIGIN and ROW if `traced`.
 
     Users' own aggregates ask for `in_order`: threads would change a sum's last digits and a list's order.
@@ -96,7 +96,7 @@ def database(
         sql.divide_to_null(connection)
         for name, spool in inputs.items():
             connection.register(name, _Stream(spool, traced))
-        yield Database(connection, list(inputs.values()), run)
+        yield Queries(connection, list(inputs.values()), run)
 
 
 def narrowed(table: Table, names: list[str]) -> Table:

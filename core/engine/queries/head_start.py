@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 
 from core.engine.context import StepRun
-from core.engine.spool import Spool
 from core.engine.step import Combining, Gather
-from core.engine.table import Table
+from core.tables.spool import Spool
+from core.tables.table import Table
 
 
 class HeadStart(Combining):

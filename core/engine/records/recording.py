@@ -10,9 +10,9 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.engine.table import Shape, Table
 from core.privacy import private_file
 from core.secrets.scrubber import MASK, Scrubber
+from core.tables.table import Shape, Table
 
 REASON = "__reason"
 MOST_BYTES = 64 * 2**20

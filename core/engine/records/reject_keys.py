@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.engine.records.recording import SavedTable
-from core.engine.table import Table
+from core.tables.table import Table
 
 DIGEST, KEY, KEY_TIME = "__digest", "__key", "__key_time"
 

@@ -18,8 +18,8 @@ from core.engine.records.origins import Origins
 from core.engine.records.recording import REASON, SavedTable, file_name, load_table, save_table
 from core.engine.records.reject_keys import DIGEST, KEY, KEY_TIME, StoredKeys, among, key_columns, met_again
 from core.engine.records.sealing import SEALED, unsealed
-from core.engine.table import Table
 from core.privacy import private_folder
+from core.tables.table import Table
 from core.workspace import Workspace
 
 PLACE, LINE = "__place", "__line"
@@ -75,7 +75,7 @@ class RejectKeeper:
             self._staged.append((path, step))
 
     def _identified(self, rows: Table) -> Table:
-        from core.engine.queries import sql  # A poll with no expression and no reject never loads DuckDB.
+        from core.tables import sql  # A poll with no expression and no reject never loads DuckDB.
 
         places, lines = self._origins.split(rows.origins)
         table = rows.with_columns({PLACE: places, LINE: lines})

@@ -6,7 +6,7 @@ from collections import defaultdict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.engine.table import Table
+from core.tables.table import Table
 from core.workspace import Workspace
 
 SEALED = "__sealed"

@@ -14,7 +14,7 @@ from core.engine.records.links import Link, Relation, load_links
 from core.engine.records.origins import Origins
 from core.engine.records.recording import REASON, Stream, recorded
 from core.engine.reports import StepReport, StepStatus
-from core.engine.table import Table, match_column
+from core.tables.table import Table, match_column
 
 MOST_MEMBERS = 20
 

@@ -5,12 +5,13 @@ from collections import defaultdict
 from pathlib import Path
 
 from core.engine.context import RunContext, StepRun
-from core.engine.reports import Counts, StepStatus
+from core.engine.reports import StepStatus
 from core.engine.running.rounds import ROUND_ROWS, ROUND_SECONDS
 from core.engine.state import Changes
 from core.engine.step import Writer
-from core.engine.table import Table
 from core.errors import PipedeckError
+from core.tables.counts import Counts
+from core.tables.table import Table
 
 FEWEST_ROWS_TO_JUDGE = 20
 

@@ -10,10 +10,10 @@ from core.engine.records.recording import Recorder, Stream, scrubbed
 from core.engine.reports import StepStatus
 from core.engine.running.delivery import Delivery
 from core.engine.running.rounds import ReadAhead, Round
-from core.engine.spool import Spool
 from core.engine.state import Kind
 from core.engine.step import Source, Stage, Target
-from core.engine.table import Table
+from core.tables.spool import Spool
+from core.tables.table import Table
 from core.words import counted
 
 

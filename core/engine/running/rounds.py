@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 from core.engine.state import Changes
-from core.engine.table import Table
+from core.tables.table import Table
 
 ROUND_ROWS = 250_000
 ROUND_BYTES = 48 * 2**20

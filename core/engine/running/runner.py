@@ -9,12 +9,13 @@ import pyarrow as pa
 from core.engine.assignment import Assignment, Host, Node
 from core.engine.context import RunContext
 from core.engine.records.log import Level
-from core.engine.reports import Counts, Outcome, RunStatus, StepReport, StepStatus
+from core.engine.reports import Outcome, RunStatus, StepReport, StepStatus
 from core.engine.running.delivery import Delivery
 from core.engine.running.flow import Flow
 from core.engine.step import Target
 from core.errors import PipedeckError, Stopped, explain
 from core.secrets.scrubber import Scrubber
+from core.tables.counts import Counts
 
 _ARROW_REFUSALS = (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError)
 

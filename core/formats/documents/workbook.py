@@ -13,7 +13,7 @@ from core.errors import PipedeckError, suggest
 from core.formats.content import check_unpacked, whole
 from core.formats.grid.body import Body
 from core.formats.grid.layout import Layout, check_header, find_layout
-from core.formats.grid.rows import Row
+from core.formats.grid.rows import GridRow
 from core.formats.raw import BATCH_ROWS, Hints, RawRows, column_of
 from core.formats.settings import ReaderSettings
 from core.words import listed
@@ -86,7 +86,7 @@ def _grid(sheet: Any, last_line: int | None) -> Grid:
 def _table_in(grid: Grid, settings: ReaderSettings) -> tuple[Layout, float] | None:
     """The sheet's table, and how much data it holds."""
     texts = ([_text(_value(cell)) for cell in cells] for cells in grid[:_SAMPLE_ROWS])
-    rows = [Row(line, cells) for line, cells in enumerate(texts, 1) if any(cells)]
+    rows = [GridRow(line, cells) for line, cells in enumerate(texts, 1) if any(cells)]
     if (
         settings.header_line
         and not any(row.line == settings.header_line for row in rows)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from core.formats.grid.cells import EMPTY, MOMENT, NUMBER, TEXT, TIME_WORD, is_unit
-from core.formats.grid.rows import Model, Row
+from core.formats.grid.rows import GridRow, Model
 
 _FAULT = re.compile(
     r"[<>#].*|.*\b(err(or)?|fail(ed)?|fault|bad|invalid|over|unknown|pending|tb[acd]|\d{1,3})\b.*", re.I
 )
 
 
-def looks_like_header(row: Row, model: Model) -> bool:
+def looks_like_header(row: GridRow, model: Model) -> bool:
     """Whether words stand over most of the columns that hold numbers and times."""
     words = sum(row.kinds[column : column + 1] == TEXT for column in model.typed)
     return (
@@ -20,7 +20,7 @@ def looks_like_header(row: Row, model: Model) -> bool:
     )
 
 
-def choose_header(above: Sequence[Row], body: Sequence[Row], model: Model) -> Row | None:
+def choose_header(above: Sequence[GridRow], body: Sequence[GridRow], model: Model) -> GridRow | None:
     """The best row of names in the nearest block of lines that has one. `body` has the rows that fit."""
     for block in _blocks(above)[:2]:
         candidates = (row for row in block if _could_name(row, model) and not _is_stranded(row, above, model))
@@ -31,7 +31,7 @@ def choose_header(above: Sequence[Row], body: Sequence[Row], model: Model) -> Ro
     return body[0] if _has_numbers_for_names(body) else None
 
 
-def rival_header(header: Row, rows: Sequence[Row], model: Model) -> Row | None:
+def rival_header(header: GridRow, rows: Sequence[GridRow], model: Model) -> GridRow | None:
     """Over two columns with no time, a title and its date have the shape of a header, and so has the next row."""
     rival, *body = [row for row in rows if row.line > header.line]
     if len(model.kinds.rstrip()) != 2 or MOMENT in model.kinds or len(body) < 2:
@@ -44,7 +44,7 @@ def rival_header(header: Row, rows: Sequence[Row], model: Model) -> Row | None:
     return rival if are_names and not rival.is_comment and all(map(model.fits, body[:-1])) else None
 
 
-def skip_subheadings(rows: Sequence[Row], model: Model) -> Row | None:
+def skip_subheadings(rows: Sequence[GridRow], model: Model) -> GridRow | None:
     """The first of the rows under a header that does not describe the columns. It is data, sound or not."""
     unfit = list(takewhile(lambda row: not model.fits(row), rows))
     is_labelled_block = model.kinds[0] == MOMENT and len(unfit) > 2
@@ -56,7 +56,7 @@ def skip_subheadings(rows: Sequence[Row], model: Model) -> Row | None:
     return next(iter(rows[len(unfit) :]), None)
 
 
-def _is_subheading(row: Row, model: Model) -> bool:
+def _is_subheading(row: GridRow, model: Model) -> bool:
     cells = [cell for cell in row.cells if cell]
     if row.is_comment or not "".join(cells).strip("-=+_: ") or all(map(is_unit, cells)):
         return True
@@ -75,21 +75,21 @@ def _is_label(cell: str) -> bool:
     return len(cell) > 3 and not any(map(str.isdigit, cell))
 
 
-def _is_stranded(row: Row, above: Sequence[Row], model: Model) -> bool:
+def _is_stranded(row: GridRow, above: Sequence[GridRow], model: Model) -> bool:
     """A sentence in a preamble may have as many words as the table has columns, but more notes follow it."""
     notes = sum(other.line > row.line and len(other.cells) != len(row.cells) for other in above[-50:])
     return notes > 1 and not names_time(row, model)
 
 
-def names_time(row: Row, model: Model) -> bool:
+def names_time(row: GridRow, model: Model) -> bool:
     column = model.kinds.find(MOMENT)
     name = row.cells[column] if 0 <= column < len(row.cells) else ""
     return bool(TIME_WORD.search(name)) and not is_unit(name) and not name.endswith(":")
 
 
-def _blocks(rows: Sequence[Row]) -> list[list[Row]]:
+def _blocks(rows: Sequence[GridRow]) -> list[list[GridRow]]:
     """Runs of rows with no blank line in them, the nearest to the data first."""
-    blocks: list[list[Row]] = []
+    blocks: list[list[GridRow]] = []
     for row in rows:
         if not blocks or row.line > blocks[-1][-1].line + 1:
             blocks.append([])
@@ -97,7 +97,7 @@ def _blocks(rows: Sequence[Row]) -> list[list[Row]]:
     return blocks[::-1]
 
 
-def _could_name(row: Row, model: Model) -> bool:
+def _could_name(row: GridRow, model: Model) -> bool:
     agree, clash = model.compare(row.kinds)
     is_wide = row.filled * 2 > model.filled or (model.filled == 2 and row.cells[0] == "")
     is_setting = any(cell.endswith((":", "=")) for cell in row.cells[:2]) and not row.cells[-1].endswith(":")
@@ -105,7 +105,7 @@ def _could_name(row: Row, model: Model) -> bool:
     return is_wide and not is_setting and (clash > agree or names_time(row, model) or not (agree or clash))
 
 
-def _score(row: Row, model: Model) -> float:
+def _score(row: GridRow, model: Model) -> float:
     """About 1 for a different name over each column, and more for the table's width and a name for its time."""
     names = {name: kind for name, kind in zip(row.cells, row.kinds, strict=True) if name}
     unit_worth = 0.3 if _is_mostly_units(list(names)) and len(names) > 2 else 0.9
@@ -120,7 +120,7 @@ def _worth(name: str, kind: str) -> float:
     return 0.6 if ":" in name or "=" in name else 1
 
 
-def _has_numbers_for_names(body: Sequence[Row]) -> bool:
+def _has_numbers_for_names(body: Sequence[GridRow]) -> bool:
     """Years or wavelengths in a header have the shape of data, but they are whole and in order."""
     first = body[0]
     columns = [column for column, kind in enumerate(first.kinds) if kind == NUMBER]

@@ -17,7 +17,7 @@ from core.formats.grid.headers import (
     rival_header,
     skip_subheadings,
 )
-from core.formats.grid.rows import Model, Row
+from core.formats.grid.rows import GridRow, Model
 from core.formats.raw import unique_names
 from core.formats.values.zones import stated_offset
 
@@ -31,16 +31,16 @@ _ZONE_NOTE = re.compile(
 
 @dataclass(frozen=True)
 class Layout:
-    header: Row | None
+    header: GridRow | None
     first_line: int
     width: int
     """How many cells a row of the table has."""
     model: Model
-    above: Sequence[Row]
+    above: Sequence[GridRow]
     """Every row before the first line, the header included."""
     next_table: int | None = None
     """The line at which another table starts."""
-    rival: Row | None = None
+    rival: GridRow | None = None
     """A row that may be the header, if the one that was taken for it is a title."""
 
     @cached_property
@@ -75,7 +75,7 @@ class Layout:
         return facts | dict(zip(STATION_COLUMNS, self.station, strict=False))
 
 
-def find_layout(rows: Sequence[Row], header_line: int | None = None) -> Layout | None:
+def find_layout(rows: Sequence[GridRow], header_line: int | None = None) -> Layout | None:
     """`rows` are the first that are not blank. None means that there is no table yet."""
     if not rows:
         return None
@@ -97,18 +97,18 @@ def find_layout(rows: Sequence[Row], header_line: int | None = None) -> Layout |
     return _from_first_header(layout)
 
 
-def _is_toa5(rows: Sequence[Row]) -> bool:
+def _is_toa5(rows: Sequence[GridRow]) -> bool:
     return bool(rows) and rows[0].cells[0] == "TOA5" and len(rows[0].cells) >= 8
 
 
-def _toa5(rows: Sequence[Row]) -> Layout | None:
+def _toa5(rows: Sequence[GridRow]) -> Layout | None:
     if len(rows) < 3:
         return None
     header = rows[1]
     return _starting(rows, header, header.line + 3, len(header.cells), Model(TEXT * header.used))
 
 
-def _of_words(rows: Sequence[Row], width: int, model: Model) -> Layout:
+def _of_words(rows: Sequence[GridRow], width: int, model: Model) -> Layout:
     """A table with no numbers or times, or no rows yet: the first full row names the columns."""
     header = max(
         rows[:50],
@@ -120,7 +120,7 @@ def _of_words(rows: Sequence[Row], width: int, model: Model) -> Layout:
     return _starting(rows, header, max(row.line for row in (header, *units)) + 1, width, model)
 
 
-def _under_line(rows: Sequence[Row], header_line: int) -> Layout:
+def _under_line(rows: Sequence[GridRow], header_line: int) -> Layout:
     header = next((row for row in rows if row.line == header_line), None)
     if header_line and header is None:
         raise PipedeckError(f"Line {header_line} is empty or past the end.", "Check `header_line`.")
@@ -130,13 +130,15 @@ def _under_line(rows: Sequence[Row], header_line: int) -> Layout:
     return _starting(rows, header, first.line if first else rows[-1].line + 1, width, model)
 
 
-def _starting(rows: Sequence[Row], header: Row | None, first_line: int, width: int, model: Model) -> Layout:
+def _starting(
+    rows: Sequence[GridRow], header: GridRow | None, first_line: int, width: int, model: Model
+) -> Layout:
     body = [row for row in rows if row.line >= first_line and len(row.cells) == width]
     model = Model(model.kinds.ljust(width)[:width], max((row.used for row in body), default=0))
     return Layout(header, first_line, width, model, [row for row in rows if row.line < first_line])
 
 
-def _dominant_shape(rows: Sequence[Row]) -> tuple[int, Model]:
+def _dominant_shape(rows: Sequence[GridRow]) -> tuple[int, Model]:
     """The width and the kinds of cell that carry the most data. Wide rows of readings outweigh a preamble."""
     widths: Counter[int] = Counter()
     for row in rows:
@@ -156,7 +158,7 @@ def _dominant_shape(rows: Sequence[Row]) -> tuple[int, Model]:
     return width, model
 
 
-def _closing_log(rows: Sequence[Row]) -> Sequence[Row]:
+def _closing_log(rows: Sequence[GridRow]) -> Sequence[GridRow]:
     """Timed readings under their own header at the end. A log that has just begun is lighter than its preamble."""
     log = list(takewhile(lambda row: MOMENT in row.kinds and NUMBER in row.kinds, reversed(rows)))
     above = rows[: len(rows) - len(log)][-3:]
@@ -166,11 +168,11 @@ def _closing_log(rows: Sequence[Row]) -> Sequence[Row]:
     return log if is_headed else []
 
 
-def _tables(rows: Sequence[Row], width: int, model: Model) -> list[list[Row]]:
+def _tables(rows: Sequence[GridRow], width: int, model: Model) -> list[list[GridRow]]:
     """Runs of rows that fit. Only a new header ends a run, so a remark or a bad row cannot hide what is above."""
-    tables: list[list[Row]] = []
-    gap: list[Row] = []
-    headers: list[Row] = []
+    tables: list[list[GridRow]] = []
+    gap: list[GridRow] = []
+    headers: list[GridRow] = []
     for row in rows:
         if not (model.fits(row) and model.spans(row, width)):
             gap.append(row)
@@ -184,12 +186,14 @@ def _tables(rows: Sequence[Row], width: int, model: Model) -> list[list[Row]]:
     return tables or [[row for row in rows if len(row.cells) == width]]
 
 
-def _is_break(gap: Sequence[Row], last: Row) -> bool:
+def _is_break(gap: Sequence[GridRow], last: GridRow) -> bool:
     """Whether a blank line or a title comes after the last row of data."""
     return gap[-1].line > last.line + len(gap) or gap[0].filled == 1
 
 
-def _starts_table(found: Sequence[Row], current: Sequence[Row], after_break: bool, model: Model) -> bool:
+def _starts_table(
+    found: Sequence[GridRow], current: Sequence[GridRow], after_break: bool, model: Model
+) -> bool:
     """Whether rows of words among the data are a new header, and not the same one again or a remark."""
     if any(row.cells == header.cells for row in found for header in current):
         return False
@@ -202,7 +206,7 @@ def _starts_table(found: Sequence[Row], current: Sequence[Row], after_break: boo
     )
 
 
-def _headed(rows: Sequence[Row], body: Sequence[Row], width: int, model: Model) -> Layout:
+def _headed(rows: Sequence[GridRow], body: Sequence[GridRow], width: int, model: Model) -> Layout:
     first = body[0]
     earlier = [row for row in rows if row.line < first.line]
     above = list(takewhile(lambda row: not model.fits(row), reversed(earlier)))[::-1] or earlier
@@ -245,6 +249,6 @@ def check_header(layout: Layout) -> None:
         )
 
 
-def typed_share(rows: Sequence[Row]) -> float:
+def typed_share(rows: Sequence[GridRow]) -> float:
     kinds = "".join(row.kinds for row in rows).replace(EMPTY, "")
     return sum(map(kinds.count, TYPED)) / max(len(kinds), 1)

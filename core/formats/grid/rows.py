@@ -15,7 +15,7 @@ def used_width(cells: Sequence[str]) -> int:
     return used
 
 
-class Row:
+class GridRow:
     def __init__(self, line: int, cells: list[str]) -> None:
         self.line, self.cells = line, cells
         self.kinds = kinds_of(cells)
@@ -60,13 +60,13 @@ class Model:
         agree = sum(kind == usual for kind, usual in found)
         return agree, sum(kind != EMPTY for kind, _ in found) - agree
 
-    def fits(self, row: Row) -> bool:
+    def fits(self, row: GridRow) -> bool:
         if (column := self.kinds.find(MOMENT)) >= 0:
             return row.kinds[column : column + 1] == MOMENT
         agree, clash = (len(self.typed), 0) if row.kinds == self.kinds else self.compare(row.kinds)
         return agree > 0 and agree >= clash
 
-    def spans(self, row: Row, width: int) -> bool:
+    def spans(self, row: GridRow, width: int) -> bool:
         """Whether a row is as wide as the table, give or take separators at its end."""
         return len(row.cells) == width or len(self.kinds.rstrip()) <= row.used <= width
 

@@ -16,7 +16,7 @@ from core.formats.raw import Hints, RawRows, contiguous, may_hold
 from core.formats.settings import ReaderSettings
 from core.formats.text import dialect
 from core.formats.text.heading import Heading
-from core.formats.text.lines import Mark, TextFile, count_lines, last_line_start, split_lines
+from core.formats.text.lines import Offset, TextFile, count_lines, last_line_start, split_lines
 
 _PADDING = (b" ", b"\t", b"\xa0")
 
@@ -25,14 +25,14 @@ class DelimitedText:
     def __init__(self, file: TextFile, heading: Heading, settings: ReaderSettings) -> None:
         self._file, self._last_line = file, settings.last_line
         self._delimiter, self._layout = heading.delimiter, heading.layout
-        self.start = Mark(len(heading.text), count_lines(heading.text))
+        self.start = Offset(len(heading.text), count_lines(heading.text))
         self._hints = Hints({",": ".", ";": ","}.get(heading.delimiter), heading.layout.offset)
         header = self._layout.header
         self._header = (
             heading.text.splitlines()[header.line - 1].removeprefix(b"\xef\xbb\xbf") if header else None
         )
 
-    def read(self, start: Mark, end: int) -> Iterator[tuple[RawRows, Mark]]:
+    def read(self, start: Offset, end: int) -> Iterator[tuple[RawRows, Offset]]:
         """Give the rows from `start` to the offset `end`, each batch with the mark after it."""
         start = max(start, self.start)
         while block := self._file.block(start.offset, end):
@@ -40,10 +40,10 @@ class DelimitedText:
             block = block if is_last else _outside_quotes(block)
             if self._last_line and start.lines + count_lines(block) >= self._last_line:
                 block = b"".join(block.splitlines(keepends=True)[: max(self._last_line - start.lines, 0)])
-                yield self._rows(block, start.lines + 1, True)[0], Mark(end, self._last_line)
+                yield self._rows(block, start.lines + 1, True)[0], Offset(end, self._last_line)
                 return
             rows, count = self._rows(block, start.lines + 1, is_last)
-            start = Mark(start.offset + len(block), start.lines + count)
+            start = Offset(start.offset + len(block), start.lines + count)
             yield rows, start
 
     def columns(self) -> RawRows:

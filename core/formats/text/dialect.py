@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from core.formats.content import LONGEST_LINE
 from core.formats.grid.layout import Layout, find_layout, typed_share
-from core.formats.grid.rows import Row
+from core.formats.grid.rows import GridRow
 from core.formats.settings import SPACES
 
 MARKS = (",", ";", "\t", "|")
@@ -79,12 +79,12 @@ def find_dialect(
     return delimiter, layout
 
 
-def _rows(lines: Sequence[str], delimiter: str) -> list[Row]:
+def _rows(lines: Sequence[str], delimiter: str) -> list[GridRow]:
     rows = (
         (index, [lines[index]] if cells is None else cells) for index, cells in split_rows(lines, delimiter)
     )
     return [
-        Row(index + 1, cells[1:] if cells[0] == "#" and delimiter in _WORDS and any(cells[1:]) else cells)
+        GridRow(index + 1, cells[1:] if cells[0] == "#" and delimiter in _WORDS and any(cells[1:]) else cells)
         for index, cells in rows
         if any(cells) and not (_EXCEL_NOTE.match(lines[index]) or cells[0].startswith("```"))
     ]
@@ -122,7 +122,7 @@ def _trial(lines: Sequence[str], delimiter: str, header_line: int | None) -> tup
     )
 
 
-def _leftovers(rows: Sequence[Row], delimiter: str) -> float:
+def _leftovers(rows: Sequence[GridRow], delimiter: str) -> float:
     """A penalty for another delimiter that is left in the cells of nearly every row."""
     texts = ["".join(row.cells) for row in islice(rows, 50)]
     others = (mark for mark in MARKS[1:] if mark != delimiter)

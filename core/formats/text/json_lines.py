@@ -13,18 +13,18 @@ from core.formats.documents.json_documents import json_records, parse_json
 from core.formats.documents.records import table_of
 from core.formats.raw import BadLine, RawRows, Values, unique_names
 from core.formats.settings import ReaderSettings
-from core.formats.text.lines import Mark, TextFile
+from core.formats.text.lines import Offset, TextFile
 
 _SAMPLE_BYTES = 64 * 1024
 
 
 class JsonLines:
-    start = Mark()
+    start = Offset()
 
     def __init__(self, file: TextFile, settings: ReaderSettings) -> None:
         self._file, self._settings = file, settings
 
-    def read(self, start: Mark, end: int) -> Iterator[tuple[RawRows, Mark]]:
+    def read(self, start: Offset, end: int) -> Iterator[tuple[RawRows, Offset]]:
         for before, block, after in self._file.blocks(start, end):
             text, lines = self._file.utf8(block), pa.arange(before.lines + 1, after.lines + 1)
             data = None if self._settings.records or len(text) <= _SAMPLE_BYTES else _by_arrow(text)

@@ -15,7 +15,7 @@ _USUAL_LINE = 64 * 1024
 
 
 @dataclass(frozen=True, order=True)
-class Mark:
+class Offset:
     """A place between two lines."""
 
     offset: int = 0
@@ -73,9 +73,9 @@ class TextFile:
                 )
             size = min(size * 4, LONGEST_LINE)
 
-    def blocks(self, start: Mark, end: int) -> Iterator[tuple[Mark, bytes, Mark]]:
+    def blocks(self, start: Offset, end: int) -> Iterator[tuple[Offset, bytes, Offset]]:
         while block := self.block(start.offset, end):
-            after = Mark(start.offset + len(block), start.lines + count_lines(block))
+            after = Offset(start.offset + len(block), start.lines + count_lines(block))
             yield start, block, after
             start = after
 

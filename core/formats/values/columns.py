@@ -51,7 +51,7 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Customs:
+class ValueStyle:
     """How the table as a whole writes its values."""
 
     zone: str
@@ -66,7 +66,7 @@ class Customs:
 
 
 @dataclass(frozen=True)
-class Column:
+class TypedColumn:
     values: Values
     known: Known
     misfits: Values | None = None
@@ -83,20 +83,20 @@ def type_of(kind: pa.DataType) -> Type | None:
     return next((name for name, arrow in ARROW_TYPES.items() if arrow == kind), None)
 
 
-def convert(values: Values, known: Known, is_declared: bool, customs: Customs) -> Column:
+def convert(values: Values, known: Known, is_declared: bool, style: ValueStyle) -> TypedColumn:
     if values.null_count == len(values):
-        return Column(pa.nulls(len(values), ARROW_TYPES[known.type] if known.type else pa.null()), known)
+        return TypedColumn(pa.nulls(len(values), ARROW_TYPES[known.type] if known.type else pa.null()), known)
     if values.type != pa.string():
-        if column := _keep_native(values, known, is_declared, customs):
+        if column := _keep_native(values, known, is_declared, style):
             return column
-        values, customs = as_text(values), replace(customs, decimal=".")
+        values, style = as_text(values), replace(style, decimal=".")
     match known.type:
         case None:
-            return _settle(values, customs)
+            return _settle(values, style)
         case Type.INTEGER | Type.NUMBER:
-            return _numbers(values, known, is_declared, customs)
+            return _numbers(values, known, is_declared, style)
         case Type.TIME | Type.DATE:
-            return _times(values, known, customs)
+            return _times(values, known, style)
         case Type.BOOLEAN:
             return _booleans(values)
     return _text(values)
@@ -117,85 +117,83 @@ def instants(times: Times, zone: str, order: Order | None) -> Values:
     return pc.if_else(times.absolute, times.wall.cast(INSTANT), local)
 
 
-def _keep_native(values: Values, known: Known, is_declared: bool, customs: Customs) -> Column | None:
+def _keep_native(values: Values, known: Known, is_declared: bool, style: ValueStyle) -> TypedColumn | None:
     """Values that came with a type keep it, if it agrees with the column's."""
     own = type_of(values.type)
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_finite(values), values, None)
     if own is Type.TIME and known.type in (None, own):
-        return Column(instants(read_times(values, None, None), customs.zone, _rows_in_order()), Known(own))
+        return TypedColumn(instants(read_times(values, None, None), style.zone, _rows_in_order()), Known(own))
     widens = (known.type, own) == (Type.INTEGER, Type.NUMBER) and not is_declared
     if known.type in (None, own) or widens:
-        return Column(values, replace(known, type=own))
+        return TypedColumn(values, replace(known, type=own))
     return None
 
 
-def _settle(text: Values, customs: Customs) -> Column:
+def _settle(text: Values, style: ValueStyle) -> TypedColumn:
     if may_hold(text, b"#") and count(is_error := pc.is_in(text, _SPREADSHEET_ERRORS)):
-        known = _settle(pc.if_else(is_error, None, text), customs).known
-        return convert(text, known, False, customs) if known.type else _text(text)
+        known = _settle(pc.if_else(is_error, None, text), style).known
+        return convert(text, known, False, style) if known.type else _text(text)
     present = pc.drop_null(numbers.without_missing_words(text))
     if not len(present):
         # Marks alone say nothing of the type. Outside a table of readings they may well be the values.
-        is_text = not customs.has_time or count(pc.equal(pc.utf8_lower(text), "none"))
-        return _text(text) if is_text else Column(pa.nulls(len(text)), Known())
+        is_text = not style.has_time or count(pc.equal(pc.utf8_lower(text), "none"))
+        return _text(text) if is_text else TypedColumn(pa.nulls(len(text)), Known())
     if numbers.may_be_numbers(present[: numbers.SAMPLE]):
-        return _settle_numbers(text, len(present), customs) or _text(text)
+        return _settle_numbers(text, len(present), style) or _text(text)
     sample = numbers.tidy(present[: numbers.SAMPLE])
     if pc.all(
         pc.and_(pc.match_substring_regex(sample, SPELLED), pc.match_substring_regex(sample, r"\d{4}"))
     ).as_py():
         has_clock = count(pc.match_substring(present, ":"))
         with suppress(UnclearTimes):
-            column = _times(text, Known(Type.TIME if has_clock else Type.DATE), customs)
+            column = _times(text, Known(Type.TIME if has_clock else Type.DATE), style)
             if column.misfits is None:
                 return column
     return _text(text)
 
 
-def _settle_numbers(text: Values, present: int, customs: Customs) -> Column | None:
+def _settle_numbers(text: Values, present: int, style: ValueStyle) -> TypedColumn | None:
     """Among readings, a few words are faults. Among whole numbers with no time, they are more likely labels."""
     if not may_hold(text, b".", b",") and numbers.is_code(text) is not None:
         return None
-    column = _numbers(text, Known(Type.INTEGER), False, customs)
+    column = _numbers(text, Known(Type.INTEGER), False, style)
     share = 1 - (0 if column.misfits is None else count(column.misfits)) / present
-    are_readings = (
-        customs.has_time or column.known.type is Type.NUMBER or present < len(text) - text.null_count
-    )
+    are_readings = style.has_time or column.known.type is Type.NUMBER or present < len(text) - text.null_count
     too_long = column.misfits is not None and count(pc.ascii_is_decimal(text.filter(column.misfits)))
     return column if share >= (0.5 if are_readings else 0.8) and not too_long else None
 
 
-def _numbers(text: Values, known: Known, is_declared: bool, customs: Customs) -> Column:
+def _numbers(text: Values, known: Known, is_declared: bool, style: ValueStyle) -> TypedColumn:
     whole_first = known.type is Type.INTEGER
-    mark = customs.decimal or customs.shown_decimal or known.decimal
-    sure_mark = mark or ("." if customs.usual_decimal == "." or not may_hold(text, b".", b",") else None)
+    mark = style.decimal or style.shown_decimal or known.decimal
+    sure_mark = mark or ("." if style.usual_decimal == "." or not may_hold(text, b".", b",") else None)
     values = numbers.cast_plain(text, sure_mark, whole_first) if sure_mark else None
     if values is None:
         text = numbers.tidy(numbers.without_missing_words(text))
         values = numbers.cast_plain(text, sure_mark, whole_first) if sure_mark else None
     if values is None:
-        mark = customs.decimal or numbers.evident_mark(text) or mark or _customary_mark(text, customs)
+        mark = style.decimal or numbers.evident_mark(text) or mark or _customary_mark(text, style)
         values = numbers.cast_any(text, mark or ".", whole_first)
     if whole_first and is_declared and values.type != pa.int64():
         is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
         values = pc.if_else(is_whole, values, None).cast(pa.int64())
     elif values.type == pa.int64() and not is_declared and (codes := numbers.is_code(text)) is not None:
         values = pc.if_else(codes, None, values)
-    return Column(values, Known(type_of(values.type), mark), _misfits(text, values))
+    return TypedColumn(values, Known(type_of(values.type), mark), _misfits(text, values))
 
 
-def _customary_mark(text: Values, customs: Customs) -> str | None:
+def _customary_mark(text: Values, style: ValueStyle) -> str | None:
     """For numbers such as 1,234, which fit both marks. Only a spelling that is usual in such a file is trusted."""
     doubtful = pc.unique(text.filter(pc.match_substring_regex(text, numbers.EITHER_MARK)))
     if not len(doubtful):
         return None
-    value, usual = doubtful[0].as_py(), customs.usual_decimal or "."
+    value, usual = doubtful[0].as_py(), style.usual_decimal or "."
     # Three decimals would be written in every row, or else sometimes fewer. 776 beside 6,718 suggests thousands.
     seems_grouped = count(pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}$")) and (
         usual == "," or len(doubtful) > 4
     )
-    if customs.usual_decimal == "." or (usual in value and not seems_grouped):
+    if style.usual_decimal == "." or (usual in value and not seems_grouped):
         return usual
     whole, fraction = value.replace(",", ".").split(".")
     raise PipedeckError(
@@ -204,30 +202,30 @@ def _customary_mark(text: Values, customs: Customs) -> str | None:
     )
 
 
-def _times(text: Values, known: Known, customs: Customs) -> Column:
+def _times(text: Values, known: Known, style: ValueStyle) -> TypedColumn:
     text = numbers.without_missing_words(text)
-    times = read_times(text, None, known.order or customs.date_order)
+    times = read_times(text, None, known.order or style.date_order)
     if known.type is Type.DATE:
         is_midnight = pc.equal(pc.floor_temporal(times.wall, unit="day"), times.wall)
         values = pc.if_else(is_midnight, times.wall, None).cast(pa.date32())
     else:
-        values = instants(times, customs.zone, _rows_in_order())
-    return Column(values, replace(known, order=times.order or known.order), _misfits(text, values))
+        values = instants(times, style.zone, _rows_in_order())
+    return TypedColumn(values, replace(known, order=times.order or known.order), _misfits(text, values))
 
 
 def _rows_in_order() -> Order:
     return Order(lambda rows: [""] * len(rows), {})
 
 
-def _booleans(text: Values) -> Column:
+def _booleans(text: Values) -> TypedColumn:
     words = pc.utf8_lower(numbers.without_missing_words(text))
     values = pc.if_else(pc.is_in(words, pa.array(_TRUE + _FALSE)), pc.is_in(words, pa.array(_TRUE)), None)
-    return Column(values, Known(Type.BOOLEAN), _misfits(words, values))
+    return TypedColumn(values, Known(Type.BOOLEAN), _misfits(words, values))
 
 
-def _text(text: Values) -> Column:
+def _text(text: Values) -> TypedColumn:
     # macOS writes ü as u and a combining mark, which would make one name two keys.
-    return Column(pc.utf8_normalize(text, "NFC") if may_hold(text, b"\xcc") else text, Known(Type.TEXT))
+    return TypedColumn(pc.utf8_normalize(text, "NFC") if may_hold(text, b"\xcc") else text, Known(Type.TEXT))
 
 
 def _misfits(text: Values, values: Values) -> Values | None:

@@ -11,9 +11,9 @@ from core.errors import NotFound, RequestError, suggest
 from core.pipelines.notices import check_address, check_url, split_addresses
 from core.pipelines.problems import problems_in
 from core.pipelines.schema import as_written
-from core.secrets.adoption import Adoption
-from core.secrets.signs import Place
-from core.secrets.typed import replace_in_url
+from core.secrets.detect import Place
+from core.secrets.extractor import SecretExtractor
+from core.secrets.inline import replace_in_url
 from core.settings import SMTP_PASSWORD, WorkspaceSettings
 from core.workspace import Workspace
 from store import pipelines, settings
@@ -39,7 +39,7 @@ def set_setting(workspace: Workspace, key: str, value: str) -> Setting:
     _require_known(key)
     if not value.strip().isprintable():
         raise RequestError(f"{key}: the value holds a control character.", "Write it as one line of text.")
-    adoption = Adoption(workspace)
+    adoption = SecretExtractor(workspace)
     value = replace_in_url(value.strip(), adoption.reference, Place.GUARDED) or (
         "UTC" if key == "timezone" else ""
     )

@@ -14,14 +14,14 @@ from core.health.records import refresh_series
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph
 from core.pipelines.saving import saved_definition, saved_document
-from core.steps.items.block import Block
-from core.steps.targets.base import TableTarget
+from core.steps.items.block.step import Block
 from core.steps.targets.write_dataset import WriteDataset
-from core.steps.targets.write_http import WriteHttp
+from core.steps.targets.write_http.step import WriteHttp
 from core.steps.targets.write_project import WriteProject
 from core.steps.web.request import Request
+from core.targets.table_target import TableTarget
 from core.words import listed
-from store import carrying, deliveries, keys, pipelines
+from store import deliveries, keys, pipelines, restore
 from store.snapshots import last_run_id
 from store.tables.pipelines import PipelineRow
 
@@ -42,7 +42,7 @@ class SinceBackup:
     def carry_keys(self) -> list[str]:
         """Gives the names of the backup's keys that no longer work."""
         before = {key.digest: key.name for key, _ in keys.with_pipeline_names(self._saved)}
-        carrying.carry_keys(self._live, self._saved, list(self._present))
+        restore.carry_keys(self._live, self._saved, list(self._present))
         return [name for digest, name in before.items() if not keys.by_digest(self._saved, digest)]
 
     def carry_progress(self) -> list[int]:
@@ -51,7 +51,7 @@ class SinceBackup:
         for twin in self._followed.values():
             families[twin.family_id].append(twin.id)
         for family_id, members in families.items():
-            carrying.carry_deliveries(self._live, self._saved, family_id, members)
+            restore.carry_deliveries(self._live, self._saved, family_id, members)
         return [row.id for row in self._restored if self._goes_on(row)]
 
     def _goes_on(self, row: PipelineRow) -> bool:
@@ -66,7 +66,7 @@ class SinceBackup:
             isinstance(step, Block | WriteDataset | WriteProject) for step in steps.values()
         )
         if twin.state_epoch == row.state_epoch and not feeds_workspace:
-            carrying.carry_state(self._live, self._saved, row.id)
+            restore.carry_state(self._live, self._saved, row.id)
             refresh_series(self._saved, row)
             return True
         deliveries.mark_rereading(self._saved, row.id)

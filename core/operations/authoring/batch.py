@@ -20,7 +20,7 @@ from core.pipelines.problems import InvalidPipeline, refuse
 from core.pipelines.saving import save_version, saved_definition, saved_document
 from core.pipelines.state_edits import belongs_to, rewrite_state
 from core.pipelines.validation import Checked, check
-from core.secrets.adoption import Adoption
+from core.secrets.extractor import SecretExtractor
 from core.service.nodes.presence import wake_supervisors
 from core.templates import secrets_in
 from core.workspace import Workspace
@@ -53,12 +53,12 @@ class Plan:
     notes: tuple[str, ...]
 
 
-class Batch:
+class SaveBatch:
     def __init__(
         self, workspace: Workspace, documents: Sequence[Document] = (), sources: Sequence[Written] = ()
     ) -> None:
         """`sources`, if given, has the text that each of the documents was read from."""
-        self.adoption = Adoption(workspace)
+        self.adoption = SecretExtractor(workspace)
         self._workspace, self._documents, self._sources = workspace, documents, sources
         self._names = [str(document.get("name", "")).strip() for document in documents]
         self._plans: dict[int, Plan] = {}

@@ -7,12 +7,12 @@ from core.datasets.blocks.registry import find_registered, load_block
 from core.engine.assignment import Node
 from core.errors import PipedeckError
 from core.pipelines.definition import Document
-from core.secrets.adoption import Adoption
+from core.secrets.extractor import SecretExtractor
 from core.templates import as_text, secrets_in
 from core.workspace import Workspace
 
 
-def without_credentials(workspace: Workspace, document: Document, adoption: Adoption) -> Document:
+def without_credentials(workspace: Workspace, document: Document, adoption: SecretExtractor) -> Document:
     """A parameter that its block declares to be secret is one, whatever its name and its value."""
 
     def protected(step: Any) -> Any:

@@ -17,7 +17,7 @@ from core.pipelines.problems import InvalidPipeline, Problem
 from core.pipelines.saving import saved_document
 from core.pipelines.schedule import Schedule
 from core.privacy import private_file, private_folder
-from core.secrets.adoption import Adoption
+from core.secrets.extractor import SecretExtractor
 from core.templates import secrets_in
 from core.workspace import Workspace
 
@@ -103,7 +103,7 @@ def differences(draft: Draft) -> list[str]:
 
 def keep(workspace: Workspace, draft: Draft) -> Path:
     """Write the draft to its file, until it is saved or discarded. Typed passwords go to the vault."""
-    adoption = Adoption(workspace)
+    adoption = SecretExtractor(workspace)
     text = write_yaml(without_credentials(workspace, draft.document, adoption))
     with workspace.store.write() as db:
         adoption.keep(db)

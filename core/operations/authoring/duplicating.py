@@ -6,13 +6,13 @@ from sqlmodel import Session
 
 from core.engine.state import Kind
 from core.errors import RequestError
-from core.health.series import read_positions, rewind, rewind_cursors
-from core.operations.authoring.batch import Batch, Effect, Saved
+from core.operations.authoring.batch import Effect, SaveBatch, Saved
 from core.operations.changing import announce_health
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.pipelines import export_pipeline, require_free_name
 from core.pipelines.definition import Document
 from core.pipelines.saving import save_version
+from core.sensors.series import read_positions, rewind, rewind_cursors
 from core.service.nodes.presence import wake_supervisors
 from core.words import counted
 from core.workspace import Workspace
@@ -38,7 +38,7 @@ def duplicate_pipeline(
     document = export_pipeline(workspace, pipeline) | {"name": name}
     if schedule:
         document = {key: value for key, value in document.items() if key not in ("every", "cron")} | schedule
-    plan, now = Batch(workspace).plan(document, None), workspace.clock.now()
+    plan, now = SaveBatch(workspace).plan(document, None), workspace.clock.now()
 
     with workspace.store.write() as db:
         original = find_pipeline(db, pipeline)

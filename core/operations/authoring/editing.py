@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from core.operations.authoring.batch import Batch, Saved, require_version
+from core.operations.authoring.batch import SaveBatch, Saved, require_version
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.pipelines import export_pipeline
 from core.pipelines.definition import Document
@@ -18,23 +18,23 @@ def apply_files(workspace: Workspace, paths: Sequence[Path]) -> list[Saved]:
 
 
 def apply_documents(workspace: Workspace, documents: Sequence[Document]) -> list[Saved]:
-    return Batch(workspace, documents).apply()
+    return SaveBatch(workspace, documents).apply()
 
 
 def apply_written(workspace: Workspace, found: Sequence[Written]) -> list[Saved]:
     """As `apply_documents`, with the file and line of each problem."""
-    return Batch(workspace, [written.document for written in found], found).apply()
+    return SaveBatch(workspace, [written.document for written in found], found).apply()
 
 
 def create_pipeline(workspace: Workspace, document: Document) -> Saved:
     """Raises Conflict if the name is taken."""
-    batch = Batch(workspace)
+    batch = SaveBatch(workspace)
     return batch.save([batch.plan(document, None)])[0]
 
 
 def edit_pipeline(workspace: Workspace, pipeline: PipelineRef, document: Document, version: int) -> Saved:
     """Save over `version`, which is the one that the editor opened. The document may have a new name."""
-    batch = Batch(workspace)
+    batch = SaveBatch(workspace)
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline)
     require_version(row, version)
@@ -44,12 +44,12 @@ def edit_pipeline(workspace: Workspace, pipeline: PipelineRef, document: Documen
 def review_draft(workspace: Workspace, pipeline: PipelineRef | None, document: Document) -> tuple[str, ...]:
     """The notes that saving would give. Raises InvalidPipeline as saving would, and stores nothing."""
     row = _saved(workspace, pipeline)
-    return Batch(workspace).plan(document, row).notes
+    return SaveBatch(workspace).plan(document, row).notes
 
 
 def prepare_draft(workspace: Workspace, pipeline: PipelineRef | None, document: Document) -> Document:
     """The draft as a preview can run it: checked, with its steps' ids, and typed passwords in the vault."""
-    batch = Batch(workspace)
+    batch = SaveBatch(workspace)
     row = _saved(workspace, pipeline)
     plan = batch.plan(document, row)
     with workspace.store.write() as db:
@@ -62,7 +62,7 @@ def restore_version(workspace: Workspace, pipeline: PipelineRef, version: int) -
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline)
     document = export_pipeline(workspace, row.id, version) | {"name": row.name}
-    batch = Batch(workspace)
+    batch = SaveBatch(workspace)
     return batch.save([batch.plan(document, row, ids_are_chosen=False)])[0]
 
 

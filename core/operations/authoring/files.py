@@ -10,20 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
+from core.connections.files.listing import File, find_files, part_names
+from core.connections.files.storage import Storage
 from core.errors import NotFound, PipedeckError, RequestError
 from core.formats.raw import RawRows
 from core.formats.reader import open_document
 from core.formats.values.columns import type_of
 from core.formats.values.date_order import UnclearTimes
 from core.formats.values.times import read_times
+from core.intake.conversion import Converted, Converter
+from core.intake.suggestions import likely_missing, likely_series, likely_time
+from core.intake.timing import Sequencing
 from core.pipelines.problems import InvalidPipeline, problems_in
-from core.steps.sources.conversion import Converted, Converter
-from core.steps.sources.files.additions import read_additions
-from core.steps.sources.files.listing import File, find_files, part_names
-from core.steps.sources.files.storage import Storage
-from core.steps.sources.read_files import ReadFiles
-from core.steps.sources.suggestions import likely_missing, likely_series, likely_time
-from core.steps.sources.timing import Sequencing
+from core.steps.sources.read_files.additions import read_additions
+from core.steps.sources.read_files.step import ReadFiles
 from core.templates import as_json
 from core.words import listed
 from core.workspace import Workspace
@@ -32,13 +32,13 @@ _SHOWN_REJECTS = 10
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnSummary:
     name: str
     type: str
 
 
 @dataclass(frozen=True)
-class Reject:
+class RejectedLine:
     line: int
     reason: str
 
@@ -48,10 +48,10 @@ class Peek:
     format: str
     layout: dict[str, Any]
     row_count: int
-    columns: list[Column]
+    columns: list[ColumnSummary]
     rows: list[dict[str, Any]]
     rejected: int
-    rejects: list[Reject]
+    rejects: list[RejectedLine]
     """The first few."""
     notes: list[str]
 
@@ -59,7 +59,7 @@ class Peek:
 def peek(workspace: Workspace, path: Path, settings: Mapping[str, Any], limit: int | None = 20) -> Peek:
     """What `read_files` would make of the whole file, with these of its settings. A pattern means its newest."""
     reading = _read(workspace, path, _step(path, settings), limit)
-    columns = [Column(each.name, _type_name(each.type)) for each in reading.schema]
+    columns = [ColumnSummary(each.name, _type_name(each.type)) for each in reading.schema]
     rejects = sorted(reading.rejects, key=lambda reject: reject.line)[:_SHOWN_REJECTS]
     layout = {key: value for key, value in reading.layout.items() if value or key == "header_line"}
     return Peek(
@@ -123,18 +123,20 @@ class _Reading:
     rejected: int = 0
     waits: bool = False
     rows: list[dict[str, Any]] = field(default_factory=list)
-    rejects: list[Reject] = field(default_factory=list)
+    rejects: list[RejectedLine] = field(default_factory=list)
     missing: dict[float, list[str]] = field(default_factory=dict)
 
     def add(self, raw: RawRows, converted: Converted) -> None:
         data, reasons = converted.data, converted.reasons
         self.rejected += len(raw.bad_lines)
-        self.rejects += [Reject(bad.line, bad.reason) for bad in raw.bad_lines[:_SHOWN_REJECTS]]
+        self.rejects += [RejectedLine(bad.line, bad.reason) for bad in raw.bad_lines[:_SHOWN_REJECTS]]
         if reasons is not None:
             faulty = pc.indices_nonzero(pc.is_valid(reasons))
             self.rejected += len(faulty)
             shown = faulty[:_SHOWN_REJECTS]
-            self.rejects += map(Reject, raw.lines.take(shown).to_pylist(), reasons.take(shown).to_pylist())
+            self.rejects += map(
+                RejectedLine, raw.lines.take(shown).to_pylist(), reasons.take(shown).to_pylist()
+            )
             data = data.filter(pc.is_null(reasons))
         if not self.count:
             self.raw, self.first = raw.data, data

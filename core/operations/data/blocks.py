@@ -16,7 +16,7 @@ from core.datasets.catalog import check_name
 from core.datasets.numbering import as_id, next_id
 from core.errors import Conflict, NotFound, PipedeckError, RequestError, suggest
 from core.operations.lookup import PipelineRef, find_pipeline
-from core.secrets.typed import replace_credentials
+from core.secrets.inline import replace_credentials
 from core.workspace import Workspace
 from store import blocks, state
 from store.tables.blocks import BlockRow

@@ -16,8 +16,8 @@ from core.datasets.items import Item
 from core.datasets.reports import RuleTally
 from core.datasets.selection import load_items
 from core.datasets.storage import BATCH, Author, namesakes, put_items
-from core.engine.reports import Counts
 from core.errors import Conflict, NotFound, RequestError
+from core.tables.counts import Counts
 from core.workspace import Workspace
 from store import datasets, item_search
 from store.tables.datasets import DatasetRow

@@ -12,7 +12,7 @@ from sqlmodel import Session
 from core.durations import format_duration
 from core.engine.reports import RunStatus
 from core.health.assess import Status
-from core.health.records import RunMark, health_of, next_deadline, recent_runs
+from core.health.records import RunSummary, health_of, next_deadline, recent_runs
 from core.pipelines.schedule import Schedule, next_midnight
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import Presence, presence
@@ -55,7 +55,7 @@ class PipelineSummary:
     """How many rows were new or changed in the last success."""
     series: int
     silent_series: int
-    recent: tuple[RunMark, ...]
+    recent: tuple[RunSummary, ...]
     """Oldest first."""
     active: ActiveRun | None
 

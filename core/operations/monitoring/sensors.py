@@ -4,25 +4,18 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 
+from core.clock import HOUR, micros, moment
 from core.durations import format_duration
 from core.engine.state import Kind
 from core.errors import NotFound, suggest
-from core.health.coverage import Day
-from core.health.gaps import find_holes
 from core.health.records import limits_of
-from core.health.series import (
-    HOUR,
-    Entries,
-    ledger_span,
-    micros,
-    moment,
-    read_habits,
-    read_positions,
-)
 from core.health.silence import silent_at
 from core.health.timer import Timer
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.moments import require_order
+from core.sensors.coverage import Day
+from core.sensors.gaps import find_holes
+from core.sensors.series import Entries, ledger_span, read_arrivals, read_positions
 from core.workspace import Workspace
 from store import coverage, deliveries, pipelines, state
 from store.tables.pipelines import PipelineRow
@@ -86,7 +79,7 @@ def _series_of(
     limits = limits_of(pipeline)
     timer = Timer(zone, limits.pause_on_weekends)
     for step, entries in steps.items():
-        for habit, reached in read_habits(entries):
+        for habit, reached in read_arrivals(entries):
             arrived, gap = moment(habit.arrived), habit.usual_gap
             watched = not (habit.retired or pipeline.paused)
             deadline = silent_at(arrived, gap, limits, timer, pipeline.resumed_at) if watched else None

@@ -8,9 +8,9 @@ from core.engine.records.origins import Origins
 from core.engine.records.recording import REASON, Stream, recorded
 from core.engine.records.trace import Tracer, Waypoint
 from core.engine.reports import StepReport
-from core.engine.table import Table
 from core.errors import NotFound, suggest
 from core.operations.running.runs import get_run
+from core.tables.table import Table
 from core.workspace import Workspace
 
 

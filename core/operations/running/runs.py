@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from core.engine.records.log import LogLine, read_log
-from core.engine.reports import RunStatus, StepReport, Trigger, Window
+from core.engine.reports import RunStatus, StepReport, Trigger
 from core.errors import RequestError
 from core.operations.lookup import PipelineRef, find_pipeline, find_run, require_series
 from core.operations.moments import require_order
@@ -17,6 +17,7 @@ from core.pipelines.schedule import DAY
 from core.service import queue
 from core.service.nodes.leases import recover_lost_runs
 from core.service.outcome import UNFINISHED
+from core.tables.window import Window
 from core.workspace import Workspace
 from store import pipelines, run_history
 from store.tables.runs import RunRow

@@ -7,12 +7,13 @@ from typing import Any
 
 from sqlmodel import Session
 
+from core.clock import micros
 from core.engine.state import PROGRESS, Kind
 from core.errors import Conflict, NotFound, RequestError
-from core.health import series as positions
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_series, require_step
 from core.pipelines.state_edits import Rewrite, belongs_to, rewrite_state, undo_edit
+from core.sensors import series as positions
 from core.words import listed
 from core.workspace import Workspace
 from store import deliveries, state
@@ -21,7 +22,7 @@ from store.tables.state import StateEditRow
 
 
 @dataclass(frozen=True)
-class Position:
+class PositionInfo:
     step: str
     series: str | None
     last_reading: datetime
@@ -29,7 +30,7 @@ class Position:
 
 
 @dataclass(frozen=True)
-class Destination:
+class DestinationInfo:
     step: str
     series: str
     id: Any
@@ -46,8 +47,8 @@ class Remembered:
 
 @dataclass(frozen=True)
 class State:
-    positions: list[Position]
-    destinations: list[Destination]
+    positions: list[PositionInfo]
+    destinations: list[DestinationInfo]
     remembered: list[Remembered]
 
 
@@ -65,11 +66,11 @@ def show_state(workspace: Workspace, pipeline: PipelineRef) -> State:
         sizes = sorted(state.sizes(db, row.id).items())
         return State(
             positions=[
-                Position(step, name or None, position.last_reading, position.retired)
+                PositionInfo(step, name or None, position.last_reading, position.retired)
                 for step, entries in sorted(state.of_kind(db, row.id, Kind.POSITION).items())
                 for name, position in sorted(positions.read_positions(entries).items())
             ],
-            destinations=[Destination(*found) for found in deliveries.destinations_of(db, row.id)],
+            destinations=[DestinationInfo(*found) for found in deliveries.destinations_of(db, row.id)],
             remembered=[
                 Remembered(step, kind, size) for (step, kind), size in sizes if kind != Kind.POSITION
             ],
@@ -141,7 +142,7 @@ def rewind_state(
 
 def _ending_before(marks: dict[str, Any], to: datetime) -> dict[str, Any]:
     """The files whose `last` reading is earlier. Any other is read again from its start."""
-    limit = positions.micros(to)
+    limit = micros(to)
     return {
         key: mark for key, mark in marks.items() if isinstance(mark, dict) and mark.get("last", limit) < limit
     }

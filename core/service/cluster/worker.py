@@ -9,10 +9,10 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, suppress
 
 from core.errors import RequestError
+from core.service.error_log import ErrorLog
 from core.service.nodes.presence import DEFAULT_QUEUE, Role, wake_supervisors
 from core.service.nodes.sharing import check_shared_key
 from core.service.supervision.supervisor import SHUTDOWN_GRACE_SECONDS, Supervisor
-from core.service.troubles import Trouble
 from core.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -47,9 +47,9 @@ class ClusterWorker:
             check_shared_key(self._workspace)
             self._supervisor.node.renew()
             log.info("The worker is taking runs of: %s.", ", ".join(self._queues))
-            trouble = Trouble()
+            errors = ErrorLog()
             while not self._supervisor.leaving:
-                with trouble.survived():
+                with errors.log_once():
                     self._supervisor.turn()
                     self._serve_jobs()
         log.info("The worker has stopped.")
@@ -79,9 +79,9 @@ class ClusterWorker:
             self._loop.run_until_complete(self._listening)
 
     async def _listen(self) -> None:
-        trouble = Trouble()
+        errors = ErrorLog()
         while True:
-            with trouble.survived():
+            with errors.log_once():
                 await self._take_offers(
                     self._workspace, self._queues, self._supervisor.capacity, self._supervise
                 )
@@ -90,5 +90,5 @@ class ClusterWorker:
     async def _supervise(self, run_id: int) -> None:
         done: Future[None] = Future()
         self._offered.append((run_id, done))
-        self._supervisor.node.bell.ring()
+        self._supervisor.node.bell.wake()
         await asyncio.wrap_future(done)

@@ -13,8 +13,8 @@ import psutil
 
 from core.errors import Conflict, PipedeckError
 from core.privacy import private_file
-from core.service.nodes.doorbell import is_abandoned
 from core.service.nodes.presence import NodeInfo, Role, bells, is_here, presence
+from core.service.nodes.wakeup import is_abandoned
 from core.service.supervision.process_tree import lives
 from core.workspace import Workspace
 

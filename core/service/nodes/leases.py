@@ -10,8 +10,8 @@ from contextlib import suppress
 from sqlmodel import Session
 
 from core.engine.reports import RunStatus
-from core.service.nodes.doorbell import Doorbell, is_abandoned
 from core.service.nodes.presence import LEASE, Role, bells, roll_call
+from core.service.nodes.wakeup import Wakeup, is_abandoned
 from core.service.outcome import Cutoff, record_ending
 from core.workspace import Workspace
 from store import nodes, runs
@@ -21,7 +21,7 @@ from store.tables.service import NodeRow
 RENEW_SECONDS = 3
 
 
-class Node:
+class LeaseHolder:
     """This process, as the store knows it. One that wants to be the service stands by while another is."""
 
     def __init__(self, workspace: Workspace, role: Role, queues: Sequence[str] = ()) -> None:
@@ -29,7 +29,7 @@ class Node:
         self.host = socket.gethostname()
         self.role = role
         self.address: str | None = None
-        self.bell = Doorbell(bells(workspace) / self.id)
+        self.bell = Wakeup(bells(workspace) / self.id)
         self._workspace, self._queues = workspace, list(queues)
         self._started_at = workspace.clock.now()
         self._renewed = float("-inf")

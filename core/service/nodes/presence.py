@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlmodel import Session
 
-from core.service.nodes import doorbell
+from core.service.nodes import wakeup
 from core.workspace import Workspace
 from store import nodes, runs
 from store.tables.service import NodeRow
@@ -70,7 +70,7 @@ def bells(workspace: Workspace) -> Path:
 
 def wake_supervisors(workspace: Workspace) -> None:
     for bell in bells(workspace).glob("*"):
-        doorbell.ring(bell)
+        wakeup.wake(bell)
 
 
 def is_here(node: NodeRow | NodeInfo) -> bool:
@@ -78,7 +78,7 @@ def is_here(node: NodeRow | NodeInfo) -> bool:
 
 
 def _died_here(workspace: Workspace, node: NodeRow) -> bool:
-    return is_here(node) and doorbell.is_abandoned(bells(workspace) / node.id)
+    return is_here(node) and wakeup.is_abandoned(bells(workspace) / node.id)
 
 
 def _describe(node: NodeRow, alive: bool, running: list[tuple[int, str | None]]) -> NodeInfo:

@@ -5,10 +5,11 @@ from datetime import datetime, timedelta, tzinfo
 
 from sqlmodel import Session
 
-from core.engine.reports import RunStatus, Trigger, Window
-from core.health.series import ledger_span
+from core.engine.reports import RunStatus, Trigger
 from core.pipelines.schedule import DAY, Schedule, last_midnight
+from core.sensors.series import ledger_span
 from core.service.queue import new_run, window_of
+from core.tables.window import Window
 from core.workspace import Workspace
 from store import deliveries, pipelines, runs, slots
 from store.tables.pipelines import PipelineRow

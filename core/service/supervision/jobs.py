@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from core.engine.reports import RunStatus, Trigger, Window
-from core.service.nodes.leases import Node
+from core.engine.reports import RunStatus, Trigger
+from core.service.nodes.leases import LeaseHolder
 from core.service.queue import window_of
+from core.tables.window import Window
 from core.workspace import Workspace
 from store import pipelines, runs
 
@@ -28,7 +29,7 @@ class Job:
     secrets: list[str]
 
 
-def claim(workspace: Workspace, run_id: int, node: Node) -> Job | None:
+def claim(workspace: Workspace, run_id: int, node: LeaseHolder) -> Job | None:
     """Start the run, on its pipeline's latest version. None if it cannot start now, or is taken."""
     with workspace.store.write() as db:
         if (run := runs.if_startable(db, run_id)) is None or not node.holds_lease(db):

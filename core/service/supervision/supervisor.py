@@ -8,13 +8,13 @@ from multiprocessing.connection import wait
 
 from core.engine.reports import Outcome, RunStatus
 from core.errors import explain
-from core.service.nodes.leases import Node
+from core.service.nodes.leases import LeaseHolder
 from core.service.nodes.presence import Role
 from core.service.nodes.sharing import check_shared_folder
 from core.service.outcome import Cutoff, end_run
+from core.service.supervision.active_run import CHECK_SECONDS, ActiveRun
 from core.service.supervision.jobs import claim
 from core.service.supervision.pool import Pool
-from core.service.supervision.shift import CHECK_SECONDS, Shift
 from core.workspace import Workspace
 from store import runs
 from store.errors import StoreError
@@ -38,9 +38,9 @@ class Supervisor:
         self._workspace, self._capacity = workspace, capacity
         self.settings = workspace.settings()
         self._settings_read = time.monotonic()
-        self.node = Node(workspace, role, queues)
+        self.node = LeaseHolder(workspace, role, queues)
         self._pool = Pool(workspace, may_fork=role == Role.COMMAND)
-        self._shifts: dict[int, Shift] = {}
+        self._shifts: dict[int, ActiveRun] = {}
         self._endings: dict[int, Outcome | Cutoff] = {}
         """Kept here until the store has taken them."""
         self.leaving = self._in_a_hurry = False
@@ -67,7 +67,7 @@ class Supervisor:
         if job := claim(self._workspace, run_id, self.node):
             try:
                 folder = self._workspace.run_folder(run_id)
-                self._shifts[run_id] = Shift(job, folder, self.settings, self._pool)
+                self._shifts[run_id] = ActiveRun(job, folder, self.settings, self._pool)
             except (OSError, ValueError) as error:
                 self._endings[run_id] = Cutoff(
                     RunStatus.FAILED, f"It could not start. {explain(error).message}"
@@ -110,7 +110,7 @@ class Supervisor:
     def ask_to_leave(self) -> None:
         """Safe in a signal handler or another thread. Asked twice, `close` does not wait for rounds to end."""
         self._in_a_hurry, self.leaving = self.leaving, True
-        self.node.bell.ring()
+        self.node.bell.wake()
 
     def close(self, grace_seconds: float = STOP_GRACE_SECONDS) -> None:
         """Let the runs finish their round, record them as stopped, and leave no process behind."""

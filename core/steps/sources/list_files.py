@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from core.connections.files.listing import File, find_files, split_pattern
+from core.connections.files.storage import Storage, escaped
 from core.datasets.blocks.manifest import read_json
+from core.datasets.item_rows import item_table, source_table
 from core.datasets.items import Item, digest_of, files_under
 from core.durations import Duration
 from core.engine.context import StepRun
 from core.engine.state import Kind
 from core.engine.step import Source
-from core.engine.table import Table
 from core.errors import PipedeckError, explain
 from core.formats.clutter import UNFINISHED
-from core.steps.items.item_rows import item_table, source_table
-from core.steps.sources.files.listing import File, find_files, split_pattern
-from core.steps.sources.files.storage import Storage, escaped
+from core.tables.table import Table
 
 LONGEST_WAIT = timedelta(seconds=5)
 """A run waits this long for files to settle. With a longer `settle`, they are left for a later run."""

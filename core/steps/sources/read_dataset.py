@@ -8,16 +8,16 @@ from pydantic import Field, ValidationError, model_validator
 
 from core.datasets.catalog import Holds, find_dataset
 from core.datasets.filters import parse_filter
+from core.datasets.item_rows import PathFilter, filters_select, item_table, paths_by_dataset, source_table
 from core.datasets.rows import read_rows
 from core.datasets.selection import select
 from core.engine.context import StepRun
-from core.engine.table import Shape, Table
 from core.errors import PipedeckError
 from core.formats.raw import Hints
-from core.steps.items.item_rows import PathFilter, filters_select, item_table, paths_by_dataset, source_table
-from core.steps.sources.base import Intake, TypedSource
-from core.steps.sources.positions import Positions
+from core.intake.typed_source import Intake, TypedSource
+from core.progress.positions import Positions
 from core.steps.tables.filter import Filter
+from core.tables.table import Shape, Table
 from store.tables.datasets import DatasetRow
 
 

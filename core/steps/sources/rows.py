@@ -5,10 +5,10 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.table import Table
 from core.formats.raw import Hints, column_of, numbered, unique_names
-from core.steps.sources.base import Intake, TypedSource
-from core.steps.sources.positions import Positions
+from core.intake.typed_source import Intake, TypedSource
+from core.progress.positions import Positions
+from core.tables.table import Table
 
 
 class Rows(TypedSource):

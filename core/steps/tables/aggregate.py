@@ -6,12 +6,12 @@ from core.engine.context import StepRun
 from core.engine.queries.expressions import GroupExpression, enclosed, parse
 from core.engine.queries.gathering import GatherOne, database, listed, narrowed
 from core.engine.queries.head_start import HeadStart
-from core.engine.queries.sql import quote
 from core.engine.records.links import Link
-from core.engine.spool import Spool
 from core.engine.step import Names, Stage
-from core.engine.table import Table, match_column
 from core.errors import PipedeckError
+from core.tables.spool import Spool
+from core.tables.sql import quote
+from core.tables.table import Table, match_column
 
 
 class Aggregate(GatherOne):

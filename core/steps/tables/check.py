@@ -7,7 +7,7 @@ from pydantic import Field
 from core.engine.context import StepRun
 from core.engine.queries.expressions import Expression, evaluate
 from core.engine.step import Transform
-from core.engine.table import Table
+from core.tables.table import Table
 
 
 class Check(Transform):

@@ -9,10 +9,10 @@ from pydantic import Field
 from core.engine.context import StepRun
 from core.engine.queries.gathering import ROW, GatherOne, database, listed
 from core.engine.records.links import Link, Relation
-from core.engine.spool import Spool
 from core.engine.step import Names
-from core.engine.table import Shape, Table
 from core.errors import PipedeckError
+from core.tables.spool import Spool
+from core.tables.table import Shape, Table
 
 PART = "part"
 _SHARE_OF_MEMORY = 16

@@ -5,9 +5,9 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.queries.expressions import Expression, Outcome, evaluate, parse
+from core.engine.queries.expressions import Evaluation, Expression, evaluate, parse
 from core.engine.step import Transform
-from core.engine.table import Table, fold
+from core.tables.table import Table, fold
 
 
 class Compute(Transform):
@@ -43,7 +43,7 @@ class Compute(Transform):
         yield layer
 
 
-def _faults(name: str, outcome: Outcome) -> Iterator[pa.ChunkedArray]:
+def _faults(name: str, outcome: Evaluation) -> Iterator[pa.ChunkedArray]:
     values, faults = outcome
     if pa.types.is_floating(values.type) and pc.any(endless := pc.invert(pc.is_finite(values))).as_py():
         faults = pc.if_else(endless.fill_null(False), "it is not a finite number", faults)

@@ -6,9 +6,9 @@ from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.queries.gathering import ROW, GatherOne, database, listed, present
-from core.engine.spool import Picker, Spool
 from core.engine.step import Names
-from core.engine.table import Shape, Table
+from core.tables.spool import RowPicker, Spool
+from core.tables.table import Shape, Table
 
 
 class Dedupe(GatherOne):
@@ -27,7 +27,7 @@ class Dedupe(GatherOne):
         keyless = " OR ".join(f"{present(rows, name)} IS NULL" for name in key) or "false"
         kept = f"""SELECT {"max" if self.keep == "last" else "min"}({ROW}) AS place FROM t
                    GROUP BY {listed(key or rows.columns)}, if({keyless}, {ROW}, NULL) ORDER BY place"""
-        picker, shape = Picker(rows), replace(rows.shape, key=tuple(key))
+        picker, shape = RowPicker(rows), replace(rows.shape, key=tuple(key))
         with database(run, {"t": rows}) as db:
             for places in db.tables(kept, Shape()):
                 yield picker.take(places.data["place"]).with_shape(shape)

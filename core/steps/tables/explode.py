@@ -3,10 +3,10 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.table import Table, type_name
 from core.errors import PipedeckError
 from core.formats.raw import Hints, unique_names
-from core.steps.tables.unnesting import Unnest, Unnested
+from core.intake.unnesting import Unnest, Unnested
+from core.tables.table import Table, type_name
 
 
 class Explode(Unnest):

@@ -3,7 +3,7 @@ from pydantic import Field
 from core.engine.context import StepRun
 from core.engine.queries.expressions import Expression, condition
 from core.engine.step import Transform
-from core.engine.table import Table
+from core.tables.table import Table
 
 
 class Filter(Transform):

@@ -6,15 +6,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field
 
-from core.databases.values import is_moment, is_number
 from core.engine.context import StepRun
-from core.engine.queries.gathering import ROW, Database, database, listed, present
-from core.engine.queries.sql import quote
+from core.engine.queries.gathering import ROW, Queries, database, listed, present
 from core.engine.records.links import Link, Relation
-from core.engine.spool import Picker, Spool
 from core.engine.step import Gather, Names
-from core.engine.table import ORIGIN, Shape, Table, match_column, type_name
 from core.errors import PipedeckError
+from core.tables.spelling import is_moment, is_number
+from core.tables.spool import RowPicker, Spool
+from core.tables.sql import quote
+from core.tables.table import ORIGIN, Shape, Table, match_column, type_name
 from core.words import counted
 
 _LEFT_ROW, _RIGHT_ROW, _RIGHT_ORIGIN = "__left_row", "__right_row", "__right_origin"
@@ -76,7 +76,7 @@ class Join(Gather):
             db.keep("matches", self._query(left, right, pairs, names))
             right.clear()  # The result can use its room on the disk.
             order = [_LEFT_ROW, _RIGHT_ROW] if sides[1].repeated or self._keeps_right else [_LEFT_ROW]
-            picker = Picker(left)
+            picker = RowPicker(left)
             query = f"SELECT * EXCLUDE {_RIGHT_ROW} FROM matches ORDER BY {listed(order)}"
             for matches in db.tables(query, Shape()):
                 yield _beside(picker.take(matches.data[_LEFT_ROW]), matches.drop([_LEFT_ROW]), shape)
@@ -165,7 +165,7 @@ class _Side:
             )
 
 
-def _count(db: Database, left: Spool, right: Spool, pairs: dict[str, str]) -> tuple[_Side, _Side]:
+def _count(db: Queries, left: Spool, right: Spool, pairs: dict[str, str]) -> tuple[_Side, _Side]:
     """Both sides' matches and repeats, in one pass over their keys."""
     ours = ", ".join(f"{present(left, name, 'l')} AS k{at}" for at, name in enumerate(pairs))
     theirs = ", ".join(present(right, name, "r") for name in pairs.values())

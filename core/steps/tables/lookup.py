@@ -1,24 +1,84 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
-from core.databases.values import is_number
 from core.engine.context import StepRun
-from core.engine.spool import Spool
 from core.engine.step import Follower, Stage
-from core.engine.table import Table
 from core.errors import PipedeckError
-from core.steps.tables.dictionaries import Dictionary, from_dataset, from_file, from_mapping
+from core.formats.content import decode
+from core.formats.documents.json_documents import parse_json
+from core.formats.raw import column_of
+from core.formats.reader import open_document
+from core.formats.settings import ReaderSettings
+from core.intake.conversion import Converter
+from core.intake.settings import TypeSettings
+from core.tables.spelling import is_number
+from core.tables.spool import Spool
+from core.tables.table import Table, find_column
 from core.words import counted
+from core.workspace import Workspace
 
 _COLUMNS = {"key", "value"}
 _MISSES_NAMED = 10
 _MISSES_COUNTED = 1000
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    keys: pa.Array
+    """Text, so that 7 and "7" are one key."""
+    values: pa.Array
+
+
+def from_mapping(entries: Mapping[str, Any]) -> Dictionary:
+    return Dictionary(pa.array(list(entries), pa.string()), column_of(list(entries.values())))
+
+
+def from_file(path: Path, key: str | None, value: str | None) -> Dictionary:
+    if not path.exists():
+        raise PipedeckError(
+            f"There is no file {path}.", "Check the path. A dataset's name goes in `dataset`."
+        )
+    if path.suffix.lower() == ".json" and not (key or value):
+        entries = parse_json(decode(path.read_bytes(), None))
+        if isinstance(entries, dict) and not any(isinstance(entry, list) for entry in entries.values()):
+            return from_mapping(entries)
+    with path.open("rb") as file, open_document(file, str(path), ReaderSettings()) as document:
+        batches = list(document.read())
+        for bad in (bad for batch in batches for bad in batch.bad_lines):
+            raise PipedeckError(f"Line {bad.line} does not fit the dictionary: {bad.reason}.", "Mend it.")
+        pairs = _pairs([batch.data for batch in batches], key, value)
+        typed = Converter(TypeSettings(), ReaderSettings(), {}, "UTC", lambda _: None).convert(
+            pairs.select(["value"]), batches[0].hints, None, None
+        )
+    values = typed.data["value"] if typed.reasons is None else pairs["value"]
+    return Dictionary(pairs["key"].combine_chunks(), values.combine_chunks())
+
+
+def from_dataset(workspace: Workspace, name: str, key: str | None, value: str | None) -> Dictionary:
+    from core.datasets.rows import read_rows
+
+    pairs = _pairs(list(read_rows(workspace, name)), key, value)
+    return Dictionary(pairs["key"].combine_chunks(), pairs["value"].combine_chunks())
+
+
+def _pairs(tables: list[pa.Table], key: str | None, value: str | None) -> pa.Table:
+    if not tables or tables[0].num_columns < 2:
+        raise PipedeckError(
+            "The dictionary is empty, or has one column.", "It needs a column of keys and one of values."
+        )
+    rows = pa.concat_tables(tables, promote_options="permissive")
+    names = rows.column_names
+    key = find_column(key, names) if key else names[0]
+    value = find_column(value, names) if value else next(name for name in names if name != key)
+    return pa.table({"key": rows[key].cast(pa.string()), "value": rows[value]}).filter(rows[key].is_valid())
 
 
 class Lookup(Follower):

@@ -2,10 +2,10 @@ from functools import cached_property
 
 from pydantic import Field
 
+from core.connections.http.settings import JmesPath
 from core.formats.documents.json_documents import json_records, parse_json
 from core.formats.settings import ReaderSettings
-from core.http.settings import JmesPath
-from core.steps.tables.unnesting import Parse
+from core.intake.unnesting import Parse
 
 
 class ParseJson(Parse):

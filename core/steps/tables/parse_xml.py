@@ -4,7 +4,7 @@ from pydantic import Field
 
 from core.formats.documents.xml_documents import parse_xml, xml_records
 from core.formats.settings import ReaderSettings
-from core.steps.tables.unnesting import Parse
+from core.intake.unnesting import Parse
 
 
 class ParseXml(Parse):

@@ -2,7 +2,7 @@ from pydantic import AliasChoices, Field
 
 from core.engine.context import StepRun
 from core.engine.step import Transform
-from core.engine.table import Table
+from core.tables.table import Table
 
 
 class Pipeline(Transform):

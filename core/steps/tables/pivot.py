@@ -4,13 +4,13 @@ from typing import Literal
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.queries.gathering import Database, GatherOne, database, listed, narrowed
-from core.engine.queries.sql import quote
+from core.engine.queries.gathering import GatherOne, Queries, database, listed, narrowed
 from core.engine.records.links import Link
-from core.engine.spool import Spool
 from core.engine.step import Names
-from core.engine.table import Table, fold
 from core.errors import PipedeckError
+from core.tables.spool import Spool
+from core.tables.sql import quote
+from core.tables.table import Table, fold
 from core.templates import as_text
 
 MOST_COLUMNS = 2000
@@ -49,7 +49,7 @@ class Pivot(GatherOne):
                         GROUP BY {listed(by)}) ORDER BY {listed(by)}"""
             yield from db.tables(query, rows.shape.grouped(by))
 
-    def _new_columns(self, db: Database, cells: str, by: list[str]) -> list[str]:
+    def _new_columns(self, db: Queries, cells: str, by: list[str]) -> list[str]:
         found = db.fetch(f"SELECT DISTINCT __name FROM {cells} ORDER BY 1 LIMIT {MOST_COLUMNS + 1}")
         columns = [row["__name"] for row in found]
         if len(columns) > MOST_COLUMNS:
@@ -68,7 +68,7 @@ class Pivot(GatherOne):
         return columns
 
 
-def _require_single_values(db: Database, cells: str, by: list[str]) -> None:
+def _require_single_values(db: Queries, cells: str, by: list[str]) -> None:
     differ = "min(__value) != max(__value) OR count(__value) NOT IN (0, count(*))"
     query = f"SELECT {listed(by)}, __name FROM {cells} GROUP BY ALL HAVING {differ} LIMIT 1"
     for cell in db.fetch(query):

@@ -4,12 +4,12 @@ from pydantic import Field, field_validator
 
 from core.engine.context import StepRun
 from core.engine.queries.gathering import GatherOne, database
-from core.engine.queries.sql import parse_select, walk, with_bare_names
 from core.engine.records.links import Link, Relation
-from core.engine.spool import Spool
 from core.engine.step import Names
-from core.engine.table import Shape, Table, fold
 from core.errors import PipedeckError
+from core.tables.spool import Spool
+from core.tables.sql import parse_select, walk, with_bare_names
+from core.tables.table import Shape, Table, fold
 
 PREVIOUS = "input"
 

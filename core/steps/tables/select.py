@@ -5,8 +5,8 @@ from pydantic import Field, model_validator
 
 from core.engine.context import StepRun
 from core.engine.step import Names, Transform
-from core.engine.table import Table, fold, match_column
 from core.errors import PipedeckError
+from core.tables.table import Table, fold, match_column
 
 
 class Select(Transform):

@@ -5,10 +5,10 @@ from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.queries.gathering import ROW, GatherOne, database
-from core.engine.queries.sql import quote
-from core.engine.spool import Spool
 from core.engine.step import Names
-from core.engine.table import Table, fold, match_column
+from core.tables.spool import Spool
+from core.tables.sql import quote
+from core.tables.table import Table, fold, match_column
 
 
 class Sort(GatherOne):

@@ -6,10 +6,11 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.spool import Spool, conform, merge_schemas
 from core.engine.state import Kind
 from core.engine.step import Gather, Names
-from core.engine.table import Shape, Table
+from core.tables.schemas import conform, merge_schemas
+from core.tables.spool import Spool
+from core.tables.table import Shape, Table
 from core.templates import as_text
 
 _TIME = "__time"

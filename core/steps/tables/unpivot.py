@@ -8,10 +8,10 @@ from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.running.rounds import ROUND_ROWS
-from core.engine.spool import merge_schemas
 from core.engine.step import Expansion, Names
-from core.engine.table import Table, type_name
 from core.errors import PipedeckError
+from core.tables.schemas import merge_schemas
+from core.tables.table import Table, type_name
 
 
 class Unpivot(Expansion):

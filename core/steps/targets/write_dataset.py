@@ -9,17 +9,17 @@ from pydantic import Field
 
 from core.datasets.catalog import Holds, open_dataset
 from core.datasets.checklist import DatasetWatch
+from core.datasets.item_rows import ItemSelector, holds_items, item_table, items_in
 from core.datasets.items import Item
 from core.datasets.rows import TABLE, open_for_writing, record_count, record_shape
 from core.datasets.storage import BATCH, Author, namesakes, put_items
 from core.engine.context import StepRun
-from core.engine.reports import Counts
 from core.engine.step import Writer
-from core.engine.table import Table
 from core.errors import PipedeckError
-from core.steps.items.item_rows import Selector, holds_items, item_table, items_in
-from core.steps.targets.base import TableTarget
-from core.steps.targets.write_sql import SqlWriter
+from core.tables.counts import Counts
+from core.tables.table import Table
+from core.targets.sql_writer import SqlWriter
+from core.targets.table_target import TableTarget
 
 _PLACED = "placed"
 """The kind of state that has, for each item that a layout renamed, the names that it took."""
@@ -129,7 +129,7 @@ class _ItemWriter(Writer):
         self._dataset = open_dataset(run.workspace, step.dataset, Holds.ITEMS)
         self._watch = DatasetWatch(run.workspace, self._dataset, run.assignment.run_id)
         earlier = (node.step for node in run.graph if node.id in run.earlier_steps)
-        reworks = any(isinstance(each, Selector) and each.selects_from(step.dataset) for each in earlier)
+        reworks = any(isinstance(each, ItemSelector) and each.selects_from(step.dataset) for each in earlier)
         self._author = Author(run.assignment.run_id, run.assignment.pipeline_id, reworks)
         self._placed = {} if step.layout == "as_named" else run.state(_PLACED)
         self._came_from = {name: source for source, names in self._placed.items() for name in names}

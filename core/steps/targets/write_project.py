@@ -7,19 +7,19 @@ from pydantic import Field, field_validator
 
 from core.datasets.checklist import tally_of
 from core.datasets.filters import parse_filter
+from core.datasets.item_rows import Filter, item_table, items_in
 from core.datasets.items import Item
 from core.datasets.projects import count_categories, open_project, total
 from core.datasets.reports import ProjectReport
-from core.datasets.samples import SPLIT, Feed, Intake, Offer
+from core.datasets.samples import SPLIT, Candidate, ProjectFeed, SampleCounts
 from core.datasets.selection import narrow
 from core.datasets.split import CATEGORIES
 from core.datasets.storage import BATCH
 from core.engine.context import StepRun
-from core.engine.reports import Counts
 from core.engine.step import Target, Writer
-from core.engine.table import Table, match_column
 from core.errors import PipedeckError, suggest
-from core.steps.items.item_rows import Filter, item_table, items_in
+from core.tables.counts import Counts
+from core.tables.table import Table, match_column
 from core.templates import PLACEHOLDER, render
 
 _CHOICES = (*CATEGORIES, SPLIT)
@@ -67,15 +67,15 @@ class WriteProject(Target):
     def open(self, run: StepRun) -> Writer:
         return _ProjectWriter(self, run)
 
-    def offer(self, item: Item) -> Offer:
+    def offer(self, item: Item) -> Candidate:
         if not item.files:
-            return Offer(item, SPLIT)
+            return Candidate(item, SPLIT)
         category = _filled(self.category, item)
         if category not in _CHOICES:
             raise PipedeckError(f"There is no category {category}.")
         label = item.metadata.get("label") if self.label is None else _filled(self.label, item)
         group = self.group if not self.group or PLACEHOLDER.search(self.group) else f"{{{{ {self.group} }}}}"
-        return Offer(item, category, label, _filled(group, item) if group else None)
+        return Candidate(item, category, label, _filled(group, item) if group else None)
 
 
 def _filled(template: str, item: Item) -> str:
@@ -95,7 +95,7 @@ class _ProjectWriter(Writer):
         self._step, self._run = step, run
         project = open_project(run.workspace, step.project)
         shares = {str(category): share for category, share in step.split.items()}
-        self._feed = Feed(run.workspace, project, f"{run.assignment.family_id}/{run.node.id}", shares)
+        self._feed = ProjectFeed(run.workspace, project, f"{run.assignment.family_id}/{run.node.id}", shares)
         self._before = total(self._categories())
         self._fresh: list[dict[str, str]] = []
         self._duplicates = 0
@@ -118,7 +118,7 @@ class _ProjectWriter(Writer):
     def abort(self) -> None:
         self._note()
 
-    def _offers(self, table: Table) -> list[Offer]:
+    def _offers(self, table: Table) -> list[Candidate]:
         rows = list(items_in(table, self._run))
         items = [item for item, _ in rows]
         if self._step.filter:
@@ -134,7 +134,7 @@ class _ProjectWriter(Writer):
                 self._run.reject(item_table([row]), f"{item.name}: {error.message}")
         return offers
 
-    def _count(self, intake: Intake) -> Counts:
+    def _count(self, intake: SampleCounts) -> Counts:
         self._fresh += [sample.item_metadata for sample in [*intake.new, *intake.changed]]
         self._duplicates += len(intake.duplicates)
         if intake.withdrawn:

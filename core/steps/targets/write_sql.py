@@ -1,14 +1,10 @@
 from pydantic import Field
 
-from core.databases.database import Database
-from core.databases.keys import Tally
-from core.databases.writer import TableWriter
 from core.engine.context import StepRun
-from core.engine.reports import Counts
+from core.engine.database_url import DatabaseUrl, address_of, open_database
 from core.engine.step import Writer
-from core.engine.table import Table
-from core.steps.database_url import DatabaseUrl, address_of, open_database
-from core.steps.targets.base import TableTarget, counts_of, empty_replacement, warn_of_repeats
+from core.targets.sql_writer import SqlWriter
+from core.targets.table_target import TableTarget
 
 
 class WriteSql(TableTarget):
@@ -28,38 +24,3 @@ class WriteSql(TableTarget):
     def open(self, run: StepRun) -> Writer:
         # Connecting now makes a wrong url fail the run even when there is nothing to write.
         return SqlWriter(self, run, open_database(self.url, run, create=True), self.table)
-
-
-class SqlWriter(Writer):
-    def __init__(
-        self, step: TableTarget, run: StepRun, database: Database, table: str, called: str = ""
-    ) -> None:
-        self._step, self._run, self._database, self._called = step, run, database, called or table
-        self.publishes_at_finish = step.mode == "replace"
-        self._rows_aside = 0
-        self._writer = TableWriter(database, table, step.mode, run.log)
-
-    def write(self, table: Table) -> Counts:
-        key, table = self._step.key_of(table), self._step.without_lost_rows(table, self._run)
-        written = self._writer.write(table.data, key)
-        accepted = len(table)
-        if written.faults is not None:
-            self._run.reject_faulty(table, written.faults, f"cannot be stored in {self._called}")
-            accepted = written.faults.null_count
-        warn_of_repeats(self._run, written.superseded, key)
-        if self.publishes_at_finish:
-            self._rows_aside += accepted
-            return Counts()
-        return counts_of(written.tally, accepted)
-
-    def finish(self) -> Counts:
-        tally = (
-            self._writer.publish(allow_empty=self._step.allow_empty) if self.publishes_at_finish else Tally()
-        )
-        if tally is None:
-            raise empty_replacement(self._called)
-        self._database.close()
-        return counts_of(tally, self._rows_aside)
-
-    def abort(self) -> None:
-        self._database.close()

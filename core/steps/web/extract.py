@@ -5,11 +5,11 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.spool import Spool
 from core.engine.step import Follower, Names, Stage
-from core.engine.table import Table, match_column
 from core.errors import PipedeckError
-from core.steps.web.pages import Css, Page, parse_selector
+from core.scraping.pages import Css, WebPage, parse_selector
+from core.tables.spool import Spool
+from core.tables.table import Table, match_column
 
 _PAGES_AT_ONCE = 200
 
@@ -57,7 +57,7 @@ class _Extracting(Stage):
         rows: list[int] = []
         fields: dict[str, list[str | None]] = {name: [] for name in self._selectors}
         for row, (html, url) in enumerate(zip(table.data[column].to_pylist(), urls, strict=True)):
-            page = Page(str(html or ""), url)
+            page = WebPage(str(html or ""), url)
             elements = page.select(self._step.each)
             self._run.count("pages", html is not None)
             self._run.count("pages with no match", html is not None and not elements)

@@ -3,15 +3,15 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 from pydantic import Field, model_validator
 
+from core.connections.http.messages import Answer
+from core.connections.http.settings import RequestSettings
 from core.engine.context import StepRun
 from core.engine.reports import Trigger
 from core.engine.step import Stage
-from core.engine.table import Table, match_column
 from core.errors import PipedeckError
-from core.http.messages import Answer
-from core.http.settings import RequestSettings
-from core.steps.web.per_row import BadRow
-from core.steps.web.provider import Asking, ProviderStep
+from core.scraping.per_row import BadRow
+from core.scraping.provider import Asking, ProviderStep
+from core.tables.table import Table, match_column
 from core.templates import PLACEHOLDER, secrets_in
 
 _COLUMNS = {

@@ -11,14 +11,14 @@ import pyarrow as pa
 from PIL import ImageOps
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from core.connections.http.settings import ClientSettings, RequestSettings
+from core.datasets.item_rows import holds_items
 from core.datasets.items import Item
 from core.engine.context import StepRun
+from core.engine.http_client import client_for
 from core.engine.step import Follower, Stage
-from core.engine.table import Table
-from core.http.settings import ClientSettings, RequestSettings
-from core.steps.items.item_rows import holds_items
-from core.steps.requests import client_for
-from core.steps.web.per_row import BadRow, PerRow
+from core.scraping.per_row import BadRow, PerRow
+from core.tables.table import Table
 
 MOST_PIXELS = 80_000_000
 _ANY_SIDE = MOST_PIXELS

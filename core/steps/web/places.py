@@ -3,12 +3,12 @@ from typing import Any, Self
 import pyarrow as pa
 from pydantic import Field, model_validator
 
+from core.connections.http.messages import Answer
+from core.connections.http.settings import RequestSettings
 from core.engine.context import StepRun
 from core.engine.step import Stage
-from core.engine.table import Table
-from core.http.messages import Answer
-from core.http.settings import RequestSettings
-from core.steps.web.provider import Asking, ProviderStep
+from core.scraping.provider import Asking, ProviderStep
+from core.tables.table import Table
 
 _PATH = "/places/search"
 _PLACE = pa.struct(

@@ -4,13 +4,13 @@ from typing import Any
 import pyarrow as pa
 from pydantic import Field
 
+from core.connections.http.settings import HttpSettings
 from core.engine.context import StepRun
+from core.engine.http_client import address_of, client_for
 from core.engine.step import Follower, Stage
-from core.engine.table import Table
-from core.http.settings import HttpSettings
-from core.steps.requests import address_of, client_for
-from core.steps.web.pages import place_of, text_of
-from core.steps.web.per_row import PerRow
+from core.scraping.pages import place_of, text_of
+from core.scraping.per_row import PerRow
+from core.tables.table import Table
 
 
 class Request(HttpSettings, Follower):

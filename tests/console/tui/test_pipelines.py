@@ -2,13 +2,14 @@ import subprocess
 import sys
 from datetime import timedelta
 
-from core.engine.reports import Trigger, Window
+from core.engine.reports import Trigger
 from core.operations import pipelines
 from core.operations.changing import changing
 from core.operations.running import runs
 from core.pipelines.files import read_value
 from core.service.queue import queue_run
 from core.service.supervision.jobs import claim
+from core.tables.window import Window
 from tests.console.tui.conftest import LOST_FOLDER, ROWS
 from tests.support.console import LARGE, console
 from tests.support.runs import execute_queued, present

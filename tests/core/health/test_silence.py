@@ -1,10 +1,11 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from core.clock import micros
 from core.health.policy import HealthPolicy
-from core.health.series import SERIES, Habit, Position, micros, retire, stored_positions
 from core.health.silence import assess_silence, summarize
 from core.health.timer import Timer
+from core.sensors.series import SERIES, Arrivals, Position, retire, stored_positions
 
 FRIDAY = datetime(2026, 3, 6, 17, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -13,7 +14,7 @@ HOUR = timedelta(hours=1)
 def arrivals(*hours):
     """A series that brought something at each of these hours after Friday 17:00."""
     first, *later = (micros(FRIDAY + hour * HOUR) for hour in hours)
-    habit = Habit(first, (0,))
+    habit = Arrivals(first, (0,))
     for at in later:
         habit = habit.after_arrival(at, "")
     return Position(habit.arrived, habit)

@@ -19,7 +19,8 @@ from core.service.nodes.presence import presence
 from core.service.supervision.jobs import claim
 from core.service.worker.execution import execute
 from core.workspace import Workspace
-from store import carrying, snapshots
+from store import restore as store_restore
+from store import snapshots
 from tests.support.cli import cli  # noqa: F401
 from tests.support.deck import Deck
 from tests.support.runs import present
@@ -32,7 +33,7 @@ on_sqlite = pytest.mark.parametrize("workspace", ["sqlite"], indirect=True)
 
 @pytest.fixture(autouse=True)
 def tables_take_several_batches(monkeypatch):
-    for module in (snapshots, carrying):
+    for module in (snapshots, store_restore):
         monkeypatch.setattr(module, "_ROWS_AT_ONCE", 1)
 
 

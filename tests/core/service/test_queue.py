@@ -4,19 +4,20 @@ from datetime import timedelta
 
 import pytest
 
-from core.engine.reports import RunStatus, Trigger, Window
+from core.engine.reports import RunStatus, Trigger
 from core.operations.monitoring.details import get_pipeline
 from core.operations.monitoring.overview import overview
 from core.operations.running.runs import list_runs, run_to_end, start_dry_run, start_run
 from core.operations.running.state import clear_state, show_state
 from core.service.chores import announce_overdue_health
-from core.service.nodes.leases import Node, recover_lost_runs
+from core.service.nodes.leases import LeaseHolder, recover_lost_runs
 from core.service.nodes.presence import Role, presence
 from core.service.outcome import Cutoff, end_run
 from core.service.queue import Busy, queue_run, stop_pipeline
 from core.service.retention import prune
 from core.service.supervision.jobs import claim
 from core.service.worker.execution import execute
+from core.tables.window import Window
 from tests.support.cli import cli  # noqa: F401
 from tests.support.runs import execute_queued, present, stored_run
 from tests.support.stores import lapse
@@ -162,7 +163,7 @@ def test_sixteen_runs_two_consoles_and_pruning_share_the_store(deck, workspace):
     names = [f"logger {number}" for number in range(16)]
     for name in names:
         deck.apply(READINGS, name=name)
-    node = Node(workspace, Role.SERVICE)
+    node = LeaseHolder(workspace, Role.SERVICE)
     node.renew()
 
     def run(name):

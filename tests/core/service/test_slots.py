@@ -4,12 +4,13 @@ from zoneinfo import ZoneInfo
 import pytest
 from sqlalchemy.exc import IntegrityError
 
-from core.engine.reports import Trigger, Window
+from core.engine.reports import Trigger
 from core.operations.monitoring.overview import overview
 from core.operations.pipelines import pause_pipeline, resume_pipeline
 from core.service.queue import queue_run, stop_run, window_of
 from core.service.scheduling.slots import claim_slot, forget_the_future
 from core.service.supervision.jobs import claim
+from core.tables.window import Window
 from store import runs
 from store.tables.runs import RunRow
 from tests.support.runs import execute_queued, present, stored_run

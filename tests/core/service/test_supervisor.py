@@ -118,10 +118,10 @@ def test_a_time_limit_names_the_step_and_leaves_no_process(
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("core.service.supervision.shift.STALLED_AFTER", timedelta(seconds=1))
+    monkeypatch.setattr("core.service.supervision.active_run.STALLED_AFTER", timedelta(seconds=1))
 
     def end_stalls_after(seconds):
-        monkeypatch.setattr("core.service.supervision.shift.LONGEST_STALL", timedelta(seconds=seconds))
+        monkeypatch.setattr("core.service.supervision.active_run.LONGEST_STALL", timedelta(seconds=seconds))
 
     return end_stalls_after
 

@@ -10,7 +10,7 @@ from textual.widgets import Static
 
 from console.tui import actions
 from console.tui.screens.editor.as_text import edit_as_text
-from console.tui.screens.editor.remarks import changes, faults, outlook, standing
+from console.tui.screens.editor.messages import changes, faults, outlook, standing
 from console.tui.screens.editor.secrets_tab import SecretsTab
 from console.tui.screens.editor.settings_tab import settings_questions
 from console.tui.screens.editor.state_tab import StateTab
@@ -21,7 +21,7 @@ from console.tui.theme import MUTED
 from console.tui.widgets.form import Form
 from console.tui.widgets.panel import Panel
 from console.tui.widgets.tabs import Tabs
-from console.tui.working import errand, in_background, tell
+from console.tui.working import background_action, in_background, tell
 from core.errors import Conflict
 from core.operations.admin.secrets import Secret, list_secrets
 from core.operations.authoring import drafts
@@ -104,12 +104,12 @@ class Editor(View[Surroundings]):
             await asyncio.to_thread(drafts.keep, self.workspace, self.draft)
         return leaving
 
-    @errand
+    @background_action
     async def action_save(self) -> None:
         if await self._is_sound():
             await self._save(self.draft)
 
-    @errand
+    @background_action
     async def action_preview(self) -> None:
         if await self._is_sound():
             draft = self.draft
@@ -119,7 +119,7 @@ class Editor(View[Surroundings]):
             index = self._steps.graph.cursor if self._tabs.current == "Steps" else -1
             self.deck.open_run(run, draft.document["steps"][index]["id"])
 
-    @errand
+    @background_action
     async def action_edit_as_text(self) -> None:
         self._gather()
         path = await asyncio.to_thread(drafts.keep, self.workspace, self.draft)

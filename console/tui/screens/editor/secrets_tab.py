@@ -6,7 +6,7 @@ from console.tui import actions
 from console.tui.screens.secrets import replace_secret, secret_columns
 from console.tui.screens.view import View
 from console.tui.widgets.table import Table
-from console.tui.working import errand
+from console.tui.working import background_action
 from core.operations.admin.secrets import Secret
 
 
@@ -25,6 +25,6 @@ class SecretsTab(Table[Secret]):
     def action_choose(self) -> None:
         self.action_replace()
 
-    @errand
+    @background_action
     async def action_replace(self) -> None:
         await replace_secret(self._view, self.chosen().name)

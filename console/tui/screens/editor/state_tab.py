@@ -17,7 +17,7 @@ from console.tui.widgets.columns import Column
 from console.tui.widgets.form import Document
 from console.tui.widgets.questions import Question
 from console.tui.widgets.table import Table
-from console.tui.working import errand
+from console.tui.working import background_action
 from core.operations.moments import parse_moment
 from core.operations.running import state
 from core.operations.running.state import State, StateChange
@@ -93,7 +93,7 @@ class StateTab(Container):
         self._memories.show([*positions, *places, *others])
         self._changes.show(changes)
 
-    @errand
+    @background_action
     async def action_rewind(self) -> None:
         def rewind(answers: Document) -> StateChange:
             to = parse_moment(self._view.workspace, answers["to"])
@@ -103,7 +103,7 @@ class StateTab(Container):
         intro = line("The next run reads everything since then again.")
         self._report(await self.app.push_screen_wait(Ask("Rewind", asked, rewind, {"to": "1d ago"}, intro)))
 
-    @errand
+    @background_action
     async def action_clear(self) -> None:
         columns: list[Column[str]] = [
             Column("", str),
@@ -117,7 +117,7 @@ class StateTab(Container):
                 )
             )
 
-    @errand
+    @background_action
     async def action_undo(self) -> None:
         self._report(await to_thread(state.undo_state, self._view.workspace, self._pipeline_id))
 

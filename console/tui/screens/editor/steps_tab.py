@@ -13,8 +13,8 @@ from textual.widgets import Static
 from console.tui import actions
 from console.tui.dialogs.confirm import Confirm
 from console.tui.dialogs.reader import Reader
+from console.tui.screens.base import WIDE
 from console.tui.screens.editor.step_dialogs import ask_for_inputs, ask_for_pasted, form_of, pick_step
-from console.tui.screens.frugal import WIDE
 from console.tui.screens.view import SETTLING
 from console.tui.text import line, muted, paragraph
 from console.tui.theme import ACCENT, BAD
@@ -22,7 +22,7 @@ from console.tui.widgets.columns import Column
 from console.tui.widgets.form import Form
 from console.tui.widgets.graph import NODE, draw, painted
 from console.tui.widgets.table import Table
-from console.tui.working import errand, in_background
+from console.tui.working import background_action, in_background
 from core.errors import RequestError
 from core.pipelines import wiring
 from core.pipelines.files import write_yaml
@@ -104,18 +104,18 @@ class StepsTab(Container):
     def action_leave_form(self) -> None:
         self.screen.set_focus(self.graph)
 
-    @errand
+    @background_action
     async def action_add(self) -> None:
         if step := await pick_step(self.app, self._workspace):
             self._insert([step])
             await self.enter(self.graph.cursor)
 
-    @errand
+    @background_action
     async def action_paste(self) -> None:
         if pasted := await ask_for_pasted(self.app):
             self._insert(pasted)
 
-    @errand
+    @background_action
     async def action_wire(self) -> None:
         self._close_form()
         index = self.graph.cursor
@@ -126,7 +126,7 @@ class StepsTab(Container):
         if settings:
             self._change(wiring.replace(self.steps, index, settings), index)
 
-    @errand
+    @background_action
     async def action_remove(self) -> None:
         index = self.graph.cursor
         question = Confirm(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from core.datasets.reports import RuleTally, Tally, run_report
+from core.datasets.reports import CheckTally, RuleTally, run_report
 from core.operations.admin.config import set_setting
 from core.operations.data.blocks import item_log, item_logs
 from core.operations.data.datasets import add_items, find_items, get_dataset
@@ -222,9 +222,9 @@ def test_a_run_reports_the_dataset_and_its_checklist(deck, scripts):
     scripts.arrive(c="1", d="0", e="1")
     report = run_report(step.notes for step in deck.run().steps)
 
-    assert (report.dataset.before, report.dataset.after) == (Tally(2, 1, 1), Tally(5, 3, 2))
-    assert (report.fresh, report.dataset.rules) == (Tally(3, 2, 1), {"size": RuleTally(5, 0)})
-    assert run_report(step.notes for step in deck.run().steps).fresh == Tally()
+    assert (report.dataset.before, report.dataset.after) == (CheckTally(2, 1, 1), CheckTally(5, 3, 2))
+    assert (report.fresh, report.dataset.rules) == (CheckTally(3, 2, 1), {"size": RuleTally(5, 0)})
+    assert run_report(step.notes for step in deck.run().steps).fresh == CheckTally()
 
 
 def test_marks_never_set_off_their_own_block_but_do_reach_later_ones(deck, scripts):

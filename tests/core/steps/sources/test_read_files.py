@@ -5,11 +5,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from core.engine.reports import Trigger, Window
+from core.engine.reports import Trigger
 from core.formats.text.lines import TextFile
 from core.operations.authoring.files import peek
 from core.operations.running.rejects import list_rejects, retry_rejects
-from core.steps.sources.files import clashes, loading
+from core.steps.sources.read_files import clashes, loading
+from core.tables.window import Window
 from tests.support.sensors import resync
 
 HEADER = "time,x\n"

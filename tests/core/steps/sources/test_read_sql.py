@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from core.databases import reader
-from core.databases.connection import connect
-from core.databases.sqlite import SQLite
-from core.engine.reports import Trigger, Window
+from core.connections.sql import reader
+from core.connections.sql.connection import connect
+from core.connections.sql.sqlite import SQLite
+from core.engine.reports import Trigger
 from core.errors import RequestError
-from core.steps.sources.sql import cursor, trail
+from core.steps.sources.read_sql import cursor
+from core.steps.sources.read_sql import late_rows as trail
+from core.tables.window import Window
 from tests.support.databases import database_url, mariadb_url, postgres_url, sql, sqlite_url  # noqa: F401
 
 TARGET = {"use": "write_sql", "url": "sqlite:///out.db", "table": "copy"}

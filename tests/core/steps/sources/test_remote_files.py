@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 import paramiko
 import pytest
 
-from core.steps.sources.files import ledger, remote
+from core.connections.files import remote
+from core.progress import files as ledger
 from tests.support.file_servers import s3_server, sftp_server  # noqa: F401
 
 APPEND = {"use": "write_sql", "url": "sqlite:///out.db", "table": "r", "mode": "append"}

@@ -5,9 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from core.engine.queries.gathering import _Stream
-from core.engine.spool import Spool
-from core.engine.table import Shape, Table
 from core.errors import RequestError
+from core.tables.spool import Spool
+from core.tables.table import Shape, Table
 from tests.support.deck import step_of
 
 
@@ -22,7 +22,7 @@ def column(found, name):
 @pytest.fixture
 def tiny_rounds(monkeypatch):
     """Every spool goes to disk, and every answer comes in many tables."""
-    monkeypatch.setattr("core.engine.spool.IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("core.tables.spool.IN_MEMORY_BYTES", 0)
     monkeypatch.setattr("core.engine.queries.gathering.ROUND_ROWS", 4)
 
 

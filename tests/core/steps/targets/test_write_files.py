@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.databases.keys import Key, Tally
 from core.errors import RequestError
-from core.steps.targets.files import xlsx_file
-from core.steps.targets.files.csv_file import CsvFile
-from core.steps.targets.files.hash_index import HashIndex
-from core.steps.targets.files.parts import Findings, Parts
-from core.steps.targets.files.scratch_file import ScratchFile
+from core.steps.targets.write_files import xlsx_file
+from core.steps.targets.write_files.csv_file import CsvFile
+from core.steps.targets.write_files.parts import Findings, Parts
+from core.steps.targets.write_files.scratch_file import ScratchFile
+from core.tables.counts import Counts
+from core.tables.hash_index import HashIndex
+from core.tables.keys import Key
 
 FORMATS = ["csv", "jsonl", "parquet", "xlsx"]
 
@@ -275,7 +276,7 @@ ROUNDS = st.lists(
 @settings(max_examples=60)
 @given(rounds=ROUNDS, few=st.sampled_from([0, 9]))
 def test_parts_hold_what_a_dictionary_would(tmp_path_factory, monkeypatch, rounds, few):
-    monkeypatch.setattr("core.steps.targets.files.parts._FEW_FILES", few)
+    monkeypatch.setattr("core.steps.targets.write_files.parts._FEW_FILES", few)
     parts, model = Parts(tmp_path_factory.mktemp("parts"), ScratchFile(), "at", Findings()), {}
     schema = pa.schema({"series": pa.string(), "at": pa.int64(), "v": pa.int64()})
     for offered in rounds:
@@ -284,7 +285,7 @@ def test_parts_hold_what_a_dictionary_would(tmp_path_factory, monkeypatch, round
 
         tally = parts.take_in(pa.Table.from_pylist(rows, schema), Key(("series", "at"), True), "upsert")
 
-        assert tally == Tally(len(offered.keys() - model.keys()), changed)
+        assert tally == Counts(len(offered.keys() - model.keys()), changed)
         model |= offered
     stored = [((row["series"], row["at"]), row["v"]) for table in parts.tables() for row in table.to_pylist()]
     assert stored == list(model.items())
@@ -297,9 +298,9 @@ def test_rows_in_no_order_open_only_the_part_that_holds_them(tmp_path, monkeypat
     opened, parse = [], stored_as.parse
     monkeypatch.setattr(stored_as, "parse", lambda path: opened.append(path) or parse(path))
 
-    assert parts.take_in(pa.table({"at": [3, 50]}), key, "upsert") == Tally(1)
+    assert parts.take_in(pa.table({"at": [3, 50]}), key, "upsert") == Counts(1)
     assert len(opened) == 1
-    assert parts.take_in(pa.table({"at": [4.0, 50.5]}), key, "upsert") == Tally(1)
+    assert parts.take_in(pa.table({"at": [4.0, 50.5]}), key, "upsert") == Counts(1)
 
 
 def test_the_index_names_every_file_that_holds_a_value_and_no_other():

@@ -7,7 +7,7 @@ import pytest
 
 from core.errors import RequestError
 from core.operations.running.rejects import retry_rejects
-from core.steps.targets.write_sql import SqlWriter
+from core.targets.sql_writer import SqlWriter
 from tests.support.database_servers import free_port
 from tests.support.databases import database_url, mariadb_url, postgres_url, sql, sqlite_url  # noqa: F401
 
@@ -107,7 +107,7 @@ def test_a_password_may_hold_any_character(deck, mariadb_url):
 
 def test_a_missing_driver_gives_the_line_that_installs_it(deck, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    monkeypatch.delitem(sys.modules, "core.databases.postgres", raising=False)
+    monkeypatch.delitem(sys.modules, "core.connections.sql.postgres", raising=False)
 
     run = deck.run(source(1), target("postgresql://127.0.0.1/field"), status="failed")
 
@@ -146,7 +146,7 @@ def test_an_upsert_of_rows_that_can_have_no_key_is_refused_on_saving(deck, steps
 
 
 def test_sqlite_gets_every_value_when_statements_share_their_text(deck, monkeypatch):
-    monkeypatch.setattr("core.databases.sqlite.VALUES_PER_STATEMENT", 12)
+    monkeypatch.setattr("core.connections.sql.sqlite.VALUES_PER_STATEMENT", 12)
     given = [{"site": f"s{n // 10}", "n": n, "unit": "m", "note": None if n % 7 else "x"} for n in range(32)]
     write = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t", "key": ["site", "n"]}
     assert deck.run({"use": "rows", "rows": given[:20]}, write).new == 20

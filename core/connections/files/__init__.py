@@ -1,0 +1,1 @@
+"""Folders on this machine, on an SFTP server or in S3."""

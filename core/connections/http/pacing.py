@@ -1,0 +1,41 @@
+"""When the next request may go: the step's rate, and the pauses that servers ask for."""
+
+import threading
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+from core.clock import Clock
+from core.connections.http.messages import Answer
+
+
+class Pacer:
+    def __init__(self, rate: float | None, clock: Clock) -> None:
+        self._interval = 1 / rate if rate else 0.0
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._free_at: dict[str, float] = {}
+
+    def take_turn(self, host: str) -> float:
+        """Claim the host's next free moment, and give the seconds until then."""
+        with self._lock:
+            now = self._clock.now().timestamp()
+            turn = max(self._free_at.get(host, now), now)
+            self._free_at[host] = turn + self._interval
+            return turn - now
+
+    def hold(self, host: str, seconds: float) -> None:
+        """Keep every thread away from the host for a while."""
+        with self._lock:
+            self._free_at[host] = max(self._free_at.get(host, 0), self._clock.now().timestamp() + seconds)
+
+
+def retry_after(answer: Answer, now: datetime) -> float | None:
+    """The seconds that the server asks for, given as a number or as a date."""
+    text = answer.headers.get("retry-after", "").strip()
+    if text.replace(".", "", 1).isdecimal():
+        return float(text)
+    try:
+        moment = parsedate_to_datetime(text)
+    except ValueError:
+        return None
+    return max((moment.replace(tzinfo=moment.tzinfo or UTC) - now).total_seconds(), 0)

@@ -1,0 +1,227 @@
+"""The settings of a request, shared by every step that makes one."""
+
+import json
+import re
+from base64 import b64encode
+from collections.abc import Callable
+from datetime import timedelta
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote, urlencode
+
+import httpx
+import jmespath
+from jmespath.exceptions import JMESPathError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
+
+from core.connections.http.addresses import UnusableAddress, parse_url
+from core.durations import Duration, parse_duration
+from core.errors import PipedeckError
+from core.templates import PLACEHOLDER, Lookup, as_text, names_in, render, render_json, render_url
+
+
+def _jmespath(expression: str) -> str:
+    try:
+        jmespath.compile(expression)
+    except JMESPathError as error:
+        raise ValueError(f"{expression!r} is not a JMESPath expression, such as data.next") from error
+    return expression
+
+
+def _url_template(template: str) -> str:
+    template = template.strip()
+    if not PLACEHOLDER.match(template):
+        try:
+            parse_url(PLACEHOLDER.sub("1", template))
+        except UnusableAddress:
+            raise ValueError("write a web address that starts with http:// or https://") from None
+    return template
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise ValueError(f"{name!r} is not the name of a header")
+    return name
+
+
+def _per_second(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    count, slash, period = (part.strip() for part in value.partition("/"))
+    period = period if slash else "s"
+    try:
+        return float(count) / parse_duration(period if period[:1].isdigit() else f"1{period}").total_seconds()
+    except (ValueError, ZeroDivisionError):
+        raise ValueError(f"{value!r} is not a rate; write 2 for two a second, or 60/m") from None
+
+
+JmesPath = Annotated[str, AfterValidator(_jmespath)]
+UrlTemplate = Annotated[str, AfterValidator(_url_template)]
+Rate = Annotated[float, Field(gt=0), BeforeValidator(_per_second, json_schema_input_type=float | str)]
+Method = Annotated[
+    Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"], BeforeValidator(lambda name: str(name).upper())
+]
+
+
+class HttpModel(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True, serialize_by_alias=True
+    )
+
+
+class RequestSettings(HttpModel):
+    """What to send. Each text may hold `{{ name }}`."""
+
+    url: UrlTemplate = Field(description="The web address.")
+    method: Method | None = Field(None, description="By default GET, or POST when there is a body.")
+    params: dict[str, Any] = Field({}, description="Query parameters. A list repeats its parameter.")
+    headers: dict[Annotated[str, AfterValidator(_header_name)], str] = Field(
+        {}, description="Headers, by name."
+    )
+    json_body: Any = Field(None, alias="json", description="A body to send as JSON.")
+    form: dict[str, Any] | None = Field(None, description="A body to send as form fields.")
+    text: str | None = Field(None, description="A body to send as plain text.")
+
+    @model_validator(mode="after")
+    def _one_body(self) -> Self:
+        if sum(body is not None for body in self.bodies) > 1:
+            raise ValueError("a request has one body: give only one of json, form and text")
+        return self
+
+    @property
+    def bodies(self) -> list[Any]:
+        return [self.json_body, self.form, self.text]
+
+    @property
+    def templates(self) -> list[Any]:
+        """Every setting in which `{{ name }}` may stand."""
+        return [self.url, self.params, self.headers, *self.bodies]
+
+    @property
+    def verb(self) -> str:
+        return self.method or ("GET" if all(body is None for body in self.bodies) else "POST")
+
+    def render_url(self, lookup: Lookup) -> httpx.URL:
+        for name in names_in(self.url.partition("?")[0]):
+            # Without its id, /items/{{ id }} would be the whole collection.
+            if lookup(name) is None:
+                raise UnusableAddress(f"The address needs {name}, which has no value.", "Fill it, or filter.")
+        url = _parsed(render_url(self.url, lookup))
+        return with_params(url, render_json(self.params, lookup)) if self.params else url
+
+    def render_headers(self, lookup: Lookup) -> dict[str, str]:
+        return {name.lower(): header_text(render(value, lookup)) for name, value in self.headers.items()}
+
+    def render_body(self, lookup: Lookup) -> tuple[str, bytes] | None:
+        """The content type and the content."""
+        if self.json_body is not None:
+            return json_content(render_json(self.json_body, lookup))
+        if self.form is not None:
+            return "application/x-www-form-urlencoded", _query(render_json(self.form, lookup)).encode()
+        if self.text is not None:
+            return "text/plain; charset=utf-8", render(self.text, lookup, _one_line).encode()
+        return None
+
+
+class Basic(HttpModel):
+    user: str = Field(description="The user name.")
+    password: str = Field("", description="The password, best as {{ secret.NAME }}.")
+
+
+class OAuth2(HttpModel):
+    """The client credentials grant."""
+
+    token_url: UrlTemplate = Field(description="Where tokens are issued.")
+    client_id: str = Field(description="The client's id.")
+    client_secret: str = Field(description="The client's secret, best as {{ secret.NAME }}.")
+    scope: str | None = Field(None, description="Scopes, separated by spaces.")
+    audience: str | None = Field(None, description="The API that the token is for, if the issuer asks.")
+
+
+class Login(RequestSettings):
+    """A request whose answer holds a token or sets a session cookie."""
+
+    token: JmesPath | None = Field(None, description="Where the token is. Without it, the cookies are used.")
+    header: Annotated[str, AfterValidator(_header_name)] = Field(
+        "Authorization",
+        description="The header that carries the token. Authorization gets `Bearer ` in front.",
+    )
+
+
+class Auth(HttpModel):
+    basic: Basic | None = Field(None, description="A user name and a password.")
+    bearer: str | None = Field(None, description="A fixed token, best as {{ secret.NAME }}.")
+    oauth2: OAuth2 | None = Field(None, description="OAuth2 client credentials. Tokens are renewed.")
+    login: Login | None = Field(None, description="A login request. It is made again when the session ends.")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if sum(way is not None for way in (self.basic, self.bearer, self.oauth2, self.login)) != 1:
+            raise ValueError("give exactly one of basic, bearer, oauth2 and login")
+        return self
+
+
+class ClientSettings(HttpModel):
+    """How a step's requests are made."""
+
+    auth: Auth | None = Field(None, description="How to log in: basic, bearer, oauth2 or login.")
+    rate: Rate | None = Field(None, description="The most requests to a server in a second, or as in 60/m.")
+    retries: int = Field(3, ge=0, le=20, description="How often to repeat a request after a passing fault.")
+    request_timeout: Duration = Field(
+        timedelta(seconds=30),
+        description="How long a server may be silent. A whole answer may take ten times that.",
+    )
+    max_size: ByteSize = Field(ByteSize(100_000_000), gt=0, description="The largest answer, such as 100MB.")
+    allow_hosts: list[str] = Field(
+        [], description="Hosts that addresses from data may lead to, even if private, and with credentials."
+    )
+    ca_file: str | None = Field(
+        None, description="Certificates to trust, for a server with a private authority."
+    )
+
+
+class HttpSettings(ClientSettings, RequestSettings):
+    """A request, and how it is made."""
+
+
+_parsed: Callable[[str], httpx.URL] = lru_cache(maxsize=64)(parse_url)
+
+
+def with_params(url: httpx.URL, params: dict[str, Any]) -> httpx.URL:
+    """Set these parameters, and leave the others exactly as they are spelt."""
+    names = {quote(name, safe="") for name in params} | params.keys()
+    kept = [pair for pair in url.query.decode().split("&") if pair and pair.partition("=")[0] not in names]
+    try:
+        return url.copy_with(query="&".join(filter(None, [*kept, _query(params)])).encode() or None)
+    except httpx.InvalidURL as error:
+        raise UnusableAddress(
+            f"The address for {url.host} is too long.", "Send long values in a body."
+        ) from error
+
+
+def json_content(value: Any) -> tuple[str, bytes]:
+    return "application/json", json.dumps(value, separators=(",", ":")).encode()
+
+
+def header_text(text: str) -> str:
+    """Percent-encode what a header cannot hold, so that a value never starts another header."""
+    return re.sub(r"[^ -~]+", lambda found: quote(found[0]), text.strip())
+
+
+def basic_header(user: str, password: str) -> str:
+    return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
+
+
+def _query(fields: dict[str, Any]) -> str:
+    listed = ((name, value if isinstance(value, list) else [value]) for name, value in fields.items())
+    pairs = [(name, as_text(value)) for name, values in listed for value in values if value is not None]
+    return urlencode(pairs, quote_via=quote)
+
+
+def _one_line(text: str) -> str:
+    if "\n" in text or "\r" in text:
+        raise PipedeckError(
+            f"The value {text[:60]!r} holds a line break, which would start another record in a text body.",
+            "Replace it in a `compute` step, or send JSON.",
+        )
+    return text

@@ -1,0 +1,136 @@
+"""The SQL that brings staged rows `s` into a table `t`, the same on every database."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from core.connections.sql.database import Database, SqlColumn
+from core.tables.counts import Counts
+from core.tables.keys import Key
+
+NEAR = "pipedeck_near"
+MOST_EQUALITIES = 16
+
+
+@dataclass(frozen=True)
+class Merge:
+    database: Database
+    staged: str
+    table: str
+    columns: Sequence[SqlColumn]
+    key: Key
+    narrowing: Sequence[str] = ()
+
+    def upsert(self, row_count: int, changes_likely: bool = False) -> Counts:
+        """Update the rows that differ and add the others. A round that changes none or all costs one join."""
+        changed = self._update() if changes_likely else 0
+        if changed == row_count:
+            return Counts(changed=changed)
+        missing = f"t.{self.database.quote(self.key.columns[0])} IS NULL"
+        wanted = missing if changes_likely else f"{missing} OR NOT ({self._same_values})"
+        [(new, differing)] = self.database.execute(
+            f"SELECT count(CASE WHEN {missing} THEN 1 END), count(*) FROM {self.staged} AS s "
+            f"LEFT JOIN {self.table} AS t ON {self._same_key} WHERE {wanted}"
+        )
+        if differing > new:
+            changed = self._update()
+        if new:
+            self._insert("" if new == row_count else self._lacking(self._same_key))
+        return Counts(new, changed)
+
+    def append(self, filled: Collection[str]) -> Counts:
+        """Add the rows that the table does not hold yet. `filled` names the staged columns with no gap."""
+        lacking = self._lacking(self._same_key) if self.key.unique else self._without_twin(filled)
+        [(new,)] = self.database.execute(f"SELECT count(*) FROM {self.staged} AS s {lacking}")
+        if new:
+            self._insert(lacking)
+        return Counts(new)
+
+    def replace(self, row_count: int) -> Counts:
+        """Leave the table with just the staged rows. Its indexes, views and grants stay."""
+        if not self.database.execute(f"SELECT 1 FROM {self.table} LIMIT 1"):
+            self._insert("")
+            return Counts(row_count)
+        if self.key.unique:
+            # Rows that stay are not deleted, so that no foreign key cascades from them.
+            pairs = " AND ".join(f"s.{name} = {self.table}.{name}" for name in self._key_names)
+            self.database.execute(
+                f"DELETE FROM {self.table} WHERE NOT EXISTS (SELECT 1 FROM {self.staged} AS s WHERE {pairs})"
+            )
+            return self.upsert(row_count)
+        differing = self._surplus(self.columns)
+        key = [column for column in self.columns if column.name in self.key.columns]
+        new = self._surplus(key) if key and differing else differing
+        self.database.execute(f"DELETE FROM {self.table}")
+        self._insert("")
+        return Counts(new, differing - new)
+
+    def _update(self) -> int:
+        names, condition = _names(self._values), f"{self._same_key} AND NOT ({self._same_values})"
+        return self.database.update_from(self.table, self.staged, names, condition) if names else 0
+
+    def _without_twin(self, filled: Collection[str]) -> str:
+        """Join on whole rows. Looking up each key would take hours where thousands of rows share one."""
+        database = self.database
+        aliases = [f"c{number}" for number in range(len(self.columns))]
+        stored = ", ".join(f"{value} AS {alias}" for value, alias in zip(self._of("t"), aliases, strict=True))
+        key = self.key.columns
+        near = f"({database.listed(key, 't.')}) IN (SELECT {database.listed(key)} FROM {self.staged})"
+        database.drop_temporary(NEAR)
+        database.execute(
+            f"CREATE TEMPORARY TABLE {NEAR} AS SELECT {stored} FROM {self.table} AS t "
+            f"WHERE {' AND '.join([near, *self.narrowing])}"
+        )
+        # Only plain equalities can be hashed.
+        pairs = zip(self.columns, aliases, self._of("s"), strict=True)
+        equal = [f"k.{alias} = {value}" for column, alias, value in pairs if column.name in filled]
+        same = database.same(", ".join(f"k.{alias}" for alias in aliases), ", ".join(self._of("s")))
+        return (
+            f"LEFT JOIN (SELECT DISTINCT {', '.join(aliases)}, 1 AS found FROM {NEAR}) AS k "
+            f"ON {' AND '.join([*equal[:MOST_EQUALITIES], same])} WHERE k.found IS NULL"
+        )
+
+    def _of(self, alias: str, columns: Sequence[SqlColumn] | None = None) -> list[str]:
+        quote, comparable = self.database.quote, self.database.comparable
+        return [comparable(f"{alias}.{quote(column.name)}", column) for column in columns or self.columns]
+
+    def _surplus(self, columns: Sequence[SqlColumn]) -> int:
+        """Count the staged rows that have no counterpart in the table, judging by these columns."""
+        values = [self.database.comparable(self.database.quote(column.name), column) for column in columns]
+        names = [f"c{number}" for number in range(len(columns))]
+        selected = ", ".join(f"{value} AS {name}" for value, name in zip(values, names, strict=True))
+        both = (
+            f"SELECT {selected}, 1 AS n FROM {self.staged} UNION ALL SELECT {selected}, -1 FROM {self.table}"
+        )
+        groups = f"SELECT sum(n) AS n FROM ({both}) AS u GROUP BY {', '.join(names)}"
+        [(surplus,)] = self.database.execute(f"SELECT sum(n) FROM ({groups}) AS g WHERE n > 0")
+        return int(surplus or 0)
+
+    def _insert(self, ending: str) -> None:
+        names, listed = _names(self.columns), self.database.listed
+        selected = f"SELECT {listed(names, 's.')} FROM {self.staged} AS s {ending}"
+        self.database.execute(f"INSERT INTO {self.table} ({listed(names)}) {selected}")
+
+    def _lacking(self, match: str) -> str:
+        return f"WHERE NOT EXISTS (SELECT 1 FROM {self.table} AS t WHERE {match})"
+
+    @property
+    def _key_names(self) -> list[str]:
+        return [self.database.quote(name) for name in self.key.columns]
+
+    @property
+    def _values(self) -> list[SqlColumn]:
+        return [column for column in self.columns if column.name not in self.key.columns]
+
+    @property
+    def _same_key(self) -> str:
+        return " AND ".join([*(f"t.{name} = s.{name}" for name in self._key_names), *self.narrowing])
+
+    @property
+    def _same_values(self) -> str:
+        if not self._values:
+            return "1 = 1"
+        return self.database.same(*(", ".join(self._of(alias, self._values)) for alias in "ts"))
+
+
+def _names(columns: Sequence[SqlColumn]) -> list[str]:
+    return [column.name for column in columns]

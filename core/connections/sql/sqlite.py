@@ -1,0 +1,226 @@
+"""SQLite, through the standard library."""
+
+import re
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.connections.sql.database import Database, SqlColumn, TableLayout
+from core.connections.sql.sqlite_binding import bound_rows
+from core.errors import PipedeckError
+from core.privacy import private_file, private_folder
+from core.tables.counts import Counts
+from core.tables.keys import Key
+from core.tables.spelling import INSTANT, is_number, spell_times
+
+LOCK_WAIT_SECONDS = 120
+VALUES_PER_STATEMENT = 4000  # Many rows to a statement halve the time.
+UTC_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(?:\.(\d{1,6}))?(Z|\+00(?::?00)?|)")
+OWN_TIME = "2000-01-01 00:00:00.000000Z"  # One width, so that text order is time order.
+
+TROUBLES = {
+    "SQLITE_FULL": ("Free some space on its disk.", "disk"),
+    "SQLITE_BUSY": ("Another program is holding the file. Save or close it there.", None),
+    "SQLITE_NOTADB": ("Check that the url names an SQLite file.", None),
+    "SQLITE_CANTOPEN": ("Check that the file exists and that this user may open it.", None),
+    "SQLITE_READONLY": ("Check that this user may write to the file and its folder.", None),
+}
+
+
+class SQLite(Database):
+    driver_error = sqlite3.Error
+    connection: sqlite3.Connection
+
+    def __init__(self, path: Path, *, create: bool, private: bool = False) -> None:
+        self.label = str(path)
+        is_new = create and not path.exists()
+        if is_new and private:
+            private_file(private_folder(path.parent) / path.name)  # SQLite gives its log the same mode.
+        elif is_new:
+            with suppress(OSError):  # Opening the file then fails, and says so.
+                path.parent.mkdir(parents=True, exist_ok=True)
+        with self.explaining("open"):
+            self.connection = sqlite3.connect(
+                f"{path.absolute().as_uri()}?mode={'rwc' if create else 'ro'}",
+                uri=True,
+                timeout=LOCK_WAIT_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+            self.execute("PRAGMA cache_size = -8000")
+            self.execute("PRAGMA wal_autocheckpoint = 0")
+        self._checkpoint: threading.Thread | None = None
+        if is_new:
+            self.execute("PRAGMA page_size = 8192")
+            # In WAL mode, dashboards never block a load. This fails if another run is just doing the same.
+            with suppress(sqlite3.OperationalError):
+                self.execute("PRAGMA journal_mode = WAL")
+
+    def diagnose(self, error: Exception) -> tuple[str, str, str | None]:
+        return str(error), *TROUBLES.get(getattr(error, "sqlite_errorname", ""), ("", None))
+
+    @contextmanager
+    def transaction(self, lock: str | None) -> Iterator[None]:
+        self._await_checkpoint()
+        self.execute("BEGIN IMMEDIATE" if lock else "BEGIN")
+        with self.connection:
+            yield
+        # The rows are safe in the log, so they move into the file while the next round is made.
+        self._checkpoint = threading.Thread(target=self._run_checkpoint, name="checkpoint")
+        self._checkpoint.start()
+
+    def _run_checkpoint(self) -> None:
+        with suppress(sqlite3.Error):  # As when SQLite does it: the next one makes up for it.
+            self.execute("PRAGMA wal_checkpoint")
+
+    def _await_checkpoint(self) -> None:
+        if self._checkpoint:
+            self._checkpoint.join()
+
+    def close(self) -> None:
+        self._await_checkpoint()
+        super().close()
+
+    def quote(self, name: str) -> str:
+        # SQLite reads an unknown name in double quotes as text, which would hide a mistake.
+        return "`" + name.replace("`", "``") + "`"
+
+    def locate(self, name: str) -> str:
+        return self.quote(name)
+
+    def layout(self, table: str) -> TableLayout:
+        described = self.execute(f"PRAGMA table_xinfo({table})")
+        primary = frozenset(row[1] for row in described if row[5])
+        columns = tuple(
+            SqlColumn(name, declared, bool(not_null), bool(default is not None or in_key or generated))
+            for _, name, declared, not_null, default, in_key, generated in described
+        )
+        unique = [
+            frozenset(row[2] for row in self.execute(f"PRAGMA index_info({self.quote(index)})"))
+            for _, index, is_unique, _, partial in self.execute(f"PRAGMA index_list({table})")
+            if is_unique and not partial
+        ]
+        return TableLayout(columns, tuple(filter(None, [primary, *unique])))
+
+    def table_options(self, key: Key) -> str:
+        return "WITHOUT ROWID" if key.unique else ""
+
+    def declare(self, kind: pa.DataType, key_columns: int) -> str:
+        if pa.types.is_decimal(kind):
+            return "NUMERIC"
+        if is_number(kind):
+            return "INTEGER" if pa.types.is_integer(kind) else "REAL"
+        names = {INSTANT: "TIMESTAMP", pa.date32(): "DATE", pa.bool_(): "BOOLEAN", pa.binary(): "BLOB"}
+        return "" if pa.types.is_null(kind) else names.get(kind, "TEXT")
+
+    def holds(self, column: SqlColumn, offered: pa.DataType) -> pa.DataType:
+        """Follow SQLite's rules of type affinity, under which a column may convert what it is given."""
+        declared = column.declared.upper()
+        whole = pa.types.is_integer(offered) or (pa.types.is_decimal(offered) and offered.scale == 0)
+        number = pa.int64() if whole else pa.float64()
+        if "INT" in declared or re.match("NUM|DEC", declared):
+            return number
+        if re.search("CHAR|CLOB|TEXT", declared):
+            return offered if offered == INSTANT else pa.string()
+        if re.search("REAL|FLOA|DOUB", declared):
+            return pa.float64()
+        if declared.startswith("BOOL"):
+            return pa.bool_()
+        return number if is_number(offered) else offered
+
+    def unstorable(self, column: SqlColumn, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        """A type that SQLite does not know, such as STRING, turns the text 007 into the number 7."""
+        if not pa.types.is_string(values.type) or re.search(
+            "CHAR|CLOB|TEXT|BLOB|^$", column.declared.upper()
+        ):
+            return None
+        numeral = pc.match_substring_regex(values, r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$")
+        return pc.and_not(numeral, pc.match_substring_regex(values, r"^(0|-?[1-9]\d{0,17})$"))
+
+    def longest_text(self, column: SqlColumn) -> None:
+        return None
+
+    def comparable(self, expression: str, column: SqlColumn) -> str:
+        return f"{expression} COLLATE BINARY"
+
+    def same(self, left: str, right: str) -> str:
+        return f"({left}) IS ({right})"
+
+    def spelled_for(self, table: str, rows: pa.Table, key: Key) -> pa.Table:
+        """Spell times as text. A key follows the table's spelling, since other text is another key."""
+        for position, field in enumerate(rows.schema):
+            if field.type == INSTANT:
+                example = self._stored_time(table, field.name) if field.name in key.columns else OWN_TIME
+                spelling = UTC_TIME.fullmatch(str(example))
+                if spelling is None:
+                    raise PipedeckError(
+                        f"The column {field.name} of {table} holds times like {example}, so new readings "
+                        "cannot be matched with them.",
+                        hint="Compute the column in that form, or write to another table.",
+                    )
+                separator, fraction, zone = spelling.groups("")
+                text = spell_times(rows[position], separator=separator, digits=len(fraction), zone=zone)
+                rows = rows.set_column(position, field.name, text)
+            elif pa.types.is_date(field.type):
+                rows = rows.set_column(position, field.name, rows[position].cast(pa.string()))
+        return rows
+
+    def _stored_time(self, table: str, name: str) -> object:
+        if self.layout(table).find(name) is None:
+            return OWN_TIME
+        column = self.quote(name)
+        found = self.execute(f"SELECT {column} FROM {table} WHERE {column} IS NOT NULL LIMIT 1")
+        return found[0][0] if found else OWN_TIME
+
+    def insert(self, table: str, rows: pa.Table) -> None:
+        self._send(table, rows, "")
+
+    def upsert_directly(self, table: str, rows: pa.Table, key: Key) -> Counts:
+        others = [self.quote(name) for name in rows.column_names if name not in key.columns]
+        conflict = f"ON CONFLICT ({self.listed(key.columns)}) DO"
+        if not others:
+            return Counts(new=self._send(table, rows, f"{conflict} NOTHING"))
+        changed = 0
+
+        def count_change() -> bool:
+            nonlocal changed
+            changed += 1
+            return True
+
+        self.connection.create_function("count_change", 0, count_change)
+        offered = ", ".join(f"excluded.{name}" for name in others)
+        same = self.same(", ".join(f"t.{name} COLLATE BINARY" for name in others), offered)
+        update = f"UPDATE SET ({', '.join(others)}) = ({offered})"
+        written = self._send(
+            table, rows, f"{conflict} {update} WHERE CASE WHEN {same} THEN 0 ELSE count_change() END"
+        )
+        return Counts(written - changed, changed)
+
+    def _send(self, table: str, rows: pa.Table, ending: str) -> int:
+        """Insert the rows, many to a statement, and return how many were written."""
+        allowed = self.connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        # OR ABORT overrides a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows unseen.
+        start = f"INSERT OR ABORT INTO {table} AS t ({self.listed(rows.column_names)})"
+        return sum(
+            self.connection.executemany(f"{start} {source} {ending}", values).rowcount
+            for source, values in bound_rows(rows, min(VALUES_PER_STATEMENT, allowed))
+        )
+
+    @contextmanager
+    def select(self, query: str, values: Mapping[str, Any]) -> Iterator[sqlite3.Cursor]:
+        for word in values:
+            query = query.replace(word, f":{word}")
+        # Reading from a copy frees the file at once for its writers, this pipeline's targets among them.
+        self.connection.execute(f"CREATE TEMPORARY TABLE pipedeck_answer AS {query}", values)
+        cursor = self.connection.execute("SELECT * FROM pipedeck_answer ORDER BY _rowid_")
+        try:
+            yield cursor
+        finally:
+            cursor.close()
+            self.drop_temporary("pipedeck_answer")

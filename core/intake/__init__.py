@@ -1,0 +1,1 @@
+"""Turns a source's raw rows into typed tables, with their time, series and rejects."""

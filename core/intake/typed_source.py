@@ -1,0 +1,108 @@
+"""What the sources share: one way from raw rows to a typed table, with its shape and its rejects."""
+
+from collections.abc import Iterator, MutableMapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.engine.context import StepRun
+from core.engine.state import Kind
+from core.engine.step import Source
+from core.formats.raw import BadLine, Hints, RawRows, Values
+from core.formats.settings import ReaderSettings
+from core.intake.conversion import Converter
+from core.intake.settings import TypeSettings
+from core.intake.timing import Sequencing
+from core.tables.table import Table
+
+LINE_TEXT = "(line)"
+"""The one column of a reject that could not be split into cells."""
+_OFFSET = "(offset from UTC)"
+_REPEATED_HOUR = "repeated hour"
+
+
+class TypedSource(TypeSettings, Source):
+    """A source whose rows go through an `Intake`."""
+
+    def may_give_key(self, gets_key: bool) -> bool:
+        return bool(self.time)
+
+    def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
+        yield from Intake(self, run).retry(rejects)
+
+
+class Intake:
+    """Types one step's rows in one run. Settings that are also `ReaderSettings` supply `decimal` and `missing`."""
+
+    def __init__(self, settings: TypeSettings, run: StepRun) -> None:
+        self._settings, self._run = settings, run
+        self._reader = settings if isinstance(settings, ReaderSettings) else ReaderSettings()
+        self._zone = run.workspace.timezone.key
+        self._converter = Converter(settings, self._reader, run.state(Kind.TYPES), self._zone, run.warn)
+        self._cursors: MutableMapping[str, Any] = {} if run.window or run.whole else run.state(Kind.CURSOR)
+
+    def take(self, raw: RawRows, place: str, not_before: datetime | None = None) -> Table:
+        """Type a batch from a reader. `place` is its file or address.
+
+        A source that asks again for rows that it has had gives `not_before`, the start of what it asked for.
+        """
+        self.reject_lines(raw.bad_lines, place)
+        return self.type(raw.data, self._run.origins(place, raw.lines), raw.hints, not_before)
+
+    def type(
+        self, data: pa.Table, origins: Values, hints: Hints, not_before: datetime | None = None
+    ) -> Table:
+        """Give the sound rows, and reject the others."""
+        reached = dict(self._cursors.get(_REPEATED_HOUR, {}))
+        table = self._sound_rows(data, origins, hints, Sequencing(reached, not_before))
+        if reached:
+            self._cursors[_REPEATED_HOUR] = reached
+        return table
+
+    def nothing(self) -> Iterator[Table]:
+        """A table with no rows, if the columns are known from earlier runs."""
+        if self._run.state(Kind.TYPES):
+            table = self._converter.empty()
+            yield Table(table.data, pa.array([], pa.int64()), table.shape)
+
+    def look(self, raw: RawRows) -> Table:
+        """The sound rows of a batch that is read only to compare it. Nothing is rejected or remembered."""
+        memory = dict(self._run.state(Kind.TYPES))
+        converter = Converter(self._settings, self._reader, memory, self._zone, lambda _: None)
+        converted = converter.convert(raw.data, raw.hints, None, None)
+        table = Table(converted.data, raw.lines, converted.shape)
+        return table if converted.reasons is None else table.filter(pc.is_null(converted.reasons))
+
+    def reject_lines(self, lines: Sequence[BadLine], place: str) -> None:
+        if lines:
+            origins = self._run.origins(place, pa.array([bad.line for bad in lines]))
+            table = Table(pa.table({LINE_TEXT: [bad.text for bad in lines]}), origins)
+            self._run.reject(table, [bad.reason for bad in lines])
+
+    def retry(self, rejects: Table) -> Iterator[Table]:
+        if LINE_TEXT in rejects.columns:
+            self._run.reject(rejects, "the line does not fit the table; mend the file, and it is read again")
+            return
+        offsets = rejects.data[_OFFSET] if _OFFSET in rejects.columns else pa.repeat("", len(rejects))
+        for offset in pc.unique(offsets).to_pylist():
+            rows = rejects.filter(pc.equal(offsets, offset)).drop([_OFFSET] if offset else [])
+            hints = Hints(offset=offset or None, typed=not isinstance(self._settings, ReaderSettings))
+            yield self._sound_rows(rows.data, rows.origins, hints, None)
+
+    def _sound_rows(
+        self, data: pa.Table, origins: Values, hints: Hints, sequencing: Sequencing | None
+    ) -> Table:
+        converted = self._converter.convert(
+            data, hints, self._run.now() + self._settings.max_future, sequencing
+        )
+        table = Table(converted.data, origins, converted.shape)
+        if converted.reasons is None:
+            return table
+        faulty = pc.is_valid(converted.reasons)
+        rejects = Table(data, origins).filter(faulty)
+        if hints.offset:
+            rejects = rejects.with_column(_OFFSET, pa.repeat(hints.offset, len(rejects)))
+        self._run.reject(rejects, converted.reasons.filter(faulty), typed=table.filter(faulty))
+        return table.filter(pc.invert(faulty))

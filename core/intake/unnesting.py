@@ -1,0 +1,138 @@
+"""What `explode` and the parsing steps share: one cell becomes several rows, typed as a source's are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from core.engine.context import StepRun
+from core.engine.state import Kind
+from core.engine.step import Follower, Stage
+from core.errors import PipedeckError
+from core.formats.documents.records import table_of
+from core.formats.raw import Hints, Values
+from core.formats.settings import ReaderSettings
+from core.intake.conversion import Converted, Converter
+from core.intake.settings import TypeSettings
+from core.tables.table import Shape, Table, match_column
+from core.templates import as_text
+
+_CELLS_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True)
+class Unnested:
+    parents: Values
+    """For each record, the number of the row that held it."""
+    records: pa.Table
+
+
+class Unnest(TypeSettings, Follower):
+    column: str
+
+    @property
+    def hints(self) -> Hints:
+        return Hints()
+
+    def unnest(self, table: Table, run: StepRun) -> Unnested:
+        raise NotImplementedError
+
+    def start(self, run: StepRun) -> Stage:
+        return _Unnesting(self, run)
+
+
+class Parse(Unnest):
+    column: str = Field("body", description="The column of text. It is not passed on.")
+
+    def records_in(self, text: str) -> list[object]:
+        raise NotImplementedError
+
+    def unnest(self, table: Table, run: StepRun) -> Unnested:
+        parents: list[int] = []
+        records: list[object] = []
+        faults: dict[int, str] = {}
+        for row, text in enumerate(table.column(self.column).to_pylist()):
+            try:
+                found = self.records_in(as_text(text)) if text else []
+            except PipedeckError as error:
+                faults[row] = error.message
+            else:
+                parents += [row] * len(found)
+                records += found
+                run.count("rows with no records", not found)
+        run.reject(table.take(list(faults)), list(faults.values()))
+        return Unnested(pa.array(parents, pa.int64()), table_of(records))
+
+
+class _Unnesting(Stage):
+    def __init__(self, step: Unnest, run: StepRun) -> None:
+        self._step, self._run = step, run
+        self._raw = f"{step.column}."
+        """Marks the fields that are not yet typed, so that a reject can be retried from there."""
+        zone = run.workspace.timezone.key
+        self._converter = Converter(step, ReaderSettings(), run.state(Kind.TYPES), zone, run.warn)
+
+    def receive(self, table: Table) -> Iterator[Table]:
+        if not match_column(self._step.column, table.columns) and self._fields(table):
+            yield self._typed(table)
+            return
+        for start in range(0, len(table), _CELLS_AT_ONCE):
+            if len(rows := self._unnested(table.slice(start, _CELLS_AT_ONCE))):
+                yield self._typed(rows)
+
+    def _fields(self, table: Table) -> list[str]:
+        return [name for name in table.columns if name.startswith(self._raw)]
+
+    def _unnested(self, table: Table) -> Table:
+        found = self._step.unnest(table, self._run)
+        rows = table.drop([self._step.column]).take(found.parents)
+        if rows.shape.key and not self._step.time:
+            index = f"{table.find(self._step.column)}_index"
+            rows = rows.with_new_column(index, _count_within(found.parents), "column")
+            rows = rows.with_shape(rows.shape.extend_key(index))
+        return rows.with_columns(
+            {self._raw + name: found.records[name] for name in found.records.column_names}
+        )
+
+    def _typed(self, rows: Table) -> Table:
+        carried = rows.drop(self._fields(rows))
+        converted = self._converted(rows, carried)
+        result = carried.with_columns({name: converted.data[name] for name in converted.data.column_names})
+        result = result.with_shape(_joined(carried.shape, converted.shape))
+        if converted.reasons is None:
+            return result
+        self._run.reject(rows.filter(converted.reasons.is_valid()), converted.reasons.drop_null())
+        return result.filter(converted.reasons.is_null())
+
+    def _converted(self, rows: Table, carried: Table) -> Converted:
+        step = self._step
+        names = {raw: self._free_name(raw, carried) for raw in self._fields(rows)}
+        if not names:
+            known = self._converter.empty()
+            absent = [field for field in known.data.schema if field.name not in carried.columns]
+            return replace(
+                known, data=pa.table({each.name: pa.nulls(len(rows), each.type) for each in absent})
+            )
+        named = (match_column(name, carried.columns) for name in (*step.time, *step.series))
+        data = rows.select(names | {name: name for name in named if name}).data
+        return self._converter.convert(data, step.hints, self._run.now() + step.max_future, None)
+
+    def _free_name(self, raw: str, carried: Table) -> str:
+        name = raw.removeprefix(self._raw)
+        return f"{self._step.column}_{name}" if match_column(name, carried.columns) else name
+
+
+def _count_within(parents: Values) -> Values:
+    """1, 2, 3, … for the records of each row."""
+    return pc.add(pc.subtract(pa.arange(0, len(parents)), pc.index_in(parents, parents)), 1)
+
+
+def _joined(outer: Shape, inner: Shape) -> Shape:
+    if not inner.time:
+        return Shape(outer.key, outer.time, inner.series or outer.series)
+    if inner.series:
+        return inner
+    # Readings from different rows are different sensors' unless the rows' own key says otherwise.
+    return Shape((*outer.key, inner.time) if outer.key else (), inner.time, outer.series)

@@ -1,0 +1,1 @@
+"""What the web steps share: pages, work for each row, and outside providers."""

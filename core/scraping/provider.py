@@ -1,0 +1,113 @@
+"""What the steps that ask an outside provider share: a cache between runs, and the provider's rate limit."""
+
+import fcntl
+import json
+from collections.abc import Iterator
+from datetime import timedelta
+from hashlib import sha256
+from typing import Any
+
+from pydantic import Field
+
+from core.connections.http.messages import Answer, Refused, Request
+from core.connections.http.settings import ClientSettings, Rate, RequestSettings, UrlTemplate
+from core.durations import Duration
+from core.engine.context import StepRun
+from core.engine.http_client import client_for
+from core.engine.state import Kind
+from core.engine.step import Follower
+from core.errors import PipedeckError
+from core.privacy import private_file, private_folder
+from core.scraping.per_row import PerRow
+from core.tables.table import Table, match_column
+from core.templates import PLACEHOLDER, as_text, render, values_in
+
+
+class ProviderStep(Follower):
+    key: str | None = Field(None, description="The provider's API key, best as {{ secret.NAME }}.")
+    base_url: UrlTemplate | None = Field(None, description="Another server than the provider's own.")
+    rate: Rate | None = Field(
+        None, description="The most requests in a second, or as in 60/m; by default the provider's limit."
+    )
+    cache_for: Duration = Field(timedelta(days=30), description="How long an answer is reused.")
+    prefix: str = Field("", description="Put in front of the new columns' names.")
+
+
+class Asking(PerRow):
+    """Asks one question at a time, so that a question that many rows share is paid for once."""
+
+    def __init__(self, step: ProviderStep, run: StepRun, request: RequestSettings, rate: float) -> None:
+        super().__init__(run, parallel=1)
+        self._request, self._interval = request, 1 / (step.rate or rate)
+        self._client = client_for(ClientSettings(), run)
+        self._cache = run.state(Kind.CACHE)
+        oldest = (run.now() - step.cache_for).timestamp()
+        for question in [question for question, (asked, _) in self._cache.items() if asked <= oldest]:
+            del self._cache[question]
+        self._fresh: dict[str, Any] = {}
+
+    def interpret(self, answer: Answer) -> Any:
+        """What to keep of an answer, in JSON's types."""
+        raise NotImplementedError
+
+    def ask(self, question: dict[str, Any]) -> Any:
+        """`question` has the values of the request's placeholders."""
+        key = json.dumps([self._request.url, self._request.params, question], sort_keys=True, default=str)
+        key = sha256(key.casefold().encode()).hexdigest()[:32]
+        if known := self._fresh.get(key) or self._cache.get(key):
+            self.run.count("from the cache")
+            return known[1]
+        request = self._client.build(self._request, question.__getitem__)
+        self._take_turn(request.url.host)
+        self._fresh[key] = [self.run.now().timestamp(), self.interpret(self._send(request))]
+        self.run.count("looked up")
+        return self._fresh[key][1]
+
+    def _send(self, request: Request) -> Answer:
+        try:
+            return self._client.send(request)
+        except Refused as refused:
+            if refused.answer.status == 400:
+                raise
+            # The address is the same for every row, so being blocked or sent away is no row's fault.
+            raise PipedeckError(refused.message, refused.hint, refused.cause) from refused
+
+    def text(self, template: str | None, row: dict[str, Any]) -> str | None:
+        """A setting's value for this row: a column's name, or text with {{ column }} in it.
+
+        None if its columns are all empty: the text around them alone would find some other place.
+        """
+        lookup = self.run.lookup(row)
+        if (names := values_in(template)) and not any(as_text(lookup(name)).strip() for name in names):
+            return None
+        column = None if PLACEHOLDER.search(template or "") else match_column(template or "", list(row))
+        filled = as_text(row[column]) if column else render(template or "", lookup)
+        return " ".join(filled.split()).strip(" ,") or None
+
+    def receive(self, table: Table) -> Iterator[Table]:
+        for result in super().receive(table):
+            self._keep_answers()
+            yield result
+
+    def _keep_answers(self) -> None:
+        """Answers cost money, so they are saved at once, whatever becomes of the run."""
+        self._cache.update(self._fresh.copy())
+        self.run.save_now(Kind.CACHE)
+
+    def _take_turn(self, host: str) -> None:
+        """A provider's limit is for the whole application, so all runs of the workspace share one queue."""
+        path = private_folder(self.run.workspace.home / "turns") / sha256(host.encode()).hexdigest()[:16]
+        with private_file(path).open("r+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            now = self.run.now().timestamp()
+            turn = min(
+                max(now, float(file.read() or 0)), now + 100 * self._interval
+            )  # The clock may be set back.
+            file.seek(0)
+            file.write(f"{turn + self._interval:20.6f}")
+        self.run.wait(turn - now)
+
+    def close(self) -> None:
+        super().close()
+        self._client.close()
+        self._keep_answers()

@@ -1,0 +1,1 @@
+"""The series that pipelines read: their positions, coverage, gaps and silence."""

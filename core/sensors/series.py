@@ -1,0 +1,136 @@
+"""The positions of a step's series, as they stand in its state, and the changes that an operator can make.
+
+All series share one entry, so that a poll of thousands costs one read and one write.
+Times are microseconds since 1970, as in the tables.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from core.clock import SECOND, micros, moment
+
+SERIES = "series"
+ASKED = "asked:"
+"""Starts the key of each feed's `Asked`. A feed is one device of `for_each`, or else the whole source."""
+
+_GAPS_KEPT = 5
+
+Entries = Mapping[str, Any]
+
+
+def ledger_span(resync_seconds: float | None) -> timedelta:
+    """How far back a reading may be read again without being sent again. It outlasts any backtrack or resync."""
+    return max(timedelta(days=7), timedelta(seconds=resync_seconds or 0)) + timedelta(days=1)
+
+
+class Arrivals(NamedTuple):
+    """When a series' readings arrive. Series that arrive together share one."""
+
+    arrived: int
+    gaps: tuple[int, ...]
+    """The latest waits between arrivals, in seconds. The first is a guess from the readings' own spacing."""
+    feed: str = ""
+    retired: bool = False
+    rewound_from: int | None = None
+    """Up to here, reading again is not taken for an arrival."""
+
+    @property
+    def usual_gap(self) -> int:
+        """The longest wait but one, in seconds: an outage is not usual, and an upload in bursts is."""
+        return sorted(self.gaps)[-2] if len(self.gaps) > 2 else max(self.gaps)
+
+    def after_arrival(self, now: int, feed: str) -> "Arrivals":
+        waited = (now - self.arrived) // SECOND
+        gaps = self.gaps if now == self.arrived else (*self.gaps[1 - _GAPS_KEPT :], waited)
+        return Arrivals(now, gaps, feed, self.retired)
+
+
+class Position(NamedTuple):
+    reached: int
+    """Every reading up to this time has been delivered."""
+    arrivals: Arrivals
+
+    @property
+    def last_reading(self) -> datetime:
+        return moment(self.reached)
+
+    @property
+    def newest(self) -> int:
+        return self.arrivals.rewound_from or self.reached
+
+    @property
+    def retired(self) -> bool:
+        return self.arrivals.retired
+
+    def rewound(self, to: int) -> "Position":
+        return self if to >= self.reached else Position(to, self.arrivals._replace(rewound_from=self.newest))
+
+
+class Asked(NamedTuple):
+    """What a feed that is asked for windows of time was last asked."""
+
+    polled: int
+    swept: int
+    """When it was last asked from the oldest position of all."""
+    owed: int | None = None
+    """The next poll starts here at the latest: a window was left unfinished, or was rewound to."""
+
+
+def read_arrivals(entries: Entries) -> Iterator[tuple[Arrivals, dict[str, int]]]:
+    """Each pattern of arrivals, with how far each of the series that share it has reached."""
+    for (arrived, gaps, *rest), reached in entries.get(SERIES, ()):
+        yield Arrivals(arrived, tuple(gaps), *rest), reached
+
+
+def read_positions(entries: Entries) -> dict[str, Position]:
+    """By series. A source without a series has one, whose name is empty."""
+    return {
+        name: Position(at, arrivals)
+        for arrivals, reached in read_arrivals(entries)
+        for name, at in reached.items()
+    }
+
+
+def stored_positions(positions: Mapping[str, Position]) -> list[Any]:
+    by_arrivals: defaultdict[Arrivals, dict[str, int]] = defaultdict(dict)
+    for name, (reached, arrivals) in positions.items():
+        by_arrivals[arrivals][name] = reached
+    return [
+        [[arrivals.arrived, list(arrivals.gaps), *arrivals[2:]], reached]
+        for arrivals, reached in by_arrivals.items()
+    ]
+
+
+def rewind(entries: Entries, to: datetime, series: Collection[str] | None = None) -> dict[str, Any]:
+    """The entries once the next poll starts at `to` or before. No position moves forward."""
+    mark, positions = micros(to), read_positions(entries)
+    chosen = {name: position for name, position in positions.items() if not series or name in series}
+    moved = {name: position.rewound(mark) for name, position in chosen.items()}
+    feeds = {ASKED + position.arrivals.feed for position in chosen.values()}
+    changed = _with_positions(entries, positions | moved)
+    for key, fields in entries.items():
+        if key in feeds or (key.startswith(ASKED) and not series):
+            asked = Asked._make(fields)
+            changed[key] = list(asked._replace(owed=mark if asked.owed is None else min(asked.owed, mark)))
+    return changed
+
+
+def rewind_cursors(entries: Entries, to: datetime) -> dict[str, Any]:
+    """Those of a step's cursors that are times, each at `to` or before."""
+    times = {key: mark["time"] for key, mark in entries.items() if isinstance(mark, dict) and "time" in mark}
+    return {key: {"time": min(time, micros(to))} for key, time in times.items()}
+
+
+def retire(entries: Entries, series: Collection[str], retired: bool = True) -> dict[str, Any]:
+    positions = read_positions(entries)
+    for name in positions.keys() & series:
+        positions[name] = Position(
+            positions[name].reached, positions[name].arrivals._replace(retired=retired)
+        )
+    return _with_positions(entries, positions)
+
+
+def _with_positions(entries: Entries, positions: dict[str, Position]) -> dict[str, Any]:
+    return {**entries, SERIES: stored_positions(positions)} if positions else dict(entries)

@@ -1,0 +1,1 @@
+"""The step `block`, which is in `step`, and its parts."""

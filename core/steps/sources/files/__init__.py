@@ -1,1 +1,0 @@
-"""How `read_files` finds files, wherever they are, and keeps track of what it has read."""

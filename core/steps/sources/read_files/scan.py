@@ -1,0 +1,89 @@
+"""Goes through a step's files, and gives what is new in them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from core.connections.files.listing import File, find_relatives
+from core.connections.files.storage import Storage, escaped
+from core.engine.context import StepRun
+from core.errors import PipedeckError, explain
+from core.formats.reader import Document, open_document
+from core.formats.settings import ReaderSettings
+from core.formats.text.heading import Heading
+from core.progress.files import FilePosition, FileProgress
+from core.steps.sources.read_files.additions import Piece, read_additions
+
+
+class Scan:
+    def __init__(
+        self, storage: Storage, files: Sequence[File], settings: ReaderSettings, run: StepRun
+    ) -> None:
+        self._storage, self._settings, self._run = storage, settings, run
+        self.files = {file.path: file for file in files}
+        self.failures: dict[str, PipedeckError] = {}
+        """By path. One file that cannot be read must not hold up the others, so the run fails at its end."""
+        self._heading: Heading | None = None
+
+    def place(self, path: str) -> str:
+        return self._storage.prefix + escaped(path)
+
+    @contextmanager
+    def open(self, file: File) -> Iterator[Document]:
+        with (
+            self._storage.open(file.path, file.item.size) as stream,
+            open_document(stream, self.place(file.path), self._settings) as document,
+        ):
+            yield document
+
+    def pieces(self, files: Sequence[File], ledger: FileProgress) -> Iterator[Piece]:
+        for path, entry in ledger.missing().items():
+            if entry.gone_at is None:
+                yield from self._follow(path, entry, ledger)
+        for done, file in enumerate(files):
+            self._run.check_stop()
+            self._run.progress(self.place(file.path), done, len(files))
+            try:
+                yield from self._read(file, ledger)
+            except FileNotFoundError:
+                continue  # Renamed since it was listed; the next run finds it.
+            except (PipedeckError, PermissionError) as error:
+                if (failure := explain(error)).cause:
+                    raise
+                self.failures[file.path] = failure
+
+    def _read(self, file: File, ledger: FileProgress) -> Iterator[Piece]:
+        with self.open(file) as document:
+            own = ledger.get(file.path)
+            known = ledger.confirm(own, document.file)
+            if own and own.has_rows and not known:
+                self._run.log(f"{self.place(file.path)} was replaced or changed")
+                yield from self._follow(file.path, own, ledger)
+            yield from self._additions(file, document, known or ledger.recognise(file, document.file))
+
+    def _additions(self, file: File, document: Document, known: FilePosition | None) -> Iterator[Piece]:
+        self._run.count("files_read")
+        for piece in read_additions(file, document, known, self._heading, self._run.now().timestamp()):
+            if file.path in self.failures:
+                return
+            if piece.waits:
+                self._run.log(f"the last line of {self.place(file.path)} waits for its end")
+            yield piece
+        self._heading = document.heading or self._heading
+
+    def _follow(self, path: str, entry: FilePosition, ledger: FileProgress) -> Iterator[Piece]:
+        """A file that was set aside under a name outside the pattern may hold rows that were never read."""
+        if not entry.lines:
+            return
+        for relative in find_relatives(self._storage, path, entry.parts):
+            if relative.path in self.files:
+                continue
+            try:
+                with self.open(relative) as document:
+                    if known := ledger.confirm(entry, document.file):
+                        self._run.log(f"{self.place(path)} has become {relative.item.name}")
+                        yield from self._additions(relative, document, known)
+                        return
+            except (PipedeckError, OSError) as error:
+                if explain(error).cause:
+                    raise
+                self._run.warn(f"could not look into {relative.item.name}: {explain(error).message}")

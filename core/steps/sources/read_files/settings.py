@@ -1,0 +1,80 @@
+"""The settings of `read_files`."""
+
+from pydantic import Field, field_validator
+
+from core.connections.files.listing import part_names
+from core.engine.step import Settings
+from core.formats.grid.layout import STATION_COLUMNS
+from core.formats.settings import ReaderSettings
+from core.formats.values.columns import Type
+from core.intake.typed_source import TypedSource
+
+_NOT_TOA5 = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".xlsx", ".parquet")
+
+
+class SftpLogin(Settings):
+    password: str | None = Field(None, description="The password, or the key file's: {{ secret.NAME }}.")
+    key_file: str | None = Field(None, description="A private key; by default the user's own keys are tried.")
+    known_hosts: str = Field("~/.ssh/known_hosts", description="The file that holds the server's key.")
+
+
+class S3Login(Settings):
+    key: str | None = Field(None, description="The access key's id; by default AWS's usual places are tried.")
+    secret: str | None = Field(None, description="The access key's secret: {{ secret.NAME }}.")
+    endpoint: str | None = Field(None, description="The address of a server other than Amazon's.")
+    region: str | None = Field(None, description="The bucket's region.")
+    anonymous: bool = Field(False, description="Read a public bucket, with no key.")
+
+
+class ReadFilesSettings(ReaderSettings, TypedSource):
+    path: str = Field(
+        description="A file, a folder or a pattern such as data/{station}_*.csv; local, sftp://user@host/… or s3://…"
+    )
+    incremental: bool | None = Field(
+        None, description="Read only what is new. By default it does, unless a later step needs every row."
+    )
+    file_column: str | None = Field(None, description="A column to add, with each row's file.")
+    sftp: SftpLogin = Field(SftpLogin(), description="How to log in, for an sftp:// path.")
+    s3: S3Login = Field(S3Login(), description="How to log in, for an s3:// path.")
+
+    @field_validator("path")
+    @classmethod
+    def _reachable(cls, path: str) -> str:
+        if "://" in path and not path.startswith(("sftp://", "s3://")):
+            raise ValueError(
+                "should be a local path, or start with sftp:// or s3://; read_http reads from the web"
+            )
+        if not all(name.isidentifier() for name in part_names(path)):
+            raise ValueError("has a {name} that starts with a digit")
+        return path
+
+    @property
+    def address(self) -> str:
+        scheme, _, rest = self.path.rpartition("://")
+        return f"{scheme}://{rest.rpartition('@')[2]}" if scheme == "sftp" else self.path
+
+    @property
+    def can_read_all(self) -> bool:
+        return not self.incremental
+
+    @property
+    def has_window(self) -> bool:
+        """TOA5 files have a time without being told, and only a path's ending can rule them out."""
+        return bool(self.time) or not self.path.lower().rstrip("*").endswith(_NOT_TOA5)
+
+    @property
+    def repeats_old_rows(self) -> bool:
+        return True
+
+    def may_give_key(self, gets_key: bool) -> bool:
+        return self.has_window or self.path.lower().endswith(".csv")  # People rename TOA5 files to open them.
+
+    def with_defaults(self, names_station: bool) -> "ReadFilesSettings":
+        """Fill in what the path says of the series, and what a TOA5 header says of it and of the time."""
+        labels = part_names(self.path) or (list(STATION_COLUMNS) if names_station and not self.series else [])
+        defaults = {
+            "time": self.time or (["TIMESTAMP"] if names_station else []),
+            "series": self.series or labels,
+            "types": dict.fromkeys(labels, Type.TEXT) | self.types,
+        }
+        return self.model_copy(update=defaults)

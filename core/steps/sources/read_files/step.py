@@ -1,0 +1,98 @@
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote
+
+from core.clock import micros
+from core.connections.files.listing import File, find_files
+from core.connections.files.remote import S3, Sftp
+from core.connections.files.storage import Storage
+from core.engine.context import StepRun
+from core.engine.state import Kind
+from core.errors import PipedeckError
+from core.intake.typed_source import Intake
+from core.progress.files import FileProgress
+from core.steps.sources.read_files.loading import Loading
+from core.steps.sources.read_files.scan import Scan
+from core.steps.sources.read_files.settings import ReadFilesSettings
+from core.tables.table import Table
+from core.templates import render
+
+
+class ReadFiles(ReadFilesSettings):
+    """Read the table in each file: delimited text, xlsx, JSON, JSON Lines, XML or Parquet.
+
+    Each run reads only what was added or changed. The files themselves are never moved or changed.
+    """
+
+    def read(self, run: StepRun) -> Iterator[Table]:
+        storage, start, pattern = self._locate(run)
+        with closing(storage):
+            files = find_files(storage, start, pattern)
+            if not files:
+                run.warn(f"no file matches {self.address}")
+            scan = Scan(storage, files, self, run)
+            is_incremental = not (run.whole or run.window or self.incremental is False)
+            memory = run.state(Kind.FILE) if is_incremental else {}
+            ledger = FileProgress(memory, files, storage.is_remote, run.now().timestamp())
+            wanted = (
+                _in_window(files, run)
+                if run.window
+                else [f for f in files if not ledger.is_unchanged(f.path)]
+            )
+            yield from Loading(self, scan, ledger, run).tables(scan.pieces(wanted, ledger))
+            ledger.mark_missing()
+            yield from () if wanted else self._intake(run).nothing()
+        _raise_first(list(scan.failures.values()))
+
+    def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
+        return self._intake(run).retry(rejects)
+
+    def _intake(self, run: StepRun) -> Intake:
+        """For when no file is open to say whether it names its station."""
+        return Intake(
+            self.with_defaults(any("station" in entry for entry in run.state(Kind.FILE).values())), run
+        )
+
+    def _locate(self, run: StepRun) -> tuple[Storage, str, str]:
+        """The storage, the folder in it at which the pattern starts, and the pattern."""
+
+        def filled(text: str | None) -> str | None:
+            return text and render(text, run.lookup())
+
+        scheme, _, rest = self.path.rpartition("://")
+        if not scheme:
+            pattern = Path(filled(rest) or ".").expanduser()
+            return Storage(), "/" if pattern.is_absolute() else run.path(".").as_posix(), pattern.as_posix()
+        server, _, below = rest.partition("/")
+        if scheme == "s3":
+            login = self.s3
+            storage = S3(
+                filled(login.key), filled(login.secret), filled(login.endpoint), login.region, login.anonymous
+            )
+            return storage, server, below
+        key_file = run.path(self.sftp.key_file) if self.sftp.key_file else None
+        server = render(server, run.lookup(), lambda text: quote(text, safe=""))
+        return Sftp(server, filled(self.sftp.password), key_file, run.path(self.sftp.known_hosts)), "/", below
+
+
+def _in_window(files: list[File], run: StepRun) -> list[File]:
+    """All but the files that are known to hold only other times."""
+    assert run.window
+    since, until = micros(run.window.since), micros(run.window.until)
+    ledger = FileProgress(run.state(Kind.FILE), files, False, run.now().timestamp())
+
+    def may_matter(file: File) -> bool:
+        entry = ledger.get(file.path) if ledger.is_unchanged(file.path) else None
+        return not (entry and entry.first and entry.last) or (entry.first <= until and entry.last >= since)
+
+    return list(filter(may_matter, files))
+
+
+def _raise_first(failures: list[PipedeckError]) -> None:
+    if failures:
+        others = len(set(failures)) - 1
+        more = f" ({others} more {'file' if others == 1 else 'files'} could not be read either.)" * bool(
+            others
+        )
+        raise PipedeckError(failures[0].message + more, failures[0].hint)

@@ -1,0 +1,1 @@
+"""The step `read_http`, which is in `step`, and its parts."""

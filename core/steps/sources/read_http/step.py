@@ -1,0 +1,22 @@
+from collections.abc import Iterator
+
+from core.engine.context import StepRun
+from core.engine.http_client import client_for
+from core.steps.sources.read_http.fetching import Fetcher
+from core.steps.sources.read_http.settings import ReadHttpSettings
+from core.tables.table import Table
+
+
+class ReadHttp(ReadHttpSettings):
+    """Read rows from a web API that answers with JSON, CSV or XML.
+
+    Write {{ since }} and {{ until }} in the request to ask for a window of time, or {{ cursor }} to ask for what
+    follows the highest value of a column. With neither, each run reads everything.
+    """
+
+    def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
+        return self.intake(run).retry(rejects)
+
+    def read(self, run: StepRun) -> Iterator[Table]:
+        with client_for(self, run) as client:
+            yield from Fetcher(self, run, client).read()

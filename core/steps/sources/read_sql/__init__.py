@@ -1,0 +1,1 @@
+"""The step `read_sql`, which is in `step`, and its parts."""

@@ -1,1 +1,0 @@
-"""How `read_sql` asks a database for only the rows that it needs."""

@@ -1,1 +1,0 @@
-"""How `write_files` keeps a table in files: the formats, and the merging of new rows with stored ones."""

@@ -1,0 +1,96 @@
+from pathlib import PurePath
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from core.engine.context import StepRun
+from core.engine.step import Writer
+from core.steps.targets.write_files.file_format import FileFormat
+from core.steps.targets.write_files.parts import part_name
+from core.steps.targets.write_files.writers import FolderWriter, SingleFileWriter
+from core.targets.table_target import TableTarget
+
+Format = Literal["csv", "jsonl", "parquet", "xlsx"]
+BY_SUFFIX: dict[str, Format] = {
+    ".csv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
+
+
+class WriteFiles(TableTarget):
+    """Write the rows to a CSV, JSON Lines, Parquet or Excel file, or to a folder of them.
+
+    A file is swapped in whole once the run has succeeded. A folder gets a file for each round of new
+    rows, which suits a table that keeps growing.
+    """
+
+    path: str = Field(
+        min_length=1, description="A file, or a folder: a name with no extension, or with a final /."
+    )
+    format: Format | None = Field(None, description="By default from the name; for a folder, parquet.")
+    exact: bool = Field(
+        False,
+        description="In CSV, leave text that starts with = + - or @ as it is. Otherwise it gets an "
+        "apostrophe, so that no spreadsheet runs it as a formula.",
+    )
+
+    @field_validator("path")
+    @classmethod
+    def _is_local(cls, path: str) -> str:
+        if "://" in path or "{{" in path:
+            raise ValueError("give a path on this machine, with no {{ }} in it")
+        return path
+
+    @model_validator(mode="after")
+    def _has_format(self) -> Self:
+        if not (self.format or self._names_folder or self._suffix in BY_SUFFIX):
+            raise ValueError(
+                f"{self._suffix} is not a format that can be written: end the name in .csv, .jsonl, "
+                ".parquet or .xlsx, or set `format`"
+            )
+        return self
+
+    @property
+    def address(self) -> str:
+        return self.path
+
+    @property
+    def _suffix(self) -> str:
+        return PurePath(self.path).suffix.lower()
+
+    @property
+    def _names_folder(self) -> bool:
+        return self.path.endswith("/") or not self._suffix
+
+    def open(self, run: StepRun) -> Writer:
+        path, stored_as = run.path(self.path).resolve(), self._file_format(run)
+        if not (self._names_folder or path.is_dir()):
+            return SingleFileWriter(self, run, path, stored_as)
+        if self.mode == "replace":
+            # Several files cannot be swapped in at once, so a replacement is one.
+            return SingleFileWriter(
+                self, run, path / part_name(1, stored_as.suffix), stored_as, whole_folder=True
+            )
+        return FolderWriter(self, run, path, stored_as)
+
+    def _file_format(self, run: StepRun) -> FileFormat:
+        """Each format's libraries are loaded only by the runs that write it."""
+        match self.format or BY_SUFFIX.get(self._suffix, "parquet"):
+            case "csv":
+                from core.steps.targets.write_files.csv_file import CsvFile
+
+                return CsvFile(exact=self.exact)
+            case "jsonl":
+                from core.steps.targets.write_files.jsonl_file import JsonLinesFile
+
+                return JsonLinesFile()
+            case "xlsx":
+                from core.steps.targets.write_files.xlsx_file import XlsxFile
+
+                return XlsxFile(run.scratch)
+        from core.steps.targets.write_files.parquet_file import ParquetFile
+
+        return ParquetFile()

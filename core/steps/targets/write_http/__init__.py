@@ -1,0 +1,1 @@
+"""The step `write_http`, which is in `step`, and its parts."""

@@ -1,0 +1,1 @@
+"""What the target steps share: modes, keys and writing to a database."""

@@ -1,0 +1,58 @@
+"""What the targets that hold a table share: the three modes, and the key that tells rows apart."""
+
+from pydantic import Field
+
+from core.engine.context import StepRun
+from core.engine.step import Names, Target
+from core.errors import PipedeckError
+from core.tables.counts import Counts
+from core.tables.keys import Key, Mode
+from core.tables.table import Table
+from core.targets.keys import key_columns, without_lost_rows
+
+
+class TableTarget(Target):
+    mode: Mode = Field(
+        "upsert",
+        description="upsert adds new rows and changes known ones; append only adds; replace swaps in all "
+        "the rows once the run has succeeded.",
+    )
+    key: Names = Field(
+        [], description="The columns that identify a row. By default the input's: at first, series and time."
+    )
+    allow_empty: bool = Field(False, description="Whether a replacement with no rows may empty the target.")
+
+    @property
+    def needs_key(self) -> bool:
+        return self.mode == "upsert" and not self.key
+
+    def whole_wires(self, wires: list[str]) -> list[str]:
+        return wires if self.mode == "replace" else []
+
+    def key_of(self, table: Table) -> Key:
+        """Only an upsert, or a key that the step names, may merge two rows that differ."""
+        columns = key_columns(self.key, table, upsert=self.mode == "upsert")
+        return Key(columns, unique=self.mode == "upsert" or bool(self.key))
+
+    def without_lost_rows(self, table: Table, run: StepRun) -> Table:
+        return table if self.key or self.mode != "upsert" else without_lost_rows(table, run)
+
+
+def counts_of(tally: Counts, rows: int) -> Counts:
+    return Counts(tally.new, tally.changed, rows - tally.new - tally.changed)
+
+
+def warn_of_repeats(run: StepRun, superseded: int, key: Key) -> None:
+    if superseded:
+        run.count("repeated_keys", superseded)
+        run.warn(
+            f"{superseded:,} rows gave way to a later row with the same {', '.join(key.columns)}. "
+            "If they are different rows, set a `key` that tells them apart."
+        )
+
+
+def empty_replacement(target: str) -> PipedeckError:
+    return PipedeckError(
+        f"There are no rows to replace those in {target}, so it was left as it is.",
+        "If no rows is a true result, set `allow_empty: true`.",
+    )

@@ -1,0 +1,32 @@
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pyarrow as pa
+from sqlalchemy import make_url
+
+from core.connections.sql.postgres import Postgres
+from tests.support.databases import postgres_url  # noqa: F401
+
+
+def test_a_large_round_stores_the_same_values_as_a_small_one(postgres_url, monkeypatch):
+    times = [datetime(1969, 7, 20, 20, 17, 0, 1, UTC), None, datetime(2026, 1, 1, tzinfo=UTC)] * 2
+    rows = pa.table(
+        {
+            "n": [-(2**63), -1, 0, 1, 2, 2**63 - 1],
+            "value": [0.1, None, float("inf"), -1e-300, 20.0, None],
+            "note": ["", None, 'Zürich, "a"\n\\.', "\\N", None, "x"],
+            "at": pa.array(times, pa.timestamp("us", "UTC")),
+        }
+    )
+    monkeypatch.setattr("core.connections.sql.postgres.COPY_BYTES", 100)
+    with closing(Postgres(make_url(postgres_url))) as database:
+        for table, bulk, value in (
+            ("small", 10**6, "float8"),
+            ("large", 1, "float8"),
+            ("other", 1, "numeric"),
+        ):
+            monkeypatch.setattr("core.connections.sql.postgres.BULK_BYTES", bulk)
+            database.execute(f"CREATE TABLE {table} (at timestamptz, n bigint, value {value}, note text)")
+            database.insert(table, rows)
+            stored = database.execute(f"SELECT n, value::float8, note, at FROM {table} ORDER BY n")
+            assert stored == [tuple(row.values()) for row in rows.to_pylist()]
