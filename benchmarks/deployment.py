@@ -13,7 +13,7 @@ import psutil
 from benchmarks.measure import PIPEDECK
 from core.operations.admin.config import set_setting
 from core.service.nodes.presence import presence
-from core.service.supervision.process_tree import lives
+from core.system.processes import lives
 from core.workspace import STORE_FILE, Workspace
 from store.errors import StoreError
 

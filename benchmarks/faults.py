@@ -23,9 +23,9 @@ from console.demo.loopback import serving
 from core.operations.admin.config import set_setting
 from core.operations.authoring.editing import apply_documents
 from core.operations.running.runs import list_runs, start_run
+from core.service.activity import current_step
 from core.service.nodes.presence import Role, presence
 from core.service.queue import Busy
-from core.service.worker.activity import current_step
 
 CLUSTER_WORKERS = 3
 MOST_ANSWERS = 8

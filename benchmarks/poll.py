@@ -18,9 +18,9 @@ from typing import Any
 from benchmarks.measure import PIPEDECK, Measured, measure, median, print_table
 from benchmarks.peers.environment import NO_TELEMETRY, SCRIPTS, program
 from console.demo.loopback import Call, Reply, serving
+from core.operations.admin.service import start_service, stop_service
 from core.operations.authoring.editing import apply_documents
 from core.operations.running.runs import start_run, wait_for
-from core.service.launch.background import start_service, stop_service
 from core.workspace import Workspace
 
 POLL_ROWS, COMMANDS, WARM_UP = 100, 5, 2

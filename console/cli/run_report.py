@@ -2,7 +2,6 @@
 
 import shlex
 import shutil
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import typer
 
 from console.cli.output import Styled, badge, faint, print_json, print_table, say
 from console.wording import growth, one_line, took
+from core.system.signals import interrupted_by_kill
 from core.words import counted
 
 if TYPE_CHECKING:
@@ -23,12 +23,8 @@ _ERASE_LINE = "\r\x1b[K"
 
 def follow(wait: "Callable[[Progress | None], Run]", as_json: bool) -> None:
     """Wait for a run and report it. The command fails unless the run succeeds."""
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # As Ctrl+C does, it stops the run.
-    try:
-        with _progress_line() as progress:
-            run = wait(progress)
-    finally:
-        signal.signal(signal.SIGTERM, usual)
+    with interrupted_by_kill(), _progress_line() as progress:
+        run = wait(progress)
     if as_json:
         print_json(run)
     else:

@@ -6,18 +6,17 @@ writes its files, and yields its pipelines in the order in which they are first 
 
 import importlib
 import pkgutil
-import signal
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from console import demo
+from core.operations.admin.service import start_service, stop_service
 from core.operations.authoring.editing import apply_documents
 from core.operations.running.runs import Run, start_run, wait_for
-from core.service.launch.background import start_service, stop_service
 from core.service.queue import Busy
+from core.system.signals import exiting_on_hangup
 from core.workspace import Workspace
 
 
@@ -25,7 +24,7 @@ from core.workspace import Workspace
 def staged() -> Iterator[tuple[Workspace, list[str]]]:
     """Gives the workspace and the pipelines to start with. All is removed on leaving."""
     with ExitStack() as stack:
-        stack.enter_context(_leaving_on_hangup())
+        stack.enter_context(exiting_on_hangup())
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pipedeck-demo-"))).resolve()
         # Named outright, so that PIPEDECK_DATABASE_URL cannot put the demo into a real store.
         workspace = stack.enter_context(
@@ -56,21 +55,3 @@ def run_in_turn(workspace: Workspace, names: list[str]) -> Iterator[Run]:
         except Busy as scheduled:
             run_id = scheduled.run_id
         yield wait_for(workspace, run_id)
-
-
-@contextmanager
-def _leaving_on_hangup() -> Iterator[None]:
-    """A closed terminal or a `kill` must tidy up too."""
-    endings = (signal.SIGHUP, signal.SIGTERM)
-
-    def leave(number: int, _frame: object) -> None:
-        for ending in endings:  # A shell and its terminal each send one.
-            signal.signal(ending, signal.SIG_IGN)
-        sys.exit(128 + number)
-
-    before = {ending: signal.signal(ending, leave) for ending in endings}
-    try:
-        yield
-    finally:
-        for ending, handler in before.items():
-            signal.signal(ending, handler)

@@ -2,10 +2,8 @@
 # ruff: noqa: PTH114, PTH123
 # Paths are text, since making a Path takes as long as copying a small file.
 
-import ctypes
 import os
 import shutil
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -35,19 +33,6 @@ def place(source: str, destination: str, home: Path) -> None:
 def copy_file(source: str | Path, destination: str | Path) -> None:
     with open(source, "rb", 0) as original, open(destination, "xb", 1 << 13, opener=private_opener) as copy:
         shutil.copyfileobj(original, copy)
-
-
-def sync_disk(folder: Path) -> None:
-    """Make all that was written to the folder's disk outlast a power cut, at the cost of one flush."""
-    if sys.platform != "linux":
-        os.sync()
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
-    finally:
-        os.close(descriptor)
 
 
 def is_kept(path: str, home: Path) -> bool:

@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from core.datasets.copies import place, sync_disk
+from core.datasets.copies import place
 from core.datasets.items import Item, ItemFile
 from core.datasets.projects import sample_path
 from core.datasets.split import side_of_file, side_of_group
 from core.privacy import private_folder
+from core.system.disk import sync_disk
 from core.workspace import Workspace
 from store import projects
 from store.projects import Sample

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from sqlmodel import Session
 
 from core.datasets.catalog import dataset_folder
-from core.datasets.copies import is_kept, place_files, sync_disk
+from core.datasets.copies import is_kept, place_files
 from core.datasets.items import Item, digest_of, files_from_json
 from core.privacy import FOLDER_MODE, private_folder
+from core.system.disk import sync_disk
 from core.tables.counts import Counts
 from core.workspace import Workspace
 from store import datasets, pipelines

@@ -1,15 +1,13 @@
-"""What a service does besides runs. Each chore has a thread's turn, so a slow mail server holds up nothing."""
+"""What a service does besides runs, and how often."""
 
-import threading
-import time
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import partial
 
 from core.health.records import overdue_changes
 from core.notify import events
 from core.notify.delivery import deliver_due
 from core.notify.heartbeat import beat
-from core.service.error_log import ErrorLog
 from core.service.nodes.presence import presence
 from core.service.retention import prune
 from core.workspace import Workspace
@@ -29,50 +27,21 @@ def announce_overdue_health(workspace: Workspace) -> None:
 
 
 def vouch_for_service(workspace: Workspace) -> None:
-    """One that cannot write to its store runs nothing and saves no alert. Its lease lapses, and the beat stops."""
+    """A service that hangs, or cannot write to its store, runs nothing. Its lease lapses, and the beat stops."""
     if presence(workspace).alive:
         beat(workspace)
 
 
-@dataclass
-class _Chore:
-    work: Callable[[], object]
-    seconds: float
-    due: float = 0.0
-    errors: ErrorLog = field(default_factory=ErrorLog)
-    thread: threading.Thread | None = None
+def chores(workspace: Workspace) -> list[tuple[Callable[[], object], int]]:
+    """Each chore, with the seconds between its turns."""
+    turns = itertools.count()
 
-    def do(self) -> None:
-        with self.errors.log_once():
-            self.work()
+    def deliver() -> None:
+        deliver_due(workspace, at_once=next(turns) == 0)  # What an earlier service left waits no longer.
 
-
-class Chores:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._first_delivery = True
-        self._chores = [
-            _Chore(self._deliver, 2),
-            _Chore(lambda: announce_overdue_health(workspace), 5),
-            _Chore(lambda: vouch_for_service(workspace), 60),
-            _Chore(lambda: prune(workspace), 300),
-        ]
-
-    def start_due(self) -> None:
-        """Called by the service's loop, so that the heartbeat stops when the loop does."""
-        now = time.monotonic()
-        for chore in self._chores:
-            if now >= chore.due and not (chore.thread and chore.thread.is_alive()):
-                chore.due = now + chore.seconds
-                chore.thread = threading.Thread(target=chore.do, name="chore", daemon=True)
-                chore.thread.start()
-
-    def close(self) -> None:
-        """A notice that is cut off after it was sent would be sent again."""
-        for chore in self._chores:
-            if chore.thread:
-                chore.thread.join(timeout=5)
-
-    def _deliver(self) -> None:
-        at_once, self._first_delivery = self._first_delivery, False
-        deliver_due(self._workspace, at_once)
+    return [
+        (deliver, 2),
+        (partial(announce_overdue_health, workspace), 5),
+        (partial(vouch_for_service, workspace), 60),
+        (partial(prune, workspace), 300),
+    ]

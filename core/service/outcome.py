@@ -1,10 +1,8 @@
 """Ends a run. Its result, its pipeline's health and the notices about both are saved as one."""
 
-import os
 import shutil
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from sqlmodel import Session
@@ -14,7 +12,8 @@ from core.engine.records.log import Level, LogLine, append_log
 from core.engine.reports import Outcome, RunStatus, StepReport, StepStatus
 from core.health.records import record_run, settle_health
 from core.notify import events
-from core.service.worker.activity import current_step
+from core.service.activity import current_step
+from core.system.disk import size_on_disk
 from core.tables.counts import Counts
 from core.workspace import Workspace
 from store import pipelines, runs, settings
@@ -49,7 +48,7 @@ def record_ending(db: Session, workspace: Workspace, run: RunRow, ending: Outcom
     run.error, run.hint, run.cause = _storable(outcome.error), _storable(outcome.hint), outcome.cause
     run.new, run.changed, run.unchanged = outcome.counts.new, outcome.counts.changed, outcome.counts.unchanged
     run.rejected, run.steps = outcome.rejected, [asdict(step) for step in outcome.steps]
-    run.size = _size_on_disk(workspace.run_folder(run.id))
+    run.size = size_on_disk(workspace.run_folder(run.id))
     if run.dry or run.pipeline_id is None or not (pipeline := pipelines.by_id(db, run.pipeline_id)):
         return
     record_run(db, pipeline, run)
@@ -85,11 +84,3 @@ def _reconstruct(workspace: Workspace, run: RunRow, cutoff: Cutoff) -> Outcome:
 def _storable(text: str | None) -> str | None:
     """An error may quote any bytes, and a run whose error the store refuses could never end."""
     return text and text.replace("\0", "").encode(errors="replace").decode()
-
-
-def _size_on_disk(folder: Path) -> int:
-    size = 0
-    with suppress(OSError):
-        for parent, _, names in os.walk(folder):
-            size += sum(Path(parent, name).lstat().st_blocks * 512 for name in (".", *names))
-    return size

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
 
-from core.service.chores import Chores
 from core.service.error_log import ErrorLog
 from core.service.nodes.presence import Role, presence
 from core.service.scheduling.scheduler import Scheduler
@@ -28,8 +27,7 @@ class Service:
         self._supervisor = Supervisor(workspace, Role.STANDBY)
         self._node = self._supervisor.node
         self._dispatcher = Dispatcher(workspace, self._supervisor)
-        self._scheduler = Scheduler(workspace, on_queued=self._node.bell.wake)
-        self._chores = Chores(workspace)
+        self._scheduler = Scheduler(workspace, on_queued=self._node.wakeup.wake)
         self._api = ExitStack()
         self._listening: tuple[str, int] | None = None
         self._role: Role | None = None
@@ -53,10 +51,10 @@ class Service:
         self._supervisor.ask_to_leave()
 
     def close(self) -> None:
-        self._scheduler.close()
+        self._scheduler.clear()
         self._api.close()
         self._supervisor.close(SHUTDOWN_GRACE_SECONDS)
-        self._chores.close()
+        self._scheduler.close()
 
     def _turn(self) -> None:
         try:
@@ -69,7 +67,6 @@ class Service:
     def _do_duties(self) -> None:
         if time.monotonic() - self._followed >= POLL_SECONDS / 2:
             self._followed = time.monotonic()
-            self._chores.start_due()
             self._scheduler.follow_store()
         self._dispatcher.dispatch()
 

@@ -6,7 +6,6 @@ import runpy
 import shutil
 import sys
 from collections import defaultdict
-from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -23,12 +22,6 @@ record = runpy.run_path(str(EXAMPLE / "record.py"))["record"]
 QUICK_CHECK = """read -r start < "$1"; case "$start" in RIFF*) ;; *) exit 1;; esac
 echo '{"metadata": {"ei_check": 1}}' > "$2/ei-metadata.json" """
 QUICK_RESAMPLE = 'exec cp "$1" "$2"'
-
-
-@pytest.fixture(autouse=True)
-def _long_lease(monkeypatch):
-    """Nothing renews a lease while a run works in the test's own process."""
-    monkeypatch.setattr("core.service.nodes.leases.LEASE", timedelta(minutes=5))
 
 
 def with_its_own_scripts(deck, scripts):

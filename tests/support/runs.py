@@ -57,10 +57,10 @@ def service_thread(workspace):
 
     def serve(node):
         while not leaving.is_set():
-            node.bell.clear()
+            node.wakeup.clear()
             node.renew_if_due()
             execute_queued(workspace, node, leaving)
-            select.select([node.bell], [], [], 0 if leaving.is_set() else 1)
+            select.select([node.wakeup], [], [], 0 if leaving.is_set() else 1)
 
     with present(workspace) as node:
         thread = threading.Thread(target=serve, args=(node,))
@@ -69,7 +69,7 @@ def service_thread(workspace):
             yield node
         finally:
             leaving.set()
-            node.bell.wake()
+            node.wakeup.wake()
             thread.join()
 
 

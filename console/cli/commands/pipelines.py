@@ -55,9 +55,9 @@ def edit(
     afresh: Annotated[bool, typer.Option("--afresh", help="Drop a draft that was left unsaved.")] = False,
 ) -> None:
     """Change a pipeline in $VISUAL or $EDITOR."""
-    from console.editor import edit_file
     from core.operations.authoring import drafts
     from core.operations.monitoring.details import get_pipeline
+    from core.system.editor import edit_file
 
     workspace = workspace_of(context)
     draft = drafts.open_draft(workspace, get_pipeline(workspace, name).id)

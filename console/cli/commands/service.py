@@ -1,7 +1,6 @@
 """Commands that run the service and the cluster's workers."""
 
 import gc
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from console.cli.options import workspace_of
 from console.cli.output import faint, say
+from console.wording import plain
 
 commands = typer.Typer()
 service = typer.Typer()
@@ -26,7 +26,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run the service in the foreground: schedules, runs, alerts and the API."""
-    from core.service.service import Service
+    from core.operations.admin.service import run_service
 
     workspace = workspace_of(context)
 
@@ -36,8 +36,8 @@ def serve(
         gc.freeze()  # Or each full collection, which a long list brings on, would walk through all of it.
         return serving(workspace, host, port)
 
-    running = Service(workspace, open_api, host, port)
-    _run_until_signalled(running.run, running.stop)
+    _log_to_stderr()
+    run_service(workspace, open_api, host, port)
 
 
 @commands.command()
@@ -52,16 +52,17 @@ def worker(
     ] = None,
 ) -> None:
     """Take runs from a PostgreSQL store, on this machine."""
-    from core.service.cluster.worker import ClusterWorker
+    from core.operations.admin.service import run_cluster_worker
 
-    running = ClusterWorker(workspace_of(context), queue or [], concurrency)
-    _run_until_signalled(running.run, running.stop)
+    workspace = workspace_of(context)
+    _log_to_stderr()
+    run_cluster_worker(workspace, queue or [], concurrency)
 
 
 @service.command()
 def start(context: typer.Context) -> None:
     """Start the service, unless one is alive."""
-    from core.service.launch.background import log_file, start_service
+    from core.operations.admin.service import log_file, start_service
 
     workspace = workspace_of(context)
     if start_service(workspace):
@@ -73,7 +74,7 @@ def start(context: typer.Context) -> None:
 @service.command()
 def stop(context: typer.Context) -> None:
     """Stop the service. Runs finish their round first."""
-    from core.service.launch.background import stop_service
+    from core.operations.admin.service import stop_service
 
     say("The service has stopped." if stop_service(workspace_of(context)) else "No service was running.")
 
@@ -81,20 +82,16 @@ def stop(context: typer.Context) -> None:
 @service.command()
 def install(context: typer.Context) -> None:
     """Write a systemd user unit, so that the service outlasts logouts and reboots."""
-    from core.service.launch.systemd import install_unit
+    from core.operations.admin.service import install_service
 
-    unit = install_unit(workspace_of(context))
+    unit, next_commands = install_service(workspace_of(context))
     say(f"Wrote {unit}. To turn it on:\n")
-    say("  pipedeck service stop")
-    say(f"  systemctl --user daemon-reload\n  systemctl --user enable --now {unit.name}")
-    say("  loginctl enable-linger", faint("  # keeps it running while you are logged out"))
+    for command in next_commands:
+        say(f"  {command}")
 
 
-def _run_until_signalled(run: Callable[[], None], stop: Callable[[], None]) -> None:
+def _log_to_stderr() -> None:
     import logging
-    import signal
-
-    from console.wording import plain
 
     class PlainText(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
@@ -103,14 +100,7 @@ def _run_until_signalled(run: Callable[[], None], stop: Callable[[], None]) -> N
     handler = logging.StreamHandler()
     handler.setFormatter(PlainText("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(handlers=[handler], level=logging.ERROR)
-    for library in (
-        "procrastinate",
-        "psycopg",
-        "sqlalchemy",
-    ):  # Each would retell a lost database, at length.
+    # Each of these libraries would retell a lost database, at length.
+    for library in ("procrastinate", "psycopg", "sqlalchemy"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     logging.getLogger("core").setLevel(logging.DEBUG if handler.stream.isatty() else logging.INFO)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-            signal.signal(number, lambda *_: stop())
-    run()

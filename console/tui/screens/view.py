@@ -165,7 +165,7 @@ class View(BaseScreen[None], Generic[Facts]):
 
     @background_action
     async def action_start_service(self) -> None:
-        from core.service.launch.background import start_service
+        from core.operations.admin.service import start_service
 
         if await asyncio.to_thread(start_service, self.workspace):
             self.done("Started the service in the background. It keeps running when the console closes.")

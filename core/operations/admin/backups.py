@@ -11,7 +11,6 @@ from pathlib import Path
 from sqlmodel import Session
 
 from core.datasets.blocks.temporary import remove_temporary_folders
-from core.datasets.copies import sync_disk
 from core.engine.reports import RunStatus
 from core.errors import Conflict, NotFound, RequestError
 from core.operations.admin.archive import CONTENTS, unpack_archive, write_archive
@@ -20,6 +19,7 @@ from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import presence, wake_supervisors
 from core.service.nodes.sharing import mark_folder
 from core.service.outcome import Cutoff, record_ending
+from core.system.disk import sync, sync_disk
 from core.workspace import BACKUPS, STORE_FILE, Workspace, find_home
 from store import pipelines, runs
 from store.database import Store
@@ -70,8 +70,8 @@ def back_up(workspace: Workspace, place: Path | str = ".", runs: bool = True, ke
         unfinished = private_file(Path(scratch, "backup"))
         with unfinished.open("wb") as file:
             write_archive(workspace, file, Path(scratch), leave_out)
-            file.flush()
-            os.fsync(file.fileno())
+
+        sync(unfinished)
         unfinished.replace(path)
     return Backup(path, path.stat().st_size)
 

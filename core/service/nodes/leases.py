@@ -10,9 +10,9 @@ from contextlib import suppress
 from sqlmodel import Session
 
 from core.engine.reports import RunStatus
-from core.service.nodes.presence import LEASE, Role, bells, roll_call
-from core.service.nodes.wakeup import Wakeup, is_abandoned
+from core.service.nodes.presence import LEASE, Role, roll_call, wakeup_folder
 from core.service.outcome import Cutoff, record_ending
+from core.system.wakeup import Wakeup, is_abandoned
 from core.workspace import Workspace
 from store import nodes, runs
 from store.errors import StoreError
@@ -29,7 +29,7 @@ class LeaseHolder:
         self.host = socket.gethostname()
         self.role = role
         self.address: str | None = None
-        self.bell = Wakeup(bells(workspace) / self.id)
+        self.wakeup = Wakeup(wakeup_folder(workspace) / self.id)
         self._workspace, self._queues = workspace, list(queues)
         self._started_at = workspace.clock.now()
         self._renewed = float("-inf")
@@ -78,14 +78,15 @@ class LeaseHolder:
         ]
         nodes.remove(db, [node.id for node in dead])
         for node in dead:
-            if is_abandoned(bell := bells(self._workspace) / node.id):
-                bell.unlink(missing_ok=True)
+            pipe = wakeup_folder(self._workspace) / node.id
+            if is_abandoned(pipe):
+                pipe.unlink(missing_ok=True)
         return role
 
     def leave(self) -> None:
         with suppress(StoreError), self._workspace.store.write() as db:
             nodes.remove(db, [self.id])
-        self.bell.close()
+        self.wakeup.close()
 
 
 def recover_lost_runs(workspace: Workspace) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sqlmodel import Session
 
-from core.service.nodes import wakeup
+from core.system import wakeup
 from core.workspace import Workspace
 from store import nodes, runs
 from store.tables.service import NodeRow
@@ -64,13 +64,13 @@ def roll_call(db: Session, workspace: Workspace) -> list[tuple[NodeRow, bool]]:
     return [(node, node.lease_until > now and not _died_here(workspace, node)) for node in known]
 
 
-def bells(workspace: Workspace) -> Path:
+def wakeup_folder(workspace: Workspace) -> Path:
     return workspace.home / "nodes"
 
 
 def wake_supervisors(workspace: Workspace) -> None:
-    for bell in bells(workspace).glob("*"):
-        wakeup.wake(bell)
+    for pipe in wakeup_folder(workspace).glob("*"):
+        wakeup.wake(pipe)
 
 
 def is_here(node: NodeRow | NodeInfo) -> bool:
@@ -78,7 +78,7 @@ def is_here(node: NodeRow | NodeInfo) -> bool:
 
 
 def _died_here(workspace: Workspace, node: NodeRow) -> bool:
-    return is_here(node) and wakeup.is_abandoned(bells(workspace) / node.id)
+    return is_here(node) and wakeup.is_abandoned(wakeup_folder(workspace) / node.id)
 
 
 def _describe(node: NodeRow, alive: bool, running: list[tuple[int, str | None]]) -> NodeInfo:

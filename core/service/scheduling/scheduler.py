@@ -1,4 +1,4 @@
-"""Keeps an APScheduler job for each timetable in the store. The jobs only queue runs."""
+"""Keeps an APScheduler job for each chore, and for each timetable in the store. The latter only queue runs."""
 
 import time
 from collections.abc import Callable
@@ -9,8 +9,11 @@ from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
+from apscheduler.triggers.interval import IntervalTrigger
 
 from core.engine.reports import Trigger
+from core.service.chores import chores
+from core.service.error_log import ErrorLog
 from core.service.scheduling.slots import Timetable, claim_slot, forget_the_future, timetables
 from core.workspace import Workspace
 from store import pipelines, slots
@@ -31,9 +34,12 @@ class _Slots(BaseTrigger):  # type: ignore[misc]
 class Scheduler:
     def __init__(self, workspace: Workspace, on_queued: Callable[[], None]) -> None:
         self._workspace, self._on_queued = workspace, on_queued
+        # Each is wrapped in a log of its own, which tells of a lasting failure once.
+        self._chores = [(ErrorLog().log_once()(work), seconds) for work, seconds in chores(workspace)]
         self._jobs = BackgroundScheduler(
             timezone=UTC,
-            executors={"default": ThreadPoolExecutor(1)},
+            # Each chore has a thread, so that a slow mail server holds up nothing.
+            executors={"default": ThreadPoolExecutor(1), "chores": ThreadPoolExecutor(len(self._chores))},
             # By default a job that is a second late is dropped, and so is one whose last turn still waits.
             job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 2},
         )
@@ -50,6 +56,7 @@ class Scheduler:
         if not self._in_step or zone != self._zone or abs(offset - self._clock_offset) > CLOCK_JUMP_SECONDS:
             forget_the_future(self._workspace)
             self.clear()
+            self._start_chores()
             self._zone, self._clock_offset, self._in_step = zone, offset, True
         with self._workspace.store.read() as db:
             revisions = pipelines.revisions(db)
@@ -62,10 +69,18 @@ class Scheduler:
 
     def clear(self) -> None:
         self._jobs.remove_all_jobs()
-        self._revisions, self._timetables = {}, {}
+        self._revisions, self._timetables, self._in_step = {}, {}, False
 
     def close(self) -> None:
+        """Waits for the chores at work: a notice that is cut off after it was sent would be sent again."""
         self._jobs.shutdown()
+
+    def _start_chores(self) -> None:
+        options = {"executor": "chores", "max_instances": 1, "next_run_time": datetime.now(UTC)}
+        for number, (work, seconds) in enumerate(self._chores):
+            self._jobs.add_job(
+                work, IntervalTrigger(seconds=seconds, timezone=UTC), id=f"chore {number}", **options
+            )
 
     def _reread(self, pipeline_ids: list[int]) -> None:
         with self._workspace.store.read() as db:

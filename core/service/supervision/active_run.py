@@ -1,40 +1,47 @@
 """One run in one worker, and the limits that end it."""
 
-import signal
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
 import humanize
-import psutil
 
 from core.durations import format_duration
 from core.engine.reports import Outcome, RunStatus
 from core.pipelines.definition import Definition
+from core.service.activity import has_deadline, last_progress, overdue_step
 from core.service.outcome import Cutoff
 from core.service.supervision.jobs import Job
 from core.service.supervision.pool import Pool
-from core.service.worker.activity import has_deadline, overdue_step, progress_mark
 from core.service.worker.process import STOP
 from core.settings import WorkspaceSettings
+from core.system.processes import KILLED, how_it_ended, machine_memory
 
 CHECK_SECONDS = 0.25
 SHARE_OF_MACHINE = 0.9
 """With no limit of its own, a run is still ended before it takes the machine down."""
-STALLED_AFTER = timedelta(minutes=2)
-LONGEST_STALL = timedelta(hours=1)
-"""For a run with no time limit."""
+
+
+@dataclass
+class StallLimits:
+    """How long a run may make no progress."""
+
+    frees_place_after: timedelta = timedelta(minutes=2)
+    ends_after: timedelta = timedelta(hours=1)
+    """Only a run with no time limit is ended for a stall."""
 
 
 class ActiveRun:
-    def __init__(self, job: Job, folder: Path, settings: WorkspaceSettings, pool: Pool) -> None:
+    def __init__(
+        self, job: Job, folder: Path, settings: WorkspaceSettings, pool: Pool, stalls: StallLimits
+    ) -> None:
         definition = Definition.model_validate(job.document)
         self._timeout = definition.timeout or settings.run_timeout
         self._memory = definition.memory or settings.run_memory
-        self._folder, self._pool = folder, pool
+        self._folder, self._pool, self._stalls = folder, pool, stalls
         self._started = self._checked = self._weighed = self._progressed = time.monotonic()
-        self._progress_mark: int | None = None
+        self._last_progress: int | None = None
         self._stop: Cutoff | None = None
         self._kill_at = float("inf")
         self.worker = pool.take()
@@ -42,7 +49,7 @@ class ActiveRun:
 
     @property
     def stalled(self) -> bool:
-        return self._checked - self._progressed > STALLED_AFTER.total_seconds()
+        return self._checked - self._progressed > self._stalls.frees_place_after.total_seconds()
 
     def stop(self, cutoff: Cutoff, grace_seconds: float) -> None:
         """Ask the run to end after its round. It is killed if it has not within the grace."""
@@ -86,25 +93,22 @@ class ActiveRun:
         return None
 
     def _hung(self, now: float) -> Cutoff | None:
-        if (mark := progress_mark(self._folder)) != self._progress_mark:
-            self._progress_mark, self._progressed = mark, now
-        if (
-            now - self._progressed <= LONGEST_STALL.total_seconds()
-            or self._timeout
-            or has_deadline(self._folder)
-        ):
+        if (latest := last_progress(self._folder)) != self._last_progress:
+            self._last_progress, self._progressed = latest, now
+        limit = self._stalls.ends_after
+        if now - self._progressed <= limit.total_seconds() or self._timeout or has_deadline(self._folder):
             return None
         hint = (
             "Check the server or the mount that it waits for. If it needs longer, give the step a `timeout`."
         )
-        return Cutoff(RunStatus.FAILED, f"It made no progress for {format_duration(LONGEST_STALL)}.", hint)
+        return Cutoff(RunStatus.FAILED, f"It made no progress for {format_duration(limit)}.", hint)
 
     def _out_of_memory(self, now: float) -> Cutoff | None:
         # Finding a worker's children means looking at every process, so it is done less often with no limit.
         if now - self._weighed < (0 if self._memory else 1):
             return None
         self._weighed = now
-        limit = self._memory or int(psutil.virtual_memory().total * SHARE_OF_MACHINE)
+        limit = self._memory or int(machine_memory() * SHARE_OF_MACHINE)
         if (used := self.worker.tree.memory()) <= limit:
             return None
         reason = f"The run took {humanize.naturalsize(used)} of memory; its limit is {humanize.naturalsize(limit)}."
@@ -112,12 +116,7 @@ class ActiveRun:
 
 
 def _death(status: int) -> Cutoff:
-    how = (
-        f"was ended by signal {-status} ({signal.strsignal(-status)})"
-        if status < 0
-        else "exited unexpectedly"
-    )
     hint = "The next run goes on from what was saved."
-    if status == -signal.SIGKILL:
+    if status == KILLED:
         hint = f"If nobody killed it, the machine may have run out of memory. {hint}"
-    return Cutoff(RunStatus.INTERRUPTED, f"Its worker {how}.", hint)
+    return Cutoff(RunStatus.INTERRUPTED, f"Its worker {how_it_ended(status)}.", hint)

@@ -10,7 +10,7 @@ from store import runs
 from store.runs import Startable
 
 if TYPE_CHECKING:
-    from core.service.cluster.offers import Offers
+    from core.service.offers import Offers
 
 OFFER_AGAIN_SECONDS = 10
 """A cluster worker may die between taking a job and starting its run."""
@@ -54,7 +54,7 @@ class Dispatcher:
 
     def _cluster(self) -> "Offers":
         if self._offers is None:
-            from core.service.cluster.offers import Offers
+            from core.service.offers import Offers
 
             self._offers = Offers(self._workspace)
         return self._offers

@@ -1,17 +1,11 @@
 """Warm worker processes: started on demand, used again and again, and ended when idle or bloated."""
 
-import os
-import signal
-import sys
 import time
 from contextlib import suppress
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
 
-import psutil
-
-from core.service.supervision.process_tree import ProcessTree
 from core.service.worker.process import work
+from core.system import children
+from core.system.processes import ProcessTree
 from core.workspace import Workspace
 
 IDLE_SECONDS = 300
@@ -20,33 +14,14 @@ MOST_IDLE_MEMORY = 400 * 10**6
 
 class Worker:
     def __init__(self, workspace: Workspace, may_fork: bool) -> None:
-        self.channel, theirs = Pipe()
-        with theirs:
-            # Forking saves the imports, but a lock held by another thread would stay held in the child.
-            if may_fork and psutil.Process().num_threads() == 1:
-                self._pid = self._fork(workspace, theirs)
-            else:
-                self._pid = self._spawn(workspace, theirs)
-        self.tree = ProcessTree(self._pid)
+        if may_fork and children.can_fork():
+            workspace.store.close()  # No connection may be used on both sides of a fork.
+            pid, self.channel = children.fork(lambda channel: work(channel, workspace))
+        else:
+            pid, self.channel = children.spawn(work.__module__)
+            self.send((workspace.home, workspace.store.location))
+        self.tree = ProcessTree(pid)
         self.idle_since = time.monotonic()
-
-    def _fork(self, workspace: Workspace, theirs: Connection) -> int:
-        workspace.store.close()  # No connection may be used on both sides of a fork.
-        if (pid := os.fork()) == 0:
-            self.channel.close()
-            work(theirs, workspace)
-        return pid
-
-    def _spawn(self, workspace: Workspace, theirs: Connection) -> int:
-        # With -P, a folder called `core` in the working directory is not taken for ours.
-        command = [sys.executable, "-P", "-m", work.__module__]
-        as_input = (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)
-        # Until it has left the terminal, Ctrl+C is held back from it.
-        pid = os.posix_spawn(
-            sys.executable, command, os.environ, file_actions=[as_input], setsigmask=[signal.SIGINT]
-        )
-        self.send((workspace.home, workspace.store.location))
-        return pid
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # A dead worker is noticed by the end of its channel.

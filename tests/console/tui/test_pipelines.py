@@ -26,7 +26,7 @@ def names(ui):
 async def test_an_empty_workspace_shows_how_to_start_and_that_no_service_runs(workspace, monkeypatch):
     started = []
     monkeypatch.setattr(
-        "core.service.launch.background.start_service", lambda asked: not started.append(asked)
+        "core.operations.admin.service.start_service", lambda asked: not started.append(asked)
     )
     async with console(workspace) as ui:
         assert "No pipelines yet" in ui.text

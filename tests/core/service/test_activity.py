@@ -1,6 +1,6 @@
 from contextlib import closing
 
-from core.service.worker.activity import Activity, current_step
+from core.service.activity import Activity, current_step
 
 
 def test_a_source_that_reads_ahead_is_not_blamed_for_a_busy_step(tmp_path):

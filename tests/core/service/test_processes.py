@@ -12,13 +12,12 @@ from benchmarks.faults import Trial
 from core.errors import PipedeckError, RequestError
 from core.operations.admin.config import set_setting
 from core.operations.admin.secrets import set_secret
+from core.operations.admin.service import install_service, start_service, stop_service
 from core.operations.running.runs import get_run, list_runs, start_run, wait_for
-from core.service.cluster.worker import ClusterWorker
-from core.service.launch.background import start_service, stop_service
-from core.service.launch.systemd import install_unit
+from core.service.cluster_worker import ClusterWorker
 from core.service.nodes.presence import presence
 from core.service.queue import stop_run
-from core.service.supervision.process_tree import lives
+from core.system.processes import lives
 from core.workspace import Workspace
 from tests.support.blocks import Scripts
 from tests.support.database_servers import free_port
@@ -154,7 +153,7 @@ def test_the_unit_quotes_its_paths_and_keeps_the_password_out(tmp_path, monkeypa
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     url = postgres_url.replace("postgres@", "postgres:hunter22@")
     with closing(Workspace.open(tmp_path / '100% "$mine"', url)) as workspace:
-        unit = install_unit(workspace)
+        unit, _ = install_service(workspace)
 
     assert unit.parent == tmp_path / "config/systemd/user"
     assert f'"--home" "{tmp_path}/100%% \\"$$mine\\"" "serve"' in unit.read_text()

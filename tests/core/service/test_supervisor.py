@@ -13,8 +13,9 @@ from core.operations.admin.config import set_setting
 from core.operations.running.runs import get_run, start_run
 from core.service.nodes.presence import Role
 from core.service.queue import stop_run
-from core.service.supervision.process_tree import lives
+from core.service.supervision.active_run import StallLimits
 from core.service.supervision.supervisor import Supervisor
+from core.system.processes import lives
 from tests.support.blocks import scripts  # noqa: F401
 from tests.support.deck import step_of
 from tests.support.stores import eventually, lapse
@@ -116,17 +117,8 @@ def test_a_time_limit_names_the_step_and_leaves_no_process(
     assert not any(map(lives, processes))
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr("core.service.supervision.active_run.STALLED_AFTER", timedelta(seconds=1))
-
-    def end_stalls_after(seconds):
-        monkeypatch.setattr("core.service.supervision.active_run.LONGEST_STALL", timedelta(seconds=seconds))
-
-    return end_stalls_after
-
-
-def test_a_run_that_hangs_gives_up_its_place_and_is_ended_later(deck, supervisor, impatient):
+def test_a_run_that_hangs_gives_up_its_place_and_is_ended_later(deck, supervisor):
+    supervisor.stall_limits.frees_place_after = timedelta(seconds=1)
     set_setting(deck.workspace, "workers.max", "1")
     supervisor.settings = deck.workspace.settings()
     deck.apply(ROWS, {"use": "write_sql", "url": "sqlite:///out.db", "table": "t", "key": "n"})
@@ -140,14 +132,14 @@ def test_a_run_that_hangs_gives_up_its_place_and_is_ended_later(deck, supervisor
         )
 
         assert supervisor.holds(run_id)
-        impatient(1)
+        supervisor.stall_limits.ends_after = timedelta(seconds=1)
         run = finish(deck, supervisor, run_id)
     assert (run.status, run.error) == ("failed", "write_sql: It made no progress for 1s.")
 
 
-def test_a_quiet_script_is_left_to_its_own_limit(deck, supervisor, hanging, impatient):
+def test_a_quiet_script_is_left_to_its_own_limit(deck, supervisor, hanging):
+    supervisor.stall_limits = StallLimits(timedelta(seconds=1), timedelta(seconds=2))
     run_id, _ = hanging()
-    impatient(2)
 
     for _ in range(12):
         supervisor.turn()

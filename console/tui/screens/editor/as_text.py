@@ -6,10 +6,10 @@ from typing import Any
 
 from textual.app import App
 
-from console.editor import edit_file
 from console.tui.dialogs.confirm import Confirm
 from core.errors import PipedeckError, RequestError
 from core.operations.authoring.drafts import Draft, read_kept
+from core.system.editor import edit_file
 
 
 async def edit_as_text(app: App[Any], draft: Draft, path: Path) -> Draft | None:

@@ -7,6 +7,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from core.privacy import private_file
+
 _FILE = "activity.json"
 
 Deadlines = dict[str, float | None]
@@ -16,7 +18,7 @@ Deadlines = dict[str, float | None]
 class Activity:
     def __init__(self, run_folder: Path) -> None:
         self._path = run_folder / _FILE
-        self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+        self._file = private_file(self._path).open("wb", buffering=0)
         self._lock = threading.Lock()
         self._steps: Deadlines = {}
 
@@ -36,10 +38,11 @@ class Activity:
             os.utime(self._path)
 
     def _write(self, steps: Deadlines) -> None:
-        os.pwrite(self._descriptor, json.dumps(steps).encode() + b"\n", 0)
+        self._file.seek(0)
+        self._file.write(json.dumps(steps).encode() + b"\n")
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        self._file.close()
         self._path.unlink(missing_ok=True)
 
 
@@ -57,8 +60,8 @@ def has_deadline(run_folder: Path) -> bool:
     return any(_read(run_folder).values())
 
 
-def progress_mark(run_folder: Path) -> int | None:
-    """It changes for as long as the run gets on."""
+def last_progress(run_folder: Path) -> int | None:
+    """A time that changes for as long as the run gets on."""
     with suppress(OSError):
         return (run_folder / _FILE).stat().st_mtime_ns
     return None

@@ -29,7 +29,7 @@ class ClusterWorker:
                 "Workers take runs from a PostgreSQL store, and this workspace is on SQLite.",
                 "On one machine, `pipedeck serve` is enough. For more, see `pipedeck store copy --help`.",
             )
-        from core.service.cluster import offers  # It needs an extra, which the error above does not.
+        from core.service import offers  # It needs an extra, which the error above does not.
 
         self._workspace, self._queues = workspace, list(queues) or [DEFAULT_QUEUE]
         offers.install_queue(workspace)
@@ -90,5 +90,5 @@ class ClusterWorker:
     async def _supervise(self, run_id: int) -> None:
         done: Future[None] = Future()
         self._offered.append((run_id, done))
-        self._supervisor.node.bell.wake()
+        self._supervisor.node.wakeup.wake()
         await asyncio.wrap_future(done)

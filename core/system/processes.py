@@ -1,14 +1,20 @@
-"""A worker and everything that it started: how much memory they hold, and how to end them all."""
+"""Processes with everything that they started: how much memory they hold, and how to end them."""
 
 import os
 import signal
+import subprocess
+import threading
 import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 import psutil
 
 EXIT_WAIT_SECONDS = 5
+KILLED = -signal.SIGKILL
+"""The exit status of a process that was killed, by a person or for want of memory."""
 
 
 class ProcessTree:
@@ -32,22 +38,70 @@ class ProcessTree:
         _kill_group(self._root.pid)
         for process in (self._root, *descendants):
             _kill(process)
-        deadline = time.monotonic() + EXIT_WAIT_SECONDS
-        while any(map(lives, descendants)) and time.monotonic() < deadline:
-            time.sleep(0.005)
+        _await_end(descendants, EXIT_WAIT_SECONDS)
 
     def exit_status(self) -> int:
-        """Once it was killed. One that a dead mount holds in the kernel is not waited for: it runs no more code."""
+        """Of the killed root. If a dead mount holds it in the kernel, it runs no more code and is not waited for."""
         try:
             return int(self._root.wait(EXIT_WAIT_SECONDS) or 0)
         except psutil.TimeoutExpired:
-            return -signal.SIGKILL
+            return KILLED
 
     def _survey(self) -> set[psutil.Process]:
         self._descendants = set(filter(lives, self._descendants))
         with suppress(psutil.Error):
             self._descendants.update(self._root.children(recursive=True))
         return self._descendants
+
+
+def machine_memory() -> int:
+    return psutil.virtual_memory().total
+
+
+def how_it_ended(status: int) -> str:
+    return (
+        f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        if status < 0
+        else "exited unexpectedly"
+    )
+
+
+def start_detached(
+    command: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path
+) -> subprocess.Popen[bytes]:
+    """Start a process that outlives this one and its terminal. Its output is added to `log`."""
+    with log.open("a") as output:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=folder,
+            env=environment,
+            start_new_session=True,
+        )
+    threading.Thread(target=process.wait, name="detached", daemon=True).start()
+    return process
+
+
+def end_politely(pids: Iterable[int], seconds: float) -> None:
+    """Ask the processes to end, and kill those that have not after `seconds`."""
+    asked = []
+    for pid in pids:
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            process.terminate()
+            process.resume()  # A frozen process would not hear.
+            asked.append(process)
+    _await_end(asked, seconds)
+    for process in filter(lives, asked):
+        process.kill()
+
+
+def _await_end(processes: Collection[psutil.Process], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(map(lives, processes)) and time.monotonic() < deadline:
+        time.sleep(0.005)
 
 
 def kill_own_tree() -> NoReturn:

@@ -1,6 +1,6 @@
 """Named pipes through which any process on this machine wakes a supervisor, or finds that it has died.
 
-A bell only saves time. Supervisors also look at the store every second, and their leases lapse.
+A wakeup only saves time. Supervisors also look at the store every second, and their leases lapse.
 """
 
 import errno
@@ -22,7 +22,7 @@ class Wakeup:
             error.filename = str(path.parent)
             raise
         self._path = path
-        # Open for writing too, or the pipe would read as ended whenever nobody rings.
+        # Open for writing too, or the pipe would read as ended whenever nobody else has it open.
         self._descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
 
     def fileno(self) -> int:
@@ -51,7 +51,7 @@ def wake(path: Path) -> None:
 
 
 def is_abandoned(path: Path) -> bool:
-    """Whether the bell is there with nobody listening, which proves that its process is gone."""
+    """Whether the pipe is there with nobody listening, which proves that its process is gone."""
     try:
         os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
     except OSError as error:

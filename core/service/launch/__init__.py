@@ -1,1 +1,0 @@
-"""Starts the service in the background, or at boot."""
