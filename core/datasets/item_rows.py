@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Protocol, runtime_checkable
+from typing import Annotated, Any
 
 import pyarrow as pa
 from pydantic import AfterValidator, Field
@@ -13,7 +13,7 @@ from pydantic import AfterValidator, Field
 from core.datasets.filters import may_select, parse_filter
 from core.datasets.items import Item, as_metadata, files_from_json
 from core.engine.context import StepRun
-from core.engine.step import Settings
+from core.engine.settings import Settings
 from core.errors import PipedeckError, explain
 from core.tables.table import Shape, Table
 
@@ -39,13 +39,6 @@ class PathFilter(Settings):
     filter: str = Field(description="A path in it, with wildcards: /raw/*.csv or /sites/**/run-*.")
 
 
-@runtime_checkable
-class ItemSelector(Protocol):
-    """A step that can take items from datasets."""
-
-    def selects_from(self, dataset: str) -> bool: ...
-
-
 def filters_select(dataset: str, filter: str, path_filters: Collection[PathFilter]) -> bool:
     by_path = any(each.dataset == dataset for each in path_filters)
     return by_path or bool(filter.strip() and may_select(parse_filter(filter), dataset))
@@ -65,7 +58,7 @@ def place_of(item: Item) -> str:
 
 def source_table(items: Sequence[Item], run: StepRun) -> Table:
     """A table of items that enter the run here."""
-    return item_table(list(zip(items, run.origin_of_each([place_of(item) for item in items]), strict=True)))
+    return item_table(list(zip(items, run.origins.numbers([place_of(item) for item in items]), strict=True)))
 
 
 def item_table(rows: Collection[tuple[Item, int | None]]) -> Table:
@@ -97,7 +90,7 @@ def items_in(table: Table, run: StepRun) -> Iterator[tuple[Item, int | None]]:
                 raise PipedeckError("The row has no path.")
             yield read(str(path), row, folder_at), origin
         except (OSError, PipedeckError) as error:
-            run.reject(table.slice(index, 1), explain(error).message, retry_next_run=True)
+            run.rejects.add(table.slice(index, 1), explain(error).message, retry_next_run=True)
 
 
 def _described(path: str, row: dict[str, Any], folder_at: Callable[[str], Path]) -> Item:

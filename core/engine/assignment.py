@@ -1,16 +1,16 @@
 """What the engine is given for one run: the graph, the run's particulars, and a host that keeps its results."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Protocol
 
-from sqlmodel import Session
-
 from core.engine.reports import StepReport, Trigger
-from core.engine.state import Changes
-from core.engine.step import Step
+from core.engine.settings import StepSettings
+from core.engine.state import StateStore
+from core.engine.traits import Input, Traits
 from core.tables.window import Window
 from core.workspace import Workspace
 
@@ -20,18 +20,29 @@ class Node:
     """A step in its place in the graph. A child pipeline's steps have ids such as `parent/child`."""
 
     id: str
-    step: Step
-    wires: tuple[str, ...]
+    step: StepSettings
+    inputs: tuple[Input, ...]
     after: tuple[str, ...]
     folder: Path
     """Where the step's relative paths start."""
     whole: bool = False
     """Whether a later step needs every row from this one on each run."""
 
+    @cached_property
+    def traits(self) -> Traits:
+        return self.step.traits
+
+    @property
+    def wires(self) -> tuple[str, ...]:
+        """The ids of the steps that it reads."""
+        return tuple(each.step for each in self.inputs)
+
 
 @dataclass(frozen=True)
 class Assignment:
     workspace: Workspace
+    nodes: list[Node]
+    """Each step comes after those that it reads or waits for."""
     run_id: int
     pipeline_id: int
     family_id: int
@@ -56,17 +67,12 @@ class Assignment:
     def scratch(self) -> Path:
         return self.folder / "scratch"
 
+    def nodes_before(self, step: str) -> list[Node]:
+        return list(takewhile(lambda node: node.id != step, self.nodes))
 
-class Host(Protocol):
+
+class Host(StateStore, Protocol):
     """The engine calls these from more than one thread."""
-
-    def load_state(self, step: str, kind: str) -> dict[str, Any]: ...
-
-    def save_state(self, changes: Changes) -> None:
-        """Save all or nothing. Raises Stopped if the run may no longer save."""
-
-    def transaction(self) -> AbstractContextManager[Session]:
-        """A write to the store. Raises Stopped if the run may no longer save."""
 
     def confirm_lease(self) -> None:
         """Raises Stopped if the run may no longer deliver."""

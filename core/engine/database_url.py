@@ -27,7 +27,7 @@ DatabaseUrl = Annotated[
 
 
 def open_database(url: str, run: StepRun, *, create: bool) -> Database:
-    return connect(render_url(url, run.lookup()), run.path, create=create)
+    return connect(render_url(url, run.secrets.lookup()), run.path, create=create)
 
 
 def address_of(url: str) -> str:

@@ -8,11 +8,12 @@ from core.engine.context import StepRun
 
 def client_for(settings: ClientSettings, run: StepRun) -> Client:
     def named() -> set[Origin]:
-        steps = [node.step.model_dump(exclude_defaults=True) for node in run.graph]
-        return set(origins_named(steps, run.secret))
+        steps = [node.step.model_dump(exclude_defaults=True) for node in run.assignment.nodes]
+        return set(origins_named(steps, run.secrets.reveal))
 
     return Client(
-        settings, Caller(run.secret, run.wait, run.scrubber.add, run.workspace.clock, named, run.path)
+        settings,
+        Caller(run.secrets.reveal, run.wait, run.secrets.scrubber.add, run.workspace.clock, named, run.path),
     )
 
 

@@ -1,9 +1,10 @@
 """What a step remembers between runs."""
 
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Protocol
 
 from sqlmodel import Session
 
@@ -53,7 +54,7 @@ class Changes:
         return whole
 
 
-class StepState(MutableMapping[str, Any]):
+class Entries(MutableMapping[str, Any]):
     """One kind of a step's state, with JSON values. Assign a new value: a change in place is not seen."""
 
     def __init__(self, entries: dict[str, Any]) -> None:
@@ -80,3 +81,52 @@ class StepState(MutableMapping[str, Any]):
     def take_changes(self) -> dict[str, Any]:
         changes, self._changes = self._changes, {}
         return changes
+
+
+class StateStore(Protocol):
+    def load_state(self, step: str, kind: str) -> dict[str, Any]: ...
+
+    def save_state(self, changes: Changes) -> None:
+        """Save all or nothing. Raises Stopped if the run may no longer save."""
+
+    def transaction(self) -> AbstractContextManager[Session]:
+        """A short write to the store. Raises Stopped if the run may no longer save."""
+
+
+class StepState:
+    """One step's state in one run. A dry run saves nothing, and no run saves the kinds that are `fixed`."""
+
+    def __init__(self, step: str, store: StateStore, is_dry: bool, fixed: Collection[str] = ()) -> None:
+        self._step, self._store, self._is_dry, self._fixed = step, store, is_dry, fixed
+        self._kinds: dict[str, Entries] = {}
+        self._writes: list[Callable[[Session], None]] = []
+        self.transaction = store.transaction
+
+    def __getitem__(self, kind: str) -> Entries:
+        """Changes are saved together with the rows that the step has given, or gives next."""
+        if kind not in self._kinds:
+            is_ignored = self._is_dry and kind in PROGRESS
+            self._kinds[kind] = Entries({} if is_ignored else self._store.load_state(self._step, kind))
+        return self._kinds[kind]
+
+    def on_save(self, write: Callable[[Session], None]) -> None:
+        """Write to the store in the transaction that next saves the step's state."""
+        if not self._is_dry:
+            self._writes.append(write)
+
+    def save_now(self, kind: str) -> None:
+        """Save state that is true whether or not any row is delivered."""
+        if entries := self._changed_entries(kind):
+            self._store.save_state(Changes(entries))
+
+    def take_changes(self) -> Changes:
+        writes, self._writes = self._writes, []
+        return Changes(self._changed_entries(*self._kinds), writes)
+
+    def _changed_entries(self, *kinds: str) -> dict[tuple[str, str, str], Any]:
+        return {
+            (self._step, kind, key): value
+            for kind in kinds
+            for key, value in self[kind].take_changes().items()
+            if not (self._is_dry or kind in self._fixed)
+        }

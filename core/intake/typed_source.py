@@ -7,9 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.engine.context import StepRun
+from core.engine.context import Mode, StepRun
 from core.engine.state import Kind
 from core.engine.step import Source
+from core.engine.traits import KeyRule, Traits
 from core.formats.raw import BadLine, Hints, RawRows, Values
 from core.formats.settings import ReaderSettings
 from core.intake.conversion import Converter
@@ -26,8 +27,9 @@ _REPEATED_HOUR = "repeated hour"
 class TypedSource(TypeSettings, Source):
     """A source whose rows go through an `Intake`."""
 
-    def may_give_key(self, gets_key: bool) -> bool:
-        return bool(self.time)
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES if self.time else KeyRule.DROPS)
 
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
         yield from Intake(self, run).retry(rejects)
@@ -40,8 +42,10 @@ class Intake:
         self._settings, self._run = settings, run
         self._reader = settings if isinstance(settings, ReaderSettings) else ReaderSettings()
         self._zone = run.workspace.timezone.key
-        self._converter = Converter(settings, self._reader, run.state(Kind.TYPES), self._zone, run.warn)
-        self._cursors: MutableMapping[str, Any] = {} if run.window or run.whole else run.state(Kind.CURSOR)
+        self._converter = Converter(settings, self._reader, run.state[Kind.TYPES], self._zone, run.log.warn)
+        self._cursors: MutableMapping[str, Any] = (
+            {} if run.window or run.mode is Mode.ALL else run.state[Kind.CURSOR]
+        )
 
     def take(self, raw: RawRows, place: str, not_before: datetime | None = None) -> Table:
         """Type a batch from a reader. `place` is its file or address.
@@ -49,7 +53,7 @@ class Intake:
         A source that asks again for rows that it has had gives `not_before`, the start of what it asked for.
         """
         self.reject_lines(raw.bad_lines, place)
-        return self.type(raw.data, self._run.origins(place, raw.lines), raw.hints, not_before)
+        return self.type(raw.data, self._run.origins.of_lines(place, raw.lines), raw.hints, not_before)
 
     def type(
         self, data: pa.Table, origins: Values, hints: Hints, not_before: datetime | None = None
@@ -63,13 +67,13 @@ class Intake:
 
     def nothing(self) -> Iterator[Table]:
         """A table with no rows, if the columns are known from earlier runs."""
-        if self._run.state(Kind.TYPES):
+        if self._run.state[Kind.TYPES]:
             table = self._converter.empty()
             yield Table(table.data, pa.array([], pa.int64()), table.shape)
 
     def look(self, raw: RawRows) -> Table:
         """The sound rows of a batch that is read only to compare it. Nothing is rejected or remembered."""
-        memory = dict(self._run.state(Kind.TYPES))
+        memory = dict(self._run.state[Kind.TYPES])
         converter = Converter(self._settings, self._reader, memory, self._zone, lambda _: None)
         converted = converter.convert(raw.data, raw.hints, None, None)
         table = Table(converted.data, raw.lines, converted.shape)
@@ -77,13 +81,15 @@ class Intake:
 
     def reject_lines(self, lines: Sequence[BadLine], place: str) -> None:
         if lines:
-            origins = self._run.origins(place, pa.array([bad.line for bad in lines]))
+            origins = self._run.origins.of_lines(place, pa.array([bad.line for bad in lines]))
             table = Table(pa.table({LINE_TEXT: [bad.text for bad in lines]}), origins)
-            self._run.reject(table, [bad.reason for bad in lines])
+            self._run.rejects.add(table, [bad.reason for bad in lines])
 
     def retry(self, rejects: Table) -> Iterator[Table]:
         if LINE_TEXT in rejects.columns:
-            self._run.reject(rejects, "the line does not fit the table; mend the file, and it is read again")
+            self._run.rejects.add(
+                rejects, "the line does not fit the table; mend the file, and it is read again"
+            )
             return
         offsets = rejects.data[_OFFSET] if _OFFSET in rejects.columns else pa.repeat("", len(rejects))
         for offset in pc.unique(offsets).to_pylist():
@@ -104,5 +110,5 @@ class Intake:
         rejects = Table(data, origins).filter(faulty)
         if hints.offset:
             rejects = rejects.with_column(_OFFSET, pa.repeat(hints.offset, len(rejects)))
-        self._run.reject(rejects, converted.reasons.filter(faulty), typed=table.filter(faulty))
+        self._run.rejects.add(rejects, converted.reasons.filter(faulty), typed=table.filter(faulty))
         return table.filter(pc.invert(faulty))

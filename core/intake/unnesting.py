@@ -10,6 +10,7 @@ from pydantic import Field
 from core.engine.context import StepRun
 from core.engine.state import Kind
 from core.engine.step import Follower, Stage
+from core.engine.traits import KeyRule, Traits
 from core.errors import PipedeckError
 from core.formats.documents.records import table_of
 from core.formats.raw import Hints, Values
@@ -31,6 +32,10 @@ class Unnested:
 
 class Unnest(TypeSettings, Follower):
     column: str
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES)
 
     @property
     def hints(self) -> Hints:
@@ -61,8 +66,8 @@ class Parse(Unnest):
             else:
                 parents += [row] * len(found)
                 records += found
-                run.count("rows with no records", not found)
-        run.reject(table.take(list(faults)), list(faults.values()))
+                run.log.count("rows with no records", not found)
+        run.rejects.add(table.take(list(faults)), list(faults.values()))
         return Unnested(pa.array(parents, pa.int64()), table_of(records))
 
 
@@ -72,7 +77,7 @@ class _Unnesting(Stage):
         self._raw = f"{step.column}."
         """Marks the fields that are not yet typed, so that a reject can be retried from there."""
         zone = run.workspace.timezone.key
-        self._converter = Converter(step, ReaderSettings(), run.state(Kind.TYPES), zone, run.warn)
+        self._converter = Converter(step, ReaderSettings(), run.state[Kind.TYPES], zone, run.log.warn)
 
     def receive(self, table: Table) -> Iterator[Table]:
         if not match_column(self._step.column, table.columns) and self._fields(table):
@@ -103,7 +108,7 @@ class _Unnesting(Stage):
         result = result.with_shape(_joined(carried.shape, converted.shape))
         if converted.reasons is None:
             return result
-        self._run.reject(rows.filter(converted.reasons.is_valid()), converted.reasons.drop_null())
+        self._run.rejects.add(rows.filter(converted.reasons.is_valid()), converted.reasons.drop_null())
         return result.filter(converted.reasons.is_null())
 
     def _converted(self, rows: Table, carried: Table) -> Converted:

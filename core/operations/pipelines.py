@@ -15,6 +15,8 @@ from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.pipelines.definition import Document
 from core.pipelines.saving import save_version, saved_document
+from core.pipelines.wiring import settings_of
+from core.roles import Role
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import wake_supervisors
 from core.service.queue import withdraw_scheduled
@@ -119,17 +121,19 @@ def require_free_name(db: Session, name: str) -> None:
 
 def follow_rename(db: Session, old: str, new: str, now: datetime) -> None:
     for parent in _parents(db, old):
-        steps = [step | {"pipeline": new} if _runs(step, old) else step for step in parent["steps"]]
+        steps = [step | dict.fromkeys(_naming(step, old), new) for step in parent["steps"]]
         save_version(db, find_pipeline(db, parent["name"]), parent | {"steps": steps}, now)
 
 
 def _parents(db: Session, name: str) -> list[Document]:
     documents = pipelines.documents_with_word(db, "pipeline")
-    return [document for document in documents if any(_runs(step, name) for step in document["steps"])]
+    return [document for document in documents if any(_naming(step, name) for step in document["steps"])]
 
 
-def _runs(step: Document, name: str) -> bool:
-    return step["use"] == "pipeline" and str(step.get("pipeline")) == name
+def _naming(step: Document, child: str) -> list[str]:
+    """The step's settings that name this pipeline as one to run."""
+    named = [key for key, value in step.items() if str(value) == child]
+    return [key for key in named if key in settings_of(step, Role.CHILD)]
 
 
 def _differences(old: Document, new: Document) -> Iterator[str]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from core.engine.settings import StepSettings
 from core.engine.state import PROGRESS
 from core.engine.step import Source, Step, Target
 from core.pipelines.state_edits import belongs_to
 from core.pipelines.validation import Checked
-
-_NOT_ABOUT_ROWS = {"id", "timeout", "after", "auth", "headers", "rate", "retries", "request_timeout"}
+from core.roles import Role, settings_with
 
 
 def consequences(
@@ -42,9 +42,10 @@ def consequences(
 
 
 def _of_destinations(old: Target, new: Target) -> Iterator[str]:
-    if not (old.platform and new.platform) or old.platform.request == new.platform.request:
+    before, now = old.traits.platform, new.traits.platform
+    if not (before and now) or before.request == now.request:
         return
-    if old.platform.place == new.platform.place:
+    if before.place == now.place:
         yield (
             f"{new.id} keeps its destinations, so the change to `destination.create` applies to new series only. "
             "To create them all anew, use `state clear`."
@@ -57,7 +58,8 @@ def _of_destinations(old: Target, new: Target) -> Iterator[str]:
 
 
 def _of_source(old: Step, new: Source) -> Iterator[str]:
-    changed = [name for name, value in new if name not in _NOT_ABOUT_ROWS and value != getattr(old, name)]
+    neutral = {*StepSettings.model_fields, *settings_with(type(new), Role.TRANSPORT)}
+    changed = [name for name, value in new if name not in neutral and value != getattr(old, name)]
     if not _same_place(old, new):
         yield (
             f"{new.id} reads another place but keeps its positions, because it keeps its id. "
@@ -70,5 +72,5 @@ def _of_source(old: Step, new: Source) -> Iterator[str]:
         )
 
 
-def _same_place(old: Step | None, new: Step) -> bool:
-    return old is not None and old.address == new.address
+def _same_place(old: Step | None, new: StepSettings) -> bool:
+    return old is not None and old.traits.address == new.traits.address

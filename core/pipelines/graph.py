@@ -9,12 +9,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from core.engine.assignment import Node
-from core.engine.step import Follower, Gather, Source, Step, Target
+from core.engine.step import Follower, Step, Target
+from core.engine.traits import Input, KeyRule, Needs, Reads
 from core.errors import suggest
 from core.pipelines.definition import Definition
 from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
+from core.roles import Role, settings_with
 from core.steps.catalog import GROUP_OF, step_class
-from core.steps.tables.pipeline import Pipeline
 
 FindPipeline = Callable[[str], Definition | None]
 MOST_NODES = 1000
@@ -60,7 +61,7 @@ def build_graph(definition: Definition, find: FindPipeline) -> list[Node]:
 
 def lacks_input(node: Node) -> bool:
     """True of the first step of a pipeline that is made to be run by another."""
-    return isinstance(node.step, Follower) and not node.wires and not node.step.runs_after_all_before
+    return isinstance(node.step, Follower) and not node.wires and not node.traits.waits_for_all
 
 
 def require_keys(nodes: list[Node], definition: Definition) -> None:
@@ -68,13 +69,13 @@ def require_keys(nodes: list[Node], definition: Definition) -> None:
     keyless: dict[str, str] = {}
     for node in nodes:
         cause = next((keyless[wire] for wire in node.wires if wire in keyless), None)
-        if cause and isinstance(node.step, Target) and node.step.needs_key:
+        if cause and node.traits.key is KeyRule.NEEDS:
             raise refuse(
                 ("steps", _index_of(node.id, definition)),
                 f"the rows of {cause} have no key, so an upsert cannot tell a new row from a known one. Set "
                 "`key` on this step or `time` on the source, or choose another `mode`, such as append",
             )
-        if not node.step.may_give_key(gets_key=cause is None):
+        if node.traits.key is KeyRule.DROPS or (cause and node.traits.key is not KeyRule.MAKES):
             keyless[node.id] = cause or node.id
 
 
@@ -83,18 +84,19 @@ def _nodes(definition: Definition, find: FindPipeline, callers: tuple[str, ...])
     ids = [step.id for step in steps]
     nodes: list[Node] = []
     for index, step in enumerate(steps):
-        wires = step.wires(ids[index - 1] if index else None)
-        after = [*step.after, *(ids[:index] if step.runs_after_all_before else _writers(step, steps[:index]))]
+        inputs = step.wires(ids[index - 1] if index else None)
+        wires = [each.step for each in inputs]
+        after = [*step.after, *(ids[:index] if step.traits.waits_for_all else _writers(step, steps[:index]))]
         for name in (*wires, *after):
             if name not in ids:
                 raise refuse(("steps", index), f"there is no step with the id {name}. {suggest(name, ids)}")
-        if isinstance(step, Gather) and len(set(wires)) < len(wires):
+        if len(set(wires)) < len(wires):
             raise refuse(
                 ("steps", index),
                 "it reads one step twice; name each input, or put a `select` on one",
             )
-        node = Node(step.id, step, tuple(wires), tuple(after), Path(definition.folder or "."))
-        nodes += _with_child(node, step, index, find, callers) if isinstance(step, Pipeline) else [node]
+        node = Node(step.id, step, tuple(inputs), tuple(after), Path(definition.folder or "."))
+        nodes += _with_child(node, index, find, callers) if node.traits.child else [node]
         if len(nodes) > MOST_NODES:
             raise refuse(("steps", index), f"with its children, the pipeline has over {MOST_NODES} steps")
     return [replace(node, after=_with_their_children(node.after, nodes)) for node in nodes]
@@ -102,8 +104,10 @@ def _nodes(definition: Definition, find: FindPipeline, callers: tuple[str, ...])
 
 def _writers(step: Step, earlier: Sequence[Step]) -> list[str]:
     """The targets that write what this step reads. Unless it waited for them, it would get the last run's."""
-    reads = "" if isinstance(step, Target) else step.address
-    return [other.id for other in earlier if reads and isinstance(other, Target) and other.address == reads]
+    reads = "" if isinstance(step, Target) else step.traits.address
+    return [
+        other.id for other in earlier if reads and isinstance(other, Target) and other.traits.address == reads
+    ]
 
 
 def _with_their_children(steps: tuple[str, ...], nodes: list[Node]) -> tuple[str, ...]:
@@ -111,39 +115,39 @@ def _with_their_children(steps: tuple[str, ...], nodes: list[Node]) -> tuple[str
     return (*steps, *(node.id for node in nodes if "/" in node.id and node.id.partition("/")[0] in steps))
 
 
-def _with_child(
-    node: Node, step: Pipeline, index: int, find: FindPipeline, callers: tuple[str, ...]
-) -> list[Node]:
+def _with_child(node: Node, index: int, find: FindPipeline, callers: tuple[str, ...]) -> list[Node]:
     """The child's steps join the parent's graph, so rows stream through them and their state is the parent's."""
-    location = ("steps", index, "pipeline")
-    if step.pipeline in callers:
-        raise refuse(
-            location, f"pipelines would run each other in a cycle: {' → '.join((*callers, step.pipeline))}"
-        )
-    if (child := find(step.pipeline)) is None:
-        raise refuse(
-            location, f"there is no pipeline {step.pipeline}; apply it first, or in the same command"
-        )
+    name = node.traits.child
+    location = ("steps", index, settings_with(type(node.step), Role.CHILD)[0])
+    if name in callers:
+        raise refuse(location, f"pipelines would run each other in a cycle: {' → '.join((*callers, name))}")
+    if (child := find(name)) is None:
+        raise refuse(location, f"there is no pipeline {name}; apply it first, or in the same command")
     try:
-        inner = _nodes(child, find, (*callers, step.pipeline))
+        inner = _nodes(child, find, (*callers, name))
     except InvalidPipeline as invalid:
-        raise refuse(location, f"in {step.pipeline}, {invalid.problems[0].message}") from invalid
+        raise refuse(location, f"in {name}, {invalid.problems[0].message}") from invalid
 
-    def within(names: Sequence[str]) -> tuple[str, ...]:
-        return tuple(f"{node.id}/{name}" for name in names)
+    def within(step: str) -> str:
+        return f"{node.id}/{step}"
 
     first, *rest = [
         replace(
-            each, id=f"{node.id}/{each.id}", wires=within(each.wires), after=within(each.after) + node.after
+            each,
+            id=within(each.id),
+            inputs=tuple(replace(wire, step=within(wire.step)) for wire in each.inputs),
+            after=(*map(within, each.after), *node.after),
         )
         for each in inner
     ]
-    if node.wires and first.step.use == "rows":
-        first = replace(first, step=step)  # The child's sample rows give way to its parent's.
+    if node.wires and first.traits.is_sample:
+        first = replace(first, step=node.step)  # The child's sample rows give way to its parent's.
     if node.wires and not first.step.wires(node.wires[0]):
-        raise refuse(location, f"{step.pipeline} starts with {first.step.use}, which takes no input")
-    children = [replace(first, wires=node.wires or first.wires), *rest]
-    return [*children, replace(node, wires=(children[-1].id,), after=())]
+        raise refuse(location, f"{name} starts with {first.step.use}, which takes no input")
+    if node.wires:
+        first = replace(first, inputs=(replace(first.step.wires(node.wires[0])[0], step=node.wires[0]),))
+    children = [first, *rest]
+    return [*children, replace(node, inputs=(Input(children[-1].id),), after=())]
 
 
 def _in_order(nodes: list[Node], definition: Definition) -> list[Node]:
@@ -168,8 +172,9 @@ def _in_order(nodes: list[Node], definition: Definition) -> list[Node]:
 def _with_whole_sources(nodes: list[Node], definition: Definition) -> list[Node]:
     needed_by: dict[str, str] = {}
     for node in reversed(nodes):
-        for wire in node.wires if node.id in needed_by else node.step.whole_wires(list(node.wires)):
-            needed_by[wire] = needed_by.get(node.id, node.id)
+        for each in node.inputs:
+            if node.id in needed_by or each.needs in (Needs.ALL_ROWS, Needs.PRESENT_ROWS):
+                needed_by[each.step] = needed_by.get(node.id, node.id)
     problems = [
         Problem(
             ("steps", _index_of(node.id, definition)),
@@ -177,7 +182,7 @@ def _with_whole_sources(nodes: list[Node], definition: Definition) -> list[Node]
             "everything, or keep its rows with `write_sql` and read them back with `read_sql`",
         )
         for node in nodes
-        if node.id in needed_by and isinstance(node.step, Source) and not node.step.can_read_all
+        if node.id in needed_by and node.traits.reads is Reads.NEW
     ]
     if problems:
         raise InvalidPipeline(problems)

@@ -16,7 +16,7 @@ def assign_ids(steps: Sequence[Step], saved: Sequence[Step]) -> list[str]:
         if "/" in step_id or not step_id.isprintable() or len(step_id) > 64:
             raise refuse(("steps", index, "id"), "an id is up to 64 printable characters, without a /")
     for index, step in enumerate(steps):
-        if not ids[index] and step.address:
+        if not ids[index] and step.traits.address:
             ids[index] = _saved_id(index, steps, [old for old in saved if old.id not in ids])
     for index, step in enumerate(steps):
         ids[index] = ids[index] or next(name for name in numbered(step.use) if name not in ids)
@@ -29,7 +29,11 @@ def replaced(steps: Sequence[Step], ids: Sequence[str], saved: Sequence[Step]) -
 
     def goes_on(old: Step) -> bool:
         new = now.get(old.id)
-        return new is not None and new.use == old.use and (bool(new.id) or new.address == old.address)
+        return (
+            new is not None
+            and new.use == old.use
+            and (bool(new.id) or new.traits.address == old.traits.address)
+        )
 
     return [old.id for old in saved if not goes_on(old)]
 
@@ -52,7 +56,7 @@ def _saved_id(index: int, steps: Sequence[Step], unclaimed: Sequence[Step]) -> s
 
 
 def _same_place(first: Step, second: Step) -> bool:
-    return (first.use, first.address) == (second.use, second.address)
+    return (first.use, first.traits.address) == (second.use, second.traits.address)
 
 
 def _same_settings(first: Step, second: Step) -> bool:

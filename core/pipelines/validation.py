@@ -58,10 +58,10 @@ def check(document: Document, find: FindPipeline, saved: Document | None = None)
 
 def why_no_window(nodes: list[Node]) -> str | None:
     """Why the pipeline cannot have a resync or a backfill, if it cannot."""
-    sources = [(node, node.step) for node in nodes if isinstance(node.step, Source) and not node.wires]
-    if any(step.has_window and not node.whole for node, step in sources):
+    sources = [node for node in nodes if isinstance(node.step, Source) and not node.wires]
+    if any(node.traits.has_window and not node.whole for node in sources):
         return None
-    if sources and all(node.whole for node, _ in sources):
+    if sources and all(node.whole for node in sources):
         return "this pipeline reads everything on each run, so it already gets late readings"
     return (
         "no source here can be asked for a time window. That takes files or a query with a `time` "

@@ -6,19 +6,21 @@ from typing import Any
 from pydantic import ValidationError
 
 from core.errors import RequestError
+from core.roles import Role, settings_with
 from core.steps.catalog import GROUP_OF, step_class
 from core.words import numbered
 
 Written = dict[str, Any]
 
-SOCKETS = ("input", "left", "right", "inputs")
-"""The settings that name the steps which a step reads."""
-
 
 def sockets(step: Written) -> list[str]:
+    """The settings that name the steps which this one reads."""
+    return settings_of(step, Role.INPUT)
+
+
+def settings_of(step: Written, role: Role) -> list[str]:
     use = step.get("use")
-    fields = step_class(use).model_fields if isinstance(use, str) and use in GROUP_OF else {}
-    return [name for name in SOCKETS if name in fields]
+    return settings_with(step_class(use), role) if isinstance(use, str) and use in GROUP_OF else []
 
 
 def inputs(steps: Sequence[Written]) -> dict[str, list[str]]:
@@ -86,7 +88,7 @@ def _inputs_of(step: Written, previous: str | None) -> list[str]:
     if not (own := sockets(step)):
         return []
     try:
-        return step_class(step["use"]).model_validate(step).wires(previous)
+        return [each.step for each in step_class(step["use"]).model_validate(step).wires(previous)]
     except ValidationError:
         named = [name for socket in own for name in _names(step.get(socket))]
         return named if step.get(own[0]) or previous is None else [previous, *named]
@@ -97,12 +99,13 @@ def _pinned(step: Written, previous: str) -> Written:
     socket = next(iter(sockets(step)), None)
     if socket is None or step.get(socket) or previous not in _inputs_of(step, previous):
         return step
-    return step | {socket: [previous] if socket == "inputs" else previous}
+    is_list = step_class(step["use"]).model_fields[socket].annotation == list[str]
+    return step | {socket: [previous] if is_list else previous}
 
 
 def _redirected(step: Written, new_names: dict[str, Any]) -> Written:
     changed = dict(step)
-    for key in (*SOCKETS, "after"):
+    for key in (*sockets(step), "after"):
         if any(name in new_names for name in _names(step.get(key))):
             names = [new for name in _names(step[key]) if (new := new_names.get(name, name))]
             if names:

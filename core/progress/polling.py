@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from core.clock import DAY, HOUR, SECOND, micros, moment
 from core.engine.context import StepRun
 from core.engine.state import Kind
+from core.engine.step import Checkpoint
 from core.errors import PipedeckError
 from core.progress.positions import Positions
 from core.sensors.readings import Extent, series_names, times_of, within
@@ -64,7 +65,7 @@ class Poll:
     ) -> None:
         """`own` holds the positions of the feed's series."""
         self._run, self._reach, self._positions, self._feed = run, reach, positions, feed
-        self._entries = run.state(Kind.POSITION)
+        self._entries = run.state[Kind.POSITION]
         self._now = micros(run.now())
         stored = self._entries.get(ASKED + feed)
         self._asked = Asked._make(stored) if stored else Asked(self._now, self._now, reach.start)
@@ -75,13 +76,13 @@ class Poll:
         self._waiting: dict[str, Extent] = {}
         """How far each series was read in this poll, until its position may move there."""
 
-    def read(self, fetch: Fetch) -> Iterator[Table]:
+    def read(self, fetch: Fetch) -> Iterator[Table | Checkpoint]:
         since = _floor(self._opening())
         self._owe(since)
         yield from self._read(since, _ceiling(self._now), fetch, first=True)
         while self._waiting:
             behind, since, until = min(self._waiting, key=self._place), self._earliest_waiting(), since
-            self._run.log(
+            self._run.log.info(
                 f"{behind or 'the source'} is new or back, so asking from {moment(since):%Y-%m-%d %H:%M} UTC"
             )
             yield from self._read(since, until, fetch, first=False)
@@ -113,9 +114,8 @@ class Poll:
         self._asked = asked._replace(polled=self._now)
         return min(*marks, self._now)
 
-    def _read(self, since: int, until: int, fetch: Fetch, first: bool) -> Iterator[Table]:
+    def _read(self, since: int, until: int, fetch: Fetch, first: bool) -> Iterator[Table | Checkpoint]:
         for end, tables in _slices(since, until, self._reach, fetch):
-            table = None
             for table in tables:
                 table = self._unsettled(table, since)
                 self._note(self._positions.observe(table, end if self._reach.slice else None))
@@ -123,8 +123,7 @@ class Poll:
             if first:
                 self._settle(since)
                 self._owe(self._earliest_waiting() if self._waiting else end if end < until else None)
-                if table is not None:
-                    yield table.slice(0, 0)  # State is saved with a table, and the next slice may fail.
+                yield Checkpoint()  # The next slice may fail.
 
     def _note(self, extents: dict[str, Extent]) -> None:
         known, waiting = self._positions.known, self._waiting
@@ -166,7 +165,7 @@ class Poll:
         mark = pa.array(marks, pa.int64()).take(pc.index_in(series_names(table), pa.array(list(self._own))))
         unasked = pc.less(times, since - _ROUNDING)
         unsettled = table.filter(pc.or_(pc.greater_equal(times, mark).fill_null(True), unasked))
-        self._run.count("already_known", len(table) - len(unsettled))
+        self._run.log.count("already_known", len(table) - len(unsettled))
         return unsettled
 
     def _is_done(self, name: str) -> bool:

@@ -7,7 +7,7 @@ from functools import cache, partial
 from sqlmodel import Session
 
 from core.clock import micros
-from core.engine.context import StepRun
+from core.engine.context import Mode, StepRun
 from core.engine.reports import Trigger
 from core.engine.state import Kind
 from core.sensors.coverage import KEPT_DAYS, Day, Tallies
@@ -27,11 +27,11 @@ class Positions:
     def __init__(self, run: StepRun) -> None:
         self._run = run
         self._started = micros(run.now())
-        self.known = read_positions(run.state(Kind.POSITION))
+        self.known = read_positions(run.state[Kind.POSITION])
         self._delivered = _Delivered(run, dict(self.known))
         self._late_until = self._last_looked() if run.assignment.trigger == Trigger.RESYNC else None
         if self._late_until is not None:
-            run.count(LATE_READINGS, 0)
+            run.log.count(LATE_READINGS, 0)
 
     def advance(self, table: Table) -> None:
         self.move(self.observe(table))
@@ -64,16 +64,16 @@ class Positions:
                 moved[name] = Position(extent.last, position.arrivals)
         if moved and not self._run.window:
             self.known.update(moved)
-            self._run.after_delivery(partial(self._delivered.add_positions, moved))
+            self._run.state.on_save(partial(self._delivered.add_positions, moved))
 
     def _last_looked(self) -> int:
-        entries = self._run.state(Kind.POSITION)
+        entries = self._run.state[Kind.POSITION]
         polls = [Asked._make(fields).polled for key, fields in entries.items() if key.startswith(ASKED)]
         return max([*polls, *(position.reached for position in self.known.values())], default=self._started)
 
     def _cover(self, readings: Readings, late: bool) -> None:
-        if not self._run.dry and readings.rows.num_rows:
-            self._run.after_delivery(partial(self._delivered.add_tallies, readings.tallies(), late))
+        if self._run.mode is not Mode.PREVIEW and readings.rows.num_rows:
+            self._run.state.on_save(partial(self._delivered.add_tallies, readings.tallies(), late))
 
 
 class _Delivered:
@@ -116,5 +116,5 @@ class _Delivered:
             coverage.drop_days_before(db, pipeline_id, step, max(days) - KEPT_DAYS)
         days.clear()
         if recovered:
-            self._run.count(LATE_READINGS, recovered)
-            self._run.log(f"recovered {counted(recovered, 'late reading')}")
+            self._run.log.count(LATE_READINGS, recovered)
+            self._run.log.info(f"recovered {counted(recovered, 'late reading')}")

@@ -9,7 +9,7 @@ from typing import Any
 from core.connections.http.addresses import UnusableAddress
 from core.connections.http.messages import Refused
 from core.connections.http.network import Unanswered
-from core.engine.context import StepRun
+from core.engine.context import Mode, StepRun
 from core.engine.running.rounds import ROUND_SECONDS
 from core.engine.step import Stage
 from core.errors import PipedeckError
@@ -75,8 +75,8 @@ class PerRow(Stage):
     def _result(self, future: Future[Any]) -> Any:
         """The row's result, or the error that makes it a reject. Any other error fails the run."""
         self._done += 1
-        self.run.progress(
-            f"{self._done:,} of {self.run.report.rows_in:,}", self._done, self.run.report.rows_in
+        self.run.log.progress(
+            f"{self._done:,} of {self.run.log.report.rows_in:,}", self._done, self.run.log.report.rows_in
         )
         try:
             result = future.result()
@@ -85,7 +85,11 @@ class PerRow(Stage):
                 return error
             self._last_fault, self._faults_in_a_row = error, self._faults_in_a_row + 1
             # A table that is to be whole must not lose rows to a server's bad moment.
-            if not _may_pass(error) or self.run.whole or self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW:
+            if (
+                not _may_pass(error)
+                or self.run.mode is Mode.ALL
+                or self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW
+            ):
                 raise
             return error
         self._succeeded, self._faults_in_a_row = self._succeeded + 1, 0
@@ -95,7 +99,9 @@ class PerRow(Stage):
         errors = {row: result for row, result in enumerate(results) if isinstance(result, PipedeckError)}
         for passing in (False, True):
             rows = [row for row, error in errors.items() if _may_pass(error) == passing]
-            self.run.reject(table.take(rows), [errors[row].message for row in rows], retry_next_run=passing)
+            self.run.rejects.add(
+                table.take(rows), [errors[row].message for row in rows], retry_next_run=passing
+            )
         sound = [row for row in range(len(results)) if row not in errors]
         return self.attach(table.take(sound), [results[row] for row in sound])
 

@@ -16,6 +16,7 @@ from core.engine.context import StepRun
 from core.engine.http_client import client_for
 from core.engine.state import Kind
 from core.engine.step import Follower
+from core.engine.traits import KeyRule, Repeat, Traits
 from core.errors import PipedeckError
 from core.privacy import private_file, private_folder
 from core.scraping.per_row import PerRow
@@ -32,6 +33,10 @@ class ProviderStep(Follower):
     cache_for: Duration = Field(timedelta(days=30), description="How long an answer is reused.")
     prefix: str = Field("", description="Put in front of the new columns' names.")
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES, is_costly=True, on_repeat=Repeat.MERGES)
+
 
 class Asking(PerRow):
     """Asks one question at a time, so that a question that many rows share is paid for once."""
@@ -40,7 +45,7 @@ class Asking(PerRow):
         super().__init__(run, parallel=1)
         self._request, self._interval = request, 1 / (step.rate or rate)
         self._client = client_for(ClientSettings(), run)
-        self._cache = run.state(Kind.CACHE)
+        self._cache = run.state[Kind.CACHE]
         oldest = (run.now() - step.cache_for).timestamp()
         for question in [question for question, (asked, _) in self._cache.items() if asked <= oldest]:
             del self._cache[question]
@@ -55,12 +60,12 @@ class Asking(PerRow):
         key = json.dumps([self._request.url, self._request.params, question], sort_keys=True, default=str)
         key = sha256(key.casefold().encode()).hexdigest()[:32]
         if known := self._fresh.get(key) or self._cache.get(key):
-            self.run.count("from the cache")
+            self.run.log.count("from the cache")
             return known[1]
         request = self._client.build(self._request, question.__getitem__)
         self._take_turn(request.url.host)
         self._fresh[key] = [self.run.now().timestamp(), self.interpret(self._send(request))]
-        self.run.count("looked up")
+        self.run.log.count("looked up")
         return self._fresh[key][1]
 
     def _send(self, request: Request) -> Answer:
@@ -77,7 +82,7 @@ class Asking(PerRow):
 
         None if its columns are all empty: the text around them alone would find some other place.
         """
-        lookup = self.run.lookup(row)
+        lookup = self.run.secrets.lookup(row)
         if (names := values_in(template)) and not any(as_text(lookup(name)).strip() for name in names):
             return None
         column = None if PLACEHOLDER.search(template or "") else match_column(template or "", list(row))
@@ -92,7 +97,7 @@ class Asking(PerRow):
     def _keep_answers(self) -> None:
         """Answers cost money, so they are saved at once, whatever becomes of the run."""
         self._cache.update(self._fresh.copy())
-        self.run.save_now(Kind.CACHE)
+        self.run.state.save_now(Kind.CACHE)
 
     def _take_turn(self, host: str) -> None:
         """A provider's limit is for the whole application, so all runs of the workspace share one queue."""

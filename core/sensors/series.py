@@ -1,15 +1,15 @@
-"""The positions of a step's series, as they stand in its state, and the changes that an operator can make.
+"""The positions of a step's series, as they stand in its state.
 
 All series share one entry, so that a poll of thousands costs one read and one write.
 Times are microseconds since 1970, as in the tables.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from core.clock import SECOND, micros, moment
+from core.clock import SECOND, moment
 
 SERIES = "series"
 ASKED = "asked:"
@@ -101,36 +101,3 @@ def stored_positions(positions: Mapping[str, Position]) -> list[Any]:
         [[arrivals.arrived, list(arrivals.gaps), *arrivals[2:]], reached]
         for arrivals, reached in by_arrivals.items()
     ]
-
-
-def rewind(entries: Entries, to: datetime, series: Collection[str] | None = None) -> dict[str, Any]:
-    """The entries once the next poll starts at `to` or before. No position moves forward."""
-    mark, positions = micros(to), read_positions(entries)
-    chosen = {name: position for name, position in positions.items() if not series or name in series}
-    moved = {name: position.rewound(mark) for name, position in chosen.items()}
-    feeds = {ASKED + position.arrivals.feed for position in chosen.values()}
-    changed = _with_positions(entries, positions | moved)
-    for key, fields in entries.items():
-        if key in feeds or (key.startswith(ASKED) and not series):
-            asked = Asked._make(fields)
-            changed[key] = list(asked._replace(owed=mark if asked.owed is None else min(asked.owed, mark)))
-    return changed
-
-
-def rewind_cursors(entries: Entries, to: datetime) -> dict[str, Any]:
-    """Those of a step's cursors that are times, each at `to` or before."""
-    times = {key: mark["time"] for key, mark in entries.items() if isinstance(mark, dict) and "time" in mark}
-    return {key: {"time": min(time, micros(to))} for key, time in times.items()}
-
-
-def retire(entries: Entries, series: Collection[str], retired: bool = True) -> dict[str, Any]:
-    positions = read_positions(entries)
-    for name in positions.keys() & series:
-        positions[name] = Position(
-            positions[name].reached, positions[name].arrivals._replace(retired=retired)
-        )
-    return _with_positions(entries, positions)
-
-
-def _with_positions(entries: Entries, positions: dict[str, Position]) -> dict[str, Any]:
-    return {**entries, SERIES: stored_positions(positions)} if positions else dict(entries)

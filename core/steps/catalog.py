@@ -10,28 +10,44 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from core.engine.step import Step
 
-GROUPS = {
-    "sources": ("read_files", "read_http", "read_sql", "read_dataset", "list_files", "rows"),
-    "tables": (
-        *(
-            "filter",
-            "compute",
-            "select",
-            "check",
-            "unpivot",
-            "pivot",
-            "dedupe",
-            "sort",
-            "aggregate",
-            "collect",
-        ),
-        *("explode", "join", "union", "lookup", "query", "parse_json", "parse_xml", "pipeline"),
-    ),
-    "web": ("crawl", "extract", "request", "geocode", "places", "image"),
-    "items": ("block",),
-    "targets": ("write_sql", "write_files", "write_http", "write_dataset", "write_project"),
+GROUP_OF = {
+    "read_files": "sources",
+    "read_http": "sources",
+    "read_sql": "sources",
+    "read_dataset": "sources",
+    "list_files": "sources",
+    "rows": "sources",
+    "filter": "tables",
+    "compute": "tables",
+    "select": "tables",
+    "check": "tables",
+    "unpivot": "tables",
+    "pivot": "tables",
+    "dedupe": "tables",
+    "sort": "tables",
+    "aggregate": "tables",
+    "collect": "tables",
+    "explode": "tables",
+    "join": "tables",
+    "union": "tables",
+    "lookup": "tables",
+    "query": "tables",
+    "parse_json": "tables",
+    "parse_xml": "tables",
+    "pipeline": "tables",
+    "crawl": "web",
+    "extract": "web",
+    "request": "web",
+    "geocode": "web",
+    "places": "web",
+    "image": "web",
+    "block": "items",
+    "write_sql": "targets",
+    "write_files": "targets",
+    "write_http": "targets",
+    "write_dataset": "targets",
+    "write_project": "targets",
 }
-GROUP_OF = {use: group for group, uses in GROUPS.items() for use in uses}
 
 
 def step_class(use: str) -> "type[Step]":

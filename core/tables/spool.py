@@ -1,10 +1,8 @@
 """Keeps all the rows of one wire until a step is ready for them: in memory while few, then on disk."""
 
-import threading
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from dataclasses import replace
-from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -14,7 +12,7 @@ import pyarrow.compute as pc
 
 from core.privacy import private_file, private_folder
 from core.tables.schemas import conform, merge_schemas
-from core.tables.table import Shape, Table, find_column
+from core.tables.table import Shape, Table, find_column, match_column
 
 IN_MEMORY_BYTES = 16 * 2**20
 
@@ -29,8 +27,6 @@ class Spool:
         self.bytes = 0
         self._folder = folder
         self._parts: list[pa.Table | Path] = []
-        self._grown = threading.Condition()
-        self._expects_more = False
 
     @property
     def columns(self) -> list[str]:
@@ -51,10 +47,7 @@ class Spool:
         self.rows += len(table)
         self.bytes += table.data.nbytes
         packed = table.packed() if table.origins.null_count < len(table) else table.data
-        part = self._saved(packed) if self.is_large else packed
-        with self._grown:
-            self._parts.append(part)
-            self._grown.notify_all()
+        self._parts.append(self._saved(packed) if self.is_large else packed)
 
     def _saved(self, packed: pa.Table) -> Path:
         path = private_file(private_folder(self._folder) / f"{uuid4().hex}.arrow")
@@ -62,22 +55,11 @@ class Spool:
             writer.write_table(packed)
         return path
 
-    def expect_more(self, expected: bool) -> None:
-        """While more is expected, a thread that reads the `tables` waits for it."""
-        with self._grown:
-            self._expects_more = expected
-            self._grown.notify_all()
-
     def tables(self) -> Iterator[Table]:
         """The rows in the order of their arrival, all with the same columns."""
-        for number in takewhile(self._has_part, count()):
-            table = Table.unpack(_load(self._parts[number]), self.shape)
+        for part in self._parts:
+            table = Table.unpack(_load(part), self.shape)
             yield replace(table, data=conform(table.data, self.schema))
-
-    def _has_part(self, number: int) -> bool:
-        with self._grown:
-            self._grown.wait_for(lambda: number < len(self._parts) or not self._expects_more)
-            return number < len(self._parts)
 
     def keep_columns(self, memory: MutableMapping[str, Any]) -> None:
         """Remember the columns or, if no table came, take those of the last run, which later steps may name."""
@@ -122,3 +104,12 @@ def _load(part: pa.Table | Path) -> pa.Table:
         return part
     with pa.memory_map(str(part)) as file:  # Mapped, the columns that nobody looks at are never read.
         return pa.ipc.open_stream(file).read_all()
+
+
+def narrowed(table: Table, names: Sequence[str]) -> Table:
+    """These columns alone, with no origins. If one is missing, all stay, so that the error can offer them."""
+    found = [match_column(name, table.columns) for name in names]
+    if not found or None in found:
+        return table
+    kept = table.select({name: name for name in table.columns if name in found})
+    return Table.unpack(kept.data, kept.shape)

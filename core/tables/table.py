@@ -79,7 +79,7 @@ def find_column(name: str, columns: Sequence[str]) -> str:
 class Table:
     data: pa.Table
     origins: pa.Array | pa.ChunkedArray
-    """One number for each row, made by `StepRun.origins`; null where a row has no single origin."""
+    """One number for each row, made by the run's `Origins`; null where a row has no single origin."""
     shape: Shape = Shape()
 
     def __len__(self) -> int:

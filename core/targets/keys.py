@@ -35,7 +35,7 @@ def without_lost_rows(table: Table, run: StepRun) -> Table:
     """Nobody has said that the time alone identifies a row, so one that would be overwritten is a reject."""
     if (lost := _lost_to_later_rows(table)) is None:
         return table
-    run.reject(
+    run.rejects.add(
         table.filter(lost),
         "a later row has the same time and other values; set the source's `series` to keep both, "
         f"or `key: {table.shape.time}` to drop the earlier",

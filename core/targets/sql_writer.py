@@ -16,14 +16,14 @@ class SqlWriter(Writer):
         self._step, self._run, self._database, self._called = step, run, database, called or table
         self.publishes_at_finish = step.mode == "replace"
         self._rows_aside = 0
-        self._writer = TableWriter(database, table, step.mode, run.log)
+        self._writer = TableWriter(database, table, step.mode, run.log.info)
 
     def write(self, table: Table) -> Counts:
         key, table = self._step.key_of(table), self._step.without_lost_rows(table, self._run)
         written = self._writer.write(table.data, key)
         accepted = len(table)
         if written.faults is not None:
-            self._run.reject_faulty(table, written.faults, f"cannot be stored in {self._called}")
+            self._run.rejects.sift(table, written.faults, f"cannot be stored in {self._called}")
             accepted = written.faults.null_count
         warn_of_repeats(self._run, written.superseded, key)
         if self.publishes_at_finish:

@@ -3,7 +3,9 @@
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.step import Names, Target
+from core.engine.settings import Names
+from core.engine.step import Target
+from core.engine.traits import Input, KeyRule, Needs, Repeat, Traits
 from core.errors import PipedeckError
 from core.tables.counts import Counts
 from core.tables.keys import Key, Mode
@@ -23,11 +25,15 @@ class TableTarget(Target):
     allow_empty: bool = Field(False, description="Whether a replacement with no rows may empty the target.")
 
     @property
-    def needs_key(self) -> bool:
-        return self.mode == "upsert" and not self.key
+    def traits(self) -> Traits:
+        is_keyless_append = self.mode == "append" and not self.key
+        return Traits(
+            key=KeyRule.NEEDS if self.mode == "upsert" and not self.key else KeyRule.KEEPS,
+            on_repeat=Repeat.DOUBLES if is_keyless_append else Repeat.MERGES,
+        )
 
-    def whole_wires(self, wires: list[str]) -> list[str]:
-        return wires if self.mode == "replace" else []
+    def wire(self, step: str) -> Input:
+        return Input(step, Needs.PRESENT_ROWS if self.mode == "replace" else Needs.CHANGED_ROWS)
 
     def key_of(self, table: Table) -> Key:
         """Only an upsert, or a key that the step names, may merge two rows that differ."""
@@ -44,8 +50,8 @@ def counts_of(tally: Counts, rows: int) -> Counts:
 
 def warn_of_repeats(run: StepRun, superseded: int, key: Key) -> None:
     if superseded:
-        run.count("repeated_keys", superseded)
-        run.warn(
+        run.log.count("repeated_keys", superseded)
+        run.log.warn(
             f"{superseded:,} rows gave way to a later row with the same {', '.join(key.columns)}. "
             "If they are different rows, set a `key` that tells them apart."
         )

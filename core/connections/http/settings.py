@@ -17,6 +17,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, Confi
 from core.connections.http.addresses import UnusableAddress, parse_url
 from core.durations import Duration, parse_duration
 from core.errors import PipedeckError
+from core.roles import Role
 from core.templates import PLACEHOLDER, Lookup, as_text, names_in, render, render_json, render_url
 
 
@@ -75,7 +76,7 @@ class RequestSettings(HttpModel):
     url: UrlTemplate = Field(description="The web address.")
     method: Method | None = Field(None, description="By default GET, or POST when there is a body.")
     params: dict[str, Any] = Field({}, description="Query parameters. A list repeats its parameter.")
-    headers: dict[Annotated[str, AfterValidator(_header_name)], str] = Field(
+    headers: Annotated[dict[Annotated[str, AfterValidator(_header_name)], str], Role.TRANSPORT] = Field(
         {}, description="Headers, by name."
     )
     json_body: Any = Field(None, alias="json", description="A body to send as JSON.")
@@ -164,10 +165,16 @@ class Auth(HttpModel):
 class ClientSettings(HttpModel):
     """How a step's requests are made."""
 
-    auth: Auth | None = Field(None, description="How to log in: basic, bearer, oauth2 or login.")
-    rate: Rate | None = Field(None, description="The most requests to a server in a second, or as in 60/m.")
-    retries: int = Field(3, ge=0, le=20, description="How often to repeat a request after a passing fault.")
-    request_timeout: Duration = Field(
+    auth: Annotated[Auth | None, Role.TRANSPORT] = Field(
+        None, description="How to log in: basic, bearer, oauth2 or login."
+    )
+    rate: Annotated[Rate | None, Role.TRANSPORT] = Field(
+        None, description="The most requests to a server in a second, or as in 60/m."
+    )
+    retries: Annotated[int, Role.TRANSPORT] = Field(
+        3, ge=0, le=20, description="How often to repeat a request after a passing fault."
+    )
+    request_timeout: Annotated[Duration, Role.TRANSPORT] = Field(
         timedelta(seconds=30),
         description="How long a server may be silent. A whole answer may take ten times that.",
     )

@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import Annotated, NamedTuple
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import AfterValidator, BeforeValidator
 
+from core.engine.context import StepRun
 from core.errors import PipedeckError, suggest
 from core.tables import sql
 from core.tables.table import Table, match_column
-
-if TYPE_CHECKING:
-    from core.engine.context import StepRun
 
 _ROW_ERRORS = (duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException)
 _UNEXPLAINED = "it fails on this row, as in a cast or a division by zero"
@@ -83,12 +81,11 @@ def evaluate(table: Table, expressions: Sequence[str], as_conditions: bool = Fal
     return list(map(_truth, outcomes, expressions)) if as_conditions else outcomes
 
 
-def condition(table: Table, expression: str, run: "StepRun", purpose: str) -> tuple[Table, pa.ChunkedArray]:
+def condition(table: Table, expression: str, run: StepRun, purpose: str) -> tuple[Table, pa.ChunkedArray]:
     """The rows that can be tested, and whether each meets the condition."""
     [(met, faults)] = evaluate(table, [expression], as_conditions=True)
     if faults.null_count < len(faults):
-        run.reject_faulty(table, faults, purpose)
-        return table.filter(faults.is_null()), met.filter(faults.is_null())
+        return run.rejects.sift(table, faults, purpose), met.filter(faults.is_null())
     return table, met
 
 

@@ -9,12 +9,11 @@ import pyarrow as pa
 
 from core.engine.context import StepRun
 from core.engine.running.rounds import ROUND_BYTES, ROUND_ROWS
-from core.engine.step import Follower, Gather
 from core.prefetch import prefetch
 from core.privacy import private_folder
 from core.tables import sql
 from core.tables.spool import Spool
-from core.tables.table import ORIGIN, Shape, Table, match_column
+from core.tables.table import ORIGIN, Shape, Table
 
 ROW = "__pipedeck_row"
 """Each row's place in its input, which breaks ties so that no order depends on timing."""
@@ -22,17 +21,13 @@ SHARE_OF_MEMORY = 4
 """DuckDB overshoots its limit, and the rounds before and after it need room too."""
 
 
-class GatherOne(Gather, Follower):
-    """Needs all of its one input before it can give a row."""
-
-
 class _Stream:
     """A spool that DuckDB can scan, as often as it needs."""
 
     def __init__(self, spool: Spool, traced: bool) -> None:
-        self._spool, self._traced, self._columns = spool, traced, spool.schema
+        self._spool, self._traced = spool, traced
         hidden = [pa.field(ORIGIN, pa.int64()), pa.field(ROW, pa.int64())] if traced else []
-        self._schema = pa.schema([*self._columns, *hidden])
+        self._schema = pa.schema([*spool.schema, *hidden])
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
@@ -40,9 +35,6 @@ class _Stream:
     def _batches(self) -> Iterator[pa.RecordBatch]:
         start = 0
         for table in self._spool.tables():
-            if table.data.schema != self._columns:
-                # This ends a head start. DuckDB would read the new buffers as the old types, unchecked.
-                raise ValueError("the columns changed during the scan")
             end = start + len(table)
             data = table.packed().append_column(ROW, pa.arange(start, end)) if self._traced else table.data
             yield from data.to_batches()
@@ -97,15 +89,6 @@ def database(
         for name, spool in inputs.items():
             connection.register(name, _Stream(spool, traced))
         yield Queries(connection, list(inputs.values()), run)
-
-
-def narrowed(table: Table, names: list[str]) -> Table:
-    """These columns alone, with no origins. If one is missing, all stay, so that the error can offer them."""
-    found = [match_column(name, table.columns) for name in names]
-    if not found or None in found:
-        return table
-    kept = table.select({name: name for name in table.columns if name in found})
-    return Table.unpack(kept.data, kept.shape)
 
 
 def listed(columns: list[str]) -> str:

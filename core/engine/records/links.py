@@ -32,7 +32,9 @@ class Link:
 
 
 def save_links(run_folder: Path, links: dict[str, dict[str, Link]]) -> None:
-    if special := {step: by_wire for step, by_wire in links.items() if by_wire}:
+    if special := {
+        step: by_wire for step, by_wire in links.items() if any(link != Link() for link in by_wire.values())
+    }:
         private_file(run_folder / _FILE).write_text(json.dumps(special, default=asdict))
 
 

@@ -46,6 +46,11 @@ class Origins:
                     file.writelines(json.dumps(place) + "\n" for place in self._places[first:])
             return [self._indexes[place] << LINE_BITS for place in places]
 
+    def of_lines(self, place: str, lines: pa.Array | pa.ChunkedArray | int) -> pa.Array | pa.ChunkedArray:
+        """For rows from one file or URL: at these lines, or this many records counted from 1."""
+        numbers = pa.arange(1, lines + 1) if isinstance(lines, int) else lines.cast(pa.int64())
+        return pc.add(numbers, self.number(place))
+
     def split(self, origins: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, pa.Array]:
         """The place and the line of each origin."""
         indexes = pc.shift_right(origins, LINE_BITS)

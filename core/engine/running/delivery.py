@@ -42,8 +42,8 @@ class Delivery:
     def write(self) -> None:
         queued, self._queued = self._queued, []
         for run, table in queued:
-            run.confirm_lease()
-            with run.working():
+            self._context.host.confirm_lease()
+            with self._context.working(run.node, run.log.report):
                 _count(run, self._writers[run].write(table))
 
     def remember(self, step: str, changes: Changes) -> None:
@@ -70,10 +70,10 @@ class Delivery:
         if error := self._too_many_rejects():
             raise error
         for run in [run for run in self._writers if only is None or run.node.id in only]:
-            run.confirm_lease()
-            with run.working():
+            self._context.host.confirm_lease()
+            with self._context.working(run.node, run.log.report):
                 _count(run, self._writers[run].finish())
-            run.report.status = StepStatus.SUCCEEDED
+            run.log.report.status = StepStatus.SUCCEEDED
             del self._writers[run]
 
     def unpublished(self) -> list[tuple[StepRun, Writer]]:
@@ -95,6 +95,6 @@ class Delivery:
 
 
 def _count(run: StepRun, counts: Counts) -> None:
-    run.report.new += counts.new
-    run.report.changed += counts.changed
-    run.report.unchanged += counts.unchanged
+    run.log.report.new += counts.new
+    run.log.report.changed += counts.changed
+    run.log.report.unchanged += counts.unchanged

@@ -1,7 +1,8 @@
 """Moves tables through the graph. Each step has one turn, in an order in which its inputs come first."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing
+from typing import TypeVar
 
 from core.engine.assignment import Node
 from core.engine.context import RunContext, StepRun
@@ -11,10 +12,12 @@ from core.engine.reports import StepStatus
 from core.engine.running.delivery import Delivery
 from core.engine.running.rounds import ReadAhead, Round
 from core.engine.state import Kind
-from core.engine.step import Source, Stage, Target
-from core.tables.spool import Spool
+from core.engine.step import Checkpoint, Source, Stage, Step, Target
+from core.tables.spool import Spool, narrowed
 from core.tables.table import Table
 from core.words import counted
+
+Piece = TypeVar("Piece")
 
 
 class _Station:
@@ -27,7 +30,7 @@ class _Station:
         self.stage = Stage()
         self.readers: list[_Station] = []
         self.source = node.step if isinstance(node.step, Source) and not node.wires else None
-        self.held = node.step.held_wires(list(node.wires))
+        self.held = {each.step: each for each in node.inputs if each.is_held}
         kept = node.wires if node.after else self.held
         self.spools = {wire: Spool(wire, assignment.scratch / "spools") for wire in kept}
         self.writes = isinstance(node.step, Target) and not assignment.dry
@@ -40,13 +43,15 @@ class _Station:
 class Flow:
     def __init__(self, context: RunContext, delivery: Delivery, cleanup: ExitStack) -> None:
         self._context, self._delivery, self._cleanup = context, delivery, cleanup
-        self._stations = {node.id: _Station(node, context) for node in context.nodes}
+        self._stations = {node.id: _Station(node, context) for node in context.assignment.nodes}
         for station in self._stations.values():
             for wire in station.node.wires:
                 self._stations[wire].readers.append(station)
 
     def run(self) -> None:
-        links = {node.id: node.step.links(list(node.wires)) for node in self._context.nodes}
+        links = {
+            node.id: {each.step: each.link for each in node.inputs} for node in self._context.assignment.nodes
+        }
         save_links(self._context.assignment.folder, links)
         for station in self._stations.values():
             if not station.node.after:
@@ -61,15 +66,15 @@ class Flow:
         step = station.node.step
         if station.source or (isinstance(step, Target) and not station.writes):
             return
-        with station.run.working():
+        with self._context.working(station.run.node, station.run.log.report):
             if isinstance(step, Target):
                 writer = step.open(station.run)
                 station.publishes_at_finish = writer.publishes_at_finish
                 self._delivery.add_target(station.run, writer)
-            else:
+            elif isinstance(step, Step):
                 station.stage = step.start(station.run)
                 self._cleanup.callback(station.stage.close)
-        station.run.report.status = StepStatus.WAITING
+        station.run.log.report.status = StepStatus.WAITING
 
     def _retry_rejects(self) -> None:
         """They go first, so that a newer row from the source wins."""
@@ -86,10 +91,10 @@ class Flow:
     def _retry(self, station: _Station, rejects: Table) -> None:
         if self._rereads(station) or not len(rejects):
             return
-        station.run.log(f"trying {counted(len(rejects), 'reject')} again")
+        station.run.log.info(f"trying {counted(len(rejects), 'reject')} again")
         if source := station.source:
             self._send_all(station, lambda: source.retry(rejects, station.run))
-            self._delivery.remember(station.node.id, station.run.take_changes())
+            self._delivery.remember(station.node.id, station.run.state.take_changes())
         elif station.node.wires:
             self._receive(station, station.node.wires[0], rejects)
             station.has_retried = True
@@ -109,13 +114,13 @@ class Flow:
             self._finish(station)
         station.finished = True
         self._save()
-        station.run.report.status = StepStatus.SUCCEEDED
+        station.run.log.report.status = StepStatus.SUCCEEDED
 
     def _read(self, station: _Station, source: Source) -> None:
-        if station.run.window and not source.has_window:
-            station.run.log("left out: it cannot be asked for a time window")
+        if station.run.window and not station.node.traits.has_window:
+            station.run.log.info("left out: it cannot be asked for a time window")
             return
-        with closing(ReadAhead(_pieces(source, station.run))) as rounds:
+        with closing(ReadAhead(_pieces(source, station.run, self._context))) as rounds:
             try:
                 for current in rounds:
                     if current.table is not None:
@@ -135,8 +140,8 @@ class Flow:
                 self._save()
         held = {wire: station.spools[wire] for wire in station.held}
         for spool in held.values() if len(held) > 1 else ():
-            spool.keep_columns(station.run.state(Kind.COLUMNS))
-        for table in _worked(station.run, lambda: station.stage.finish(held)):
+            spool.keep_columns(station.run.state[Kind.COLUMNS])
+        for table in _worked(station.run, self._context, lambda: station.stage.finish(held)):
             self._send(station, table)
             self._save()
             self._context.check_stop()
@@ -144,11 +149,11 @@ class Flow:
             spool.clear()
 
     def _send_all(self, station: _Station, produce: Callable[[], Iterable[Table]]) -> None:
-        for table in _worked(station.run, produce):
+        for table in _worked(station.run, self._context, produce):
             self._send(station, table)
 
     def _send(self, station: _Station, table: Table) -> None:
-        station.run.report.rows_out += len(table)
+        station.run.log.report.rows_out += len(table)
         self._pass_on(station, table)
 
     def _pass_on(self, station: _Station, table: Table) -> None:
@@ -161,15 +166,15 @@ class Flow:
         if not (station.has_retried and len(table)):
             return table
         return table.filter(
-            self._context.rejects.not_retried(station.node.id, scrubbed(table, station.run.scrubber))
+            self._context.rejects.not_retried(station.node.id, scrubbed(table, station.run.secrets.scrubber))
         )
 
     def _receive(self, station: _Station, wire: str, table: Table) -> None:
-        station.run.report.rows_in += len(table)
+        station.run.log.report.rows_in += len(table)
         if wire in station.spools:
-            with station.run.working():
-                station.spools[wire].add(station.node.step.worth_holding(table))
-                station.stage.anticipate(station.spools[wire])
+            with self._context.working(station.run.node, station.run.log.report):
+                uses = station.held[wire].uses if wire in station.held else None
+                station.spools[wire].add(narrowed(table, uses or ()))
         else:
             self._process(station, table)
 
@@ -185,7 +190,7 @@ class Flow:
         self._delivery.write()
         for step, station in self._stations.items():
             if not station.source:  # A source is ahead, so its changes travel with its rounds.
-                self._delivery.remember(step, station.run.take_changes())
+                self._delivery.remember(step, station.run.state.take_changes())
         self._delivery.save(set() if everything else self._waiting())
 
     def _waiting(self) -> set[str]:
@@ -198,24 +203,29 @@ class Flow:
         return waiting
 
 
-def _worked(run: StepRun, produce: Callable[[], Iterable[Table]]) -> Generator[Table, None, None]:
+def _worked(
+    run: StepRun, context: RunContext, produce: Callable[[], Iterable[Piece]]
+) -> Generator[Piece, None, None]:
     """The step's tables, with only the time that it takes to make them counted as its own."""
-    with run.working():
-        tables: Iterator[Table] = iter(produce())
+    with context.working(run.node, run.log.report):
+        tables = iter(produce())
     while True:
-        with run.working():
+        with context.working(run.node, run.log.report):
             table = next(tables, None)
         if table is None:
             return
         yield table
 
 
-def _pieces(source: Source, run: StepRun) -> Generator[Round, None, None]:
+def _pieces(source: Source, run: StepRun, context: RunContext) -> Generator[Round, None, None]:
     limit = run.assignment.row_limit
-    for table in _worked(run, lambda: source.read(run)):
-        piece = table if limit is None else table.slice(0, limit - run.report.rows_out)
-        run.report.rows_out += len(piece)
-        yield Round(piece, run.take_changes())
-        if run.report.rows_out == limit:
+    for table in _worked(run, context, lambda: source.read(run)):
+        if isinstance(table, Checkpoint):
+            yield Round(None, run.state.take_changes())
+            continue
+        piece = table if limit is None else table.slice(0, limit - run.log.report.rows_out)
+        run.log.report.rows_out += len(piece)
+        yield Round(piece, run.state.take_changes())
+        if run.log.report.rows_out == limit:
             return
-    yield Round(None, run.take_changes())
+    yield Round(None, run.state.take_changes())

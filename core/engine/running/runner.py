@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 
 import pyarrow as pa
 
-from core.engine.assignment import Assignment, Host, Node
+from core.engine.assignment import Assignment, Host
 from core.engine.context import RunContext
 from core.engine.records.log import Level
 from core.engine.reports import Outcome, RunStatus, StepReport, StepStatus
@@ -20,10 +20,9 @@ from core.tables.counts import Counts
 _ARROW_REFUSALS = (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError)
 
 
-def run_graph(nodes: list[Node], assignment: Assignment, host: Host, scrubber: Scrubber) -> Outcome:
-    """`nodes` lists each step after those that it reads or waits for."""
-    context = RunContext(nodes, assignment, host, scrubber)
-    targets = {node.id for node in nodes if isinstance(node.step, Target)}
+def run_graph(assignment: Assignment, host: Host, scrubber: Scrubber) -> Outcome:
+    context = RunContext(assignment, host, scrubber)
+    targets = {node.id for node in assignment.nodes if isinstance(node.step, Target)}
     try:
         with ExitStack() as cleanup:
             delivery = Delivery(context)
@@ -51,8 +50,8 @@ def _opening(assignment: Assignment) -> str:
 
 def _abort_unpublished(delivery: Delivery, context: RunContext) -> None:
     for run, writer in delivery.unpublished():
-        if writer.publishes_at_finish and run.report.status == StepStatus.SUCCEEDED:
-            run.report.status = StepStatus.RUNNING  # It has had all its rows, but was not done.
+        if writer.publishes_at_finish and run.log.report.status == StepStatus.SUCCEEDED:
+            run.log.report.status = StepStatus.RUNNING  # It has had all its rows, but was not done.
         try:
             writer.abort()
         except Exception as error:  # The failure that led here is the one to report.

@@ -8,18 +8,14 @@ from functools import partial
 
 from sqlmodel import Session
 
-from core.engine.step import Step
+from core.engine.assignment import Node
+from core.engine.step import Target
+from core.engine.traits import Repeat
 from core.errors import PipedeckError
 from core.health.records import refresh_series
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph
 from core.pipelines.saving import saved_definition, saved_document
-from core.steps.items.block.step import Block
-from core.steps.targets.write_dataset import WriteDataset
-from core.steps.targets.write_http.step import WriteHttp
-from core.steps.targets.write_project import WriteProject
-from core.steps.web.request import Request
-from core.targets.table_target import TableTarget
 from core.words import listed
 from store import deliveries, keys, pipelines, restore
 from store.snapshots import last_run_id
@@ -55,46 +51,39 @@ class SinceBackup:
         return [row.id for row in self._restored if self._goes_on(row)]
 
     def _goes_on(self, row: PipelineRow) -> bool:
-        steps, twin = self._steps(row), self._followed.get(row.id)
-        if not (senders := [name for name, step in steps.items() if _sends(step)]):
+        nodes, twin = self._nodes(row), self._followed.get(row.id)
+        if not (senders := list(filter(_sends, nodes))):
             return False
         if twin is None or twin.hold:
             _hold(row, senders)
             return False
         # Datasets, projects and blocks' results go back, so what feeds them must be read again.
-        feeds_workspace = any(
-            isinstance(step, Block | WriteDataset | WriteProject) for step in steps.values()
-        )
+        feeds_workspace = any(node.traits.in_workspace for node in nodes)
         if twin.state_epoch == row.state_epoch and not feeds_workspace:
             restore.carry_state(self._live, self._saved, row.id)
             refresh_series(self._saved, row)
             return True
         deliveries.mark_rereading(self._saved, row.id)
-        if without_ledger := [name for name in senders if not _has_ledger(steps[name])]:
-            _hold(row, without_ledger)
+        if doubling := [node for node in senders if node.traits.on_repeat is Repeat.DOUBLES]:
+            _hold(row, doubling)
         return False
 
-    def _steps(self, row: PipelineRow) -> dict[str, Step]:
+    def _nodes(self, row: PipelineRow) -> list[Node]:
         """With those of its children."""
         definition = Definition.model_validate(saved_document(self._saved, row))
         try:
-            nodes = build_graph(definition, partial(saved_definition, self._saved))
+            return build_graph(definition, partial(saved_definition, self._saved))
         except PipedeckError:  # It cannot run either.
-            return {}
-        return {node.id: node.step for node in nodes}
+            return []
 
 
-def _sends(step: Step) -> bool:
-    """Whether a row that it gets again may arrive a second time outside the workspace."""
-    if isinstance(step, TableTarget):
-        return step.mode == "append" and not step.key and not isinstance(step, WriteDataset)
-    return isinstance(step, WriteHttp) or (isinstance(step, Request) and step.verb != "GET")
+def _sends(node: Node) -> bool:
+    """Whether a row that the step gets again may arrive a second time outside the workspace."""
+    acts = isinstance(node.step, Target) or node.traits.is_costly
+    return acts and not node.traits.in_workspace and node.traits.on_repeat is not Repeat.MERGES
 
 
-def _has_ledger(step: Step) -> bool:
-    return isinstance(step, WriteHttp) and (step.mode == "upsert" or bool(step.key))
-
-
-def _hold(row: PipelineRow, steps: list[str]) -> None:
+def _hold(row: PipelineRow, nodes: list[Node]) -> None:
+    steps = [node.id for node in nodes]
     row.paused = True
     row.hold = f"paused by a restore, as {listed(steps)} may repeat rows that were delivered since the backup"

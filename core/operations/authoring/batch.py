@@ -8,7 +8,7 @@ from sqlmodel import Session
 
 from core.engine.step import Source, Step
 from core.errors import Conflict
-from core.operations.authoring.block_steps import about_blocks, without_credentials
+from core.operations.authoring.block_steps import unmet_needs, without_credentials
 from core.operations.changing import announce_health
 from core.operations.lookup import find_pipeline
 from core.operations.pipelines import follow_rename, require_free_name
@@ -79,15 +79,15 @@ class SaveBatch:
         checked = check(protected | {"folder": folder}, self._find_child, saved)
         steps = build_steps(saved["steps"]) if saved else []
         if not ids_are_chosen:
-            places = {(node.id, node.step.use, node.step.address) for node in checked.nodes}
-            moved = [step.id for step in steps if (step.id, step.use, step.address) not in places]
+            places = {(node.id, node.step.use, node.step.traits.address) for node in checked.nodes}
+            moved = [step.id for step in steps if (step.id, step.use, step.traits.address) not in places]
             checked = replace(checked, replaced_steps=moved)
         same = checked.document | {"name": checked.definition.name} == saved
         effect = Effect.CREATED if saved is None else Effect.UNCHANGED if same else Effect.UPDATED
         notes = (
             *consequences(steps, saved_folder, checked, remembered),
             *self._about_secrets(checked.document),
-            *about_blocks(self._workspace, checked.nodes),
+            *unmet_needs(self._workspace, checked.nodes),
         )
         return Plan(checked, replaces, steps, effect, notes)
 

@@ -30,11 +30,10 @@ def without_credentials(workspace: Workspace, document: Document, adoption: Secr
     return adoption.protect(document)
 
 
-def about_blocks(workspace: Workspace, nodes: Sequence[Node]) -> Iterator[str]:
+def unmet_needs(workspace: Workspace, nodes: Sequence[Node]) -> Iterator[str]:
     for node in nodes:
         try:
-            if node.step.use == "block":
-                node.step.invocation(workspace, reveal=str)  # type: ignore[attr-defined]
+            node.step.check(workspace)
         except PipedeckError as error:
             yield f"{node.id} cannot run yet. {error.message} {error.hint}".strip()
 

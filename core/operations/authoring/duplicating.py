@@ -4,7 +4,6 @@ from datetime import timedelta
 
 from sqlmodel import Session
 
-from core.engine.state import Kind
 from core.errors import RequestError
 from core.operations.authoring.batch import Effect, SaveBatch, Saved
 from core.operations.changing import announce_health
@@ -12,7 +11,7 @@ from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.pipelines import export_pipeline, require_free_name
 from core.pipelines.definition import Document
 from core.pipelines.saving import save_version
-from core.sensors.series import read_positions, rewind, rewind_cursors
+from core.progress.trackers import series_trackers, trackers_of
 from core.service.nodes.presence import wake_supervisors
 from core.words import counted
 from core.workspace import Workspace
@@ -47,13 +46,9 @@ def duplicate_pipeline(
         copy.original_id = original.family_id
         # It gets the same state, so it would repeat the same rows.
         copy.paused, copy.hold = bool(original.hold), original.hold
-        for step, kind in state.sizes(db, original.id):
-            entries = state.load(db, original.id, step, kind)
-            if kind == Kind.POSITION and backtrack:
-                entries = rewind(entries, now - backtrack)
-            elif kind == Kind.CURSOR and backtrack:
-                entries |= rewind_cursors(entries, now - backtrack)
-            state.replace(db, copy.id, step, kind, entries)
+        for (step, kind), tracker in trackers_of(db, original.id).items():
+            copied = tracker.backtracked(now - backtrack) if backtrack else tracker
+            state.replace(db, copy.id, step, kind, copied.dump())
         deliveries.share_platforms(db, original.id, copy.id)
         coverage.copy_coverage(db, original.id, copy.id)
         notes = [_what_was_copied(db, original), *([f"It too is {copy.hold}."] if copy.hold else [])]
@@ -63,7 +58,8 @@ def duplicate_pipeline(
 
 
 def _what_was_copied(db: Session, original: PipelineRow) -> str:
-    steps = state.of_kind(db, original.id, Kind.POSITION).values()
-    positions = counted(sum(len(read_positions(entries)) for entries in steps), "position")
+    positions = (
+        ", ".join(each.describe() for each in series_trackers(db, original.id).values()) or "0 positions"
+    )
     destinations = counted(len(deliveries.destinations_of(db, original.id)), "destination")
     return f"It has the state of {original.name}, with {positions} and {destinations}, and writes to the same targets."

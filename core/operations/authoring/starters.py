@@ -9,7 +9,7 @@ from core.operations.pipelines import free_name
 from core.pipelines.definition import Document
 from core.pipelines.files import read_value
 from core.pipelines.schema import WithWrittenDefaults
-from core.pipelines.wiring import SOCKETS
+from core.roles import Role, settings_with
 from core.workspace import Workspace
 
 
@@ -28,5 +28,6 @@ def step_schema(use: str) -> dict[str, Any]:
     names = sorted(
         model.model_fields, key=lambda name: (name in ("id", "timeout", "after"), declared.index(name))
     )
-    keys = [model.model_fields[name].alias or name for name in names if name not in ("use", *SOCKETS)]
+    left_out = ("use", *settings_with(model, Role.INPUT))
+    keys = [model.model_fields[name].alias or name for name in names if name not in left_out]
     return schema | {"properties": {key: schema["properties"][key] for key in keys}}

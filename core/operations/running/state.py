@@ -7,13 +7,12 @@ from typing import Any
 
 from sqlmodel import Session
 
-from core.clock import micros
 from core.engine.state import PROGRESS, Kind
 from core.errors import Conflict, NotFound, RequestError
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_series, require_step
 from core.pipelines.state_edits import Rewrite, belongs_to, rewrite_state, undo_edit
-from core.sensors import series as positions
+from core.progress.trackers import SeriesTracker, series_trackers, trackers_of
 from core.words import listed
 from core.workspace import Workspace
 from store import deliveries, state
@@ -67,8 +66,8 @@ def show_state(workspace: Workspace, pipeline: PipelineRef) -> State:
         return State(
             positions=[
                 PositionInfo(step, name or None, position.last_reading, position.retired)
-                for step, entries in sorted(state.of_kind(db, row.id, Kind.POSITION).items())
-                for name, position in sorted(positions.read_positions(entries).items())
+                for step, tracker in series_trackers(db, row.id).items()
+                for name, position in sorted(tracker.positions.items())
             ],
             destinations=[DestinationInfo(*found) for found in deliveries.destinations_of(db, row.id)],
             remembered=[
@@ -122,30 +121,15 @@ def rewind_state(
         raise RequestError("That time is in the future, and a rewind only goes back.", "Give an earlier one.")
     with changing(workspace, pipeline) as (db, row):
         steps = _steps_with(db, row, series)
-        marks = [
-            (step, kind)
-            for step, kind in state.sizes(db, row.id)
-            if kind in (Kind.FILE, Kind.CURSOR) and (step in steps or not series)
-        ]
-        if not steps and not marks:
-            raise Conflict(f"{row.name} has no position to rewind.", "Its next run reads from the start.")
         rewrite = {
-            (step, str(Kind.POSITION)): positions.rewind(entries, to, series)
-            for step, entries in steps.items()
+            (step, kind): tracker.rewound(to, series).dump()
+            for (step, kind), tracker in trackers_of(db, row.id, PROGRESS).items()
+            if step in steps or not series
         }
-        for step, kind in marks:
-            rewound = _ending_before if kind == Kind.FILE else positions.rewind_cursors
-            rewrite[step, kind] = rewound(state.load(db, row.id, step, kind), to)
+        if not rewrite:
+            raise Conflict(f"{row.name} has no position to rewind.", "Its next run reads from the start.")
         summary = f"rewound {listed(sorted(series)) or 'positions'} to {to:%Y-%m-%d %H:%M:%S %Z}"
         return _change(rewrite_state(db, row, rewrite, summary, now))
-
-
-def _ending_before(marks: dict[str, Any], to: datetime) -> dict[str, Any]:
-    """The files whose `last` reading is earlier. Any other is read again from its start."""
-    limit = micros(to)
-    return {
-        key: mark for key, mark in marks.items() if isinstance(mark, dict) and mark.get("last", limit) < limit
-    }
 
 
 def retire_series(
@@ -154,8 +138,8 @@ def retire_series(
     """A retired series is never silent, and polls no longer reach back for it."""
     with changing(workspace, pipeline) as (db, row):
         rewrite: Rewrite = {
-            (step, Kind.POSITION): positions.retire(entries, series, retired)
-            for step, entries in _steps_with(db, row, series).items()
+            (step, Kind.POSITION): tracker.retiring(series, retired).dump()
+            for step, tracker in _steps_with(db, row, series).items()
         }
         summary = f"{'retired' if retired else 'reinstated'} {listed(sorted(series))}"
         return _change(rewrite_state(db, row, rewrite, summary, workspace.clock.now(), rereads=False))
@@ -173,14 +157,11 @@ def undo_state(workspace: Workspace, pipeline: PipelineRef, change_id: int | Non
         return _change(undo_edit(db, row, edit, workspace.clock.now()))
 
 
-def _steps_with(db: Session, pipeline: PipelineRow, series: Collection[str]) -> dict[str, dict[str, Any]]:
+def _steps_with(db: Session, pipeline: PipelineRow, series: Collection[str]) -> dict[str, SeriesTracker]:
     """The positions of the steps that know one of these series, or of all steps if none is named."""
     require_series(db, pipeline, series)
-    return {
-        step: entries
-        for step, entries in state.of_kind(db, pipeline.id, Kind.POSITION).items()
-        if not series or positions.read_positions(entries).keys() & series
-    }
+    trackers = series_trackers(db, pipeline.id)
+    return {step: each for step, each in trackers.items() if not series or each.positions.keys() & series}
 
 
 def _change(edit: StateEditRow) -> StateChange:

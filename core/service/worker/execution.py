@@ -31,10 +31,9 @@ def execute(workspace: Workspace, job: Job, memory: int | None, stop: threading.
         shutil.rmtree(folder, ignore_errors=True)  # Another store may have used this id in this folder.
         private_folder(folder)
         definition = Definition.model_validate(job.document)
-        nodes = _graph(workspace, definition)
         with closing(StoreHost(workspace, job, stop)) as host:
             assignment = _assignment(workspace, job, definition, memory or USUAL_MEMORY)
-            outcome = run_graph(nodes, assignment, host, _scrubber(job, host))
+            outcome = run_graph(assignment, host, _scrubber(job, host))
     except Exception as error:
         failure = explain(error)
         with suppress(OSError):
@@ -64,6 +63,7 @@ def _saved_definition(workspace: Workspace, name: str) -> Definition | None:
 def _assignment(workspace: Workspace, job: Job, definition: Definition, memory: int) -> Assignment:
     return Assignment(
         workspace=workspace,
+        nodes=_graph(workspace, definition),
         run_id=job.run_id,
         pipeline_id=job.pipeline_id,
         family_id=job.family_id,

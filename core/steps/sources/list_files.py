@@ -16,9 +16,10 @@ from core.datasets.blocks.manifest import read_json
 from core.datasets.item_rows import item_table, source_table
 from core.datasets.items import Item, digest_of, files_under
 from core.durations import Duration
-from core.engine.context import StepRun
+from core.engine.context import Mode, StepRun
 from core.engine.state import Kind
 from core.engine.step import Source
+from core.engine.traits import Traits
 from core.errors import PipedeckError, explain
 from core.formats.clutter import UNFINISHED
 from core.tables.table import Table
@@ -64,23 +65,27 @@ class ListFiles(Source):
     )
 
     @property
-    def address(self) -> str:
-        return self.path
+    def traits(self) -> Traits:
+        return Traits(address=self.path)
 
     def read(self, run: StepRun) -> Iterator[Table]:
-        known = run.state(Kind.FILE)
+        known = run.state[Kind.FILE]
         found = self._matches(run)
         for name in known.keys() - found.keys():
             del known[name]
         sighted = filter(None, (self._sight(name, file, run) for name, file in found.items()))
-        stirred = [each for each in sighted if run.whole or known.get(each.name, [""])[0] != each.signature]
+        stirred = [
+            each
+            for each in sighted
+            if run.mode is Mode.ALL or known.get(each.name, [""])[0] != each.signature
+        ]
         ready, folder_at = self._settled(stirred, run), cache(Path)
         for start in range(0, max(len(ready), 1), _TABLE_ITEMS):
             taken = (_take(each, folder_at, run) for each in ready[start : start + _TABLE_ITEMS])
             yield source_table(list(filter(None, taken)), run)
         for note in ("still_growing", "waiting_for_sidecar"):
-            if count := run.notes.get(note):
-                run.log(f"{count:,} {note.replace('_', ' ')}, left for a later run")
+            if count := run.log.notes.get(note):
+                run.log.info(f"{count:,} {note.replace('_', ' ')}, left for a later run")
 
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
         """What was rejected is not remembered, so the listing finds it again."""
@@ -106,7 +111,7 @@ class ListFiles(Source):
     def _sight(self, name: str, file: File, run: StepRun) -> _Sighting | None:
         sidecar = self._sidecar_of(file.path)
         if self.sidecar and not sidecar:
-            run.count("waiting_for_sidecar")
+            run.log.count("waiting_for_sidecar")
             return None
         beside, stamp = (sidecar.path, sidecar.item.stamp) if sidecar else (None, "")
         if not file.item.is_folder:
@@ -118,7 +123,7 @@ class ListFiles(Source):
             return None  # Renamed since it was listed.
         # An editor's backup stays for good, so it must not hold its folder back.
         if any(each.endswith(UNFINISHED) and not each.endswith("~") for each in files):
-            run.count("still_growing")
+            run.log.count("still_growing")
             return None
         stamps = [(item := _DISK.item(f"{file.path}/{each}")) and item.stamp for each in files]
         signature = digest_of(files, stamps, stamp)
@@ -140,7 +145,7 @@ class ListFiles(Source):
             run.wait(min(max(times.values()), time.time()) - quiet_since)
             young = [each for each in young if not self._is_unchanged(each, run)]
         if growing := {each.name for each in young}:
-            run.count("still_growing", len(growing))
+            run.log.count("still_growing", len(growing))
         return [each for each in sightings if each.name not in growing]
 
     def _is_unchanged(self, sighting: _Sighting, run: StepRun) -> bool:
@@ -165,12 +170,14 @@ def _take(sighting: _Sighting, folder_at: Callable[[str], Path], run: StepRun) -
         item = Item.of(sighting.name, folder_at(sighting.folder), sighting.files, _metadata(sighting.sidecar))
     except (OSError, PipedeckError) as error:
         name, path, reason = map(escaped, (sighting.name, sighting.path, explain(error).message))
-        run.reject(item_table([(Item(name, Path(path), ()), run.origin(path))]), reason, retry_next_run=True)
+        run.rejects.add(
+            item_table([(Item(name, Path(path), ()), run.origins.number(path))]), reason, retry_next_run=True
+        )
         return None
-    known, content = run.state(Kind.FILE), digest_of(item.files, item.metadata)
+    known, content = run.state[Kind.FILE], digest_of(item.files, item.metadata)
     is_new = known.get(item.name, [""])[-1] != content
     known[item.name] = [sighting.signature, content]
-    return item if is_new or run.whole else None
+    return item if is_new or run.mode is Mode.ALL else None
 
 
 def _metadata(sidecar: str | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import pyarrow as pa
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from core.datasets.catalog import Holds, find_dataset
 from core.datasets.filters import parse_filter
@@ -12,11 +12,12 @@ from core.datasets.item_rows import PathFilter, filters_select, item_table, path
 from core.datasets.rows import read_rows
 from core.datasets.selection import select
 from core.engine.context import StepRun
+from core.engine.queries.expressions import Expression, condition
+from core.engine.traits import Reads, Traits
 from core.errors import PipedeckError
 from core.formats.raw import Hints
 from core.intake.typed_source import Intake, TypedSource
 from core.progress.positions import Positions
-from core.steps.tables.filter import Filter
 from core.tables.table import Shape, Table
 from store.tables.datasets import DatasetRow
 
@@ -38,18 +39,15 @@ class ReadDataset(TypedSource):
         return self
 
     @property
-    def address(self) -> str:
-        return self.dataset
+    def traits(self) -> Traits:
+        return Traits(address=self.dataset, reads=Reads.ALL, selects_from=self._selects_from)
 
-    def selects_from(self, dataset: str) -> bool:
+    def _selects_from(self, dataset: str) -> bool:
         return (
             self.dataset == dataset
             if self.dataset
             else filters_select(dataset, self.filter, self.path_filters)
         )
-
-    def may_give_key(self, gets_key: bool) -> bool:
-        return True
 
     def read(self, run: StepRun) -> Iterator[Table]:
         with run.workspace.store.read() as db:
@@ -60,22 +58,25 @@ class ReadDataset(TypedSource):
             yield from self._rows(dataset, run)
 
     def _items(self, run: StepRun) -> Iterator[Table]:
-        condition = parse_filter(self.filter) if self.filter.strip() else None
+        wanted = parse_filter(self.filter) if self.filter.strip() else None
         paths = paths_by_dataset(self.path_filters)
         if self.dataset:
             paths.setdefault(self.dataset, [])
         yield item_table([])
-        for items in select(run.workspace, condition, paths):
+        for items in select(run.workspace, wanted, paths):
             yield source_table(items, run)
 
     def _rows(self, dataset: DatasetRow, run: StepRun) -> Iterator[Table]:
         try:
-            keep = Filter(use="filter", where=self.filter) if self.filter.strip() else None
+            keep = TypeAdapter(Expression).validate_python(self.filter) if self.filter.strip() else None
         except ValidationError as error:
             message = f"{dataset.name} holds rows, so the filter must be an SQL condition."
             raise PipedeckError(message, error.errors()[0]["msg"].removeprefix("Value error, ")) from None
         for table in self._typed(_stored_rows(dataset, run), run):
-            yield table if keep is None else keep.apply(table, run)
+            if keep:
+                table, met = condition(table, keep, run, "cannot test the row")
+                table = table.filter(met)
+            yield table
 
     def _typed(self, tables: Iterator[Table], run: StepRun) -> Iterator[Table]:
         intake, positions = Intake(self, run), Positions(run)
@@ -91,6 +92,8 @@ class ReadDataset(TypedSource):
 def _stored_rows(dataset: DatasetRow, run: StepRun) -> Iterator[Table]:
     count, shape = 0, Shape.from_json(dataset.row_shape)
     for rows in read_rows(run.workspace, dataset.name):
-        origins = run.origins(f"dataset {dataset.name}", pa.arange(count + 1, count + rows.num_rows + 1))
+        origins = run.origins.of_lines(
+            f"dataset {dataset.name}", pa.arange(count + 1, count + rows.num_rows + 1)
+        )
         count += rows.num_rows
         yield Table(rows, origins, shape.follow({name: name for name in rows.column_names}))

@@ -1,10 +1,12 @@
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 from pydantic import Field
 
 from core.engine.context import StepRun
+from core.engine.traits import Reads, Traits
 from core.formats.raw import Hints, column_of, numbered, unique_names
 from core.intake.typed_source import Intake, TypedSource
 from core.progress.positions import Positions
@@ -15,6 +17,10 @@ class Rows(TypedSource):
     """Give the rows that are written in the pipeline, on every run."""
 
     rows: list[dict[str, Any]] = Field(description="The rows, each a mapping from column names to values.")
+
+    @property
+    def traits(self) -> Traits:
+        return replace(super().traits, reads=Reads.ALL, is_sample=True)
 
     def read(self, run: StepRun) -> Iterator[Table]:
         names = list(dict.fromkeys(name for row in self.rows for name in row))

@@ -4,10 +4,11 @@ from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.queries.expressions import GroupExpression, enclosed, parse
-from core.engine.queries.gathering import GatherOne, database, listed, narrowed
-from core.engine.queries.head_start import HeadStart
+from core.engine.queries.gathering import database, listed
 from core.engine.records.links import Link
-from core.engine.step import Names, Stage
+from core.engine.settings import Names
+from core.engine.step import GatherOne
+from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.errors import PipedeckError
 from core.tables.spool import Spool
 from core.tables.sql import quote
@@ -22,20 +23,19 @@ class Aggregate(GatherOne):
         min_length=1, description="SQL aggregates, such as avg(price), by column name."
     )
 
-    def whole_wires(self, wires: list[str]) -> list[str]:
-        return wires
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES)
 
-    def links(self, wires: list[str]) -> dict[str, Link]:
-        return dict.fromkeys(wires, Link.group(self.by))
+    def wire(self, step: str) -> Input:
+        return Input(step, Needs.ALL_ROWS, self._used_columns, Link.group(self.by))
 
-    def worth_holding(self, table: Table) -> Table:
+    @property
+    def _used_columns(self) -> tuple[str, ...] | None:
         used = [parse(expression).columns for expression in self.columns.values()]
         if None in used:  # An expression picks columns with a star.
-            return table
-        return narrowed(table, [*self.by, *(name for names in used for name in names or ())])
-
-    def start(self, run: StepRun) -> Stage:
-        return HeadStart(self, run)
+            return None
+        return (*self.by, *(name for names in used for name in names or ()))
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         [rows] = inputs

@@ -31,6 +31,6 @@ class Check(Transform):
             tested = pc.coalesce(reasons, untested)
             reasons = pc.coalesce(tested, pc.if_else(met.take(unsound), None, f"failed the rule {name}"))
             if failed := tested.null_count - reasons.null_count:
-                run.count(f"failed {name}", failed)
-        run.reject(table.take(unsound), reasons)
+                run.log.count(f"failed {name}", failed)
+        run.rejects.add(table.take(unsound), reasons)
         return table.filter(sound)

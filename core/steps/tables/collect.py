@@ -7,9 +7,11 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.queries.gathering import ROW, GatherOne, database, listed
+from core.engine.queries.gathering import ROW, database, listed
 from core.engine.records.links import Link, Relation
-from core.engine.step import Names
+from core.engine.settings import Names
+from core.engine.step import GatherOne
+from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.errors import PipedeckError
 from core.tables.spool import Spool
 from core.tables.table import Shape, Table
@@ -26,14 +28,15 @@ class Collect(GatherOne):
     size: int | None = Field(None, ge=1, description="The most rows in one list.")
     column: str | None = Field(None, description="Collect this column's values, in place of whole rows.")
 
-    def whole_wires(self, wires: list[str]) -> list[str]:
-        # Keyed by group, a list of only the new rows would overwrite the full one in a target.
-        return wires if self.by else []
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES)
 
-    def links(self, wires: list[str]) -> dict[str, Link]:
-        return dict.fromkeys(
-            wires, Link.group(self.by) if self.by or not self.size else Link(Relation.UNKNOWN)
-        )
+    def wire(self, step: str) -> Input:
+        # Keyed by group, a list of only the new rows would overwrite the full one in a target.
+        needs = Needs.ALL_ROWS if self.by else Needs.CHANGED_ROWS_AT_ONCE
+        link = Link.group(self.by) if self.by or not self.size else Link(Relation.UNKNOWN)
+        return Input(step, needs, link=link)
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         [rows] = inputs

@@ -26,7 +26,7 @@ class Compute(Transform):
             result = result.with_columns({name: outcome.values for name, outcome in outcomes.items()})
             if faults := [fault for name, outcome in outcomes.items() for fault in _faults(name, outcome)]:
                 reasons = pc.coalesce(*faults)
-                given, result = run.sift(given, reasons), result.filter(reasons.is_null())
+                given, result = run.rejects.sift(given, reasons), result.filter(reasons.is_null())
         return result
 
     def _layers(self) -> Iterator[dict[str, str]]:

@@ -5,8 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.queries.gathering import ROW, GatherOne, database, listed, present
-from core.engine.step import Names
+from core.engine.queries.gathering import ROW, database, listed, present
+from core.engine.settings import Names
+from core.engine.step import GatherOne
+from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.tables.spool import RowPicker, Spool
 from core.tables.table import Shape, Table
 
@@ -17,9 +19,15 @@ class Dedupe(GatherOne):
     key: Names = Field([], description="The columns that identify a row; by default the table's key, or all.")
     keep: Literal["last", "first"] = Field("last", description="Which of the rows with one key to keep.")
 
-    def whole_wires(self, wires: list[str]) -> list[str]:
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES)
+
+    def wire(self, step: str) -> Input:
         # Among only the new rows, the first would overwrite the true first in a target.
-        return wires if self.key and self.keep == "first" else []
+        return Input(
+            step, Needs.ALL_ROWS if self.key and self.keep == "first" else Needs.CHANGED_ROWS_AT_ONCE
+        )
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         [rows] = inputs
@@ -31,4 +39,4 @@ class Dedupe(GatherOne):
         with database(run, {"t": rows}) as db:
             for places in db.tables(kept, Shape()):
                 yield picker.take(places.data["place"]).with_shape(shape)
-        run.notes["repeats dropped"] = rows.rows - run.report.rows_out
+        run.log.notes["repeats dropped"] = rows.rows - run.log.report.rows_out

@@ -32,7 +32,7 @@ class Explode(Unnest):
                 "Use `parse_json` for JSON text, or split text in `compute` with string_split.",
             )
         parents = pc.list_parent_indices(lists.fill_null(pa.scalar([], lists.type)))
-        run.count("rows with no records", len(table) - pc.count_distinct(parents).as_py())
+        run.log.count("rows with no records", len(table) - pc.count_distinct(parents).as_py())
         members = lists.flatten()
         records = (
             pa.Table.from_struct_array(members)

@@ -9,8 +9,11 @@ from pydantic import BeforeValidator, Field
 from core.engine.context import StepRun
 from core.engine.queries.gathering import ROW, Queries, database, listed, present
 from core.engine.records.links import Link, Relation
-from core.engine.step import Gather, Names
+from core.engine.settings import Names
+from core.engine.step import Gather
+from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.errors import PipedeckError
+from core.roles import Role
 from core.tables.spelling import is_moment, is_number
 from core.tables.spool import RowPicker, Spool
 from core.tables.sql import quote
@@ -33,8 +36,10 @@ class Join(Gather):
     matched on each side, and how many keys repeat.
     """
 
-    left: str | None = Field(None, description="The step with the left table; by default the one before.")
-    right: str = Field(description="The step with the right table.")
+    left: Annotated[str | None, Role.INPUT] = Field(
+        None, description="The step with the left table; by default the one before."
+    )
+    right: Annotated[str, Role.INPUT] = Field(description="The step with the right table.")
     key: Names | dict[str, str] = Field(
         description="The columns to match, or right names by left name where they differ."
     )
@@ -50,15 +55,17 @@ class Join(Gather):
     def _keeps_right(self) -> bool:
         return self.how in ("right", "full")
 
-    def wires(self, previous: str | None) -> list[str]:
-        return [self.left or previous or self.right, self.right]
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES)
 
-    def whole_wires(self, wires: list[str]) -> list[str]:
-        return wires if self._keeps_right else wires[1:]
-
-    def links(self, wires: list[str]) -> dict[str, Link]:
-        left = Link(Relation.ROW, {name: name for name in self._pairs})
-        return {wires[0]: left, wires[1]: Link(Relation.MATCH, self._pairs)}
+    def wires(self, previous: str | None) -> list[Input]:
+        left_needs = Needs.ALL_ROWS if self._keeps_right else Needs.CHANGED_ROWS_AT_ONCE
+        left_link = Link(Relation.ROW, {name: name for name in self._pairs})
+        return [
+            Input(self.left or previous or self.right, left_needs, link=left_link),
+            Input(self.right, Needs.ALL_ROWS, link=Link(Relation.MATCH, self._pairs)),
+        ]
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         left, right = inputs
@@ -152,15 +159,15 @@ class _Side:
 
     def report(self, run: StepRun) -> None:
         unmatched = self.rows - self.matched
-        run.notes[f"{self.name} matched"] = self.matched
-        run.notes[f"{self.name} unmatched"] = unmatched
-        run.notes[f"{self.name} repeated keys"] = self.repeated
-        run.log(
+        run.log.notes[f"{self.name} matched"] = self.matched
+        run.log.notes[f"{self.name} unmatched"] = unmatched
+        run.log.notes[f"{self.name} repeated keys"] = self.repeated
+        run.log.info(
             f"{self.name}: {counted(self.matched, 'row')} matched and {unmatched:,} did not; "
             f"{counted(self.repeated, 'repeated key')}"
         )
         if self.repeated and self.name == "right":
-            run.warn(
+            run.log.warn(
                 "a left row is given once for each right row with its key; `dedupe` the right side to avoid that"
             )
 

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from core.engine.context import StepRun
 from core.engine.step import Follower, Stage
+from core.engine.traits import Traits
 from core.errors import PipedeckError
 from core.formats.content import decode
 from core.formats.documents.json_documents import parse_json
@@ -118,11 +119,8 @@ class Lookup(Follower):
         return self
 
     @property
-    def address(self) -> str:
-        return self.dictionary if isinstance(self.dictionary, str) else self.dataset or ""
-
-    def may_give_key(self, gets_key: bool) -> bool:
-        return gets_key
+    def traits(self) -> Traits:
+        return Traits(address=self.dictionary if isinstance(self.dictionary, str) else self.dataset or "")
 
     def start(self, run: StepRun) -> Stage:
         if isinstance(self.dictionary, dict):
@@ -201,8 +199,8 @@ class _LookingUp(Stage):
         )
 
     def _count(self, texts: pa.Array, entries: pa.Array) -> None:
-        self._run.count("matched", len(entries) - entries.null_count)
-        self._run.count("missed", entries.null_count)
+        self._run.log.count("matched", len(entries) - entries.null_count)
+        self._run.log.count("missed", entries.null_count)
         missed = pc.value_counts(texts.filter(entries.is_null()).drop_null().dictionary_decode())
         commonest = missed.sort("descending", by="counts")[:_MISSES_COUNTED].to_pylist()
         self._misses.update({miss["values"]: miss["counts"] for miss in commonest})
@@ -212,8 +210,8 @@ class _LookingUp(Stage):
             named = ", ".join(
                 f"{text[:80]} ({count:,})" for text, count in self._misses.most_common(_MISSES_NAMED)
             )
-            self._run.warn(
-                f"no match for {counted(self._run.notes['missed'], 'row')}; the commonest: {named}"
+            self._run.log.warn(
+                f"no match for {counted(self._run.log.notes['missed'], 'row')}; the commonest: {named}"
             )
         return ()
 

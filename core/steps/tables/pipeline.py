@@ -1,7 +1,11 @@
+from typing import Annotated
+
 from pydantic import AliasChoices, Field
 
 from core.engine.context import StepRun
 from core.engine.step import Transform
+from core.engine.traits import Traits
+from core.roles import Role
 from core.tables.table import Table
 
 
@@ -12,13 +16,13 @@ class Pipeline(Transform):
     show in this run, and their state is this pipeline's.
     """
 
-    pipeline: str = Field(
+    pipeline: Annotated[str, Role.CHILD] = Field(
         description="The name of the pipeline to run.", validation_alias=AliasChoices("pipeline", "name")
     )
 
     @property
-    def address(self) -> str:
-        return self.pipeline
+    def traits(self) -> Traits:
+        return Traits(address=self.pipeline, child=self.pipeline)
 
     def apply(self, table: Table, run: StepRun) -> Table:
         # The graph has put the child's steps before this one.

@@ -4,9 +4,11 @@ from typing import Literal
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.queries.gathering import GatherOne, Queries, database, listed, narrowed
+from core.engine.queries.gathering import Queries, database, listed
 from core.engine.records.links import Link
-from core.engine.step import Names
+from core.engine.settings import Names
+from core.engine.step import GatherOne
+from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.errors import PipedeckError
 from core.tables.spool import Spool
 from core.tables.sql import quote
@@ -26,14 +28,12 @@ class Pivot(GatherOne):
         None, description="What to do with several values for one cell; by default that fails the run."
     )
 
-    def whole_wires(self, wires: list[str]) -> list[str]:
-        return wires
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES)
 
-    def links(self, wires: list[str]) -> dict[str, Link]:
-        return dict.fromkeys(wires, Link.group(self.by))
-
-    def worth_holding(self, table: Table) -> Table:
-        return narrowed(table, [*self.by, self.names, self.values])
+    def wire(self, step: str) -> Input:
+        return Input(step, Needs.ALL_ROWS, (*self.by, self.names, self.values), Link.group(self.by))
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         [rows] = inputs

@@ -1,12 +1,16 @@
 from collections.abc import Iterator
+from typing import Annotated
 
 from pydantic import Field, field_validator
 
 from core.engine.context import StepRun
-from core.engine.queries.gathering import GatherOne, database
+from core.engine.queries.gathering import database
 from core.engine.records.links import Link, Relation
-from core.engine.step import Names
+from core.engine.settings import Names
+from core.engine.step import GatherOne
+from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.errors import PipedeckError
+from core.roles import Role
 from core.tables.spool import Spool
 from core.tables.sql import parse_select, walk, with_bare_names
 from core.tables.table import Shape, Table, fold
@@ -18,7 +22,9 @@ class Query(GatherOne):
     """Run one SELECT over other steps' tables, named by id. `input` is the step before. It can read no file."""
 
     sql: str = Field(description="A SELECT in DuckDB's SQL.")
-    inputs: Names = Field([], description="The steps to read; by default those that the SQL names.")
+    inputs: Annotated[Names, Role.INPUT] = Field(
+        [], description="The steps to read; by default those that the SQL names."
+    )
     key: Names = Field([], description="The columns that identify a row of the result.")
 
     @field_validator("sql")
@@ -33,20 +39,16 @@ class Query(GatherOne):
     def _tables(self) -> list[str]:
         return self.inputs or _tables_in(self.sql)
 
-    def wires(self, previous: str | None) -> list[str]:
-        before = super().wires(previous)
-        if self._tables == [PREVIOUS]:
-            return before
-        return [before[0] if name == PREVIOUS and before else name for name in self._tables]
+    def wires(self, previous: str | None) -> list[Input]:
+        before = self.input or previous
+        if self._tables == [PREVIOUS] and not before:
+            return []
+        steps = [before if name == PREVIOUS and before else name for name in self._tables]
+        return [Input(step, Needs.ALL_ROWS, link=Link(Relation.UNKNOWN)) for step in steps]
 
-    def whole_wires(self, wires: list[str]) -> list[str]:
-        return wires
-
-    def may_give_key(self, gets_key: bool) -> bool:
-        return bool(self.key)
-
-    def links(self, wires: list[str]) -> dict[str, Link]:
-        return dict.fromkeys(wires, Link(Relation.UNKNOWN))
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES if self.key else KeyRule.DROPS)
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         if empty := [spool.step for spool in inputs if not spool.columns]:

@@ -4,7 +4,8 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from core.engine.context import StepRun
-from core.engine.step import Names, Transform
+from core.engine.settings import Names
+from core.engine.step import Transform
 from core.errors import PipedeckError
 from core.tables.table import Table, fold, match_column
 

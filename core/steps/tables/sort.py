@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.queries.gathering import ROW, GatherOne, database
-from core.engine.step import Names
+from core.engine.queries.gathering import ROW, database
+from core.engine.settings import Names
+from core.engine.step import GatherOne
+from core.engine.traits import Input, Needs
 from core.tables.spool import Spool
 from core.tables.sql import quote
 from core.tables.table import Table, fold, match_column
@@ -16,8 +18,8 @@ class Sort(GatherOne):
 
     by: Names = Field(min_length=1, description="Columns, each with `desc` after it for the largest first.")
 
-    def may_give_key(self, gets_key: bool) -> bool:
-        return gets_key
+    def wire(self, step: str) -> Input:
+        return Input(step, Needs.CHANGED_ROWS_AT_ONCE)
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         [rows] = inputs

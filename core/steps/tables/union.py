@@ -1,13 +1,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
+from typing import Annotated
 
 import pyarrow as pa
 from pydantic import Field
 
 from core.engine.context import StepRun
+from core.engine.settings import Names
 from core.engine.state import Kind
-from core.engine.step import Gather, Names
+from core.engine.step import Gather
+from core.engine.traits import Input, KeyRule, Needs, Traits
+from core.roles import Role
 from core.tables.schemas import conform, merge_schemas
 from core.tables.spool import Spool
 from core.tables.table import Shape, Table
@@ -19,13 +23,17 @@ _TIME = "__time"
 class Union(Gather):
     """Stack tables in the order given, matching columns by name. A column that one lacks is empty there."""
 
-    inputs: Names = Field(min_length=2, description="The steps whose rows to stack.")
+    inputs: Annotated[Names, Role.INPUT] = Field(min_length=2, description="The steps whose rows to stack.")
     source_column: str | None = Field(
         None, description="A new column with the id of each row's step. It joins the key and the series."
     )
 
-    def wires(self, previous: str | None) -> list[str]:
-        return self.inputs
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES)
+
+    def wires(self, previous: str | None) -> list[Input]:
+        return [Input(step, Needs.CHANGED_ROWS_AT_ONCE) for step in self.inputs]
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         schema = reduce(merge_schemas, (spool.schema for spool in inputs))
@@ -51,7 +59,7 @@ class Union(Gather):
 
 def _are_apart(inputs: list[Spool], run: StepRun) -> bool:
     """Whether no two sources have given one series for the same time, in this run or an earlier one."""
-    known = run.state(Kind.SPANS)
+    known = run.state[Kind.SPANS]
     sources = _sources(run)
     feeding = {sources[wire] for wire in run.node.wires}
     for spool in inputs:
@@ -59,7 +67,7 @@ def _are_apart(inputs: list[Spool], run: StepRun) -> bool:
             spans = {source: span for source, span in known.get(series, {}).items() if source in feeding}
             own = spans.pop(sources[spool.step], [first, last])
             if any(first <= end and start <= last for start, end in spans.values()):
-                run.warn(
+                run.log.warn(
                     f"two inputs give {series} for the same time, so the key is lost; see `source_column`"
                 )
                 return False
@@ -81,6 +89,6 @@ def _spans(spool: Spool) -> Iterator[tuple[str, int, int]]:
 def _sources(run: StepRun) -> dict[str, str]:
     """For each step, the sources behind it. Branches of one source have the same."""
     behind: dict[str, set[str]] = {}
-    for node in run.graph:
+    for node in run.assignment.nodes:
         behind[node.id] = {source for wire in node.wires for source in behind[wire]} or {node.id}
     return {step: ", ".join(sorted(sources)) for step, sources in behind.items()}

@@ -8,7 +8,8 @@ from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.running.rounds import ROUND_ROWS
-from core.engine.step import Expansion, Names
+from core.engine.settings import Names
+from core.engine.step import Expansion
 from core.errors import PipedeckError
 from core.tables.schemas import merge_schemas
 from core.tables.table import Table, type_name

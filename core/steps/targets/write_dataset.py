@@ -9,12 +9,13 @@ from pydantic import Field
 
 from core.datasets.catalog import Holds, open_dataset
 from core.datasets.checklist import DatasetWatch
-from core.datasets.item_rows import ItemSelector, holds_items, item_table, items_in
+from core.datasets.item_rows import holds_items, item_table, items_in
 from core.datasets.items import Item
 from core.datasets.rows import TABLE, open_for_writing, record_count, record_shape
 from core.datasets.storage import BATCH, Author, namesakes, put_items
 from core.engine.context import StepRun
 from core.engine.step import Writer
+from core.engine.traits import KeyRule, Traits
 from core.errors import PipedeckError
 from core.tables.counts import Counts
 from core.tables.table import Table
@@ -41,13 +42,9 @@ class WriteDataset(TableTarget):
     )
 
     @property
-    def address(self) -> str:
-        return self.dataset
-
-    @property
-    def needs_key(self) -> bool:
-        """Only a run can tell rows from items, which have their names."""
-        return False
+    def traits(self) -> Traits:
+        # Only a run can tell rows, which need a key, from items, which have their names.
+        return replace(super().traits, address=self.dataset, key=KeyRule.KEEPS, in_workspace=True)
 
     def open(self, run: StepRun) -> Writer:
         return _DatasetWriter(self, run)
@@ -128,10 +125,10 @@ class _ItemWriter(Writer):
         self._step, self._run = step, run
         self._dataset = open_dataset(run.workspace, step.dataset, Holds.ITEMS)
         self._watch = DatasetWatch(run.workspace, self._dataset, run.assignment.run_id)
-        earlier = (node.step for node in run.graph if node.id in run.earlier_steps)
-        reworks = any(isinstance(each, ItemSelector) and each.selects_from(step.dataset) for each in earlier)
+        earlier = run.assignment.nodes_before(run.node.id)
+        reworks = any(node.traits.selects_from(step.dataset) for node in earlier)
         self._author = Author(run.assignment.run_id, run.assignment.pipeline_id, reworks)
-        self._placed = {} if step.layout == "as_named" else run.state(_PLACED)
+        self._placed = {} if step.layout == "as_named" else run.state[_PLACED]
         self._came_from = {name: source for source, names in self._placed.items() for name in names}
 
     def write(self, table: Table) -> Counts:
@@ -147,7 +144,7 @@ class _ItemWriter(Writer):
         return Counts()
 
     def abort(self) -> None:
-        self._run.notes["dataset"] = self._watch.note()
+        self._run.log.notes["dataset"] = self._watch.note()
 
     def _accepted(self, rows: list[tuple[Item, int | None]]) -> list[Item]:
         placings = [list(self._step.placed(item)) for item, _ in rows]
@@ -157,7 +154,7 @@ class _ItemWriter(Writer):
             gone = None if item.exists() else "its files have changed or gone"
             if reason := self._clash(item, placed) or rivals.get(number) or gone:
                 if item.files:  # Otherwise it withdraws what it never gave.
-                    self._run.reject(item_table([(item, origin)]), f"{item.name}: {reason}")
+                    self._run.rejects.add(item_table([(item, origin)]), f"{item.name}: {reason}")
             else:
                 accepted += placed if self._step.layout == "as_named" else self._take_names(item, placed)
         return accepted

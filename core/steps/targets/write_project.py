@@ -17,6 +17,7 @@ from core.datasets.split import CATEGORIES
 from core.datasets.storage import BATCH
 from core.engine.context import StepRun
 from core.engine.step import Target, Writer
+from core.engine.traits import Repeat, Traits
 from core.errors import PipedeckError, suggest
 from core.tables.counts import Counts
 from core.tables.table import Table, match_column
@@ -61,8 +62,8 @@ class WriteProject(Target):
         return shares
 
     @property
-    def address(self) -> str:
-        return self.project
+    def traits(self) -> Traits:
+        return Traits(address=self.project, on_repeat=Repeat.MERGES, in_workspace=True)
 
     def open(self, run: StepRun) -> Writer:
         return _ProjectWriter(self, run)
@@ -112,7 +113,7 @@ class _ProjectWriter(Writer):
         labels = {label for counts in categories.values() for label in counts}
         for category, counts in categories.items():
             if self._fresh and (missing := sorted(labels - counts.keys())):
-                self._run.warn(f"{category} has no sample of: {', '.join(missing[:20])}")
+                self._run.log.warn(f"{category} has no sample of: {', '.join(missing[:20])}")
         return Counts()
 
     def abort(self) -> None:
@@ -123,7 +124,7 @@ class _ProjectWriter(Writer):
         items = [item for item, _ in rows]
         if self._step.filter:
             items = narrow(items, parse_filter(self._step.filter), self._run.now())
-            self._run.count("filtered", sum(not item.files for item in items))
+            self._run.log.count("filtered", sum(not item.files for item in items))
         offers = []
         for item, row in zip(items, rows, strict=True):
             try:
@@ -131,18 +132,18 @@ class _ProjectWriter(Writer):
                     raise PipedeckError("Its files have changed or gone.")
                 offers.append(self._step.offer(item))
             except PipedeckError as error:
-                self._run.reject(item_table([row]), f"{item.name}: {error.message}")
+                self._run.rejects.add(item_table([row]), f"{item.name}: {error.message}")
         return offers
 
     def _count(self, intake: SampleCounts) -> Counts:
         self._fresh += [sample.item_metadata for sample in [*intake.new, *intake.changed]]
         self._duplicates += len(intake.duplicates)
         if intake.withdrawn:
-            self._run.count("withdrawn", intake.withdrawn)
+            self._run.log.count("withdrawn", intake.withdrawn)
         for copy, first in intake.duplicates:
             if copy.label != first.label:
                 same = f"{copy.item} ({copy.label}) has the same content as {first.item} ({first.label})"
-                self._run.warn(f"{same}, whose label stands")
+                self._run.log.warn(f"{same}, whose label stands")
         return Counts(len(intake.new), len(intake.changed), intake.unchanged + len(intake.duplicates))
 
     def _categories(self) -> dict[str, dict[str, int]]:
@@ -151,7 +152,7 @@ class _ProjectWriter(Writer):
 
     def _note(self) -> dict[str, dict[str, int]]:
         project, categories, fresh = self._feed.project, self._categories(), tally_of(self._fresh)
-        self._run.notes["project"] = asdict(
+        self._run.log.notes["project"] = asdict(
             ProjectReport(
                 project.id, project.name, self._before, total(categories), fresh, self._duplicates, categories
             )

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.database_url import DatabaseUrl, address_of, open_database
 from core.engine.step import Writer
+from core.engine.traits import Traits
 from core.targets.sql_writer import SqlWriter
 from core.targets.table_target import TableTarget
 
@@ -18,8 +21,8 @@ class WriteSql(TableTarget):
     table: str = Field(min_length=1, description="The table's name; on a server, also schema.table.")
 
     @property
-    def address(self) -> str:
-        return f"{address_of(self.url)} {self.table}"
+    def traits(self) -> Traits:
+        return replace(super().traits, address=f"{address_of(self.url)} {self.table}")
 
     def open(self, run: StepRun) -> Writer:
         # Connecting now makes a wrong url fail the run even when there is nothing to write.

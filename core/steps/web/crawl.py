@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Any
+from typing import Annotated, Any
 
 import httpx
 import pyarrow as pa
@@ -19,7 +19,9 @@ from core.connections.http.settings import HttpSettings, Rate
 from core.engine.context import StepRun
 from core.engine.http_client import address_of, client_for
 from core.engine.step import Source, Stage
+from core.engine.traits import Input, Reads, Repeat, Traits
 from core.errors import PipedeckError
+from core.roles import Role
 from core.scraping.pages import Css, Selector, WebPage, parse_selector, place_of, text_of
 from core.scraping.per_row import BadRow, is_the_rows_fault
 from core.tables.spool import Spool
@@ -49,7 +51,7 @@ class Crawler:
     def visits(self, start: Request) -> Iterator[Visit]:
         """Breadth first. A start page that cannot be had is an error; a broken link is a visit with a fault."""
         if not self._first_sight(start.url) or (first := self._fetch(start, None)) is None:
-            self._run.count("already visited")
+            self._run.log.count("already visited")
             return
         start, visited = _as_get(first.request), 1
         copies = {_content_of(first)}
@@ -57,7 +59,9 @@ class Crawler:
         yield self._read(first, queue)
         while queue and visited < self._max_pages:
             url, visited = queue.popleft(), visited + 1
-            self._run.progress(f"page {visited:,}, {len(queue):,} more found", visited, visited + len(queue))
+            self._run.log.progress(
+                f"page {visited:,}, {len(queue):,} more found", visited, visited + len(queue)
+            )
             try:
                 answer = self._fetch(start.moved(url), start.url)
                 if answer and (content := _content_of(answer)) not in copies:
@@ -79,12 +83,12 @@ class Crawler:
             if not self._first_sight(url):
                 continue
             if not _same_site(url, answer.request.url):
-                self._run.count("links off the site")
+                self._run.log.count("links off the site")
             elif not self._rules(_as_get(answer.request).moved(url)).can_fetch(str(url), ROBOT_NAME):
-                self._run.count("kept out by robots.txt")
+                self._run.log.count("kept out by robots.txt")
             else:
                 queue.append(url)
-        return Visit(place_of(answer, self._run.scrubber), body)
+        return Visit(place_of(answer, self._run.secrets.scrubber), body)
 
     def _fetch(self, request: Request, site: httpx.URL | None) -> Answer | None:
         """None if it redirects to a page that was seen already."""
@@ -175,15 +179,17 @@ class Crawl(HttpSettings, Source):
         False, description="Succeed, with a warning, when `max_pages` cuts the crawl short."
     )
     rate: Rate = Field(1.0, description="The most requests in a second, or as in 20/m.")
-    input: str | None = Field(None, description="The step to start from, if `url` uses a column.")
+    input: Annotated[str | None, Role.INPUT] = Field(
+        None, description="The step to start from, if `url` uses a column."
+    )
 
     @property
-    def address(self) -> str:
-        return address_of(self.url)
+    def traits(self) -> Traits:
+        return Traits(address=address_of(self.url), reads=Reads.ALL, is_costly=True, on_repeat=Repeat.MERGES)
 
-    def wires(self, previous: str | None) -> list[str]:
+    def wires(self, previous: str | None) -> list[Input]:
         source = self.input or (previous if values_in(self.templates) else None)
-        return [source] if source else []
+        return [Input(source)] if source else []
 
     def read(self, run: StepRun) -> Iterator[Table]:
         with closing(_Crawling(self, run)) as crawling:
@@ -210,17 +216,17 @@ class _Crawling(Stage):
             except PipedeckError as error:
                 if not is_the_rows_fault(error):
                     raise
-                self._run.reject(row, error.message)
+                self._run.rejects.add(row, error.message)
 
     def pages(self, values: dict[str, Any], carried: Table | None) -> Iterator[Table]:
-        for visit in self._crawler.visits(self._client.build(self._step, self._run.lookup(values))):
+        for visit in self._crawler.visits(self._client.build(self._step, self._run.secrets.lookup(values))):
             if visit.fault:
-                self._run.reject(self._row(visit, carried), visit.fault)
+                self._run.rejects.add(self._row(visit, carried), visit.fault)
             else:
                 yield self._row(visit, carried)
 
     def _row(self, visit: Visit, carried: Table | None) -> Table:
-        row = carried or Table(pa.table({}), pa.array([self._run.origin(visit.url)]))
+        row = carried or Table(pa.table({}), pa.array([self._run.origins.number(visit.url)]))
         row = row.with_column("url", pa.array([visit.url]))
         return row.with_column("body", pa.array([visit.body], pa.string())).with_shape(
             Shape(key=(row.find("url"),))
@@ -228,13 +234,13 @@ class _Crawling(Stage):
 
     def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
         if unvisited := self._crawler.unvisited:
-            self._run.notes["pages not visited"] = unvisited
+            self._run.log.notes["pages not visited"] = unvisited
             message = (
                 f"The crawl is incomplete: there are more pages than max_pages ({self._step.max_pages:,})."
             )
             if not self._step.partial:
                 raise PipedeckError(message, "Raise `max_pages`, narrow `follow`, or set `partial: true`.")
-            self._run.warn(message)
+            self._run.log.warn(message)
         return ()
 
     def close(self) -> None:

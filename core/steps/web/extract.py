@@ -5,7 +5,9 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.step import Follower, Names, Stage
+from core.engine.settings import Names
+from core.engine.step import Follower, Stage
+from core.engine.traits import KeyRule, Traits
 from core.errors import PipedeckError
 from core.scraping.pages import Css, WebPage, parse_selector
 from core.tables.spool import Spool
@@ -32,8 +34,11 @@ class Extract(Follower):
     optional: Names = Field([], description="Fields that may match on no page.")
     key: Names = Field([], description="The columns that identify a row of the result.")
 
-    def may_give_key(self, gets_key: bool) -> bool:
-        return bool(self.key) or (gets_key and not self.each)
+    @property
+    def traits(self) -> Traits:
+        if self.key:
+            return Traits(key=KeyRule.MAKES)
+        return Traits(key=KeyRule.DROPS if self.each else KeyRule.KEEPS)
 
     def start(self, run: StepRun) -> Stage:
         return _Extracting(self, run)
@@ -59,8 +64,8 @@ class _Extracting(Stage):
         for row, (html, url) in enumerate(zip(table.data[column].to_pylist(), urls, strict=True)):
             page = WebPage(str(html or ""), url)
             elements = page.select(self._step.each)
-            self._run.count("pages", html is not None)
-            self._run.count("pages with no match", html is not None and not elements)
+            self._run.log.count("pages", html is not None)
+            self._run.log.count("pages with no match", html is not None and not elements)
             rows += [row] * len(elements)
             for name, selector in self._selectors.items():
                 fields[name] += [page.value(element, selector) for element in elements]
@@ -74,9 +79,9 @@ class _Extracting(Stage):
         )
 
     def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
-        pages = self._run.notes.get("pages")
+        pages = self._run.log.notes.get("pages")
         hint = "The site may have changed, or may need JavaScript, which pipedeck does not run."
-        if pages and not self._run.report.rows_out:
+        if pages and not self._run.log.report.rows_out:
             raise PipedeckError(f"The selector {self._step.each} matched on none of {pages:,} pages.", hint)
         if pages and self._unmatched:
             name = min(self._unmatched)
@@ -84,6 +89,6 @@ class _Extracting(Stage):
                 f"The selector {self._step.fields[name]} of {name} matched on none of {pages:,} pages.",
                 f"{hint} If the field is often absent, list it in `optional`.",
             )
-        if bare := self._run.notes.get("pages with no match"):
-            self._run.warn(f"{self._step.each} matched nothing on {bare:,} of {pages:,} pages")
+        if bare := self._run.log.notes.get("pages with no match"):
+            self._run.log.warn(f"{self._step.each} matched nothing on {bare:,} of {pages:,} pages")
         return ()

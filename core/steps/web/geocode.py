@@ -61,7 +61,7 @@ class _Geocoding(Asking):
             )
         address = self.text(self.step.query, row)
         found = self.ask({"address": address}) if address else None
-        self.run.count("not found", found is None)
+        self.run.log.count("not found", found is None)
         return found or [None] * len(_COLUMNS)
 
     def attach(self, table: Table, results: list[Any]) -> Table:

@@ -14,9 +14,10 @@ from pydantic import BeforeValidator, Field, PositiveInt
 from core.connections.http.settings import ClientSettings, RequestSettings
 from core.datasets.item_rows import holds_items
 from core.datasets.items import Item
-from core.engine.context import StepRun
+from core.engine.context import Mode, StepRun
 from core.engine.http_client import client_for
 from core.engine.step import Follower, Stage
+from core.engine.traits import KeyRule, Repeat, Traits
 from core.scraping.per_row import BadRow, PerRow
 from core.tables.table import Table
 
@@ -64,6 +65,10 @@ class Image(ClientSettings, Follower):
     into: str = Field("image", description="The column for the new file's path.")
     parallel: int = Field(4, ge=1, le=64, description="How many images to work on at once.")
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(key=KeyRule.MAKES, is_costly=True, on_repeat=Repeat.MERGES)
+
     def start(self, run: StepRun) -> Stage:
         return _Converting(self, run)
 
@@ -100,11 +105,11 @@ class _Converting(PerRow):
     def __init__(self, step: Image, run: StepRun) -> None:
         super().__init__(run, step.parallel)
         self._step, self._client = step, client_for(step, run)
-        self._folder = run.scratch if run.dry else run.path(step.folder)
+        self._folder = run.scratch if run.mode is Mode.PREVIEW else run.path(step.folder)
         self._edits = repr((step.crop, step.rotate, step.resize, step.format, step.quality)).encode()
 
     def work(self, row: dict[str, Any]) -> str | None:
-        if not (place := self.run.lookup(row)(self._step.column)):
+        if not (place := self.run.secrets.lookup(row)(self._step.column)):
             return None
         content = self._content(str(place))
         try:

@@ -66,7 +66,7 @@ class _Searching(Asking):
         spot = self.text(self._step.near or self._step.ll, row)
         query = self.text(self._step.query, row)
         found = self.ask({"spot": spot, "query": query}) if spot and (query or not self._step.query) else []
-        self.run.count("not found", not found)
+        self.run.log.count("not found", not found)
         return [place | {"rank": rank} for rank, place in enumerate(found or [{}], 1)]
 
     def interpret(self, answer: Answer) -> Any:

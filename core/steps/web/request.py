@@ -5,9 +5,10 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.connections.http.settings import HttpSettings
-from core.engine.context import StepRun
+from core.engine.context import Mode, StepRun
 from core.engine.http_client import address_of, client_for
 from core.engine.step import Follower, Stage
+from core.engine.traits import KeyRule, Repeat, Traits
 from core.scraping.pages import place_of, text_of
 from core.scraping.per_row import PerRow
 from core.tables.table import Table
@@ -26,12 +27,13 @@ class Request(HttpSettings, Follower):
     parallel: int = Field(4, ge=1, le=256, description="How many requests to make at once.")
 
     @property
-    def address(self) -> str:
-        return address_of(self.url)
+    def traits(self) -> Traits:
+        on_repeat = Repeat.MERGES if self.verb == "GET" else Repeat.DOUBLES
+        return Traits(address_of(self.url), KeyRule.MAKES, is_costly=True, on_repeat=on_repeat)
 
     def start(self, run: StepRun) -> Stage:
-        if run.dry and self.verb != "GET":
-            run.notes["skipped"] = True
+        if run.mode is Mode.PREVIEW and self.verb != "GET":
+            run.log.notes["skipped"] = True
             return _Skipping(self)
         return _Requesting(self, run)
 
@@ -54,8 +56,8 @@ class _Requesting(PerRow):
         self._step, self._client = step, client_for(step, run)
 
     def work(self, row: dict[str, Any]) -> tuple[str, str]:
-        answer = self._client.send(self._client.build(self._step, self.run.lookup(row)))
-        return text_of(answer), place_of(answer, self.run.scrubber)
+        answer = self._client.send(self._client.build(self._step, self.run.secrets.lookup(row)))
+        return text_of(answer), place_of(answer, self.run.secrets.scrubber)
 
     def attach(self, table: Table, results: list[Any]) -> Table:
         return self._step.with_answers(table, results)

@@ -66,7 +66,8 @@ class Loading:
         self._describe(file, first)
         places = [self._scan.place(file.path) for file, _ in batch]
         origins = [
-            self._run.origins(place, rows.lines) for place, (_, rows) in zip(places, batch, strict=True)
+            self._run.origins.of_lines(place, rows.lines)
+            for place, (_, rows) in zip(places, batch, strict=True)
         ]
         intake = self._intake(first)
         try:
@@ -105,7 +106,8 @@ class Loading:
     def _note_spans(self, table: Table, batch: Sequence[tuple[File, RawRows]]) -> None:
         """Note when each file's rows lie, and check them against other files unless a series is named."""
         files = {
-            self._run.origin(self._scan.place(file.path)) >> LINE_BITS: (file, rows) for file, rows in batch
+            self._run.origins.number(self._scan.place(file.path)) >> LINE_BITS: (file, rows)
+            for file, rows in batch
         }
         runs = pc.run_end_encode(contiguous(pc.shift_right(table.origins, LINE_BITS)))
         times, start = times_of(table), 0
@@ -141,7 +143,7 @@ class Loading:
         facts = ", ".join(f"{key.replace('_', ' ')} {value!r}" for key, value in rows.layout.items() if value)
         if facts and facts not in self._described and len(self._described) < 5:
             self._described.add(facts)
-            self._run.log(f"{self._scan.place(file.path)}: {facts}")
+            self._run.log.info(f"{self._scan.place(file.path)}: {facts}")
 
 
 def _station(rows: RawRows) -> str:

@@ -41,7 +41,7 @@ class Scan:
                 yield from self._follow(path, entry, ledger)
         for done, file in enumerate(files):
             self._run.check_stop()
-            self._run.progress(self.place(file.path), done, len(files))
+            self._run.log.progress(self.place(file.path), done, len(files))
             try:
                 yield from self._read(file, ledger)
             except FileNotFoundError:
@@ -56,17 +56,17 @@ class Scan:
             own = ledger.get(file.path)
             known = ledger.confirm(own, document.file)
             if own and own.has_rows and not known:
-                self._run.log(f"{self.place(file.path)} was replaced or changed")
+                self._run.log.info(f"{self.place(file.path)} was replaced or changed")
                 yield from self._follow(file.path, own, ledger)
             yield from self._additions(file, document, known or ledger.recognise(file, document.file))
 
     def _additions(self, file: File, document: Document, known: FilePosition | None) -> Iterator[Piece]:
-        self._run.count("files_read")
+        self._run.log.count("files_read")
         for piece in read_additions(file, document, known, self._heading, self._run.now().timestamp()):
             if file.path in self.failures:
                 return
             if piece.waits:
-                self._run.log(f"the last line of {self.place(file.path)} waits for its end")
+                self._run.log.info(f"the last line of {self.place(file.path)} waits for its end")
             yield piece
         self._heading = document.heading or self._heading
 
@@ -80,10 +80,10 @@ class Scan:
             try:
                 with self.open(relative) as document:
                     if known := ledger.confirm(entry, document.file):
-                        self._run.log(f"{self.place(path)} has become {relative.item.name}")
+                        self._run.log.info(f"{self.place(path)} has become {relative.item.name}")
                         yield from self._additions(relative, document, known)
                         return
             except (PipedeckError, OSError) as error:
                 if explain(error).cause:
                     raise
-                self._run.warn(f"could not look into {relative.item.name}: {explain(error).message}")
+                self._run.log.warn(f"could not look into {relative.item.name}: {explain(error).message}")

@@ -3,7 +3,8 @@
 from pydantic import Field, field_validator
 
 from core.connections.files.listing import part_names
-from core.engine.step import Settings
+from core.engine.settings import Settings
+from core.engine.traits import KeyRule, Reads, Traits
 from core.formats.grid.layout import STATION_COLUMNS
 from core.formats.settings import ReaderSettings
 from core.formats.values.columns import Type
@@ -54,20 +55,20 @@ class ReadFilesSettings(ReaderSettings, TypedSource):
         return f"{scheme}://{rest.rpartition('@')[2]}" if scheme == "sftp" else self.path
 
     @property
-    def can_read_all(self) -> bool:
-        return not self.incremental
+    def traits(self) -> Traits:
+        may_be_timed = self._may_have_time or self.path.lower().endswith(".csv")  # People rename TOA5 files.
+        return Traits(
+            address=self.address,
+            key=KeyRule.MAKES if may_be_timed else KeyRule.DROPS,
+            reads={True: Reads.NEW, False: Reads.ALL, None: Reads.EITHER}[self.incremental],
+            has_window=self._may_have_time,
+            repeats_old_rows=True,
+        )
 
     @property
-    def has_window(self) -> bool:
+    def _may_have_time(self) -> bool:
         """TOA5 files have a time without being told, and only a path's ending can rule them out."""
         return bool(self.time) or not self.path.lower().rstrip("*").endswith(_NOT_TOA5)
-
-    @property
-    def repeats_old_rows(self) -> bool:
-        return True
-
-    def may_give_key(self, gets_key: bool) -> bool:
-        return self.has_window or self.path.lower().endswith(".csv")  # People rename TOA5 files to open them.
 
     def with_defaults(self, names_station: bool) -> "ReadFilesSettings":
         """Fill in what the path says of the series, and what a TOA5 header says of it and of the time."""

@@ -7,7 +7,7 @@ from core.clock import micros
 from core.connections.files.listing import File, find_files
 from core.connections.files.remote import S3, Sftp
 from core.connections.files.storage import Storage
-from core.engine.context import StepRun
+from core.engine.context import Mode, StepRun
 from core.engine.state import Kind
 from core.errors import PipedeckError
 from core.intake.typed_source import Intake
@@ -30,10 +30,10 @@ class ReadFiles(ReadFilesSettings):
         with closing(storage):
             files = find_files(storage, start, pattern)
             if not files:
-                run.warn(f"no file matches {self.address}")
+                run.log.warn(f"no file matches {self.address}")
             scan = Scan(storage, files, self, run)
-            is_incremental = not (run.whole or run.window or self.incremental is False)
-            memory = run.state(Kind.FILE) if is_incremental else {}
+            is_incremental = not (run.mode is Mode.ALL or run.window or self.incremental is False)
+            memory = run.state[Kind.FILE] if is_incremental else {}
             ledger = FileProgress(memory, files, storage.is_remote, run.now().timestamp())
             wanted = (
                 _in_window(files, run)
@@ -51,14 +51,14 @@ class ReadFiles(ReadFilesSettings):
     def _intake(self, run: StepRun) -> Intake:
         """For when no file is open to say whether it names its station."""
         return Intake(
-            self.with_defaults(any("station" in entry for entry in run.state(Kind.FILE).values())), run
+            self.with_defaults(any("station" in entry for entry in run.state[Kind.FILE].values())), run
         )
 
     def _locate(self, run: StepRun) -> tuple[Storage, str, str]:
         """The storage, the folder in it at which the pattern starts, and the pattern."""
 
         def filled(text: str | None) -> str | None:
-            return text and render(text, run.lookup())
+            return text and render(text, run.secrets.lookup())
 
         scheme, _, rest = self.path.rpartition("://")
         if not scheme:
@@ -72,7 +72,7 @@ class ReadFiles(ReadFilesSettings):
             )
             return storage, server, below
         key_file = run.path(self.sftp.key_file) if self.sftp.key_file else None
-        server = render(server, run.lookup(), lambda text: quote(text, safe=""))
+        server = render(server, run.secrets.lookup(), lambda text: quote(text, safe=""))
         return Sftp(server, filled(self.sftp.password), key_file, run.path(self.sftp.known_hosts)), "/", below
 
 
@@ -80,7 +80,7 @@ def _in_window(files: list[File], run: StepRun) -> list[File]:
     """All but the files that are known to hold only other times."""
     assert run.window
     since, until = micros(run.window.since), micros(run.window.until)
-    ledger = FileProgress(run.state(Kind.FILE), files, False, run.now().timestamp())
+    ledger = FileProgress(run.state[Kind.FILE], files, False, run.now().timestamp())
 
     def may_matter(file: File) -> bool:
         entry = ledger.get(file.path) if ledger.is_unchanged(file.path) else None

@@ -46,7 +46,7 @@ class Cursor:
     def __init__(self, column: str, feed: str, run: StepRun, patience: int) -> None:
         """`patience` is how late a row may be, in microseconds."""
         self._column, self._run, self._key = column, run, f"{column} of {feed}" if feed else column
-        self._entries, self._began, self._patience = run.state(Kind.CURSOR), micros(run.now()), patience
+        self._entries, self._began, self._patience = run.state[Kind.CURSOR], micros(run.now()), patience
         stored = self._entries.get(self._key)
         self.value: Any = moment(stored["time"]) if isinstance(stored, dict) else stored
         self._start = stored["time"] if isinstance(stored, dict) else stored

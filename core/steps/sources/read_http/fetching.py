@@ -16,8 +16,8 @@ from core.connections.http.messages import Answer
 from core.connections.http.network import Unanswered
 from core.connections.http.paging import Pager, Paging
 from core.engine.context import StepRun
-from core.engine.records.log import Level
 from core.engine.state import Kind
+from core.engine.step import Checkpoint
 from core.errors import PipedeckError
 from core.formats.raw import RawRows
 from core.intake.windows import Calendar
@@ -45,7 +45,7 @@ class Fetcher:
         self._has_window = step.has_window
         self._failures: dict[str, PipedeckError] = {}
 
-    def read(self) -> Iterator[Table]:
+    def read(self) -> Iterator[Table | Checkpoint]:
         if self._has_window or self._step.cursor:
             for feed in self._feeds:
                 with self._sparing_others(feed):
@@ -69,7 +69,7 @@ class Fetcher:
                 or str(error.cause).startswith("secret:")
             ):
                 raise
-            self._run.warn(f"{feed.name}: {error.message}")
+            self._run.log.warn(f"{feed.name}: {error.message}")
             self._failures[feed.name] = error
 
     @cached_property
@@ -95,7 +95,7 @@ class Fetcher:
             return [feed for feed in feeds if feed.name in wanted] or feeds
         return feeds
 
-    def _poll(self, feed: Feed) -> Iterator[Table]:
+    def _poll(self, feed: Feed) -> Iterator[Table | Checkpoint]:
         fetch = partial(self._read_between, feed)
         if self._run.window:
             return read_window(self._run.window, self._reach, self._positions, fetch)
@@ -117,8 +117,8 @@ class Fetcher:
                     with self._sparing_others(page.feed):
                         yield self._observed([page])
 
-    def _read_on(self, feed: Feed) -> Iterator[Table]:
-        step, table = self._step, None
+    def _read_on(self, feed: Feed) -> Iterator[Table | Checkpoint]:
+        step = self._step
         assert step.cursor
         patience = self._reach.overlap if "overlap" in step.model_fields_set else HOUR
         cursor, ask = Cursor(step.cursor, feed.name, self._run, patience), partial(self._pages_after, feed)
@@ -131,8 +131,7 @@ class Fetcher:
             cursor.note(table, group)
             yield table
         cursor.save()
-        if step.for_each and table is not None:
-            yield table.slice(0, 0)  # State is saved with a table, and the next feed may fail.
+        yield Checkpoint()  # The next feed may fail.
 
     def _observed(self, group: list[Page]) -> Table:
         table = self._typer.type(group)
@@ -160,15 +159,15 @@ class Fetcher:
     def _pages(self, feed: Feed, values: dict[str, Any]) -> Iterator[Page]:
         def parse(answer: Answer) -> list[RawRows]:
             batches = rows_in(answer, self._step)
-            self._run.count("requests")
-            self._run.log(f"{answer.place} gave {counted(_size(batches), 'row')}", Level.DEBUG)
-            self._run.progress(f"{counted(self._run.notes['requests'], 'page')} read")
+            self._run.log.count("requests")
+            self._run.log.debug(f"{answer.place} gave {counted(_size(batches), 'row')}")
+            self._run.log.progress(f"{counted(self._run.log.notes['requests'], 'page')} read")
             self._run.check_stop()
             return batches
 
-        step, lookup = self._step, self._run.lookup(feed.values | values)
+        step, lookup = self._step, self._run.secrets.lookup(feed.values | values)
         paging = step.paging or (Paging(one_page=True) if step.cursor and not self._has_window else None)
-        pager = Pager(paging, step, self._client, lookup, self._run.state(Kind.CACHE), step.max_rows)
+        pager = Pager(paging, step, self._client, lookup, self._run.state[Kind.CACHE], step.max_rows)
         for answer, batches in pager.pages(parse, _size):
             yield from (Page(feed, answer, raw) for raw in batches)
 

@@ -57,7 +57,7 @@ class PageTyper:
         """`since` is the start of the window that was asked for."""
         raw, owners = self._joined(group)
         places = [page.answer.place for page in group]
-        origins = pc.add(pa.array(self._run.origin_of_each(places), pa.int64()).take(owners), raw.lines)
+        origins = pc.add(pa.array(self._run.origins.numbers(places), pa.int64()).take(owners), raw.lines)
         for page, place in zip(group, places, strict=True):
             self._intake.reject_lines(page.raw.bad_lines, place)
         with quoting(group[0].answer):

@@ -1,5 +1,6 @@
 """The settings of `read_http`."""
 
+from dataclasses import replace
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -8,6 +9,7 @@ from core.connections.http.paging import Paging
 from core.connections.http.settings import HttpSettings
 from core.engine.context import StepRun
 from core.engine.http_client import address_of
+from core.engine.traits import Reads, Traits
 from core.errors import suggest
 from core.formats.settings import ReaderSettings
 from core.intake.typed_source import Intake, TypedSource
@@ -79,12 +81,9 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, TypedSource
         return list(dict.fromkeys(name for name in names_in(self.templates) if name in self.names - taken))
 
     @property
-    def address(self) -> str:
-        return address_of(self.url)
-
-    @property
-    def can_read_all(self) -> bool:
-        return not self.names & {"since", "cursor"}
+    def traits(self) -> Traits:
+        reads = Reads.NEW if self.names & {"since", "cursor"} else Reads.ALL
+        return replace(super().traits, address=address_of(self.url), reads=reads, has_window=self.has_window)
 
     @property
     def follows_time(self) -> bool:

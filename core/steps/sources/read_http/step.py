@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from core.engine.context import StepRun
 from core.engine.http_client import client_for
+from core.engine.step import Checkpoint
 from core.steps.sources.read_http.fetching import Fetcher
 from core.steps.sources.read_http.settings import ReadHttpSettings
 from core.tables.table import Table
@@ -17,6 +18,6 @@ class ReadHttp(ReadHttpSettings):
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
         return self.intake(run).retry(rejects)
 
-    def read(self, run: StepRun) -> Iterator[Table]:
+    def read(self, run: StepRun) -> Iterator[Table | Checkpoint]:
         with client_for(self, run) as client:
             yield from Fetcher(self, run, client).read()

@@ -36,7 +36,7 @@ class Cursor:
         self._name = selection.column(column)
         self._column = selection.database.quote(self._name)
         self._entry, self._trail_entry = f"column {self._name}", f"behind {self._name}"
-        self._marks = run.state(Kind.CURSOR)
+        self._marks = run.state[Kind.CURSOR]
         last = self._marks.get(self._entry, {})
         self._begin(Mark(last.get("value"), last.get("ties", 0), last.get("digests", [])))
 
@@ -56,12 +56,12 @@ class Cursor:
 
     def _look_back(self) -> Iterator[pa.Table]:
         if self._trail.has_restarted(self._start.value):
-            self._run.log(f"the last values of {self._name} are gone, so reading from the start")
+            self._run.log.info(f"the last values of {self._name} are gone, so reading from the start")
             del self._marks[self._entry]
             self._begin(Mark())
             return
         for rows in self._trail.missed(self._start.value):
-            self._run.log(f"reading {counted(rows.num_rows, 'row')} from behind the last {self._name}")
+            self._run.log.info(f"reading {counted(rows.num_rows, 'row')} from behind the last {self._name}")
             yield rows
         self._marks[self._trail_entry] = self._trail.packed()
 
@@ -84,7 +84,7 @@ class Cursor:
             return rows
         tied = pc.equal(rows[self._name], values[0]).fill_null(False).combine_chunks()
         known = pa.array([self._was_delivered(digest) for digest in _digests(rows.filter(tied))])
-        self._run.count("already_known", known.true_count)
+        self._run.log.count("already_known", known.true_count)
         return rows.filter(pc.invert(pc.replace_with_mask(tied, tied, known)))
 
     def _was_delivered(self, digest: str) -> bool:
@@ -94,7 +94,7 @@ class Cursor:
 
     def _advance(self, rows: pa.Table) -> None:
         if missing := rows[self._name].null_count:
-            self._run.warn(f"{missing:,} rows have no {self._name}, so every run reads them again")
+            self._run.log.warn(f"{missing:,} rows have no {self._name}, so every run reads them again")
         past = self._past(rows[self._name].drop_null())
         if not len(past):
             return

@@ -8,8 +8,10 @@ import pyarrow as pa
 from pydantic import ConfigDict, Field, model_validator
 
 from core.connections.sql.reader import as_declared
-from core.engine.context import StepRun
+from core.engine.context import Mode, StepRun
 from core.engine.database_url import DatabaseUrl, address_of, open_database
+from core.engine.step import Checkpoint
+from core.engine.traits import KeyRule, Reads, Traits
 from core.formats.raw import Hints, RawRows
 from core.intake.typed_source import Intake, TypedSource
 from core.intake.windows import Calendar, Start, WindowSettings
@@ -68,12 +70,13 @@ class ReadSql(TypedSource):
         return self
 
     @property
-    def address(self) -> str:
-        return f"{address_of(self.url)} {self.table or 'query'}"
-
-    @property
-    def has_window(self) -> bool:
-        return bool(self.time)
+    def traits(self) -> Traits:
+        return Traits(
+            address=f"{address_of(self.url)} {self.table or 'query'}",
+            key=KeyRule.MAKES if self.time or self.table else KeyRule.DROPS,
+            reads=Reads.EITHER if self.cursor or self._is_asked_by_time else Reads.ALL,
+            has_window=bool(self.time),
+        )
 
     @property
     def _is_asked_by_time(self) -> bool:
@@ -81,14 +84,11 @@ class ReadSql(TypedSource):
             return [fold(self.cursor)] == list(map(fold, self.time))
         return any(names_in(self.query))
 
-    def may_give_key(self, gets_key: bool) -> bool:
-        return bool(self.time or self.table)
-
-    def read(self, run: StepRun) -> Iterator[Table]:
+    def read(self, run: StepRun) -> Iterator[Table | Checkpoint]:
         with closing(open_database(self.url, run, create=False)) as database:
             reading = _Reading(self, run, Selection(database, self.table, self.query))
             positions = Positions(run)
-            if self._is_asked_by_time and not (run.window or run.whole):
+            if self._is_asked_by_time and not (run.window or run.mode is Mode.ALL):
                 start = self.beginning or ALL_TIME.since
                 asking = {"start": start, "timezone": self.timezone, "overlap": LONGEST_COMMIT}
                 reach = Calendar(WindowSettings.model_validate(asking), run).reach(sliced=False)
@@ -110,7 +110,7 @@ class _Reading:
         step, run = self._step, self._run
         if run.window or any(names_in(step.query)):
             return self.between(run.window or ALL_TIME)
-        if step.cursor and not run.whole:
+        if step.cursor and run.mode is not Mode.ALL:
             local_now = run.now().astimezone(run.workspace.timezone)
             return self._typed(Cursor(self._selection, step.cursor, run, local_now).read())
         return self._typed(self._selection.rows())

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal, Self
 
@@ -5,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from core.engine.context import StepRun
 from core.engine.step import Writer
+from core.engine.traits import Traits
 from core.steps.targets.write_files.file_format import FileFormat
 from core.steps.targets.write_files.parts import part_name
 from core.steps.targets.write_files.writers import FolderWriter, SingleFileWriter
@@ -54,8 +56,8 @@ class WriteFiles(TableTarget):
         return self
 
     @property
-    def address(self) -> str:
-        return self.path
+    def traits(self) -> Traits:
+        return replace(super().traits, address=self.path)
 
     @property
     def _suffix(self) -> str:

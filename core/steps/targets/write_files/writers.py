@@ -45,7 +45,7 @@ class _FileWriter(Writer):
         rows = table.data
         if faults := missing_key_faults(rows, key):
             fault = pc.coalesce(*faults)
-            self._run.reject_faulty(table, fault, f"cannot be stored in {self._path.name}")
+            self._run.rejects.sift(table, fault, f"cannot be stored in {self._path.name}")
             rows = rows.filter(fault.is_null())
         accepted = rows.num_rows
         if key.unique and accepted:
@@ -132,7 +132,7 @@ class SingleFileWriter(_FileWriter):
         )
         wider = merge_schemas(schema, self._schema)
         if added := wider.names[len(schema) :]:
-            self._run.log(f"added the column {', '.join(added)} to {self._path.name}")
+            self._run.log.info(f"added the column {', '.join(added)} to {self._path.name}")
         if tally != Counts() or wider != schema:
             self._publish(parts.tables(), wider, count + tally.new)
         return tally

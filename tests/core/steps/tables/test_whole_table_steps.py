@@ -4,10 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from core.engine.queries.gathering import _Stream
 from core.errors import RequestError
-from core.tables.spool import Spool
-from core.tables.table import Shape, Table
 from tests.support.deck import step_of
 
 
@@ -283,15 +280,6 @@ def test_an_aggregate_that_starts_early_sees_every_row_in_its_last_type(deck, ti
         pq.write_table(pa.table({"v": values, name: values}), deck.folder / f"{name}.parquet")
     aggregate = {"use": "aggregate", "columns": {"total": "sum(v)"}}
     assert deck.output({"use": "read_files", "path": "*.parquet"}, aggregate) == [{"total": total}]
-
-
-def test_a_scan_never_gives_rows_of_another_type_than_it_promised(tmp_path):
-    spool = Spool("source", tmp_path)
-    spool.add(Table.unpack(pa.table({"v": [1]}), Shape()))
-    scan = _Stream(spool, traced=False)
-    spool.add(Table.unpack(pa.table({"v": [0.5]}), Shape()))
-    with pytest.raises(pa.ArrowInvalid, match="columns changed"):
-        pa.table(scan)
 
 
 def test_a_source_that_fails_ends_an_aggregate_that_started_early(deck, tiny_rounds):

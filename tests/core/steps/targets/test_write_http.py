@@ -14,7 +14,7 @@ from core.operations.monitoring.sensors import resend_warning
 from core.operations.running.rejects import retry_rejects
 from core.operations.running.runs import get_run, run_log, start_run
 from core.operations.running.state import clear_state, show_state, undo_state
-from core.steps.targets.write_http.digests import Cells, digest, digests, object_texts
+from core.targets.platform.digests import Cells, digest, digests, object_texts
 from core.templates import as_json
 from tests.support.runs import execute_queued
 from tests.support.sensors import (  # noqa: F401

@@ -13,16 +13,18 @@ from core.connections.http.messages import Refused, Request
 from core.connections.http.settings import HttpSettings, Method, json_content
 from core.engine.context import StepRun
 from core.engine.http_client import address_of, client_for
-from core.engine.step import Names, Platform, Target, Writer
+from core.engine.settings import Names
+from core.engine.step import Target, Writer
+from core.engine.traits import KeyRule, Platform, Repeat, Traits
 from core.sensors.readings import series_names
-from core.steps.targets.write_http.batches import Fields, Packer, Packing
-from core.steps.targets.write_http.destinations import Destination, Destinations, idempotent
-from core.steps.targets.write_http.digests import Cells, digest
-from core.steps.targets.write_http.sent_log import Batch, SentLog
-from core.steps.targets.write_http.spans import HELD_BACK, Spans
 from core.tables.counts import Counts
 from core.tables.table import Table
 from core.targets.keys import key_columns, without_lost_rows
+from core.targets.platform.batches import Fields, Packer, Packing
+from core.targets.platform.destinations import Destination, Destinations, idempotent
+from core.targets.platform.digests import Cells, digest
+from core.targets.platform.sent_log import Batch, SentLog
+from core.targets.platform.spans import HELD_BACK, Spans
 from core.templates import SECRET, as_json, json_filler, names_in, render_json, secrets_in, values_in
 from core.words import counted
 
@@ -69,12 +71,14 @@ class WriteHttp(HttpSettings, Target):
         return self
 
     @property
-    def needs_key(self) -> bool:
-        return self.mode == "upsert" and not self.key
-
-    @property
-    def address(self) -> str:
-        return address_of(self.url)
+    def traits(self) -> Traits:
+        has_key = self.mode == "upsert" or bool(self.key)
+        return Traits(
+            address=address_of(self.url),
+            key=KeyRule.NEEDS if self.mode == "upsert" and not self.key else KeyRule.KEEPS,
+            on_repeat=Repeat.SKIPPED if has_key else Repeat.DOUBLES,
+            platform=self.platform,
+        )
 
     @property
     def sends_whole_rows(self) -> bool:
@@ -87,7 +91,7 @@ class WriteHttp(HttpSettings, Target):
         create = self.destination.create
         server = address_of(create.url).split("://")[-1].partition("/")[0]
         request = _without_keys(create.url, create.params, *create.bodies)
-        return Platform(digest(request), digest([server, self.address.split("://")[-1]]))
+        return Platform(digest(request), digest([server, address_of(self.url).split("://")[-1]]))
 
     @property
     def channel(self) -> str:
@@ -132,8 +136,8 @@ class _Sender(Writer):
                 counts = self._resend()
         self._ledger.prune()
         self._client.close()
-        if held := self._run.notes.get(HELD_BACK):
-            self._run.warn(
+        if held := self._run.log.notes.get(HELD_BACK):
+            self._run.log.warn(
                 f"did not send {counted(held, 'old reading')} from a time for which the series was sent before; "
                 "if the platform lacks any, a backfill or `state clear --positions --resend` sends them"
             )
@@ -147,11 +151,11 @@ class _Sender(Writer):
             return Counts()
         if batch.layout != self._packer.layout:
             self._ledger.save(None)
-            self._run.warn(
+            self._run.log.warn(
                 "a request that may not have arrived cannot be repeated as it was, for the step has changed"
             )
             return Counts()
-        self._run.log("sending again a request that an earlier run may not have delivered")
+        self._run.log.info("sending again a request that an earlier run may not have delivered")
         try:
             return self._send(batch, self._request(batch))
         except Refused:
@@ -166,7 +170,7 @@ class _Sender(Writer):
         refused: dict[int, str] = {}
         for done, (batch, rows) in enumerate(batches):
             self._run.check_stop()
-            self._run.progress("sending", done, len(batches))
+            self._run.log.progress("sending", done, len(batches))
             request = self._request(batch)
             self._ledger.save(batch)
             try:
@@ -175,7 +179,7 @@ class _Sender(Writer):
                 if refusal.answer.status not in self._step.reject_on:
                     raise
                 refused |= dict.fromkeys(rows, refusal.message)
-        self._run.reject(table.take(list(refused)), list(refused.values()))
+        self._run.rejects.add(table.take(list(refused)), list(refused.values()))
         spans.widen(table, series)
         return counts
 
@@ -217,19 +221,21 @@ class _Sender(Writer):
 
     def _request(self, batch: Batch) -> Request:
         return self._client.build(
-            self._step, self._run.lookup(batch.shared | batch.rows[0]), self._body(batch)
+            self._step, self._run.secrets.lookup(batch.shared | batch.rows[0]), self._body(batch)
         )
 
     def _body(self, batch: Batch) -> tuple[str, bytes] | None:
         step = self._step
-        secrets = {SECRET + name: self._run.secret(name) for name in secrets_in(step.bodies)}
+        secrets = {SECRET + name: self._run.secrets.reveal(name) for name in secrets_in(step.bodies)}
         lookups = ((secrets | row).__getitem__ for row in batch.rows)
         if step.json_body is None and not step.sends_whole_rows:
             lines = [body for lookup in lookups if (body := step.render_body(lookup))]
             return (lines[0][0], b"\n".join(line for _, line in lines)) if lines else None
         items = batch.rows if step.sends_whole_rows else list(map(json_filler(step.json_body), lookups))
         if step.envelope is not None:
-            return json_content(render_json(step.envelope, self._run.lookup(batch.shared | {"batch": items})))
+            return json_content(
+                render_json(step.envelope, self._run.secrets.lookup(batch.shared | {"batch": items}))
+            )
         return json_content(items if step.batch else items[0])
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from core.engine.context import StepRun
-from core.steps.targets.write_http.digests import Cells, digest, digests, list_texts, object_texts
-from core.steps.targets.write_http.sent_log import Batch, SentLog
-from core.steps.targets.write_http.spans import is_timed
 from core.tables.table import Table
 from core.targets.keys import key_columns
+from core.targets.platform.digests import Cells, digest, digests, list_texts, object_texts
+from core.targets.platform.sent_log import Batch, SentLog
+from core.targets.platform.spans import is_timed
 
 Fields = dict[str, Cells]
 Forgotten = Callable[[list[int]], set[int]]
@@ -108,7 +108,7 @@ class Packer:
             yield batch, [rows.indexes[at] for at in part]
 
     def _named(self, names: set[str], fields: Fields) -> Fields:
-        lookup = self._run.lookup(fields)
+        lookup = self._run.secrets.lookup(fields)
         return {name: lookup(name) for name in sorted(names)}
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from core.datasets.blocks.jobs import Bench, ItemJob
+from core.datasets.blocks.later_steps import LaterSteps
 from core.datasets.blocks.metadata import apply_metadata
 from core.datasets.blocks.pool import run_all
 from core.datasets.blocks.results import RESULTS, Result, past_retention
@@ -15,10 +16,9 @@ from core.datasets.checklist import DatasetWatch
 from core.datasets.item_rows import item_table, place_of
 from core.datasets.items import Item
 from core.datasets.storage import BATCH, stored_rows
-from core.engine.context import StepRun
+from core.engine.context import Mode, StepRun
 from core.engine.state import Kind
 from core.privacy import private_folder
-from core.steps.items.block.later_steps import LaterSteps
 from core.tables.table import Table
 from core.words import counted
 
@@ -29,15 +29,15 @@ Inputs = dict[str, tuple[Item, int | None]]
 class BlockRun:
     def __init__(self, run: StepRun, bench: Bench, parallel: int, later: LaterSteps) -> None:
         self._run, self._bench, self._parallel, self._later = run, bench, parallel, later
-        self._stored = run.state(RESULTS)
+        self._stored = run.state[RESULTS]
         self._results = {name: Result.from_json(value) for name, value in self._stored.items()}
-        self._delivered = run.state(Kind.ITEM)
-        self._counts = run.notes["block"]
+        self._delivered = run.state[Kind.ITEM]
+        self._counts = run.log.notes["block"]
         self._watch: DatasetWatch | None = None
 
     def leftovers(self, arriving: Inputs) -> Inputs:
         """Earlier items that no source will send again, but that are due."""
-        if self._run.whole:
+        if self._run.mode is Mode.ALL:
             return {}
         due = [
             result.given
@@ -46,7 +46,7 @@ class BlockRun:
         ]
         at_hand = [item for item in due if self._is_reusable(item) or item.exists()]
         if gone := len(due) - len(at_hand):
-            self._run.log(
+            self._run.log.info(
                 f"{counted(gone, 'item')} cannot be done again, since the input has changed or gone"
             )
         return {item.name: (item, None) for item in at_hand}
@@ -58,7 +58,7 @@ class BlockRun:
         if arrived:
             items = [item for item in self._as_stored(items) if not self._forget_if_gone(item)]
         total = len(items)
-        if not (arrived or self._run.whole):
+        if not (arrived or self._run.mode is Mode.ALL):
             items = [
                 item for item in items if not self._is_done(item) or self._is_due(self._results[item.name])
             ]
@@ -68,7 +68,7 @@ class BlockRun:
             yield from self._work(jobs, deque((item.name, inputs[item.name][1]) for item in items))
         finally:
             if self._watch and any(result.marked for result in self._results.values()):
-                self._run.notes["dataset"] = self._watch.note()
+                self._run.log.notes["dataset"] = self._watch.note()
         self._prune(in_use={item.name for item in items})
         self._log_summary()
 
@@ -91,7 +91,7 @@ class BlockRun:
                 running.difference_update(job.item.name for job in ended)
                 done, failed = len(jobs) - len(running), self._counts["failed"]
                 text = f"{done:,} of {len(jobs):,} items" + (f", {failed:,} failed" if failed else "")
-                self._run.progress(text, done, len(jobs))
+                self._run.log.progress(text, done, len(jobs))
                 self._run.check_stop()
                 if len(table := self._give(order, running)):
                     yield table
@@ -137,7 +137,7 @@ class BlockRun:
     def _prepare(self, items: Sequence[Item]) -> list[ItemJob]:
         earlier = [self._results[item.name] for item in items if item.name in self._results]
         if outdated := sum(result.fingerprint != self._bench.fingerprint for result in earlier):
-            self._run.log(
+            self._run.log.info(
                 f"the block or its settings changed, so it starts again on {counted(outdated, 'item')}"
             )
         for folder in (self._bench.folder.logs, self._bench.folder.outputs):
@@ -149,15 +149,19 @@ class BlockRun:
         run, assignment = self._run, self._run.assignment
         results = [job.result(run.now()) for job in jobs]
         if self._watch and any(result.marked for result in results):
-            with run.transaction() as db:
+            with run.state.transaction() as db:
                 results = apply_metadata(
-                    db, results, assignment.run_id, assignment.pipeline_id, run.earlier_steps
+                    db,
+                    results,
+                    assignment.run_id,
+                    assignment.pipeline_id,
+                    [node.id for node in assignment.nodes_before(run.node.id)],
                 )
         for result in results:
             self._results[result.given.name] = result
             self._stored[result.given.name] = result.to_json()
             self._counts["failed" if result.error else "done"] += 1
-        run.save_now(RESULTS)
+        run.state.save_now(RESULTS)
 
     def _give(self, order: deque[tuple[str, int | None]], running: set[str]) -> Table:
         """The output of the items at the head of the line that have ended. Those that failed are rejected."""
@@ -166,24 +170,28 @@ class BlockRun:
         while order and order[0][0] not in running:
             name, known_origin = order.popleft()
             result = self._results[name]
-            origin = self._run.origin(place_of(result.given)) if known_origin is None else known_origin
+            origin = (
+                self._run.origins.number(place_of(result.given)) if known_origin is None else known_origin
+            )
             if result.output is None:
                 failures.append((result.given, origin))
             elif result.output.files:
                 outputs.append((result.output, origin))
                 self._delivered[name] = result.receipt
             else:
-                self._run.count("without_output")
+                self._run.log.count("without_output")
                 # An item with no files tells the targets to withdraw what they had of it.
                 if self._delivered.pop(name, None):
                     outputs.append((result.output, origin))
         reasons = [f"{item.name}: {self._results[item.name].error}" for item, _ in failures]
-        self._run.reject(item_table(failures), reasons, retry_next_run=True)
+        self._run.rejects.add(item_table(failures), reasons, retry_next_run=True)
         return item_table(outputs)
 
     def _log_summary(self) -> None:
-        self._run.log(
+        self._run.log.info(
             "items: {done:,} processed, {reused:,} finished earlier, {failed:,} failed".format(**self._counts)
         )
-        if empty := self._run.notes.get("without_output"):
-            self._run.log(f"{counted(empty, 'item')} gave no output; set keep_input to pass such items on")
+        if empty := self._run.log.notes.get("without_output"):
+            self._run.log.info(
+                f"{counted(empty, 'item')} gave no output; set keep_input to pass such items on"
+            )

@@ -17,7 +17,7 @@ class LaterSteps:
         """`fingerprint_of` gives None for a step that runs no block."""
         self._run, self._fingerprint_of = run, fingerprint_of
         self._nodes: dict[str, Node] = {}
-        for node in run.graph:
+        for node in run.assignment.nodes:
             if any(wire == run.node.id or wire in self._nodes for wire in node.wires):
                 self._nodes[node.id] = node
 

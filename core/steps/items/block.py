@@ -10,13 +10,15 @@ from pydantic import Field
 
 from core.datasets.blocks.invocation import Invocation
 from core.datasets.blocks.jobs import Bench
+from core.datasets.blocks.later_steps import LaterSteps
 from core.datasets.blocks.log import ItemLog
-from core.datasets.blocks.manifest import Mode
+from core.datasets.blocks.manifest import Mode as BlockMode
 from core.datasets.blocks.parameters import settle_parameters
 from core.datasets.blocks.pool import run_all
 from core.datasets.blocks.processes import Processes, Surroundings, processes_in
 from core.datasets.blocks.registry import find_registered, load_block
 from core.datasets.blocks.results import StepFolder
+from core.datasets.blocks.run import BlockRun, Inputs
 from core.datasets.filters import names_dataset, parse_filter
 from core.datasets.item_rows import (
     Filter,
@@ -30,12 +32,12 @@ from core.datasets.items import digest_of
 from core.datasets.selection import narrow, select
 from core.durations import Duration
 from core.engine.assignment import Node
-from core.engine.context import StepRun
+from core.engine.context import Mode, StepRun
+from core.engine.settings import Settings
 from core.engine.state import Kind
-from core.engine.step import Follower, Settings, Stage
+from core.engine.step import Follower, Stage
+from core.engine.traits import Input, KeyRule, Needs, Repeat, Traits
 from core.errors import PipedeckError
-from core.steps.items.block.later_steps import LaterSteps
-from core.steps.items.block.run import BlockRun, Inputs
 from core.tables.spool import Spool
 from core.tables.table import Table
 from core.words import listed
@@ -79,23 +81,27 @@ class Block(Follower):
     )
     upload: Upload | None = Field(None, description="What to tell the block about the project that it feeds.")
 
-    def wires(self, previous: str | None) -> list[str]:
+    def wires(self, previous: str | None) -> list[Input]:
         selects = self.path_filters or (self.filter and names_dataset(parse_filter(self.filter)))
         return [] if selects and not self.input else super().wires(previous)
 
-    def selects_from(self, dataset: str) -> bool:
-        return filters_select(dataset, self.filter, self.path_filters)
-
-    def held_wires(self, wires: list[str]) -> list[str]:
-        return wires
+    def wire(self, step: str) -> Input:
+        return Input(step, Needs.CHANGED_ROWS_AT_ONCE)
 
     @property
-    def runs_after_all_before(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits(
+            address=self.block,
+            key=KeyRule.MAKES,
+            selects_from=lambda dataset: filters_select(dataset, self.filter, self.path_filters),
+            is_costly=True,
+            on_repeat=Repeat.MERGES,
+            in_workspace=True,
+            waits_for_all=True,
+        )
 
-    @property
-    def address(self) -> str:
-        return self.block
+    def check(self, workspace: Workspace) -> None:
+        self.invocation(workspace, reveal=str)
 
     def start(self, run: StepRun) -> Stage:
         return _BlockStage(self, run)
@@ -126,7 +132,7 @@ class _BlockStage(Stage):
         self._condition = parse_filter(step.filter) if step.filter else None
         self._invocation = step.invocation(run.workspace, self._reveal)
         self._block = block = self._invocation.block
-        run.notes["block"] = {
+        run.log.notes["block"] = {
             "id": block.id,
             "name": block.name,
             "mode": block.mode,
@@ -137,20 +143,20 @@ class _BlockStage(Stage):
         # Not the run's end: a script that fetches all since then would miss what came in between.
         began = self._run.now()
         yield from self._output(held)
-        self._run.state(_LAST_SUCCESS)["began"] = began.timestamp()
+        self._run.state[_LAST_SUCCESS]["began"] = began.timestamp()
 
     def _output(self, held: Mapping[str, Spool]) -> Iterator[Table]:
         tables = (table for spool in held.values() for table in spool.tables())
-        if self._run.dry:
-            self._run.notes["skipped"] = True
-            self._run.log("a dry run starts no block, so the items are passed on as they are")
-        if self._block.mode == Mode.STANDALONE:
-            if not self._run.dry:
+        if self._run.mode is Mode.PREVIEW:
+            self._run.log.notes["skipped"] = True
+            self._run.log.info("a dry run starts no block, so the items are passed on as they are")
+        if self._block.mode == BlockMode.STANDALONE:
+            if self._run.mode is not Mode.PREVIEW:
                 self._run_alone()
             yield from tables
             return
         inputs = self._arriving(tables) if held else self._selected()
-        if self._run.dry:
+        if self._run.mode is Mode.PREVIEW:
             yield item_table(inputs.values())
             return
         with self._processes() as processes:
@@ -169,7 +175,7 @@ class _BlockStage(Stage):
     def _arriving(self, tables: Iterator[Table]) -> Inputs:
         """Of two rows for one item, such as a retry and the file's new version, the later counts."""
         rows = {row[0].name: row for table in tables for row in items_in(table, self._run)}
-        delivered = self._run.state(Kind.ITEM)
+        delivered = self._run.state[Kind.ITEM]
         # A new version that fails the filter goes on without files, which withdraws the old one's output.
         inputs = {
             name: (item, origin)
@@ -177,7 +183,7 @@ class _BlockStage(Stage):
             if item.files or (name in delivered and not item.dataset)
         }
         if len(inputs) < len(rows):
-            self._run.count("filtered", len(rows) - len(inputs))
+            self._run.log.count("filtered", len(rows) - len(inputs))
         return inputs
 
     def _narrowed(self, inputs: Inputs) -> Inputs:
@@ -204,19 +210,19 @@ class _BlockStage(Stage):
         return inputs
 
     def _reveal(self, name: str) -> str:
-        value = self._run.secret(name)
+        value = self._run.secrets.reveal(name)
         for line in value.splitlines():  # Output is scrubbed line by line, and a key may span several.
-            self._run.scrubber.add(line)
+            self._run.secrets.scrubber.add(line)
         return value
 
     def _processes(self) -> AbstractContextManager[Processes]:
         assignment, settings = self._run.assignment, self._run.workspace.settings()
         api_url = f"http://{settings.api_host}:{settings.api_port}" if settings.api_port else None
-        began = datetime.fromtimestamp(self._run.state(_LAST_SUCCESS).get("began", 0), UTC)
+        began = datetime.fromtimestamp(self._run.state[_LAST_SUCCESS].get("began", 0), UTC)
         last_success = None if assignment.options.get("ignore_last_success") else began
         environment = self._invocation.environment(api_url, last_success)
         # A standalone block has no output folder, so what it writes may well be meant for other people.
-        is_private = self._block.mode != Mode.STANDALONE
+        is_private = self._block.mode != BlockMode.STANDALONE
         return processes_in(
             Surroundings(self._block.folder, environment, self._step.item_timeout, is_private),
             self._run.scratch,
@@ -231,12 +237,15 @@ class _BlockStage(Stage):
             StepFolder(run.workspace, run.assignment.pipeline_id, run.node.id),
             run.workspace.home,
             run.scratch,
-            run.scrubber,
+            run.secrets.scrubber,
             step.keep_input,
         )
 
     def _run_alone(self) -> None:
-        log, command = ItemLog(self._run.log, self._run.scrubber), self._invocation.standalone_command()
+        log, command = (
+            ItemLog(self._run.log.info, self._run.secrets.scrubber),
+            self._invocation.standalone_command(),
+        )
 
         def invoke() -> None:
             failure = processes.run(command, log.add)

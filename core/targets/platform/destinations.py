@@ -14,7 +14,7 @@ from core.connections.http.client import Client
 from core.connections.http.messages import Refused, Request
 from core.connections.http.settings import JmesPath, RequestSettings
 from core.engine.context import StepRun
-from core.engine.step import Names, Settings
+from core.engine.settings import Names, Settings
 from core.errors import PipedeckError
 from core.tables.table import Table, match_column
 from core.templates import names_in, values_in
@@ -79,8 +79,8 @@ class Destinations:
     def _create_one(self, series: str, row: Mapping[str, Any], key: str) -> dict[str, Any]:
         """Give the parts of the answer that may hold the id."""
         self._run.check_stop()
-        request = self._client.build(self._create, self._run.lookup(row))
-        with self._run.transaction() as db:
+        request = self._client.build(self._create, self._run.secrets.lookup(row))
+        with self._run.state.transaction() as db:
             deliveries.save_destination(db, self._platform_id, series, key, None)
         try:
             answer = self._client.send(idempotent(request, key))
@@ -97,7 +97,7 @@ class Destinations:
         path, called = self._settings.id, series or "the source"
         found = jmespath.search(path, answer["body"]) if path else answer["location"]
         if not isinstance(found, str | int) or found == "":
-            kept = self._run.scrubber.in_json(answer)
+            kept = self._run.secrets.scrubber.in_json(answer)
             self._save(series, key, kept)
             raise PipedeckError(
                 f"The answer to creating {called} has no {f'id at {path}' if path else 'Location header'}: "
@@ -106,7 +106,7 @@ class Destinations:
                 "mend `destination.create`, or use `state clear`.",
             )
         self._save(series, key, found)
-        self._run.log(f"created the destination {found} for {called}")
+        self._run.log.info(f"created the destination {found} for {called}")
         return found
 
     def _save(self, series: str, key: str, remote_id: Any) -> None:

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from core.clock import DAY
 from core.engine.context import StepRun
 from core.sensors.readings import times_of
-from core.steps.targets.write_http.sent_log import SentLog
 from core.tables.table import Table
+from core.targets.platform.sent_log import SentLog
 
 HELD_BACK = "sent long ago"
 
@@ -49,7 +49,7 @@ class Spans:
         self._ledger.is_behind |= bool(old["row"])
         held = {row for row, name, time in zip(*old.values(), strict=True) if self._has_lost(name, time)}
         if held:
-            self._run.count(HELD_BACK, len(held))
+            self._run.log.count(HELD_BACK, len(held))
         return held
 
     def _has_lost(self, name: str, time: int) -> bool:

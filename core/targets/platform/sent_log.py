@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from core.clock import DAY, micros
 from core.engine.context import StepRun
-from core.engine.step import Platform, Source
+from core.engine.traits import Platform
 from core.sensors.series import ledger_span
 from store import deliveries
 
@@ -41,7 +41,7 @@ class SentLog:
         self._run, self.channel = run, channel
         self._assignment = assignment = run.assignment
         self._opened = run.now()
-        with run.transaction() as db:
+        with run.state.transaction() as db:
             use = deliveries.join_platform(
                 db, assignment.pipeline_id, assignment.family_id, run.node.id, *platform, self._opened
             )
@@ -66,7 +66,7 @@ class SentLog:
                 deliveries.end_turn(db, self.platform_id, self._assignment.run_id)
 
     def _take_turn(self) -> int | None:
-        with self._run.transaction() as db:
+        with self._run.state.transaction() as db:
             return deliveries.take_turn(db, self.platform_id, self._assignment.run_id)
 
     def recall(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
@@ -75,7 +75,7 @@ class SentLog:
             found = deliveries.sent(db, self.platform_id, keys)
         today = self.today
         if ageing := [(key, sent) for key, (sent, seen) in found.items() if seen < today]:
-            with self._run.transaction() as db:
+            with self._run.state.transaction() as db:
                 deliveries.record_sent(db, self.platform_id, ageing, today)
         return {key: sent for key, (sent, _) in found.items()}
 
@@ -84,7 +84,7 @@ class SentLog:
             return deliveries.sent_spans(db, self.platform_id, self.channel)
 
     def save_spans(self, spans: Mapping[str, Any]) -> None:
-        with self._run.transaction() as db:
+        with self._run.state.transaction() as db:
             deliveries.save_spans(db, self.platform_id, self.channel, spans)
 
     def unconfirmed(self) -> Batch | None:
@@ -93,7 +93,7 @@ class SentLog:
         return Batch(**saved) if saved else None
 
     def save(self, batch: Batch | None) -> None:
-        with self._run.transaction() as db:
+        with self._run.state.transaction() as db:
             deliveries.save_batch(db, self.platform_id, self.channel, vars(batch) if batch else None)
 
     def confirm(self, batch: Batch) -> None:
@@ -105,13 +105,13 @@ class SentLog:
 
     def prune(self) -> None:
         """Call when a run has delivered all that it read."""
-        with self._run.transaction() as db:
+        with self._run.state.transaction() as db:
             if not self._run.window:
                 deliveries.mark_caught_up(
                     db, self._assignment.pipeline_id, self._run.node.id, self._opened, self.is_behind
                 )
             needed = min(at - ledger_span(resync) for at, resync in deliveries.users(db, self.platform_id))
-            if any(isinstance(node.step, Source) and node.step.repeats_old_rows for node in self._run.graph):
+            if any(node.traits.repeats_old_rows for node in self._run.assignment.nodes):
                 needed = min(needed, self._opened - _KEPT_FOR_FILES)
             deliveries.prune_ledger(db, self.platform_id, micros(needed) // DAY)
 

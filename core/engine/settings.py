@@ -1,0 +1,41 @@
+"""The base of every step's model."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from core.durations import Duration
+from core.engine.traits import Input, Traits
+from core.workspace import Workspace
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | int) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+"""One name, or a list of them."""
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+
+class StepSettings(Settings):
+    """What can be known of a step without running it."""
+
+    use: str = Field(description="The kind of step.")
+    id: str = Field("", description="The step's name in this pipeline. State belongs to it.")
+    timeout: Duration | None = Field(None, description="The longest that this step may work in one run.")
+    after: Names = Field([], description="Steps that must finish before this one starts.")
+
+    @property
+    def traits(self) -> Traits:
+        return Traits()
+
+    def wires(self, previous: str | None) -> list[Input]:
+        """The steps that this one reads, given the id of the step listed before it."""
+        return []
+
+    def check(self, workspace: Workspace) -> None:
+        """Raise a PipedeckError if the workspace lacks something that the step needs. Saving reports it."""

@@ -1,0 +1,132 @@
+"""The typed owners of a source's progress. Rewinding, duplicating and showing state go through them alone."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar, Self
+
+from sqlmodel import Session
+
+from core.clock import micros
+from core.engine.state import Kind
+from core.sensors.series import ASKED, SERIES, Asked, Position, read_positions, stored_positions
+from core.words import counted
+from store import state
+
+
+@dataclass(frozen=True)
+class Tracker:
+    """One kind of one step's state. The base class is for kinds that say nothing of progress, such as types."""
+
+    entries: Mapping[str, Any]
+    noun: ClassVar[str] = "entry"
+
+    @classmethod
+    def load(cls, db: Session, pipeline_id: int, step: str, kind: str) -> "Tracker":
+        return TRACKERS.get(kind, cls)(state.load(db, pipeline_id, step, kind))
+
+    def dump(self) -> dict[str, Any]:
+        return dict(self.entries)
+
+    def rewound(self, to: datetime, series: Collection[str] = ()) -> Self:
+        """So that the next run reads everything since `to` again. Nothing moves forward."""
+        return self
+
+    def backtracked(self, to: datetime) -> Self:
+        """For a duplicate: rewound only where that can be done by time."""
+        return self
+
+    def describe(self) -> str:
+        return counted(len(self.entries), self.noun)
+
+
+class SeriesTracker(Tracker):
+    """The last reading of each series, and what each feed was last asked."""
+
+    @property
+    def positions(self) -> dict[str, Position]:
+        return read_positions(self.entries)
+
+    def rewound(self, to: datetime, series: Collection[str] = ()) -> Self:
+        limit = micros(to)
+        chosen = {name: each for name, each in self.positions.items() if not series or name in series}
+        entries = self._with({name: position.rewound(limit) for name, position in chosen.items()})
+        feeds = {ASKED + position.arrivals.feed for position in chosen.values()}
+        for key, fields in self.entries.items():
+            if key in feeds or (key.startswith(ASKED) and not series):
+                asked = Asked._make(fields)
+                entries[key] = list(
+                    asked._replace(owed=limit if asked.owed is None else min(asked.owed, limit))
+                )
+        return type(self)(entries)
+
+    def backtracked(self, to: datetime) -> Self:
+        return self.rewound(to)
+
+    def retiring(self, series: Collection[str], retired: bool) -> Self:
+        changed = {
+            name: Position(reached, arrivals._replace(retired=retired))
+            for name, (reached, arrivals) in self.positions.items()
+            if name in series
+        }
+        return type(self)(self._with(changed))
+
+    def describe(self) -> str:
+        return counted(len(self.positions), "position")
+
+    def _with(self, changed: dict[str, Position]) -> dict[str, Any]:
+        if not changed:
+            return self.dump()
+        return self.dump() | {SERIES: stored_positions(self.positions | changed)}
+
+
+class FileTracker(Tracker):
+    """How far each file was read, by its path."""
+
+    noun = "file"
+
+    def rewound(self, to: datetime, series: Collection[str] = ()) -> Self:
+        """A file is read again from its start, unless its last reading is known to be earlier."""
+        limit = micros(to)
+        positions = {path: each for path, each in self.entries.items() if isinstance(each, dict)}
+        return type(self)({path: each for path, each in positions.items() if each.get("last", limit) < limit})
+
+
+class CursorTracker(Tracker):
+    """The highest value of each rising column. A time is stored as {"time": microseconds}."""
+
+    noun = "cursor"
+
+    def rewound(self, to: datetime, series: Collection[str] = ()) -> Self:
+        """A cursor that is not a time starts afresh."""
+        return type(self)(dict(self._times_until(to)))
+
+    def backtracked(self, to: datetime) -> Self:
+        return type(self)(self.dump() | dict(self._times_until(to)))
+
+    def _times_until(self, to: datetime) -> Iterator[tuple[str, Any]]:
+        for key, value in self.entries.items():
+            if isinstance(value, dict) and "time" in value:
+                yield key, {"time": min(value["time"], micros(to))}
+
+
+TRACKERS: dict[str, type[Tracker]] = {
+    Kind.POSITION: SeriesTracker,
+    Kind.FILE: FileTracker,
+    Kind.CURSOR: CursorTracker,
+}
+
+
+def trackers_of(db: Session, pipeline_id: int, kinds: Collection[str] = ()) -> dict[tuple[str, str], Tracker]:
+    """By step and kind: those of these kinds, or of all."""
+    return {
+        (step, kind): Tracker.load(db, pipeline_id, step, kind)
+        for step, kind in sorted(state.sizes(db, pipeline_id))
+        if kind in kinds or not kinds
+    }
+
+
+def series_trackers(db: Session, pipeline_id: int) -> dict[str, SeriesTracker]:
+    """By step."""
+    stored = state.of_kind(db, pipeline_id, Kind.POSITION)
+    return {step: SeriesTracker(entries) for step, entries in sorted(stored.items())}

@@ -1,1 +1,0 @@
-"""The step `block`, which is in `step`, and its parts."""

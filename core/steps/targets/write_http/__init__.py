@@ -1,1 +1,0 @@
-"""The step `write_http`, which is in `step`, and its parts."""

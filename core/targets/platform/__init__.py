@@ -1,0 +1,1 @@
+"""Sending to a web API that cannot upsert: its destinations, and what it was sent."""
