@@ -5,7 +5,8 @@ from core.clock import micros
 from core.health.policy import HealthPolicy
 from core.health.silence import assess_silence, summarize
 from core.health.timer import Timer
-from core.sensors.series import SERIES, Arrivals, Position, retire, stored_positions
+from core.progress.trackers import SeriesTracker
+from core.sensors.series import SERIES, Arrivals, Position, stored_positions
 
 FRIDAY = datetime(2026, 3, 6, 17, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -34,7 +35,7 @@ def test_the_reason_names_the_quiet_series():
     entries = entries_of({"A": arrivals(5), "B": arrivals(0), "C": arrivals(0)})
     found = silence(entries, 5)
     assert (found.total, found.silent, found.reason) == (3, 2, "B, C brought nothing new for 5h")
-    assert silence(retire(entries, ["B", "C"]), 5).reason is None
+    assert silence(SeriesTracker(entries).retiring(["B", "C"], True).dump(), 5).reason is None
     assert silence(entries, 5, silent_after="off").reason is None
     assert silence(entries, 5, since=FRIDAY + 4.5 * HOUR).reason is None
 
