@@ -5,5 +5,5 @@ UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".tmp", "~")
 
 
 def is_clutter(name: str) -> bool:
-    """Whether a file manager or an editor has left it about."""
+    """Whether a file manager or an editor made the file for its own use."""
     return name.startswith((".", "~$")) or name.lower() in ("thumbs.db", "desktop.ini")

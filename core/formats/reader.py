@@ -33,11 +33,13 @@ class Document:
         self.file = TextFile(stream, encoding)
         self.format = settings.format or _format_of(start_of(stream, 64 * 1024), name)
         self.heading: Heading | None = None
+        self.waits = False
+        """Whether `read` left the last line unread."""
         self._settings = settings
 
     @property
     def has_lines(self) -> bool:
-        """Whether it can be read from any line on, as a file that grows is."""
+        """Whether the file can be read from any line on, as a file that grows is."""
         return self.format in (Format.CSV, Format.JSONL)
 
     def lines(self, like: Heading | None = None) -> DelimitedText | JsonLines | None:
@@ -47,13 +49,19 @@ class Document:
         self.heading = find_heading(self.file, self._settings, like)
         return DelimitedText(self.file, self.heading, self._settings) if self.heading else None
 
-    def read(self) -> Iterator[RawRows]:
-        """A table with a header and no rows gives one empty batch; an empty file gives none."""
-        if not self.has_lines:
-            yield from self._read_whole() if self.file.size else ()
-        elif table := self.lines():
-            yield from (rows for rows, _ in table.read(table.start, self.file.size))
-            if table.start.offset >= self.file.size:
+    def read(self, may_grow: bool = False) -> Iterator[RawRows]:
+        """A table with a header and no rows gives one empty batch; an empty file gives none.
+
+        If the file `may_grow`, a last line that is cut short is left unread.
+        """
+        if self.file.size and not self.has_lines:
+            yield from self._read_whole()
+        elif self.has_lines and (table := self.lines()):
+            above, last = self.file.last_lines(table.start.offset)
+            self.waits = may_grow and bool(last) and table.is_cut_short(last, above)
+            end = self.file.size - len(last) if self.waits else self.file.size
+            yield from (rows for rows, _ in table.read(table.start, end))
+            if table.start.offset >= end:
                 yield table.columns()
 
     def _read_whole(self) -> Iterator[RawRows]:

@@ -225,4 +225,5 @@ def _why(name: str, values: Values, column: TypedColumn) -> Values | None:
 
 
 def _first(earlier: Values | None, later: Values | None) -> Values | None:
-    return later if earlier is None else earlier if later is None else pc.coalesce(earlier, later)
+    given = [reasons for reasons in (earlier, later) if reasons is not None]
+    return pc.coalesce(*given) if given else None

@@ -59,7 +59,9 @@ def _check_depth(values: list[Any], depth: int) -> None:
 
 
 def _members(value: Any) -> Any:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list) else ()
 
 
 def as_records(value: Any) -> list[Any]:

@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVis
 
 from core.errors import PipedeckError, suggest
 from core.formats.content import check_unpacked, whole
-from core.formats.grid.body import Body
+from core.formats.grid.body import TableBody
 from core.formats.grid.layout import Layout, check_header, find_layout
 from core.formats.grid.rows import GridRow
 from core.formats.raw import BATCH_ROWS, Hints, RawRows, column_of
@@ -100,7 +100,7 @@ def _table_in(grid: Grid, settings: ReaderSettings) -> tuple[Layout, float] | No
 
 
 def _batch(grid: Grid, start: int, layout: Layout, facts: dict[str, Any]) -> RawRows:
-    body = Body(layout)
+    body = TableBody(layout)
     values = [[_value(cell) for cell in cells] for cells in grid[start : start + BATCH_ROWS]]
     for line, cells in enumerate(values, start + 1):
         texts = list(map(_text, cells))

@@ -12,7 +12,7 @@ _COMMENTS = ("#", "//", "```")
 
 
 @dataclass
-class Body:
+class TableBody:
     layout: Layout
     lines: list[int] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)

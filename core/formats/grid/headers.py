@@ -25,7 +25,7 @@ def choose_header(above: Sequence[GridRow], body: Sequence[GridRow], model: Mode
     for block in _blocks(above)[:2]:
         candidates = (row for row in block if _could_name(row, model) and not _is_stranded(row, above, model))
         if scores := {row: _score(row, model) for row in candidates}:
-            # Of rows that are about as good, the first is safer: those under it are then read or rejected.
+            # Of rows that are about as good, the first is safer: the rows under it are read or rejected.
             good_enough = max(scores.values()) - 0.08
             return next(row for row, score in scores.items() if score >= good_enough)
     return body[0] if _has_numbers_for_names(body) else None

@@ -1,5 +1,6 @@
 """Reads delimited text, block by block. Arrow parses a regular block; Python takes one with oddities."""
 
+import codecs
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial, reduce
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from core.formats.content import MB
-from core.formats.grid.body import Body
+from core.formats.grid.body import TableBody
 from core.formats.grid.cells import is_footnote, is_totals
 from core.formats.raw import Hints, RawRows, contiguous, may_hold
 from core.formats.settings import ReaderSettings
@@ -27,13 +28,12 @@ class DelimitedText:
         self._delimiter, self._layout = heading.delimiter, heading.layout
         self.start = Offset(len(heading.text), count_lines(heading.text))
         self._hints = Hints({",": ".", ";": ","}.get(heading.delimiter), heading.layout.offset)
-        header = self._layout.header
-        self._header = (
-            heading.text.splitlines()[header.line - 1].removeprefix(b"\xef\xbb\xbf") if header else None
-        )
+        self._header = b""
+        if header := self._layout.header:
+            self._header = heading.text.splitlines()[header.line - 1].removeprefix(codecs.BOM_UTF8)
 
     def read(self, start: Offset, end: int) -> Iterator[tuple[RawRows, Offset]]:
-        """Give the rows from `start` to the offset `end`, each batch with the mark after it."""
+        """Give the rows from `start` to the offset `end`, each batch with the offset after it."""
         start = max(start, self.start)
         while block := self._file.block(start.offset, end):
             is_last = start.offset + len(block) >= end
@@ -57,9 +57,8 @@ class DelimitedText:
             return usual is not None
         last = cells[-1] if cells else ""
         hangs = last.endswith((".", ",", "-", "+")) and not last.strip("0123456789.,-+")
-        return len(cells) < min(self._layout.width, len(usual)) or (
-            hangs and not usual[-1].endswith(last[-1])
-        )
+        lacks_cells = len(cells) < min(self._layout.width, len(usual))
+        return lacks_cells or (hangs and not usual[-1].endswith(last[-1]))
 
     def _rows(self, block: bytes, first_line: int, is_last: bool) -> tuple[RawRows, int]:
         """The rows, and how many lines they take."""
@@ -97,7 +96,7 @@ class DelimitedText:
             lines = pc.subtract(pc.cumulative_sum(heights, first_line), heights)
         if any(column.null_count < len(column) for column in table.columns[len(names) :]):
             return None
-        body = Body(self._layout)
+        body = TableBody(self._layout)
         for number, line in misfits.items():
             body.add(first_line + number - 1, next(dialect.split_rows([line], self._delimiter))[1], line)
         if body.rows:
@@ -110,7 +109,7 @@ class DelimitedText:
         return _without_blank_rows(self._raw(columns, lines, body)), count
 
     def _by_python(self, text: bytes, first_line: int, is_last: bool) -> RawRows:
-        lines, body = split_lines(text.decode()), Body(self._layout)
+        lines, body = split_lines(text.decode()), TableBody(self._layout)
         for index, cells in dialect.split_rows(lines, self._delimiter):
             body.add(first_line + index, cells, lines[index])
         if is_last:
@@ -119,7 +118,7 @@ class DelimitedText:
         columns = [_emptied(pa.array(cells, pa.string())) for cells in cells_by_column]
         return self._raw(columns, pa.array(body.lines, pa.int64()), body)
 
-    def _raw(self, columns: list[Any], lines: pa.Array, body: Body) -> RawRows:
+    def _raw(self, columns: list[Any], lines: pa.Array, body: TableBody) -> RawRows:
         facts = {"encoding": self._file.encoding or "ascii", "delimiter": dialect.describe(self._delimiter)}
         data = pa.Table.from_arrays(columns, self._layout.names)
         return RawRows(data, lines, self._hints, body.bad_lines, facts | self._layout.describe())
@@ -149,7 +148,7 @@ def _parse(text: bytes, delimiter: str, width: int, misfits: dict[int, str]) -> 
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
-            quote_char=b'"' in text and '"',
+            quote_char='"' if b'"' in text else False,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),

@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -73,21 +72,22 @@ def find_dialect(
     marks = [] if delimiter else [mark for mark in MARKS if mark in text]
     trials = [_trial(lines, mark, header_line) for mark in marks]
     if max((score for score, *_ in trials), default=0) < len(text.replace(" ", "")):
-        others = [*(_WORDS if " " in text or delimiter else ()), *(() if delimiter else (ONE_COLUMN,))]
-        trials += [_trial(lines, other, header_line) for other in others]
+        if delimiter or " " in text:
+            trials += [_trial(lines, spacing, header_line) for spacing in _WORDS]
+        if not delimiter:
+            trials.append(_trial(lines, ONE_COLUMN, header_line))
     _, delimiter, layout = max(trials, key=lambda trial: trial[0], default=(0, ",", None))
     return delimiter, layout
 
 
 def _rows(lines: Sequence[str], delimiter: str) -> list[GridRow]:
-    rows = (
-        (index, [lines[index]] if cells is None else cells) for index, cells in split_rows(lines, delimiter)
-    )
-    return [
-        GridRow(index + 1, cells[1:] if cells[0] == "#" and delimiter in _WORDS and any(cells[1:]) else cells)
-        for index, cells in rows
-        if any(cells) and not (_EXCEL_NOTE.match(lines[index]) or cells[0].startswith("```"))
-    ]
+    rows = []
+    for index, found in split_rows(lines, delimiter):
+        cells = [lines[index]] if found is None else found
+        if any(cells) and not (_EXCEL_NOTE.match(lines[index]) or cells[0].startswith("```")):
+            has_comment_mark = cells[0] == "#" and delimiter in _WORDS and any(cells[1:])
+            rows.append(GridRow(index + 1, cells[1:] if has_comment_mark else cells))
+    return rows
 
 
 def _trial(lines: Sequence[str], delimiter: str, header_line: int | None) -> tuple[float, str, Layout | None]:
@@ -112,21 +112,17 @@ def _trial(lines: Sequence[str], delimiter: str, header_line: int | None) -> tup
     base = 0.1 if delimiter == ONE_COLUMN else 0.5
     if delimiter == ONE_COLUMN and header and any(mark in header.cells[0] for mark in MARKS):
         typed = 0  # 1,2 is two cells, not a decimal, under a header with commas.
-    return (
-        size
-        * (base + typed)
-        * (2 if named else 1)
-        * (1 - _leftovers(body if delimiter in _WORDS else table, delimiter)),
-        delimiter,
-        layout,
-    )
+    score = size * (base + typed) * (2 if named else 1)
+    if _has_other_delimiter(body if delimiter in _WORDS else table, delimiter):
+        score /= 5
+    return score, delimiter, layout
 
 
-def _leftovers(rows: Sequence[GridRow], delimiter: str) -> float:
-    """A penalty for another delimiter that is left in the cells of nearly every row."""
-    texts = ["".join(row.cells) for row in islice(rows, 50)]
+def _has_other_delimiter(rows: Sequence[GridRow], delimiter: str) -> bool:
+    """Whether another delimiter is left in the cells of nearly every row."""
+    texts = ["".join(row.cells) for row in rows[:50]]
     others = (mark for mark in MARKS[1:] if mark != delimiter)
-    return 0.8 * any(sum(mark in text for text in texts) > 0.9 * len(texts) for mark in others)
+    return any(sum(mark in text for text in texts) > 0.9 * len(texts) for mark in others)
 
 
 def describe(delimiter: str) -> str | None:

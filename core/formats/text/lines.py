@@ -11,7 +11,10 @@ from core.errors import PipedeckError
 from core.formats.content import LONGEST_LINE, MB, decode, encoding_of
 
 BLOCK = 8 * MB
+QUIET_SECONDS = 3600
+"""A last line that seems unfinished is taken as it is once its file has been left alone for this long."""
 _USUAL_LINE = 64 * 1024
+_LOOK_BACK = 256 * 1024
 
 
 @dataclass(frozen=True, order=True)
@@ -20,12 +23,14 @@ class Offset:
 
     offset: int = 0
     lines: int = 0
-    """How many lines come before it."""
+    """How many lines come before the offset."""
 
 
 def count_lines(block: bytes) -> int:
-    ends = block.count(b"\n") + (block.count(b"\r") - block.count(b"\r\n") if b"\r" in block else 0)
-    return ends + (not block.endswith((b"\n", b"\r")) and bool(block))
+    ends = block.count(b"\n")
+    if b"\r" in block:
+        ends += block.count(b"\r") - block.count(b"\r\n")
+    return ends if block[-1:] in (b"", b"\n", b"\r") else ends + 1
 
 
 def last_line_start(block: bytes, end: int | None = None) -> int:
@@ -35,7 +40,7 @@ def last_line_start(block: bytes, end: int | None = None) -> int:
 
 
 def split_lines(text: str) -> list[str]:
-    """With their ends. Unlike `str.splitlines`, it leaves form feeds and the like in their cells."""
+    """Lines with their ends. Unlike `str.splitlines`, this does not split a cell at a form feed."""
     return io.StringIO(text, newline="").readlines()
 
 
@@ -79,9 +84,18 @@ class TextFile:
             yield start, block, after
             start = after
 
+    def last_lines(self, start: int) -> tuple[bytes, bytes]:
+        """The last whole line and the unended line after it. Both are empty if all lines after `start` end."""
+        if start >= self.size or self.read(self.size - 1, self.size) in (b"\n", b"\r"):
+            return b"", b""
+        end = self.read(max(self.size - _LOOK_BACK, 0), self.size)
+        cut = last_line_start(end)
+        whole = end[:cut].rstrip(b"\r\n")
+        return whole[last_line_start(whole) :], end[cut:]
+
     def utf8(self, block: bytes) -> bytes:
         """Most of a file is ASCII, which says nothing of its encoding and needs no decoding."""
-        # The last is the end-of-file mark of DOS, which old loggers still write.
+        # 1A is the end-of-file mark of DOS, which old loggers still write.
         block = block.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
         if b"\0" in block:  # A card that loses power while it is written keeps runs of zeros.
             block = re.sub(rb"\0{2,}", b"", block)

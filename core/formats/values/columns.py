@@ -18,7 +18,7 @@ from core.formats.values.times import read_times
 from core.formats.values.zones import INSTANT, Order, localise
 
 _SPREADSHEET_ERRORS = pa.array(["#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"])
-"""They have no say in a column's type."""
+"""These errors have no say in a column's type."""
 _TRUE, _FALSE = ["true", "t", "yes", "y", "on", "1"], ["false", "f", "no", "n", "off", "0"]
 
 
@@ -58,9 +58,9 @@ class ValueStyle:
     decimal: str | None
     """The decimal mark, if it is set."""
     shown_decimal: str | None
-    """The one that the table's numbers show."""
+    """The mark that the table's numbers show."""
     usual_decimal: str | None
-    """The one that its kind of file suggests."""
+    """The mark that this kind of file suggests."""
     date_order: str | None
     has_time: bool
 
@@ -103,6 +103,7 @@ def convert(values: Values, known: Known, is_declared: bool, style: ValueStyle) 
 
 
 def as_text(values: Values) -> Values:
+    """Values as their source would write them, to be parsed. A time with no zone does not gain one."""
     if pa.types.is_nested(values.type):
         return pa.array(map(spelled, values.to_pylist()), pa.string())
     return values.cast(pa.string())

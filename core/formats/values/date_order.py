@@ -28,7 +28,7 @@ class Clues:
 
 
 def in_best_order(text: Values, parts: Parts, time_format: str | None, clues: Clues) -> Times:
-    orders = ["ymd"] if time_format == "iso" else [time_format] if time_format else ORDERS
+    orders = [time_format.replace("iso", "ymd")] if time_format else ORDERS
     readings = {order: assemble(_ordered(parts, order)) for order in orders}
     fewest = min(times.wall.null_count for times in readings.values())
     best = {order: times for order, times in readings.items() if times.wall.null_count == fewest}
@@ -70,15 +70,10 @@ def _refuse_mixed_orders(text: Values, readings: Mapping[str, Times], known_orde
     counts = {order: count(mask) for order, mask in only.items()}
     if readings["ymd"].wall.null_count < min(readings[order].wall.null_count for order in valid):
         return
-    contradicts = any(counts[order] for order in counts if known_order in counts and order != known_order)
-    if (
-        min(counts.values()) > 1
-        or counts["dmy"] == counts["mdy"] > 0
-        or (contradicts and not counts[known_order or ""])
-    ):
-        day, month = (
-            text.filter(only[order])[0].as_py() if counts[order] else "earlier ones" for order in only
-        )
+    are_mixed = min(counts.values()) > 1 or counts["dmy"] == counts["mdy"] > 0
+    has_changed = known_order in counts and not counts[known_order] and any(counts.values())
+    if are_mixed or has_changed:
+        day, month = (text.filter(only[order])[0] if counts[order] else "earlier ones" for order in only)
         raise UnclearTimes(
             f"Some dates have the day first ({day}) and some the month ({month}).",
             "Read each kind of file in a step of its own, with `time_format` set to dmy or mdy.",

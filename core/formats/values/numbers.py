@@ -10,28 +10,11 @@ import pyarrow.compute as pc
 from core.formats.raw import Values, may_hold
 
 _WORDS = "nan -nan na n/a n.a. n/d nd n.d. null none nil missing nodata mm inf -inf +inf infinity -infinity #n/a #nv"
-_MARKS = [
-    "no data",
-    "\\N",
-    "NaN",
-    "-NaN",
-    "NoData",
-    "M",
-    ".",
-    "..",
-    "...",
-    "?",
-    "–",
-    "—",
-    "//",
-    "///",
-    "∞",
-    "-∞",
-]
+_MARKS = ["no data", "\\N", "NaN", "-NaN", "NoData", "M", "?", "–", "—", "∞", "-∞", "--.-", "---.-", "-.-"]
 MISSING_WORDS = frozenset(
     [spelling for word in _WORDS.split() for spelling in (word, word.upper(), word.title())]
     + [mark * count for mark in "-*" for count in range(1, 9)]
-    + [*_MARKS, "--.-", "---.-", "-.-", ""]
+    + [*_MARKS, ".", "..", "...", "//", "///", ""]
 )
 _MISSING = pa.array(sorted(MISSING_WORDS))
 
@@ -79,7 +62,7 @@ def is_number(text: Values, mark: str) -> Values:
 
 
 def may_be_numbers(sample: Values) -> bool:
-    """Whether at least a quarter are."""
+    """Whether at least a quarter of the values are numbers."""
     if cast_plain(sample, ".", whole_first=False) is not None:
         return True
     sample = tidy(sample)
@@ -94,12 +77,11 @@ def evident_mark(text: Values) -> str | None:
         and not may_hold(text, _OTHER[mark].encode())
     ):
         return mark
-    votes = {}
+    votes = dict.fromkeys(_OTHER, 0)
     for mark, other in _OTHER.items():
-        marked = text.filter(pc.match_substring(text, mark)) if may_hold(text, mark.encode()) else text[:0]
-        votes[mark] = (
-            count(pc.and_not(is_number(marked, mark), is_number(marked, other))) if len(marked) else 0
-        )
+        if may_hold(text, mark.encode()):
+            marked = text.filter(pc.match_substring(text, mark))
+            votes[mark] = count(pc.and_not(is_number(marked, mark), is_number(marked, other)))
     return None if votes["."] == votes[","] else max(votes, key=lambda mark: votes[mark])
 
 
@@ -113,7 +95,7 @@ def is_code(text: Values) -> Values | None:
 
 
 def cast_plain(text: Values, mark: str, whole_first: bool) -> Values | None:
-    """The fast way, for a column of nothing but plain numbers. None if it is not one."""
+    """The fast way, for a column of nothing but plain numbers. None for any other column."""
     if mark == ",":
         if may_hold(text, b"."):
             return None

@@ -22,7 +22,7 @@ class Times:
     wall: Values
     """Without a zone; null where the value is not a time."""
     absolute: Values | bool = False
-    """Which of them had an offset of their own, and are now in UTC."""
+    """Which times had an offset of their own, and are now in UTC."""
     order: str | None = None
     """The order of day, month and year, if the column proved it."""
 

@@ -98,7 +98,7 @@ def localise(wall: Values, zone: str, order: Order | None) -> Values:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Doubtful:
     row: int
     early: int
     late: int
@@ -111,7 +111,7 @@ def _choose(early: Values, late: Values, twice: Values, order: Order) -> dict[in
     rows = pc.indices_nonzero(pc.is_in(days, pa.array(around)))
     by_series = defaultdict(list)
     columns = (rows.to_pylist(), early.take(rows).to_pylist(), late.take(rows).to_pylist())
-    for series, reading in zip(order.series_of(rows), map(_Reading, *columns), strict=True):
+    for series, reading in zip(order.series_of(rows), map(_Doubtful, *columns), strict=True):
         by_series[series].append(reading)
     chosen: dict[int, int] = {}
     for series, readings in by_series.items():
@@ -122,7 +122,7 @@ def _choose(early: Values, late: Values, twice: Values, order: Order) -> dict[in
     return chosen
 
 
-def _place(readings: list[_Reading], series: str, order: Order) -> Iterator[tuple[int, int]]:
+def _place(readings: list[_Doubtful], series: str, order: Order) -> Iterator[tuple[int, int]]:
     runs = [list(run) for _, run in groupby(readings, lambda reading: reading.late - reading.early > 1)]
     for index, run in enumerate(runs):
         if run[0].late - run[0].early <= 1:
@@ -136,7 +136,7 @@ def _place(readings: list[_Reading], series: str, order: Order) -> Iterator[tupl
         yield from zip((reading.row for reading in run), instants, strict=True)
 
 
-def _turn(run: list[_Reading], reached: int | None, is_followed: bool) -> int:
+def _turn(run: list[_Doubtful], reached: int | None, is_followed: bool) -> int:
     """How many of these readings came before the clocks went back."""
     for at in range(1, len(run)):
         if run[at].early < run[at - 1].early:

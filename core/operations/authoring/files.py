@@ -15,15 +15,17 @@ from core.connections.files.storage import Storage
 from core.errors import NotFound, PipedeckError, RequestError
 from core.formats.raw import RawRows
 from core.formats.reader import open_document
+from core.formats.settings import ReaderSettings
+from core.formats.text.lines import QUIET_SECONDS
 from core.formats.values.columns import type_of
 from core.formats.values.date_order import UnclearTimes
 from core.formats.values.times import read_times
 from core.intake.conversion import Converted, Converter
+from core.intake.settings import TypeSettings
 from core.intake.suggestions import likely_missing, likely_series, likely_time
 from core.intake.timing import Sequencing
 from core.pipelines.problems import InvalidPipeline, problems_in
-from core.steps.sources.read_files.additions import read_additions
-from core.steps.sources.read_files.step import ReadFiles
+from core.steps.catalog import step_class
 from core.templates import as_json
 from core.words import listed
 from core.workspace import Workspace
@@ -99,16 +101,18 @@ def _one_or_list(names: list[str]) -> str | list[str]:
     return names if len(names) > 1 else names[0]
 
 
-def _step(path: Path, settings: Mapping[str, Any]) -> ReadFiles:
-    given = {"use": "read_files", "path": path.name, **settings}
+def _step(path: Path, settings: Mapping[str, Any]) -> TypeSettings:
+    given, model = {"use": "read_files", "path": path.name, **settings}, step_class("read_files")
     try:
-        return ReadFiles.model_validate(given)
+        step = model.model_validate(given)
     except ValidationError as error:
-        raise InvalidPipeline(problems_in(error, ReadFiles, given)) from error
+        raise InvalidPipeline(problems_in(error, model, given)) from error
+    assert isinstance(step, TypeSettings)
+    return step
 
 
 @dataclass
-class _Reading:
+class _Sample:
     """What is gathered while a file of any size goes by."""
 
     format: str
@@ -146,21 +150,22 @@ class _Reading:
         self.missing |= likely_missing(data)
 
 
-def _read(workspace: Workspace, path: Path, step: ReadFiles, limit: int | None) -> _Reading:
-    file, now, converter = _sample(path), workspace.clock.now(), None
+def _read(workspace: Workspace, path: Path, step: TypeSettings, limit: int | None) -> _Sample:
+    assert isinstance(step, ReaderSettings)
+    file, now, converter = _newest(path), workspace.clock.now(), None
     latest, sequencing = now + step.max_future, Sequencing({})
     with Path(file.path).open("rb") as stream, open_document(stream, file.path, step) as document:
-        reading = _Reading(document.format.value, limit, {} if path.is_file() else {"file": file.path})
-        for piece in read_additions(file, document, None, None, now.timestamp()):
-            reading.waits = piece.waits
-            if raw := piece.rows:
-                timed = step.model_copy(update={"time": step.with_defaults("station" in raw.layout).time})
-                converter = converter or Converter(timed, step, {}, workspace.timezone.key, lambda _: None)
-                reading.add(raw, converter.convert(raw.data, raw.hints, latest, sequencing))
+        reading = _Sample(document.format.value, limit, {} if path.is_file() else {"file": file.path})
+        for raw in document.read(may_grow=now.timestamp() - file.item.modified < QUIET_SECONDS):
+            if "station" in raw.layout and not step.time:
+                step = step.model_copy(update={"time": ["TIMESTAMP"]})
+            converter = converter or Converter(step, step, {}, workspace.timezone.key, lambda _: None)
+            reading.add(raw, converter.convert(raw.data, raw.hints, latest, sequencing))
+        reading.waits = document.waits
     return reading
 
 
-def _sample(path: Path) -> File:
+def _newest(path: Path) -> File:
     """The newest that is not empty, of the files that a path names."""
     try:
         files = find_files(Storage(), "/", path.expanduser().absolute().as_posix())
@@ -177,7 +182,7 @@ def _type_name(kind: pa.DataType) -> str:
     return "empty" if pa.types.is_null(kind) else str(type_of(kind) or kind)
 
 
-def _notes(reading: _Reading) -> Iterator[str]:
+def _notes(reading: _Sample) -> Iterator[str]:
     if not reading.schema.names:
         yield "The file holds no table."
     if reading.waits:

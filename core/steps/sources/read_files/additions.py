@@ -9,12 +9,8 @@ from core.formats.reader import Document
 from core.formats.text.delimited import DelimitedText
 from core.formats.text.heading import Heading
 from core.formats.text.json_lines import JsonLines
-from core.formats.text.lines import Offset, TextFile, last_line_start
+from core.formats.text.lines import QUIET_SECONDS, Offset, TextFile
 from core.progress.files import FilePosition
-
-QUIET_SECONDS = 3600
-"""A last line that seems unfinished is taken as it is once its file has been left alone for this long."""
-_LOOK_BACK = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ def _lines(
     file: File, content: TextFile, table: DelimitedText | JsonLines, entry: FilePosition, may_grow: bool
 ) -> Iterator[Piece]:
     start = _resume(content, entry)
-    above, last = _last_lines(content, max(start.offset, table.start.offset))
+    above, last = content.last_lines(max(start.offset, table.start.offset))
     is_growing = entry.has_rows and not entry.unended
     waits = bool(last) and may_grow and (is_growing or table.is_cut_short(last, above))
     end = content.size - len(last) * waits
@@ -84,13 +80,3 @@ def _resume(content: TextFile, entry: FilePosition) -> Offset:
     if after[:1] in (b"", b"\r", b"\n"):
         return Offset(entry.offset + (2 if after == b"\r\n" else len(after[:1])), entry.lines)
     return Offset(entry.offset - entry.unended, entry.lines - 1)
-
-
-def _last_lines(content: TextFile, start: int) -> tuple[bytes, bytes]:
-    """The last whole line, and what follows it. Both are empty if nothing after `start` lacks a line end."""
-    if start >= content.size or content.read(content.size - 1, content.size) in (b"\n", b"\r"):
-        return b"", b""
-    end = content.read(max(content.size - _LOOK_BACK, 0), content.size)
-    cut = last_line_start(end)
-    whole = end[:cut].rstrip(b"\r\n")
-    return whole[last_line_start(whole) :], end[cut:]
