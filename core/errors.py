@@ -16,6 +16,10 @@ class PipedeckError(Exception):
         self.hint = hint
         self.cause = cause
 
+    @property
+    def with_hint(self) -> str:
+        return f"{self.message} {self.hint}".strip()
+
 
 class RequestError(PipedeckError):
     """The request was wrong, and nothing was changed."""

@@ -7,9 +7,9 @@ from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBea
 
 from console.api.body import LARGEST_ID
 from core.errors import NotFound
-from core.notify.messages import ORGANIZATION_ID
 from core.operations.admin.keys import Access, Scope, authenticate
 from core.operations.monitoring.overview import Overview, Watcher
+from core.operations.values import ORGANIZATION_ID
 from core.workspace import Workspace
 
 _header = APIKeyHeader(name="x-api-key", scheme_name="ApiKeyAuthentication", auto_error=False)
@@ -26,13 +26,13 @@ def _overview(request: Request) -> Overview:
     return watcher.overview()
 
 
-Deck = Annotated[Workspace, Depends(_workspace)]
-Seen = Annotated[Overview, Depends(_overview)]
+Served = Annotated[Workspace, Depends(_workspace)]
+Watched = Annotated[Overview, Depends(_overview)]
 """Monitors ask again and again, so only the pipelines that changed are read."""
 
 
 def _access(
-    workspace: Deck,
+    workspace: Served,
     key: Annotated[str | None, Security(_header)],
     bearer: Annotated[HTTPAuthorizationCredentials | None, Security(_bearer)],
 ) -> Access:

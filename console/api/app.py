@@ -10,14 +10,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from console.api import pipelines, shapes
-from console.api.access import Caller, Deck, Seen
+from console.api.access import Caller, Served, Watched
 from console.api.body import in_words
 from console.api.pipelines import answer
 from core.errors import FORESEEN, NotFound, PipedeckError, RequestError, explain
 from core.operations.admin.keys import NotAllowed, UnknownKey
 from core.operations.monitoring.notices import undelivered
-from core.operations.monitoring.overview import Watcher
-from core.service.nodes.presence import presence
+from core.operations.monitoring.overview import Watcher, presence
 from core.workspace import Workspace
 
 # Edge Impulse refuses with 200 and `success: false`, and its clients take their message from there.
@@ -27,19 +26,19 @@ operating = APIRouter()
 
 
 @operating.head("/healthz", include_in_schema=False)  # Uptime monitors ask so.
-@operating.get("/healthz", responses={200: {"model": shapes.Reply}, 503: {"model": shapes.Failure}})
-def liveness(workspace: Deck) -> Response:
+@operating.get("/healthz", responses={200: {"model": shapes.ApiReply}, 503: {"model": shapes.ApiFailure}})
+def liveness(workspace: Served) -> Response:
     """Whether a service is following the schedule. The one route that needs no key."""
     with suppress(*FORESEEN):
         if presence(workspace).alive:
-            return answer(shapes.Reply())
-    return answer(shapes.Failure(error="No service is following the schedule."), 503)
+            return answer(shapes.ApiReply())
+    return answer(shapes.ApiFailure(error="No service is following the schedule."), 503)
 
 
 @operating.get(
     "/metrics", response_class=PlainTextResponse, responses={"4XX": {"description": "No good key."}}
 )
-def metrics(workspace: Deck, caller: Caller, seen: Seen) -> Response:
+def metrics(workspace: Served, caller: Caller, seen: Watched) -> Response:
     """Health and counts, for Prometheus."""
     from console.api.metrics import Metrics
 
@@ -68,11 +67,11 @@ def create_app(workspace: Workspace) -> FastAPI:
 async def _refuse(_: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
-            response = answer(shapes.Failure(error=error.detail), error.status_code)
+            response = answer(shapes.ApiFailure(error=error.detail), error.status_code)
             response.headers.update(error.headers or {})
             return response
         case RequestValidationError():
             error = RequestError(in_words(error.errors()))
     failure = explain(error)
     status = next(status for kind, status in _STATUS.items() if isinstance(failure, kind))
-    return answer(shapes.Failure(error=f"{failure.message} {failure.hint}".strip()), status)
+    return answer(shapes.ApiFailure(error=failure.with_hint), status)

@@ -12,10 +12,10 @@ from core.operations.edge_impulse.edits import Edit
 LARGEST_BODY = 2**20
 LARGEST_ID = 2**31 - 1
 _WHEN = {"always": "always", "on_new_data": "new_data", "never": "never", None: None}
-_ONLY_IN_REPLIES = {field.alias for field in shapes.Pipeline.model_fields.values()} - {"health"}
+_ONLY_IN_REPLIES = {field.alias for field in shapes.ApiPipeline.model_fields.values()} - {"health"}
 
 
-class Body(shapes.Shape):
+class ApiBody(shapes.ApiShape):
     """Any other key of a pipeline file may stand beside these. An update leaves alone what it omits."""
 
     model_config = ConfigDict(extra="allow")
@@ -65,7 +65,7 @@ async def read_edit(request: Request) -> Edit:
         if len(content) > LARGEST_BODY:
             raise HTTPException(413, f"The body is larger than {LARGEST_BODY // 2**20} MiB.")
     try:
-        return Body.model_validate_json(content.removeprefix(b"\xef\xbb\xbf")).edit()
+        return ApiBody.model_validate_json(content.removeprefix(b"\xef\xbb\xbf")).edit()
     except ValidationError as error:
         raise RequestError(in_words(error.errors())) from None
 
@@ -76,5 +76,5 @@ def in_words(errors: Any) -> str:
 
 def described() -> dict[str, Any]:
     """For OpenAPI."""
-    content = {"application/json": {"schema": Body.model_json_schema()}}
+    content = {"application/json": {"schema": ApiBody.model_json_schema()}}
     return {"requestBody": {"required": True, "content": content}}

@@ -7,8 +7,8 @@ from datetime import datetime
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from core.health.assess import Status
 from core.operations.monitoring.overview import PipelineSummary
+from core.operations.values import Status
 
 _PER_PIPELINE: dict[str, tuple[str, Callable[[PipelineSummary], float | datetime | None]]] = {
     "consecutive_failures": ("Failed runs in a row.", lambda p: p.consecutive_failures),

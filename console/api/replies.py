@@ -2,50 +2,48 @@
 
 from console.api import shapes
 from console.wording import took
-from core.datasets.reports import CheckTally
-from core.engine.reports import StepReport, StepStatus
-from core.notify.messages import ORGANIZATION_ID
-from core.operations.edge_impulse.views import RemotePipeline, RemoteRun, RemoteStep
+from core.operations.edge_impulse.views import PipelineView, RunView, StepView
 from core.operations.monitoring.overview import PipelineSummary
 from core.operations.running.runs import Run
+from core.operations.values import ORGANIZATION_ID, CheckTally, StepReport, StepStatus
 
 _JOBS_PER_RUN = 1000
 _WHEN: dict[str, shapes.WhenToEmail] = {"always": "always", "new_data": "on_new_data", "never": "never"}
 
 
-def health(summary: PipelineSummary) -> shapes.Health:
-    return shapes.Health(**{name: getattr(summary, name) for name in shapes.Health.model_fields})
+def health(summary: PipelineSummary) -> shapes.ApiHealth:
+    return shapes.ApiHealth(**{name: getattr(summary, name) for name in shapes.ApiHealth.model_fields})
 
 
-def pipeline(view: RemotePipeline) -> shapes.Pipeline:
+def pipeline(view: PipelineView) -> shapes.ApiPipeline:
     dataset, project, notify = view.dataset, view.project, view.notify
-    return shapes.Pipeline(
+    return shapes.ApiPipeline(
         **dict(health(view.summary)),
         description=view.summary.description,
-        steps=[shapes.Step.model_validate(step) for step in view.steps],
+        steps=[shapes.ApiStep.model_validate(step) for step in view.steps],
         created=view.created_at,
         interval_str=view.interval,
         email_recipient_uids=view.recipient_ids,
         when_to_email=_WHEN[notify.email.when],
         notification_webhook=notify.webhook.url if notify.webhook else None,
         feeding_into_dataset=dataset
-        and shapes.FedDataset(
+        and shapes.ApiFedDataset(
             dataset=dataset.name,
             item_count=dataset.count,
             item_count_checklist_ok=dataset.passed,
             item_count_checklist_error=dataset.failed,
         ),
         feeding_into_project=project
-        and shapes.FedProject(id=project.id, name=project.name, item_count=project.count),
+        and shapes.ApiFedProject(id=project.id, name=project.name, item_count=project.count),
         current_run=view.current_run and run(view.current_run),
         last_run=view.last_run and run(view.last_run),
         settings=view.settings,
     )
 
 
-def run(view: RemoteRun) -> shapes.Run:
-    facts, dataset = view.run, view.report.dataset
-    return shapes.Run(
+def run(view: RunView) -> shapes.ApiRun:
+    facts, dataset = view.run, view.run.report.dataset
+    return shapes.ApiRun(
         id=facts.id,
         steps=[_step(facts, number, step) for number, step in enumerate(view.steps)],
         created=facts.queued_at,
@@ -62,16 +60,18 @@ def run(view: RemoteRun) -> shapes.Run:
     )
 
 
-def _counts(tally: CheckTally) -> shapes.Counts:
-    return shapes.Counts(
+def _counts(tally: CheckTally) -> shapes.ApiCounts:
+    return shapes.ApiCounts(
         item_count=tally.items, item_count_checklist_ok=tally.passed, item_count_checklist_failed=tally.failed
     )
 
 
-def _step(facts: Run, number: int, step: RemoteStep) -> shapes.RunStep:
+def _step(facts: Run, number: int, step: StepView) -> shapes.ApiRunStep:
     status = _status(step.reports, facts.is_over)
     job = None if status == "waiting" else _job(facts, number, step, status)
-    return shapes.RunStep.model_validate(step.given.settings | {"status": status, "transformationJob": job})
+    return shapes.ApiRunStep.model_validate(
+        step.given.settings | {"status": status, "transformationJob": job}
+    )
 
 
 def _status(reports: list[StepReport], is_over: bool) -> shapes.JobStatus:
@@ -84,7 +84,7 @@ def _status(reports: list[StepReport], is_over: bool) -> shapes.JobStatus:
     return "waiting" if seen <= {StepStatus.WAITING} else "started"
 
 
-def _job(facts: Run, number: int, step: RemoteStep, status: shapes.JobStatus) -> shapes.Job:
+def _job(facts: Run, number: int, step: StepView, status: shapes.JobStatus) -> shapes.ApiJob:
     reports = step.reports or [StepReport("", "")]
     first, last = reports[0], reports[-1]
     block, target = first.notes.get("block", {}), step.given.became[-1]
@@ -95,7 +95,7 @@ def _job(facts: Run, number: int, step: RemoteStep, status: shapes.JobStatus) ->
         total, failed = max(first.rows_in, first.rows_out + first.rejected), first.rejected
         succeeded = total - failed
     finished = succeeded + failed
-    return shapes.Job(
+    return shapes.ApiJob(
         id=facts.id * _JOBS_PER_RUN + number,
         organization_id=ORGANIZATION_ID,
         name=step.given.settings["name"],
@@ -110,7 +110,7 @@ def _job(facts: Run, number: int, step: RemoteStep, status: shapes.JobStatus) ->
         transformation_parallel=block.get("parallel", 1),
         transformation_block_id=block.get("id"),
         transformation_block_name=block.get("name"),
-        transformation_summary=shapes.Summary(
+        transformation_summary=shapes.ApiSummary(
             started_count=finished,
             succeeded_count=succeeded,
             finished_count=finished,

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
-from core.engine.reports import RunStatus, Trigger
-from core.health.assess import Status
+from core.operations.values import RunStatus, Status, Trigger
 
 
 def _in_milliseconds(time: datetime) -> str:
@@ -25,11 +24,16 @@ def _wire_name(name: str) -> str:
     return to_camel(name).replace("ChecklistOk", "ChecklistOK")
 
 
-class Shape(BaseModel):
+class ApiShape(BaseModel):
     model_config = ConfigDict(alias_generator=_wire_name, validate_by_name=True, defer_build=True)
 
+    def __init_subclass__(cls) -> None:
+        """OpenAPI, and the clients made from it, know `ApiRun` as `Run`."""
+        super().__init_subclass__()
+        cls.__name__ = cls.__qualname__ = cls.__name__.removeprefix("Api")
 
-class Summary(Shape):
+
+class ApiSummary(ApiShape):
     started_count: int
     succeeded_count: int
     finished_count: int
@@ -37,7 +41,7 @@ class Summary(Shape):
     total_time_spent_seconds: int
 
 
-class Job(Shape):
+class ApiJob(ApiShape):
     """One step of one run. Files are counted in items or rows, and nothing is downloaded."""
 
     id: int
@@ -54,7 +58,7 @@ class Job(Shape):
     transformation_parallel: int
     transformation_block_id: int | None = None
     transformation_block_name: str | None = None
-    transformation_summary: Summary
+    transformation_summary: ApiSummary
     total_download_file_count: int
     total_download_file_size: int = 0
     total_download_file_size_string: str = "0 B"
@@ -67,7 +71,7 @@ class Job(Shape):
     pipeline_step: int
 
 
-class Step(Shape):
+class ApiStep(ApiShape):
     """A step as it was given: Edge Impulse's step JSON, or one of pipedeck's own with `use`."""
 
     model_config = ConfigDict(extra="allow")
@@ -75,24 +79,24 @@ class Step(Shape):
     name: str
 
 
-class RunStep(Step):
+class ApiRunStep(ApiStep):
     status: JobStatus
-    transformation_job: Job | None = None
+    transformation_job: ApiJob | None = None
 
 
-class Counts(Shape):
+class ApiCounts(ApiShape):
     item_count: int
     item_count_checklist_ok: int
     item_count_checklist_failed: int
 
 
-class Run(Shape):
+class ApiRun(ApiShape):
     id: int
-    steps: list[RunStep]
+    steps: list[ApiRunStep]
     created: Time
     finished: Time | None = None
-    item_count_before: Counts | None = None
-    item_count_after: Counts | None = None
+    item_count_before: ApiCounts | None = None
+    item_count_after: ApiCounts | None = None
     status: RunStatus
     trigger: Trigger
     started: Time | None = None
@@ -102,7 +106,7 @@ class Run(Shape):
     error: str | None = None
 
 
-class FedDataset(Shape):
+class ApiFedDataset(ApiShape):
     dataset: str
     dataset_link: str = ""
     item_count: int
@@ -110,14 +114,14 @@ class FedDataset(Shape):
     item_count_checklist_error: int
 
 
-class FedProject(Shape):
+class ApiFedProject(ApiShape):
     id: int
     name: str
     project_link: str = ""
     item_count: int
 
 
-class Health(Shape):
+class ApiHealth(ApiShape):
     id: int
     name: str
     health: Status
@@ -128,47 +132,47 @@ class Health(Shape):
     next_run: Time | None = None
 
 
-class Pipeline(Health):
+class ApiPipeline(ApiHealth):
     description: str
-    steps: list[Step]
+    steps: list[ApiStep]
     created: Time
     interval_str: str | None = None
     email_recipient_uids: list[int]
     when_to_email: WhenToEmail
     notification_webhook: str | None = None
-    feeding_into_dataset: FedDataset | None = None
-    feeding_into_project: FedProject | None = None
-    current_run: Run | None = None
-    last_run: Run | None = None
+    feeding_into_dataset: ApiFedDataset | None = None
+    feeding_into_project: ApiFedProject | None = None
+    current_run: ApiRun | None = None
+    last_run: ApiRun | None = None
     settings: dict[str, Any] = Field(description="The other keys of its pipeline file.")
 
 
-class Reply(Shape):
+class ApiReply(ApiShape):
     success: bool = True
 
 
-class Failure(Shape):
+class ApiFailure(ApiShape):
     success: Literal[False] = False
     error: str
 
 
-class Created(Reply):
+class ApiCreated(ApiReply):
     id: int
 
 
-class OnePipeline(Reply):
-    pipeline: Pipeline
+class ApiOnePipeline(ApiReply):
+    pipeline: ApiPipeline
 
 
-class Pipelines(Reply):
-    pipelines: list[Pipeline]
+class ApiPipelines(ApiReply):
+    pipelines: list[ApiPipeline]
 
 
-class OneRun(Reply):
+class ApiOneRun(ApiReply):
     error: str | None = None
-    pipeline_run: Run
+    pipeline_run: ApiRun
 
 
-class AllHealth(Reply):
+class ApiAllHealth(ApiReply):
     service_alive: bool
-    pipelines: list[Health]
+    pipelines: list[ApiHealth]

@@ -37,7 +37,7 @@ def strong(text: str) -> Styled:
 
 
 def say(*parts: str | Styled, err: bool = False) -> None:
-    """Print the parts with spaces between. `err` is for remarks that must stay out of piped output."""
+    """Print the parts with spaces between. `err` is for notes that must stay out of piped output."""
     cells = (part if isinstance(part, Styled) else Styled(part) for part in parts)
     typer.echo(" ".join(_paint(plain(cell.text), cell) for cell in cells), err=err)
 

@@ -39,7 +39,9 @@ def print_run(run: "Run") -> None:
         [(s.id, badge(s.status), s.rows_in, s.rows_out, s.rejected, took(s.seconds)) for s in run.steps],
     )
     _print_collections(run)
-    kind = "dry run" if run.dry else "run" if run.window is None else run.trigger
+    kind = run.trigger if run.window else "run"
+    if run.dry:
+        kind = "dry run"
     say(badge(run.status), f"{kind} {run.id} of {run.pipeline} in {took(run.seconds)}: {outcome_of(run)}")
     if run.error:
         say(Styled("Error:", "red", bold=True), run.error, err=True)
@@ -52,9 +54,7 @@ def print_run(run: "Run") -> None:
 
 
 def _print_collections(run: "Run") -> None:
-    from core.datasets.reports import run_report
-
-    report = run_report(step.notes for step in run.steps)
+    report = run.report
     if dataset := report.dataset:
         say(f"Dataset {dataset.name}: {growth(dataset.before.items, dataset.after.items, dataset.fresh)}")
         rules = [(rule, tally.passed, tally.failed) for rule, tally in dataset.rules.items()]

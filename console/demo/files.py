@@ -12,7 +12,7 @@ from core.clock import Clock
 from core.operations.authoring.editing import apply_documents
 from core.operations.pipelines import pause_pipeline
 from core.operations.running.runs import run_to_end
-from core.pipelines.definition import Document
+from core.operations.values import Document
 from core.workspace import Workspace
 
 _STATIONS = ("Ridge", "Spillway")

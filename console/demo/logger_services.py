@@ -36,16 +36,18 @@ class Loggers:
 
     def _readings(self, site: str, since: datetime, until: datetime) -> Iterator[dict[str, Any]]:
         for at in self._times():
-            for number, sensor in enumerate(self._sites[site] if since <= at <= until else ()):
+            if not since <= at <= until:
+                continue
+            for number, sensor in enumerate(self._sites[site]):
                 hours_ago = (self._began - at) / timedelta(hours=1)
                 if sensor == _DEAD and hours_ago < 5:
                     continue
                 # Its modem was down for three hours, and it uploads them only after the first poll.
                 if sensor == _LATE and 6 < hours_ago < 9 and site not in self._polled:
                     continue
-                dated = (
-                    at.replace(year=2099, day=1) if sensor == _WRONG_CLOCK and 2 <= hours_ago < 2.5 else at
-                )
+                dated = at
+                if sensor == _WRONG_CLOCK and 2 <= hours_ago < 2.5:
+                    dated = at.replace(year=2099, day=1)
                 wave = math.sin(at.timestamp() / 13_751 + number)
                 yield {
                     "sensor": sensor,
@@ -60,7 +62,7 @@ class Loggers:
         yield from (self._began + timedelta(seconds=later) for later in range(0, running + 1, 10))
 
 
-class Platform:
+class MonitoringPlatform:
     """Like many real ones, it would create a sensor twice and keep a reading twice if it were asked to."""
 
     def __init__(self) -> None:

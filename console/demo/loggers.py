@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from console.demo.logger_services import EXPIRED_KEY, Loggers, Platform
+from console.demo.logger_services import EXPIRED_KEY, Loggers, MonitoringPlatform
 from console.demo.loopback import serving
 from core.operations.admin.secrets import set_secret
-from core.pipelines.definition import Document
+from core.operations.values import Document
 from core.workspace import Workspace
 
 _DAM = [f"PZ-0{number}" for number in range(1, 7)]
@@ -22,7 +22,7 @@ def scene(workspace: Workspace, folder: Path) -> Iterator[list[Document]]:
     set_secret(workspace, "vendor", "demo-vendor-key")
     set_secret(workspace, "quarry_vendor", EXPIRED_KEY)
     loggers = Loggers(workspace.clock, {"north-dam": _DAM, "valley-wells": _WELLS, **_QUARRIES})
-    with serving(loggers.answer) as api, serving(Platform().answer) as platform:
+    with serving(loggers.answer) as api, serving(MonitoringPlatform().answer) as platform:
         database = f"sqlite:///{folder / 'readings.db'}"
         yield [
             _dam(api, database, platform),

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from console.demo.bundled import EXAMPLES
+from console.demo import EXAMPLES
 from console.demo.repeating import repeating
+from core.operations.authoring.documents import read_file
 from core.operations.data.blocks import add_block
-from core.pipelines.definition import Document
-from core.pipelines.files import read_file
+from core.operations.values import Document
 from core.workspace import Workspace
 
 _FIRST_RECORDINGS = 30

@@ -1,23 +1,25 @@
-"""A throwaway workspace with every scene's pipelines, and a service to run them.
+"""A throwaway workspace with every scene's pipelines, and a service to run them."""
 
-A scene is a module of this package with a context manager `scene(workspace, folder)`. It starts its servers,
-writes its files, and yields its pipelines in the order in which they are first to run.
-"""
-
-import importlib
-import pkgutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from console import demo
+from console.demo import files, loggers, prices, recordings
 from core.operations.admin.service import start_service, stop_service
 from core.operations.authoring.editing import apply_documents
 from core.operations.running.runs import Run, start_run, wait_for
-from core.service.queue import Busy
+from core.operations.values import Busy
 from core.system.signals import exiting_on_hangup
 from core.workspace import Workspace
+
+_SCENES = {
+    "files": files.scene,
+    "loggers": loggers.scene,
+    "prices": prices.scene,
+    "recordings": recordings.scene,
+}
+"""Each starts its servers, writes its files, and yields its pipelines in the order in which they first run."""
 
 
 @contextmanager
@@ -33,10 +35,9 @@ def staged() -> Iterator[tuple[Workspace, list[str]]]:
         scenes = stack.enter_context(ExitStack())
         stack.callback(stop_service, workspace)
         documents = []
-        for module in pkgutil.iter_modules(demo.__path__):
-            if scene := getattr(importlib.import_module(f"{demo.__name__}.{module.name}"), "scene", None):
-                (root / module.name).mkdir()
-                documents += scenes.enter_context(scene(workspace, root / module.name))
+        for name, scene in _SCENES.items():
+            (root / name).mkdir()
+            documents += scenes.enter_context(scene(workspace, root / name))
         apply_documents(workspace, documents)
         start_service(workspace)
         yield workspace, [document["name"] for document in documents]

@@ -11,7 +11,7 @@ from textual.app import App
 from console.tui import actions, theme
 from console.tui.dialogs.help import Command, help_dialog, palette
 from console.tui.keyboard import KeyQueueApp
-from console.tui.screens.pipelines import Pipelines
+from console.tui.screens.pipelines import PipelinesScreen
 from console.tui.screens.view import View
 from console.tui.working import background_action, load_engine
 from core.operations.pipelines import pipeline_names
@@ -66,7 +66,7 @@ class Console(KeyQueueApp):
         return view
 
     async def go_to_pipeline(self, name: str) -> None:
-        if isinstance(home := await self.go("pipelines"), Pipelines):
+        if isinstance(home := await self.go("pipelines"), PipelinesScreen):
             home.reveal(name)
 
     def open_run(self, run: Run, step: str | None = None) -> None:
@@ -80,11 +80,11 @@ class Console(KeyQueueApp):
         await load_engine()
         from console.tui.screens.editor.opening import open_editor
 
-        await open_editor(self, pipeline_id, tab, step, as_text)
+        await open_editor(self, self.workspace, pipeline_id, tab, step, as_text)
 
     async def duplicate(self, view: View[Any], pipeline_id: int) -> None:
         await load_engine()
-        from console.tui.dialogs.duplicate import duplicate
+        from console.tui.screens.editor.duplicate import duplicate
 
         await duplicate(view, pipeline_id)
 
@@ -99,12 +99,12 @@ class Console(KeyQueueApp):
 
     @background_action
     async def action_help(self) -> None:
-        await self._carry_out(await self.push_screen_wait(help_dialog(actions.available(self.screen))))
+        await self._carry_out(await help_dialog(actions.available(self.screen)).open())
 
     @background_action
     async def action_palette(self) -> None:
         dialog = palette(actions.available(self.screen), await to_thread(pipeline_names, self.workspace))
-        await self._carry_out(await self.push_screen_wait(dialog))
+        await self._carry_out(await dialog.open())
 
     def _fatal_error(self) -> None:
         """Textual would print a traceback with every local variable, which may hold a secret being typed."""
@@ -123,9 +123,9 @@ class Console(KeyQueueApp):
         return True
 
     def _view(self, name: str) -> View[Any]:
-        """Each is imported when it is first shown, and then keeps its selection."""
+        """Each view is imported when it is first shown, and then keeps its selection."""
         if not self.is_screen_installed(name):
-            kind = getattr(import_module(f"console.tui.screens.{name}"), name.title())
+            kind = getattr(import_module(f"console.tui.screens.{name}"), f"{name.title()}Screen")
             self.install_screen(kind(self.workspace, name.title()), name)
         return self.get_screen(name, View)
 

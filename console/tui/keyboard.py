@@ -16,28 +16,27 @@ from textual.app import App
 from textual.dom import DOMNode
 from textual.screen import Screen
 
-from console.tui.working import ERRANDS, in_background
+from console.tui.working import ACTIONS, in_background
 
 Answer = TypeVar("Answer")
-
-LONGEST_HOLD = 2.0
-"""Keys wait this long for a slow action to open its screen."""
-READING_TIME = 1.5
-"""Once a toast is this old, a key removes it, as it may cover what the key is meant for."""
 
 
 class KeyQueueApp(App[None], inherit_bindings=False):
     def __init__(self, ansi_color: bool) -> None:
         super().__init__(ansi_color=ansi_color)
         self.typed: asyncio.Queue[events.Event] = asyncio.Queue()
+        self.longest_hold = 2.0
+        """Seconds that keys wait for a slow action to open its screen."""
+        self.reading_time = 1.5
+        """Once a toast is this old, a key removes it, as it may cover what the key is meant for."""
         self._questions = 0
         self._told_at = inf
 
     @property
-    def busy_errands(self) -> int:
-        """Those at work, and not waiting for an answer."""
+    def busy_actions(self) -> int:
+        """How many actions are at work, and not waiting for an answer."""
         return (
-            sum(worker.group == ERRANDS and not worker.is_finished for worker in self.workers)
+            sum(worker.group == ACTIONS and not worker.is_finished for worker in self.workers)
             - self._questions
         )
 
@@ -71,15 +70,15 @@ class KeyQueueApp(App[None], inherit_bindings=False):
             self.typed.task_done()
 
     async def _hand_out(self, event: events.Event) -> None:
-        if time.monotonic() - self._told_at > READING_TIME:
+        if time.monotonic() - self._told_at > self.reading_time:
             self._told_at = inf
             self.clear_notifications()
-        await _hold(lambda: not self.screen_is_ready)
-        screen, busy = self.screen, self.busy_errands
+        await self._hold(lambda: not self.screen_is_ready)
+        screen, busy = self.screen, self.busy_actions
         await super().on_event(event)
         await self._catch_up()  # The key reaches its action,
         await self._catch_up()  # and the action's messages reach their handlers.
-        await _hold(lambda: self.busy_errands > busy)
+        await self._hold(lambda: self.busy_actions > busy)
         if self.screen is not screen:
             await self._catch_up()
 
@@ -89,10 +88,9 @@ class KeyQueueApp(App[None], inherit_bindings=False):
             reached = asyncio.Event()
             if node.call_later(reached.set):
                 with suppress(TimeoutError):  # A widget that is being removed never gets to it.
-                    await asyncio.wait_for(reached.wait(), LONGEST_HOLD / 4)
+                    await asyncio.wait_for(reached.wait(), self.longest_hold / 4)
 
-
-async def _hold(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + LONGEST_HOLD
-    while condition() and time.monotonic() < deadline:
-        await asyncio.sleep(0.005)
+    async def _hold(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + self.longest_hold
+        while condition() and time.monotonic() < deadline:
+            await asyncio.sleep(0.005)

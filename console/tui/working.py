@@ -15,7 +15,7 @@ Owner = TypeVar("Owner", bound=DOMNode)
 Arguments = ParamSpec("Arguments")
 
 
-ERRANDS = "errands"
+ACTIONS = "actions"
 LONGEST_COMPLAINT = 400
 
 
@@ -47,7 +47,7 @@ def background_action(
 ) -> Callable[Concatenate[Owner, Arguments], None]:
     """Let an action wait for dialogs and operations while the screen goes on.
 
-    Errands belong to the app, so a change that has begun is reported even if its screen is closed.
+    The work belongs to the app, so a change that has begun is reported even if its screen is closed.
     """
 
     @wraps(action)
@@ -58,6 +58,6 @@ def background_action(
             except Exception as error:
                 complain(owner, error)
 
-        in_background(owner.app, guarded, ERRANDS)
+        in_background(owner.app, guarded, ACTIONS)
 
     return start

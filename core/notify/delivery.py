@@ -87,7 +87,7 @@ def _attempt(workspace: Workspace, notice: NoticeRow) -> bool:
     try:
         send(workspace, notice)
     except PipedeckError as error:
-        now, reason = workspace.clock.now(), f"{error.message} {error.hint}".strip()
+        now, reason = workspace.clock.now(), error.with_hint
         retry_at = now + min(max((now - notice.created_at) / 10, SOONEST_RETRY), LATEST_RETRY)
         with workspace.store.write() as db:
             notices.mark_failed(db, notice.id, reason, retry_at)

@@ -9,7 +9,7 @@ from textual.keys import _character_to_key, key_to_character
 
 from console.tui.app import Console
 from console.tui.widgets.field import Field
-from console.tui.working import ERRANDS
+from console.tui.working import ACTIONS
 
 SMALL, LARGE = (80, 24), (160, 50)
 PATIENCE = 30
@@ -18,6 +18,7 @@ PATIENCE = 30
 @asynccontextmanager
 async def console(workspace, size=SMALL, toasts=False):
     app = Console(workspace)
+    app.longest_hold = app.reading_time = PATIENCE  # However busy the machine is.
     async with app.run_test(size=size, notifications=toasts):
         operator = Operator(app)
         await operator.settle()
@@ -98,9 +99,9 @@ class Operator:
     def _unfinished(self):
         app, screen = self.app, self.app.screen
         return [
-            *(work for work in app.workers if not work.is_finished and work.group not in (ERRANDS, "keys")),
+            *(work for work in app.workers if not work.is_finished and work.group not in (ACTIONS, "keys")),
             *(part for part in [app, *screen.walk_children(with_self=True)] if part.message_queue_size),
             *([screen] if screen._layout_required or screen._dirty_widgets else []),
-            *(["errands"] if app.busy_errands > 0 else []),
+            *(["actions"] if app.busy_actions > 0 else []),
             *(["keys"] if app.typed._unfinished_tasks else []),
         ]

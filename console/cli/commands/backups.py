@@ -7,6 +7,7 @@ import typer
 
 from console.cli.options import Json, Yes, confirm, workspace_of
 from console.cli.output import faint, print_json, say
+from core.words import counted
 
 commands = typer.Typer()
 store = typer.Typer()
@@ -51,8 +52,7 @@ def restore(
 ) -> None:
     """Replace all that the workspace holds with a backup. The service may keep running."""
     from core.operations.admin import backups
-    from core.service.queue import HOLD_HINT
-    from core.words import counted
+    from core.operations.values import HOLD_HINT
 
     confirm(f"Replace the workspace's pipelines, state and history with those in {file}?", yes)
     restored = backups.restore(context.find_root().params.get("home"), file, up_to_date)
@@ -82,7 +82,6 @@ def copy(
 ) -> None:
     """Copy the SQLite store to PostgreSQL, with its state, history and secrets."""
     from core.operations.admin.backups import copy_store
-    from core.words import counted
 
     copied = copy_store(context.find_root().params.get("home"), url)
     if as_json:

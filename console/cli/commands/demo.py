@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from console.cli.commands.overview import print_pipelines
 from console.cli.options import require_terminal, resume_garbage_collection
 from console.cli.output import badge, faint, say, strong
-from console.cli.pipeline_table import print_pipelines
 from console.cli.run_report import outcome_of
 
 commands = typer.Typer()

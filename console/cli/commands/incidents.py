@@ -92,7 +92,7 @@ def mute(
 def rerun(context: typer.Context, incident_id: IncidentId) -> None:
     """Queue a run of each pipeline that is still in the incident."""
     from core.operations.monitoring.incidents import rerun_incident
-    from core.service.nodes.presence import presence
+    from core.operations.monitoring.overview import presence
 
     workspace = workspace_of(context)
     queued = rerun_incident(workspace, incident_id)

@@ -36,10 +36,10 @@ def test(
     if json:
         print_json(trials)
     else:
-        marks = {True: Styled("✓ sent", "green"), False: Styled("✗ failed", "red")}
+        results = {True: Styled("✓ sent", "green"), False: Styled("✗ failed", "red")}
         print_table(
             ["RESULT", "BY", "TO", "ANSWER"],
-            [(marks[t.delivered], t.channel, t.to, t.answer) for t in trials],
+            [(results[t.delivered], t.channel, t.to, t.answer) for t in trials],
         )
     if not all(trial.delivered for trial in trials):
         raise typer.Exit(1)

@@ -1,20 +1,20 @@
 """Commands that say how things are: status, list and show."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from console.cli.options import Json, PipelineName, workspace_of
-from console.cli.output import Styled, badge, faint, print_fields, print_json, say, strong
-from console.cli.pipeline_table import print_pipelines
+from console.cli.output import Styled, badge, faint, print_fields, print_json, print_table, say, strong
 from console.wording import brief, exact, look, relative, took
 from core.words import counted, listed
 
 if TYPE_CHECKING:
-    from datetime import datetime
-
+    from core.operations.monitoring.overview import PipelineSummary
     from core.operations.monitoring.status import WorkspaceStatus
-    from core.service.nodes.presence import Presence
+    from core.operations.values import Presence
 
 commands = typer.Typer()
 
@@ -60,7 +60,7 @@ def list_pipelines(
 def show(context: typer.Context, name: PipelineName, as_json: Json = False) -> None:
     """Show a pipeline's health, and the reason for it."""
     from core.operations.monitoring.details import get_pipeline
-    from core.service.nodes.presence import presence
+    from core.operations.monitoring.overview import presence
 
     workspace = workspace_of(context)
     found = get_pipeline(workspace, name)
@@ -68,11 +68,12 @@ def show(context: typer.Context, name: PipelineName, as_json: Json = False) -> N
         return print_json(found)
     zone, now = workspace.timezone, workspace.clock.now()
 
-    def when(moment: "datetime | None") -> str | None:
+    def when(moment: datetime | None) -> str | None:
         return f"{exact(moment, zone)} ({relative(moment, now)})" if moment else None
 
     _warn_of_dead_service(presence(workspace), now)
     say(strong(found.name), badge(found.health), f" {found.reason}")
+    reporting = f"{found.series - found.silent_series:,} of {found.series:,} reporting"
     return print_fields(
         {
             "Description": found.description,
@@ -80,14 +81,12 @@ def show(context: typer.Context, name: PipelineName, as_json: Json = False) -> N
             "Steps": ", ".join(step.id for step in found.steps),
             "Schedule": found.schedule,
             "Now": found.active and f"run {found.active.id} is {found.active.status}",
-            "Recent runs": "".join(look(mark.status).symbol for mark in found.recent),
+            "Recent runs": "".join(look(run.status).symbol for run in found.recent),
             "Last success": when(found.last_success) or "never",
             "Next run": when(found.next_run),
             "Next resync": when(found.next_resync),
             "Stale at": when(found.stale_at),
-            "Series": f"{found.series - found.silent_series:,} of {found.series:,} reporting"
-            if found.series
-            else None,
+            "Series": reporting if found.series else None,
             **{condition.title(): words for condition, words in found.conditions.items()},
             "Secrets": ", ".join(found.secrets),
             "Version": found.version,
@@ -134,15 +133,28 @@ def _spaced(parts: list[Styled]) -> list[Styled]:
     return [part._replace(text=f"{part.text},") for part in parts[:-1]] + parts[-1:]
 
 
-def _dead_service(service: "Presence", now: "datetime") -> str:
-    fate = (
-        f"was last heard from {relative(service.service.last_seen, now)}"
-        if service.service
-        else "is not running"
-    )
+def _dead_service(service: "Presence", now: datetime) -> str:
+    fate = "is not running"
+    if service.service:
+        fate = f"was last heard from {relative(service.service.last_seen, now)}"
     return f"The service {fate}, so no run is scheduled. Start it with `pipedeck service start`."
 
 
-def _warn_of_dead_service(service: "Presence", now: "datetime") -> None:
+def _warn_of_dead_service(service: "Presence", now: datetime) -> None:
     if not service.alive:
         say(_BAD, _dead_service(service, now), err=True)
+
+
+def print_pipelines(pipelines: Sequence["PipelineSummary"], now: datetime, empty: str = "") -> None:
+    rows = [
+        (
+            badge(each.health),
+            each.name,
+            each.schedule,
+            relative(each.last_success, now),
+            each.active.status if each.active else relative(each.next_run, now),
+            each.reason if each.needs_attention or each.consecutive_failures else "",
+        )
+        for each in pipelines
+    ]
+    print_table(["HEALTH", "PIPELINE", "EVERY", "LAST OK", "NEXT", "WHY"], rows, empty)

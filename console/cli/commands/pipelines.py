@@ -41,8 +41,8 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Print a pipeline as YAML."""
+    from core.operations.authoring.documents import write_yaml
     from core.operations.pipelines import export_pipeline
-    from core.pipelines.files import write_yaml
 
     document = export_pipeline(workspace_of(context), name, version)
     return print_json(document) if as_json else typer.echo(write_yaml(document), nl=False)
@@ -174,8 +174,9 @@ def _switch(context: typer.Context, names: list[str], as_json: bool, paused: boo
 
     workspace = workspace_of(context)
     chosen = [get_pipeline(workspace, name) for name in names]  # One wrong name changes none of them.
+    switch = pause_pipeline if paused else resume_pipeline
     for pipeline in chosen:
-        (pause_pipeline if paused else resume_pipeline)(workspace, pipeline.id)
+        switch(workspace, pipeline.id)
         if not as_json:
             say("paused" if paused else "resumed", strong(pipeline.name))
     if as_json:

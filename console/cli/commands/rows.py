@@ -6,6 +6,7 @@ import typer
 
 from console.cli.options import Json, PipelineName, RunId, Yes, confirm, workspace_of
 from console.cli.output import Styled, faint, print_json, print_table, say, strong, warn
+from core.words import counted
 
 commands = typer.Typer()
 rejects = typer.Typer()
@@ -62,7 +63,8 @@ def trace(
     way = trace_row(workspace_of(context), run_id, step, row, rejected)
     if as_json:
         print_json(way)
-    for point in [] if as_json else way:
+        return
+    for point in way:
         say(strong(point.step), *([faint(f"from {point.origin}")] if point.origin else []))
         if point.row:
             say("   ", _pairs(point.row))
@@ -109,7 +111,6 @@ def dismiss(
 ) -> None:
     """Delete a pipeline's rejects for good."""
     from core.operations.running.rejects import dismiss_rejects, list_rejects
-    from core.words import counted
 
     workspace = workspace_of(context)
     if total := list_rejects(workspace, name, step, limit=0).total:
@@ -122,7 +123,9 @@ def dismiss(
 
 
 def _most(limit: int | None, as_json: bool) -> int | None:
-    return (None if as_json else _SHOWN) if limit is None else limit or None
+    if limit is None and not as_json:
+        return _SHOWN
+    return limit or None
 
 
 def _cell(value: Any, column: str = "") -> str | None:

@@ -41,8 +41,8 @@ def resync(context: typer.Context, name: PipelineName, as_json: Json = False) ->
 
     The window is as long as the pipeline's nightly one and ends now. Positions stay where they are.
     """
-    from core.engine.reports import Trigger
     from core.operations.running.runs import resync_window, run_to_end
+    from core.operations.values import Trigger
 
     workspace = workspace_of(context)
     follow(partial(run_to_end, workspace, name, Trigger.RESYNC, resync_window(workspace, name)), as_json)
@@ -64,10 +64,10 @@ def backfill(
 
     A time without a zone is in the workspace's.
     """
-    from core.engine.reports import Trigger
     from core.operations.moments import parse_moment
     from core.operations.monitoring.sensors import resend_warning
     from core.operations.running.runs import backfill_window, run_to_end
+    from core.operations.values import Trigger
 
     workspace = workspace_of(context)
     start, end = parse_moment(workspace, since), parse_moment(workspace, until)
@@ -145,10 +145,11 @@ def logs(
         lines, offset = run_log(workspace, run_id, offset)
         if as_json:
             whole_log += lines
-        for line in [] if as_json else lines:
-            level = Styled(f"{line.level:7}", _LEVEL_COLOURS.get(line.level))
-            message = f"{line.step}: {line.message}" if line.step else line.message
-            say(faint(exact(line.at, zone)), level, message.replace("\n", "\n    "))
+        else:
+            for line in lines:
+                level = Styled(f"{line.level:7}", _LEVEL_COLOURS.get(line.level))
+                message = f"{line.step}: {line.message}" if line.step else line.message
+                say(faint(exact(line.at, zone)), level, message.replace("\n", "\n    "))
         if is_over or not keep_up:
             break
         workspace.clock.sleep(_FOLLOW_SECONDS)

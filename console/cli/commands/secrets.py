@@ -39,12 +39,10 @@ def set_value(
     found = set_secret(workspace_of(context), name, _read_value(name, LONGEST_VALUE), new_key)
     if as_json:
         return print_json(found)
-    users = (
-        f"{counted(len(found.used_by), 'pipeline')} will use it from the next run: {listed(found.used_by)}."
-    )
-    return say(
-        f"The secret {name} is set.", users if found.used_by else f"Use it as {{{{ secret.{name} }}}}."
-    )
+    usage = f"Use it as {{{{ secret.{name} }}}}."
+    if users := found.used_by:
+        usage = f"{counted(len(users), 'pipeline')} will use it from the next run: {listed(users)}."
+    return say(f"The secret {name} is set.", usage)
 
 
 @secret.command("list")

@@ -71,14 +71,13 @@ def clear(
 
     workspace = workspace_of(context)
     found = get_pipeline(workspace, name)
-    what = f"{'positions' if positions else 'state'} of {f'{step} in ' if step else ''}{found.name}"
+    what = "positions" if positions else "state"
+    owner = f"{step} in {found.name}" if step else found.name
     also = "" if positions or step else ", and creates its destinations again"
-    twice = (
-        " A platform gets again the readings that are too old for its ledger, and no others."
-        if resend
-        else ""
-    )
-    confirm(f"Clear the {what}? The next run reads from the start{also}.{twice}", yes)
+    question = f"Clear the {what} of {owner}? The next run reads from the start{also}."
+    if resend:
+        question += " A platform gets again the readings that are too old for its ledger, and no others."
+    confirm(question, yes)
     _report(clear_state(workspace, found.id, positions, step, resend), as_json)
 
 
@@ -129,7 +128,7 @@ def history(context: typer.Context, name: PipelineName, as_json: Json = False) -
     found, zone = state_history(workspace, name), workspace.timezone
     if as_json:
         return print_json(found)
-    rows = [(each.id, exact(each.at, zone), each.summary + " (undone)" * each.undone) for each in found]
+    rows = [(c.id, exact(c.at, zone), f"{c.summary} (undone)" if c.undone else c.summary) for c in found]
     return print_table(
         ["CHANGE", "WHEN", "WHAT"], rows, empty=f"The state of {name} was never changed by hand."
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rich.console import RenderableType
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.widgets import Static
 
 from console.tui import actions
@@ -73,13 +73,12 @@ class Ask(Dialog[Answer]):
         try:
             self.answer(await to_thread(self._act, answers))
         except Exception as error:
-            problem = explain(error)
-            self._form.complain([((), f"{problem.message} {problem.hint}")])
+            self._form.complain([((), explain(error).with_hint)])
         finally:
             self._acting = False
 
 
-async def confirm_by_name(app: App[Any], verb: str, name: str, consequence: str) -> bool:
+async def confirm_by_name(verb: str, name: str, consequence: str) -> bool:
     """For what is costly to get wrong: the name must be typed."""
 
     def compare(answers: Document) -> bool:
@@ -88,6 +87,4 @@ async def confirm_by_name(app: App[Any], verb: str, name: str, consequence: str)
         return True
 
     question = Question(("name",), f"Type {name} to go ahead.", required=True)
-    return bool(
-        await app.push_screen_wait(Ask(f"{verb} {name}?", [question], compare, intro=paragraph(consequence)))
-    )
+    return bool(await Ask(f"{verb} {name}?", [question], compare, intro=paragraph(consequence)).open())

@@ -7,9 +7,9 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 
 from console.tui import actions
-from console.tui.screens.base import BaseScreen
 from console.tui.text import line
-from console.tui.widgets.footer import Footer
+from console.tui.widgets.bars import Footer
+from console.tui.widgets.base_screen import BaseScreen
 
 Answer = TypeVar("Answer")
 
@@ -31,6 +31,10 @@ class Dialog(ModalScreen[Answer | None], BaseScreen[Answer | None]):
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
+
+    async def open(self) -> Answer | None:
+        """Show the dialog, and wait for its answer."""
+        return await self.app.push_screen_wait(self)
 
     def action_close(self) -> None:
         self.answer(None)

@@ -7,7 +7,7 @@ from textual.widgets import Static
 from console.tui import actions
 from console.tui.dialogs.base import Dialog
 from console.tui.text import paragraph
-from console.tui.widgets.panel import Page
+from console.tui.widgets.panel import ScrollingText
 
 
 class Confirm(Dialog[bool]):
@@ -18,7 +18,7 @@ class Confirm(Dialog[bool]):
         self._consequence = consequence if isinstance(consequence, Text) else paragraph(consequence)
 
     def body(self) -> ComposeResult:
-        yield Page(Static(self._consequence))
+        yield ScrollingText(Static(self._consequence))
 
     def action_yes(self) -> None:
         self.answer(True)

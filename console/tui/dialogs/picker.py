@@ -1,6 +1,6 @@
 """A list to choose from, narrowed by typing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 from rich.text import Text
@@ -10,10 +10,10 @@ from textual.widgets import Static
 
 from console.tui import actions
 from console.tui.dialogs.base import Dialog
+from console.tui.text import muted
 from console.tui.widgets.columns import GAP, Column, Row
-from console.tui.widgets.entry import Entry
-from console.tui.widgets.search import matches
-from console.tui.widgets.table import GUTTER, MEASURED_ROWS, Table
+from console.tui.widgets.entry import Entry, matches
+from console.tui.widgets.table import GUTTER, MEASURED_ROWS, RowTable
 
 FRAME = 8
 WIDTH, SIDES = 100, 4
@@ -43,7 +43,7 @@ class Picker(Dialog[Row]):
         self._rows = rows
         self._name_of = name
         self._note = note
-        self._table = Table(columns, empty="Nothing matches.")
+        self._table = RowTable(columns, empty="Nothing matches.")
         self._about = Static(classes="about") if self._is_cut(columns) else None
         self._table.can_focus = False
 
@@ -56,22 +56,23 @@ class Picker(Dialog[Row]):
             yield Static(self._note, classes="note")
 
     def on_mount(self) -> None:
-        room = self.app.size.height - FRAME - NOTE_HEIGHT * (bool(self._note) + bool(self._about))
+        notes = [note for note in (self._note, self._about) if note]
+        room = self.app.size.height - FRAME - NOTE_HEIGHT * len(notes)
         self._table.styles.height = max(3, min(len(self._rows) + self._table.header_height, room))
         self._table.show(self._rows)
-        self.on_table_moved()
+        self.on_row_table_moved()
 
     def on_input_changed(self) -> None:
         self._narrow()
         self._table.move_to(0)
-        self.on_table_moved()
+        self.on_row_table_moved()
 
-    def on_table_moved(self) -> None:
+    def on_row_table_moved(self) -> None:
         if self._about:
             row = self._table.selected
             self._about.update("" if row is None else self._table.columns[-1].lines(row)[0], layout=False)
 
-    def on_table_chosen(self) -> None:
+    def on_row_table_chosen(self) -> None:
         self.action_pick()
 
     def action_move(self, rows: int) -> None:
@@ -102,3 +103,9 @@ class Picker(Dialog[Row]):
         taken = SIDES + GUTTER + sum(column.natural_width(sample) + GAP for column in columns[:-1]) + GAP
         room = min(WIDTH, self.app.size.width) - taken
         return any(columns[-1].lines(row)[0].cell_len > room for row in sample)
+
+
+async def choose(title: str, meanings: Mapping[str, str]) -> str | None:
+    """One of a few names, each shown with its meaning."""
+    columns: list[Column[str]] = [Column("", str), Column("", lambda name: muted(meanings[name]), fills=True)]
+    return await Picker(title, list(meanings), columns, str).open()

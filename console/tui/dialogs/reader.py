@@ -11,10 +11,11 @@ from console.tui.dialogs.ask import Ask
 from console.tui.dialogs.base import Dialog
 from console.tui.text import paragraph
 from console.tui.widgets.form import Document
-from console.tui.widgets.panel import Page
+from console.tui.widgets.panel import ScrollingText
 from console.tui.widgets.questions import Question
 from console.tui.working import background_action, tell
 from console.wording import plain
+from core.privacy import FILE_MODE
 
 MOST_SHOWN = 50_000
 
@@ -32,7 +33,7 @@ class Reader(Dialog[None]):
         self._shown = shown or paragraph(text[:MOST_SHOWN].rstrip() + cut)
 
     def body(self) -> ComposeResult:
-        yield Page(Static(self._shown))
+        yield ScrollingText(Static(self._shown))
 
     def action_copy(self) -> None:
         self.app.copy_to_clipboard(plain(self._text))
@@ -42,12 +43,12 @@ class Reader(Dialog[None]):
     async def action_save(self) -> None:
         question = Question(("file",), "An existing file is never overwritten.", required=True)
         suggested = {"file": self._file_name.replace("/", "-")}
-        if path := await self.app.push_screen_wait(Ask("Save to a file", [question], self._write, suggested)):
+        if path := await Ask("Save to a file", [question], self._write, suggested).open():
             tell(self, f"Saved as {path}")
 
     def _write(self, answers: Document) -> Path:
         path = Path(answers["file"]).expanduser().resolve()
         # Only its owner may read it: it can be an API key, or a log.
-        path.touch(mode=0o600, exist_ok=False)
+        path.touch(FILE_MODE, exist_ok=False)
         path.write_text(self._text, encoding="utf-8", errors="backslashreplace")
         return path

@@ -13,7 +13,7 @@ from console.tui.theme import ACCENT, GOOD, WARN
 from console.tui.widgets.records import Record, as_text, cell
 
 if TYPE_CHECKING:
-    from core.engine.records.trace import Waypoint
+    from core.operations.running.rows import Waypoint
 
 LONGEST_VALUE = 4000
 LONGEST_TRACED = 48
@@ -52,9 +52,9 @@ def _changes(before: Record | None, after: Record) -> Text:
         if not before or name not in before or before[name] != value
     ]
     dropped = [name for name in before or () if name not in after]
-    return joined([*changed, muted(f"without {', '.join(dropped)}") if dropped else ""]) or muted(
-        "passed on as it came"
-    )
+    if dropped:
+        changed.append(muted(f"without {', '.join(dropped)}"))
+    return joined(changed) or muted("passed on as it came")
 
 
 def _json(value: object) -> str:

@@ -11,7 +11,7 @@ from textual.containers import Container
 from console.tui import actions
 from console.tui.dialogs.ask import Ask
 from console.tui.dialogs.reader import Reader
-from console.tui.screens.items import Items
+from console.tui.screens.items import ItemsScreen
 from console.tui.screens.view import View
 from console.tui.text import facts, line, muted, number, paragraph
 from console.tui.theme import BAD, GOOD
@@ -23,11 +23,11 @@ from console.tui.widgets.questions import Question
 from console.tui.widgets.tabs import Tabs
 from console.tui.widgets.tallies import checklist, labels
 from console.tui.working import background_action
+from core.operations.authoring.documents import write_yaml
 from core.operations.data import blocks, datasets, projects
 from core.operations.data.blocks import BlockInfo
 from core.operations.data.datasets import DatasetInfo
 from core.operations.data.projects import ProjectInfo
-from core.pipelines.files import write_yaml
 from core.words import counted
 
 Holdings = tuple[list[DatasetInfo], list[ProjectInfo], list[BlockInfo]]
@@ -69,7 +69,7 @@ _NEW_BLOCK = [
 ]
 
 
-class Data(View[Holdings]):
+class DataScreen(View[Holdings]):
     BINDINGS = [*actions.DATA, *actions.TABS]
     pause = 3.0
 
@@ -101,15 +101,15 @@ class Data(View[Holdings]):
             return self._tabs.current in _TABS_OF[action]
         return super().check_action(action, parameters)
 
-    def on_table_moved(self) -> None:
+    def on_row_table_moved(self) -> None:
         self._describe()
 
     def on_tabs_switched(self) -> None:
         self._describe()
 
-    def on_table_chosen(self) -> None:
+    def on_row_table_chosen(self) -> None:
         if self._tabs.current == "Datasets":
-            self.app.push_screen(Items(self.workspace, self._datasets.chosen()))
+            self.app.push_screen(ItemsScreen(self.workspace, self._datasets.chosen()))
         elif self._tabs.current == "Projects":
             self.action_export()
         else:
@@ -124,7 +124,7 @@ class Data(View[Holdings]):
             dialog = Ask(
                 "Add an item", _NEW_ITEM, self._add_item, {"dataset": selected.name} if selected else {}
             )
-        if news := await self.app.push_screen_wait(dialog):
+        if news := await dialog.open():
             self.done(news)
 
     @background_action
@@ -152,7 +152,7 @@ class Data(View[Holdings]):
             return f"Wrote {counted(exported.count, 'sample')} to {folder}"
 
         question = Question(("folder",), "A new folder, which later runs leave alone.", required=True)
-        if news := await self.app.push_screen_wait(Ask(f"Export {project.name}", [question], export)):
+        if news := await Ask(f"Export {project.name}", [question], export).open():
             self.done(news)
 
     def _add_item(self, answers: Document) -> str:

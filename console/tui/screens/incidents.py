@@ -46,7 +46,12 @@ def _cause(incident: Incident) -> Text:
     return joined([incident.summary, muted(listed([pipeline.name for pipeline in incident.pipelines], 3))])
 
 
-class Incidents(View[list[Incident]]):
+def _member(pipeline: Affected) -> Text:
+    reason = "" if pipeline.health == "errored" else pipeline.reason
+    return joined([badge(pipeline.health, pipeline.name), muted(reason)])
+
+
+class IncidentsScreen(View[list[Incident]]):
     BINDINGS = actions.INCIDENTS
 
     def body(self) -> ComposeResult:
@@ -70,18 +75,18 @@ class Incidents(View[list[Incident]]):
 
     def show(self, facts: list[Incident]) -> None:
         self._list.show(facts)
-        self.on_table_moved()
+        self.on_row_table_moved()
 
-    def on_table_moved(self) -> None:
+    def on_row_table_moved(self) -> None:
         incident = self._list.selected
         self._detail.display = incident is not None
         if incident:
             self._describe(incident)
 
     @background_action
-    async def on_table_chosen(self) -> None:
+    async def on_row_table_chosen(self) -> None:
         incident = self._list.chosen()
-        await self.deck.go_to_pipeline((_failing(incident) or incident.pipelines)[0].name)
+        await self.navigator.go_to_pipeline((_failing(incident) or incident.pipelines)[0].name)
 
     @background_action
     async def action_replace_secret(self) -> None:
@@ -106,7 +111,7 @@ class Incidents(View[list[Incident]]):
             until = incidents.mute_incident(self.workspace, incident.id, answers["for"], answers.get("note"))
             return f"Muted until {exact(until, self.zone)}." if until else "No longer muted."
 
-        if news := await self.app.push_screen_wait(Ask("Mute this incident", _MUTING, mute, {"for": "2h"})):
+        if news := await Ask("Mute this incident", _MUTING, mute, {"for": "2h"}).open():
             self.done(news)
 
     @background_action
@@ -143,15 +148,5 @@ class Incidents(View[list[Incident]]):
                 ("Note", incident.note),
                 ("Progress", line(f"{left} recovered or left, {len(failing)} to go", GOOD) if left else None),
             ),
-            stacked(
-                *(
-                    joined(
-                        [
-                            badge(each.health, each.name),
-                            muted("" if each.health == "errored" else each.reason),
-                        ]
-                    )
-                    for each in incident.pipelines
-                )
-            ),
+            stacked(*map(_member, incident.pipelines)),
         )

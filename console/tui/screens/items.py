@@ -32,7 +32,7 @@ def _record(item: ItemInfo) -> dict[str, object]:
     return own | {f"metadata.{name}" if name in own else name: value for name, value in item.metadata.items()}
 
 
-class Items(View[DatasetInfo]):
+class ItemsScreen(View[DatasetInfo]):
     BINDINGS = actions.ITEMS
     pause = 3.0
 
@@ -58,14 +58,12 @@ class Items(View[DatasetInfo]):
         self._records.border_title = line(self._filter or counted(facts.count, facts.kind.removesuffix("s")))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return (
-            self._dataset.kind == "items" if action == "query" else super().check_action(action, parameters)
-        )
+        if action == "query":
+            return self._dataset.kind == "items"
+        return super().check_action(action, parameters)
 
-    def on_table_chosen(self) -> None:
-        self.app.push_screen(
-            record_reader(self._dataset.name, self._records.record(self._records.cursor) or {})
-        )
+    def on_row_table_chosen(self) -> None:
+        self.app.push_screen(record_reader(self._dataset.name, self._records.selected_record))
 
     @background_action
     async def action_query(self) -> None:
@@ -73,9 +71,7 @@ class Items(View[DatasetInfo]):
             datasets.find_items(self.workspace, self._dataset.name, answers.get("filter"), limit=0)
             return {"filter": ""} | answers
 
-        if answers := await self.app.push_screen_wait(
-            Ask("Filter items", [_FILTER], checked, {"filter": self._filter})
-        ):
+        if answers := await Ask("Filter items", [_FILTER], checked, {"filter": self._filter}).open():
             self._filter = answers["filter"]
             self._records.read_from(self._page, "No item meets the filter.")
             self.reload()

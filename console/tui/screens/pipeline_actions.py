@@ -4,17 +4,16 @@ from asyncio import to_thread
 from collections.abc import Callable, Sequence
 
 from console.tui import actions
+from console.tui.screens.pipeline_card import Card
 from console.tui.screens.view import Facts, View
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.panel import spaced
-from console.tui.widgets.pipeline_card import Card
 from console.tui.working import background_action, complain, load_engine
-from core.engine.reports import Trigger
 from core.errors import PipedeckError, RequestError
-from core.health.assess import Status
 from core.operations import pipelines
 from core.operations.monitoring.overview import PipelineSummary
 from core.operations.running import runs
+from core.operations.values import Status, Trigger
 from core.words import counted, listed
 from core.workspace import Workspace
 
@@ -51,27 +50,27 @@ class PipelineActions(View[Facts]):
         pipeline = self.listing.chosen()
         # A run that hangs soon has a newer one queued behind it.
         if pipeline.active:
-            self.deck.open_run(await to_thread(runs.get_run, self.workspace, pipeline.active.id))
+            self.navigator.open_run(await to_thread(runs.get_run, self.workspace, pipeline.active.id))
             return
         if not (latest := await to_thread(runs.list_runs, self.workspace, pipeline.id, 1)):
             raise RequestError(f"{pipeline.name} has not run yet.", "r runs it now.")
-        self.deck.open_run(latest[0])
+        self.navigator.open_run(latest[0])
 
     @background_action
     async def action_dry_run(self) -> None:
-        self.deck.open_run(await to_thread(runs.start_dry_run, self.workspace, self.listing.chosen().id))
+        self.navigator.open_run(await to_thread(runs.start_dry_run, self.workspace, self.listing.chosen().id))
 
     @background_action
     async def action_resync(self) -> None:
         pipeline = self.listing.chosen()
         window = await to_thread(runs.resync_window, self.workspace, pipeline.id)
-        self.deck.open_run(
+        self.navigator.open_run(
             await to_thread(runs.start_run, self.workspace, pipeline.id, Trigger.RESYNC, window)
         )
 
     @background_action
     async def action_backfill(self) -> None:
-        from console.tui.dialogs.backfill import backfill
+        from console.tui.screens.backfill import backfill
 
         await backfill(self, self.listing.chosen().id, {"from": "7d ago", "to": "now"})
 
@@ -87,37 +86,37 @@ class PipelineActions(View[Facts]):
     async def action_rejects(self) -> None:
         pipeline = self.listing.chosen()
         await load_engine()
-        from console.tui.screens.rejects import Rejects
+        from console.tui.screens.rejects import RejectsScreen
 
-        await self.app.push_screen(Rejects(self.workspace, pipeline))
+        await self.app.push_screen(RejectsScreen(self.workspace, pipeline))
 
     @background_action
     async def action_edit(self, tab: str = "Settings") -> None:
-        await self.deck.open_editor(self.listing.chosen().id, tab)
+        await self.navigator.open_editor(self.listing.chosen().id, tab)
 
     def action_state(self) -> None:
         self.action_edit("Advanced")
 
     @background_action
     async def action_edit_as_text(self) -> None:
-        await self.deck.open_editor(self.listing.chosen().id, as_text=True)
+        await self.navigator.open_editor(self.listing.chosen().id, as_text=True)
 
     @background_action
     async def action_new(self) -> None:
         await load_engine()
-        from console.tui.dialogs.new_pipeline import start_pipeline
+        from console.tui.screens.editor.new_pipeline import start_pipeline
 
         await start_pipeline(self)
 
     @background_action
     async def action_duplicate(self) -> None:
-        await self.deck.duplicate(self, self.listing.chosen().id)
+        await self.navigator.duplicate(self, self.listing.chosen().id)
 
     @background_action
     async def action_versions(self) -> None:
         pipeline = self.listing.chosen()
         await load_engine()
-        from console.tui.dialogs.versions import show_versions
+        from console.tui.screens.editor.versions import show_versions
 
         await show_versions(self, pipeline)
 
@@ -127,14 +126,14 @@ class PipelineActions(View[Facts]):
 
         pipeline = self.listing.chosen()
         loss = "Its runs, state and rejects go for good. What it wrote to its targets stays."
-        if await confirm_by_name(self.app, "Delete", pipeline.name, loss):
+        if await confirm_by_name("Delete", pipeline.name, loss):
             await to_thread(pipelines.delete_pipeline, self.workspace, pipeline.id)
             self.done(f"Deleted {pipeline.name}.")
 
     @background_action
     async def action_export(self) -> None:
         from console.tui.dialogs.reader import Reader
-        from core.pipelines.files import write_yaml
+        from core.operations.authoring.documents import write_yaml
 
         pipeline = self.listing.chosen()
         document = await to_thread(pipelines.export_pipeline, self.workspace, pipeline.id)
@@ -142,7 +141,7 @@ class PipelineActions(View[Facts]):
 
     @background_action
     async def action_code(self) -> None:
-        from console.tui.dialogs.code import show_code
+        from console.tui.screens.run_from_code import show_code
 
         await show_code(self, self.listing.chosen().name)
 

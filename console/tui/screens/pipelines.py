@@ -10,20 +10,19 @@ from textual.widgets import Static
 
 from console.tui import actions
 from console.tui.screens.pipeline_actions import PipelineActions
+from console.tui.screens.pipeline_card import Card
 from console.tui.text import badge, fitting, joined, key_hint, line, muted, number, stacked
 from console.tui.theme import BAD, BUSY, STRONG, WARN
 from console.tui.widgets.columns import Column
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.panel import Panel
-from console.tui.widgets.pipeline_card import Card
 from console.tui.widgets.strips import run_strip
 from console.wording import brief
-from core.engine.reports import RunStatus
-from core.health.assess import Status
 from core.operations.monitoring.incidents import Incident, list_incidents
 from core.operations.monitoring.notices import undelivered
 from core.operations.monitoring.overview import Overview, PipelineSummary, Watcher
 from core.operations.monitoring.status import Overrun, overrun
+from core.operations.values import RunStatus, Status
 from core.words import counted, listed
 
 STRIP = 12
@@ -59,8 +58,8 @@ def _series(pipeline: PipelineSummary) -> Text:
     return line(reporting, WARN if pipeline.silent_series else "") if pipeline.series else muted("–")
 
 
-class Pipelines(PipelineActions[Situation]):
-    AUTO_FOCUS = "Table"
+class PipelinesScreen(PipelineActions[Situation]):
+    AUTO_FOCUS = "RowTable"
 
     def body(self) -> ComposeResult:
         self._watcher = Watcher(self.workspace)
@@ -103,7 +102,7 @@ class Pipelines(PipelineActions[Situation]):
         if self._wanted and (found := [each.id for each in pipelines if each.name == self._wanted]):
             self._wanted = None
             self.listing.reveal(found[0])
-        self.on_table_moved()
+        self.on_row_table_moved()
 
     def reveal(self, name: str) -> None:
         self._wanted = name
@@ -111,25 +110,23 @@ class Pipelines(PipelineActions[Situation]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if self._welcome.display and action != "new":
-            return (
-                all(action != binding.action for binding in actions.GROUPS["Pipelines"]) and action != "back"
-            )
+            return action not in ("back", *(binding.action for binding in actions.GROUPS["Pipelines"]))
         return super().check_action(action, parameters)
 
-    def on_table_moved(self) -> None:
+    def on_row_table_moved(self) -> None:
         if pipeline := self.listing.selected:
             self.load(lambda: Card.read(self.workspace, pipeline.id), self._show_card)
         else:
             self._card.show("")
 
     def on_resize(self) -> None:
-        self.on_table_moved()
+        self.on_row_table_moved()
 
-    def on_table_chosen(self) -> None:
-        from console.tui.screens.runs import Runs
+    def on_row_table_chosen(self) -> None:
+        from console.tui.screens.runs import RunsScreen
 
         pipeline = self.listing.chosen()
-        self.app.push_screen(Runs(self.workspace, "Pipelines", pipeline.name, pipeline_id=pipeline.id))
+        self.app.push_screen(RunsScreen(self.workspace, "Pipelines", pipeline.name, pipeline_id=pipeline.id))
 
     def action_problems_only(self) -> None:
         self.listing.narrow_to(None if self.listing.only else self._is_problem)

@@ -24,13 +24,13 @@ MOST_SHOWN = 2000
 
 _COLUMNS: list[Column[Reject]] = [
     Column("STEP", lambda reject: muted(reject.step), most=14),
-    Column("REASON", lambda reject: line("↻ " * reject.retry_next_run + reject.reason, WARN), most=36),
+    Column("REASON", lambda reject: line(_reason(reject), WARN), most=36),
     Column("FROM", lambda reject: muted((reject.origin or "")[-36:]), needs=110),
     Column("ROW", lambda reject: joined(map(cell, reject.row.values())), fills=True),
 ]
 
 
-class Rejects(View[rejects.Rejects]):
+class RejectsScreen(View[rejects.Rejects]):
     BINDINGS = actions.REJECTS
     pause = 5.0
 
@@ -58,7 +58,7 @@ class Rejects(View[rejects.Rejects]):
         self._list.border_title = line(f"Rejects{cut}")
         self._list.show(facts.rejects)
 
-    def on_table_chosen(self) -> None:
+    def on_row_table_chosen(self) -> None:
         reject = self._list.chosen()
         self.app.push_screen(record_reader(reject.step, explained(reject.row, reject.reason, reject.origin)))
 
@@ -66,7 +66,7 @@ class Rejects(View[rejects.Rejects]):
     async def action_retry(self) -> None:
         self._list.chosen()
         await to_thread(rejects.retry_rejects, self.workspace, self._pipeline_id)
-        self.deck.open_run(await to_thread(runs.start_run, self.workspace, self._pipeline_id))
+        self.navigator.open_run(await to_thread(runs.start_run, self.workspace, self._pipeline_id))
 
     @background_action
     async def action_dismiss_all(self) -> None:
@@ -76,3 +76,7 @@ class Rejects(View[rejects.Rejects]):
         ):
             dismissed = await to_thread(rejects.dismiss_rejects, self.workspace, self._pipeline_id)
             self.done(f"Dismissed {counted(dismissed, 'reject')}.")
+
+
+def _reason(reject: Reject) -> str:
+    return f"↻ {reject.reason}" if reject.retry_next_run else reject.reason

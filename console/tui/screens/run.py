@@ -11,33 +11,31 @@ from textual.containers import Container, Vertical
 from textual.widgets import Static
 
 from console.tui import actions
-from console.tui.dialogs.item_logs import show_item_logs
+from console.tui.dialogs.picker import Picker
 from console.tui.dialogs.reader import Reader
 from console.tui.dialogs.record import record_reader, trace_reader, traced
+from console.tui.screens import run_story
 from console.tui.screens.runs import pipeline_of, run_again, stop
 from console.tui.screens.view import View
-from console.tui.text import line, muted, number, trouble
+from console.tui.text import badge, line, muted, number, trouble
 from console.tui.theme import WARN
-from console.tui.widgets import run_story
 from console.tui.widgets.columns import Column
 from console.tui.widgets.graph import draw, painted
 from console.tui.widgets.log import Log
 from console.tui.widgets.panel import Panel
 from console.tui.widgets.records import Records
-from console.tui.widgets.table import Table
+from console.tui.widgets.table import RowTable
 from console.tui.widgets.tabs import Tabs
 from console.tui.working import background_action
 from console.wording import exact, look, took
-from core.engine.records.log import LogLine
-from core.engine.reports import StepReport, StepStatus
 from core.errors import RequestError
 from core.operations.running import runs
 from core.operations.running.runs import Run
+from core.operations.values import LogLine, StepReport, StepStatus
 from core.workspace import Workspace
 
 if TYPE_CHECKING:
-    from core.engine.records.trace import Waypoint
-    from core.operations.running.rows import RowPage
+    from core.operations.running.rows import RowPage, Waypoint
 
 Progress = tuple[Run, Sequence[LogLine], int]
 
@@ -57,7 +55,7 @@ class RunScreen(View[Progress]):
     def body(self) -> ComposeResult:
         self._headline = Static(classes="summary")
         self._trouble = Panel(id="trouble")
-        self.steps = Table(self._columns(), key=lambda step: step.id, empty="Not started.", id="steps")
+        self.steps = RowTable(self._columns(), key=lambda step: step.id, empty="Not started.", id="steps")
         self.steps.add_class("pane").border_title = line("Steps")
         self._log = Log(lambda: self.zone)
         self._records = {"Rows": Records(), "Rejects": Records()}
@@ -73,9 +71,8 @@ class RunScreen(View[Progress]):
         self.steps.show(self.steps.rows)
 
     def fetch(self) -> Progress:
-        return runs.get_run(self.workspace, self.run.id), *runs.run_log(
-            self.workspace, self.run.id, self._log_offset
-        )
+        run = runs.get_run(self.workspace, self.run.id)
+        return run, *runs.run_log(self.workspace, run.id, self._log_offset)
 
     @property
     def is_watched(self) -> bool:
@@ -106,7 +103,7 @@ class RunScreen(View[Progress]):
         }
         return offered[action] if action in offered else super().check_action(action, parameters)
 
-    def on_table_moved(self, event: Table.Moved) -> None:
+    def on_row_table_moved(self, event: RowTable.Moved) -> None:
         if event.table is self.steps:
             self._show_step()
         else:
@@ -115,15 +112,12 @@ class RunScreen(View[Progress]):
     def on_tabs_switched(self) -> None:
         self._show_step()
 
-    async def on_table_chosen(self, event: Table.Chosen) -> None:
+    async def on_row_table_chosen(self, event: RowTable.Chosen) -> None:
         if event.table is self.steps:
-            await self._tabs.switch(
-                "Rejects" if self.steps.chosen().rejected and not self.steps.chosen().rows_out else "Rows"
-            )
+            step = self.steps.chosen()
+            await self._tabs.switch("Rejects" if step.rejected and not step.rows_out else "Rows")
         elif records := self._records.get(self._tabs.current):
-            self.app.push_screen(
-                record_reader(f"Row {records.cursor + 1:,}", records.record(records.cursor) or {})
-            )
+            self.app.push_screen(record_reader(f"Row {records.cursor + 1:,}", records.selected_record))
         else:
             entry = self._log.table.chosen()
             self.app.push_screen(Reader(exact(entry.at, self.zone), entry.message, "log-line.txt"))
@@ -151,11 +145,24 @@ class RunScreen(View[Progress]):
     @background_action
     async def action_edit_step(self) -> None:
         step = self.steps.selected
-        await self.deck.open_editor(pipeline_of(self.run), "Steps", step.id.partition("/")[0] if step else "")
+        await self.navigator.open_editor(
+            pipeline_of(self.run), "Steps", step.id.partition("/")[0] if step else ""
+        )
 
     @background_action
     async def action_items(self) -> None:
-        await show_item_logs(self, pipeline_of(self.run), self.steps.chosen().id)
+        from core.operations.data.blocks import ItemOutcome, item_log, item_logs
+
+        columns: list[Column[ItemOutcome]] = [
+            Column("", lambda each: badge("failed" if each.failed else "succeeded", each.item)),
+            Column("", lambda each: muted(each.error or ""), fills=True),
+        ]
+        pipeline_id, step = pipeline_of(self.run), self.steps.chosen().id
+        outcomes = await to_thread(item_logs, self.workspace, pipeline_id, step)
+        picker = Picker(f"The items of {step}, failures first", outcomes, columns, lambda each: each.item)
+        if chosen := await picker.open():
+            text = await to_thread(item_log, self.workspace, pipeline_id, step, chosen.item)
+            await self.app.push_screen(Reader(chosen.item, text, f"{chosen.item}.log"))
 
     def action_export(self) -> None:
         self.app.push_screen(
@@ -196,9 +203,7 @@ class RunScreen(View[Progress]):
             self.load(read, lambda way: self._trace.show(f"The way of row {index + 1:,}", way))
 
     def _page(self, step: str, tab: str, offset: int, limit: int) -> "RowPage":
-        from core.operations.running.rows import (
-            recorded_rows,  # Off the screen's thread, as it loads the engine.
-        )
+        from core.operations.running.rows import recorded_rows  # It loads the engine.
 
         return recorded_rows(self.workspace, self.run.id, step, tab == "Rejects", offset, limit)
 

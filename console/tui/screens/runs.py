@@ -14,11 +14,10 @@ from console.tui.widgets.columns import Column
 from console.tui.widgets.listing import Listing
 from console.tui.working import background_action
 from console.wording import exact, took
-from core.engine.reports import RunStatus, StepStatus
 from core.errors import RequestError
 from core.operations.running import runs
 from core.operations.running.runs import Run
-from core.service.queue import stop_run
+from core.operations.values import RunStatus, StepStatus
 from core.words import counted
 from core.workspace import Workspace
 
@@ -46,7 +45,7 @@ async def stop(view: View[Any], run: Run) -> None:
     if await view.confirm(
         f"Stop run {run.id} of {run.pipeline or 'the draft'}?", "What it has delivered stays."
     ):
-        await to_thread(stop_run, view.workspace, run.id)
+        await to_thread(runs.stop_run, view.workspace, run.id)
         view.done(f"Stopping run {run.id}.")
 
 
@@ -62,7 +61,7 @@ def _note(run: Run) -> Text:
     return line((run.error or "").split(": ", 1)[-1])
 
 
-class Runs(View[list[Run]]):
+class RunsScreen(View[list[Run]]):
     """More are read as the cursor nears the end."""
 
     BINDINGS = actions.RUNS
@@ -110,13 +109,13 @@ class Runs(View[list[Run]]):
         self._list.border_title = line(title)
         self._list.show(facts)
 
-    def on_table_moved(self) -> None:
+    def on_row_table_moved(self) -> None:
         if self._list.table.cursor > self._limit - PAGE // 4:
             self._limit += PAGE
             self.reload()
 
-    def on_table_chosen(self) -> None:
-        self.deck.open_run(self._list.chosen())
+    def on_row_table_chosen(self) -> None:
+        self.navigator.open_run(self._list.chosen())
 
     def action_failures_only(self) -> None:
         self._only = () if self._only else (RunStatus.FAILED, RunStatus.INTERRUPTED)
@@ -136,11 +135,11 @@ class Runs(View[list[Run]]):
 
     @background_action
     async def action_edit(self) -> None:
-        await self.deck.open_editor(self._pipeline())
+        await self.navigator.open_editor(self._pipeline())
 
     @background_action
     async def action_duplicate(self) -> None:
-        await self.deck.duplicate(self, self._pipeline())
+        await self.navigator.duplicate(self, self._pipeline())
 
     def _pipeline(self) -> int:
         return self._pipeline_id or pipeline_of(self._list.chosen())

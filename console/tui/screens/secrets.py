@@ -60,12 +60,12 @@ async def replace_secret(view: View[Any], name: str) -> bool:
             f"Used by {counted(len(users), 'pipeline')}. Runs that start from now on get the new value."
         ),
     )
-    if stored := await view.app.push_screen_wait(dialog):
+    if stored := await dialog.open():
         view.done(f"Stored the secret {name}.")
     return bool(stored)
 
 
-class Secrets(View[tuple[list[Secret], list[KeyInfo]]]):
+class SecretsScreen(View[tuple[list[Secret], list[KeyInfo]]]):
     BINDINGS = [*actions.SECRETS, *actions.TABS]
 
     def body(self) -> ComposeResult:
@@ -109,7 +109,7 @@ class Secrets(View[tuple[list[Secret], list[KeyInfo]]]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return not self._on_keys if action == "replace" else super().check_action(action, parameters)
 
-    def on_table_chosen(self) -> None:
+    def on_row_table_chosen(self) -> None:
         if not self._on_keys:
             self.action_replace()
 
@@ -142,7 +142,7 @@ class Secrets(View[tuple[list[Secret], list[KeyInfo]]]):
                 raise Conflict(f"There is already a secret {answers['name']}.", "e replaces its value.")
             return secrets.set_secret(self.workspace, answers["name"], answers["value"])
 
-        if secret := await self.app.push_screen_wait(Ask("New secret", [_NAME, _VALUE], store)):
+        if secret := await Ask("New secret", [_NAME, _VALUE], store).open():
             self.done(f"Stored the secret {secret.name}.")
 
     async def _make_key(self) -> None:
@@ -150,6 +150,6 @@ class Secrets(View[tuple[list[Secret], list[KeyInfo]]]):
             scope = answers.get("scope", Scope.READ)
             return keys.create_key(self.workspace, answers["name"], scope, answers.get("pipeline"))
 
-        if key := await self.app.push_screen_wait(Ask("New API key", _KEY, create)):
+        if key := await Ask("New API key", _KEY, create).open():
             shown = stacked(paragraph(key, STRONG), muted("Copy or save it now. It is never shown again."))
             await self.app.push_screen(Reader("Your API key", key + "\n", "pipedeck-key.txt", shown))

@@ -10,18 +10,18 @@ from textual.containers import Container
 from textual.widgets import Static
 
 from console.tui import actions
-from console.tui.dialogs.backfill import start_backfill
+from console.tui.screens.backfill import start_backfill
 from console.tui.screens.view import View
 from console.tui.text import badge, joined, line, muted, number
 from console.tui.widgets.columns import Column
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.strips import COVERAGE_LEGEND, coverage_strip
-from console.tui.widgets.table import Table
+from console.tui.widgets.table import RowTable
 from console.tui.working import background_action
 from console.wording import brief, exact
 from core.errors import NotFound
 from core.operations.monitoring import sensors
-from core.operations.monitoring.sensors import Gap, Series, SeriesCoverage
+from core.operations.monitoring.sensors import Series, SeriesCoverage, SeriesGap
 from core.operations.running import runs, state
 
 Key = tuple[int, str, str]
@@ -31,9 +31,9 @@ NEARBY = 60
 
 
 @dataclass(frozen=True)
-class Hole:
+class ListedGap:
     pipeline_id: int
-    gap: Gap
+    gap: SeriesGap
     is_open: bool
     """Whether it is the silence since the last reading."""
 
@@ -50,7 +50,7 @@ def _status(series: Series) -> Text:
     return badge("silent") if series.silent else badge("healthy", "ok")
 
 
-class Sensors(View[list[Series]]):
+class SensorsScreen(View[list[Series]]):
     BINDINGS = actions.SENSORS
     pause = 3.0
 
@@ -87,7 +87,7 @@ class Sensors(View[list[Series]]):
             words=lambda each: f"{each.series} {each.pipeline} status:{_status(each).plain[2:]}",
             empty="No readings yet. A source with a `time` puts its series here.",
         )
-        self._gaps: Table[Hole] = Table(
+        self._gaps: RowTable[ListedGap] = RowTable(
             [
                 Column("FROM", lambda hole: exact(hole.gap.since, self.zone)),
                 Column("FOR", lambda hole: brief(hole.gap.until - hole.gap.since), right=True),
@@ -115,12 +115,12 @@ class Sensors(View[list[Series]]):
         self._list.show(facts)
         self._read_around_cursor()
 
-    def on_table_moved(self, event: Table.Moved) -> None:
+    def on_row_table_moved(self, event: RowTable.Moved) -> None:
         if event.table is self._list.table:
             self._gaps.show(())
             self._read_around_cursor()
 
-    def on_table_chosen(self, event: Table.Chosen) -> None:
+    def on_row_table_chosen(self, event: RowTable.Chosen) -> None:
         if event.table is self._gaps:
             self.action_backfill()
         else:
@@ -179,18 +179,20 @@ class Sensors(View[list[Series]]):
         self._coverage = coverage
         self._list.table.redraw()
 
-    def _holes(self, series: Series) -> list[Hole]:
+    def _holes(self, series: Series) -> list[ListedGap]:
         """The latest first."""
         try:
             gaps = sensors.list_gaps(self.workspace, series.pipeline_id, [series.series])
         except NotFound:  # Its readings are older than the coverage that is kept.
             gaps = []
-        holes = [Hole(series.pipeline_id, gap, False) for gap in gaps if gap.step == series.step]
+        holes = [ListedGap(series.pipeline_id, gap, False) for gap in gaps if gap.step == series.step]
         if series.silent:
-            silence = Gap(series.step, series.series, series.last_reading, self.now, 0, series.usual_gap)
-            holes.append(Hole(series.pipeline_id, silence, True))
+            silence = SeriesGap(
+                series.step, series.series, series.last_reading, self.now, 0, series.usual_gap
+            )
+            holes.append(ListedGap(series.pipeline_id, silence, True))
         return holes[::-1]
 
-    def _show_holes(self, series: Series, holes: list[Hole]) -> None:
+    def _show_holes(self, series: Series, holes: list[ListedGap]) -> None:
         self._gaps.border_title = line(f"Gaps in {series.series or series.pipeline}")
         self._gaps.show(holes)

@@ -26,7 +26,8 @@ from core.operations.admin.config import Setting
 from core.operations.admin.recipients import Recipient
 from core.operations.monitoring import notices
 from core.operations.monitoring.notices import Notice
-from core.service.nodes.presence import NodeInfo, presence
+from core.operations.monitoring.overview import presence
+from core.operations.values import NodeInfo
 from core.words import counted
 
 _TABS_OF = {
@@ -57,7 +58,7 @@ def _value(setting: Setting) -> Text:
     return muted(setting.value) if setting.is_default else line(setting.value)
 
 
-class Settings(View[Arrangements]):
+class SettingsScreen(View[Arrangements]):
     BINDINGS = [*actions.SETTINGS, *actions.TABS]
 
     def body(self) -> ComposeResult:
@@ -115,7 +116,7 @@ class Settings(View[Arrangements]):
             return self._tabs.current in _TABS_OF[action]
         return super().check_action(action, parameters)
 
-    def on_table_chosen(self) -> None:
+    def on_row_table_chosen(self) -> None:
         if self._tabs.current == "Settings":
             self.action_change()
         elif self._tabs.current == "Outbox":
@@ -131,7 +132,7 @@ class Settings(View[Arrangements]):
             {"value": None if setting.value is None else str(setting.value)},
             intro=line(setting.description),
         )
-        if changed := await self.app.push_screen_wait(dialog):
+        if changed := await dialog.open():
             self.done(f"{changed.key} is now {'unset' if changed.value is None else changed.value}.")
 
     @background_action
@@ -163,7 +164,7 @@ class Settings(View[Arrangements]):
             [_ADDRESS],
             lambda answers: recipients.add_recipient(self.workspace, answers["address"]),
         )
-        if added := await self.app.push_screen_wait(dialog):
+        if added := await dialog.open():
             self.done(f"{added.address} has the id {added.id}.")
 
     @background_action
@@ -193,7 +194,7 @@ class Settings(View[Arrangements]):
 
         warning = paragraph("Whoever can read the backup can read the workspace's secrets.")
         dialog = Ask("Back up the workspace", [_BACKUP], save, {"file": str(Path.cwd())}, intro=warning)
-        if made := await self.app.push_screen_wait(dialog):
+        if made := await dialog.open():
             self.done(f"Wrote {made.path} ({humanize.naturalsize(made.bytes)}).")
 
     def _explain(self, notice: Notice) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, tzinfo
-from typing import TYPE_CHECKING, Generic, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -13,20 +13,18 @@ from textual.widgets import Static
 
 from console.tui import actions
 from console.tui.dialogs.confirm import Confirm
-from console.tui.screens.base import BaseScreen
 from console.tui.text import line, muted
 from console.tui.theme import BAD, GOOD
-from console.tui.widgets.footer import Footer
+from console.tui.widgets.bars import Footer, TopBar
+from console.tui.widgets.base_screen import BaseScreen
 from console.tui.widgets.tabs import Tabs
-from console.tui.widgets.top_bar import TopBar
 from console.tui.working import background_action, in_background, tell
 from console.wording import exact, relative
 from core.errors import explain
-from core.service.nodes.presence import Presence, presence
+from core.operations.monitoring.overview import presence
+from core.operations.running.runs import Run
+from core.operations.values import Presence
 from core.workspace import Workspace
-
-if TYPE_CHECKING:
-    from console.tui.app import Console
 
 Facts = TypeVar("Facts")
 Loaded = TypeVar("Loaded")
@@ -37,6 +35,22 @@ LONGEST_PAUSE = 10.0
 EAGER_PAUSE, EAGER_FOR = 0.5, 15.0
 SETTLING = 0.08
 """A key that is held down passes many rows. Details are read only for the one where it stops."""
+
+
+class Navigator(Protocol):
+    """The ways from one screen to another. The app knows every screen, so that no screen imports the app."""
+
+    async def go(self, name: str) -> object: ...
+
+    async def go_to_pipeline(self, name: str) -> None: ...
+
+    def open_run(self, run: Run, step: str | None = None) -> None: ...
+
+    async def open_editor(
+        self, pipeline_id: int, tab: str = "Settings", step: str = "", as_text: bool = False
+    ) -> None: ...
+
+    async def duplicate(self, view: "View[Any]", pipeline_id: int) -> None: ...
 
 
 class View(BaseScreen[None], Generic[Facts]):
@@ -61,8 +75,8 @@ class View(BaseScreen[None], Generic[Facts]):
         self._next_reading: Timer | None = None
 
     @property
-    def deck(self) -> "Console":
-        return cast("Console", self.app)
+    def navigator(self) -> Navigator:
+        return cast(Navigator, self.app)
 
     @property
     def now(self) -> datetime:
@@ -122,7 +136,7 @@ class View(BaseScreen[None], Generic[Facts]):
         self.catch_up()
 
     async def confirm(self, question: str, consequence: Text | str) -> bool:
-        return bool(await self.app.push_screen_wait(Confirm(question, consequence)))
+        return bool(await Confirm(question, consequence).open())
 
     def ago(self, moment: datetime | None) -> Text:
         return line(relative(moment, self.now)) if moment else muted("–")
@@ -151,7 +165,7 @@ class View(BaseScreen[None], Generic[Facts]):
 
     @background_action
     async def action_go(self, view: str) -> None:
-        await self.deck.go(view)
+        await self.navigator.go(view)
 
     async def action_turn_tab(self, by: int) -> None:
         await self.query_one(Tabs).turn(by)
@@ -177,8 +191,7 @@ class View(BaseScreen[None], Generic[Facts]):
         try:
             present, self.zone, facts = await asyncio.to_thread(self._fetch_all)
         except Exception as error:
-            problem = explain(error)
-            self._announce(f"{problem.message} {problem.hint}")
+            self._announce(explain(error).with_hint)
         else:
             self.show(facts)
             self._show_presence(present)

@@ -40,7 +40,8 @@ class Column(Generic[Row]):
 
     def natural_width(self, rows: Sequence[Row]) -> int:
         widths = (text.cell_len for row in rows for text in self.lines(row))
-        return min(self.most, max([line(self.title).cell_len + bool(self.order), *widths]))
+        title = line(f"{self.title}▾" if self.order else self.title)
+        return min(self.most, max([title.cell_len, *widths]))
 
 
 def share(columns: Sequence[Column[Row]], natural: Sequence[int], room: int) -> list[tuple[Column[Row], int]]:

@@ -68,7 +68,7 @@ class Form(Vertical):
                 value = field.question.to_value(field.typed)
             except RequestError as error:
                 value = field.typed  # As it was typed, so that leaving the form does not lose it.
-                unreadable.append((field.question.place, f"{error.message} {error.hint}"))
+                unreadable.append((field.question.place, error.with_hint))
             _put(document, field.question.place, value)
         return document, unreadable
 

@@ -49,8 +49,10 @@ def _node_line(lanes: Sequence[str | None], own: int, feeding: Sequence[int]) ->
             cell = NODE
         elif lane in feeding:
             cell = _JOINS[bool(carried), lane > left, lane < right]
+        elif carried:
+            cell = "│"
         else:
-            cell = "│" if carried else "─" if left < lane < right else " "
+            cell = "─" if left < lane < right else " "
         cells.append(cell + ("─" if left <= lane < right else " "))
     return "".join(cells).rstrip()
 

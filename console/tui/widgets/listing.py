@@ -11,8 +11,8 @@ from console.tui import actions
 from console.tui.text import joined, line, muted
 from console.tui.theme import WARN
 from console.tui.widgets.columns import Column, Row
-from console.tui.widgets.search import SearchBox, matches
-from console.tui.widgets.table import Table
+from console.tui.widgets.entry import SearchBox, matches
+from console.tui.widgets.table import RowTable
 
 
 class Listing(Vertical, Generic[Row]):
@@ -34,7 +34,7 @@ class Listing(Vertical, Generic[Row]):
     ) -> None:
         super().__init__(id=id)
         self.border_title = line(title)
-        self.table = Table(columns, key=key)
+        self.table = RowTable(columns, key=key)
         self._search = SearchBox(self.table, "filter: words, or !word to leave out")
         self.only: Callable[[Row], bool] | None = None
         self._key = key

@@ -13,10 +13,10 @@ from console.tui import actions
 from console.tui.text import joined, line, muted
 from console.tui.theme import BAD, BUSY, MUTED, WARN
 from console.tui.widgets.columns import Column
-from console.tui.widgets.search import SearchBox
-from console.tui.widgets.table import Table
+from console.tui.widgets.entry import SearchBox
+from console.tui.widgets.table import RowTable
 from console.wording import exact
-from core.engine.records.log import Level, LogLine
+from core.operations.values import Level, LogLine
 from core.words import counted
 
 LEVELS = list(Level)
@@ -37,7 +37,7 @@ class Log(Vertical):
         self._matches: list[int] = []
         self._level = Level.INFO
         self._following = True
-        self.table: Table[LogLine] = Table(
+        self.table: RowTable[LogLine] = RowTable(
             [
                 Column("", lambda entry: muted(f"{entry.at.astimezone(zone()):%H:%M:%S}")),
                 Column("", lambda entry: muted(entry.step or "run"), most=16),
@@ -96,7 +96,7 @@ class Log(Vertical):
         self.table.redraw()
         self._describe()
 
-    def on_table_moved(self, event: Table.Moved) -> None:
+    def on_row_table_moved(self, event: RowTable.Moved) -> None:
         event.stop()
         self._following = self.table.cursor == len(self._shown) - 1
         self._describe()

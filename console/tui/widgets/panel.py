@@ -16,7 +16,7 @@ def spaced(*parts: RenderableType | None) -> Group:
     return Group(*[piece for part in present for piece in (Text(), part)][1:])
 
 
-class Page(VerticalScroll):
+class ScrollingText(VerticalScroll):
     """It scrolls with the letters that move in a table, too."""
 
     BINDINGS = [
@@ -27,7 +27,7 @@ class Page(VerticalScroll):
     ]
 
 
-class Panel(Page):
+class Panel(ScrollingText):
     DEFAULT_CLASSES = "pane"
     ALLOW_MAXIMIZE = True
 

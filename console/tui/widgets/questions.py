@@ -6,7 +6,7 @@ from textwrap import dedent
 from typing import Any
 
 from core.errors import RequestError
-from core.pipelines.files import read_value, write_yaml
+from core.operations.authoring.documents import read_value, write_yaml
 
 Schema = Mapping[str, Any]
 Place = tuple[str, ...]

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from console.tui.text import line, muted
 from console.tui.widgets.columns import Column
-from console.tui.widgets.table import Table
+from console.tui.widgets.table import RowTable
 from console.tui.working import in_background
 from core.errors import explain
 from core.words import counted
@@ -50,7 +50,7 @@ def is_numeric(name: str, records: Sequence[Record]) -> bool:
     return any(type(record.get(name)) in (int, float, Decimal) for record in records)
 
 
-class Records(Table[int]):
+class Records(RowTable[int]):
     """Its rows are row numbers, from 0. Their values are fetched when they are first drawn."""
 
     def __init__(self) -> None:
@@ -67,6 +67,10 @@ class Records(Table[int]):
             return page[place]
         self._ask(number)
         return None
+
+    @property
+    def selected_record(self) -> Record:
+        return self.record(self.cursor) or {}
 
     def read_from(self, read: ReadPage, empty: str) -> None:
         self._read, self._pages, self._names, self._nothing = read, {}, [], empty

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from console.tui.text import joined, muted
 from console.tui.theme import BAD, BUSY, GOOD, MUTED, WARN
-from core.health.records import RunSummary
+from core.operations.values import RunSummary
 
 _RUNS = {"failed": ("✗", BAD), "interrupted": ("!", BAD), "stopped": ("□", WARN)}
 _BROUGHT_ROWS, _BROUGHT_NONE = ("▪", GOOD), ("·", MUTED)
@@ -24,11 +24,10 @@ RUN_LEGEND = _legend(
 COVERAGE_LEGEND = _legend((_FULL, "readings"), (_PART, "few"), (_MISSING, "none"), (_RECOVERED, "recovered"))
 
 
-def run_strip(marks: Sequence[RunSummary], width: int) -> Text:
+def run_strip(runs: Sequence[RunSummary], width: int) -> Text:
     """The latest is always at the right."""
     cells = [
-        _RUNS.get(mark.status) or (_BROUGHT_ROWS if mark.had_rows else _BROUGHT_NONE)
-        for mark in marks[-width:]
+        _RUNS.get(run.status) or (_BROUGHT_ROWS if run.had_rows else _BROUGHT_NONE) for run in runs[-width:]
     ]
     return Text.assemble(" " * (width - len(cells)), *cells)
 
@@ -41,6 +40,8 @@ def coverage_strip(readings: Sequence[int], recovered: Sequence[bool], hours_per
         still_filling = start == starts[-1]
         if any(recovered[start : start + hours_per_cell]):
             strip.append(*_RECOVERED)
+        elif not total:
+            strip.append(*_MISSING)
         else:
-            strip.append(*(_MISSING if not total else _FULL if 2 * total > usual or still_filling else _PART))
+            strip.append(*(_FULL if 2 * total > usual or still_filling else _PART))
     return strip

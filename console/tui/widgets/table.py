@@ -23,7 +23,7 @@ KEPT_LINES = 200
 SIDEWAYS = 16
 
 
-class Table(ScrollView, Generic[Row], can_focus=True):
+class RowTable(ScrollView, Generic[Row], can_focus=True):
     """Rows under a header. With a `key`, the cursor stays on its row when the rows change."""
 
     BINDINGS = actions.MOVING

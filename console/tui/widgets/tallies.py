@@ -9,7 +9,7 @@ from console.tui.text import facts, line, muted, number
 from console.tui.theme import ACCENT, BAD, GOOD
 from console.tui.widgets.plot import bar
 from console.wording import growth
-from core.datasets.reports import RuleTally, RunReport
+from core.operations.values import RuleTally, RunReport
 
 BAR = 12
 

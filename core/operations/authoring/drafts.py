@@ -10,7 +10,7 @@ from core.operations.authoring.batch import Saved
 from core.operations.authoring.block_steps import without_credentials
 from core.operations.authoring.editing import create_pipeline, edit_pipeline, review_draft
 from core.operations.lookup import find_pipeline
-from core.pipelines import wiring
+from core.pipelines import wiring as wiring
 from core.pipelines.definition import Definition, Document
 from core.pipelines.files import read_pipelines, read_value, write_yaml
 from core.pipelines.problems import InvalidPipeline, Problem
@@ -74,7 +74,7 @@ def review(workspace: Workspace, draft: Draft) -> Review:
     except InvalidPipeline as invalid:
         return Review(invalid.problems)
     except RequestError as error:
-        return Review((Problem((), f"{error.message} {error.hint}"),))
+        return Review((Problem((), error.with_hint),))
     return Review((), notes, tuple(_next_runs(workspace, draft)))
 
 

@@ -38,7 +38,7 @@ class BlockInfo:
 
 
 @dataclass(frozen=True)
-class ItemLog:
+class ItemOutcome:
     item: str
     failed: bool
     error: str | None
@@ -110,12 +110,12 @@ def block_step(workspace: Workspace, name_or_id: str | int) -> dict[str, Any]:
     return step if block.mode == Mode.STANDALONE else step | {"filter": "", "parallel": 1}
 
 
-def item_logs(workspace: Workspace, pipeline: PipelineRef, step: str) -> list[ItemLog]:
+def item_logs(workspace: Workspace, pipeline: PipelineRef, step: str) -> list[ItemOutcome]:
     """The items that a block step has worked on, failures first."""
     with workspace.store.read() as db:
         stored = state.load(db, find_pipeline(db, pipeline).id, step, RESULTS)
     errors = {name: Result.from_json(value).error for name, value in stored.items()}
-    logs = [ItemLog(name, error is not None, error) for name, error in errors.items()]
+    logs = [ItemOutcome(name, error is not None, error) for name, error in errors.items()]
     return sorted(logs, key=lambda log: (not log.failed, log.item))
 
 

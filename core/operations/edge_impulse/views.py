@@ -10,7 +10,6 @@ from typing import Any
 from sqlmodel import Session
 
 from core.datasets.numbering import as_id
-from core.datasets.reports import RunReport, run_report
 from core.engine.reports import StepReport, Trigger
 from core.errors import NotFound
 from core.operations.edge_impulse.round_trip import GivenStep, fed, given_steps
@@ -33,17 +32,16 @@ _SHOWN_ELSEWHERE = ("name", "description", "every", "steps", "imported")
 
 
 @dataclass(frozen=True)
-class RemoteStep:
+class StepView:
     given: GivenStep
     reports: list[StepReport]
     """Of the steps that it became. Empty until the run starts."""
 
 
 @dataclass(frozen=True)
-class RemoteRun:
+class RunView:
     run: Run
-    steps: list[RemoteStep]
-    report: RunReport
+    steps: list[StepView]
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class Fed:
 
 
 @dataclass(frozen=True)
-class RemotePipeline:
+class PipelineView:
     summary: PipelineSummary
     created_at: datetime
     interval: str | None
@@ -68,11 +66,11 @@ class RemotePipeline:
     recipient_ids: list[int]
     dataset: Fed | None
     project: Fed | None
-    current_run: RemoteRun | None
-    last_run: RemoteRun | None
+    current_run: RunView | None
+    last_run: RunView | None
 
 
-def list_pipelines(workspace: Workspace, paused: bool, project_id: int | None = None) -> list[RemotePipeline]:
+def list_pipelines(workspace: Workspace, paused: bool, project_id: int | None = None) -> list[PipelineView]:
     """Those that are paused, or else all the others, oldest first."""
     recover_lost_runs(workspace)
     with workspace.store.read() as db:
@@ -80,13 +78,13 @@ def list_pipelines(workspace: Workspace, paused: bool, project_id: int | None = 
     return [view for view in views if not project_id or (view.project and view.project.id == project_id)]
 
 
-def get_pipeline(workspace: Workspace, pipeline_id: int) -> RemotePipeline:
+def get_pipeline(workspace: Workspace, pipeline_id: int) -> PipelineView:
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline_id)
         return _views(db, workspace, [(row, saved_document(db, row))])[0]
 
 
-def get_run(workspace: Workspace, pipeline_id: int, run_id: int) -> RemoteRun:
+def get_run(workspace: Workspace, pipeline_id: int, run_id: int) -> RunView:
     with workspace.store.read() as db:
         row, pipeline = find_run(db, run_id), find_pipeline(db, pipeline_id)
         if row.pipeline_id != pipeline.id or row.dry:
@@ -94,7 +92,7 @@ def get_run(workspace: Workspace, pipeline_id: int, run_id: int) -> RemoteRun:
         return _run(row, pipeline, given_steps(pipelines.document(db, pipeline.id, row.version)))
 
 
-def start_run(workspace: Workspace, pipeline_id: int, ignore_last_success: bool) -> RemoteRun:
+def start_run(workspace: Workspace, pipeline_id: int, ignore_last_success: bool) -> RunView:
     options = {"ignore_last_success": True} if ignore_last_success else {}
     return get_run(
         workspace, pipeline_id, queue.queue_run(workspace, pipeline_id, Trigger.API, options=options)
@@ -111,22 +109,22 @@ def stop(workspace: Workspace, pipeline_id: int) -> None:
 
 def _views(
     db: Session, workspace: Workspace, found: Sequence[tuple[PipelineRow, Document]]
-) -> list[RemotePipeline]:
+) -> list[PipelineView]:
     ids = {row.id for row, _ in found}
     summaries = summaries_of(db, [row for row, _ in found], workspace.timezone, workspace.clock.now())
     # In this order, a run that ends meanwhile shows twice rather than not at all.
     current, last = latest_runs.current(db, ids), latest_runs.last(db, ids)
     recipients, target = notices.recipients(db), cache(partial(_fed, workspace))
 
-    def view(row: PipelineRow, document: Document, summary: PipelineSummary) -> RemotePipeline:
+    def view(row: PipelineRow, document: Document, summary: PipelineSummary) -> PipelineView:
         steps, notify = given_steps(document), Notices.model_validate(document.get("notify") or {})
 
-        def shown(run: RunRow | None) -> RemoteRun | None:
+        def shown(run: RunRow | None) -> RunView | None:
             if run and run.version != row.version:
                 return _run(run, row, given_steps(pipelines.document(db, row.id, run.version)))
             return _run(run, row, steps) if run else None
 
-        return RemotePipeline(
+        return PipelineView(
             summary=summary,
             created_at=row.created_at,
             interval=summary.schedule if row.every_seconds else None,
@@ -143,13 +141,11 @@ def _views(
     return [view(*each, summary) for each, summary in zip(found, summaries, strict=True)]
 
 
-def _run(row: RunRow, pipeline: PipelineRow, given: list[GivenStep]) -> RemoteRun:
+def _run(row: RunRow, pipeline: PipelineRow, given: list[GivenStep]) -> RunView:
     run = runs.describe(row, pipeline.name)
     reports = {report.id: report for report in run.steps}
-    steps = [
-        RemoteStep(step, [reports[s["id"]] for s in step.became if s["id"] in reports]) for step in given
-    ]
-    return RemoteRun(run, steps, run_report(report.notes for report in run.steps))
+    steps = [StepView(step, [reports[s["id"]] for s in step.became if s["id"] in reports]) for step in given]
+    return RunView(run, steps)
 
 
 def _own_settings(document: Document) -> Document:

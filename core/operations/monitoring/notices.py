@@ -124,7 +124,7 @@ def _try(channel: str, address: str, attempt: Callable[[], str | None]) -> Trial
     try:
         return Trial(channel, _shown(channel, address), True, attempt() or "")
     except PipedeckError as error:
-        return Trial(channel, _shown(channel, address), False, f"{error.message} {error.hint}".strip())
+        return Trial(channel, _shown(channel, address), False, error.with_hint)
 
 
 def _shown(channel: str, address: str) -> str:

@@ -15,7 +15,8 @@ from core.health.assess import Status
 from core.health.records import RunSummary, health_of, next_deadline, recent_runs
 from core.pipelines.schedule import Schedule, next_midnight
 from core.service.nodes.leases import recover_lost_runs
-from core.service.nodes.presence import Presence, presence
+from core.service.nodes.presence import Presence
+from core.service.nodes.presence import presence as presence
 from core.workspace import Workspace
 from store import pipelines, run_history
 from store.tables.pipelines import PipelineRow
@@ -26,7 +27,7 @@ _MINUTE = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
-class ActiveRun:
+class CurrentRun:
     id: int
     status: RunStatus
     started_at: datetime | None
@@ -57,7 +58,7 @@ class PipelineSummary:
     silent_series: int
     recent: tuple[RunSummary, ...]
     """Oldest first."""
-    active: ActiveRun | None
+    active: CurrentRun | None
 
     @property
     def needs_attention(self) -> bool:
@@ -92,7 +93,7 @@ class Watcher:
         self._workspace = workspace
         self._lock = threading.Lock()
         self._known: dict[int, _Known] = {}
-        self._active: dict[int, ActiveRun] = {}
+        self._active: dict[int, CurrentRun] = {}
         self._last: Overview | None = None
 
     def overview(self) -> Overview:
@@ -137,13 +138,13 @@ def summaries_of(
     return [_with_run(_summarize(row, zone, now)[1], active) for row in rows]
 
 
-def _with_run(summary: PipelineSummary, active: dict[int, ActiveRun]) -> PipelineSummary:
+def _with_run(summary: PipelineSummary, active: dict[int, CurrentRun]) -> PipelineSummary:
     return replace(summary, active=active[summary.id]) if summary.id in active else summary
 
 
-def _active_runs(db: Session) -> dict[int, ActiveRun]:
+def _active_runs(db: Session) -> dict[int, CurrentRun]:
     return {
-        pipeline_id: ActiveRun(run_id, RunStatus(status), started_at)
+        pipeline_id: CurrentRun(run_id, RunStatus(status), started_at)
         for pipeline_id, (run_id, status, started_at) in run_history.unfinished(db).items()
     }
 

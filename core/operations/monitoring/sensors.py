@@ -51,7 +51,7 @@ class SeriesCoverage:
 
 
 @dataclass(frozen=True)
-class Gap:
+class SeriesGap:
     step: str
     series: str
     since: datetime
@@ -123,7 +123,7 @@ def list_gaps(
     series: Collection[str] = (),
     since: datetime | None = None,
     until: datetime | None = None,
-) -> list[Gap]:
+) -> list[SeriesGap]:
     """The holes that reach into the range, by series and time."""
     require_order(since, until)
     with workspace.store.read() as db:
@@ -134,7 +134,7 @@ def list_gaps(
         names = {name for day in days.values() for name in day.series}
         known |= names
         for name in sorted(names.intersection(series or names)):
-            gaps += [Gap(step, name, **vars(hole)) for hole in find_holes(name, days, end)]
+            gaps += [SeriesGap(step, name, **vars(hole)) for hole in find_holes(name, days, end)]
     if unknown := sorted(set(series) - known):
         raise NotFound(
             f"No readings of the series {unknown[0]} are recorded.", suggest(unknown[0], sorted(known))

@@ -6,7 +6,8 @@ from typing import Any
 
 from core.engine.records.origins import Origins
 from core.engine.records.recording import REASON, Stream, recorded
-from core.engine.records.trace import Tracer, Waypoint
+from core.engine.records.trace import Tracer
+from core.engine.records.trace import Waypoint as Waypoint
 from core.engine.reports import StepReport
 from core.errors import NotFound, suggest
 from core.operations.running.runs import get_run

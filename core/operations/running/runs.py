@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
+from core.datasets.reports import RunReport, run_report
 from core.engine.records.log import LogLine, read_log
 from core.engine.reports import RunStatus, StepReport, Trigger
 from core.errors import RequestError
@@ -17,6 +18,7 @@ from core.pipelines.schedule import DAY
 from core.service import queue
 from core.service.nodes.leases import recover_lost_runs
 from core.service.outcome import UNFINISHED
+from core.service.queue import stop_run as stop_run
 from core.tables.window import Window
 from core.workspace import Workspace
 from store import pipelines, run_history
@@ -57,6 +59,11 @@ class Run:
     @property
     def is_over(self) -> bool:
         return self.status not in UNFINISHED
+
+    @property
+    def report(self) -> RunReport:
+        """What it did to a dataset or a project."""
+        return run_report(step.notes for step in self.steps)
 
 
 Progress = Callable[[Run], None]
@@ -142,7 +149,7 @@ def wait_for(workspace: Workspace, run_id: int, progress: Progress | None = None
     try:
         wait_for_run(workspace, run_id, (lambda row: progress(describe(row, None))) if progress else None)
     except KeyboardInterrupt:
-        queue.stop_run(workspace, run_id)
+        stop_run(workspace, run_id)
         raise
     return get_run(workspace, run_id)
 

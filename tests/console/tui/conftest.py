@@ -1,7 +1,6 @@
 import pytest
 
 from core.operations.monitoring.overview import overview
-from tests.support.console import PATIENCE
 from tests.support.runs import present
 
 ROWS = {"use": "rows", "rows": [{"n": 1}, {"n": 2}, {"n": 3}]}
@@ -12,8 +11,6 @@ LOST_FOLDER = {"use": "read_files", "path": "gone/*.csv"}
 def _in_colour_and_in_the_tests_folder(monkeypatch, deck):
     monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.chdir(deck.folder)
-    monkeypatch.setattr("console.tui.keyboard.LONGEST_HOLD", PATIENCE)  # However busy the machine is.
-    monkeypatch.setattr("console.tui.keyboard.READING_TIME", PATIENCE)
 
 
 @pytest.fixture

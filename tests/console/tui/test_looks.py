@@ -34,7 +34,7 @@ async def test_screens_look_as_they_did(workspace, deck, service, size, monkeypa
         name="levels",
         folder="/srv/site",
     )
-    monkeypatch.setattr("console.tui.widgets.run_story.took", lambda _: "0.25s")
+    monkeypatch.setattr("console.tui.screens.run_story.took", lambda _: "0.25s")
     monkeypatch.setattr("console.tui.screens.run.took", lambda _: "0.05s")
     async with console(workspace, size) as ui:
         for name, keys in TOUR.items():
@@ -66,11 +66,11 @@ async def test_screens_follow_a_resize_and_a_change_of_theme_made_while_they_wer
         assert ui.app.screen.styles.background == Color.parse(theme.LIGHT.background)
 
 
-async def test_a_key_removes_a_toast_that_has_been_read(workspace, logger, monkeypatch):
+async def test_a_key_removes_a_toast_that_has_been_read(workspace, logger):
     async with console(workspace, toasts=True) as ui:
         await ui.press("p", "j")
         assert "Paused logger" in ui.text
-        monkeypatch.setattr("console.tui.keyboard.READING_TIME", 0)
+        ui.app.reading_time = 0
         await ui.press("j")
         assert "Paused logger" not in ui.text
 

@@ -19,8 +19,8 @@ async def edit_as_text(app: App[Any], draft: Draft, path: Path) -> Draft | None:
         try:
             return await to_thread(read_kept, draft, path)
         except RequestError as error:
-            told = f"{error.message} {error.hint}\nEither way, your text is kept."
-            if not await app.push_screen_wait(Confirm("Edit it again?", told)):
+            told = f"{error.with_hint}\nEither way, your text is kept."
+            if not await Confirm("Edit it again?", told).open():
                 return None
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from console.tui.text import joined, line, muted, stacked
 from console.tui.theme import BAD, GOOD, MUTED, WARN
 from core.operations.authoring.drafts import Draft, Review, differences
-from core.pipelines.problems import Problem
+from core.operations.values import Problem
 
 _DIFF_TONES = {"+": GOOD, "-": BAD}
 

@@ -25,11 +25,11 @@ from console.tui.working import background_action, in_background, tell
 from core.errors import Conflict
 from core.operations.admin.secrets import Secret, list_secrets
 from core.operations.authoring import drafts
+from core.operations.authoring.documents import write_yaml
 from core.operations.authoring.drafts import Draft
 from core.operations.running import runs
 from core.operations.running.state import State, StateChange
-from core.pipelines.files import write_yaml
-from core.pipelines.problems import Problem
+from core.operations.values import Problem
 from core.workspace import Workspace
 
 Surroundings = tuple[list[Secret], tuple[State, list[StateChange]] | None]
@@ -117,13 +117,13 @@ class Editor(View[Surroundings]):
                 runs.start_dry_run, self.workspace, draft.pipeline_id, draft.document, PREVIEW_ROWS
             )
             index = self._steps.graph.cursor if self._tabs.current == "Steps" else -1
-            self.deck.open_run(run, draft.document["steps"][index]["id"])
+            self.navigator.open_run(run, draft.document["steps"][index]["id"])
 
     @background_action
     async def action_edit_as_text(self) -> None:
         self._gather()
         path = await asyncio.to_thread(drafts.keep, self.workspace, self.draft)
-        if edited := await edit_as_text(self.deck, self.draft, path):
+        if edited := await edit_as_text(self.app, self.draft, path):
             successor = Editor(self.workspace, edited, self._tabs.current)
             await self.app.switch_screen(successor)
             await successor.offer_saving()
@@ -151,7 +151,7 @@ class Editor(View[Surroundings]):
         if self.is_active:
             await self.app.pop_screen()
         if draft.pipeline_id is None:
-            await self.deck.go_to_pipeline(saved.name)
+            await self.navigator.go_to_pipeline(saved.name)
 
     def _gather(self) -> list[Problem]:
         settings, unreadable = self._form.read()

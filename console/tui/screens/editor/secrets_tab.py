@@ -5,12 +5,12 @@ from typing import Any
 from console.tui import actions
 from console.tui.screens.secrets import replace_secret, secret_columns
 from console.tui.screens.view import View
-from console.tui.widgets.table import Table
+from console.tui.widgets.table import RowTable
 from console.tui.working import background_action
 from core.operations.admin.secrets import Secret
 
 
-class SecretsTab(Table[Secret]):
+class SecretsTab(RowTable[Secret]):
     BINDINGS = actions.DRAFT_SECRETS
 
     def __init__(self, view: View[Any]) -> None:

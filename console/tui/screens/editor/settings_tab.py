@@ -4,14 +4,13 @@ from dataclasses import replace
 from functools import cache
 
 from console.tui.widgets.questions import Question, questions
-from core.health.policy import HealthPolicy
-from core.pipelines.definition import Definition
-from core.pipelines.notices import Email, Notices
+from core.operations.authoring.documents import settings_schemas
 
 _PLACED_ELSEWHERE = ("nightly_resync", "health", "notify", "steps", "imported")
+_SCHEMAS = settings_schemas()
 RESYNC = Question(
     ("nightly_resync",),
-    Definition.model_fields["nightly_resync"].description or "",
+    _SCHEMAS["pipeline"]["properties"]["nightly_resync"]["description"],
     choices={"off": False, "1d": True, "3d": "3d", "7d": "7d", "30d": "30d"},
     default=False,
 )
@@ -19,10 +18,10 @@ RESYNC = Question(
 
 @cache
 def settings_questions() -> list[Question | str]:
-    own = {asked.title: asked for asked in questions(Definition.model_json_schema())}
-    health = questions(HealthPolicy.model_json_schema(), ("health",))
-    mail = questions(Email.model_json_schema(), ("notify", "email"))
-    hooks = [asked for asked in questions(Notices.model_json_schema(), ("notify",)) if asked.title != "email"]
+    own = {asked.title: asked for asked in questions(_SCHEMAS["pipeline"])}
+    health = questions(_SCHEMAS["health"], ("health",))
+    mail = questions(_SCHEMAS["email"], ("notify", "email"))
+    hooks = [asked for asked in questions(_SCHEMAS["notify"], ("notify",)) if asked.title != "email"]
     return [
         "Pipeline",
         *(own.pop(name) for name in ("name", "description", "tags")),

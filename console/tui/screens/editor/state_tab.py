@@ -9,14 +9,14 @@ from textual.containers import Container
 
 from console.tui import actions
 from console.tui.dialogs.ask import Ask, confirm_by_name
-from console.tui.dialogs.backfill import MOMENT, SERIES
-from console.tui.dialogs.picker import Picker
+from console.tui.dialogs.picker import choose
+from console.tui.screens.backfill import MOMENT, SERIES
 from console.tui.screens.view import View
 from console.tui.text import line, muted
 from console.tui.widgets.columns import Column
 from console.tui.widgets.form import Document
 from console.tui.widgets.questions import Question
-from console.tui.widgets.table import Table
+from console.tui.widgets.table import RowTable
 from console.tui.working import background_action
 from core.operations.moments import parse_moment
 from core.operations.running import state
@@ -43,7 +43,8 @@ class StateTab(Container):
     def __init__(self, view: View[Any], pipeline_id: int, name: str) -> None:
         super().__init__()
         self._view, self._pipeline_id, self._pipeline = view, pipeline_id, name
-        self._memories: Table[Memory] = Table(
+        self._workspace = view.workspace
+        self._memories: RowTable[Memory] = RowTable(
             [
                 Column("STEP", lambda memory: muted(memory.step), most=16),
                 Column("STATE", lambda memory: muted(memory.kind)),
@@ -52,7 +53,7 @@ class StateTab(Container):
             ],
             empty="Nothing is remembered, so the next run reads from the start.",
         )
-        self._changes: Table[StateChange] = Table(
+        self._changes: RowTable[StateChange] = RowTable(
             [
                 Column("WHEN", lambda change: view.ago(change.at)),
                 Column(
@@ -69,10 +70,8 @@ class StateTab(Container):
         yield from (self._memories, self._changes)
 
     def fetch(self) -> tuple[State, list[StateChange]]:
-        workspace = self._view.workspace
-        return state.show_state(workspace, self._pipeline_id), state.state_history(
-            workspace, self._pipeline_id
-        )
+        asked = self._workspace, self._pipeline_id
+        return state.show_state(*asked), state.state_history(*asked)
 
     def show(self, remembered: State, changes: list[StateChange]) -> None:
         positions = [
@@ -96,30 +95,25 @@ class StateTab(Container):
     @background_action
     async def action_rewind(self) -> None:
         def rewind(answers: Document) -> StateChange:
-            to = parse_moment(self._view.workspace, answers["to"])
-            return state.rewind_state(self._view.workspace, self._pipeline_id, to, answers.get("series", ()))
+            to = parse_moment(self._workspace, answers["to"])
+            return state.rewind_state(self._workspace, self._pipeline_id, to, answers.get("series", ()))
 
         asked = [Question(("to",), MOMENT, required=True), SERIES]
         intro = line("The next run reads everything since then again.")
-        self._report(await self.app.push_screen_wait(Ask("Rewind", asked, rewind, {"to": "1d ago"}, intro)))
+        self._report(await Ask("Rewind", asked, rewind, {"to": "1d ago"}, intro).open())
 
     @background_action
     async def action_clear(self) -> None:
-        columns: list[Column[str]] = [
-            Column("", str),
-            Column("", lambda how: muted(_CLEARINGS[how]), fills=True),
-        ]
-        how = await self.app.push_screen_wait(Picker("What to clear", list(_CLEARINGS), columns, str))
-        if how and await confirm_by_name(self.app, "Clear the state of", self._pipeline, _CLEARINGS[how]):
+        how = await choose("What to clear", _CLEARINGS)
+        if how and await confirm_by_name("Clear the state of", self._pipeline, _CLEARINGS[how]):
+            positions_only = how != "Everything"
             self._report(
-                await to_thread(
-                    state.clear_state, self._view.workspace, self._pipeline_id, how != "Everything"
-                )
+                await to_thread(state.clear_state, self._workspace, self._pipeline_id, positions_only)
             )
 
     @background_action
     async def action_undo(self) -> None:
-        self._report(await to_thread(state.undo_state, self._view.workspace, self._pipeline_id))
+        self._report(await to_thread(state.undo_state, self._workspace, self._pipeline_id))
 
     def _report(self, change: StateChange | None) -> None:
         if change:

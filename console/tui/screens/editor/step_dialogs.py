@@ -3,9 +3,7 @@
 from asyncio import to_thread
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
-
-from textual.app import App
+from typing import NamedTuple
 
 from console.tui.dialogs.ask import Ask
 from console.tui.dialogs.picker import Picker
@@ -14,12 +12,10 @@ from console.tui.widgets.columns import Column
 from console.tui.widgets.form import Document, Form
 from console.tui.widgets.questions import Question, questions
 from core.errors import NotFound, RequestError
-from core.operations.authoring.drafts import pasted_steps
+from core.operations.authoring.drafts import pasted_steps, wiring
 from core.operations.authoring.starters import step_schema
 from core.operations.authoring.steps import step_kind, step_kinds
 from core.operations.data import blocks
-from core.pipelines import wiring
-from core.pipelines.wiring import Written
 from core.workspace import Workspace
 
 
@@ -49,7 +45,7 @@ def step_questions(use: str) -> list[Question]:
     return questions(step_schema(use))
 
 
-def form_of(step: Written, in_full: bool) -> tuple[str, Form | None]:
+def form_of(step: Document, in_full: bool) -> tuple[str, Form | None]:
     """What the step does, and its form."""
     try:
         kind = step_kind(str(step["use"]))
@@ -63,7 +59,7 @@ def form_of(step: Written, in_full: bool) -> tuple[str, Form | None]:
     return about, Form(asked, step)
 
 
-async def pick_step(app: App[Any], workspace: Workspace) -> Written | None:
+async def pick_step(workspace: Workspace) -> Document | None:
     """A kind of step, or a registered block with its parameters."""
     offered = [
         *(Addition(kind.use, kind.group, kind.summary) for kind in await to_thread(step_kinds)),
@@ -72,19 +68,17 @@ async def pick_step(app: App[Any], workspace: Workspace) -> Written | None:
             for block in await to_thread(blocks.list_blocks, workspace)
         ),
     ]
-    chosen = await app.push_screen_wait(Picker("Add a step", offered, _KINDS, lambda each: each.name))
+    chosen = await Picker("Add a step", offered, _KINDS, lambda each: each.name).open()
     if chosen and chosen.group == _BLOCKS:
         return await to_thread(blocks.block_step, workspace, chosen.name)
     return {"use": chosen.name} if chosen else None
 
 
-async def ask_for_pasted(app: App[Any]) -> list[Written] | None:
-    return await app.push_screen_wait(
-        Ask("Paste steps", [_TEXT], lambda answers: pasted_steps(answers["text"]))
-    )
+async def ask_for_pasted() -> list[Document] | None:
+    return await Ask("Paste steps", [_TEXT], lambda answers: pasted_steps(answers["text"])).open()
 
 
-async def ask_for_inputs(app: App[Any], steps: Sequence[Written], index: int) -> Document | None:
+async def ask_for_inputs(steps: Sequence[Document], index: int) -> Document | None:
     """The step's settings with its new wires."""
     step = steps[index]
     if not (sockets := wiring.sockets(step)):
@@ -98,4 +92,4 @@ async def ask_for_inputs(app: App[Any], steps: Sequence[Written], index: int) ->
         for socket in sockets
     ]
     intro = line("An input takes one wire. To bring two tables together, add a join or a union.")
-    return await app.push_screen_wait(Ask(f"What {step['id']} reads", asked, dict, step, intro))
+    return await Ask(f"What {step['id']} reads", asked, dict, step, intro).open()

@@ -13,21 +13,20 @@ from textual.widgets import Static
 from console.tui import actions
 from console.tui.dialogs.confirm import Confirm
 from console.tui.dialogs.reader import Reader
-from console.tui.screens.base import WIDE
 from console.tui.screens.editor.step_dialogs import ask_for_inputs, ask_for_pasted, form_of, pick_step
 from console.tui.screens.view import SETTLING
 from console.tui.text import line, muted, paragraph
 from console.tui.theme import ACCENT, BAD
+from console.tui.widgets.base_screen import WIDE
 from console.tui.widgets.columns import Column
-from console.tui.widgets.form import Form
+from console.tui.widgets.form import Document, Form
 from console.tui.widgets.graph import NODE, draw, painted
-from console.tui.widgets.table import Table
+from console.tui.widgets.table import RowTable
 from console.tui.working import background_action, in_background
 from core.errors import RequestError
-from core.pipelines import wiring
-from core.pipelines.files import write_yaml
-from core.pipelines.problems import Problem
-from core.pipelines.wiring import Written
+from core.operations.authoring.documents import write_yaml
+from core.operations.authoring.drafts import wiring
+from core.operations.values import Problem
 from core.workspace import Workspace
 
 
@@ -40,7 +39,7 @@ class StepsTab(Container):
         """The steps were changed."""
 
     def __init__(
-        self, workspace: Workspace, steps: list[Written], retired: Collection[str], first: str = ""
+        self, workspace: Workspace, steps: list[Document], retired: Collection[str], first: str = ""
     ) -> None:
         super().__init__()
         self._workspace = workspace
@@ -53,7 +52,7 @@ class StepsTab(Container):
         self._form_index = 0
         self._moved_at = -SETTLING
         self._side = Vertical()
-        self.graph: Table[Written] = Table(
+        self.graph: RowTable[Document] = RowTable(
             [Column("", self._node), Column("", self._label, fills=True)], row_height=2
         )
 
@@ -95,10 +94,10 @@ class StepsTab(Container):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self.graph.has_focus != (action == "leave_form")
 
-    def on_table_moved(self) -> None:
+    def on_row_table_moved(self) -> None:
         self._open_form_soon()
 
-    async def on_table_chosen(self) -> None:
+    async def on_row_table_chosen(self) -> None:
         await self.enter(self.graph.cursor)
 
     def action_leave_form(self) -> None:
@@ -106,13 +105,13 @@ class StepsTab(Container):
 
     @background_action
     async def action_add(self) -> None:
-        if step := await pick_step(self.app, self._workspace):
+        if step := await pick_step(self._workspace):
             self._insert([step])
             await self.enter(self.graph.cursor)
 
     @background_action
     async def action_paste(self) -> None:
-        if pasted := await ask_for_pasted(self.app):
+        if pasted := await ask_for_pasted():
             self._insert(pasted)
 
     @background_action
@@ -120,7 +119,7 @@ class StepsTab(Container):
         self._close_form()
         index = self.graph.cursor
         try:
-            settings = await ask_for_inputs(self.app, self.steps, index)
+            settings = await ask_for_inputs(self.steps, index)
         finally:
             self._open_form_soon()
         if settings:
@@ -132,7 +131,7 @@ class StepsTab(Container):
         question = Confirm(
             f"Remove {self.steps[index]['id']}?", "Steps that read it will read its input instead."
         )
-        if await self.app.push_screen_wait(question):
+        if await question.open():
             self.gather()
             self._change(wiring.remove(self.steps, index), index)
 
@@ -144,12 +143,12 @@ class StepsTab(Container):
         step = self.steps[self.graph.cursor]
         self.app.push_screen(Reader(step["id"], write_yaml([step]), f"{step['id']}.yaml"))
 
-    def _insert(self, added: list[Written]) -> None:
+    def _insert(self, added: list[Document]) -> None:
         self.gather()
         at = self.graph.cursor + 1
         self._change(wiring.insert(self.steps, at, added, self._retired), at)
 
-    def _change(self, steps: list[Written], cursor: int) -> None:
+    def _change(self, steps: list[Document], cursor: int) -> None:
         self._form, self.steps, self._problems = None, steps, ()
         self._draw()
         self.graph.move_to(cursor)
@@ -190,9 +189,9 @@ class StepsTab(Container):
     def _problems_of(self, index: int) -> list[Problem]:
         return [problem for problem in self._problems if problem.location[1:2] == (index,)]
 
-    def _node(self, step: Written) -> Text:
+    def _node(self, step: Document) -> Text:
         faulty = self._problems_of(list(self._wires).index(step["id"]))
         return painted(self._wires[step["id"]], *(("✗", BAD) if faulty else (NODE, ACCENT)))
 
-    def _label(self, step: Written) -> Text:
+    def _label(self, step: Document) -> Text:
         return Text("\n").join([line(step["id"]), muted("" if step["use"] == step["id"] else step["use"])])

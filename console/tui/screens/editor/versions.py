@@ -27,7 +27,7 @@ async def show_versions(view: View[Any], pipeline: PipelineSummary) -> None:
     picker = Picker(
         f"Go back to a version of {pipeline.name}", versions, columns, lambda each: str(each.version)
     )
-    chosen = await view.app.push_screen_wait(picker)
+    chosen = await picker.open()
     if chosen is None:
         return
     if chosen == versions[0]:

@@ -13,32 +13,30 @@ from console.tui.widgets.plot import bar
 from console.tui.widgets.records import as_text
 from console.tui.widgets.tallies import fed
 from console.wording import took
-from core.datasets.reports import run_report
-from core.engine.reports import StepReport, StepStatus
 from core.operations.running.runs import Run
+from core.operations.values import StepReport, StepStatus
 
 _SHOWN_AS_TALLIES = ("dataset", "project")
 
 
 def headline(view: View[Any], run: Run) -> Text:
-    running = (view.now - run.started_at).total_seconds() if run.started_at else None
+    parts: list[Text | str] = [status_of(run)]
+    parts.append(line("dry run: nothing is written", ACCENT) if run.dry else muted(run.trigger))
+    if run.started_at:
+        parts.append(view.ago(run.started_at))
+    if run.seconds is not None:
+        parts.append(f"took {took(run.seconds)}")
+    elif run.started_at and view.now != run.started_at:
+        parts.append(took((view.now - run.started_at).total_seconds()))
     counts = {"new": run.new, "changed": run.changed, "rejected": run.rejected}
-    fresh = run_report(step.notes for step in run.steps).fresh
-    return joined(
-        [
-            status_of(run),
-            line("dry run: nothing is written", ACCENT) if run.dry else muted(run.trigger),
-            view.ago(run.started_at) if run.started_at else "",
-            f"took {took(run.seconds)}" if run.seconds is not None else took(running) if running else "",
-            *(line(f"{n:,} {name}", WARN if name == "rejected" else "") for name, n in counts.items() if n),
-            f"checklist: {fresh.passed:,} passed, {fresh.failed:,} failed"
-            if fresh and fresh.passed + fresh.failed
-            else "",
-            line(run.hint or "", WARN) if not run.is_over else "",
-            muted("nothing new") if run.status == "succeeded" and not any(counts.values()) else "",
-        ],
-        "   ",
-    )
+    parts += [line(f"{n:,} {name}", WARN if name == "rejected" else "") for name, n in counts.items() if n]
+    if (fresh := run.report.fresh) and (fresh.passed or fresh.failed):
+        parts.append(f"checklist: {fresh.passed:,} passed, {fresh.failed:,} failed")
+    if run.hint and not run.is_over:
+        parts.append(line(run.hint, WARN))
+    if run.status == "succeeded" and not any(counts.values()):
+        parts.append(muted("nothing new"))
+    return joined(parts, "   ")
 
 
 def progress(step: StepReport) -> Text:
@@ -57,7 +55,7 @@ def progress(step: StepReport) -> Text:
 def details(view: View[Any], run: Run, step: StepReport | None) -> list[RenderableType | None]:
     window = run.window
     return [
-        *fed(run_report(each.notes for each in run.steps)),
+        *fed(run.report),
         _step_facts(step) if step else None,
         facts(
             ("Queued", view.when(run.queued_at)),
@@ -74,25 +72,12 @@ def details(view: View[Any], run: Run, step: StepReport | None) -> list[Renderab
 def _step_facts(step: StepReport) -> RenderableType:
     notes = {name: value for name, value in step.notes.items() if name not in _SHOWN_AS_TALLIES}
     delivered = f"{step.new:,} new, {step.changed:,} changed, {step.unchanged:,} unchanged"
+    use = "" if step.use == step.id else muted(step.use)
+    passed = f"{step.rows_in:,} in, {step.rows_out:,} out, "
     return facts(
-        (
-            "Step",
-            joined(
-                [
-                    step.id,
-                    "" if step.use == step.id else muted(step.use),
-                    badge(step.status),
-                    muted(took(step.seconds)),
-                ]
-            ),
-        ),
+        ("Step", joined([step.id, use, badge(step.status), muted(took(step.seconds))])),
         ("Reads", ", ".join(step.inputs)),
-        (
-            "Rows",
-            Text.assemble(
-                f"{step.rows_in:,} in, {step.rows_out:,} out, ", number(step.rejected, WARN), " rejected"
-            ),
-        ),
+        ("Rows", Text.assemble(passed, number(step.rejected, WARN), " rejected")),
         ("Delivered", delivered if step.new or step.changed or step.unchanged else None),
         *((name.replace("_", " ").capitalize(), _note(value)) for name, value in notes.items()),
     )

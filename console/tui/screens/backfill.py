@@ -8,11 +8,10 @@ from console.tui.screens.view import View
 from console.tui.text import line
 from console.tui.widgets.form import Document
 from console.tui.widgets.questions import Question
-from core.engine.reports import Trigger
 from core.operations.moments import parse_moment
 from core.operations.monitoring import sensors
 from core.operations.running import runs
-from core.tables.window import Window
+from core.operations.values import Trigger, Window
 
 MOMENT = "Such as 2026-03-01, 2026-03-01 14:30, 7d ago or now, in the workspace's time zone."
 SERIES = Question(("series",), "Names, with commas between.", frozenset({"array"}), default="all")
@@ -25,13 +24,13 @@ async def backfill(view: View[Any], pipeline_id: int, suggested: Document) -> No
         return runs.backfill_window(view.workspace, pipeline_id, since, until, answers.get("series", ()))
 
     intro = line("These readings are fetched and delivered again. Positions stay where they are.")
-    if chosen := await view.app.push_screen_wait(Ask("Backfill", _QUESTIONS, window, suggested, intro)):
+    if chosen := await Ask("Backfill", _QUESTIONS, window, suggested, intro).open():
         await start_backfill(view, pipeline_id, chosen)
 
 
 async def start_backfill(view: View[Any], pipeline_id: int, window: Window) -> None:
     warning = await to_thread(sensors.resend_warning, view.workspace, pipeline_id, window.since)
     if not warning or await view.confirm("Send them again?", warning):
-        view.deck.open_run(
+        view.navigator.open_run(
             await to_thread(runs.start_run, view.workspace, pipeline_id, Trigger.BACKFILL, window)
         )

@@ -14,10 +14,9 @@ from console.tui.theme import ACCENT, BAD, BUSY
 from console.tui.widgets.graph import NODE, SOURCE, draw, painted
 from console.tui.widgets.plot import Plot
 from console.wording import look, took
-from core.engine.reports import RunStatus
-from core.health.assess import Status
 from core.operations.monitoring.details import PipelineDetail, get_pipeline
 from core.operations.running.runs import Run, list_runs
+from core.operations.values import RunStatus, Status
 from core.words import counted
 from core.workspace import Workspace
 

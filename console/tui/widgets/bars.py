@@ -1,17 +1,19 @@
-"""The first line of every screen: where you are, whether the service is alive, and the time."""
+"""The first and the last line of a screen."""
 
 from collections.abc import Sequence
 
 from rich.text import Text
 from textual.widget import Widget
 
-from console.tui.actions import VIEWS
-from console.tui.text import fitting, joined, line, muted
+from console.tui.actions import VIEWS, available
+from console.tui.text import fitting, joined, key_hint, line, muted
 from console.tui.theme import ACCENT, MUTED, STRONG
+
+GAP = "  "
 
 
 class TopBar(Widget):
-    """`trail` is the way to this screen from one of the views."""
+    """Where you are, whether the service is alive, and the time. `trail` is the way here from a view."""
 
     def __init__(self, trail: Sequence[str]) -> None:
         super().__init__()
@@ -42,3 +44,19 @@ class TopBar(Widget):
     def _crumbs(self) -> Text:
         *before, here = self._trail
         return joined([*map(muted, before), line(here, STRONG)], " › ")
+
+
+class Footer(Widget):
+    """The keys that work just now, as many as fit. Help is always among them."""
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+
+    def render(self) -> Text:
+        offers = [offer for offer in available(self.screen) if offer.binding.show]
+        hints: dict[str, Text] = {}
+        for offer in offers:
+            hints.setdefault(offer.binding.action, key_hint(offer.key, offer.binding.description))
+        help_hint = hints.pop("app.help", Text())
+        room = self.size.width - help_hint.cell_len - len(GAP)
+        return joined([fitting(list(hints.values()), room, GAP), help_hint], GAP)

@@ -53,8 +53,6 @@ async def duplicate(view: View[Any], pipeline_id: int) -> None:
         ("Shared", f"the same targets, and {destinations}" if state.destinations else "the same targets"),
         ("Left behind", "runs, health history and rejects"),
     )
-    if saved := await view.app.push_screen_wait(
-        Ask(f"Duplicate {original.name}", _QUESTIONS, copy, suggested, intro)
-    ):
+    if saved := await Ask(f"Duplicate {original.name}", _QUESTIONS, copy, suggested, intro).open():
         view.done(" ".join([f"Made {saved.name}.", *saved.notes]))
-        await view.deck.go_to_pipeline(saved.name)
+        await view.navigator.go_to_pipeline(saved.name)

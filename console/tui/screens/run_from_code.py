@@ -3,12 +3,11 @@
 from asyncio import to_thread
 from typing import Any
 
-from console.tui.dialogs.picker import Picker
+from console.tui.dialogs.picker import choose
 from console.tui.dialogs.reader import Reader
 from console.tui.screens.view import View
 from console.tui.text import line, muted, paragraph, stacked
 from console.tui.theme import ACCENT
-from console.tui.widgets.columns import Column
 from console.tui.widgets.panel import spaced
 from core.operations.edge_impulse.code_samples import code_samples
 
@@ -20,10 +19,7 @@ async def show_code(view: View[Any], pipeline: str) -> None:
         "Python": (samples.python, "py"),
         "Node.js": (samples.node, "js"),
     }
-    picker: Picker[str] = Picker(
-        f"Run {pipeline} from code", list(programs), [Column("", str, fills=True)], str
-    )
-    if language := await view.app.push_screen_wait(picker):
+    if language := await choose(f"Run {pipeline} from code", dict.fromkeys(programs, "")):
         program, suffix = programs[language]
         setup = stacked(muted("First, in a shell:"), *(line(command, ACCENT) for command in samples.setup))
         shown = spaced(setup, paragraph(program.rstrip()))
