@@ -91,7 +91,10 @@ def _walk(
             named = found.groupdict()
             if all(parts.get(name, value) == value for name, value in named.items()):
                 known = {**parts, **named}
-                yield from _walk(storage, path, rest, known, depth) if rest else [File(path, item, known)]
+                if rest:
+                    yield from _walk(storage, path, rest, known, depth)
+                else:
+                    yield File(path, item, known)
 
 
 def _is_passed_over(name: str, segment: str) -> bool:

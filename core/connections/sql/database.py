@@ -23,7 +23,7 @@ class SqlColumn:
     declared: str
     required: bool = False
     automatic: bool = False
-    """The database fills it in when a row has no such column."""
+    """The database fills the column in when a row does not give it."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class TableLayout:
     def find(self, name: str) -> SqlColumn | None:
         """Return the column of that name, or else one that differs only in letter case."""
         alike = [column for column in self.columns if column.name.lower() == name.lower()]
-        return next((column for column in alike if column.name == name), alike[0] if alike else None)
+        exact = [column for column in alike if column.name == name]
+        return next(iter(exact or alike), None)
 
 
 def with_percent_marks(query: str, words: Iterable[str]) -> str:
@@ -91,13 +92,10 @@ class Database(ABC):
 
     def create(self, table: str, columns: Sequence[SqlColumn], key: Key, *, temporary: bool = False) -> None:
         parts = [f"{self.quote(column.name)} {column.declared}" for column in columns]
-        parts += [f"PRIMARY KEY ({self.listed(key.columns)})"] if key.unique else []
+        if key.unique:
+            parts.append(f"PRIMARY KEY ({self.listed(key.columns)})")
         kind = "TEMPORARY TABLE" if temporary else "TABLE"
         self.execute(f"CREATE {kind} {table} ({', '.join(parts)}) {self.table_options(key)}")
-
-    def create_with(self, table: str, columns: Sequence[SqlColumn], key: Key, rows: pa.Table) -> None:
-        self.create(table, columns, key)
-        self.insert(table, rows)
 
     def drop_temporary(self, table: str) -> None:
         self.execute(f"DROP TABLE IF EXISTS {table}")

@@ -30,7 +30,7 @@ def _related(source: pa.DataType, kind: pa.DataType) -> bool:
 
 
 def _in_halves(values: pa.Array, kind: pa.DataType) -> list[pa.Array]:
-    """Arrow refuses a whole array for one value that it cannot parse, so narrow down on those."""
+    """Arrow refuses a whole array for one value that it cannot parse, so narrow down on such values."""
     try:
         return [_round_trip(values, kind)]
     except pa.ArrowInvalid:

@@ -20,19 +20,14 @@ class Merge:
     key: Key
     narrowing: Sequence[str] = ()
 
-    def upsert(self, row_count: int, changes_likely: bool = False) -> Counts:
-        """Update the rows that differ and add the others. A round that changes none or all costs one join."""
-        changed = self._update() if changes_likely else 0
-        if changed == row_count:
-            return Counts(changed=changed)
-        missing = f"t.{self.database.quote(self.key.columns[0])} IS NULL"
-        wanted = missing if changes_likely else f"{missing} OR NOT ({self._same_values})"
+    def upsert(self, row_count: int) -> Counts:
+        """Update the rows that differ and add the others. A round that changes nothing costs one join."""
+        missing = f"t.{self._key_names[0]} IS NULL"
         [(new, differing)] = self.database.execute(
             f"SELECT count(CASE WHEN {missing} THEN 1 END), count(*) FROM {self.staged} AS s "
-            f"LEFT JOIN {self.table} AS t ON {self._same_key} WHERE {wanted}"
+            f"LEFT JOIN {self.table} AS t ON {self._same_key} WHERE {missing} OR NOT ({self._same_values})"
         )
-        if differing > new:
-            changed = self._update()
+        changed = self._update() if differing > new else 0
         if new:
             self._insert("" if new == row_count else self._lacking(self._same_key))
         return Counts(new, changed)

@@ -73,7 +73,7 @@ class MySQL(Database):
             yield
             self.connection.commit()
         finally:
-            with suppress(pymysql.Error):  # A lost connection has done both already.
+            with suppress(pymysql.Error):  # A lost connection has rolled back and unlocked already.
                 self.connection.rollback()
                 self.execute(f"DO RELEASE_LOCK('{name}')")
 
@@ -123,7 +123,7 @@ class MySQL(Database):
         return None if pa.types.is_null(kind) else names.get(kind, text)
 
     def widen(self, table: str, column: SqlColumn, declared: str) -> None:
-        """MODIFY drops whatever it does not repeat."""
+        """MODIFY drops every attribute of the column that the statement does not repeat."""
         described = self.execute(f"SHOW FULL COLUMNS FROM {table}")
         *_, default, extra, _, comment = next(row for row in described if row[0] == column.name)
         kept = {

@@ -32,8 +32,7 @@ from core.tables.spelling import INSTANT, as_text, is_moment, is_number, to_json
 
 LONGEST_NAME = 63
 BULK_ROWS = 5_000
-BULK_BYTES = 100_000
-COPY_BYTES = 500_000  # The server parses one slice while the next is being spelled.
+COPY_ROWS = 10_000
 MOST_LISTED_VALUES = 5_000
 
 COLUMNS = """
@@ -57,14 +56,14 @@ class Postgres(Database):
     def __init__(self, url: URL) -> None:
         self._host = url.host or "localhost"
         self.label = f"the database {url.database or url.username} on {self._host}"
-        self._expect_new_rows = False
         settings: dict[str, Any] = {"connect_timeout": 15, "application_name": "pipedeck"}
         settings |= url.translate_connect_args(username="user", database="dbname") | dict(url.query)
         with self.explaining("connect to"):
             self.connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+            # With the usual work_mem, the load of bulk_load that changes every row takes 1.15 times as long.
             self.execute(
                 "SET TimeZone = 'UTC'; SET client_encoding = 'UTF8'; SET DateStyle = 'ISO';"
-                "SET lock_timeout = '10min'; SET temp_buffers = '64MB'; SET work_mem = '64MB'; SET jit = off"
+                "SET lock_timeout = '10min'; SET work_mem = '64MB'"
             )
 
     def diagnose(self, error: Exception) -> tuple[str, str, str | None]:
@@ -132,35 +131,32 @@ class Postgres(Database):
     def same(self, left: str, right: str) -> str:
         return f"({left}) IS NOT DISTINCT FROM ({right})"
 
-    def create_with(self, table: str, columns: Sequence[SqlColumn], key: Key, rows: pa.Table) -> None:
-        # Building an index over the first rows is quicker than growing it row by row.
-        super().create_with(table, columns, Key(), rows)
-        if key.unique:
-            self.execute(f"ALTER TABLE {table} ADD PRIMARY KEY ({self.listed(key.columns)})")
-        self._expect_new_rows = True
-
     def insert(self, table: str, rows: pa.Table) -> None:
-        form, spell = ("binary", as_binary) if self._takes_binary(table, rows) else ("csv", _as_csv)
+        form, spell = "csv", _as_csv
+        if self._takes_binary(table, rows):
+            form, spell = "binary", as_binary
         statement = f"COPY {table} ({self.listed(rows.column_names)}) FROM STDIN (FORMAT {form})"
         with self.connection.cursor().copy(statement) as copy:
-            for part in spell(rows.to_batches(rows.num_rows * COPY_BYTES // max(1, rows.nbytes) + 1)):
+            for part in spell(rows.to_batches(COPY_ROWS)):
                 copy.write(memoryview(part))
 
     def _takes_binary(self, table: str, rows: pa.Table) -> bool:
-        if rows.nbytes < BULK_BYTES:
+        if rows.num_rows < BULK_ROWS:
             return False
         declared = {column.name: column.declared for column in self.layout(table).columns}
         return all(BINARY_TYPES.get(declared.get(field.name, "")) == field.type for field in rows.schema)
 
     def upsert_directly(self, table: str, rows: pa.Table, key: Key) -> Counts | None:
-        """Copy a large round straight in if its keys seem new; the table's key catches a wrong guess."""
-        if rows.num_rows < BULK_ROWS or not (self._expect_new_rows or self._lacks_ends(table, rows, key)):
+        """Copy a large round straight in if its keys seem new; the table's key catches a wrong guess.
+
+        By way of a staging table, the first load of bulk_load takes 1.2 times as long.
+        """
+        if rows.num_rows < BULK_ROWS or not self._lacks_ends(table, rows, key):
             return None
         try:
             with self.connection.transaction():
                 self.insert(table, rows)
         except psycopg.errors.UniqueViolation:
-            self._expect_new_rows = False
             return None
         return Counts(new=rows.num_rows)
 
@@ -171,7 +167,10 @@ class Postgres(Database):
         return not self.execute(f"SELECT 1 FROM {table} WHERE ({self.listed(key.columns)}) IN ({listed})")
 
     def narrowing(self, rows: pa.Table, key: Key) -> list[str]:
-        """Bound each key column, so that a large round is joined to a slice of the table, not all of it."""
+        """Bound each key column, so that a large round is joined to a slice of the table, not all of it.
+
+        Without the bounds, the repeated loads of bulk_load take 1.5 times as long.
+        """
         if rows.num_rows < BULK_ROWS:
             return []
         # Statistics lag behind a load, and a nested loop chosen on their word would take hours.

@@ -20,26 +20,28 @@ STORED_AS_OTHERS = {"TIMESTAMP": INSTANT, "DATE": pa.date32(), "BOOLEAN": pa.boo
 """The types that SQLite or MySQL declares but does not have."""
 
 
-def read_query(database: Database, query: str, values: Mapping[str, Any]) -> Iterator[pa.Table]:
+def read_query(
+    database: Database, query: str, values: Mapping[str, Any], text_per_batch: int = TEXT_PER_BATCH
+) -> Iterator[pa.Table]:
     """Give at least one table. Each key of `values` is a word in the query that stands for a bound value."""
     with database.explaining("read from"), database.select(query, values) as cursor:
         names = [column[0] for column in cursor.description]
         if len(set(names)) < len(names):
             raise PipedeckError("The query gives two columns of one name.", "Name them apart, with AS.")
-        rows = _fetch(cursor)
+        rows = _fetch(cursor, text_per_batch)
         while True:
             columns = zip(*rows, strict=True) if rows else [()] * len(names)
             yield pa.table([_array(column) for column in columns], names)
-            if not (rows := _fetch(cursor)):
+            if not (rows := _fetch(cursor, text_per_batch)):
                 return
 
 
-def _fetch(cursor: Any) -> list[Sequence[Any]]:
+def _fetch(cursor: Any, text_per_batch: int) -> list[Sequence[Any]]:
     """The next batch, which has fewer rows if its first ones hold long text."""
     most = max(1, VALUES_PER_BATCH // len(cursor.description))
     rows = list(cursor.fetchmany(min(most, _SAMPLE_ROWS)))
     text = sum(len(value) for row in rows for value in row if isinstance(value, str | bytes))
-    more = min(most, TEXT_PER_BATCH * len(rows) // max(1, text)) - len(rows)
+    more = min(most, text_per_batch * len(rows) // max(1, text)) - len(rows)
     return [*rows, *cursor.fetchmany(more)] if more > 0 else rows
 
 
@@ -50,8 +52,10 @@ def read_table(
     with database.explaining("read from"):
         table = database.locate(name)
         layout = database.layout(table)
+    if not layout.columns:
+        return
     page = "" if limit is None else f" LIMIT {limit:d} OFFSET {offset:d}"
-    for rows in read_query(database, f"SELECT * FROM {table}{page}", {}) if layout.columns else ():
+    for rows in read_query(database, f"SELECT * FROM {table}{page}", {}):
         yield as_declared(rows, layout)
 
 

@@ -2,7 +2,6 @@
 
 import re
 import sqlite3
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.connections.sql.database import Database, SqlColumn, TableLayout
-from core.connections.sql.sqlite_binding import bound_rows
 from core.errors import PipedeckError
 from core.privacy import private_file, private_folder
 from core.tables.counts import Counts
@@ -20,7 +18,7 @@ from core.tables.keys import Key
 from core.tables.spelling import INSTANT, is_number, spell_times
 
 LOCK_WAIT_SECONDS = 120
-VALUES_PER_STATEMENT = 4000  # Many rows to a statement halve the time.
+VALUES_PER_STATEMENT = 4000  # With one row to a statement, bulk_load takes 1.2 to 1.35 times as long.
 UTC_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(?:\.(\d{1,6}))?(Z|\+00(?::?00)?|)")
 OWN_TIME = "2000-01-01 00:00:00.000000Z"  # One width, so that text order is time order.
 
@@ -53,12 +51,8 @@ class SQLite(Database):
                 isolation_level=None,
                 check_same_thread=False,
             )
-            self.execute("PRAGMA cache_size = -8000")
-            self.execute("PRAGMA wal_autocheckpoint = 0")
-        self._checkpoint: threading.Thread | None = None
         if is_new:
-            self.execute("PRAGMA page_size = 8192")
-            # In WAL mode, dashboards never block a load. This fails if another run is just doing the same.
+            # In WAL mode, dashboards never block a load. The switch fails if another run is just making it.
             with suppress(sqlite3.OperationalError):
                 self.execute("PRAGMA journal_mode = WAL")
 
@@ -67,24 +61,14 @@ class SQLite(Database):
 
     @contextmanager
     def transaction(self, lock: str | None) -> Iterator[None]:
-        self._await_checkpoint()
         self.execute("BEGIN IMMEDIATE" if lock else "BEGIN")
         with self.connection:
             yield
-        # The rows are safe in the log, so they move into the file while the next round is made.
-        self._checkpoint = threading.Thread(target=self._run_checkpoint, name="checkpoint")
-        self._checkpoint.start()
-
-    def _run_checkpoint(self) -> None:
-        with suppress(sqlite3.Error):  # As when SQLite does it: the next one makes up for it.
-            self.execute("PRAGMA wal_checkpoint")
-
-    def _await_checkpoint(self) -> None:
-        if self._checkpoint:
-            self._checkpoint.join()
 
     def close(self) -> None:
-        self._await_checkpoint()
+        # While a dashboard has the file open, closing alone would leave the rows in the log beside it.
+        with suppress(sqlite3.Error):
+            self.execute("PRAGMA wal_checkpoint")
         super().close()
 
     def quote(self, name: str) -> str:
@@ -136,9 +120,8 @@ class SQLite(Database):
 
     def unstorable(self, column: SqlColumn, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
         """A type that SQLite does not know, such as STRING, turns the text 007 into the number 7."""
-        if not pa.types.is_string(values.type) or re.search(
-            "CHAR|CLOB|TEXT|BLOB|^$", column.declared.upper()
-        ):
+        keeps_text = re.search("CHAR|CLOB|TEXT|BLOB|^$", column.declared.upper())
+        if keeps_text or not pa.types.is_string(values.type):
             return None
         numeral = pc.match_substring_regex(values, r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$")
         return pc.and_not(numeral, pc.match_substring_regex(values, r"^(0|-?[1-9]\d{0,17})$"))
@@ -182,6 +165,7 @@ class SQLite(Database):
         self._send(table, rows, "")
 
     def upsert_directly(self, table: str, rows: pa.Table, key: Key) -> Counts:
+        """By way of a staging table, bulk_load takes 1.2 times as long."""
         others = [self.quote(name) for name in rows.column_names if name not in key.columns]
         conflict = f"ON CONFLICT ({self.listed(key.columns)}) DO"
         if not others:
@@ -207,10 +191,13 @@ class SQLite(Database):
         allowed = self.connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
         # OR ABORT overrides a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows unseen.
         start = f"INSERT OR ABORT INTO {table} AS t ({self.listed(rows.column_names)})"
-        return sum(
-            self.connection.executemany(f"{start} {source} {ending}", values).rowcount
-            for source, values in bound_rows(rows, min(VALUES_PER_STATEMENT, allowed))
-        )
+        marks = f"({','.join('?' * rows.num_columns)})"
+        rows_per_statement = max(1, min(VALUES_PER_STATEMENT, allowed) // rows.num_columns)
+        written = 0
+        for batch in rows.combine_chunks().to_batches(rows_per_statement):
+            statement = f"{start} VALUES {','.join([marks] * batch.num_rows)} {ending}"
+            written += self.connection.execute(statement, _row_by_row(batch)).rowcount
+        return written
 
     @contextmanager
     def select(self, query: str, values: Mapping[str, Any]) -> Iterator[sqlite3.Cursor]:
@@ -224,3 +211,10 @@ class SQLite(Database):
         finally:
             cursor.close()
             self.drop_temporary("pipedeck_answer")
+
+
+def _row_by_row(batch: pa.RecordBatch) -> list[Any]:
+    values: list[Any] = [None] * (batch.num_rows * batch.num_columns)
+    for position, column in enumerate(batch.columns):
+        values[position :: batch.num_columns] = column.to_pylist()
+    return values

@@ -27,7 +27,7 @@ class Fitted:
 
 
 class TargetTable:
-    """Use it within one transaction: another pipeline may change the table between two."""
+    """Valid for one transaction: another pipeline may change the table before the next."""
 
     def __init__(self, database: Database, table: str, announce: Callable[[str], None]) -> None:
         self.database, self.table, self._announce = database, table, announce
@@ -38,16 +38,20 @@ class TargetTable:
         return bool(self.layout.columns)
 
     def is_unique(self, key: Key) -> bool:
-        names = (column.name if (column := self.layout.find(name)) else name for name in key.columns)
-        return frozenset(names) in self.layout.unique_keys
+        columns = [self.layout.find(name) for name in key.columns]
+        return frozenset(column and column.name for column in columns) in self.layout.unique_keys
 
     def own_key(self, offered: Sequence[str]) -> Key | None:
-        """A key of the table's that rows with these columns must have, under their names for it."""
-        required = {
-            found.name: name for name in offered if (found := self.layout.find(name)) and found.required
-        }
-        keys = (key for key in self.layout.unique_keys if key <= required.keys())
-        return next((Key(tuple(required[name] for name in sorted(key)), unique=True) for key in keys), None)
+        """A unique key of the table whose columns are all required and offered, under the offered names."""
+        required = {}
+        for name in offered:
+            column = self.layout.find(name)
+            if column and column.required:
+                required[column.name] = name
+        for key in self.layout.unique_keys:
+            if key <= required.keys():
+                return Key(tuple(required[name] for name in sorted(key)), unique=True)
+        return None
 
     def fit(self, rows: pa.Table, key: Key, model: TableLayout) -> Fitted:
         """Convert the rows, adding and widening columns for them. `model` has columns to imitate."""
@@ -56,7 +60,8 @@ class TargetTable:
         for name, offered in zip(rows.column_names, rows.columns, strict=True):
             values = plain(offered)
             kind = offered.type if pa.types.is_nested(offered.type) else values.type
-            column = self._column_for(name, kind, len(key.columns) * (name in key.columns), model)
+            key_columns = len(key.columns) if name in key.columns else 0
+            column = self._column_for(name, kind, key_columns, model)
             if column is None:
                 continue
             if columns.setdefault(column.name, column) is not column:

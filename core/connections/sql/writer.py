@@ -33,7 +33,6 @@ class TableWriter:
         with database.explaining("open"):
             self._table = database.locate(name)
         self._aside_key: Key | None = None
-        self._changed_all = False
 
     def write(self, rows: pa.Table, key: Key) -> WriteResult:
         """An upsert needs a unique key. The rows that have a fault are left out."""
@@ -52,8 +51,8 @@ class TableWriter:
         database = self._database
         with database.explaining(f"replace {self._name} in"), database.transaction(lock=self._table):
             target = TargetTable(database, self._table, self._announce)
-            [(count,)] = database.execute(f"SELECT count(*) FROM {ASIDE}") if self._aside_key else [(0,)]
-            if count and self._aside_key:
+            if self._aside_key:
+                [(count,)] = database.execute(f"SELECT count(*) FROM {ASIDE}")
                 return self._swap(target, self._aside_key, count)
             if target.exists and database.execute(f"SELECT 1 FROM {self._table} LIMIT 1"):
                 if not allow_empty:
@@ -69,7 +68,8 @@ class TableWriter:
         if not rows.num_rows:
             tally = Counts()
         elif not target.exists:
-            self._database.create_with(self._table, fitted.columns, key, rows)
+            self._database.create(self._table, fitted.columns, key)
+            self._database.insert(self._table, rows)
             self._index_for_lookup(key)
             tally = Counts(rows.num_rows)
         elif self._mode == "upsert":
@@ -126,9 +126,7 @@ class TableWriter:
 
     def _upsert(self, table: str, fitted: Fitted, rows: pa.Table) -> Counts:
         direct = self._database.upsert_directly(table, rows, fitted.key)
-        tally = direct or self._staged(table, fitted, rows).upsert(rows.num_rows, self._changed_all)
-        self._changed_all = tally.changed == rows.num_rows
-        return tally
+        return direct or self._staged(table, fitted, rows).upsert(rows.num_rows)
 
     def _staged(self, table: str, fitted: Fitted, rows: pa.Table) -> Merge:
         self._database.drop_temporary(ROUND)

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 import pyarrow as pa
 from sqlalchemy import make_url
 
-from core.connections.sql.postgres import Postgres
+from core.connections.sql.postgres import BULK_ROWS, Postgres
 from tests.support.databases import postgres_url  # noqa: F401
 
 
-def test_a_large_round_stores_the_same_values_as_a_small_one(postgres_url, monkeypatch):
+def test_a_large_round_stores_the_same_values_as_a_small_one(postgres_url):
     times = [datetime(1969, 7, 20, 20, 17, 0, 1, UTC), None, datetime(2026, 1, 1, tzinfo=UTC)] * 2
     rows = pa.table(
         {
@@ -18,15 +18,13 @@ def test_a_large_round_stores_the_same_values_as_a_small_one(postgres_url, monke
             "at": pa.array(times, pa.timestamp("us", "UTC")),
         }
     )
-    monkeypatch.setattr("core.connections.sql.postgres.COPY_BYTES", 100)
     with closing(Postgres(make_url(postgres_url))) as database:
-        for table, bulk, value in (
-            ("small", 10**6, "float8"),
-            ("large", 1, "float8"),
-            ("other", 1, "numeric"),
+        for table, copies, value in (
+            ("small", 1, "float8"),
+            ("large", BULK_ROWS, "float8"),
+            ("other", BULK_ROWS, "numeric"),
         ):
-            monkeypatch.setattr("core.connections.sql.postgres.BULK_BYTES", bulk)
             database.execute(f"CREATE TABLE {table} (at timestamptz, n bigint, value {value}, note text)")
-            database.insert(table, rows)
-            stored = database.execute(f"SELECT n, value::float8, note, at FROM {table} ORDER BY n")
+            database.insert(table, rows.take(list(range(rows.num_rows)) * copies))
+            stored = database.execute(f"SELECT DISTINCT n, value::float8, note, at FROM {table} ORDER BY n")
             assert stored == [tuple(row.values()) for row in rows.to_pylist()]

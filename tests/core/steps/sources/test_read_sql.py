@@ -265,18 +265,18 @@ def test_a_window_may_be_in_quotes_but_is_no_unix_time(deck, log):
     deck.run(log.source(query=query.format("v"), time="v"), status="failed", name="unix")
 
 
-def test_long_text_comes_in_small_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "TEXT_PER_BATCH", 200_000)
+def test_long_text_comes_in_small_batches(tmp_path):
     query = "WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 450) SELECT printf('%1000d', i) FROM n"
 
     with closing(SQLite(tmp_path / "any.db", create=True)) as database:
-        assert [rows.num_rows for rows in reader.read_query(database, query, {})] == [200, 200, 50]
+        batches = reader.read_query(database, query, {}, text_per_batch=200_000)
+        assert [rows.num_rows for rows in batches] == [200, 200, 50]
 
 
-def test_mariadb_is_told_to_drop_an_answer_that_is_no_longer_wanted(mariadb_url, monkeypatch):
-    monkeypatch.setattr(reader, "VALUES_PER_BATCH", 1)
+def test_mariadb_is_told_to_drop_an_answer_that_is_no_longer_wanted(mariadb_url):
+    query = "SELECT 'text' FROM seq_1_to_1000000000000"
     with closing(connect(mariadb_url, Path, create=False)) as database:
-        with closing(reader.read_query(database, "SELECT * FROM seq_1_to_1000000000000", {})) as endless:
+        with closing(reader.read_query(database, query, {}, text_per_batch=1)) as endless:
             next(endless)
 
         assert database.execute("SELECT 1") == [(1,)]

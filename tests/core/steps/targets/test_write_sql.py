@@ -145,17 +145,6 @@ def test_an_upsert_of_rows_that_can_have_no_key_is_refused_on_saving(deck, steps
     deck.apply(*steps, {"use": "dedupe", "key": "v"}, target())
 
 
-def test_sqlite_gets_every_value_when_statements_share_their_text(deck, monkeypatch):
-    monkeypatch.setattr("core.connections.sql.sqlite.VALUES_PER_STATEMENT", 12)
-    given = [{"site": f"s{n // 10}", "n": n, "unit": "m", "note": None if n % 7 else "x"} for n in range(32)]
-    write = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t", "key": ["site", "n"]}
-    assert deck.run({"use": "rows", "rows": given[:20]}, write).new == 20
-    given[4]["note"] = "mended"
-    run = deck.run({"use": "rows", "rows": given}, write)
-    assert (run.new, run.changed) == (12, 1)
-    assert deck.output({"use": "read_sql", "url": write["url"], "table": "t"}, name="back") == given
-
-
 def test_sqlite_moves_rows_from_its_log_into_its_file_while_a_dashboard_has_it_open(deck):
     write = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t", "key": "n"}
     deck.run({"use": "rows", "rows": [{"n": 1}]}, write)
