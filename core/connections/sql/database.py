@@ -14,6 +14,7 @@ from core.tables.counts import Counts
 from core.tables.keys import Key
 
 CHECK_THE_SERVER = "Check that the server is running, and the url's host, port, user, password and database."
+END_THE_LOCK = "Another program may be holding a lock. The next run tries again."
 ASK_FOR_RIGHTS = "Ask the database's owner to grant this to the url's user, or use another user."
 
 
@@ -134,6 +135,10 @@ class Database(ABC):
         """Copy columns from the rows `s` of `source` to the rows `t` of `table`, and count those."""
         assignments = ", ".join(f"{name} = s.{name}" for name in map(self.quote, names))
         return self.change(f"UPDATE {table} AS t SET {assignments} FROM {source} AS s WHERE {condition}")
+
+    @abstractmethod
+    def delete_matching(self, table: str, source: str, condition: str) -> int:
+        """Delete and count the rows `t` of `table` that match a row `s` of `source`."""
 
     @abstractmethod
     def diagnose(self, error: Exception) -> tuple[str, str, str | None]:

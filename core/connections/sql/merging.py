@@ -19,6 +19,8 @@ class Merge:
     columns: Sequence[SqlColumn]
     key: Key
     narrowing: Sequence[str] = ()
+    with_gaps: Collection[str] = ()
+    """The staged columns that have missing values."""
 
     def upsert(self, row_count: int) -> Counts:
         """Update the rows that differ and add the others. A round that changes nothing costs one join."""
@@ -32,13 +34,23 @@ class Merge:
             self._insert("" if new == row_count else self._lacking(self._same_key))
         return Counts(new, changed)
 
-    def append(self, filled: Collection[str]) -> Counts:
-        """Add the rows that the table does not hold yet. `filled` names the staged columns with no gap."""
-        lacking = self._lacking(self._same_key) if self.key.unique else self._without_twin(filled)
+    def count_matched(self) -> int:
+        [(count,)] = self.database.execute(
+            f"SELECT count(*) FROM {self.staged} AS s "
+            f"WHERE EXISTS (SELECT 1 FROM {self.table} AS t WHERE {self._same_key})"
+        )
+        return int(count)
+
+    def delete(self) -> int:
+        return self.database.delete_matching(self.table, self.staged, self._same_key)
+
+    def append(self, *, by_key: bool) -> int:
+        """Add and count the rows that the table lacks, judging by the key or else by the whole row."""
+        lacking = self._lacking(self._same_key) if by_key else self._without_twin()
         [(new,)] = self.database.execute(f"SELECT count(*) FROM {self.staged} AS s {lacking}")
         if new:
             self._insert(lacking)
-        return Counts(new)
+        return int(new)
 
     def replace(self, row_count: int) -> Counts:
         """Leave the table with just the staged rows. Its indexes, views and grants stay."""
@@ -63,13 +75,15 @@ class Merge:
         names, condition = _names(self._values), f"{self._same_key} AND NOT ({self._same_values})"
         return self.database.update_from(self.table, self.staged, names, condition) if names else 0
 
-    def _without_twin(self, filled: Collection[str]) -> str:
+    def _without_twin(self) -> str:
         """Join on whole rows. Looking up each key would take hours where thousands of rows share one."""
         database = self.database
         aliases = [f"c{number}" for number in range(len(self.columns))]
         stored = ", ".join(f"{value} AS {alias}" for value, alias in zip(self._of("t"), aliases, strict=True))
         key = self.key.columns
         near = f"({database.listed(key, 't.')}) IN (SELECT {database.listed(key)} FROM {self.staged})"
+        if gaps := [f"t.{database.quote(name)} IS NULL" for name in key if name in self.with_gaps]:
+            near = f"({' OR '.join(gaps)})"
         database.drop_temporary(NEAR)
         database.execute(
             f"CREATE TEMPORARY TABLE {NEAR} AS SELECT {stored} FROM {self.table} AS t "
@@ -77,7 +91,9 @@ class Merge:
         )
         # Only plain equalities can be hashed.
         pairs = zip(self.columns, aliases, self._of("s"), strict=True)
-        equal = [f"k.{alias} = {value}" for column, alias, value in pairs if column.name in filled]
+        equal = [
+            f"k.{alias} = {value}" for column, alias, value in pairs if column.name not in self.with_gaps
+        ]
         same = database.same(", ".join(f"k.{alias}" for alias in aliases), ", ".join(self._of("s")))
         return (
             f"LEFT JOIN (SELECT DISTINCT {', '.join(aliases)}, 1 AS found FROM {NEAR}) AS k "
@@ -118,7 +134,14 @@ class Merge:
 
     @property
     def _same_key(self) -> str:
-        return " AND ".join([*(f"t.{name} = s.{name}" for name in self._key_names), *self.narrowing])
+        conditions = []
+        for name in self.key.columns:
+            stored, staged = f"t.{self.database.quote(name)}", f"s.{self.database.quote(name)}"
+            if name in self.with_gaps:
+                conditions.append(f"({stored} = {staged} OR {stored} IS NULL AND {staged} IS NULL)")
+            else:
+                conditions.append(f"{stored} = {staged}")
+        return " AND ".join([*conditions, *self.narrowing])
 
     @property
     def _same_values(self) -> str:

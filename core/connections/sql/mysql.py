@@ -15,6 +15,7 @@ from sqlalchemy.engine import URL
 from core.connections.sql.database import (
     ASK_FOR_RIGHTS,
     CHECK_THE_SERVER,
+    END_THE_LOCK,
     Database,
     SqlColumn,
     TableLayout,
@@ -29,7 +30,9 @@ from core.tables.spelling import INSTANT, UTC_DATETIME, is_number
 LOCK_WAIT_SECONDS = 600
 INSERT_ROWS = 10_000
 KEY_CHARACTERS = 760  # InnoDB indexes 3,072 bytes, and a character may take four.
-REFUSED_LOGIN = (ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, ER.BAD_DB_ERROR, ER.CON_COUNT_ERROR)
+# The codes for a closed connection, a full disk, too many sessions, a shutdown and a replica.
+UNAVAILABLE = (0, 1021, 1040, 1053, 1114, 1203, 1226, 1290, 1836, 1927, 4031)
+BUSY = (ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK, ER.QUERY_INTERRUPTED)
 DENIED = (ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR)
 
 
@@ -55,11 +58,14 @@ class MySQL(Database):
             self.connection.close()
 
     def diagnose(self, error: Exception) -> tuple[str, str, str | None]:
-        code, reason = error.args if len(error.args) == 2 else (0, error)
+        code, reason = error.args if len(error.args) == 2 else (-1, error)
         if "CERTIFICATE_VERIFY_FAILED" in str(reason):
             return str(reason), UNTRUSTED, f"host:{self._host}"
-        if code in REFUSED_LOGIN or 2000 <= code < 3000:  # The client's own errors are about the connection.
+        is_from_client = 2000 <= code < 3000
+        if not hasattr(self, "connection") or is_from_client or code in UNAVAILABLE:
             return str(reason), CHECK_THE_SERVER, f"host:{self._host}"
+        if code in BUSY:
+            return str(reason), END_THE_LOCK, f"host:{self._host}"
         return str(reason), ASK_FOR_RIGHTS if code in DENIED else "", None
 
     @contextmanager
@@ -67,7 +73,11 @@ class MySQL(Database):
         """A change to a table's columns commits at once here, so it must come before any row."""
         name = f"pipedeck {hashlib.sha256(f'{self._database} {lock}'.encode()).hexdigest()[:32]}"
         if lock and self.execute(f"SELECT GET_LOCK('{name}', {LOCK_WAIT_SECONDS})") != [(1,)]:
-            raise PipedeckError(f"Another pipeline has been writing to {lock} in {self.label} for too long.")
+            raise PipedeckError(
+                f"Another pipeline has been writing to {lock} in {self.label} for too long.",
+                END_THE_LOCK,
+                f"host:{self._host}",
+            )
         try:
             self.connection.begin()
             yield
@@ -153,6 +163,9 @@ class MySQL(Database):
         return self.change(
             f"UPDATE {source} AS s STRAIGHT_JOIN {table} AS t ON {condition} SET {assignments}"
         )
+
+    def delete_matching(self, table: str, source: str, condition: str) -> int:
+        return self.change(f"DELETE t FROM {source} AS s STRAIGHT_JOIN {table} AS t ON {condition}")
 
     def insert(self, table: str, rows: pa.Table) -> None:
         start = f"INSERT INTO {table} ({self.listed(rows.column_names)})".replace("%", "%%")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,6 +18,7 @@ from core.connections.sql.binary_copy import BINARY_TYPES, as_binary
 from core.connections.sql.database import (
     ASK_FOR_RIGHTS,
     CHECK_THE_SERVER,
+    END_THE_LOCK,
     Database,
     SqlColumn,
     TableLayout,
@@ -34,6 +35,10 @@ LONGEST_NAME = 63
 BULK_ROWS = 5_000
 COPY_ROWS = 10_000
 MOST_LISTED_VALUES = 5_000
+
+# Beginnings of SQLSTATE codes: no connection, a standby, no login, no resources, a shutdown, a disk error.
+UNAVAILABLE = ("08", "25006", "25P03", "28", "53", "57P", "58")
+BUSY = ("40", "55P03", "57014")  # A deadlock, and the time limits of locks and statements.
 
 COLUMNS = """
     SELECT attname,
@@ -69,8 +74,11 @@ class Postgres(Database):
     def diagnose(self, error: Exception) -> tuple[str, str, str | None]:
         assert isinstance(error, psycopg.Error)
         reason = " ".join(filter(None, [error.diag.message_primary, error.diag.message_detail])) or str(error)
-        if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P")):
+        state = error.sqlstate or ("08" if isinstance(error, psycopg.OperationalError) else "")
+        if state.startswith(UNAVAILABLE):
             return reason, CHECK_THE_SERVER, f"host:{self._host}"
+        if state.startswith(BUSY):
+            return reason, END_THE_LOCK, f"host:{self._host}"
         is_denied = isinstance(error, psycopg.errors.InsufficientPrivilege)
         return reason, error.diag.message_hint or (ASK_FOR_RIGHTS if is_denied else ""), None
 
@@ -131,6 +139,9 @@ class Postgres(Database):
     def same(self, left: str, right: str) -> str:
         return f"({left}) IS NOT DISTINCT FROM ({right})"
 
+    def delete_matching(self, table: str, source: str, condition: str) -> int:
+        return self.change(f"DELETE FROM {table} AS t USING {source} AS s WHERE {condition}")
+
     def insert(self, table: str, rows: pa.Table) -> None:
         form, spell = "csv", _as_csv
         if self._takes_binary(table, rows):
@@ -177,7 +188,9 @@ class Postgres(Database):
         self.execute("SET LOCAL enable_nestloop = off; SET LOCAL enable_mergejoin = off")
         conditions = []
         for name in key.columns:
-            values, column = rows[name].drop_null(), f"t.{self.quote(name)}"
+            values, column = rows[name], f"t.{self.quote(name)}"
+            if values.null_count:
+                continue
             distinct = pa.chunked_array([pc.unique(values)])
             ordered = is_number(values.type) or is_moment(values.type)
             if ordered and (name == key.columns[-1] or len(distinct) > MOST_LISTED_VALUES):

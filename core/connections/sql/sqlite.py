@@ -22,12 +22,13 @@ VALUES_PER_STATEMENT = 4000  # With one row to a statement, bulk_load takes 1.2 
 UTC_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(?:\.(\d{1,6}))?(Z|\+00(?::?00)?|)")
 OWN_TIME = "2000-01-01 00:00:00.000000Z"  # One width, so that text order is time order.
 
-TROUBLES = {
-    "SQLITE_FULL": ("Free some space on its disk.", "disk"),
-    "SQLITE_BUSY": ("Another program is holding the file. Save or close it there.", None),
-    "SQLITE_NOTADB": ("Check that the url names an SQLite file.", None),
-    "SQLITE_CANTOPEN": ("Check that the file exists and that this user may open it.", None),
-    "SQLITE_READONLY": ("Check that this user may write to the file and its folder.", None),
+UNAVAILABLE = {
+    sqlite3.SQLITE_BUSY: "Another program is holding the file. Save or close it there.",
+    sqlite3.SQLITE_NOTADB: "Check that the url names an SQLite file.",
+    sqlite3.SQLITE_CORRUPT: "Restore the file from a backup.",
+    sqlite3.SQLITE_CANTOPEN: "Check that the file exists and that this user may open it.",
+    sqlite3.SQLITE_IOERR: "Check the file's disk and its mount.",
+    sqlite3.SQLITE_READONLY: "Check that this user may write to the file and its folder.",
 }
 
 
@@ -36,7 +37,7 @@ class SQLite(Database):
     connection: sqlite3.Connection
 
     def __init__(self, path: Path, *, create: bool, private: bool = False) -> None:
-        self.label = str(path)
+        self.label, self._host = str(path), path.name
         is_new = create and not path.exists()
         if is_new and private:
             private_file(private_folder(path.parent) / path.name)  # SQLite gives its log the same mode.
@@ -57,7 +58,12 @@ class SQLite(Database):
                 self.execute("PRAGMA journal_mode = WAL")
 
     def diagnose(self, error: Exception) -> tuple[str, str, str | None]:
-        return str(error), *TROUBLES.get(getattr(error, "sqlite_errorname", ""), ("", None))
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # The higher bits only give details.
+        if code == sqlite3.SQLITE_FULL:
+            return str(error), "Free some space on its disk.", "disk"
+        if code in UNAVAILABLE:
+            return str(error), UNAVAILABLE[code], f"host:{self._host}"
+        return str(error), "", None
 
     @contextmanager
     def transaction(self, lock: str | None) -> Iterator[None]:
@@ -160,6 +166,18 @@ class SQLite(Database):
         column = self.quote(name)
         found = self.execute(f"SELECT {column} FROM {table} WHERE {column} IS NOT NULL LIMIT 1")
         return found[0][0] if found else OWN_TIME
+
+    def delete_matching(self, table: str, source: str, condition: str) -> int:
+        """SQLite has no join in a DELETE, so the rows are named by their row ids or their primary key."""
+        try:
+            self.execute(f"SELECT _rowid_ FROM {table} LIMIT 0")
+            identity = ["_rowid_"]
+        except sqlite3.OperationalError:
+            identity = sorted(self.layout(table).unique_keys[0])
+        matched = (
+            f"SELECT {self.listed(identity, 't.')} FROM {source} AS s CROSS JOIN {table} AS t ON {condition}"
+        )
+        return self.change(f"DELETE FROM {table} WHERE ({self.listed(identity)}) IN ({matched})")
 
     def insert(self, table: str, rows: pa.Table) -> None:
         self._send(table, rows, "")

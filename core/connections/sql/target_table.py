@@ -84,6 +84,25 @@ class TargetTable:
             fault,
         )
 
+    def fit_keys(self, keys: pa.Table) -> Fitted:
+        """Convert keys without changing the table. A key that the table cannot hold is left out."""
+        columns, arrays = [], []
+        can_be_held = pa.repeat(True, keys.num_rows)
+        for name, offered in zip(keys.column_names, keys.columns, strict=True):
+            values, column = plain(offered), self.layout.find(name)
+            if column is None:
+                can_be_held = pc.and_(can_be_held, values.is_null())
+                continue
+            converted = convert_exactly(values, self.database.holds(column, values.type))
+            for fault in self._faults(column, values, converted):
+                can_be_held = pc.and_(can_be_held, fault.is_null())
+            columns.append(SqlColumn(column.name, column.declared))
+            arrays.append(converted)
+        rows = pa.table(
+            [values.filter(can_be_held) for values in arrays], [column.name for column in columns]
+        )
+        return Fitted(rows, columns, Key(tuple(rows.column_names)), None)
+
     def add_columns(self, columns: Sequence[SqlColumn]) -> None:
         if not self.exists:
             return

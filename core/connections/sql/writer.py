@@ -1,10 +1,12 @@
 """Writes rounds of rows to one table, and counts the new and the changed ones."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from core.connections.sql.database import Database, SqlColumn, TableLayout
 from core.connections.sql.merging import Merge
@@ -34,8 +36,26 @@ class TableWriter:
             self._table = database.locate(name)
         self._aside_key: Key | None = None
 
-    def write(self, rows: pa.Table, key: Key) -> WriteResult:
-        """An upsert needs a unique key. The rows that have a fault are left out."""
+    def exists(self) -> bool:
+        with self._database.explaining(f"look for {self._name} in"):
+            return bool(self._database.layout(self._table).columns)
+
+    def count_held(self, keys: pa.Table) -> int:
+        """Count the rows of `keys`, a table of just the key's columns, that match a stored row."""
+        with self._database.explaining(f"read {self._name} in"), self._database.transaction(lock=None):
+            return sum(merge.count_matched() for merge in self._staged_keys(keys))
+
+    def delete(self, keys: pa.Table) -> int:
+        """Delete every row that has one of these keys, and count the deleted rows."""
+        database = self._database
+        with database.explaining(f"delete from {self._name} in"), database.transaction(lock=self._table):
+            return sum(merge.delete() for merge in self._staged_keys(keys))
+
+    def write(self, rows: pa.Table, key: Key, skip_known_keys: bool = False) -> WriteResult:
+        """An upsert needs a unique key. The rows that have a fault are left out.
+
+        With `skip_known_keys`, an append leaves out each row whose key is stored, even if the key is not unique.
+        """
         replacing = self._mode == "replace"
         lock = None if replacing else self._table
         with self._database.explaining(f"write to {self._name} in"), self._database.transaction(lock):
@@ -44,7 +64,9 @@ class TableWriter:
             if replacing and not key.unique:
                 # Rows that stay must be known by a key, or deleting them would cascade to other tables.
                 key = target.own_key(rows.column_names) or key
-            return self._set_aside(target, rows, key) if replacing else self._merge(target, rows, key)
+            if replacing:
+                return self._set_aside(target, rows, key)
+            return self._merge(target, rows, key, skip_known_keys)
 
     def publish(self, *, allow_empty: bool) -> Counts | None:
         """Swap a replacement in. Returns None, and does nothing, if that would empty the table unasked."""
@@ -60,7 +82,7 @@ class TableWriter:
                 database.execute(f"DELETE FROM {self._table}")
             return Counts()
 
-    def _merge(self, target: TargetTable, offered: pa.Table, key: Key) -> WriteResult:
+    def _merge(self, target: TargetTable, offered: pa.Table, key: Key, skip_known_keys: bool) -> WriteResult:
         fitted = target.fit(offered, key, TableLayout())
         rows, key = self._ready(fitted), fitted.key
         if rows.num_rows and key.unique and target.exists:
@@ -75,8 +97,8 @@ class TableWriter:
         elif self._mode == "upsert":
             tally = self._upsert(self._table, fitted, rows)
         elif key.columns:
-            filled = [name for name in rows.column_names if not rows[name].null_count]
-            tally = self._staged(self._table, fitted, rows).append(filled)
+            merges = self._staged_by_gaps(fitted, rows)
+            tally = Counts(sum(merge.append(by_key=key.unique or skip_known_keys) for merge in merges))
         else:
             self._database.insert(self._table, rows)
             tally = Counts(rows.num_rows)
@@ -133,7 +155,20 @@ class TableWriter:
         self._database.create(ROUND, fitted.columns, Key(), temporary=True)
         self._database.insert(ROUND, rows)
         narrowing = self._database.narrowing(rows, fitted.key)
-        return Merge(self._database, ROUND, table, fitted.columns, fitted.key, narrowing)
+        with_gaps = [name for name in rows.column_names if rows[name].null_count]
+        return Merge(self._database, ROUND, table, fitted.columns, fitted.key, narrowing, with_gaps)
+
+    def _staged_by_gaps(self, fitted: Fitted, rows: pa.Table) -> Iterator[Merge]:
+        """Stage the rows with a gap in their key apart, since only whole keys can be joined quickly."""
+        has_gap = reduce(pc.or_, (rows[name].is_null() for name in fitted.key.columns))
+        for part in (rows.filter(pc.invert(has_gap)), rows.filter(has_gap)):
+            if part.num_rows:
+                yield self._staged(self._table, fitted, part)
+
+    def _staged_keys(self, keys: pa.Table) -> Iterator[Merge]:
+        fitted = TargetTable(self._database, self._table, self._announce).fit_keys(keys)
+        if fitted.rows.num_rows:
+            yield from self._staged_by_gaps(fitted, self._ready(fitted))
 
     def _index_for_lookup(self, key: Key) -> None:
         if key.columns and not key.unique:
