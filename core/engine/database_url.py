@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 from core.connections.sql.connection import connect, parse_url
 from core.connections.sql.database import Database
 from core.engine.context import StepRun
+from core.roles import Role
 from core.templates import PLACEHOLDER, render_url
 
 
@@ -19,6 +20,7 @@ def _checked(url: str) -> str:
 DatabaseUrl = Annotated[
     str,
     AfterValidator(_checked),
+    Role.ADDRESS,
     Field(
         description="sqlite:///readings.db, postgresql://user:{{ secret.NAME }}@host/name, "
         "or the same with mysql:// or mariadb://."

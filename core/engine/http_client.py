@@ -4,12 +4,13 @@ from core.connections.http.addresses import Origin, origins_named
 from core.connections.http.client import Caller, Client
 from core.connections.http.settings import ClientSettings
 from core.engine.context import StepRun
+from core.roles import Role, texts_with
 
 
 def client_for(settings: ClientSettings, run: StepRun) -> Client:
     def named() -> set[Origin]:
-        steps = [node.step.model_dump(exclude_defaults=True) for node in run.assignment.nodes]
-        return set(origins_named(steps, run.secrets.reveal))
+        urls = [url for node in run.assignment.nodes for url in texts_with(node.step, Role.ADDRESS)]
+        return origins_named(urls, run.secrets.reveal)
 
     return Client(
         settings,

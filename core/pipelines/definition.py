@@ -21,6 +21,7 @@ from core.durations import Duration, format_duration, parse_duration
 from core.health.policy import HealthPolicy
 from core.pipelines.notices import Notices
 from core.pipelines.schedule import DAY, check_cron
+from core.roles import Role
 
 Document = dict[str, Any]
 """A pipeline as users write it, in JSON's types."""
@@ -93,7 +94,9 @@ class Definition(BaseModel):
     health: HealthPolicy = Field(
         default_factory=HealthPolicy, description="When the pipeline needs attention."
     )
-    notify: Notices = Field(default_factory=Notices, description="Who hears about runs and health.")
+    notify: Annotated[Notices, Role.GUARDED] = Field(
+        default_factory=Notices, description="Who hears about runs and health."
+    )
     timeout: Duration | None = Field(None, description="The longest that a run may take.")
     memory: ByteSize | None = Field(
         None, ge=LEAST_MEMORY, description="The most memory for a run, such as 2GB."

@@ -1,12 +1,13 @@
 """Turns the steps that Edge Impulse's "Copy as pipeline step" gives into pipedeck's own."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from core.errors import RequestError
+from core.roles import Role
 from core.templates import as_text
 
 Step = dict[str, Any]
@@ -15,16 +16,16 @@ _KEYS_OF_THEIRS = ("projectApiKey", "projectHmacKey")
 _LAYOUTS = {"no-subfolders": "flat", "subfolder-per-item": "per_item", "use-full-path": None, None: None}
 
 
-class _Copied(BaseModel):
+class CopiedStep(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
 
     name: str
-    transformation_block_id: int | None = None
-    builtin_transformation_block: dict[str, Any] | None = None
+    transformation_block_id: Annotated[int | None, Role.BLOCK] = None
+    builtin_transformation_block: Annotated[dict[str, Any] | None, Role.JSON] = None
     filter: str | None = None
     path_filters: list[dict[str, str]] | None = None
-    parameters: dict[str, Any] | None = None
-    extra_cli_arguments: str | None = None
+    parameters: Annotated[dict[str, Any] | None, Role.PARAMETERS] = None
+    extra_cli_arguments: Annotated[str | None, Role.ARGUMENTS] = None
     transformation_parallel: int | None = None
     upload_type: Literal["project", "dataset"] | None = None
     project_id: int | None = None
@@ -37,7 +38,9 @@ class _Copied(BaseModel):
 
 
 def is_foreign(step: Mapping[str, Any]) -> bool:
-    return "use" not in step and not {field.alias for field in _Copied.model_fields.values()}.isdisjoint(step)
+    return "use" not in step and not {field.alias for field in CopiedStep.model_fields.values()}.isdisjoint(
+        step
+    )
 
 
 def masked(step: Mapping[str, Any]) -> Step:
@@ -57,9 +60,9 @@ def feed_target(dataset: str | None = None, project_id: int | None = None) -> St
     return {"use": "write_project", "project": str(project_id)}
 
 
-def _read(step: Mapping[str, Any]) -> _Copied:
+def _read(step: Mapping[str, Any]) -> CopiedStep:
     try:
-        return _Copied.model_validate(step)
+        return CopiedStep.model_validate(step)
     except ValidationError as error:
         first = error.errors()[0]
         raise RequestError(
@@ -68,7 +71,7 @@ def _read(step: Mapping[str, Any]) -> _Copied:
         ) from None
 
 
-def _translate(step: _Copied) -> list[Step]:
+def _translate(step: CopiedStep) -> list[Step]:
     if step.builtin_transformation_block:
         kind = step.builtin_transformation_block.get("type", "of no type")
         raise RequestError(
@@ -87,7 +90,7 @@ def _translate(step: _Copied) -> list[Step]:
     return [{"use": "read_dataset", **selection}, *target]
 
 
-def _block(step: _Copied, target: list[Step]) -> Step:
+def _block(step: CopiedStep, target: list[Step]) -> Step:
     feeds_project = bool(target) and target[0]["use"] == "write_project"
     return _given(
         use="block",
@@ -103,7 +106,7 @@ def _block(step: _Copied, target: list[Step]) -> Step:
     )
 
 
-def _target(step: _Copied) -> list[Step]:
+def _target(step: CopiedStep) -> list[Step]:
     """A standalone step may carry an `uploadType` and name no target."""
     project = step.project_id or step.new_project_name
     if project and step.upload_type != "dataset":

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from core.roles import Role
+
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(\.[\w-]+)*")
 _URL = re.compile(r"(https?://[^\s/]|\{\{\s*secret\.).*", re.IGNORECASE)
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -62,8 +64,8 @@ class Webhook(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    url: Annotated[str, AfterValidator(check_url)] = Field(description="Where to post.")
-    headers: dict[Annotated[str, AfterValidator(_check_header_name)], str] = Field(
+    url: Annotated[str, AfterValidator(check_url), Role.ADDRESS] = Field(description="Where to post.")
+    headers: Annotated[dict[Annotated[str, AfterValidator(_check_header_name)], str], Role.FIELDS] = Field(
         default_factory=dict, description="Headers to send; values may use {{ secret.NAME }}."
     )
 

@@ -23,7 +23,7 @@ def text_of(answer: Answer) -> str:
 
 
 def place_of(answer: Answer, scrub: Callable[[str], str]) -> str:
-    """The address as a column's value. A page keeps its path whole, since its links start there."""
+    """The address as a column's value. A page's path is not masked, since relative links start from it."""
     path, mark, query = answer.place.partition("?")
     is_page = "html" in answer.headers.get("content-type", "html")
     return (path if is_page else scrub(path)) + mark + scrub(query)
@@ -65,10 +65,10 @@ class WebPage:
 
     def select(self, css: str | None) -> list[LexborNode]:
         """The matching elements, or the whole page."""
-        return self._tree.css(css) if css else [node for node in [self._tree.root] if node]
+        return self._tree.css(css or ":root")
 
     def value(self, within: LexborNode, selector: Selector) -> str | None:
-        """Of the first match. Text has its white space folded, and a link is absolute."""
+        """The first match's value. Text has its white space folded, and a link is absolute."""
         node = within.css_first(selector.css) if selector.css else within
         if node is None:
             return None

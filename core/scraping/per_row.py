@@ -33,6 +33,7 @@ def is_the_rows_fault(error: PipedeckError) -> bool:
 
 
 def _may_pass(error: PipedeckError) -> bool:
+    """Whether the server's fault may be over by the next run."""
     return isinstance(error, Unanswered) or (isinstance(error, Refused) and error.answer.status >= 500)
 
 
@@ -75,9 +76,8 @@ class PerRow(Stage):
     def _result(self, future: Future[Any]) -> Any:
         """The row's result, or the error that makes it a reject. Any other error fails the run."""
         self._done += 1
-        self.run.log.progress(
-            f"{self._done:,} of {self.run.log.report.rows_in:,}", self._done, self.run.log.report.rows_in
-        )
+        total = self.run.log.report.rows_in
+        self.run.log.progress(f"{self._done:,} of {total:,}", self._done, total)
         try:
             result = future.result()
         except PipedeckError as error:
@@ -85,11 +85,8 @@ class PerRow(Stage):
                 return error
             self._last_fault, self._faults_in_a_row = error, self._faults_in_a_row + 1
             # A table that is to be whole must not lose rows to a server's bad moment.
-            if (
-                not _may_pass(error)
-                or self.run.mode is Mode.ALL
-                or self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW
-            ):
+            may_wait = _may_pass(error) and self.run.mode is not Mode.ALL
+            if not may_wait or self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW:
                 raise
             return error
         self._succeeded, self._faults_in_a_row = self._succeeded + 1, 0

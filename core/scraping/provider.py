@@ -19,13 +19,14 @@ from core.engine.step import Follower
 from core.engine.traits import KeyRule, Repeat, Traits
 from core.errors import PipedeckError
 from core.privacy import private_file, private_folder
+from core.roles import Credential
 from core.scraping.per_row import PerRow
 from core.tables.table import Table, match_column
 from core.templates import PLACEHOLDER, as_text, render, values_in
 
 
 class ProviderStep(Follower):
-    key: str | None = Field(None, description="The provider's API key, best as {{ secret.NAME }}.")
+    key: Credential | None = Field(None, description="The provider's API key, best as {{ secret.NAME }}.")
     base_url: UrlTemplate | None = Field(None, description="Another server than the provider's own.")
     rate: Rate | None = Field(
         None, description="The most requests in a second, or as in 60/m; by default the provider's limit."
@@ -80,7 +81,7 @@ class Asking(PerRow):
     def text(self, template: str | None, row: dict[str, Any]) -> str | None:
         """A setting's value for this row: a column's name, or text with {{ column }} in it.
 
-        None if its columns are all empty: the text around them alone would find some other place.
+        None if its columns are all empty: the fixed text alone, such as a city, would find another place.
         """
         lookup = self.run.secrets.lookup(row)
         if (names := values_in(template)) and not any(as_text(lookup(name)).strip() for name in names):
@@ -95,7 +96,7 @@ class Asking(PerRow):
             yield result
 
     def _keep_answers(self) -> None:
-        """Answers cost money, so they are saved at once, whatever becomes of the run."""
+        """Answers cost money, so the cache is saved at once, even if the run then fails."""
         self._cache.update(self._fresh.copy())
         self.run.state.save_now(Kind.CACHE)
 
@@ -105,9 +106,8 @@ class Asking(PerRow):
         with private_file(path).open("r+") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             now = self.run.now().timestamp()
-            turn = min(
-                max(now, float(file.read() or 0)), now + 100 * self._interval
-            )  # The clock may be set back.
+            free_at = max(now, float(file.read() or 0))
+            turn = min(free_at, now + 100 * self._interval)  # The clock may have been set back.
             file.seek(0)
             file.write(f"{turn + self._interval:20.6f}")
         self.run.wait(turn - now)

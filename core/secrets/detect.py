@@ -22,7 +22,7 @@ _CREDENTIAL = re.compile(
 )
 _BOOKMARK = re.compile(r"(?:^|_)(?:page|next|continuation|cursor|sync|idempotency)(?:page)?_?(?:token|key)?$")
 _IDENTIFIER = re.compile(r"(?:^|_)(?:ids?|uuid|hash|sha\d*|md5|digest|commit|serial)$")
-# A secret is masked wherever it occurs, so a value that says who asks, or for what, must not become one.
+# A secret is masked wherever it occurs, so a station's or a user's name must not be taken for one.
 _DESCRIBES = re.compile(
     r"(?:^|_)(?:accept|content|cache|if|forwarded|requested)_|(?:^|_)(?:id|ids|to|from|url|uri|org|env|app)$"
     r"|(?:accept|agent|pragma|referer|origin|host|range|prefer|connection|encoding|language|locale|version|format"
@@ -39,6 +39,7 @@ _GENERATED = re.compile(
     re.ASCII,
 )
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_ADDRESS = re.compile(r"(?:^|_)(?:url|path|webhook)$")
 _LONGEST_KEY = 4096
 
 
@@ -60,6 +61,10 @@ def is_credential(name: str, value: str, place: Place) -> bool:
         return True
     unexplained = not (_DESCRIBES.search(words) or OPTION.fullmatch(value))
     return _is_generated(value) or (place == Place.GUARDED and unexplained)
+
+
+def is_address(name: str, value: str) -> bool:
+    return bool(_ADDRESS.search(words_of(name))) and ("://" in value or value.startswith("{{"))
 
 
 def is_key_in_path(part: str, place: Place) -> bool:

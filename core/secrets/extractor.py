@@ -1,14 +1,12 @@
 """Moves typed credentials into the vault before a document is stored, so that no copy of it holds one."""
 
 from functools import cached_property
-from typing import Any
 
 from sqlmodel import Session
 
 from core.errors import Conflict
 from core.secrets import vault
 from core.secrets.detect import words_of
-from core.secrets.inline import replace_credentials
 from core.words import numbered
 from core.workspace import Workspace
 from store import settings
@@ -23,12 +21,8 @@ class SecretExtractor:
         self._workspace = workspace
         self._fresh: dict[str, str] = {}
 
-    def protect(self, document: dict[str, Any]) -> dict[str, Any]:
-        """The document with references in place of credentials. Nothing is stored until `keep`."""
-        protected: dict[str, Any] = replace_credentials(document, self.reference)
-        return protected
-
     def reference(self, called: str, value: str) -> str:
+        """The text to stand in place of a credential. Nothing is stored until `keep`."""
         known = self._stored | self._fresh
         name = next((name for name, other in known.items() if other == value), None)
         if name is None:

@@ -8,13 +8,13 @@ from urllib.parse import quote, quote_plus
 
 MASK = "***"
 SHORTEST = 4
-"""Masking shorter values would garble ordinary text, and show them by the gaps."""
+"""Masking a shorter secret would garble ordinary words, and the gaps in those would give it away."""
 
 
 class Scrubber:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.forms: tuple[str, ...] = ()
-        """Every spelling to hide, longest first, so that one inside another leaves nothing behind."""
+        """Every spelling to hide. The longest is first, as a secret may hold a shorter secret."""
         for value in values:
             self.add(value)
 

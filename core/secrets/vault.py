@@ -24,7 +24,7 @@ def key_file(workspace: Workspace) -> Path:
 
 
 def reveal(workspace: Workspace, name: str) -> str:
-    """The secret's value as it is stored now, so that a new one needs no restart."""
+    """The secret's value as it is stored now, so that a replaced secret needs no restart."""
     with workspace.store.read() as db:
         secret = settings.secret(db, name)
     if secret is None:
@@ -45,7 +45,7 @@ def readable(db: Session, workspace: Workspace) -> dict[str, str]:
 
 
 def keep(db: Session, workspace: Workspace, name: str, value: str, new_key: bool = False) -> None:
-    """Store a value. A second key is made only on request, as it would not open the other secrets."""
+    """Store a value. A new key file is made only on request, as it would not open the other secrets."""
     key = _read_key(workspace)
     others = settings.secrets(db)
     if others and not new_key and all(_decrypt(key, other.token) is None for other in others):
@@ -55,7 +55,7 @@ def keep(db: Session, workspace: Workspace, name: str, value: str, new_key: bool
 
 
 def seal(workspace: Workspace, texts: Iterable[str]) -> list[str]:
-    """For text that holds a secret and is kept outside the store."""
+    """Encrypt texts that hold a secret and are kept outside the store."""
     if (key := _read_key(workspace)) is None:
         with workspace.store.write() as db:
             if settings.secrets(db):

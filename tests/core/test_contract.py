@@ -11,6 +11,7 @@ from core.operations.admin.backups import back_up, restore
 from core.operations.authoring.duplicating import duplicate_pipeline
 from core.operations.pipelines import export_pipeline
 from core.operations.running import runs, state
+from core.secrets import vault
 from core.steps import catalog
 from tests.support.console import console
 
@@ -59,6 +60,12 @@ def test_a_restore_repeats_nothing_or_holds_the_pipeline(deck, workspace, clock,
     deck.run()
     assert (deck.folder / "hours.txt").read_text().split() == ["09", "10", "11", "12", "13"]
     assert list(restore(tmp_path / "another machine", backup).held) == ["test"]
+
+
+def test_a_declared_credential_goes_to_the_vault(deck, workspace):
+    deck.apply(CLOCK, LINES | {"word": "sesame"})
+    assert export_pipeline(workspace, "test")["steps"][1]["word"] == "{{ secret.typed_word }}"
+    assert vault.reveal(workspace, "typed_word") == "sesame"
 
 
 async def test_the_console_has_a_form_for_each(deck, workspace):

@@ -1,7 +1,7 @@
 """Web addresses: checking them, showing them, and finding those that a pipeline names."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import httpx
@@ -75,15 +75,5 @@ def fills_origin(template: str) -> bool:
     return bool(PLACEHOLDER.search("/".join(template.split("/")[:3])))
 
 
-def origins_named(settings: Any, secret: Callable[[str], str]) -> Iterator[Origin]:
-    """The origins in every `url` setting. Rows that are written in a pipeline are data, and name nothing."""
-    if isinstance(settings, list):
-        for item in settings:
-            yield from origins_named(item, secret)
-    elif isinstance(settings, dict):
-        for name, value in settings.items():
-            if name == "url":
-                templates = [text for text in (value if isinstance(value, list) else [value]) if text]
-                yield from filter(None, (fixed_origin(str(text), secret) for text in templates))
-            elif name != "rows":
-                yield from origins_named(value, secret)
+def origins_named(urls: Iterable[str], secret: Callable[[str], str]) -> set[Origin]:
+    return {origin for url in urls if (origin := fixed_origin(url, secret))}

@@ -17,7 +17,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, Confi
 from core.connections.http.addresses import UnusableAddress, parse_url
 from core.durations import Duration, parse_duration
 from core.errors import PipedeckError
-from core.roles import Role
+from core.roles import Credential, Role
 from core.templates import PLACEHOLDER, Lookup, as_text, names_in, render, render_json, render_url
 
 
@@ -56,8 +56,9 @@ def _per_second(value: object) -> object:
         raise ValueError(f"{value!r} is not a rate; write 2 for two a second, or 60/m") from None
 
 
-JmesPath = Annotated[str, AfterValidator(_jmespath)]
-UrlTemplate = Annotated[str, AfterValidator(_url_template)]
+JmesPath = Annotated[str, AfterValidator(_jmespath), Role.DATA]
+UrlTemplate = Annotated[str, AfterValidator(_url_template), Role.ADDRESS]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
 Rate = Annotated[float, Field(gt=0), BeforeValidator(_per_second, json_schema_input_type=float | str)]
 Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"], BeforeValidator(lambda name: str(name).upper())
@@ -75,13 +76,17 @@ class RequestSettings(HttpModel):
 
     url: UrlTemplate = Field(description="The web address.")
     method: Method | None = Field(None, description="By default GET, or POST when there is a body.")
-    params: dict[str, Any] = Field({}, description="Query parameters. A list repeats its parameter.")
-    headers: Annotated[dict[Annotated[str, AfterValidator(_header_name)], str], Role.TRANSPORT] = Field(
+    params: Annotated[dict[str, Any], Role.FIELDS] = Field(
+        {}, description="Query parameters. A list repeats its parameter."
+    )
+    headers: Annotated[dict[HeaderName, str], Role.TRANSPORT, Role.FIELDS, Role.GUARDED] = Field(
         {}, description="Headers, by name."
     )
-    json_body: Any = Field(None, alias="json", description="A body to send as JSON.")
-    form: dict[str, Any] | None = Field(None, description="A body to send as form fields.")
-    text: str | None = Field(None, description="A body to send as plain text.")
+    json_body: Annotated[Any, Role.JSON] = Field(None, alias="json", description="A body to send as JSON.")
+    form: Annotated[dict[str, Any] | None, Role.FIELDS] = Field(
+        None, description="A body to send as form fields."
+    )
+    text: Annotated[str | None, Role.TEXT] = Field(None, description="A body to send as plain text.")
 
     @model_validator(mode="after")
     def _one_body(self) -> Self:
@@ -125,8 +130,8 @@ class RequestSettings(HttpModel):
 
 
 class Basic(HttpModel):
-    user: str = Field(description="The user name.")
-    password: str = Field("", description="The password, best as {{ secret.NAME }}.")
+    user: Annotated[str, Role.USER] = Field(description="The user name.")
+    password: Credential = Field("", description="The password, best as {{ secret.NAME }}.")
 
 
 class OAuth2(HttpModel):
@@ -134,7 +139,7 @@ class OAuth2(HttpModel):
 
     token_url: UrlTemplate = Field(description="Where tokens are issued.")
     client_id: str = Field(description="The client's id.")
-    client_secret: str = Field(description="The client's secret, best as {{ secret.NAME }}.")
+    client_secret: Credential = Field(description="The client's secret, best as {{ secret.NAME }}.")
     scope: str | None = Field(None, description="Scopes, separated by spaces.")
     audience: str | None = Field(None, description="The API that the token is for, if the issuer asks.")
 
@@ -143,7 +148,7 @@ class Login(RequestSettings):
     """A request whose answer holds a token or sets a session cookie."""
 
     token: JmesPath | None = Field(None, description="Where the token is. Without it, the cookies are used.")
-    header: Annotated[str, AfterValidator(_header_name)] = Field(
+    header: HeaderName = Field(
         "Authorization",
         description="The header that carries the token. Authorization gets `Bearer ` in front.",
     )
@@ -151,9 +156,11 @@ class Login(RequestSettings):
 
 class Auth(HttpModel):
     basic: Basic | None = Field(None, description="A user name and a password.")
-    bearer: str | None = Field(None, description="A fixed token, best as {{ secret.NAME }}.")
+    bearer: Credential | None = Field(None, description="A fixed token, best as {{ secret.NAME }}.")
     oauth2: OAuth2 | None = Field(None, description="OAuth2 client credentials. Tokens are renewed.")
-    login: Login | None = Field(None, description="A login request. It is made again when the session ends.")
+    login: Annotated[Login | None, Role.GUARDED] = Field(
+        None, description="A login request. It is made again when the session ends."
+    )
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

@@ -39,8 +39,8 @@ def set_setting(workspace: Workspace, key: str, value: str) -> Setting:
     _require_known(key)
     if not value.strip().isprintable():
         raise RequestError(f"{key}: the value holds a control character.", "Write it as one line of text.")
-    adoption = SecretExtractor(workspace)
-    value = replace_in_url(value.strip(), adoption.reference, Place.GUARDED) or (
+    extractor = SecretExtractor(workspace)
+    value = replace_in_url(value.strip(), extractor.reference, Place.GUARDED) or (
         "UTC" if key == "timezone" else ""
     )
     try:
@@ -50,7 +50,7 @@ def set_setting(workspace: Workspace, key: str, value: str) -> Setting:
         raise RequestError(str(problem), _setting(WorkspaceSettings(), key).description) from error
     _refuse_slips(key, value)
     with workspace.store.write() as db:
-        adoption.keep(db)
+        extractor.keep(db)
         if value:
             settings.save_value(db, key, changed.timezone if key == "timezone" else value)
         else:

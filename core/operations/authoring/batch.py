@@ -7,8 +7,8 @@ from enum import StrEnum
 from sqlmodel import Session
 
 from core.engine.step import Source, Step
-from core.errors import Conflict
-from core.operations.authoring.block_steps import unmet_needs, without_credentials
+from core.errors import Conflict, PipedeckError
+from core.operations.authoring.block_steps import without_credentials
 from core.operations.changing import announce_health
 from core.operations.lookup import find_pipeline
 from core.operations.pipelines import follow_rename, require_free_name
@@ -58,7 +58,7 @@ class SaveBatch:
         self, workspace: Workspace, documents: Sequence[Document] = (), sources: Sequence[Written] = ()
     ) -> None:
         """`sources`, if given, has the text that each of the documents was read from."""
-        self.adoption = SecretExtractor(workspace)
+        self.extractor = SecretExtractor(workspace)
         self._workspace, self._documents, self._sources = workspace, documents, sources
         self._names = [str(document.get("name", "")).strip() for document in documents]
         self._plans: dict[int, Plan] = {}
@@ -75,7 +75,7 @@ class SaveBatch:
             remembered = state.sizes(db, replaces.id) if replaces else {}
         saved_folder = saved["folder"] if saved else None
         folder = document.get("folder") or saved_folder or str(self._workspace.home)
-        protected = without_credentials(self._workspace, document, self.adoption)
+        protected = without_credentials(self._workspace, document, self.extractor)
         checked = check(protected | {"folder": folder}, self._find_child, saved)
         steps = build_steps(saved["steps"]) if saved else []
         if not ids_are_chosen:
@@ -87,13 +87,13 @@ class SaveBatch:
         notes = (
             *consequences(steps, saved_folder, checked, remembered),
             *self._about_secrets(checked.document),
-            *unmet_needs(self._workspace, checked.nodes),
+            *self._unmet_needs(checked),
         )
         return Plan(checked, replaces, steps, effect, notes)
 
     def save(self, plans: Sequence[Plan]) -> list[Saved]:
         with self._workspace.store.write() as db:
-            self.adoption.keep(db)
+            self.extractor.keep(db)
             rows = [self._store(db, plan) for plan in plans]
         wake_supervisors(self._workspace)
         return [
@@ -130,13 +130,20 @@ class SaveBatch:
 
     def _about_secrets(self, document: Document) -> Iterator[str]:
         for name in sorted(secrets_in(document)):
-            if name in self.adoption.fresh_names:
+            if name in self.extractor.fresh_names:
                 yield f"A password or key that was typed in is kept encrypted, as the secret {name}."
                 continue
             with self._workspace.store.read() as db:
                 is_set = settings.secret(db, name) is not None
             if not is_set:
                 yield f"The secret {name} is not set yet. Set it with `pipedeck secret set {name}`."
+
+    def _unmet_needs(self, checked: Checked) -> Iterator[str]:
+        for node in checked.nodes:
+            try:
+                node.step.check(self._workspace)
+            except PipedeckError as error:
+                yield f"{node.id} cannot run yet. {error.message} {error.hint}".strip()
 
     def _store(self, db: Session, plan: Plan) -> PipelineRow:
         name, now = plan.checked.definition.name, self._workspace.clock.now()

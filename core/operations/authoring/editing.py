@@ -53,7 +53,7 @@ def prepare_draft(workspace: Workspace, pipeline: PipelineRef | None, document: 
     row = _saved(workspace, pipeline)
     plan = batch.plan(document, row)
     with workspace.store.write() as db:
-        batch.adoption.keep(db)
+        batch.extractor.keep(db)
     return plan.checked.document
 
 

@@ -13,6 +13,8 @@ from core.pipelines.definition import Document
 from core.pipelines.edge_impulse import translate
 from core.pipelines.notices import Notices
 from core.pipelines.saving import saved_document
+from core.pipelines.wiring import settings_of
+from core.roles import Role
 from core.workspace import Workspace
 
 _GROUPS = ("health", "notify", "email")
@@ -111,9 +113,9 @@ def _notify_changes(workspace: Workspace, saved: Document, edit: Edit) -> Docume
 
 def _require_registered_blocks(workspace: Workspace, steps: list[dict[str, Any]]) -> None:
     for step in (step for group in translate(steps) for step in group):
-        if step.get("use") == "block" and "block" in step:
+        for setting in step.keys() & settings_of(step, Role.BLOCK):
             try:
-                get_block(workspace, str(step["block"]))
+                get_block(workspace, str(step[setting]))
             except NotFound as missing:
                 hint = "Register it on this machine with `pipedeck block add DIR --id N`."
                 raise RequestError(missing.message, hint) from None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -38,6 +38,7 @@ from core.engine.state import Kind
 from core.engine.step import Follower, Stage
 from core.engine.traits import Input, KeyRule, Needs, Repeat, Traits
 from core.errors import PipedeckError
+from core.roles import Role
 from core.tables.spool import Spool
 from core.tables.table import Table
 from core.words import listed
@@ -59,14 +60,18 @@ class Block(Follower):
     changed. One that fails is a reject, and is tried again on the next run.
     """
 
-    block: str = Field(description="The block's name or number.")
+    block: Annotated[str, Role.BLOCK] = Field(description="The block's name or number.")
     filter: Filter = Field(
         "",
         description="Which items to take. If it names a dataset, they come from there, not from the input.",
     )
     path_filters: list[PathFilter] = Field([], description="Take the files of datasets by their paths.")
-    parameters: dict[str, Any] = Field({}, description="Values for the block's parameters.")
-    arguments: str = Field("", description="More words for the command line, quoted as in a shell.")
+    parameters: Annotated[dict[str, Any], Role.PARAMETERS] = Field(
+        {}, description="Values for the block's parameters."
+    )
+    arguments: Annotated[str, Role.ARGUMENTS] = Field(
+        "", description="More words for the command line, quoted as in a shell."
+    )
     secrets_in_arguments: bool = Field(
         False, description="Allow secrets on the command line, which every user of the machine can read."
     )

@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +16,7 @@ from core.engine.http_client import address_of, client_for
 from core.engine.settings import Names
 from core.engine.step import Target, Writer
 from core.engine.traits import KeyRule, Platform, Repeat, Traits
+from core.roles import Role
 from core.sensors.readings import series_names
 from core.tables.counts import Counts
 from core.tables.table import Table
@@ -48,7 +49,7 @@ class WriteHttp(HttpSettings, Target):
         le=_ROWS_AT_ONCE,
         description="Send up to this many rows at once: a JSON array, or lines of text.",
     )
-    envelope: Any = Field(
+    envelope: Annotated[Any, Role.JSON] = Field(
         None, description="JSON to wrap each batch in, with {{ batch }} where the array goes."
     )
     destination: Destination | None = Field(None, description="How to create each series in the platform.")

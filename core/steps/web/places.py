@@ -7,6 +7,7 @@ from core.connections.http.messages import Answer
 from core.connections.http.settings import RequestSettings
 from core.engine.context import StepRun
 from core.engine.step import Stage
+from core.roles import Credential
 from core.scraping.provider import Asking, ProviderStep
 from core.tables.table import Table
 
@@ -32,7 +33,7 @@ class Places(ProviderStep):
     longitude and distance in metres. Each text may be a column's name, or hold {{ column }}.
     """
 
-    key: str = Field(description="The service key, best as {{ secret.NAME }}.")
+    key: Credential = Field(description="The service key, best as {{ secret.NAME }}.")
     prefix: str = Field("place_", description="Put in front of the new columns' names.")
     query: str | None = Field(None, description="What to look for, such as pharmacy.")
     near: str | None = Field(None, description="A locality to search in.")

@@ -1,11 +1,26 @@
 import pytest
 
-from core.secrets.inline import replace_credentials
+from core.operations.authoring.block_steps import without_credentials
 
 
-def replaced(settings):
-    found = []
-    return replace_credentials(settings, lambda _name, value: found.append(value) or "<>"), found
+class Found(list):
+    def reference(self, name, value):
+        self.append(value)
+        return "<>"
+
+
+@pytest.fixture
+def replaced(workspace):
+    """Takes a pipeline's own settings or a step's, by default those of `read_http`."""
+
+    def replace(settings):
+        found = Found()
+        if settings.keys() & {"notify", "description", "imported"}:
+            return without_credentials(workspace, settings, found), found
+        (step,) = without_credentials(workspace, {"steps": [{"use": "read_http"} | settings]}, found)["steps"]
+        return {name: step[name] for name in settings}, found
+
+    return replace
 
 
 @pytest.mark.parametrize(
@@ -40,7 +55,7 @@ def replaced(settings):
         ),
     ],
 )
-def test_a_credential_in_an_address_is_found_whole(url, left, value):
+def test_a_credential_in_an_address_is_found_whole(replaced, url, left, value):
     assert replaced({"url": url}) == ({"url": left}, [value])
 
 
@@ -61,6 +76,13 @@ def test_a_credential_in_an_address_is_found_whole(url, left, value):
         ({"notify": {"webhook": "https://h/?k=hunter2"}}, {"notify": {"webhook": "https://h/?k=<>"}}),
         ({"params": {"access_token": "hunter2"}}, {"params": {"access_token": "<>"}}),
         ({"use": "geocode", "key": "hunter2"}, {"use": "geocode", "key": "<>"}),
+        ({"use": "geocod", "key": "hunter2"}, {"use": "geocod", "key": "<>"}),
+        ({"use": None, "heders": {"X-Api-Key": "hunter2"}}, {"use": None, "heders": {"X-Api-Key": "<>"}}),
+        ({"use": "block", "parameters": {"pw": "hunter2"}}, {"use": "block", "parameters": {"pw": "<>"}}),
+        (
+            {"imported": [{"step": {"name": "cut", "extraCliArguments": "--token hunter2"}}]},
+            {"imported": [{"step": {"name": "cut", "extraCliArguments": "--token <>"}}]},
+        ),
         ({"parameters": {"API_KEY": "hunter2"}}, {"parameters": {"API_KEY": "<>"}}),
         ({"parameters": {"api-key": "hunter2"}}, {"parameters": {"api-key": "<>"}}),
         ({"arguments": "--fast --token=hunter2 -v"}, {"arguments": "--fast --token=<> -v"}),
@@ -72,11 +94,11 @@ def test_a_credential_in_an_address_is_found_whole(url, left, value):
         ({"notify": {"webhook": "https://a:hunter2@h"}}, {"notify": {"webhook": "https://a:<>@h"}}),
     ],
 )
-def test_a_credential_in_a_setting_is_found(settings, left):
+def test_a_credential_in_a_setting_is_found(replaced, settings, left):
     assert replaced(settings) == (left, ["hunter2"])
 
 
-def test_a_uuid_in_a_webhooks_address_is_its_key():
+def test_a_uuid_in_a_webhooks_address_is_its_key(replaced):
     key = "3f2b8c1e-9a4d-4e7b-8c2a-1d5e6f7a8b9c"
     assert replaced({"notify": {"alert_webhook": {"url": f"https://h/{key}/fail"}}})[1] == [key]
 
@@ -91,17 +113,17 @@ def test_a_uuid_in_a_webhooks_address_is_its_key():
         {"url": "sftp://logger@h/data"},
         {"url": "https://h/3f2b8c1e-9a4d-4e7b-8c2a-1d5e6f7a8b9c/20260101T000000Zto20260201.csv"},
         {"url": "https://h/x?device_id=9f8e7d6c5b4a39281706f5e4"},
-        {"text": "token={{ secret.vendor }} temp={{ v }}", "parameters": {"use-auth": "true"}},
+        {"text": "token={{ secret.vendor }} temp={{ v }}"},
         {"headers": {"Authorization": "Bearer {{ secret.vendor }}", "Idempotency-Key": "fixed"}},
         {"headers": {"Accept": "text/csv", "User-Agent": "deck/1", "X-Station": "north", "X-Retries": 3}},
         {"auth": {"basic": {"user": "ann", "password": "{{ secret.vendor }}"}}},
         {"use": "dedupe", "key": ["station_2024a_identifier", "at"]},
         {"use": "compute", "columns": {"token": "upper(word)"}},
-        {"use": "block", "parameters": {"pad_token": "<pad>"}},
+        {"use": "block", "parameters": {"pad_token": "<pad>", "use-auth": "true"}},
         {"use": "rows", "rows": [{"password": "sample"}]},
         {"paging": {"token": "next"}, "auth": {"login": {"token": "data.token"}}},
         {"name": "password", "description": "see https://h/x?token=how-to"},
     ],
 )
-def test_what_is_not_a_credential_is_left_alone(settings):
+def test_what_is_not_a_credential_is_left_alone(replaced, settings):
     assert replaced(settings) == (settings, [])

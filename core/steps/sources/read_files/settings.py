@@ -1,5 +1,7 @@
 """The settings of `read_files`."""
 
+from typing import Annotated
+
 from pydantic import Field, field_validator
 
 from core.connections.files.listing import part_names
@@ -9,26 +11,29 @@ from core.formats.grid.layout import STATION_COLUMNS
 from core.formats.settings import ReaderSettings
 from core.formats.values.columns import Type
 from core.intake.typed_source import TypedSource
+from core.roles import Credential, Role
 
 _NOT_TOA5 = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".xlsx", ".parquet")
 
 
 class SftpLogin(Settings):
-    password: str | None = Field(None, description="The password, or the key file's: {{ secret.NAME }}.")
+    password: Credential | None = Field(
+        None, description="The password, or the key file's: {{ secret.NAME }}."
+    )
     key_file: str | None = Field(None, description="A private key; by default the user's own keys are tried.")
     known_hosts: str = Field("~/.ssh/known_hosts", description="The file that holds the server's key.")
 
 
 class S3Login(Settings):
     key: str | None = Field(None, description="The access key's id; by default AWS's usual places are tried.")
-    secret: str | None = Field(None, description="The access key's secret: {{ secret.NAME }}.")
+    secret: Credential | None = Field(None, description="The access key's secret: {{ secret.NAME }}.")
     endpoint: str | None = Field(None, description="The address of a server other than Amazon's.")
     region: str | None = Field(None, description="The bucket's region.")
     anonymous: bool = Field(False, description="Read a public bucket, with no key.")
 
 
 class ReadFilesSettings(ReaderSettings, TypedSource):
-    path: str = Field(
+    path: Annotated[str, Role.ADDRESS] = Field(
         description="A file, a folder or a pattern such as data/{station}_*.csv; local, sftp://user@host/… or s3://…"
     )
     incremental: bool | None = Field(

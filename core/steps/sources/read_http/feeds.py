@@ -11,6 +11,7 @@ from core.connections.http.messages import Answer
 from core.connections.http.paging import Pager, Paging
 from core.connections.http.settings import JmesPath, RequestSettings
 from core.errors import PipedeckError
+from core.roles import Role
 from core.templates import as_text
 
 ITEM = "item"
@@ -44,6 +45,7 @@ ForEach = Annotated[
     ]
     | Annotated[DeviceListing, Tag("request")],
     Discriminator(_form),
+    Role.VALUES,
 ]
 
 

@@ -48,7 +48,7 @@ def ask(waits):
 
     def prepare(named=(), **settings):
         model = HttpSettings.model_validate(settings)
-        origins = set(origins_named([{"url": url} for url in named], SECRETS.get))
+        origins = origins_named(named, SECRETS.get)
         client = Client(model, Caller(SECRETS.get, waits.wait, waits.hidden.append, waits, lambda: origins))
         clients.append(client)
         return lambda **values: client.send(client.build(model, values.get))

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from core.engine.step import Target, Writer
+from core.roles import Credential
 from core.tables.counts import Counts
 
 
@@ -10,6 +11,7 @@ class WriteLines(Target):
     """Add a line to a file for each row."""
 
     file: str = Field(description="The file that gets the lines.")
+    word: Credential = Field("", description="What opens the file.")
 
     def open(self, run):
         return _LineWriter(run.path(self.file))
