@@ -18,7 +18,7 @@ from core.operations.authoring.editing import apply_documents
 from core.operations.monitoring.overview import overview
 from core.operations.running.runs import run_to_end
 from core.service.nodes.leases import LeaseHolder
-from core.service.nodes.presence import Role
+from core.service.nodes.presence import NodeRole
 from core.workspace import Workspace
 
 BARE_APP = """
@@ -50,7 +50,7 @@ DOWN, PAGE_DOWN = "j", "\x1b[6~"
 @contextmanager
 def idle_service(workspace: Workspace) -> Iterator[None]:
     """Alive, so that the console starts none, but it runs nothing that would compete for the cores."""
-    node = LeaseHolder(workspace, Role.SERVICE)
+    node = LeaseHolder(workspace, NodeRole.SERVICE)
     node.renew()
     with repeating(node.renew_if_due, 1):
         yield

@@ -24,7 +24,7 @@ from core.operations.admin.config import set_setting
 from core.operations.authoring.editing import apply_documents
 from core.operations.running.runs import list_runs, start_run
 from core.service.activity import current_step
-from core.service.nodes.presence import Role, presence
+from core.service.nodes.presence import NodeRole, presence
 from core.service.queue import Busy
 
 CLUSTER_WORKERS = 3
@@ -96,7 +96,7 @@ class Trial:
         elif fault == "full disk":
             self._fill_disk(node)
         else:
-            victim = node if fault == "cluster worker" else self._node_of(Role.SERVICE)
+            victim = node if fault == "cluster worker" else self._node_of(NodeRole.SERVICE)
             arguments = self._site.nodes[victim]
             self._site.end(victim, kill=True)
             self._site.start(*arguments)
@@ -115,7 +115,7 @@ class Trial:
             with suppress(Busy):
                 start_run(self._workspace, name)
 
-    def _node_of(self, role: Role) -> psutil.Popen:
+    def _node_of(self, role: NodeRole) -> psutil.Popen:
         pids = until(
             lambda: [each.pid for each in presence(self._workspace).nodes if each.role == role], role
         )

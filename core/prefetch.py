@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 
 def prefetch(items: Iterator[Item]) -> Iterator[Item]:
     """The same items, none of which is None. Each is made in a thread while the one before is in use."""
-    with ThreadPoolExecutor(1, "ahead") as thread:
+    with ThreadPoolExecutor(1, "prefetch") as thread:
         item = next(items, None)
         while item is not None:
             coming = thread.submit(next, items, None)

@@ -1,28 +1,4 @@
-"""Makes the workspace's files and folders for their owner alone.
+"""The former place of core.system.privacy. Import that instead."""
 
-A umask would do it at one stroke, but would also close the files that pipelines write for other people.
-"""
-
-import os
-from pathlib import Path
-
-FILE_MODE, FOLDER_MODE = 0o600, 0o700
-
-
-def private_folder(folder: Path) -> Path:
-    """Make the folder and any missing parents, which `mkdir` would leave open to others."""
-    if not folder.is_dir():
-        private_folder(folder.parent)
-        folder.mkdir(FOLDER_MODE, exist_ok=True)
-    return folder
-
-
-def private_file(path: Path) -> Path:
-    """Make the file if it is missing. Whatever then writes to it leaves its mode as it is."""
-    os.close(os.open(path, os.O_CREAT | os.O_RDONLY, FILE_MODE))
-    return path
-
-
-def private_opener(path: str, flags: int) -> int:
-    """For `open`, to make a file and write it in one go."""
-    return os.open(path, flags, FILE_MODE)
+from core.system.privacy import private_file as private_file
+from core.system.privacy import private_folder as private_folder

@@ -10,19 +10,20 @@ import platformdirs
 
 from core.clock import Clock
 from core.errors import RequestError
-from core.privacy import FOLDER_MODE, private_file
 from core.settings import WorkspaceSettings
+from core.system.privacy import FOLDER_MODE, private_file
 from core.words import listed
 from store import settings
 from store.database import Store
+from store.opening import open_store
 
 STORE_FILE = "store.db"
 BACKUPS = "backups"
-SHARED_MARK = "shared.id"
+SHARED_ID = "shared.id"
 """The file that ties a folder to a PostgreSQL store."""
 ITEM_FOLDERS = ("datasets", "projects", "blocks")
 _FOLDERS = ("runs", "rejects", "drafts", "cache", *ITEM_FOLDERS)
-_MARK = ".pipedeck"
+_MARKER_FILE = ".pipedeck"
 
 
 def find_home(home: Path | None = None) -> Path:
@@ -32,7 +33,7 @@ def find_home(home: Path | None = None) -> Path:
     if folder.is_file():
         raise RequestError(f"The workspace {folder} is not a folder.", "Check --home and PIPEDECK_HOME.")
     folder.mkdir(mode=FOLDER_MODE, parents=True, exist_ok=True)
-    if not ((folder / _MARK).exists() or (folder / STORE_FILE).exists()):
+    if not ((folder / _MARKER_FILE).exists() or (folder / STORE_FILE).exists()):
         _move_in(folder)
     return folder
 
@@ -47,15 +48,15 @@ def _move_in(folder: Path) -> None:
     with suppress(OSError):
         if not any(folder.iterdir()):  # One that has other uses stays as open as it is.
             folder.chmod(FOLDER_MODE)
-        private_file(folder / _MARK)
+        private_file(folder / _MARKER_FILE)
 
 
 def _own_store(folder: Path) -> Path:
     """A second store would run the pipelines again from old positions, and prune the first one's logs."""
-    if (folder / SHARED_MARK).exists():
+    if (folder / SHARED_ID).exists():
         raise RequestError(
             f"The workspace {folder} keeps its store in PostgreSQL.",
-            f"Set PIPEDECK_DATABASE_URL. To use SQLite here instead, delete {folder / SHARED_MARK}.",
+            f"Set PIPEDECK_DATABASE_URL. To use SQLite here instead, delete {folder / SHARED_ID}.",
         )
     return folder / STORE_FILE
 
@@ -73,7 +74,7 @@ class Workspace:
         """Open the workspace, and make it on first use."""
         folder = find_home(home)
         url = database_url or os.environ.get("PIPEDECK_DATABASE_URL") or _own_store(folder)
-        workspace = cls(folder, Store.open(url, folder / BACKUPS), clock or Clock())
+        workspace = cls(folder, open_store(url, folder / BACKUPS), clock or Clock())
         if "timezone" not in workspace.settings().model_fields_set:
             workspace._adopt_host_zone()
         return workspace

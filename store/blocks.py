@@ -1,12 +1,10 @@
 """Queries on blocks."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from sqlmodel import Session, col, select
 
 from store.tables.blocks import BlockRow
-from store.tables.state import StateRow
 
 
 def every(db: Session) -> Sequence[BlockRow]:
@@ -20,16 +18,3 @@ def save(db: Session, block: BlockRow) -> None:
 def remove(db: Session, block_id: int) -> None:
     db.delete(db.get_one(BlockRow, block_id))
     db.flush()
-
-
-def remembered(
-    db: Session, pipeline_id: int, steps: Collection[str], kind: str, items: Collection[str]
-) -> dict[tuple[str, str, str], Any]:
-    """What these steps remember of just these items, keyed as `store.state.save` takes it."""
-    query = select(StateRow.step, StateRow.key, StateRow.value).where(
-        StateRow.pipeline_id == pipeline_id,
-        col(StateRow.step).in_(steps),
-        StateRow.kind == kind,
-        col(StateRow.key).in_(items),
-    )
-    return {(step, kind, key): value for step, key, value in db.exec(query)}

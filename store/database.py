@@ -1,18 +1,15 @@
 """The connection to the store, and its two kinds of transaction."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, OperationalError
 from sqlmodel import Session
 
-from store.errors import StoreError, install_hint
-from store.faults import store_fault
-from store.migrations.upgrade import bring_up_to_date
+from store.errors import StoreError, UnreadableStore, install_hint
 
 _BEGIN_WRITING = {
     # A transaction that reads first and writes later would fail at once if another had committed.
@@ -22,24 +19,21 @@ _BEGIN_WRITING = {
     "pg_advisory_xact_lock(hashtext('pipedeck'), hashtext(current_schema()))",
 }
 _POSTGRES_DEFAULTS = {"connect_timeout": "10", "tcp_user_timeout": "20000", "application_name": "pipedeck"}
+_RECOVERS = "A running service goes on by itself."
+_SQLITE = {
+    "SQLITE_READONLY": ("is read-only", "Check the permissions of the file and of its folder."),
+    "SQLITE_CANTOPEN": ("cannot be opened", "Check that its folder exists and that you may write to it."),
+    "SQLITE_IOERR": ("cannot be read or written", f"The disk may be full or failing. {_RECOVERS}"),
+    "SQLITE_BUSY": ("has been held by another process for a minute", "Look for one that is frozen."),
+}
+_DISK_FULL, _READ_ONLY, _NOT_PERMITTED = "53100", "25006", "42501"
 
 
 class Store:
     def __init__(self, location: str | Path) -> None:
-        """Reach a SQLite file or a PostgreSQL URL as it is. Most callers want `open`."""
+        """Reach a SQLite file or a PostgreSQL URL as it is. Most callers want `opening.open_store`."""
         self.location = location
         self.engine = _sqlite(location) if isinstance(location, Path) else _postgres(location)
-
-    @classmethod
-    def open(cls, location: str | Path, backups: Path | None = None) -> "Store":
-        """Open a store with its tables up to date. An older one is first copied into `backups`."""
-        store = cls(location)
-        try:
-            bring_up_to_date(store, backups)
-        except BaseException:
-            store.close()
-            raise
-        return store
 
     @property
     def shared(self) -> bool:
@@ -67,7 +61,7 @@ class Store:
         try:
             yield
         except DBAPIError as error:
-            if (fault := store_fault(error, self.engine.url)) is None:
+            if (fault := _store_fault(error, self.engine.url)) is None:
                 raise
             self.close()  # A file that was opened read-only would stay so.
             raise fault from error
@@ -76,7 +70,7 @@ class Store:
 def _sqlite(path: Path) -> Engine:
     if not path.exists():
         # SQLite gives its log the same mode. Closing a store that is in use would drop its locks.
-        os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
+        path.touch(0o600)
     engine = create_engine(URL.create("sqlite", database=str(path)), max_overflow=-1)
     event.listen(engine, "connect", _configure_sqlite)
     return engine
@@ -108,3 +102,35 @@ def _postgres(text: str) -> Engine:
         return create_engine(url, pool_size=2, max_overflow=-1, pool_pre_ping=True)
     except ImportError as error:
         raise StoreError("A PostgreSQL store needs its driver.", install_hint("postgres")) from error
+
+
+def _store_fault(error: DBAPIError, url: URL) -> StoreError | None:
+    """In words, why the store cannot be used. None if it is the statement that is wrong."""
+    sqlite_code = "_".join(getattr(error.orig, "sqlite_errorname", "").split("_")[:2])
+    postgres_code = getattr(error.orig, "sqlstate", None)
+    if sqlite_code == "SQLITE_FULL" or postgres_code == _DISK_FULL:
+        return StoreError("The disk that holds the store is full.", f"Free some space. {_RECOVERS}", "disk")
+    if sqlite_code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        hint = "Put a backup in its place with `pipedeck restore FILE`."
+        return UnreadableStore(f"The store {url.database} is damaged.", hint)
+    if sqlite_code in _SQLITE:
+        fault, hint = _SQLITE[sqlite_code]
+        return StoreError(f"The store {url.database} {fault}.", hint)
+    if isinstance(error, DataError) and "NUL" in str(error.orig):
+        return StoreError(
+            "A name holds a NUL character, which a PostgreSQL store cannot keep.",
+            "Look for a damaged heading in the source.",
+        )
+    unusable = isinstance(error, OperationalError) or postgres_code in (_READ_ONLY, _NOT_PERMITTED)
+    if not sqlite_code and (unusable or error.connection_invalidated):
+        reason = " ".join(str(error.orig).partition("\n")[0].split()).rpartition("failed: ")[2]
+        return StoreError(
+            f"The store {address(url)} cannot be used: {reason.rstrip('.')}.",
+            f"Check the database server and PIPEDECK_DATABASE_URL. {_RECOVERS}",
+        )
+    return None
+
+
+def address(url: URL) -> str:
+    """Where a PostgreSQL store is, with nothing that could be a password."""
+    return URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import delete, func, insert, update
 from sqlmodel import Session, col, select
 
-from store.item_filters import FILE_NAME, metadata_field
+from store.item_search import FILE_NAME, metadata_field
 from store.tables.datasets import DatasetRow, FieldRow, ItemRow
 
 CHECK = "ei_check"
@@ -76,7 +76,7 @@ def count_checks(db: Session, dataset_id: int, run_id: int | None = None) -> dic
         .group_by(field, number)
         .order_by(field)
     )
-    return {(CHECK + name[len(prefix) :], bool(mark)): count for name, mark, count in db.exec(query)}
+    return {(CHECK + name[len(prefix) :], bool(passed)): count for name, passed, count in db.exec(query)}
 
 
 def _scope(dataset_id: int, run_id: int | None) -> list[Any]:
@@ -88,9 +88,9 @@ def _forget_fields(db: Session, item_ids: list[int]) -> None:
 
 
 def _fields(item: ItemRow) -> Iterable[Mapping[str, Any]]:
-    values = [(FILE_NAME, name, None) for name, *_ in item.files]
-    marks = [(metadata_field(key), text, as_number(text)) for key, text in item.item_metadata.items()]
-    for position, (field, text, number) in enumerate([*values, *marks]):
+    names = [(FILE_NAME, name, None) for name, *_ in item.files]
+    metadata = [(metadata_field(key), text, as_number(text)) for key, text in item.item_metadata.items()]
+    for position, (field, text, number) in enumerate([*names, *metadata]):
         yield {"field": field, "item_id": item.id, "position": position, "text": text, "number": number}
 
 

@@ -99,3 +99,7 @@ def health_changes(db: Session, pipeline_id: int, limit: int) -> Sequence[Health
     """Newest first."""
     query = select(HealthChangeRow).where(HealthChangeRow.pipeline_id == pipeline_id)
     return db.exec(query.order_by(col(HealthChangeRow.id).desc()).limit(limit)).all()
+
+
+def remove_health_changes(db: Session, before: datetime) -> None:
+    db.exec(delete(HealthChangeRow).where(col(HealthChangeRow.at) < before))

@@ -1,15 +1,25 @@
-"""Queries on the runs that wait or work. The statements are built once, as every run passes through them."""
+"""Queries on runs: the queue, the lists for people, and what has expired."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import JSON, Text, bindparam, cast, exists, func, not_, or_, update
+from sqlalchemy import JSON, Text, bindparam, cast, exists, func, or_, update
 from sqlalchemy import select as select_columns
 from sqlalchemy.orm import aliased
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, delete, select
 
 from store.tables.pipelines import PipelineRow, VersionRow
 from store.tables.runs import RunRow
+
+ROW_BYTES = 1000
+"""About what a run takes in the store itself."""
+_weight = col(RunRow.size) + ROW_BYTES
+_is_real = ~col(RunRow.dry)
+_is_finished = col(RunRow.finished_at).is_not(None)
+_is_running = col(RunRow.status) == "running"
+_pipeline_is_free = ~exists().where(col(aliased(RunRow).occupies) == RunRow.pipeline_id)
+_can_start = (col(RunRow.status) == "queued") & or_(col(RunRow.dry), _pipeline_is_free)
 
 
 def _queue_in(document: Any) -> Any:
@@ -18,13 +28,9 @@ def _queue_in(document: Any) -> Any:
     return cast(text, JSON().with_variant(Text(), "sqlite"))["queue"].as_string()
 
 
-_is_running = col(RunRow.status) == "running"
-_pipeline_is_free = ~exists().where(col(aliased(RunRow).occupies) == RunRow.pipeline_id)
-_can_start = (col(RunRow.status) == "queued") & or_(col(RunRow.dry), _pipeline_is_free)
-
 _ACTIVE = (
     select(RunRow)
-    .where(RunRow.pipeline_id == bindparam("pipeline"), not_(col(RunRow.dry)))
+    .where(RunRow.pipeline_id == bindparam("pipeline"), _is_real)
     .where(or_(_is_running, col(RunRow.status) == "queued"))
 )
 _STARTABLE = (
@@ -47,6 +53,11 @@ _STARTABLE = (
 _IF_STARTABLE = select(RunRow).where(RunRow.id == bindparam("run"), _can_start)
 _HELD = select(RunRow.id, RunRow.stop_requested).where(_is_running, RunRow.node_id == bindparam("node"))
 _REPORT = update(RunRow).where(col(RunRow.id) == bindparam("run"), _is_running)
+_UNFINISHED = (
+    select(RunRow.pipeline_id, RunRow.id, RunRow.status, RunRow.started_at)
+    .where(col(RunRow.status).in_(["queued", "running"]), _is_real)
+    .order_by(col(RunRow.status), col(RunRow.id).desc())
+)
 
 
 class Startable(NamedTuple):
@@ -97,3 +108,77 @@ def save_progress(db: Session, run_id: int, steps: Sequence[dict[str, Any]]) -> 
 
 def explain_wait(db: Session, run_id: int, hint: str) -> None:
     db.exec(update(RunRow).where(col(RunRow.id) == run_id, col(RunRow.status) == "queued").values(hint=hint))
+
+
+def latest(
+    db: Session,
+    pipeline_id: int | None,
+    limit: int,
+    before: int | None = None,
+    statuses: Collection[str] = (),
+) -> Sequence[tuple[RunRow, str]]:
+    """Newest first, each with its pipeline's name. Dry runs are left out."""
+    query = select(RunRow, PipelineRow.name).join(PipelineRow).where(_is_real)
+    if pipeline_id is not None:
+        query = query.where(RunRow.pipeline_id == pipeline_id)
+    if before is not None:
+        query = query.where(RunRow.id < before)
+    if statuses:
+        # Nearly every run succeeds. Adding '' keeps SQLite off the index of statuses, so it need not sort them all.
+        column = col(RunRow.status)
+        query = query.where((column.concat("") if "succeeded" in statuses else column).in_(statuses))
+    return db.exec(query.order_by(col(RunRow.id).desc()).limit(limit)).all()
+
+
+def unfinished(db: Session) -> dict[int, tuple[int, str, datetime | None]]:
+    """By pipeline, the id, status and start of its running run, or else of the next in its queue."""
+    return {
+        pipeline: (run, status, start)
+        for pipeline, run, status, start in db.connection().execute(_UNFINISHED)
+    }
+
+
+def last_finished(db: Session, pipeline_ids: Collection[int]) -> dict[int | None, RunRow]:
+    ended = select(RunRow.id).where(RunRow.pipeline_id == PipelineRow.id, _is_real, _is_finished)
+    newest = ended.order_by(col(RunRow.id).desc()).limit(1).correlate(PipelineRow).scalar_subquery()
+    of_each = select(newest).where(col(PipelineRow.id).in_(pipeline_ids))
+    return {run.pipeline_id: run for run in db.exec(select(RunRow).where(col(RunRow.id).in_(of_each)))}
+
+
+def ids_of_pipeline(db: Session, pipeline_id: int) -> Sequence[int]:
+    return db.exec(select(RunRow.id).where(RunRow.pipeline_id == pipeline_id)).all()
+
+
+def usage(db: Session) -> list[int]:
+    """The bytes that each pipeline's runs take."""
+    sums = select(func.sum(_weight)).where(_is_real).group_by(col(RunRow.pipeline_id))
+    return [int(total) for total in db.exec(sums)]
+
+
+def expired(db: Session, before: datetime, bytes_each: int) -> Sequence[int]:
+    """Finished runs that are too old, or past their pipeline's share. A pipeline's latest run always stays."""
+    newest_first = {"partition_by": col(RunRow.pipeline_id), "order_by": col(RunRow.id).desc()}
+    ranked = (
+        select(
+            col(RunRow.id),
+            col(RunRow.finished_at),
+            func.row_number().over(**newest_first).label("place"),  # type: ignore[arg-type]
+            func.sum(_weight).over(**newest_first).label("kept"),  # type: ignore[arg-type]
+        )
+        .where(_is_real, _is_finished)
+        .subquery()
+    )
+    unwanted = (ranked.c.finished_at < before) | (ranked.c.kept > bytes_each)
+    return db.exec(select(ranked.c.id).where(ranked.c.place > 1, unwanted)).all()
+
+
+def expired_dry(db: Session, before: datetime) -> Sequence[int]:
+    return db.exec(select(RunRow.id).where(col(RunRow.dry), col(RunRow.finished_at) < before)).all()
+
+
+def all_ids(db: Session) -> set[int]:
+    return set(db.exec(select(RunRow.id)))
+
+
+def remove(db: Session, ids: Sequence[int]) -> None:
+    db.exec(delete(RunRow).where(col(RunRow.id).in_(ids)))

@@ -7,18 +7,18 @@ from sqlmodel import Session, col, select, update
 
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
-from store.tables.service import ScheduleMarkRow
+from store.tables.service import ScheduleProgressRow
 from store.upsert import upsert
 
 
-def marks(db: Session, pipeline_ids: Collection[int]) -> dict[tuple[int, str], datetime]:
-    query = select(ScheduleMarkRow.pipeline_id, ScheduleMarkRow.trigger, ScheduleMarkRow.reached)
-    rows = db.exec(query.where(col(ScheduleMarkRow.pipeline_id).in_(pipeline_ids)))
-    return {(pipeline_id, trigger): reached for pipeline_id, trigger, reached in rows}
+def reached(db: Session, pipeline_ids: Collection[int]) -> dict[tuple[int, str], datetime]:
+    query = select(ScheduleProgressRow.pipeline_id, ScheduleProgressRow.trigger, ScheduleProgressRow.reached)
+    rows = db.exec(query.where(col(ScheduleProgressRow.pipeline_id).in_(pipeline_ids)))
+    return {(pipeline_id, trigger): until for pipeline_id, trigger, until in rows}
 
 
-def save_mark(db: Session, pipeline_id: int, trigger: str, reached: datetime) -> None:
-    upsert(db, ScheduleMarkRow, [{"pipeline_id": pipeline_id, "trigger": trigger, "reached": reached}])
+def save_reached(db: Session, pipeline_id: int, trigger: str, reached: datetime) -> None:
+    upsert(db, ScheduleProgressRow, [{"pipeline_id": pipeline_id, "trigger": trigger, "reached": reached}])
 
 
 def last_scheduled(db: Session, pipeline_id: int, trigger: str) -> RunRow | None:
@@ -28,9 +28,9 @@ def last_scheduled(db: Session, pipeline_id: int, trigger: str) -> RunRow | None
 
 
 def pull_back(db: Session, later_than: datetime, to: datetime) -> None:
-    """Bring marks and anchors that lie in the future to the present, and free the slots between."""
+    """Bring each schedule's times that lie in the future to the present, and free the slots between."""
     moved = db.exec(
-        update(ScheduleMarkRow).where(col(ScheduleMarkRow.reached) > later_than).values(reached=to)
+        update(ScheduleProgressRow).where(col(ScheduleProgressRow.reached) > later_than).values(reached=to)
     )
     if moved.rowcount:
         db.exec(update(RunRow).where(col(RunRow.slot) > to).values(slot=None))

@@ -3,7 +3,6 @@
 import gc
 import importlib
 import io
-import os
 import pkgutil
 import sys
 from pathlib import Path
@@ -95,9 +94,8 @@ for _module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
 
 
 def main() -> None:
-    # Collecting garbage during the imports, and again at the exit, is a third of a short command's time.
+    # With garbage collected during the imports and at the exit, `list` takes 1.3 times as long and `run` 1.2.
     gc.set_threshold(1_000_000)
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # Looking for them opens every installed package.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A terminal that is not UTF-8 lacks some signs.
     try:

@@ -1,4 +1,4 @@
-"""The checklist: metadata `ei_check` is an item's overall mark, and each `ei_check_RULE` is one line."""
+"""The checklist: metadata `ei_check` is an item's overall verdict, and each `ei_check_RULE` is one line."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -16,20 +16,20 @@ from store.tables.datasets import DatasetRow
 def count_checklist(
     db: Session, dataset: DatasetRow, run_id: int | None = None
 ) -> tuple[CheckTally, dict[str, RuleTally]]:
-    """The marks of all items, or of those that a run added or changed: overall, and by rule."""
-    marks = datasets.count_checks(db, dataset.id, run_id)
+    """The tallies of all items, or of those that a run added or changed: overall, and by rule."""
+    checks = datasets.count_checks(db, dataset.id, run_id)
 
     def results(key: str) -> tuple[int, int]:
-        return marks.get((key, True), 0), marks.get((key, False), 0)
+        return checks.get((key, True), 0), checks.get((key, False), 0)
 
-    keys = [key for key, _ in marks if key.startswith(f"{CHECK}_")]
+    keys = [key for key, _ in checks if key.startswith(f"{CHECK}_")]
     rules = {key.removeprefix(f"{CHECK}_"): RuleTally(*results(key)) for key in keys}
     return CheckTally(datasets.count_items(db, dataset.id, run_id), *results(CHECK)), rules
 
 
 def tally_of(metadata: Iterable[Mapping[str, str]]) -> CheckTally:
-    marks = [datasets.as_number(each.get(CHECK, "")) for each in metadata]
-    return CheckTally(len(marks), marks.count(1), marks.count(0))
+    checks = [datasets.as_number(each.get(CHECK, "")) for each in metadata]
+    return CheckTally(len(checks), checks.count(1), checks.count(0))
 
 
 class DatasetWatch:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from core.datasets.items import Item, ItemFile
-from core.privacy import private_folder, private_opener
+from core.system.privacy import private_folder, private_opener
 from core.workspace import ITEM_FOLDERS
 
 

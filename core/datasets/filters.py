@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple, NoReturn
 
 from core.errors import RequestError, suggest
-from store.item_filters import Combined, Condition, Test, Value, metadata_field, tests_in
+from store.item_search import Combined, Condition, Test, Value, metadata_field, tests_in
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 16

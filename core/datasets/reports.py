@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 @dataclass(frozen=True)
 class CheckTally:
-    """Items, and how many of them passed and failed the checklist. One with no mark did neither."""
+    """Items, and how many of them passed and failed the checklist. An unchecked item did neither."""
 
     items: int = 0
     passed: int = 0

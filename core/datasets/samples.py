@@ -11,8 +11,8 @@ from core.datasets.copies import place
 from core.datasets.items import Item, ItemFile
 from core.datasets.projects import sample_path
 from core.datasets.split import side_of_file, side_of_group
-from core.privacy import private_folder
 from core.system.disk import sync_disk
+from core.system.privacy import private_folder
 from core.workspace import Workspace
 from store import projects
 from store.projects import Sample
@@ -53,14 +53,14 @@ class ProjectFeed:
     sender: str
     shares: Mapping[str, int]
 
-    def put(self, offers: Sequence[Candidate]) -> SampleCounts:
-        latest = {offer.item.name: offer for offer in offers}
-        self._keep([offer.item for offer in latest.values()])
+    def put(self, candidates: Sequence[Candidate]) -> SampleCounts:
+        latest = {candidate.item.name: candidate for candidate in candidates}
+        self._keep([candidate.item for candidate in latest.values()])
         wanted = {
             name: [self._sample(each, file) for file in each.item.files] for name, each in latest.items()
         }
         digests = {sample.digest for samples in wanted.values() for sample in samples}
-        groups = {offer.group for offer in offers if offer.group is not None}
+        groups = {candidate.group for candidate in candidates if candidate.group is not None}
         with self.workspace.store.write() as db:
             known = projects.related_samples(db, self.project.id, latest, digests)
             merge = _Merge(self.sender, known, projects.sides_of_groups(db, self.project.id, groups))
@@ -68,26 +68,28 @@ class ProjectFeed:
                 merge.replace(name, samples)
             projects.change_samples(db, self.project.id, merge.added, merge.revised, merge.removed)
         self._discard({sample.digest for sample in merge.removed})
-        return merge.intake
+        return merge.counts
 
-    def _sample(self, offer: Candidate, file: ItemFile) -> Sample:
+    def _sample(self, candidate: Candidate, file: ItemFile) -> Sample:
         stored = sample_path(self.workspace, self.project, file.digest)
-        if offer.category != SPLIT:
-            category = offer.category
-        elif offer.group is not None:
-            category = side_of_group(offer.group, self.shares)
+        if candidate.category != SPLIT:
+            category = candidate.category
+        elif candidate.group is not None:
+            category = side_of_group(candidate.group, self.shares)
         else:
             category = side_of_file(stored, self.shares)
         return Sample(
             sender=self.sender,
-            item=offer.item.name,
+            item=candidate.item.name,
             file=file.name,
             digest=file.digest,
-            label=file.name.rpartition("/")[2].partition(".")[0] if offer.label is None else offer.label,
+            label=file.name.rpartition("/")[2].partition(".")[0]
+            if candidate.label is None
+            else candidate.label,
             category=category,
-            by_split=offer.category == SPLIT,
-            group_name=offer.group,
-            item_metadata=offer.item.metadata,
+            by_split=candidate.category == SPLIT,
+            group_name=candidate.group,
+            item_metadata=candidate.item.metadata,
         )
 
     def _keep(self, items: Sequence[Item]) -> None:
@@ -120,7 +122,7 @@ class _Merge:
     """Works out, item by item, how the project's samples must change."""
 
     def __init__(self, sender: str, known: Sequence[Sample], sides: dict[str | None, str]) -> None:
-        self.intake = SampleCounts()
+        self.counts = SampleCounts()
         self.added: list[Sample] = []
         self.revised: set[Sample] = set()
         self.removed: list[Sample] = []
@@ -145,7 +147,7 @@ class _Merge:
             self._add(sample, replaces=before is not None)
         for sample in earlier.values():
             self._remove(sample)
-            self.intake.withdrawn += 1
+            self.counts.withdrawn += 1
 
     def _keep_side(self, sample: Sample, before: Sample | None) -> None:
         """What is placed stays placed, even if its content or the shares have changed since."""
@@ -159,13 +161,13 @@ class _Merge:
     def _add(self, sample: Sample, replaces: bool) -> None:
         twins = self._by_content[sample.digest]
         if not twins:
-            (self.intake.changed if replaces else self.intake.new).append(sample)
+            (self.counts.changed if replaces else self.counts.new).append(sample)
         elif twins[0].item == sample.item and twins[0].sender != sample.sender:
             self._keep_side(sample, twins[0])
             self._revise(sample)
         else:
             self._keep_side(sample, twins[0])
-            self.intake.duplicates.append((sample, twins[0]))
+            self.counts.duplicates.append((sample, twins[0]))
         twins.append(sample)
         self.added.append(sample)
 
@@ -180,9 +182,9 @@ class _Merge:
                 self.revised.add(twin)
             vars(twin).update(facts)
         if same_file and same_file[0] is twins[0] and shown != facts:
-            self.intake.changed.append(sample)
+            self.counts.changed.append(sample)
         else:
-            self.intake.unchanged += 1
+            self.counts.unchanged += 1
 
     def _remove(self, sample: Sample) -> None:
         twins = self._by_content[sample.digest]

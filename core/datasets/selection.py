@@ -15,7 +15,7 @@ from core.datasets.storage import BATCH, Author, item_values
 from core.errors import RequestError
 from core.workspace import Workspace
 from store import datasets, item_search
-from store.item_filters import Condition, tests_in
+from store.item_search import Condition, tests_in
 
 
 def select(
@@ -26,7 +26,9 @@ def select(
     `paths` limits them to certain datasets and, where it lists patterns, to the files that match one.
     """
     searches = [(in_dataset(name, condition), patterns) for name, patterns in paths.items()]
-    for search, patterns in searches or ([(condition, ())] if condition else []):
+    if condition and not paths:
+        searches = [(condition, ())]
+    for search, patterns in searches:
         matcher = _path_matcher(patterns)
         with workspace.store.read() as db:
             _require_datasets(db, search)

@@ -13,8 +13,8 @@ from sqlmodel import Session
 from core.datasets.catalog import dataset_folder
 from core.datasets.copies import is_kept, place_files
 from core.datasets.items import Item, digest_of, files_from_json
-from core.privacy import FOLDER_MODE, private_folder
 from core.system.disk import sync_disk
+from core.system.privacy import FOLDER_MODE, private_folder
 from core.tables.counts import Counts
 from core.workspace import Workspace
 from store import datasets, pipelines

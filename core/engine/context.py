@@ -22,8 +22,8 @@ from core.engine.records.sealing import sealed
 from core.engine.reports import StepReport, StepStatus
 from core.engine.state import PROGRESS, StepState
 from core.errors import PipedeckError, Stopped, suggest
-from core.privacy import private_folder
 from core.secrets.scrubber import Scrubber
+from core.system.privacy import private_folder
 from core.tables.table import Table, match_column
 from core.tables.window import Window
 from core.templates import SECRET, Lookup

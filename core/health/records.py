@@ -33,18 +33,18 @@ class RunSummary:
     had_rows: bool = False
 
 
-_MARKS = {
+_SUMMARIES = {
     "#": RunSummary("succeeded", had_rows=True),
     ".": RunSummary("succeeded"),
     "x": RunSummary("failed"),
     "s": RunSummary("stopped"),
     "i": RunSummary("interrupted"),
 }
-_LETTERS = {mark: letter for letter, mark in _MARKS.items()}
+_LETTERS = {summary: letter for letter, summary in _SUMMARIES.items()}
 
 
 def recent_runs(pipeline: PipelineRow) -> tuple[RunSummary, ...]:
-    return tuple(_MARKS[letter] for letter in pipeline.recent)
+    return tuple(_SUMMARIES[letter] for letter in pipeline.recent)
 
 
 def stored_limits(limits: Limits) -> dict[str, Any]:
@@ -83,8 +83,8 @@ def next_deadline(health: Health, silence: Silence, now: datetime) -> datetime |
 def record_run(db: Session, pipeline: PipelineRow, run: RunRow) -> None:
     """Take in a run that has ended. A stopped run, a resync and a backfill count neither way."""
     succeeded, rows = run.status == "succeeded", run.new + run.changed
-    mark = RunSummary(str(run.status), had_rows=succeeded and rows > 0)
-    pipeline.recent = (pipeline.recent + _LETTERS[mark])[-RECENT_RUNS:]
+    summary = RunSummary(str(run.status), had_rows=succeeded and rows > 0)
+    pipeline.recent = (pipeline.recent + _LETTERS[summary])[-RECENT_RUNS:]
     if run.trigger in ("resync", "backfill"):
         return
     refresh_series(db, pipeline)

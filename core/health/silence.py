@@ -47,7 +47,7 @@ def summarize(steps: Iterable[Entries]) -> dict[str, Any]:
 
 
 def _shortened(groups: list[_Group]) -> list[_Group]:
-    """Keep those that fall silent first, under a fixed limit or under their own. The rest count as their last."""
+    """Keep the groups that fall silent first, under a fixed limit or their own. The rest become one group."""
     by_arrivals = sorted(
         groups, key=lambda group: moment(group.arrived).timestamp() + USUAL_GAPS * group.usual_gap
     )

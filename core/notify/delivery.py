@@ -1,4 +1,4 @@
-"""Sends what is in the outbox. A failure is written on the notice, and never reaches the run."""
+"""Sends what is in the outbox, and the heartbeat. A failure is written on the notice, and never reaches the run."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -97,3 +97,16 @@ def _attempt(workspace: Workspace, notice: NoticeRow) -> bool:
     with workspace.store.write() as db:
         notices.mark_delivered(db, notice.id, workspace.clock.now())
     return True
+
+
+def beat(workspace: Workspace) -> str | None:
+    """Tell an outside monitor that the service lives. No outbox: a late beat would vouch for a time that is past."""
+    if not (url := workspace.settings().heartbeat_url):
+        return None
+    from core.notify import webhook
+
+    try:
+        with revealing(workspace) as secret:
+            return webhook.call(url, secret, {})
+    except PipedeckError as error:
+        raise PipedeckError(f"The heartbeat did not arrive: {error.message}", error.hint) from None

@@ -64,14 +64,18 @@ def _fed(report: RunReport) -> list[str]:
 
 def alert_message(incident: IncidentRow, members: Members, zone: tzinfo) -> Message:
     present = [(member, pipeline) for member, pipeline in members if member.left_at is None] or members
-    first, its = present[0]
+    first, example = present[0]
     cause = first.reason if first.health == Status.SILENT else causes.in_words(incident.cause)
-    who = f"{its.name} is {first.health}" if len(present) == 1 else f"{len(present)} pipelines need attention"
+    who = (
+        f"{example.name} is {first.health}"
+        if len(present) == 1
+        else f"{len(present)} pipelines need attention"
+    )
     text = _paragraphs(
         f"{who} since {_when(incident.opened_at, zone)}: {cause}.",
         "\n".join(filter(None, [first.error, first.hint])),
         _listed((p.name, f"{m.health}, {m.reason.removesuffix(f': {m.error}')}") for m, p in present),
-        its.description and f"About {its.name}: {its.description}",
+        example.description and f"About {example.name}: {example.description}",
         _next_step(f"incident show {incident.id}"),
     )
     return _about(incident, NoticeKind.ALERT, f"{who}: {cause}", text, present)
@@ -108,17 +112,15 @@ def _about(incident: IncidentRow, kind: NoticeKind, headline: str, text: str, me
         "since": as_json(incident.opened_at),
         "summary": headline,
         "text": text,
-        "pipelines": [
-            {"id": pipeline.id, "name": pipeline.name}
-            | (
-                {"health": m.health, "reason": m.reason}
-                if kind == NoticeKind.ALERT
-                else {"health": m.left_as}
-            )
-            for m, pipeline in members
-        ],
+        "pipelines": [_member(kind, member, pipeline) for member, pipeline in members],
     }
     return Message(kind, f"[pipedeck] {headline}", text, payload)
+
+
+def _member(kind: NoticeKind, member: MemberRow, pipeline: PipelineRow) -> dict[str, object]:
+    if kind == NoticeKind.ALERT:
+        return {"id": pipeline.id, "name": pipeline.name, "health": member.health, "reason": member.reason}
+    return {"id": pipeline.id, "name": pipeline.name, "health": member.left_as}
 
 
 def _listed(states: Iterable[tuple[str, str]]) -> str:

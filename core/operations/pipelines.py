@@ -22,7 +22,7 @@ from core.service.nodes.presence import wake_supervisors
 from core.service.queue import withdraw_scheduled
 from core.words import listed
 from core.workspace import Workspace
-from store import deliveries, pipelines, run_history, runs
+from store import deliveries, pipelines, runs
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def delete_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
             raise Conflict(f"{row.name} is run by {listed(parents)}.", "Take that step out first.")
         if any(run.status == RunStatus.RUNNING for run in runs.active(db, row.id)):
             raise Conflict(f"{row.name} is running.", "Stop it first, with `pipedeck stop`.")
-        folders = [workspace.run_folder(run_id) for run_id in run_history.run_ids(db, row.id)]
+        folders = [workspace.run_folder(run_id) for run_id in runs.ids_of_pipeline(db, row.id)]
         own = (workspace.rejects_folder, workspace.blocks_folder, workspace.drafts_folder)
         folders += [folder_of(row.id) for folder_of in own]
         db.delete(row)

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from core.privacy import private_file
+from core.system.privacy import private_file
 
 _FILE = "activity.json"
 

@@ -6,8 +6,7 @@ from functools import partial
 
 from core.health.records import overdue_changes
 from core.notify import events
-from core.notify.delivery import deliver_due
-from core.notify.heartbeat import beat
+from core.notify.delivery import beat, deliver_due
 from core.service.nodes.presence import presence
 from core.service.retention import prune
 from core.workspace import Workspace

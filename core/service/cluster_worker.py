@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 
 from core.errors import RequestError
 from core.service.error_log import ErrorLog
-from core.service.nodes.presence import DEFAULT_QUEUE, Role, wake_supervisors
+from core.service.nodes.presence import DEFAULT_QUEUE, NodeRole, wake_supervisors
 from core.service.nodes.sharing import check_shared_key
 from core.service.supervision.supervisor import SHUTDOWN_GRACE_SECONDS, Supervisor
 from core.workspace import Workspace
@@ -34,12 +34,13 @@ class ClusterWorker:
         self._workspace, self._queues = workspace, list(queues) or [DEFAULT_QUEUE]
         offers.install_queue(workspace)
         self._take_offers = offers.take_offers
-        self._supervisor = Supervisor(workspace, Role.WORKER, self._queues, capacity)
+        self._supervisor = Supervisor(workspace, NodeRole.WORKER, self._queues, capacity)
         self._offered: deque[_Job] = deque()
         self._taken: list[_Job] = []
-        self._loop = asyncio.new_event_loop()
-        self._listening = self._loop.create_task(self._listen())
-        self._listener = threading.Thread(target=self._run_listener, name="offers", daemon=True)
+        self._closed: Future[None] = Future()
+        self._listener = threading.Thread(
+            target=lambda: asyncio.run(self._listen_until_closed()), name="offers", daemon=True
+        )
 
     def run(self) -> None:
         with closing(self):
@@ -58,7 +59,7 @@ class ClusterWorker:
         self._supervisor.ask_to_leave()
 
     def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._listening.cancel)
+        self._closed.set_result(None)
         self._supervisor.close(SHUTDOWN_GRACE_SECONDS)
         self._listener.join(timeout=5)
 
@@ -74,9 +75,11 @@ class ClusterWorker:
                 done.set_result(None)
             wake_supervisors(self._workspace)  # Its pipeline may have another run waiting.
 
-    def _run_listener(self) -> None:
-        with suppress(asyncio.CancelledError):
-            self._loop.run_until_complete(self._listening)
+    async def _listen_until_closed(self) -> None:
+        listening = asyncio.create_task(self._listen())
+        await asyncio.wrap_future(self._closed)
+        listening.cancel()
+        await asyncio.wait([listening])
 
     async def _listen(self) -> None:
         errors = ErrorLog()

@@ -28,21 +28,14 @@ def install_queue(workspace: Workspace) -> None:
     install_once(workspace.store, "procrastinate_jobs", SchemaManager.get_schema())
 
 
-class Offers:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._app = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
-
-    def offer(self, run: Startable, queue: str) -> None:
-        """Nothing is added while an earlier offer of the run is still waiting."""
-        with suppress(exceptions.AlreadyEnqueued), driver_transaction(self._workspace.store) as connection:
-            self._app.configure_task(
-                _TASK,
-                queue=queue,
-                queueing_lock=f"run {run.id}",
-                priority=int(run.dry),
-                connection=connection,
-            ).defer(run_id=run.id)
+def offer(workspace: Workspace, run: Startable, queue: str) -> None:
+    """Nothing is added while an earlier offer of the run is still waiting."""
+    app = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
+    with suppress(exceptions.AlreadyEnqueued), driver_transaction(workspace.store) as connection:
+        job = app.configure_task(
+            _TASK, queue=queue, queueing_lock=f"run {run.id}", priority=int(run.dry), connection=connection
+        )
+        job.defer(run_id=run.id)
 
 
 async def take_offers(
@@ -68,7 +61,7 @@ async def take_offers(
 
 
 async def _drop_jobs_of_dead_workers(app: procrastinate.App) -> None:
-    """They are not tried again: the run is interrupted, and the next one goes on from saved state."""
+    """Such a job is not tried again: the run is interrupted, and the next one goes on from saved state."""
     while True:
         with suppress(exceptions.ConnectorException):
             for job in await app.job_manager.get_stalled_jobs(task_name=_TASK):

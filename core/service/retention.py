@@ -6,7 +6,7 @@ from datetime import timedelta
 from core.datasets.blocks.results import remove_unused_folders
 from core.notify import outbox
 from core.workspace import Workspace
-from store import retention
+from store import pipelines, runs
 
 DRY_RUNS_KEPT = timedelta(hours=1)
 RUNS_PER_TRANSACTION = 500
@@ -15,21 +15,19 @@ RUNS_PER_TRANSACTION = 500
 def prune(workspace: Workspace) -> None:
     settings, now = workspace.settings(), workspace.clock.now()
     with workspace.store.read() as db:
-        share = fair_share(retention.usage(db), settings.retention_size)
-        expired = [
-            *retention.expired_runs(db, now - settings.retention_age, share),
-            *retention.expired_dry_runs(db, now - DRY_RUNS_KEPT),
-        ]
+        share = fair_share(runs.usage(db), settings.retention_size)
+        expired = list(runs.expired(db, now - settings.retention_age, share))
+        expired += runs.expired_dry(db, now - DRY_RUNS_KEPT)
     for start in range(0, len(expired), RUNS_PER_TRANSACTION):
         batch = expired[start : start + RUNS_PER_TRANSACTION]
         for run_id in batch:  # Files first: on a full disk, that makes the room which the store needs.
             shutil.rmtree(workspace.run_folder(run_id), ignore_errors=True)
         with workspace.store.write() as db:
-            retention.remove_runs(db, batch)
+            runs.remove(db, batch)
     with workspace.store.write() as db:
-        retention.remove_health_changes(db, now - settings.retention_age)
+        pipelines.remove_health_changes(db, now - settings.retention_age)
     outbox.prune(workspace)
-    _remove_stray_folders(workspace)
+    _remove_folders_without_a_run(workspace)
     remove_unused_folders(workspace, now - settings.retention_age)
 
 
@@ -43,11 +41,11 @@ def fair_share(usage: list[int], total: int) -> int:
     return total
 
 
-def _remove_stray_folders(workspace: Workspace) -> None:
-    """Those of deleted pipelines. They are listed before the runs are, so that a new run's is safe."""
+def _remove_folders_without_a_run(workspace: Workspace) -> None:
+    """Deleted pipelines leave them. Folders are listed before runs are, so that a new run's folder is safe."""
     folders = [folder for folder in workspace.run_folder(0).parent.glob("*") if folder.name.isdecimal()]
     with workspace.store.read() as db:
-        known = retention.run_ids(db)
+        known = runs.all_ids(db)
     for folder in folders:
         if int(folder.name) not in known:
             shutil.rmtree(folder, ignore_errors=True)

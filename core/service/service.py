@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
 
 from core.service.error_log import ErrorLog
-from core.service.nodes.presence import Role, presence
+from core.service.nodes.presence import NodeRole, presence
 from core.service.scheduling.scheduler import Scheduler
 from core.service.supervision.dispatch import Dispatcher
 from core.service.supervision.supervisor import POLL_SECONDS, SHUTDOWN_GRACE_SECONDS, Supervisor
@@ -24,13 +24,13 @@ class Service:
     ) -> None:
         """Without a `host` or a `port`, the API follows the workspace's setting as it changes."""
         self._workspace, self._open_api, self._host, self._port = workspace, open_api, host, port
-        self._supervisor = Supervisor(workspace, Role.STANDBY)
+        self._supervisor = Supervisor(workspace, NodeRole.STANDBY)
         self._node = self._supervisor.node
         self._dispatcher = Dispatcher(workspace, self._supervisor)
         self._scheduler = Scheduler(workspace, on_queued=self._node.wakeup.wake)
         self._api = ExitStack()
         self._listening: tuple[str, int] | None = None
-        self._role: Role | None = None
+        self._role: NodeRole | None = None
         self._followed = float("-inf")
 
     def run(self) -> None:
@@ -42,7 +42,7 @@ class Service:
             store_errors, api_errors = ErrorLog(), ErrorLog()
             while not self._supervisor.leaving and self._has_a_store():
                 with api_errors.log_once():
-                    self._serve_api(wanted=self._node.role == Role.SERVICE)
+                    self._serve_api(wanted=self._node.role == NodeRole.SERVICE)
                 with store_errors.log_once():
                     self._turn()
         log.info("The service has stopped.")
@@ -59,7 +59,7 @@ class Service:
     def _turn(self) -> None:
         try:
             self._note_role()
-            if self._role == Role.SERVICE:
+            if self._role == NodeRole.SERVICE:
                 self._do_duties()
         finally:
             self._supervisor.turn()
@@ -74,7 +74,7 @@ class Service:
         if self._role == self._node.role:
             return
         self._role = self._node.role
-        if self._role == Role.SERVICE:
+        if self._role == NodeRole.SERVICE:
             log.info("The service is following the schedule of %s.", self._workspace.home)
         else:
             self._scheduler.clear()

@@ -8,7 +8,7 @@ from core.engine.reports import RunStatus
 from core.errors import NotFound
 from core.notify.delivery import deliver_due
 from core.service.nodes.leases import recover_lost_runs
-from core.service.nodes.presence import Role, presence
+from core.service.nodes.presence import NodeRole, presence
 from core.service.outcome import UNFINISHED
 from core.service.retention import prune
 from core.service.supervision.dispatch import Dispatcher
@@ -37,7 +37,7 @@ def wait_for_run(workspace: Workspace, run_id: int, on_progress: OnProgress | No
 
 
 def _supervise(workspace: Workspace, run_id: int, watcher: "_Watcher") -> None:
-    with closing(Supervisor(workspace, Role.COMMAND)) as supervisor:
+    with closing(Supervisor(workspace, NodeRole.COMMAND)) as supervisor:
         supervisor.node.renew()
         dispatcher = Dispatcher(workspace, supervisor, only=run_id)
         while watcher.look().status in UNFINISHED:

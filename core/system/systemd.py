@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from core.errors import RequestError
-from core.privacy import private_file
+from core.system.privacy import private_file
 
 _UNIT = """\
 [Unit]

@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from core.privacy import FILE_MODE, private_folder
+from core.system.privacy import FILE_MODE, private_folder
 
 
 class Wakeup:

@@ -10,7 +10,7 @@ from uuid import uuid4
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.privacy import private_file, private_folder
+from core.system.privacy import private_file, private_folder
 from core.tables.schemas import conform, merge_schemas
 from core.tables.table import Shape, Table, find_column, match_column
 

@@ -1,19 +1,14 @@
-"""Brings a store to the newest revision. Alembic is imported only when there is something to do."""
+"""A store's revisions. Alembic is imported only when there is something to migrate."""
 
-import sqlite3
-import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, inspect, text
 
-from store.errors import UnreadableStore
+from store.database import Store
 
 if TYPE_CHECKING:
     from alembic.config import Config
-
-    from store.database import Store
 
 FOLDER = Path(__file__).parent
 
@@ -37,36 +32,7 @@ def alembic_config(connection: Connection) -> "Config":
     return config
 
 
-def bring_up_to_date(store: "Store", backups: Path | None) -> None:
-    with store.read() as db:
-        revision = stored_revision(db.connection())
-        if revision is not None and revision not in known_revisions():
-            raise UnreadableStore(
-                f"The store was made by a newer pipedeck (its revision is {revision}), and was left untouched.",
-                "Upgrade pipedeck, or restore a backup from before the upgrade.",
-            )
-        if not store.shared:
-            _use_write_ahead_log(db.connection())
-    if revision == known_revisions()[-1]:
-        return
-    if revision and backups:
-        _keep_copy(store, revision, backups)
-    migrate(store, "head")
-
-
-def _keep_copy(store: "Store", revision: str, backups: Path) -> None:
-    """Other processes may be doing the same, and one may migrate the store meanwhile."""
-    from store.snapshots import take_snapshot
-
-    backups.mkdir(mode=0o700, exist_ok=True)
-    with TemporaryDirectory(prefix=".", dir=backups) as scratch:
-        take_snapshot(store, copy := Path(scratch, "store.db"))
-        with store.read() as db:
-            if stored_revision(db.connection()) == revision:
-                copy.replace(backups / f"store-{revision}.db")
-
-
-def migrate(store: "Store", revision: str) -> None:
+def migrate(store: Store, revision: str) -> None:
     """All or nothing, and once if several processes try."""
     from alembic import command
 
@@ -80,16 +46,3 @@ def migrate(store: "Store", revision: str) -> None:
             command.upgrade(alembic_config(db.connection()), revision)
     finally:
         store.close()
-
-
-def _use_write_ahead_log(connection: Connection) -> None:
-    """The change does not wait for a lock, and two first commands may well start together."""
-    for _ in range(100):
-        try:
-            connection.connection.cursor().execute("PRAGMA journal_mode=WAL")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                return
-            time.sleep(0.05)
-        else:
-            return

@@ -1,12 +1,10 @@
 """The scripts that may run as steps."""
 
 from sqlalchemy import JSON
-from sqlmodel import Field
-
-from store.tables.row import Row
+from sqlmodel import Field, SQLModel
 
 
-class BlockRow(Row, table=True):
+class BlockRow(SQLModel, table=True):
     """What was said on registering a block. The rest is read from its folder whenever it is used."""
 
     __tablename__ = "block"

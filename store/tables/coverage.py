@@ -1,17 +1,14 @@
 """How many readings each series brought in each hour."""
 
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
-from store.tables.pipelines import PipelineRow
-from store.tables.row import Row
+from store.tables.pipelines import pipeline_reference
 
 
-class CoverageRow(Row, table=True):
+class CoverageRow(SQLModel, table=True):
     __tablename__ = "coverage"
 
-    pipeline_id: int = Field(
-        foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE", primary_key=True
-    )
+    pipeline_id: int = pipeline_reference(primary_key=True)
     step: str = Field(primary_key=True)
     day: int = Field(primary_key=True)
     """Counted from 1970, in UTC."""

@@ -4,12 +4,10 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, UniqueConstraint
-from sqlmodel import Field
-
-from store.tables.row import Row
+from sqlmodel import Field, SQLModel
 
 
-class DatasetRow(Row, table=True):
+class DatasetRow(SQLModel, table=True):
     __tablename__ = "dataset"
     __table_args__ = {"sqlite_autoincrement": True}
 
@@ -22,7 +20,7 @@ class DatasetRow(Row, table=True):
     row_shape: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
 
 
-class ItemRow(Row, table=True):
+class ItemRow(SQLModel, table=True):
     __tablename__ = "item"
     __table_args__ = (UniqueConstraint("dataset_id", "name"), {"sqlite_autoincrement": True})
 
@@ -44,7 +42,7 @@ class ItemRow(Row, table=True):
     item_metadata: dict[str, str] = Field(sa_type=JSON)
 
 
-class FieldRow(Row, table=True):
+class FieldRow(SQLModel, table=True):
     """An item's metadata and file names, one to a row, as filters and checklists search them."""
 
     __tablename__ = "item_field"

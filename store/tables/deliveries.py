@@ -4,13 +4,12 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON, UniqueConstraint, false
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
-from store.tables.pipelines import PipelineRow
-from store.tables.row import Row
+from store.tables.pipelines import pipeline_reference
 
 
-class PlatformRow(Row, table=True):
+class PlatformRow(SQLModel, table=True):
     """One address, as a pipeline and its duplicates share it."""
 
     __tablename__ = "platform"
@@ -24,12 +23,10 @@ class PlatformRow(Row, table=True):
     pruned_before: int = 0
 
 
-class PlatformUseRow(Row, table=True):
+class PlatformUseRow(SQLModel, table=True):
     __tablename__ = "platform_use"
 
-    pipeline_id: int = Field(
-        foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE", primary_key=True
-    )
+    pipeline_id: int = pipeline_reference(primary_key=True)
     step: str = Field(primary_key=True)
     platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", index=True)
     caught_up_at: datetime
@@ -40,7 +37,7 @@ class PlatformUseRow(Row, table=True):
     """Whether state was cleared or rewound, and the pipeline has not caught up since."""
 
 
-class DestinationRow(Row, table=True):
+class DestinationRow(SQLModel, table=True):
     __tablename__ = "destination"
 
     platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", primary_key=True)
@@ -50,7 +47,7 @@ class DestinationRow(Row, table=True):
     """None until its creation is answered, and then that answer, as an object, until the id is found in it."""
 
 
-class SentRow(Row, table=True):
+class SentRow(SQLModel, table=True):
     __tablename__ = "sent"
     __table_args__ = {"sqlite_with_rowid": False}
 
@@ -61,7 +58,7 @@ class SentRow(Row, table=True):
     """The last day, counted from 1970, on which the row was sent or was read again."""
 
 
-class SentSpansRow(Row, table=True):
+class SentSpansRow(SQLModel, table=True):
     """Between which times each series was sent. This outlasts the ledger."""
 
     __tablename__ = "sent_spans"
@@ -71,7 +68,7 @@ class SentSpansRow(Row, table=True):
     spans: dict[str, Any] = Field(sa_type=JSON)
 
 
-class BatchRow(Row, table=True):
+class BatchRow(SQLModel, table=True):
     """A request that may or may not have arrived."""
 
     __tablename__ = "saved_batch"

@@ -2,13 +2,12 @@
 
 from datetime import datetime
 
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
-from store.tables.pipelines import PipelineRow
-from store.tables.row import Row
+from store.tables.pipelines import pipeline_reference
 
 
-class KeyRow(Row, table=True):
+class KeyRow(SQLModel, table=True):
     """Only a digest is kept, so a copy of the store opens nothing."""
 
     __tablename__ = "api_key"
@@ -17,8 +16,6 @@ class KeyRow(Row, table=True):
     digest: str = Field(unique=True)
     start: str
     scope: str
-    pipeline_id: int | None = Field(
-        default=None, foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE"
-    )
+    pipeline_id: int | None = pipeline_reference(default=None)
     created_at: datetime
     last_used_at: datetime | None = None

@@ -3,13 +3,12 @@
 from datetime import datetime
 
 from sqlalchemy import JSON
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
-from store.tables.pipelines import PipelineRow
-from store.tables.row import Row
+from store.tables.pipelines import pipeline_reference
 
 
-class IncidentRow(Row, table=True):
+class IncidentRow(SQLModel, table=True):
     __tablename__ = "incident"
     __table_args__ = {"sqlite_autoincrement": True}
 
@@ -21,15 +20,13 @@ class IncidentRow(Row, table=True):
     note: str | None = None
 
 
-class MemberRow(Row, table=True):
+class MemberRow(SQLModel, table=True):
     """One pipeline's part in an incident."""
 
     __tablename__ = "incident_member"
 
     incident_id: int = Field(foreign_key="incident.id", ondelete="CASCADE", primary_key=True)
-    pipeline_id: int = Field(
-        foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE", primary_key=True, index=True
-    )
+    pipeline_id: int = pipeline_reference(primary_key=True, index=True)
     health: str
     reason: str
     silent: int
@@ -42,7 +39,7 @@ class MemberRow(Row, table=True):
     """Its health on leaving, which tells a recovery from a pause or a new cause."""
 
 
-class NoticeRow(Row, table=True):
+class NoticeRow(SQLModel, table=True):
     """One message for one address. Secrets in the address and headers stay references until it is sent."""
 
     __tablename__ = "notice"
@@ -65,7 +62,7 @@ class NoticeRow(Row, table=True):
     delivered_at: datetime | None = Field(default=None, index=True)
 
 
-class RecipientRow(Row, table=True):
+class RecipientRow(SQLModel, table=True):
     __tablename__ = "recipient"
     __table_args__ = {"sqlite_autoincrement": True}  # A script's old id must never reach someone else.
 

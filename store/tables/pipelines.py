@@ -4,12 +4,10 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, literal_column
-from sqlmodel import Field
-
-from store.tables.row import Row
+from sqlmodel import Field, SQLModel
 
 
-class PipelineRow(Row, table=True):
+class PipelineRow(SQLModel, table=True):
     """Holds all that a list or the scheduler needs, so that neither reads a document or a finished run."""
 
     __tablename__ = "pipeline"
@@ -64,20 +62,25 @@ class PipelineRow(Row, table=True):
         return self.original_id or self.id
 
 
-class VersionRow(Row, table=True):
+def pipeline_reference(**options: Any) -> Any:
+    """A column that names a pipeline. Its row is deleted with the pipeline."""
+    return Field(foreign_key="pipeline.id", ondelete="CASCADE", **options)
+
+
+class VersionRow(SQLModel, table=True):
     __tablename__ = "pipeline_version"
 
-    pipeline_id: int = Field(foreign_key="pipeline.id", ondelete="CASCADE", primary_key=True)
+    pipeline_id: int = pipeline_reference(primary_key=True)
     version: int = Field(primary_key=True)
     saved_at: datetime
     document: dict[str, Any] = Field(sa_type=JSON)
 
 
-class HealthChangeRow(Row, table=True):
+class HealthChangeRow(SQLModel, table=True):
     __tablename__ = "health_change"
 
     id: int = Field(default=None, primary_key=True)
-    pipeline_id: int = Field(foreign_key="pipeline.id", ondelete="CASCADE", index=True)
+    pipeline_id: int = pipeline_reference(index=True)
     at: datetime
     before: str
     after: str

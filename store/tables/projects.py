@@ -3,12 +3,10 @@
 from datetime import datetime
 
 from sqlalchemy import JSON, Index
-from sqlmodel import Field
-
-from store.tables.row import Row
+from sqlmodel import Field, SQLModel
 
 
-class ProjectRow(Row, table=True):
+class ProjectRow(SQLModel, table=True):
     __tablename__ = "project"
 
     # Chosen by the caller, because steps from Edge Impulse name projects by their number there.
@@ -17,7 +15,7 @@ class ProjectRow(Row, table=True):
     created: datetime
 
 
-class SampleRow(Row, table=True):
+class SampleRow(SQLModel, table=True):
     """A file that a step sent. Of those with equal content only the first is in the project.
 
     The others are kept so that the content stays when the first one's item changes.

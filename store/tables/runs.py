@@ -4,13 +4,12 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Index, Integer
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
-from store.tables.pipelines import PipelineRow
-from store.tables.row import Row
+from store.tables.pipelines import pipeline_reference
 
 
-class RunRow(Row, table=True):
+class RunRow(SQLModel, table=True):
     __tablename__ = "run"
     __table_args__ = (
         Index("runs_of_pipeline", "pipeline_id", "id"),
@@ -21,7 +20,7 @@ class RunRow(Row, table=True):
     )
 
     id: int = Field(default=None, primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))
-    pipeline_id: int | None = Field(foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE")
+    pipeline_id: int | None = pipeline_reference()
     """None for the preview of a pipeline that was never saved."""
     version: int
     """The latest when the run was queued, and then the latest when it started."""

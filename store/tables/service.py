@@ -3,13 +3,12 @@
 from datetime import datetime
 
 from sqlalchemy import JSON
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
-from store.tables.pipelines import PipelineRow
-from store.tables.row import Row
+from store.tables.pipelines import pipeline_reference
 
 
-class NodeRow(Row, table=True):
+class NodeRow(SQLModel, table=True):
     """A service, a standby, a cluster worker, or a command that supervises its own run."""
 
     __tablename__ = "node"
@@ -25,13 +24,11 @@ class NodeRow(Row, table=True):
     """Where its API listens."""
 
 
-class ScheduleMarkRow(Row, table=True):
+class ScheduleProgressRow(SQLModel, table=True):
     """Every slot up to `reached` is dealt with. Runs cannot tell this, as old ones are removed."""
 
     __tablename__ = "schedule_mark"
 
-    pipeline_id: int = Field(
-        foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE", primary_key=True
-    )
+    pipeline_id: int = pipeline_reference(primary_key=True)
     trigger: str = Field(primary_key=True)
     reached: datetime

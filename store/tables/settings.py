@@ -2,19 +2,17 @@
 
 from datetime import datetime
 
-from sqlmodel import Field
-
-from store.tables.row import Row
+from sqlmodel import Field, SQLModel
 
 
-class SettingRow(Row, table=True):
+class SettingRow(SQLModel, table=True):
     __tablename__ = "setting"
 
     key: str = Field(primary_key=True)
     value: str
 
 
-class SecretRow(Row, table=True):
+class SecretRow(SQLModel, table=True):
     __tablename__ = "secret"
 
     name: str = Field(primary_key=True)

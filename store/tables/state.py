@@ -4,31 +4,28 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
-from store.tables.pipelines import PipelineRow
-from store.tables.row import Row
+from store.tables.pipelines import pipeline_reference
 
 
-class StateRow(Row, table=True):
+class StateRow(SQLModel, table=True):
     __tablename__ = "state"
 
-    pipeline_id: int = Field(
-        foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE", primary_key=True
-    )
+    pipeline_id: int = pipeline_reference(primary_key=True)
     step: str = Field(primary_key=True)
     kind: str = Field(primary_key=True)
     key: str = Field(primary_key=True)
     value: Any = Field(sa_type=JSON)
 
 
-class StateEditRow(Row, table=True):
+class StateEditRow(SQLModel, table=True):
     """A manual change to state, with what it takes to undo it."""
 
     __tablename__ = "state_edit"
 
     id: int = Field(default=None, primary_key=True)
-    pipeline_id: int = Field(foreign_key=f"{PipelineRow.__tablename__}.id", ondelete="CASCADE", index=True)
+    pipeline_id: int = pipeline_reference(index=True)
     at: datetime
     summary: str
     before: dict[str, Any] = Field(sa_type=JSON)

@@ -15,6 +15,7 @@ from store import pipelines, settings, snapshots
 from store.database import Store
 from store.errors import StoreError
 from store.migrations import upgrade
+from store.opening import open_store
 from store.tables.catalog import all_tables
 from tests.support.database_servers import free_port
 from tests.support.databases import sql
@@ -88,7 +89,7 @@ def test_every_row_of_the_first_revision_outlives_all_migrations(request, tmp_pa
         with first.write() as db:
             before = fill(db.connection())
 
-    with closing(Store.open(location, tmp_path / "backups")) as store, store.read() as db:
+    with closing(open_store(location, tmp_path / "backups")) as store, store.read() as db:
         assert upgrade.stored_revision(db.connection()) == upgrade.known_revisions()[-1]
         assert {table: db.connection().execute(table.select()).all() for table in before} == before
     assert len(before) > 20
@@ -100,11 +101,11 @@ def test_a_process_that_comes_late_to_an_upgrade_spoils_no_backup(tmp_path, monk
 
     def overtaken(store, copy):
         monkeypatch.undo()
-        Store.open(path, backups).close()
+        open_store(path, backups).close()
         snapshots.take_snapshot(store, copy)
 
     monkeypatch.setattr(snapshots, "take_snapshot", overtaken)
-    Store.open(path, backups).close()
+    open_store(path, backups).close()
 
     assert sql(f"sqlite:///{backups}/store-0001.db", "SELECT * FROM alembic_version") == [("0001",)]
 
@@ -157,7 +158,7 @@ def test_a_file_that_takes_no_write_says_why_and_works_again(workspace, pragma, 
 )
 def test_a_wrong_url_is_explained_without_its_password(url, message):
     with pytest.raises(StoreError, match=message) as raised:
-        Store.open(url.format(port=free_port()))
+        open_store(url.format(port=free_port()))
 
     assert "hunter22" not in raised.value.message
 

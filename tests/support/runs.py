@@ -7,16 +7,16 @@ from contextlib import contextmanager
 import pytest
 
 from console.demo.repeating import repeating
+from core.service.jobs import claim
 from core.service.nodes.leases import RENEW_SECONDS, LeaseHolder
-from core.service.nodes.presence import Role
+from core.service.nodes.presence import NodeRole
 from core.service.outcome import end_run
-from core.service.supervision.jobs import claim
 from core.service.worker.execution import execute
 from store import runs
 
 
 @contextmanager
-def present(workspace, role=Role.SERVICE):
+def present(workspace, role=NodeRole.SERVICE):
     """A live node that does nothing by itself."""
     node = LeaseHolder(workspace, role)
     node.renew()
@@ -34,7 +34,7 @@ def stored_run(workspace, run_id):
 def execute_queued(workspace, node=None, stop=None):
     """Work off the queue, and return the rows of the runs. Setting the event `stop` stops them."""
     if node is None:
-        with present(workspace, Role.COMMAND) as own:
+        with present(workspace, NodeRole.COMMAND) as own:
             return execute_queued(workspace, own, stop)
     finished = []
     while True:

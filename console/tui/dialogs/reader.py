@@ -15,7 +15,7 @@ from console.tui.widgets.panel import ScrollingText
 from console.tui.widgets.questions import Question
 from console.tui.working import background_action, tell
 from console.wording import plain
-from core.privacy import FILE_MODE
+from core.system.privacy import FILE_MODE
 
 MOST_SHOWN = 50_000
 

@@ -3,13 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from core.datasets.blocks import shell
 from core.datasets.blocks.entry_point import split_words
 from core.datasets.blocks.manifest import Mode, Parameter
 from core.datasets.blocks.parameters import SLOT, slots_of
@@ -103,7 +103,7 @@ class Invocation:
             return values.get(slot[1], "")
 
         def in_script(slot: re.Match[str]) -> str:
-            return shell.quoted(values[slot[1]], slot.string[: slot.start()]) if slot[1] in values else ""
+            return _shell_quoted(values[slot[1]], slot.string[: slot.start()]) if slot[1] in values else ""
 
         return [
             SLOT.sub(in_script if is_script else in_word, word)
@@ -112,7 +112,7 @@ class Invocation:
 
     @cached_property
     def _scripts(self) -> list[bool]:
-        return [shell.is_script(self.block.command[:index]) for index in range(len(self.block.command))]
+        return [_is_shell_script(self.block.command[:index]) for index in range(len(self.block.command))]
 
     def _revealed(self, text: str) -> str:
         """Other braces are the script's own."""
@@ -133,3 +133,26 @@ class Invocation:
             self.extra_arguments,
         )
         return words + split_words(unspaced, "the extra arguments")
+
+
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
+
+
+def _is_shell_script(words_before: Sequence[str]) -> bool:
+    """Whether a shell will read the next word as its script."""
+    has_shell = any(PurePosixPath(word).name in _SHELLS for word in words_before)
+    return has_shell and bool(re.fullmatch(r"-[a-z]*c[a-z]*", words_before[-1]))
+
+
+def _shell_quoted(value: str, script_before: str) -> str:
+    """The value as literal text in a script such as `sh -c "sox {in_file} …"`, within quotes or not."""
+    quote = next((quote for quote in ("", '"', "'") if _is_whole(script_before + quote)), "")
+    return quote + shlex.quote(value) + quote
+
+
+def _is_whole(script: str) -> bool:
+    try:
+        shlex.split(script)
+    except ValueError:
+        return False
+    return True

@@ -18,7 +18,7 @@ from core.datasets.blocks.results import Result, StepFolder
 from core.datasets.copies import copy_file, place_files
 from core.datasets.items import Item, ItemFile, as_metadata, describe_files, files_under
 from core.errors import PipedeckError, explain
-from core.privacy import FOLDER_MODE, private_folder, private_opener
+from core.system.privacy import FOLDER_MODE, private_folder, private_opener
 
 
 @dataclass(frozen=True)
@@ -77,16 +77,19 @@ class ItemJob:
         if self._errors:
             return replace(result, error=self._errors[min(self._errors)])
         try:
-            metadata, marked = self._take_metadata()
-            output = self._output(describe_files(self._out, self._take_files()), metadata, marked)
+            metadata, wrote_metadata = self._take_metadata()
+            output = self._output(describe_files(self._out, self._take_files()), metadata, wrote_metadata)
             size = self._log.stat().st_size if self.parts else 0
         except (OSError, PipedeckError) as error:
             return replace(result, error=self._bench.scrub(_item_problem(error)))
-        size += sum(file.size for file in output.files) if output.folder == self._out else 0
-        return replace(result, output=output, marked=marked, size=size)
+        if output.folder == self._out:
+            size += sum(file.size for file in output.files)
+        return replace(result, output=output, wrote_metadata=wrote_metadata, size=size)
 
-    def _output(self, files: tuple[ItemFile, ...], metadata: dict[str, str], marked: bool) -> Item:
-        keep_input = marked and not files if self._bench.keep_input is None else self._bench.keep_input
+    def _output(self, files: tuple[ItemFile, ...], metadata: dict[str, str], wrote_metadata: bool) -> Item:
+        keep_input = self._bench.keep_input
+        if keep_input is None:
+            keep_input = wrote_metadata and not files
         if keep_input and not files:
             return replace(self.item, metadata=metadata)
         if keep_input:
@@ -103,7 +106,8 @@ class ItemJob:
         """A copy, since a script may change or move its input. It may also read a meaning in its path and date."""
         item = self.item
         folder = _within(stage, item.name)
-        for file in [item.files[part]] if self._by_file else item.files:
+        files = [item.files[part]] if self._by_file else item.files
+        for file in files:
             source = item.path_of(file)
             copy = _within(stage, item.path_in_dataset(file)) if self._by_file else f"{folder}/{file.name}"
             os.makedirs(copy.rpartition("/")[0], FOLDER_MODE, exist_ok=True)  # noqa: PTH103

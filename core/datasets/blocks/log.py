@@ -27,7 +27,9 @@ class ItemLog:
             self._tail.append(line[:2000])
 
     def close(self) -> None:
-        for line in ["[The output is cut short here.]", *self._tail] if self._tail else []:
+        if self._tail:
+            self._write("[The output is cut short here.]")
+        for line in self._tail:
             self._write(line)
 
     def explained(self, failure: str) -> str:

@@ -37,7 +37,8 @@ def settle_parameters(block: RegisteredBlock, given: Mapping[str, Any]) -> list[
     # A bare script declares nothing, so whatever the step gives is passed on.
     declared = declared_parameters(block) or [Parameter(param=name, type="string") for name in given]
     names = [parameter.param for parameter in declared]
-    for name in given.keys() - set(names):
+    if unknown := given.keys() - set(names):
+        name = min(unknown)
         raise RequestError(f"The block {block.name} has no parameter {name}.", suggest(name, names))
     values = {each.param: as_text(given.get(each.param, default_of(each))) for each in declared}
     settled = []

@@ -43,8 +43,11 @@ class RegisteredBlock:
     def _mode_of_code(self) -> Mode:
         scripts = (self.folder / name for name in self._code() if Path(name).suffix not in _MODEL_SUFFIXES)
         text = b" ".join([*map(os.fsencode, self.command), *(path.read_bytes() for path in scripts)])
-        signs = {Mode.FILE: (b"--in-file", b"{in_file}"), Mode.DIRECTORY: (b"--in-directory", b"{in_dir}")}
-        modes = [mode for mode, words in signs.items() if any(word in text for word in words)]
+        mentions = {
+            Mode.FILE: (b"--in-file", b"{in_file}"),
+            Mode.DIRECTORY: (b"--in-directory", b"{in_dir}"),
+        }
+        modes = [mode for mode, words in mentions.items() if any(word in text for word in words)]
         if len(modes) > 1:
             raise RequestError(
                 f"The block in {self.folder} mentions both --in-file and --in-directory.",

@@ -22,8 +22,7 @@ class Result:
     given: Item
     output: Item | None = None
     error: str | None = None
-    marked: bool = False
-    """Whether the block wrote metadata."""
+    wrote_metadata: bool = False
     made_at: float = 0
     size: int = 0
     """Of the item's log, and of the files that the block made."""
@@ -34,7 +33,7 @@ class Result:
             self.given.to_json(),
             self.output and self.output.to_json(),
             self.error,
-            self.marked,
+            self.wrote_metadata,
             self.made_at,
             self.size,
         ]
@@ -85,7 +84,7 @@ class StepFolder:
 
 
 def remove_unused_folders(workspace: Workspace, before: datetime) -> None:
-    """Those of steps that remember nothing, as after their removal, and have made nothing since `before`."""
+    """The folders of steps that remember nothing, as after their removal, and have made nothing since `before`."""
     for pipeline in workspace.blocks_folder(0).parent.glob("[0-9]*"):
         with workspace.store.read() as db:
             steps = [step for step, kind in state.sizes(db, int(pipeline.name)) if kind == RESULTS]

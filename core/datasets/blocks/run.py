@@ -18,7 +18,7 @@ from core.datasets.items import Item
 from core.datasets.storage import BATCH, stored_rows
 from core.engine.context import Mode, StepRun
 from core.engine.state import Kind
-from core.privacy import private_folder
+from core.system.privacy import private_folder
 from core.tables.table import Table
 from core.words import counted
 
@@ -67,7 +67,7 @@ class BlockRun:
         try:
             yield from self._work(jobs, deque((item.name, inputs[item.name][1]) for item in items))
         finally:
-            if self._watch and any(result.marked for result in self._results.values()):
+            if self._watch and any(result.wrote_metadata for result in self._results.values()):
                 self._run.log.notes["dataset"] = self._watch.note()
         self._prune(in_use={item.name for item in items})
         self._log_summary()
@@ -148,7 +148,7 @@ class BlockRun:
         """At once, and not when the output is delivered, so that a stop loses no finished work."""
         run, assignment = self._run, self._run.assignment
         results = [job.result(run.now()) for job in jobs]
-        if self._watch and any(result.marked for result in results):
+        if self._watch and any(result.wrote_metadata for result in results):
             with run.state.transaction() as db:
                 results = apply_metadata(
                     db,

@@ -10,7 +10,7 @@ import pyarrow as pa
 from core.engine.context import StepRun
 from core.engine.running.rounds import ROUND_BYTES, ROUND_ROWS
 from core.prefetch import prefetch
-from core.privacy import private_folder
+from core.system.privacy import private_folder
 from core.tables import sql
 from core.tables.spool import Spool
 from core.tables.table import ORIGIN, Shape, Table

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from core.privacy import private_file
+from core.system.privacy import private_file
 
 _FILE = "links.json"
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 
-from core.privacy import private_file
+from core.system.privacy import private_file
 
 _FILE = "log.json-seq"
 _START = b"\x1e"

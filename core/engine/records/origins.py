@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.privacy import private_opener
+from core.system.privacy import private_opener
 
 LINE_BITS = 36
 NO_LINE = 0

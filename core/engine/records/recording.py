@@ -10,8 +10,8 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.privacy import private_file
 from core.secrets.scrubber import MASK, Scrubber
+from core.system.privacy import private_file
 from core.tables.table import Shape, Table
 
 REASON = "__reason"

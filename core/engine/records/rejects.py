@@ -18,7 +18,7 @@ from core.engine.records.origins import Origins
 from core.engine.records.recording import REASON, SavedTable, file_name, load_table, save_table
 from core.engine.records.reject_keys import DIGEST, KEY, KEY_TIME, StoredKeys, among, key_columns, met_again
 from core.engine.records.sealing import SEALED, unsealed
-from core.privacy import private_folder
+from core.system.privacy import private_folder
 from core.tables.table import Table
 from core.workspace import Workspace
 

@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from core.errors import RequestError
-from core.privacy import private_folder
-from core.workspace import ITEM_FOLDERS, SHARED_MARK, STORE_FILE, Workspace
+from core.system.privacy import private_folder
+from core.workspace import ITEM_FOLDERS, SHARED_ID, STORE_FILE, Workspace
 from store.snapshots import take_snapshot
 
 CONTENTS = ("secret.key", "rejects", "drafts", "runs", *ITEM_FOLDERS)
@@ -66,7 +66,7 @@ def _files(top: Path) -> Iterable[Path]:
 
 def _unpack(archive: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
     parts = PurePosixPath(member.name).parts
-    ours = bool(parts) and parts[0] in (STORE_FILE, SHARED_MARK, *CONTENTS) and ".." not in parts
+    ours = bool(parts) and parts[0] in (STORE_FILE, SHARED_ID, *CONTENTS) and ".." not in parts
     if not (ours and member.isfile() and (content := archive.extractfile(member))):
         raise tarfile.ReadError(f"it holds {member.name!r}")
     path = folder.joinpath(*parts)

@@ -14,17 +14,17 @@ from core.datasets.blocks.temporary import remove_temporary_folders
 from core.engine.reports import RunStatus
 from core.errors import Conflict, NotFound, RequestError
 from core.operations.admin.archive import CONTENTS, unpack_archive, write_archive
-from core.privacy import private_file, private_folder
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import presence, wake_supervisors
-from core.service.nodes.sharing import mark_folder
+from core.service.nodes.sharing import share_folder
 from core.service.outcome import Cutoff, record_ending
 from core.system.disk import sync, sync_disk
+from core.system.privacy import private_file, private_folder
 from core.workspace import BACKUPS, STORE_FILE, Workspace, find_home
 from store import pipelines, runs
-from store.database import Store
+from store.database import address
 from store.errors import UnreadableStore
-from store.faults import address
+from store.opening import open_store
 from store.snapshots import is_in_use, is_sound, replace_contents
 from store.tables.pipelines import PipelineRow
 
@@ -87,7 +87,7 @@ def restore(home: Path | None, path: Path, up_to_date: bool = False) -> Restored
     with tempfile.TemporaryDirectory(prefix=".restore-", dir=folder) as name:
         unpacked = Path(name)
         unpack_archive(path, unpacked)
-        with closing(Store.open(unpacked / STORE_FILE)) as saved, closing(_open_anyhow(folder)) as workspace:
+        with closing(open_store(unpacked / STORE_FILE)) as saved, closing(_open_anyhow(folder)) as workspace:
             previous = _keep_previous(workspace)
             sync_disk(folder)
             with saved.write() as source, workspace.store.write() as db:
@@ -99,7 +99,7 @@ def restore(home: Path | None, path: Path, up_to_date: bool = False) -> Restored
                 db.expunge_all()  # What it has loaded is of the former contents.
                 _swap_files(unpacked, folder)
                 if workspace.store.shared:
-                    mark_folder(db, folder)
+                    share_folder(db, folder)
                 restored = pipelines.every(db)
                 _stop_queued(db, workspace, restored)
                 sync_disk(folder)
@@ -115,7 +115,7 @@ def copy_store(home: Path | None, url: str) -> Copied:
         raise NotFound(f"There is no SQLite store in {folder}.", "Name the workspace with --home.")
     with (
         closing(Workspace.open(folder, folder / STORE_FILE)) as workspace,
-        closing(Store.open(url)) as target,
+        closing(open_store(url)) as target,
     ):
         where = address(target.engine.url)
         # Written to by nobody meanwhile, so that the copy lacks nothing.
@@ -125,7 +125,7 @@ def copy_store(home: Path | None, url: str) -> Copied:
             if is_in_use(db.connection()):
                 raise Conflict(f"{where} holds a workspace already.", "Copy into an empty database.")
             rows = replace_contents(source.connection(), db.connection())
-            mark_folder(db, folder)
+            share_folder(db, folder)
             return Copied(where, len(pipelines.names(db)), rows)
 
 

@@ -69,7 +69,8 @@ def _secrets(db: Session) -> dict[str, Secret]:
         for name in names:
             users[name].append(pipeline)
     for key, value in settings.values(db).items():
-        for name in {SMTP_PASSWORD} if key == "smtp.user" else secrets_in(value):
+        needed = {SMTP_PASSWORD} if key == "smtp.user" else secrets_in(value)
+        for name in needed:
             uses[name].append(key)
     updated = {secret.name: secret.updated_at for secret in settings.secrets(db)}
     return {

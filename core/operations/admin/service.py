@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from core.errors import Conflict, PipedeckError
-from core.privacy import private_file
-from core.service.nodes.presence import NodeInfo, Role, is_here, presence, wakeup_folder
+from core.service.nodes.presence import NodeInfo, NodeRole, is_here, presence, wakeup_folder
 from core.system import systemd
+from core.system.privacy import private_file
 from core.system.processes import end_politely, start_detached
 from core.system.signals import stopped_by_signals
 from core.system.wakeup import is_abandoned
@@ -72,7 +72,7 @@ def stop_service(workspace: Workspace) -> bool:
     """Stop this machine's service and standbys, and wait until they are gone. False if there was none."""
     found = presence(workspace)
     known = {*found.nodes, *filter(None, [found.service])}
-    services = [node for node in known if node.role in (Role.SERVICE, Role.STANDBY)]
+    services = [node for node in known if node.role in (NodeRole.SERVICE, NodeRole.STANDBY)]
     pids = [node.pid for node in services if _listens_here(workspace, node)]
     if not pids and found.service and found.alive:
         raise Conflict(f"The service runs on {found.service.host}.", "Stop it there.")

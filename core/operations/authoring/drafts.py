@@ -16,8 +16,8 @@ from core.pipelines.files import read_pipelines, read_value, write_yaml
 from core.pipelines.problems import InvalidPipeline, Problem
 from core.pipelines.saving import saved_document
 from core.pipelines.schedule import Schedule
-from core.privacy import private_file, private_folder
 from core.secrets.extractor import SecretExtractor
+from core.system.privacy import private_file, private_folder
 from core.templates import secrets_in
 from core.workspace import Workspace
 
@@ -103,10 +103,10 @@ def differences(draft: Draft) -> list[str]:
 
 def keep(workspace: Workspace, draft: Draft) -> Path:
     """Write the draft to its file, until it is saved or discarded. Typed passwords go to the vault."""
-    adoption = SecretExtractor(workspace)
-    text = write_yaml(without_credentials(workspace, draft.document, adoption))
+    extractor = SecretExtractor(workspace)
+    text = write_yaml(without_credentials(workspace, draft.document, extractor))
     with workspace.store.write() as db:
-        adoption.keep(db)
+        extractor.keep(db)
     discard_kept(workspace, draft.pipeline_id)
     path = workspace.drafts_folder(draft.pipeline_id or UNSAVED) / f"version-{draft.version}.yaml"
     private_folder(path.parent)

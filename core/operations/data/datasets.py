@@ -113,7 +113,8 @@ def _item_at(given: Path, metadata: Mapping[str, str]) -> Item:
 
 def _refuse_namesakes(workspace: Workspace, dataset: DatasetRow, items: Sequence[Item]) -> None:
     for start in range(0, len(items), BATCH):
-        for index, source in namesakes(workspace, dataset, items[start : start + BATCH], Author()).items():
+        if found := namesakes(workspace, dataset, items[start : start + BATCH], Author()):
+            index, source = min(found.items())
             raise Conflict(
                 f"{dataset.name} already has another {items[start + index].name}, from {source}.",
                 "Rename the new one, or add --replace.",

@@ -70,7 +70,6 @@ def feed_steps(steps: list[Step], saved: Document, wanted: dict[str, Any]) -> li
         if kind not in wanted or (kept and fed(kept, kind) == str(name)):
             added += kept
         elif name and all(fed([step], kind) != str(name) for step in ours):
-            added.append(
-                (feed_target(name) if kind == "dataset" else feed_target(None, name)) | {"id": step_id}
-            )
+            target = feed_target(name) if kind == "dataset" else feed_target(None, name)
+            added.append(target | {"id": step_id})
     return added

@@ -23,7 +23,8 @@ from core.pipelines.saving import saved_document
 from core.service import queue
 from core.service.nodes.leases import recover_lost_runs
 from core.workspace import Workspace
-from store import latest_runs, notices, pipelines
+from store import notices, pipelines
+from store.runs import by_id, last_finished
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
 
@@ -110,10 +111,9 @@ def stop(workspace: Workspace, pipeline_id: int) -> None:
 def _views(
     db: Session, workspace: Workspace, found: Sequence[tuple[PipelineRow, Document]]
 ) -> list[PipelineView]:
-    ids = {row.id for row, _ in found}
     summaries = summaries_of(db, [row for row, _ in found], workspace.timezone, workspace.clock.now())
-    # In this order, a run that ends meanwhile shows twice rather than not at all.
-    current, last = latest_runs.current(db, ids), latest_runs.last(db, ids)
+    # Read after the summaries, so that a run which ends meanwhile shows twice rather than not at all.
+    last = last_finished(db, {row.id for row, _ in found})
     recipients, target = notices.recipients(db), cache(partial(_fed, workspace))
 
     def view(row: PipelineRow, document: Document, summary: PipelineSummary) -> PipelineView:
@@ -134,7 +134,7 @@ def _views(
             recipient_ids=[recipients[address] for address in notify.email.to if address in recipients],
             dataset=target("dataset", fed(document["steps"], "dataset")),
             project=target("project", fed(document["steps"], "project")),
-            current_run=shown(current.get(row.id)),
+            current_run=shown(by_id(db, summary.active.id)) if summary.active else None,
             last_run=shown(last.get(row.id)),
         )
 

@@ -72,9 +72,9 @@ def get_incident(workspace: Workspace, incident_id: int | None = None) -> Incide
     """By default, the latest that is open, or else the latest."""
     now = workspace.clock.now()
     with workspace.store.read() as db:
-        rows = (
-            [_find(db, incident_id)] if incident_id else incidents.still_open(db) or incidents.closed(db, 1)
-        )
+        rows = incidents.still_open(db) or incidents.closed(db, 1)
+        if incident_id:
+            rows = [_find(db, incident_id)]
         if not (found := _described(db, rows, now)):
             raise NotFound("There is no incident to show.")
         return replace(found[0], timeline=tuple(sorted(_timeline(db, found[0], now), key=lambda e: e.at)))
@@ -84,10 +84,9 @@ def mute_incident(
     workspace: Workspace, incident_id: int, duration: str, note: str | None = None
 ) -> datetime | None:
     """Hold the incident's alerts and its pipelines' mail about failed runs. `off` ends the mute."""
+    is_off = duration.strip().lower() == "off"
     try:
-        until = (
-            None if duration.strip().lower() == "off" else workspace.clock.now() + parse_duration(duration)
-        )
+        until = None if is_off else workspace.clock.now() + parse_duration(duration)
     except ValueError as error:
         raise RequestError(f"{error}.") from None
     with workspace.store.write() as db:
@@ -125,9 +124,10 @@ def _described(db: Session, rows: Sequence[IncidentRow], now: datetime) -> list[
 def _incident(row: IncidentRow, members: list[tuple[MemberRow, str]], now: datetime) -> Incident:
     example = next((member for member, _ in members if not member.left_at), members[0][0])
     muted = is_muted(row, now) and not row.closed_at
+    state = "muted" if muted else "open"
     return Incident(
         id=row.id,
-        state="closed" if row.closed_at else "muted" if muted else "open",
+        state="closed" if row.closed_at else state,
         cause=row.cause,
         summary=causes.in_words(row.cause),
         secret=causes.secret_of(row.cause),
@@ -137,18 +137,13 @@ def _incident(row: IncidentRow, members: list[tuple[MemberRow, str]], now: datet
         closed_at=row.closed_at,
         muted_until=row.muted_until if muted else None,
         note=row.note,
-        pipelines=tuple(
-            Affected(
-                m.pipeline_id,
-                name,
-                m.left_as or m.health,
-                "" if m.left_at else m.reason,
-                m.joined_at,
-                m.left_at,
-            )
-            for m, name in members
-        ),
+        pipelines=tuple(_affected(member, name) for member, name in members),
     )
+
+
+def _affected(member: MemberRow, name: str) -> Affected:
+    health, reason = member.left_as or member.health, "" if member.left_at else member.reason
+    return Affected(member.pipeline_id, name, health, reason, member.joined_at, member.left_at)
 
 
 def _timeline(db: Session, incident: Incident, now: datetime) -> Iterator[Event]:

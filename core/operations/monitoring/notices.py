@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from core.errors import NotFound, PipedeckError, RequestError
-from core.notify import delivery, heartbeat
+from core.notify import delivery
 from core.notify.messages import trial_message
 from core.notify.outbox import Channel, alert_routes, notice_for, notices_of, routes_to
 from core.operations.lookup import find_pipeline
@@ -79,7 +79,8 @@ def try_routes(workspace: Workspace, pipeline: str | None = None, to: str | None
     with workspace.store.read() as db:
         named = find_pipeline(db, pipeline) if pipeline else None
         rows = [named] if named else pipelines.every(db)
-        for own in [] if to else [Notices(), *(notices_of(db, row) for row in rows)]:
+        wanted = [] if to else [Notices(), *(notices_of(db, row) for row in rows)]
+        for own in wanted:
             # A run's webhook may start a training or a deployment, so it is tried only when it is asked for.
             routes += alert_routes(workspace, own) + routes_to((), own.webhook if named else None)
         message = trial_message(named.id if named else None, pipeline)
@@ -89,7 +90,7 @@ def try_routes(workspace: Workspace, pipeline: str | None = None, to: str | None
         for route in {route.address: route for route in routes}.values()
     ]
     if not (pipeline or to) and (url := workspace.settings().heartbeat_url):
-        trials.append(_try("heartbeat", url, partial(heartbeat.beat, workspace)))
+        trials.append(_try("heartbeat", url, partial(delivery.beat, workspace)))
     if not trials:
         raise RequestError(
             "Nobody is set to be notified.",

@@ -18,7 +18,7 @@ from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import Presence
 from core.service.nodes.presence import presence as presence
 from core.workspace import Workspace
-from store import pipelines, run_history
+from store import pipelines, runs
 from store.tables.pipelines import PipelineRow
 
 _RANK = {status: rank for rank, status in enumerate(Status)}
@@ -83,6 +83,7 @@ class Overview:
 class _Known(NamedTuple):
     revision: int
     holds_until: datetime
+    """When time alone outdates the summary."""
     summary: PipelineSummary
 
 
@@ -122,8 +123,9 @@ class Watcher:
         }
         if not (outdated := revisions.keys() - self._known.keys()):
             return len(self._known) != before
-        for row in pipelines.by_ids(db, outdated) if self._known else pipelines.every(db):
-            self._known[row.id] = _Known(row.revision, *_summarize(row, zone, now))
+        rows = pipelines.by_ids(db, outdated) if self._known else pipelines.every(db)
+        for row in rows:
+            self._known[row.id] = _summarize(row, zone, now)
         return True
 
 
@@ -135,7 +137,7 @@ def summaries_of(
     db: Session, rows: Iterable[PipelineRow], zone: tzinfo, now: datetime
 ) -> list[PipelineSummary]:
     active = _active_runs(db)
-    return [_with_run(_summarize(row, zone, now)[1], active) for row in rows]
+    return [_with_run(_summarize(row, zone, now).summary, active) for row in rows]
 
 
 def _with_run(summary: PipelineSummary, active: dict[int, CurrentRun]) -> PipelineSummary:
@@ -145,19 +147,18 @@ def _with_run(summary: PipelineSummary, active: dict[int, CurrentRun]) -> Pipeli
 def _active_runs(db: Session) -> dict[int, CurrentRun]:
     return {
         pipeline_id: CurrentRun(run_id, RunStatus(status), started_at)
-        for pipeline_id, (run_id, status, started_at) in run_history.unfinished(db).items()
+        for pipeline_id, (run_id, status, started_at) in runs.unfinished(db).items()
     }
 
 
-def _summarize(row: PipelineRow, zone: tzinfo, now: datetime) -> tuple[datetime, PipelineSummary]:
-    """The summary, after the time until which it holds if the row stays as it is."""
+def _summarize(row: PipelineRow, zone: tzinfo, now: datetime) -> _Known:
     health, silence = health_of(row, zone, now)
     every = timedelta(seconds=row.every_seconds) if row.every_seconds else None
     next_run = None if row.paused else Schedule(every, row.cron, row.anchor, zone).after(now)
     next_resync = next_midnight(now) if row.resync_seconds and not row.paused else None
     counting = now + _MINUTE if health.status is Status.STALE or silence.silent else None
     moments = (next_run, next_resync, counting, next_deadline(health, silence, now))
-    return min(filter(None, moments), default=_NEVER), PipelineSummary(
+    summary = PipelineSummary(
         id=row.id,
         name=row.name,
         description=row.description,
@@ -179,6 +180,7 @@ def _summarize(row: PipelineRow, zone: tzinfo, now: datetime) -> tuple[datetime,
         recent=recent_runs(row),
         active=None,
     )
+    return _Known(row.revision, min(filter(None, moments), default=_NEVER), summary)
 
 
 def _problems_first(pipeline: PipelineSummary) -> tuple[bool, int, str]:

@@ -79,17 +79,12 @@ def _series_of(
     limits = limits_of(pipeline)
     timer = Timer(zone, limits.pause_on_weekends)
     for step, entries in steps.items():
-        for habit, reached in read_arrivals(entries):
-            arrived, gap = moment(habit.arrived), habit.usual_gap
-            watched = not (habit.retired or pipeline.paused)
+        for arrivals, reached in read_arrivals(entries):
+            arrived, gap = moment(arrivals.arrived), arrivals.usual_gap
+            watched = not (arrivals.retired or pipeline.paused)
             deadline = silent_at(arrived, gap, limits, timer, pipeline.resumed_at) if watched else None
-            shared = (
-                arrived,
-                timedelta(seconds=gap),
-                deadline,
-                bool(deadline and deadline <= now),
-                habit.retired,
-            )
+            silent = bool(deadline and deadline <= now)
+            shared = arrived, timedelta(seconds=gap), deadline, silent, arrivals.retired
             for name, at in reached.items():
                 yield Series(pipeline.id, pipeline.name, step, name, moment(at), *shared)
 
@@ -109,10 +104,8 @@ def hourly_coverage(
         days = [Day(stored.get(step, {}).get(number)) for number in numbers]
         for name in sorted(name for name in read_positions(entries) if not series or name in series):
             cells = [hour for day in days for hour in day.hours(name)][first % 24 :][:hours]
-            readings, recovered = (
-                tuple(cell.readings for cell in cells),
-                tuple(cell.recovered for cell in cells),
-            )
+            readings = tuple(cell.readings for cell in cells)
+            recovered = tuple(cell.recovered for cell in cells)
             found.append(SeriesCoverage(step, name, moment(first * HOUR), readings, recovered))
     return found
 

@@ -38,7 +38,7 @@ def list_rejects(
     for path, table in stored_rejects(_folder(workspace, pipeline, step), step):
         total += len(table)
         for row in table.slice(0, None if limit is None else limit - len(found)).records():
-            reason = row[REASON] + "; outdated by a later row" * (path.suffix == OUTDATED)
+            reason = f"{row[REASON]}; outdated by a later row" if path.suffix == OUTDATED else row[REASON]
             cells = {name: value for name, value in row.items() if name not in BOOKKEEPING}
             found.append(
                 Reject(step_of(path), reason, describe(row[PLACE], row[LINE]), path.suffix == TO_RETRY, cells)
@@ -77,8 +77,7 @@ def _folder(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> Pa
 
 
 def _idle_folder(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> Path:
-    for run in list_runs(workspace, pipeline, limit=1, statuses=[RunStatus.RUNNING]):
-        raise Conflict(
-            f"{run.pipeline} is running, and may be using its rejects.", "Wait for it, or stop it."
-        )
+    if running := list_runs(workspace, pipeline, limit=1, statuses=[RunStatus.RUNNING]):
+        name = running[0].pipeline
+        raise Conflict(f"{name} is running, and may be using its rejects.", "Wait for it, or stop it.")
     return _folder(workspace, pipeline, step)

@@ -21,7 +21,7 @@ from core.service.outcome import UNFINISHED
 from core.service.queue import stop_run as stop_run
 from core.tables.window import Window
 from core.workspace import Workspace
-from store import pipelines, run_history
+from store import pipelines, runs
 from store.tables.runs import RunRow
 
 MOST_RUNS = 10_000
@@ -80,7 +80,7 @@ def list_runs(
     recover_lost_runs(workspace)
     with workspace.store.read() as db:
         pipeline_id = None if pipeline is None else find_pipeline(db, pipeline).id
-        found = run_history.latest(db, pipeline_id, min(limit, MOST_RUNS), before, statuses)
+        found = runs.latest(db, pipeline_id, min(limit, MOST_RUNS), before, statuses)
         return [describe(row, name) for row, name in found]
 
 

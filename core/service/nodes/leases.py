@@ -10,7 +10,7 @@ from contextlib import suppress
 from sqlmodel import Session
 
 from core.engine.reports import RunStatus
-from core.service.nodes.presence import LEASE, Role, roll_call, wakeup_folder
+from core.service.nodes.presence import LEASE, NodeRole, roll_call, wakeup_folder
 from core.service.outcome import Cutoff, record_ending
 from core.system.wakeup import Wakeup, is_abandoned
 from core.workspace import Workspace
@@ -24,7 +24,7 @@ RENEW_SECONDS = 3
 class LeaseHolder:
     """This process, as the store knows it. One that wants to be the service stands by while another is."""
 
-    def __init__(self, workspace: Workspace, role: Role, queues: Sequence[str] = ()) -> None:
+    def __init__(self, workspace: Workspace, role: NodeRole, queues: Sequence[str] = ()) -> None:
         self.id = uuid.uuid4().hex
         self.host = socket.gethostname()
         self.role = role
@@ -64,17 +64,17 @@ class LeaseHolder:
             )
         self.role, self._renewed = role, time.time()
 
-    def _role_among(self, db: Session, present: list[tuple[NodeRow, bool]]) -> Role:
+    def _role_among(self, db: Session, present: list[tuple[NodeRow, bool]]) -> NodeRole:
         others = [(node, alive) for node, alive in present if node.id != self.id]
         role = self.role
-        if role in (Role.SERVICE, Role.STANDBY):
-            taken = any(alive and node.role == Role.SERVICE for node, alive in others)
-            role = Role.STANDBY if taken else Role.SERVICE
+        if role in (NodeRole.SERVICE, NodeRole.STANDBY):
+            taken = any(alive and node.role == NodeRole.SERVICE for node, alive in others)
+            role = NodeRole.STANDBY if taken else NodeRole.SERVICE
         # A dead service stays on record until it has a successor, so that screens can say when it died.
         dead = [
             node
             for node, alive in others
-            if not alive and (node.role != Role.SERVICE or role == Role.SERVICE)
+            if not alive and (node.role != NodeRole.SERVICE or role == NodeRole.SERVICE)
         ]
         nodes.remove(db, [node.id for node in dead])
         for node in dead:

@@ -18,7 +18,7 @@ LEASE = timedelta(seconds=30)
 DEFAULT_QUEUE = "default"
 
 
-class Role(StrEnum):
+class NodeRole(StrEnum):
     SERVICE = "service"
     STANDBY = "standby"
     WORKER = "worker"
@@ -28,7 +28,7 @@ class Role(StrEnum):
 @dataclass(frozen=True)
 class NodeInfo:
     id: str
-    role: Role
+    role: NodeRole
     host: str
     pid: int
     alive: bool
@@ -53,7 +53,7 @@ def presence(workspace: Workspace) -> Presence:
     with workspace.store.read() as db:
         running = runs.running(db)
         known = [_describe(node, alive, running) for node, alive in roll_call(db, workspace)]
-    services = [node for node in known if node.role == Role.SERVICE]
+    services = [node for node in known if node.role == NodeRole.SERVICE]
     service = max(services, key=lambda node: node.alive, default=None)
     return Presence(bool(service and service.alive), service, tuple(node for node in known if node.alive))
 
@@ -84,7 +84,7 @@ def _died_here(workspace: Workspace, node: NodeRow) -> bool:
 def _describe(node: NodeRow, alive: bool, running: list[tuple[int, str | None]]) -> NodeInfo:
     return NodeInfo(
         id=node.id,
-        role=Role(node.role),
+        role=NodeRole(node.role),
         host=node.host,
         pid=node.pid,
         alive=alive,

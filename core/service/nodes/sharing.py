@@ -6,17 +6,17 @@ from pathlib import Path
 from sqlmodel import Session
 
 from core.errors import PipedeckError
-from core.privacy import private_file
-from core.workspace import SHARED_MARK, Workspace
+from core.system.privacy import private_file
+from core.workspace import SHARED_ID, Workspace
 from store import settings
 
 
 def check_shared_folder(workspace: Workspace) -> None:
-    """The first to come marks its folder. With another, logs, rejects and datasets would be split in two."""
-    path = workspace.home / SHARED_MARK
+    """The first process gives its folder an id. A second folder would split logs, rejects and datasets."""
+    path = workspace.home / SHARED_ID
     with workspace.store.write() as db:
-        expected = settings.values(db).get(SHARED_MARK) or mark_folder(db, workspace.home)
-    if _mark_in(workspace.home) != expected:
+        expected = settings.values(db).get(SHARED_ID) or share_folder(db, workspace.home)
+    if _id_in(workspace.home) != expected:
         raise PipedeckError(
             f"{workspace.home} is not the data folder that this store's service and workers share.",
             "Mount their folder on this machine, and name it with --home or PIPEDECK_HOME. "
@@ -24,15 +24,15 @@ def check_shared_folder(workspace: Workspace) -> None:
         )
 
 
-def mark_folder(db: Session, home: Path) -> str:
-    mark = _mark_in(home) or uuid.uuid4().hex
-    private_file(home / SHARED_MARK).write_text(f"{mark}\n")
-    settings.save_value(db, SHARED_MARK, mark)
-    return mark
+def share_folder(db: Session, home: Path) -> str:
+    folder_id = _id_in(home) or uuid.uuid4().hex
+    private_file(home / SHARED_ID).write_text(f"{folder_id}\n")
+    settings.save_value(db, SHARED_ID, folder_id)
+    return folder_id
 
 
-def _mark_in(home: Path) -> str:
-    path = home / SHARED_MARK
+def _id_in(home: Path) -> str:
+    path = home / SHARED_ID
     return path.read_text().strip() if path.exists() else ""
 
 

@@ -86,18 +86,18 @@ class Scheduler:
         with self._workspace.store.read() as db:
             wanted = {row.id: timetables(row, self._zone) for row in pipelines.by_ids(db, pipeline_ids)}
             moved = [key for key in wanted if wanted[key] != self._timetables.get(key, {})]
-            marks = slots.marks(db, moved) if moved else {}
+            reached = slots.reached(db, moved) if moved else {}
         for pipeline_id in moved:
-            self._set_jobs(pipeline_id, wanted[pipeline_id], marks)
+            self._set_jobs(pipeline_id, wanted[pipeline_id], reached)
 
     def _set_jobs(
-        self, pipeline_id: int, wanted: dict[Trigger, Timetable], marks: dict[tuple[int, str], datetime]
+        self, pipeline_id: int, wanted: dict[Trigger, Timetable], reached: dict[tuple[int, str], datetime]
     ) -> None:
         for trigger in self._timetables.pop(pipeline_id, {}):
             with suppress(JobLookupError):
                 self._jobs.remove_job(f"{pipeline_id} {trigger}")
         for trigger, timetable in wanted.items():
-            if first := timetable.first_due(marks.get((pipeline_id, trigger))):
+            if first := timetable.first_due(reached.get((pipeline_id, trigger))):
                 job_id = f"{pipeline_id} {trigger}"
                 self._jobs.add_job(self._fire, _Slots(timetable, first), (pipeline_id, trigger), id=job_id)
         if wanted:

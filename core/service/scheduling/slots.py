@@ -46,10 +46,10 @@ def claim_slot(workspace: Workspace, pipeline_id: int, trigger: Trigger, zone: t
         pipeline = pipelines.by_id(db, pipeline_id)
         if pipeline is None or (timetable := timetables(pipeline, zone).get(trigger)) is None:
             return None
-        slot = timetable.first_due(slots.marks(db, [pipeline_id]).get((pipeline_id, trigger)))
+        slot = timetable.first_due(slots.reached(db, [pipeline_id]).get((pipeline_id, trigger)))
         if slot is None or slot > now:
             return None
-        slots.save_mark(db, pipeline_id, trigger, now)
+        slots.save_reached(db, pipeline_id, trigger, now)
         window = None
         if trigger == Trigger.RESYNC:
             window = _resync_window(db, pipeline, slot, last_midnight(now))

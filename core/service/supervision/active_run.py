@@ -11,8 +11,8 @@ from core.durations import format_duration
 from core.engine.reports import Outcome, RunStatus
 from core.pipelines.definition import Definition
 from core.service.activity import has_deadline, last_progress, overdue_step
+from core.service.jobs import Job
 from core.service.outcome import Cutoff
-from core.service.supervision.jobs import Job
 from core.service.supervision.pool import Pool
 from core.service.worker.process import STOP
 from core.settings import WorkspaceSettings

@@ -1,16 +1,12 @@
 """Decides where each queued run goes: to a worker on this machine, or to the cluster."""
 
 import time
-from typing import TYPE_CHECKING
 
-from core.service.nodes.presence import DEFAULT_QUEUE, Role, roll_call
+from core.service.nodes.presence import DEFAULT_QUEUE, NodeRole, roll_call
 from core.service.supervision.supervisor import Supervisor
 from core.workspace import Workspace
 from store import runs
 from store.runs import Startable
-
-if TYPE_CHECKING:
-    from core.service.offers import Offers
 
 OFFER_AGAIN_SECONDS = 10
 """A cluster worker may die between taking a job and starting its run."""
@@ -23,7 +19,6 @@ class Dispatcher:
     def __init__(self, workspace: Workspace, supervisor: Supervisor, only: int | None = None) -> None:
         self._workspace, self._supervisor, self._only = workspace, supervisor, only
         self._offered: dict[int, float] = {}
-        self._offers: Offers | None = None
 
     def dispatch(self) -> None:
         shared = self._workspace.store.shared
@@ -31,7 +26,7 @@ class Dispatcher:
             waiting = runs.startable(db, ALL if shared or self._only else self._supervisor.capacity + 1)
             nodes = roll_call(db, self._workspace) if shared and waiting else []
         served = {
-            queue for node, alive in nodes if alive and node.role == Role.WORKER for queue in node.queues
+            queue for node, alive in nodes if alive and node.role == NodeRole.WORKER for queue in node.queues
         }
         self._offered = {run.id: self._offered[run.id] for run in waiting if run.id in self._offered}
         for run in _one_per_pipeline([run for run in waiting if self._only in (None, run.id)]):
@@ -45,19 +40,14 @@ class Dispatcher:
         if time.monotonic() - self._offered.get(run.id, float("-inf")) < OFFER_AGAIN_SECONDS:
             return
         if queue in served:
-            self._cluster().offer(run, queue)
+            from core.service.offers import offer  # It needs the extra `cluster`.
+
+            offer(self._workspace, run, queue)
             self._offered[run.id] = time.monotonic()
         elif not run.hint:
             hint = f"No worker takes the queue {queue}. Start one with `pipedeck worker --queue {queue}`."
             with self._workspace.store.write() as db:
                 runs.explain_wait(db, run.id, hint)
-
-    def _cluster(self) -> "Offers":
-        if self._offers is None:
-            from core.service.offers import Offers
-
-            self._offers = Offers(self._workspace)
-        return self._offers
 
 
 def _one_per_pipeline(waiting: list[Startable]) -> list[Startable]:

@@ -14,6 +14,7 @@ MOST_IDLE_MEMORY = 400 * 10**6
 
 class Worker:
     def __init__(self, workspace: Workspace, may_fork: bool) -> None:
+        # A spawned worker repeats the imports, which makes a small `pipedeck run` take 1.5 times as long.
         if may_fork and children.can_fork():
             workspace.store.close()  # No connection may be used on both sides of a fork.
             pid, self.channel = children.fork(lambda channel: work(channel, workspace))
@@ -28,7 +29,7 @@ class Worker:
             self.channel.send(message)
 
     def end(self) -> int:
-        """Kill it and all that it started. Returns its exit status, negative for a signal."""
+        """Kill the worker and all that it started. Returns its exit status, negative for a signal."""
         self.tree.kill()
         self.channel.close()
         return self.tree.exit_status()
@@ -40,7 +41,7 @@ class Pool:
         self._idle: list[Worker] = []
 
     def take(self) -> Worker:
-        """The one that worked last, so that those which a burst left behind fall idle and end."""
+        """The worker that worked last, so that those which a burst left behind fall idle and end."""
         while self._idle:
             worker = self._idle.pop()
             if not worker.channel.poll():

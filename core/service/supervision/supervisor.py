@@ -8,12 +8,12 @@ from multiprocessing.connection import wait
 
 from core.engine.reports import Outcome, RunStatus
 from core.errors import explain
+from core.service.jobs import claim
 from core.service.nodes.leases import LeaseHolder
-from core.service.nodes.presence import Role
+from core.service.nodes.presence import NodeRole
 from core.service.nodes.sharing import check_shared_folder
 from core.service.outcome import Cutoff, end_run
 from core.service.supervision.active_run import CHECK_SECONDS, ActiveRun, StallLimits
-from core.service.supervision.jobs import claim
 from core.service.supervision.pool import Pool
 from core.workspace import Workspace
 from store import runs
@@ -31,7 +31,7 @@ MOST_WORKERS_PER_PLACE = 3
 
 class Supervisor:
     def __init__(
-        self, workspace: Workspace, role: Role, queues: Sequence[str] = (), capacity: int | None = None
+        self, workspace: Workspace, role: NodeRole, queues: Sequence[str] = (), capacity: int | None = None
     ) -> None:
         if workspace.store.shared:
             check_shared_folder(workspace)
@@ -40,7 +40,7 @@ class Supervisor:
         self._settings_read = time.monotonic()
         self.node = LeaseHolder(workspace, role, queues)
         self.stall_limits = StallLimits()
-        self._pool = Pool(workspace, may_fork=role == Role.COMMAND)
+        self._pool = Pool(workspace, may_fork=role == NodeRole.COMMAND)
         self._runs: dict[int, ActiveRun] = {}
         self._endings: dict[int, Outcome | Cutoff] = {}
         """Kept here until the store has taken them."""

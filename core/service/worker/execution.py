@@ -14,10 +14,10 @@ from core.errors import PipedeckError, explain
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph, lacks_input
 from core.pipelines.saving import saved_definition
-from core.privacy import private_folder
 from core.secrets.scrubber import Scrubber
-from core.service.supervision.jobs import Job
+from core.service.jobs import Job
 from core.service.worker.host import StoreHost
+from core.system.privacy import private_folder
 from core.workspace import Workspace
 
 USUAL_MEMORY = 10**9

@@ -14,8 +14,8 @@ from core.engine.reports import RunStatus, StepReport
 from core.engine.state import Changes
 from core.errors import Stopped
 from core.service.activity import Activity
+from core.service.jobs import Job
 from core.service.outcome import Cutoff
-from core.service.supervision.jobs import Job
 from core.workspace import Workspace
 from store import nodes, runs, state
 from store.errors import StoreError

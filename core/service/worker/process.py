@@ -1,7 +1,5 @@
 """A worker process. It executes one job at a time for its supervisor, and dies with it."""
 
-import gc
-import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -16,25 +14,15 @@ from store.database import Store
 
 STOP = "stop"
 """The message that asks the run in hand to end after its round."""
-_IMPORTS_ALLOCATE = 500_000
-"""Objects. Collecting garbage among them would only slow the first run, which imports its steps."""
 
 
 def work(channel: Connection, workspace: Workspace) -> NoReturn:
     orders: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_listen, args=(channel, orders), name="orders", daemon=True).start()
-    usual = gc.get_threshold()
-    gc.set_threshold(_IMPORTS_ALLOCATE)
-    # httpx would load its own command line, with click, rich and pygments. It does without if it cannot.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     # The supervisor imports this module, and no engine.
     from core.service.worker.execution import execute
 
     _prefer_small_pages()
-    channel.send(execute(workspace, *orders.get()))
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(*usual)
     while True:
         channel.send(execute(workspace, *orders.get()))
 

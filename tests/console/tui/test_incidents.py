@@ -4,7 +4,7 @@ from console.demo.loopback import Reply
 from core.operations.admin.secrets import set_secret
 from core.operations.monitoring import incidents
 from core.operations.running import runs
-from core.service.supervision.jobs import claim
+from core.service.jobs import claim
 from tests.console.tui.conftest import ROWS
 from tests.support.console import console
 from tests.support.runs import execute_queued

@@ -7,8 +7,8 @@ from core.operations import pipelines
 from core.operations.changing import changing
 from core.operations.running import runs
 from core.pipelines.files import read_value
+from core.service.jobs import claim
 from core.service.queue import queue_run
-from core.service.supervision.jobs import claim
 from core.tables.window import Window
 from tests.console.tui.conftest import LOST_FOLDER, ROWS
 from tests.support.console import LARGE, console

@@ -4,7 +4,7 @@ import tarfile
 from core.operations.admin.recipients import list_recipients
 from core.operations.monitoring.notices import list_notices
 from core.service.nodes.leases import LeaseHolder
-from core.service.nodes.presence import Role
+from core.service.nodes.presence import NodeRole
 from tests.support.console import console
 from tests.support.web import Reply
 
@@ -43,7 +43,7 @@ async def test_recipients_are_added_and_removed(workspace):
 
 
 async def test_workers_are_listed_while_they_live(workspace, service):
-    worker = LeaseHolder(workspace, Role.WORKER, ["north-dam"])
+    worker = LeaseHolder(workspace, NodeRole.WORKER, ["north-dam"])
     worker.renew()
     async with console(workspace) as ui:
         await ui.press("7", "[")

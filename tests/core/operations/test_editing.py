@@ -9,7 +9,7 @@ from core.operations.monitoring.details import get_pipeline
 from core.operations.running import runs
 from core.operations.running.state import show_state, undo_state
 from core.pipelines.files import write_yaml
-from core.service.supervision.jobs import claim
+from core.service.jobs import claim
 from tests.support.loading import ONE_ROW, READ, WRITE, add_readings, loaded  # noqa: F401
 from tests.support.runs import present
 

@@ -11,8 +11,8 @@ from core.operations.monitoring.overview import Watcher, overview
 from core.operations.monitoring.status import workspace_status
 from core.operations.pipelines import delete_pipeline, pause_pipeline, resume_pipeline
 from core.operations.running import runs
+from core.service.jobs import claim
 from core.service.outcome import Cutoff, end_run
-from core.service.supervision.jobs import claim
 from tests.support.loading import ONE_ROW, READ, add_readings, loaded  # noqa: F401
 from tests.support.runs import present
 

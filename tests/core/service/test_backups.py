@@ -15,8 +15,8 @@ from core.operations.pipelines import delete_pipeline, pipeline_names, resume_pi
 from core.operations.running.runs import get_run, list_runs, start_run
 from core.operations.running.state import clear_state, show_state
 from core.secrets.vault import reveal
+from core.service.jobs import claim
 from core.service.nodes.presence import presence
-from core.service.supervision.jobs import claim
 from core.service.worker.execution import execute
 from core.workspace import Workspace
 from store import restore as store_restore

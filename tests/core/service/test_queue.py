@@ -10,12 +10,12 @@ from core.operations.monitoring.overview import overview
 from core.operations.running.runs import list_runs, run_to_end, start_dry_run, start_run
 from core.operations.running.state import clear_state, show_state
 from core.service.chores import announce_overdue_health
+from core.service.jobs import claim
 from core.service.nodes.leases import LeaseHolder, recover_lost_runs
-from core.service.nodes.presence import Role, presence
+from core.service.nodes.presence import NodeRole, presence
 from core.service.outcome import Cutoff, end_run
 from core.service.queue import Busy, queue_run, stop_pipeline
 from core.service.retention import prune
-from core.service.supervision.jobs import claim
 from core.service.worker.execution import execute
 from core.tables.window import Window
 from tests.support.cli import cli  # noqa: F401
@@ -118,7 +118,7 @@ def test_one_who_waits_takes_over_a_run_that_is_queued_already(workspace, pipeli
 
 
 def test_the_run_of_a_dead_supervisor_gives_way_to_the_next(workspace, pipeline_id):
-    with present(workspace, Role.COMMAND) as node:
+    with present(workspace, NodeRole.COMMAND) as node:
         lost = claim(workspace, queue_run(workspace, pipeline_id), node).run_id
         recover_lost_runs(workspace)
         with pytest.raises(Busy, match="already running"):
@@ -131,7 +131,7 @@ def test_the_run_of_a_dead_supervisor_gives_way_to_the_next(workspace, pipeline_
 
 def test_a_frozen_service_is_reported_and_a_standby_takes_its_place(workspace, cli):
     with present(workspace) as first, present(workspace) as second:
-        assert (first.role, second.role) == (Role.SERVICE, Role.STANDBY)
+        assert (first.role, second.role) == (NodeRole.SERVICE, NodeRole.STANDBY)
         cli("status")
 
         lapse(workspace, first.id)
@@ -139,7 +139,7 @@ def test_a_frozen_service_is_reported_and_a_standby_takes_its_place(workspace, c
         assert "service" in cli("status", status=1).stdout.splitlines()[0]
 
         second.renew(), first.renew()
-        assert (first.role, second.role) == (Role.STANDBY, Role.SERVICE)
+        assert (first.role, second.role) == (NodeRole.STANDBY, NodeRole.SERVICE)
 
 
 def test_an_error_with_bytes_that_no_database_takes_still_ends_its_run(workspace, pipeline_id):
@@ -163,7 +163,7 @@ def test_sixteen_runs_two_consoles_and_pruning_share_the_store(deck, workspace):
     names = [f"logger {number}" for number in range(16)]
     for name in names:
         deck.apply(READINGS, name=name)
-    node = LeaseHolder(workspace, Role.SERVICE)
+    node = LeaseHolder(workspace, NodeRole.SERVICE)
     node.renew()
 
     def run(name):

@@ -7,9 +7,9 @@ from sqlalchemy.exc import IntegrityError
 from core.engine.reports import Trigger
 from core.operations.monitoring.overview import overview
 from core.operations.pipelines import pause_pipeline, resume_pipeline
+from core.service.jobs import claim
 from core.service.queue import queue_run, stop_run, window_of
 from core.service.scheduling.slots import claim_slot, forget_the_future
-from core.service.supervision.jobs import claim
 from core.tables.window import Window
 from store import runs
 from store.tables.runs import RunRow

@@ -11,7 +11,7 @@ import pytest
 from core.clock import Clock
 from core.operations.admin.config import set_setting
 from core.operations.running.runs import get_run, start_run
-from core.service.nodes.presence import Role
+from core.service.nodes.presence import NodeRole
 from core.service.queue import stop_run
 from core.service.supervision.active_run import StallLimits
 from core.service.supervision.supervisor import Supervisor
@@ -37,7 +37,7 @@ def clock():
 
 @pytest.fixture
 def supervisor(workspace):
-    with closing(Supervisor(workspace, Role.SERVICE)) as supervisor:
+    with closing(Supervisor(workspace, NodeRole.SERVICE)) as supervisor:
         supervisor.node.renew()
         yield supervisor
 

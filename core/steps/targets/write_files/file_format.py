@@ -1,12 +1,8 @@
 """What a file format must do, and how any file is put in place."""
 
-import fcntl
-import os
 import re
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import PipedeckError
-from core.privacy import FILE_MODE
+from core.system.disk import sync
+from core.system.privacy import FILE_MODE, copy_permissions
 from core.tables.spelling import INSTANT
 from core.tables.table import fold
 
@@ -71,14 +68,12 @@ class FileFormat(ABC):
             draft.touch(FILE_MODE if path.exists() else 0o666, exist_ok=False)
             self.write(draft, schema, tables)
             if path.exists():
-                with suppress(PermissionError):  # Only its members may give a file to a group.
-                    shutil.chown(draft, group=path.stat().st_gid)
-                shutil.copymode(path, draft)
-            _sync(draft)
+                copy_permissions(path, draft)
+            sync(draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-        _sync(path.parent)
+        sync(path.parent)
 
     @abstractmethod
     def parse(self, path: Path) -> Iterator[pa.Table]: ...
@@ -87,27 +82,7 @@ class FileFormat(ABC):
     def write(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None: ...
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make the folder, and keep other pipelines from writing to it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def write_lines(file: BinaryIO, lines: pa.Array) -> None:
     if len(lines):
         file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
         file.write(b"\n")
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from core.privacy import private_file
 from core.steps.targets.write_files.file_format import FileFormat
+from core.system.privacy import private_file
 
 
 class ScratchFile(FileFormat):

@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 from core.engine.context import StepRun
 from core.engine.step import Writer
 from core.errors import PipedeckError
-from core.privacy import private_file, private_folder
-from core.steps.targets.write_files.file_format import FileFormat, Unreadable, locked
+from core.steps.targets.write_files.file_format import FileFormat, Unreadable
 from core.steps.targets.write_files.parts import Findings, Parts, list_parts
 from core.steps.targets.write_files.scratch_file import ScratchFile
+from core.system.disk import locked
+from core.system.privacy import private_file, private_folder
 from core.tables.counts import Counts
 from core.tables.keys import Key, latest_by_key, missing_key_faults
 from core.tables.schemas import conform, merge_schemas
@@ -75,6 +76,7 @@ class FolderWriter(_FileWriter):
         if not self._found.spans:
             with suppress(FileNotFoundError, ValueError):
                 self._found.spans = json.loads(self._cache.read_bytes())
+        self._path.mkdir(parents=True, exist_ok=True)
         with locked(self._path):
             parts = Parts(self._path, self._format, given.lead, self._found)
             return counts_of(parts.take_in(given.rows, given.key, self._step.mode), given.accepted)
@@ -116,6 +118,7 @@ class SingleFileWriter(_FileWriter):
     def finish(self) -> Counts:
         if not self._accepted and self._step.mode != "replace":
             return Counts()
+        self._path.parent.mkdir(parents=True, exist_ok=True)
         with locked(self._path.parent):
             tally = self._replace() if self._step.mode == "replace" else self._merge()
         return counts_of(tally, self._accepted)
