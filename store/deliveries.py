@@ -106,8 +106,8 @@ def record_sent(db: Session, platform_id: int, entries: Iterable[tuple[bytes, by
 def _plainly(db: Session, statement: str, values: Any) -> Any:
     """For each of the ledger's rows, SQLAlchemy would take longer to bind the values than the database to work."""
     connection = db.connection()
-    mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
-    return connection.exec_driver_sql(statement.replace("?", mark), values)
+    placeholder = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+    return connection.exec_driver_sql(statement.replace("?", placeholder), values)
 
 
 def sent_spans(db: Session, platform_id: int, channel: str) -> tuple[dict[str, Any], int]:

@@ -3,22 +3,12 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from sqlalchemy import bindparam, func
+from sqlalchemy import func
 from sqlmodel import Session, col, delete, select
 
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
 from store.tables.service import NodeRow
-
-_ALL = select(NodeRow).order_by(col(NodeRow.started_at))
-_LEASE_OF_NODE = select(NodeRow.lease_until).where(NodeRow.id == bindparam("node"))
-_LEASE_OF_RUN = (
-    select(col(NodeRow.lease_until), col(PipelineRow.state_epoch))
-    .select_from(RunRow)
-    .join(NodeRow, col(NodeRow.id) == RunRow.node_id)
-    .outerjoin(PipelineRow, col(PipelineRow.id) == RunRow.pipeline_id)
-    .where(RunRow.id == bindparam("run"), RunRow.status == "running")
-)
 
 
 def store_time(db: Session) -> datetime:
@@ -30,7 +20,7 @@ def store_time(db: Session) -> datetime:
 
 
 def all_nodes(db: Session) -> Sequence[NodeRow]:
-    return db.exec(_ALL).all()
+    return db.exec(select(NodeRow).order_by(col(NodeRow.started_at))).all()
 
 
 def remove(db: Session, node_ids: Sequence[str]) -> None:
@@ -39,11 +29,18 @@ def remove(db: Session, node_ids: Sequence[str]) -> None:
 
 
 def holds_lease(db: Session, node_id: str) -> bool:
-    until = db.connection().scalar(_LEASE_OF_NODE, {"node": node_id})
+    until = db.connection().scalar(select(NodeRow.lease_until).where(NodeRow.id == node_id))
     return until is not None and bool(until > store_time(db))
 
 
 def epoch_under_lease(db: Session, run_id: int) -> int | None:
     """The epoch of the run's pipeline's state, or None if the run no longer holds its lease."""
-    row = db.connection().execute(_LEASE_OF_RUN, {"run": run_id}).first()
+    query = (
+        select(col(NodeRow.lease_until), col(PipelineRow.state_epoch))
+        .select_from(RunRow)
+        .join(NodeRow, col(NodeRow.id) == RunRow.node_id)
+        .outerjoin(PipelineRow, col(PipelineRow.id) == RunRow.pipeline_id)
+        .where(RunRow.id == run_id, RunRow.status == "running")
+    )
+    row = db.connection().execute(query).first()
     return (row.state_epoch or 0) if row and row.lease_until > store_time(db) else None

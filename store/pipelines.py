@@ -11,7 +11,7 @@ from store.tables.pipelines import HealthChangeRow, PipelineRow, VersionRow
 HEALTH_CHANGES_KEPT = 100
 _LARGEST_INTEGER = 2**31 - 1
 _REVISIONS = select(PipelineRow.id, PipelineRow.revision)
-_CURRENT = and_(VersionRow.pipeline_id == PipelineRow.id, VersionRow.version == PipelineRow.version)
+IS_CURRENT = and_(VersionRow.pipeline_id == PipelineRow.id, VersionRow.version == PipelineRow.version)
 
 
 def by_id(db: Session, pipeline_id: int) -> PipelineRow | None:
@@ -49,13 +49,13 @@ def document(db: Session, pipeline_id: int, version: int) -> dict[str, Any]:
 
 def with_documents(db: Session, paused: bool) -> Sequence[tuple[PipelineRow, dict[str, Any]]]:
     """Oldest first, each with its current document."""
-    query = select(PipelineRow, col(VersionRow.document)).join(VersionRow, _CURRENT)
+    query = select(PipelineRow, col(VersionRow.document)).join(VersionRow, IS_CURRENT)
     return db.exec(query.where(PipelineRow.paused == paused).order_by(col(PipelineRow.id))).all()
 
 
 def documents_with_word(db: Session, word: str) -> list[dict[str, Any]]:
     """The current documents that may have this ASCII word as a key or a value. The others are not parsed."""
-    query = select(VersionRow.document).join(PipelineRow, _CURRENT)
+    query = select(VersionRow.document).join(PipelineRow, IS_CURRENT)
     return [
         dict(found) for found in db.exec(query.where(cast(VersionRow.document, Text).contains(f'"{word}"')))
     ]

@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import JSON, Text, bindparam, cast, exists, func, or_, update
+from sqlalchemy import JSON, Text, cast, exists, func, or_, update
 from sqlalchemy import select as select_columns
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, delete, select
 
+from store.pipelines import IS_CURRENT
 from store.tables.pipelines import PipelineRow, VersionRow
 from store.tables.runs import RunRow
 
@@ -18,6 +19,7 @@ _weight = col(RunRow.size) + ROW_BYTES
 _is_real = ~col(RunRow.dry)
 _is_finished = col(RunRow.finished_at).is_not(None)
 _is_running = col(RunRow.status) == "running"
+_is_unfinished = col(RunRow.status).in_(["queued", "running"])
 _pipeline_is_free = ~exists().where(col(aliased(RunRow).occupies) == RunRow.pipeline_id)
 _can_start = (col(RunRow.status) == "queued") & or_(col(RunRow.dry), _pipeline_is_free)
 
@@ -28,36 +30,7 @@ def _queue_in(document: Any) -> Any:
     return cast(text, JSON().with_variant(Text(), "sqlite"))["queue"].as_string()
 
 
-_ACTIVE = (
-    select(RunRow)
-    .where(RunRow.pipeline_id == bindparam("pipeline"), _is_real)
-    .where(or_(_is_running, col(RunRow.status) == "queued"))
-)
-_STARTABLE = (
-    select_columns(
-        col(RunRow.id),
-        col(RunRow.pipeline_id),
-        col(RunRow.dry),
-        col(RunRow.hint),
-        func.coalesce(_queue_in(RunRow.draft), _queue_in(VersionRow.document)),
-    )
-    .outerjoin(PipelineRow, col(PipelineRow.id) == RunRow.pipeline_id)
-    .outerjoin(
-        VersionRow,
-        (col(VersionRow.pipeline_id) == PipelineRow.id) & (col(VersionRow.version) == PipelineRow.version),
-    )
-    .where(_can_start)
-    .order_by(col(RunRow.dry).desc(), col(RunRow.id))
-    .limit(bindparam("most"))
-)
-_IF_STARTABLE = select(RunRow).where(RunRow.id == bindparam("run"), _can_start)
-_HELD = select(RunRow.id, RunRow.stop_requested).where(_is_running, RunRow.node_id == bindparam("node"))
-_REPORT = update(RunRow).where(col(RunRow.id) == bindparam("run"), _is_running)
-_UNFINISHED = (
-    select(RunRow.pipeline_id, RunRow.id, RunRow.status, RunRow.started_at)
-    .where(col(RunRow.status).in_(["queued", "running"]), _is_real)
-    .order_by(col(RunRow.status), col(RunRow.id).desc())
-)
+_queue = func.coalesce(_queue_in(RunRow.draft), _queue_in(VersionRow.document))
 
 
 class Startable(NamedTuple):
@@ -80,16 +53,26 @@ def add(db: Session, run: RunRow) -> RunRow:
 
 def active(db: Session, pipeline_id: int) -> list[RunRow]:
     """The pipeline's queued and running runs, oldest first. Dry runs stand in nobody's way."""
-    return sorted(db.exec(_ACTIVE, params={"pipeline": pipeline_id}), key=lambda run: run.id)
+    own = select(RunRow).where(RunRow.pipeline_id == pipeline_id, _is_real)
+    return sorted(
+        db.exec(own.where(or_(_is_running, col(RunRow.status) == "queued"))), key=lambda run: run.id
+    )
 
 
 def startable(db: Session, most: int) -> list[Startable]:
     """Queued runs whose pipeline is free: previews first, as someone is watching, and then the oldest."""
-    return [Startable(*row) for row in db.connection().execute(_STARTABLE, {"most": most})]
+    query = (
+        select_columns(col(RunRow.id), col(RunRow.pipeline_id), col(RunRow.dry), col(RunRow.hint), _queue)
+        .outerjoin(PipelineRow, col(PipelineRow.id) == RunRow.pipeline_id)
+        .outerjoin(VersionRow, IS_CURRENT)
+        .where(_can_start)
+        .order_by(col(RunRow.dry).desc(), col(RunRow.id))
+    )
+    return [Startable(*row) for row in db.connection().execute(query.limit(most))]
 
 
 def if_startable(db: Session, run_id: int) -> RunRow | None:
-    return db.exec(_IF_STARTABLE, params={"run": run_id}).first()
+    return db.exec(select(RunRow).where(RunRow.id == run_id, _can_start)).first()
 
 
 def running(db: Session) -> list[tuple[int, str | None]]:
@@ -99,11 +82,12 @@ def running(db: Session) -> list[tuple[int, str | None]]:
 
 def held_by(db: Session, node_id: str) -> dict[int, bool]:
     """The node's running runs, and whether each was asked to stop."""
-    return {row.id: row.stop_requested for row in db.connection().execute(_HELD, {"node": node_id})}
+    query = select(RunRow.id, RunRow.stop_requested).where(_is_running, RunRow.node_id == node_id)
+    return dict(db.exec(query).all())
 
 
 def save_progress(db: Session, run_id: int, steps: Sequence[dict[str, Any]]) -> None:
-    db.connection().execute(_REPORT, {"run": run_id, "steps": steps})
+    db.connection().execute(update(RunRow).where(col(RunRow.id) == run_id, _is_running).values(steps=steps))
 
 
 def explain_wait(db: Session, run_id: int, hint: str) -> None:
@@ -132,10 +116,9 @@ def latest(
 
 def unfinished(db: Session) -> dict[int, tuple[int, str, datetime | None]]:
     """By pipeline, the id, status and start of its running run, or else of the next in its queue."""
-    return {
-        pipeline: (run, status, start)
-        for pipeline, run, status, start in db.connection().execute(_UNFINISHED)
-    }
+    query = select(RunRow.pipeline_id, RunRow.id, RunRow.status, RunRow.started_at)
+    query = query.where(_is_unfinished, _is_real).order_by(col(RunRow.status), col(RunRow.id).desc())
+    return {pipeline: (run, status, start) for pipeline, run, status, start in db.connection().execute(query)}
 
 
 def last_finished(db: Session, pipeline_ids: Collection[int]) -> dict[int | None, RunRow]:

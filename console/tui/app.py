@@ -12,20 +12,21 @@ from console.tui import actions, theme
 from console.tui.dialogs.help import Command, help_dialog, palette
 from console.tui.keyboard import KeyQueueApp
 from console.tui.screens.pipelines import PipelinesScreen
-from console.tui.screens.view import View
+from console.tui.screens.view import WIDE, View
 from console.tui.working import background_action, load_engine
 from core.operations.pipelines import pipeline_names
 from core.operations.running.runs import Run
 from core.workspace import Workspace
 
 GARBAGE_BATCH = 50_000
-"""At Python's usual 700, every few screens would stall on a collection of the whole heap."""
+"""At Python's usual 700, collections of the whole heap make screens take 1.3 to 1.4 times as long to open."""
 
 
 class Console(KeyQueueApp):
     TITLE = "pipedeck"
     CSS_PATH = "console.tcss"
     ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
 
     def __init__(self, workspace: Workspace, start_service: bool = False) -> None:
         # Without this, Textual would answer NO_COLOR with shades of grey.
@@ -33,7 +34,7 @@ class Console(KeyQueueApp):
         self.workspace = workspace
         self._start_service = start_service
         self.animation_level = "none"
-        # Set without their watchers, each of which would parse the stylesheet once more.
+        # Set without their watchers, which parse the stylesheet again and add a tenth to the first screen.
         self.set_reactive(App.ansi_theme_dark, theme.shades(theme.DARK))
         self.set_reactive(App.ansi_theme_light, theme.shades(theme.LIGHT))
         self.register_theme(theme.DARK)

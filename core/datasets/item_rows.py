@@ -102,8 +102,9 @@ def _described(path: str, row: dict[str, Any], folder_at: Callable[[str], Path])
         raise PipedeckError("The columns files and metadata are not as a step of items wrote them.") from None
     if not name or any(file.name.startswith("/") or ".." in file.name.split("/") for file in files):
         raise PipedeckError("The item has no name, or a file outside its folder.")
-    for _ in files[0].name.split("/") if len(files) == 1 else ():
-        path = posixpath.dirname(path)
+    if len(files) == 1:  # The path is then the file's, which may lie in folders within the item.
+        for _ in files[0].name.split("/"):
+            path = posixpath.dirname(path)
     # With metadata of the table's own, it is no longer the item that the dataset holds.
     return Item(str(name), folder_at(path), files, metadata, None if row else dataset)
 

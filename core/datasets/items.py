@@ -119,10 +119,9 @@ def describe_files(folder: Path, names: Iterable[str]) -> tuple[ItemFile, ...]:
 
 
 def hash_file(path: str | Path, digest: "hashlib._Hash") -> tuple[int, str]:
-    """Its size and its digest. `hashlib.file_digest` takes longer to clear its buffer than to read a small file."""
-    with open(path, "rb", buffering=0) as file:
-        while chunk := file.read(1 << 16):
-            digest.update(chunk)
+    """The file's size and its digest."""
+    with open(path, "rb") as file:
+        hashlib.file_digest(file, lambda: digest)
         return file.tell(), digest.hexdigest()
 
 

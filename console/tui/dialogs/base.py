@@ -9,12 +9,11 @@ from textual.screen import ModalScreen
 from console.tui import actions
 from console.tui.text import line
 from console.tui.widgets.bars import Footer
-from console.tui.widgets.base_screen import BaseScreen
 
 Answer = TypeVar("Answer")
 
 
-class Dialog(ModalScreen[Answer | None], BaseScreen[Answer | None]):
+class Dialog(ModalScreen[Answer | None]):
     """Esc closes it with no answer."""
 
     BINDINGS = actions.DIALOGS

@@ -8,6 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.screen import Screen
 from textual.timer import Timer
 from textual.widgets import Static
 
@@ -16,7 +17,6 @@ from console.tui.dialogs.confirm import Confirm
 from console.tui.text import line, muted
 from console.tui.theme import BAD, GOOD
 from console.tui.widgets.bars import Footer, TopBar
-from console.tui.widgets.base_screen import BaseScreen
 from console.tui.widgets.tabs import Tabs
 from console.tui.working import background_action, in_background, tell
 from console.wording import exact, relative
@@ -29,6 +29,8 @@ from core.workspace import Workspace
 Facts = TypeVar("Facts")
 Loaded = TypeVar("Loaded")
 
+WIDE = 130
+"""From this many columns on, panes stand side by side."""
 IDLE_SHARE = 0.01
 """Of one core. A screen that is costly to read is read less often."""
 LONGEST_PAUSE = 10.0
@@ -53,7 +55,7 @@ class Navigator(Protocol):
     async def duplicate(self, view: "View[Any]", pipeline_id: int) -> None: ...
 
 
-class View(BaseScreen[None], Generic[Facts]):
+class View(Screen[None], Generic[Facts]):
     """`fetch` reads what the screen shows, off its thread, and `show` draws it."""
 
     BINDINGS = actions.EVERYWHERE
@@ -77,6 +79,10 @@ class View(BaseScreen[None], Generic[Facts]):
     @property
     def navigator(self) -> Navigator:
         return cast(Navigator, self.app)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.app.size.width >= WIDE
 
     @property
     def now(self) -> datetime:
@@ -149,11 +155,9 @@ class View(BaseScreen[None], Generic[Facts]):
         self.reload()
 
     def on_descendant_focus(self) -> None:
-        # With `:focus-within` or a plain change of class, Textual would restyle all that the pane holds.
         around = self.focused.ancestors_with_self if self.focused else []
         for pane in self.query(".pane"):
-            if pane.has_class("-current") != (pane in around):
-                self.app.stylesheet.apply(pane.set_class(pane in around, "-current", update=False))
+            pane.set_class(pane in around, "-current")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return len(self.trail) > 1 if action == "back" else True

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from core.datasets.blocks.entry_point import split_words
-from core.datasets.blocks.manifest import Mode, Parameter
+from core.datasets.blocks.manifest import BlockMode, Parameter
 from core.datasets.blocks.parameters import SLOT, slots_of
 from core.datasets.blocks.registry import RegisteredBlock
 from core.datasets.items import digest_of
@@ -57,7 +57,7 @@ class Invocation:
         paths = {"in_file": source, "in_dir": source, "out_dir": str(out)}
         command = self._filled(paths | {"metadata": json.dumps(metadata)})
         if not self._places_paths:
-            command += ["--in-file" if self.block.mode == Mode.FILE else "--in-directory", source]
+            command += ["--in-file" if self.block.mode == BlockMode.FILE else "--in-directory", source]
             command += ["--out-directory", str(out), "--hmac-key", "0"]
             if metadata and self.block.manifest.info.ind_metadata:
                 command += ["--metadata", json.dumps(metadata)]

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from core.datasets.blocks.invocation import Invocation
 from core.datasets.blocks.log import ItemLog
-from core.datasets.blocks.manifest import METADATA_FILE, Mode, read_update
+from core.datasets.blocks.manifest import METADATA_FILE, BlockMode, read_update
 from core.datasets.blocks.processes import Processes
 from core.datasets.blocks.results import Result, StepFolder
 from core.datasets.copies import copy_file, place_files
@@ -39,7 +39,7 @@ class ItemJob:
     def __init__(self, bench: Bench, item: Item) -> None:
         self.item = item
         self._bench = bench
-        self._by_file = bench.invocation.block.mode == Mode.FILE
+        self._by_file = bench.invocation.block.mode == BlockMode.FILE
         self.parts = len(item.files) if self._by_file else min(len(item.files), 1)
         """The number of invocations."""
         self._id = uuid.uuid4().hex

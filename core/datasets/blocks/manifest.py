@@ -17,7 +17,7 @@ METADATA_FILE = "ei-metadata.json"
 LARGEST_FILE = 10_000_000
 
 
-class Mode(StrEnum):
+class BlockMode(StrEnum):
     FILE = "file"
     DIRECTORY = "directory"
     STANDALONE = "standalone"
@@ -41,7 +41,7 @@ class Parameter(_Foreign):
 class Info(_Foreign):
     name: str | None = None
     description: str | None = None
-    operates_on: Mode | None = None
+    operates_on: BlockMode | None = None
     ind_metadata: bool = True
     cli_arguments: str | None = None
     allow_extra_cli_arguments: bool = False
@@ -59,9 +59,9 @@ class Manifest(_Foreign):
         return {"parameters": value} if isinstance(value, list) else value
 
     @property
-    def mode(self) -> Mode | None:
+    def mode(self) -> BlockMode | None:
         """None for the older shape, which does not say."""
-        usual = Mode.FILE if self.type == "transform" else Mode.STANDALONE
+        usual = BlockMode.FILE if self.type == "transform" else BlockMode.STANDALONE
         return self.info.operates_on or (usual if self.type else None)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from core.datasets.blocks.entry_point import resolve_command
-from core.datasets.blocks.manifest import PARAMETERS_FILE, Manifest, Mode, read_manifest
+from core.datasets.blocks.manifest import PARAMETERS_FILE, BlockMode, Manifest, read_manifest
 from core.datasets.items import describe_files, digest_of
 from core.datasets.numbering import pick
 from core.errors import NotFound, RequestError, suggest
@@ -30,22 +30,22 @@ class RegisteredBlock:
     manifest: Manifest
     secrets: list[str]
     """The secrets that it needs whatever its parameters, each given in the variable of the same name."""
-    chosen_mode: Mode | None
+    chosen_mode: BlockMode | None
 
     @cached_property
-    def mode(self) -> Mode:
+    def mode(self) -> BlockMode:
         return self.chosen_mode or self.manifest.mode or self._mode_of_code()
 
     def fingerprint(self) -> str:
         """Changes when the block's code does."""
         return digest_of(self.mode, self.command[1:], describe_files(self.folder, self._code()))
 
-    def _mode_of_code(self) -> Mode:
+    def _mode_of_code(self) -> BlockMode:
         scripts = (self.folder / name for name in self._code() if Path(name).suffix not in _MODEL_SUFFIXES)
         text = b" ".join([*map(os.fsencode, self.command), *(path.read_bytes() for path in scripts)])
         mentions = {
-            Mode.FILE: (b"--in-file", b"{in_file}"),
-            Mode.DIRECTORY: (b"--in-directory", b"{in_dir}"),
+            BlockMode.FILE: (b"--in-file", b"{in_file}"),
+            BlockMode.DIRECTORY: (b"--in-directory", b"{in_dir}"),
         }
         modes = [mode for mode, words in mentions.items() if any(word in text for word in words)]
         if len(modes) > 1:
@@ -53,7 +53,7 @@ class RegisteredBlock:
                 f"The block in {self.folder} mentions both --in-file and --in-directory.",
                 "Say which it takes, with --mode file or --mode directory.",
             )
-        return modes[0] if modes else Mode.STANDALONE
+        return modes[0] if modes else BlockMode.STANDALONE
 
     def _code(self) -> list[str]:
         named = {os.path.normpath(self.folder / word) for word in self.command}
@@ -77,7 +77,7 @@ def load_block(row: BlockRow) -> RegisteredBlock:
     command = resolve_command(folder, row.command, row.interpreter)
     secrets = [*(manifest.info.required_env_variables or []), *row.secrets]
     return RegisteredBlock(
-        row.id, row.name, folder, command, manifest, secrets, Mode(row.mode) if row.mode else None
+        row.id, row.name, folder, command, manifest, secrets, BlockMode(row.mode) if row.mode else None
     )
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from core.datasets.blocks.jobs import Bench, ItemJob
 from core.datasets.blocks.later_steps import LaterSteps
 from core.datasets.blocks.metadata import apply_metadata
-from core.datasets.blocks.pool import run_all
+from core.datasets.blocks.processes import run_all
 from core.datasets.blocks.results import RESULTS, Result, past_retention
 from core.datasets.catalog import find_dataset
 from core.datasets.checklist import DatasetWatch

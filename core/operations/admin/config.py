@@ -40,9 +40,9 @@ def set_setting(workspace: Workspace, key: str, value: str) -> Setting:
     if not value.strip().isprintable():
         raise RequestError(f"{key}: the value holds a control character.", "Write it as one line of text.")
     extractor = SecretExtractor(workspace)
-    value = replace_in_url(value.strip(), extractor.reference, Place.GUARDED) or (
-        "UTC" if key == "timezone" else ""
-    )
+    value = replace_in_url(value.strip(), extractor.reference, Place.GUARDED)
+    if key == "timezone" and not value:
+        value = "UTC"
     try:
         changed = WorkspaceSettings.model_validate({key: value} if value else {})
     except ValidationError as error:

@@ -83,7 +83,9 @@ class SaveBatch:
             moved = [step.id for step in steps if (step.id, step.use, step.traits.address) not in places]
             checked = replace(checked, replaced_steps=moved)
         same = checked.document | {"name": checked.definition.name} == saved
-        effect = Effect.CREATED if saved is None else Effect.UNCHANGED if same else Effect.UPDATED
+        effect = Effect.UNCHANGED if same else Effect.UPDATED
+        if saved is None:
+            effect = Effect.CREATED
         notes = (
             *consequences(steps, saved_folder, checked, remembered),
             *self._about_secrets(checked.document),

@@ -7,23 +7,19 @@ from core.operations.authoring.batch import SaveBatch, Saved, require_version
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.pipelines import export_pipeline
 from core.pipelines.definition import Document
-from core.pipelines.files import Written, read_file
+from core.pipelines.files import read_file
 from core.workspace import Workspace
 from store.tables.pipelines import PipelineRow
 
 
 def apply_files(workspace: Workspace, paths: Sequence[Path]) -> list[Saved]:
-    """Create or update each pipeline in the files, by name."""
-    return apply_written(workspace, [written for path in paths for written in read_file(path)])
+    """Create or update each pipeline in the files, by name. A problem is told with its file and line."""
+    found = [written for path in paths for written in read_file(path)]
+    return SaveBatch(workspace, [written.document for written in found], found).apply()
 
 
 def apply_documents(workspace: Workspace, documents: Sequence[Document]) -> list[Saved]:
     return SaveBatch(workspace, documents).apply()
-
-
-def apply_written(workspace: Workspace, found: Sequence[Written]) -> list[Saved]:
-    """As `apply_documents`, with the file and line of each problem."""
-    return SaveBatch(workspace, [written.document for written in found], found).apply()
 
 
 def create_pipeline(workspace: Workspace, document: Document) -> Saved:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from core.datasets.blocks.entry_point import split_words
-from core.datasets.blocks.manifest import Mode
+from core.datasets.blocks.manifest import BlockMode
 from core.datasets.blocks.parameters import declared_parameters, default_of
 from core.datasets.blocks.registry import find_registered, load_block
 from core.datasets.blocks.results import RESULTS, Result, StepFolder
@@ -107,7 +107,7 @@ def block_step(workspace: Workspace, name_or_id: str | int) -> dict[str, Any]:
     offered = [each for each in declared_parameters(block) if each.type != "secret" or not each.optional]
     if offered:
         step["parameters"] = {each.param: default_of(each) for each in offered}
-    return step if block.mode == Mode.STANDALONE else step | {"filter": "", "parallel": 1}
+    return step if block.mode == BlockMode.STANDALONE else step | {"filter": "", "parallel": 1}
 
 
 def item_logs(workspace: Workspace, pipeline: PipelineRef, step: str) -> list[ItemOutcome]:
@@ -136,8 +136,8 @@ def _check_request(block_id: int | None, mode: str | None, secrets: Sequence[str
         raise RequestError(
             f"{block_id} cannot be a block's number.", "Give one of up to nine digits, from 1."
         )
-    if mode is not None and mode not in list(Mode):
-        raise RequestError(f"There is no mode {mode}.", suggest(mode, Mode))
+    if mode is not None and mode not in list(BlockMode):
+        raise RequestError(f"There is no mode {mode}.", suggest(mode, BlockMode))
     for secret in secrets:
         if not re.fullmatch(r"[\w.-]+", secret):
             raise RequestError(
@@ -156,7 +156,7 @@ def _refuse_credential(called: str, value: str) -> str:
     )
 
 
-def _mode_to_keep(row: BlockRow) -> Mode | None:
+def _mode_to_keep(row: BlockRow) -> BlockMode | None:
     """A mode read from the script is fixed now, so that editing the script cannot change it unseen."""
     block = load_block(row)
     return None if block.manifest.mode else block.mode

@@ -38,9 +38,7 @@ class Edit:
 
 def create(workspace: Workspace, edit: Edit) -> int:
     """With no schedule given, the pipeline has none."""
-    from core.operations.authoring.editing import (
-        create_pipeline,  # Checking steps loads the engine; reading does not.
-    )
+    from core.operations.authoring.editing import create_pipeline  # It loads the engine.
 
     pipeline_id = create_pipeline(workspace, _edited(workspace, _BLANK, edit)).id
     if edit.paused:
@@ -55,8 +53,10 @@ def update(workspace: Workspace, pipeline_id: int, edit: Edit) -> None:
         pipeline = find_pipeline(db, pipeline_id)
         saved = saved_document(db, pipeline)
     edit_pipeline(workspace, pipeline_id, _edited(workspace, saved, edit), pipeline.version)
-    if edit.paused is not None:
-        (pause_pipeline if edit.paused else resume_pipeline)(workspace, pipeline_id)
+    if edit.paused:
+        pause_pipeline(workspace, pipeline_id)
+    elif edit.paused is not None:
+        resume_pipeline(workspace, pipeline_id)
 
 
 def _edited(workspace: Workspace, saved: Document, edit: Edit) -> Document:
@@ -105,9 +105,8 @@ def _notify_changes(workspace: Workspace, saved: Document, edit: Edit) -> Docume
         email["when"] = edit.email_when
     changes: Document = {"email": email} if email else {}
     if edit.webhook not in (None, before.webhook.url if before.webhook else ""):
-        changes["webhook"] = (
-            edit.webhook or None
-        )  # The old headers go too: they were meant for the old address.
+        # The old headers go too: they were meant for the old address.
+        changes["webhook"] = edit.webhook or None
     return changes
 
 

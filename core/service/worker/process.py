@@ -19,20 +19,10 @@ STOP = "stop"
 def work(channel: Connection, workspace: Workspace) -> NoReturn:
     orders: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_listen, args=(channel, orders), name="orders", daemon=True).start()
-    # The supervisor imports this module, and no engine.
-    from core.service.worker.execution import execute
+    from core.service.worker.execution import execute  # The supervisor imports this module, and no engine.
 
-    _prefer_small_pages()
     while True:
         channel.send(execute(workspace, *orders.get()))
-
-
-def _prefer_small_pages() -> None:
-    """Arrow's usual allocator asks for huge pages, whose first touch slows a load in a virtual machine."""
-    import pyarrow as pa
-
-    if "jemalloc" in pa.supported_memory_backends():
-        pa.set_memory_pool(pa.jemalloc_memory_pool())
 
 
 def _listen(channel: Connection, orders: SimpleQueue[Any]) -> None:

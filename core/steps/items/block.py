@@ -12,10 +12,9 @@ from core.datasets.blocks.invocation import Invocation
 from core.datasets.blocks.jobs import Bench
 from core.datasets.blocks.later_steps import LaterSteps
 from core.datasets.blocks.log import ItemLog
-from core.datasets.blocks.manifest import Mode as BlockMode
+from core.datasets.blocks.manifest import BlockMode
 from core.datasets.blocks.parameters import settle_parameters
-from core.datasets.blocks.pool import run_all
-from core.datasets.blocks.processes import Processes, Surroundings, processes_in
+from core.datasets.blocks.processes import Processes, Surroundings, processes_in, run_all
 from core.datasets.blocks.registry import find_registered, load_block
 from core.datasets.blocks.results import StepFolder
 from core.datasets.blocks.run import BlockRun, Inputs

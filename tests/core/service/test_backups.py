@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from core.engine.state import Kind
 from core.errors import Conflict, PipedeckError, RequestError
 from core.operations.admin.backups import back_up, copy_store, restore
 from core.operations.admin.keys import create_key, list_keys, revoke_key
@@ -19,8 +20,7 @@ from core.service.jobs import claim
 from core.service.nodes.presence import presence
 from core.service.worker.execution import execute
 from core.workspace import Workspace
-from store import restore as store_restore
-from store import snapshots
+from store import state
 from tests.support.cli import cli  # noqa: F401
 from tests.support.deck import Deck
 from tests.support.runs import present
@@ -31,12 +31,6 @@ TARGET = {"use": "write_sql", "url": "sqlite:///out.db", "table": "readings"}
 on_sqlite = pytest.mark.parametrize("workspace", ["sqlite"], indirect=True)
 
 
-@pytest.fixture(autouse=True)
-def tables_take_several_batches(monkeypatch):
-    for module in (snapshots, store_restore):
-        monkeypatch.setattr(module, "_ROWS_AT_ONCE", 1)
-
-
 @pytest.fixture
 def used(deck, workspace, monkeypatch):
     if workspace.store.shared:
@@ -45,11 +39,17 @@ def used(deck, workspace, monkeypatch):
     return deck.run(READINGS, TARGET)
 
 
+def remember_several_batches(workspace, run):
+    with workspace.store.write() as db:
+        state.replace(db, run.pipeline_id, "rows", Kind.CACHE, {str(n): n for n in range(4500)})
+
+
 def facts(workspace):
     return overview(workspace).pipelines, list_runs(workspace, "test"), show_state(workspace, "test")
 
 
 def test_a_backup_restores_on_another_machine(deck, workspace, clock, used, tmp_path, monkeypatch):
+    remember_several_batches(workspace, used)
     with present(workspace):
         backup = back_up(workspace, tmp_path).path
     monkeypatch.delenv("PIPEDECK_DATABASE_URL", raising=False)
@@ -103,10 +103,12 @@ def test_an_append_goes_on_where_it_was_or_is_held(deck, workspace, tmp_path):
     deck.run(source, TARGET | {"mode": "append"})
     backup = back_up(workspace, tmp_path).path
     deck.write("in.csv", "n,m\n1,1\n2,2\nbad,3\n")
-    deck.run()
+    remember_several_batches(workspace, deck.run())
+    remembered = show_state(workspace, "test")
 
     restore(workspace.home, backup)
 
+    assert show_state(workspace, "test") == remembered
     assert (deck.run().new, deck.sql("SELECT n FROM readings")) == (0, [(1,), (2,)])
     assert any(workspace.rejects_folder(1).rglob("*.*"))
     clear_state(workspace, "test")

@@ -1,5 +1,7 @@
 """The service and cluster workers as users start them: as processes of their own."""
 
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -174,3 +176,18 @@ def test_a_killed_command_takes_its_processes_along_and_its_run_names_the_step(s
     eventually(lambda: not site.left_behind())
     run = wait_for(workspace, 1)
     assert run.status == "interrupted" and run.error.startswith("slow: ")
+
+
+@pytest.mark.parametrize(("system", "forks"), [("linux", True), ("darwin", False)])
+def test_only_linux_forks(system, forks):
+    code = f"import sys, core.system.children as c; sys.platform = {system!r}; print(c.can_fork())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == str(forks)
+
+
+def test_the_service_does_its_chores_unasked(site, serve):
+    beaten = threading.Event()
+    set_setting(site.workspace, "heartbeat.url", serve(lambda _: beaten.set() or {}).url)
+
+    site.start("serve")
+
+    assert beaten.wait(30)

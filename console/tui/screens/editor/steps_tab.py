@@ -14,10 +14,9 @@ from console.tui import actions
 from console.tui.dialogs.confirm import Confirm
 from console.tui.dialogs.reader import Reader
 from console.tui.screens.editor.step_dialogs import ask_for_inputs, ask_for_pasted, form_of, pick_step
-from console.tui.screens.view import SETTLING
+from console.tui.screens.view import SETTLING, WIDE
 from console.tui.text import line, muted, paragraph
 from console.tui.theme import ACCENT, BAD
-from console.tui.widgets.base_screen import WIDE
 from console.tui.widgets.columns import Column
 from console.tui.widgets.form import Document, Form
 from console.tui.widgets.graph import NODE, draw, painted
