@@ -1,6 +1,7 @@
 """Removes known secrets, plain or encoded, from text."""
 
 import json
+import re
 from base64 import b64encode
 from collections.abc import Iterable
 from typing import Any
@@ -31,6 +32,11 @@ class Scrubber:
             b64encode(value.encode()).decode().rstrip("="),
         }
         self.forms = tuple(sorted(forms.union(self.forms), key=len, reverse=True))
+
+    @property
+    def pattern(self) -> str:
+        """A regular expression for every spelling, which Arrow can run. Empty if there is no secret."""
+        return "|".join(re.sub(r"[^\w\s\x80-\U0010ffff]", r"\\\g<0>", form) for form in self.forms)
 
     def __call__(self, text: str) -> str:
         for form in self.forms:

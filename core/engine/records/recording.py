@@ -1,7 +1,6 @@
 """Each step's output and rejects, kept in the run's folder as they appear and readable meanwhile."""
 
 import json
-import re
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
@@ -63,9 +62,8 @@ def file_name(step: str) -> str:
 
 
 def scrubbed(table: Table, scrubber: Scrubber) -> Table:
-    if not scrubber.forms:
+    if not (pattern := scrubber.pattern):
         return table
-    pattern = "|".join(re.sub(r"[^\w\s\x80-\U0010ffff]", r"\\\g<0>", form) for form in scrubber.forms)
     columns = [_scrub(column.combine_chunks(), pattern) for column in table.data.columns]
     return Table(
         pa.table(columns, names=[scrubber(name) for name in table.columns]), table.origins, table.shape

@@ -8,7 +8,7 @@ from sqlmodel import Session
 
 from core.engine.step import Source, Step
 from core.errors import Conflict, PipedeckError
-from core.operations.authoring.block_steps import without_credentials
+from core.operations.authoring.credentials import without_credentials
 from core.operations.changing import announce_health
 from core.operations.lookup import find_pipeline
 from core.operations.pipelines import follow_rename, require_free_name

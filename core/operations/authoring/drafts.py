@@ -7,7 +7,7 @@ from pathlib import Path
 
 from core.errors import RequestError
 from core.operations.authoring.batch import Saved
-from core.operations.authoring.block_steps import without_credentials
+from core.operations.authoring.credentials import without_credentials
 from core.operations.authoring.editing import create_pipeline, edit_pipeline, review_draft
 from core.operations.lookup import find_pipeline
 from core.pipelines import wiring as wiring

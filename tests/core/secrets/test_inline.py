@@ -1,6 +1,6 @@
 import pytest
 
-from core.operations.authoring.block_steps import without_credentials
+from core.operations.authoring.credentials import without_credentials
 
 
 class Found(list):
