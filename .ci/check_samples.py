@@ -23,9 +23,10 @@ PIPEDECK = Path(sys.executable).with_name("pipedeck")
 SETTINGS: dict[str, dict[str, Any]] = {
     "dwd_wind_hourly.txt": {"missing": -999},
     "fbi_table_title_rows.xlsx": {"header_line": 4, "last_line": 203, "types": {"Year": "text"}},
+    "insitu_aquatroll600.csv": {"timezone": "UTC"},  # It names its zone in German; its answer is as written.
     "usgs_ogc_continuous.json": {"records": "features[].properties"},
 }
-RENAMED = {"usgs_iv.json": {"series": "name"}}
+RENAMED = {"usgs_iv.json": {"series": "name"}, "solinst_edge.xle": {"ch1": "LEVEL", "ch2": "TEMPERATURE"}}
 
 Answer = dict[str, Any]
 
@@ -67,7 +68,8 @@ def check_table(file: Path, answer: Answer, folder: Path) -> Iterator[str]:
         names, time = ["time" if name == time[0] else name for name in names if name not in time[1:]], "time"
     if list(columns)[: len(names)] != names:
         yield f"the columns are {list(columns)}"
-    yield from check_numbers(columns[answer["numeric"]["column"]], answer)
+    numeric = answer["numeric"]["column"]
+    yield from check_numbers(columns[renamed.get(numeric, numeric)], answer)
     yield from check_times(columns[time], answer) if time else ()
 
 

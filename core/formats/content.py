@@ -3,18 +3,21 @@
 import codecs
 import gzip
 import io
-import math
 import re
+import shutil
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-import charset_normalizer
-from charset_normalizer.utils import identify_sig_or_bom
+import chardetng_py
+from w3lib.encoding import resolve_encoding
 
 from core.errors import PipedeckError
+from core.formats import tob1
 
 MB = 2**20
 LONGEST_LINE = 16 * MB
@@ -22,36 +25,49 @@ LARGEST_DOCUMENT = 512 * MB
 """For formats that must be held in memory whole."""
 _UNPACKED_FREELY, _HIGHEST_RATIO = 128 * MB, 200
 
-# In order of preference. Left to rank all code pages, the library takes a file of numbers with one ° for Chinese.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-# Other code pages decode as cp1252 without an error, and in a table of numbers the library's measure of chaos
-# refuses sound Western words sooner than theirs. These are runs that Western words and units do not hold.
-_NOT_WESTERN = re.compile(
-    r"([^\0-\x7f\xa0])(?!\1{3}|[äöüßÄÖÜ]{3})[^\0-\x7f\xa0]{3}|[ƒˆ˜¸¨]|‰·"  # Cyrillic, Greek or East Asian.
-    r"|[ÂÃ][¡-º¼-¿ŸœŽžšŠ]"  # UTF-8 with a damaged byte.
-    r"|[a-lo-su-z]³[a-z]|[a-z][¹¾¿¥Ÿ†‡][a-z]|[ùì][a-zø]|œ[æc]|ø[áéí]|õ\b|õ\w[áé]|\bø[CF]\b"  # cp1250, Mac, DOS.
-)
-_JUDGED_CHARACTERS = 64 * 1024
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_JUDGED_BYTES = 256 * 1024
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
+_CONTROLS = bytes([0, *range(4, 9), *range(14, 26), *range(28, 32)])
+"""Bytes that text does not hold. Instruments do frame their lines with 01 to 03."""
+_BINARY_STARTS = (b"%PDF", b"SQLite format", b'"TOB2"', b'"TOB3"', b"CDF\x01", b"CDF\x02")
 
 
-def encoding_of(data: bytes) -> str:
-    matches = charset_normalizer.from_bytes(data, cp_isolation=_USUAL_ENCODINGS, threshold=math.inf)
-    best = min(matches, key=lambda match: _USUAL_ENCODINGS.index(match.encoding), default=None)
-    garbled = _garbled_word(str(best)) if best is not None and best.encoding == "cp1252" else None
-    if best is None or garbled:
+def _marked_encoding(start: bytes) -> str | None:
+    return next((name for mark, name in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
+
+
+def encoding_of(data: bytes, country: str | None) -> str:
+    """`country` is the ISO code of the country in which the text was probably written."""
+    first = _BEYOND_ASCII.search(data)
+    start = max(first.start() - 100, 0) if first else 0
+    detector = chardetng_py.EncodingDetector()
+    detector.feed(data[start : start + _JUDGED_BYTES], last=start + _JUDGED_BYTES >= len(data))
+    name = detector.guess(tld=country.lower().encode() if country else None, allow_utf8=True)
+    return resolve_encoding(name) or name
+
+
+def refuse_binary(start: bytes) -> None:
+    text = re.sub(rb"\0{2,}", b"", start)  # A card that loses power while it is written keeps runs of zeros.
+    controls = len(text) - len(text.translate(None, _CONTROLS))
+    if start.startswith(_BINARY_STARTS) or controls > max(len(text) / 50, 2):
+        is_wide = text.count(0) * 3 > len(text) and text.count(0) == controls
+        if is_wide:
+            order = "le" if text[0] else "be"
+            raise PipedeckError(
+                "This seems to be UTF-16 text without a byte-order mark.",
+                f"Set `encoding` to utf-16-{order}.",
+            )
         raise PipedeckError(
-            f"The text is not UTF-8, UTF-16 or Western Windows{f': it would read {garbled}' if garbled else ''}.",
-            "Set `encoding`: cp1250 (Central European), cp1251 (Cyrillic), cp1253 (Greek), cp932 (Japanese), "
-            "or cp1252 to read it as it is.",
+            "This is a binary file, in a format that pipedeck does not read.",
+            "Export it as CSV with its maker's program, or narrow `path` so that it is left out.",
         )
-    return best.encoding
-
-
-def _garbled_word(text: str) -> str | None:
-    first = re.search(r"[^\0-\x7f]", text)
-    start = max(first.start() - 1, 0) if first else 0
-    found = _NOT_WESTERN.search(text, start, start + _JUDGED_CHARACTERS)
-    return repr(text[max(found.start() - 8, 0) : found.end() + 8]) if found else None
 
 
 @contextmanager
@@ -67,9 +83,9 @@ def _decoding() -> Iterator[None]:
         raise PipedeckError(f"The text cannot be decoded: {error}.", "Check `encoding`.") from error
 
 
-def decode(data: bytes, encoding: str | None) -> str:
+def decode(data: bytes, encoding: str | None, country: str | None = None) -> str:
     with _decoding():
-        return data.decode(encoding or encoding_of(data))
+        return data.decode(encoding or _marked_encoding(data) or encoding_of(data, country))
 
 
 def check_unpacked(unpacked: int, packed: int) -> None:
@@ -95,18 +111,42 @@ def start_of(stream: IO[bytes], size: int) -> bytes:
     return stream.read(size)
 
 
+@dataclass(frozen=True)
+class Content:
+    stream: IO[bytes]
+    encoding: str | None
+    was_emptied: bool
+    """Whether zeros stood where the file's start had been, as when it is emptied while its writer goes on."""
+
+
 @contextmanager
-def unwrapped(stream: IO[bytes], encoding: str | None) -> Iterator[tuple[IO[bytes], str | None]]:
-    """The content and its encoding, without gzip, and in a form whose line ends are single bytes."""
-    with SpooledTemporaryFile(8 * MB) as unpacked, SpooledTemporaryFile(8 * MB) as narrowed:
-        if start_of(stream, 2) == b"\x1f\x8b":
-            _unpack(stream, unpacked)
-            stream = unpacked
-        encoding = identify_sig_or_bom(start_of(stream, 4))[0] or encoding
-        if encoding and b"\0" in "\n".encode(encoding):
-            _narrow(stream, encoding, narrowed)
-            stream, encoding = narrowed, "utf_8"
-        yield stream, encoding
+def unwrapped(stream: IO[bytes], encoding: str | None) -> Iterator[Content]:
+    """The content without gzip or leading zeros, and in a form whose line ends are single bytes."""
+    with ExitStack() as stack:
+
+        def rewritten(rewrite: Callable[[IO[bytes], IO[bytes]], None]) -> IO[bytes]:
+            rewrite(stream, result := stack.enter_context(SpooledTemporaryFile(8 * MB)))
+            return result
+
+        if (start := start_of(stream, 8)).startswith(b"\x1f\x8b"):
+            stream = rewritten(_unpack)
+            start = start_of(stream, 8)
+        encoding = _marked_encoding(start) or encoding
+        if start.startswith(tob1.SIGNATURE):
+            stream = rewritten(tob1.write_as_toa5)
+        elif start == bytes(8):
+            stream = rewritten(_skip_zeros)
+        elif encoding and b"\0" in "\n".encode(encoding):
+            stream, encoding = rewritten(partial(_narrow, encoding)), "utf_8"
+        yield Content(stream, encoding, was_emptied=start == bytes(8))
+
+
+def _skip_zeros(stream: IO[bytes], into: IO[bytes]) -> None:
+    stream.seek(0)
+    while (block := stream.read(MB)) and not into.tell():
+        into.write(block.lstrip(b"\0"))
+    into.write(block)
+    shutil.copyfileobj(stream, into, MB)
 
 
 def _unpack(stream: IO[bytes], into: IO[bytes]) -> None:
@@ -122,7 +162,7 @@ def _unpack(stream: IO[bytes], into: IO[bytes]) -> None:
         ) from error
 
 
-def _narrow(stream: IO[bytes], encoding: str, into: IO[bytes]) -> None:
+def _narrow(encoding: str, stream: IO[bytes], into: IO[bytes]) -> None:
     stream.seek(0)
     decoder = codecs.getincrementaldecoder(encoding)()
     with _decoding():

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time
+from enum import Enum, auto
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -15,15 +16,43 @@ BATCH_BYTES = 24 * 2**20
 
 
 @dataclass(frozen=True)
+class StatedZone:
+    text: str
+    """As the source writes it: -05:00, PDT or Europe/Berlin."""
+    place: str
+    is_firm: bool = True
+    """A statement that is not firm yields to `timezone`, and is passed over if it is unclear."""
+
+
+class NamesFrom(Enum):
+    """Where the columns' names came from, in the cases in which that matters later."""
+
+    HEADER = auto()
+    """The header of a text file."""
+    LOST_HEADER = auto()
+    """None: the file was emptied while its writer went on."""
+    LONE_ELEMENT = auto()
+    """An XML document in which nothing repeats, as in a feed with one item."""
+
+
+@dataclass(frozen=True)
 class Hints:
     """What the source says about its values, beyond the values themselves."""
 
     decimal: str | None = None
     """The decimal mark that this kind of file suggests, for numbers such as 1,234 that fit both."""
-    offset: str | None = None
-    """The offset from UTC that the source states for its times, such as -05:00."""
+    zone: StatedZone | None = None
     typed: bool = False
     """Whether the source has types of its own, so that its text stays text."""
+    start: str | None = None
+    """When the recording began, for a column of elapsed time."""
+    titles: Mapping[str, str] = field(default_factory=dict)
+    """Better headings by column, such as `AirT` from a list of fields for `v2`."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """By column, where they are not in its heading."""
+    missing: tuple[str, ...] = ()
+    """The values that the source says mean no reading."""
+    names_from: NamesFrom | None = None
 
 
 @dataclass(frozen=True)
@@ -42,13 +71,17 @@ class RawRows:
     bad_lines: Sequence[BadLine] = ()
     layout: Mapping[str, Any] = field(default_factory=dict)
     """How the table was found, for people to read."""
+    labels: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """What the file says of all its rows, such as `station` and `serial_number`."""
 
 
-def numbered(data: pa.Table, hints: Hints, layout: Mapping[str, Any]) -> Iterable[RawRows]:
+def numbered(
+    data: pa.Table, hints: Hints, layout: Mapping[str, Any], labels: Mapping[str, str] = {}
+) -> Iterable[RawRows]:
     """Cut records into batches. No rows still make one batch, which names the columns."""
     for start in range(0, max(data.num_rows, 1), BATCH_ROWS):
         part = data.slice(start, min(BATCH_ROWS, data.num_rows - start))
-        yield RawRows(part, pa.arange(start + 1, start + 1 + part.num_rows), hints, layout=layout)
+        yield RawRows(part, pa.arange(start + 1, start + 1 + part.num_rows), hints, (), layout, labels)
 
 
 def unique_names(names: Iterable[str]) -> list[str]:

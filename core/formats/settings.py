@@ -13,11 +13,20 @@ class Format(StrEnum):
     XML = "xml"
     XLSX = "xlsx"
     PARQUET = "parquet"
+    HTML = "html"
+    ZIP = "zip"
 
 
 SPACES = "spaces"
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
-_FORMAT_NAMES = {"tsv": "csv", "toa5": "csv", "text": "csv", "ndjson": "jsonl", "excel": "xlsx"}
+_FORMAT_NAMES = {
+    "tsv": "csv",
+    "toa5": "csv",
+    "tob1": "csv",
+    "text": "csv",
+    "ndjson": "jsonl",
+    "excel": "xlsx",
+}
 
 
 def _delimiter(written: str) -> str:
@@ -56,7 +65,7 @@ class ReaderSettings(BaseModel):
     )
     encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
         None,
-        description="The text's encoding, such as cp1250, if it is not UTF-8, UTF-16 or Western Windows.",
+        description="The text's encoding, such as cp1250; by default found from the text and the workspace's country.",
     )
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
         None, description="What separates the cells: one character, tab or spaces."
@@ -68,10 +77,17 @@ class ReaderSettings(BaseModel):
     last_line: int | None = Field(None, ge=1, description="The table's last line, if notes follow it.")
     missing: Texts = Field([], description="More values that mean no reading, such as -999.")
     sheet: str | None = Field(
-        None, description="A workbook's sheet; by default the one with the largest table."
+        None, description="A workbook's sheet, or the number of a page's table; by default the largest."
+    )
+    member: str | None = Field(None, description="The files to read in a zip archive: a name or a pattern.")
+    split_units: bool = Field(
+        False, description="Name a column headed `Level (m)` just Level. Its unit is kept with it either way."
     )
     records: str | None = Field(
         None,
         description="Where the rows are: a JMESPath expression in JSON, an element's name or path in XML.",
     )
-    carry: Texts = Field([], description="Fields of the objects around the records, to copy into each row.")
+    carry: Texts = Field(
+        [],
+        description="Labels of the file, or fields of the objects around the records, to copy into each row.",
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from core.durations import format_duration
 from core.errors import PipedeckError
-from core.formats.raw import Hints, Values, may_hold
+from core.formats.raw import Hints, NamesFrom, Values, may_hold
 from core.formats.settings import ReaderSettings
 from core.formats.values import numbers
 from core.formats.values.columns import (
@@ -23,10 +23,24 @@ from core.formats.values.columns import (
     convert,
     type_of,
 )
-from core.formats.values.zones import prevailing_zone, stated_offset
+from core.formats.values.time_parts import Times
+from core.formats.values.zone_names import ZoneChoice
+from core.intake.clocks import unset_clock
+from core.intake.memory import ColumnMemory
+from core.intake.naming import NamedColumns, name_columns
 from core.intake.settings import TypeSettings
-from core.intake.timing import JOINED_TIME, Sequencing, Timed, bare, read_instants, time_columns
-from core.tables.table import Shape, find_column, fold, match_column
+from core.intake.timing import (
+    JOINED_TIME,
+    Sequencing,
+    Timed,
+    bare,
+    order_of,
+    place_in_time,
+    time_columns,
+    wall_times,
+    with_zone_column,
+)
+from core.tables.table import Shape, find_column, match_column
 
 _SAMPLE_CELLS = 20_000
 _LONGEST_NUMBER = 64
@@ -40,8 +54,9 @@ class Converted:
     reasons: Values | None
     """Why each faulty row is one; null for the others. None if all are sound."""
     shape: Shape
-    zone: str | None = None
-    """In which the times were read, if they state none."""
+    written: pa.Table
+    """The rows as the source gave them, under the names of their columns."""
+    timed: Timed | None = None
 
 
 class Converter:
@@ -55,9 +70,8 @@ class Converter:
         zone: str,
         announce: Callable[[str], None],
     ) -> None:
-        self._settings, self._reader, self._memory = settings, reader, memory
-        self._zone, self._announce = zone, announce
-        self._absent: set[str] = set()
+        self._settings, self._reader, self._memory = settings, reader, ColumnMemory(memory)
+        self._zones, self._announce = ZoneChoice(zone, settings.timezone), announce
 
     def convert(
         self, data: pa.Table, hints: Hints, latest: datetime | None, sequencing: Sequencing | None
@@ -65,17 +79,23 @@ class Converter:
         """Rows dated after `latest` are faulty."""
         if not data.num_columns:
             return self.empty()
-        is_first = not self._memory
-        data = self._without_missing(data if hints.typed else self._under_known_names(data))
+        is_first, header = not self._memory.names, data.column_names
+        named = self._named(data, hints)
+        data = _without_missing(named.data, [*self._reader.missing, *hints.missing])
         style = self._style(data, hints)
         columns: dict[str, Values] = dict(zip(data.column_names, data.columns, strict=True))
-        time, reasons, zone = None, None, None
+        time, reasons, timed = None, None, None
         if self._settings.time:
-            time, columns, timed = self._with_time(data, style.zone, latest, sequencing)
-            reasons, zone = timed.reasons, timed.zone
-            style = replace(style, date_order=self._known(time).order)
-        series = tuple(find_column(name, list(columns)) for name in self._settings.series)
-        declared = self._declared(list(columns), is_first and bool(data.num_rows))
+            time, columns, timed = self._with_time(replace(named, data=data), hints, sequencing)
+            reasons = _first(timed.reasons, self._wrong_clock(time, timed.instants, latest))
+            style = replace(style, date_order=self._memory.known(time).order)
+            if hints.names_from is NamesFrom.HEADER:
+                self._memory.note_header(time, header)
+        series = tuple(find_column(named.name_for(name), list(columns)) for name in self._settings.series)
+        declared = self._declared(named, list(columns), is_first and bool(data.num_rows))
+        if not hints.typed:
+            # As numbers, the sensors 1.1 and 1.10 would be one.
+            declared = {name: Type.TEXT for name in series if not self._memory.known(name).type} | declared
         timeless = None if reasons is None else pc.is_valid(reasons)
         for name, values in columns.items():
             if name != time:
@@ -83,12 +103,14 @@ class Converter:
                 values = values if timeless is None else _blanked(values, timeless)
                 column = self._column(name, values, declared.get(name), style, hints.typed, is_first)
                 columns[name], reasons = column.values, _first(reasons, _why(name, values, column))
+                if name in named.units and name in self._memory.names and not self._memory.unit(name):
+                    self._memory.note(name, unit=named.units[name])
         for name in series:
             if columns[name].null_count:
                 reasons = _first(reasons, pc.if_else(pc.is_null(columns[name]), f"it has no {name}", None))
         if not hints.typed:
             columns = self._with_absent_columns(columns, data.num_rows)
-        return Converted(pa.table(columns), reasons, _shape(time, series), zone)
+        return Converted(pa.table(columns), reasons, _shape(time, series), named.data, timed)
 
     def empty(self) -> Converted:
         """No rows, under the columns that are known."""
@@ -96,28 +118,19 @@ class Converter:
         wanted = self._settings.time if len(self._settings.time) < 2 else [JOINED_TIME]
         time = next((name for name in columns if wanted and bare(name) == bare(wanted[0])), None)
         series = tuple(filter(None, (match_column(name, list(columns)) for name in self._settings.series)))
-        return Converted(pa.table(columns), None, _shape(time, series))
+        return Converted(pa.table(columns), None, _shape(time, series), pa.table({}))
 
-    def _known(self, name: str) -> Known:
-        entry = self._memory.get(name, {})
-        return Known(**entry | {"type": entry.get("type") and Type(entry["type"])})
-
-    def _remember(self, name: str, known: Known) -> None:
-        self._memory[name] = {key: str(value) for key, value in vars(known).items() if value}
-
-    def _under_known_names(self, data: pa.Table) -> pa.Table:
-        names = data.column_names
-        if all(name in self._memory for name in names):
-            return data
-        spellings = {fold(name): name for name in self._memory.keys() - set(names)}
-        return data.rename_columns(
-            [name if name in self._memory else spellings.get(fold(name), name) for name in names]
-        )
-
-    def _without_missing(self, data: pa.Table) -> pa.Table:
-        if not (marks := self._reader.missing):
-            return data
-        return pa.table([numbers.without_marks(column, marks) for column in data.columns], data.column_names)
+    def _named(self, data: pa.Table, hints: Hints) -> NamedColumns:
+        if hints.typed:
+            return NamedColumns(data)
+        named = name_columns(data, hints, self._settings, self._reader.split_units, self._memory)
+        for name in self._reader.carry if data.num_rows else ():
+            column, known = name.replace(".", "_"), [*named.data.column_names, *self._memory.names]
+            if not match_column(column, known):
+                raise PipedeckError(
+                    f"There is no {name} to carry.", "Check `carry`; `pipedeck peek` shows a file's labels."
+                )
+        return named
 
     def _style(self, data: pa.Table, hints: Hints) -> ValueStyle:
         shown = None
@@ -127,34 +140,83 @@ class Converter:
             cells = pa.chunked_array(sample, pa.string())
             cells = cells.filter(pc.less_equal(pc.binary_length(cells), _LONGEST_NUMBER))
             shown = numbers.evident_mark(cells) if hints.decimal != "." or may_hold(cells, b",") else None
-        zone = prevailing_zone(hints.offset, self._settings.timezone, self._zone)
-        return ValueStyle(zone, self._reader.decimal, shown, hints.decimal, None, bool(self._settings.time))
+        zones = replace(self._zones, stated=hints.zone)
+        return ValueStyle(zones, self._reader.decimal, shown, hints.decimal, None, bool(self._settings.time))
 
     def _with_time(
-        self, data: pa.Table, zone: str, latest: datetime | None, sequencing: Sequencing | None
+        self, named: NamedColumns, hints: Hints, sequencing: Sequencing | None
     ) -> tuple[str, dict[str, Values], Timed]:
-        parts = time_columns(self._settings.time, data.column_names)
+        data, settings = named.data, self._settings
+        parts = time_columns(settings.time, data.column_names)
+        name = self._time_name(parts, data.column_names)
+        known_order = self._memory.known(name).order
+        zones = replace(self._zones, stated=hints.zone)
+        for part in reversed(parts):
+            zones = zones.under(part)
+        series = [find_column(named.name_for(each), data.column_names) for each in settings.series]
+        try:
+            times = wall_times(data, parts, settings.time_format, known_order, named.units, hints.start)
+            times = times if hints.typed else with_zone_column(times, data)
+            self._check_unix(name, times)
+            order = order_of(data, series, sequencing) if sequencing else None
+            timed = place_in_time(times, [data[part] for part in parts], zones, order, settings.time_format)
+        except PipedeckError as error:
+            raise PipedeckError(f"In {' and '.join(parts)}, {error.message}", error.hint) from error
+        self._memory.remember(name, Known(Type.TIME, order=times.order or known_order))
+        columns = {(name if column in parts else column): data[column] for column in data.column_names}
+        return name, columns | {name: timed.instants}, timed
+
+    def _time_name(self, parts: list[str], columns: list[str]) -> str:
+        """The name that the time had in earlier files, whose headings may have stated another zone."""
         name = parts[0] if len(parts) == 1 else JOINED_TIME
-        others = [column for column in data.column_names if column not in parts]
+        others = [column for column in columns if column not in parts]
         if clash := match_column(name, others):
             raise PipedeckError(
                 f"The column {clash} has the name that the joined time gets.", "Add it to `time`."
             )
-        same = (known for known in self._memory if bare(known) == bare(name) and known not in others)
-        name = next(same, name)
-        order = self._known(name).order
-        timed = read_instants(data, self._settings, zone, order, sequencing)
-        self._remember(name, Known(Type.TIME, order=timed.date_order or order))
-        reasons = timed.reasons
-        if latest and numbers.count(ahead := pc.greater(timed.instants, latest)):
-            why = f"its time is more than {format_duration(self._settings.max_future)} ahead (`max_future`)"
-            reasons = _first(reasons, pc.if_else(ahead, why, None))
-        columns = {(name if column in parts else column): data[column] for column in data.column_names}
-        return name, columns | {name: timed.instants}, replace(timed, reasons=reasons)
+        if name in self._memory.names:
+            return name
+        return next((k for k in self._memory.names if k not in others and bare(k) == bare(name)), name)
 
-    def _declared(self, columns: list[str], must_exist: bool) -> dict[str, Type]:
-        find = find_column if must_exist else match_column
-        return {found: kind for name, kind in self._settings.types.items() if (found := find(name, columns))}
+    def _check_unix(self, name: str, times: Times) -> None:
+        """Some loggers count their own clock's seconds as Unix time. A `timezone` suggests one of those."""
+        zone, is_new = self._settings.timezone, not self._memory.fact(name, "year")
+        if not (times.is_unix and is_new) or zone in (None, "UTC") or self._settings.asks_in_timezone:
+            return
+        if self._settings.time_format or name in self._memory.names:
+            self._announce(
+                f"`timezone` does not apply to {name}: Unix times are in UTC, unlike unix_local ones"
+            )
+        else:
+            raise PipedeckError(
+                f"the values are Unix times, which are in UTC, but `timezone` is {zone}.",
+                "Set `time_format` to unix if they are, or to unix_local (unix_ms_local for milliseconds) if "
+                "the logger counts by its own clock.",
+            )
+
+    def _wrong_clock(self, time: str, instants: Values, latest: datetime | None) -> Values | None:
+        if latest is None:
+            return None
+        settings, year = self._settings, self._memory.fact(time, "year")
+        ahead = f"its time is more than {format_duration(settings.max_future)} ahead (`max_future`)"
+        faults = {ahead: pc.greater(instants, latest)}
+        if settings.earliest:
+            earliest = datetime.combine(settings.earliest, datetime.min.time(), UTC)
+            faults[f"its time is before {settings.earliest} (`earliest`)"] = pc.less(instants, earliest)
+        elif (unset := unset_clock(instants, year)) is not None:
+            faults["its time is that of a clock that was never set; if it is right, set `earliest`"] = unset
+        reasons = None
+        for why, is_faulty in faults.items():
+            if numbers.count(is_faulty):
+                reasons = _first(reasons, pc.if_else(is_faulty, why, None))
+        sound = instants if reasons is None else instants.filter(pc.is_null(reasons))
+        if last := pc.year(pc.max(sound).cast(pa.timestamp("us"))).as_py():
+            self._memory.note(time, year=max(last, year or 0))
+        return reasons
+
+    def _declared(self, named: NamedColumns, columns: list[str], must_exist: bool) -> dict[str, Type]:
+        find, types = find_column if must_exist else match_column, self._settings.types
+        return {found: kind for name, kind in types.items() if (found := find(named.name_for(name), columns))}
 
     def _column(
         self,
@@ -167,37 +229,45 @@ class Converter:
     ) -> TypedColumn:
         if is_typed:
             values = _in_usual_type(values)
-            if len(values) and name not in self._memory:  # So that a run with nothing new has the column too.
-                self._remember(name, Known(declared or type_of(values.type)))
+            if (
+                len(values) and name not in self._memory.names
+            ):  # So that a run with nothing new has the column too.
+                self._memory.remember(name, Known(declared or type_of(values.type)))
             if not (declared or pa.types.is_timestamp(values.type)):
                 return TypedColumn(values, Known())
-        known = Known() if is_typed else self._known(name)
-        if offset := stated_offset(name):
-            style = replace(style, zone=prevailing_zone(offset, self._settings.timezone, style.zone))
+        known = Known() if is_typed else self._memory.known(name)
+        if known.type not in (Type.INTEGER, Type.NUMBER, Type.TEXT):
+            style = replace(style, zones=style.zones.under(name))
         try:
             column = convert(values, replace(known, type=declared or known.type), bool(declared), style)
         except PipedeckError as error:
             raise PipedeckError(f"In {name}, {error.message}", error.hint) from error
         if len(values) and not is_typed:
-            if name not in self._memory and not is_first:
+            if name not in self._memory.names and not is_first:
                 self._announce(f"new column {name} ({column.known.type or 'no values yet'})")
+                self._memory.note(name, sparse=True)  # The files before this one lack it.
             elif (known.type, column.known.type) == (Type.INTEGER, Type.NUMBER):
                 self._announce(f"{name} now holds decimals as well as whole numbers")
-            self._remember(name, column.known)
+            self._memory.remember(name, column.known)
         return column
 
     def _with_absent_columns(self, columns: dict[str, Values], rows: int) -> dict[str, Values]:
         """Later steps may name any column that the source has had."""
-        absent = [
-            name for name in self._memory if name not in columns and not match_column(name, list(columns))
-        ]
-        if rows and (new := [name for name in absent if name not in self._absent]):
-            self._absent.update(new)
+        absent = [name for name in self._memory.names if not match_column(name, list(columns))]
+        if rows and (new := [name for name in absent if not self._memory.fact(name, "sparse")]):
             self._announce(f"some rows lack {', '.join(new)}, which earlier rows had")
-        kinds = {name: self._known(name).type for name in absent}
+            for name in new:
+                self._memory.note(name, sparse=True)
+        kinds = {name: self._memory.known(name).type for name in absent}
         return columns | {
             name: pa.nulls(rows, ARROW_TYPES[kind] if kind else pa.null()) for name, kind in kinds.items()
         }
+
+
+def _without_missing(data: pa.Table, marks: list[str]) -> pa.Table:
+    if not marks:
+        return data
+    return pa.table([numbers.without_marks(column, marks) for column in data.columns], data.column_names)
 
 
 def _shape(time: str | None, series: tuple[str, ...]) -> Shape:

@@ -2,26 +2,25 @@
 
 import json
 import re
-from collections.abc import MutableMapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.errors import PipedeckError
 from core.formats.raw import Values
 from core.formats.values.columns import as_text, instants
+from core.formats.values.time_columns import Part, counted_time, join_time, parts_named
+from core.formats.values.time_parts import Times
+from core.formats.values.time_patterns import COUNT_SINCE
 from core.formats.values.times import read_times
-from core.formats.values.zones import ZONE_IN_NAME, Order, prevailing_zone, stated_offset
-from core.intake.settings import TypeSettings
+from core.formats.values.zone_names import ZoneChoice, zone_in
+from core.formats.values.zones import INSTANT, WALL, Order
 from core.tables.table import find_column, fold, match_column
 
 JOINED_TIME = "time"
-_MOST_DATE_PARTS = 3
-_ORDER_IN_NAME = re.compile(r"\b(dd?|mm?|yy)[-/.](dd?|mm?)[-/.](dd?|yy)", re.I)
-_HOUR = re.compile(r"(hh?|hr|hours?|hora|heure|stunde|uur|ora)\b", re.I)
-_HOUR_AND_MINUTE = re.compile(r"hh.?mm|hrmn|hour.?min", re.I)
+_ORDER_IN_NAME = re.compile(r"(?<![a-z])(dd?|mm?|y{2,4})[-/.:](dd?|mm?)[-/.:](dd?|yy)", re.I)
 
 
 @dataclass(frozen=True)
@@ -37,87 +36,96 @@ class Timed:
     instants: Values
     reasons: Values | None
     """Why a row has no usable time; null for the others."""
-    date_order: str | None
     zone: str | None
-    """None if every time states its own offset."""
+    """None if the times state their own."""
+    zone_source: str
 
 
 def bare(name: str) -> str:
     """A time column's name without what changes between a logger's files, such as GMT-04:00."""
-    return fold(ZONE_IN_NAME.sub("", name).strip("#,()[]_ "))
+    return fold(name.replace(zone_in(name) or "", "").strip("#,()[]_ "))
 
 
 def time_columns(wanted: Sequence[str], columns: Sequence[str]) -> list[str]:
-    by_bare_name = {bare(column): column for column in reversed(columns)}
-    return [
-        match_column(name, columns) or by_bare_name.get(bare(name)) or find_column(name, columns)
-        for name in wanted
-    ]
+    def find(name: str) -> str:
+        # Beside a column MM, one headed mm is called mm_2.
+        if name not in columns and match_column(name, columns) and f"{name}_2" in columns:
+            return f"{name}_2"
+        same = (column for column in columns if bare(column) == bare(name))
+        return match_column(name, columns) or next(same, None) or find_column(name, columns)
+
+    return list(map(find, wanted))
 
 
-def read_instants(
-    data: pa.Table, settings: TypeSettings, zone: str, order: str | None, sequencing: Sequencing | None
-) -> Timed:
-    """`zone` is for times whose heading states no offset, and `order` is the order of dates that is known."""
-    names = time_columns(settings.time, data.column_names)
-    if offset := next(filter(None, map(stated_offset, names)), None):
-        zone = prevailing_zone(offset, settings.timezone, zone)
-    if stated := _ORDER_IN_NAME.search(names[0]):
+def wall_times(
+    data: pa.Table,
+    names: Sequence[str],
+    time_format: str | None,
+    order: str | None,
+    units: Mapping[str, str],
+    start: str | None,
+) -> Times:
+    """`order` is the order of dates that is known, and `start` the time from which the file may count."""
+    if stated := _ORDER_IN_NAME.search(f"{names[0]} {units.get(names[0])}"):
         order = "".join(letters[0] for letters in stated.groups()).lower()
-    try:
-        written = data[names[0]] if len(names) == 1 else _joined(data, names, settings.time_format)
-        times = read_times(written, settings.time_format, order)
-        found = instants(times, zone, _order(data, settings.series, sequencing) if sequencing else None)
-    except PipedeckError as error:
-        raise PipedeckError(f"In {' and '.join(names)}, {error.message}", error.hint) from error
-    used_zone = None if times.absolute is True else zone
+    joined = None
+    if len(names) == 1 and (not time_format or COUNT_SINCE.fullmatch(time_format)):
+        joined = counted_time(data[names[0]], time_format or f"{names[0]} {units.get(names[0], '')}", start)
+    joined = joined or join_time({name: data[name] for name in names}, time_format)
+    times = read_times(joined.text, joined.time_format, order)
+    if joined.added is not None:
+        times = replace(times, wall=pc.add(times.wall.cast(pa.int64()), joined.added).cast(WALL))
+    return replace(times, elapsed=joined.elapsed, zones=times.zones if joined.zones is None else joined.zones)
+
+
+def with_zone_column(times: Times, data: pa.Table) -> Times:
+    """A column such as `tz_cd` gives each row's zone, whether or not it is named in `time`."""
+    if times.zones is not None or times.absolute is True:
+        return times
+    likely = [name for name in data.column_names if re.search("tz|zone|offset", name, re.I)]
+    found = [name for name in likely if parts_named([name]) == [Part.ZONE]]
+    return replace(times, zones=as_text(data[found[0]])) if len(found) == 1 else times
+
+
+def place_in_time(
+    times: Times, written: Sequence[Values], zones: ZoneChoice, order: Order | None, time_format: str | None
+) -> Timed:
+    """`written` has the time's columns as the source gave them, for the reasons."""
+    found = instants(times, zones, order)
+    if times.elapsed is not None:
+        found = pc.add(found.cast(pa.int64()), times.elapsed).cast(INSTANT)
+    zone, source = None, "the rows"
+    if _has_local_times(times):
+        zone, source = zones.settle()
     if not found.null_count:
-        return Timed(found, None, times.order, used_zone)
-    text = pc.fill_null(as_text(written), "")
-    why = pc.if_else(
-        pc.is_null(times.wall),
-        f" is not a time{f' like {settings.time_format}' if settings.time_format else '; `time_format` may help'}",
-        f" has no single instant in {zone}, whose clocks changed then; if the logger's did not, give `timezone` "
-        "as an offset",
+        return Timed(found, None, zone, source)
+    text = pc.utf8_trim_whitespace(
+        pc.binary_join_element_wise(*(as_text(w).fill_null("") for w in written), " ")
     )
+    advice = f" like {time_format}" if time_format else "; `time_format` may help"
+    unplaced = " has no single instant in the zone that it names"
+    if zone:
+        unplaced = (
+            f" has no single instant in {zone}, whose clocks changed then; if the logger's did not, give "
+            "`timezone` as an offset"
+        )
+    is_unread = pc.is_null(times.wall if times.elapsed is None else times.elapsed)
+    why = pc.if_else(is_unread, f" is not a time{advice}", unplaced)
     reasons = pc.if_else(pc.equal(text, ""), "it has no time", pc.binary_join_element_wise(text, why, ""))
-    return Timed(found, pc.if_else(pc.is_null(found), reasons, None), times.order, used_zone)
+    return Timed(found, pc.if_else(pc.is_null(found), reasons, None), zone, source)
 
 
-def _joined(data: pa.Table, names: Sequence[str], time_format: str | None) -> Values:
-    texts = [as_text(data[name]) for name in names]
-    if len(texts) == 2:  # A sheet may keep a date as a time at midnight.
-        texts[0] = pc.replace_substring_regex(texts[0], r"[T ]00:00:00(\.0+)?Z?$", "")
-    for index, text in enumerate(texts[1:], 1):
-        if pc.all(pc.utf8_is_digit(text)).as_py():
-            is_clock = index == len(texts) - 1 and len(texts) <= _MOST_DATE_PARTS + 1
-            width = _clock_width(text, names, time_format) if is_clock else 2
-            texts[index] = pc.utf8_lpad(text, width, "0")
-    return pc.binary_join_element_wise(*texts, " ")
+def _has_local_times(times: Times) -> bool:
+    """Whether any time has neither an offset nor a zone of its own."""
+    if times.absolute is True:
+        return False
+    local = pc.and_not(pc.is_valid(times.wall), times.absolute)
+    return bool(pc.any(local if times.zones is None else pc.and_(local, pc.is_null(times.zones))).as_py())
 
 
-def _clock_width(text: Values, names: Sequence[str], time_format: str | None) -> int:
-    """Loggers drop leading zeros, so that a column of hhmm holds 10 for 00:10."""
-    if time_format and "%" in time_format:
-        return 6 if "%H%M%S" in time_format else 4 if "%H%M" in time_format else 2
-    longest = int(pc.max(pc.binary_length(text)).as_py())
-    if longest > 4 or "ss" in names[-1].lower():
-        return 6
-    if longest > 2 or _HOUR_AND_MINUTE.search(names[-1]):
-        return 4
-    if len(names) == _MOST_DATE_PARTS or _HOUR.match(names[-1]):
-        return 2
-    raise PipedeckError(
-        f"{text[0]} could be an hour, or the minutes after midnight.",
-        "Set `time_format` to a pattern that ends in %H or in %H%M, such as '%Y-%m-%d %H%M'.",
-    )
-
-
-def _order(data: pa.Table, series: Sequence[str], sequencing: Sequencing) -> Order:
+def order_of(data: pa.Table, series: Sequence[str], sequencing: Sequencing) -> Order:
     def series_of(rows: Values) -> list[str]:
-        columns = [
-            as_text(data[find_column(name, data.column_names)].take(rows)).to_pylist() for name in series
-        ]
+        columns = [as_text(data[name].take(rows)).to_pylist() for name in series]
         return [json.dumps([column[row] for column in columns]) for row in range(len(rows))]
 
     start = sequencing.not_before

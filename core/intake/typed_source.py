@@ -11,9 +11,10 @@ from core.engine.context import Mode, StepRun
 from core.engine.state import Kind
 from core.engine.step import Source
 from core.engine.traits import KeyRule, Traits
-from core.formats.raw import BadLine, Hints, RawRows, Values
+from core.formats.raw import BadLine, Hints, RawRows, StatedZone, Values
 from core.formats.settings import ReaderSettings
 from core.intake.conversion import Converter
+from core.intake.labels import labelled
 from core.intake.settings import TypeSettings
 from core.intake.timing import Sequencing
 from core.tables.table import Table
@@ -53,7 +54,13 @@ class Intake:
         A source that asks again for rows that it has had gives `not_before`, the start of what it asked for.
         """
         self.reject_lines(raw.bad_lines, place)
-        return self.type(raw.data, self._run.origins.of_lines(place, raw.lines), raw.hints, not_before)
+        return self.type(
+            self.labelled(raw), self._run.origins.of_lines(place, raw.lines), raw.hints, not_before
+        )
+
+    def labelled(self, raw: RawRows) -> pa.Table:
+        """The rows, with the labels of their file that `series` and `carry` name."""
+        return labelled(raw, [*self._settings.series, *self._reader.carry])
 
     def type(
         self, data: pa.Table, origins: Values, hints: Hints, not_before: datetime | None = None
@@ -94,7 +101,8 @@ class Intake:
         offsets = rejects.data[_OFFSET] if _OFFSET in rejects.columns else pa.repeat("", len(rejects))
         for offset in pc.unique(offsets).to_pylist():
             rows = rejects.filter(pc.equal(offsets, offset)).drop([_OFFSET] if offset else [])
-            hints = Hints(offset=offset or None, typed=not isinstance(self._settings, ReaderSettings))
+            zone = StatedZone(offset, "the file") if offset else None
+            hints = Hints(zone=zone, typed=not isinstance(self._settings, ReaderSettings))
             yield self._sound_rows(rows.data, rows.origins, hints, None)
 
     def _sound_rows(
@@ -107,8 +115,9 @@ class Intake:
         if converted.reasons is None:
             return table
         faulty = pc.is_valid(converted.reasons)
-        rejects = Table(data, origins).filter(faulty)
-        if hints.offset:
-            rejects = rejects.with_column(_OFFSET, pa.repeat(hints.offset, len(rejects)))
+        rejects = Table(converted.written, origins).filter(faulty)
+        was_used = hints.zone and converted.timed and converted.timed.zone_source == hints.zone.place
+        if hints.zone and (hints.zone.is_firm or was_used):  # A retry no longer has the file to ask.
+            rejects = rejects.with_column(_OFFSET, pa.repeat(hints.zone.text, len(rejects)))
         self._run.rejects.add(rejects, converted.reasons.filter(faulty), typed=table.filter(faulty))
         return table.filter(pc.invert(faulty))

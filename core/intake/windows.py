@@ -46,6 +46,7 @@ Start = Annotated[str, BeforeValidator(_start)]
 
 class WindowSettings(TypeSettings):
     model_config = ConfigDict(serialize_by_alias=True)
+    asks_in_timezone = True
 
     beginning: Start = Field(
         "7d", alias="start", description="How far back the first run goes: a duration or a timestamp."

@@ -1,10 +1,12 @@
 """Reads a text or bytes as the product would read a file of them."""
 
 import io
+import zipfile
 
 import openpyxl
 import pytest
 
+from core.operations.admin.config import set_setting
 from core.operations.authoring.files import peek
 
 
@@ -39,4 +41,16 @@ def workbook(**sheets):
             sheet.append(row)
     content = io.BytesIO()
     book.save(content)
+    return content.getvalue()
+
+
+def set_zone(workspace, zone):
+    set_setting(workspace, "timezone", zone)
+
+
+def zipped(files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
     return content.getvalue()

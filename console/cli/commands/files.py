@@ -1,7 +1,7 @@
 """Commands that start from a data file: see what is in it, and get a pipeline for it."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,13 +9,14 @@ from console.cli.options import Json, workspace_of
 from console.cli.output import faint, print_fields, print_json, print_table, say, warn
 from core.errors import RequestError
 
+if TYPE_CHECKING:
+    from core.operations.authoring.files import TimeSummary
+
 commands = typer.Typer()
 
 File = Annotated[
     Path,
-    typer.Argument(
-        metavar="FILE", help="A file of text, xlsx, JSON, XML or Parquet; or a folder or pattern."
-    ),
+    typer.Argument(metavar="FILE", help="A file of data, or a folder or pattern of them."),
 ]
 Settings = Annotated[
     list[str] | None,
@@ -24,6 +25,7 @@ Settings = Annotated[
     ),
 ]
 Limit = Annotated[int, typer.Option(min=0, metavar="N", help="How many rows to show; 0 for all.")]
+_SHOWN_LABELS = ("station", "serial_number")
 _MORE_FILES = {"allow_extra_args": True}
 
 
@@ -31,7 +33,7 @@ _MORE_FILES = {"allow_extra_args": True}
 def peek(
     context: typer.Context, file: File, settings: Settings = None, limit: Limit = 20, as_json: Json = False
 ) -> None:
-    """Show how a file is read: its layout, columns, types and first rows."""
+    """Show how a file is read: its layout, labels, times, columns, units and first rows."""
     from core.operations.authoring import files
     from core.templates import as_text
 
@@ -39,10 +41,18 @@ def peek(
     if as_json:
         print_json(found)
         return
-    layout = {key.replace("_", " "): _in_words(value) for key, value in found.layout.items()}
-    print_fields({"format": found.format, **layout, "rows": f"{found.row_count:,}"})
+    layout = {
+        key.replace("_", " "): _in_words(value) for key, value in found.layout.items() if key != "time_zone"
+    }
+    labels = {key.replace("_", " "): found.labels[key] for key in _SHOWN_LABELS if key in found.labels}
+    print_fields(
+        {"format": found.format, **layout, **labels, **_times(found.times), "rows": f"{found.row_count:,}"}
+    )
     say()
-    print_table(["COLUMN", "TYPE"], [(column.name, faint(column.type)) for column in found.columns])
+    print_table(
+        ["COLUMN", "TYPE", "UNIT", "MISSING"],
+        [(each.name, faint(each.type), each.unit or "", f"{each.missing:,}") for each in found.columns],
+    )
     say()
     names = [column.name for column in found.columns]
     cells = ([row.get(name) for name in names] for row in found.rows)
@@ -58,12 +68,25 @@ def peek(
 @commands.command(context_settings=_MORE_FILES)
 def new(context: typer.Context, file: File, settings: Settings = None) -> None:
     """Print a pipeline that loads a file into SQLite. Save it, adjust it and apply it."""
-    from core.operations.authoring.files import draft_pipeline
+    from core.operations.authoring.files import propose_pipeline
     from core.pipelines.files import write_yaml
 
-    say(
-        write_yaml(draft_pipeline(workspace_of(context), _only(file, context), _parse(settings))).rstrip("\n")
-    )
+    proposal = propose_pipeline(workspace_of(context), _only(file, context), _parse(settings))
+    for note in proposal.notes:
+        say(f"# {' '.join(note.split())}")
+    say(write_yaml(proposal.pipeline).rstrip("\n"))
+
+
+def _times(times: "TimeSummary | None") -> dict[str, str]:
+    if times is None:
+        return {}
+    first, last = (end.replace(tzinfo=None).isoformat(" ") for end in (times.first, times.last))
+    return {
+        "time zone": f"{times.zone}, from {times.zone_source}" if times.zone else "stated in the rows",
+        "first time": f"{times.first_written}  =  {first} UTC",
+        "last time": f"{times.last_written}  =  {last} UTC",
+        "interval": times.interval or "none",
+    }
 
 
 def _only(file: Path, context: typer.Context) -> Path:

@@ -9,10 +9,9 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 
 from core.errors import PipedeckError, suggest
-from core.formats.documents.records import as_records, find_records, records_at, table_of, too_deep
-from core.formats.raw import Hints, RawRows, numbered
+from core.formats.documents.records import as_records, described, find_records, records_at, table_of, too_deep
+from core.formats.raw import RawRows
 from core.formats.settings import ReaderSettings
-from core.formats.values.zones import format_offset
 
 _PLAIN_PATH = re.compile(r"\w+(\[\*?\])?(\.\w+(\[\*?\])?)*")
 _DECODER = json.JSONDecoder(strict=False)
@@ -75,7 +74,4 @@ def _is_null_field(document: Any, path: str) -> bool:
 def read_json(document: Any, settings: ReaderSettings) -> Iterator[RawRows]:
     """Read a document that is already parsed."""
     records, path = json_records(document, settings)
-    seconds = document.get("utc_offset_seconds") if isinstance(document, dict) else None
-    is_stated = re.fullmatch(r"[-+]?\d{1,5}(\.0*)?", str(seconds))
-    hints = Hints(offset=format_offset(int(float(is_stated[0])) // 60) if is_stated else None)
-    yield from numbered(table_of(records), hints, {"records": path or None})
+    yield from described(table_of(records), document, path or None)

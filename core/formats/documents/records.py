@@ -1,8 +1,8 @@
 """Finds the records in a nested document, JSON or XML, and lays them out as a table."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from core.errors import PipedeckError
 from core.formats.grid.cells import MOMENT, kinds_of
-from core.formats.raw import column_of, unique_names
+from core.formats.notes import notes_in_document
+from core.formats.raw import Hints, RawRows, column_of, numbered, unique_names
 
 DEEPEST = 64
 _MOST_COLUMNS = 10_000
 _SAMPLE = 20
+_NAMING = re.compile(r"(id|name|code|label|serial|parameter|units?)(_value)?$", re.I)
 
 Record = dict[str, Any]
 Path = tuple[str, ...]
@@ -24,6 +26,28 @@ def too_deep() -> PipedeckError:
     return PipedeckError(
         f"The document is nested more than {DEEPEST} levels deep.", "Check that it is the right file."
     )
+
+
+def described(
+    data: pa.Table, document: Any, path: str | None, hints: Hints | None = None
+) -> Iterable[RawRows]:
+    """The records in batches, with what the fields around them say."""
+    notes, hints = notes_in_document(document), hints or Hints()
+    zone = notes.zone
+    if zone and (not zone.is_firm or (data.num_rows == 1 and not path)):
+        zone = None  # A request's start, or the zone of a lone record's subject, says nothing of the times.
+    elif zone and re.fullmatch(r"-?\d{3,}", zone.text) and int(zone.text) % 900 == 0:
+        zone = None  # Seconds by which a city's clocks differ, beside times that are in UTC.
+    units = {**notes.unit_of_value(data.column_names), **_units_beside(document, path), **hints.units}
+    hints = replace(hints, zone=zone, units=units, missing=notes.missing)
+    return numbered(data, hints, {"records": path}, notes.labels)
+
+
+def _units_beside(document: Any, path: str | None) -> dict[str, str]:
+    """From an object such as `units` or `hourly_units`, which has a unit for each column."""
+    found = document.get(f"{path}_units", document.get("units")) if isinstance(document, dict) else None
+    units = found.items() if isinstance(found, dict) else ()
+    return {name: unit for name, unit in units if unit and isinstance(unit, str)}
 
 
 def table_of(records: Sequence[Any]) -> pa.Table:
@@ -102,28 +126,54 @@ def records_at(
 ) -> list[Any]:
     """The records at a path that may pass through lists, each with the fields to `carry` from around it.
 
-    With `carry` None, those are the plain fields of the list members on the way, which tell the groups apart.
+    With `carry` None, those are the fields of the list members on the way that tell the groups apart.
     """
     if not path:
         records = as_records(node)
         return [_with(record, around) for record in records] if around else records
+    members = [member for member in (node if isinstance(node, list) else [node]) if isinstance(member, dict)]
+    if carry is None and isinstance(node, list):
+        carried = _telling_fields(members, path[0])
+    else:
+        carried = [_carried(member, carry or (), path[0]) for member in members]
     found = []
-    for member in node if isinstance(node, list) else [node]:
-        if isinstance(member, dict):
-            own = _carried(member, carry, path[0]) if carry or isinstance(node, list) else {}
-            found += records_at(member.get(path[0]), path[1:], carry, {**around, **own})
+    for member, own in zip(members, carried, strict=True):
+        found += records_at(member.get(path[0]), path[1:], carry, {**around, **own})
     return found
 
 
-def _carried(member: Record, carry: Sequence[str] | None, onward: str) -> Record:
-    if carry is None:
-        return {
-            key: value
-            for key, value in member.items()
-            if key != onward and not isinstance(value, dict | list)
-        }
-    values = {name.replace(".", "_"): records_at(member, tuple(name.split(".")), ()) for name in carry}
-    return {name: found[0] for name, found in values.items() if found and name != onward}
+def _telling_fields(members: Sequence[Record], onward: str) -> list[Record]:
+    """Each member's plain fields and, if those leave two members alike, the names and units nested in it."""
+    plain = [
+        {key: value for key, value in member.items() if key != onward and not isinstance(value, dict | list)}
+        for member in members
+    ]
+    if len({tuple(fields.items()) for fields in plain}) == len(members):
+        return plain
+    nested = [dict(_nested_fields(member, (), onward)) for member in members]
+    return [
+        own | {"_".join(path): value for path, value in fields.items() if _NAMING.search("_".join(path))}
+        for own, fields in zip(plain, nested, strict=True)
+    ]
+
+
+def _nested_fields(node: Record, path: Path, onward: str) -> Iterator[tuple[Path, Any]]:
+    for key, value in node.items():
+        if isinstance(value, dict) and len(path) < 3 and (path or key != onward):
+            yield from _nested_fields(value, (*path, key), onward)
+        elif path and not isinstance(value, dict | list):
+            yield (*path, key), value
+
+
+def _carried(member: Record, carry: Sequence[str], onward: str) -> Record:
+    """A name that is not a path from the member may be that of a field nested in it."""
+    carried = {}
+    for name in carry:
+        found = records_at(member, tuple(name.split(".")), ())
+        found = found or [value for path, value in _nested_fields(member, (), onward) if path[-1] == name]
+        if found and name != onward:
+            carried[name.replace(".", "_")] = found[0]
+    return carried
 
 
 def _with(record: Any, around: Mapping[str, Any]) -> Record:

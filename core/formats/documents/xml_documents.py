@@ -7,18 +7,23 @@ from typing import Any
 from lxml import etree
 
 from core.errors import PipedeckError
-from core.formats.documents.records import DEEPEST, Path, find_records, records_at, table_of, too_deep
-from core.formats.raw import Hints, RawRows, numbered
+from core.formats.documents.records import (
+    DEEPEST,
+    Path,
+    described,
+    find_records,
+    records_at,
+    table_of,
+    too_deep,
+)
+from core.formats.notes import notes_in_document
+from core.formats.raw import Hints, NamesFrom, RawRows
 from core.formats.settings import ReaderSettings
 
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""")
 _WEB_PAGE = re.compile(r"<!doctype html|\A\s*<html\b", re.I)
+_NUMBERED = re.compile(r"(v|ch|c|f|col|val|value|field)\d+", re.I)
+_FIELD = re.compile(r"field|column|channel|variable", re.I)
 _SCHEMA_NOTES = "{http://www.w3.org/2001/XMLSchema-instance}"
-
-
-def declared_encoding(content: bytes) -> str | None:
-    found = _DECLARED.match(content)
-    return found[1].decode() if found else None
 
 
 def parse_xml(text: str) -> dict[str, Any]:
@@ -91,5 +96,38 @@ def _paths(node: Any, path: Path) -> Iterator[Path]:
 
 
 def read_xml(text: str, settings: ReaderSettings) -> Iterator[RawRows]:
-    records, path = xml_records(parse_xml(text), settings)
-    yield from numbered(table_of(records), Hints(), {"records": path})
+    document = parse_xml(text)
+    records, path = xml_records(document, settings)
+    data = table_of(records)
+    titles, units = _field_list(document, data.column_names)
+    is_lone = len(records) == 1 and not settings.records
+    hints = Hints(titles=titles, units=units, names_from=NamesFrom.LONE_ELEMENT if is_lone else None)
+    yield from described(data, document, path, hints)
+
+
+def _field_list(document: dict[str, Any], columns: list[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The names and units of columns that are only numbered, as v1 and ch1 are, from their own elements."""
+    numbered = [name for name in columns if _NUMBERED.fullmatch(name)]
+    if not numbered:
+        return {}, {}
+    fields: dict[str, Any] = {}
+    for tag, element in _elements(document, 4):
+        members = element if isinstance(element, list) else [element]
+        if _FIELD.fullmatch(tag) and len(members) == len(numbered):
+            fields |= dict(zip(numbered, members, strict=True))
+        elif (column := tag.lower().partition("_")[0]) in numbered:  # As in Ch1_data_header.
+            fields[column] = element
+    described_by = {name: notes_in_document(field, 1).labels for name, field in fields.items()}
+    titles = {
+        name: labels.get("name") or labels.get("identification") for name, labels in described_by.items()
+    }
+    units = {name: labels.get("units") or labels.get("unit") for name, labels in described_by.items()}
+    return {k: title for k, title in titles.items() if title}, {k: unit for k, unit in units.items() if unit}
+
+
+def _elements(node: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    if isinstance(node, dict) and depth:
+        for tag, value in node.items():
+            if isinstance(value, dict | list):
+                yield tag, value
+                yield from _elements(value, depth - 1)

@@ -11,10 +11,14 @@ TYPED = NUMBER + MOMENT
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"99?:99(:99([.,]9+)?)?( ?[ap](\.?m\.?)?)?"
-_DATE = rf"9{{1,4}}[-/.] ?99?[-/.] ?9{{1,4}}|9{{1,4}}\.?[-/ ]?{_MONTH}[-/ ,]*9{{1,4}}|{_MONTH} 99?,? 9999"
+_DATE = (
+    rf"9{{1,4}}[-/.] ?99?[-/.] ?9{{1,4}}|9{{1,4}}\.?[-/ ]?{_MONTH}[-/ ,]*9{{1,4}}|{_MONTH} 99?,? 9999"
+    r"|99:99:9999|9999:99:99|9999年99?月99?日"
+)
 _MOMENT = re.compile(
-    rf"(([a-z]{{3,9}},? )?({_DATE})\.?((,? +|[t_-]| - )({_CLOCK}|9[9.h]*))?|9{{8}}[t_ ]9[9:.]+|{_CLOCK})"
-    r"(z| [a-z]{3,4})?( ?[+-][9:]+)?",
+    rf"(([a-z]{{3,9}},? )?({_DATE})\.?((,? +|[t_-]| - )({_CLOCK}|9[9.h]*))?|9{{8}}[t_: ]9[9:.]+|{_CLOCK})"
+    r"(z| [a-z]{3,4})?( ?[+-][9:]+)?( ?[\[(][\w/:+-]+[\])]| [a-z]+/[\w/]+|/9999-[9tz:.+-]+)?"
+    rf"|[a-z]{{3}} {_MONTH} +99? {_CLOCK}( [a-z]{{3,4}})? 9999",
     re.I,
 )
 _NUMBER = re.compile(r"[-+−(]?[.,]?9([9.,'’]|[ \u00a0\u202f]999(?!9))*(e[-+]?9+)?[-)]?", re.I)
@@ -26,9 +30,10 @@ _UNIT = re.compile(
     re.I,
 )
 TIME_WORD = re.compile(
-    r"time|date|datum|zeit|fecha|hora|heure|tijd|stamp|^(ts|t|at|day|when|tid|dato)$", re.I
+    r"time|date|datum|zeit|fecha|hora|heure|tijd|stamp|epoch|^(ts|t|at|day|when|tid|dato)$", re.I
 )
 _NINES = str.maketrans("012345678", "9" * 9)
+_MISSING_SHAPES = {word.translate(_NINES) for word in MISSING_WORDS}
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt:?|average:?|mean:?", re.I)
 _FOOTNOTE = re.compile(r"(sources?|notes?|quelle):|(\S+\s+){3}.*\.$", re.I | re.S)
 
@@ -42,9 +47,9 @@ def kinds_of(cells: Iterable[str]) -> str:
 
 @lru_cache(4096)
 def _kind(shape: str) -> str:
-    if not shape or shape in MISSING_WORDS:
+    if shape in _MISSING_SHAPES:
         return EMPTY
-    if len(shape) > 48:
+    if len(shape) > 64:
         return TEXT
     if _MOMENT.fullmatch(shape):
         return MOMENT

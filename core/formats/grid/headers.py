@@ -6,7 +6,9 @@ from itertools import takewhile
 
 from core.formats.grid.cells import EMPTY, MOMENT, NUMBER, TEXT, TIME_WORD, is_unit
 from core.formats.grid.rows import GridRow, Model
+from core.formats.values.time_columns import Part, parts_named
 
+_PROSE = {"the", "of", "and", "is", "are", "for", "from", "with", "to"}
 _FAULT = re.compile(
     r"[<>#].*|.*\b(err(or)?|fail(ed)?|fault|bad|invalid|over|unknown|pending|tb[acd]|\d{1,3})\b.*", re.I
 )
@@ -27,8 +29,17 @@ def choose_header(above: Sequence[GridRow], body: Sequence[GridRow], model: Mode
         if scores := {row: _score(row, model) for row in candidates}:
             # Of rows that are about as good, the first is safer: the rows under it are read or rejected.
             good_enough = max(scores.values()) - 0.08
-            return next(row for row, score in scores.items() if score >= good_enough)
-    return body[0] if _has_numbers_for_names(body) else None
+            first, *later = [row for row, score in scores.items() if score >= good_enough]
+            if later and names_time(later[-1], model) and _has_notes_under(first, later[-1], block):
+                return later[-1]
+            return first
+    return body[0] if _names_date_parts(body[0]) or _has_numbers_for_names(body) else None
+
+
+def _has_notes_under(row: GridRow, rival: GridRow, block: Sequence[GridRow]) -> bool:
+    """`Datum,CD` in a preamble looks like a header, but units would follow a header, and not more notes."""
+    between = (other for other in block if row.line < other.line < rival.line)
+    return any(not _is_mostly_units(other.names) for other in between)
 
 
 def rival_header(header: GridRow, rows: Sequence[GridRow], model: Model) -> GridRow | None:
@@ -84,7 +95,16 @@ def _is_stranded(row: GridRow, above: Sequence[GridRow], model: Model) -> bool:
 def names_time(row: GridRow, model: Model) -> bool:
     column = model.kinds.find(MOMENT)
     name = row.cells[column] if 0 <= column < len(row.cells) else ""
-    return bool(TIME_WORD.search(name)) and not is_unit(name) and not name.endswith(":")
+    if column < 0:
+        return _names_date_parts(row)
+    return bool(TIME_WORD.search(name)) and not name.startswith(("(", "[")) and not name.endswith(":")
+
+
+def _names_date_parts(row: GridRow) -> bool:
+    """Whether it starts as `YY MM DD` does. A line of units that does so comes second, and loses the tie."""
+    return row.kinds[:6].count(TEXT) > 2 and {Part.YEAR, Part.MONTH, Part.DAY} <= set(
+        parts_named(row.cells[:6])
+    )
 
 
 def _blocks(rows: Sequence[GridRow]) -> list[list[GridRow]]:
@@ -101,7 +121,7 @@ def _could_name(row: GridRow, model: Model) -> bool:
     agree, clash = model.compare(row.kinds)
     is_wide = row.filled * 2 > model.filled or (model.filled == 2 and row.cells[0] == "")
     is_setting = any(cell.endswith((":", "=")) for cell in row.cells[:2]) and not row.cells[-1].endswith(":")
-    is_setting = is_setting or "=" in row.cells
+    is_setting = is_setting or "=" in row.cells or ":" in row.cells
     return is_wide and not is_setting and (clash > agree or names_time(row, model) or not (agree or clash))
 
 
@@ -116,6 +136,8 @@ def _score(row: GridRow, model: Model) -> float:
 
 def _worth(name: str, kind: str) -> float:
     if kind != TEXT or sum(map(str.isdigit, name)) * 2 > len(name):
+        return 0.3
+    if name in _PROSE or name.endswith(","):
         return 0.3
     return 0.6 if ":" in name or "=" in name else 1
 

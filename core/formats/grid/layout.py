@@ -19,14 +19,10 @@ from core.formats.grid.headers import (
 )
 from core.formats.grid.rows import GridRow, Model
 from core.formats.raw import unique_names
-from core.formats.values.zones import stated_offset
 
 STATION_COLUMNS = ("station", "table_name")
 
-_ZONE_NOTE = re.compile(
-    r"(time ?zone|zeitzone|utc.offset|times? (are |is )?in)\W*?(?P<zone>(UTC|GMT)[-+ \d:]*|[-+]\d[\d:]*)\W*$",
-    re.I,
-)
+_AMES_START = re.compile(r"(?P<lines>\d+)[ ,]+1001\b.{0,20}")
 
 
 @dataclass(frozen=True)
@@ -59,16 +55,10 @@ class Layout:
         """The station and the table that a Campbell TOA5 file names."""
         return [self.above[0].cells[1], self.above[0].cells[7]] if _is_toa5(self.above) else []
 
-    @cached_property
-    def offset(self) -> str | None:
-        notes = (_ZONE_NOTE.search(" ".join(row.cells)[:200]) for row in self.above)
-        zones = [note["zone"] for note in notes if note]
-        if self.header and MOMENT in self.model.kinds:
-            column = self.model.kinds.index(MOMENT)
-            under = [row for row in self.above if row.line > self.header.line and len(row.cells) > column]
-            zones += [row.cells[column] for row in under]
-        offsets = (stated_offset(f"UTC{zone}" if zone.startswith(("+", "-")) else zone) for zone in zones)
-        return next(filter(None, offsets), None)
+    @property
+    def is_ames(self) -> bool:
+        """Whether it is a NASA Ames or ICARTT file with one independent variable."""
+        return _ames_lines(self.above) is not None
 
     def describe(self) -> dict[str, Any]:
         facts = {"header_line": self.header and self.header.line, "first_data_line": self.first_line}
@@ -81,10 +71,12 @@ def find_layout(rows: Sequence[GridRow], header_line: int | None = None) -> Layo
         return None
     if header_line is None and _is_toa5(rows):
         return _toa5(rows)
+    if header_line is None and (last := _ames_lines(rows)):
+        return _ames(rows, last)
     if header_line is not None:
         return _under_line(rows, header_line)
     width, model = _dominant_shape(rows)
-    if MOMENT not in model.kinds and (log := _closing_log(rows)):
+    if (log := _closing_log(rows)) and (MOMENT not in model.kinds or _is_list(rows, width, model, log)):
         width, model = _dominant_shape(log)
     if not model.typed:
         return _of_words(rows, width, model)
@@ -106,6 +98,26 @@ def _toa5(rows: Sequence[GridRow]) -> Layout | None:
         return None
     header = rows[1]
     return _starting(rows, header, header.line + 3, len(header.cells), Model(TEXT * header.used))
+
+
+def _ames_lines(rows: Sequence[GridRow]) -> int | None:
+    """How many lines come before the data, as the first line of a NASA Ames file says."""
+    found = _AMES_START.fullmatch(" ".join(rows[0].cells).strip()) if rows else None
+    is_sound = found and int(found["lines"]) >= 15 and any(TEXT in row.kinds for row in rows[1:5])
+    return int(found["lines"]) if found and is_sound else None
+
+
+def _ames(rows: Sequence[GridRow], last: int) -> Layout | None:
+    """The last lines before the data may name the columns, and give their units."""
+    if not (body := [row for row in rows if row.line > last]):
+        return None
+    width, model = _dominant_shape(body)
+    if (
+        miscounted := next((row for row in rows if row.line == last), None)
+    ) and miscounted.kinds == model.kinds:
+        last, body = last - 1, [miscounted, *body]
+    header = choose_header([row for row in rows if last - 2 < row.line <= last], body, model)
+    return _starting(rows, None if header in body else header, body[0].line, width, model)
 
 
 def _of_words(rows: Sequence[GridRow], width: int, model: Model) -> Layout:
@@ -158,14 +170,26 @@ def _dominant_shape(rows: Sequence[GridRow]) -> tuple[int, Model]:
     return width, model
 
 
+def _is_reading(row: GridRow) -> bool:
+    has_count = row.cells[0].isdecimal() and len(row.cells[0]) in (10, 12, 13, 14)  # Unix or compact time.
+    return NUMBER in row.kinds[1:] if has_count else MOMENT in row.kinds and NUMBER in row.kinds
+
+
 def _closing_log(rows: Sequence[GridRow]) -> Sequence[GridRow]:
     """Timed readings under their own header at the end. A log that has just begun is lighter than its preamble."""
-    log = list(takewhile(lambda row: MOMENT in row.kinds and NUMBER in row.kinds, reversed(rows)))
+    log = list(takewhile(_is_reading, reversed(rows)))
     above = rows[: len(rows) - len(log)][-3:]
     is_headed = log and any(
         row.used >= log[0].used and looks_like_header(row, Model(log[0].kinds)) for row in above
     )
     return log if is_headed else []
+
+
+def _is_list(rows: Sequence[GridRow], width: int, model: Model, log: Sequence[GridRow]) -> bool:
+    """Whether the dominant rows are a list above the log, such as instruments with their calibration dates."""
+    listed = [row for row in rows if len(row.cells) == width and model.fits(row) and row not in log]
+    has_clock = any(":" in cell for row in listed for cell in row.cells)
+    return bool(listed) and model.kinds[0] != MOMENT and log[0].kinds[0] == MOMENT and not has_clock
 
 
 def _tables(rows: Sequence[GridRow], width: int, model: Model) -> list[list[GridRow]]:
@@ -226,7 +250,8 @@ def _from_first_header(layout: Layout) -> Layout:
     names = set(layout.header.names)
     for header, row in pairwise(before):
         shared = len(names.intersection(header.names))
-        if shared >= 2 and shared * 2 > len(names) and NUMBER in row.kinds:
+        has_readings = NUMBER in (row.kinds[1:] if row.used > 2 else row.kinds)  # Not just a line's number.
+        if shared >= 2 and shared * 2 > len(names) and has_readings:
             earlier = find_layout(before, header.line)
             return replace(earlier, next_table=layout.header.line) if earlier else layout
     return layout

@@ -13,7 +13,7 @@ import pyarrow.csv
 from core.formats.content import MB
 from core.formats.grid.body import TableBody
 from core.formats.grid.cells import is_footnote, is_totals
-from core.formats.raw import Hints, RawRows, contiguous, may_hold
+from core.formats.raw import NamesFrom, RawRows, contiguous, may_hold
 from core.formats.settings import ReaderSettings
 from core.formats.text import dialect
 from core.formats.text.heading import Heading
@@ -23,11 +23,17 @@ _PADDING = (b" ", b"\t", b"\xa0")
 
 
 class DelimitedText:
-    def __init__(self, file: TextFile, heading: Heading, settings: ReaderSettings) -> None:
+    def __init__(self, file: TextFile, heading: Heading, settings: ReaderSettings, was_emptied: bool) -> None:
         self._file, self._last_line = file, settings.last_line
         self._delimiter, self._layout = heading.delimiter, heading.layout
         self.start = Offset(len(heading.text), count_lines(heading.text))
-        self._hints = Hints({",": ".", ";": ","}.get(heading.delimiter), heading.layout.offset)
+        self._labels = heading.description.labels
+        decimal = {",": ".", ";": ","}.get(heading.delimiter)
+        self._hints = replace(heading.description.hints, decimal=decimal)
+        if was_emptied and not self._layout.header and settings.header_line is None:
+            self._hints = replace(self._hints, names_from=NamesFrom.LOST_HEADER)
+        elif self._layout.header:
+            self._hints = replace(self._hints, names_from=NamesFrom.HEADER)
         self._header = b""
         if header := self._layout.header:
             self._header = heading.text.splitlines()[header.line - 1].removeprefix(codecs.BOM_UTF8)
@@ -121,7 +127,9 @@ class DelimitedText:
     def _raw(self, columns: list[Any], lines: pa.Array, body: TableBody) -> RawRows:
         facts = {"encoding": self._file.encoding or "ascii", "delimiter": dialect.describe(self._delimiter)}
         data = pa.Table.from_arrays(columns, self._layout.names)
-        return RawRows(data, lines, self._hints, body.bad_lines, facts | self._layout.describe())
+        return RawRows(
+            data, lines, self._hints, body.bad_lines, facts | self._layout.describe(), self._labels
+        )
 
 
 def _outside_quotes(block: bytes) -> bytes:

@@ -1,10 +1,12 @@
 """Finds where the table starts in delimited text, from a sample of its first lines."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from core.errors import PipedeckError
-from core.formats.content import MB
+from core.formats.content import LONGEST_LINE, MB
 from core.formats.grid.cells import MOMENT
+from core.formats.grid.description import Description, describe
 from core.formats.grid.layout import Layout, check_header
 from core.formats.settings import ReaderSettings
 from core.formats.text import dialect
@@ -12,6 +14,8 @@ from core.formats.text.lines import TextFile, split_lines
 
 # A table that starts within the first sample needs no look at the second, which allows a long preamble.
 _SAMPLES = ((64 * 1024, 200), (MB // 2, 3000))
+_END_BYTES = 64 * 1024
+_PREAMBLE_LINE_BYTES = 1000
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,10 @@ class Heading:
     delimiter: str
     layout: Layout
     text: bytes
+
+    @cached_property
+    def description(self) -> Description:
+        return describe(self.layout, " " if len(self.delimiter) > 1 else "\t")
 
 
 def find_heading(file: TextFile, settings: ReaderSettings, like: Heading | None = None) -> Heading | None:
@@ -33,17 +41,21 @@ def find_heading(file: TextFile, settings: ReaderSettings, like: Heading | None 
     ):
         return like
     for size, count in _SAMPLES:
-        block = file.block(0, file.size, size)
+        block = file.block(
+            0, file.size, min(size + (settings.header_line or 0) * _PREAMBLE_LINE_BYTES, LONGEST_LINE)
+        )
         raw_lines = block.splitlines(keepends=True)[: count + (settings.header_line or 0)][
             : settings.last_line
         ]
         lines = split_lines(
             file.utf8(b"".join(raw_lines[:-1] if _ends_early(raw_lines) else raw_lines)).decode()
         )
-        _refuse_binary(lines)
         delimiter, layout = dialect.find_dialect(lines, settings.delimiter, settings.header_line)
-        if sum(map(len, raw_lines)) == file.size or (layout and _is_plain(layout, len(lines))):
+        if sum(map(len, raw_lines)) == file.size or (layout and _is_plain(layout, lines, delimiter)):
             break
+    else:
+        if settings.header_line is None and not settings.last_line:
+            _refuse_long_preamble(file, layout)
     if layout is None:
         return None
     check_header(layout)
@@ -59,16 +71,25 @@ def _ends_early(lines: list[bytes]) -> bool:
     return lacks_cells or last[-1] >= 0x80 or last.count(b'"') % 2 > above.count(b'"') % 2
 
 
-def _is_plain(layout: Layout, lines: int) -> bool:
-    """Whether it is surely data. Two columns of other kinds may be the names and values of a preamble."""
+def _is_plain(layout: Layout, lines: list[str], delimiter: str) -> bool:
+    """Whether the table is surely the data.
+
+    Two columns with no time may be the names and values of a preamble. A table that ends within the sample may
+    be a summary above the readings.
+    """
     is_data = layout.model.is_strict and (layout.width > 2 or MOMENT in layout.model.kinds)
-    return is_data and layout.first_line < lines / 2 and not layout.next_table
+    widths = [len(cells or ()) for _, cells in dialect.split_rows(lines[-5:], delimiter)]
+    return is_data and layout.first_line < len(lines) / 2 and not layout.next_table and layout.width in widths
 
 
-def _refuse_binary(lines: list[str]) -> None:
-    start = "".join(lines[:5])[:400].strip("\0")
-    if sum(character < "\t" for character in start) > max(len(start) / 10, 2):
+def _refuse_long_preamble(file: TextFile, layout: Layout | None) -> None:
+    """If the file ends in readings that are unlike its start, the table begins beyond the sample."""
+    end = split_lines(file.read(max(file.size - _END_BYTES, 0), file.size).decode("latin-1"))[1:][-50:]
+    _, last = dialect.find_dialect(end, None, None)
+    has_readings = last and last.model.is_strict and last.first_line < len(end) / 2
+    if last and has_readings and (not layout or (last.width != layout.width and not layout.model.is_strict)):
+        size, count = _SAMPLES[-1]
         raise PipedeckError(
-            "This is not text, or a format that pipedeck reads.",
-            "For UTF-16 without a byte-order mark, set `encoding` to utf-16-le. Export a binary file as CSV.",
+            f"The table does not start within the first {count:,} lines or {size // 1024} KB.",
+            "Set `header_line` to the line that names its columns.",
         )

@@ -45,8 +45,8 @@ def split_lines(text: str) -> list[str]:
 
 
 class TextFile:
-    def __init__(self, stream: IO[bytes], encoding: str | None) -> None:
-        self.stream, self.encoding = stream, encoding
+    def __init__(self, stream: IO[bytes], encoding: str | None, country: str | None = None) -> None:
+        self.stream, self.encoding, self.country = stream, encoding, country
         self.size = stream.seek(0, io.SEEK_END)
         self._kept_at, self._kept = 0, b""
 
@@ -101,5 +101,5 @@ class TextFile:
             block = re.sub(rb"\0{2,}", b"", block)
         if block.isascii():
             return block
-        self.encoding = self.encoding or encoding_of(block)
+        self.encoding = self.encoding or encoding_of(block, self.country)
         return decode(block, self.encoding).encode()

@@ -1,5 +1,6 @@
 """Gives a column its type: the one that was declared or remembered, or else the one that its values suggest."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -8,17 +9,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import PipedeckError
-from core.formats.raw import Values, may_hold, spelled
+from core.formats.raw import StatedZone, Values, may_hold, spelled
 from core.formats.values import numbers
-from core.formats.values.date_order import UnclearTimes
 from core.formats.values.numbers import count
 from core.formats.values.time_parts import Times
 from core.formats.values.time_patterns import SPELLED
 from core.formats.values.times import read_times
+from core.formats.values.zone_names import UnclearTimes, ZoneChoice, zones_meant
 from core.formats.values.zones import INSTANT, Order, localise
 
 _SPREADSHEET_ERRORS = pa.array(["#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"])
 """These errors have no say in a column's type."""
+_MOST_MARKERS = 3
+_MARKER = re.compile(r"#[-\w]{1,8}|[^\w<>]{1,8}|(?i:err(or)?|fail(ed)?|fault|bad|invalid|ovr|ovf|over\w*|x+)")
+_MARKER_AMONG_DECIMALS = re.compile(rf"{_MARKER.pattern}|[^\W\d][\w .-]{{0,15}}")
 _TRUE, _FALSE = ["true", "t", "yes", "y", "on", "1"], ["false", "f", "no", "n", "off", "0"]
 
 
@@ -54,7 +58,7 @@ class Known:
 class ValueStyle:
     """How the table as a whole writes its values."""
 
-    zone: str
+    zones: ZoneChoice
     decimal: str | None
     """The decimal mark, if it is set."""
     shown_decimal: str | None
@@ -109,13 +113,32 @@ def as_text(values: Values) -> Values:
     return values.cast(pa.string())
 
 
-def instants(times: Times, zone: str, order: Order | None) -> Values:
+def instants(times: Times, zones: ZoneChoice, order: Order | None) -> Values:
+    """A time's own offset outranks the zone that it names, and that the zone of its table."""
     if times.absolute is True:
         return times.wall.cast(INSTANT)
-    if times.absolute is False:
-        return localise(times.wall, zone, order)
-    local = localise(pc.if_else(times.absolute, None, times.wall), zone, order)
-    return pc.if_else(times.absolute, times.wall.cast(INSTANT), local)
+    wall = times.wall if times.absolute is False else pc.if_else(times.absolute, None, times.wall)
+    parts = [] if times.absolute is False else [pc.if_else(times.absolute, times.wall.cast(INSTANT), None)]
+    if times.zones is not None:
+        for zone, names in _zones_named(times.zones.filter(pc.is_valid(wall)), zones).items():
+            parts.append(
+                localise(pc.if_else(pc.is_in(times.zones, pa.array(names)), wall, None), zone, order)
+            )
+        wall = pc.if_else(pc.is_null(times.zones), wall, None)
+    if wall.null_count < len(wall):
+        parts.append(localise(wall, zones.settle()[0], order))
+    return pc.coalesce(*parts) if parts else wall.cast(INSTANT)
+
+
+def _zones_named(written: Values, zones: ZoneChoice) -> dict[str, list[str]]:
+    """The names that stand for each zone. Beside names that are known, a rare unknown one is a faulty row."""
+    by_zone: dict[str, list[str]] = {}
+    for each in pc.value_counts(written.drop_null()).to_pylist():
+        name, is_rare = each["values"], each["counts"] * 2 < len(written)
+        if not is_rare or zones_meant(name, zones.usual):
+            zone, _ = replace(zones, stated=StatedZone(name, "a row")).settle()
+            by_zone.setdefault(zone, []).append(name)
+    return by_zone
 
 
 def _keep_native(values: Values, known: Known, is_declared: bool, style: ValueStyle) -> TypedColumn | None:
@@ -124,7 +147,9 @@ def _keep_native(values: Values, known: Known, is_declared: bool, style: ValueSt
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_finite(values), values, None)
     if own is Type.TIME and known.type in (None, own):
-        return TypedColumn(instants(read_times(values, None, None), style.zone, _rows_in_order()), Known(own))
+        return TypedColumn(
+            instants(read_times(values, None, None), style.zones, _rows_in_order()), Known(own)
+        )
     widens = (known.type, own) == (Type.INTEGER, Type.NUMBER) and not is_declared
     if known.type in (None, own) or widens:
         return TypedColumn(values, replace(known, type=own))
@@ -140,6 +165,8 @@ def _settle(text: Values, style: ValueStyle) -> TypedColumn:
         # Marks alone say nothing of the type. Outside a table of readings they may well be the values.
         is_text = not style.has_time or count(pc.equal(pc.utf8_lower(text), "none"))
         return _text(text) if is_text else TypedColumn(pa.nulls(len(text)), Known())
+    if style.has_time and markers_in(present):
+        return _numbers(text, Known(Type.INTEGER), False, style)
     if numbers.may_be_numbers(present[: numbers.SAMPLE]):
         return _settle_numbers(text, len(present), style) or _text(text)
     sample = numbers.tidy(present[: numbers.SAMPLE])
@@ -152,6 +179,24 @@ def _settle(text: Values, style: ValueStyle) -> TypedColumn:
             if column.misfits is None:
                 return column
     return _text(text)
+
+
+def markers_in(text: Values) -> list[str]:
+    """The few signs, such as #-1 or ERR, that stand for no reading in a column that otherwise holds numbers."""
+    if numbers.cast_plain(text, ".", whole_first=False) is not None:
+        return []
+    distinct = numbers.tidy(pc.unique(numbers.without_missing_words(text)).drop_null())
+    is_number = pc.or_(numbers.is_number(distinct, "."), numbers.is_number(distinct, ","))
+    readings, others = distinct.filter(is_number), distinct.filter(pc.invert(is_number))
+    if not len(readings) or not 0 < len(others) <= _MOST_MARKERS:
+        return []
+    markers = others.to_pylist()
+    has_decimals = count(pc.match_substring_regex(readings, "[.,]"))
+    if not has_decimals and numbers.is_code(readings) is not None:
+        return []
+    # Whole numbers beside words may be labels, as in a column of states: 1, 2, OK.
+    pattern = _MARKER_AMONG_DECIMALS if has_decimals else _MARKER
+    return markers if all(map(pattern.fullmatch, markers)) else []
 
 
 def _settle_numbers(text: Values, present: int, style: ValueStyle) -> TypedColumn | None:
@@ -210,7 +255,7 @@ def _times(text: Values, known: Known, style: ValueStyle) -> TypedColumn:
         is_midnight = pc.equal(pc.floor_temporal(times.wall, unit="day"), times.wall)
         values = pc.if_else(is_midnight, times.wall, None).cast(pa.date32())
     else:
-        values = instants(times, style.zone, _rows_in_order())
+        values = instants(times, style.zones, _rows_in_order())
     return TypedColumn(values, replace(known, order=times.order or known.order), _misfits(text, values))
 
 

@@ -14,7 +14,8 @@ _MARKS = ["no data", "\\N", "NaN", "-NaN", "NoData", "M", "?", "–", "—", "�
 MISSING_WORDS = frozenset(
     [spelling for word in _WORDS.split() for spelling in (word, word.upper(), word.title())]
     + [mark * count for mark in "-*" for count in range(1, 9)]
-    + [*_MARKS, ".", "..", "...", "//", "///", ""]
+    + [*_MARKS, ".", "..", "...", "//", "///", '"NAN"', '"INF"', '"-INF"', ""]
+    + [f"{sign}1.#{word}" for sign in ("", "-") for word in ("QNAN", "QNAN0", "SNAN", "IND", "IND00", "INF")]
 )
 _MISSING = pa.array(sorted(MISSING_WORDS))
 
@@ -32,7 +33,7 @@ def _pattern(mark: str, group: str) -> str:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _OTHER = {".": ",", ",": "."}
 EITHER_MARK = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_CODE = r"^(0\d+|\+\d{8,}|-?\d{20,})$"
+_CODE = r"^(0\d+|\+\d{8,}|-?\d{20,}|\d{2,}[eE]\d+|\dE\d+)$"
 
 
 def count(mask: Values) -> int:
@@ -86,9 +87,11 @@ def evident_mark(text: Values) -> str | None:
 
 
 def is_code(text: Values) -> Values | None:
-    """Which values would lose something as numbers: 007, a phone number or twenty digits. None if none would."""
+    """Which values would lose something as numbers: 007, 12E3, a phone number or twenty digits. None if none would."""
     lengths = pc.binary_length(text)
     suspects = pc.or_(pc.and_(pc.less(text, "1"), pc.greater(lengths, 1)), pc.greater(lengths, 18))
+    if may_hold(text, b"E", b"e"):
+        suspects = pc.is_valid(text)
     if not count(suspects) or not count(pc.match_substring_regex(text.filter(suspects), _CODE)):
         return None
     return pc.fill_null(pc.match_substring_regex(text, _CODE), False)

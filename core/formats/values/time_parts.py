@@ -25,6 +25,11 @@ class Times:
     """Which times had an offset of their own, and are now in UTC."""
     order: str | None = None
     """The order of day, month and year, if the column proved it."""
+    zones: Values | None = None
+    """The zone that each time names, such as CEST; null where it names none."""
+    elapsed: Values | None = None
+    """For times that are counted from `wall`: the microseconds since then."""
+    is_unix: bool = False
 
 
 def parts_of(text: Values, pattern: str) -> dict[str, Values]:
@@ -48,12 +53,15 @@ def assemble(parts: Parts) -> Times:
             clock, pc.utf8_slice_codeunits(pc.utf8_rpad(parts["f"], 6, "0"), 0, 6).cast(pa.int64())
         )
     micros = pc.if_else(is_valid, pc.add(_midnight(parts), clock), None)
+    zones = None
+    if "zone" in parts and count(is_named := pc.not_equal(parts["zone"], "")):
+        zones = pc.if_else(is_named, parts["zone"], None)
     if "z" not in parts or not count(has_offset := pc.not_equal(parts["z"], "")):
-        return Times(micros.cast(WALL))
+        return Times(micros.cast(WALL), zones=zones)
     offset = parts_of(parts["z"], r"(?:(?P<sign>[+-])(?P<H>\d\d??):?(?P<M>\d\d)?)?$")
     shift = pc.multiply(pc.add(pc.multiply(_number(offset, "H"), 60), _number(offset, "M")), _MINUTE)
     shift = pc.if_else(pc.equal(offset["sign"], "-"), pc.negate(shift), shift)
-    return Times(pc.subtract(micros, shift).cast(WALL), has_offset)
+    return Times(pc.subtract(micros, shift).cast(WALL), has_offset, zones=zones)
 
 
 def _number(parts: Parts, name: str) -> Values:

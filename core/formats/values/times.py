@@ -2,15 +2,25 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.formats.raw import Values, contiguous
-from core.formats.values.date_order import Clues, UnclearTimes, in_best_order
+from core.formats.values.date_order import Clues, in_best_order
 from core.formats.values.numbers import cast_any, without_missing_words
 from core.formats.values.time_parts import Times, assemble, parts_of
-from core.formats.values.time_patterns import COMPACT, EPOCHS, ORDERS, SPELLED, pattern_of
+from core.formats.values.time_patterns import (
+    COMPACT,
+    EPOCHS,
+    ORDERS,
+    RESPELLINGS,
+    SPELLED,
+    WALL_EPOCHS,
+    pattern_of,
+)
+from core.formats.values.zone_names import UnclearTimes
 from core.formats.values.zones import INSTANT, WALL
 
 _SAMPLE = 10_000
@@ -52,8 +62,9 @@ def _each_once(text: Values, whole: Values, time_format: str | None, known_order
     distinct = without_missing_words(pc.utf8_trim_whitespace(coded.dictionary))
     clues = Clues(known_order, pc.count_distinct(whole[:_SAMPLE]).as_py())
     times = _parse(pc.replace_substring(distinct, "\u202f", " "), time_format, clues)
+    zones = None if times.zones is None else times.zones.take(coded.indices)
     absolute = times.absolute if isinstance(times.absolute, bool) else times.absolute.take(coded.indices)
-    return Times(times.wall.take(coded.indices), absolute, times.order)
+    return replace(times, wall=times.wall.take(coded.indices), absolute=absolute, zones=zones)
 
 
 def _iso(text: Values) -> Times | None:
@@ -65,10 +76,13 @@ def _iso(text: Values) -> Times | None:
 
 
 def _parse(text: Values, time_format: str | None, clues: Clues) -> Times:
-    if time_format in EPOCHS:
+    if time_format in EPOCHS | WALL_EPOCHS:
         return _counted(text, time_format)
     if time_format and "%" in time_format:
         return assemble(parts_of(text, pattern_of(time_format)))
+    for pattern, replacement in RESPELLINGS.items():
+        if any(re.match(pattern, value or "") for value in text[:5].to_pylist()):
+            text = pc.utf8_rtrim_whitespace(pc.replace_substring_regex(text, pattern, replacement))
     spelled = parts_of(text, SPELLED)
     found = len(text) - spelled["first"].null_count
     if found * 2 >= len(text) - text.null_count:
@@ -91,9 +105,11 @@ def _parse(text: Values, time_format: str | None, clues: Clues) -> Times:
 
 def _counted(text: Values, unit: str) -> Times:
     numbers = cast_any(pc.replace_substring(text, ",", "."), ".", whole_first=False)
+    size = float((EPOCHS | WALL_EPOCHS)[unit])
     if unit == "excel":  # A day's fraction is only good to the millisecond.
-        micros = pc.round(pc.multiply(pc.subtract(numbers, _EXCEL_1970), float(EPOCHS[unit])), -3)
+        micros = pc.round(pc.multiply(pc.subtract(numbers, _EXCEL_1970), size), -3)
     else:
-        micros = pc.round(pc.multiply(numbers, float(EPOCHS[unit])))
+        micros = pc.round(pc.multiply(numbers, size))
     in_range = pc.less(pc.abs(micros), 3e16)
-    return Times(pc.if_else(in_range, micros, None).cast(pa.int64(), safe=False).cast(WALL), unit != "excel")
+    wall = pc.if_else(in_range, micros, None).cast(pa.int64(), safe=False).cast(WALL)
+    return Times(wall, unit in EPOCHS, is_unix=unit in EPOCHS)

@@ -1,62 +1,23 @@
 """Turns wall-clock times into instants, through both clock changes."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from itertools import groupby, pairwise
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.errors import PipedeckError, suggest
 from core.formats.raw import Values, contiguous
 
 INSTANT = pa.timestamp("us", "UTC")
 WALL = pa.timestamp("us")
 DAY = 86_400_000_000
-
-ZONE_IN_NAME = re.compile(
-    r"(?<![a-z])(?:UTC|GMT)(?![a-z])"
-    r"(?:(?! ?\d+[ -]?min| ?(?:12|24)[ -]?h)"  # `UTC 12h` names a clock, and `UTC 10 min` an interval.
-    r" ?(?P<sign>[-+−–])? ?(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?)?",
-    re.I,
-)
-_UNSIGNED = "±"
-
-
-def format_offset(minutes: int) -> str:
-    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
-
-
-def stated_offset(text: str) -> str | None:
-    """The offset in a heading such as `Date Time, GMT-04:00` or `time_utc`. One with no sign starts with ±."""
-    if not (found := ZONE_IN_NAME.search(text)):
-        return None
-    minutes = int(found["hours"] or 0) * 60 + int(found["minutes"] or 0)
-    if minutes > 14 * 60:
-        return None
-    offset = format_offset(minutes if found["sign"] == "+" else -minutes)
-    return offset if found["sign"] or not minutes else _UNSIGNED + offset[1:]
-
-
-def prevailing_zone(stated: str | None, named: str | None, usual: str) -> str:
-    """A heading's offset outranks the zone that the step names, unless it lacks its sign."""
-    return named if named and (not stated or _UNSIGNED in stated) else stated or usual
-
-
-def zone_named(written: str) -> str:
-    """Check a zone's name or a fixed offset, and spell it as Arrow does."""
-    text = f"UTC{written}" if written.startswith(("+", "-")) else written
-    if ZONE_IN_NAME.fullmatch(text) and (offset := stated_offset(text)) and _UNSIGNED not in offset:
-        return "UTC" if offset == "+00:00" else offset
-    zones = {name.casefold(): name for name in available_timezones()}
-    if written.casefold() not in zones:
-        nearest = suggest(written, zones.values())
-        hint = f" {nearest}" if nearest.startswith("Did") else ""
-        raise ValueError(f"should be a zone such as Europe/Berlin, or an offset such as '+01:00'.{hint}")
-    return zones[written.casefold()]
+_MINUTE = 60_000_000
+_EPOCH = datetime(1970, 1, 1)
+_EARLIEST, _LATEST = (int((datetime(year, 1, 1) - _EPOCH).total_seconds()) * 10**6 for year in (2, 9999))
 
 
 @dataclass(frozen=True)
@@ -75,26 +36,45 @@ def localise(wall: Values, zone: str, order: Order | None) -> Values:
     """Null stands for a time that the clocks skipped, and, without `order`, for one that they showed twice."""
     if zone in ("UTC", "+00:00"):
         return wall.cast(INSTANT)
-    if _UNSIGNED in zone:
-        raise PipedeckError(
-            f"the heading does not say whether its offset of {zone[1:]} is east or west of UTC.",
-            f"Set `timezone` to '+{zone[1:]}' for east, or '-{zone[1:]}' for west.",
-        )
-    early, late = (
-        pc.assume_timezone(wall, zone, ambiguous=side, nonexistent=side).cast(pa.int64())
-        for side in ("earliest", "latest")
-    )
+    micros = wall.cast(pa.int64())
+    if zone.startswith(("+", "-")):
+        offset = datetime.strptime(zone, "%z").utcoffset() or timedelta()
+        return pc.subtract(micros, offset // timedelta(microseconds=1)).cast(INSTANT)
+    early, late = (pc.subtract(micros, offsets) for offsets in _offsets(micros, ZoneInfo(zone)))
     doubtful = pc.not_equal(early, late)
     if not pc.any(doubtful).as_py():
         return early.cast(INSTANT)
     instants = pc.if_else(doubtful, None, early)
-    # For a skipped time, Arrow gives the two sides of the change, which are one tick apart.
-    twice = pc.fill_null(pc.greater(pc.subtract(late, early), 1), False)
+    twice = pc.fill_null(pc.greater(late, early), False)  # For a skipped time, `late` is the earlier.
     if order is None or not pc.any(twice).as_py():
         return instants.cast(INSTANT)
     chosen = _choose(early, late, twice, order)
     in_order = pa.array([chosen[row] for row in sorted(chosen)])
     return pc.replace_with_mask(contiguous(instants), contiguous(twice), in_order).cast(INSTANT)
+
+
+def _offsets(wall: Values, zone: ZoneInfo) -> tuple[Values, Values]:
+    """Each time's offset before and after any change of the clocks.
+
+    Arrow would take these from the system's database, which may be older than pipedeck's or absent. So zoneinfo
+    is asked: once for each day, and once for each minute of a day on which the clocks change.
+    """
+
+    def offset(micros: int, fold: int) -> int:
+        time = _EPOCH + timedelta(microseconds=min(max(micros, _EARLIEST), _LATEST))
+        return (zone.utcoffset(time.replace(fold=fold)) or timedelta()) // timedelta(microseconds=1)
+
+    def floored(unit: str) -> Values:
+        return pc.floor_temporal(wall.cast(WALL), unit=unit).cast(pa.int64())
+
+    keys = floored("day")
+    days = pc.unique(keys).drop_null().to_pylist()
+    if changing := [day for day in days if offset(day, 0) != offset(day + DAY - _MINUTE, 1)]:
+        keys = pc.if_else(pc.is_in(keys, pa.array(changing)), floored("minute"), keys)
+    coded = pc.dictionary_encode(contiguous(keys))
+    distinct = coded.dictionary.to_pylist()
+    before, after = (pa.array([offset(key, fold) for key in distinct], pa.int64()) for fold in (0, 1))
+    return before.take(coded.indices), after.take(coded.indices)
 
 
 @dataclass(frozen=True)
@@ -123,9 +103,9 @@ def _choose(early: Values, late: Values, twice: Values, order: Order) -> dict[in
 
 
 def _place(readings: list[_Doubtful], series: str, order: Order) -> Iterator[tuple[int, int]]:
-    runs = [list(run) for _, run in groupby(readings, lambda reading: reading.late - reading.early > 1)]
+    runs = [list(run) for _, run in groupby(readings, lambda reading: reading.late > reading.early)]
     for index, run in enumerate(runs):
-        if run[0].late - run[0].early <= 1:
+        if run[0].late <= run[0].early:
             continue
         reached = order.reached.get(series) if order.not_before is None else order.not_before - 1
         if index:

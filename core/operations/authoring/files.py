@@ -1,54 +1,63 @@
 """Looking into a file before there is a pipeline for it."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import ValidationError
 
-from core.connections.files.listing import File, find_files, part_names
-from core.connections.files.storage import Storage
-from core.errors import NotFound, PipedeckError, RequestError
-from core.formats.raw import RawRows
-from core.formats.reader import open_document
-from core.formats.settings import ReaderSettings
-from core.formats.text.lines import QUIET_SECONDS
+from core.connections.files.listing import part_names
+from core.durations import format_duration
+from core.errors import PipedeckError, RequestError
+from core.formats.grid.layout import STATION_COLUMNS
+from core.formats.headings import split_heading
+from core.formats.notes import SERIAL, STATION
+from core.formats.reader import MEMBER
 from core.formats.values.columns import type_of
-from core.formats.values.date_order import UnclearTimes
 from core.formats.values.times import read_times
-from core.intake.conversion import Converted, Converter
-from core.intake.settings import TypeSettings
-from core.intake.suggestions import likely_missing, likely_series, likely_time
-from core.intake.timing import Sequencing
-from core.pipelines.problems import InvalidPipeline, problems_in
-from core.steps.catalog import step_class
-from core.templates import as_json
+from core.formats.values.zone_names import WORKSPACE, UnclearTimes
+from core.intake.suggestions import distinct_rows, identity_columns, likely_series
+from core.intake.time_choice import TimeChoice
+from core.operations.authoring.sampling import SHOWN_REJECTS, FileSample, RejectedLine, Sampler
 from core.words import listed
 from core.workspace import Workspace
 
-_SHOWN_REJECTS = 10
+_COMPARED_FILES = 10
 
 
 @dataclass(frozen=True)
 class ColumnSummary:
     name: str
     type: str
+    unit: str | None
+    missing: int
+    """How many rows have no value."""
 
 
 @dataclass(frozen=True)
-class RejectedLine:
-    line: int
-    reason: str
+class TimeSummary:
+    first_written: str
+    last_written: str
+    first: datetime
+    last: datetime
+    zone: str | None
+    """None if the rows state their own."""
+    zone_source: str
+    interval: str | None
+    """The commonest gap between two times."""
 
 
 @dataclass(frozen=True)
 class Peek:
     format: str
     layout: dict[str, Any]
+    labels: dict[str, str]
+    times: TimeSummary | None
     row_count: int
     columns: list[ColumnSummary]
     rows: list[dict[str, Any]]
@@ -58,122 +67,171 @@ class Peek:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class Proposal:
+    pipeline: dict[str, Any]
+    notes: list[str]
+    """What its user should check."""
+
+
 def peek(workspace: Workspace, path: Path, settings: Mapping[str, Any], limit: int | None = 20) -> Peek:
     """What `read_files` would make of the whole file, with these of its settings. A pattern means its newest."""
-    reading = _read(workspace, path, _step(path, settings), limit)
-    columns = [ColumnSummary(each.name, _type_name(each.type)) for each in reading.schema]
-    rejects = sorted(reading.rejects, key=lambda reject: reject.line)[:_SHOWN_REJECTS]
-    layout = {key: value for key, value in reading.layout.items() if value or key == "header_line"}
+    sampler = Sampler(workspace, path)
+    sample = timed = sampler.read(settings, limit)
+    notes = []
+    if (
+        not sample.time
+        and (raw := sampler.first_rows(settings))
+        and (time := sampler.likely_time(settings, raw))
+    ):
+        notes.append(f"The time seems to be in {' and '.join(time.columns)}; name it with `time`.")
+        try:
+            timed = sampler.read({**_time_settings(time), **settings})
+        except PipedeckError as error:
+            notes.append(f"{error.message} {error.hint}")
+    layout = {} if path.is_file() else {"file": sampler.files[0].path}
+    layout |= {key: value for key, value in sample.layout.items() if value or key == "header_line"}
+    if timed.zone:
+        layout["time_zone"] = timed.zone
+    columns = [
+        ColumnSummary(
+            each.name,
+            _type_name(each.type),
+            sample.memory.get(each.name, {}).get("unit"),
+            sample.count - sample.filled[each.name],
+        )
+        for each in sample.schema
+    ]
     return Peek(
-        reading.format,
+        sample.format,
         layout,
-        reading.count,
+        dict(sample.labels[0]) if sample.labels else {},
+        _time_summary(timed),
+        sample.count,
         columns,
-        reading.rows,
-        reading.rejected,
-        rejects,
-        list(_notes(reading)),
+        sample.rows,
+        sample.rejected,
+        sorted(sample.rejects, key=lambda reject: reject.line)[:SHOWN_REJECTS],
+        [*_reading_notes(sample), *notes, *_doubts(timed)],
     )
 
 
-def draft_pipeline(workspace: Workspace, path: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A pipeline that loads the file into SQLite: by its time if that identifies the rows, and else whole."""
-    source = {"use": "read_files", "path": str(path.expanduser().resolve()), **settings}
-    reading = _read(workspace, path, _step(path, settings), 0)
-    if not reading.schema.names:
+def propose_pipeline(workspace: Workspace, path: Path, settings: Mapping[str, Any]) -> Proposal:
+    """A pipeline that loads the file into SQLite, with the settings that its content suggests."""
+    sampler, source = Sampler(workspace, path), dict(settings)
+    raw = sampler.first_rows(source)
+    if raw is None or not raw.data.num_columns:
         raise RequestError(f"{path} holds no table.", "Try a file that has some rows.")
-    if "time" not in settings and (time := likely_time(reading.raw)):
-        source["time"] = _one_or_list(time)
-        reading = _read(workspace, path, _step(path, source), 0)
-    series = likely_series(reading.first, reading.time) if reading.time else None
-    if series and "series" not in settings:
-        source["series"] = _one_or_list([*part_names(str(path)), *series])
+    names_station = STATION_COLUMNS[0] in raw.layout
+    if "time" not in source and not names_station and (time := sampler.likely_time(source, raw)):
+        if not time.is_sure:
+            raise RequestError(
+                f"The time in {path} seems to be spread over columns that have no names.",
+                f"Check it with `pipedeck peek`, and name it, as in --set 'time=[{', '.join(time.columns)}]' "
+                f"--set 'time_format={time.time_format}'.",
+            )
+        source = _time_settings(time) | source
+    if any(split_heading(name).name != name for name in raw.data.column_names):
+        source.setdefault("split_units", True)
+    sample = sampler.read(source)
+    if "missing" not in source and (missing := sample.missing.sure):
+        source["missing"] = missing
+        sample = sampler.read(source)
+    if sample.rejected > sample.count:
+        raise RequestError(
+            f"Most rows of {path} would be rejected; on line {sample.rejects[-1].line}, {sample.rejects[-1].reason}.",
+            "Look at it with `pipedeck peek`, and give what is missing with --set.",
+        )
+    if sample.time and "series" not in source and not names_station:
+        source |= _series_settings(sampler, path, source, sample)
+        sample = sampler.read(source) if "series" in source else sample
     table = (
         re.sub(r"(\{\w+\}|[\W_])+", "_", path.name.partition(".")[0]).strip("_").lower()[:50] or "readings"
     )
     target = {"use": "write_sql", "url": f"sqlite:///{table}.db", "table": table}
-    if not reading.time or (series is None and "series" not in settings):
-        target["mode"] = "replace"
-    return {"name": table.replace("_", "-"), "every": "1h", "steps": [source, target]}
+    notes = list(_doubts(sample))
+    if sample.zone_source == WORKSPACE:
+        notes.append(f"Times are taken as {sample.zone}, the workspace's zone; `timezone` gives another.")
+    if not _is_keyed(sample, source.get("series", [])):
+        target["mode"] = "replace" if path.is_file() and _is_list(sample) else "append"
+        if target["mode"] == "append":
+            notes.append("No `time` and `series` tell all the rows apart, so they are appended.")
+    steps = [{"use": "read_files", "path": str(path.expanduser().resolve()), **source}, target]
+    return Proposal({"name": table.replace("_", "-"), "every": "1h", "steps": steps}, notes)
+
+
+def _time_settings(time: TimeChoice) -> dict[str, Any]:
+    settings = {"time": _one_or_list(time.columns), "time_format": time.time_format}
+    return {key: value for key, value in settings.items() if value}
+
+
+def _series_settings(
+    sampler: Sampler, path: Path, source: Mapping[str, Any], sample: FileSample
+) -> dict[str, Any]:
+    """The columns that tell a file's rows apart, and what tells the files apart."""
+    assert sample.time
+    rows, parts = _distinct(sample.first_rows), part_names(str(path))
+    is_one_file = path.is_file() and len({labels.get(MEMBER) for labels in sample.labels}) == 1
+    named = [
+        name for name in identity_columns(rows) if not (is_one_file or parts) or len(rows[name].unique()) > 1
+    ]
+    needed = likely_series(rows, sample.time)
+    series, carried = list(dict.fromkeys([*named, *(needed or ())])), []
+    if not (is_one_file or parts or named):
+        labels = list(sample.labels)
+        for file in sampler.files[1:_COMPARED_FILES]:
+            with suppress(PipedeckError):
+                labels += [raw.labels] if (raw := sampler.first_rows(source, file)) else []
+        shared = [name for name in (SERIAL, STATION) if all(name in each for each in labels)]
+        if not shared and needed is None and MEMBER in labels[0]:
+            shared = [MEMBER]
+        series, carried = [*shared[:1], *series], shared[1:]
+    settings = {"series": _one_or_list([*parts, *series])} if series else {}
+    return settings | ({"carry": _one_or_list(carried)} if carried and "carry" not in source else {})
+
+
+def _distinct(rows: pa.Table) -> pa.Table:
+    """A line that is repeated is no sign of a second series."""
+    plain = [f.name for f in rows.schema if not (pa.types.is_nested(f.type) or pa.types.is_null(f.type))]
+    return distinct_rows(rows.select(plain))
+
+
+def _is_keyed(sample: FileSample, series: str | Sequence[str]) -> bool:
+    if not sample.time:
+        return False
+    rows = _distinct(sample.first_rows)
+    wanted = {name.casefold() for name in ([series] if isinstance(series, str) else series)}
+    key = [name for name in rows.column_names if name.casefold() in wanted or name == sample.time]
+    return STATION_COLUMNS[0] in sample.layout or distinct_rows(rows.select(key)).num_rows == rows.num_rows
+
+
+def _is_list(sample: FileSample) -> bool:
+    """Whether it lists things by name, as a price list does. Only then may a new file replace the old rows."""
+    rows = sample.first_rows
+    names = (column for column in rows.columns[:2] if column.type == pa.string())
+    not_a_name = r"^[^\pL]*$|\d:\d\d"
+    unique = (column for column in names if len(column.unique()) == len(column))
+    return not sample.time and any(
+        not pc.any(pc.match_substring_regex(c, not_a_name)).as_py() for c in unique
+    )
 
 
 def _one_or_list(names: list[str]) -> str | list[str]:
     return names if len(names) > 1 else names[0]
 
 
-def _step(path: Path, settings: Mapping[str, Any]) -> TypeSettings:
-    given, model = {"use": "read_files", "path": path.name, **settings}, step_class("read_files")
-    try:
-        step = model.model_validate(given)
-    except ValidationError as error:
-        raise InvalidPipeline(problems_in(error, model, given)) from error
-    assert isinstance(step, TypeSettings)
-    return step
-
-
-@dataclass
-class _Sample:
-    """What is gathered while a file of any size goes by."""
-
-    format: str
-    limit: int | None
-    layout: Mapping[str, Any] = field(default_factory=dict)
-    raw: pa.Table = field(default_factory=lambda: pa.table({}))
-    """With `first`, the first batch, before and after typing."""
-    first: pa.Table = field(default_factory=lambda: pa.table({}))
-    schema: pa.Schema = field(default_factory=lambda: pa.schema([]))
-    time: str | None = None
-    count: int = 0
-    rejected: int = 0
-    waits: bool = False
-    rows: list[dict[str, Any]] = field(default_factory=list)
-    rejects: list[RejectedLine] = field(default_factory=list)
-    missing: dict[float, list[str]] = field(default_factory=dict)
-
-    def add(self, raw: RawRows, converted: Converted) -> None:
-        data, reasons = converted.data, converted.reasons
-        self.rejected += len(raw.bad_lines)
-        self.rejects += [RejectedLine(bad.line, bad.reason) for bad in raw.bad_lines[:_SHOWN_REJECTS]]
-        if reasons is not None:
-            faulty = pc.indices_nonzero(pc.is_valid(reasons))
-            self.rejected += len(faulty)
-            shown = faulty[:_SHOWN_REJECTS]
-            self.rejects += map(
-                RejectedLine, raw.lines.take(shown).to_pylist(), reasons.take(shown).to_pylist()
-            )
-            data = data.filter(pc.is_null(reasons))
-        if not self.count:
-            self.raw, self.first = raw.data, data
-            self.layout = {**self.layout, **raw.layout, "time_zone": converted.zone or raw.hints.offset}
-        self.schema, self.time, self.count = data.schema, converted.shape.time, self.count + len(data)
-        self.rows += as_json(data[: None if self.limit is None else self.limit - len(self.rows)].to_pylist())
-        self.missing |= likely_missing(data)
-
-
-def _read(workspace: Workspace, path: Path, step: TypeSettings, limit: int | None) -> _Sample:
-    assert isinstance(step, ReaderSettings)
-    file, now, converter = _newest(path), workspace.clock.now(), None
-    latest, sequencing = now + step.max_future, Sequencing({})
-    with Path(file.path).open("rb") as stream, open_document(stream, file.path, step) as document:
-        reading = _Sample(document.format.value, limit, {} if path.is_file() else {"file": file.path})
-        for raw in document.read(may_grow=now.timestamp() - file.item.modified < QUIET_SECONDS):
-            if "station" in raw.layout and not step.time:
-                step = step.model_copy(update={"time": ["TIMESTAMP"]})
-            converter = converter or Converter(step, step, {}, workspace.timezone.key, lambda _: None)
-            reading.add(raw, converter.convert(raw.data, raw.hints, latest, sequencing))
-        reading.waits = document.waits
-    return reading
-
-
-def _newest(path: Path) -> File:
-    """The newest that is not empty, of the files that a path names."""
-    try:
-        files = find_files(Storage(), "/", path.expanduser().absolute().as_posix())
-    except PipedeckError as error:
-        raise NotFound(error.message, "Name a file, a folder or a pattern on this machine.") from error
-    if not files:
-        raise NotFound(f"No file matches {path}.", "Check the pattern, or put a sample in the folder.")
-    return max(files, key=lambda file: (file.item.size > 0, file.item.modified))
+def _time_summary(sample: FileSample) -> TimeSummary | None:
+    if not (sample.time and sample.ends):
+        return None
+    first, last = min(sample.ends), max(sample.ends)
+    times = sample.first_rows[sample.time].cast(pa.int64()).unique().sort()
+    gaps = pc.mode(pc.subtract(times[1:], times[:-1]))
+    gap = timedelta(microseconds=gaps[0]["mode"].as_py()) if len(gaps) else None
+    interval = gap and (f"{gap.total_seconds():g}s" if gap.microseconds else format_duration(gap))
+    start, end = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=m.micros) for m in (first, last))
+    return TimeSummary(
+        first.written, last.written, start, end, sample.zone, sample.zone_source, interval or None
+    )
 
 
 def _type_name(kind: pa.DataType) -> str:
@@ -182,19 +240,26 @@ def _type_name(kind: pa.DataType) -> str:
     return "empty" if pa.types.is_null(kind) else str(type_of(kind) or kind)
 
 
-def _notes(reading: _Sample) -> Iterator[str]:
-    if not reading.schema.names:
+def _reading_notes(sample: FileSample) -> Iterator[str]:
+    if not sample.schema.names:
         yield "The file holds no table."
-    if reading.waits:
+    if sample.waits:
         yield "The last line looks unfinished, so a run would wait for its end."
-    if not reading.time and (time := likely_time(reading.raw)):
-        yield f"The time seems to be in {' and '.join(time)}; name it with `time`."
-    for name in (each.name for each in reading.schema if each.type == pa.string()):
+    for name in (each.name for each in sample.schema if each.type == pa.string()):
         try:
-            read_times(reading.first[name][:1000], None, None)
+            read_times(sample.kept[-1][name][:1000], None, None)
         except UnclearTimes as error:
             yield f"{name} is left as text: {error.message} As the `time` column, it needs `time_format`."
-    for number, columns in reading.missing.items():
-        yield f"{number:.10g} in {listed(columns)} may mean no reading; if so, add it to `missing`."
-    if reading.layout.get("encoding") == "cp1252":
-        yield "The text is not UTF-8, so it was read as cp1252. If letters look wrong, set `encoding`."
+
+
+def _doubts(sample: FileSample) -> Iterator[str]:
+    """What was decided on the user's behalf, or left for the user to decide."""
+    if others := sample.layout.get("other_sheets"):
+        yield f"The sheet {sample.layout['sheet']} is read, and not {listed(others)}; `sheet` chooses another."
+    numbers = {f"{number:.10g}": columns for number, columns in sample.missing.numbers.items()}
+    for value, columns in (numbers | sample.missing.markers).items():
+        yield f"{value} in {listed(sorted(columns))} may mean no reading; if so, add it to `missing`."
+    if sample.zone_source == WORKSPACE and (stated := sample.hints.zone):
+        yield f"The file's start time names the zone {stated.text}, which has several meanings."
+    if sample.layout.get("encoding", "ascii").replace("_", "-") not in ("ascii", "utf-8"):
+        yield f"The text was read as {sample.layout['encoding']}. If letters look wrong, set `encoding`."

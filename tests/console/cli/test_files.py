@@ -62,3 +62,12 @@ def test_peek_names_the_zone_and_waits_for_a_half_written_line_as_a_run_does(cli
 
     assert (found["layout"]["time_zone"], found["rejected"]) == ("Europe/Berlin", 0)
     assert "wait for its end" in found["notes"][0]
+
+
+def test_peek_shows_what_a_file_says_about_itself(cli, deck):
+    text = "Station: Weir 4\nTime zone: UTC+2\ntime,Level (m)\n14.03.2026 10:00,1.5\n14.03.2026 10:15,NAN\n"
+
+    shown = " ".join(cli("peek", deck.write("weir.csv", text)).stdout.split())
+
+    for fact in ("Weir 4", "+02:00, from a note", "10:15 = 2026-03-14 08:15:00 UTC", "15m", "number m 1"):
+        assert fact in shown

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 from core.errors import PipedeckError
 from core.formats import content
+from core.formats.reader import open_document
+from core.formats.settings import ReaderSettings
 from core.formats.text import lines
 from core.templates import as_json
-from tests.support.files import column, look, names, values  # noqa: F401
+from tests.support.files import column, look, names, set_zone, values  # noqa: F401
 
 T1, T2, T3 = (f"2026-03-14 10:{minute}0:00" for minute in "012")
 BODY = f"{T1},1.5,7\n{T2},2.25,8\n{T3},-3.5,9\n"
@@ -58,6 +60,8 @@ SPELLINGS = {
     "sections": "[Logger]\nModel=Brook 2\nSerial=77\n\n[Channel 1]\nGain=1,5\n\n[Data]\n" + GERMAN,
     "settings of the same width": "Serial,4411,rev 2\nInterval,600,s\nStart,2026-03-14 09:00:00,\n" + CLEAN,
     "a small table of the same shape": f"calibrated,slope,points\n{T1},0.5,3\n\nReadings\n" + CLEAN,
+    "a preamble that seems to name a date": "Datum,MSL,a\nGauge,4,b\nLEVEL=water\n" + CLEAN,
+    "notes in angle brackets": "<LOGGER: 7>\n<PERIOD: 600 sec>\n" + CLEAN,
     "a long preamble": "".join(f"Register {n},{n * 3}\n" for n in range(700)) + CLEAN,
     "a preamble with other separators": "".join(f"Note {n}, as found, by {n}\n" for n in range(9)) + GERMAN,
 }
@@ -178,31 +182,39 @@ def test_code_pages(look):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"),
+    ("name", "encoding", "zone"),
     [
-        ("Уровень", "cp1251"),
-        ("Στάθμη", "cp1253"),
-        ("Průtok", "cp1250"),
-        ("Przepływ", "cp1250"),
-        ("水位", "cp932"),
-        ("温度", "cp932"),
-        ("温度", "gbk"),
+        ("Уровень", "cp1251", "Europe/Moscow"),
+        ("Στάθμη", "cp1253", "Europe/Athens"),
+        ("Průtok", "cp1250", "Europe/Prague"),
+        ("Przepływ", "cp1250", "Europe/Warsaw"),
+        ("Sıcaklık", "cp1254", "Europe/Istanbul"),
+        ("温度", "cp932", "Asia/Tokyo"),
+        ("温度", "gbk", "Asia/Shanghai"),
+        ("Füllstand °C", "cp1252", "Europe/Berlin"),
+        ("T °C", "cp1252", "UTC"),
     ],
 )
-def test_another_code_page_is_asked_for(look, name, encoding):
-    with pytest.raises(PipedeckError, match="not UTF-8, UTF-16 or Western") as error:
-        look(f"id;{name}\n1;2\n".encode(encoding))
-    assert "`encoding`" in error.value.hint
+def test_a_code_page_is_found_with_the_help_of_the_workspace_zone(look, workspace, name, encoding, zone):
+    set_zone(workspace, zone)
+
+    assert names(look(f"id;{name}\n1;2\n".encode(encoding))) == ["id", name]
+
+
+@pytest.mark.parametrize(
+    ("setting", "stated", "name"),
+    [(None, "ISO-8859-2", "č"), ("cp1252", "ISO-8859-2", "è"), (None, "junk", "è")],
+)
+def test_a_charset_that_came_with_the_content_yields_only_to_the_setting(setting, stated, name):
+    content = io.BytesIO(b"id,caff\xe8\n1,2\n")
+
+    with open_document(content, "a", ReaderSettings(encoding=setting), encoding=stated) as document:
+        assert next(document.read()).data.column_names == ["id", f"caff{name}"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_a_byte_order_mark_outranks_the_setting_meant_for_other_files(look, encoding):
     assert names(look("Čas;Průtok\n1;2\n".encode(encoding), encoding="cp1250")) == ["Čas", "Průtok"]
-
-
-def test_one_damaged_byte_does_not_garble_the_rest_of_utf8(look):
-    with pytest.raises(PipedeckError, match="SÃ¼d"):
-        look("site,x\nSüd,1\n".encode() + b"\xff,2\n")
 
 
 def test_western_words_need_no_encoding(look):
@@ -236,7 +248,7 @@ def test_a_number_after_utc_is_an_offset_only_if_it_is_meant_as_one(look, zone, 
 
 @pytest.mark.parametrize("text", [CLEAN.replace("time", "time GMT 04:00"), "Time zone: UTC 4\n" + CLEAN])
 def test_an_offset_without_a_sign_needs_a_timezone(look, text):
-    with pytest.raises(PipedeckError, match="offset of 04:00 is east or west"):
+    with pytest.raises(PipedeckError, match=r"could be \+04:00 or -04:00"):
         look(text, time="time")
     assert values(look(text, time="time", timezone="+04:00"))[0][0] == "2026-03-14T06:00:00Z"
 
@@ -263,10 +275,12 @@ def test_blocks_do_not_split_a_cell_with_line_breaks(look, monkeypatch):
     [
         (b"a,b\n" + b"x" * (content.LONGEST_LINE + 1), "longer than 16 MB"),
         (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
-        (bytes(range(256)) * 4, "not"),
-        (CLEAN.encode("utf-16-le"), "not text"),
+        (bytes(range(256)) * 4, "a binary file"),
+        (b"%PDF-1.7\n1 0 obj\n", "a binary file"),
+        (b"note, and more\n" * 3100 + CLEAN.encode() + BODY.encode() * 20, "within the first 3,000 lines"),
+        (CLEAN.encode("utf-16-le"), "UTF-16 text without"),
     ],
-    ids=["a long line", "cut gzip", "binary", "unmarked UTF-16"],
+    ids=["a long line", "cut gzip", "binary", "PDF", "a long preamble", "unmarked UTF-16"],
 )
 def test_refusals(look, text, message):
     with pytest.raises(PipedeckError, match=message):

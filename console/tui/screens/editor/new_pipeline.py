@@ -31,9 +31,12 @@ async def start_pipeline(view: View[Any]) -> None:
 
 async def _first_draft(app: App[Any], workspace: Workspace) -> Draft | None:
     def sampled(answers: Document) -> Draft:
-        from core.operations.authoring.files import draft_pipeline
+        from core.operations.authoring.files import propose_pipeline
 
-        return drafts.new_draft(draft_pipeline(workspace, Path(answers["file"]).expanduser(), {}))
+        proposal = propose_pipeline(workspace, Path(answers["file"]).expanduser(), {})
+        if proposal.notes:
+            app.notify("\n".join(proposal.notes), markup=False, timeout=15)
+        return drafts.new_draft(proposal.pipeline)
 
     templates = {each["name"]: each for each in await to_thread(list_templates, workspace)}
     starts = {}

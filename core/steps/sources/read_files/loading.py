@@ -96,12 +96,9 @@ class Loading:
             raise PipedeckError(
                 f"It has a column {clash} of its own.", "Use another name in `path` or `file_column`."
             )
-        for name in self._defaults[bool(_station(rows))].series:
-            if name in STATION_COLUMNS and name in rows.layout and not match_column(name, data.column_names):
-                labels.setdefault(name, rows.layout[name])
         for name, value in labels.items():
             data = data.append_column(name, pa.repeat(pa.scalar(value, pa.string()), data.num_rows))
-        return data
+        return self._intake(rows).labelled(replace(rows, data=data))
 
     def _note_spans(self, table: Table, batch: Sequence[tuple[File, RawRows]]) -> None:
         """Note when each file's rows lie, and check them against other files unless a series is named."""

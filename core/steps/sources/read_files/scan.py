@@ -1,5 +1,6 @@
 """Goes through a step's files, and gives what is new in them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -23,6 +24,8 @@ class Scan:
         self.failures: dict[str, PipedeckError] = {}
         """By path. One file that cannot be read must not hold up the others, so the run fails at its end."""
         self._heading: Heading | None = None
+        self._zone = run.workspace.timezone.key
+        self._followed: set[str] = set()
 
     def place(self, path: str) -> str:
         return self._storage.prefix + escaped(path)
@@ -31,7 +34,7 @@ class Scan:
     def open(self, file: File) -> Iterator[Document]:
         with (
             self._storage.open(file.path, file.item.size) as stream,
-            open_document(stream, self.place(file.path), self._settings) as document,
+            open_document(stream, self.place(file.path), self._settings, zone=self._zone) as document,
         ):
             yield document
 
@@ -74,16 +77,32 @@ class Scan:
         """A file that was set aside under a name outside the pattern may hold rows that were never read."""
         if not entry.lines:
             return
-        for relative in find_relatives(self._storage, path, entry.parts):
-            if relative.path in self.files:
-                continue
+        relatives = [f for f in find_relatives(self._storage, path, entry.parts) if f.path not in self.files]
+        for relative in relatives:
             try:
                 with self.open(relative) as document:
-                    if known := ledger.confirm(entry, document.file):
-                        self._run.log.info(f"{self.place(path)} has become {relative.item.name}")
-                        yield from self._additions(relative, document, known)
-                        return
+                    if not (known := ledger.confirm(entry, document.file)):
+                        continue
+                    self._run.log.info(f"{self.place(path)} has become {relative.item.name}")
+                    yield from self._set_aside(relative, document, known)
+                for later in _rotated_after(relative, relatives):
+                    with self.open(later) as document:
+                        yield from self._set_aside(later, document, ledger.recognise(later, document.file))
+                return
             except (PipedeckError, OSError) as error:
                 if explain(error).cause:
                     raise
                 self._run.log.warn(f"could not look into {relative.item.name}: {explain(error).message}")
+
+    def _set_aside(self, file: File, document: Document, known: FilePosition | None) -> Iterator[Piece]:
+        if file.path not in self._followed:
+            self._followed.add(file.path)
+            yield from self._additions(file, document, known)
+
+
+def _rotated_after(file: File, relatives: Sequence[File]) -> list[File]:
+    """The files that were set aside later under names of the same form, as log.csv.1 is after log.csv.2."""
+    forms = {each.path: re.sub(r"\d+|\.gz$", "", each.item.name) for each in relatives}
+    alike = (each for each in relatives if each is not file and forms[each.path] == forms[file.path])
+    later = (each for each in alike if each.item.modified >= file.item.modified)
+    return sorted(later, key=lambda each: each.item.modified)

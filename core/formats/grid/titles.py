@@ -1,0 +1,110 @@
+"""Finds the columns' units, and the names that a file gives them outside its header line."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from core.formats.grid.cells import EMPTY, TEXT, is_unit
+from core.formats.grid.layout import Layout
+from core.formats.grid.rows import GridRow
+from core.formats.headings import split_heading
+from core.formats.notes import Notes
+
+_NUMBERED = re.compile(
+    r"\W*(?P<word>(?:col(?:umn)?|name|field|var(?:iable)?)[.\s]*)?(?P<number>\d+)\s*[.:=)\t-]\s*"
+    r"(?P<text>(?(word)\w|[^\W\d]).*)",
+    re.I,
+)
+_LISTED = re.compile(r"\W*(?:layout|fields|columns|column names|variables)\s*[:=(\t](?P<names>[^)|]+)", re.I)
+_UNIT_NOTE = re.compile(r"units?[\s:=]+(?P<unit>[^\t]+)", re.I)
+_NO_UNITS = ("", "-", "#", "\\#", "ts", "rn", "none", "unitless")
+_RDB_FORMAT = re.compile(r"\d+[sdn]")
+
+
+def titles_of(layout: Layout, notes: Notes) -> dict[str, str]:
+    """Better headings for columns that have none, or that share one."""
+    if layout.header is None:
+        found = _numbered(notes, len(layout.names)) or _listed(notes, len(layout.names))
+        return dict(zip(layout.names, found, strict=False))
+    written = layout.header.names
+    counts = Counter(written)
+    unclear = [column for column, name in enumerate(written) if not name or counts[name] > 1]
+    for row in _header_rows(layout, layout.header):
+        groups = _filled_rightwards(row.cells[: len(written)])
+        titles = {column: _joined(groups[column], written[column]) for column in unclear if groups[column]}
+        titles = {column: title for column, title in titles.items() if written[column] or row.cells[column]}
+        if titles and len(set(titles.values())) == len(titles):
+            return {layout.names[column]: title for column, title in titles.items()}
+    return {}
+
+
+def _header_rows(layout: Layout, header: GridRow) -> list[GridRow]:
+    """The rows of words next to the header, which may be part of it. The top one comes first."""
+    near = (row for row in layout.above if 0 < abs(row.line - header.line) <= 2 and row.filled > 1)
+    words = (row for row in near if len(row.cells) >= header.used and not row.kinds.strip(EMPTY + TEXT))
+    return [row for row in words if _unit_share(row) < 0.5]
+
+
+def _filled_rightwards(cells: Sequence[str]) -> list[str]:
+    """A merged cell has its text in the first of its columns."""
+    filled = [cells[0]]
+    for cell in cells[1:]:
+        filled.append(cell or filled[-1])
+    return filled
+
+
+def _joined(group: str, name: str) -> str:
+    return f"{group} [{name.strip('[]()')}]" if is_unit(name) else f"{group} {name}".strip()
+
+
+def _numbered(notes: Notes, width: int) -> list[str]:
+    """From lines such as `Col. 2: Wind speed (m/s)` or `name 1 = prdM: Pressure [db]`."""
+    texts: dict[int, str] = {}
+    for found in filter(None, map(_NUMBERED.match, notes.lines)):
+        texts.setdefault(int(found["number"]), found["text"].replace("\t", " ").strip())
+    if sorted(texts) not in (list(range(width)), list(range(1, width + 1))):
+        return []
+    titles = []
+    for _, text in sorted(texts.items()):
+        name, unit = re.split(r": |\| ", text)[0], split_heading(text).unit
+        titles.append(f"{name} [{unit}]" if unit and name != text else name)
+    return titles
+
+
+def _listed(notes: Notes, width: int) -> list[str]:
+    """From a line such as `fields = timestamp TA RH` or `LAYOUT(timestamp,value)`."""
+    for found in filter(None, map(_LISTED.match, notes.lines)):
+        for separator in (r"[,;\t]", r"\s+"):
+            names = [name.strip() for name in re.split(separator, found["names"].strip())]
+            if len(names) == width and all(names):
+                return names
+    return []
+
+
+def units_of(layout: Layout, notes: Notes, are_aligned: bool) -> dict[str, str]:
+    """`are_aligned` is false where cells are split at spaces, so that one that is empty shifts the others."""
+    header, units = layout.header, {}
+    for name, *following in zip(notes.lines, notes.lines[1:], [*notes.lines[2:], ""], strict=False):
+        if name in layout.names and (found := _UNIT_NOTE.match(following[0]) or _stacked(following)):
+            units[name] = found["unit"]
+    under = [row for row in layout.above if header and row.line > header.line]
+    under = [row for row in under if are_aligned or (header and len(row.cells) == len(header.cells))]
+    if under:
+        row = under[0] if layout.station else max(under, key=_unit_share)
+        if layout.station or _unit_share(row) >= 0.3:
+            units |= dict(zip(layout.names, map(_unbracketed, row.cells), strict=False))
+    return {name: unit for name, unit in units.items() if unit.lower() not in _NO_UNITS}
+
+
+def _stacked(lines: Sequence[str]) -> re.Match[str] | None:
+    """A line `Unit`, with the unit on the next."""
+    return _UNIT_NOTE.match(" ".join(lines)) if lines[0].lower() == "unit" else None
+
+
+def _unit_share(row: GridRow) -> float:
+    units = [cell for cell in row.cells if is_unit(cell) or split_heading(f"x ({cell})").unit]
+    return sum(not _RDB_FORMAT.fullmatch(unit) for unit in units) / max(row.filled, 1)
+
+
+def _unbracketed(cell: str) -> str:
+    return cell[1:-1].strip() if cell[:1] + cell[-1:] in ("[]", "()") else cell

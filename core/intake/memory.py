@@ -1,0 +1,50 @@
+"""What a source remembers of its columns between runs: one entry of its state for each."""
+
+from collections.abc import KeysView, MutableMapping, Sequence
+from typing import Any
+
+from core.formats.values.columns import Known, Type
+
+_MOST_HEADERS = 8
+
+
+class ColumnMemory:
+    """An entry is such as {"type": "number", "decimal": ",", "unit": "kPa"}.
+
+    `sparse` marks a column that some files lack. The time's entry also has the latest `year` of its readings,
+    and the `headers` of the files that they came from.
+    """
+
+    def __init__(self, entries: MutableMapping[str, Any]) -> None:
+        self._entries = entries
+
+    @property
+    def names(self) -> KeysView[str]:
+        return self._entries.keys()
+
+    @property
+    def headers(self) -> list[list[str]]:
+        return next((entry["headers"] for entry in self._entries.values() if "headers" in entry), [])
+
+    def known(self, name: str) -> Known:
+        entry = self._entries.get(name, {})
+        return Known(
+            Type(entry["type"]) if "type" in entry else None, entry.get("decimal"), entry.get("order")
+        )
+
+    def unit(self, name: str) -> str | None:
+        return self.fact(name, "unit")  # type: ignore[no-any-return]
+
+    def fact(self, name: str, key: str) -> Any:
+        return self._entries.get(name, {}).get(key)
+
+    def remember(self, name: str, known: Known) -> None:
+        self.note(name, **{key: str(value) if value else None for key, value in vars(known).items()})
+
+    def note(self, name: str, **facts: Any) -> None:
+        entry = self._entries.get(name, {}) | facts
+        self._entries[name] = {key: value for key, value in entry.items() if value is not None}
+
+    def note_header(self, time: str, header: Sequence[str]) -> None:
+        if list(header) not in (headers := self.fact(time, "headers") or []):
+            self.note(time, headers=[*headers, list(header)][-_MOST_HEADERS:])

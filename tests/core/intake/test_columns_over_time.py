@@ -1,0 +1,135 @@
+"""Which column a heading fills, from one file and run to the next."""
+
+import pytest
+
+from store import state
+from tests.support.files import look, values  # noqa: F401
+
+FILES = {"use": "read_files", "path": "*.csv", "time": "time"}
+
+
+def at(hour):
+    return f"2026-01-02 {hour:02}:00"
+
+
+def readings(rows):
+    return [
+        {name: value for name, value in row.items() if name != "time" and value is not None} for row in rows
+    ]
+
+
+def test_loggers_with_serial_numbers_in_their_headings_fill_one_column(deck):
+    for well in (1, 2):
+        deck.write(f"W{well}.csv", f'time,"Pres, kPa (LGR S/N: 2000{well})"\n{at(1)},{well}.5\n')
+
+    rows = deck.output(FILES | {"path": "{well}.csv"})
+
+    assert [row["Pres, kPa"] for row in rows] == [1.5, 2.5]
+
+
+def test_a_known_column_keeps_its_name_when_units_are_split_or_the_logger_is_swapped(deck):
+    deck.write("a.csv", f"time,Pres [kPa] (SN: 71),Temp (C)\n{at(1)},1,2\n")
+    deck.run(FILES)
+    deck.write("b.csv", f"time,Pres [kPa] (SN: 72),Temp (C)\n{at(2)},3,4\n")
+
+    assert readings(deck.output(FILES | {"split_units": True})) == [{"Pres [kPa] (SN: 71)": 3, "Temp (C)": 4}]
+
+
+@pytest.mark.parametrize("header", ["time,T\n,{}", "time,T ({})"])
+def test_another_unit_gets_another_column_and_another_spelling_does_not(deck, header):
+    deck.apply(FILES | {"split_units": True})
+    found = []
+    for hour, unit in enumerate(["°C", "Deg C", "°F", "degF", "°C"]):
+        deck.write(f"{hour}.csv", f"{header.format(unit)}\n{at(hour)},{hour}.5\n")
+        found += readings(deck.output())
+
+    assert found == [{"T": 0.5}, {"T": 1.5}, {"T (°F)": 2.5}, {"T (°F)": 3.5}, {"T": 4.5}]
+    with deck.workspace.store.read() as db:
+        (remembered,) = state.by_pipeline(db, "types").values()
+    assert remembered["read_files"]["T"]["unit"] == "°C"
+
+
+def test_names_that_differ_only_in_case_do_not_swap(deck):
+    deck.write("a.csv", f"time,t,T\n{at(1)},1,2\n")
+    deck.run(FILES)
+    deck.write("b.csv", f"time,T,t\n{at(2)},20,10\n")
+
+    assert readings(deck.output()) == [{"T_2": 20, "t": 10}]
+
+
+def test_a_mixed_fleet_is_remarked_on_once(deck):
+    deck.apply(FILES | {"path": "{site}.csv"})
+    remarks = []
+    for hour in (1, 2):
+        deck.write("a.csv", f"time,x\n{at(hour)},1\n")
+        deck.write("b.csv", f"time,y\n{at(hour)},1\n")
+        remarks.append(any("some rows lack" in line for line in deck.log(deck.run())))
+
+    assert remarks == [True, False]
+
+
+def test_a_file_that_was_emptied_under_its_writer_keeps_its_columns(deck):
+    deck.write("a.csv", f"time,x,y\n{at(1)},1,2\n")
+    deck.run(FILES)
+    deck.write("a.csv", "\0" * 40 + f"{at(2)},3,4\n")
+
+    assert readings(deck.output()) == [{"x": 3, "y": 4}]
+    deck.write("a.csv", "\0" * 40 + f"{at(3)},3,4,5\n")
+    assert "lost its header" in deck.run(status="failed").error
+
+
+def test_a_file_that_was_rotated_twice_loses_and_repeats_nothing(deck):
+    def write(**hours):
+        for suffix, each in hours.items():
+            deck.write(
+                f"log.csv{suffix[1:] and '.' + suffix[1:]}",
+                "time,x\n" + "".join(f"{at(h)},{h}\n" for h in each),
+            )
+
+    write(_=[1])
+    deck.run(FILES | {"path": "log.csv"})
+    write(_2=[1, 2], _1=[3], _=[4])
+    assert sorted(row["x"] for row in deck.output()) == [2, 3, 4]
+    write(_3=[1, 2], _2=[3], _1=[4, 5], _=[6])
+    assert sorted(row["x"] for row in deck.output()) == [5, 6]
+
+
+@pytest.mark.parametrize(("tag", "counts"), [("deal", [2, 1]), ("item", [1, 2])])
+def test_a_feed_with_one_item_has_the_columns_of_one_with_several(deck, tag, counts):
+    deck.apply({"use": "read_files", "path": "*.xml"})
+    for count in counts:
+        items = f"<{tag}><title>Nail</title><price>2</price></{tag}>" * count
+        deck.write(f"{count}.xml", f"<feed><title>Shop</title>{items}</feed>")
+
+        assert deck.output() == [{"title": "Nail", "price": 2}] * count
+
+
+def test_names_of_series_and_ids_that_look_like_numbers_stay_text(look):
+    found = look(f"time,sensor,lot\n{at(1)},1.1,12E3\n{at(1)},1.10,120E2\n", time="time", series="sensor")
+
+    assert [row[1:] for row in values(found)] == [["1.1", "12E3"], ["1.10", "120E2"]]
+
+
+def test_numbers_among_many_markers_stay_numbers(look):
+    found = look(
+        "time,x\n" + "".join(f"{at(h)},{x}\n" for h, x in enumerate([0.5, *["#-1"] * 9])), time="time"
+    )
+
+    assert (found.columns[1].type, found.rejected) == ("number", 9)
+
+
+@pytest.mark.parametrize(
+    ("times", "rejected"),
+    [
+        (["2026-01-02 10:00", "1970-01-01 00:00:12", "1970-01-01 00:15"], 2),
+        (["2026-01-02 10:00", "2000-01-01 00:10"], 1),
+        (["2000-01-01 00:00", "2000-01-01 00:10"], 0),
+        (["1969-06-01 10:10", "1970-01-01 00:10", "2026-01-02 10:00"], 0),
+        (["1970-01-01", "1980-01-01", "2020-01-01"], 0),
+    ],
+)
+def test_a_clock_that_was_never_set_is_told_from_old_readings(look, times, rejected):
+    text = "time,x\n" + "".join(f"{time},1\n" for time in times)
+
+    assert look(text, time="time").rejected == rejected
+    assert look(text, time="time", earliest="1900-01-01").rejected == 0
