@@ -33,6 +33,10 @@ class Conflict(RequestError):
     """The request clashes with what is stored or running."""
 
 
+class Withdrawn(RequestError):
+    """Settings that an earlier version took. A saved pipeline with them opens, but cannot run or be saved."""
+
+
 class Stopped(Exception):
     """The run was asked to stop, or no longer holds its lease."""
 

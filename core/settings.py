@@ -1,5 +1,6 @@
 """A workspace's settings. The key `smtp.host` is the field `smtp_host`."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, available_timezones
@@ -11,6 +12,15 @@ from core.errors import suggest
 
 SMTP_PASSWORD = "smtp_password"
 """The secret that holds the password of `smtp.user`."""
+SMTP_CLIENT_SECRET, SMTP_REFRESH_TOKEN = "smtp_client_secret", "smtp_refresh_token"
+
+
+def smtp_secrets(values: Mapping[str, str]) -> list[str]:
+    """The secrets that the mail login needs, given the settings by their keys."""
+    if "smtp.token_url" not in values:
+        return [SMTP_PASSWORD]
+    is_refreshed = values.get("smtp.grant") == "refresh_token"
+    return [SMTP_CLIENT_SECRET, SMTP_REFRESH_TOKEN] if is_refreshed else [SMTP_CLIENT_SECRET]
 
 
 def _known_zone(name: str) -> str:
@@ -40,6 +50,17 @@ class WorkspaceSettings(BaseModel):
     smtp_port: Port | None = Field(None, description="Its port; by default the usual one for smtp.security.")
     smtp_from: str | None = Field(None, description="The sender of mail.")
     smtp_user: str | None = Field(None, description="The login. Its password is the secret smtp_password.")
+    smtp_token_url: str | None = Field(
+        None, description="Where OAuth2 tokens are issued, to log in with no password."
+    )
+    smtp_client_id: str | None = Field(
+        None, description="The OAuth2 client. Its secret is the secret smtp_client_secret."
+    )
+    smtp_scope: str | None = Field(None, description="The OAuth2 scope, if the issuer asks for one.")
+    smtp_grant: Literal["client_credentials", "refresh_token"] = Field(
+        "client_credentials",
+        description="The OAuth2 grant. refresh_token uses the secret smtp_refresh_token.",
+    )
     smtp_security: Literal["auto", "starttls", "tls", "none"] = Field(
         "auto", description="How mail is encrypted: auto, starttls, tls or none."
     )

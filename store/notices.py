@@ -22,9 +22,12 @@ def _unclaimed(now: datetime) -> ColumnElement[bool]:
     return or_(col(NoticeRow.claimed_until).is_(None), col(NoticeRow.claimed_until) <= now)
 
 
-def sendable(db: Session, now: datetime, due_by: datetime | None) -> Sequence[tuple[int, str]]:
+def sendable(
+    db: Session, now: datetime, due_by: datetime | None, channels: Collection[str]
+) -> Sequence[tuple[int, str]]:
     """The id and address of each notice that nobody is sending and no mute holds, oldest first."""
     query = select(NoticeRow.id, NoticeRow.address).where(_UNDELIVERED, _unclaimed(now), ~_muted(now))
+    query = query.where(col(NoticeRow.channel).in_(channels))
     if due_by:
         query = query.where(NoticeRow.due_at <= due_by)
     return db.exec(query.order_by(col(NoticeRow.id))).all()

@@ -1,7 +1,7 @@
 """Sends what is in the outbox, and the heartbeat. A failure is written on the notice, and never reaches the run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
@@ -9,19 +9,22 @@ from functools import partial
 
 from core.errors import PipedeckError, explain
 from core.notify.incidents import bring_up_to_date, close_deserted
-from core.notify.outbox import Channel, Undeliverable
+from core.notify.outbox import NEVER, Channel, TurnedDown, Undeliverable
 from core.secrets.scrubber import Scrubber
 from core.workspace import Workspace
 from store import incidents, notices
 from store.tables.notices import NoticeRow
 
 CLAIM = timedelta(minutes=3)
+MAIL_CLAIM = timedelta(minutes=12)
 """Longer than any attempt. A notice whose sender died is tried again after this."""
 SOONEST_RETRY, LATEST_RETRY = timedelta(seconds=5), timedelta(minutes=15)
 _ADDRESSES_AT_ONCE = 4
 
 
-def deliver_due(workspace: Workspace, at_once: bool = False) -> None:
+def deliver_due(
+    workspace: Workspace, at_once: bool = False, channels: Collection[str] = tuple(Channel)
+) -> None:
     """Try each notice whose time has come; `at_once`, also those that wait to gather or to be retried."""
     now = workspace.clock.now()
     with workspace.store.read() as db:
@@ -30,7 +33,7 @@ def deliver_due(workspace: Workspace, at_once: bool = False) -> None:
         with workspace.store.write() as db:
             close_deserted(db, workspace)
     with workspace.store.read() as db:
-        due = notices.sendable(db, now, None if at_once else now)
+        due = notices.sendable(db, now, None if at_once else now, channels)
     by_address = defaultdict(list)
     for notice_id, address in due:
         by_address[address].append(notice_id)
@@ -68,7 +71,7 @@ def revealing(workspace: Workspace) -> Iterator[Callable[[str], str]]:
         yield secret
     except Exception as error:
         failure = explain(error)
-        kind = Undeliverable if isinstance(failure, Undeliverable) else PipedeckError
+        kind = type(failure) if isinstance(failure, Undeliverable) else PipedeckError
         raise kind(scrub(failure.message), scrub(failure.hint)) from None
 
 
@@ -78,6 +81,8 @@ def _deliver_in_order(workspace: Workspace, notice_ids: list[int]) -> None:
         with workspace.store.write() as db:
             if notice := notices.claim(db, notice_id, now, now + CLAIM):
                 bring_up_to_date(db, workspace, notice)
+                if notice.channel == Channel.MAIL:
+                    notice.claimed_until = now + MAIL_CLAIM
         if notice is None or not _attempt(workspace, notice):
             return
 
@@ -89,6 +94,8 @@ def _attempt(workspace: Workspace, notice: NoticeRow) -> bool:
     except PipedeckError as error:
         now, reason = workspace.clock.now(), error.with_hint
         retry_at = now + min(max((now - notice.created_at) / 10, SOONEST_RETRY), LATEST_RETRY)
+        if isinstance(error, TurnedDown):
+            retry_at = NEVER
         with workspace.store.write() as db:
             notices.mark_failed(db, notice.id, reason, retry_at)
             if not isinstance(error, Undeliverable):

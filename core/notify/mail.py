@@ -1,6 +1,7 @@
 """Hands one notice to the workspace's SMTP server."""
 
 import ipaddress
+import re
 import smtplib
 import ssl
 from base64 import b64encode
@@ -9,14 +10,25 @@ from contextlib import closing, suppress
 from email import policy
 from email.message import EmailMessage
 from email.utils import format_datetime
+from functools import partial
 from pathlib import Path
 
+import idna
+
+from core.connections.http.auth import access_token
+from core.connections.http.settings import OAuth2
+from core.connections.tls import trusting
 from core.errors import PipedeckError
-from core.notify.outbox import Undeliverable
-from core.settings import SMTP_PASSWORD, WorkspaceSettings
+from core.notify.outbox import TurnedDown, Undeliverable
+from core.notify.webhook import notice_client
+from core.secrets.scrubber import Scrubber
+from core.settings import SMTP_CLIENT_SECRET, SMTP_PASSWORD, SMTP_REFRESH_TOKEN, WorkspaceSettings
 from store.tables.notices import NoticeRow
 
 _TIMEOUT_SECONDS = 15
+_ACCEPTING_SECONDS = 600
+"""RFC 5321's wait for the answer to a message. A server that scans it first would else get a copy at each retry."""
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # Pagers and mail filters match on the raw text, which folding at 78 columns would break up.
 _UNFOLDED = policy.SMTP.clone(max_line_length=998)
 _PORTS = {"auto": 587, "starttls": 587, "tls": 465, "none": 25}
@@ -26,14 +38,13 @@ def send(settings: WorkspaceSettings, notice: NoticeRow, secret: Callable[[str],
     if not settings.smtp_host:
         raise PipedeckError("No mail server is set.", "Set one with `pipedeck config set smtp.host HOST`.")
     host, port = settings.smtp_host, settings.smtp_port or _PORTS[settings.smtp_security]
-    login = (settings.smtp_user, secret(SMTP_PASSWORD)) if settings.smtp_user else None
+    login = _login_for(settings, secret)
     try:
         with closing(_connect(settings, host, port)) as session:
             if settings.smtp_security != "none" and not isinstance(session, smtplib.SMTP_SSL):
                 _start_tls(settings, session, host)
-            if login:
-                _log_in(session, *login)
-            session.send_message(_letter(settings, notice))
+            login(session)
+            _hand_over(session, _letter(settings, notice))
             # The message is accepted by now, so a failed goodbye must not send it again.
             with suppress(OSError):
                 session.quit()
@@ -46,14 +57,32 @@ def _letter(settings: WorkspaceSettings, notice: NoticeRow) -> EmailMessage:
     user = settings.smtp_user or ""
     plain = (notice.subject + notice.body).isascii()
     letter = EmailMessage(_UNFOLDED if plain else policy.SMTP)
-    letter["From"] = settings.smtp_from or (user if "@" in user else "pipedeck@localhost")
-    letter["To"] = notice.address
-    letter["Subject"] = " ".join(notice.subject.split())
+    letter["From"] = _with_ascii_domain(settings.smtp_from or (user if "@" in user else "pipedeck@localhost"))
+    letter["To"] = _with_ascii_domain(notice.address)
+    letter["Subject"] = " ".join(_CONTROLS.sub(" ", notice.subject).split())
     letter["Date"] = format_datetime(notice.created_at)
     letter["Message-ID"] = f"<{notice.uid}@pipedeck>"  # The same on a retry, so mailboxes can drop a repeat.
     letter["Auto-Submitted"] = "auto-generated"
-    letter.set_content(notice.body, cte=None if plain else "quoted-printable")
+    letter.set_content(_CONTROLS.sub(" ", notice.body), cte=None if plain else "quoted-printable")
     return letter
+
+
+def _with_ascii_domain(address: str) -> str:
+    """Few servers take UTF-8 addresses, and a domain has an ASCII spelling."""
+    try:
+        return re.sub(
+            r"(?<=@)[^\s@<>]+(?=>?$)", lambda domain: idna.encode(domain[0], uts46=True).decode(), address
+        )
+    except idna.IDNAError:  # Such as a host with an underscore, which a local server may know.
+        return address
+
+
+def _hand_over(session: smtplib.SMTP, letter: EmailMessage) -> None:
+    session.ehlo_or_helo_if_needed()
+    assert session.sock
+    session.sock.settimeout(_ACCEPTING_SECONDS)
+    session.send_message(letter)
+    session.sock.settimeout(_TIMEOUT_SECONDS)
 
 
 def _connect(settings: WorkspaceSettings, host: str, port: int) -> smtplib.SMTP:
@@ -73,6 +102,45 @@ def _start_tls(settings: WorkspaceSettings, session: smtplib.SMTP, host: str) ->
         )
 
 
+def _login_for(settings: WorkspaceSettings, secret: Callable[[str], str]) -> Callable[[smtplib.SMTP], None]:
+    if not settings.smtp_user:
+        return lambda session: None
+    if settings.smtp_token_url:
+        return partial(_log_in_with_token, user=settings.smtp_user, token=_access_token(settings, secret))
+    return partial(_log_in, user=settings.smtp_user, password=secret(SMTP_PASSWORD))
+
+
+def _access_token(settings: WorkspaceSettings, secret: Callable[[str], str]) -> str:
+    if not settings.smtp_client_id:
+        raise PipedeckError(
+            "smtp.token_url needs a client.", "Set it with `pipedeck config set smtp.client_id ID`."
+        )
+    is_refreshed = settings.smtp_grant == "refresh_token"
+    issuer = OAuth2(
+        token_url=str(settings.smtp_token_url),
+        client_id=settings.smtp_client_id,
+        client_secret=f"{{{{ secret.{SMTP_CLIENT_SECRET} }}}}",
+        refresh_token=f"{{{{ secret.{SMTP_REFRESH_TOKEN} }}}}" if is_refreshed else None,
+        scope=settings.smtp_scope,
+    )
+    with notice_client(secret) as client:
+        return access_token(issuer, client.line)
+
+
+def _log_in_with_token(session: smtplib.SMTP, user: str, token: str) -> None:
+    session.ehlo_or_helo_if_needed()
+    greeting = b64encode(f"user={user}\x01auth=Bearer {token}\x01\x01".encode()).decode()
+    code, answer = session.docmd("AUTH", f"XOAUTH2 {greeting}")
+    if code == 334:  # Gmail explains a refusal in a challenge, and ends the exchange after an empty line.
+        code, answer = session.docmd("")
+    if code != 235:
+        said = Scrubber([token, greeting])(_answer(code, answer))
+        raise PipedeckError(
+            f"The mail server refused the token of {user}: {said}",
+            "Check smtp.user and smtp.scope, and that the client may send as that user.",
+        )
+
+
 def _log_in(session: smtplib.SMTP, user: str, password: str) -> None:
     if (user + password).isascii():
         session.login(user, password)
@@ -86,13 +154,7 @@ def _log_in(session: smtplib.SMTP, user: str, password: str) -> None:
 
 def _trust(settings: WorkspaceSettings) -> ssl.SSLContext:
     file = settings.smtp_ca_file
-    try:
-        return ssl.create_default_context(cafile=Path(file).expanduser() if file else None)
-    except OSError as error:
-        raise PipedeckError(
-            f"smtp.ca_file {file} cannot be used: {error}.",
-            "Give the full path of a file of PEM certificates.",
-        ) from error
+    return trusting(Path(file).expanduser() if file else None, "smtp.ca_file")
 
 
 def _is_loopback(host: str) -> bool:
@@ -110,11 +172,13 @@ def _explain(error: OSError, server: str, to: str) -> PipedeckError:
                 f"Check smtp.user, then `pipedeck secret set {SMTP_PASSWORD}`.",
             )
         case smtplib.SMTPRecipientsRefused():
-            return PipedeckError(f"{server} refused {to}: {_answer(*next(iter(error.recipients.values())))}")
+            code, text = next(iter(error.recipients.values()))
+            return _refusal(f"{server} refused {to}: {_answer(code, text)}", code)
         case smtplib.SMTPDataError():
-            return Undeliverable(
-                f"{server} refused the message: {_answer(error.smtp_code, error.smtp_error)}"
-            )
+            said = _answer(error.smtp_code, error.smtp_error)
+            return _refusal(f"{server} refused the message: {said}", error.smtp_code)
+        case smtplib.SMTPNotSupportedError() if not to.partition("@")[0].isascii():
+            return TurnedDown(f"{server} takes no address with other than ASCII before the @, as {to} has.")
         case smtplib.SMTPResponseException():
             return PipedeckError(
                 f"{server} answered {_answer(error.smtp_code, error.smtp_error)}",
@@ -128,6 +192,13 @@ def _explain(error: OSError, server: str, to: str) -> PipedeckError:
     return PipedeckError(
         f"{server} cannot be used: {error}.", "Check smtp.host, smtp.port and smtp.security."
     )
+
+
+def _refusal(message: str, code: int) -> PipedeckError:
+    """The codes from 550 on are about this mailbox or message, and are final."""
+    if code >= 550:
+        return TurnedDown(message, "It is not tried again by itself; `pipedeck notify retry` does that.")
+    return Undeliverable(message)
 
 
 def _answer(code: int, text: bytes | str) -> str:

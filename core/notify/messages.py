@@ -46,7 +46,7 @@ def run_message(pipeline: PipelineRow, run: RunRow, zone: tzinfo) -> Message:
         "\n".join(f"{step['id']}: {step['status']}, {step['rows_out']:,} rows" for step in run.steps),
         _next_step(f"logs {run.id}"),
     )
-    return Message(NoticeKind.RUN, subject, text, payload)
+    return Message(NoticeKind.RUN, subject, text, payload | {"text": text})
 
 
 def _fed(report: RunReport) -> list[str]:

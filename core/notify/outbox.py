@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any
 from uuid import uuid4
@@ -17,10 +17,16 @@ from store.tables.notices import NoticeRow
 from store.tables.pipelines import PipelineRow
 
 KEEP_DELIVERED = timedelta(days=2)
+NEVER = datetime(9000, 1, 1, tzinfo=UTC)
+"""When a notice that was turned down is due."""
 
 
 class Undeliverable(PipedeckError):
     """The other side is there, and turned down this one notice. Others may still get through."""
+
+
+class TurnedDown(Undeliverable):
+    """For good, as when a mailbox does not exist. The notice stays in sight, and is tried only on request."""
 
 
 class NoticeKind(StrEnum):

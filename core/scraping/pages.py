@@ -15,6 +15,11 @@ from core.connections.http.messages import Answer
 
 _LINK_ATTRIBUTES = {"href", "src", "action", "poster", "data-src", "data-href"}
 _BREAKS = "br, p, div, li, dt, dd, td, th, h1, h2, h3, h4, h5, h6, option, section, blockquote"
+_TWO_DIGITS = re.compile(r"\d\d")
+_PRICE = re.compile(r"[$€£¥₹₽₺]|\b(?:EUR|USD|GBP|CHF|PLN|CZK|[SND][EOK]K|kr|zł|Kč)\b")
+_PRICE_MARKUP = re.compile(r'(?:class|itemprop)="[^"]*(?:price|cents?\b|fraction|decimal)', re.I)
+_CENTS, _POWER = "\ufdd0", "\ufdd1"
+"""Unicode's non-characters, which mark an element's start in the text."""
 _ENDING = re.compile(r"(.*?)(?:::(?:text|(html)|attr\(\s*['\"]?([^)'\"]+?)['\"]?\s*\)))?\s*", re.DOTALL)
 
 
@@ -67,6 +72,14 @@ class WebPage:
         """The matching elements, or the whole page."""
         return self._tree.css(css or ":root")
 
+    @property
+    def text(self) -> str:
+        return " ".join(_visible_text(self.select(None)[0]).split())
+
+    @property
+    def classes(self) -> set[str]:
+        return {name for node in self.select("[class]") for name in (node.attrs.get("class") or "").split()}
+
     def value(self, within: LexborNode, selector: Selector) -> str | None:
         """The first match's value. Text has its white space folded, and a link is absolute."""
         node = within.css_first(selector.css) if selector.css else within
@@ -102,4 +115,19 @@ def _visible_text(node: LexborNode) -> str:
         if element.parent:
             element.insert_before(" ")
             element.insert_after(" ")
-    return copy.text()
+    text = copy.text()
+    return _with_raised_digits(copy, text) if _TWO_DIGITS.search(text) else text
+
+
+def _with_raised_digits(node: LexborNode, text: str) -> str:
+    """Run together, 12<sup>99</sup> € would be 1299. It becomes 12.99, and 10<sup>3</sup> becomes 10^3."""
+    is_price = bool(_PRICE.search(text) or _PRICE_MARKUP.search(node.html or ""))
+    for element in node.css("*"):
+        if element.parent and is_price and _TWO_DIGITS.fullmatch(element.text().strip(" \xa0€$£*")):
+            element.insert_before(_CENTS)
+        elif element.parent and element.tag == "sup":
+            element.insert_before(_POWER)
+    text = re.sub(rf"(\d\.\d{{3}}){_CENTS}+(?=\d)", r"\1,", node.text())
+    text = re.sub(rf"(?<=\d){_CENTS}+(?=\d)", ".", text)
+    text = re.sub(rf"(?<=\d){_POWER}(?=\d)", "^", text)
+    return text.replace(_CENTS, "").replace(_POWER, "")

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from core.connections.http.addresses import UnusableAddress
+from core.connections.http.addresses import Unsendable
+from core.connections.http.client import was_not_taken
 from core.connections.http.messages import Refused
 from core.connections.http.network import Unanswered
 from core.engine.context import Mode, StepRun
@@ -20,6 +21,7 @@ BATCH_ROWS = 1000
 _AHEAD = 4
 """Rows begun for each thread, so that one slow answer does not idle the others."""
 _MOST_FAULTS_IN_A_ROW = 10
+_PASSING = (408, 425, *range(500, 600))
 
 
 class BadRow(PipedeckError):
@@ -28,16 +30,21 @@ class BadRow(PipedeckError):
 
 def is_the_rows_fault(error: PipedeckError) -> bool:
     if isinstance(error, Refused):
-        return error.cause is None and error.answer.status != 401
-    return isinstance(error, BadRow | UnusableAddress)
+        answer = error.answer
+        is_forbidden = answer.status == 403 and not (answer.is_throttled or answer.request.secrets)
+        return error.cause is None or is_forbidden
+    return isinstance(error, BadRow | Unsendable)
 
 
 def _may_pass(error: PipedeckError) -> bool:
     """Whether the server's fault may be over by the next run."""
-    return isinstance(error, Unanswered) or (isinstance(error, Refused) and error.answer.status >= 500)
+    return isinstance(error, Unanswered) or (isinstance(error, Refused) and error.answer.status in _PASSING)
 
 
 class PerRow(Stage):
+    may_repeat = True
+    """Whether doing a row's work twice is harmless."""
+
     def __init__(self, run: StepRun, parallel: int) -> None:
         self.run = run
         self._parallel = parallel
@@ -92,10 +99,14 @@ class PerRow(Stage):
         self._succeeded, self._faults_in_a_row = self._succeeded + 1, 0
         return result
 
+    def _is_worth_repeating(self, error: PipedeckError) -> bool:
+        """A row whose request may have taken effect waits among the rejects for a person."""
+        return _may_pass(error) and (self.may_repeat or was_not_taken(error))
+
     def _batch(self, table: Table, results: list[Any]) -> Table:
         errors = {row: result for row, result in enumerate(results) if isinstance(result, PipedeckError)}
         for passing in (False, True):
-            rows = [row for row, error in errors.items() if _may_pass(error) == passing]
+            rows = [row for row, error in errors.items() if self._is_worth_repeating(error) == passing]
             self.run.rejects.add(
                 table.take(rows), [errors[row].message for row in rows], retry_next_run=passing
             )

@@ -1,6 +1,5 @@
 """What the steps that ask an outside provider share: a cache between runs, and the provider's rate limit."""
 
-import fcntl
 import json
 from collections.abc import Iterator
 from datetime import timedelta
@@ -18,11 +17,13 @@ from core.engine.state import Kind
 from core.engine.step import Follower
 from core.engine.traits import KeyRule, Repeat, Traits
 from core.errors import PipedeckError
-from core.privacy import private_file, private_folder
 from core.roles import Credential
 from core.scraping.per_row import PerRow
+from core.system.disk import locked
+from core.system.privacy import private_file, private_folder
 from core.tables.table import Table, match_column
 from core.templates import PLACEHOLDER, as_text, render, values_in
+from core.workspace import Workspace
 
 
 class ProviderStep(Follower):
@@ -30,6 +31,9 @@ class ProviderStep(Follower):
     base_url: UrlTemplate | None = Field(None, description="Another server than the provider's own.")
     rate: Rate | None = Field(
         None, description="The most requests in a second, or as in 60/m; by default the provider's limit."
+    )
+    ca_file: str | None = Field(
+        None, description="Certificates to trust, for a server with a private authority."
     )
     cache_for: Duration = Field(timedelta(days=30), description="How long an answer is reused.")
     prefix: str = Field("", description="Put in front of the new columns' names.")
@@ -39,13 +43,39 @@ class ProviderStep(Follower):
         return Traits(key=KeyRule.MAKES, is_costly=True, on_repeat=Repeat.MERGES)
 
 
+class _WorkspacePacer:
+    """A provider's limit is for the whole application, so all runs of the workspace share one queue."""
+
+    def __init__(self, rate: float, workspace: Workspace) -> None:
+        self._interval, self._workspace = 1 / rate, workspace
+
+    def take_turn(self, host: str) -> float:
+        return self._queue(host, 0, self._interval)
+
+    def hold(self, host: str, seconds: float) -> None:
+        self._queue(host, seconds, 0)
+
+    def _queue(self, host: str, earliest: float, length: float) -> float:
+        """Claim a stretch of the host's time, and give the seconds until it starts."""
+        path = private_folder(self._workspace.home / "turns") / sha256(host.encode()).hexdigest()[:16]
+        with locked(private_file(path)):
+            now = self._workspace.clock.now().timestamp()
+            queued = min(
+                float(path.read_text() or 0) - now, 100 * self._interval
+            )  # The clock may be set back.
+            wait = max(queued, earliest)
+            path.write_text(f"{now + wait + length:.6f}")
+        return wait
+
+
 class Asking(PerRow):
     """Asks one question at a time, so that a question that many rows share is paid for once."""
 
     def __init__(self, step: ProviderStep, run: StepRun, request: RequestSettings, rate: float) -> None:
         super().__init__(run, parallel=1)
-        self._request, self._interval = request, 1 / (step.rate or rate)
-        self._client = client_for(ClientSettings(), run)
+        self._request, self._is_cached = request, bool(step.cache_for)
+        self._client = client_for(ClientSettings(ca_file=step.ca_file), run)
+        self._client.pacer = _WorkspacePacer(step.rate or rate, run.workspace)
         self._cache = run.state[Kind.CACHE]
         oldest = (run.now() - step.cache_for).timestamp()
         for question in [question for question, (asked, _) in self._cache.items() if asked <= oldest]:
@@ -64,7 +94,6 @@ class Asking(PerRow):
             self.run.log.count("from the cache")
             return known[1]
         request = self._client.build(self._request, question.__getitem__)
-        self._take_turn(request.url.host)
         self._fresh[key] = [self.run.now().timestamp(), self.interpret(self._send(request))]
         self.run.log.count("looked up")
         return self._fresh[key][1]
@@ -76,7 +105,9 @@ class Asking(PerRow):
             if refused.answer.status == 400:
                 raise
             # The address is the same for every row, so being blocked or sent away is no row's fault.
-            raise PipedeckError(refused.message, refused.hint, refused.cause) from refused
+            raise PipedeckError(
+                refused.message, refused.hint, refused.cause or request.host_cause
+            ) from refused
 
     def text(self, template: str | None, row: dict[str, Any]) -> str | None:
         """A setting's value for this row: a column's name, or text with {{ column }} in it.
@@ -97,20 +128,9 @@ class Asking(PerRow):
 
     def _keep_answers(self) -> None:
         """Answers cost money, so the cache is saved at once, even if the run then fails."""
-        self._cache.update(self._fresh.copy())
+        if self._is_cached:
+            self._cache.update(self._fresh.copy())
         self.run.state.save_now(Kind.CACHE)
-
-    def _take_turn(self, host: str) -> None:
-        """A provider's limit is for the whole application, so all runs of the workspace share one queue."""
-        path = private_folder(self.run.workspace.home / "turns") / sha256(host.encode()).hexdigest()[:16]
-        with private_file(path).open("r+") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            now = self.run.now().timestamp()
-            free_at = max(now, float(file.read() or 0))
-            turn = min(free_at, now + 100 * self._interval)  # The clock may have been set back.
-            file.seek(0)
-            file.write(f"{turn + self._interval:20.6f}")
-        self.run.wait(turn - now)
 
     def close(self) -> None:
         super().close()

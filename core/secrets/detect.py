@@ -17,7 +17,8 @@ OPTION = re.compile(r"(?i)true|false|[\d.]{1,5}|<.*>|\[.*]")
 
 _CREDENTIAL = re.compile(
     r"(?:pass(?:word|wd|phrase|code)|secret|token|signature|authorization|credentials?|cookie"
-    r"|(?:api|access|app|auth|private|secret|subscription|functions|licen[cs]e)_?key"
+    r"|(?:api|access|app|auth|private|secret|subscription|functions|licen[cs]e|read|write|admin|master)_?key"
+    r"|(?:client|consumer|developer|ingest(?:ion)?|insert|pass|shared|hmac|signing|application)_?key"
     r"|(?:^|_)(?:pass|pwd?|psk|jwt|sig|auth|bearer|appid))$"
 )
 _BOOKMARK = re.compile(r"(?:^|_)(?:page|next|continuation|cursor|sync|idempotency)(?:page)?_?(?:token|key)?$")
@@ -30,7 +31,7 @@ _DESCRIBES = re.compile(
     r"|project|workspace|database|environment|region|station|site|device|sensor|source|channel|topic|event|label"
     r"|title|tags|priority|scope|audience|realm|domain|remember|submit)$"
 )
-_KEY_VALUE = re.compile(r"(?=.*\d.*\d)[\w+/=.-]{16,}|(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9+/=.-]{8,}")
+_KEY_VALUE = re.compile(r"[A-Z]{16,}|(?=.*\d.*\d)[\w+/=.-]{16,}|(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9+/=.-]{8,}")
 # Under any name: a long run in which letters and digits alternate, as no word, date or UUID does, or a
 # prefix that issuers put on their keys.
 _GENERATED = re.compile(
@@ -57,10 +58,10 @@ def is_credential(name: str, value: str, place: Place) -> bool:
     if place == Place.SETTING or _IDENTIFIER.search(words):
         return False
     # Outside a guarded place, a bare `key` as often names a column or a sort order.
-    if words.split("_")[-1] == "key" and (place == Place.GUARDED or _KEY_VALUE.fullmatch(value)):
+    if words.endswith("key") and (place == Place.GUARDED or _KEY_VALUE.fullmatch(value)):
         return True
     unexplained = not (_DESCRIBES.search(words) or OPTION.fullmatch(value))
-    return _is_generated(value) or (place == Place.GUARDED and unexplained)
+    return _is_generated(value) or (unexplained and (place == Place.GUARDED or _is_scrambled(value)))
 
 
 def is_address(name: str, value: str) -> bool:
@@ -69,6 +70,15 @@ def is_address(name: str, value: str) -> bool:
 
 def is_key_in_path(part: str, place: Place) -> bool:
     return _is_generated(part) or (place == Place.GUARDED and bool(_UUID.fullmatch(part)))
+
+
+def _is_scrambled(value: str) -> bool:
+    """Base64 of random bytes: the case changes often, and few letters stand in runs that could be words."""
+    if not re.fullmatch(r"[\w+/.~-]{20,4096}={0,2}", value, re.ASCII):
+        return False
+    changes = len(re.findall(r"[a-z](?=[A-Z])", value))
+    in_words = sum(map(len, re.findall(r"[a-z]{3,}", value)))
+    return changes >= 2 and in_words < 0.45 * len(value)
 
 
 def _is_generated(value: str) -> bool:

@@ -1,11 +1,13 @@
-"""Removes known secrets, plain or encoded, from text."""
+"""Removes known secrets from text, however a server or a library has escaped them."""
 
 import json
 import re
+import threading
 from base64 import b64encode
 from collections.abc import Iterable
+from functools import cache
+from html.entities import html5
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 MASK = "***"
 SHORTEST = 4
@@ -14,34 +16,27 @@ SHORTEST = 4
 
 class Scrubber:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        self.forms: tuple[str, ...] = ()
-        """Every spelling to hide. The longest is first, as a secret may hold a shorter secret."""
+        self.pattern = ""
+        """A regular expression for every spelling, which both Python and Arrow can run. Empty with no secret."""
+        self._patterns: dict[str, str] = {}
+        self._lock = threading.Lock()
         for value in values:
             self.add(value)
 
     def add(self, value: str) -> None:
-        if len(value) < SHORTEST or value in self.forms:
+        if len(value) < SHORTEST or value in self._patterns:
             return
-        forms = {
-            value,
-            quote(value),
-            quote(value, safe=""),
-            quote_plus(value),
-            json.dumps(value)[1:-1],
-            repr(value)[1:-1],
-            b64encode(value.encode()).decode().rstrip("="),
-        }
-        self.forms = tuple(sorted(forms.union(self.forms), key=len, reverse=True))
-
-    @property
-    def pattern(self) -> str:
-        """A regular expression for every spelling, which Arrow can run. Empty if there is no secret."""
-        return "|".join(re.sub(r"[^\w\s\x80-\U0010ffff]", r"\\\g<0>", form) for form in self.forms)
+        with self._lock:
+            added = {
+                text: _spellings(text) for text in (value, b64encode(value.encode()).decode().rstrip("="))
+            }
+            patterns = self._patterns | added
+            # The longest is first, as a secret may begin with a shorter secret.
+            self.pattern = "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
+            self._patterns = patterns
 
     def __call__(self, text: str) -> str:
-        for form in self.forms:
-            text = text.replace(form, MASK)
-        return text
+        return re.sub(self.pattern, MASK, text) if self.pattern else text
 
     def in_json(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -49,3 +44,27 @@ class Scrubber:
         if isinstance(value, list):
             return list(map(self.in_json, value))
         return self(value) if isinstance(value, str) else value
+
+
+def _spellings(text: str) -> str:
+    """Encoders disagree on which characters to escape, so each character may be escaped by itself."""
+    return re.sub("[^A-Za-z0-9]", lambda found: _escapes(found[0]), text)
+
+
+@cache
+def _escapes(character: str) -> str:
+    """As in JSON, HTML, URLs and Python's texts, also when one of those is nested in another."""
+    code, backslashes = ord(character), r"\\{1,4}"
+    units = re.findall("....", character.encode("utf-16-be").hex())
+    entities = [name.rstrip(";") for name, meaning in html5.items() if meaning == character]
+    coded = [
+        "".join(f"{backslashes}u{unit}" for unit in units),
+        "".join(f"(?:%(?:25)?|{backslashes}x){byte:02x}" for byte in character.encode()),
+        rf"(?:&|{backslashes}u0026)(?:amp;)?(?:{'|'.join([f'#0*{code}', f'#x0*{code:x}', *entities])});",
+    ]
+    plain = [r"\\{0,3}" + (f"\\x{code:02x}" if character.isascii() else character)]
+    if character == " ":
+        plain.append(r"\+")
+    if character in "\b\f\n\r\t":
+        plain.append(backslashes + json.dumps(character)[2])
+    return f"(?:(?i:{'|'.join(coded)})|{'|'.join(plain)})"

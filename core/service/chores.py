@@ -1,12 +1,13 @@
 """What a service does besides runs, and how often."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from core.health.records import overdue_changes
 from core.notify import events
 from core.notify.delivery import beat, deliver_due
+from core.notify.outbox import Channel
 from core.service.nodes.presence import presence
 from core.service.retention import prune
 from core.workspace import Workspace
@@ -33,13 +34,13 @@ def vouch_for_service(workspace: Workspace) -> None:
 
 def chores(workspace: Workspace) -> list[tuple[Callable[[], object], int]]:
     """Each chore, with the seconds between its turns."""
-    turns = itertools.count()
 
-    def deliver() -> None:
-        deliver_due(workspace, at_once=next(turns) == 0)  # What an earlier service left waits no longer.
+    def deliver(channel: Channel, turns: Iterator[int]) -> None:
+        deliver_due(workspace, next(turns) == 0, [channel])  # What an earlier service left waits no longer.
 
     return [
-        (deliver, 2),
+        # A mail server may take minutes, which a webhook must not wait for.
+        *((partial(deliver, channel, itertools.count()), 2) for channel in Channel),
         (partial(announce_overdue_health, workspace), 5),
         (partial(vouch_for_service, workspace), 60),
         (partial(prune, workspace), 300),

@@ -1,6 +1,7 @@
 """A real SMTP server and a webhook receiver on loopback."""
 
 import ssl
+from base64 import b64decode
 from email import message_from_bytes, policy
 from types import SimpleNamespace
 
@@ -66,6 +67,10 @@ class MailServer:
         return AuthResult(
             success=(login.login, login.password) == (USER.encode(), self.password.encode()), handled=False
         )
+
+    async def auth_XOAUTH2(self, server, words):
+        expected = f"user={USER}\x01auth=Bearer {self.password}\x01\x01".encode()
+        return AuthResult(success=b64decode(words[1]) == expected, handled=False)
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if not session.authenticated:

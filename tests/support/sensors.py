@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from console.demo.loopback import Reply
-from core.connections.http.network import Network
+from core.connections.http.network import GuardedTransport
 from core.connections.sql.writer import TableWriter
 from core.engine.reports import Trigger
 from core.engine.running.flow import Flow
@@ -167,6 +167,6 @@ def killed_at(boundary):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Flow, "run", run)
         patch.setattr("core.service.worker.host.PROGRESS_SECONDS", 60)
-        for owner, name in ((Store, "write"), (TableWriter, "write"), (Network, "exchange")):
+        for owner, name in ((Store, "write"), (TableWriter, "write"), (GuardedTransport, "handle_request")):
             patch.setattr(owner, name, fused(getattr(owner, name)))
         yield

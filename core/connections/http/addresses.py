@@ -15,8 +15,12 @@ _PORTS = {"http": 80, "https": 443}
 _FROM_DATA = "pipedeck-from-data"
 
 
-class UnusableAddress(PipedeckError):
-    """The address is malformed or out of bounds, so nothing was sent to it."""
+class Unsendable(PipedeckError):
+    """These values make no request, so none was sent."""
+
+
+class UnusableAddress(Unsendable):
+    """The address is malformed or out of bounds."""
 
 
 class Origin(NamedTuple):

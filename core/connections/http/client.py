@@ -1,36 +1,46 @@
-"""The one HTTP client: logins, redirects, retries and the rate limit. Threads may share it."""
+"""The one HTTP client: httpx's, with retries, a rate, and rules on where credentials may go."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
+
+import httpx
 
 from core.clock import Clock
 from core.connections.http.addresses import (
     CREDENTIAL_NAME,
     Origin,
+    Unsendable,
     UnusableAddress,
     fixed_origin,
     origin_of,
+    parse_url,
     shown,
 )
-from core.connections.http.auth import Credentials
+from core.connections.http.auth import Line, LoginFailed, auth_from
 from core.connections.http.messages import Answer, Refused, Request
-from core.connections.http.network import Network, Unanswered
-from core.connections.http.pacing import Pacer, retry_after
+from core.connections.http.network import GuardedTransport, Unanswered, Untrusted
+from core.connections.http.pacing import LocalPacer, Pacer, retry_after
 from core.connections.http.settings import ClientSettings, RequestSettings, basic_header
 from core.durations import format_duration
-from core.errors import PipedeckError
+from core.errors import PipedeckError, Stopped
 from core.templates import SECRET, Lookup, secrets_in
 
 MOST_REDIRECTS = 10
 LONGEST_WAIT = timedelta(hours=1)
-_REDIRECTS = (301, 302, 303, 307, 308)
-_NOT_TAKEN = (408, 429, 503)
+_HEADERS = {"user-agent": "pipedeck", "accept-encoding": "gzip, deflate"}
+_NOT_TAKEN = (408, 425, 503, 521, 523)
 """The server did nothing with the request, so any request may be repeated."""
-_PASSING = (*_NOT_TAKEN, 500, 502, 504)
+_PASSING = (500, 502, 504, 520, 522, 524)
+_LOGIN_PLACE = re.compile(
+    r"log[-_]?[io]n|sign[-_]?in|authenticat|authoriz|\b(?:o?auth2?|sso|sessions?)\b", re.I
+)
+_FOREIGN_SITES = 64
+"""How many origins that the pipeline does not name keep their cookies."""
 
 
 @dataclass(frozen=True)
@@ -62,17 +72,37 @@ def _no_values(name: str) -> Any:
 
 
 class Client:
-    def __init__(self, settings: ClientSettings, caller: Caller) -> None:
+    """A client from settings. Threads may share it. With no `pacer`, its `rate` is its own."""
+
+    def __init__(self, settings: ClientSettings, caller: Caller, pacer: Pacer | None = None) -> None:
         self._settings, self._caller = settings, caller
         self._allowed = {host.strip().strip("[]").lower() for host in settings.allow_hosts}
         self._own: set[Origin] = set()
         self._templates: dict[int, _Template] = {}
-        self._pacer = Pacer(settings.rate, caller.clock)
-        self._network = Network(
-            settings, self._is_named, caller.path(settings.ca_file) if settings.ca_file else None
+        self.pacer = pacer or LocalPacer(settings.rate, caller.clock)
+        ca_file = caller.path(settings.ca_file) if settings.ca_file else None
+        self._transport = GuardedTransport(settings, self._is_named, ca_file)
+        # Cookies know no ports and cross subdomains, so each foreign origin has a jar of its own.
+        self._home = self._session()
+        self._away = lru_cache(_FOREIGN_SITES)(lambda origin: self._session())
+        self.line = Line(
+            self.build,
+            lambda request: self.send(request, logged_in=False),
+            self.with_secrets(),
+            caller.hide,
+            self._home.cookies.jar,
+            caller.clock,
         )
-        self._credentials = settings.auth and Credentials(
-            settings.auth, self.with_secrets(), self._log_in, caller.hide
+        self._auth = auth_from(settings.auth, self.line) if settings.auth else None
+        self._auth_secrets = sorted(secrets_in(settings.auth.model_dump())) if settings.auth else []
+
+    def _session(self) -> httpx.Client:
+        return httpx.Client(
+            transport=self._transport,
+            headers=_HEADERS,
+            timeout=self._settings.request_timeout.total_seconds(),
+            auth=httpx.Auth(),  # Without one, httpx would use a login that a server put into a link.
+            event_hooks={"request": [self._wait_for_turn]},
         )
 
     def __enter__(self) -> Self:
@@ -82,7 +112,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._network.close()
+        self._transport.close()
 
     def with_secrets(self, lookup: Lookup = _no_values) -> Lookup:
         secret = self._caller.secret
@@ -105,7 +135,7 @@ class Client:
             headers = _without_credentials(settings, headers, origin)
         if url.userinfo:
             headers.setdefault("authorization", basic_header(url.username, url.password))
-            self._caller.hide(headers["authorization"].removeprefix("Basic "))
+            self._caller.hide(f"{url.username}:{url.password}")
         if body := body or settings.render_body(lookup):
             headers.setdefault("content-type", body[0])
         secrets = template.secrets if at_home else ()
@@ -113,63 +143,66 @@ class Client:
             settings.verb, url, headers, body[1] if body else None, origin if at_home else None, secrets
         )
 
-    def send(self, request: Request) -> Answer:
-        """The successful answer. Raises `Refused` for any other, `Unanswered` for none, or `UnusableAddress`."""
-        for _ in range(MOST_REDIRECTS + 1):
-            answer = self.send_once(request)
-            if (onward := redirect(request, answer)) is None:
-                if not answer.response.is_success:
-                    raise answer.refusal()
-                return answer
-            request = onward
-        raise UnusableAddress(
-            f"{shown(request.url)} redirects more than {MOST_REDIRECTS} times.", "Check the address."
-        )
+    def send(self, request: Request, logged_in: bool = True) -> Answer:
+        """The successful answer, after redirects. Raises `Refused` for any other, and `Unanswered` for none."""
+        first, redirects = request, list[httpx.Response]()
+        try:
+            while len(redirects) <= MOST_REDIRECTS:
+                answer = self.send_once(request, logged_in)
+                answer.response.history = list(redirects)
+                if (onward := redirect(answer)) is None:
+                    if not answer.response.is_success:
+                        raise answer.refusal()
+                    return answer
+                request = onward
+                redirects.append(answer.response)
+            raise UnusableAddress(
+                f"{shown(request.url)} redirects more than {MOST_REDIRECTS} times.", "Check the address."
+            )
+        except PipedeckError as error:
+            if request.method == first.method or first.may_repeat:
+                raise
+            # The first request was taken, and only the page with its result is missing.
+            raise Unanswered(first.url, error.message.rstrip("."), sent=True) from error
 
-    def send_once(self, request: Request) -> Answer:
+    def send_once(self, request: Request, logged_in: bool = True) -> Answer:
         """The answer, whatever its status, after retries but without following a redirect."""
-        if not self._credentials or not request.at_home:
-            return self._persist(request)
-        request = replace(request, secrets=(*self._credentials.secrets, *request.secrets))
-        headers = self._credentials.headers()
-        answer = self._persist(request.with_headers(headers))
-        if answer.status == 401 and self._credentials.renewable:
-            answer = self._persist(request.with_headers(self._credentials.headers(refused=headers)))
-        return answer
-
-    def _log_in(self, settings: RequestSettings, headers: dict[str, str]) -> Answer:
-        assert self._credentials
-        request = self.build(settings).with_headers(headers)
-        answer = self._persist(replace(request, secrets=self._credentials.secrets, repeatable=True))
-        # A login form answers with its cookie and a redirect to a page for people.
-        if answer.response.is_success or (answer.status in (302, 303) and "set-cookie" in answer.headers):
-            return answer
-        raise answer.refusal(to_login=True)
-
-    def _persist(self, request: Request) -> Answer:
-        host, repeatable = request.url.host, request.repeatable or request.method in ("GET", "HEAD")
+        auth = self._auth if logged_in and request.at_home else None
+        if auth:
+            request = replace(request, secrets=tuple(dict.fromkeys([*self._auth_secrets, *request.secrets])))
         for attempt in range(self._settings.retries):
             pause = min(0.25 * 2**attempt, 30)
             try:
-                answer = self._exchange(request)
+                answer = self._exchange(request, auth)
             except Unanswered as error:
-                if error.sent and not repeatable:
+                if error.sent and not request.may_repeat:
                     raise
                 trouble = error.message
             else:
-                if answer.status not in (_PASSING if repeatable else _NOT_TAKEN):
+                is_passing = request.may_repeat and answer.status in _PASSING
+                if not (is_passing or answer.is_throttled or answer.status in _NOT_TAKEN):
                     return answer
-                pause = self._asked_pause(answer) or pause * (4 if answer.status == 429 else 1)
+                asked = self._asked_pause(answer)
+                pause = asked or pause * (4 if answer.is_throttled else 1)
                 trouble = f"{answer.place} answered {answer.status}."
-                if answer.status == 429:
-                    self._pacer.hold(host, pause)
+                if asked or answer.is_throttled:
+                    self.pacer.hold(request.url.host, pause)
             self._caller.wait(pause, f"{trouble} Waiting {_in_words(pause)} to ask again.")
-        return self._exchange(request)
+        return self._exchange(request, auth)
 
-    def _exchange(self, request: Request) -> Answer:
-        if pause := self._pacer.take_turn(request.url.host):
+    def _exchange(self, request: Request, auth: httpx.Auth | None) -> Answer:
+        session = self._home if request.at_home else self._away(origin_of(request.url))
+        built = session.build_request(
+            request.method, request.url, headers=request.headers, content=request.content
+        )
+        try:
+            return Answer(request, session.send(built, auth=auth or session.auth))
+        except (httpx.RemoteProtocolError, httpx.InvalidURL) as error:  # httpx could not read a Location.
+            raise UnusableAddress(f"{shown(request.url)} redirects to no web address.") from error
+
+    def _wait_for_turn(self, request: httpx.Request) -> None:
+        if pause := self.pacer.take_turn(request.url.host):
             self._caller.wait(pause, "")
-        return self._network.exchange(request)
 
     def _asked_pause(self, answer: Answer) -> float | None:
         seconds = retry_after(answer, self._caller.clock.now())
@@ -195,18 +228,37 @@ class Client:
         return own or any(host == origin.host for origin in self._named)
 
 
-def redirect(request: Request, answer: Answer) -> Request | None:
-    """The request that a redirect asks for."""
-    if answer.status not in _REDIRECTS or "location" not in answer.headers:
+def redirect(answer: Answer) -> Request | None:
+    """The request that httpx would follow a redirect with, less what may not go there."""
+    request, onward = answer.request, answer.response.next_request
+    if onward is None:
         return None
-    url = answer.link(answer.headers["location"])
-    if answer.status == 303 and request.method != "HEAD":
-        return replace(request, method="GET", content=None).moved(url)
-    if answer.status in (301, 302) and request.method not in ("GET", "HEAD"):
+    url = parse_url(str(onward.url))
+    if onward.method == request.method:
+        return request.moved(url)
+    if answer.status != 303 and not (request.is_login or _leads_to_result(answer, url)):
         # Browsers go on with a GET. That would look like a delivery, though nothing was delivered.
         hint = "Put the new address in `url`, or log in if it is a login page."
-        raise Refused(answer, f"{answer.place} redirects the {request.method} to {shown(url)}.", hint)
-    return request.moved(url)
+        cause = request.login_cause if _LOGIN_PLACE.search(url.path) else None
+        raise Refused(answer, f"{answer.place} redirects the {request.method} to {shown(url)}.", hint, cause)
+    headers = {name: value for name, value in request.headers.items() if name != "content-type"}
+    return replace(request, method="GET", content=None, headers=headers, repeatable=None).moved(url)
+
+
+def _leads_to_result(answer: Answer, url: httpx.URL) -> bool:
+    """Some servers, such as Apps Script, take a POST and answer 302. One that has moved keeps the path's end."""
+    old, new = (each.path.rstrip("/").rpartition("/")[2] for each in (answer.request.url, url))
+    return answer.status == 302 and old != new and not _LOGIN_PLACE.search(url.host + url.path)
+
+
+def was_not_taken(error: BaseException) -> bool:
+    """Whether this failure of `Client.send` proves that the server did nothing with the request."""
+    if isinstance(error, Refused):
+        status = error.answer.status
+        return status in _NOT_TAKEN or (300 <= status < 500 and status != 409)
+    if isinstance(error, Unanswered):
+        return not error.sent
+    return isinstance(error, Unsendable | Untrusted | LoginFailed | Stopped)
 
 
 def _without_credentials(

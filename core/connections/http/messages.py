@@ -29,8 +29,21 @@ class Request:
     """The one origin that may be given credentials."""
     secrets: tuple[str, ...] = ()
     """The names of the secrets in it, to blame when it is refused."""
-    repeatable: bool = False
-    """Whether it may be sent again when it is unknown if it arrived. A GET always may."""
+    repeatable: bool | None = None
+    """Whether it may be sent again when it is unknown if it arrived. By default only a GET or a HEAD may."""
+    is_login: bool = False
+
+    @property
+    def may_repeat(self) -> bool:
+        return self.method in ("GET", "HEAD") if self.repeatable is None else self.repeatable
+
+    @property
+    def host_cause(self) -> str:
+        return f"host:{self.url.host}"
+
+    @property
+    def login_cause(self) -> str:
+        return f"secret:{self.secrets[0]}" if self.secrets else self.host_cause
 
     @property
     def at_home(self) -> bool:
@@ -60,7 +73,16 @@ class Answer:
     request: Request
     """The request that was answered: the last one, after redirects."""
     response: httpx.Response
-    content: bytes
+
+    @property
+    def content(self) -> bytes:
+        return self.response.content
+
+    @property
+    def is_throttled(self) -> bool:
+        """GitHub and others say 403 to a caller who is over the limit."""
+        is_spent = "retry-after" in self.headers or self.headers.get("x-ratelimit-remaining") == "0"
+        return self.status == 429 or (self.status == 403 and is_spent)
 
     @property
     def status(self) -> int:
@@ -77,7 +99,7 @@ class Answer:
 
     @property
     def text(self) -> str:
-        return self.content.decode(self.response.encoding or "utf-8", errors="replace")
+        return self.response.text
 
     @property
     def is_web_page(self) -> bool:
@@ -117,20 +139,21 @@ class Answer:
     def refusal(self, to_login: bool = False) -> "Refused":
         """This answer as a failure, with the server's own words."""
         said = f"{self.place} answered {self.status} {self.response.reason_phrase}".rstrip()
-        secret = next(iter(self.request.secrets), None)
-        # OAuth2 issuers and many logins say 400 to a wrong password.
-        if secret and (self.status in (401, 403) or (to_login and self.status == 400)):
-            names = " and ".join(self.request.secrets)
-            message = f"The secret {names} was refused. {said}: {self.excerpt}"
+        request, message = self.request, f"{said}: {self.excerpt}"
+        if self.is_throttled:
+            hint = "Lower `rate`, or poll less often. The next run asks again."
+            return Refused(self, message, hint, request.host_cause)
+        if self.status >= 500 or self.status in (408, 425):
             return Refused(
-                self, message, f"Replace it with `pipedeck secret set {secret}`.", f"secret:{secret}"
+                self, message, "The fault is the server's. The next run asks again.", request.host_cause
             )
-        message = f"{said}: {self.excerpt}"
-        if self.status == 429 or self.status >= 500:
-            hint = "Lower `rate`, or poll less often." if self.status == 429 else "The fault is the server's."
-            return Refused(self, message, f"{hint} The next run asks again.", f"host:{self.request.url.host}")
-        if self.status in (401, 403):
-            return Refused(self, message, "Check the step's `auth` or `headers`.")
+        # OAuth2 issuers and many logins say 400 to a wrong password.
+        if request.secrets and (self.status in (401, 403) or (to_login and self.status == 400)):
+            message = f"The secret {' and '.join(request.secrets)} was refused. {message}"
+            hint = f"Replace it with `pipedeck secret set {request.secrets[0]}`."
+            return Refused(self, message, hint, request.login_cause)
+        if self.status in (401, 403) or to_login:
+            return Refused(self, message, "Check the step's `auth` or `headers`.", request.login_cause)
         return Refused(self, message, "Check the step's address and what it sends.")
 
     @property

@@ -1,14 +1,27 @@
-"""When the next request may go: the step's rate, and the pauses that servers ask for."""
+"""When the next request may go: a rate, and the pauses that servers ask for."""
 
 import threading
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from typing import Protocol
 
 from core.clock import Clock
 from core.connections.http.messages import Answer
 
 
-class Pacer:
+class Pacer(Protocol):
+    """A client asks before every request, retries, redirects and logins included. Threads share it."""
+
+    def take_turn(self, host: str) -> float:
+        """Claim the host's next free moment, and give the seconds until then."""
+
+    def hold(self, host: str, seconds: float) -> None:
+        """Keep all who share the pacer away from the host for a while."""
+
+
+class LocalPacer:
+    """For the requests of one step in one run."""
+
     def __init__(self, rate: float | None, clock: Clock) -> None:
         self._interval = 1 / rate if rate else 0.0
         self._clock = clock
@@ -16,7 +29,6 @@ class Pacer:
         self._free_at: dict[str, float] = {}
 
     def take_turn(self, host: str) -> float:
-        """Claim the host's next free moment, and give the seconds until then."""
         with self._lock:
             now = self._clock.now().timestamp()
             turn = max(self._free_at.get(host, now), now)
@@ -24,16 +36,18 @@ class Pacer:
             return turn - now
 
     def hold(self, host: str, seconds: float) -> None:
-        """Keep every thread away from the host for a while."""
         with self._lock:
             self._free_at[host] = max(self._free_at.get(host, 0), self._clock.now().timestamp() + seconds)
 
 
 def retry_after(answer: Answer, now: datetime) -> float | None:
-    """The seconds that the server asks for, given as a number or as a date."""
+    """The seconds that the server asks for: as a number, as a date, or as the Unix time when its limit resets."""
     text = answer.headers.get("retry-after", "").strip()
     if text.replace(".", "", 1).isdecimal():
         return float(text)
+    reset = answer.headers.get("x-ratelimit-reset", "")
+    if not text and reset.isdecimal() and answer.is_throttled:
+        return max(float(reset) - now.timestamp(), 0)
     try:
         moment = parsedate_to_datetime(text)
     except ValueError:

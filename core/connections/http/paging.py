@@ -1,6 +1,6 @@
 """Follows a source from page to page, and tells a loop from an end."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Collection, Iterator, MutableMapping
 from dataclasses import replace
 from hashlib import blake2b
 from typing import Annotated, Any, Self, TypeVar
@@ -79,11 +79,12 @@ class Pager:
         lookup: Lookup,
         memory: MutableMapping[str, Any],
         cap: int | None = None,
+        empty_on: Collection[int] = (),
     ) -> None:
         """`memory` keeps what is found out about the source. The caller sees to an answer with `cap` rows."""
         self._paging = paging = paging or _ONE_PAGE
         self._settings, self._client, self._lookup = settings, client, lookup
-        self._memory, self._cap = memory, cap
+        self._memory, self._cap, self._empty_on = memory, cap, empty_on
         self._first_page = memory.get(_FIRST_PAGE) if paging.first_page is None else paging.first_page
         first = 1 if self._first_page is None else self._first_page
         self._mark: Any = {"page": first, "offset": 0}.get(paging.mark or "")
@@ -106,7 +107,9 @@ class Pager:
         try:
             rows = parse(answer := self._client.send(replace(self._marked(), repeatable=True)))
         except PipedeckError as error:
-            busy = isinstance(error, Refused) and error.answer.status in (429, 502, 503, 504)
+            busy = isinstance(error, Refused) and (
+                error.answer.is_throttled or error.answer.status in (502, 503, 504)
+            )
             if not (busy or isinstance(error, Unanswered)):
                 self._memory[_FIRST_PAGE] = 1
             return
@@ -123,7 +126,14 @@ class Pager:
         request, previous, empty = self._marked(), None, 0
         while len(asked) < self._paging.max_pages:
             asked.add(_digest(request))
-            answer = self._client.send(replace(request, repeatable=True))
+            try:
+                answer = self._client.send(replace(request, repeatable=True))
+            except Refused as refused:
+                # A page that the source itself has named must be there.
+                is_named = len(asked) > 1 and not (self._paging.page or self._paging.offset)
+                if refused.answer.status in self._empty_on and not is_named:
+                    return
+                raise
             count = size(rows := parse(answer))
             following = self._next(request, answer, count)
             if count and following is None and len(asked) == 1:

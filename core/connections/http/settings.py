@@ -14,11 +14,10 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
 
-from core.connections.http.addresses import UnusableAddress, parse_url
+from core.connections.http.addresses import Unsendable, UnusableAddress, parse_url
 from core.durations import Duration, parse_duration
-from core.errors import PipedeckError
 from core.roles import Credential, Role
-from core.templates import PLACEHOLDER, Lookup, as_text, names_in, render, render_json, render_url
+from core.templates import PLACEHOLDER, Lookup, as_json, as_text, names_in, render, render_json, render_url
 
 
 def _jmespath(expression: str) -> str:
@@ -60,6 +59,12 @@ JmesPath = Annotated[str, AfterValidator(_jmespath), Role.DATA]
 UrlTemplate = Annotated[str, AfterValidator(_url_template), Role.ADDRESS]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 Rate = Annotated[float, Field(gt=0), BeforeValidator(_per_second, json_schema_input_type=float | str)]
+Statuses = Annotated[
+    list[Annotated[int, Field(ge=100, le=599)]],
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, int) else value, json_schema_input_type=int | list[int]
+    ),
+]
 Method = Annotated[
     Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"], BeforeValidator(lambda name: str(name).upper())
 ]
@@ -125,6 +130,9 @@ class RequestSettings(HttpModel):
         if self.form is not None:
             return "application/x-www-form-urlencoded", _query(render_json(self.form, lookup)).encode()
         if self.text is not None:
+            for name in names_in(self.text):
+                if as_json(lookup(name)) is None:
+                    raise Unsendable(missing_in_text(name), "Fill it with coalesce, or filter the row out.")
             return "text/plain; charset=utf-8", render(self.text, lookup, _one_line).encode()
         return None
 
@@ -135,11 +143,14 @@ class Basic(HttpModel):
 
 
 class OAuth2(HttpModel):
-    """The client credentials grant."""
+    """The client credentials grant, or with `refresh_token` that grant."""
 
     token_url: UrlTemplate = Field(description="Where tokens are issued.")
     client_id: str = Field(description="The client's id.")
     client_secret: Credential = Field(description="The client's secret, best as {{ secret.NAME }}.")
+    refresh_token: Credential | None = Field(
+        None, description="A lasting token that a person's consent gave."
+    )
     scope: str | None = Field(None, description="Scopes, separated by spaces.")
     audience: str | None = Field(None, description="The API that the token is for, if the issuer asks.")
 
@@ -148,6 +159,8 @@ class Login(RequestSettings):
     """A request whose answer holds a token or sets a session cookie."""
 
     token: JmesPath | None = Field(None, description="Where the token is. Without it, the cookies are used.")
+    page: UrlTemplate | None = Field(None, description="The page with the login form, if it is not at `url`.")
+    welcome: str | None = Field(None, description="Words that pages show only after a good login.")
     header: HeaderName = Field(
         "Authorization",
         description="The header that carries the token. Authorization gets `Bearer ` in front.",
@@ -232,9 +245,13 @@ def _query(fields: dict[str, Any]) -> str:
     return urlencode(pairs, quote_via=quote)
 
 
+def missing_in_text(name: str) -> str:
+    return f"{name} has no value, and a text body has no way to say so."
+
+
 def _one_line(text: str) -> str:
     if "\n" in text or "\r" in text:
-        raise PipedeckError(
+        raise Unsendable(
             f"The value {text[:60]!r} holds a line break, which would start another record in a text body.",
             "Replace it in a `compute` step, or send JSON.",
         )

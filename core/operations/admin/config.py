@@ -92,6 +92,7 @@ def _check_age(text: str) -> None:
 _CHECKS: dict[str, Callable[[str], object]] = {
     "smtp.host": _check_host,
     "smtp.from": _check_addresses,
+    "smtp.token_url": check_url,
     "alerts.email": _check_addresses,
     "alerts.webhook": check_url,
     "heartbeat.url": check_url,

@@ -9,7 +9,7 @@ from sqlmodel import Session
 
 from core.errors import Conflict, NotFound, RequestError, suggest
 from core.secrets import vault
-from core.settings import SMTP_PASSWORD
+from core.settings import smtp_secrets
 from core.templates import secrets_in
 from core.words import listed
 from core.workspace import Workspace
@@ -68,9 +68,9 @@ def _secrets(db: Session) -> dict[str, Secret]:
     for pipeline, names in pipelines.secrets_in_use(db):
         for name in names:
             users[name].append(pipeline)
-    for key, value in settings.values(db).items():
-        needed = {SMTP_PASSWORD} if key == "smtp.user" else secrets_in(value)
-        for name in needed:
+    values = settings.values(db)
+    for key, value in values.items():
+        for name in smtp_secrets(values) if key == "smtp.user" else secrets_in(value):
             uses[name].append(key)
     updated = {secret.name: secret.updated_at for secret in settings.secrets(db)}
     return {

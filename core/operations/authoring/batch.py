@@ -7,7 +7,7 @@ from enum import StrEnum
 from sqlmodel import Session
 
 from core.engine.step import Source, Step
-from core.errors import Conflict, PipedeckError
+from core.errors import Conflict, PipedeckError, Withdrawn
 from core.operations.authoring.credentials import without_credentials
 from core.operations.changing import announce_health
 from core.operations.lookup import find_pipeline
@@ -144,6 +144,8 @@ class SaveBatch:
         for node in checked.nodes:
             try:
                 node.step.check(self._workspace)
+            except Withdrawn:
+                raise
             except PipedeckError as error:
                 yield f"{node.id} cannot run yet. {error.message} {error.hint}".strip()
 

@@ -9,7 +9,7 @@ from functools import partial
 from core.errors import NotFound, PipedeckError, RequestError
 from core.notify import delivery
 from core.notify.messages import trial_message
-from core.notify.outbox import Channel, alert_routes, notice_for, notices_of, routes_to
+from core.notify.outbox import NEVER, Channel, alert_routes, notice_for, notices_of, routes_to
 from core.operations.lookup import find_pipeline
 from core.pipelines.notices import Notices, check_address
 from core.workspace import Workspace
@@ -116,7 +116,7 @@ def describe(row: NoticeRow, muted: bool, now: datetime) -> Notice:
         created_at=row.created_at,
         attempts=row.attempts,
         error=row.error,
-        next_attempt=None if row.delivered_at or muted else row.due_at,
+        next_attempt=None if row.delivered_at or muted or row.due_at == NEVER else row.due_at,
         delivered_at=row.delivered_at,
     )
 

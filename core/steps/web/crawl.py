@@ -14,6 +14,7 @@ from w3lib.url import canonicalize_url
 
 from core.connections.http.addresses import UnusableAddress, origin_of, parse_url, shown
 from core.connections.http.client import MOST_REDIRECTS, Client, redirect
+from core.connections.http.login_pages import LOGOUT
 from core.connections.http.messages import Answer, Refused, Request
 from core.connections.http.settings import HttpSettings, Rate
 from core.engine.context import StepRun
@@ -22,7 +23,7 @@ from core.engine.step import Source, Stage
 from core.engine.traits import Input, Reads, Repeat, Traits
 from core.errors import PipedeckError
 from core.roles import Role
-from core.scraping.pages import Css, Selector, WebPage, parse_selector, place_of, text_of
+from core.scraping.pages import Css, WebPage, parse_selector, place_of, text_of
 from core.scraping.per_row import BadRow, is_the_rows_fault
 from core.tables.spool import Spool
 from core.tables.table import Shape, Table
@@ -40,8 +41,9 @@ class Visit:
 
 
 class Crawler:
-    def __init__(self, client: Client, run: StepRun, follow: Selector | None, max_pages: int) -> None:
-        self._client, self._run, self._follow, self._max_pages = client, run, follow, max_pages
+    def __init__(self, step: "Crawl", client: Client, run: StepRun) -> None:
+        self._step, self._client, self._run = step, client, run
+        self._follow = parse_selector(step.follow) if step.follow else None
         self._seen: set[str] = set()
         self._robots: dict[object, Protego] = {}
         self._last_asked = 0.0
@@ -57,7 +59,7 @@ class Crawler:
         copies = {_content_of(first)}
         queue: deque[httpx.URL] = deque()
         yield self._read(first, queue)
-        while queue and visited < self._max_pages:
+        while queue and visited < self._step.max_pages:
             url, visited = queue.popleft(), visited + 1
             self._run.log.progress(
                 f"page {visited:,}, {len(queue):,} more found", visited, visited + len(queue)
@@ -68,7 +70,8 @@ class Crawler:
                     copies.add(content)
                     yield self._read(answer, queue)
             except PipedeckError as error:
-                if not is_the_rows_fault(error):
+                # A site that turns a crawler away says 403, and the pages behind that one would go unread.
+                if not is_the_rows_fault(error) or (error.cause and not self._step.partial):
                     raise
                 yield Visit(shown(url), None, error.message)
         self.unvisited += len(queue)
@@ -84,6 +87,8 @@ class Crawler:
                 continue
             if not _same_site(url, answer.request.url):
                 self._run.log.count("links off the site")
+            elif self._step.auth and LOGOUT.search(url.raw_path.decode()):
+                self._run.log.count("links that log out")
             elif not self._rules(_as_get(answer.request).moved(url)).can_fetch(str(url), ROBOT_NAME):
                 self._run.log.count("kept out by robots.txt")
             else:
@@ -97,7 +102,7 @@ class Crawler:
             self._obey_robots(request)
             answer = self._client.send_once(request)
             self._last_asked = self._run.now().timestamp()
-            if (onward := redirect(request, answer)) is None:
+            if (onward := redirect(answer)) is None:
                 if not answer.response.is_success:
                     raise answer.refusal()
                 return answer
@@ -127,7 +132,7 @@ class Crawler:
                 text = self._client.send(asking).content.decode("utf-8-sig", errors="replace")
                 self._robots[origin] = Protego.parse(text)
             except Refused as refused:
-                if refused.answer.status == 429 or refused.answer.status >= 500:
+                if refused.answer.is_throttled or refused.answer.status >= 500:
                     raise
                 self._robots[origin] = Protego.parse("")
         return self._robots[origin]
@@ -176,7 +181,8 @@ class Crawl(HttpSettings, Source):
         1000, ge=1, description="The most pages from one start. Finding more fails the run."
     )
     partial: bool = Field(
-        False, description="Succeed, with a warning, when `max_pages` cuts the crawl short."
+        False,
+        description="Succeed, with a warning, when `max_pages` cuts the crawl short or a page is forbidden.",
     )
     rate: Rate = Field(1.0, description="The most requests in a second, or as in 20/m.")
     input: Annotated[str | None, Role.INPUT] = Field(
@@ -206,8 +212,7 @@ class Crawl(HttpSettings, Source):
 class _Crawling(Stage):
     def __init__(self, step: Crawl, run: StepRun) -> None:
         self._step, self._run, self._client = step, run, client_for(step, run)
-        follow = parse_selector(step.follow) if step.follow else None
-        self._crawler = Crawler(self._client, run, follow, step.max_pages)
+        self._crawler = Crawler(step, self._client, run)
 
     def receive(self, table: Table) -> Iterator[Table]:
         for row in (table.slice(index, 1) for index in range(len(table))):

@@ -1,5 +1,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from textwrap import shorten
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 from pydantic import Field
@@ -9,6 +11,7 @@ from core.engine.settings import Names
 from core.engine.step import Follower, Stage
 from core.engine.traits import KeyRule, Traits
 from core.errors import PipedeckError
+from core.scraping.barriers import SiteLook
 from core.scraping.pages import Css, WebPage, parse_selector
 from core.tables.spool import Spool
 from core.tables.table import Table, match_column
@@ -32,6 +35,7 @@ class Extract(Follower):
         description="Selectors by column name. End one with ::attr(NAME) or ::html for other than text.",
     )
     optional: Names = Field([], description="Fields that may match on no page.")
+    partial: bool = Field(False, description="Go on past a page that looks like a captcha or a block.")
     key: Names = Field([], description="The columns that identify a row of the result.")
 
     @property
@@ -48,6 +52,7 @@ class _Extracting(Stage):
     def __init__(self, step: Extract, run: StepRun) -> None:
         self._step, self._run = step, run
         self._selectors = {name: parse_selector(written) for name, written in step.fields.items()}
+        self._look = SiteLook()
         self._unmatched = {name for name in step.fields if name not in step.optional}
 
     def receive(self, table: Table) -> Iterator[Table]:
@@ -60,6 +65,7 @@ class _Extracting(Stage):
         address = requested or match_column("url", table.columns)
         urls = table.data[address].to_pylist() if address else [None] * len(table)
         rows: list[int] = []
+        bare_pages: list[tuple[WebPage, str | None]] = []
         fields: dict[str, list[str | None]] = {name: [] for name in self._selectors}
         for row, (html, url) in enumerate(zip(table.data[column].to_pylist(), urls, strict=True)):
             page = WebPage(str(html or ""), url)
@@ -67,8 +73,17 @@ class _Extracting(Stage):
             self._run.log.count("pages", html is not None)
             self._run.log.count("pages with no match", html is not None and not elements)
             rows += [row] * len(elements)
+            has_match = bool(elements and self._step.each)
             for name, selector in self._selectors.items():
-                fields[name] += [page.value(element, selector) for element in elements]
+                values = [page.value(element, selector) for element in elements]
+                fields[name] += values
+                has_match = has_match or any(value is not None for value in values)
+            if has_match:
+                self._look.learn(page)
+            elif html is not None:
+                bare_pages.append((page, url))
+        for page, url in bare_pages:
+            self._require_no_barrier(page, url)
         result = table.drop(filter(None, [column, requested])).take(rows)
         for name, values in fields.items():
             result = result.with_column(name, pa.array([value or None for value in values], pa.string()))
@@ -77,6 +92,15 @@ class _Extracting(Stage):
         return result.with_shape(
             replace(result.shape, key=tuple(map(result.find, self._step.key)) or kept_key)
         )
+
+    def _require_no_barrier(self, page: WebPage, url: str | None) -> None:
+        if not self._step.partial and self._look.is_barrier(page):
+            host = urlsplit(url).hostname if url and url.startswith("http") else None
+            raise PipedeckError(
+                f"{url or 'A page'} matches nothing, and looks like a captcha or a block: {shorten(page.text, 200)}",
+                "Lower the `rate` of the step that asks, or log in. If the page is in order, set `partial: true` here.",
+                f"host:{host}" if host else None,
+            )
 
     def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
         pages = self._run.log.notes.get("pages")

@@ -8,11 +8,12 @@ from core.connections.http.settings import RequestSettings
 from core.engine.context import StepRun
 from core.engine.reports import Trigger
 from core.engine.step import Stage
-from core.errors import PipedeckError
+from core.errors import PipedeckError, Withdrawn
 from core.scraping.per_row import BadRow
 from core.scraping.provider import Asking, ProviderStep
 from core.tables.table import Table, match_column
 from core.templates import PLACEHOLDER, secrets_in
+from core.workspace import Workspace
 
 _COLUMNS = {
     "latitude": pa.float64(),
@@ -21,17 +22,18 @@ _COLUMNS = {
     "match": pa.string(),
 }
 _GOOGLE_ATTEMPTS = 3
-_PUBLIC_NOMINATIM = "https://nominatim.openstreetmap.org"
+_PUBLIC_NOMINATIM = "nominatim.openstreetmap.org"
 
 
 class Geocode(ProviderStep):
     """Add the `latitude`, `longitude`, `matched_address` and `match` (its quality) of each row's address.
 
-    They are empty where nothing is found. Nominatim's public server allows a scheduled run four requests a minute:
-    for more, set `base_url` to a server of your own.
+    They are empty where nothing is found.
     """
 
-    provider: Literal["google", "nominatim"] = Field(description="Whom to ask. Google needs a `key`.")
+    provider: Literal["google", "nominatim"] = Field(
+        description="Whom to ask. Google needs a `key`, and Nominatim a `base_url`."
+    )
     query: str = Field(
         "address", alias="address", description='A column, or text such as "{{ street }}, {{ city }}".'
     )
@@ -45,7 +47,15 @@ class Geocode(ProviderStep):
             raise ValueError('Google needs a key, as in key: "{{ secret.google }}"')
         return self
 
+    def check(self, workspace: Workspace) -> None:
+        if self.provider == "nominatim" and not self.base_url:
+            raise Withdrawn(
+                "Nominatim needs a `base_url`: OpenStreetMap does not let tools offer its public server.",
+                "Give the address of a server that you run or rent.",
+            )
+
     def start(self, run: StepRun) -> Stage:
+        self.check(run.workspace)
         return _Google(self, run) if self.provider == "google" else _Nominatim(self, run)
 
 
@@ -73,12 +83,12 @@ class _Geocoding(Asking):
 
 def nominatim_rate(base: str, trigger: Trigger) -> float:
     """The public server's policy is stricter with what runs at regular intervals."""
-    return 4 / 60 if base == _PUBLIC_NOMINATIM and trigger == Trigger.SCHEDULE else 1
+    return 4 / 60 if _PUBLIC_NOMINATIM in base.lower() and trigger == Trigger.SCHEDULE else 1
 
 
 class _Nominatim(_Geocoding):
     def __init__(self, step: Geocode, run: StepRun) -> None:
-        base = (step.base_url or _PUBLIC_NOMINATIM).rstrip("/").removesuffix("/search")
+        base = str(step.base_url).rstrip("/").removesuffix("/search")
         params = {
             "q": "{{ address }}",
             "format": "jsonv2",
@@ -146,4 +156,4 @@ class _Google(_Geocoding):
             return _TryAgain(said, "Lower `rate`, or raise the quota.", f"host:{answer.request.url.host}")
         secret = min(secrets_in(self.step.key), default=None)
         hint = "Check the key and its billing" + (f", then: pipedeck secret set {secret}" if secret else ".")
-        return PipedeckError(f"The key was refused. {said}", hint, secret and f"secret:{secret}")
+        return PipedeckError(f"The key was refused. {said}", hint, answer.request.login_cause)

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from typing import Any, Self
 
 import pyarrow as pa
@@ -5,6 +6,7 @@ from pydantic import Field, model_validator
 
 from core.connections.http.messages import Answer
 from core.connections.http.settings import RequestSettings
+from core.durations import Duration
 from core.engine.context import StepRun
 from core.engine.step import Stage
 from core.roles import Credential
@@ -34,6 +36,9 @@ class Places(ProviderStep):
     """
 
     key: Credential = Field(description="The service key, best as {{ secret.NAME }}.")
+    cache_for: Duration = Field(
+        timedelta(0), description="How long an answer is reused. Foursquare's usual terms allow no caching."
+    )
     prefix: str = Field("place_", description="Put in front of the new columns' names.")
     query: str | None = Field(None, description="What to look for, such as pharmacy.")
     near: str | None = Field(None, description="A locality to search in.")

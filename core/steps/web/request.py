@@ -1,10 +1,12 @@
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 from pydantic import Field
 
 from core.connections.http.settings import HttpSettings
+from core.connections.http.verdicts import Accept, check_read
 from core.engine.context import Mode, StepRun
 from core.engine.http_client import address_of, client_for
 from core.engine.step import Follower, Stage
@@ -18,11 +20,19 @@ class Request(HttpSettings, Follower):
     """Make one request for each row, and add the answer's text. Rows keep their order.
 
     A row whose address is wrong or not found is a reject. One that meets a server's fault is tried again on
-    the next run. A dry run makes only GET requests.
+    the next run, unless its request may have taken effect. A dry run makes only GET requests.
     """
 
     into: str = Field(
         "body", description="The column for the answer. Its address goes into the same name + _url."
+    )
+    accept: Accept | None = Field(
+        None,
+        description="A JMESPath test that each answer must pass. By default one that reports an error fails.",
+    )
+    idempotent: bool | None = Field(
+        None,
+        description="Whether sending a request twice is harmless; by default not for POST and PATCH.",
     )
     parallel: int = Field(4, ge=1, le=256, description="How many requests to make at once.")
 
@@ -54,9 +64,12 @@ class _Requesting(PerRow):
     def __init__(self, step: Request, run: StepRun) -> None:
         super().__init__(run, step.parallel)
         self._step, self._client = step, client_for(step, run)
+        self.may_repeat = step.verb not in ("POST", "PATCH") if step.idempotent is None else step.idempotent
 
     def work(self, row: dict[str, Any]) -> tuple[str, str]:
-        answer = self._client.send(self._client.build(self._step, self.run.secrets.lookup(row)))
+        request = self._client.build(self._step, self.run.secrets.lookup(row))
+        answer = self._client.send(replace(request, repeatable=self.may_repeat))
+        check_read(answer, self._step.accept, has_rows=True)
         return text_of(answer), place_of(answer, self.run.secrets.scrubber)
 
     def attach(self, table: Table, results: list[Any]) -> Table:

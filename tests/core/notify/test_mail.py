@@ -1,8 +1,10 @@
 import pytest
 
+from core.notify.delivery import deliver_due, send
+from core.notify.outbox import Channel, Message, NoticeKind, Route, notice_for
 from core.operations.admin.config import set_setting
 from core.operations.admin.secrets import set_secret
-from core.operations.monitoring.notices import try_routes
+from core.operations.monitoring.notices import try_routes, undelivered
 from tests.support.mail import PASSWORD, MailServer, mail  # noqa: F401
 
 TO = "ops@example.org"
@@ -60,3 +62,36 @@ def test_a_refused_address_is_named(workspace, mail):
 
 def test_without_a_server_the_answer_says_how_to_set_one(workspace):
     assert "config set smtp.host" in attempt(workspace).answer
+
+
+@pytest.mark.parametrize("grant", ["client_credentials", "refresh_token"])
+def test_mail_logs_in_with_a_token(workspace, mail, serve, grant):
+    mail.password, issuer = "token-1234", serve(lambda call: {"access_token": "token-1234"})
+    for key, value in {"token_url": issuer.url, "client_id": "deck", "grant": grant}.items():
+        set_setting(workspace, f"smtp.{key}", value)
+    for name in ("smtp_client_secret", "smtp_refresh_token"):
+        set_secret(workspace, name, f"{name}-value")
+    assert attempt(workspace).delivered
+    assert f"grant_type={grant}" in issuer.calls[0].body.decode()
+    mail.password = "another"
+    assert "refused the token" in attempt(workspace).answer
+
+
+def test_a_domain_need_not_be_ascii(workspace, mail):
+    assert attempt(workspace, "ops@straße.example").delivered
+    assert mail.letters[0]["To"] == "ops@xn--strae-oqa.example"
+
+
+def test_control_characters_reach_no_mail(workspace, mail):
+    message = Message(NoticeKind.TEST, "bad \x1b[2J\r\nBcc: x", "row \x1b]0;x\x07\n", {})
+    send(workspace, notice_for(Route(Channel.MAIL, TO), message, workspace.clock.now()))
+    assert (mail.subjects, mail.letters[0].get_content().split()) == (["bad [2J Bcc: x"], ["row", "]0;x"])
+
+
+def test_mail_for_no_mailbox_stays_in_sight_and_is_not_tried_again(deck, workspace, mail, clock):
+    deck.run({"use": "rows", "rows": [{"n": 1}]}, notify={"email": {"to": "nobody@example.org"}})
+    for _ in range(2):
+        deliver_due(workspace)
+        clock.advance("1h")
+    [notice] = undelivered(workspace)
+    assert (notice.attempts, notice.next_attempt) == (1, None)

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 
 import pytest
 
@@ -45,6 +46,7 @@ def test_the_webhook_gets_the_documented_fields_and_the_users_headers(deck, work
         "newChecklistOK": 0,
         "newChecklistFail": 0,
         "runId": run.id,
+        "text": ANY,
     }
 
 

@@ -46,6 +46,8 @@ def replaced(workspace):
             "AAH4x9k2LmN0pQrStUvWx-Yz",
         ),
         ("https://h/x?k=sk_live_abcdefghijklmnop", "https://h/x?k=<>", "sk_live_abcdefghijklmnop"),
+        ("https://h/x?writekey=ABCDEFGHIJKLMNOP", "https://h/x?writekey=<>", "ABCDEFGHIJKLMNOP"),
+        ("https://h/x?code=Qz_hTTwK-PmVbXyLrAAbCdEf", "https://h/x?code=<>", "Qz_hTTwK-PmVbXyLrAAbCdEf"),
         ("https://h/x?key=hunter22", "https://h/x?key=<>", "hunter22"),
         ("postgresql://db/x?user=ann&password=hunter2", "postgresql://db/x?user=ann&password=<>", "hunter2"),
         (
@@ -111,6 +113,7 @@ def test_a_uuid_in_a_webhooks_address_is_its_key(replaced):
         {"url": "https://h/x?at=10:00&to=a@b.org&key=temperature&page_token=first"},
         {"url": "postgresql://ann:{{ secret.db }}@db/x"},
         {"url": "sftp://logger@h/data"},
+        {"params": {"sortkey": "time", "q": "NorthDam_BatteryVoltage_Avg", "of": "BH01_VWP_2024_kPa_RAW_A"}},
         {"url": "https://h/3f2b8c1e-9a4d-4e7b-8c2a-1d5e6f7a8b9c/20260101T000000Zto20260201.csv"},
         {"url": "https://h/x?device_id=9f8e7d6c5b4a39281706f5e4"},
         {"text": "token={{ secret.vendor }} temp={{ v }}"},

@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from w3lib.encoding import http_content_type_encoding
+
 from core.connections.http.messages import Answer
+from core.connections.http.verdicts import check_read
 from core.errors import PipedeckError
 from core.formats.documents.json_documents import read_json
 from core.formats.raw import RawRows
@@ -15,7 +18,19 @@ from core.formats.settings import Format, ReaderSettings
 _JSON_TYPE = re.compile(r"[/+]json\b")
 
 
-def rows_in(answer: Answer, settings: ReaderSettings) -> list[RawRows]:
+def rows_in(answer: Answer, settings: ReaderSettings, accept: str | None = None) -> list[RawRows]:
+    check_read(answer, accept, has_rows=True)
+    try:
+        batches = _read(answer, settings)
+    except PipedeckError:
+        check_read(answer, accept, has_rows=False)  # The server's own refusal explains more.
+        raise
+    if not any(rows.data.num_rows for rows in batches):
+        check_read(answer, accept, has_rows=False)
+    return batches
+
+
+def _read(answer: Answer, settings: ReaderSettings) -> list[RawRows]:
     if answer.is_web_page:
         raise answer.unexpected("a web page in place of data")
     expects_json = settings.format is Format.JSON or (
@@ -31,6 +46,8 @@ def rows_in(answer: Answer, settings: ReaderSettings) -> list[RawRows]:
     if expects_json and answer.is_json:
         with quoting(answer):
             return list(read_json(answer.json(), settings))
+    if not settings.encoding and (stated := http_content_type_encoding(answer.content_type)):
+        settings = settings.model_copy(update={"encoding": stated})
     with quoting(answer), open_document(io.BytesIO(answer.content), "", settings) as document:
         batches = list(document.read())
     declared = settings.format or "csv" in answer.content_type

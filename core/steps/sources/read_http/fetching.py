@@ -158,7 +158,7 @@ class Fetcher:
 
     def _pages(self, feed: Feed, values: dict[str, Any]) -> Iterator[Page]:
         def parse(answer: Answer) -> list[RawRows]:
-            batches = rows_in(answer, self._step)
+            batches = rows_in(answer, self._step, self._step.accept)
             self._run.log.count("requests")
             self._run.log.debug(f"{answer.place} gave {counted(_size(batches), 'row')}")
             self._run.log.progress(f"{counted(self._run.log.notes['requests'], 'page')} read")
@@ -167,7 +167,9 @@ class Fetcher:
 
         step, lookup = self._step, self._run.secrets.lookup(feed.values | values)
         paging = step.paging or (Paging(one_page=True) if step.cursor and not self._has_window else None)
-        pager = Pager(paging, step, self._client, lookup, self._run.state[Kind.CACHE], step.max_rows)
+        pager = Pager(
+            paging, step, self._client, lookup, self._run.state[Kind.CACHE], step.max_rows, step.empty_on
+        )
         for answer, batches in pager.pages(parse, _size):
             yield from (Page(feed, answer, raw) for raw in batches)
 

@@ -6,7 +6,8 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from core.connections.http.paging import Paging
-from core.connections.http.settings import HttpSettings
+from core.connections.http.settings import HttpSettings, Statuses
+from core.connections.http.verdicts import Accept
 from core.engine.context import StepRun
 from core.engine.http_client import address_of
 from core.engine.traits import Reads, Traits
@@ -23,6 +24,11 @@ _OWN_NAMES = {"since", "until", "cursor"}
 
 class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, TypedSource):
     paging: Paging | None = Field(None, description="How to get the next page.")
+    empty_on: Statuses = Field([], description="Statuses that mean no rows, such as 404.")
+    accept: Accept | None = Field(
+        None,
+        description="A JMESPath test that each answer must pass. By default one that reports an error fails.",
+    )
     cursor: str | None = Field(None, description="A rising column. Its highest value so far is {{ cursor }}.")
     cursor_start: int | str | None = Field(
         None,

@@ -398,3 +398,31 @@ def test_a_cursor_of_changes_begins_at_start(deck, serve):
     site = serve(lambda call: [])
     deck.run(read(site, params={"after": "{{ cursor }}"}, cursor="updated_at", start="1d"))
     assert site.calls[0].query["after"] == "2026-06-14T12:00:00Z"
+
+
+def test_the_charset_that_the_server_states_is_used(deck, serve):
+    reply = Reply(
+        "id,town\n1,Łódź\n".encode("iso-8859-2"), headers={"Content-Type": "text/csv; charset=ISO-8859-2"}
+    )
+    assert deck.output({"use": "read_http", "url": serve(lambda call: reply).url})[0]["town"] == "Łódź"
+
+
+def test_a_status_can_mean_no_rows_but_not_for_a_page_that_the_source_named(deck, serve):
+    site = serve(lambda call: {"data": [{"n": 1}], "next": "/gone"} if call.path == "/a" else Reply({}, 404))
+    step = {
+        "use": "read_http",
+        "url": site.url,
+        "records": "data",
+        "empty_on": 404,
+        "paging": {"next_url": "next"},
+    }
+    assert deck.run(step).new == 0
+    assert "404" in deck.run(step | {"url": site.url + "/a"}, status="failed").error
+
+
+def test_an_error_beside_no_rows_fails_unless_it_is_accepted(deck, serve):
+    site = serve(lambda call: {"data": [], "error": "Invalid API key"})
+    step = {"use": "read_http", "url": site.url, "records": "data"}
+    assert deck.run(step, status="failed").cause == "host:127.0.0.1"
+    deck.run(step | {"accept": "contains(error, 'key')"})
+    assert "accept" in deck.run(step | {"accept": "length(rows)"}, status="failed").hint

@@ -133,7 +133,51 @@ def test_text_is_what_a_browser_shows(deck):
 
 
 def test_an_empty_element_is_missing_and_a_page_with_no_match_is_named(deck):
-    pages = {"use": "rows", "rows": [{"body": "<p><b> </b></p>"}, {"body": "Are you a robot?"}]}
+    pages = {"use": "rows", "rows": [{"body": "<p><b> </b></p>"}, {"body": "No products"}]}
     run = deck.run(pages, {"use": "extract", "each": "p", "fields": {"code": "b"}})
     assert deck.rows(run) == [{"code": None}]
     assert "p matched nothing on 1 of 2 pages" in deck.log(run)
+
+
+LISTING = '<ul class="list"><li>Tea</ul><a class="next" href="/2">next</a>'
+
+
+@pytest.mark.parametrize(
+    ("second", "status"),
+    [
+        (page('<h1>Are you a robot?</h1><a href="/help">Help</a>'), "failed"),
+        (page("<p>Bitte bestätigen Sie, dass Sie ein Mensch sind.</p>"), "failed"),
+        (page('<script src="/challenge.js"></script>'), "failed"),
+        (Reply(b"go away", 403), "failed"),
+        (page('<ul class="list"></ul>Keine Treffer'), "succeeded"),
+        (page("<p>No more products</p>"), "succeeded"),
+    ],
+)
+def test_a_page_that_stands_in_the_way_fails_the_run_but_an_empty_list_does_not(deck, site, second, status):
+    shop, extract = (
+        site({"/": page(LISTING), "/2": second}),
+        {"use": "extract", "each": "li", "fields": {"name": ""}},
+    )
+    run = deck.run(crawl(shop, follow="a.next"), extract, status=status)
+    assert run.cause == ("host:127.0.0.1" if status == "failed" else None)
+    deck.run(crawl(shop, follow="a.next", partial=True), extract | {"partial": True})
+
+
+def test_a_crawl_does_not_log_itself_out(deck, site):
+    shop = site({"/": links("/logout", "/a"), "/a": page("a")})
+    deck.run(crawl(shop, auth={"bearer": "k3y-of-ours"}))
+    assert "/logout" not in paths(shop)
+
+
+def test_raised_digits_do_not_run_into_the_number(deck):
+    texts = {
+        "12<sup>99</sup> €": "12.99 €",
+        "1.299<sup>95</sup> €": "1.299,95 €",
+        '<span>12</span><span class="cents"><b>99</b></span>': "12.99",
+        "$12.<sup>99</sup>": "$12.99",
+        "10<sup>12</sup> m<sup>2</sup>": "10^12 m2",
+        "<b>40</b><b>12</b>345": "4012345",
+    }
+    pages = {"use": "rows", "rows": [{"body": f"<p>{html}</p>"} for html in texts]}
+    found = deck.output(pages, {"use": "extract", "fields": {"text": "p"}})
+    assert [row["text"] for row in found] == list(texts.values())

@@ -1,7 +1,10 @@
+from itertools import pairwise
+
 import pytest
 
 from console.demo.loopback import Reply
 from core.engine.reports import Trigger
+from core.errors import RequestError
 from core.operations.admin.secrets import set_secret
 from core.steps.web.geocode import nominatim_rate
 from tests.support.web import in_turn
@@ -112,6 +115,9 @@ def test_places_gives_a_row_for_each_place_and_keeps_rows_with_none(deck, serve)
     found = deck.output(ADDRESSES, places(site))
     assert [row["place_id"] for row in found] == ["a", "b", None, "a", "b", None]
     assert (found[0]["place_category"], found[1]["place_rank"]) == ("Tea", 2)
+    asked = len(site.calls)
+    deck.run()
+    assert len(site.calls) == 2 * asked  # Its terms allow no cache.
     headers = site.calls[0].headers
     assert (headers["authorization"], headers["x-places-api-version"]) == ("Bearer key-123456", "2025-06-17")
 
@@ -123,3 +129,15 @@ def test_a_place_that_cannot_be_located_is_a_reject_but_a_refused_key_fails(deck
         deck.run(ADDRESSES, places(serve(lambda call: Reply({}, 401))), status="failed").cause
         == "secret:maps"
     )
+
+
+def test_nominatim_needs_a_server(deck):
+    with pytest.raises(RequestError, match="base_url"):
+        deck.apply(ADDRESSES, {"use": "geocode", "provider": "nominatim"})
+
+
+def test_retries_keep_to_the_rate(deck, serve, clock):
+    times = []
+    site = serve(lambda call: times.append(clock.now()) or Reply([], 503 if len(times) < 3 else 200))
+    deck.run(ADDRESSES, geocode(site, "nominatim") | {"rate": "4/m"})
+    assert [round((later - earlier).total_seconds()) for earlier, later in pairwise(times)] == [15, 15, 15]

@@ -86,7 +86,7 @@ def test_a_row_that_a_server_failed_on_is_sent_once_when_it_recovers(deck, serve
     deck.write("a.csv", "n\n0\n1\n")
     broken = {"/1"}
     site = serve(lambda call: Reply({}, 500 if call.path in broken else 200))
-    deck.run(source, request(site, method="POST"))
+    deck.run(source, request(site, method="POST", idempotent=True))
     for _ in range(2):
         deck.run(status=None)
     broken.clear()
@@ -94,3 +94,14 @@ def test_a_row_that_a_server_failed_on_is_sent_once_when_it_recovers(deck, serve
     deck.run()
     assert [call.path for call in site.calls].count("/1") == 1
     assert list_rejects(deck.workspace, "test").total == 0
+
+
+def test_a_post_that_may_have_taken_effect_waits_for_a_person(deck, serve):
+    deck.write("a.csv", "n,x\n0,a\n1,a\n2,a\n")
+    site = serve(lambda call: {"/1": Reply({}, 504), "/2": {"ok": False}}.get(call.path, {}))
+    assert (
+        deck.run({"use": "read_files", "path": "a.csv"}, request(site, method="POST", retries=3)).rejected
+        == 2
+    )
+    deck.run()
+    assert len(site.calls) == 3

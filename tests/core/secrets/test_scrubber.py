@@ -1,0 +1,34 @@
+import html
+import json
+from urllib.parse import quote, quote_plus
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from core.secrets.scrubber import Scrubber
+
+SECRET = "Mk/9& <Z'\"\\é😀+top77%"
+
+
+@pytest.mark.parametrize(
+    "escaped",
+    [
+        SECRET,
+        json.dumps(SECRET)[1:-1].replace("/", "\\/"),
+        json.dumps(SECRET, ensure_ascii=False)[1:-1].replace("&", "\\u0026").replace("<", "\\u003C"),
+        json.dumps(json.dumps(SECRET)[1:-1])[1:-1],
+        html.escape(SECRET),
+        html.escape(html.escape(SECRET)),
+        html.escape(SECRET).replace("/", "&#x2F;").replace("é", "&eacute;").replace("&#x27;", "&#039;"),
+        quote_plus(SECRET),
+        quote(quote(SECRET)),
+        repr(SECRET.encode())[2:-1],
+    ],
+)
+def test_a_secret_is_hidden_however_it_is_escaped(escaped):
+    scrubber, text = Scrubber([SECRET]), f"bad key {escaped}."
+    assert scrubber(text) == "bad key ***."
+    assert pc.replace_substring_regex(pa.array([text]), scrubber.pattern, "***").to_pylist() == [
+        "bad key ***."
+    ]
