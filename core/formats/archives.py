@@ -24,7 +24,7 @@ def _opened(stream: IO[bytes]) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(stream) as archive:
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         raise PipedeckError(
             f"This is not a whole workbook or zip archive: {error}.", "Copy the file again."
         ) from error

@@ -156,7 +156,7 @@ class Converter:
         series = [find_column(named.name_for(each), data.column_names) for each in settings.series]
         try:
             times = wall_times(data, parts, settings.time_format, known_order, named.units, hints.start)
-            times = times if hints.typed else with_zone_column(times, data)
+            times = times if hints.typed else with_zone_column(times, data, parts)
             self._check_unix(name, times)
             order = order_of(data, series, sequencing) if sequencing else None
             timed = place_in_time(times, [data[part] for part in parts], zones, order, settings.time_format)

@@ -38,6 +38,8 @@ def name_columns(
         data = _lone_record(data, memory.names)
     if hints.names_from is NamesFrom.LOST_HEADER:
         data = data.rename_columns(_former_header(data.column_names, memory.headers))
+    if _goes_by_position(data.column_names, settings, memory):
+        data = data.rename_columns(unique_names([""] * data.num_columns))
     used = {*memory.names, *settings.time, *settings.series, *settings.types}
     titles = {} if used & hints.titles.keys() else hints.titles
     written = data.column_names
@@ -99,6 +101,14 @@ class _Namer:
 
     def _has_other_unit(self, name: str, unit: str | None) -> bool:
         return bool(unit and self._memory.unit(name)) and not self._has_unit(name, unit)
+
+
+def _goes_by_position(written: Sequence[str], settings: TypeSettings, memory: ColumnMemory) -> bool:
+    """Whether `time: column_1` was set for files whose header is now found."""
+    is_positional = any(_UNNAMED.fullmatch(name) and name not in written for name in settings.time)
+    return (
+        is_positional and all(map(_UNNAMED.fullmatch, settings.series)) and memory.names.isdisjoint(written)
+    )
 
 
 def _in_known_order(headings: list[str], known: Collection[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,6 +25,8 @@ _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?([-+Z][\d:]*| ?\D+)?")
 _HAS_CLOCK = re.compile(
     r"[ T_,-]\d\d?[:.h]\d\d(?<!T00:00)|^\d\d?:\d\d\S* |T00:00:(?!00)|\d{9}|\d{6}[T_: ]\d{4}"
 )
+_DATE_NAME = re.compile(r"(date|datum|data|fecha|dato)\b", re.I)
+_CLOCK_NAME = re.compile(r"(time|(uhr)?zeit|h?ora|heure|tijd|tid)\b( ?[(\[]|$)", re.I)
 _COMPACT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d\d){0,3}|1\d{9}(\d{3})?(\.\d+)?")
 _UNNAMED = re.compile(r"column_\d+")
 _DIGIT_PATTERNS = (
@@ -78,6 +80,7 @@ def _candidates(sample: _Sample) -> Iterator[list[str]]:
     names = sample.data.column_names
     firsts = {name: sample.first(name) for name in names}
     clocks = [name for name in names if _CLOCK.fullmatch(firsts[name])]
+    clocks += [after for before, after in pairwise(names) if _name_date_and_clock(before, after, firsts)]
     dates = []
     for name, first in firsts.items():
         looks_timed = kinds_of([first]) == MOMENT or (_UNNAMED.fullmatch(name) and _COMPACT.fullmatch(first))
@@ -92,6 +95,13 @@ def _candidates(sample: _Sample) -> Iterator[list[str]]:
         yield from _with_clock(sample, date, clocks)
 
 
+def _name_date_and_clock(date: str, clock: str, firsts: Mapping[str, str]) -> bool:
+    """Beside `Date`, a column `Time` is its time of day, even one that looks like a date: 10.15.00."""
+    is_named = _DATE_NAME.match(date) and _CLOCK_NAME.match(clock) and not _DATE_NAME.match(clock)
+    has_clock = _HAS_CLOCK.search(firsts[date]) or _HAS_CLOCK.search(firsts[clock])
+    return bool(is_named and firsts[clock][:1].isdigit() and not has_clock)
+
+
 def _is_seconds(name: str) -> bool:
     return parts_named([name]) == [Part.SECOND] or "elapsed" in name.lower()
 
@@ -99,13 +109,12 @@ def _is_seconds(name: str) -> bool:
 def _named_dates(names: Sequence[str]) -> Iterator[list[str]]:
     """Neighbouring columns that are named as a year with a month and a day, or with a day of the year."""
     dates = [{Part.YEAR, Part.MONTH, Part.DAY}, {Part.YEAR, Part.DAY_OF_YEAR}]
-    dates += [dates[0] | dates[1], {Part.YEAR, Part.MONTH}]
+    dates.append(dates[0] | dates[1])
+    if Part.DAY not in parts_named(names):
+        dates.append({Part.YEAR, Part.MONTH})
     for index in range(len(names)):
         for parts in dates:
-            run = list(names[index : index + len(parts)])
-            if set(parts_named(run)) == parts and (
-                parts is not dates[-1] or Part.DAY not in parts_named(names)
-            ):
+            if set(parts_named(run := list(names[index : index + len(parts)]))) == parts:
                 yield run
 
 
@@ -115,12 +124,8 @@ def _with_clock(sample: _Sample, date: list[str], clocks: Sequence[str]) -> Iter
     at = names.index(date[-1])
     following = names[at + 1 : at + 4]
     parts = parts_named([*date, *following])[len(date) :]
-    run = list(
-        takewhile(
-            lambda pair: pair[1] in (Part.HOUR, Part.MINUTE, Part.SECOND), zip(following, parts, strict=True)
-        )
-    )
-    if run and run[0][1] is Part.HOUR and following[0] not in clocks:
+    run = list(takewhile(lambda part: part in (Part.HOUR, Part.MINUTE, Part.SECOND), parts))
+    if run and run[0] is Part.HOUR and following[0] not in clocks:
         for length in range(len(run), 0, -1):
             yield _with_fraction(sample, [*date, *following[:length]])
     if clocks:
@@ -128,16 +133,16 @@ def _with_clock(sample: _Sample, date: list[str], clocks: Sequence[str]) -> Iter
         yield _with_fraction(sample, [*date, clock])
         if not sample.data[clock].null_count and abs(names.index(clock) - at) <= len(date):
             return
-    is_clock_named = following and (TIME_WORD.search(following[0]) or zone_in(following[0]))
-    may_be_digits = following and (is_clock_named or re.search("hh|hrmn", following[0], re.I))
-    if may_be_digits and sample.first(following[0]).isdecimal():
-        yield [*date, following[0]]
+    after = following[0] if following else ""
+    digits = sample.first(after) if after else ""
+    if digits.isdecimal() and (
+        TIME_WORD.search(after) or zone_in(after) or re.search("hh|hrmn", after, re.I)
+    ):
+        yield [*date, after]
     yield date
     # A column called `min` may be a minimum, and one with no name anything. They win only if the date repeats.
-    if following and (
-        run or (_UNNAMED.fullmatch(following[0]) and len(sample.first(following[0])) in (4, 6))
-    ):
-        yield [*date, following[0]]
+    if run or (_UNNAMED.fullmatch(after) and digits.isdecimal() and len(digits) in (4, 6)):
+        yield [*date, after]
 
 
 def _with_fraction(sample: _Sample, columns: list[str]) -> list[str]:
@@ -161,13 +166,14 @@ def _score(sample: _Sample, choice: TimeChoice) -> _Score | None:
         wall = times.wall if times.elapsed is None else times.elapsed
         has_offset = times.absolute is not False or times.zones is not None
     except UnclearTimes:
-        if kinds_of([sample.first(choice.columns[0])]) != MOMENT and len(choice.columns) == 1:
-            return None
+        # It is a time all the same, and reading it will ask its question.
         texts = (as_text(data[name]) for name in choice.columns)
         wall, has_offset, is_counted = pc.binary_join_element_wise(*texts, " "), False, False
     if wall.null_count * 2 >= len(wall):
         # A date and a clock that cannot be read are still the time, and the user must say how they are written.
-        looks_timed = kinds_of([sample.first(choice.columns[0])]) == MOMENT
+        name, first = choice.columns[0], sample.first(choice.columns[0])
+        is_named = _DATE_NAME.match(name) and (len(choice.columns) > 1 or _HAS_CLOCK.search(first))
+        looks_timed = is_named or kinds_of([first]) == MOMENT
         is_filled = all(data[name].null_count * 2 < len(wall) for name in choice.columns)
         return (False, is_own, 0, False) if looks_timed and is_filled else None
     share = pc.count_distinct(wall).as_py() / len(wall)

@@ -78,13 +78,18 @@ def wall_times(
     return replace(times, elapsed=joined.elapsed, zones=times.zones if joined.zones is None else joined.zones)
 
 
-def with_zone_column(times: Times, data: pa.Table) -> Times:
+def with_zone_column(times: Times, data: pa.Table, names: Sequence[str]) -> Times:
     """A column such as `tz_cd` gives each row's zone, whether or not it is named in `time`."""
     if times.zones is not None or times.absolute is True:
         return times
     likely = [name for name in data.column_names if re.search("tz|zone|offset", name, re.I)]
     found = [name for name in likely if parts_named([name]) == [Part.ZONE]]
-    return replace(times, zones=as_text(data[found[0]])) if len(found) == 1 else times
+    if len(found) != 1:
+        return times
+    # Beside dates with no time of day, it is more likely a fact about a place or a person.
+    longest = pc.max(pc.utf8_length(as_text(data[names[0]]))).as_py() or 0
+    are_dates = len(names) == 1 and longest <= len("2026-05-14")
+    return times if are_dates else replace(times, zones=as_text(data[found[0]]))
 
 
 def place_in_time(

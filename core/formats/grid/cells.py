@@ -10,7 +10,7 @@ EMPTY, NUMBER, MOMENT, TEXT = " ", "n", "m", "t"
 TYPED = NUMBER + MOMENT
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"99?:99(:99([.,]9+)?)?( ?[ap](\.?m\.?)?)?"
+_CLOCK = r"99?:99(:99([.,]9+)?)?( *[ap](\.?m\.?)?)?"
 _DATE = (
     rf"9{{1,4}}[-/.] ?99?[-/.] ?9{{1,4}}|9{{1,4}}\.?[-/ ]?{_MONTH}[-/ ,]*9{{1,4}}|{_MONTH} 99?,? 9999"
     r"|99:99:9999|9999:99:99|9999年99?月99?日"

@@ -120,7 +120,9 @@ def _blocks(rows: Sequence[GridRow]) -> list[list[GridRow]]:
 def _could_name(row: GridRow, model: Model) -> bool:
     agree, clash = model.compare(row.kinds)
     is_wide = row.filled * 2 > model.filled or (model.filled == 2 and row.cells[0] == "")
-    is_setting = any(cell.endswith((":", "=")) for cell in row.cells[:2]) and not row.cells[-1].endswith(":")
+    is_setting = any(
+        cell.endswith((":", "=")) for cell in row.cells[: 3 if row.is_comment else 2]
+    ) and not row.cells[-1].endswith(":")
     is_setting = is_setting or "=" in row.cells or ":" in row.cells
     return is_wide and not is_setting and (clash > agree or names_time(row, model) or not (agree or clash))
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from core.formats.grid.cells import EMPTY, TEXT, is_unit
+from core.formats.grid.cells import EMPTY, MOMENT, TEXT, is_unit
 from core.formats.grid.layout import Layout
 from core.formats.grid.rows import GridRow
 from core.formats.headings import split_heading
@@ -22,19 +22,29 @@ _RDB_FORMAT = re.compile(r"\d+[sdn]")
 
 
 def titles_of(layout: Layout, notes: Notes) -> dict[str, str]:
-    """Better headings for columns that have none, or that share one."""
+    """Better headings for a table that has none, or in which some are empty or repeat."""
     if layout.header is None:
         found = _numbered(notes, len(layout.names)) or _listed(notes, len(layout.names))
         return dict(zip(layout.names, found, strict=False))
     written = layout.header.names
     counts = Counter(written)
-    unclear = [column for column, name in enumerate(written) if not name or counts[name] > 1]
-    for row in _header_rows(layout, layout.header):
+    rows, columns = _header_rows(layout, layout.header), range(len(written))
+    if not any(name and counts[name] > 1 for name in written):
+        # A cell that is merged downwards has its text in the upper row.
+        upper = [row for row in rows if row.line == layout.header.line - 1]
+        return {
+            layout.names[c]: row.cells[c] for row in upper for c in columns if row.cells[c] and not written[c]
+        }
+    for row in rows:
         groups = _filled_rightwards(row.cells[: len(written)])
-        titles = {column: _joined(groups[column], written[column]) for column in unclear if groups[column]}
-        titles = {column: title for column, title in titles.items() if written[column] or row.cells[column]}
-        if titles and len(set(titles.values())) == len(titles):
-            return {layout.names[column]: title for column, title in titles.items()}
+        titles = {}
+        for c in columns:
+            is_time = layout.model.kinds[c : c + 1] == MOMENT
+            if (groups[c] and not is_time) if written[c] else row.cells[c]:
+                titles[layout.names[c]] = _joined(groups[c], written[c])
+        headings = [titles.get(layout.names[c], written[c]) for c in columns if written[c]]
+        if len(set(headings)) == len(headings):
+            return titles
     return {}
 
 
@@ -93,7 +103,9 @@ def units_of(layout: Layout, notes: Notes, are_aligned: bool) -> dict[str, str]:
         row = under[0] if layout.station else max(under, key=_unit_share)
         if layout.station or _unit_share(row) >= 0.3:
             units |= dict(zip(layout.names, map(_unbracketed, row.cells), strict=False))
-    return {name: unit for name, unit in units.items() if unit.lower() not in _NO_UNITS}
+    return {
+        name: unit for name, unit in units.items() if unit.lower() not in _NO_UNITS and not unit.isdecimal()
+    }
 
 
 def _stacked(lines: Sequence[str]) -> re.Match[str] | None:

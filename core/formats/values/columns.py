@@ -22,7 +22,7 @@ _SPREADSHEET_ERRORS = pa.array(["#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!",
 """These errors have no say in a column's type."""
 _MOST_MARKERS = 3
 _MARKER = re.compile(r"#[-\w]{1,8}|[^\w<>]{1,8}|(?i:err(or)?|fail(ed)?|fault|bad|invalid|ovr|ovf|over\w*|x+)")
-_MARKER_AMONG_DECIMALS = re.compile(rf"{_MARKER.pattern}|[^\W\d][\w .-]{{0,15}}")
+_MARKER_AMONG_DECIMALS = re.compile(rf"{_MARKER.pattern}|(?:[^\W\d]|[ .-]){{1,16}}|[A-Z]-?\d\d?")
 _TRUE, _FALSE = ["true", "t", "yes", "y", "on", "1"], ["false", "f", "no", "n", "off", "0"]
 
 

@@ -71,6 +71,7 @@ def _number(parts: Parts, name: str) -> Values:
 def _midnight(parts: Parts) -> Values:
     lengths = pc.binary_length(parts["Y"])
     is_year = pc.and_(pc.utf8_is_digit(parts["Y"]), pc.or_(pc.equal(lengths, 2), pc.equal(lengths, 4)))
+    is_year = pc.and_(is_year, pc.not_equal(parts["Y"], "0000"))
     century = pc.if_else(pc.equal(lengths, 4), "", pc.if_else(pc.less(parts["Y"], "69"), "20", "19"))
     year = pc.if_else(is_year, pc.binary_join_element_wise(century, parts["Y"], ""), None)
     month = parts.get("m", "1")

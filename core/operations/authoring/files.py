@@ -140,7 +140,7 @@ def propose_pipeline(workspace: Workspace, path: Path, settings: Mapping[str, An
     if sample.rejected > sample.count:
         raise RequestError(
             f"Most rows of {path} would be rejected; on line {sample.rejects[-1].line}, {sample.rejects[-1].reason}.",
-            "Look at it with `pipedeck peek`, and give what is missing with --set.",
+            "Look at it with `pipedeck peek`, and give what is missing with --set. 'time=[]' loads it with no time.",
         )
     if sample.time and "series" not in source and not names_station:
         source |= _series_settings(sampler, path, source, sample)

@@ -47,6 +47,7 @@ def test_names_and_units_outside_the_header_are_kept(look, text):
 def test_a_pipeline_that_names_columns_by_position_keeps_doing_so(look):
     assert names(look("fields = time level count\n" + BODY)) == ["time", "level", "count"]
     assert names(look("fields = time level count\n" + BODY, time="column_1"))[1] == "column_2"
+    assert names(look(CLEAN, time="column_1"))[1] == "column_2"
 
 
 def test_the_rows_of_a_header_are_joined_where_names_repeat(look):
@@ -73,6 +74,13 @@ def test_units_are_split_from_names_on_request_and_known_either_way(look):
     assert names(split) == ["time", "Pres", "DO (%)", "DO [mg/l]", "Temp(1)", "Name (first)"]
     assert list(units(split).values()) == list(units(look(text)).values()) == ["kPa", "%", "mg/l"]
     assert split.labels["serial_number"] == "20001"
+
+
+@pytest.mark.parametrize("heading", ["Temp, °C (LGR S/N: 20001)", "Temp (°C) (20001)", "Temp (°C)  #20001"])
+def test_a_heading_that_repeats_is_split_each_time(look, heading):
+    found = look(f"time;{heading};{heading}\n2026-03-14 10:00;1;2\n", split_units=True)
+
+    assert units(found) == {"Temp": "°C", "Temp_2": "°C"}
 
 
 def test_labels_reach_the_rows_by_name(look):

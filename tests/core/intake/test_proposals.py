@@ -2,7 +2,7 @@
 
 import pytest
 
-from core.errors import RequestError
+from core.errors import PipedeckError
 from core.operations.authoring.files import peek, propose_pipeline
 from tests.support.files import zipped
 
@@ -31,6 +31,7 @@ def propose(deck):
         ("local,at,x\n" + rows("2026-05-14 12:0{n},2026-05-14T10:0{n}Z,1"), "at", "1m"),
         ("host_time,time,x\n" + rows("2026-05-14 09:00,2026-05-14 10:0{n},1.5"), "time", "1m"),
         ("updated,time,x\n" + rows("2026-05-15 10:0{n},2026-05-14 10:0{n},1"), "time", "1m"),
+        ("Date;Time;x\n" + rows("14.05.2026;{hour}.00.00;1"), ["Date", "Time"], "1h"),
         ("Time;Date;x\n" + rows("{hour}:00;14.05.2026;1"), ["Date", "Time"], "1h"),
         (
             "YY MM DD hh mm .10 .20\n" + rows("26 05 14 10 0{n} 1.5 2.5"),
@@ -61,11 +62,13 @@ def test_the_time_is_chosen_by_evidence(deck, propose, text, time, interval):
     ("text", "message"),
     [
         ("Date,Time,x\n" + rows("14.05.2026,{hour}:00 dop.,1"), "is not a time"),
+        ("Datum;Zeit;x\n" + rows("14. Mai 2026;{hour}:00;1"), "is not a time"),
+        ("time,x\n" + rows("4609{n}.5,1"), "spreadsheet's days"),
         (rows("2026,5,14,2{n},0.5", 5), "columns that have no names"),
     ],
 )
 def test_a_time_in_doubt_is_asked_for(propose, text, message):
-    with pytest.raises(RequestError, match=message):
+    with pytest.raises(PipedeckError, match=message):
         propose(text)
 
 
@@ -79,6 +82,7 @@ def test_likely_missing_values_are_written_and_plausible_ones_are_not(propose):
     text = "time,x,y,signal\n2026-05-14 10:00,-999,ERR,-99\n" + rows("2026-05-14 11:0{n},{n},{n}.5,-9{n}")
 
     assert propose(text)[0]["missing"] == [-999, "ERR"]
+    assert "missing" not in propose(text.replace("-999", "1").replace("ERR", "about 1.5"))[0]
 
 
 @pytest.mark.parametrize(
