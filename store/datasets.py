@@ -36,8 +36,11 @@ def items_named(db: Session, dataset_id: int, names: Iterable[str]) -> dict[str,
 
 def add_items(db: Session, items: Sequence[dict[str, Any]]) -> None:
     if items:
-        returning = (col(ItemRow.id), col(ItemRow.files), col(ItemRow.item_metadata))
-        _index(db, db.connection().execute(insert(ItemRow).returning(*returning), items).all())
+        # SQLite before 3.35 has no RETURNING. Writers take turns, so the higher ids are just these items'.
+        highest = db.exec(select(func.max(ItemRow.id))).one() or 0
+        db.connection().execute(insert(ItemRow), items)
+        added = select(ItemRow.id, ItemRow.files, ItemRow.item_metadata).where(col(ItemRow.id) > highest)
+        _index(db, db.exec(added).all())
 
 
 def reindex(db: Session, items: Sequence[ItemRow]) -> None:

@@ -1,5 +1,6 @@
-"""Throwaway PostgreSQL and MariaDB servers on loopback, for tests and benchmarks."""
+"""Throwaway PostgreSQL, PgBouncer, MariaDB and MySQL servers on loopback, for tests and benchmarks."""
 
+import getpass
 import os
 import shutil
 import signal
@@ -8,13 +9,19 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import pymysql
 
-# Neither server runs as root.
+# Debian's servers do not run as root.
 ACCOUNT = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+# Where .ci/run puts conda-forge's programs. Debian's mysqld is MariaDB, so the PATH cannot tell them apart.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+MYSQLD = CACHE / "pipedeck-test-servers-mysql/bin/mysqld"
+OLD_SQLITE = CACHE / "pipedeck-test-servers-sqlite/lib/libsqlite3.so.0"
 
 
 class ServerMissing(Exception):
@@ -47,6 +54,7 @@ def mariadb_server():
     port = free_port()
     with _data_folder() as data:
         options = ["--no-defaults", f"--datadir={data}", "--innodb-log-file-size=16M"]
+        options.append(f"--tmpdir={data}")  # A server that starts deletes any temporary tables that it finds.
         _set_up([install, *options, "--auth-root-authentication-method=normal", "--skip-test-db"])
         command = [mariadbd, *options, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={data}/s"]
         with _running(
@@ -55,8 +63,42 @@ def mariadb_server():
             yield f"mysql://root@127.0.0.1:{port}"
 
 
+@contextmanager
+def mysql_server():
+    """Like `mariadb_server`. As on hosted servers, every table must have a primary key."""
+    if not MYSQLD.exists():
+        raise ServerMissing(f"{MYSQLD} is not installed; it comes with conda-forge's mysql-server")
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="pipedeck-server-") as data:
+        options = ["--no-defaults", f"--user={getpass.getuser()}", f"--datadir={data}", "--skip-log-bin"]
+        options += ["--innodb-redo-log-capacity=8M", "--innodb-doublewrite=0", "--innodb-flush-method=nosync"]
+        options += ["--innodb-flush-log-at-trx-commit=0", "--performance-schema=0"]
+        _set_up([MYSQLD, *options, "--initialize-insecure"], account={})
+        command = [MYSQLD, *options, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={data}/s"]
+        command += ["--mysqlx=0", f"--tmpdir={data}", "--sql-require-primary-key"]
+        connect = partial(pymysql.connect, host="127.0.0.1", port=port, user="root")
+        with _running(command, connect, stop=signal.SIGKILL, account={}):
+            yield f"mysql://root@127.0.0.1:{port}"
+
+
+@contextmanager
+def pgbouncer(database_url):
+    """Yield the URL of a database behind a pooler, whose clients take turns on its server connections."""
+    program, port, behind = _program("pgbouncer", "pgbouncer"), free_port(), urlsplit(database_url)
+    url = f"postgresql://postgres@127.0.0.1:{port}{behind.path}"
+    with _data_folder() as folder:
+        settings = Path(folder, "pgbouncer.ini")
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={behind.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\n"
+        )
+        with _running([program, settings], lambda: psycopg.connect(url), stop=signal.SIGKILL):
+            yield url
+
+
 def _program(name, package):
-    # Debian keeps both servers off an ordinary user's PATH.
+    # Debian keeps its servers off an ordinary user's PATH.
     folders = [os.environ["PATH"], "/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
     if found := shutil.which(name, path=os.pathsep.join(folders)):
         return found
@@ -71,16 +113,16 @@ def _data_folder():
         yield folder
 
 
-def _set_up(command):
-    done = subprocess.run(command, cwd="/", capture_output=True, text=True, **ACCOUNT)
+def _set_up(command, account=ACCOUNT):
+    done = subprocess.run(command, cwd="/", capture_output=True, text=True, **account)
     if done.returncode:
         raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
 
 
 @contextmanager
-def _running(command, connect, stop):
+def _running(command, connect, stop, account=ACCOUNT):
     with tempfile.TemporaryFile("w+") as log:
-        server = subprocess.Popen(command, cwd="/", stdout=log, stderr=log, **ACCOUNT)
+        server = subprocess.Popen(command, cwd="/", stdout=log, stderr=log, **account)
         try:
             deadline = time.monotonic() + 120
             while not _answers(connect):
