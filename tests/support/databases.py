@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 import sqlalchemy
 
-from tests.support.database_servers import ServerMissing, mariadb_server, postgres_server
+from tests.support.database_servers import ServerMissing, mariadb_server, mysql_server, postgres_server
 
 _numbers = itertools.count(1)
 
@@ -23,6 +23,8 @@ def sql(url, statement):
     with engine.connect() as connection:
         if url.startswith("mysql"):
             connection.exec_driver_sql("SET sql_mode = 'ANSI_QUOTES,STRICT_ALL_TABLES'")
+        if url.startswith("mysql://root"):
+            connection.exec_driver_sql("/*!80013 SET sql_require_primary_key = OFF */")
         result = connection.execution_options(no_parameters=True).exec_driver_sql(statement)
         return [tuple(row) for row in result] if result.returns_rows else []
 
@@ -53,6 +55,11 @@ def postgres_url():
 @pytest.fixture
 def mariadb_url():
     return _new_database(mariadb_server, "mysql")
+
+
+@pytest.fixture
+def mysql_url():
+    return _new_database(mysql_server, "mysql")
 
 
 @pytest.fixture

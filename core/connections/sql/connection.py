@@ -37,7 +37,10 @@ def parse_url(text: str) -> URL:
 
 
 def connect(text: str, resolve: Callable[[str], Path], *, create: bool) -> Database:
-    """Open a database. `resolve` finds an SQLite file, which is made if `create` says so."""
+    """Open a database. `resolve` finds an SQLite file, which is made if `create` says so.
+
+    A server that stands in the way, now or later, gives a `ConnectionFailure` that says how.
+    """
     try:
         url = parse_url(text)
     except ValueError as error:
@@ -47,10 +50,10 @@ def connect(text: str, resolve: Callable[[str], Path], *, create: bool) -> Datab
         return SQLite(resolve(str(url.database)), create=create)
     try:
         if dialect == "postgres":
-            from core.connections.sql.postgres import Postgres
+            from core.connections.sql.postgres.database import Postgres
 
             return Postgres(url)
-        from core.connections.sql.mysql import MySQL
+        from core.connections.sql.mysql.database import MySQL
 
         return MySQL(url)
     except ImportError as error:

@@ -1,6 +1,5 @@
 """What the reader and the writer need from a database. Each dialect fills in the rest."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -9,13 +8,18 @@ from typing import Any
 
 import pyarrow as pa
 
+from core.connections.failures import ConnectionFailure, Obstacle
 from core.errors import PipedeckError
 from core.tables.counts import Counts
 from core.tables.keys import Key
 
-CHECK_THE_SERVER = "Check that the server is running, and the url's host, port, user, password and database."
-END_THE_LOCK = "Another program may be holding a lock. The next run tries again."
-ASK_FOR_RIGHTS = "Ask the database's owner to grant this to the url's user, or use another user."
+ROUND = "pipedeck_round"
+HINTS = {
+    Obstacle.UNREACHABLE: "Check that the server is running, and the url's host and port.",
+    Obstacle.REFUSED_LOGIN: "Check the url's user, password and database.",
+    Obstacle.NO_PERMISSION: "Ask the database's owner to grant this to the url's user, or use another user.",
+    Obstacle.BUSY: "Another program may be holding a lock. The next run tries again.",
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,12 @@ class SqlColumn:
     required: bool = False
     automatic: bool = False
     """The database fills the column in when a row does not give it."""
+    computed: bool = False
+    """The database always computes the value, and takes none."""
+    fixed: bool = False
+    """A new row may bring its value, but no update may change it: an identity column of PostgreSQL."""
+    strict: bool = False
+    """The column belongs to a STRICT table of SQLite."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class TableLayout:
 
     columns: tuple[SqlColumn, ...] = ()
     unique_keys: tuple[frozenset[str], ...] = ()
+    is_view: bool = False
+    has_row_security: bool = False
 
     def find(self, name: str) -> SqlColumn | None:
         """Return the column of that name, or else one that differs only in letter case."""
@@ -56,6 +68,9 @@ class Database(ABC):
     connection: Any
     label: str
     """Names the database in messages, and holds no password."""
+    host: str
+    most_inline_bytes = 0
+    """How many bytes of rows a statement can hold."""
 
     def close(self) -> None:
         self.connection.close()
@@ -77,9 +92,19 @@ class Database(ABC):
         try:
             yield
         except self.driver_error as error:
-            reason, hint, cause = self.diagnose(error)
-            message = f"Could not {action} {self.label}: {' '.join(reason.split())}"
-            raise PipedeckError(message, hint=hint, cause=cause) from error
+            raise self.diagnose(error, f"Could not {action} {self.label}") from error
+
+    def failure(self, message: str, obstacle: Obstacle | None, hint: str = "") -> PipedeckError:
+        message = " ".join(message.split())
+        if obstacle is None:
+            return PipedeckError(message, hint)
+        return ConnectionFailure(message, hint or HINTS[obstacle], obstacle, self.host)
+
+    def policy_failure(self, table: str, done: str) -> PipedeckError:
+        return self.failure(
+            f"The row-level security of {table} keeps some rows from being {done}, so nothing was changed.",
+            Obstacle.NO_PERMISSION,
+        )
 
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
@@ -91,29 +116,62 @@ class Database(ABC):
         """Return the SQL for a table's name, which may start with its schema and a dot."""
         return ".".join(self.quote(part) for part in name.split(".", 1))
 
-    def create(self, table: str, columns: Sequence[SqlColumn], key: Key, *, temporary: bool = False) -> None:
+    def create(self, table: str, columns: Sequence[SqlColumn], key: Key) -> None:
+        self.execute(f"CREATE TABLE {table} {self.definition(columns, key, temporary=False)}")
+
+    def definition(self, columns: Sequence[SqlColumn], key: Key, *, temporary: bool) -> str:
+        """What follows a table's name in the statement that creates it."""
         parts = [f"{self.quote(column.name)} {column.declared}" for column in columns]
         if key.unique:
             parts.append(f"PRIMARY KEY ({self.listed(key.columns)})")
-        kind = "TEMPORARY TABLE" if temporary else "TABLE"
-        self.execute(f"CREATE {kind} {table} ({', '.join(parts)}) {self.table_options(key)}")
+        return f"({', '.join(parts)})"
 
-    def drop_temporary(self, table: str) -> None:
-        self.execute(f"DROP TABLE IF EXISTS {table}")
+    def indexed(self, columns: Sequence[SqlColumn], key: Key) -> str:
+        """List the key's columns for an index."""
+        return self.listed(key.columns)
 
-    def table_options(self, key: Key) -> str:
-        return ""
+    def add_column(self, table: str, column: SqlColumn) -> None:
+        self.execute(f"ALTER TABLE {table} ADD COLUMN {self.quote(column.name)} {column.declared}")
 
-    def widen(self, table: str, column: SqlColumn, declared: str) -> None:
-        self.execute(f"ALTER TABLE {table} ALTER COLUMN {self.quote(column.name)} TYPE {declared}")
+    def can_widen(self, column: SqlColumn) -> bool:
+        return False
 
-    def longest_text(self, column: SqlColumn) -> int | None:
-        limit = re.match(r"(?:var)?char(?:acter)?(?: varying)?\((\d+)\)", column.declared.lower())
-        return int(limit[1]) if limit else None
+    def widen(self, table: str, column: SqlColumn) -> None:
+        """Turn a column of whole numbers, for which `can_widen` holds, into one of decimals."""
+        raise NotImplementedError
 
-    def unstorable(self, column: SqlColumn, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
-        """Mark the values of the right type that the column would still refuse or alter."""
-        return None
+    @property
+    def has_temporary_tables(self) -> bool:
+        """Whether this user may create them. One who may not has the rows written into each statement."""
+        return True
+
+    def stage(self, columns: Sequence[SqlColumn], rows: pa.Table) -> str:
+        """Return SQL that stands for these rows until the next call, or the end of the transaction."""
+        if not self.has_temporary_tables:
+            self.check_inline_size(rows.nbytes)
+            return self.inline(columns, rows)
+        staged = self.create_temporary(ROUND, columns, Key())
+        self.insert(staged, rows)
+        return staged
+
+    def inline(self, columns: Sequence[SqlColumn], rows: pa.Table) -> str:
+        """Return a subquery that holds the rows. A column that they lack is empty."""
+        raise NotImplementedError
+
+    def check_inline_size(self, size: int) -> None:
+        if size > self.most_inline_bytes:
+            raise self.failure(
+                f"Writing so many rows at once to {self.label} needs the right to create temporary tables.",
+                Obstacle.NO_PERMISSION,
+            )
+
+    def create_temporary(self, name: str, columns: Sequence[SqlColumn], key: Key) -> str:
+        table = self.vacate(name)
+        self.execute(f"CREATE TEMPORARY TABLE {table} {self.definition(columns, key, temporary=True)}")
+        return table
+
+    def insert_from(self, table: str, names: Sequence[str], query: str) -> None:
+        self.execute(f"INSERT INTO {table} ({self.listed(names)}) {query}")
 
     def as_list(self, documents: pa.ChunkedArray, column: SqlColumn) -> pa.ChunkedArray:
         """Spell the JSON of nested values for the column, if that is an array."""
@@ -137,12 +195,28 @@ class Database(ABC):
         return self.change(f"UPDATE {table} AS t SET {assignments} FROM {source} AS s WHERE {condition}")
 
     @abstractmethod
+    def vacate(self, name: str) -> str:
+        """Drop the temporary table of this name, if there is one, and return the SQL for the name."""
+
+    @abstractmethod
+    def materialize(self, name: str, query: str) -> str:
+        """Return SQL that stands for the answer to a query, for use beside the tables that the query reads."""
+
+    @abstractmethod
+    def misfits(self, column: SqlColumn, values: pa.ChunkedArray) -> Iterator[pa.ChunkedArray]:
+        """Give masks of the values of the right type that the column would still refuse or alter."""
+
+    @abstractmethod
+    def cascades(self, table: str) -> list[str]:
+        """Name the other tables whose rows are deleted or changed when a row of this one is deleted."""
+
+    @abstractmethod
     def delete_matching(self, table: str, source: str, condition: str) -> int:
         """Delete and count the rows `t` of `table` that match a row `s` of `source`."""
 
     @abstractmethod
-    def diagnose(self, error: Exception) -> tuple[str, str, str | None]:
-        """Return the reason, a hint and the cause of a driver's error."""
+    def diagnose(self, error: Exception, failed: str) -> PipedeckError:
+        """Explain a driver's error. `failed` begins the message."""
 
     @abstractmethod
     def transaction(self, lock: str | None) -> AbstractContextManager[None]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from core.connections.sql.database import Database, SqlColumn
+from core.errors import PipedeckError
 from core.tables.counts import Counts
 from core.tables.keys import Key
 
@@ -21,6 +22,7 @@ class Merge:
     narrowing: Sequence[str] = ()
     with_gaps: Collection[str] = ()
     """The staged columns that have missing values."""
+    has_row_security: bool = False
 
     def upsert(self, row_count: int) -> Counts:
         """Update the rows that differ and add the others. A round that changes nothing costs one join."""
@@ -29,9 +31,11 @@ class Merge:
             f"SELECT count(CASE WHEN {missing} THEN 1 END), count(*) FROM {self.staged} AS s "
             f"LEFT JOIN {self.table} AS t ON {self._same_key} WHERE {missing} OR NOT ({self._same_values})"
         )
-        changed = self._update() if differing > new else 0
+        changed = differing - new
+        if changed and self._update() < changed and self.has_row_security:
+            raise self.database.policy_failure(self.table, "updated")
         if new:
-            self._insert("" if new == row_count else self._lacking(self._same_key))
+            self.insert("" if new == row_count else self._lacking(self._same_key))
         return Counts(new, changed)
 
     def count_matched(self) -> int:
@@ -49,13 +53,13 @@ class Merge:
         lacking = self._lacking(self._same_key) if by_key else self._without_twin()
         [(new,)] = self.database.execute(f"SELECT count(*) FROM {self.staged} AS s {lacking}")
         if new:
-            self._insert(lacking)
+            self.insert(lacking)
         return int(new)
 
     def replace(self, row_count: int) -> Counts:
         """Leave the table with just the staged rows. Its indexes, views and grants stay."""
         if not self.database.execute(f"SELECT 1 FROM {self.table} LIMIT 1"):
-            self._insert("")
+            self.insert()
             return Counts(row_count)
         if self.key.unique:
             # Rows that stay are not deleted, so that no foreign key cascades from them.
@@ -68,12 +72,28 @@ class Merge:
         key = [column for column in self.columns if column.name in self.key.columns]
         new = self._surplus(key) if key and differing else differing
         self.database.execute(f"DELETE FROM {self.table}")
-        self._insert("")
+        self.insert()
         return Counts(new, differing - new)
 
     def _update(self) -> int:
-        names, condition = _names(self._values), f"{self._same_key} AND NOT ({self._same_values})"
-        return self.database.update_from(self.table, self.staged, names, condition) if names else 0
+        for column in self._values:
+            if column.fixed:
+                self._refuse_to_change(column)
+        names = [column.name for column in self._values if not column.fixed]
+        condition = f"{self._same_key} AND NOT ({self._same_values})"
+        return self.database.update_from(self.table, self.staged, names, condition)
+
+    def _refuse_to_change(self, column: SqlColumn) -> None:
+        name = self.database.quote(column.name)
+        if differing := self.database.execute(
+            f"SELECT t.{name}, s.{name} FROM {self.staged} AS s JOIN {self.table} AS t ON {self._same_key} "
+            f"WHERE t.{name} <> s.{name} LIMIT 1"
+        ):
+            stored, offered = differing[0]
+            raise PipedeckError(
+                f"{column.name} is an identity column of {self.table}, and cannot change from {stored} to {offered}.",
+                "Leave the column out with a select step, or make it the `key`.",
+            )
 
     def _without_twin(self) -> str:
         """Join on whole rows. Looking up each key would take hours where thousands of rows share one."""
@@ -81,13 +101,11 @@ class Merge:
         aliases = [f"c{number}" for number in range(len(self.columns))]
         stored = ", ".join(f"{value} AS {alias}" for value, alias in zip(self._of("t"), aliases, strict=True))
         key = self.key.columns
-        near = f"({database.listed(key, 't.')}) IN (SELECT {database.listed(key)} FROM {self.staged})"
+        near = f"({database.listed(key, 't.')}) IN (SELECT {database.listed(key)} FROM {self.staged} AS s)"
         if gaps := [f"t.{database.quote(name)} IS NULL" for name in key if name in self.with_gaps]:
             near = f"({' OR '.join(gaps)})"
-        database.drop_temporary(NEAR)
-        database.execute(
-            f"CREATE TEMPORARY TABLE {NEAR} AS SELECT {stored} FROM {self.table} AS t "
-            f"WHERE {' AND '.join([near, *self.narrowing])}"
+        nearby = database.materialize(
+            NEAR, f"SELECT {stored} FROM {self.table} AS t WHERE {' AND '.join([near, *self.narrowing])}"
         )
         # Only plain equalities can be hashed.
         pairs = zip(self.columns, aliases, self._of("s"), strict=True)
@@ -96,7 +114,7 @@ class Merge:
         ]
         same = database.same(", ".join(f"k.{alias}" for alias in aliases), ", ".join(self._of("s")))
         return (
-            f"LEFT JOIN (SELECT DISTINCT {', '.join(aliases)}, 1 AS found FROM {NEAR}) AS k "
+            f"LEFT JOIN (SELECT DISTINCT {', '.join(aliases)}, 1 AS found FROM {nearby} AS n) AS k "
             f"ON {' AND '.join([*equal[:MOST_EQUALITIES], same])} WHERE k.found IS NULL"
         )
 
@@ -109,17 +127,15 @@ class Merge:
         values = [self.database.comparable(self.database.quote(column.name), column) for column in columns]
         names = [f"c{number}" for number in range(len(columns))]
         selected = ", ".join(f"{value} AS {name}" for value, name in zip(values, names, strict=True))
-        both = (
-            f"SELECT {selected}, 1 AS n FROM {self.staged} UNION ALL SELECT {selected}, -1 FROM {self.table}"
-        )
+        both = f"SELECT {selected}, 1 AS n FROM {self.staged} AS s UNION ALL SELECT {selected}, -1 FROM {self.table}"
         groups = f"SELECT sum(n) AS n FROM ({both}) AS u GROUP BY {', '.join(names)}"
         [(surplus,)] = self.database.execute(f"SELECT sum(n) FROM ({groups}) AS g WHERE n > 0")
         return int(surplus or 0)
 
-    def _insert(self, ending: str) -> None:
-        names, listed = _names(self.columns), self.database.listed
-        selected = f"SELECT {listed(names, 's.')} FROM {self.staged} AS s {ending}"
-        self.database.execute(f"INSERT INTO {self.table} ({listed(names)}) {selected}")
+    def insert(self, ending: str = "") -> None:
+        names = [column.name for column in self.columns if not column.computed]
+        query = f"SELECT {self.database.listed(names, 's.')} FROM {self.staged} AS s {ending}"
+        self.database.insert_from(self.table, names, query)
 
     def _lacking(self, match: str) -> str:
         return f"WHERE NOT EXISTS (SELECT 1 FROM {self.table} AS t WHERE {match})"
@@ -148,7 +164,3 @@ class Merge:
         if not self._values:
             return "1 = 1"
         return self.database.same(*(", ".join(self._of(alias, self._values)) for alias in "ts"))
-
-
-def _names(columns: Sequence[SqlColumn]) -> list[str]:
-    return [column.name for column in columns]

@@ -71,7 +71,9 @@ def as_declared(table: pa.Table, layout: TableLayout) -> pa.Table:
 def _array(values: Sequence[Any]) -> pa.Array:
     try:
         array = pa.array(values)
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, TypeError):
+        if any(isinstance(value, Decimal) and value.is_nan() for value in values):
+            return _array([None if value != value else value for value in values])
         # A column of SQLite may mix numbers and words. As text, each can be judged by itself.
         return pa.array([_text(value) for value in values], pa.string())
     return _narrowed(array) if pa.types.is_decimal256(array.type) else array

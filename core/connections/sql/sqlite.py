@@ -2,14 +2,16 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.connections.failures import Obstacle
 from core.connections.sql.database import Database, SqlColumn, TableLayout
 from core.errors import PipedeckError
 from core.privacy import private_file, private_folder
@@ -22,13 +24,22 @@ VALUES_PER_STATEMENT = 4000  # With one row to a statement, bulk_load takes 1.2 
 UTC_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(?:\.(\d{1,6}))?(Z|\+00(?::?00)?|)")
 OWN_TIME = "2000-01-01 00:00:00.000000Z"  # One width, so that text order is time order.
 
-UNAVAILABLE = {
-    sqlite3.SQLITE_BUSY: "Another program is holding the file. Save or close it there.",
-    sqlite3.SQLITE_NOTADB: "Check that the url names an SQLite file.",
-    sqlite3.SQLITE_CORRUPT: "Restore the file from a backup.",
-    sqlite3.SQLITE_CANTOPEN: "Check that the file exists and that this user may open it.",
-    sqlite3.SQLITE_IOERR: "Check the file's disk and its mount.",
-    sqlite3.SQLITE_READONLY: "Check that this user may write to the file and its folder.",
+STRICT_TYPES = {"TIMESTAMP": "TEXT", "DATE": "TEXT", "BOOLEAN": "INTEGER", "NUMERIC": "ANY", "": "ANY"}
+"""What a STRICT table has in place of the types that it does not know."""
+
+OBSTACLES = {
+    sqlite3.SQLITE_BUSY: (Obstacle.BUSY, "Another program is holding the file. Save or close it there."),
+    sqlite3.SQLITE_NOTADB: (Obstacle.UNREACHABLE, "Check that the url names an SQLite file."),
+    sqlite3.SQLITE_CORRUPT: (Obstacle.UNREACHABLE, "Restore the file from a backup."),
+    sqlite3.SQLITE_CANTOPEN: (
+        Obstacle.UNREACHABLE,
+        "Check that the file exists and that this user may open it.",
+    ),
+    sqlite3.SQLITE_IOERR: (Obstacle.UNREACHABLE, "Check the file's disk and its mount."),
+    sqlite3.SQLITE_READONLY: (
+        Obstacle.NO_PERMISSION,
+        "Check that this user may write to the file and its folder.",
+    ),
 }
 
 
@@ -37,7 +48,7 @@ class SQLite(Database):
     connection: sqlite3.Connection
 
     def __init__(self, path: Path, *, create: bool, private: bool = False) -> None:
-        self.label, self._host = str(path), path.name
+        self.label, self.host = str(path), path.name
         is_new = create and not path.exists()
         if is_new and private:
             private_file(private_folder(path.parent) / path.name)  # SQLite gives its log the same mode.
@@ -52,23 +63,27 @@ class SQLite(Database):
                 isolation_level=None,
                 check_same_thread=False,
             )
+            self.execute("PRAGMA foreign_keys = ON")
         if is_new:
             # In WAL mode, dashboards never block a load. The switch fails if another run is just making it.
             with suppress(sqlite3.OperationalError):
                 self.execute("PRAGMA journal_mode = WAL")
 
-    def diagnose(self, error: Exception) -> tuple[str, str, str | None]:
+    def diagnose(self, error: Exception, failed: str) -> PipedeckError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # The higher bits only give details.
         if code == sqlite3.SQLITE_FULL:
-            return str(error), "Free some space on its disk.", "disk"
-        if code in UNAVAILABLE:
-            return str(error), UNAVAILABLE[code], f"host:{self._host}"
-        return str(error), "", None
+            return PipedeckError(f"{failed}: {error}", "Free some space on its disk.", "disk")
+        obstacle, hint = OBSTACLES.get(code, (None, ""))
+        if "foreign key" in str(error).lower():
+            hint = "Load the rows that these refer to first, or mend the table's foreign keys."
+        return self.failure(f"{failed}: {error}", obstacle, hint)
 
     @contextmanager
     def transaction(self, lock: str | None) -> Iterator[None]:
         self.execute("BEGIN IMMEDIATE" if lock else "BEGIN")
         with self.connection:
+            # A replacement deletes rows and adds them again, and a row may refer to a later one.
+            self.execute("PRAGMA defer_foreign_keys = ON")
             yield
 
     def close(self) -> None:
@@ -87,8 +102,17 @@ class SQLite(Database):
     def layout(self, table: str) -> TableLayout:
         described = self.execute(f"PRAGMA table_xinfo({table})")
         primary = frozenset(row[1] for row in described if row[5])
+        # An SQLite that is too old for this pragma has no STRICT tables either, and gives no answer.
+        is_strict = any(row[5] for row in self.execute(f"PRAGMA table_list({table})"))
         columns = tuple(
-            SqlColumn(name, declared, bool(not_null), bool(default is not None or in_key or generated))
+            SqlColumn(
+                name,
+                "" if is_strict and declared.upper() == "ANY" else declared,
+                required=bool(not_null),
+                automatic=bool(default is not None or in_key or generated),
+                computed=bool(generated),
+                strict=is_strict,
+            )
             for _, name, declared, not_null, default, in_key, generated in described
         )
         unique = [
@@ -96,10 +120,33 @@ class SQLite(Database):
             for _, index, is_unique, _, partial in self.execute(f"PRAGMA index_list({table})")
             if is_unique and not partial
         ]
-        return TableLayout(columns, tuple(filter(None, [primary, *unique])))
+        is_view = self._is_listed(table, "type = 'view'")
+        return TableLayout(columns, tuple(filter(None, [primary, *unique])), is_view)
 
-    def table_options(self, key: Key) -> str:
-        return "WITHOUT ROWID" if key.unique else ""
+    def cascades(self, table: str) -> list[str]:
+        references = self.execute(
+            "SELECT m.name, k.`table` FROM sqlite_master AS m, pragma_foreign_key_list(m.name) AS k "
+            "WHERE m.type = 'table' AND lower(m.name) <> lower(k.`table`) "
+            "AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT')"
+        )
+        return sorted({child for child, parent in references if self.quote(parent).lower() == table.lower()})
+
+    def definition(self, columns: Sequence[SqlColumn], key: Key, *, temporary: bool) -> str:
+        definition = super().definition(columns, key, temporary=temporary)
+        return f"{definition} WITHOUT ROWID" if key.unique else definition
+
+    def add_column(self, table: str, column: SqlColumn) -> None:
+        if column.strict:
+            column = replace(column, declared=STRICT_TYPES.get(column.declared, column.declared))
+        super().add_column(table, column)
+
+    def vacate(self, name: str) -> str:
+        self.execute(f"DROP TABLE IF EXISTS temp.{name}")
+        return name
+
+    def materialize(self, name: str, query: str) -> str:
+        self.execute(f"CREATE TEMPORARY TABLE {self.vacate(name)} AS {query}")
+        return name
 
     def declare(self, kind: pa.DataType, key_columns: int) -> str:
         if pa.types.is_decimal(kind):
@@ -114,6 +161,8 @@ class SQLite(Database):
         declared = column.declared.upper()
         whole = pa.types.is_integer(offered) or (pa.types.is_decimal(offered) and offered.scale == 0)
         number = pa.int64() if whole else pa.float64()
+        if column.strict and declared in ("INT", "INTEGER", "BLOB"):
+            return pa.binary() if declared == "BLOB" else pa.int64()
         if "INT" in declared or re.match("NUM|DEC", declared):
             return number
         if re.search("CHAR|CLOB|TEXT", declared):
@@ -124,16 +173,13 @@ class SQLite(Database):
             return pa.bool_()
         return number if is_number(offered) else offered
 
-    def unstorable(self, column: SqlColumn, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    def misfits(self, column: SqlColumn, values: pa.ChunkedArray) -> Iterator[pa.ChunkedArray]:
         """A type that SQLite does not know, such as STRING, turns the text 007 into the number 7."""
         keeps_text = re.search("CHAR|CLOB|TEXT|BLOB|^$", column.declared.upper())
         if keeps_text or not pa.types.is_string(values.type):
-            return None
+            return
         numeral = pc.match_substring_regex(values, r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$")
-        return pc.and_not(numeral, pc.match_substring_regex(values, r"^(0|-?[1-9]\d{0,17})$"))
-
-    def longest_text(self, column: SqlColumn) -> None:
-        return None
+        yield pc.and_not(numeral, pc.match_substring_regex(values, r"^(0|-?[1-9]\d{0,17})$"))
 
     def comparable(self, expression: str, column: SqlColumn) -> str:
         return f"{expression} COLLATE BINARY"
@@ -182,6 +228,21 @@ class SQLite(Database):
     def insert(self, table: str, rows: pa.Table) -> None:
         self._send(table, rows, "")
 
+    def insert_from(self, table: str, names: Sequence[str], query: str) -> None:
+        self.execute(f"{self._insert_into(table)} ({self.listed(names)}) {query}")
+
+    def _insert_into(self, table: str) -> str:
+        """A table's own ON CONFLICT IGNORE or REPLACE would lose rows unseen, so OR ABORT overrides it.
+
+        Other tables go without, since that would also override an INSERT OR REPLACE in their triggers.
+        """
+        lenient = self._is_listed(table, "type = 'table' AND sql LIKE '%ON%CONFLICT%'")
+        return f"INSERT OR ABORT INTO {table}" if lenient else f"INSERT INTO {table}"
+
+    def _is_listed(self, table: str, condition: str) -> bool:
+        names = self.execute(f"SELECT name FROM sqlite_master WHERE {condition}")
+        return any(self.quote(name).lower() == table.lower() for (name,) in names)
+
     def upsert_directly(self, table: str, rows: pa.Table, key: Key) -> Counts:
         """By way of a staging table, bulk_load takes 1.2 times as long."""
         others = [self.quote(name) for name in rows.column_names if name not in key.columns]
@@ -207,8 +268,7 @@ class SQLite(Database):
     def _send(self, table: str, rows: pa.Table, ending: str) -> int:
         """Insert the rows, many to a statement, and return how many were written."""
         allowed = self.connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
-        # OR ABORT overrides a table's own ON CONFLICT IGNORE or REPLACE, which would lose rows unseen.
-        start = f"INSERT OR ABORT INTO {table} AS t ({self.listed(rows.column_names)})"
+        start = f"{self._insert_into(table)} AS t ({self.listed(rows.column_names)})"
         marks = f"({','.join('?' * rows.num_columns)})"
         rows_per_statement = max(1, min(VALUES_PER_STATEMENT, allowed) // rows.num_columns)
         written = 0
@@ -228,7 +288,7 @@ class SQLite(Database):
             yield cursor
         finally:
             cursor.close()
-            self.drop_temporary("pipedeck_answer")
+            self.vacate("pipedeck_answer")
 
 
 def _row_by_row(batch: pa.RecordBatch) -> list[Any]:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 from sqlalchemy import make_url
 
-from core.connections.sql.postgres import BULK_ROWS, Postgres
+from core.connections.sql.postgres.database import BULK_ROWS, Postgres
 from tests.support.databases import postgres_url  # noqa: F401
 
 

@@ -4,7 +4,7 @@ import certifi
 import pytest
 from sqlalchemy import make_url
 
-from core.connections.sql.mysql_settings import connection_settings
+from core.connections.sql.mysql.settings import connection_settings
 from core.errors import PipedeckError
 
 

@@ -16,7 +16,7 @@ from core.connections.sql.writer import TableWriter
 from core.errors import PipedeckError
 from core.tables.counts import Counts
 from core.tables.keys import Key
-from tests.support.databases import database_url, mariadb_url, postgres_url, sql, sqlite_url  # noqa: F401
+from tests.support.databases import database_url, mariadb_url, mysql_url, postgres_url, sql, sqlite_url  # noqa: F401
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 SHARED = Key(("sensor", "at"))
@@ -62,6 +62,7 @@ def test_keys_are_counted_and_deleted(writer, database_url, unique):
     assert (writer.count_held(asked), sql(database_url, "SELECT v FROM t")) == (0, [(1,)])
 
 
+@pytest.mark.parametrize("database_url", ["sqlite", "postgres", "mariadb", "mysql"], indirect=True)
 def test_a_shared_key_counts_once_and_all_its_rows_are_deleted(writer):
     writer.write(readings(("a", 0, 1), ("a", 0, 2), (None, 0, 3), (None, 1, 4)), SHARED)
     asked = keys(("a", 0), (None, 0), (None, 2))

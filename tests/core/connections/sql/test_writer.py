@@ -1,46 +1,23 @@
 """The table writer, on every kind of database."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from pathlib import Path
 
-import pyarrow as pa
 import pytest
 
-from core.connections.sql.connection import connect
-from core.connections.sql.writer import TableWriter
 from core.errors import PipedeckError
 from core.tables.counts import Counts
 from core.tables.keys import Key
-from tests.support.databases import database_url, mariadb_url, postgres_url, sql, sqlite_url  # noqa: F401
+from tests.support.databases import mariadb_url, mysql_url, postgres_url, sql, sqlite_url  # noqa: F401
+from tests.support.sql_loads import ID, Load, stored
 
-ID = Key(("id",), unique=True)
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
 
-class Load:
-    """One run's rounds into the table t."""
-
-    def __init__(self, url, *rounds, mode="upsert", key=ID, table="t", allow_empty=False):
-        self.said, self.tally, self.faults = [], Counts(), []
-        with closing(connect(url, Path, create=True)) as database:
-            writer = TableWriter(database, table, mode, self.said.append)
-            for rows in rounds:
-                written = writer.write(pa.table(rows), key)
-                self.tally += written.tally
-                self.faults += [] if written.faults is None else written.faults.to_pylist()
-            if mode == "replace":
-                self.tally = writer.publish(allow_empty=allow_empty)
-
-    @property
-    def refused(self):
-        return [position for position, fault in enumerate(self.faults) if fault]
-
-
-def stored(url, columns="*"):
-    return sql(url, f"SELECT {columns} FROM t ORDER BY 1")
+@pytest.fixture(params=["sqlite", "postgres", "mariadb", "mysql"])
+def database_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
 
 
 def test_upsert_counts_new_changed_and_unchanged_apart(database_url):
@@ -165,6 +142,7 @@ def test_pipelines_that_make_one_table_at_once_take_turns(database_url):
 
 
 class TestExistingTables:
+    @pytest.mark.parametrize("database_url", ["sqlite", "postgres", "mariadb"], indirect=True)
     def test_columns_match_in_any_case_and_a_missing_key_is_added(self, database_url):
         sql(database_url, 'CREATE TABLE t ("ID" integer, "Temp" double precision, note text)')
         sql(database_url, "INSERT INTO t VALUES (1, 1.0, 'kept')")

@@ -107,7 +107,7 @@ def test_a_password_may_hold_any_character(deck, mariadb_url):
 
 def test_a_missing_driver_gives_the_line_that_installs_it(deck, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    monkeypatch.delitem(sys.modules, "core.connections.sql.postgres", raising=False)
+    monkeypatch.delitem(sys.modules, "core.connections.sql.postgres.database", raising=False)
 
     run = deck.run(source(1), target("postgresql://127.0.0.1/field"), status="failed")
 
