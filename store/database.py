@@ -1,11 +1,14 @@
 """The connection to the store, and its two kinds of transaction."""
 
+import os
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Engine, NullPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, OperationalError
 from sqlmodel import Session
 
@@ -40,6 +43,10 @@ class Store:
         """Whether other machines can reach it."""
         return not isinstance(self.location, Path)
 
+    @property
+    def is_read_only(self) -> bool:
+        return isinstance(self.location, Path) and not os.access(self.location, os.W_OK)
+
     @contextmanager
     def read(self) -> Iterator[Session]:
         with self._faults_in_words(), Session(self.engine) as db:
@@ -71,9 +78,27 @@ def _sqlite(path: Path) -> Engine:
     if not path.exists():
         # SQLite gives its log the same mode. Closing a store that is in use would drop its locks.
         path.touch(0o600)
-    engine = create_engine(URL.create("sqlite", database=str(path)), max_overflow=-1)
+    url = URL.create("sqlite", database=str(path))
+    if os.access(path.parent, os.W_OK):
+        engine = create_engine(url, max_overflow=-1)
+    else:
+        engine = create_engine(url, creator=partial(_connect_in_read_only_folder, path), poolclass=NullPool)
     event.listen(engine, "connect", _configure_sqlite)
     return engine
+
+
+def _connect_in_read_only_folder(path: Path) -> sqlite3.Connection:
+    """SQLite would make its log and the log's index beside the store. Which of them exist may change."""
+    log, index = (path.with_name(path.name + ending).exists() for ending in ("-wal", "-shm"))
+    uri = path.absolute().as_uri()
+    if not log:
+        return sqlite3.connect(f"{uri}?immutable=1", uri=True)
+    if index:
+        return sqlite3.connect(path)
+    # A sole user of the log keeps its index in memory. Nobody is writing, so no lock is needed.
+    connection = sqlite3.connect(f"{uri}?mode=ro&vfs=unix-none", uri=True)
+    connection.execute("PRAGMA locking_mode=EXCLUSIVE")
+    return connection
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:

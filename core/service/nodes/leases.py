@@ -94,7 +94,7 @@ def recover_lost_runs(workspace: Workspace) -> None:
     with workspace.store.read() as db:
         running = runs.running(db)
         lost = running and _lost_among(running, roll_call(db, workspace))
-    if lost:
+    if lost and not workspace.store.is_read_only:
         with workspace.store.write() as db:
             _interrupt_lost_runs(db, workspace)
 
