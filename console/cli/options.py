@@ -2,34 +2,62 @@
 
 import gc
 import sys
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from console.cli.output import warn
 from console.wording import plain
-from core.errors import RequestError
+from core.errors import PipedeckError, RequestError
 
 if TYPE_CHECKING:
     from core.workspace import Workspace
 
 USUAL_GC_THRESHOLD = gc.get_threshold()
+_ONLY_LOOK = {
+    "status",
+    "list",
+    "show",
+    "runs",
+    "logs",
+    "rows",
+    "trace",
+    "sensors",
+    "gaps",
+    "versions",
+    "outbox",
+}
 
 
 def workspace_of(context: typer.Context) -> "Workspace":
     """The workspace that this command works in, opened on first use."""
     import logging
 
-    from core.workspace import Workspace
-
     root = context.find_root()
     if root.obj is None:
         # The pool would print a traceback for a Ctrl+C that lands in it, before passing it on.
         logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
-        root.obj = Workspace.open(root.params.get("home"))
-        root.call_on_close(root.obj.close)
+        root.obj = root.with_resource(_opened(root.params.get("home"), context.info_name))
         resume_garbage_collection()
     workspace: Workspace = root.obj
     return workspace
+
+
+def _opened(home: Path | None, command: str | None) -> "AbstractContextManager[Workspace]":
+    """A command that only looks makes no workspace, or a mistyped folder would pass for an empty one for good."""
+    from core.operations.admin.workspaces import blank_workspace, missing_home
+    from core.workspace import Workspace
+
+    if command not in _ONLY_LOOK or (folder := missing_home(home)) is None:
+        return closing(Workspace.open(home))
+    absence = f"There is no workspace in {folder}."
+    advice = "Check --home and PIPEDECK_HOME, or begin one with `pipedeck apply FILE`."
+    if command == "status":
+        raise PipedeckError(absence, advice)
+    warn(f"{absence} {advice}")
+    return blank_workspace()
 
 
 def resume_garbage_collection() -> None:
