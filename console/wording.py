@@ -20,8 +20,11 @@ class Look(NamedTuple):
 # Every health and run status has a symbol, so that it still stands out with no colour.
 LOOKS = {
     "errored": Look("✗", "red"),
+    "behind": Look("↓", "red"),
     "stale": Look("!", "yellow"),
+    "hung": Look("∞", "yellow"),
     "silent": Look("~", "magenta"),
+    "degraded": Look("◐", "yellow"),
     "new": Look("○", "cyan"),
     "healthy": Look("✓", "green"),
     "paused": Look("=", "bright_black"),

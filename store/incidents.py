@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from sqlalchemy import false
 from sqlmodel import Session, col, delete, exists, select
 
 from store.tables.notices import IncidentRow, MemberRow
 from store.tables.pipelines import PipelineRow
-from store.tables.runs import RunRow
 
 _OPEN = col(IncidentRow.closed_at).is_(None)
 _PRESENT = col(MemberRow.left_at).is_(None)
+_UNTOLD = col(IncidentRow.recovery_sent) == false()
 _NEWEST_FIRST = col(IncidentRow.id).desc()
 
 
@@ -38,19 +39,28 @@ def deserted(db: Session) -> Sequence[IncidentRow]:
     return db.exec(select(IncidentRow).where(_OPEN, ~occupied)).all()
 
 
-def membership(db: Session, pipeline_id: int) -> MemberRow | None:
-    """The pipeline's part in the incident that it is in now."""
-    return db.exec(select(MemberRow).where(MemberRow.pipeline_id == pipeline_id, _PRESENT)).first()
+def awaiting_recovery(db: Session) -> Sequence[IncidentRow]:
+    """Incidents that are over and have a pipeline that is well, of which nobody has been told. Newest first."""
+    recovered = exists().where(col(MemberRow.incident_id) == IncidentRow.id, col(MemberRow.recovered))
+    return db.exec(select(IncidentRow).where(~_OPEN, _UNTOLD, recovered).order_by(_NEWEST_FIRST)).all()
+
+
+def memberships(db: Session, pipeline_id: int) -> Sequence[tuple[MemberRow, IncidentRow]]:
+    """The pipeline's part in each incident whose recovery is still to be sent."""
+    query = select(MemberRow, IncidentRow).join(IncidentRow)
+    return db.exec(query.where(MemberRow.pipeline_id == pipeline_id, _UNTOLD)).all()
+
+
+def has_inherited_mute(db: Session, incident: IncidentRow) -> bool:
+    earlier = select(IncidentRow.id).where(IncidentRow.cause == incident.cause, IncidentRow.id < incident.id)
+    return db.exec(earlier.where(IncidentRow.muted_until == incident.muted_until)).first() is not None
 
 
 def is_muted(db: Session, pipeline_id: int, now: datetime) -> bool:
+    """Whether the incident about the pipeline's failing runs is muted. One about a silent series does not count."""
     query = select(IncidentRow.id).join(MemberRow).where(MemberRow.pipeline_id == pipeline_id, _PRESENT)
+    query = query.where(col(MemberRow.error).is_not(None))
     return db.exec(query.where(col(IncidentRow.muted_until) > now)).first() is not None
-
-
-def last_hint(db: Session, pipeline_id: int) -> str | None:
-    failures = select(RunRow.hint).where(RunRow.pipeline_id == pipeline_id, col(RunRow.error).is_not(None))
-    return db.exec(failures.order_by(col(RunRow.id).desc()).limit(1)).first()
 
 
 def members(db: Session, incident_ids: Sequence[int]) -> Sequence[tuple[MemberRow, PipelineRow]]:
@@ -62,8 +72,3 @@ def members(db: Session, incident_ids: Sequence[int]) -> Sequence[tuple[MemberRo
 
 def forget_closed(db: Session, before: datetime) -> None:
     db.exec(delete(IncidentRow).where(col(IncidentRow.closed_at) < before))
-
-
-def has_joined(db: Session, pipeline_id: int, cause: str, since: datetime) -> bool:
-    query = select(MemberRow.incident_id).join(IncidentRow).where(MemberRow.pipeline_id == pipeline_id)
-    return db.exec(query.where(IncidentRow.cause == cause, MemberRow.joined_at >= since)).first() is not None

@@ -1,7 +1,7 @@
 """Queries on runs: the queue, the lists for people, and what has expired."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import JSON, Text, cast, exists, func, or_, update
@@ -119,6 +119,20 @@ def unfinished(db: Session) -> dict[int, tuple[int, str, datetime | None]]:
     query = select(RunRow.pipeline_id, RunRow.id, RunRow.status, RunRow.started_at)
     query = query.where(_is_unfinished, _is_real).order_by(col(RunRow.status), col(RunRow.id).desc())
     return {pipeline: (run, status, start) for pipeline, run, status, start in db.connection().execute(query)}
+
+
+def progress(db: Session) -> dict[int, tuple[int, datetime]]:
+    """By pipeline, the id of its running run, and when that began or last got on."""
+    query = select(RunRow.pipeline_id, RunRow.id, RunRow.started_at, RunRow.progressed_at)
+    found = db.connection().execute(query.where(_is_running, _is_real))
+    return {pipeline: (run, progressed or started) for pipeline, run, started, progressed in found}
+
+
+def durations(db: Session, pipeline_id: int, limit: int) -> list[timedelta]:
+    """Of the pipeline's latest successes."""
+    query = select(RunRow.started_at, RunRow.finished_at).where(RunRow.pipeline_id == pipeline_id, _is_real)
+    query = query.where(col(RunRow.status).concat("") == "succeeded").order_by(col(RunRow.id).desc())
+    return [end - start for start, end in db.exec(query.limit(limit)) if start and end]
 
 
 def last_finished(db: Session, pipeline_ids: Collection[int]) -> dict[int | None, RunRow]:

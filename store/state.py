@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, delete
 from sqlalchemy.orm import defer
 from sqlmodel import Session, col, func, select
 
-from store.tables.state import StateEditRow, StateRow
+from store.tables.state import IS_PROBLEM, StateEditRow, StateRow
 from store.upsert import upsert
 
 Changes = Mapping[tuple[str, str, str], Any]
@@ -28,9 +28,16 @@ def of_kind(db: Session, pipeline_id: int, kind: str) -> dict[str, dict[str, Any
 
 def by_pipeline(db: Session, kind: str, only: int | None = None) -> dict[int, dict[str, dict[str, Any]]]:
     """The entries of one kind, by pipeline and step."""
-    query = select(StateRow.pipeline_id, StateRow.step, StateRow.key, StateRow.value).where(
-        StateRow.kind == kind
-    )
+    return _by_pipeline(db, StateRow.kind == kind, only)
+
+
+def problems(db: Session, only: int | None = None) -> dict[int, dict[str, dict[str, Any]]]:
+    """What steps have reported as wrong, by pipeline, step and name."""
+    return _by_pipeline(db, IS_PROBLEM, only)
+
+
+def _by_pipeline(db: Session, condition: Any, only: int | None) -> dict[int, dict[str, dict[str, Any]]]:
+    query = select(StateRow.pipeline_id, StateRow.step, StateRow.key, StateRow.value).where(condition)
     found: dict[int, dict[str, dict[str, Any]]] = {}
     for pipeline_id, step, key, value in db.exec(
         query if only is None else query.where(StateRow.pipeline_id == only)

@@ -12,7 +12,7 @@ _WHEN: dict[str, shapes.WhenToEmail] = {"always": "always", "new_data": "on_new_
 
 
 def health(summary: PipelineSummary) -> shapes.ApiHealth:
-    return shapes.ApiHealth(**{name: getattr(summary, name) for name in shapes.ApiHealth.model_fields})
+    return shapes.ApiHealth.model_validate(summary, from_attributes=True)
 
 
 def pipeline(view: PipelineView) -> shapes.ApiPipeline:

@@ -121,11 +121,23 @@ class ApiFedProject(ApiShape):
     item_count: int
 
 
+class ApiProblem(ApiShape):
+    name: str
+    message: str
+    hint: str
+    since: Time
+    step: str | None = None
+    series: str | None = None
+    count: int
+
+
 class ApiHealth(ApiShape):
     id: int
     name: str
     health: Status
     reason: str
+    problems: list[ApiProblem]
+    rejects: int
     consecutive_failures: int
     last_success: Time | None = None
     stale_at: Time | None = None

@@ -42,6 +42,7 @@ PIPELINES = _group(
     _more("b", "backfill", "Backfill", "Fetch a past window again"),
     _more("R", "resync", "Resync", "Fetch the resync window again, up to now"),
     _more("x", "rejects", "Rejects", "See, retry or dismiss the rows set aside"),
+    _more("m", "dismiss_problem", "Dismiss", "Dismiss a problem that you have dealt with"),
     _more("s", "state", "State", "See, rewind or clear what the pipeline remembers"),
     _more("E", "edit_as_text", "Edit as text", "Open the whole pipeline in $EDITOR"),
     _more("d", "duplicate", "Duplicate", "Copy the pipeline under a new name"),

@@ -1,86 +1,139 @@
-"""A pipeline's status and the reason for it, from stored facts and the time alone."""
+"""A pipeline's problems, its status and the reason for it, from stored facts and the time alone."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta, tzinfo
-from enum import StrEnum
+from datetime import datetime
 
-from core.health.policy import Limits
-from core.health.timer import Timer, in_words
+from core.health import run_problems, silence
+from core.health.facts import Facts
+from core.health.problems import (
+    BEHIND,
+    FAILING,
+    HELD,
+    REJECTS,
+    SILENT,
+    STALE,
+    Problem,
+    Status,
+    for_pipeline,
+    in_one_line,
+    joined,
+)
 
-
-class Status(StrEnum):
-    """Worst first, which is the order of every list."""
-
-    ERRORED = "errored"
-    STALE = "stale"
-    SILENT = "silent"
-    NEW = "new"
-    HEALTHY = "healthy"
-    PAUSED = "paused"
-
-    @property
-    def needs_attention(self) -> bool:
-        return self in (Status.ERRORED, Status.STALE, Status.SILENT)
-
-
-@dataclass(frozen=True)
-class Facts:
-    created_at: datetime
-    resumed_at: datetime | None = None
-    paused: bool = False
-    hold: str | None = None
-    consecutive_failures: int = 0
-    last_error: str | None = None
-    last_success: datetime | None = None
-    silence: str | None = None
-    """Which series have been quiet for too long, in words."""
+Finder = Callable[[Facts, Sequence[Problem], datetime], Iterable[Problem]]
+"""Gets the problems found before its turn. It gives one that time alone will bring with a `since` in the future."""
 
 
 @dataclass(frozen=True)
 class Health:
     status: Status
     reason: str
+    problems: tuple[Problem, ...]
+    """Worst first. A pause ends none of them."""
     stale_at: datetime | None
     """When it went or will go stale without a success. None while that condition is off."""
+    changes_at: datetime | None
+    """When time alone will next bring a problem."""
+    series: int
+    """How many series are watched. Retired ones are not."""
+
+    @property
+    def silent_series(self) -> int:
+        return sum(problem.name == SILENT for problem in self.problems)
 
 
-def assess(facts: Facts, limits: Limits, zone: tzinfo, now: datetime) -> Health:
-    if facts.paused:
-        return Health(Status.PAUSED, facts.hold or "paused, so it runs only by hand", None)
-
-    timer = Timer(zone, limits.pause_on_weekends)
-    since, event = _timer_start(facts)
-    stale_at = timer.deadline(since, limits.stale_after) if limits.stale_after else None
-
-    if limits.errored_after and facts.consecutive_failures >= limits.errored_after:
-        return Health(Status.ERRORED, _failures(facts), stale_at)
-    if limits.stale_after and stale_at and now >= stale_at:
-        reason = _overdue(now - since, event, timer.paused(since, now), limits.stale_after)
-        return Health(Status.STALE, f"{reason}; {_failures(facts)}".removesuffix("; "), stale_at)
-    if facts.silence:
-        return Health(Status.SILENT, facts.silence, stale_at)
-    if facts.last_success is None:
-        return Health(Status.NEW, _failures(facts) or "waiting for its first success", stale_at)
-    return Health(Status.HEALTHY, _failures(facts) or "the last run succeeded", stale_at)
+def assess(facts: Facts, now: datetime) -> Health:
+    standing: list[Problem] = []
+    coming: list[Problem] = []
+    for find in FINDERS:
+        for problem in list(find(facts, standing, now)):
+            (standing if problem.since <= now else coming).append(problem)
+    standing.sort(key=lambda problem: (problem.status.rank, problem.since))
+    return Health(
+        status=_status(facts, standing),
+        reason=_reason(facts, standing, now),
+        problems=tuple(standing),
+        stale_at=next((problem.since for problem in (*standing, *coming) if problem.name == STALE), None),
+        changes_at=min((problem.since for problem in coming), default=None),
+        series=silence.count_watched(facts.positions),
+    )
 
 
-def _timer_start(facts: Facts) -> tuple[datetime, str]:
-    """A pipeline that never succeeded can still go stale, and the time that it was paused does not count."""
-    if facts.resumed_at and (facts.last_success is None or facts.resumed_at > facts.last_success):
-        return facts.resumed_at, "without a success since it was resumed"
-    if facts.last_success:
-        return facts.last_success, "since the last success"
-    return facts.created_at, "without a first success"
+def _status(facts: Facts, problems: Sequence[Problem]) -> Status:
+    if facts.timer.is_stopped:
+        return Status.PAUSED
+    if problems:
+        return problems[0].status
+    return Status.HEALTHY if facts.last_success else Status.NEW
 
 
-def _overdue(waited: timedelta, event: str, weekend: timedelta, limit: timedelta) -> str:
-    discount = f", {in_words(weekend)} of it weekend" if weekend else ""
-    return f"{in_words(waited)} {event}{discount}, limit {in_words(limit)}"
+def _reason(facts: Facts, problems: Sequence[Problem], now: datetime) -> str:
+    """Failing runs explain why a pipeline is stale and its series are quiet, so the reason leaves those out."""
+    is_failing = any(problem.name == FAILING for problem in problems)
+    told: list[Problem] = []
+    for problem in problems:
+        is_effect = (problem.name == STALE and is_failing) or (problem.name == SILENT and not problem.alerts)
+        if problem.name != HELD and not (told and is_effect):
+            told.append(problem)
+    pause = (facts.hold or "paused, so it runs only by hand") if facts.timer.is_stopped else ""
+    failures = "" if is_failing else run_problems.failures_in_words(facts)
+    if reason := joined([pause, in_one_line(told, facts.timer.zone, now), failures]):
+        return reason
+    return "the last run succeeded" if facts.last_success else "waiting for its first success"
 
 
-def _failures(facts: Facts) -> str:
-    if not facts.consecutive_failures:
-        return ""
-    streak = facts.consecutive_failures
-    count = "the last run failed" if streak == 1 else f"{streak} failures in a row"
-    return f"{count}: {facts.last_error}" if facts.last_error else count
+def _reported(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator[Problem]:
+    """What steps have saved. A target that is behind gets the patience of the runs that fail with it."""
+    patience = facts.limits.errored_after
+    runs_alert = any(problem.name in (FAILING, STALE) for problem in found)
+    for step, entries in facts.reported.items():
+        for name, entry in entries.items():
+            is_behind = name == BEHIND
+            yield Problem(
+                name,
+                Status.BEHIND if is_behind else Status.DEGRADED,
+                entry["message"],
+                min(datetime.fromisoformat(entry["since"]), now),  # The clock may have been set back.
+                for_pipeline(entry["hint"], facts.name),
+                step,
+                count=entry["count"],
+                cause=run_problems.cause_of_failures(facts) if is_behind else None,
+                alerts=not is_behind or runs_alert or bool(patience and facts.runs_behind >= patience),
+                can_dismiss=not is_behind,
+            )
+
+
+def _rejects(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator[Problem]:
+    hint = "See why with `pipedeck rejects show NAME`. If that many are usual, set health.tolerated_rejects."
+    for step, tally in facts.rejects.items():
+        if tally.since and not tally.is_within(facts.limits.tolerated_rejects):
+            yield Problem(
+                REJECTS,
+                Status.DEGRADED,
+                f"{step} has rejected {tally.rejected:,} of {tally.rows:,} rows",
+                min(tally.since, now),
+                for_pipeline(hint, facts.name),
+                step,
+                count=tally.rejected,
+                can_dismiss=True,
+            )
+
+
+def _held(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator[Problem]:
+    """Nobody chose a hold, and only a person can end it. The restore that made it has told them."""
+    if facts.hold:
+        hint = for_pipeline("Check its targets, and then use `pipedeck resume NAME`.", facts.name)
+        since = min(facts.last_success or facts.created_at, now)
+        yield Problem(HELD, Status.PAUSED, facts.hold, since, hint, alerts=False)
+
+
+FINDERS: tuple[Finder, ...] = (
+    run_problems.failing,
+    run_problems.hung,
+    run_problems.stale,
+    silence.silent_series,
+    _reported,
+    _rejects,
+    _held,
+)
+"""A new kind of problem is one more of these. Every screen, alert and recovery then follows."""

@@ -1,5 +1,6 @@
 """A pipeline's `health` settings, and the limits that they come to once the defaults are filled in."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Final, Literal
@@ -12,6 +13,7 @@ OFF: Final = "off"
 FAILURE_CHOICES = (1, 2, 3, 5, 10)
 SOONEST_STALE, LATEST_STALE = timedelta(hours=1), timedelta(weeks=1)
 MISSED_SLOTS = 3
+SOONEST_HUNG = timedelta(minutes=10)
 
 Wait = timedelta | Literal["off"] | None
 
@@ -46,6 +48,19 @@ def _stale_wait(value: object) -> Wait:
     return wait
 
 
+def _share(value: object) -> object:
+    if value is None:
+        return None
+    if _is_off(value):
+        return OFF
+    text = str(value).strip()
+    with suppress(ValueError):
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= share <= 1:
+            return share
+    raise ValueError("give a share from 0 to 1, such as 0.3 or 30%, or off")
+
+
 def _written(wait: Wait) -> str | None:
     return format_duration(wait) if isinstance(wait, timedelta) else wait
 
@@ -60,10 +75,20 @@ class Limits:
     silent_adapts: bool
     """Whether a series that usually arrives seldom is allowed three of its own gaps, if that is longer."""
     pause_on_weekends: bool
+    hung_after: timedelta | None = SOONEST_HUNG
+    hung_adapts: bool = True
+    tolerated_rejects: float | None = None
+    """None leaves it to the kind of step."""
+
+    def hung_limit(self, usual: timedelta) -> timedelta | None:
+        """How long a run may make no progress, in a pipeline whose long runs take `usual`."""
+        if self.hung_after and self.hung_adapts:
+            return max(self.hung_after, 2 * usual)
+        return self.hung_after
 
 
 class HealthPolicy(BaseModel):
-    """When a pipeline is flagged errored, stale or silent."""
+    """When a pipeline has a problem."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -87,6 +112,20 @@ class HealthPolicy(BaseModel):
     pause_on_weekends: bool = Field(
         False, description="Leave Saturday and Sunday, in the workspace's time zone, out of both timers."
     )
+    hung_after: Annotated[
+        Wait, PlainValidator(_wait, json_schema_input_type=str | None), PlainSerializer(_written)
+    ] = Field(
+        None,
+        description="Hung when a run makes no progress for this long, or off. "
+        "By default, the larger of 10m and twice the time of the pipeline's long runs.",
+    )
+    tolerated_rejects: Annotated[
+        float | Literal["off"] | None, PlainValidator(_share, json_schema_input_type=float | str | None)
+    ] = Field(
+        None,
+        description="Degraded when a step keeps rejecting more than this share of its rows, or off. "
+        "By default 10% for a check step, and any steady trickle for the others.",
+    )
 
     def limits(self, longest_gap: timedelta | None) -> Limits:
         """The limits for a schedule whose slots are at most `longest_gap` apart; None is no schedule."""
@@ -100,4 +139,7 @@ class HealthPolicy(BaseModel):
             silent_after=None if self.silent_after == OFF else self.silent_after or stale_after or usual,
             silent_adapts=self.silent_after is None,
             pause_on_weekends=self.pause_on_weekends,
+            hung_after=None if self.hung_after == OFF else self.hung_after or SOONEST_HUNG,
+            hung_adapts=self.hung_after is None,
+            tolerated_rejects=1 if self.tolerated_rejects == OFF else self.tolerated_rejects,
         )

@@ -1,22 +1,30 @@
 """Keeps the facts that health is worked out from, on the pipeline's row, and stores each change of status."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from sqlmodel import Session
 
-from core.health.assess import Facts, Health, Status, assess
+from core.engine.reports import StepReport
+from core.health.assess import Health, assess
+from core.health.facts import Facts, Running
 from core.health.policy import Limits
-from core.health.silence import Silence, assess_silence, summarize
-from core.health.timer import Timer
-from store import pipelines, state
+from core.health.problems import BEHIND, Status
+from core.health.rejects import RejectCount, RejectTally
+from core.health.timer import Pause, Timer
+from core.sensors.series import Entries
+from store import pipelines, runs, state
 from store.tables.pipelines import HealthChangeRow, PipelineRow
 from store.tables.runs import RunRow
 
 RECENT_RUNS = 12
 _LONGEST_ERROR = 300
-_WAITS = ("stale_after", "silent_after")
+_PAUSES_KEPT = 10
+_RUNS_COMPARED = 1000
+_WAITS = ("stale_after", "silent_after", "hung_after")
+_EXTRA_TRIGGERS = ("resync", "backfill", "replay")
 
 
 @dataclass(frozen=True)
@@ -54,68 +62,182 @@ def stored_limits(limits: Limits) -> dict[str, Any]:
 
 def limits_of(pipeline: PipelineRow) -> Limits:
     fields = dict(pipeline.limits)
-    fields.update({name: timedelta(seconds=fields[name]) for name in _WAITS if fields[name]})
+    fields.update({name: timedelta(seconds=fields[name]) for name in _WAITS if fields.get(name)})
     return Limits(**fields)
 
 
-def health_of(pipeline: PipelineRow, zone: tzinfo, now: datetime) -> tuple[Health, Silence]:
+def stored_rejects(pipeline: PipelineRow) -> int:
+    return sum(tally.count.stored for tally in _tallies(pipeline).values())
+
+
+def facts_of(pipeline: PipelineRow, zone: tzinfo, positions: Mapping[str, Entries]) -> Facts:
+    """Those on the pipeline's row, with these positions."""
     limits = limits_of(pipeline)
-    timer = Timer(zone, limits.pause_on_weekends)
-    silence = assess_silence(pipeline.series_summary, limits, timer, pipeline.resumed_at, now)
-    facts = Facts(
+    return Facts(
+        id=pipeline.id,
+        name=pipeline.name,
         created_at=pipeline.created_at,
-        resumed_at=pipeline.resumed_at,
-        paused=pipeline.paused,
+        limits=limits,
+        timer=Timer(zone, limits.pause_on_weekends, _pauses(pipeline)),
         hold=pipeline.hold,
-        consecutive_failures=pipeline.consecutive_failures,
-        last_error=pipeline.last_error,
         last_success=pipeline.last_success,
-        silence=silence.reason,
+        consecutive_failures=pipeline.consecutive_failures,
+        failing_since=pipeline.failing_since,
+        last_error=pipeline.last_error,
+        last_hint=pipeline.last_hint,
+        last_cause=pipeline.last_cause,
+        runs_behind=pipeline.runs_behind,
+        positions=positions,
+        rejects=_tallies(pipeline),
     )
-    return assess(facts, limits, zone, now), silence
 
 
-def next_deadline(health: Health, silence: Silence, now: datetime) -> datetime | None:
-    """When time alone may next change the status."""
-    return min((at for at in (health.stale_at, silence.silent_at) if at and at > now), default=None)
+class HealthReader:
+    """Tells the health of any number of pipelines. Most need no query of their own."""
+
+    def __init__(self, db: Session, zone: tzinfo, now: datetime, only: int | None = None) -> None:
+        self._db, self._zone, self._now = db, zone, now
+        self._reported = state.problems(db, only)
+        self._progress = runs.progress(db)
+
+    def health(self, pipeline: PipelineRow) -> Health:
+        """Positions may be large. They are read only if a series is silent, or may have gone so unnoticed."""
+        summary, recheck_at = pipeline.series_summary, pipeline.recheck_at
+        is_due = recheck_at is not None and recheck_at <= self._now
+        if "total" not in summary or summary["silent"] or (summary["total"] and is_due):
+            return self.in_full(pipeline)
+        health = assess(self._facts(pipeline, {}), self._now)
+        if not summary["total"]:
+            return health
+        changes_at = min(filter(None, [health.changes_at, recheck_at]), default=None)
+        return replace(health, series=summary["total"], changes_at=changes_at)
+
+    def in_full(self, pipeline: PipelineRow) -> Health:
+        return assess(self._facts(pipeline, state.of_kind(self._db, pipeline.id, "position")), self._now)
+
+    def _facts(self, pipeline: PipelineRow, positions: Mapping[str, Entries]) -> Facts:
+        facts = facts_of(pipeline, self._zone, positions)
+        if pipeline.id not in self._reported and pipeline.id not in self._progress:
+            return facts
+        return replace(facts, reported=self._reported.get(pipeline.id, {}), running=self._running(facts))
+
+    def _running(self, facts: Facts) -> Running | None:
+        if facts.id not in self._progress:
+            return None
+        run = Running(*self._progress[facts.id])
+        if facts.limits.hung_after and self._now - run.progressed_at >= facts.limits.hung_after:
+            return replace(run, usual=long_run(self._db, facts.id))
+        return run
 
 
-def record_run(db: Session, pipeline: PipelineRow, run: RunRow) -> None:
-    """Take in a run that has ended. A stopped run, a resync and a backfill count neither way."""
+def long_run(db: Session, pipeline_id: int) -> timedelta:
+    """The longest of its latest successes but one, since a first load or a run that once hung is not usual."""
+    durations = sorted(runs.durations(db, pipeline_id, _RUNS_COMPARED))
+    return durations[-2] if len(durations) > 2 else max(durations, default=timedelta(0))
+
+
+def record_start(pipeline: PipelineRow, now: datetime) -> None:
+    """Look at the pipeline again when its run could first be hung."""
+    if limit := limits_of(pipeline).hung_after:
+        pipeline.recheck_at = min(now + limit, pipeline.recheck_at or now + limit)
+
+
+def record_run(
+    db: Session, pipeline: PipelineRow, run: RunRow, rejects: Mapping[str, RejectCount] | None = None
+) -> None:
+    """Take in a run that has ended, with how many rejects each step now has if they were counted.
+
+    A stopped run, a resync, a backfill and a replay count neither way.
+    """
     succeeded, rows = run.status == "succeeded", run.new + run.changed
     summary = RunSummary(str(run.status), had_rows=succeeded and rows > 0)
     pipeline.recent = (pipeline.recent + _LETTERS[summary])[-RECENT_RUNS:]
-    if run.trigger in ("resync", "backfill"):
+    counts = run.trigger not in _EXTRA_TRIGGERS and run.status != "stopped"
+    if rejects is not None:
+        record_rejects(pipeline, rejects, run if counts and succeeded else None)
+    with db.no_autoflush:
+        reported = state.problems(db, pipeline.id).get(pipeline.id, {})
+    if not any(BEHIND in names for names in reported.values()):
+        pipeline.runs_behind = 0
+    elif counts:
+        pipeline.runs_behind += 1
+    if not counts:
         return
-    refresh_series(db, pipeline)
     if succeeded:
         pipeline.last_success, pipeline.last_rows = run.finished_at, rows
-        pipeline.consecutive_failures, pipeline.last_error, pipeline.last_cause = 0, None, None
-    elif run.status != "stopped":
+        pipeline.consecutive_failures, pipeline.failing_since = 0, None
+        pipeline.last_error = pipeline.last_hint = pipeline.last_cause = None
+    else:
         pipeline.consecutive_failures += 1
+        pipeline.failing_since = pipeline.failing_since or run.finished_at
         pipeline.last_error = " ".join((run.error or "").split())[:_LONGEST_ERROR]
-        pipeline.last_cause = run.cause
+        pipeline.last_hint, pipeline.last_cause = run.hint, run.cause
+
+
+def record_rejects(
+    pipeline: PipelineRow, stored: Mapping[str, RejectCount], success: RunRow | None = None
+) -> None:
+    """`stored` is how many rejects each step has. A step that has none left has no problem with them."""
+    before, tolerated = _tallies(pipeline), limits_of(pipeline).tolerated_rejects
+    reports = {report["id"]: StepReport(**report) for report in success.steps} if success else {}
+    tallies = {}
+    for step, count in stored.items():
+        tally = before.get(step, RejectTally())
+        if success and success.finished_at and step in reports:
+            tallies[step] = tally.after_run(reports[step], count, tolerated, success.finished_at)
+        elif success:  # The step was taken out of the pipeline.
+            tallies[step] = RejectTally(count)
+        else:
+            tallies[step] = replace(tally, count=count)
+    pipeline.rejects = {step: tally.dump() for step, tally in tallies.items()}
+
+
+def forget_trickle(pipeline: PipelineRow, step: str) -> None:
+    """The step's rejects stay, and its runs are judged afresh."""
+    pipeline.rejects = pipeline.rejects | {step: RejectTally(_tallies(pipeline)[step].count).dump()}
 
 
 def refresh_series(db: Session, pipeline: PipelineRow) -> None:
-    """Call this whenever positions have changed."""
-    with db.no_autoflush:
-        pipeline.series_summary = summarize(state.of_kind(db, pipeline.id, "position").values())
+    """Call this whenever positions have been changed by hand."""
+    pipeline.series_summary, pipeline.recheck_at = {}, pipeline.created_at
 
 
-def settle_health(db: Session, pipeline: PipelineRow, zone: tzinfo, now: datetime) -> HealthChange | None:
-    """Store the status if it is not the one last announced, and return the change for announcing."""
-    health, silence = health_of(pipeline, zone, now)
-    pipeline.recheck_at = None if pipeline.paused else next_deadline(health, silence, now)
-    if health.status == pipeline.health:
-        return None
-    change = HealthChange(Status(pipeline.health), health.status, health.reason, now)
-    pipeline.health = health.status.value
-    pipelines.add_health_change(db, HealthChangeRow(pipeline_id=pipeline.id, **asdict(change)))
-    return change
+def settle_health(db: Session, pipeline: PipelineRow, zone: tzinfo, now: datetime) -> Health:
+    """Store the status, and when to look again. `events.announce_health` does so, and sends the notices."""
+    _record_pause(pipeline, now)
+    health = HealthReader(db, zone, now, pipeline.id).in_full(pipeline)
+    pipeline.series_summary = {"total": health.series, "silent": health.silent_series}
+    pipeline.recheck_at = health.changes_at
+    if health.status != pipeline.health:
+        change = HealthChange(Status(pipeline.health), health.status, health.reason, now)
+        pipeline.health = health.status.value
+        pipelines.add_health_change(db, HealthChangeRow(pipeline_id=pipeline.id, **asdict(change)))
+    return health
 
 
-def overdue_changes(db: Session, zone: tzinfo, now: datetime) -> list[tuple[PipelineRow, HealthChange]]:
-    """Settle the pipelines that have passed a deadline with no run to notice it."""
-    due = pipelines.due_for_recheck(db, now)
-    return [(pipeline, change) for pipeline in due if (change := settle_health(db, pipeline, zone, now))]
+def _tallies(pipeline: PipelineRow) -> dict[str, RejectTally]:
+    return {step: RejectTally.load(fields) for step, fields in pipeline.rejects.items()}
+
+
+def _pauses(pipeline: PipelineRow) -> list[Pause]:
+    """A pause with no recorded start, as after a restore, lets no timer run out."""
+    pauses = [
+        Pause(datetime.fromisoformat(start), datetime.fromisoformat(end) if end else None)
+        for start, end in pipeline.pauses
+    ]
+    latest = pauses[-1] if pauses else Pause(pipeline.created_at, pipeline.created_at)
+    if latest.end is None:
+        if not pipeline.paused:
+            pauses[-1] = Pause(latest.start, pipeline.resumed_at)
+    elif pipeline.paused:
+        pauses.append(Pause(pipeline.created_at))
+    elif pipeline.resumed_at and pipeline.resumed_at > latest.end:
+        pauses.append(Pause(pipeline.created_at, pipeline.resumed_at))
+    return pauses
+
+
+def _record_pause(pipeline: PipelineRow, now: datetime) -> None:
+    pauses = _pauses(pipeline)
+    if pipeline.paused and pipeline.health != Status.PAUSED and not pipeline.hold:
+        pauses[-1] = Pause(now)
+    pipeline.pauses = [[start.isoformat(), end and end.isoformat()] for start, end in pauses[-_PAUSES_KEPT:]]

@@ -1,96 +1,103 @@
-"""Which series have brought nothing new for too long, judged from a summary that stays small."""
+"""Which series have brought nothing new for too long."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from core.clock import moment
-from core.health.policy import Limits
-from core.health.timer import Timer, in_words
-from core.sensors.series import Entries, read_arrivals
+from core.health.facts import Facts
+from core.health.problems import HUNG, SILENT, STALE, Problem, Status, for_pipeline
+from core.health.timer import in_words
+from core.sensors.series import Arrivals, Entries, read_arrivals
 
 USUAL_GAPS = 3
-_NAMES_SHOWN = 3
-_GROUPS_KEPT = 12
+_HINT = "Check its device. If it is gone for good, use `pipedeck state retire NAME SERIES`."
 
 
-class _Group(NamedTuple):
-    """Series that fall silent together: they last arrived in the same run, and have the same arrivals."""
+class Watch(NamedTuple):
+    """Series of one step that arrive together, and so go silent together."""
 
-    arrived: int
-    usual_gap: int
-    size: int
-    names: list[str]
-
-
-@dataclass(frozen=True)
-class Silence:
-    total: int
-    """How many series are watched. Retired ones are not."""
-    silent: int = 0
-    reason: str | None = None
-    silent_at: datetime | None = None
-    """When the first series went or will go silent."""
+    step: str
+    arrivals: Arrivals
+    reached: Mapping[str, int]
+    """Each series' last reading."""
+    quiet_since: datetime
+    silent_at: datetime | None
+    """When they went or will go silent unless they bring more. None is never."""
 
 
-def summarize(steps: Iterable[Entries]) -> dict[str, Any]:
-    """Sum up the positions of a pipeline's steps. The summary holds for any limits and any later time."""
-    alike: defaultdict[tuple[int, int], list[str]] = defaultdict(list)
-    for entries in steps:
-        for arrivals, series in read_arrivals(entries):
-            if not arrivals.retired:
-                alike[arrivals.arrived, arrivals.usual_gap].extend(series)
-    groups = [_Group(*key, len(names), sorted(names)[:_NAMES_SHOWN]) for key, names in sorted(alike.items())]
-    return {"groups": [list(group) for group in _shortened(groups)]}
+def count_watched(positions: Mapping[str, Entries]) -> int:
+    return sum(len(reached) for _, arrivals, reached in _groups(positions) if not arrivals.retired)
 
 
-def _shortened(groups: list[_Group]) -> list[_Group]:
-    """Keep the groups that fall silent first, under a fixed limit or their own. The rest become one group."""
-    by_arrivals = sorted(
-        groups, key=lambda group: moment(group.arrived).timestamp() + USUAL_GAPS * group.usual_gap
+def watches(facts: Facts) -> Iterator[Watch]:
+    groups = list(_groups(facts.positions))
+    newest = max((max(reached.values()) for _, _, reached in groups), default=0)
+    for step, arrivals, reached in groups:
+        arrived, limit = moment(arrivals.arrived), _limit(facts, arrivals)
+        if limit is None:
+            yield Watch(step, arrivals, reached, arrived, None)
+            continue
+        dead = _dead_on_arrival(facts, arrivals, reached, limit, moment(newest))
+        for name, silent_at in dead.items():
+            yield Watch(step, arrivals, {name: reached[name]}, moment(reached[name]), silent_at)
+        if others := {name: at for name, at in reached.items() if name not in dead}:
+            yield Watch(step, arrivals, others, arrived, facts.timer.deadline(arrived, limit))
+
+
+def silent_series(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator[Problem]:
+    """While runs do not work, every series goes quiet. That alerts only if the source was heard from since."""
+    watched = list(watches(facts))
+    failures_will_alert = bool(facts.limits.errored_after or facts.limits.stale_after)
+    runs_are_broken = any(problem.name in (STALE, HUNG) for problem in found) or (
+        facts.consecutive_failures > 0 and failures_will_alert
     )
-    first = {group[:2] for group in groups[:_GROUPS_KEPT] + by_arrivals[:_GROUPS_KEPT]}
-    rest = [group for group in groups if group[:2] not in first]
-    if not rest:
-        return groups
-    longest, size = max(group.usual_gap for group in rest), sum(group.size for group in rest)
-    return [
-        *(group for group in groups if group[:2] in first),
-        _Group(rest[-1].arrived, longest, size, rest[0].names),
-    ]
+    arrivals = (moment(watch.arrivals.arrived) for watch in watched)
+    last_heard = max([facts.last_success or facts.created_at, *arrivals])
+    hint = for_pipeline(_HINT, facts.name)
+    for watch in watched:
+        if watch.silent_at is None:
+            continue
+        wait, alerts = in_words(now - watch.quiet_since), not runs_are_broken or last_heard >= watch.silent_at
+        # Of series that are not silent yet, one is enough to tell when they will be.
+        names = sorted(watch.reached) if watch.silent_at <= now else [next(iter(watch.reached))]
+        for name in names:
+            message = f"{name or 'the source'} brought nothing new for {wait}"
+            yield Problem(
+                SILENT, Status.SILENT, message, watch.silent_at, hint, watch.step, name, alerts=alerts
+            )
 
 
-def silent_at(
-    arrived: datetime, usual_gap: int, limits: Limits, timer: Timer, since: datetime | None
-) -> datetime | None:
-    """When a series goes silent unless it brings more. No time before `since` counts. None is never."""
-    if limits.silent_after is None:
+def _groups(positions: Mapping[str, Entries]) -> Iterator[tuple[str, Arrivals, dict[str, int]]]:
+    for step, entries in positions.items():
+        for arrivals, reached in read_arrivals(entries):
+            yield step, arrivals, reached
+
+
+def _limit(facts: Facts, arrivals: Arrivals) -> timedelta | None:
+    limits = facts.limits
+    if limits.silent_after is None or arrivals.retired:
         return None
-    own = timedelta(seconds=USUAL_GAPS * usual_gap if limits.silent_adapts else 0)
-    return timer.deadline(max(arrived, since or arrived), max(limits.silent_after, own))
+    if limits.silent_adapts:
+        return max(limits.silent_after, timedelta(seconds=USUAL_GAPS * arrivals.usual_gap))
+    return limits.silent_after
 
 
-def assess_silence(
-    summary: Mapping[str, Any] | None, limits: Limits, timer: Timer, since: datetime | None, now: datetime
-) -> Silence:
-    groups = [_Group._make(fields) for fields in (summary or {}).get("groups", ())]
-    total = sum(group.size for group in groups)
-    due = [
-        (at, group)
-        for group in groups
-        if (at := silent_at(moment(group.arrived), group.usual_gap, limits, timer, since))
-    ]
-    silent = [group for at, group in due if at <= now]
-    count = sum(group.size for group in silent)
-    first = min((at for at, _ in due), default=None)
-    return Silence(total, count, _reason(silent, count, now) if silent else None, first)
+def _dead_on_arrival(
+    facts: Facts, arrivals: Arrivals, reached: Mapping[str, int], limit: timedelta, newest: datetime
+) -> dict[str, datetime]:
+    """The series that came only once, and whose readings end over `limit` before those of a current series.
 
-
-def _reason(silent: list[_Group], count: int, now: datetime) -> str:
-    names = [name or "the source" for group in silent for name in group.names][:_NAMES_SHOWN]
-    others = f" and {count - len(names)} more" if count > len(names) else ""
-    longest, shortest = (in_words(now - moment(group.arrived)) for group in (silent[0], silent[-1]))
-    wait = longest if longest == shortest else f"{shortest} to {longest}"
-    return f"{', '.join(names)}{others} brought nothing new for {wait}"
+    Each has the time from which it is silent. In an archive no series is current.
+    """
+    arrived = moment(arrivals.arrived)
+    # Partway through a first load, a series may only seem to end early.
+    is_loaded = facts.last_success is not None and facts.last_success >= arrived
+    if len(arrivals.gaps) > 1 or not is_loaded or facts.timer.after(newest, limit) <= arrived:
+        return {}
+    deadlines = {at: facts.timer.deadline(moment(at), limit) for at in set(reached.values())}
+    dead = {}
+    for name, at in reached.items():
+        if (deadline := deadlines[at]) and deadline <= newest:
+            dead[name] = max(deadline, arrived)
+    return dead

@@ -1,12 +1,18 @@
-"""The clock behind `stale_after` and `silent_after`, which may stand still at weekends."""
+"""The clock behind `stale_after` and `silent_after`, which stands still in a pause and may do so at weekends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
+from typing import NamedTuple
 
 SATURDAY = 5
 NO_TIME = timedelta(0)
+
+
+class Pause(NamedTuple):
+    start: datetime
+    end: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -15,8 +21,29 @@ class Timer:
 
     zone: tzinfo = UTC
     pause_on_weekends: bool = False
+    pauses: Sequence[Pause] = ()
+    """When the pipeline was paused, oldest first."""
 
-    def paused(self, start: datetime, end: datetime) -> timedelta:
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self.pauses) and self.pauses[-1].end is None
+
+    def start(self, since: datetime, limit: timedelta) -> datetime | None:
+        """From when `limit` is counted. A pause starts the count anew, unless the limit had passed before it."""
+        for pause in self.pauses:
+            if self.after(since, limit) <= pause.start:
+                break
+            if pause.end is None:
+                return None
+            since = max(since, pause.end)
+        return since
+
+    def deadline(self, since: datetime, limit: timedelta) -> datetime | None:
+        """None during a pause that began in time."""
+        start = self.start(since, limit)
+        return self.after(start, limit) if start else None
+
+    def weekend_time(self, start: datetime, end: datetime) -> timedelta:
         """How much of the time between `start` and `end` does not count."""
         total = NO_TIME
         for begins, ends in self._weekends(start):
@@ -27,9 +54,9 @@ class Timer:
 
     def counted(self, start: datetime, end: datetime) -> timedelta:
         start, end = start.astimezone(UTC), end.astimezone(UTC)
-        return end - start - self.paused(start, end)
+        return end - start - self.weekend_time(start, end)
 
-    def deadline(self, start: datetime, limit: timedelta) -> datetime:
+    def after(self, start: datetime, limit: timedelta) -> datetime:
         """The first moment at which `limit` has been counted since `start`."""
         start = start.astimezone(UTC)
         deadline = start + limit

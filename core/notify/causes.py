@@ -1,36 +1,43 @@
-"""What pipelines in trouble have in common. Those with the same cause share an incident."""
+"""What problems have in common. Those with the same cause share an incident."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from hashlib import sha256
+from textwrap import shorten
 
-from core.health.assess import Status
-from core.health.silence import Silence
-from store.tables.pipelines import PipelineRow
+from core.health.problems import FAILING, Problem, Status
+
+_LONGEST_SUMMARY = 160
 
 
-def cause_of(pipeline: PipelineRow, status: Status, silence: Silence, now: datetime) -> str | None:
-    if not status.needs_attention:
-        return None
-    if status == Status.SILENT:
-        return f"silent:{pipeline.id}:{silence.silent}"
-    if pipeline.consecutive_failures:
-        return pipeline.last_cause or f"failing:{pipeline.id}"
-    # Pipelines found overdue together, as after an outage, share a message. One found later gets its own.
-    return f"overdue:{now:%Y-%m-%dT%H:%MZ}"
+def found_together(pipeline_id: int, problems: Sequence[Problem], now: datetime) -> str:
+    """The cause of new problems that have one status, and name no cause of their own."""
+    status = problems[0].status
+    if status == Status.STALE:
+        # Pipelines found overdue together, as after an outage, share a message. One found later gets its own.
+        return f"overdue:{now:%Y-%m-%dT%H:%MZ}"
+    if status == Status.BEHIND:
+        return f"{FAILING}:{pipeline_id}"  # Runs that fail later do not alert a second time.
+    # A mute covers these very problems when they come back, and no others.
+    keys = "\n".join(sorted(problem.key for problem in problems))
+    return f"{status}:{pipeline_id}:{sha256(keys.encode()).hexdigest()[:8]}"
 
 
 def secret_of(cause: str) -> str | None:
     return cause.removeprefix("secret:") if cause.startswith("secret:") else None
 
 
-def in_words(cause: str) -> str:
+def in_words(cause: str, status: str, reason: str) -> str:
+    """`status` and `reason` are those of one pipeline in the incident, which serve if the cause is its own."""
     kind, _, name = cause.partition(":")
-    return {
+    if kind == FAILING and status != Status.BEHIND:
+        return "runs are failing"
+    shared = {
         "secret": f"the secret {name} does not work",
         "host": f"the host {name} is failing",
         "disk": "the disk is full",
         "store": "the store cannot be used",
         "key file": "the key file does not open the secrets",
-        "silent": "a series has gone silent",
-        "failing": "runs are failing",
         "overdue": "no run has finished in time",
-    }.get(kind, cause)
+    }
+    return shared.get(kind) or shorten(reason, _LONGEST_SUMMARY, placeholder=" …")

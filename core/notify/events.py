@@ -1,23 +1,22 @@
 """What happens to pipelines, turned into notices within the transaction that records it."""
 
+from zoneinfo import ZoneInfo
+
 from sqlmodel import Session
 
 from core.engine.reports import RunStatus
-from core.health.assess import Status
-from core.health.records import HealthChange
+from core.health.records import settle_health
 from core.notify.incidents import track
 from core.notify.messages import run_message
 from core.notify.outbox import notice_for, notices_of, routes_to
 from core.workspace import Workspace
-from store import incidents
+from store import incidents, settings
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
 
 
 def run_finished(db: Session, workspace: Workspace, pipeline: PipelineRow, run: RunRow) -> None:
-    """Call this once the run is part of the pipeline's facts and its health is settled."""
-    if Status(pipeline.health).needs_attention:
-        track(db, workspace, pipeline)  # The status may be the same and its cause a new one.
+    """Call this once the run is part of the pipeline's facts and its health is announced."""
     own, now = notices_of(db, pipeline), workspace.clock.now()
     if not (own.email.to or own.webhook):
         return
@@ -30,6 +29,7 @@ def run_finished(db: Session, workspace: Workspace, pipeline: PipelineRow, run: 
     )
 
 
-def health_changed(db: Session, workspace: Workspace, pipeline: PipelineRow, change: HealthChange) -> None:
-    if change.before.needs_attention or change.after.needs_attention:
-        track(db, workspace, pipeline)
+def announce_health(db: Session, workspace: Workspace, pipeline: PipelineRow) -> None:
+    """Call this whenever one of the pipeline's facts has changed."""
+    zone = ZoneInfo(settings.values(db)["timezone"])
+    track(db, workspace, pipeline, settle_health(db, pipeline, zone, workspace.clock.now()))

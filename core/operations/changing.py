@@ -5,8 +5,7 @@ from contextlib import contextmanager
 
 from sqlmodel import Session
 
-from core.health.records import settle_health
-from core.notify import events
+from core.notify.events import announce_health as announce_health
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.service.nodes.presence import wake_supervisors
 from core.workspace import Workspace
@@ -21,8 +20,3 @@ def changing(workspace: Workspace, pipeline: PipelineRef) -> Iterator[tuple[Sess
         yield db, row
         announce_health(db, workspace, row)
     wake_supervisors(workspace)
-
-
-def announce_health(db: Session, workspace: Workspace, pipeline: PipelineRow) -> None:
-    if change := settle_health(db, pipeline, workspace.timezone, workspace.clock.now()):
-        events.health_changed(db, workspace, pipeline, change)

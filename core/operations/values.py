@@ -5,7 +5,7 @@
 from core.datasets.reports import CheckTally, RuleTally, RunReport
 from core.engine.records.log import Level, LogLine
 from core.engine.reports import RunStatus, StepReport, StepStatus, Trigger
-from core.health.assess import Status
+from core.health.problems import Status
 from core.health.records import RunSummary
 from core.notify.messages import ORGANIZATION_ID
 from core.pipelines.definition import Document

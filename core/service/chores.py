@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from core.health.records import overdue_changes
 from core.notify import events
 from core.notify.delivery import beat, deliver_due
 from core.notify.outbox import Channel
@@ -15,15 +14,14 @@ from store import pipelines
 
 
 def announce_overdue_health(workspace: Workspace) -> None:
-    """A pipeline goes stale or silent by the clock, with no run to notice it."""
+    """A pipeline goes stale, silent or hung by the clock, with no run to notice it."""
     now = workspace.clock.now()
     with workspace.store.read() as db:
         if not pipelines.due_for_recheck(db, now):
             return
-    zone = workspace.timezone
     with workspace.store.write() as db:
-        for pipeline, change in overdue_changes(db, zone, now):
-            events.health_changed(db, workspace, pipeline, change)
+        for pipeline in pipelines.due_for_recheck(db, now):
+            events.announce_health(db, workspace, pipeline)
 
 
 def vouch_for_service(workspace: Workspace) -> None:

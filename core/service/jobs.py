@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from core.engine.reports import RunStatus, Trigger
+from core.health.records import record_start
 from core.service.nodes.leases import LeaseHolder
 from core.service.queue import window_of
 from core.tables.window import Window
@@ -39,6 +40,8 @@ def claim(workspace: Workspace, run_id: int, node: LeaseHolder) -> Job | None:
         run.node_id, run.host, run.hint = node.id, node.host, None
         run.occupies = None if run.dry else run.pipeline_id
         run.version = pipeline.version if pipeline else 0
+        if pipeline and not run.dry:
+            record_start(pipeline, run.started_at)
         return Job(
             run_id=run.id,
             document=run.draft or pipelines.document(db, run.pipeline_id or UNSAVED, run.version),

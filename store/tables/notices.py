@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import JSON
+from sqlalchemy import JSON, false
 from sqlmodel import Field, SQLModel
 
 from store.tables.pipelines import pipeline_reference
@@ -16,6 +16,8 @@ class IncidentRow(SQLModel, table=True):
     cause: str = Field(index=True)
     opened_at: datetime
     closed_at: datetime | None = Field(default=None, index=True)
+    recovery_sent: bool = Field(default=False, index=True, sa_column_kwargs={"server_default": false()})
+    """An incident that is over waits with this until one of its pipelines has no other problem."""
     muted_until: datetime | None = None
     note: str | None = None
 
@@ -27,6 +29,8 @@ class MemberRow(SQLModel, table=True):
 
     incident_id: int = Field(foreign_key="incident.id", ondelete="CASCADE", primary_key=True)
     pipeline_id: int = pipeline_reference(primary_key=True, index=True)
+    problems: list[str] = Field(default_factory=list, sa_type=JSON, sa_column_kwargs={"server_default": "[]"})
+    """The keys of those of its problems that belong to this incident."""
     health: str
     reason: str
     silent: int
@@ -36,7 +40,9 @@ class MemberRow(SQLModel, table=True):
     joined_at: datetime
     left_at: datetime | None = None
     left_as: str | None = None
-    """Its health on leaving, which tells a recovery from a pause or a new cause."""
+    """The pipeline's status since it left."""
+    recovered: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
+    """Whether all is well with the pipeline."""
 
 
 class NoticeRow(SQLModel, table=True):

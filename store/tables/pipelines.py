@@ -23,6 +23,8 @@ class PipelineRow(SQLModel, table=True):
     hold: str | None = None
     """Why it may not run, even by hand, until it is resumed."""
     resumed_at: datetime | None = None
+    pauses: list[Any] = Field(default_factory=list, sa_type=JSON, sa_column_kwargs={"server_default": "[]"})
+    """The start and end of its latest pauses."""
     revision: int = Field(
         default=0, sa_type=BigInteger, sa_column_kwargs={"onupdate": literal_column("revision") + 1}
     )
@@ -45,17 +47,26 @@ class PipelineRow(SQLModel, table=True):
 
     # What its runs have come to.
     consecutive_failures: int = 0
+    failing_since: datetime | None = None
+    runs_behind: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
+    """How many runs in a row have left a target behind."""
     last_success: datetime | None = None
     last_error: str | None = None
+    last_hint: str | None = None
     last_cause: str | None = None
     last_rows: int | None = Field(default=None, sa_type=BigInteger)
     recent: str = ""
     """A letter for each of the latest runs, oldest first."""
     series_summary: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
+    """How many series are watched, and how many were silent when its health was last stored."""
+    rejects: dict[str, Any] = Field(
+        default_factory=dict, sa_type=JSON, sa_column_kwargs={"server_default": "{}"}
+    )
+    """For each step that has rejects, their number and its latest runs."""
     health: str = "new"
     """The status that was last announced. The true one is always worked out from the facts and the clock."""
     recheck_at: datetime | None = Field(default=None, index=True)
-    """When time alone will change the status."""
+    """When time alone will bring a problem."""
 
     @property
     def family_id(self) -> int:

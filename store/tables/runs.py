@@ -28,6 +28,8 @@ class RunRow(SQLModel, table=True):
     status: str
     queued_at: datetime
     started_at: datetime | None = None
+    progressed_at: datetime | None = None
+    """When a long run was last seen to get on."""
     finished_at: datetime | None = None
 
     # What was asked for.

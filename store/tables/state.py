@@ -3,14 +3,20 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON
+from sqlalchemy import JSON, Index, text
 from sqlmodel import Field, SQLModel
 
 from store.tables.pipelines import pipeline_reference
 
+IS_PROBLEM = text("kind = 'problem'")
+
 
 class StateRow(SQLModel, table=True):
     __tablename__ = "state"
+    # Every look at the list asks for the few problems among all the entries.
+    __table_args__ = (
+        Index("problems_of_pipeline", "pipeline_id", sqlite_where=IS_PROBLEM, postgresql_where=IS_PROBLEM),
+    )
 
     pipeline_id: int = pipeline_reference(primary_key=True)
     step: str = Field(primary_key=True)

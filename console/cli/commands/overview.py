@@ -1,18 +1,19 @@
 """Commands that say how things are: status, list and show."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from console.cli.options import Json, PipelineName, workspace_of
 from console.cli.output import Styled, badge, faint, print_fields, print_json, print_table, say, strong
-from console.wording import brief, exact, look, relative, took
+from console.wording import exact, look, relative
 from core.words import counted, listed
 
 if TYPE_CHECKING:
     from core.operations.monitoring.overview import PipelineSummary
+    from core.operations.monitoring.problems import Problem
     from core.operations.monitoring.status import WorkspaceStatus
     from core.operations.values import Presence
 
@@ -29,11 +30,12 @@ def status(context: typer.Context, as_json: Json = False) -> None:
     """
     from core.operations.monitoring.status import workspace_status
 
-    found = workspace_status(workspace_of(context))
+    workspace = workspace_of(context)
+    found = workspace_status(workspace)
     if as_json:
         print_json(found)
     else:
-        _print_status(found)
+        _print_status(found, workspace.timezone)
     raise typer.Exit(found.needs_attention)
 
 
@@ -73,6 +75,7 @@ def show(context: typer.Context, name: PipelineName, as_json: Json = False) -> N
 
     _warn_of_dead_service(presence(workspace), now)
     say(strong(found.name), badge(found.health), f" {found.reason}")
+    _print_advice(found.problems, zone)
     reporting = f"{found.series - found.silent_series:,} of {found.series:,} reporting"
     return print_fields(
         {
@@ -86,6 +89,7 @@ def show(context: typer.Context, name: PipelineName, as_json: Json = False) -> N
             "Next run": when(found.next_run),
             "Next resync": when(found.next_resync),
             "Stale at": when(found.stale_at),
+            "Rejects": found.rejects or None,
             "Series": reporting if found.series else None,
             **{condition.title(): words for condition, words in found.conditions.items()},
             "Secrets": ", ".join(found.secrets),
@@ -94,7 +98,7 @@ def show(context: typer.Context, name: PipelineName, as_json: Json = False) -> N
     )
 
 
-def _print_status(found: "WorkspaceStatus") -> None:
+def _print_status(found: "WorkspaceStatus", zone: tzinfo) -> None:
     if found.service.alive and (node := found.service.service):
         say(_GOOD, f"The service is alive on {node.host}, pid {node.pid}.")
     else:
@@ -103,10 +107,7 @@ def _print_status(found: "WorkspaceStatus") -> None:
         Styled(f"{size:,} {health}", look(health).colour) for health, size in found.counts.items() if size
     ]
     say(f"  {counted(sum(found.counts.values()), 'pipeline')}{':' if counts else '.'}", *_spaced(counts))
-    _print_problems(found)
-    for late in found.overrunning:
-        usual = took(late.usual.total_seconds())
-        say(_BAD, f"{late.pipeline} has been running for {brief(late.running)}; it usually takes {usual}.")
+    _print_problems(found, zone)
     if waiting := found.undelivered:
         why = waiting[0].error or "it has not been tried yet"
         say(_BAD, f"{counted(len(waiting), 'notice')} undelivered. To {waiting[0].to}: {why}")
@@ -114,19 +115,36 @@ def _print_status(found: "WorkspaceStatus") -> None:
         say(_BAD, f"The workspace's disk has only {found.free_bytes / 1e6:,.0f} MB free.")
 
 
-def _print_problems(found: "WorkspaceStatus") -> None:
+def _print_problems(found: "WorkspaceStatus", zone: tzinfo) -> None:
     """Pipelines that share a cause take one entry, so that no other problem is buried."""
-    alone = {pipeline.id: pipeline for pipeline in found.problems}
+    troubled = {pipeline.id: pipeline for pipeline in found.problems}
+    grouped = set()
     for incident in found.incidents:
-        ids = [member.id for member in incident.pipelines if member.id in alone and not member.left_at]
+        ids = [member.id for member in incident.pipelines if member.id in troubled and not member.left_at]
         if len(ids) < 2:
             continue
-        names = [alone.pop(pipeline_id).name for pipeline_id in ids]
+        grouped.update(ids)
+        names = [
+            troubled[each].name + (" (paused)" if troubled[each].health == "paused" else "") for each in ids
+        ]
         say(_BAD, f"{len(names)} pipelines, one cause: {incident.summary} (incident {incident.id}).")
         for detail in filter(None, [listed(names), incident.error, incident.hint]):
             say(" ", faint(detail))
-    for pipeline in alone.values():
-        say(badge(pipeline.health), strong(f"{pipeline.name}:"), pipeline.reason)
+    for pipeline in found.problems:
+        own = pipeline.problems
+        if pipeline.id in grouped:
+            own = tuple(each for each in own if each.alerts and each.name not in ("failing", "stale"))
+        if own:
+            say(badge(pipeline.health), strong(f"{pipeline.name}:"), pipeline.reason)
+            _print_advice(own, zone)
+
+
+def _print_advice(problems: Sequence["Problem"], zone: tzinfo) -> None:
+    """Beneath a reason: each problem's name, its time, and what to try."""
+    from core.operations.monitoring.problems import folded
+
+    for problem in folded(problems):
+        say(" ", faint(f"{problem.name} since {exact(problem.since, zone)}. {problem.hint}".strip()))
 
 
 def _spaced(parts: list[Styled]) -> list[Styled]:
@@ -153,8 +171,19 @@ def print_pipelines(pipelines: Sequence["PipelineSummary"], now: datetime, empty
             each.schedule,
             relative(each.last_success, now),
             each.active.status if each.active else relative(each.next_run, now),
-            each.reason if each.needs_attention or each.consecutive_failures else "",
+            each.rejects or None,
+            _why(each),
         )
         for each in pipelines
     ]
-    print_table(["HEALTH", "PIPELINE", "EVERY", "LAST OK", "NEXT", "WHY"], rows, empty)
+    print_table(["HEALTH", "PIPELINE", "EVERY", "LAST OK", "NEXT", "REJECTS", "WHY"], rows, empty)
+
+
+def _why(pipeline: "PipelineSummary") -> str:
+    """A run's hint stays with the run, but that of a step's problem is found nowhere else."""
+    if not (pipeline.problems or pipeline.consecutive_failures):
+        return ""
+    hints = [problem.hint for problem in pipeline.problems if problem.step and problem.series is None]
+    if not any(hints):
+        return pipeline.reason
+    return " ".join([f"{pipeline.reason.rstrip('.')}.", *dict.fromkeys(filter(None, hints))])

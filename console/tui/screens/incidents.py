@@ -65,7 +65,7 @@ class IncidentsScreen(View[list[Incident]]):
             ],
             key=lambda incident: incident.id,
             words=lambda incident: " ".join([incident.summary, *(each.name for each in incident.pipelines)]),
-            empty="No incidents. A pipeline that turns errored, stale or silent opens one.",
+            empty="No incidents. A pipeline's problem opens one.",
         )
         self._detail = Panel().add_class("detail")
         yield Container(self._list, self._detail, classes="split even")

@@ -11,6 +11,7 @@ from console.tui.widgets.panel import spaced
 from console.tui.working import background_action, complain, load_engine
 from core.errors import PipedeckError, RequestError
 from core.operations import pipelines
+from core.operations.monitoring import problems
 from core.operations.monitoring.overview import PipelineSummary
 from core.operations.running import runs
 from core.operations.values import Status, Trigger
@@ -80,7 +81,27 @@ class PipelineActions(View[Facts]):
 
         card = await to_thread(Card.read, self.workspace, self.listing.chosen().id)
         name, shown = card.pipeline.name, spaced(*card.in_full(self), card.changes(self))
-        await self.app.push_screen(Reader(name, f"{name}: {card.in_brief().plain}\n", f"{name}.txt", shown))
+        await self.app.push_screen(
+            Reader(name, f"{name}: {card.in_brief(self).plain}\n", f"{name}.txt", shown)
+        )
+
+    @background_action
+    async def action_dismiss_problem(self) -> None:
+        from console.tui.dialogs.picker import choose
+
+        pipeline = self.listing.chosen()
+        labels = {f"{each.name} in {each.step}": each for each in problems.dismissible(pipeline)}
+        label: str | None = next(iter(labels))
+        if len(labels) > 1:
+            label = await choose(
+                "Dismiss which problem?", {name: each.message for name, each in labels.items()}
+            )
+        if label and await self.confirm(f"Dismiss {label}?", labels[label].message):
+            problem = labels[label]
+            await to_thread(
+                problems.dismiss_problems, self.workspace, pipeline.id, problem.name, problem.step
+            )
+            self.done(f"Dismissed {label}.")
 
     @background_action
     async def action_rejects(self) -> None:

@@ -9,12 +9,13 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from console.tui.screens.view import View
-from console.tui.text import badge, facts, joined, line, muted, paragraph, stacked, trouble
+from console.tui.text import badge, facts, joined, key_hint, line, muted, paragraph, stacked, trouble
 from console.tui.theme import ACCENT, BAD, BUSY
 from console.tui.widgets.graph import NODE, SOURCE, draw, painted
 from console.tui.widgets.plot import Plot
 from console.wording import look, took
 from core.operations.monitoring.details import PipelineDetail, get_pipeline
+from core.operations.monitoring.problems import Problem, folded
 from core.operations.running.runs import Run, list_runs
 from core.operations.values import RunStatus, Status
 from core.words import counted
@@ -33,11 +34,11 @@ class Card:
     def read(cls, workspace: Workspace, pipeline_id: int) -> "Card":
         return cls(get_pipeline(workspace, pipeline_id), list_runs(workspace, pipeline_id, PLOTTED_RUNS))
 
-    def in_brief(self) -> Text:
-        return stacked(self._status(), muted(self.pipeline.description))
+    def in_brief(self, view: View[Any]) -> Text:
+        return stacked(self._status(view), muted(self.pipeline.description))
 
     def in_full(self, view: View[Any]) -> list[RenderableType | None]:
-        return [self.in_brief(), self._times(view), self._steps(), *self._plots(), self._conditions()]
+        return [self.in_brief(view), self._times(view), self._steps(), *self._plots(), self._conditions()]
 
     def changes(self, view: View[Any]) -> Grid | None:
         rows = [
@@ -46,14 +47,19 @@ class Card:
         ]
         return facts(*rows) if rows else None
 
-    def _status(self) -> Text:
+    def _status(self, view: View[Any]) -> Text:
         pipeline, latest = self.pipeline, next((run for run in self.runs if run.error), None)
-        if latest and pipeline.health == Status.ERRORED:
+        problems = folded(pipeline.problems)
+        if not problems or pipeline.held:
+            return Text.assemble(badge(pipeline.health), "  ", paragraph(pipeline.reason))
+        told = [joined([badge(pipeline.health), muted(f"{counted(len(pipeline.problems), 'problem')}")])]
+        if latest and problems[0].status == Status.ERRORED:
             streak = muted(f"{counted(pipeline.consecutive_failures, 'failure')} in a row")
-            return stacked(
-                joined([badge(pipeline.health), streak]), trouble(latest.error or "", latest.hint or "")
-            )
-        return Text.assemble(badge(pipeline.health), "  ", paragraph(pipeline.reason))
+            told = [joined([badge(pipeline.health), streak]), trouble(latest.error or "", latest.hint or "")]
+            problems = [
+                problem for problem in problems[1:] if problem.alerts and problem.status != Status.STALE
+            ]
+        return stacked(*told, *(_problem(problem, view) for problem in problems))
 
     def _times(self, view: View[Any]) -> Grid:
         pipeline = self.pipeline
@@ -68,6 +74,7 @@ class Card:
                 view.when(pipeline.stale_at) if pipeline.stale_at and pipeline.stale_at > view.now else None,
             ),
             ("Series", reporting if pipeline.series else None),
+            ("Rejects", f"{pipeline.rejects:,}" if pipeline.rejects else None),
             ("Tags", ", ".join(pipeline.tags)),
         )
 
@@ -107,3 +114,12 @@ class Card:
 
     def _conditions(self) -> Grid:
         return facts(*((name.title(), muted(words)) for name, words in self.pipeline.conditions.items()))
+
+
+def _problem(problem: Problem, view: View[Any]) -> Text:
+    since = muted(f"began {view.ago(problem.since).plain}")
+    dismissal = key_hint("m", "dismisses it") if problem.can_dismiss else ""
+    hint = paragraph(f"Try: {problem.hint}") if problem.hint else ""
+    return stacked(
+        joined([paragraph(problem.message, look(problem.status).colour), since]), joined([hint, dismissal])
+    )

@@ -21,9 +21,8 @@ from console.wording import brief
 from core.operations.monitoring.incidents import Incident, list_incidents
 from core.operations.monitoring.notices import undelivered
 from core.operations.monitoring.overview import Overview, PipelineSummary, Watcher
-from core.operations.monitoring.status import Overrun, overrun
 from core.operations.values import RunStatus, Status
-from core.words import counted, listed
+from core.words import counted
 
 STRIP = 12
 CAUSES_SHOWN = 2
@@ -43,7 +42,6 @@ WELCOME = stacked(
 class Situation:
     overview: Overview
     incidents: list[Incident]
-    overruns: list[Overrun]
     undelivered: int
 
 
@@ -58,13 +56,16 @@ def _series(pipeline: PipelineSummary) -> Text:
     return line(reporting, WARN if pipeline.silent_series else "") if pipeline.series else muted("–")
 
 
+def _needs_attention(pipeline: PipelineSummary) -> bool:
+    return pipeline.needs_attention
+
+
 class PipelinesScreen(PipelineActions[Situation]):
     AUTO_FOCUS = "RowTable"
 
     def body(self) -> ComposeResult:
         self._watcher = Watcher(self.workspace)
         self._wanted: str | None = None
-        self._overruns: dict[int, Overrun] = {}
         self._summary = Static(classes="summary")
         self.listing = Listing(
             "Pipelines, problems first",
@@ -84,14 +85,10 @@ class PipelinesScreen(PipelineActions[Situation]):
 
     def fetch(self) -> Situation:
         seen = self._watcher.overview()
-        late = (overrun(self.workspace, pipeline, seen.at) for pipeline in seen.pipelines if pipeline.active)
-        return Situation(
-            seen, list_incidents(self.workspace), list(filter(None, late)), len(undelivered(self.workspace))
-        )
+        return Situation(seen, list_incidents(self.workspace), len(undelivered(self.workspace)))
 
     def show(self, facts: Situation) -> None:
         pipelines = facts.overview.pipelines
-        self._overruns = {late.run: late for late in facts.overruns}
         self._welcome.display, self._split.display = not pipelines, bool(pipelines)
         if bool(pipelines) != bool(self.focused):
             self.set_focus(self.listing.table if pipelines else None)
@@ -129,13 +126,10 @@ class PipelinesScreen(PipelineActions[Situation]):
         self.app.push_screen(RunsScreen(self.workspace, "Pipelines", pipeline.name, pipeline_id=pipeline.id))
 
     def action_problems_only(self) -> None:
-        self.listing.narrow_to(None if self.listing.only else self._is_problem)
+        self.listing.narrow_to(None if self.listing.only else _needs_attention)
 
     def _show_card(self, card: Card) -> None:
-        self._card.show(card.pipeline.name, *(card.in_full(self) if self.is_wide else [card.in_brief()]))
-
-    def _is_problem(self, pipeline: PipelineSummary) -> bool:
-        return pipeline.needs_attention or bool(pipeline.active and pipeline.active.id in self._overruns)
+        self._card.show(card.pipeline.name, *(card.in_full(self) if self.is_wide else [card.in_brief(self)]))
 
     def _counts(self, overview: Overview) -> Text:
         counts = [badge(status, f"{count:,} {status}") for status, count in overview.counts.items() if count]
@@ -148,18 +142,12 @@ class PipelinesScreen(PipelineActions[Situation]):
         return fitting([*counts, *doing], self.app.size.width - 2, "   " if self.is_wide else "  ")
 
     def _alarms(self, facts: Situation) -> list[Text]:
-        """What the list alone does not show: shared causes, runs that hang, and alerts that did not get out."""
+        """What the list alone does not show: shared causes, and alerts that did not get out."""
         alarms = []
         for incident in facts.incidents[:CAUSES_SHOWN]:
             if (failing := sum(not each.left_at for each in incident.pipelines)) > 1:
                 cause = line(f"✗ {failing} share one cause: {incident.summary}", BAD)
                 alarms.append(joined([cause, key_hint("4", "opens it")]))
-        if facts.overruns:
-            late = [
-                f"{each.pipeline} has run {brief(each.running)}, usually {brief(each.usual)}"
-                for each in facts.overruns
-            ]
-            alarms.append(line(f"! {listed(late, 1)}", WARN))
         if facts.undelivered:
             waiting = line(f"! {counted(facts.undelivered, 'notice')} not delivered", WARN)
             alarms.append(joined([waiting, key_hint("7", "has the outbox")]))
@@ -172,8 +160,6 @@ class PipelinesScreen(PipelineActions[Situation]):
 
     def _why(self, pipeline: PipelineSummary) -> Text:
         active = pipeline.active
-        if active and (late := self._overruns.get(active.id)):
-            return line(f"running {brief(late.running)}, usually {brief(late.usual)}", WARN)
         if pipeline.health == Status.ERRORED:
             # The strip already counts the failures, which leaves the room to their cause.
             return line(pipeline.reason.split(": ", 2)[-1])
@@ -181,7 +167,10 @@ class PipelinesScreen(PipelineActions[Situation]):
             return line(pipeline.reason)
         if active and active.started_at:
             return line(f"running for {brief(self.now - active.started_at)}", BUSY)
-        return muted(pipeline.description if pipeline.health == Status.HEALTHY else pipeline.reason)
+        rejects = line(counted(pipeline.rejects, "reject"), WARN) if pipeline.rejects else ""
+        return joined(
+            [rejects, muted(pipeline.description if pipeline.health == Status.HEALTHY else pipeline.reason)]
+        )
 
     def _columns(self) -> list[Column[PipelineSummary]]:
         return [

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from core.health.assess import Status
 from core.health.policy import Limits
+from core.health.problems import Status
 from core.health.records import HealthChange, limits_of
 from core.health.timer import in_words
 from core.operations.lookup import PipelineRef, find_pipeline
@@ -27,7 +27,7 @@ class StepOutline:
 class PipelineDetail(PipelineSummary):
     steps: tuple[StepOutline, ...]
     conditions: dict[str, str]
-    """In words, when it is errored, stale and silent, and what its resync covers."""
+    """In words, when it is errored, stale, silent and hung, and what its resync covers."""
     secrets: tuple[str, ...]
     health_changes: tuple[HealthChange, ...]
     """Newest first."""
@@ -52,7 +52,7 @@ def get_pipeline(workspace: Workspace, pipeline: PipelineRef) -> PipelineDetail:
 
 
 def _conditions(limits: Limits, resync: timedelta | None) -> dict[str, str]:
-    words = dict.fromkeys(("errored", "stale", "silent", "resync"), "off")
+    words = dict.fromkeys(("errored", "stale", "silent", "hung", "resync"), "off")
     weekends = ", not counting weekends" if limits.pause_on_weekends else ""
     if failures := limits.errored_after:
         words["errored"] = "after 1 failure" if failures == 1 else f"after {failures} failures in a row"
@@ -61,6 +61,9 @@ def _conditions(limits: Limits, resync: timedelta | None) -> dict[str, str]:
     if limits.silent_after:
         longer = ", or three of its usual gaps" if limits.silent_adapts else ""
         words["silent"] = f"when a series is quiet for {in_words(limits.silent_after)}{longer}{weekends}"
+    if limits.hung_after:
+        longer = ", or twice its long runs" if limits.hung_adapts else ""
+        words["hung"] = f"when a run makes no progress for {in_words(limits.hung_after)}{longer}"
     if resync:
         words["resync"] = f"at 00:00 UTC, for the {in_words(resync)} before"
     return words

@@ -30,7 +30,7 @@ class Affected:
     reason: str
     since: datetime
     left_at: datetime | None
-    """When it recovered, was paused, or began to fail for another cause."""
+    """When its problems in this incident ended, or got another cause."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def _incident(row: IncidentRow, members: list[tuple[MemberRow, str]], now: datet
         id=row.id,
         state="closed" if row.closed_at else state,
         cause=row.cause,
-        summary=causes.in_words(row.cause),
+        summary=causes.in_words(row.cause, example.health, example.reason),
         secret=causes.secret_of(row.cause),
         error=example.error,
         hint=example.hint,

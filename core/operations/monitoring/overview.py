@@ -1,4 +1,4 @@
-"""Every pipeline at a glance, read from their rows alone."""
+"""Every pipeline at a glance, mostly read from their rows alone."""
 
 import threading
 from collections import Counter
@@ -11,17 +11,17 @@ from sqlmodel import Session
 
 from core.durations import format_duration
 from core.engine.reports import RunStatus
-from core.health.assess import Status
-from core.health.records import RunSummary, health_of, next_deadline, recent_runs
+from core.health.assess import Health
+from core.health.problems import Problem, Status
+from core.health.records import HealthReader, RunSummary, recent_runs, stored_rejects
 from core.pipelines.schedule import Schedule, next_midnight
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import Presence
 from core.service.nodes.presence import presence as presence
 from core.workspace import Workspace
-from store import pipelines, runs
+from store import pipelines, runs, state
 from store.tables.pipelines import PipelineRow
 
-_RANK = {status: rank for rank, status in enumerate(Status)}
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _MINUTE = timedelta(minutes=1)
 
@@ -44,6 +44,8 @@ class PipelineSummary:
     """An interval such as 15m, a cron expression, or never."""
     health: Status
     reason: str
+    problems: tuple[Problem, ...]
+    """Worst first."""
     held: bool
     """Whether a restore paused it, so that it does not run even by hand."""
     cause: str | None
@@ -54,6 +56,8 @@ class PipelineSummary:
     next_resync: datetime | None
     last_rows: int | None
     """How many rows were new or changed in the last success."""
+    rejects: int
+    """How many rows are set aside."""
     series: int
     silent_series: int
     recent: tuple[RunSummary, ...]
@@ -62,8 +66,7 @@ class PipelineSummary:
 
     @property
     def needs_attention(self) -> bool:
-        """Nobody chose a hold, and only a person can end it."""
-        return self.health.needs_attention or self.held
+        return bool(self.problems)
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,8 @@ class Overview:
 
 class _Known(NamedTuple):
     revision: int
+    reported: object
+    """What its steps have saved, which a run may change without touching the pipeline's row."""
     holds_until: datetime
     """When time alone outdates the summary."""
     summary: PipelineSummary
@@ -115,17 +120,27 @@ class Watcher:
             return self._last
 
     def _refresh(self, db: Session, zone: tzinfo, now: datetime) -> bool:
-        revisions, before = pipelines.revisions(db), len(self._known)
+        revisions, reported, before = pipelines.revisions(db), state.problems(db), len(self._known)
         self._known = {
             pipeline_id: known
             for pipeline_id, known in self._known.items()
-            if revisions.get(pipeline_id) == known.revision and now < known.holds_until
+            if revisions.get(pipeline_id) == known.revision
+            and reported.get(pipeline_id) == known.reported
+            and now < known.holds_until
         }
         if not (outdated := revisions.keys() - self._known.keys()):
             return len(self._known) != before
         rows = pipelines.by_ids(db, outdated) if self._known else pipelines.every(db)
+        reader = HealthReader(db, zone, now)
         for row in rows:
-            self._known[row.id] = _summarize(row, zone, now)
+            health = reader.health(row)
+            summary = _summarize(row, health, zone, now)
+            counting = (
+                now + _MINUTE if health.problems else None
+            )  # Their messages tell how long they have lasted.
+            moments = (summary.next_run, summary.next_resync, counting, health.changes_at)
+            holds_until = min(filter(None, moments), default=_NEVER)
+            self._known[row.id] = _Known(row.revision, reported.get(row.id), holds_until, summary)
         return True
 
 
@@ -136,8 +151,8 @@ def overview(workspace: Workspace) -> Overview:
 def summaries_of(
     db: Session, rows: Iterable[PipelineRow], zone: tzinfo, now: datetime
 ) -> list[PipelineSummary]:
-    active = _active_runs(db)
-    return [_with_run(_summarize(row, zone, now).summary, active) for row in rows]
+    active, reader = _active_runs(db), HealthReader(db, zone, now)
+    return [_with_run(_summarize(row, reader.health(row), zone, now), active) for row in rows]
 
 
 def _with_run(summary: PipelineSummary, active: dict[int, CurrentRun]) -> PipelineSummary:
@@ -151,14 +166,11 @@ def _active_runs(db: Session) -> dict[int, CurrentRun]:
     }
 
 
-def _summarize(row: PipelineRow, zone: tzinfo, now: datetime) -> _Known:
-    health, silence = health_of(row, zone, now)
+def _summarize(row: PipelineRow, health: Health, zone: tzinfo, now: datetime) -> PipelineSummary:
     every = timedelta(seconds=row.every_seconds) if row.every_seconds else None
     next_run = None if row.paused else Schedule(every, row.cron, row.anchor, zone).after(now)
     next_resync = next_midnight(now) if row.resync_seconds and not row.paused else None
-    counting = now + _MINUTE if health.status is Status.STALE or silence.silent else None
-    moments = (next_run, next_resync, counting, next_deadline(health, silence, now))
-    summary = PipelineSummary(
+    return PipelineSummary(
         id=row.id,
         name=row.name,
         description=row.description,
@@ -167,6 +179,7 @@ def _summarize(row: PipelineRow, zone: tzinfo, now: datetime) -> _Known:
         schedule=row.cron or (format_duration(every) if every else "never"),
         health=health.status,
         reason=health.reason,
+        problems=health.problems,
         held=bool(row.hold),
         cause=row.last_cause,
         consecutive_failures=row.consecutive_failures,
@@ -175,13 +188,13 @@ def _summarize(row: PipelineRow, zone: tzinfo, now: datetime) -> _Known:
         next_run=next_run,
         next_resync=next_resync,
         last_rows=row.last_rows,
-        series=silence.total,
-        silent_series=silence.silent,
+        rejects=stored_rejects(row),
+        series=health.series,
+        silent_series=health.silent_series,
         recent=recent_runs(row),
         active=None,
     )
-    return _Known(row.revision, min(filter(None, moments), default=_NEVER), summary)
 
 
 def _problems_first(pipeline: PipelineSummary) -> tuple[bool, int, str]:
-    return not pipeline.needs_attention, _RANK[pipeline.health], pipeline.name.casefold()
+    return not pipeline.needs_attention, pipeline.health.rank, pipeline.name.casefold()

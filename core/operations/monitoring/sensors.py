@@ -8,14 +8,13 @@ from core.clock import HOUR, micros, moment
 from core.durations import format_duration
 from core.engine.state import Kind
 from core.errors import NotFound, suggest
-from core.health.records import limits_of
-from core.health.silence import silent_at
-from core.health.timer import Timer
+from core.health.records import facts_of
+from core.health.silence import watches
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.moments import require_order
 from core.sensors.coverage import Day
 from core.sensors.gaps import find_holes
-from core.sensors.series import Entries, ledger_span, read_arrivals, read_positions
+from core.sensors.series import Entries, ledger_span, read_positions
 from core.workspace import Workspace
 from store import coverage, deliveries, pipelines, state
 from store.tables.pipelines import PipelineRow
@@ -76,17 +75,12 @@ def list_series(workspace: Workspace, pipeline: PipelineRef | None = None) -> li
 def _series_of(
     pipeline: PipelineRow, steps: Mapping[str, Entries], zone: tzinfo, now: datetime
 ) -> Iterator[Series]:
-    limits = limits_of(pipeline)
-    timer = Timer(zone, limits.pause_on_weekends)
-    for step, entries in steps.items():
-        for arrivals, reached in read_arrivals(entries):
-            arrived, gap = moment(arrivals.arrived), arrivals.usual_gap
-            watched = not (arrivals.retired or pipeline.paused)
-            deadline = silent_at(arrived, gap, limits, timer, pipeline.resumed_at) if watched else None
-            silent = bool(deadline and deadline <= now)
-            shared = arrived, timedelta(seconds=gap), deadline, silent, arrivals.retired
-            for name, at in reached.items():
-                yield Series(pipeline.id, pipeline.name, step, name, moment(at), *shared)
+    for watch in watches(facts_of(pipeline, zone, steps)):
+        arrivals, silent = watch.arrivals, bool(watch.silent_at and watch.silent_at <= now)
+        gap = timedelta(seconds=arrivals.usual_gap)
+        shared = watch.quiet_since, gap, watch.silent_at, silent, arrivals.retired
+        for name, at in watch.reached.items():
+            yield Series(pipeline.id, pipeline.name, watch.step, name, moment(at), *shared)
 
 
 def hourly_coverage(

@@ -1,26 +1,25 @@
-"""Whether all is well: the service, the pipelines, runs that hang, notices that wait, and the disk."""
+"""Whether all is well: the service, the pipelines' problems, notices that wait, and the disk."""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from statistics import median
 
-from core.engine.reports import RunStatus
-from core.health.assess import Status
+from core.health.problems import HUNG, Status
+from core.health.records import long_run
 from core.operations.monitoring.incidents import Incident, list_incidents
 from core.operations.monitoring.notices import Notice, undelivered
-from core.operations.monitoring.overview import PipelineSummary, overview
-from core.operations.running.runs import list_runs
+from core.operations.monitoring.overview import Overview, PipelineSummary, overview
 from core.service.nodes.presence import Presence
 from core.workspace import Workspace
 
 LOW_DISK = 200_000_000
-SHORTEST_OVERRUN = timedelta(minutes=10)
-TIMES_THE_USUAL = 10
 
 
 @dataclass(frozen=True)
 class Overrun:
+    """A hung run."""
+
     pipeline: str
     run: int
     running: timedelta
@@ -34,6 +33,7 @@ class WorkspaceStatus:
     service: Presence
     counts: dict[Status, int]
     problems: list[PipelineSummary]
+    """The pipelines that have any."""
     incidents: list[Incident]
     overrunning: list[Overrun]
     undelivered: list[Notice]
@@ -44,29 +44,25 @@ class WorkspaceStatus:
 def workspace_status(workspace: Workspace) -> WorkspaceStatus:
     seen = overview(workspace)
     problems = [pipeline for pipeline in seen.pipelines if pipeline.needs_attention]
-    overrunning = [found for pipeline in seen.pipelines if (found := overrun(workspace, pipeline, seen.at))]
     waiting, free = undelivered(workspace), shutil.disk_usage(workspace.home).free
     return WorkspaceStatus(
-        needs_attention=bool(not seen.service.alive or problems or overrunning or waiting or free < LOW_DISK),
+        needs_attention=bool(not seen.service.alive or problems or waiting or free < LOW_DISK),
         at=seen.at,
         service=seen.service,
         counts=seen.counts,
         problems=problems,
         incidents=list_incidents(workspace),
-        overrunning=overrunning,
+        overrunning=list(_overruns(workspace, seen)),
         undelivered=waiting,
         free_bytes=free,
         disk_is_low=free < LOW_DISK,
     )
 
 
-def overrun(workspace: Workspace, pipeline: PipelineSummary, now: datetime) -> Overrun | None:
-    """The pipeline's run, if it is taking far longer than its successes do."""
-    run = pipeline.active
-    if not (run and run.started_at) or (running := now - run.started_at) < SHORTEST_OVERRUN:
-        return None
-    earlier = list_runs(workspace, pipeline.id, limit=9, statuses=[RunStatus.SUCCEEDED])
-    if not earlier:
-        return None
-    usual = timedelta(seconds=median(each.seconds or 0 for each in earlier))
-    return Overrun(pipeline.name, run.id, running, usual) if running > TIMES_THE_USUAL * usual else None
+def _overruns(workspace: Workspace, seen: Overview) -> Iterator[Overrun]:
+    for pipeline in seen.pipelines:
+        run = pipeline.active
+        if run and run.started_at and any(problem.name == HUNG for problem in pipeline.problems):
+            with workspace.store.read() as db:
+                usual = long_run(db, pipeline.id)
+            yield Overrun(pipeline.name, run.id, seen.at - run.started_at, usual)

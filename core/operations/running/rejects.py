@@ -9,8 +9,11 @@ from core.engine.records.recording import REASON
 from core.engine.records.rejects import BOOKKEEPING, LINE, OUTDATED, PLACE, TO_RETRY, step_of, stored_rejects
 from core.engine.reports import RunStatus
 from core.errors import Conflict
+from core.health.records import record_rejects
+from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_step
 from core.operations.running.runs import list_runs
+from core.service.reject_counts import count_rejects
 from core.workspace import Workspace
 
 
@@ -64,6 +67,8 @@ def dismiss_rejects(workspace: Workspace, pipeline: PipelineRef, step: str | Non
     for path, table in stored_rejects(_idle_folder(workspace, pipeline, step), step):
         path.unlink()
         count += len(table)
+    with changing(workspace, pipeline) as (_, row):
+        record_rejects(row, count_rejects(workspace, row.id))
     return count
 
 

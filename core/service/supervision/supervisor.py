@@ -15,6 +15,7 @@ from core.service.nodes.sharing import check_shared_folder
 from core.service.outcome import Cutoff, end_run
 from core.service.supervision.active_run import CHECK_SECONDS, ActiveRun, StallLimits
 from core.service.supervision.pool import Pool
+from core.service.supervision.progress import ProgressWatch
 from core.workspace import Workspace
 from store import runs
 from store.errors import StoreError
@@ -41,6 +42,7 @@ class Supervisor:
         self.node = LeaseHolder(workspace, role, queues)
         self.stall_limits = StallLimits()
         self._pool = Pool(workspace, may_fork=role == NodeRole.COMMAND)
+        self._progress = ProgressWatch(workspace)
         self._runs: dict[int, ActiveRun] = {}
         self._endings: dict[int, Outcome | Cutoff] = {}
         """Kept here until the store has taken them."""
@@ -85,6 +87,7 @@ class Supervisor:
             log.debug("Run %s %s.", run_id, ending.status)
         self.node.renew_if_due()
         self._heed_store()
+        self._progress.look_at(self._runs)
 
     def _watch_workers(self) -> None:
         """Needs no store, so limits hold while it is away."""

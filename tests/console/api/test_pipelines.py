@@ -206,6 +206,8 @@ def test_metrics_are_read_by_prometheus_own_parser(api, deck):
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
     assert {sample.name: sample.labels for sample in samples if sample.value} == {
         "pipedeck_pipeline_health": {"pipeline": name, "health": "errored"},
+        "pipedeck_pipeline_problem": {"pipeline": name, "problem": "failing"},
+        "pipedeck_pipeline_problems": {"pipeline": name},
         "pipedeck_pipeline_consecutive_failures": {"pipeline": name},
         "pipedeck_pipeline_next_run_timestamp_seconds": {"pipeline": name},
     }

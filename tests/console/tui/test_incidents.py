@@ -6,6 +6,7 @@ from core.operations.monitoring import incidents
 from core.operations.running import runs
 from core.service.jobs import claim
 from tests.console.tui.conftest import ROWS
+from tests.support.alerts import report
 from tests.support.console import console
 from tests.support.runs import execute_queued
 
@@ -56,4 +57,17 @@ async def test_a_run_that_hangs_is_not_buried(workspace, deck, clock, service):
     claim(workspace, runs.start_run(workspace, "slow").id, service)
     clock.advance("4h")
     async with console(workspace) as ui:
-        assert "slow has run 4h, usually 0s" in ui.text
+        assert "hung" in ui.line_with("❯") and "no progress for 4h" in ui.words
+
+
+async def test_a_steps_problems_are_shown_and_dismissed(workspace, deck, service, health):
+    deck.run(ROWS)
+    report(workspace, "orphans", "3 rows are [orphans]", "Prune NAME.")
+    report(workspace, "resend", "9 readings wait")
+    async with console(workspace) as ui:
+        assert "3 rows are [orphans]" in ui.words and "Prune test." in ui.words
+        await ui.press("m", *"resend", "enter", "y")
+        await ui.refresh()
+        assert "9 readings wait" not in ui.words and health() == {"test": "degraded"}
+        await ui.press("m", "y")
+    assert health() == {"test": "healthy"}

@@ -40,14 +40,14 @@ def test_the_timer_agrees_with_a_count_by_the_minute(change, offset, minutes):
 
     deadline = count_by_the_minute(start, minutes, zone)
 
-    assert timer.deadline(start.astimezone(zone), minutes * MINUTE) == deadline
+    assert timer.after(start.astimezone(zone), minutes * MINUTE) == deadline
     assert timer.counted(start, deadline) == minutes * MINUTE
     assert timer.counted(start, deadline - MINUTE) == (minutes - 1) * MINUTE
 
 
 def test_weekends_count_unless_they_are_paused():
     friday = datetime(2026, 3, 27, 17, tzinfo=ZoneInfo("Europe/Berlin"))
-    assert Timer(friday.tzinfo).deadline(friday, timedelta(days=3)) == datetime(2026, 3, 30, 16, tzinfo=UTC)
+    assert Timer(friday.tzinfo).after(friday, timedelta(days=3)) == datetime(2026, 3, 30, 16, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(

@@ -12,32 +12,15 @@ from core.operations.monitoring.incidents import get_incident, list_incidents, m
 from core.operations.monitoring.notices import undelivered
 from core.operations.pipelines import delete_pipeline, pause_pipeline
 from core.operations.running import runs
-from core.service.chores import announce_overdue_health
 from core.service.outcome import end_run
 from core.workspace import Workspace
+from tests.support.alerts import alerts  # noqa: F401
 from tests.support.mail import hooks, mail  # noqa: F401
 from tests.support.runs import execute_queued
 from tests.support.web import serve  # noqa: F401
 
 ROWS = {"use": "rows", "rows": [{"n": 1}]}
 TOUCHY = {"health": {"errored_after": 1}}
-
-
-@pytest.fixture
-def alerts(workspace, hooks, clock):
-    """Lets a minute pass, and gives the alerts and recoveries that were posted since the last call."""
-    set_setting(workspace, "alerts.webhook", hooks.url)
-
-    def arrived():
-        clock.advance("1m")
-        announce_overdue_health(workspace)
-        clock.advance("10s")
-        deliver_due(workspace)
-        found = [(call.json["event"], [p["name"] for p in call.json["pipelines"]]) for call in hooks.calls]
-        hooks.calls.clear()
-        return found
-
-    return arrived
 
 
 @pytest.fixture
@@ -156,13 +139,13 @@ def test_a_fault_that_comes_and_goes_stays_muted(deck, workspace, alerts, fail):
     assert alerts() == []
 
 
-@pytest.mark.parametrize("remove", [pause_pipeline, delete_pipeline])
-def test_a_pause_or_a_deletion_is_no_recovery(workspace, alerts, fail, remove):
+@pytest.mark.parametrize(("remove", "still_open"), [(pause_pipeline, 1), (delete_pipeline, 0)])
+def test_a_pause_or_a_deletion_is_no_recovery(workspace, alerts, fail, remove, still_open):
     fail("a")
     alerts()
     remove(workspace, "a")
     assert alerts() == []
-    assert list_incidents(workspace) == []
+    assert len(list_incidents(workspace)) == still_open
 
 
 def test_pipelines_found_overdue_together_share_an_alert_and_a_later_one_has_its_own(deck, alerts, clock):

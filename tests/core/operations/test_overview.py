@@ -4,22 +4,27 @@ import pytest
 from sqlalchemy import event
 
 from core.engine.reports import Trigger
-from core.health.records import overdue_changes
+from core.health.records import record_run
 from core.operations.admin.config import set_setting
 from core.operations.monitoring.details import get_pipeline
 from core.operations.monitoring.overview import Watcher, overview
 from core.operations.monitoring.status import workspace_status
 from core.operations.pipelines import delete_pipeline, pause_pipeline, resume_pipeline
 from core.operations.running import runs
+from core.service.chores import announce_overdue_health
 from core.service.jobs import claim
 from core.service.outcome import Cutoff, end_run
+from store import pipelines
+from store.tables.runs import RunRow
 from tests.support.loading import ONE_ROW, READ, add_readings, loaded  # noqa: F401
 from tests.support.runs import present
 
 
 def settle(workspace):
-    with workspace.store.write() as db:
-        return [change.after for _, change in overdue_changes(db, workspace.timezone, workspace.clock.now())]
+    """The statuses that the service's look at the clock stores."""
+    before = len(get_pipeline(workspace, "test").health_changes)
+    announce_overdue_health(workspace)
+    return [change.after for change in get_pipeline(workspace, "test").health_changes[:-before]]
 
 
 def test_failures_make_it_errored_and_a_success_mends_it(deck, workspace, loaded):
@@ -55,6 +60,15 @@ def test_what_each_kind_of_ending_counts_for(deck, workspace, trigger, status, f
     assert (found.consecutive_failures, found.last_success) == (failures, None)
 
 
+def test_a_replay_counts_neither_way(deck, workspace, clock):
+    deck.apply(ONE_ROW)
+    with workspace.store.write() as db:
+        pipeline = pipelines.by_name(db, "test")
+        for status in ("succeeded", "failed"):
+            record_run(db, pipeline, RunRow(trigger="replay", status=status, finished_at=clock.now()))
+    assert (pipeline.consecutive_failures, pipeline.last_success) == (0, None)
+
+
 def test_it_goes_stale_with_no_service_and_the_change_is_stored_once(deck, workspace, clock):
     deck.run(ONE_ROW, every="1h")
     clock.advance("179m")
@@ -65,7 +79,7 @@ def test_it_goes_stale_with_no_service_and_the_change_is_stored_once(deck, works
     assert (settle(workspace), settle(workspace)) == (["stale"], [])
 
 
-def test_a_quiet_series_is_named_and_resuming_restarts_its_timer(deck, workspace, clock, loaded):
+def test_a_quiet_series_is_named_and_resuming_restarts_the_other_timers(deck, workspace, clock, loaded):
     for hour in range(13, 23):
         clock.advance("1h")
         add_readings(deck, f"A,2026-06-15 {hour}:00,1")
@@ -79,7 +93,7 @@ def test_a_quiet_series_is_named_and_resuming_restarts_its_timer(deck, workspace
     clock.advance("2d")
     resume_pipeline(workspace, "test")
     resumed = get_pipeline(workspace, "test")
-    assert (resumed.health, resumed.stale_at) == ("healthy", clock.now() + timedelta(hours=3))
+    assert (resumed.silent_series, resumed.stale_at) == (1, clock.now() + timedelta(hours=3))
 
 
 def test_a_new_time_zone_moves_the_weekend(deck, workspace, clock):

@@ -1,0 +1,68 @@
+"""Every problem that stands, and dismissing those that a person may settle."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sqlmodel import Session
+
+from core.errors import Conflict, NotFound
+from core.health.problems import REJECTS
+from core.health.problems import Problem as Problem
+from core.health.problems import folded as folded
+from core.health.records import forget_trickle
+from core.operations.changing import changing
+from core.operations.lookup import PipelineRef
+from core.operations.monitoring.details import get_pipeline
+from core.operations.monitoring.overview import PipelineSummary, overview, summaries_of
+from core.words import listed
+from core.workspace import Workspace
+from store import state
+from store.tables.pipelines import PipelineRow
+
+ON_DISMISSAL: dict[str, Callable[[Session, PipelineRow, str], None]] = {
+    REJECTS: lambda db, pipeline, step: forget_trickle(pipeline, step),
+}
+"""What else dismissing a problem of this name does, in the same transaction. It gets the step's id."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineProblem(Problem):
+    pipeline: str
+
+
+def list_problems(workspace: Workspace, pipeline: PipelineRef | None = None) -> list[PipelineProblem]:
+    """Of one pipeline or of all, the worst pipeline first."""
+    chosen = overview(workspace).pipelines if pipeline is None else [get_pipeline(workspace, pipeline)]
+    return [
+        PipelineProblem(**vars(problem), pipeline=each.name) for each in chosen for problem in each.problems
+    ]
+
+
+def dismiss_problems(
+    workspace: Workspace, pipeline: PipelineRef, name: str | None = None, step: str | None = None
+) -> list[Problem]:
+    """Those of this name and step, or all that can be dismissed. A step that finds one again reports it anew."""
+    zone, now = workspace.timezone, workspace.clock.now()
+    with changing(workspace, pipeline) as (db, row):
+        [summary] = summaries_of(db, [row], zone, now)
+        chosen = dismissible(summary, name, step)
+        for problem in chosen:
+            owner = problem.step or ""
+            if side_effect := ON_DISMISSAL.get(problem.name):
+                side_effect(db, row, owner)
+            state.save(db, row.id, {(owner, "problem", problem.name): None})
+    return chosen
+
+
+def dismissible(pipeline: PipelineSummary, name: str | None = None, step: str | None = None) -> list[Problem]:
+    """At least one, or an error that says why there is none."""
+    meant = [each for each in pipeline.problems if name in (None, each.name) and step in (None, each.step)]
+    if not meant:
+        which = " ".join(filter(None, ["problem", name, step and f"in {step}"]))
+        names = sorted({each.name for each in pipeline.problems})
+        raise NotFound(f"{pipeline.name} has no {which}.", f"It has: {listed(names)}." if names else "")
+    if chosen := [each for each in meant if each.can_dismiss]:
+        return chosen
+    raise Conflict(
+        f"The problem {meant[0].name} cannot be dismissed; it ends when it is mended.", meant[0].hint
+    )
