@@ -129,6 +129,10 @@ def test_recordings_that_come_in_bursts_with_a_corrupt_one_now_and_then(month, c
 
     def go_on_recording():
         record(deck.folder / "incoming", month.chance.choice([0, 0, 1, 3]))
-        deck.write(f"incoming/device-1/week-{clock.now():%W}.wav", f"Cut short in week {clock.now():%W}.")
+        corrupt = f"incoming/spare/week-{clock.now():%W}"
+        if not (deck.folder / f"{corrupt}.wav").exists():
+            deck.write(f"{corrupt}.wav", f"Cut short in week {clock.now():%W}.")
+            deck.write(f"{corrupt}.json", '{"label": "yes", "speaker": "speaker-1"}')
 
     month.live(documents, go_on_recording, "1d", 5)
+    assert overview(deck.workspace).pipelines[0].rejects == (5 if IS_WHOLE else 1)
