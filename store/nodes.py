@@ -3,12 +3,21 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from sqlalchemy import func
+from sqlalchemy import bindparam, func
 from sqlmodel import Session, col, delete, select
 
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
 from store.tables.service import NodeRow
+
+# Built once, as a run asks before each request that it sends to a platform.
+_LEASE_OF_RUN = (
+    select(col(NodeRow.lease_until), col(PipelineRow.state_epoch))
+    .select_from(RunRow)
+    .join(NodeRow, col(NodeRow.id) == RunRow.node_id)
+    .outerjoin(PipelineRow, col(PipelineRow.id) == RunRow.pipeline_id)
+    .where(RunRow.id == bindparam("run_id"), RunRow.status == "running")
+)
 
 
 def store_time(db: Session) -> datetime:
@@ -35,12 +44,5 @@ def holds_lease(db: Session, node_id: str) -> bool:
 
 def epoch_under_lease(db: Session, run_id: int) -> int | None:
     """The epoch of the run's pipeline's state, or None if the run no longer holds its lease."""
-    query = (
-        select(col(NodeRow.lease_until), col(PipelineRow.state_epoch))
-        .select_from(RunRow)
-        .join(NodeRow, col(NodeRow.id) == RunRow.node_id)
-        .outerjoin(PipelineRow, col(PipelineRow.id) == RunRow.pipeline_id)
-        .where(RunRow.id == run_id, RunRow.status == "running")
-    )
-    row = db.connection().execute(query).first()
+    row = db.connection().execute(_LEASE_OF_RUN, {"run_id": run_id}).first()
     return (row.state_epoch or 0) if row and row.lease_until > store_time(db) else None

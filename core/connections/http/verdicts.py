@@ -51,14 +51,15 @@ def check_read(answer: Answer, accept: str | None, has_rows: bool) -> None:
 def refuses_write(answer: Answer) -> bool:
     """Whether the platform says that it did not take all that it was sent."""
     if not answer.is_json:
-        return bool(_BAD_TEXT.match(answer.text))
+        has_failed_part = answer.status == 207 and re.search(r"HTTP/1\.1 [45]", answer.text)
+        return bool(has_failed_part or _BAD_TEXT.match(answer.text))
     document = answer.json()
-    return _refuses(document, answer) or any(_refuses_item(item, answer) for item in _items(document))
+    return _refuses(document, answer) or any(_refuses_item(item, answer) for item in longest_list(document))
 
 
 def refused_items(answer: Answer, count: int) -> dict[int, Any]:
     """By their places in a batch of `count`, the refusals of an answer that has one result for each item."""
-    items = _items(answer.json()) if answer.is_json else []
+    items = longest_list(answer.json()) if answer.is_json else []
     if len(items) != count:
         return {}
     return {place: item for place, item in enumerate(items) if _refuses_item(item, answer)}
@@ -132,7 +133,7 @@ def _is_refusal(name: str, value: Any) -> bool:
     return bool(_STATES.fullmatch(name) and isinstance(value, str) and _BAD_STATE.match(value))
 
 
-def _items(document: Any) -> list[Any]:
+def longest_list(document: Any) -> list[Any]:
     """The longest list of results, at the top of the answer or one level down."""
     candidates = [document, *_lowered(document).values()]
     return max((each for each in candidates if isinstance(each, list)), key=len, default=[])
