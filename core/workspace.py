@@ -22,7 +22,7 @@ BACKUPS = "backups"
 SHARED_ID = "shared.id"
 """The file that ties a folder to a PostgreSQL store."""
 ITEM_FOLDERS = ("datasets", "projects", "blocks")
-_FOLDERS = ("runs", "rejects", "drafts", "cache", *ITEM_FOLDERS)
+_FOLDERS = ("runs", "rejects", "history", "drafts", "cache", *ITEM_FOLDERS)
 _MARKER_FILE = ".pipedeck"
 
 
@@ -96,6 +96,9 @@ class Workspace:
 
     def rejects_folder(self, pipeline_id: int) -> Path:
         return self.home / "rejects" / str(pipeline_id)
+
+    def history_folder(self, pipeline_id: int) -> Path:
+        return self.home / "history" / str(pipeline_id)
 
     def blocks_folder(self, pipeline_id: int) -> Path:
         return self.home / "blocks" / str(pipeline_id)

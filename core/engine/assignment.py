@@ -15,7 +15,7 @@ from core.tables.window import Window
 from core.workspace import Workspace
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Node:
     """A step in its place in the graph. A child pipeline's steps have ids such as `parent/child`."""
 
@@ -27,6 +27,10 @@ class Node:
     """Where the step's relative paths start."""
     whole: bool = False
     """Whether a later step needs every row from this one on each run."""
+    gives_all: bool = False
+    """Whether it gives all of its present rows on each run, for that reason or because it can do no other."""
+    has_history: bool = False
+    """Whether all the rows that it has given are kept."""
 
     @cached_property
     def traits(self) -> Traits:
@@ -36,6 +40,16 @@ class Node:
     def wires(self) -> tuple[str, ...]:
         """The ids of the steps that it reads."""
         return tuple(each.step for each in self.inputs)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Gives the history to the targets again, through today's steps, and asks no source."""
+
+    window: Window | None = None
+    target: str | None = None
+    prune: bool = False
+    resend: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,7 @@ class Assignment:
     recorded_rows: int
     max_rejects: float
     window: Window | None = None
+    replay: Replay | None = None
     dry: bool = False
     row_limit: int | None = None
     """For a preview: each source stops after this many rows."""
@@ -66,6 +81,9 @@ class Assignment:
     @property
     def scratch(self) -> Path:
         return self.folder / "scratch"
+
+    def node(self, step: str) -> Node:
+        return next(node for node in self.nodes if node.id == step)
 
     def nodes_before(self, step: str) -> list[Node]:
         return list(takewhile(lambda node: node.id != step, self.nodes))

@@ -1,34 +1,39 @@
 """All that a step can reach while it runs."""
 
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from core.clock import micros
 from core.engine.assignment import Assignment, Host, Node
+from core.engine.problems import Problems
 from core.engine.records.log import Level, LogLine, append_log
-from core.engine.records.origins import Origins
-from core.engine.records.recording import REASON, Recorder, Stream, file_name, scrubbed
-from core.engine.records.rejects import KEPT, OUTDATED, TO_RETRY, RejectKeeper
-from core.engine.records.sealing import sealed
+from core.engine.records.recording import Recorder, Stream, file_name
+from core.engine.records.rejects import RejectKeeper
 from core.engine.reports import StepReport, StepStatus
-from core.engine.state import PROGRESS, StepState
-from core.errors import PipedeckError, Stopped, suggest
+from core.engine.state import PROGRESS, Entries, Kind, StepState
+from core.engine.step_log import StepLog
+from core.engine.step_rejects import StepRejects
+from core.errors import PipedeckError, Stopped, explain, suggest
+from core.history.provenance import Provenances
 from core.secrets.scrubber import Scrubber
 from core.system.privacy import private_folder
+from core.tables.origins import Origins
 from core.tables.table import Table, match_column
 from core.tables.window import Window
 from core.templates import SECRET, Lookup
+from store.errors import StoreError
 
 _WAIT_SLICE_SECONDS = 0.2
+Piece = TypeVar("Piece")
 
 
 class RunContext:
@@ -41,9 +46,19 @@ class RunContext:
         stored = assignment.workspace.rejects_folder(assignment.pipeline_id)
         self.rejects = RejectKeeper(stored, assignment.scratch / "rejects", self.origins)
         self.reports: list[StepReport] = []
-        self.ending = threading.Event()
-        self.blamed: dict[BaseException, str] = {}
-        """The step in which each failure arose. A source can fail ahead of the step that ends the run."""
+        self.failures: dict[str, Exception] = {}
+        """By step, in the order in which they came."""
+        self.blocked: set[str] = set()
+        """The steps that cannot go on, because one that they depend on has failed."""
+        self.started = micros(assignment.workspace.clock.now())
+        nodes = assignment.nodes
+        self.tells_time = any(
+            node.traits.tells_time or any(each.wait for each in node.inputs) for node in nodes
+        )
+        """Whether rows from the history must carry the time at which they were first read."""
+        self._blamed: dict[BaseException, str] = {}
+        problems = {} if assignment.dry else host.load_kind(Kind.PROBLEM)
+        self.problems: dict[str, dict[str, Any]] = problems
         host.watch(self.reports)
 
     def log(self, level: Level, step: str, message: str) -> None:
@@ -51,12 +66,13 @@ class RunContext:
         append_log(self.assignment.folder, line)
 
     def check_stop(self) -> None:
-        if self.ending.is_set() or self.host.stop_requested():
+        if self.host.stop_requested():
             raise Stopped
 
     @contextmanager
-    def working(self, node: Node, report: StepReport) -> Iterator[None]:
+    def working(self, run: "StepRun") -> Iterator[None]:
         """Count the time against this step, and blame it for a failure."""
+        node, report = run.node, run.log.report
         limit = node.step.timeout
         report.status = StepStatus.RUNNING
         self.host.enter_step(node.id, limit.total_seconds() - report.seconds if limit else None)
@@ -64,11 +80,57 @@ class RunContext:
         try:
             yield
         except Exception as error:
-            self.blamed.setdefault(error, node.id)
+            self._blamed.setdefault(error, node.id)
             raise
         finally:
             report.seconds += time.perf_counter() - started
             self.host.leave_step(node.id)
+
+    def worked(self, run: "StepRun", produce: Callable[[], Iterable[Piece]]) -> Generator[Piece, None, None]:
+        """What a step gives, with only the time that it takes to make each piece counted as its own."""
+        with self.working(run):
+            pieces = iter(produce())
+        while True:
+            with self.working(run):
+                piece = next(pieces, None)
+            if piece is None:
+                return
+            yield piece
+
+    @contextmanager
+    def sparing_others(self, *steps: str) -> Iterator[None]:
+        """Note a failure, and go on. It is these steps', unless another was at work when it arose."""
+        try:
+            yield
+        except (Stopped, StoreError):
+            raise
+        except Exception as error:
+            self.failures.setdefault(self.blame(error) or steps[0], error)
+            self.blocked.update(steps)
+
+    def blame(self, error: BaseException) -> str:
+        """The step that was at work when the error arose, if any."""
+        return self._blamed.get(error, "")
+
+    def clean_up(self, step: str, action: Callable[[], None]) -> None:
+        """A failure here is only logged, as the one that led here is the one to report."""
+        try:
+            action()
+        except Exception as error:
+            with suppress(OSError):
+                self.log(Level.WARNING, step, f"could not clean up: {explain(error).message}")
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """What a step that joins or sums by time must know of its pass. Times are in microseconds."""
+
+    final_at: int | None = None
+    """For a target that cannot take corrections: give only what was final at this time."""
+    complete_from: int | None = None
+    """Rows before this time may be missing."""
+    changed_from: int | None = None
+    """No row before this time has changed."""
 
 
 class Mode(Enum):
@@ -81,29 +143,6 @@ class Mode(Enum):
     """Those of the assignment's window, in a resync or a backfill."""
     PREVIEW = auto()
     """As in a first run. Nothing may be changed, here or elsewhere."""
-
-
-class StepLog:
-    """What a step tells of its work: lines in the run's log, and its report."""
-
-    def __init__(self, report: StepReport, write: Callable[[Level, str, str], None], scrub: Scrubber) -> None:
-        self.report, self.notes = report, report.notes
-        self._write, self._scrub = write, scrub
-
-    def debug(self, message: str) -> None:
-        self._write(Level.DEBUG, self.report.id, message)
-
-    def info(self, message: str) -> None:
-        self._write(Level.INFO, self.report.id, message)
-
-    def warn(self, message: str) -> None:
-        self._write(Level.WARNING, self.report.id, message)
-
-    def progress(self, text: str, done: int | None = None, total: int | None = None) -> None:
-        self.report.progress, self.report.done, self.report.total = self._scrub(text), done, total
-
-    def count(self, note: str, amount: int = 1) -> None:
-        self.notes[note] = self.notes.get(note, 0) + amount
 
 
 class StepSecrets:
@@ -134,68 +173,48 @@ class StepSecrets:
         return value_of
 
 
-class StepRejects:
-    """Sets rows aside. Give them as the step got them, so that they can be retried."""
-
-    def __init__(self, context: RunContext, log: StepLog) -> None:
-        self._context, self._log = context, log
-        self._recorder = Recorder(context.assignment.folder, log.report.id, Stream.REJECTS, Scrubber())
-
-    def add(
-        self,
-        table: Table,
-        reason: str | Sequence[str] | pa.Array | pa.ChunkedArray,
-        retry_next_run: bool = False,
-        typed: Table | None = None,
-        outdated: bool = False,
-    ) -> None:
-        """With one reason for all rows, or one each. `outdated` rows are never retried.
-
-        A source also gives the rows `typed`, for only then do they have a key.
-        """
-        if not len(table):
-            return
-        if isinstance(reason, str):
-            reason = pa.repeat(reason, len(table))
-        context, report = self._context, self._log.report
-        reasons = pa.array(reason, pa.string()) if isinstance(reason, Sequence) else reason
-        rejects = scrubbed(table.with_column(REASON, reasons), context.scrubber)
-        place = context.origins.describe(table.origins[0].as_py())
-        self._log.warn(f"rejected {len(table):,}; the first: {reasons[0]}{f' ({place})' if place else ''}")
-        report.rejected += len(table)
-        self._recorder.add(rejects)
-        suffix = OUTDATED if outdated else TO_RETRY if retry_next_run else KEPT
-        context.rejects.add(
-            report.id, sealed(rejects, table, context.assignment.workspace), typed or table, suffix
-        )
-
-    def sift(self, table: Table, reasons: pa.Array | pa.ChunkedArray, purpose: str = "") -> Table:
-        """Reject the rows that have a reason, with the `purpose` in front of it, and give the others."""
-        if reasons.null_count == len(reasons):
-            return table
-        given = reasons.drop_null()
-        self.add(
-            table.filter(reasons.is_valid()),
-            pc.binary_join_element_wise(purpose, given, ": ") if purpose else given,
-        )
-        return table.filter(reasons.is_null())
-
-
 class StepRun:
     """One step's part in one run."""
 
-    def __init__(self, node: Node, context: RunContext) -> None:
-        assignment = context.assignment
+    def __init__(self, node: Node, context: RunContext, is_trial: bool = False) -> None:
+        assignment, scrubber = context.assignment, context.scrubber
         self._context = context
         self.node, self.assignment, self.workspace = node, assignment, assignment.workspace
         self.mode = _mode_of(node, assignment)
         report = StepReport(node.id, node.step.use, list(node.wires))
-        context.reports.append(report)
-        self.log = StepLog(report, context.log, context.scrubber)
-        self.rejects = StepRejects(context, self.log)
-        self.secrets = StepSecrets(context.host, context.scrubber)
+        self.log = StepLog(report, (lambda *line: None) if is_trial else context.log, scrubber)
+        self.rejects = StepRejects(assignment, context.rejects, context.origins, scrubber, self.log)
+        self.secrets = StepSecrets(context.host, scrubber)
         self.origins = context.origins
-        self.state = StepState(node.id, context.host, assignment.dry, PROGRESS if assignment.window else ())
+        self.provenance = Provenances(context.origins)
+        fixed = PROGRESS if assignment.window else ()
+        self.state = StepState(node.id, context.host, assignment.dry or is_trial, fixed)
+        problems = Entries(dict(context.problems.get(node.id, {})))
+        self.problems = Problems(node.id, problems, self.now, self.log.warn, scrubber)
+        self.horizon = Horizon()
+        self.reference: Table | None = None
+        self.is_abandoned = False
+        """Set by the engine, to end a source whose rows nobody takes any more."""
+        most_rows = 0 if is_trial else assignment.recorded_rows
+        self._recorder = Recorder(assignment.folder, node.id, Stream.OUTPUT, scrubber, most_rows)
+        if not is_trial:
+            context.reports.append(report)
+
+    def trial(self, reference: Table | None) -> "StepRun":
+        """For working out what the step gave before a change. It logs, rejects and saves nothing."""
+        run = StepRun(self.node, self._context, is_trial=True)
+        run.reference = self.reference if reference is None else reference
+        run.rejects.trial_of = self.rejects
+        return run
+
+    def record(self, table: Table) -> None:
+        """Count and keep a table that the step has given. The engine calls this."""
+        self.log.report.rows_out += len(table)
+        self._recorder.add(table)
+
+    def read_times(self, table: Table) -> pa.Array | pa.ChunkedArray:
+        """When the run began that first read each row. The step must have the trait `tells_time`."""
+        return self.origins.read_times(table.origins, self._context.started)
 
     @property
     def window(self) -> Window | None:
@@ -214,6 +233,8 @@ class StepRun:
 
     def check_stop(self) -> None:
         """Raise Stopped if the run is ending. For steps that work long between tables."""
+        if self.is_abandoned:
+            raise Stopped
         self._context.check_stop()
 
     def wait(self, seconds: float, why: str = "") -> None:

@@ -13,6 +13,7 @@ class Trigger(StrEnum):
     API = "api"
     RESYNC = "resync"
     BACKFILL = "backfill"
+    REPLAY = "replay"
 
 
 class RunStatus(StrEnum):

@@ -25,10 +25,25 @@ class Kind(StrEnum):
     """Answers of outside services."""
     ITEM = "item"
     """Items that a step has finished."""
+    HISTORY = "history"
+    """The files that hold a step's kept rows, or the keys that a target was given."""
+    PLACE = "place"
+    """How much of the history a target has."""
+    REPEAT = "repeat"
+    """The windows of a source's history that its targets get again in the next run, as after a rewind."""
+    NUMBERS = "numbers"
+    PROBLEM = "problem"
+    """What is wrong though no run need fail, by name."""
+
+
+PIPELINE = ""
+"""Stands for the step in the state of the pipeline as a whole."""
 
 
 PROGRESS = frozenset({Kind.POSITION, Kind.CURSOR, Kind.FILE})
-"""What a resync or a backfill leaves alone, and a dry run ignores."""
+"""What a resync or a backfill leaves alone."""
+OF_THE_ENGINE = frozenset({Kind.HISTORY, Kind.PLACE, Kind.REPEAT, Kind.NUMBERS, Kind.PROBLEM})
+_UNSEEN_IN_PREVIEWS = PROGRESS | OF_THE_ENGINE
 
 
 @dataclass
@@ -45,6 +60,11 @@ class Changes:
     def add(self, later: "Changes") -> None:
         self.entries.update(later.entries)
         self.writes.extend(later.writes)
+
+    def take(self) -> "Changes":
+        taken = Changes(self.entries, self.writes)
+        self.entries, self.writes = {}, []
+        return taken
 
     @classmethod
     def joined(cls, parts: Iterable["Changes"]) -> "Changes":
@@ -86,6 +106,9 @@ class Entries(MutableMapping[str, Any]):
 class StateStore(Protocol):
     def load_state(self, step: str, kind: str) -> dict[str, Any]: ...
 
+    def load_kind(self, kind: str) -> dict[str, dict[str, Any]]:
+        """By step."""
+
     def save_state(self, changes: Changes) -> None:
         """Save all or nothing. Raises Stopped if the run may no longer save."""
 
@@ -105,7 +128,7 @@ class StepState:
     def __getitem__(self, kind: str) -> Entries:
         """Changes are saved together with the rows that the step has given, or gives next."""
         if kind not in self._kinds:
-            is_ignored = self._is_dry and kind in PROGRESS
+            is_ignored = self._is_dry and kind in _UNSEEN_IN_PREVIEWS
             self._kinds[kind] = Entries({} if is_ignored else self._store.load_state(self._step, kind))
         return self._kinds[kind]
 

@@ -1,15 +1,19 @@
 """What a step is: a model of its settings, and the work that it does with them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Annotated
 
+import pyarrow as pa
 from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.settings import Names as Names
 from core.engine.settings import Settings as Settings
 from core.engine.settings import StepSettings
-from core.engine.traits import Input, Needs
+from core.engine.traits import Input, Needs, unchanged
+from core.history.provenance import Provenance
 from core.roles import Role
 from core.tables.counts import Counts
 from core.tables.spool import Spool
@@ -32,12 +36,23 @@ class Stage:
 
 
 class Step(StepSettings):
+    def read_reference(self, run: StepRun) -> Table:
+        """The table that the step reads by itself, with a key. It is then `run.reference`.
+
+        The engine compares it with its last version, and has a change spread to old rows.
+        """
+        raise NotImplementedError
+
     def start(self, run: StepRun) -> Stage:
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
 class Checkpoint:
     """A source yields one to have its state saved, though it has no rows to give."""
+
+    ended: Sequence[Provenance] = ()
+    """The files that it has read again to their ends."""
 
 
 class Source(Step):
@@ -108,11 +123,37 @@ class GatherOne(Gather, Follower):
         return Input(step, Needs.ALL_ROWS)
 
 
+class Holding(Enum):
+    """What a target has of the rows that were written to it."""
+
+    AS_WRITTEN = auto()
+    LOST_ROWS = auto()
+    NO_TABLE = auto()
+    NO_FILE = auto()
+    """It may have been picked up, so it is not filled again unasked."""
+    ELSEWHERE = auto()
+    """The step writes to another address now."""
+
+
 class Writer:
     """A target at work in one run."""
 
     publishes_at_finish = False
     """Whether rows are safe only after `finish`, as in a replacement."""
+    attempt = ""
+    """Stays the same until the target's place moves. After a failure, the same rows come again under it."""
+
+    def holds(self, last_key: pa.Table | None) -> Holding:
+        """Asked at the start of each run after the first that wrote."""
+        return Holding.AS_WRITTEN
+
+    def write_again(self, table: Table) -> Counts:
+        """Deliver rows that it may have had. One that appends must pass over the keys that it holds."""
+        return self.write(table)
+
+    def delete(self, keys: pa.Table) -> int:
+        """Delete the rows with these keys, if `Traits.can_delete`, and give their number."""
+        return 0
 
     def write(self, table: Table) -> Counts:
         """Deliver at least one row. Unless it publishes at the finish, they are safe when this returns."""
@@ -128,6 +169,9 @@ class Writer:
 
 class Target(Follower):
     """Delivers rows, and passes its input on. A dry run never opens it."""
+
+    def wire(self, step: str) -> Input:
+        return Input(step, carries=unchanged())
 
     def open(self, run: StepRun) -> Writer:
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -46,6 +47,19 @@ class Platform(NamedTuple):
     """Of the server and the address that receive the readings."""
 
 
+class HistoryRule(NamedTuple):
+    """How a source's rows are kept."""
+
+    key: tuple[str, ...] = ()
+    """In place of the key that its tables have."""
+    keep: timedelta | None = None
+    drop: tuple[str, ...] = ()
+    incidental: tuple[str, ...] = ()
+    """Columns that say where a row was found, and not what it is."""
+    names_series: bool = False
+    """Whether the user has said what tells loggers apart. If not, two files may be from two loggers."""
+
+
 @dataclass(frozen=True)
 class Traits:
     """All that the rest of pipedeck may know of a configured step. Each default is the cautious one."""
@@ -55,6 +69,10 @@ class Traits:
     key: KeyRule = KeyRule.KEEPS
 
     reads: Reads = Reads.EITHER
+    history: HistoryRule | None = field(default_factory=HistoryRule)
+    """None for a source whose rows are of no use later, as they stand for files."""
+    has_time: bool = False
+    """Whether a source's rows are known to be readings. A join takes any other source for a table."""
     has_window: bool = False
     """Whether a source can be asked for a stretch of time, for a resync or a backfill."""
     is_sample: bool = False
@@ -71,6 +89,17 @@ class Traits:
     in_workspace: bool = False
     """Whether its results lie in the workspace, so that a restore takes them back."""
     platform: Platform | None = None
+    takes_corrections: bool = False
+    """Whether a target's row takes the place of the one with its key."""
+    own_key: tuple[str, ...] = ()
+    relies_on_key: bool = False
+    """Whether a target would lose one of two rows that have the table's key."""
+    can_delete: bool = False
+
+    has_reference: bool = False
+    """Whether the step reads a table by itself, with `read_reference`."""
+    tells_time: bool = False
+    """Whether its result depends on when a row was first read."""
 
     waits_for_all: bool = False
     """Whether the step starts only when every step before it has finished."""
@@ -79,11 +108,17 @@ class Traits:
 
 
 class Needs(Enum):
-    """How much of an input a step must see when some of its rows are new."""
+    """How much of an input a step must see when some of its rows are new or changed."""
 
     CHANGED_ROWS = auto()
     """Those rows, one round at a time."""
     CHANGED_ROWS_AT_ONCE = auto()
+    MATCHES = auto()
+    """The rows that agree in `columns` with a changed row of another input."""
+    PERIODS = auto()
+    """The rows of each period, `span` long, that holds a changed row."""
+    KEYS = auto()
+    """The rows that agree with a changed row in `columns`."""
     ALL_ROWS = auto()
     """Every row, at once."""
     PRESENT_ROWS = auto()
@@ -98,8 +133,24 @@ class Input:
     """The only columns that the step looks at, so that no others are held for it."""
     link: Link = field(default_factory=Link)
     """How a trace gets from an output row to its rows in this input."""
+    columns: tuple[str, ...] = ()
+    is_by_time: bool = False
+    """Whether the step also goes by the table's time, `span` to either side."""
+    span: timedelta = timedelta()
+    wait: timedelta = timedelta()
+    """How long the step holds a result back from a target that cannot take corrections."""
+    is_independent: bool = False
+    """Whether what a row gives depends on no other row of this input."""
+    carries: Callable[[str], str | None] = field(default=lambda column: None)
+    """The name in the output of a column whose values come through unchanged. None for any other."""
 
     @property
     def is_held(self) -> bool:
         """Whether the rows wait for `Stage.finish`, in place of going to `Stage.receive`."""
         return self.needs not in (Needs.CHANGED_ROWS, Needs.PRESENT_ROWS)
+
+
+def unchanged(*but: str) -> Callable[[str], str | None]:
+    """For `Input.carries`: every column keeps its name and its values, but for these."""
+    changed = {name.strip().casefold() for name in but}
+    return lambda column: None if column.strip().casefold() in changed else column

@@ -6,11 +6,14 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import Field
 
+from core.durations import Duration
 from core.engine.context import Mode, StepRun
+from core.engine.settings import Names
 from core.engine.state import Kind
 from core.engine.step import Source
-from core.engine.traits import KeyRule, Traits
+from core.engine.traits import HistoryRule, KeyRule, Traits
 from core.formats.raw import BadLine, Hints, RawRows, StatedZone, Values
 from core.formats.settings import ReaderSettings
 from core.intake.conversion import Converter
@@ -28,9 +31,19 @@ _REPEATED_HOUR = "repeated hour"
 class TypedSource(TypeSettings, Source):
     """A source whose rows go through an `Intake`."""
 
+    key: Names = Field([], description="The columns that identify a row; by default the series and the time.")
+    keep: Duration | None = Field(None, description="How long the history keeps a row; by default for ever.")
+    drop: Names = Field([], description="Columns to leave out before the rows are kept.")
+
     @property
     def traits(self) -> Traits:
-        return Traits(key=KeyRule.MAKES if self.time else KeyRule.DROPS)
+        return Traits(
+            key=KeyRule.MAKES if self.time or self.key else KeyRule.DROPS,
+            has_time=bool(self.time),
+            history=HistoryRule(
+                tuple(self.key), self.keep, tuple(self.drop), names_series=bool(self.series or self.key)
+            ),
+        )
 
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
         yield from Intake(self, run).retry(rejects)

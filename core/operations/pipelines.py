@@ -103,7 +103,12 @@ def delete_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
         if any(run.status == RunStatus.RUNNING for run in runs.active(db, row.id)):
             raise Conflict(f"{row.name} is running.", "Stop it first, with `pipedeck stop`.")
         folders = [workspace.run_folder(run_id) for run_id in runs.ids_of_pipeline(db, row.id)]
-        own = (workspace.rejects_folder, workspace.blocks_folder, workspace.drafts_folder)
+        own = (
+            workspace.rejects_folder,
+            workspace.history_folder,
+            workspace.blocks_folder,
+            workspace.drafts_folder,
+        )
         folders += [folder_of(row.id) for folder_of in own]
         db.delete(row)
         db.flush()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from core.engine.settings import StepSettings
-from core.engine.state import PROGRESS
+from core.engine.state import OF_THE_ENGINE, PROGRESS
 from core.engine.step import Source, Step, Target
 from core.pipelines.state_edits import belongs_to
 from core.pipelines.validation import Checked
@@ -17,7 +17,7 @@ def consequences(
     steps = {node.id: node.step for node in checked.nodes}
     before = {step.id: step for step in saved if step.id not in checked.replaced_steps}
     for step_id in checked.replaced_steps:
-        if any(belongs_to(owner, step_id) for owner, _ in remembered):
+        if any(belongs_to(owner, step_id) and kind not in OF_THE_ENGINE for owner, kind in remembered):
             fate = "is another source or step now, and starts afresh" if step_id in steps else "is gone"
             yield f"{step_id} {fate}. Its old state is set aside; `state undo` brings it back."
 

@@ -10,10 +10,11 @@ from pydantic import ValidationError
 
 from core.engine.assignment import Node
 from core.engine.step import Follower, Step, Target
-from core.engine.traits import Input, KeyRule, Needs, Reads
+from core.engine.traits import Input, KeyRule
 from core.errors import suggest
 from core.pipelines.definition import Definition
 from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
+from core.pipelines.reading_plan import with_reading_plan
 from core.roles import Role, settings_with
 from core.steps.catalog import GROUP_OF, step_class
 
@@ -56,7 +57,7 @@ def _build_step(settings: dict[str, Any], index: int) -> Step:
 def build_graph(definition: Definition, find: FindPipeline) -> list[Node]:
     """The nodes of a pipeline whose steps have their ids, with its children's, each after its inputs."""
     nodes = _in_order(_nodes(definition, find, (definition.name,)), definition)
-    return _with_whole_sources(nodes, definition)
+    return with_reading_plan(nodes, lambda step: ("steps", _index_of(step, definition)))
 
 
 def lacks_input(node: Node) -> bool:
@@ -167,26 +168,6 @@ def _in_order(nodes: list[Node], definition: Definition) -> list[Node]:
         ordered.append(by_id[ready.pop(0)])
         sorter.done(ordered[-1].id)
     return ordered
-
-
-def _with_whole_sources(nodes: list[Node], definition: Definition) -> list[Node]:
-    needed_by: dict[str, str] = {}
-    for node in reversed(nodes):
-        for each in node.inputs:
-            if node.id in needed_by or each.needs in (Needs.ALL_ROWS, Needs.PRESENT_ROWS):
-                needed_by[each.step] = needed_by.get(node.id, node.id)
-    problems = [
-        Problem(
-            ("steps", _index_of(node.id, definition)),
-            f"{needed_by[node.id]} needs the whole table, but {node.id} gives only what is new. Let it read "
-            "everything, or keep its rows with `write_sql` and read them back with `read_sql`",
-        )
-        for node in nodes
-        if node.id in needed_by and node.traits.reads is Reads.NEW
-    ]
-    if problems:
-        raise InvalidPipeline(problems)
-    return [replace(node, whole=node.id in needed_by) for node in nodes]
 
 
 def _index_of(node_id: str, definition: Definition) -> int:

@@ -1,12 +1,15 @@
 """Every manual change to state goes through here, so that it is kept and can be undone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from sqlmodel import Session
 
+from core.engine.state import Kind
 from core.health.records import refresh_series
+from core.history.parts import dump_window
+from core.tables.window import Window
 from store import deliveries, state
 from store.tables.pipelines import PipelineRow
 from store.tables.state import StateEditRow
@@ -18,6 +21,15 @@ Rewrite = Mapping[tuple[str, str], Mapping[str, Any]]
 def belongs_to(node_id: str, step: str) -> bool:
     """The steps of a child pipeline have ids under that of the step that runs it."""
     return node_id == step or node_id.startswith(f"{step}/")
+
+
+def repeating(db: Session, pipeline_id: int, steps: Iterable[str], window: Window | None) -> Rewrite:
+    """Has the next run give these sources' targets a window of their history again, or all of it."""
+    asked = dump_window(window)
+    return {
+        (step, Kind.REPEAT): state.load(db, pipeline_id, step, Kind.REPEAT) | {str(asked): {"window": asked}}
+        for step in steps
+    }
 
 
 def rewrite_state(

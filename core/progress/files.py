@@ -11,6 +11,7 @@ from core.connections.files.listing import File
 from core.connections.files.storage import escaped
 from core.formats.content import MB
 from core.formats.text.lines import BLOCK, Offset, TextFile
+from core.history.provenance import new_file
 
 _EDGE = 4096
 _REMEMBERED_SECONDS = 8 * 86_400
@@ -20,6 +21,8 @@ _TRUSTED_SECONDS = 86_400
 
 @dataclass(frozen=True)
 class FilePosition:
+    file: int = 0
+    """Its number in the history. A position from before there was a history has none."""
     stamp: str = ""
     """The file's stamp when it was read to its end."""
     offset: int = 0
@@ -74,6 +77,7 @@ class FileProgress:
         self._memory, self._is_remote, self._now = memory, is_remote, now
         self._stamps = {escaped(file.path): file.item.stamp for file in files}
         self._before = dict(memory)
+        self._owners: dict[int, str] = {}
 
     def get(self, path: str) -> FilePosition | None:
         return FilePosition(**self._memory[key]) if (key := escaped(path)) in self._memory else None
@@ -82,6 +86,21 @@ class FileProgress:
         self._memory[escaped(path)] = {
             key: value for key, value in vars(entry).items() if value not in (None, "", {})
         }
+
+    @property
+    def predates_history(self) -> bool:
+        return any("file" not in entry for entry in self._before.values())
+
+    def give_up_old_positions(self) -> None:
+        """Number those that could not be read again, as their files are gone or changed."""
+        for path, entry in list(self._memory.items()):
+            if "file" not in entry:
+                self._memory[path] = entry | {"file": new_file()}
+
+    def number(self, path: str, entry: FilePosition | None) -> int:
+        """The entry's number, unless another path has taken it in this run, as when a file is rotated."""
+        number = entry.file if entry else 0
+        return number if number and self._owners.setdefault(number, path) == path else new_file()
 
     def is_unchanged(self, path: str) -> bool:
         entry = self._before.get(path := escaped(path), {})

@@ -36,6 +36,10 @@ class Tracker:
         """For a duplicate: rewound only where that can be done by time."""
         return self
 
+    def cleared(self) -> Self:
+        """So that the next run reads from the start."""
+        return type(self)({})
+
     def describe(self) -> str:
         return counted(len(self.entries), self.noun)
 
@@ -88,8 +92,19 @@ class FileTracker(Tracker):
     def rewound(self, to: datetime, series: Collection[str] = ()) -> Self:
         """A file is read again from its start, unless its last reading is known to be earlier."""
         limit = micros(to)
+        earlier = {
+            path: each
+            for path, each in self.entries.items()
+            if isinstance(each, dict) and each.get("last", limit) < limit
+        }
+        return type(self)(self.cleared().dump() | earlier)
+
+    def cleared(self) -> Self:
+        """Each file keeps its number, by which the history knows what it gave."""
         positions = {path: each for path, each in self.entries.items() if isinstance(each, dict)}
-        return type(self)({path: each for path, each in positions.items() if each.get("last", limit) < limit})
+        return type(self)(
+            {path: {"file": each["file"]} for path, each in positions.items() if each.get("file")}
+        )
 
 
 class CursorTracker(Tracker):

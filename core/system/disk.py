@@ -3,10 +3,13 @@
 import ctypes
 import fcntl
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from core.system.privacy import private_folder
 
 
 @contextmanager
@@ -48,3 +51,15 @@ def _opened(path: Path) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def link_or_copy_tree(source: Path, copy: Path) -> None:
+    """Make `copy` hold the same files, which must never be changed in place. A missing source gives no copy."""
+    shutil.rmtree(copy, ignore_errors=True)
+    for path in (path for path in source.rglob("*") if path.is_file()):
+        twin = private_folder(copy / path.parent.relative_to(source)) / path.name
+        with suppress(FileNotFoundError):  # It was deleted as no longer needed.
+            try:
+                twin.hardlink_to(path)
+            except OSError:  # Some disks have no links.
+                shutil.copy2(path, twin)

@@ -1,12 +1,13 @@
 """Tells which files may hold some rows, in a time that depends on those rows and hardly on the files."""
 
-from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.tables.matching import fingerprints
+from core.tables.matching import fingerprints, hashes
+
+File = TypeVar("File")
 
 
 class _Run(NamedTuple):
@@ -16,24 +17,24 @@ class _Run(NamedTuple):
     """The number of the file that each came from."""
 
 
-class HashIndex:
+class HashIndex(Generic[File]):
     """Sorted runs of hashes, each over twice as long as the next, so that there are few to search."""
 
     def __init__(self) -> None:
         self._runs: list[_Run] = []
-        self._files: list[Path] = []
+        self._files: list[File] = []
         self._last: tuple[pa.Table, pa.Array] | None = None
 
-    def add(self, path: Path, rows: pa.Table) -> None:
+    def add(self, file: File, rows: pa.Table) -> None:
         if not rows.num_rows:
             return
         run = _Run(self._hashes(rows), pa.repeat(pa.scalar(len(self._files), pa.int32()), rows.num_rows))
-        self._files.append(path)
+        self._files.append(file)
         while self._runs and len(self._runs[-1].hashes) <= 2 * len(run.hashes):
             run = _merged(self._runs.pop(), run)
         self._runs.append(run)
 
-    def holders(self, rows: pa.Table) -> set[Path]:
+    def holders(self, rows: pa.Table) -> set[File]:
         """No other file holds any of the rows, if they have the types of those that were added."""
         wanted, numbers = self._hashes(rows), set()
         for run in self._runs:
@@ -47,13 +48,8 @@ class HashIndex:
 
     def _hashes(self, rows: pa.Table) -> pa.Array:
         """The last are kept, since rows that were looked for in vain are added next."""
-        from core.tables import sql  # Rows that come in order never need DuckDB here.
-
         if not (self._last and self._last[0].equals(rows)):
-            with sql.cursor() as connection:
-                given = connection.from_arrow(pa.table({"bytes": fingerprints(rows, rows.column_names)}))
-                hashed = given.project("hash(bytes) AS h").order("h").to_arrow_table()
-            self._last = rows, hashed[0].combine_chunks()
+            self._last = rows, hashes(fingerprints(rows, rows.column_names)).sort()
         return self._last[1]
 
 
@@ -63,6 +59,6 @@ def _places(ordered: pa.Array, values: pa.Array, side: str) -> pa.Array:
 
 def _merged(old: _Run, new: _Run) -> _Run:
     """Sorting two sorted halves is quicker than weaving them together."""
-    hashes, files = map(pa.concat_arrays, zip(old, new, strict=True))
-    order = pc.array_sort_indices(hashes)
-    return _Run(hashes.take(order), files.take(order))
+    both, files = map(pa.concat_arrays, zip(old, new, strict=True))
+    order = pc.array_sort_indices(both)
+    return _Run(both.take(order), files.take(order))

@@ -1,46 +1,136 @@
 """Finds which rows of one table another holds, without a loop over the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.errors import PipedeckError
+from core.tables.schemas import conform, merge_schemas
 from core.tables.spelling import is_moment, plain
+from core.tables.table import find_column
+
+_MOST_CODES = 2**62
 
 
-class Span(NamedTuple):
+class ValueRange(NamedTuple):
     """The least and the greatest value of a column, as numbers or as text."""
 
     low: Any
     high: Any
 
     @classmethod
-    def of(cls, values: pa.ChunkedArray) -> "Span | None":
+    def of(cls, values: pa.ChunkedArray) -> "ValueRange | None":
         """None if the values have no order, or gaps."""
-        ranks = _ranks(values)
-        if ranks is None or ranks.null_count or not len(ranks):
+        numbers = ranks(values)
+        if numbers is None or numbers.null_count or not len(numbers):
             return None
-        return cls(*pc.min_max(ranks).as_py().values())
+        return cls(*pc.min_max(numbers).as_py().values())
 
-    def apart_from(self, other: "Span") -> bool:
+    def apart_from(self, other: "ValueRange") -> bool:
         comparable = isinstance(self.low, str) == isinstance(other.low, str)
         return comparable and bool(self.high < other.low or other.high < self.low)
 
 
 def positions_near(values: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.Array:
     """The positions of the values that lie within the span of the others."""
-    ranks, span = _ranks(values), Span.of(others)
-    if ranks is None or span is None:
+    numbers, span = ranks(values), ValueRange.of(others)
+    if numbers is None or span is None:
         return pa.arange(0, len(values))
-    inside = pc.and_(pc.greater_equal(ranks, span.low), pc.less_equal(ranks, span.high))
+    inside = pc.and_(pc.greater_equal(numbers, span.low), pc.less_equal(numbers, span.high))
     return pc.indices_nonzero(inside.combine_chunks()).cast(pa.int64())
 
 
-def fingerprints(rows: pa.Table, names: Sequence[str]) -> pa.Array | pa.ChunkedArray:
+def fingerprints(rows: pa.Table, names: Sequence[str]) -> pa.Array:
     """Bytes for each row that are equal just when these columns are, in tables of one schema."""
     parts = [part for name in names for part in _as_bytes(plain(rows[name]).combine_chunks())]
     return pc.binary_join_element_wise(*parts, b"", null_handling="replace")
+
+
+def among_rows(rows: pa.Table, others: pa.Table) -> pa.Array:
+    """Whether each row agrees with one of the others in all of their columns."""
+    names = others.column_names
+    rows = rows.select([find_column(name, rows.column_names) for name in names]).rename_columns(names)
+    if rows.schema != others.schema:
+        try:
+            schema = merge_schemas(rows.schema, others.schema)
+        except PipedeckError:  # A column has been given another type.
+            schema = pa.schema([(name, pa.string()) for name in names])
+        rows, others = conform(rows, schema), conform(others, schema)
+    return pc.is_in(fingerprints(rows, names), fingerprints(others, names))
+
+
+def has_repeats(rows: pa.Table, names: Sequence[str]) -> bool:
+    """Whether two rows agree in these columns."""
+    if rows.num_rows < 2:
+        return False
+    # Sorting one number for each row is ten times as quick as hashing the rows.
+    numbers, size = _codes(rows[names[0]])
+    for name in names[1:]:
+        codes, count = _codes(rows[name])
+        if size * count >= _MOST_CODES:
+            (numbers, size), (codes, count) = _dense_codes(numbers), _dense_codes(codes)
+        numbers, size = pc.add(pc.multiply(numbers, count), codes), size * count
+    ordered = numbers.sort()
+    return bool(pc.any(pc.equal(ordered[:-1], ordered[1:])).as_py())
+
+
+def _codes(column: pa.ChunkedArray) -> tuple[pa.Array, int]:
+    """A whole number for each value, equal just for equal values, and a number above them all."""
+    values = plain(column).combine_chunks()
+    if not values.null_count and (pa.types.is_timestamp(values.type) or values.type == pa.int64()):
+        values = values.cast(pa.int64())
+        low, high = pc.min_max(values).as_py().values()
+        if high - low < _MOST_CODES:
+            return pc.subtract(values, low), high - low + 1
+    return _dense_codes(values.cast(pa.int8()) if pa.types.is_null(values.type) else values)
+
+
+def _dense_codes(values: pa.Array) -> tuple[pa.Array, int]:
+    coded = values.dictionary_encode("encode")
+    return coded.indices.cast(pa.int64()), len(coded.dictionary)
+
+
+def distinct_rows(rows: pa.Table) -> pa.Table:
+    identities = fingerprints(rows, rows.column_names)
+    return rows.filter(pc.equal(pc.index_in(identities, identities), pa.arange(0, rows.num_rows)))
+
+
+def surplus(values: pa.Array, others: pa.Array) -> pa.Array:
+    """Whether each value is left over, once each of the others has cancelled one that equals it."""
+    ordered = others.sort()
+    cancelled = pc.subtract(*(pc.search_sorted(ordered, values, side=side) for side in ("right", "left")))
+    earlier_equals = pc.subtract(pc.rank(values, tiebreaker="first"), pc.rank(values, tiebreaker="min"))
+    return pc.greater_equal(earlier_equals, cancelled)
+
+
+def digests(tables: Iterable[pa.Table], shorten: bool) -> pa.Array:
+    """The `fingerprints` of whole rows, in one array. Shortened to eight bytes, they take little memory."""
+    parts = (fingerprints(rows, rows.column_names) for rows in tables)
+    if shorten:
+        return pa.concat_arrays([pa.array([], pa.uint64()), *map(hashes, parts)])
+    return pa.concat_arrays([pa.array([], pa.binary()), *parts])
+
+
+def hashes(values: pa.Array) -> pa.Array:
+    """A number for each text. It may differ between versions of DuckDB, so it is never stored."""
+    from core.tables import sql  # Rows that come in order never need DuckDB.
+
+    with sql.cursor() as connection:
+        hashed = connection.from_arrow(pa.table({"bytes": values})).project("hash(bytes)").to_arrow_table()
+    return hashed[0].combine_chunks()
+
+
+def telling_columns(rows: pa.Table, key: Sequence[str]) -> list[str] | None:
+    """One or two columns of names that tell apart the rows which share a key, if there are such."""
+    rows = distinct_rows(rows.slice(0, 20_000))
+    labels = [field.name for field in rows.schema if field.type == pa.string()]
+    labels += [field.name for field in rows.schema if pa.types.is_integer(field.type)]
+    few = [name for name in labels if name not in key and 2 * len(rows[name].unique()) <= len(rows)][:8]
+    choices = [*combinations(few, 1), *combinations(few, 2)]
+    return next((list(names) for names in choices if not has_repeats(rows, [*key, *names])), None)
 
 
 def _as_bytes(values: pa.Array) -> list[pa.Array]:
@@ -56,7 +146,8 @@ def _raw(values: pa.Array) -> pa.Array:
     return values.view(pa.binary(values.type.byte_width)).cast(pa.binary())
 
 
-def _ranks(values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+def ranks(values: pa.ChunkedArray) -> Any:
+    """The values as whole numbers or text, with times in microseconds. None if they are of another type."""
     if is_moment(values.type):
         return values.cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64())
     ordered = pa.types.is_signed_integer(values.type) or pa.types.is_string(values.type)

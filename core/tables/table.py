@@ -21,6 +21,8 @@ class Shape:
     key: tuple[str, ...] = ()
     time: str | None = None
     series: tuple[str, ...] = ()
+    is_sorted: bool = False
+    """Whether a step has put the rows in an order that the user chose."""
 
     def to_json(self) -> dict[str, Any]:
         return {"key": list(self.key), "time": self.time, "series": list(self.series)}
@@ -35,7 +37,8 @@ class Shape:
         def whole(columns: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(names[name] for name in columns) if names.keys() >= set(columns) else ()
 
-        return Shape(whole(self.key), names.get(self.time) if self.time else None, whole(self.series))
+        time = names.get(self.time) if self.time else None
+        return replace(self, key=whole(self.key), time=time, series=whole(self.series))
 
     def grouped(self, by: Sequence[str]) -> "Shape":
         """The shape once there is one row for each value of these columns."""

@@ -1,7 +1,8 @@
 """A stretch of time, for some series or for all."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 
 @dataclass(frozen=True)
@@ -11,3 +12,7 @@ class Window:
     since: datetime
     until: datetime
     series: tuple[str, ...] = ()
+
+    @classmethod
+    def onwards(cls, since: datetime, series: Iterable[str] = ()) -> "Window":
+        return cls(since, datetime(9999, 1, 1, tzinfo=UTC), tuple(sorted(series)))

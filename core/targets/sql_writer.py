@@ -1,12 +1,16 @@
 """Writes rounds to a table in a database, for `write_sql` and for datasets of rows."""
 
+import pyarrow as pa
+
 from core.connections.sql.database import Database
 from core.connections.sql.writer import TableWriter
 from core.engine.context import StepRun
-from core.engine.step import Writer
+from core.engine.step import Holding, Writer
 from core.tables.counts import Counts
 from core.tables.table import Table
 from core.targets.table_target import TableTarget, counts_of, empty_replacement, warn_of_repeats
+
+_KEYS_AT_ONCE = 250_000
 
 
 class SqlWriter(Writer):
@@ -18,9 +22,20 @@ class SqlWriter(Writer):
         self._rows_aside = 0
         self._writer = TableWriter(database, table, step.mode, run.log.info)
 
-    def write(self, table: Table) -> Counts:
-        key, table = self._step.key_of(table), self._step.without_lost_rows(table, self._run)
-        written = self._writer.write(table.data, key)
+    def holds(self, last_key: pa.Table | None) -> Holding:
+        if not self._writer.exists():
+            return Holding.NO_TABLE
+        return Holding.LOST_ROWS if last_key and not self._writer.count_held(last_key) else Holding.AS_WRITTEN
+
+    def delete(self, keys: pa.Table) -> int:
+        return sum(self._writer.delete(pa.table(batch)) for batch in keys.to_batches(_KEYS_AT_ONCE))
+
+    def write_again(self, table: Table) -> Counts:
+        return self.write(table, skip_known_keys=True)
+
+    def write(self, table: Table, skip_known_keys: bool = False) -> Counts:
+        key = self._step.key_of(table)
+        written = self._writer.write(table.data, key, skip_known_keys)
         accepted = len(table)
         if written.faults is not None:
             self._run.rejects.sift(table, written.faults, f"cannot be stored in {self._called}")

@@ -5,12 +5,12 @@ from pydantic import Field
 from core.engine.context import StepRun
 from core.engine.settings import Names
 from core.engine.step import Target
-from core.engine.traits import Input, KeyRule, Needs, Repeat, Traits
+from core.engine.traits import Input, KeyRule, Needs, Repeat, Traits, unchanged
 from core.errors import PipedeckError
 from core.tables.counts import Counts
 from core.tables.keys import Key, Mode
 from core.tables.table import Table
-from core.targets.keys import key_columns, without_lost_rows
+from core.targets.keys import key_columns
 
 
 class TableTarget(Target):
@@ -30,18 +30,21 @@ class TableTarget(Target):
         return Traits(
             key=KeyRule.NEEDS if self.mode == "upsert" and not self.key else KeyRule.KEEPS,
             on_repeat=Repeat.DOUBLES if is_keyless_append else Repeat.MERGES,
+            takes_corrections=self.mode != "append",
+            own_key=tuple(self.key),
+            relies_on_key=self.mode == "upsert" and not self.key,
+            can_delete=self.mode == "upsert",
         )
 
     def wire(self, step: str) -> Input:
-        return Input(step, Needs.PRESENT_ROWS if self.mode == "replace" else Needs.CHANGED_ROWS)
+        return Input(
+            step, Needs.PRESENT_ROWS if self.mode == "replace" else Needs.CHANGED_ROWS, carries=unchanged()
+        )
 
     def key_of(self, table: Table) -> Key:
         """Only an upsert, or a key that the step names, may merge two rows that differ."""
         columns = key_columns(self.key, table, upsert=self.mode == "upsert")
         return Key(columns, unique=self.mode == "upsert" or bool(self.key))
-
-    def without_lost_rows(self, table: Table, run: StepRun) -> Table:
-        return table if self.key or self.mode != "upsert" else without_lost_rows(table, run)
 
 
 def counts_of(tally: Counts, rows: int) -> Counts:

@@ -32,6 +32,9 @@ FILES = {
     "loggers/BH01.dat": LOGGER,
     "dam/BH01.dat": LOGGER,
     "weir.csv": "Date,Time,Flow\n2026-06-15,08:00,-999\n2026-06-15,08:15,3.5\n",
+    "gains.csv": "logger,gain\nBH01,2\n",
+    "baro.csv": "time,pressure\n2026-06-15 08:10,0.5\n",
+    "levels/BH01.csv": "time,raw\n2026-06-15 08:00,1.5\n",
     "key.txt": "the vendor's key\n",
 }
 READINGS = [

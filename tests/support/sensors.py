@@ -9,7 +9,7 @@ from console.demo.loopback import Reply
 from core.connections.http.network import GuardedTransport
 from core.connections.sql.writer import TableWriter
 from core.engine.reports import Trigger
-from core.engine.running.flow import Flow
+from core.engine.running.graph_run import GraphRun
 from core.errors import PipedeckError
 from core.operations.running.runs import resync_window
 from core.operations.running.state import show_state
@@ -156,7 +156,7 @@ def killed_at(boundary):
 
         return attempt
 
-    def run(flow, work=Flow.run):
+    def run(flow, work=GraphRun.run):
         nonlocal running
         running = True
         try:
@@ -165,7 +165,7 @@ def killed_at(boundary):
             running = False
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Flow, "run", run)
+        patch.setattr(GraphRun, "run", run)
         patch.setattr("core.service.worker.host.PROGRESS_SECONDS", 60)
         for owner, name in ((Store, "write"), (TableWriter, "write"), (GuardedTransport, "handle_request")):
             patch.setattr(owner, name, fused(getattr(owner, name)))

@@ -1,5 +1,6 @@
 """Users' SQL expressions: checked when a pipeline is saved, and evaluated on one table at a time."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,12 @@ from core.tables.table import Table, match_column
 
 _ROW_ERRORS = (duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException)
 _UNEXPLAINED = "it fails on this row, as in a cast or a division by zero"
+_NOW = "__pipedeck_now"
+_CLOCK = re.compile(
+    r"""'[^']*'|"[^"]*"|\b((?:now|get_current_timestamp|transaction_timestamp)\(\s*\)|current_timestamp\b)"""
+    r"|\b(today\(\s*\)|current_date\b(?:\(\s*\))?)",
+    re.IGNORECASE,
+)
 _EXPLAINED_ROWS = 20
 """DuckDB names only the first fault in a table, so each further reason costs a query."""
 
@@ -70,8 +77,26 @@ class Evaluation(NamedTuple):
     """Why a row has no value; null for a sound row."""
 
 
-def evaluate(table: Table, expressions: Sequence[str], as_conditions: bool = False) -> list[Evaluation]:
+def tells_time(*expressions: str) -> bool:
+    return any(_with_read_time(expression) != expression for expression in expressions)
+
+
+def _with_read_time(expression: str) -> str:
+    """`now()` is when a row was first read, so that a replay gives what the first run gave."""
+    return _CLOCK.sub(
+        lambda found: _NOW if found[1] else f"({_NOW}::DATE)" if found[2] else found[0], expression
+    )
+
+
+def evaluate(
+    table: Table, expressions: Sequence[str], run: StepRun, as_conditions: bool = False
+) -> list[Evaluation]:
     """A condition's values say whether each row meets it. NULL has not met it."""
+    if tells_time(*expressions):
+        table, expressions = (
+            table.with_column(_NOW, run.read_times(table)),
+            list(map(_with_read_time, expressions)),
+        )
     text = " ".join(expressions)
     with sql.cursor() as connection, sql.sql_errors():
         sql.add_functions(connection, text)
@@ -83,7 +108,7 @@ def evaluate(table: Table, expressions: Sequence[str], as_conditions: bool = Fal
 
 def condition(table: Table, expression: str, run: StepRun, purpose: str) -> tuple[Table, pa.ChunkedArray]:
     """The rows that can be tested, and whether each meets the condition."""
-    [(met, faults)] = evaluate(table, [expression], as_conditions=True)
+    [(met, faults)] = evaluate(table, [expression], run, as_conditions=True)
     if faults.null_count < len(faults):
         return run.rejects.sift(table, faults, purpose), met.filter(faults.is_null())
     return table, met

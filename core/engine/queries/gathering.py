@@ -1,6 +1,6 @@
 """Queries over whole inputs. DuckDB reads them as streams and spills to disk, so memory stays flat."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,7 @@ from core.tables.table import ORIGIN, Shape, Table
 
 ROW = "__pipedeck_row"
 """Each row's place in its input, which breaks ties so that no order depends on timing."""
+_FEW_ROWS = 20_000
 SHARE_OF_MEMORY = 4
 """DuckDB overshoots its limit, and the rounds before and after it need room too."""
 
@@ -81,10 +82,7 @@ def database(
 
     Users' own aggregates ask for `in_order`: threads would change a sum's last digits and a list's order.
     """
-    memory = run.assignment.memory // SHARE_OF_MEMORY
-    pa.default_memory_pool().release_unused()  # DuckDB cannot use what Arrow keeps from the reading.
-    spill = private_folder(run.scratch / "spill")
-    with sql.sql_errors(), sql.connect(memory, spill, 1 if in_order else None) as connection:
+    with sql.sql_errors(), _connection(run, inputs.values(), in_order) as connection:
         sql.divide_to_null(connection)
         for name, spool in inputs.items():
             connection.register(name, _Stream(spool, traced))
@@ -99,3 +97,12 @@ def present(rows: Spool, name: str, table: str = "t") -> str:
     """SQL for a key column in which empty text is a missing value."""
     column = f"{table}.{sql.quote(name)}"
     return f"nullif({column}, '')" if rows.schema.field(name).type == pa.string() else column
+
+
+def _connection(run: StepRun, inputs: Iterable[Spool], in_order: bool) -> duckdb.DuckDBPyConnection:
+    """Connecting takes 20 ms, which a poll's few rows are spared."""
+    if sum(spool.rows for spool in inputs) <= _FEW_ROWS and not any(spool.is_large for spool in inputs):
+        return sql.cursor()
+    pa.default_memory_pool().release_unused()  # DuckDB cannot use what Arrow keeps from the reading.
+    memory = run.assignment.memory // SHARE_OF_MEMORY
+    return sql.connect(memory, private_folder(run.scratch / "spill"), 1 if in_order else None)

@@ -7,10 +7,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from core.secrets.scrubber import MASK, Scrubber
+from core.secrets.scrubber import Scrubber
 from core.system.privacy import private_file
+from core.tables.sealing import scrubbed
 from core.tables.table import Shape, Table
 
 REASON = "__reason"
@@ -59,30 +59,6 @@ class SavedTable:
 
 def file_name(step: str) -> str:
     return quote(step, safe="").replace(".", "%2E")
-
-
-def scrubbed(table: Table, scrubber: Scrubber) -> Table:
-    if not (pattern := scrubber.pattern):
-        return table
-    columns = [_scrub(column.combine_chunks(), pattern) for column in table.data.columns]
-    return Table(
-        pa.table(columns, names=[scrubber(name) for name in table.columns]), table.origins, table.shape
-    )
-
-
-def _scrub(values: pa.Array, pattern: str) -> pa.Array:
-    kind = values.type
-    if pa.types.is_dictionary(kind):
-        return _scrub(values.dictionary_decode(), pattern)
-    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
-        return pc.replace_substring_regex(values, pattern, MASK)
-    if pa.types.is_struct(kind) and kind.num_fields:
-        fields = [_scrub(field, pattern) for field in values.flatten()]
-        return pa.StructArray.from_arrays(fields, [field.name for field in kind], mask=values.is_null())
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        whole = pa.concat_arrays([values])  # A slice's offsets cannot be given a mask.
-        return type(whole).from_arrays(whole.offsets, _scrub(whole.values, pattern), mask=whole.is_null())
-    return values
 
 
 class Recorder:

@@ -6,19 +6,19 @@ One whose key comes again, with other values or now sound, is outdated: a retry 
 
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.engine.records.origins import Origins
 from core.engine.records.recording import REASON, SavedTable, file_name, load_table, save_table
 from core.engine.records.reject_keys import DIGEST, KEY, KEY_TIME, StoredKeys, among, key_columns, met_again
-from core.engine.records.sealing import SEALED, unsealed
 from core.system.privacy import private_folder
+from core.tables.origins import Origins
+from core.tables.sealing import SEALED, unsealed
 from core.tables.table import Table
 from core.workspace import Workspace
 
@@ -56,8 +56,8 @@ class RejectKeeper:
         self._keyed: dict[str, list[StoredKeys]] = {}
         self._met_again: dict[str, list[pa.Array]] = defaultdict(list)
         self._rejected: dict[str, list[pa.Array]] = defaultdict(list)
-        self.first_seen = 0
-        """How many of this run's rejects no earlier run had stored."""
+        self.first_seen: Counter[str] = Counter()
+        """How many of this run's rejects no earlier run had stored, by step."""
 
     def add(self, step: str, rejects: Table, keyed: Table, suffix: str) -> None:
         table = self._identified(rejects)
@@ -69,7 +69,7 @@ class RejectKeeper:
             if not len(unknown):
                 return
             if suffix != OUTDATED:  # A row that was corrected is no sign of a misread source.
-                self.first_seen += pc.sum(_absent(unknown.data[DIGEST], self._retried[step])).as_py()
+                self.first_seen[step] += pc.sum(_absent(unknown.data[DIGEST], self._retried[step])).as_py()
             path = private_folder(self._staging) / f"{time.time_ns()}{suffix}"
             save_table(path, unknown)
             self._staged.append((path, step))
@@ -129,15 +129,16 @@ class RejectKeeper:
             set(BOOKKEEPING) & set(stored.columns)
         )
 
-    def commit(self) -> None:
+    def commit(self, steps: Collection[str]) -> None:
         with self._lock:
-            staged, self._staged = self._staged, []
+            staged = [each for each in self._staged if each[1] in steps]
+            self._staged = [each for each in self._staged if each[1] not in steps]
         for path, step in staged:
             path.replace(private_folder(self._folder / file_name(step)) / path.name)
         for step in {step for _, step in staged}:
             self._merge_small_files(step)
-        while self._met_again:
-            self._outdate(*self._met_again.popitem())
+        for step in self._met_again.keys() & steps:
+            self._outdate(step, self._met_again.pop(step))
 
     def _outdate(self, step: str, digests: list[pa.Array]) -> None:
         met = pa.chunked_array(digests, pa.uint64())

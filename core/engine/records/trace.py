@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.engine.records.links import Link, Relation, load_links
-from core.engine.records.origins import Origins
 from core.engine.records.recording import REASON, Stream, recorded
 from core.engine.reports import StepReport, StepStatus
+from core.tables.origins import Origins
 from core.tables.table import Table, match_column
 
 MOST_MEMBERS = 20

@@ -3,10 +3,11 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from core.engine.state import Changes
+from core.history.provenance import Provenance
 from core.tables.table import Table
 
 ROUND_ROWS = 250_000
@@ -18,7 +19,10 @@ ROUND_SECONDS = 1.0
 class Round:
     table: Table | None
     changes: Changes
-    """The state that becomes true once the table is delivered."""
+    """The state that becomes true once the table is kept."""
+    provenance: dict[int, Provenance] = field(default_factory=dict)
+    """Of the places that the source has described since its last table, by their index."""
+    ended: Sequence[Provenance] = ()
 
 
 class ReadAhead:
@@ -66,17 +70,24 @@ class ReadAhead:
                 break
             tables = [piece.table for piece in pieces if piece.table is not None]
             changes = Changes.joined(piece.changes for piece in pieces)
-            yield Round(Table.concat(tables) if tables else None, changes)
+            provenance = {place: each for piece in pieces for place, each in piece.provenance.items()}
+            ended = [file for piece in pieces for file in piece.ended]
+            yield Round(Table.concat(tables) if tables else None, changes, provenance, ended)
         if self._error:
             raise self._error
 
     def _take_alike(self) -> list[Round]:
         """Only tables with the same columns are joined, so that timing never decides what a row holds."""
         pieces: list[Round] = []
-        while self._waiting and (not pieces or _alike(pieces[0].table, self._waiting[0][0].table)):
-            piece, share = self._waiting.popleft()
+        described: dict[int, Provenance] = {}
+        while self._waiting and (not pieces or are_alike(pieces[0].table, self._waiting[0][0].table)):
+            piece, share = self._waiting[0]
+            if pieces and not _may_join(piece, pieces[0], described):
+                break
+            self._waiting.popleft()
             self._fill -= share
             pieces.append(piece)
+            described |= piece.provenance
         return pieces
 
     def close(self) -> None:
@@ -94,7 +105,17 @@ def _share(table: Table | None) -> float:
     )
 
 
-def _alike(first: Table | None, second: Table | None) -> bool:
+def are_alike(first: Table | None, second: Table | None) -> bool:
     if first is None or second is None:
         return second is None
     return first.shape == second.shape and bool(first.data.schema == second.data.schema)
+
+
+def _may_join(piece: Round, first: Round, described: dict[int, Provenance]) -> bool:
+    """A round has one provenance for each place. Rows that the targets have had go in rounds of their own."""
+    if any(each.is_delivered for each in (*first.provenance.values(), *piece.provenance.values())):
+        return False
+    return not piece.provenance or (
+        bool(first.provenance)
+        and all(described.get(at, each) == each for at, each in piece.provenance.items())
+    )

@@ -10,12 +10,12 @@ from core.engine.assignment import Assignment, Host
 from core.engine.context import RunContext
 from core.engine.records.log import Level
 from core.engine.reports import Outcome, RunStatus, StepReport, StepStatus
-from core.engine.running.delivery import Delivery
-from core.engine.running.flow import Flow
+from core.engine.running.graph_run import GraphRun
 from core.engine.step import Target
 from core.errors import PipedeckError, Stopped, explain
 from core.secrets.scrubber import Scrubber
 from core.tables.counts import Counts
+from core.words import listed
 
 _ARROW_REFUSALS = (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError)
 
@@ -25,58 +25,73 @@ def run_graph(assignment: Assignment, host: Host, scrubber: Scrubber) -> Outcome
     targets = {node.id for node in assignment.nodes if isinstance(node.step, Target)}
     try:
         with ExitStack() as cleanup:
-            delivery = Delivery(context)
             cleanup.callback(shutil.rmtree, assignment.scratch, ignore_errors=True)
-            cleanup.callback(_abort_unpublished, delivery, context)
             context.log(Level.INFO, "", _opening(assignment))
-            Flow(context, delivery, cleanup).run()
+            GraphRun(context, cleanup).run()
     except Exception as error:
-        return _ended_early(error, context, targets)
-    for report in context.reports:
-        skipped = report.notes.pop("skipped", False) or (assignment.dry and report.id in targets)
-        report.status = StepStatus.SKIPPED if skipped else StepStatus.SUCCEEDED
-        report.progress = ""
-    outcome = Outcome(RunStatus.SUCCEEDED, context.reports, _counts(context.reports, targets))
-    summary = f"{outcome.counts.new:,} new, {outcome.counts.changed:,} changed, {outcome.rejected:,} rejected"
+        _mark_unfinished(context)
+        if isinstance(error, Stopped):
+            _log_ending(context, Level.WARNING, context.blame(error), "stopped")
+            return Outcome(RunStatus.STOPPED, context.reports, _counts(context.reports, targets, Counts()))
+        context.failures = {context.blame(error): error} | context.failures
+    else:
+        _mark_finished(context, targets)
+    if context.failures:
+        return _failed(context, targets)
+    counts = _counts(context.reports, targets, Counts(new=context.reports[-1].rows_out))
+    outcome = Outcome(RunStatus.SUCCEEDED, context.reports, counts)
+    summary = f"{counts.new:,} new, {counts.changed:,} changed, {outcome.rejected:,} rejected"
     _log_ending(context, Level.INFO, "", f"succeeded: {summary}")
     return outcome
 
 
+def _mark_finished(context: RunContext, targets: set[str]) -> None:
+    for report in context.reports:
+        is_skipped = report.notes.pop("skipped", False) or (context.assignment.dry and report.id in targets)
+        # A step is left waiting or at work when all that it feeds has stopped.
+        is_cut_off = report.id in context.blocked or (
+            context.failures and report.status != StepStatus.SUCCEEDED
+        )
+        if is_skipped or is_cut_off:
+            has_begun = report.rows_in and not is_skipped
+            report.status = StepStatus.STOPPED if has_begun else StepStatus.SKIPPED
+        else:
+            report.status = StepStatus.SUCCEEDED
+        report.progress = ""
+
+
+def _mark_unfinished(context: RunContext) -> None:
+    for report in context.reports:
+        if report.status != StepStatus.SUCCEEDED:
+            report.status = StepStatus.STOPPED if report.status == StepStatus.RUNNING else StepStatus.SKIPPED
+
+
+def _failed(context: RunContext, targets: set[str]) -> Outcome:
+    """Every failure is logged. The first is the run's."""
+    failures = {}
+    for step, error in context.failures.items():
+        failures[step] = failure = (
+            _unfit_column(error) if isinstance(error, _ARROW_REFUSALS) else explain(error)
+        )
+        if not isinstance(error, PipedeckError | OSError):
+            _log_ending(context, Level.DEBUG, step, "".join(traceback.format_exception(error)))
+        _log_ending(context, Level.ERROR, step, f"{failure.message} {failure.hint}".strip())
+    for report in context.reports:
+        if report.id in failures:
+            report.status = StepStatus.FAILED
+    (step, failure), *others = failures.items()
+    message = f"{step}: {failure.message}" if step else failure.message
+    if others:
+        message += f" Also failed: {listed([other for other, _ in others])}."
+    hint = context.scrubber(failure.hint) or None
+    counts = _counts(context.reports, targets, Counts())
+    return Outcome(RunStatus.FAILED, context.reports, counts, context.scrubber(message), hint, failure.cause)
+
+
 def _opening(assignment: Assignment) -> str:
-    window = assignment.window
+    window = assignment.replay.window if assignment.replay else assignment.window
     span = f", {window.since:%Y-%m-%d %H:%M} to {window.until:%Y-%m-%d %H:%M} UTC" if window else ""
     return f"started ({'dry run' if assignment.dry else assignment.trigger}{span})"
-
-
-def _abort_unpublished(delivery: Delivery, context: RunContext) -> None:
-    for run, writer in delivery.unpublished():
-        if writer.publishes_at_finish and run.log.report.status == StepStatus.SUCCEEDED:
-            run.log.report.status = StepStatus.RUNNING  # It has had all its rows, but was not done.
-        try:
-            writer.abort()
-        except Exception as error:  # The failure that led here is the one to report.
-            _log_ending(context, Level.WARNING, run.node.id, f"could not clean up: {explain(error).message}")
-
-
-def _ended_early(error: Exception, context: RunContext, targets: set[str]) -> Outcome:
-    step = context.blamed.get(error, "")
-    stopped = isinstance(error, Stopped)
-    for report in context.reports:
-        if report.id == step and not stopped:
-            report.status = StepStatus.FAILED
-        elif report.status != StepStatus.SUCCEEDED:
-            report.status = StepStatus.STOPPED if report.status == StepStatus.RUNNING else StepStatus.SKIPPED
-    counts = _counts(context.reports, targets) if targets else Counts()
-    if stopped:
-        _log_ending(context, Level.WARNING, step, "stopped")
-        return Outcome(RunStatus.STOPPED, context.reports, counts)
-    failure = _unfit_column(error) if isinstance(error, _ARROW_REFUSALS) else explain(error)
-    if not isinstance(error, PipedeckError | OSError):
-        _log_ending(context, Level.DEBUG, step, "".join(traceback.format_exception(error)))
-    _log_ending(context, Level.ERROR, step, f"{failure.message} {failure.hint}".strip())
-    message = context.scrubber(f"{step}: {failure.message}" if step else failure.message)
-    hint = context.scrubber(failure.hint) or None
-    return Outcome(RunStatus.FAILED, context.reports, counts, message, hint, failure.cause)
 
 
 def _unfit_column(error: Exception) -> PipedeckError:
@@ -91,11 +106,11 @@ def _log_ending(context: RunContext, level: Level, step: str, message: str) -> N
         context.log(level, step, message)
 
 
-def _counts(reports: list[StepReport], targets: set[str]) -> Counts:
-    """The largest target's counts or, with no target, the last step's rows."""
+def _counts(reports: list[StepReport], targets: set[str], otherwise: Counts) -> Counts:
+    """The largest target's counts."""
     written = [
         Counts(report.new, report.changed, report.unchanged) for report in reports if report.id in targets
     ]
     if not written:
-        return Counts(new=reports[-1].rows_out)
+        return otherwise
     return max(written, key=lambda counts: (counts.new + counts.changed, counts.total))

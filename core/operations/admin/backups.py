@@ -18,7 +18,7 @@ from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import presence, wake_supervisors
 from core.service.nodes.sharing import share_folder
 from core.service.outcome import Cutoff, record_ending
-from core.system.disk import sync, sync_disk
+from core.system.disk import link_or_copy_tree, sync, sync_disk
 from core.system.privacy import private_file, private_folder
 from core.workspace import BACKUPS, STORE_FILE, Workspace, find_home
 from store import pipelines, runs
@@ -161,12 +161,8 @@ def _carry_over(workspace: Workspace, live: Session, saved: Session, unpacked: P
 
     since = SinceBackup(live, saved)
     for pipeline_id in since.carry_progress():
-        rejects = workspace.rejects_folder(pipeline_id)
-        copy = unpacked / rejects.relative_to(workspace.home)
-        shutil.rmtree(copy, ignore_errors=True)
-        if rejects.exists():
-            private_folder(copy.parent)
-            shutil.copytree(rejects, copy)
+        for folder in (workspace.rejects_folder(pipeline_id), workspace.history_folder(pipeline_id)):
+            link_or_copy_tree(folder, unpacked / folder.relative_to(workspace.home))
     return since.carry_keys()
 
 

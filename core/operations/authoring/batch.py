@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from sqlmodel import Session
 
+from core.engine.state import Kind
 from core.engine.step import Source, Step
 from core.errors import Conflict, PipedeckError, Withdrawn
 from core.operations.authoring.credentials import without_credentials
@@ -171,7 +172,8 @@ class SaveBatch:
         places = [
             place
             for place in state.sizes(db, pipeline.id)
-            if any(belongs_to(place[0], step) for step in gone)
+            # What a removed target was still owed passes to the one that takes its place.
+            if place[1] != Kind.PLACE and any(belongs_to(place[0], step) for step in gone)
         ]
         if places:
             steps = ", ".join(sorted({step for step, _ in places}))

@@ -1,9 +1,10 @@
-"""A duplicate has its original's settings and state, feeds the same destinations, and has no history."""
+"""A duplicate has its original's settings, state and history, and feeds the same destinations."""
 
 from datetime import timedelta
 
 from sqlmodel import Session
 
+from core.engine.state import Kind
 from core.errors import RequestError
 from core.operations.authoring.batch import Effect, SaveBatch, Saved
 from core.operations.changing import announce_health
@@ -11,8 +12,11 @@ from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.pipelines import export_pipeline, require_free_name
 from core.pipelines.definition import Document
 from core.pipelines.saving import save_version
+from core.pipelines.state_edits import repeating
 from core.progress.trackers import series_trackers, trackers_of
 from core.service.nodes.presence import wake_supervisors
+from core.system.disk import link_or_copy_tree
+from core.tables.window import Window
 from core.words import counted
 from core.workspace import Workspace
 from store import coverage, deliveries, state
@@ -49,6 +53,10 @@ def duplicate_pipeline(
         for (step, kind), tracker in trackers_of(db, original.id).items():
             copied = tracker.backtracked(now - backtrack) if backtrack else tracker
             state.replace(db, copy.id, step, kind, copied.dump())
+        read_on = state.of_kind(db, original.id, Kind.POSITION) if backtrack else {}
+        for (step, kind), entries in repeating(db, copy.id, read_on, Window.onwards(now - backtrack)).items():
+            state.replace(db, copy.id, step, kind, entries)
+        link_or_copy_tree(workspace.history_folder(original.id), workspace.history_folder(copy.id))
         deliveries.share_platforms(db, original.id, copy.id)
         coverage.copy_coverage(db, original.id, copy.id)
         notes = [_what_was_copied(db, original), *([f"It too is {copy.hold}."] if copy.hold else [])]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from core.engine.records.origins import describe
 from core.engine.records.recording import REASON
 from core.engine.records.rejects import BOOKKEEPING, LINE, OUTDATED, PLACE, TO_RETRY, step_of, stored_rejects
 from core.engine.reports import RunStatus
@@ -14,6 +13,7 @@ from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_step
 from core.operations.running.runs import list_runs
 from core.service.reject_counts import count_rejects
+from core.tables.origins import describe
 from core.workspace import Workspace
 
 

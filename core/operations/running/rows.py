@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from core.engine.records.origins import Origins
 from core.engine.records.recording import REASON, Stream, recorded
 from core.engine.records.trace import Tracer
 from core.engine.records.trace import Waypoint as Waypoint
 from core.engine.reports import StepReport
 from core.errors import NotFound, suggest
 from core.operations.running.runs import get_run
+from core.tables.origins import Origins
 from core.tables.table import Table
 from core.workspace import Workspace
 

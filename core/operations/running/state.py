@@ -1,18 +1,19 @@
 """Showing what a pipeline remembers, and changing it by hand."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from sqlmodel import Session
 
-from core.engine.state import PROGRESS, Kind
+from core.engine.state import OF_THE_ENGINE, PROGRESS, Kind
 from core.errors import Conflict, NotFound, RequestError
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_series, require_step
-from core.pipelines.state_edits import Rewrite, belongs_to, rewrite_state, undo_edit
+from core.pipelines.state_edits import Rewrite, belongs_to, repeating, rewrite_state, undo_edit
 from core.progress.trackers import SeriesTracker, series_trackers, trackers_of
+from core.tables.window import Window
 from core.words import listed
 from core.workspace import Workspace
 from store import deliveries, state
@@ -71,7 +72,9 @@ def show_state(workspace: Workspace, pipeline: PipelineRef) -> State:
             ],
             destinations=[DestinationInfo(*found) for found in deliveries.destinations_of(db, row.id)],
             remembered=[
-                Remembered(step, kind, size) for (step, kind), size in sizes if kind != Kind.POSITION
+                Remembered(step, kind, size)
+                for (step, kind), size in sizes
+                if kind not in (Kind.POSITION, *OF_THE_ENGINE)
             ],
         )
 
@@ -95,13 +98,7 @@ def clear_state(
     """
     with changing(workspace, pipeline) as (db, row):
         require_step(db, row, step)
-        rewrite: Rewrite = {
-            (owner, kind): {}
-            for owner, kind in state.sizes(db, row.id)
-            if (kind in PROGRESS or not positions_only)
-            # Answers that were paid for go only when their step is named.
-            and (belongs_to(owner, step) if step else kind != Kind.CACHE)
-        }
+        rewrite = _cleared_positions(db, row, step) if positions_only else _cleared(db, row, step)
         forgotten = []
         if not (positions_only or step):
             forgotten = deliveries.forget_destinations(db, row.id)
@@ -110,6 +107,25 @@ def clear_state(
         edit = rewrite_state(db, row, rewrite, summary, workspace.clock.now(), forgotten)
         deliveries.mark_rereading(db, row.id, rereading=not resend)
         return _change(edit)
+
+
+def _cleared_positions(db: Session, pipeline: PipelineRow, step: str | None) -> Rewrite:
+    rewrite = {
+        (owner, kind): tracker.cleared().dump()
+        for (owner, kind), tracker in trackers_of(db, pipeline.id, PROGRESS).items()
+        if not step or belongs_to(owner, step)
+    }
+    return {**rewrite, **repeating(db, pipeline.id, {owner for owner, _ in rewrite}, None)}
+
+
+def _cleared(db: Session, pipeline: PipelineRow, step: str | None) -> Rewrite:
+    """Answers that were paid for go only when their step is named. A target keeps its place unless all goes."""
+    kept = (Kind.PLACE, Kind.NUMBERS) if step else (Kind.CACHE, Kind.NUMBERS)
+    return {
+        (owner, kind): {}
+        for owner, kind in state.sizes(db, pipeline.id)
+        if kind not in kept and (not step or belongs_to(owner, step))
+    }
 
 
 def rewind_state(
@@ -121,13 +137,14 @@ def rewind_state(
         raise RequestError("That time is in the future, and a rewind only goes back.", "Give an earlier one.")
     with changing(workspace, pipeline) as (db, row):
         steps = _steps_with(db, row, series)
-        rewrite = {
+        rewrite: dict[tuple[str, str], Mapping[str, Any]] = {
             (step, kind): tracker.rewound(to, series).dump()
             for (step, kind), tracker in trackers_of(db, row.id, PROGRESS).items()
             if step in steps or not series
         }
         if not rewrite:
             raise Conflict(f"{row.name} has no position to rewind.", "Its next run reads from the start.")
+        rewrite |= repeating(db, row.id, {step for step, _ in rewrite}, Window.onwards(to, series))
         summary = f"rewound {listed(sorted(series)) or 'positions'} to {to:%Y-%m-%d %H:%M:%S %Z}"
         return _change(rewrite_state(db, row, rewrite, summary, now))
 

@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
-from core.engine.assignment import Assignment, Node
+from core.engine.assignment import Assignment, Node, Replay
 from core.engine.records.log import Level, LogLine, append_log
-from core.engine.reports import Outcome, RunStatus
+from core.engine.reports import Outcome, RunStatus, Trigger
 from core.engine.running.runner import run_graph
 from core.errors import PipedeckError, explain
 from core.pipelines.definition import Definition
@@ -61,6 +61,12 @@ def _saved_definition(workspace: Workspace, name: str) -> Definition | None:
 
 
 def _assignment(workspace: Workspace, job: Job, definition: Definition, memory: int) -> Assignment:
+    replay = None
+    if job.trigger == Trigger.REPLAY:
+        options = job.options
+        replay = Replay(
+            job.window, options.get("target"), bool(options.get("prune")), bool(options.get("resend"))
+        )
     return Assignment(
         workspace=workspace,
         nodes=_graph(workspace, definition),
@@ -71,10 +77,11 @@ def _assignment(workspace: Workspace, job: Job, definition: Definition, memory: 
         memory=memory,
         recorded_rows=definition.recorded_rows,
         max_rejects=definition.max_rejects,
-        window=job.window,
+        window=None if replay else job.window,
+        replay=replay,
         dry=job.dry,
         row_limit=job.row_limit,
-        options=job.options,
+        options={**job.options, "replay": bool(replay)},
     )
 
 

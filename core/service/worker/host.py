@@ -55,6 +55,10 @@ class StoreHost:
         with self._workspace.store.read() as db:
             return state.load(db, self._job.pipeline_id, step, kind)
 
+    def load_kind(self, kind: str) -> dict[str, dict[str, Any]]:
+        with self._workspace.store.read() as db:
+            return state.of_kind(db, self._job.pipeline_id, kind)
+
     def save_state(self, changes: Changes) -> None:
         with self.transaction() as db:
             state.save(db, self._job.pipeline_id, changes.entries)

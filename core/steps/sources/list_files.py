@@ -66,7 +66,7 @@ class ListFiles(Source):
 
     @property
     def traits(self) -> Traits:
-        return Traits(address=self.path)
+        return Traits(address=self.path, history=None)
 
     def read(self, run: StepRun) -> Iterator[Table]:
         known = run.state[Kind.FILE]

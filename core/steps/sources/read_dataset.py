@@ -13,7 +13,7 @@ from core.datasets.rows import read_rows
 from core.datasets.selection import select
 from core.engine.context import StepRun
 from core.engine.queries.expressions import Expression, condition
-from core.engine.traits import Reads, Traits
+from core.engine.traits import KeyRule, Reads, Traits
 from core.errors import PipedeckError
 from core.formats.raw import Hints
 from core.intake.typed_source import Intake, TypedSource
@@ -40,7 +40,13 @@ class ReadDataset(TypedSource):
 
     @property
     def traits(self) -> Traits:
-        return Traits(address=self.dataset, reads=Reads.ALL, selects_from=self._selects_from)
+        return replace(
+            super().traits,
+            address=self.dataset,
+            key=KeyRule.MAKES,
+            reads=Reads.ALL,
+            selects_from=self._selects_from,
+        )
 
     def _selects_from(self, dataset: str) -> bool:
         return (

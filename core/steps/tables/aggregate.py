@@ -1,34 +1,65 @@
 from collections.abc import Iterator
+from datetime import timedelta
+from typing import Annotated
 
-from pydantic import Field
+import pyarrow.compute as pc
+from pydantic import AfterValidator, Field
 
+from core.clock import moment
+from core.durations import Duration
 from core.engine.context import StepRun
-from core.engine.queries.expressions import GroupExpression, enclosed, parse
+from core.engine.queries.expressions import GroupExpression, enclosed, parse, tells_time
 from core.engine.queries.gathering import database, listed
 from core.engine.records.links import Link
 from core.engine.settings import Names
 from core.engine.step import GatherOne
-from core.engine.traits import Input, KeyRule, Needs, Traits
+from core.engine.traits import Input, KeyRule, Needs, Traits, unchanged
 from core.errors import PipedeckError
+from core.tables.periods import checked_period, periods_of
+from core.tables.spelling import INSTANT
 from core.tables.spool import Spool
 from core.tables.sql import quote
-from core.tables.table import Table, match_column
+from core.tables.table import Shape, Table, match_column
+
+_START, _END = "__period_start", "__period_end"
 
 
 class Aggregate(GatherOne):
-    """Give one row for each group, ordered by group. The `by` columns become the key."""
+    """Give one row for each group, ordered by group. The `by` columns become the key.
+
+    With `every`, there is a row for each group and period, whose time is the start of the period.
+    """
 
     by: Names = Field([], description="The columns to group by; none makes one group of all rows.")
     columns: dict[str, GroupExpression] = Field(
         min_length=1, description="SQL aggregates, such as avg(price), by column name."
     )
+    every: Annotated[Duration, AfterValidator(checked_period)] | None = Field(
+        None, description="Also group by periods of this length, such as 1h or 1d, in the workspace's zone."
+    )
+    wait: Duration = Field(
+        timedelta(hours=1),
+        description="A target that cannot take corrections gets a period once the next has a row, or this long "
+        "after its end.",
+    )
 
     @property
     def traits(self) -> Traits:
-        return Traits(key=KeyRule.MAKES)
+        return Traits(key=KeyRule.MAKES, tells_time=tells_time(*self.columns.values()))
 
     def wire(self, step: str) -> Input:
-        return Input(step, Needs.ALL_ROWS, self._used_columns, Link.group(self.by))
+        if not self.every:
+            return Input(step, Needs.ALL_ROWS, self._used_columns, Link.group(self.by))
+        return Input(
+            step,
+            Needs.PERIODS,
+            self._used_columns,
+            Link.group(self.by),
+            is_by_time=True,
+            span=self.every,
+            wait=self.wait,
+            carries=unchanged(*self.columns),
+        )
 
     @property
     def _used_columns(self) -> tuple[str, ...] | None:
@@ -45,7 +76,57 @@ class Aggregate(GatherOne):
                 f"{twice[0]} is both in `by` and in `columns`.", "Give the result another name."
             )
         results = [f"{enclosed(expression)} AS {quote(name)}" for name, expression in self.columns.items()]
+        if self.every:
+            yield from self._by_period(rows, self.every, results, run)
+            return
         grouping = f"GROUP BY {listed(by)} ORDER BY {listed(by)}" if by else "GROUP BY ()"
         query = f"SELECT {', '.join([*map(quote, by), *results])} FROM t {grouping}"
         with database(run, {"t": rows}, traced=False, in_order=True) as db:
             yield from db.tables(query, rows.shape.grouped(by))
+
+    def _by_period(self, rows: Spool, length: timedelta, results: list[str], run: StepRun) -> Iterator[Table]:
+        if not (time := rows.shape.time):
+            raise PipedeckError(
+                "These rows have no time, so they have no periods.", "Set `time` on the source."
+            )
+        if match_column(time, list(self.columns)):
+            raise PipedeckError(f"{time} holds the start of each period.", "Give the result another name.")
+        by = [name for name in rows.find(self.by) if name != time]
+        dated, zone = Spool(rows.step, run.scratch / "periods"), run.workspace.timezone
+        for table in rows.tables():
+            starts, ends = periods_of(table.data[time], length, zone)
+            dated.add(table.with_columns({_START: starts, _END: ends}))
+        closed = "true"
+        if (final_at := run.horizon.final_at) is not None:
+            groups = f"PARTITION BY {listed(by)}" if by else ""
+            waited = final_at - self.wait // timedelta(microseconds=1)
+            closed = f"{_END} <= {waited} OR lead({_START}) OVER ({groups} ORDER BY {_START}) = {_END}"
+        query = f"""SELECT {", ".join([*map(quote, by), _START, _END, *results])}, ({closed}) AS __is_closed
+                    FROM t WHERE {_START} IS NOT NULL
+                    GROUP BY {listed([*by, _START, _END])} ORDER BY {listed([*by, _START])}"""
+        with database(run, {"t": dated}, traced=False, in_order=True) as db:
+            for table in db.tables(query, Shape()):
+                table = _complete(table.filter(table.data["__is_closed"]), run)
+                table = table.with_column(_START, table.data[_START].cast(INSTANT)).drop(
+                    [_END, "__is_closed"]
+                )
+                names = {name: time if name == _START else name for name in table.columns}
+                yield table.select(names).with_shape(Shape((*by, time), time, tuple(by)))
+        dated.clear()
+
+
+def _complete(totals: Table, run: StepRun) -> Table:
+    """Without the periods that began before the history is complete, whose totals would be too small."""
+    since, changed_from = run.horizon.complete_from, run.horizon.changed_from
+    if since is None:
+        return totals
+    is_short = pc.less(totals.data[_START], since)
+    last_end = pc.max(totals.data[_END].filter(is_short)).as_py()
+    if last_end is not None and (changed_from is None or last_end > changed_from):
+        run.problems.report(
+            "short periods",
+            f"{run.node.id} gives no totals for periods that began before {moment(since):%Y-%m-%d %H:%M} UTC, "
+            "since the history lacks earlier rows",
+            "Have `pipedeck reread NAME` fetch them, or dismiss this.",
+        )
+    return totals.filter(pc.invert(is_short))

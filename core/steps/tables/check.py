@@ -5,8 +5,9 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.queries.expressions import Expression, evaluate
+from core.engine.queries.expressions import Expression, evaluate, tells_time
 from core.engine.step import Transform
+from core.engine.traits import Input, Traits, unchanged
 from core.tables.table import Table
 
 
@@ -15,8 +16,15 @@ class Check(Transform):
 
     rules: dict[str, Expression] = Field(min_length=1, description="SQL conditions, by name.")
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(tells_time=tells_time(*self.rules.values()))
+
+    def wire(self, step: str) -> Input:
+        return Input(step, carries=unchanged())
+
     def apply(self, table: Table, run: StepRun) -> Table:
-        outcomes = evaluate(table, list(self.rules.values()), as_conditions=True)
+        outcomes = evaluate(table, list(self.rules.values()), run, as_conditions=True)
         sound = reduce(pc.and_, (outcome.values for outcome in outcomes))
         if pc.all(sound, min_count=0).as_py():
             return table

@@ -5,8 +5,9 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.queries.expressions import Evaluation, Expression, evaluate, parse
+from core.engine.queries.expressions import Evaluation, Expression, evaluate, parse, tells_time
 from core.engine.step import Transform
+from core.engine.traits import Input, Traits, unchanged
 from core.tables.table import Table, fold
 
 
@@ -19,10 +20,17 @@ class Compute(Transform):
 
     columns: dict[str, Expression] = Field(min_length=1, description="SQL expressions, by column name.")
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(tells_time=tells_time(*self.columns.values()))
+
+    def wire(self, step: str) -> Input:
+        return Input(step, carries=unchanged(*self.columns))
+
     def apply(self, table: Table, run: StepRun) -> Table:
         given, result = table, table
         for columns in self._layers():
-            outcomes = dict(zip(columns, evaluate(result, list(columns.values())), strict=True))
+            outcomes = dict(zip(columns, evaluate(result, list(columns.values()), run), strict=True))
             result = result.with_columns({name: outcome.values for name, outcome in outcomes.items()})
             if faults := [fault for name, outcome in outcomes.items() for fault in _faults(name, outcome)]:
                 reasons = pc.coalesce(*faults)

@@ -1,8 +1,9 @@
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.queries.expressions import Expression, condition
+from core.engine.queries.expressions import Expression, condition, tells_time
 from core.engine.step import Transform
+from core.engine.traits import Input, Traits, unchanged
 from core.tables.table import Table
 
 
@@ -13,6 +14,13 @@ class Filter(Transform):
     """
 
     where: Expression = Field(description="A SQL condition, such as status = 'ok'.")
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(tells_time=tells_time(self.where))
+
+    def wire(self, step: str) -> Input:
+        return Input(step, carries=unchanged())
 
     def apply(self, table: Table, run: StepRun) -> Table:
         table, met = condition(table, self.where, run, "cannot test the row")

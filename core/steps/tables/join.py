@@ -1,19 +1,23 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Annotated, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
+from core.clock import moment
+from core.durations import Duration
 from core.engine.context import StepRun
 from core.engine.queries.gathering import ROW, Queries, database, listed, present
 from core.engine.records.links import Link, Relation
 from core.engine.settings import Names
 from core.engine.step import Gather
-from core.engine.traits import Input, KeyRule, Needs, Traits
+from core.engine.traits import Input, KeyRule, Needs, Traits, unchanged
 from core.errors import PipedeckError
 from core.roles import Role
+from core.tables.matching import distinct_rows, has_repeats
 from core.tables.spelling import is_moment, is_number
 from core.tables.spool import RowPicker, Spool
 from core.tables.sql import quote
@@ -41,11 +45,28 @@ class Join(Gather):
     )
     right: Annotated[str, Role.INPUT] = Field(description="The step with the right table.")
     key: Names | dict[str, str] = Field(
-        description="The columns to match, or right names by left name where they differ."
+        [], description="The columns to match, or right names by left name where they differ."
     )
     how: How = Field(
         "left", description="Whose unmatched rows to keep: the left's, nobody's, the right's or both."
     )
+    nearest: Duration | None = Field(
+        None,
+        description="Match each left row with the right row that is nearest in time, at most this far away.",
+    )
+    wait: Duration = Field(
+        timedelta(hours=1),
+        description="In a join by time, a target that cannot take corrections gets a row once it has matched, "
+        "or this long after it was read.",
+    )
+
+    @model_validator(mode="after")
+    def _says_what_to_match(self) -> Self:
+        if self.nearest is None and not self.key:
+            raise ValueError("name the columns to match in `key`, or match by time with `nearest`")
+        if self.nearest is not None and self._keeps_right:
+            raise ValueError("`nearest` finds a match for each left row, so `how` is left or inner")
+        return self
 
     @property
     def _pairs(self) -> dict[str, str]:
@@ -60,23 +81,47 @@ class Join(Gather):
         return Traits(key=KeyRule.MAKES)
 
     def wires(self, previous: str | None) -> list[Input]:
-        left_needs = Needs.ALL_ROWS if self._keeps_right else Needs.CHANGED_ROWS_AT_ONCE
-        left_link = Link(Relation.ROW, {name: name for name in self._pairs})
-        return [
-            Input(self.left or previous or self.right, left_needs, link=left_link),
-            Input(self.right, Needs.ALL_ROWS, link=Link(Relation.MATCH, self._pairs)),
-        ]
+        keeps_left = self.how in ("left", "full")
+        left = Input(
+            self.left or previous or self.right,
+            Needs.MATCHES,
+            link=Link(Relation.ROW, {name: name for name in self._pairs}),
+            columns=tuple(self._pairs),
+            is_by_time=self.nearest is not None,
+            span=self.nearest or timedelta(),
+            wait=timedelta() if self.how == "inner" else self.wait,
+            is_independent=not self._keeps_right,
+            carries=unchanged(),
+        )
+        right = replace(
+            left,
+            step=self.right,
+            link=Link(Relation.UNKNOWN) if left.is_by_time else Link(Relation.MATCH, self._pairs),
+            columns=tuple(self._pairs.values()),
+            is_independent=not keeps_left and not left.is_by_time,
+            carries=self._from_right,
+        )
+        return [left, right]
+
+    def _from_right(self, column: str) -> str | None:
+        """A right column of the key comes through as the left one, whose time is at least near its own."""
+        return next((ours for ours, theirs in self._pairs.items() if match_column(column, [theirs])), None)
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         left, right = inputs
         if not (left.columns and right.columns):
-            yield from left.tables() if self.how in ("left", "full") else ()
-            yield from right.tables() if self._keeps_right else ()
+            for spool, is_kept in ((left, self.how in ("left", "full")), (right, self._keeps_right)):
+                for rows in spool.tables() if is_kept else ():
+                    yield self._final(rows, pa.repeat(False, len(rows)), run)
             return
         pairs = self._key_columns(left, right)
         names = self._right_names(left, right, pairs)
         with database(run, {"l": left, "r": right}) as db:
-            sides = _count(db, left, right, pairs)
+            if self.nearest is None:
+                sides = _count(db, left, right, pairs)
+            else:
+                db.keep("nearest", _nearest(left, right, pairs, self.nearest))
+                sides = _count_nearest(db, left, right)
             shape = self._shape(
                 left.shape, right.shape.follow(names), tuple(pairs), *(s.repeated for s in sides)
             )
@@ -84,11 +129,23 @@ class Join(Gather):
             right.clear()  # The result can use its room on the disk.
             order = [_LEFT_ROW, _RIGHT_ROW] if sides[1].repeated or self._keeps_right else [_LEFT_ROW]
             picker = RowPicker(left)
-            query = f"SELECT * EXCLUDE {_RIGHT_ROW} FROM matches ORDER BY {listed(order)}"
-            for matches in db.tables(query, Shape()):
-                yield _beside(picker.take(matches.data[_LEFT_ROW]), matches.drop([_LEFT_ROW]), shape)
+            for matches in db.tables(f"FROM matches ORDER BY {listed(order)}", Shape()):
+                rows = _beside(
+                    picker.take(matches.data[_LEFT_ROW]), matches.drop([_LEFT_ROW, _RIGHT_ROW]), shape
+                )
+                is_matched = pc.and_(matches.data[_LEFT_ROW].is_valid(), matches.data[_RIGHT_ROW].is_valid())
+                yield self._final(rows, is_matched, run)
         for side in sides:
             side.report(run)
+
+    def _final(self, rows: Table, is_matched: pa.ChunkedArray, run: StepRun) -> Table:
+        """For a target that cannot take corrections, a row that may yet find its match waits."""
+        if run.horizon.final_at is None or any(
+            run.assignment.node(wire).gives_all for wire in run.node.wires
+        ):
+            return rows
+        has_waited = pc.less_equal(run.read_times(rows), moment(run.horizon.final_at) - self.wait)
+        return rows.filter(pc.or_(is_matched, has_waited))
 
     def _query(self, left: Spool, right: Spool, pairs: dict[str, str], names: dict[str, str]) -> str:
         """The left rows go by their places alone, since their columns can be picked up in order afterwards."""
@@ -100,14 +157,23 @@ class Join(Gather):
         if self._keeps_right:
             columns += [f"coalesce({', '.join(both)}) AS {quote(name)}" for name, both in keys.items()]
             columns.append(f"if(l.{ROW} IS NULL, r.{ORIGIN}, NULL) AS {_RIGHT_ORIGIN}")
+        if self.nearest is not None:
+            joined = f"l {self.how} JOIN nearest n ON l.{ROW} = n.l_row LEFT JOIN r ON r.{ROW} = n.r_row"
+            return f"SELECT {', '.join(columns)} FROM {joined}"
         mirrored = {"left": "right", "right": "left"}.get(self.how, self.how)
         joined = f"l {self.how} JOIN r" if right.rows <= left.rows else f"r {mirrored} JOIN l"
         return f"SELECT {', '.join(columns)} FROM {joined} ON {' AND '.join(map(' = '.join, keys.values()))}"
 
     def _key_columns(self, left: Spool, right: Spool) -> dict[str, str]:
         pairs = dict(zip(left.find(self._pairs), right.find(self._pairs.values()), strict=True))
-        if not pairs:
-            raise PipedeckError("The join has no key.", "Name the columns to match in `key`.")
+        if self.nearest is not None:
+            for side in (left, right):
+                if not side.shape.time:
+                    raise PipedeckError(
+                        f"The rows of {side.step} have no time.", "Set `time` on their source."
+                    )
+            pairs = {ours: theirs for ours, theirs in pairs.items() if ours != left.shape.time}
+            _require_one_series(right, list(pairs.values()))
         for ours, theirs in pairs.items():
             kinds = left.schema.field(ours).type, right.schema.field(theirs).type
             if pa.null() not in kinds and any(test(kinds[0]) != test(kinds[1]) for test in _FAMILIES):
@@ -187,3 +253,39 @@ def _count(db: Queries, left: Spool, right: Spool, pairs: dict[str, str]) -> tup
         _Side("left", left.rows, int(found["l_matched"] or 0), int(found["l_repeated"] or 0)),
         _Side("right", right.rows, int(found["r_matched"] or 0), int(found["r_repeated"] or 0)),
     )
+
+
+def _require_one_series(right: Spool, key: list[str]) -> None:
+    """The nearest row of several series would come now from one, and now from another."""
+    if others := [name for name in right.shape.series if name not in key]:
+        rows = pa.concat_tables(distinct_rows(table.data.select([*key, *others])) for table in right.tables())
+        rows = distinct_rows(rows)
+        if has_repeats(rows, key) if key else len(rows) > 1:
+            raise PipedeckError(
+                f"{right.step} has several series, and `nearest` cannot choose between them.",
+                f"Name {', '.join(others)} in `key`, or `filter` it down to one.",
+            )
+
+
+def _nearest(left: Spool, right: Spool, pairs: dict[str, str], within: timedelta) -> str:
+    """SQL for each left row's nearest right row. Of two that are as near, the earlier is taken."""
+    assert left.shape.time and right.shape.time
+    keys = [f"{present(right, name, 'r')} AS k{at}" for at, name in enumerate(pairs.values())]
+    same_key = [f"{present(left, name, 'l')} = t.k{at}" for at, name in enumerate(pairs)]
+    ours = f"epoch_us(l.{quote(left.shape.time)})"
+    sides = (
+        f"""SELECT l.{ROW} AS l_row, t.r_row, abs({ours} - t.micros) AS distance, t.micros
+            FROM l ASOF JOIN times t ON {" AND ".join([*same_key, f"{ours} {sign} t.micros"])}"""
+        for sign in (">=", "<=")
+    )
+    return f"""
+        WITH times AS (
+            SELECT {", ".join([*keys, f"epoch_us(r.{quote(right.shape.time)}) AS micros"])}, max(r.{ROW}) AS r_row
+            FROM r GROUP BY ALL)
+        SELECT l_row, arg_min(r_row, (distance, micros)) AS r_row FROM ({" UNION ALL ".join(sides)})
+        WHERE distance <= {within // timedelta(microseconds=1)} GROUP BY l_row"""
+
+
+def _count_nearest(db: Queries, left: Spool, right: Spool) -> tuple[_Side, _Side]:
+    [found] = db.fetch("SELECT count(*) AS l, count(DISTINCT r_row) AS r FROM nearest")
+    return _Side("left", left.rows, found["l"], 0), _Side("right", right.rows, found["r"], 0)

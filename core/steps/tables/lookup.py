@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from core.engine.context import StepRun
 from core.engine.step import Follower, Stage
-from core.engine.traits import Traits
+from core.engine.traits import Input, Traits, unchanged
 from core.errors import PipedeckError
 from core.formats.content import decode
 from core.formats.documents.json_documents import parse_json
@@ -22,7 +22,7 @@ from core.intake.conversion import Converter
 from core.intake.settings import TypeSettings
 from core.tables.spelling import is_number
 from core.tables.spool import Spool
-from core.tables.table import Table, find_column
+from core.tables.table import Shape, Table, find_column
 from core.words import counted
 from core.workspace import Workspace
 
@@ -42,7 +42,7 @@ def from_mapping(entries: Mapping[str, Any]) -> Dictionary:
     return Dictionary(pa.array(list(entries), pa.string()), column_of(list(entries.values())))
 
 
-def from_file(path: Path, key: str | None, value: str | None) -> Dictionary:
+def from_file(path: Path, key: str | None, value: str | None, zone: str) -> Dictionary:
     if not path.exists():
         raise PipedeckError(
             f"There is no file {path}.", "Check the path. A dataset's name goes in `dataset`."
@@ -51,7 +51,7 @@ def from_file(path: Path, key: str | None, value: str | None) -> Dictionary:
         entries = parse_json(decode(path.read_bytes(), None))
         if isinstance(entries, dict) and not any(isinstance(entry, list) for entry in entries.values()):
             return from_mapping(entries)
-    with path.open("rb") as file, open_document(file, str(path), ReaderSettings()) as document:
+    with path.open("rb") as file, open_document(file, str(path), ReaderSettings(), zone=zone) as document:
         batches = list(document.read())
         for bad in (bad for batch in batches for bad in batch.bad_lines):
             raise PipedeckError(f"Line {bad.line} does not fit the dictionary: {bad.reason}.", "Mend it.")
@@ -120,14 +120,26 @@ class Lookup(Follower):
 
     @property
     def traits(self) -> Traits:
-        return Traits(address=self.dictionary if isinstance(self.dictionary, str) else self.dataset or "")
+        address = self.dictionary if isinstance(self.dictionary, str) else self.dataset or ""
+        return Traits(address=address, has_reference=bool(address))
+
+    def wire(self, step: str) -> Input:
+        return Input(step, carries=unchanged(self.into, f"{self.into}_score"))
+
+    def read_reference(self, run: StepRun) -> Table:
+        if isinstance(self.dictionary, str):
+            found = from_file(run.path(self.dictionary), self.key, self.value, run.workspace.timezone.key)
+        else:
+            found = from_dataset(run.workspace, str(self.dataset), self.key, self.value)
+        return Table.unpack(pa.table({"key": found.keys, "value": found.values}), Shape(key=("key",)))
 
     def start(self, run: StepRun) -> Stage:
         if isinstance(self.dictionary, dict):
             return _LookingUp(self, run, from_mapping(self.dictionary))
-        if self.dictionary is not None:
-            return _LookingUp(self, run, from_file(run.path(self.dictionary), self.key, self.value))
-        return _LookingUp(self, run, from_dataset(run.workspace, str(self.dataset), self.key, self.value))
+        assert run.reference is not None
+        return _LookingUp(
+            self, run, Dictionary(*(values.combine_chunks() for values in run.reference.data.columns))
+        )
 
 
 class _LookingUp(Stage):

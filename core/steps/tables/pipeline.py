@@ -4,7 +4,7 @@ from pydantic import AliasChoices, Field
 
 from core.engine.context import StepRun
 from core.engine.step import Transform
-from core.engine.traits import Traits
+from core.engine.traits import Input, Traits, unchanged
 from core.roles import Role
 from core.tables.table import Table
 
@@ -23,6 +23,9 @@ class Pipeline(Transform):
     @property
     def traits(self) -> Traits:
         return Traits(address=self.pipeline, child=self.pipeline)
+
+    def wire(self, step: str) -> Input:
+        return Input(step, carries=unchanged())
 
     def apply(self, table: Table, run: StepRun) -> Table:
         # The graph has put the child's steps before this one.

@@ -4,6 +4,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from core.engine.context import StepRun
+from core.engine.queries.expressions import tells_time
 from core.engine.queries.gathering import database
 from core.engine.records.links import Link, Relation
 from core.engine.settings import Names
@@ -48,7 +49,7 @@ class Query(GatherOne):
 
     @property
     def traits(self) -> Traits:
-        return Traits(key=KeyRule.MAKES if self.key else KeyRule.DROPS)
+        return Traits(key=KeyRule.MAKES if self.key else KeyRule.DROPS, tells_time=tells_time(self.sql))
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         if empty := [spool.step for spool in inputs if not spool.columns]:

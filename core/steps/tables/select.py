@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 from core.engine.context import StepRun
 from core.engine.settings import Names
 from core.engine.step import Transform
+from core.engine.traits import Input
 from core.errors import PipedeckError
 from core.tables.table import Table, fold, match_column
 
@@ -22,6 +23,14 @@ class Select(Transform):
         if not (self.keep or self.drop or self.rename):
             raise ValueError("give `keep`, `drop` or `rename`")
         return self
+
+    def wire(self, step: str) -> Input:
+        return Input(step, carries=self._new_name)
+
+    def _new_name(self, column: str) -> str | None:
+        name = next((new for old, new in self.rename.items() if fold(old) == fold(column)), column)
+        is_kept = not self.keep or match_column(column, self.keep) or match_column(name, self.keep)
+        return name if is_kept and not match_column(column, self.drop) else None
 
     def apply(self, table: Table, run: StepRun) -> Table:
         renamed = {table.find(old): new for old, new in self.rename.items()}

@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -7,7 +8,7 @@ from core.engine.context import StepRun
 from core.engine.queries.gathering import ROW, database
 from core.engine.settings import Names
 from core.engine.step import GatherOne
-from core.engine.traits import Input, Needs
+from core.engine.traits import Input, Needs, unchanged
 from core.tables.spool import Spool
 from core.tables.sql import quote
 from core.tables.table import Table, fold, match_column
@@ -19,13 +20,14 @@ class Sort(GatherOne):
     by: Names = Field(min_length=1, description="Columns, each with `desc` after it for the largest first.")
 
     def wire(self, step: str) -> Input:
-        return Input(step, Needs.CHANGED_ROWS_AT_ONCE)
+        return Input(step, Needs.CHANGED_ROWS_AT_ONCE, carries=unchanged())
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         [rows] = inputs
         order = ", ".join(_ordering(term, rows) for written in self.by for term in _terms(written, rows))
+        shape = replace(rows.shape, is_sorted=True)
         with database(run, {"t": rows}) as db:
-            for table in db.tables(f"SELECT * EXCLUDE {ROW} FROM t ORDER BY {order}, {ROW}", rows.shape):
+            for table in db.tables(f"SELECT * EXCLUDE {ROW} FROM t ORDER BY {order}, {ROW}", shape):
                 rows.clear()  # All of it has been read by now, and the result can use its room on the disk.
                 yield table
 

@@ -10,7 +10,7 @@ from core.engine.context import StepRun
 from core.engine.settings import Names
 from core.engine.state import Kind
 from core.engine.step import Gather
-from core.engine.traits import Input, KeyRule, Needs, Traits
+from core.engine.traits import Input, KeyRule, Needs, Traits, unchanged
 from core.roles import Role
 from core.tables.schemas import conform, merge_schemas
 from core.tables.spool import Spool
@@ -33,7 +33,7 @@ class Union(Gather):
         return Traits(key=KeyRule.MAKES)
 
     def wires(self, previous: str | None) -> list[Input]:
-        return [Input(step, Needs.CHANGED_ROWS_AT_ONCE) for step in self.inputs]
+        return [Input(step, Needs.CHANGED_ROWS_AT_ONCE, carries=unchanged()) for step in self.inputs]
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         schema = reduce(merge_schemas, (spool.schema for spool in inputs))
@@ -47,7 +47,7 @@ class Union(Gather):
                 yield stacked
 
     def _shape(self, inputs: list[Spool], run: StepRun) -> Shape:
-        shapes = {spool.shape for spool in inputs}
+        shapes = {replace(spool.shape, is_sorted=False) for spool in inputs}
         shape = shapes.pop() if len(shapes) == 1 else Shape()
         if self.source_column:
             return replace(shape.extend_key(self.source_column), series=(*shape.series, self.source_column))

@@ -10,6 +10,7 @@ from core.engine.context import StepRun
 from core.engine.running.rounds import ROUND_ROWS
 from core.engine.settings import Names
 from core.engine.step import Expansion
+from core.engine.traits import Input, unchanged
 from core.errors import PipedeckError
 from core.tables.schemas import merge_schemas
 from core.tables.table import Table, type_name
@@ -23,6 +24,9 @@ class Unpivot(Expansion):
     names: str = Field("name", description="The new column that holds the old columns' names.")
     values: str = Field("value", description="The new column that holds their values.")
     drop_missing: bool = Field(False, description="Give no row for an empty cell.")
+
+    def wire(self, step: str) -> Input:
+        return Input(step, carries=unchanged(self.names, self.values, *self.columns))
 
     def expand(self, table: Table, run: StepRun) -> Iterator[Table]:
         shape = table.shape

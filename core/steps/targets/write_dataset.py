@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Literal
 
+import pyarrow as pa
 from pydantic import Field
 
 from core.datasets.catalog import Holds, open_dataset
@@ -14,7 +15,7 @@ from core.datasets.items import Item
 from core.datasets.rows import TABLE, open_for_writing, record_count, record_shape
 from core.datasets.storage import BATCH, Author, namesakes, put_items
 from core.engine.context import StepRun
-from core.engine.step import Writer
+from core.engine.step import Holding, Writer
 from core.engine.traits import KeyRule, Traits
 from core.errors import PipedeckError
 from core.tables.counts import Counts
@@ -75,6 +76,16 @@ class _DatasetWriter(Writer):
         self._settle(Holds.ITEMS if holds_items(table) else Holds.ROWS)
         return self._writer.write(table)
 
+    def write_again(self, table: Table) -> Counts:
+        self._settle(Holds.ITEMS if holds_items(table) else Holds.ROWS)
+        return self._writer.write_again(table)
+
+    def holds(self, last_key: pa.Table | None) -> Holding:
+        return Holding.NO_TABLE if self._holds == Holds.NOTHING else self._writer.holds(last_key)
+
+    def delete(self, keys: pa.Table) -> int:
+        return self._writer.delete(keys)
+
     def finish(self) -> Counts:
         return self._writer.finish()
 
@@ -93,8 +104,12 @@ class _RowWriter(SqlWriter):
         self._written = step.mode == "replace"
         super().__init__(step, run, open_for_writing(run.workspace, self._dataset), TABLE, step.dataset)
 
-    def write(self, table: Table) -> Counts:
-        counts = super().write(table)
+    def delete(self, keys: pa.Table) -> int:
+        self._written = True
+        return super().delete(keys)
+
+    def write(self, table: Table, skip_known_keys: bool = False) -> Counts:
+        counts = super().write(table, skip_known_keys)
         key = self._step.key_of(table)
         record_shape(
             self._run.workspace, self._dataset, replace(table.shape, key=key.columns if key.unique else ())

@@ -63,7 +63,9 @@ class WriteProject(Target):
 
     @property
     def traits(self) -> Traits:
-        return Traits(address=self.project, on_repeat=Repeat.MERGES, in_workspace=True)
+        return Traits(
+            address=self.project, on_repeat=Repeat.MERGES, in_workspace=True, takes_corrections=True
+        )
 
     def open(self, run: StepRun) -> Writer:
         return _ProjectWriter(self, run)

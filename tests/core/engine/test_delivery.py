@@ -18,12 +18,12 @@ def at_most(limit):
     return {"use": "check", "rules": {"plausible": f"v <= {limit}"}}
 
 
-def test_a_failure_later_in_the_round_leaves_targets_and_positions_alone(deck):
+def test_a_failing_branch_stops_no_other_and_catches_up_when_it_is_mended(deck):
     deck.write("a.csv", readings([1, 2]))
     broken = {"use": "filter", "input": "read_files", "where": "missing > 1"}
     run = deck.run(FILES, TARGET, broken, status="failed")
-    assert (run.new, step_of(run, "filter").status) == (0, "failed")
-    assert deck.run(FILES, TARGET).new == 2
+    assert (run.new, step_of(run, "filter").status) == (2, "failed")
+    assert len(deck.output(FILES, TARGET, broken | {"where": "v > 1"})) == 1
 
 
 def test_two_targets_share_one_file(deck):
@@ -32,7 +32,7 @@ def test_two_targets_share_one_file(deck):
     assert (run.new, deck.sql("select count(*) from u")) == (2, [(1,)])
 
 
-def test_positions_wait_for_rows_that_are_held(deck):
+def test_a_target_behind_a_failing_sort_gets_its_rows_later(deck):
     deck.write("a.csv", readings([1, 2]))
     deck.run(FILES, {"use": "sort", "by": "missing"}, TARGET, status="failed")
     assert deck.run(FILES, {"use": "sort", "by": "v"}, TARGET).new == 2
@@ -106,9 +106,9 @@ def test_a_run_that_rejects_over_half_of_twenty_rows_fails(deck, bad, good, stat
 
 def test_after_too_many_rejects_mending_the_pipeline_is_enough(deck):
     deck.write("a.csv", readings([99] * 20 + [1]))
-    assert deck.run(FILES, at_most(10), TARGET, status="failed").new == 1
+    assert deck.run(FILES, at_most(10), TARGET, status="failed").new == 0
     assert "20 of 21" in deck.run(status="failed").error
-    assert deck.run(FILES, at_most(100), TARGET).new == 20
+    assert deck.run(FILES, at_most(100), TARGET).new == 21
 
 
 def test_only_the_first_rows_are_recorded(deck):
@@ -134,5 +134,5 @@ def test_a_failed_run_shows_which_replacements_were_published(deck):
     ]
     no_parquet_type = {"use": "compute", "columns": {"span": "INTERVAL 1 MONTH"}}
     run = deck.run({"use": "rows", "rows": [{"v": 1}]}, no_parquet_type, *files, status="failed")
-    assert [step.status for step in run.steps[2:]] == ["succeeded", "failed", "stopped"]
-    assert [path.name for path in deck.folder.glob("*.csv")] == ["a.csv"]
+    assert [step.status for step in run.steps[2:]] == ["succeeded", "failed", "succeeded"]
+    assert sorted(path.name for path in deck.folder.glob("*.csv")) == ["a.csv", "c.csv"]

@@ -51,7 +51,7 @@ def test_rows_of_one_origin_are_told_apart(deck):
 def test_it_says_where_the_way_ends(deck):
     run = deck.run(SALES, {"use": "query", "sql": "select 1 as one from sales"})
     assert "ends here" in way(deck, run, "query", 1)[0][1]
-    run = deck.run(SALES, {"use": "sort", "by": "amount"}, recorded_rows=2)
+    run = deck.run(SALES, {"use": "sort", "by": "amount"}, name="other", recorded_rows=2)
     assert "more rows than were recorded" in trace_row(deck.workspace, run.id, "sort", 1)[0].note
     with pytest.raises(NotFound):
         trace_row(deck.workspace, run.id, "sort", 3)

@@ -96,7 +96,9 @@ def test_a_file_that_was_rotated_twice_loses_and_repeats_nothing(deck):
 
 @pytest.mark.parametrize(("tag", "counts"), [("deal", [2, 1]), ("item", [1, 2])])
 def test_a_feed_with_one_item_has_the_columns_of_one_with_several(deck, tag, counts):
-    deck.apply({"use": "read_files", "path": "*.xml"})
+    deck.apply(
+        {"use": "read_files", "path": "*.xml", "file_column": "file"}, {"use": "select", "drop": "file"}
+    )
     for count in counts:
         items = f"<{tag}><title>Nail</title><price>2</price></{tag}>" * count
         deck.write(f"{count}.xml", f"<feed><title>Shop</title>{items}</feed>")

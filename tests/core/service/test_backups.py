@@ -161,7 +161,7 @@ def test_a_damaged_store_is_named_and_a_restore_replaces_it(workspace, used, tmp
 
     assert reveal(workspace, "vendor") == "open sesame"
     with tarfile.open(backup) as archive:
-        assert archive.getnames() == ["store.db"]
+        assert {name.split("/")[0] for name in archive.getnames()} == {"history", "store.db"}
 
 
 @on_sqlite

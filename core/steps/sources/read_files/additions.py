@@ -1,4 +1,4 @@
-"""Reads what was added to one file since the ledger's entry for it."""
+"""Reads what was added to one file since its position, or all of it if it has changed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,73 +10,124 @@ from core.formats.text.delimited import DelimitedText
 from core.formats.text.heading import Heading
 from core.formats.text.json_lines import JsonLines
 from core.formats.text.lines import QUIET_SECONDS, Offset, TextFile
+from core.history.provenance import Provenance, Reading
 from core.progress.files import FilePosition
+
+_WRITING_SECONDS = 120
+"""A file that changed so recently may be in the middle of a line, however whole that looks."""
 
 
 @dataclass(frozen=True)
 class Piece:
     file: File
+    provenance: Provenance
     rows: RawRows | None
-    entry: FilePosition | None
-    """What the ledger should say once these rows are delivered; None to leave it as it is."""
+    position: FilePosition | None
+    """The file's position once these rows are kept; None to leave it as it is."""
     waits: bool = False
     """Whether the file's last line is left until it has its end."""
+    ends_rereading: bool = False
 
 
-def read_additions(
-    file: File, document: Document, known: FilePosition | None, like: Heading | None, now: float
-) -> Iterator[Piece]:
-    blank = FilePosition(parts=file.parts)
-    known = known and replace(known, stamp="", gone_at=None)
-    if not document.has_lines:
-        yield from _whole(file, document, known, blank)
-    elif (table := document.lines(like)) is None:
-        yield Piece(file, None, replace(blank, stamp=file.item.stamp))
-    else:
+@dataclass(frozen=True)
+class Visit:
+    """One look at a file."""
+
+    file: File
+    document: Document
+    provenance: Provenance
+    """For rows from its start."""
+    age: float
+    """The seconds since it was changed."""
+    is_scheduled: bool
+
+    def additions(self, known: FilePosition | None, like: Heading | None) -> Iterator[Piece]:
+        """`known` is a position that the file's content is known to start with."""
+        known = known and replace(known, file=self.provenance.file, stamp="", gone_at=None)
+        if not self.document.has_lines:
+            if known and known.offset == self.document.file.size:
+                return iter(
+                    [Piece(self.file, self.provenance, None, replace(known, stamp=self.file.item.stamp))]
+                )
+            return self._from_start(self._whole(), Reading.AGAIN if known else None)
+        table = self.document.lines(like)
+        if table is None:
+            return iter(
+                [Piece(self.file, self.provenance, None, replace(self._blank, stamp=self.file.item.stamp))]
+            )
+        blank = replace(self._blank, data_start=table.start.offset)
         # More rows can show that the table starts elsewhere than its first few suggested.
-        is_resumed = known and known.data_start == table.start.offset
-        entry = known if known and is_resumed else replace(blank, data_start=table.start.offset)
-        yield from _lines(
-            file, document.file, table, entry, may_grow=now - file.item.modified < QUIET_SECONDS
-        )
+        if known is None or known.data_start != table.start.offset:
+            return self._from_start(self._lines(table, blank, Offset()), Reading.AGAIN if known else None)
+        if (start := _resume(self.document.file, known)) is None:
+            return self._from_start(self._lines(table, blank, Offset()), Reading.COMPLETED)
+        appended = replace(self.provenance, reading=Reading.APPENDED)
+        return (replace(piece, provenance=appended) for piece in self._lines(table, known, start))
+
+    def delivered(self, known: FilePosition, like: Heading | None) -> Iterator[Piece]:
+        """The rows before a position from before there was a history, which the targets have had."""
+        provenance = replace(self.provenance, is_delivered=True)
+        if not self.document.has_lines:
+            yield from (Piece(self.file, provenance, rows, None) for rows in self.document.read())
+        elif table := self.document.lines(like):
+            yield from (
+                Piece(self.file, provenance, rows, None) for rows, _ in table.read(Offset(), known.offset)
+            )
+        yield Piece(self.file, provenance, None, replace(known, file=provenance.file))
+
+    @property
+    def _blank(self) -> FilePosition:
+        return FilePosition(self.provenance.file, parts=self.file.parts)
+
+    def _from_start(self, pieces: Iterator[Piece], reading: Reading | None) -> Iterator[Piece]:
+        """A file that is read again is compared as a whole, so its position moves only at its end."""
+        provenance = replace(self.provenance, reading=reading) if reading else self.provenance
+        if provenance.reading not in (Reading.AGAIN, Reading.COMPLETED):
+            yield from pieces
+            return
+        for piece in pieces:
+            yield Piece(self.file, provenance, piece.rows, None)
+        yield replace(piece, provenance=provenance, rows=None, ends_rereading=True)
+
+    def _whole(self) -> Iterator[Piece]:
+        content = self.document.file
+        position = self._blank.advanced(content, Offset(content.size))
+        yield from (Piece(self.file, self.provenance, rows, None) for rows in self.document.read())
+        yield Piece(self.file, self.provenance, None, replace(position, stamp=self.file.item.stamp))
+
+    def _lines(
+        self, table: DelimitedText | JsonLines, position: FilePosition, start: Offset
+    ) -> Iterator[Piece]:
+        content = self.document.file
+        above, last = content.last_lines(max(start.offset, table.start.offset))
+        waits = bool(last) and self._is_unfinished(table, position, last, above)
+        is_empty = True
+        for rows, reached in table.read(start, content.size - len(last) if waits else content.size):
+            is_empty = False
+            position = position.advanced(content, reached, len(last) if reached.offset == content.size else 0)
+            yield Piece(self.file, self.provenance, rows, position)
+        columns = table.columns() if is_empty and not position.has_rows else None
+        position = position if waits else replace(position, stamp=self.file.item.stamp)
+        yield Piece(self.file, self.provenance, columns, position, waits)
+
+    def _is_unfinished(
+        self, table: DelimitedText | JsonLines, position: FilePosition, last: bytes, above: bytes
+    ) -> bool:
+        if self.age >= QUIET_SECONDS:
+            return False
+        has_ended_its_lines = position.has_rows and not position.unended
+        # An edited file may have had this very line, which would be withdrawn if it were left out.
+        is_being_written = self.is_scheduled and self.age < _WRITING_SECONDS
+        is_being_written &= self.provenance.reading is not Reading.AGAIN or position.has_rows
+        return has_ended_its_lines or is_being_written or table.is_cut_short(last, above)
 
 
-def _whole(
-    file: File, document: Document, known: FilePosition | None, blank: FilePosition
-) -> Iterator[Piece]:
-    if known is None or known.offset != document.file.size:
-        known = blank.advanced(document.file, Offset(document.file.size))
-        yield from (Piece(file, rows, None) for rows in document.read())
-    yield Piece(file, None, replace(known, stamp=file.item.stamp))
-
-
-def _lines(
-    file: File, content: TextFile, table: DelimitedText | JsonLines, entry: FilePosition, may_grow: bool
-) -> Iterator[Piece]:
-    start = _resume(content, entry)
-    above, last = content.last_lines(max(start.offset, table.start.offset))
-    is_growing = entry.has_rows and not entry.unended
-    waits = bool(last) and may_grow and (is_growing or table.is_cut_short(last, above))
-    end = content.size - len(last) * waits
-    is_empty = True
-    for rows, mark in table.read(start, end):
-        is_empty, entry = (
-            False,
-            entry.advanced(content, mark, len(last) if mark.offset == content.size else 0),
-        )
-        yield Piece(file, rows, entry)
-    rows_if_none = table.columns() if is_empty and not entry.has_rows else None
-    yield Piece(file, rows_if_none, entry if waits else replace(entry, stamp=file.item.stamp), waits)
-
-
-def _resume(content: TextFile, entry: FilePosition) -> Offset:
-    """A line that was read without its end is read again if it has grown. An end that came later is skipped."""
-    if not entry.has_rows:
-        return Offset()
-    around = content.read(entry.offset - 1, entry.offset + 2)
+def _resume(content: TextFile, position: FilePosition) -> Offset | None:
+    """Where to go on, past any line end that came late. None if a line that was read without its end has grown."""
+    around = content.read(position.offset - 1, position.offset + 2)
     before, after = around[:1], around[1:]
-    if not entry.unended:
-        return Offset(entry.offset + (before == b"\r" and after[:1] == b"\n"), entry.lines)
+    if not position.unended:
+        return Offset(position.offset + (before == b"\r" and after[:1] == b"\n"), position.lines)
     if after[:1] in (b"", b"\r", b"\n"):
-        return Offset(entry.offset + (2 if after == b"\r\n" else len(after[:1])), entry.lines)
-    return Offset(entry.offset - entry.unended, entry.lines - 1)
+        return Offset(position.offset + (2 if after == b"\r\n" else len(after[:1])), position.lines)
+    return None

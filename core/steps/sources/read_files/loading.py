@@ -1,44 +1,45 @@
-"""Turns the pieces of many files into tables, and moves the ledger with them."""
+"""Turns the pieces of many files into tables, and moves their positions with them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.connections.files.listing import File, part_names
+from core.connections.files.listing import File
 from core.connections.files.storage import escaped
 from core.engine.context import StepRun
-from core.engine.records.origins import LINE_BITS
 from core.engine.running.rounds import ROUND_BYTES, ROUND_ROWS
+from core.engine.step import Checkpoint
 from core.errors import PipedeckError
 from core.formats.grid.layout import STATION_COLUMNS
 from core.formats.raw import RawRows, contiguous
+from core.history.provenance import header_of
 from core.intake.typed_source import Intake
 from core.progress.files import FileProgress
 from core.progress.positions import Positions
 from core.sensors.readings import times_of, within
 from core.steps.sources.read_files.additions import Piece
-from core.steps.sources.read_files.clashes import Clashes, Span
 from core.steps.sources.read_files.scan import Scan
 from core.steps.sources.read_files.settings import ReadFilesSettings
+from core.tables.origins import LINE_BITS
 from core.tables.table import Table, match_column
 
 _MOST_PIECES = 1000
 
 
 class Loading:
-    def __init__(self, step: ReadFilesSettings, scan: Scan, ledger: FileProgress, run: StepRun) -> None:
-        self._step, self._scan, self._ledger, self._run = step, scan, ledger, run
+    def __init__(self, step: ReadFilesSettings, scan: Scan, progress: FileProgress, run: StepRun) -> None:
+        self._step, self._scan, self._progress, self._run = step, scan, progress, run
         self._positions = Positions(run)
         self._defaults = {names_station: step.with_defaults(names_station) for names_station in (False, True)}
         self._intakes = {key: Intake(settings, run) for key, settings in self._defaults.items()}
-        self._lacks_series = not (step.series or part_names(step.path))
-        self._spans: dict[str, Span] = {}
+        self._spans: dict[str, tuple[int, int, str]] = {}
+        """By path: the first and last time read in this run, and the station."""
         self._described: set[str] = set()
 
-    def tables(self, pieces: Iterable[Piece]) -> Iterator[Table]:
+    def tables(self, pieces: Iterable[Piece]) -> Iterator[Table | Checkpoint]:
+        window = self._run.window
         for batch in _batches(pieces):
             batch = [piece for piece in batch if piece.file.path not in self._scan.failures]
             try:
@@ -46,18 +47,24 @@ class Loading:
             except PipedeckError as error:
                 self._scan.failures |= {piece.file.path: error for piece in batch}
                 continue
-            parts = (
-                []
-                if table is None
-                else _rounds(within(table, self._run.window) if self._run.window else table)
-            )
+            for piece in batch:
+                self._describe_provenance(piece)
+            parts = [] if table is None else _rounds(within(table, window) if window else table)
             for part in parts:
                 self._positions.advance(part)
                 if part is parts[-1]:
-                    self._remember(batch)
+                    self._remember([piece for piece in batch if not piece.ends_rereading])
                 yield part
-            if not parts:
-                self._remember(batch)
+            self._remember(batch)
+            if ended := [piece.provenance for piece in batch if piece.ends_rereading]:
+                yield Checkpoint(ended)
+
+    def _describe_provenance(self, piece: Piece) -> None:
+        if piece.rows:
+            header = header_of(piece.rows.data.column_names, _station(piece.rows))
+            self._run.provenance.describe(
+                self._scan.place(piece.file.path), replace(piece.provenance, header=header)
+            )
 
     def _table(self, batch: Sequence[tuple[File, RawRows]]) -> Table | None:
         if not batch:
@@ -101,7 +108,7 @@ class Loading:
         return self._intake(rows).labelled(replace(rows, data=data))
 
     def _note_spans(self, table: Table, batch: Sequence[tuple[File, RawRows]]) -> None:
-        """Note when each file's rows lie, and check them against other files unless a series is named."""
+        """Note when each file's rows lie, so that a resync can pass the file over."""
         files = {
             self._run.origins.number(self._scan.place(file.path)) >> LINE_BITS: (file, rows)
             for file, rows in batch
@@ -110,31 +117,17 @@ class Loading:
         times, start = times_of(table), 0
         for index, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
             file, rows = files[index]
-            span = Span.of(times[start:end], _station(rows))
-            if self._lacks_series:
-                self._clashes.check(file.path, table.slice(start, end - start), span, self._step.file_column)
-            self._spans[file.path], start = span.joined(self._spans.get(file.path)), end
-
-    @cached_property
-    def _clashes(self) -> Clashes:
-        entries = {path: self._ledger.get(path) for path in self._scan.files}
-        spans = {
-            path: Span(e.first, e.last, e.station) for path, e in entries.items() if e and e.first and e.last
-        }
-        return Clashes(spans, self._reread, self._run)
-
-    def _reread(self, path: str) -> Iterator[Table]:
-        if file := self._scan.files.get(path):
-            with self._scan.open(file) as document:
-                for rows in document.read():
-                    yield self._intake(rows).look(replace(rows, data=self._labelled(file, rows)))
+            first, last = pc.min_max(times[start:end]).as_py().values()
+            known = self._spans.get(file.path, (first, last))
+            self._spans[file.path], start = (min(first, known[0]), max(last, known[1]), _station(rows)), end
 
     def _remember(self, batch: Sequence[Piece]) -> None:
-        for path, entry in {piece.file.path: piece.entry for piece in batch if piece.entry}.items():
-            if span := self._spans.get(path):
-                span = span.joined(Span(entry.first, entry.last, "") if entry.first and entry.last else None)
-                entry = replace(entry, first=span.first, last=span.last, station=span.station)
-            self._ledger.save(path, entry)
+        for path, position in {piece.file.path: piece.position for piece in batch if piece.position}.items():
+            if path in self._spans:
+                first, last, station = self._spans[path]
+                first, last = min(first, position.first or first), max(last, position.last or last)
+                position = replace(position, first=first, last=last, station=station)
+            self._progress.save(path, position)
 
     def _describe(self, file: File, rows: RawRows) -> None:
         facts = ", ".join(f"{key.replace('_', ' ')} {value!r}" for key, value in rows.layout.items() if value)

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from core.connections.files.listing import File, find_relatives
 from core.connections.files.storage import Storage, escaped
 from core.engine.context import StepRun
+from core.engine.reports import Trigger
 from core.errors import PipedeckError, explain
 from core.formats.reader import Document, open_document
 from core.formats.settings import ReaderSettings
 from core.formats.text.heading import Heading
+from core.history.provenance import Provenance, Reading, new_answer, new_file
 from core.progress.files import FilePosition, FileProgress
-from core.steps.sources.read_files.additions import Piece, read_additions
+from core.steps.sources.read_files.additions import Piece, Visit
 
 
 class Scan:
@@ -26,6 +28,8 @@ class Scan:
         self._heading: Heading | None = None
         self._zone = run.workspace.timezone.key
         self._followed: set[str] = set()
+        self.numbers: dict[str, int] = {}
+        """For a window: the number in the history of each file that is known, by its path."""
 
     def place(self, path: str) -> str:
         return self._storage.prefix + escaped(path)
@@ -38,15 +42,15 @@ class Scan:
         ):
             yield document
 
-    def pieces(self, files: Sequence[File], ledger: FileProgress) -> Iterator[Piece]:
-        for path, entry in ledger.missing().items():
+    def pieces(self, files: Sequence[File], progress: FileProgress) -> Iterator[Piece]:
+        for path, entry in progress.missing().items():
             if entry.gone_at is None:
-                yield from self._follow(path, entry, ledger)
+                yield from self._follow(path, entry, progress)
         for done, file in enumerate(files):
             self._run.check_stop()
             self._run.log.progress(self.place(file.path), done, len(files))
             try:
-                yield from self._read(file, ledger)
+                yield from self._read(file, progress)
             except FileNotFoundError:
                 continue  # Renamed since it was listed; the next run finds it.
             except (PipedeckError, PermissionError) as error:
@@ -54,18 +58,36 @@ class Scan:
                     raise
                 self.failures[file.path] = failure
 
-    def _read(self, file: File, ledger: FileProgress) -> Iterator[Piece]:
+    def delivered_pieces(self, progress: FileProgress) -> Iterator[Piece]:
+        """Fill the history with what was read before there was one."""
+        for file in self.files.values():
+            self._run.check_stop()
+            # A file that cannot be read is reported when its turn comes.
+            with suppress(PipedeckError, OSError), self.open(file) as document:
+                known = progress.confirm(progress.get(file.path), document.file)
+                known = known or progress.recognise(file, document.file)
+                if known and not known.file:
+                    provenance = Provenance(new_file(), Reading.NEW_FILE)
+                    yield from self._visit(file, document, provenance).delivered(known, self._heading)
+                    self._heading = document.heading or self._heading
+
+    def _read(self, file: File, progress: FileProgress) -> Iterator[Piece]:
         with self.open(file) as document:
-            own = ledger.get(file.path)
-            known = ledger.confirm(own, document.file)
+            own = progress.get(file.path)
+            known = progress.confirm(own, document.file)
             if own and own.has_rows and not known:
                 self._run.log.info(f"{self.place(file.path)} was replaced or changed")
-                yield from self._follow(file.path, own, ledger)
-            yield from self._additions(file, document, known or ledger.recognise(file, document.file))
+                yield from self._follow(file.path, own, progress)
+            yield from self._additions(
+                file, document, known or progress.recognise(file, document.file), progress
+            )
 
-    def _additions(self, file: File, document: Document, known: FilePosition | None) -> Iterator[Piece]:
+    def _additions(
+        self, file: File, document: Document, known: FilePosition | None, progress: FileProgress
+    ) -> Iterator[Piece]:
         self._run.log.count("files_read")
-        for piece in read_additions(file, document, known, self._heading, self._run.now().timestamp()):
+        visit = self._visit(file, document, self._provenance(file, known, progress))
+        for piece in visit.additions(known, self._heading):
             if file.path in self.failures:
                 return
             if piece.waits:
@@ -73,7 +95,22 @@ class Scan:
             yield piece
         self._heading = document.heading or self._heading
 
-    def _follow(self, path: str, entry: FilePosition, ledger: FileProgress) -> Iterator[Piece]:
+    def _visit(self, file: File, document: Document, provenance: Provenance) -> Visit:
+        age = self._run.now().timestamp() - file.item.modified
+        return Visit(file, document, provenance, age, self._run.assignment.trigger == Trigger.SCHEDULE)
+
+    def _provenance(self, file: File, known: FilePosition | None, progress: FileProgress) -> Provenance:
+        if self._run.window:
+            number = self.numbers.get(file.path)
+            return Provenance(number, Reading.EXCERPT) if number else new_answer()
+        former = known or progress.get(file.path)
+        number = progress.number(file.path, former)
+        if former is None or number != former.file or (former.stamp and not former.has_rows):
+            return Provenance(number, Reading.NEW_FILE)
+        span = (former.first, former.last) if former.first and former.last else None
+        return Provenance(number, Reading.AGAIN, span=span)
+
+    def _follow(self, path: str, entry: FilePosition, progress: FileProgress) -> Iterator[Piece]:
         """A file that was set aside under a name outside the pattern may hold rows that were never read."""
         if not entry.lines:
             return
@@ -81,23 +118,27 @@ class Scan:
         for relative in relatives:
             try:
                 with self.open(relative) as document:
-                    if not (known := ledger.confirm(entry, document.file)):
+                    if not (known := progress.confirm(entry, document.file)):
                         continue
                     self._run.log.info(f"{self.place(path)} has become {relative.item.name}")
-                    yield from self._set_aside(relative, document, known)
+                    yield from self._set_aside(relative, document, known, progress)
                 for later in _rotated_after(relative, relatives):
                     with self.open(later) as document:
-                        yield from self._set_aside(later, document, ledger.recognise(later, document.file))
+                        yield from self._set_aside(
+                            later, document, progress.recognise(later, document.file), progress
+                        )
                 return
             except (PipedeckError, OSError) as error:
                 if explain(error).cause:
                     raise
                 self._run.log.warn(f"could not look into {relative.item.name}: {explain(error).message}")
 
-    def _set_aside(self, file: File, document: Document, known: FilePosition | None) -> Iterator[Piece]:
+    def _set_aside(
+        self, file: File, document: Document, known: FilePosition | None, progress: FileProgress
+    ) -> Iterator[Piece]:
         if file.path not in self._followed:
             self._followed.add(file.path)
-            yield from self._additions(file, document, known)
+            yield from self._additions(file, document, known, progress)
 
 
 def _rotated_after(file: File, relatives: Sequence[File]) -> list[File]:

@@ -1,5 +1,6 @@
 """The settings of `read_files`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field, field_validator
@@ -62,12 +63,20 @@ class ReadFilesSettings(ReaderSettings, TypedSource):
     @property
     def traits(self) -> Traits:
         may_be_timed = self._may_have_time or self.path.lower().endswith(".csv")  # People rename TOA5 files.
-        return Traits(
+        traits = super().traits
+        assert traits.history
+        return replace(
+            traits,
             address=self.address,
-            key=KeyRule.MAKES if may_be_timed else KeyRule.DROPS,
+            key=KeyRule.MAKES if may_be_timed or self.key else KeyRule.DROPS,
             reads={True: Reads.NEW, False: Reads.ALL, None: Reads.EITHER}[self.incremental],
             has_window=self._may_have_time,
             repeats_old_rows=True,
+            has_time=bool(self.time) or ".dat" in self.path.lower(),
+            history=traits.history._replace(
+                names_series=traits.history.names_series or bool(part_names(self.path)),
+                incidental=(self.file_column,) if self.file_column else (),
+            ),
         )
 
     @property

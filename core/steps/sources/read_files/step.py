@@ -9,6 +9,7 @@ from core.connections.files.remote import S3, Sftp
 from core.connections.files.storage import Storage
 from core.engine.context import Mode, StepRun
 from core.engine.state import Kind
+from core.engine.step import Checkpoint
 from core.errors import PipedeckError
 from core.intake.typed_source import Intake
 from core.progress.files import FileProgress
@@ -20,12 +21,12 @@ from core.templates import render
 
 
 class ReadFiles(ReadFilesSettings):
-    """Read the table in each file: delimited text, xlsx, JSON, JSON Lines, XML or Parquet.
+    """Read the table in each file: delimited text, xlsx, JSON, JSON Lines, XML, HTML, TOB1, Parquet or zip.
 
     Each run reads only what was added or changed. The files themselves are never moved or changed.
     """
 
-    def read(self, run: StepRun) -> Iterator[Table]:
+    def read(self, run: StepRun) -> Iterator[Table | Checkpoint]:
         storage, start, pattern = self._locate(run)
         with closing(storage):
             files = find_files(storage, start, pattern)
@@ -34,19 +35,33 @@ class ReadFiles(ReadFilesSettings):
             scan = Scan(storage, files, self, run)
             is_incremental = not (run.mode is Mode.ALL or run.window or self.incremental is False)
             memory = run.state[Kind.FILE] if is_incremental else {}
-            ledger = FileProgress(memory, files, storage.is_remote, run.now().timestamp())
+            now = run.now().timestamp()
+            progress = FileProgress(memory, files, storage.is_remote, now)
+            if progress.predates_history:
+                yield from self._fill_history(scan, progress, run)
+                progress = FileProgress(memory, files, storage.is_remote, now)
             wanted = (
-                _in_window(files, run)
+                _in_window(scan, run)
                 if run.window
-                else [f for f in files if not ledger.is_unchanged(f.path)]
+                else [f for f in files if not progress.is_unchanged(f.path)]
             )
-            yield from Loading(self, scan, ledger, run).tables(scan.pieces(wanted, ledger))
-            ledger.mark_missing()
+            yield from Loading(self, scan, progress, run).tables(scan.pieces(wanted, progress))
+            progress.mark_missing()
             yield from () if wanted else self._intake(run).nothing()
         _raise_first(list(scan.failures.values()))
 
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
         return self._intake(run).retry(rejects)
+
+    def _fill_history(self, scan: Scan, progress: FileProgress, run: StepRun) -> Iterator[Table | Checkpoint]:
+        """Those rows have had their rejects and their warnings, so they are typed in a trial."""
+        run.log.info("reading the files again to fill the history; nothing is delivered twice")
+        trial = run.trial(None)
+        trial.provenance = run.provenance
+        yield from Loading(self, scan, progress, trial).tables(scan.delivered_pieces(progress))
+        scan.failures.clear()
+        progress.give_up_old_positions()
+        yield Checkpoint()
 
     def _intake(self, run: StepRun) -> Intake:
         """For when no file is open to say whether it names its station."""
@@ -76,14 +91,16 @@ class ReadFiles(ReadFilesSettings):
         return Sftp(server, filled(self.sftp.password), key_file, run.path(self.sftp.known_hosts)), "/", below
 
 
-def _in_window(files: list[File], run: StepRun) -> list[File]:
+def _in_window(scan: Scan, run: StepRun) -> list[File]:
     """All but the files that are known to hold only other times."""
     assert run.window
     since, until = micros(run.window.since), micros(run.window.until)
-    ledger = FileProgress(run.state[Kind.FILE], files, False, run.now().timestamp())
+    files = list(scan.files.values())
+    progress = FileProgress(run.state[Kind.FILE], files, False, run.now().timestamp())
+    scan.numbers = {file.path: known.file for file in files if (known := progress.get(file.path))}
 
     def may_matter(file: File) -> bool:
-        entry = ledger.get(file.path) if ledger.is_unchanged(file.path) else None
+        entry = progress.get(file.path) if progress.is_unchanged(file.path) else None
         return not (entry and entry.first and entry.last) or (entry.first <= until and entry.last >= since)
 
     return list(filter(may_matter, files))

@@ -12,6 +12,7 @@ from core.connections.http.messages import Answer
 from core.engine.context import StepRun
 from core.errors import PipedeckError
 from core.formats.raw import RawRows
+from core.history.provenance import header_of, new_answer
 from core.sensors.readings import series_names
 from core.steps.sources.read_http.answers import quoting
 from core.steps.sources.read_http.feeds import Feed
@@ -31,6 +32,7 @@ class PageTyper:
     def __init__(self, step: ReadHttpSettings, run: StepRun) -> None:
         self._step, self._run, self._intake = step, run, step.intake(run)
         self._pages = 0
+        self._answer = new_answer()
         self.feed_of: dict[str, str] = {}
         """By series."""
 
@@ -60,6 +62,9 @@ class PageTyper:
         origins = pc.add(pa.array(self._run.origins.numbers(places), pa.int64()).take(owners), raw.lines)
         for page, place in zip(group, places, strict=True):
             self._intake.reject_lines(page.raw.bad_lines, place)
+            self._run.provenance.describe(
+                place, replace(self._answer, header=header_of(raw.data.column_names))
+            )
         with quoting(group[0].answer):
             table = self._intake.type(raw.data, origins, raw.hints, since)
         if group[0].feed.name and table.shape.time:

@@ -1,9 +1,7 @@
-"""Reads on from the last value of a rising column, and passes no row at that value on twice."""
+"""Reads on from the last value of a rising column. The rows at that value are read again."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,7 +15,7 @@ from core.steps.sources.read_sql.selection import ISO_DAY, Selection
 from core.tables.spelling import as_text, is_moment
 from core.words import counted
 
-MOST_DIGESTS = 500
+MOST_TIES_REREAD = 500
 VALUE = "pipedeck_cursor"
 
 
@@ -26,8 +24,6 @@ class Mark:
     value: Any = None
     ties: int = 0
     """How many rows have this value."""
-    digests: list[str] = field(default_factory=list)
-    """Of those rows, if they are few."""
 
 
 class Cursor:
@@ -38,10 +34,10 @@ class Cursor:
         self._entry, self._trail_entry = f"column {self._name}", f"behind {self._name}"
         self._marks = run.state[Kind.CURSOR]
         last = self._marks.get(self._entry, {})
-        self._begin(Mark(last.get("value"), last.get("ties", 0), last.get("digests", [])))
+        self._begin(Mark(last.get("value"), last.get("ties", 0)))
 
     def _begin(self, start: Mark) -> None:
-        self._start, self._reached, self._delivered = start, Mark(), Counter(start.digests)
+        self._start, self._reached = start, Mark()
         stored = None if start.value is None else self._marks.get(self._trail_entry)
         self._trail = LateRows(
             self._selection, self._name, stored, start.value, int(self._local_now.timestamp())
@@ -52,7 +48,7 @@ class Cursor:
             yield from self._look_back()
         for rows in self._selection.rows(self._condition(), {VALUE: self._start.value}, [self._name]):
             self._advance(rows)
-            yield self._without_delivered(rows)
+            yield rows
 
     def _look_back(self) -> Iterator[pa.Table]:
         if self._trail.has_restarted(self._start.value):
@@ -69,28 +65,14 @@ class Cursor:
         start, column = self._start, self._column
         if start.value is None:
             return ""
-        # Too many rows to remember singly are taken for the same ones as long as their number is.
+        # Too many rows to read in each poll are taken for the same ones as long as their number is.
         if (
-            not start.digests
+            start.ties > MOST_TIES_REREAD
             and self._selection.count(f"{column} = {VALUE}", {VALUE: start.value}) == start.ties
         ):
             self._reached = start
             return f"{column} > {VALUE} OR {column} IS NULL"
         return f"{column} >= {VALUE} OR {column} IS NULL"
-
-    def _without_delivered(self, rows: pa.Table) -> pa.Table:
-        values = rows[self._name].drop_null()
-        if not (self._start.digests and storable(values[:1]) == [self._start.value]):
-            return rows
-        tied = pc.equal(rows[self._name], values[0]).fill_null(False).combine_chunks()
-        known = pa.array([self._was_delivered(digest) for digest in _digests(rows.filter(tied))])
-        self._run.log.count("already_known", known.true_count)
-        return rows.filter(pc.invert(pc.replace_with_mask(tied, tied, known)))
-
-    def _was_delivered(self, digest: str) -> bool:
-        """Two rows may be alike, and the second come later."""
-        self._delivered[digest] -= 1
-        return self._delivered[digest] >= 0
 
     def _advance(self, rows: pa.Table) -> None:
         if missing := rows[self._name].null_count:
@@ -106,9 +88,6 @@ class Cursor:
             values, counts = [before.value, *values], [before.ties, *counts]
         self._trail.add(values[:-1], counts[:-1])
         self._reached = mark = Mark(values[-1], counts[-1])
-        if mark.ties <= MOST_DIGESTS:
-            tied = rows.filter(pc.equal(rows[self._name], past[-1]))
-            mark.digests = sorted(_digests(tied) + (before.digests if mark.value == before.value else []))
         self._marks[self._entry], self._marks[self._trail_entry] = asdict(mark), self._trail.packed()
 
     def _past(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -121,14 +100,3 @@ class Cursor:
         text = pc.replace_substring(as_text(values), " ", "T")
         ahead = pc.greater(pc.utf8_slice_codeunits(text, 0, 19), latest[:19])
         return values.filter(pc.invert(pc.and_(ahead, pc.match_substring_regex(text, ISO_DAY))))
-
-
-def _digests(rows: pa.Table) -> list[str]:
-    cells = zip(*(_spelled(values) for values in rows.columns), strict=True)
-    return [hashlib.sha256(repr(row).encode()).hexdigest()[:16] for row in cells]
-
-
-def _spelled(values: pa.ChunkedArray) -> list[str | None]:
-    """The same whether the rest of its batch made 20 a whole number, a decimal or text."""
-    numbers = pa.types.is_decimal(values.type)
-    return list(as_text(values.cast(pa.string()).cast(pa.float64()) if numbers else values).to_pylist())

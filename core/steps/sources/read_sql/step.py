@@ -71,9 +71,10 @@ class ReadSql(TypedSource):
 
     @property
     def traits(self) -> Traits:
-        return Traits(
+        return replace(
+            super().traits,
             address=f"{address_of(self.url)} {self.table or 'query'}",
-            key=KeyRule.MAKES if self.time or self.table else KeyRule.DROPS,
+            key=KeyRule.MAKES if self.time or self.table or self.key else KeyRule.DROPS,
             reads=Reads.EITHER if self.cursor or self._is_asked_by_time else Reads.ALL,
             has_window=bool(self.time),
         )

@@ -14,7 +14,7 @@ from core.steps.targets.write_files.file_format import FileFormat
 from core.tables.counts import Counts
 from core.tables.hash_index import HashIndex
 from core.tables.keys import Key, Mode
-from core.tables.matching import Span, fingerprints, positions_near
+from core.tables.matching import ValueRange, among_rows, fingerprints, positions_near
 from core.tables.schemas import conform, merge_schemas
 from core.tables.table import find_column, match_column
 
@@ -25,7 +25,7 @@ _FEW_FILES = 2
 class _Hashed:
     """Some columns of the files, under one set of names and types."""
 
-    index: HashIndex = field(default_factory=HashIndex)
+    index: HashIndex[Path] = field(default_factory=HashIndex)
     states: dict[Path, str] = field(default_factory=dict)
     unlike: set[Path] = field(default_factory=set)
     """The files that spell or type these columns otherwise, so that equal rows would hash apart."""
@@ -67,15 +67,26 @@ class Parts:
             self._paths.append(self._folder / part_name(number, self._format.suffix))
             self._save(self._paths[-1], rows)
 
-    def take_in(self, rows: pa.Table, key: Key, mode: Mode) -> Counts:
+    def take_in(self, rows: pa.Table, key: Key, mode: Mode, skip_known_keys: bool = False) -> Counts:
         """Add the rows that are not known. Unless it only appends, change those that are."""
         changed = 0
         if key.unique:
             rows, changed = self._sift(rows, key.columns, update=mode != "append")
         elif key.columns and mode == "append":
-            rows, _ = self._sift(rows, rows.column_names)
+            rows, _ = self._sift(rows, key.columns if skip_known_keys else rows.column_names)
         self.add(rows)
         return Counts(rows.num_rows, 0 if mode == "append" else changed)
+
+    def remove(self, keys: pa.Table) -> int:
+        """Delete the rows with these keys, given in their stored form, and give their number."""
+        removed = 0
+        for path in self._paths:
+            rows = self._load(path)
+            kept = rows.filter(pc.invert(among_rows(rows, keys))) if rows.num_rows else rows
+            if kept.num_rows < rows.num_rows:
+                self._save(path, kept)
+                removed += rows.num_rows - kept.num_rows
+        return removed
 
     def compare(self, rows: pa.Table, key: Key) -> Counts:
         differing, _ = self._sift(rows, rows.column_names)
@@ -85,7 +96,7 @@ class Parts:
     def _sift(self, rows: pa.Table, names: Sequence[str], update: bool = False) -> tuple[pa.Table, int]:
         """Return the rows that no file holds, and how many of the others were changed there."""
         lead, *identity = (find_column(name, rows.column_names) for name in (self._lead, *names))
-        changed, span = 0, Span.of(rows[lead])
+        changed, span = 0, ValueRange.of(rows[lead])
         wanted = rows.select(identity)
         for path in self._candidates(wanted, span):
             if not rows.num_rows:
@@ -98,10 +109,10 @@ class Parts:
                 changed += differing
             if len(pairing.known):
                 rows = rows.filter(pc.invert(pc.is_in(pa.arange(0, rows.num_rows), pairing.known)))
-                span = Span.of(rows[lead])
+                span = ValueRange.of(rows[lead])
         return rows, changed
 
-    def _candidates(self, wanted: pa.Table, span: Span | None) -> list[Path]:
+    def _candidates(self, wanted: pa.Table, span: ValueRange | None) -> list[Path]:
         """The files that may hold these values. Rows in no order are near every file, so hashes tell more."""
         near = [path for path in self._paths if wanted.num_rows and not self._is_apart(path, span)]
         if len(near) <= _FEW_FILES:
@@ -117,7 +128,7 @@ class Parts:
         holders = hashed.index.holders(wanted) | hashed.unlike
         return [path for path in near if path in holders]
 
-    def _is_apart(self, path: Path, span: Span | None) -> bool:
+    def _is_apart(self, path: Path, span: ValueRange | None) -> bool:
         return bool(span and (stored := self._span(path)) and span.apart_from(stored))
 
     def _change(self, path: Path, rows: pa.Table, key: pa.Schema) -> None:
@@ -140,15 +151,15 @@ class Parts:
         self._note_span(path, rows)
         self._found.newest = self._state(path), rows
 
-    def _span(self, path: Path) -> Span | None:
+    def _span(self, path: Path) -> ValueRange | None:
         if self._found.spans.get(path.name, [None])[0] != self._state(path):
             self._note_span(path, self._load(path))
         ends = self._found.spans[path.name][1]
-        return Span(*ends) if ends else None
+        return ValueRange(*ends) if ends else None
 
     def _note_span(self, path: Path, rows: pa.Table) -> None:
         lead = match_column(self._lead, rows.column_names)
-        self._found.spans[path.name] = [self._state(path), Span.of(rows[lead]) if lead else None]
+        self._found.spans[path.name] = [self._state(path), ValueRange.of(rows[lead]) if lead else None]
 
     def _state(self, path: Path) -> str:
         status = path.stat()

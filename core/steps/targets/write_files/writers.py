@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.engine.context import StepRun
-from core.engine.step import Writer
+from core.engine.step import Holding, Writer
 from core.errors import PipedeckError
 from core.steps.targets.write_files.file_format import FileFormat, Unreadable
 from core.steps.targets.write_files.parts import Findings, Parts, list_parts
@@ -40,10 +40,17 @@ class _Round:
 class _FileWriter(Writer):
     def __init__(self, step: TableTarget, run: StepRun, path: Path, stored_as: FileFormat) -> None:
         self._step, self._run, self._path, self._format = step, run, path, stored_as
+        self._skips_known_keys = False
+
+    def holds(self, last_key: pa.Table | None) -> Holding:
+        return Holding.AS_WRITTEN if self._path.exists() else Holding.NO_FILE
+
+    def write_again(self, table: Table) -> Counts:
+        self._skips_known_keys = True
+        return self.write(table)
 
     def _prepare(self, table: Table) -> _Round:
-        key, table = self._step.key_of(table), self._step.without_lost_rows(table, self._run)
-        rows = table.data
+        key, rows = self._step.key_of(table), table.data
         if faults := missing_key_faults(rows, key):
             fault = pc.coalesce(*faults)
             self._run.rejects.sift(table, fault, f"cannot be stored in {self._path.name}")
@@ -79,7 +86,16 @@ class FolderWriter(_FileWriter):
         self._path.mkdir(parents=True, exist_ok=True)
         with locked(self._path):
             parts = Parts(self._path, self._format, given.lead, self._found)
-            return counts_of(parts.take_in(given.rows, given.key, self._step.mode), given.accepted)
+            counts = parts.take_in(given.rows, given.key, self._step.mode, self._skips_known_keys)
+        self._skips_known_keys = False
+        return counts_of(counts, given.accepted)
+
+    def delete(self, keys: pa.Table) -> int:
+        keys = self._format.encode(keys)
+        if not self._path.exists():
+            return 0
+        with locked(self._path):
+            return Parts(self._path, self._format, keys.column_names[-1], Findings()).remove(keys)
 
     def finish(self) -> Counts:
         if self._found.spans:
@@ -99,6 +115,7 @@ class SingleFileWriter(_FileWriter):
         super().__init__(step, run, path, stored_as)
         self._whole_folder = whole_folder
         self._fresh: Parts | None = None
+        self._doomed: pa.Table | None = None
         self._schema, self._count, self._accepted = pa.schema([]), 0, 0
         self._key, self._lead, self._is_timed = Key(), "", False
 
@@ -115,8 +132,13 @@ class SingleFileWriter(_FileWriter):
         self._format.check_size(self._path, self._count, len(self._schema))
         return Counts()
 
+    def delete(self, keys: pa.Table) -> int:
+        """They go when the file is swapped in."""
+        self._doomed = self._format.encode(keys)
+        return len(keys)
+
     def finish(self) -> Counts:
-        if not self._accepted and self._step.mode != "replace":
+        if not (self._accepted or (self._doomed and self._path.exists())) and self._step.mode != "replace":
             return Counts()
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with locked(self._path.parent):
@@ -129,15 +151,21 @@ class SingleFileWriter(_FileWriter):
         if not schema.names:
             self._publish(self._fresh_rows(), self._schema, self._count)
             return Counts(self._count)
-        self._require_same_table(schema, next(parts.tables(), None))
+        if self._accepted:
+            self._require_same_table(schema, next(parts.tables(), None))
+        removed = parts.remove(self._doomed) if self._doomed else 0
         tally = sum(
-            (parts.take_in(rows, self._key, self._step.mode) for rows in self._fresh_rows()), Counts()
+            (
+                parts.take_in(rows, self._key, self._step.mode, self._skips_known_keys)
+                for rows in self._fresh_rows()
+            ),
+            Counts(),
         )
         wider = merge_schemas(schema, self._schema)
         if added := wider.names[len(schema) :]:
             self._run.log.info(f"added the column {', '.join(added)} to {self._path.name}")
-        if tally != Counts() or wider != schema:
-            self._publish(parts.tables(), wider, count + tally.new)
+        if removed or tally != Counts() or wider != schema:
+            self._publish(parts.tables(), wider, count + tally.new - removed)
         return tally
 
     def _require_same_table(self, schema: pa.Schema, first_rows: pa.Table | None) -> None:

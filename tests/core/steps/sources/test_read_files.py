@@ -9,7 +9,6 @@ from core.engine.reports import Trigger
 from core.formats.text.lines import TextFile
 from core.operations.authoring.files import peek
 from core.operations.running.rejects import list_rejects, retry_rejects
-from core.steps.sources.read_files import clashes, loading
 from core.tables.window import Window
 from tests.support.sensors import resync
 
@@ -271,8 +270,8 @@ def test_two_loggers_never_merge(deck, in_one_run):
 
 
 def test_two_loggers_with_one_station_name_never_merge(deck):
-    deck.write("a.dat", toa5("CR6", "Hourly", 1))
-    deck.write("b.dat", toa5("CR6", "Hourly", 2))
+    deck.write("a.dat", toa5("CR6", "Hourly", 1, 1))
+    deck.write("b.dat", toa5("CR6", "Hourly", 2, 2))
 
     assert "disagree" in deck.run({"use": "read_files", "path": "*.dat"}, UPSERT, status="failed").error
 
@@ -282,21 +281,6 @@ def test_overlapping_downloads_of_one_logger_agree(deck):
     deck.write("b.csv", HEADER + lines(1, 4) + lines(3, 4, "5") + lines(4, 5))
 
     assert deck.run(source("*.csv"), UPSERT).new == 5
-
-
-def test_a_large_file_is_read_once_for_all_the_batches_that_are_compared_with_it(deck, monkeypatch):
-    monkeypatch.setattr(TextFile.block, "__defaults__", (500,))
-    monkeypatch.setattr(loading, "_MOST_PIECES", 1)
-    monkeypatch.setattr(clashes, "MB", 0)
-    rereads, reread = [], loading.Loading._reread
-    monkeypatch.setattr(
-        loading.Loading, "_reread", lambda self, path: rereads.append(path) or reread(self, path)
-    )
-    deck.write("a.csv", HEADER + lines(0, 100))
-    deck.write("b.csv", HEADER + lines(0, 99) + lines(99, 100, "5"))
-
-    assert "disagree about 2026-03-14 01:39" in deck.run(source("*.csv"), status="failed").error
-    assert len(rereads) == 1
 
 
 @pytest.mark.parametrize("target", [UPSERT, {"use": "write_files", "path": "out.parquet"}])

@@ -120,7 +120,7 @@ def test_a_sensor_that_lags_loses_nothing(deck, log, asking):
 
     run = deck.run()
 
-    assert (run.new, values(deck, run)) == (2, [1, 2, 3, 4])
+    assert (run.new, values(deck, run)) == (2, [3, 4])
 
 
 def test_start_limits_the_first_run(deck, sqlite_log):
@@ -222,14 +222,16 @@ class TestLateCommits:
         deck.apply(log.source(cursor="id"), TARGET)
         commit(1, 2, 3, 5, 6, 7, 8, 9, 10)
 
-        assert [commit(4, deleting=5, then="1h"), commit(then="1h")] == [[4, 6, 7], []]
+        assert [commit(4, deleting=5, then="1h"), commit(then="1h")] == [[4], []]
 
     def test_ids_that_begin_again_are_read_from_the_start(self, deck, log, commit):
         deck.apply(log.source(cursor="id"), TARGET)
         commit(1, 2, 3, 4, 5)
         sql(log.url, "DELETE FROM log")
 
-        assert [commit(1, 2), commit(3)] == [[1, 2], [3]]
+        sql(log.url, f"INSERT INTO log VALUES (1, 'b', '{at(2, 1):%F %T}', 10)")
+
+        assert [commit(), commit(6)] == [[10], [6]]
 
     def test_a_poll_by_time_looks_an_hour_back(self, deck, log, commit):
         deck.apply(log.source(cursor="at", time="at"), TARGET)

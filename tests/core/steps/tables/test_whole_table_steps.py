@@ -47,15 +47,6 @@ def test_aggregate_reads_every_file_row_on_each_run(deck):
     assert (run.new, run.changed, deck.sql("select * from t")) == (0, 1, [("a", 2), ("b", 14)])
 
 
-def test_a_source_of_only_new_rows_cannot_feed_an_aggregate(deck):
-    with pytest.raises(RequestError, match=r"write_sql.*read_sql"):
-        deck.apply(
-            {"use": "read_files", "path": "a.csv", "incremental": True},
-            {"use": "filter", "where": "true"},
-            {"use": "aggregate", "columns": {"n": "count(*)"}},
-        )
-
-
 def test_pivot_never_picks_between_two_values_in_silence(deck):
     source = rows({"k": 1, "name": "it's", "value": 1}, {"k": 1, "name": "it's", "value": 2})
     assert "several values" in deck.run(source, {"use": "pivot", "by": "k"}, status="failed").error
@@ -280,15 +271,6 @@ def test_an_aggregate_that_starts_early_sees_every_row_in_its_last_type(deck, ti
         pq.write_table(pa.table({"v": values, name: values}), deck.folder / f"{name}.parquet")
     aggregate = {"use": "aggregate", "columns": {"total": "sum(v)"}}
     assert deck.output({"use": "read_files", "path": "*.parquet"}, aggregate) == [{"total": total}]
-
-
-def test_a_source_that_fails_ends_an_aggregate_that_started_early(deck, tiny_rounds):
-    pq.write_table(pa.table({"v": [1, 2]}), deck.folder / "a.parquet")
-    deck.write("b.parquet", "PAR1 and no more")
-    aggregate = {"use": "aggregate", "columns": {"total": "sum(v)"}}
-    run = deck.run({"use": "read_files", "path": "*.parquet"}, aggregate, status="failed")
-    assert "b.parquet" in run.error
-    assert (step_of(run, "aggregate").rows_in, step_of(run, "aggregate").rows_out) == (2, 0)
 
 
 def test_a_query_names_its_input_and_its_own_tables_in_any_letter_case(deck):

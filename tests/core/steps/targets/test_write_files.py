@@ -114,11 +114,17 @@ def test_no_rows_replace_a_file_only_when_allowed(deck):
     assert path.read_text() == "v\n"
 
 
-def test_a_run_that_fails_later_leaves_the_file_as_it_was(deck):
+def test_a_step_that_fails_before_it_leaves_the_file_as_it_was(deck):
     path = deck.write("out/table.csv", "v\n1\n")
     target = {"use": "write_files", "path": str(path), "mode": "replace"}
 
-    deck.run({"use": "rows", "rows": [{"v": 2}]}, target, {"use": "filter", "where": "nope"}, status="failed")
+    deck.run(
+        {"use": "rows", "rows": [{"v": 2}]},
+        {"use": "sort", "by": "v"},
+        {"use": "filter", "where": "nope"},
+        target,
+        status="failed",
+    )
 
     assert (path.read_text(), list(path.parent.iterdir())) == ("v\n1\n", [path])
 

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 import pyarrow as pa
@@ -23,7 +24,8 @@ class Origins:
         self._scrub = scrub
         self._lock = threading.Lock()
         self._places: list[str] = []
-        self._indexes: dict[str, int] = {}
+        self._indexes: dict[tuple[str, int | None], int] = {}
+        self._read_at: dict[int, int] = {}
 
     @classmethod
     def recorded(cls, folder: Path) -> "Origins":
@@ -36,15 +38,40 @@ class Origins:
     def number(self, place: str, line: int = NO_LINE) -> int:
         return self.numbers([place])[0] | line
 
-    def numbers(self, places: Sequence[str]) -> list[int]:
+    def numbers(self, places: Sequence[str], read_at: Sequence[int | None] = ()) -> list[int]:
+        """A place has a number of its own for each earlier time, in microseconds, at which it was read."""
+        keys = list(zip_longest(places, read_at))
         with self._lock:
-            if new := [place for place in dict.fromkeys(places) if place not in self._indexes]:
+            if new := [key for key in dict.fromkeys(keys) if key not in self._indexes]:
                 first = len(self._places)
-                self._places += map(self._scrub, new)
-                self._indexes |= {place: index for index, place in enumerate(new, first)}
+                self._places += (self._scrub(place) for place, _ in new)
+                self._indexes |= {key: index for index, key in enumerate(new, first)}
+                self._read_at |= {index: at for index, (_, at) in enumerate(new, first) if at is not None}
                 with open(self._path, "a", opener=private_opener) as file:
                     file.writelines(json.dumps(place) + "\n" for place in self._places[first:])
-            return [self._indexes[place] << LINE_BITS for place in places]
+            return [self._indexes[key] << LINE_BITS for key in keys]
+
+    def joined(
+        self, places: pa.ChunkedArray, lines: pa.ChunkedArray, read_at: pa.ChunkedArray | None = None
+    ) -> pa.Array | pa.ChunkedArray:
+        """The origins that `split` took apart."""
+        keys = (
+            places if read_at is None else pc.binary_join_element_wise(read_at.cast(pa.string()), places, " ")
+        )
+        distinct = pc.unique(keys).drop_null()
+        if read_at is None:
+            numbers = self.numbers(distinct.to_pylist())
+        else:
+            pairs = [key.split(" ", 1) for key in distinct.to_pylist()]
+            numbers = self.numbers([place for _, place in pairs], [int(time) for time, _ in pairs])
+        return pc.add(pa.array(numbers, pa.int64()).take(pc.index_in(keys, distinct)), lines)
+
+    def read_times(self, origins: pa.Array | pa.ChunkedArray, now: int) -> pa.Array | pa.ChunkedArray:
+        """When each row was first read. `now` is for those that this run has read."""
+        indexes = pc.shift_right(origins, LINE_BITS)
+        used = pc.unique(indexes)
+        times = pa.array([self._read_at.get(index, now) for index in used.to_pylist()], pa.int64())
+        return times.take(pc.index_in(indexes, used)).cast(pa.timestamp("us", "UTC"))
 
     def of_lines(self, place: str, lines: pa.Array | pa.ChunkedArray | int) -> pa.Array | pa.ChunkedArray:
         """For rows from one file or URL: at these lines, or this many records counted from 1."""

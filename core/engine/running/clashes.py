@@ -1,0 +1,119 @@
+"""What a sink makes of rows that share a key."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.errors import PipedeckError
+from core.tables.keys import latest_by_key
+from core.tables.matching import fingerprints, has_repeats, telling_columns
+from core.tables.origins import Origins
+from core.tables.table import Table
+
+_FEWEST_RUNS = 4
+
+
+@dataclass(frozen=True)
+class Resolved:
+    rows: Table
+    """One for each key."""
+    displaced: Table
+
+
+def resolve(table: Table) -> Resolved:
+    """Under the table's own key, the later row wins, but a missing value never displaces a value."""
+    key = list(table.shape.key)
+    if not key or not has_repeats(table.data, key):
+        return Resolved(table, table.slice(0, 0))
+    places = pa.arange(0, len(table))
+    identities = fingerprints(table.data, key)
+    # A row that lacks part of its key shares it with none. The target rejects it.
+    has_gap = reduce(pc.or_, (table.data[name].is_null() for name in key))
+    groups = pc.if_else(has_gap, places, pc.index_in(identities, identities).cast(pa.int64()))
+    values = [name for name in table.columns if name not in key]
+    filled = {
+        str(at): pc.if_else(table.data[name].is_valid(), places, None) for at, name in enumerate(values)
+    }
+    sums = [("place", "max"), *((name, "max") for name in filled)]
+    last = (
+        pa.table({"group": groups, "place": places, **filled})
+        .group_by("group", use_threads=False)
+        .aggregate(sums)
+    )
+    last = last.sort_by("group")
+    givers = {name: last[f"{at}_max"] for at, name in enumerate(values)}
+    winners = (
+        pc.coalesce(pc.max_element_wise(*givers.values()), last["place_max"]) if givers else last["place_max"]
+    )
+    rows = table.take(winners)
+    data = pa.table({name: table.data[name].take(givers.get(name, winners)) for name in table.columns})
+    rows = Table(data, rows.origins, table.shape)
+
+    result = data.take(pc.index_in(groups, last["group"]))
+    differs = {
+        name: pc.not_equal(fingerprints(table.data, [name]), fingerprints(result, [name])) for name in values
+    }
+    nowhere = pa.repeat(False, len(table))
+    has_lost = reduce(
+        pc.or_, (pc.and_(differs[name], table.data[name].is_valid()) for name in values), nowhere
+    )
+    has_given = reduce(pc.or_, (pc.is_in(places, givers[name]) for name in values), nowhere)
+    is_other = reduce(pc.or_, differs.values(), nowhere)
+    return Resolved(rows, table.filter(pc.or_(has_lost, pc.and_not(is_other, has_given))))
+
+
+class ClashTally(NamedTuple):
+    """What a target has met under the key that it relies on."""
+
+    rows: int = 0
+    displaced: int = 0
+    runs_with_clashes: int = 0
+    last_run: int = 0
+
+    def after(self, rows: int, displaced: int, run_id: int) -> "ClashTally":
+        if not displaced:
+            return self._replace(rows=self.rows + rows)
+        runs = self.runs_with_clashes + (run_id != self.last_run)
+        return ClashTally(self.rows + rows, self.displaced + displaced, runs, run_id)
+
+
+def require_fitting_key(
+    table: Table, displaced: Table, tally: ClashTally, origins: Origins, names_series: bool
+) -> None:
+    """A clock that was set back gives clashes once. A wrong key gives them all the time, and fails the target."""
+    shape, key = table.shape, ", ".join(table.shape.key)
+    is_frequent = len(displaced) > 1 and 3 * len(displaced) >= len(table)
+    others = telling_columns(table.data, shape.key) if is_frequent else None
+    places = pc.unique(origins.split(table.origins)[0]).drop_null().to_pylist() if is_frequent else []
+    if others is None and len(places) > 1 and shape.time in shape.key and not names_series:
+        raise PipedeckError(
+            f"{places[0]} and {places[1]} disagree about {displaced.data[shape.time][0].as_py():%Y-%m-%d %H:%M:%S} "
+            "UTC and other times, so an upsert would keep only one of each.",
+            "If they are from two loggers, tell them apart with `series`, or with a named part of `path` such as "
+            f"{{station}}.csv. If the later row should win, set `key: [{key}]` on this step.",
+        )
+    is_lasting = tally.runs_with_clashes >= _FEWEST_RUNS and 4 * tally.displaced >= tally.rows
+    if others or is_lasting or (is_frequent and 3 * len(displaced) > 2 * len(table)):
+        raise PipedeckError(
+            f"Different rows keep coming with the same {key}, so an upsert would keep only one of each.",
+            f"Give the source `series: [{', '.join([*shape.series, *(others or ['COLUMN'])])}]`, or this step a "
+            f"`key` that tells them apart. If the later row should win, set `key: [{key}]` on this step.",
+        )
+
+
+def in_order_of_time(table: Table, key: list[str]) -> Table:
+    """In a table of latest values, a late reading must not take the place of a newer one."""
+    time = table.shape.time
+    if not (time and key and set(key) <= set(table.shape.series)):
+        return table
+    return table.take(pc.array_sort_indices(table.data[time].combine_chunks(), null_placement="at_start"))
+
+
+def last_of_each(table: Table, key: list[str]) -> Table:
+    if not len(table) or not has_repeats(table.data, key):
+        return table
+    keys = pa.table({"key": fingerprints(table.data, key)})
+    return table.take(latest_by_key(keys, ["key"]).sort())

@@ -1,0 +1,125 @@
+"""The sink of a step that costs or acts. It gets each row once, and what it gives is kept like a source's rows."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+
+from core.engine.context import RunContext, StepRun
+from core.engine.running.feeds import Change, Feed
+from core.engine.running.rounds import ROUND_ROWS, ROUND_SECONDS, are_alike
+from core.engine.running.routes import Route
+from core.engine.running.saving import Saver
+from core.engine.running.sinks import Sink
+from core.engine.step import Stage, Step
+from core.history.provenance import Provenance, Reading
+from core.tables.spool import Spool
+from core.tables.table import Table
+
+Emit = Callable[[Feed, list[Change]], None]
+
+
+class CostlySink(Sink):
+    def __init__(
+        self,
+        route: Route,
+        runs: Mapping[str, StepRun],
+        context: RunContext,
+        saver: Saver,
+        feed: Feed,
+        emit: Emit,
+    ) -> None:
+        super().__init__(route, runs, context, saver)
+        self._feed, self._emit = feed, emit
+        self._stage: Stage | None = None
+        self._has_had_rows = False
+        self._held = {each.step: self._spool() for each in route.sink.inputs if each.is_held}
+        self.waits_for_finish = bool(self._held)
+        # Its output is like one file that grows: each row is new, unless it has been withdrawn first.
+        feed.expect(Provenance(1, Reading.APPENDED))
+
+    def open(self) -> None:
+        if not self.route.waits_for:
+            self._started()
+
+    def finish(self) -> None:
+        if self.run.assignment.replay is None or self._has_had_rows:
+            self._send(partial(self._started().finish, self._held))
+        self.abort()
+        self._feed.complete()
+        self._emit(self._feed, [])
+        self.save()
+
+    def abort(self) -> None:
+        stage, self._stage = self._stage, None
+        if stage:
+            stage.close()
+
+    def _started(self) -> Stage:
+        step = self.route.sink.step
+        assert isinstance(step, Step)
+        if self._stage is None:
+            with self._context.working(self.run):
+                self._stage = step.start(self.run)
+        return self._stage
+
+    def receive(self, table: Table) -> None:
+        if len(table):
+            super().receive(table)
+        elif not self.is_suspended:  # Later steps need its columns.
+            with self._context.sparing_others(self.id):
+                self._write(table)
+
+    def _admitted(self, table: Table) -> Table:
+        table = self.run.rejects.without_retried(table)
+        self.run.rejects.notice(table)
+        return table
+
+    def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:
+        for table in gone.tables() if self._feed.node.has_history else ():
+            self._withdraw(table)
+        return new.tables()
+
+    def _withdraw(self, inputs: Table) -> None:
+        """What the step gave for these rows no longer stands. Its rows carry their input's columns."""
+        history = self._feed.history
+        shared = [name for name in inputs.columns if name in history.columns.names]
+        columns = (
+            list(inputs.shape.key) if inputs.shape.key and set(inputs.shape.key) <= set(shared) else shared
+        )
+        for taken in history.withdraw(inputs.data.select(columns)) if columns else ():
+            before, after = map(self._feed.table, taken.increment[:2])
+            self._emit(self._feed, [Change(taken.change, after, before)])
+
+    def _write(self, table: Table) -> None:
+        self.run.log.report.rows_in += len(table)
+        self._has_had_rows = True
+        if self._held:
+            self._held[self.route.inlet].add(table)
+        else:
+            self._send(partial(self._started().receive, table))
+
+    def _send(self, produce: Callable[[], Iterable[Table]]) -> None:
+        for table in in_rounds(self._context.worked(self.run, produce)):
+            self.run.record(table)
+            self._emit(self._feed, self._feed.keep(table, {}, ()))
+            self._context.check_stop()
+
+
+def in_rounds(tables: Iterable[Table]) -> Iterator[Table]:
+    """Small tables that come quickly are joined, since each is saved. What came before a failure is given."""
+    waiting: list[Table] = []
+    due = time.monotonic() + ROUND_SECONDS
+    try:
+        for table in tables:
+            if waiting and not are_alike(waiting[0], table):
+                yield Table.concat(waiting)
+                waiting = []
+            waiting.append(table)
+            if sum(map(len, waiting)) > ROUND_ROWS // 2 or time.monotonic() > due:
+                yield Table.concat(waiting)
+                waiting, due = [], time.monotonic() + ROUND_SECONDS
+    except Exception:
+        yield from [Table.concat(waiting)] if waiting else []
+        raise
+    if waiting:
+        yield Table.concat(waiting)

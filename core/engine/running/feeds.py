@@ -1,0 +1,189 @@
+"""Keeps what a source or a costly step gives: in its history, or in batches while a target waits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from core.engine.context import RunContext, StepRun
+from core.engine.records.recording import file_name
+from core.engine.running.routes import Route
+from core.engine.state import Changes, Entries, Kind
+from core.history.batches import Batches, content_digest, digest_of
+from core.history.columns import LINE, PLACE, READ_AT, own_columns
+from core.history.numbers import Numbers
+from core.history.parts import SUMMARY, Place
+from core.history.provenance import Provenance, new_answer
+from core.history.shelf import SMALL_FILES, Shelf
+from core.history.source_history import History, Identity
+from core.tables.spool import Spool
+from core.tables.table import Table
+
+ALREADY_KNOWN = "already_known"
+
+
+@dataclass(frozen=True)
+class Change:
+    """What one round has changed, ready for the routes that are up to date."""
+
+    number: int
+    after: Table
+    before: Table | None = None
+
+
+def shelf_of(run: StepRun, entries: Entries | None = None) -> Shelf:
+    """A preview keeps its files in its scratch folder, and starts with none."""
+    assignment = run.assignment
+    folder = (
+        assignment.scratch / "history"
+        if assignment.dry
+        else run.workspace.history_folder(assignment.pipeline_id)
+    )
+    entries = run.state[Kind.HISTORY] if entries is None else entries
+    return Shelf(folder / file_name(run.node.id), entries, run.workspace, run.secrets.scrubber)
+
+
+class Feed:
+    def __init__(self, run: StepRun, context: RunContext, numbers: Numbers, routes: Sequence[Route]) -> None:
+        self.run, self.node, self._context, self._numbers = run, run.node, context, numbers
+        self._identity = _identity_for(run, routes)
+        self._started = context.started
+        self._answer = new_answer()
+        self._provenance: dict[int, Provenance] = {}
+        self.is_streamed = False
+        """Whether a sink may have to be given this run's rows later."""
+        self.is_compared = any(run.node in route.tables for route in routes)
+        self.rival_columns: list[Sequence[str]] = []
+        """The targets' own keys. A changed row brings the old rows that share one with it."""
+        self._edition = Spool(run.node.id, run.assignment.scratch / "spools")
+        self.has_repeated = False
+        self.load()
+
+    def load(self) -> None:
+        """Take up the history as the store has it."""
+        run = self.run
+        # The history is written in a thread of its own, so its changes are taken apart from the step's.
+        self.entries = Entries(
+            {} if run.assignment.dry else self._context.host.load_state(run.node.id, Kind.HISTORY)
+        )
+        self.shelf = shelf_of(run, self.entries)
+        if self.node.has_history and self.entries.get(SUMMARY, {}).get("is_for_charts"):
+            self.shelf.clear()  # These rows never had a place, so the source starts afresh.
+        self.history = History(self.shelf, self._numbers, run.origins, self._identity)
+        self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id)
+
+    def keep(
+        self, table: Table | None, provenance: Mapping[int, Provenance], ended: Sequence[Provenance]
+    ) -> list[Change]:
+        self._provenance |= provenance
+        if self.node.has_history:
+            return list(self._into_history(table, ended))
+        if table is None:
+            return []
+        if self.node.traits.history and table.shape.time and not self.run.assignment.dry:
+            self._keep_for_charts(table)
+        if self.is_compared:
+            self._edition.add(table)
+        is_kept = self.is_streamed and (len(table) or self.node.gives_all)
+        return [Change(self.batches.add(table) if is_kept else 0, table)]
+
+    def complete(self) -> None:
+        """The step has given all that it has in this run."""
+        if self.node.has_history or not (self.is_streamed or self.is_compared):
+            return
+        digest = content_digest(self._edition.tables()) if self.is_compared else ""
+        if not self.is_streamed:
+            if digest == digest_of(self.batches.latest()):
+                return
+            for table in self._edition.tables():
+                self.batches.add(table, is_table=True)
+        if self.node.gives_all or self.is_compared:
+            self.batches.complete(digest, is_table=not self.is_streamed)
+
+    def record_repeat(self, rows: pa.Table) -> None:
+        """Old rows that are given again count as the step's output, once in a run."""
+        if not self.has_repeated:
+            self.run.record(self.table(rows))
+
+    def has_changed_since(self, change: int) -> bool:
+        """Whether a table that old rows have met is another one now."""
+        former = self.batches.latest(change)
+        return bool(former) and digest_of(former) != digest_of(self.batches.latest())
+
+    def as_of(self, change: int | None) -> list[Table]:
+        return list(self.batches.read(self.batches.latest(change)))
+
+    def take_changes(self) -> Changes:
+        changes = self.entries.take_changes()
+        return Changes({(self.node.id, Kind.HISTORY, key): value for key, value in changes.items()})
+
+    def report_findings(self) -> None:
+        """Call once the source has been read."""
+        history = self.history
+        for rows in history.outdated:
+            self.run.rejects.add(
+                self.table(rows), "a row that was read after it has the same key", outdated=True
+            )
+        if self._identity.names_series:
+            self.run.problems.clear("files disagree")
+        for ours, theirs in history.disputes[:1] if self.node.has_history else ():
+            self.run.problems.report(
+                "files disagree",
+                f"{ours} and {theirs} disagree about most of the times that they share, and both are kept",
+                "If they are from two loggers, tell them apart with `series`, or with a named part of `path` such "
+                "as {station}.csv. If one corrects the other, set the source's `key` and use `pipedeck reread`.",
+            )
+
+    def tidy(self, places: Sequence[Place], compared: Sequence[Place]) -> None:
+        """`places` are those of the sinks that it feeds, and `compared` those of the sinks that use it as a table."""
+        self.history.merge(SMALL_FILES, [place.change for place in places])
+        delivered = min((place.change for place in places), default=self._numbers.last_change)
+        self.batches.trim(delivered, [place.tables for place in compared])
+
+    def table(self, rows: pa.Table, like: Table | None = None) -> Table:
+        """Rows of the history as steps take them. `like` has the columns that the source gives now."""
+        rule = self.node.traits.history
+        dropped = {name.casefold() for name in rule.drop} if rule else set()
+        names = [name for name in own_columns(rows) if name.casefold() not in dropped]
+        if like is not None:
+            names = [name for name in names if name in like.columns or rows[name].null_count < len(rows)]
+        times = rows[READ_AT] if self._context.tells_time else None
+        origins = self.run.origins.joined(rows[PLACE], rows[LINE], times)
+        return Table(rows.select(names), origins, self.history.shape)
+
+    def _into_history(self, table: Table | None, ended: Sequence[Provenance]) -> Iterator[Change]:
+        history = self.history
+        taken = [] if table is None else list(history.take(table, self._provenance_of, self._started))
+        taken += history.end(ended) if ended else ()
+        for each in taken:
+            increment = each.increment
+            for columns in self.rival_columns:
+                is_latest_value = set(columns) <= set(history.shape.series)
+                if increment.before.num_rows or (each.is_late and is_latest_value):
+                    increment = history.with_rivals(increment, columns)
+            before = self.table(increment.before, table) if increment.before.num_rows else None
+            yield Change(each.change, self.table(increment.after, table), before)
+        if table is not None and table.columns and not taken:
+            yield Change(0, self.table(history.rows.nothing(), table))
+
+    def _keep_for_charts(self, table: Table) -> None:
+        if not self.history.columns.names:
+            self.history.note(is_for_charts=True)
+        if set(table.shape.series) <= set(table.columns):
+            list(self.history.take(table, lambda place: self._answer, self._started))
+
+    def _provenance_of(self, place: int) -> Provenance:
+        return self._provenance.get(place, self._answer)
+
+    def expect(self, provenance: Provenance) -> None:
+        """For the rows of every place that the step does not describe."""
+        self._answer = provenance
+
+
+def _identity_for(run: StepRun, routes: Sequence[Route]) -> Identity:
+    sinks = [route.sink.traits for route in routes if run.node in route.feeds]
+    rule = run.node.traits.history
+    identity = Identity(bool(rule and rule.names_series), ignored=rule.incidental if rule else ())
+    if (rule and rule.key) or any(sink.relies_on_key for sink in sinks):
+        return identity
+    return replace(identity, also=tuple(name for sink in sinks for name in sink.own_key))

@@ -1,0 +1,296 @@
+"""Gives each step its turn. Sinks that are up to date get each round as it is read; the others then catch up."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from core.engine.assignment import Node
+from core.engine.context import Horizon, RunContext, StepRun
+from core.engine.records.links import save_links
+from core.engine.reports import StepStatus
+from core.engine.running import places, repeats
+from core.engine.running.catch_up import CatchUp, Passes, kind_of
+from core.engine.running.costly_sink import CostlySink, in_rounds
+from core.engine.running.feeds import Change, Feed
+from core.engine.running.flow import Flow
+from core.engine.running.reach import own_key_in_feed
+from core.engine.running.reading import KeptRound, read_rounds
+from core.engine.running.retries import Retries
+from core.engine.running.routes import Route, is_feed, routes_of
+from core.engine.running.saving import Saver
+from core.engine.running.sinks import Sink
+from core.engine.running.target_sink import TargetSink
+from core.engine.state import Changes
+from core.engine.step import Source, Step, Target
+from core.history.shelf import SMALL_FILES
+
+
+class GraphRun:
+    def __init__(self, context: RunContext, cleanup: ExitStack) -> None:
+        nodes = context.assignment.nodes
+        self._context, self._cleanup, self._saver = context, cleanup, Saver(context)
+        self._runs = {node.id: StepRun(node, context) for node in nodes}
+        routes = routes_of(nodes)
+        self._feeds = {
+            node.id: Feed(self._runs[node.id], context, self._saver.numbers, routes)
+            for node in nodes
+            if is_feed(node) or node.traits.has_reference
+        }
+        self._sinks = {route.sink.id: self._sink_of(route) for route in routes}
+        self._repeater = repeats.Repeater(context, self._runs, self._feeds)
+        self._live: list[Sink] = []
+        self._completed: set[str] = set()
+        self._flow = Flow(context, self._runs, [])
+
+    def run(self) -> None:
+        context, nodes = self._context, self._context.assignment.nodes
+        save_links(
+            context.assignment.folder, {node.id: {i.step: i.link for i in node.inputs} for node in nodes}
+        )
+        self._open()
+        retries = Retries(context, self._runs, self._feeds, self._sinks)
+        retries.between_steps()
+        self._go_live()
+        for node in nodes:
+            if not node.inputs:
+                self._read(node, retries)
+            elif node.traits.is_costly:
+                self._complete([self._sinks[node.id]])
+            else:
+                self._flow.finish(only=node.id)
+        self._complete(self._sinks.values())
+        retries.forget()
+        self._tidy()
+
+    def _sink_of(self, route: Route) -> Sink:
+        shared = route, self._runs, self._context, self._saver
+        if isinstance(route.sink.step, Target):
+            return TargetSink(*shared, self._feeds)
+        if route.sink.traits.is_costly:
+            return CostlySink(*shared, self._feeds[route.sink.id], self._emit)
+        return Sink(*shared)
+
+    def _open(self) -> None:
+        context = self._context
+        first_places = places.settle(context, list(self._sinks.values()), self._saver.numbers.last_change)
+        for sink in self._sinks.values():
+            self._cleanup.callback(context.clean_up, sink.id, sink.abort)
+            with context.sparing_others(sink.id):
+                sink.open()
+            sink.run.log.report.status = StepStatus.WAITING
+            repeats.plan(sink, self._feeds)
+        for feed in self._feeds.values():
+            if feed.node.traits.has_reference and not feed.node.after:
+                self._read_reference(feed)
+        handed_out = repeats.hand_out(context, self._sinks.values())
+        self._saver.save([sink.run for sink in self._sinks.values()], first_places, handed_out)
+
+    def _read_reference(self, feed: Feed) -> None:
+        step = feed.node.step
+        assert isinstance(step, Step)
+        with self._context.sparing_others(feed.node.id), self._context.working(feed.run):
+            feed.run.reference = step.read_reference(feed.run)
+            feed.keep(feed.run.reference, {}, ())
+            feed.complete()
+        self._saver.save((), feed.take_changes())
+
+    def _go_live(self) -> None:
+        self._live = [sink for sink in self._sinks.values() if self._is_up_to_date(sink)]
+        for sink in self._sinks.values():
+            is_live, route = sink in self._live, sink.route
+            sink.can_wait = not (is_live and (route.replaces or type(sink) is Sink)) or bool(route.histories)
+            for node in route.feeds:
+                feed = self._feeds[node.id]
+                is_passed_over = node in route.tables or (route.replaces and sink.is_halted)
+                feed.is_streamed |= sink.can_wait and not is_passed_over
+                if is_live and node.has_history and (key := own_key_in_feed(route, feed.history)):
+                    feed.rival_columns.append(key)
+        self._flow = self._cleanup.enter_context(closing(Flow(self._context, self._runs, self._live)))
+        self._flow.start()
+
+    def _is_up_to_date(self, sink: Sink) -> bool:
+        route, place = sink.route, sink.place
+        if sink.is_halted or route.waits_for or self._context.assignment.replay or repeats.are_due(sink):
+            return False
+        feeds = [self._feeds[node.id] for node in route.feeds]
+        if not route.histories:
+            return not any(feed.batches.editions(place.change) for feed in feeds)
+        is_stale = any(self._feeds[node.id].has_changed_since(place.tables) for node in route.tables)
+        return route.is_linear and not is_stale and all(map(place.has, feeds[0].history.rows.parts))
+
+    def _read(self, node: Node, retries: Retries) -> None:
+        feed, step, context = self._feeds[node.id], node.step, self._context
+        if context.assignment.replay or (
+            feed.run.window and not node.traits.has_window and isinstance(step, Source)
+        ):
+            if not context.assignment.replay:
+                feed.run.log.info("left out: it cannot be asked for a time window")
+            return
+        if not self._wait_for(node.after):
+            context.blocked.add(node.id)
+            return
+        held = Changes()
+        with context.sparing_others(node.id):
+            if isinstance(step, Source):
+                self._take(feed, retries.of_source(step, feed), held)
+                with closing(read_rounds(step, feed, context)) as rounds:
+                    self._take(feed, rounds, held)
+            elif isinstance(step, Step):
+                self._run_alone(step, feed)
+            feed.complete()
+        self._end_reading(feed, held)
+
+    def _take(self, feed: Feed, rounds: Iterable[KeptRound], held: Changes) -> None:
+        """While too many rows are rejected, nothing is saved, and so no sink takes any."""
+        for current in rounds:
+            held.add(current.state)
+            for change in current.changes:
+                feed.run.record(change.after)
+            if not self._saver.too_many_rejects([feed.node.id]):
+                self._saver.save((), held.take(), with_rejects_of=[feed.node.id])
+            self._pass_on(feed, current.changes, is_saved=not held)
+            self._context.check_stop()
+
+    def _run_alone(self, step: Step, feed: Feed) -> None:
+        """A step that is no source, but has no input: a block that finds its own items, or takes none."""
+        with self._context.working(feed.run):
+            stage = step.start(feed.run)
+        with closing(stage):
+            for table in in_rounds(self._context.worked(feed.run, lambda: stage.finish({}))):
+                feed.run.record(table)
+                self._emit(feed, feed.keep(table, {}, ()))
+        self._emit(feed, [])
+
+    def _end_reading(self, feed: Feed, held: Changes) -> None:
+        step, context = feed.node.id, self._context
+        if error := self._saver.too_many_rejects([step]):
+            context.failures.setdefault(step, error)
+            context.blocked.update(sink.id for sink in self._sinks.values() if feed.node in sink.route.feeds)
+        else:
+            feed.report_findings()
+            held.add(feed.take_changes() if step not in context.failures else Changes())
+            self._saver.save((), held.take(), with_rejects_of=[step])
+        if step in context.failures:
+            feed.load()  # Its thread may have kept more than was saved.
+        feed.run.log.report.status = StepStatus.SUCCEEDED
+
+    def _emit(self, feed: Feed, changes: list[Change]) -> None:
+        """Save and pass on what a costly step has given."""
+        self._saver.save([feed.run], feed.take_changes())
+        self._pass_on(feed, changes, is_saved=True)
+
+    def _pass_on(self, feed: Feed, changes: list[Change], is_saved: bool) -> None:
+        sinks = [sink for sink in self._live if feed.node in sink.route.feeds]
+        linear = [sink for sink in sinks if sink.route.is_linear]
+        for sink in sinks if not is_saved else ():
+            sink.is_suspended = sink.can_wait
+        for change in changes:
+            passes = Passes(self._context, self._runs, linear, [sink.route for sink in linear])
+            if (before := change.before) is not None and linear:
+                passes.expect(lambda _, rows=before: [rows], Horizon())  # type: ignore[misc]
+            self._flow.give(feed.node.id, change.after)
+            passes.flush()
+            for sink in linear if change.number else ():
+                sink.confirm(replace(sink.place.at(change.number), tables=change.number))
+
+    def _wait_for(self, steps: Sequence[str]) -> bool:
+        """Whether all of these steps have succeeded."""
+        self._complete(self._sinks[step] for step in steps if step in self._sinks)
+        stopped = self._context.failures.keys() | self._context.blocked
+        return not any(
+            step in stopped or (step in self._sinks and self._sinks[step].is_halted) for step in steps
+        )
+
+    def _complete(self, sinks: Iterable[Sink]) -> None:
+        """Have these sinks catch up and publish. Those at one place share a pass through the steps."""
+        waiting = [sink for sink in sinks if sink.id not in self._completed]
+        # One that was behind already may hang again, so it goes last.
+        waiting.sort(key=lambda sink: (sink not in self._live, sink.run.problems.has(places.BEHIND)))
+        groups: dict[object, list[Sink]] = {}
+        for sink in waiting:
+            groups.setdefault(self._kind_of(sink), []).append(sink)
+        caught_up: list[Sink] = []
+        for group in groups.values():
+            if not self._wait_for(group[0].route.waits_for):
+                self._context.blocked.update(sink.id for sink in group)
+            group = [sink for sink in group if sink.id not in self._completed]
+            self._completed.update(sink.id for sink in group)
+            for node in (node for sink in group if not sink.is_halted for node in sink.route.inner):
+                if node.traits.has_reference and self._runs[node.id].reference is None:
+                    self._read_reference(self._feeds[node.id])
+            self._catch_up([sink for sink in group if not sink.is_halted])
+            if self._context.assignment.replay:
+                caught_up += group
+            else:
+                self._finish(group)
+        if request := self._context.assignment.replay:
+            self._repeater.replay(caught_up, request)
+            self._finish(caught_up)
+
+    def _kind_of(self, sink: Sink) -> object:
+        if sink in self._live or not isinstance(sink, TargetSink):
+            return sink.id
+        return (
+            kind_of(sink, sink.route, self._feeds),
+            sink.route.waits_for,
+            sink.run.problems.has(places.BEHIND),
+        )
+
+    def _catch_up(self, sinks: list[Sink]) -> None:
+        context, head = self._context, self._saver.numbers.last_change
+        if not sinks:
+            return
+        with context.sparing_others(*(sink.id for sink in sinks)):
+            if sinks[0] in self._live:
+                sinks[0].flush()
+                sinks[0].confirm(replace(sinks[0].place.at(head), tables=head))
+            elif sinks[0].route.histories or not context.assignment.replay:
+                self._repeater.give_due(sinks)
+                CatchUp(context, self._runs, self._feeds, sinks, head).run()
+        for sink in sinks:
+            with context.sparing_others(sink.id):
+                if not sink.is_halted and (error := sink.too_many_rejects()):
+                    raise error
+                if sink.is_suspended:  # Later rounds have made up for the rejects of the first.
+                    sink.resume()
+                    CatchUp(context, self._runs, self._feeds, [sink], head).run()
+
+    def _finish(self, sinks: list[Sink]) -> None:
+        context = self._context
+        for sink in sinks:
+            if not sink.is_halted:
+                with context.sparing_others(sink.id):
+                    sink.finish()
+                    sink.run.log.report.status = StepStatus.SUCCEEDED
+            if sink.is_halted:
+                context.blocked.add(sink.id)
+                context.clean_up(sink.id, sink.abort)
+            lag = places.note_lag(sink, self._feeds, context, self._saver.numbers.last_change)
+            self._saver.save((), lag, sink.run.problems.take_changes())
+
+    def _tidy(self) -> None:
+        """Merge small files, and delete those that no sink needs."""
+        shelves = [feed.shelf for feed in self._feeds.values()]
+        for feed in self._feeds.values():
+            routes = [(sink.route, sink.saved_place) for sink in self._sinks.values()]
+            compared = [place for route, place in routes if feed.node in route.tables]
+            fed = [
+                place for route, place in routes if feed.node in route.feeds and feed.node not in route.tables
+            ]
+            feed.tidy(fed, compared)
+        for sink in self._sinks.values():
+            if isinstance(sink, TargetSink) and not sink.is_halted:
+                sink.written.merge(SMALL_FILES)
+                shelves.append(sink.written.shelf)
+        self._saver.save(
+            [
+                self._runs[step]
+                for sink in self._sinks.values()
+                if not sink.is_halted
+                for step in sink.route.steps
+            ],
+            *(feed.take_changes() for feed in self._feeds.values()),
+            *(run.problems.take_changes() for run in self._runs.values()),
+        )
+        for shelf in shelves:
+            shelf.sweep()

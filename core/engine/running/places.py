@@ -1,0 +1,66 @@
+"""Where a new sink starts, and what is said of one that is behind."""
+
+from collections.abc import Mapping, Sequence
+
+from core.engine.context import RunContext
+from core.engine.running.feeds import Feed
+from core.engine.running.sinks import Sink
+from core.engine.running.target_sink import TargetSink
+from core.engine.state import Changes, Kind
+from core.errors import explain
+from core.history.parts import PLACE, Place, rows_behind
+from core.words import counted
+
+BEHIND = "behind"
+LACKS = "lacks"
+"""The entry that has the last change that a new target was never given, and the windows replayed to it since."""
+
+
+def settle(context: RunContext, sinks: Sequence[Sink], head: int) -> Changes:
+    """A new sink gets only new rows, but takes over the debt of one that an edit has removed."""
+    changes = Changes()
+    if context.assignment.dry or not (new := [sink for sink in sinks if PLACE not in sink.entries]):
+        return changes
+    present = {sink.id for sink in sinks}
+    start = Place(head, tables=head)
+    for step, entries in context.host.load_kind(Kind.PLACE).items():
+        if step not in present:
+            changes.entries |= {(step, Kind.PLACE, key): None for key in entries}
+            if PLACE in entries and Place.load(entries[PLACE]).change < start.change:
+                start = Place.load(entries[PLACE])
+    for sink in new:
+        sink.place = sink.saved_place = start
+        sink.entries[PLACE] = start.dump()
+        if start.change:
+            sink.entries[LACKS] = {"change": start.change, "windows": []}
+    return changes
+
+
+def note_lag(sink: Sink, feeds: Mapping[str, Feed], context: RunContext, head: int) -> Changes:
+    """Report a sink that lacks rows, or that it has caught up."""
+    problems, route, place = sink.run.problems, sink.route, sink.saved_place
+    if not sink.is_halted:
+        problems.clear(BEHIND)
+        return Changes()
+    if all(feed.gives_all for feed in route.feeds) and not _is_outage(sink, context):
+        # The rows may be at fault, and the next run reads all of them anew. Kept, they would block it for good.
+        sink.saved_place = place = place.at(head)
+    changes = Changes({(sink.id, Kind.PLACE, PLACE): place.dump()})
+    if isinstance(sink, TargetSink) and (
+        rows := rows_behind(place, [feeds[node.id].entries for node in route.feeds])
+    ):
+        problems.report(
+            BEHIND,
+            f"{sink.id} is behind by {counted(rows, 'row')}",
+            "They are kept, and it catches up once it can be written to.",
+            rows,
+        )
+    return changes
+
+
+def _is_outage(sink: Sink, context: RunContext) -> bool:
+    error = context.failures.get(sink.id)
+    if error is None:
+        return False
+    is_closed = isinstance(sink, TargetSink) and not sink.is_open
+    return is_closed or isinstance(error, OSError) or bool(explain(error).cause)

@@ -1,0 +1,124 @@
+"""Works out how many old rows a route's steps must see beside the changed ones.
+
+The engine runs the steps twice over those rows, as they were and as they are, and delivers the difference.
+A result at the edge may lack some of its rows, but then it is the same both times, and is not delivered.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from core.clock import HOUR, SECOND
+from core.engine.assignment import Node
+from core.engine.running.routes import Route
+from core.engine.traits import Input, Needs
+from core.history.source_history import History
+
+Names = dict[str, str]
+"""The columns of a feed that are still unchanged at some step: what they are called there, by their own name."""
+
+
+@dataclass(frozen=True)
+class Reach:
+    """By default, no old rows at all."""
+
+    is_all: bool = False
+    margin: int | None = None
+    """The rows whose time is within so many microseconds of a changed row's."""
+    keys: tuple[str, ...] = ()
+    """The rows that agree with a changed row in these columns of the one feed."""
+    wait: int = 0
+    """How long a result may be held back from a target that cannot take corrections."""
+    has_totals: bool = False
+    """Whether a step sums up all rows, so that its result is wrong if any are missing."""
+
+
+def reach_of(route: Route, histories: Mapping[str, History], is_final: bool) -> Reach:
+    carried = _carried_columns(route, histories)
+    margins: list[int] = []
+    keys: list[tuple[str, ...]] = []
+    is_all, has_totals, wait = False, False, 0
+    for node in route.inner:
+        growing = [each for each in node.inputs if carried[each.step] and node.id in route.steps]
+        for each in growing:
+            span = int(each.span.total_seconds()) * SECOND
+            feeds = carried[each.step]
+            if each.needs in (Needs.CHANGED_ROWS, Needs.CHANGED_ROWS_AT_ONCE):
+                continue
+            if each.needs is Needs.MATCHES and each.is_independent and len(growing) == 1:
+                continue
+            if is_final:
+                wait = max(wait, int(each.wait.total_seconds()) * SECOND)
+            if each.needs is Needs.ALL_ROWS:
+                is_all = has_totals = True
+            elif _share_a_time(growing, carried, histories):
+                # A day in a zone may have 25 hours, and a period closes when the next one has begun.
+                periods = span * (2 if is_final else 1) + HOUR
+                margins.append(periods if each.needs is Needs.PERIODS else 2 * span)
+            elif (
+                each.needs is Needs.KEYS
+                and len(feeds) == 1
+                and each.columns
+                and (own := _own_names(each, *feeds.values()))
+            ):
+                keys.append(own)
+            else:
+                is_all = True
+    if is_all or len(keys) > 1 or (keys and (margins or len(route.histories) > 1)):
+        return Reach(is_all=True, wait=wait, has_totals=has_totals)
+    # What one step changes, the next may spread further, and both ways.
+    margin = 2 * sum(margins) - max(margins) if margins else None
+    return Reach(margin=margin, keys=keys[0] if keys else (), wait=wait)
+
+
+def own_key_in_feed(route: Route, history: History) -> tuple[str, ...]:
+    """The feed's columns that are the sink's own key, if several of its rows can share them. Else empty."""
+    key, feed = route.sink.traits.own_key, route.feeds[0].id
+    if not (key and route.sink.traits.takes_corrections and route.is_linear):
+        return ()
+    names = _carried_columns(route, {feed: history})[route.inlet].get(feed, {})
+    own = _own_names(Input(route.inlet, columns=key), names)
+    return () if history.shape.key and set(history.shape.key) <= set(own) else own
+
+
+def _carried_columns(route: Route, histories: Mapping[str, History]) -> dict[str, dict[str, Names]]:
+    """For each step's output, and each feed with a history behind it."""
+    carried: dict[str, dict[str, Names]] = {feed.id: {} for feed in route.feeds}
+    for feed in route.histories:
+        carried[feed.id] = {feed.id: {name: name for name in histories[feed.id].columns.names}}
+    for node in route.inner:
+        carried[node.id] = _through(node, carried)
+    return carried
+
+
+def _through(node: Node, carried: Mapping[str, dict[str, Names]]) -> dict[str, Names]:
+    feeds: dict[str, Names] = {}
+    for each in node.inputs:
+        for feed, names in carried[each.step].items():
+            onward = {own: new for own, name in names.items() if (new := each.carries(name))}
+            # A column that reaches a step by two ways counts only if both leave it alike.
+            feeds[feed] = dict(onward.items() & feeds[feed].items()) if feed in feeds else onward
+    return feeds
+
+
+def _share_a_time(
+    inputs: list[Input], carried: Mapping[str, dict[str, Names]], histories: Mapping[str, History]
+) -> bool:
+    """Whether the step brings together only rows that are near each other in their feeds' time."""
+    positions = set()
+    for each in inputs:
+        columns = [name.casefold() for name in each.columns]
+        for feed, names in carried[each.step].items():
+            if not histories[feed].columns.names:
+                continue  # It has given nothing yet.
+            time = names.get(histories[feed].shape.time or "")
+            if time is None or not (each.is_by_time or time.casefold() in columns):
+                return False
+            positions.add(None if each.is_by_time else columns.index(time.casefold()))
+    return len(positions) <= 1
+
+
+def _own_names(each: Input, names: Names) -> tuple[str, ...]:
+    """The feed's names for the input's columns. Empty unless all of them come from it unchanged."""
+    own = {name.casefold(): own for own, name in names.items()}
+    wanted = [name.casefold() for name in each.columns]
+    return tuple(own[name] for name in wanted) if own.keys() >= set(wanted) else ()

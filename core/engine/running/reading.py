@@ -1,0 +1,74 @@
+"""Reads one source: a thread parses ahead, a second keeps each round, and the caller delivers it."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+
+from core.engine.context import RunContext, StepRun
+from core.engine.running.feeds import ALREADY_KNOWN, Change, Feed
+from core.engine.running.rounds import ReadAhead, Round
+from core.engine.state import Changes
+from core.engine.step import Checkpoint, Source
+from core.prefetch import prefetch
+from core.tables.table import Table, match_column
+
+
+@dataclass(frozen=True)
+class KeptRound:
+    changes: list[Change]
+    state: Changes
+    """The positions and the files of the history, which are saved as one."""
+
+
+def read_rounds(source: Source, feed: Feed, context: RunContext) -> Generator[KeptRound, None, None]:
+    pieces = _pieces(feed.run, context.worked(feed.run, partial(source.read, feed.run)))
+    with closing(ReadAhead(pieces)) as rounds, closing(prefetch(kept(feed, rounds))) as ahead:
+        try:
+            yield from ahead
+        except BaseException:
+            feed.run.is_abandoned = True  # The source may be in a long wait.
+            raise
+
+
+def retry_rounds(source: Source, feed: Feed, rejects: Table, context: RunContext) -> Iterator[KeptRound]:
+    tables = context.worked(feed.run, partial(source.retry, rejects, feed.run))
+    return kept(feed, _pieces(feed.run, tables))
+
+
+def kept(feed: Feed, rounds: Iterable[Round]) -> Iterator[KeptRound]:
+    log = feed.run.log
+    for current in rounds:
+        changes = feed.keep(current.table, current.provenance, current.ended)
+        if current.table is not None:
+            feed.run.rejects.notice(current.table)
+        given = sum(len(change.after) for change in changes)
+        read = 0 if current.table is None else len(current.table)
+        if read != given:
+            log.notes[ALREADY_KNOWN] = max(0, log.notes.get(ALREADY_KNOWN, 0) + read - given)
+        yield KeptRound(changes, Changes.joined([current.changes, feed.take_changes()]))
+
+
+def _pieces(run: StepRun, given: Iterable[Table | Checkpoint]) -> Generator[Round, None, None]:
+    rows_left = run.assignment.row_limit
+    for each in given:
+        if isinstance(each, Checkpoint):
+            yield Round(None, run.state.take_changes(), run.provenance.take(), each.ended)
+            continue
+        table = _as_asked(each, run).slice(0, rows_left)
+        yield Round(table, run.state.take_changes(), run.provenance.take())
+        if rows_left is not None and not (rows_left := rows_left - len(table)):
+            return
+    yield Round(None, run.state.take_changes())
+
+
+def _as_asked(table: Table, run: StepRun) -> Table:
+    """With the source's own `key`, and without the columns that it is to `drop`."""
+    rule = run.node.traits.history
+    if rule is None or not table.columns:
+        return table
+    if dropped := [name for name in rule.drop if match_column(name, table.columns)]:
+        table = table.drop(dropped)
+    if rule.key and (len(table) or all(match_column(name, table.columns) for name in rule.key)):
+        table = table.with_shape(replace(table.shape, key=tuple(map(table.find, rule.key))))
+    return table

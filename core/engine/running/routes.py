@@ -1,0 +1,103 @@
+"""Cuts a graph into routes. A route leads from feeds, whose rows are kept, to one sink, which has a place.
+
+A feed is a source or a costly step. A sink is a target, a costly step, or a step that nothing reads.
+The steps between them only calculate, so they can be run again on old rows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from core.engine.assignment import Node
+from core.engine.step import Target
+from core.engine.traits import Needs
+
+_LOCAL = (Needs.CHANGED_ROWS, Needs.CHANGED_ROWS_AT_ONCE)
+
+
+@dataclass(frozen=True)
+class Route:
+    sink: Node
+    feeds: tuple[Node, ...]
+    inner: tuple[Node, ...]
+    """In the graph's order. A sink that only calculates is the last of these."""
+
+    @property
+    def inlet(self) -> str:
+        """The step whose output goes to the sink."""
+        return self.sink.wires[0] if acts(self.sink) else self.sink.id
+
+    @cached_property
+    def steps(self) -> set[str]:
+        """The steps whose failure stops the sink. A target that only passes rows on is not among them."""
+        return {self.sink.id, *(node.id for node in self.inner if not isinstance(node.step, Target))}
+
+    @cached_property
+    def waits_for(self) -> tuple[str, ...]:
+        nodes = (node for node in (*self.inner, self.sink) if node.id in self.steps)
+        return tuple(dict.fromkeys(step for node in nodes for step in node.after))
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether each round goes through by itself. Such a route has one feed."""
+        return not any(each.is_held for node in (*self.inner, self.sink) for each in node.inputs)
+
+    @cached_property
+    def replaces(self) -> bool:
+        """Whether the sink has use only for the rows of the latest run."""
+        return any(each.needs is Needs.PRESENT_ROWS for each in self.sink.inputs)
+
+    @cached_property
+    def histories(self) -> list[Node]:
+        return [feed for feed in self.feeds if feed.has_history]
+
+    @cached_property
+    def needed_whole(self) -> set[str]:
+        """The feeds of which some step needs more than the changed rows."""
+        needed: set[str] = set()
+        for node in reversed((*self.inner, self.sink)):
+            if node.id in needed:
+                needed.update(node.wires)
+            elif node.id in self.steps:
+                needed.update(each.step for each in node.inputs if each.needs not in _LOCAL)
+        return needed & {feed.id for feed in self.feeds}
+
+    @cached_property
+    def tables(self) -> list[Node]:
+        """The steps with a table that old rows have met, so that a change to it must reach them."""
+        if not self.histories:
+            return []
+        read_whole = [feed for feed in self.feeds if feed.id in self.needed_whole and not feed.has_history]
+        return read_whole + [node for node in self.inner if node.traits.has_reference]
+
+
+def acts(node: Node) -> bool:
+    return isinstance(node.step, Target) or node.traits.is_costly
+
+
+def is_feed(node: Node) -> bool:
+    return not node.inputs or node.traits.is_costly
+
+
+def routes_of(nodes: Sequence[Node]) -> list[Route]:
+    read = {wire for node in nodes for wire in node.wires}
+    sinks = [node for node in nodes if node.inputs and (acts(node) or node.id not in read)]
+    return [route_to(sink, nodes, is_feed) for sink in sinks]
+
+
+def route_for_replay(sink: Node, nodes: Sequence[Node]) -> Route:
+    """The route from the history, through any costly steps."""
+    return route_to(sink, nodes, lambda node: not node.inputs or node.has_history)
+
+
+def route_to(sink: Node, nodes: Sequence[Node], starts_at: Callable[[Node], bool]) -> Route:
+    wanted = set(sink.wires)
+    feeds: list[Node] = []
+    inner = [] if acts(sink) else [sink]
+    for node in reversed(nodes):
+        if node.id in wanted and starts_at(node):
+            feeds.insert(0, node)
+        elif node.id in wanted:
+            inner.insert(0, node)
+            wanted.update(node.wires)
+    return Route(sink, tuple(feeds), tuple(inner))

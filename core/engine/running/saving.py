@@ -1,0 +1,50 @@
+"""Saves what steps remember, each time together with their rejects and the pipeline's numbers."""
+
+from collections.abc import Iterable
+
+from core.engine.context import RunContext, StepRun
+from core.engine.state import PIPELINE, Changes, Kind
+from core.errors import PipedeckError
+from core.history.numbers import Numbers
+
+FEWEST_ROWS_TO_JUDGE = 20
+_NUMBERS = (PIPELINE, Kind.NUMBERS, "last")
+
+
+class Saver:
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+        stored = context.host.load_state(*_NUMBERS[:2]).get(_NUMBERS[2], {})
+        self.numbers = Numbers(stored)
+        self._saved_numbers = self.numbers.dump()
+
+    def save(self, runs: Iterable[StepRun], *more: Changes, with_rejects_of: Iterable[str] = ()) -> None:
+        """A source's changes travel with its rounds, so they come as `more`."""
+        runs = list(runs)
+        changes = Changes.joined(
+            [*more, *(each.take_changes() for run in runs for each in (run.state, run.problems))]
+        )
+        if self._context.assignment.dry:
+            return
+        self._context.rejects.commit({*with_rejects_of, *(run.node.id for run in runs)})
+        if changes and (numbers := self.numbers.dump()) != self._saved_numbers:
+            changes.entries[_NUMBERS] = self._saved_numbers = numbers
+        if changes:
+            self._context.host.save_state(changes)
+
+    def too_many_rejects(self, steps: Iterable[str]) -> PipedeckError | None:
+        """So many mean that a source is misread or a step is wrong. Nothing moves, so mending it is enough."""
+        context, steps = self._context, set(steps)
+        if not (rejected := sum(context.rejects.first_seen[step] for step in steps)):
+            return None
+        reports = [report for report in context.reports if report.id in steps]
+        rows = max(max(report.rows_in, report.rows_out + report.rejected) for report in reports)
+        rows += sum(report.notes.get("already_known", 0) for report in reports)
+        if rows < FEWEST_ROWS_TO_JUDGE or min(rejected, rows) <= rows * context.assignment.max_rejects:
+            return None
+        worst = max(reports, key=lambda report: report.rejected)
+        return PipedeckError(
+            f"{rejected:,} of {rows:,} rows were rejected, most of them by {worst.id}.",
+            f"See why with `pipedeck rows {context.assignment.run_id} {worst.id} --rejected`. They are "
+            "read again on the next run; to set them aside and go on, set `max_rejects: 1`.",
+        )

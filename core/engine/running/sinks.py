@@ -1,0 +1,181 @@
+"""The end of a route. It takes what is new or differs, and confirms its place once that is safe."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.engine.context import RunContext, StepRun
+from core.engine.running.rounds import ROUND_ROWS, ROUND_SECONDS
+from core.engine.running.routes import Route
+from core.engine.running.saving import Saver
+from core.engine.state import Kind
+from core.history.parts import PLACE, Place
+from core.tables.matching import digests, surplus
+from core.tables.schemas import conform, merge_schemas
+from core.tables.spool import Spool
+from core.tables.table import Table
+
+
+class Sink:
+    """This base class is the sink of a step that nothing reads, and delivers nowhere."""
+
+    waits_for_finish = False
+    """Whether what it was given is safe only once it has finished."""
+
+    def __init__(self, route: Route, runs: Mapping[str, StepRun], context: RunContext, saver: Saver) -> None:
+        self.route, self.run, self.id = route, runs[route.sink.id], route.sink.id
+        self._runs, self._context, self._saver = runs, context, saver
+        self.entries = self.run.state[Kind.PLACE]
+        self.place = Place.load(self.entries[PLACE]) if PLACE in self.entries else Place()
+        self.saved_place = self.place
+        self.is_suspended = False
+        """Whether it takes no rows for now, because too many were rejected."""
+        self.is_repeating = False
+        """Whether it is being given rows that it may have had."""
+        self.is_recalculating = False
+        """Whether old rows can differ though their own source has not changed them."""
+        self.can_wait = True
+        """Whether its feeds keep their rows, so that it can be given them later."""
+        self._queued: list[Table] = []
+        self._queued_at = 0.0
+        self._before, self._after = self._spool(), self._spool()
+
+    @property
+    def is_halted(self) -> bool:
+        return self.has_failure_on(self.route)
+
+    def has_failure_on(self, route: Route) -> bool:
+        """A source that fails stops only the steps that need all of its rows, and have no history of them."""
+        stopped = self._context.failures.keys() | self._context.blocked
+        needed = (feed.id for feed in route.feeds if not feed.has_history and feed.id in route.needed_whole)
+        return bool(stopped) and not stopped.isdisjoint({*route.steps, *needed})
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it cannot take corrections."""
+        return False
+
+    def open(self) -> None:
+        """Get ready. A failure here leaves the sink behind."""
+
+    def expect(self, table: Table) -> None:
+        """Take rows that the steps gave before the change. Only what differs from them is delivered."""
+        if len(table):
+            self._before.add(self.one_for_each_key(table, is_compared=True, is_trial=True))
+
+    def receive(self, table: Table) -> None:
+        if self.is_suspended or not len(table):
+            return
+        with self._context.sparing_others(self.id):
+            table = self.one_for_each_key(self._admitted(table), is_compared=bool(self._before.rows))
+            if self._before.rows:
+                self._after.add(table)
+            else:
+                self._queue(table)
+
+    def flush(self) -> None:
+        """The steps have given all that a change comes to."""
+        before, after = self._before, self._after
+        if before.rows:
+            self._before, self._after = self._spool(), self._spool()
+        if self.is_halted or self.is_suspended:
+            self._queued = []
+            return
+        with self._context.sparing_others(self.id):
+            if before.rows:
+                new, gone = _difference(before, after, self._spool)
+                for table in self._reconcile(new, gone) if not self.is_repeating else new.tables():
+                    self._queue(table)
+            self._write_queued()
+
+    def confirm(self, place: Place) -> None:
+        """Everything up to this place has been given to it."""
+        if self.is_halted or self.is_suspended:
+            return
+        self.place = place
+        if not self.waits_for_finish:
+            self.save()
+
+    def resume(self) -> None:
+        """Keep the rejects, which then count as known, and take rows again."""
+        self.save()
+        self._context.rejects.first_seen.clear()
+        self.is_suspended = False
+
+    def save(self) -> None:
+        self.entries[PLACE], self.saved_place = self.place.dump(), self.place
+        inner = (node.id for node in (*self.route.inner, self.route.sink) if node.id in self.route.steps)
+        self._saver.save(self._runs[step] for step in dict.fromkeys(inner))
+
+    def finish(self) -> None:
+        """It has caught up."""
+        self.save()
+
+    def abort(self) -> None:
+        """Let go of what was opened, as the sink or the run has ended early."""
+
+    def too_many_rejects(self) -> Exception | None:
+        feeds = [feed.id for feed in self.route.feeds]
+        judged = [*([feed] for feed in feeds), [*feeds, *self.route.steps]]
+        return next(filter(None, map(self._saver.too_many_rejects, judged)), None)
+
+    def one_for_each_key(self, table: Table, is_compared: bool, is_trial: bool = False) -> Table:
+        return table
+
+    def _admitted(self, table: Table) -> Table:
+        return table
+
+    def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:
+        """The rows to write, given those that the steps give now and those that they give no longer."""
+        return new.tables()
+
+    def _write(self, table: Table) -> None:
+        pass
+
+    def _queue(self, table: Table) -> None:
+        """Rows wait for the end of their round, so that a step that fails in it leaves no target ahead."""
+        if not self._queued:
+            self._queued_at = time.monotonic()
+        if len(table):
+            self._queued.append(table)
+        # One round can become many rows, or take long.
+        if sum(map(len, self._queued)) > ROUND_ROWS or time.monotonic() - self._queued_at > ROUND_SECONDS:
+            self._write_queued()
+
+    def _write_queued(self) -> None:
+        queued, self._queued = self._queued, []
+        if self.can_wait and self.too_many_rejects():
+            self.is_suspended = True
+            return
+        for table in queued:
+            self._context.host.confirm_lease()
+            self._write(table)
+
+    def _spool(self) -> Spool:
+        return Spool(self.id, self.run.assignment.scratch / "spools")
+
+
+def _difference(before: Spool, after: Spool, spool: Callable[[], Spool]) -> tuple[Spool, Spool]:
+    """The rows that only `after` has, and those that only `before` has. Identical rows each count."""
+    schema = merge_schemas(after.schema, before.schema)
+    is_large = before.is_large or after.is_large
+
+    def identities(rows: Spool) -> pa.Array:
+        conformed = (conform(table.data, schema) for table in rows.tables())
+        return digests(conformed, shorten=is_large)
+
+    old, new = identities(before), identities(after)
+    results = spool(), spool()
+    for result, rows, is_wanted in zip(
+        results, (after, before), (surplus(new, old), surplus(old, new)), strict=True
+    ):
+        start = 0
+        for table in rows.tables():
+            if pc.any(mask := is_wanted[start : start + len(table)]).as_py():
+                result.add(replace(table.filter(mask), shape=after.shape if after.rows else before.shape))
+            start += len(table)
+        rows.clear()
+    return results

@@ -1,0 +1,274 @@
+"""A target's sink: it writes, notes which keys it wrote, and reports what the target cannot be given."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.engine.context import RunContext, StepRun
+from core.engine.running.clashes import (
+    ClashTally,
+    Resolved,
+    in_order_of_time,
+    last_of_each,
+    require_fitting_key,
+    resolve,
+)
+from core.engine.running.feeds import Feed, shelf_of
+from core.engine.running.routes import Route, route_for_replay
+from core.engine.running.saving import Saver
+from core.engine.running.sinks import Sink
+from core.engine.step import Holding, Target, Writer
+from core.history.parts import Part
+from core.history.written import WrittenKeys
+from core.sensors.readings import within
+from core.tables.counts import Counts
+from core.tables.matching import among_rows
+from core.tables.spool import Spool
+from core.tables.table import Shape, Table, match_column
+from core.tables.window import Window
+from core.words import counted
+
+ORPHANS, LATE_CHANGES, LOST_ROWS = "orphans", "late changes", "lost rows"
+_WRITTEN = "written"
+"""The entry that says where the target last wrote, and the last key."""
+
+
+class TargetSink(Sink):
+    def __init__(
+        self,
+        route: Route,
+        runs: Mapping[str, StepRun],
+        context: RunContext,
+        saver: Saver,
+        feeds: Mapping[str, Feed],
+    ) -> None:
+        super().__init__(route, runs, context, saver)
+        self._feeds = [feeds[node.id] for node in route.feeds]
+        self._traits = route.sink.traits
+        self._writer: Writer | None = None
+        self._shape = Shape()
+        self._tracks_keys = bool(route_for_replay(route.sink, context.assignment.nodes).histories)
+        self._tally = ClashTally(*self.entries.get("clashes", ()))
+        self.written = WrittenKeys(shelf_of(self.run))
+        self.holding = Holding.AS_WRITTEN
+        self.is_open = False
+
+    @property
+    def is_final(self) -> bool:
+        return not self._traits.takes_corrections
+
+    @property
+    def is_keyed(self) -> bool:
+        """Whether the target could tell, when it was last written to, a row that it has from one that it lacks."""
+        return bool(self.entries.get(_WRITTEN, {}).get("has_key"))
+
+    def open(self) -> None:
+        step = self.route.sink.step
+        assert isinstance(step, Target)
+        if self.run.assignment.dry:
+            return
+        with self._context.working(self.run):
+            self._writer = writer = step.open(self.run)
+            self.waits_for_finish = writer.publishes_at_finish
+            written = self.entries.get(_WRITTEN)
+            if written and written["address"] != self._traits.address:
+                self.holding = Holding.ELSEWHERE
+            elif written:
+                self.holding = writer.holds(_unpacked(written["last"]))
+        self.is_open = True
+        if self.holding is Holding.LOST_ROWS:
+            self.run.problems.report(
+                LOST_ROWS,
+                f"{self.id} no longer has the last rows that were written to it, as after a restore",
+                f"Write them again with `pipedeck replay NAME --target {self.id}`, or dismiss this.",
+            )
+            self.entries[_WRITTEN] = self.entries[_WRITTEN] | {"last": None}
+        elif self.holding is not Holding.AS_WRITTEN:
+            del self.entries[_WRITTEN]
+            self.written.forget()
+            self._count_orphans()
+
+    def finish(self) -> None:
+        if self._writer:
+            self._context.host.confirm_lease()
+            with self._context.working(self.run):
+                self._count(self._writer.finish())
+            self._writer = None
+        self.save()
+
+    def abort(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.abort()
+
+    def one_for_each_key(self, table: Table, is_compared: bool, is_trial: bool = False) -> Table:
+        if self._traits.own_key:
+            key = [table.find(name) for name in self._traits.own_key]
+            table = in_order_of_time(table, key)
+            return last_of_each(table, key) if is_compared and not self.is_final else table
+        if not self._traits.relies_on_key or self.run.assignment.dry:
+            return table
+        # The history has looked for clashes already, and a step that keeps a key keeps it unique.
+        may_clash = any(feed.history.has_clashes or not feed.node.has_history for feed in self._feeds)
+        resolved = (
+            resolve(table) if may_clash or not self.route.is_linear else Resolved(table, table.slice(0, 0))
+        )
+        if is_trial:
+            self.run.rejects.know(resolved.displaced)
+        elif table.shape.key:
+            self._reject_displaced(table, resolved.displaced)
+        return resolved.rows
+
+    def after_replay(self, snapshot: list[Part], window: Window | None, prunes: bool) -> None:
+        """Count the keys that were written before the replay and not in it, and delete them if asked to."""
+        stale = self.written.not_given_since(snapshot)
+        if window is None:
+            self.written.start_over(snapshot, stale)
+            self.written.forget_orphans()
+            self.run.problems.clear(LOST_ROWS)
+        if stale := self._within(stale, window):
+            self.written.abandon(stale)
+        if prunes and self._writer and (doomed := self._within(self.written.orphans(), window)):
+            with self._context.working(self.run):
+                deleted = self._writer.delete(doomed)
+            self.run.log.count("pruned", deleted)
+            self.run.log.info(f"deleted {counted(deleted, 'row')} that the steps no longer give")
+            self.written.forget(doomed)
+            self.entries[_WRITTEN] = self.entries[_WRITTEN] | {"last": None}
+        self._count_orphans(has_grown=bool(stale))
+
+    def _within(self, keys: pa.Table | None, window: Window | None) -> pa.Table | None:
+        if keys is None or window is None:
+            return keys
+        if not {self._shape.time, *(self._shape.series if window.series else ())} <= set(keys.column_names):
+            return None
+        return within(Table.unpack(keys, self._shape), window).data
+
+    def _admitted(self, table: Table) -> Table:
+        table = self.run.rejects.without_retried(table)
+        self.run.rejects.notice(table)
+        return table
+
+    def _reject_displaced(self, table: Table, displaced: Table) -> None:
+        displaced = self.run.rejects.unknown(displaced)
+        self._tally = self._tally.after(len(table), len(displaced), self.run.assignment.run_id)
+        if not len(displaced):
+            return
+        names_series = all(
+            feed.traits.history and feed.traits.history.names_series for feed in self.route.feeds
+        )
+        require_fitting_key(table, displaced, self._tally, self.run.origins, names_series)
+        key = ", ".join(table.shape.key)
+        self.run.rejects.add(
+            displaced,
+            f"another row has the same {key} and other values; set the source's `series` to keep both, "
+            f"or `key: [{key}]` on this step to drop the earlier",
+            outdated=True,
+        )
+
+    def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:
+        if not gone.rows:
+            yield from new.tables()
+            return
+        key = self._key_of(gone.shape, gone.columns)
+        old = pa.concat_tables(_identities(table, key) for table in gone.tables())
+        # An event with an id and no time of its own may come again and again, and each version is appended.
+        is_reading = gone.shape.time in key or bool(self._traits.own_key)
+        withholds = self.is_final and (is_reading or self.is_recalculating)
+        orphans, corrections = old, 0
+        for table in new.tables():
+            identities = _identities(table, key)
+            orphans = orphans.filter(pc.invert(among_rows(orphans, identities)))
+            if withholds:
+                is_correction = pc.and_(among_rows(identities, old), _is_whole(identities))
+                corrections += pc.sum(is_correction).as_py()
+                table = table.filter(pc.invert(is_correction))
+            yield table
+        orphans = orphans.filter(_is_whole(orphans))
+        if self.is_final and (late := corrections + len(orphans)):
+            total = late + self.run.problems.count(LATE_CHANGES)
+            self.run.problems.report(
+                LATE_CHANGES,
+                f"{counted(total, 'row')} changed or went after {self.id} had appended them",
+                "They were not appended again. `mode: upsert` takes corrections; a longer `wait` avoids some.",
+                total,
+            )
+        elif key and len(orphans):
+            self.written.abandon(orphans)
+            self._count_orphans(has_grown=True)
+
+    def _count_orphans(self, has_grown: bool = False) -> None:
+        """A problem that was dismissed comes back only when there are more."""
+        if not (count := self.written.orphan_count):
+            self.run.problems.clear(ORPHANS)
+        elif has_grown or self.run.problems.count(ORPHANS):
+            self.run.problems.report(
+                ORPHANS,
+                f"{self.id} has {counted(count, 'row')} that the steps no longer give",
+                "Delete them with `pipedeck replay NAME --prune`, or dismiss this."
+                if self._traits.can_delete
+                else "Delete them there if they are wrong, and dismiss this.",
+                count,
+            )
+
+    def _write(self, table: Table) -> None:
+        self.run.log.report.rows_in += len(table)
+        self.run.record(table)
+        if self._writer is None:
+            return
+        repeat = self.run.assignment.run_id if self.is_repeating else None
+        self._writer.attempt = str((self.place.change, self.place.steps, repeat))
+        with self._context.working(self.run):
+            self._count(self._writer.write_again(table) if self.is_repeating else self._writer.write(table))
+        if self._tracks_keys:
+            self._note_written(table)
+
+    def _note_written(self, table: Table) -> None:
+        self._shape, key = table.shape, self._key_of(table.shape, table.columns)
+        keys, last = table.data.select(key), None
+        if key and not self.is_final:
+            keys = keys.filter(_is_whole(keys)) if any(keys[name].null_count for name in key) else keys
+            if self._traits.can_delete and len(keys):
+                self.written.add(keys)
+                last = None if self.run.log.report.rejected else _packed(keys.take([len(keys) - 1]))
+            else:
+                self.written.adopt(keys)
+            self._count_orphans()
+        self.entries[_WRITTEN] = {"address": self._traits.address, "has_key": bool(key), "last": last}
+        if self._traits.relies_on_key:
+            self.entries["clashes"] = list(self._tally)
+
+    def _key_of(self, shape: Shape, columns: list[str]) -> list[str]:
+        named = filter(None, (match_column(name, columns) for name in self._traits.own_key))
+        return list(dict.fromkeys(named)) or list(shape.key)
+
+    def _count(self, counts: Counts) -> None:
+        report = self.run.log.report
+        report.new += counts.new
+        report.changed += counts.changed
+        report.unchanged += counts.unchanged
+
+
+def _identities(table: Table, key: list[str]) -> pa.Table:
+    """A row with no key is the same row as long as it comes from the same line."""
+    return table.data.select(key) if key else pa.table({"origin": table.origins})
+
+
+def _is_whole(keys: pa.Table) -> pa.ChunkedArray:
+    is_whole = keys[0].is_valid()
+    for column in keys.columns[1:]:
+        is_whole = pc.and_(is_whole, column.is_valid())
+    return is_whole
+
+
+def _packed(rows: pa.Table) -> str:
+    stream = pa.BufferOutputStream()
+    with pa.ipc.new_stream(stream, rows.schema) as writer:
+        writer.write_table(rows)
+    return b64encode(stream.getvalue()).decode()
+
+
+def _unpacked(text: str | None) -> pa.Table | None:
+    return pa.ipc.open_stream(b64decode(text)).read_all() if text else None

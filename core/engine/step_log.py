@@ -1,0 +1,30 @@
+"""What a step tells of its work."""
+
+from collections.abc import Callable
+
+from core.engine.records.log import Level
+from core.engine.reports import StepReport
+from core.secrets.scrubber import Scrubber
+
+
+class StepLog:
+    """What a step tells of its work: lines in the run's log, and its report."""
+
+    def __init__(self, report: StepReport, write: Callable[[Level, str, str], None], scrub: Scrubber) -> None:
+        self.report, self.notes = report, report.notes
+        self._write, self._scrub = write, scrub
+
+    def debug(self, message: str) -> None:
+        self._write(Level.DEBUG, self.report.id, message)
+
+    def info(self, message: str) -> None:
+        self._write(Level.INFO, self.report.id, message)
+
+    def warn(self, message: str) -> None:
+        self._write(Level.WARNING, self.report.id, message)
+
+    def progress(self, text: str, done: int | None = None, total: int | None = None) -> None:
+        self.report.progress, self.report.done, self.report.total = self._scrub(text), done, total
+
+    def count(self, note: str, amount: int = 1) -> None:
+        self.notes[note] = self.notes.get(note, 0) + amount

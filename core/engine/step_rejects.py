@@ -1,0 +1,113 @@
+"""How a step sets rows aside."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.engine.assignment import Assignment
+from core.engine.records.recording import REASON, Recorder, Stream
+from core.engine.records.rejects import KEPT, OUTDATED, TO_RETRY, RejectKeeper
+from core.engine.step_log import StepLog
+from core.secrets.scrubber import Scrubber
+from core.tables.matching import among_rows
+from core.tables.origins import Origins
+from core.tables.sealing import scrubbed, sealed
+from core.tables.table import Table
+
+
+class StepRejects:
+    """Sets rows aside. Give them as the step got them, so that they can be retried."""
+
+    def __init__(
+        self, assignment: Assignment, keeper: RejectKeeper, origins: Origins, scrubber: Scrubber, log: StepLog
+    ) -> None:
+        self._workspace, self._keeper, self._origins, self._scrubber = (
+            assignment.workspace,
+            keeper,
+            origins,
+            scrubber,
+        )
+        self._log, self._step = log, log.report.id
+        self._recorder = Recorder(assignment.folder, self._step, Stream.REJECTS, Scrubber())
+        self._known: list[pa.Table] = []
+        self.trial_of: StepRejects | None = None
+        """In a trial, rejects only become known to the real step."""
+        self.has_retried = False
+
+    def add(
+        self,
+        table: Table,
+        reason: str | Sequence[str] | pa.Array | pa.ChunkedArray,
+        retry_next_run: bool = False,
+        typed: Table | None = None,
+        outdated: bool = False,
+    ) -> None:
+        """With one reason for all rows, or one each. `outdated` rows are never retried.
+
+        A source also gives the rows `typed`, for only then do they have a key.
+        """
+        if not len(table):
+            return
+        if isinstance(reason, str):
+            reason = pa.repeat(reason, len(table))
+        if self.trial_of:
+            self.trial_of.know(table)
+            return
+        report = self._log.report
+        reasons = pa.array(reason, pa.string()) if isinstance(reason, Sequence) else reason
+        if self._known:
+            is_new = self._is_unknown(table)
+            table, reasons, typed = (
+                table.filter(is_new),
+                reasons.filter(is_new),
+                typed and typed.filter(is_new),
+            )
+            if not len(table):
+                return
+        rejects = scrubbed(table.with_column(REASON, reasons), self._scrubber)
+        place = self._origins.describe(table.origins[0].as_py())
+        self._log.warn(f"rejected {len(table):,}; the first: {reasons[0]}{f' ({place})' if place else ''}")
+        report.rejected += len(table)
+        self._recorder.add(rejects)
+        suffix = OUTDATED if outdated else TO_RETRY if retry_next_run else KEPT
+        self._keeper.add(report.id, sealed(rejects, table, self._workspace), typed or table, suffix)
+
+    def sift(self, table: Table, reasons: pa.Array | pa.ChunkedArray, purpose: str = "") -> Table:
+        """Reject the rows that have a reason, with the `purpose` in front of it, and give the others."""
+        if reasons.null_count == len(reasons):
+            return table
+        given = reasons.drop_null()
+        self.add(
+            table.filter(reasons.is_valid()),
+            pc.binary_join_element_wise(purpose, given, ": ") if purpose else given,
+        )
+        return table.filter(reasons.is_null())
+
+    def know(self, table: Table) -> None:
+        """These old rows were rejected when they first came, and are not rejected again beside the new ones."""
+        if len(table):
+            self._known.append(table.packed())
+
+    def unknown(self, table: Table) -> Table:
+        return table.filter(self._is_unknown(table))
+
+    def forget_known(self) -> None:
+        self._known.clear()
+
+    def notice(self, table: Table) -> None:
+        """A stored reject whose key comes again is outdated."""
+        if not self.trial_of:
+            self._keeper.notice(self._step, table)
+
+    def without_retried(self, table: Table) -> Table:
+        """A source that gives everything on each run also gives the rows that the step has just tried again."""
+        if not (self.has_retried and len(table)):
+            return table
+        return table.filter(self._keeper.not_retried(self._step, scrubbed(table, self._scrubber)))
+
+    def _is_unknown(self, table: Table) -> pa.Array:
+        rows = table.packed()
+        alike = (known for known in self._known if known.column_names == rows.column_names)
+        return reduce(pc.and_not, (among_rows(rows, known) for known in alike), pa.repeat(True, len(table)))

@@ -1,0 +1,85 @@
+"""The output of a step that keeps no history: kept while a target waits for it, or as a table to compare with."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import blake2b
+from itertools import groupby
+
+import pyarrow as pa
+
+from core.history.columns import LINE, PLACE
+from core.history.numbers import Numbers
+from core.history.parts import BATCHES, Part
+from core.history.shelf import Shelf
+from core.tables.matching import fingerprints
+from core.tables.origins import Origins
+from core.tables.table import Shape, Table
+
+Edition = list[Part]
+"""All that the step gave in one run."""
+
+
+class Batches:
+    def __init__(self, shelf: Shelf, numbers: Numbers, origins: Origins, run_id: int) -> None:
+        self.shelf, self._numbers, self._origins, self._run_id = shelf, numbers, origins, run_id
+
+    def add(self, table: Table, is_table: bool = False) -> int:
+        """Give the number of the change."""
+        change = self._numbers.change()
+        places, lines = self._origins.split(table.origins)
+        columns = dict(zip(table.columns, table.data.columns, strict=True))
+        rows = pa.table(columns | {PLACE: places, LINE: lines})
+        self.shelf.add(
+            BATCHES, rows, (), change, run=self._run_id, shape=table.shape.to_json(), is_table=is_table
+        )
+        return change
+
+    def complete(self, digest: str, is_table: bool) -> None:
+        """Note that this run's edition has all of its rows, even if it has none."""
+        parts = self.shelf.parts(BATCHES)
+        if not parts or parts[-1].notes["run"] != self._run_id:
+            self.add(Table(pa.table({}), pa.array([], pa.int64())), is_table)
+        self.shelf.note(BATCHES, parts[-1], digest=digest)
+
+    def editions(self, after: int = -1) -> list[Edition]:
+        """Those batches that came after a change, by run."""
+        later = (part for part in self.shelf.parts(BATCHES) if part.changes[1] > after)
+        return [list(parts) for _, parts in groupby(later, key=lambda part: part.notes["run"])]
+
+    def latest(self, until: int | None = None) -> Edition:
+        """The last complete edition, or the last as of a change. Empty if there is none."""
+        complete = [each for each in self.editions() if digest_of(each) is not None]
+        known = [each for each in complete if until is None or each[-1].changes[1] <= until]
+        return known[-1] if known else []
+
+    def read(self, parts: Iterable[Part]) -> Iterator[Table]:
+        for part in parts:
+            rows = self.shelf.read(part)
+            origins = self._origins.joined(rows[PLACE], rows[LINE])
+            yield Table(rows.drop_columns([PLACE, LINE]), origins, Shape.from_json(part.notes["shape"]))
+
+    def trim(self, delivered: int, compared: Sequence[int]) -> None:
+        """Drop what every target has had, but for the editions that old rows were last joined with."""
+        needed = {part.name for until in compared for part in self.latest(until)}
+        needed |= {part.name for part in self.latest()} if compared else set()
+        parts = self.shelf.parts(BATCHES)
+        self.shelf.drop(
+            BATCHES, [part for part in parts if part.changes[1] <= delivered and part.name not in needed]
+        )
+
+
+def digest_of(edition: Edition) -> str | None:
+    """None if the edition is not complete."""
+    found: str | None = edition[-1].notes.get("digest") if edition else None
+    return found
+
+
+def content_digest(tables: Iterable[Table]) -> str:
+    """The same for the same rows in the same order, however they are split into tables."""
+    digest, columns = blake2b(digest_size=16), ""
+    for table in tables:
+        if len(table):
+            rows = fingerprints(table.data, table.columns)
+            digest.update(rows.buffers()[2][: rows.total_values_length])
+        columns = str(table.data.schema)
+    digest.update(columns.encode())
+    return digest.hexdigest()

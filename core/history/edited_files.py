@@ -1,0 +1,48 @@
+"""Compares a file that was read again with what it gave before, and tells an edit from a rotation."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.history.columns import ID, LINE
+from core.history.meeting import Rules
+from core.tables.matching import fingerprints, ranks, surplus
+
+
+@dataclass(frozen=True)
+class Comparison:
+    arrivals: pa.Table
+    """The lines that the file did not have."""
+    vanished: pa.Table
+    """The sightings that an edit has removed."""
+    from_id: int | None
+    """No sighting before this one is still in the file. None if the file has started afresh."""
+    from_time: int | None
+
+
+def compare(
+    known: pa.Table, content: pa.Table, rules: Rules, time: str | None, is_same_file: bool
+) -> Comparison:
+    """`known` has the sightings that the file gave, and `content` all that it holds now."""
+    old, new = fingerprints(known, rules.content), fingerprints(content, rules.content)
+    is_missing, is_new = surplus(old, new), surplus(new, old)
+    # A line whose key is still there was edited, so it has survived.
+    old_keys, new_keys = rules.identities(known), rules.identities(content)
+    has_survived = pc.is_in(old_keys, new_keys) if rules.key else pc.invert(is_missing)
+    was_there = pc.is_in(new_keys, old_keys) if rules.key else pc.invert(is_new)
+    from_time = pc.min(ranks(content[time])).as_py() if time else None
+    if not (is_same_file or pc.any(has_survived).as_py()):
+        return Comparison(content, known.slice(0, 0), None, from_time)
+
+    if not is_same_file:
+        old_ages, new_ages = (
+            (ranks(known[time]), ranks(content[time])) if time else (known[ID], content[LINE])
+        )
+        is_oldest = pc.less(old_ages, pc.min(old_ages.filter(has_survived))).fill_null(False).combine_chunks()
+        has_grown = pc.max(new_ages).as_py() != pc.max(new_ages.filter(was_there)).as_py()
+        # A file that holds only its latest rows has dropped the oldest, and has not withdrawn them.
+        if has_grown or 2 * is_oldest.true_count > len(known):
+            is_missing = pc.and_not(is_missing, is_oldest)
+    from_id = pc.min(known[ID].filter(has_survived)).as_py() or 0
+    return Comparison(content.filter(is_new), known.filter(is_missing), from_id, from_time)

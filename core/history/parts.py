@@ -1,0 +1,84 @@
+"""What the store lists of the history: its files, and each target's place. Reading this needs no pyarrow."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+from core.clock import micros, moment
+from core.tables.window import Window
+
+ADDED, REVISED = "rows", "revisions"
+"""The lists of files that hold a source's rows: as first read, and as corrected or withdrawn later."""
+BATCHES = "batches"
+SUMMARY = "summary"
+ALL_IDS = 2**62
+PLACE, AGAIN, OFFER = "place", "again", "offer"
+"""A target's entries: its place, the windows that its next run repeats, and a replay that is on offer."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One immutable Parquet file. Each pair is a lowest and a highest value."""
+
+    name: str
+    rows: int
+    size: int
+    changes: tuple[int, int] = (0, 0)
+    ids: tuple[int, int] = (0, 0)
+    ranges: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+    """By column, so that a search can pass the file over. Times are in microseconds."""
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+def parts_in(entries: Mapping[str, Any], kind: str) -> list[Part]:
+    """The files of one list, oldest first. A file's name starts with its list's, and sorts by age."""
+    return [Part(name, **entries[name]) for name in sorted(entries) if name.startswith(f"{kind}-")]
+
+
+@dataclass(frozen=True)
+class Place:
+    """How much of a pipeline's history a target has confirmed."""
+
+    change: int = 0
+    """It has every change up to this one."""
+    steps: tuple[tuple[int, int], ...] = ()
+    """Where a catch-up was cut short: rows up to each id are as of a later change."""
+    tables: int = 0
+    """The change as of which its old rows have met the tables that they are joined with."""
+    clock: int = 0
+    """When it was last given the totals and joins that had closed, in microseconds."""
+
+    @classmethod
+    def load(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(**{**stored, "steps": tuple(map(tuple, stored["steps"]))})
+
+    def dump(self) -> dict[str, Any]:
+        return {**asdict(self), "steps": list(map(list, self.steps))}
+
+    def at(self, change: int) -> Self:
+        return replace(self, change=change, steps=())
+
+    def stepped(self, last_id: int, change: int) -> Self:
+        """Once the rows up to this id have been delivered as of this change."""
+        return replace(self, steps=((last_id, change), *(step for step in self.steps if step[0] > last_id)))
+
+    def has(self, part: Part) -> bool:
+        steps = (*self.steps, (ALL_IDS, self.change))
+        return any(part.ids[1] <= last_id and part.changes[1] <= change for last_id, change in steps)
+
+
+def rows_behind(place: Place, feeds: Iterable[Mapping[str, Any]]) -> int:
+    """`feeds` has the history entries of each step that feeds the target. No merge spans a place."""
+    parts = (
+        part for entries in feeds for kind in (ADDED, REVISED, BATCHES) for part in parts_in(entries, kind)
+    )
+    return sum(part.rows for part in parts if not place.has(part) and not part.notes.get("is_table"))
+
+
+def dump_window(window: Window | None) -> list[Any] | None:
+    """None stands for all rows."""
+    return [micros(window.since), micros(window.until), list(window.series)] if window else None
+
+
+def load_window(stored: list[Any] | None) -> Window | None:
+    return Window(moment(stored[0]), moment(stored[1]), tuple(stored[2])) if stored else None

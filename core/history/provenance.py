@@ -1,0 +1,74 @@
+"""What a source says of the file or answer that some rows came from."""
+
+import secrets
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from core.tables.origins import LINE_BITS, Origins
+
+
+class Reading(Enum):
+    ANSWER = auto()
+    """It may correct earlier answers, and withdraws nothing."""
+    NEW_FILE = auto()
+    """From its start. It may be a later export, which corrects an earlier one."""
+    APPENDED = auto()
+    AGAIN = auto()
+    """A known file from its start. What it no longer holds is withdrawn when it has been read to its end."""
+    COMPLETED = auto()
+    """As AGAIN, because its cut last line has grown. It is certainly the same file."""
+    EXCERPT = auto()
+    """Some rows of a known file, in a resync or a backfill."""
+    RETRY = auto()
+    """Rejects, which never take the place of a row that was read after them."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    file: int
+    """Stays with a file when it is renamed. An answer's is below zero."""
+    reading: Reading = Reading.ANSWER
+    header: int = 0
+    is_delivered: bool = False
+    """Whether the targets got these rows before there was a history."""
+    span: tuple[int, int] | None = None
+    """The first and the last time that the file held before, if they are known."""
+
+
+class Provenances:
+    """A source describes each file or answer before it yields a table with rows of it."""
+
+    def __init__(self, origins: Origins) -> None:
+        self._origins = origins
+        self._described: dict[int, Provenance] = {}
+
+    def describe(self, place: str, provenance: Provenance) -> None:
+        self._described[self._origins.number(place) >> LINE_BITS] = provenance
+
+    def take(self) -> dict[int, Provenance]:
+        described, self._described = self._described, {}
+        return described
+
+
+def new_file() -> int:
+    return secrets.randbits(52) + 1
+
+
+def new_answer() -> Provenance:
+    return Provenance(-new_file())
+
+
+def header_of(columns: Iterable[str], table: str = "") -> int:
+    """One number for a set of columns, in the low half, and for the name of the logger's table, in the high."""
+    names = "\n".join(sorted(name.strip().casefold() for name in columns))
+    return (zlib.crc32(table.encode()) >> 1) << 32 | zlib.crc32(names.encode())
+
+
+def columns_in(header: int) -> int:
+    return header & 0xFFFF_FFFF
+
+
+def table_in(header: int) -> int:
+    return header >> 32

@@ -1,0 +1,145 @@
+"""Rows with ids, in files that never change. A correction or a withdrawal is a later version of its id."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.errors import PipedeckError
+from core.history.columns import CHANGE, CLASHES, GONE, ID
+from core.history.parts import Part, Place
+from core.history.scope import Keys, Scope
+from core.history.shelf import Shelf
+from core.tables.hash_index import HashIndex
+from core.tables.keys import latest_by_key
+from core.tables.schemas import conform
+
+_WORTH_AN_INDEX = 5_000
+"""For so many keys in no order, hashing the files once beats reading them in each round."""
+
+
+class Increment(NamedTuple):
+    """Some rows as a target knows them, and as they are now. A new row is only in `after`."""
+
+    before: pa.Table
+    after: pa.Table
+    last_id: int = 0
+
+
+class RowLog:
+    def __init__(self, shelf: Shelf, added: str, revised: str, schema: Callable[[], pa.Schema]) -> None:
+        self._shelf, self._added, self._revised, self._schema = shelf, added, revised, schema
+        self._index: tuple[pa.Schema, HashIndex[str], set[str]] | None = None
+
+    @property
+    def parts(self) -> list[Part]:
+        return self._shelf.parts(self._added) + self._shelf.parts(self._revised)
+
+    def nothing(self) -> pa.Table:
+        return pa.Table.from_batches([], self._schema())
+
+    def append(self, added: pa.Table, revised: pa.Table, ranged: Sequence[str]) -> None:
+        for kind, rows in ((self._added, added), (self._revised, revised)):
+            if rows.num_rows:
+                self._shelf.add(kind, rows, ranged)
+
+    def read(self, scope: Scope, at: Place | None = None, from_id: int = 0) -> Iterator[pa.Table]:
+        """The rows in the scope, in the order of first reading: as they are, or as a target has them."""
+        for part in self._shelf.parts(self._added):
+            versions = self._versions(part, scope) if part.ids[1] >= from_id else None
+            if versions is not None and (rows := scope.pick(_as_of(versions, at))).num_rows:
+                yield rows
+
+    def find(self, keys: pa.Table) -> pa.Table:
+        """The rows that agree with one of these in all of its columns."""
+        scope = Keys(keys)
+        parts = [part for part in self._shelf.parts(self._added) if self._may_meet(part, scope)]
+        if keys.num_rows >= _WORTH_AN_INDEX and len(parts) > 2:
+            parts = self._holders(parts, keys)
+        versions = (self._versions(part, scope) for part in parts)
+        found = [scope.pick(_as_of(rows, None)) for rows in versions if rows is not None]
+        return pa.concat_tables(found) if found else self.nothing()
+
+    def since(self, place: Place) -> Iterator[Increment]:
+        """What a target lacks, a file at a time. Of a row that changed twice, it gets only the last version."""
+        for part in self._shelf.parts(self._added):
+            if all(map(place.has, (part, *self._revisions_of(part)))):
+                continue
+            versions = self._versions(part, Scope())
+            assert versions is not None
+            changed = versions[ID].filter(pc.invert(_had(versions, place)))
+            versions = versions.filter(pc.is_in(versions[ID], changed))
+            yield Increment(_as_of(versions, place), _as_of(versions, None), part.ids[1])
+
+    def merge(self, fewest: int, places: Sequence[int]) -> None:
+        for parts in self._shelf.mergeable(self._added, fewest, places):
+            self._shelf.replace(self._added, parts, self._concat(parts))
+        for parts in self._shelf.mergeable(self._revised, fewest, places):
+            rows = self._concat(parts)
+            if all(parts[-1].changes[1] <= place for place in places):  # Nobody needs the versions between.
+                rows = rows.take(latest_by_key(rows, [ID]))
+            self._shelf.replace(self._revised, parts, rows)
+
+    def _versions(self, part: Part, scope: Scope) -> pa.Table | None:
+        """Every version, oldest first, of at least those of the file's rows that are in the scope."""
+        if not self._may_meet(part, scope):
+            return None
+        rows = self._read(part, scope)
+        if revisions := self._revisions_of(part):
+            later = self._concat(revisions)
+            inside = pc.and_(pc.greater_equal(later[ID], part.ids[0]), pc.less_equal(later[ID], part.ids[1]))
+            rows = pa.concat_tables([rows, later.filter(inside)])
+        return rows
+
+    def _may_meet(self, part: Part, scope: Scope) -> bool:
+        return any(scope.may_meet(each.ranges) for each in (part, *self._revisions_of(part)))
+
+    def _revisions_of(self, part: Part) -> list[Part]:
+        revisions = self._shelf.parts(self._revised)
+        return [each for each in revisions if each.ids[0] <= part.ids[1] and part.ids[0] <= each.ids[1]]
+
+    def _holders(self, parts: list[Part], keys: pa.Table) -> list[Part]:
+        if self._index is None or self._index[0] != keys.schema:
+            self._index = keys.schema, HashIndex(), set()
+        _, index, indexed = self._index
+        for part in parts:
+            if part.name not in indexed:
+                index.add(part.name, self._read(part).select(keys.column_names))
+                indexed.add(part.name)
+        holders = index.holders(keys)
+        return [part for part in parts if part.name in holders or self._revisions_of(part)]
+
+    def _concat(self, parts: Sequence[Part]) -> pa.Table:
+        return pa.concat_tables([self._read(part) for part in parts])
+
+    def _read(self, part: Part, scope: Scope | None = None) -> pa.Table:
+        try:
+            return conform(self._shelf.read(part, scope), self._schema())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            raise PipedeckError(
+                f"Rows that were read earlier do not fit the types that the source has now: {error}",
+                "Have `pipedeck reread` read them again, or take the change to `types` back.",
+            ) from error
+
+
+def _had(versions: pa.Table, place: Place) -> pa.ChunkedArray:
+    """Whether the target has each version. Rows that clash are delivered last, so no step covers them."""
+    covered = (
+        pc.and_not(
+            pc.and_(pc.less_equal(versions[ID], last_id), pc.less_equal(versions[CHANGE], change)),
+            versions[CLASHES],
+        )
+        for last_id, change in place.steps
+    )
+    return reduce(pc.or_, covered, pc.less_equal(versions[CHANGE], place.change))
+
+
+def _as_of(versions: pa.Table, place: Place | None) -> pa.Table:
+    if place:
+        versions = versions.filter(_had(versions, place))
+    ids = versions[ID]
+    if len(ids) > 1 and not pc.all(pc.less(ids[:-1], ids[1:])).as_py():
+        versions = versions.take(latest_by_key(versions, [ID]))
+    return versions.filter(pc.invert(versions[GONE])) if pc.any(versions[GONE]).as_py() else versions

@@ -1,0 +1,211 @@
+"""A step's Parquet files. Its state lists them, so a file and the position that covers it are saved as one."""
+
+from collections.abc import Iterable, MutableMapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from core.clock import DAY
+from core.errors import PipedeckError
+from core.history.columns import CHANGE, ID, LINE, PLACE, READ_AT
+from core.history.parts import Part, parts_in
+from core.history.scope import Scope
+from core.secrets.scrubber import Scrubber
+from core.system.disk import sync
+from core.system.privacy import private_folder, private_opener
+from core.tables.matching import ValueRange, ranks
+from core.tables.schemas import conform, merge_schemas
+from core.tables.sealing import seal_rows, unseal_rows
+from core.tables.spelling import plain
+from core.workspace import Workspace
+
+SMALL_FILES = 32
+"""This many small files in a row are merged."""
+_SMALL_CELLS = 2_000_000
+_GROUP_ROWS = 65_536
+_RECENT = 3 * DAY
+_LONGEST_RANGE_TEXT = 64
+_DICTIONARY_BYTES = 2**16
+_CACHED_ROWS = 20_000
+
+
+class Shelf:
+    def __init__(
+        self, folder: Path, entries: MutableMapping[str, Any], workspace: Workspace, scrubber: Scrubber
+    ) -> None:
+        self.folder, self.entries = folder, entries
+        self._workspace, self._scrubber = workspace, scrubber
+        self._lists: dict[str, list[Part]] = {}
+        self._cache: dict[str, pa.Table] = {}
+        self._dropped: list[str] = []
+
+    def parts(self, kind: str) -> list[Part]:
+        if kind not in self._lists:
+            self._lists[kind] = parts_in(self.entries, kind)
+        return self._lists[kind]
+
+    def add(
+        self, kind: str, rows: pa.Table, ranged: Sequence[str] = (), change: int = 0, **notes: Any
+    ) -> Part:
+        """Write a file. `ranged` names the columns by which it will be searched."""
+        parts = self.parts(kind)
+        number = int(parts[-1].name.split("-")[1]) + 1 if parts else 1
+        part = self._write(f"{kind}-{number:09}", rows, ranged, notes)
+        return self._enter(
+            kind, part if CHANGE in rows.schema.names else replace(part, changes=(change, change))
+        )
+
+    def replace(self, kind: str, old: Sequence[Part], rows: pa.Table) -> None:
+        """One file takes the place of some that follow each other."""
+        self.drop(kind, old)
+        if rows.num_rows:
+            ranged = [name for name in old[-1].ranges if name in rows.schema.names]
+            self._enter(kind, self._write(old[0].name.rpartition("-")[0], rows, ranged, old[-1].notes))
+
+    def note(self, kind: str, part: Part, **notes: Any) -> None:
+        self.parts(kind).remove(part)
+        self._enter(kind, replace(part, notes=part.notes | notes))
+
+    def drop(self, kind: str, parts: Iterable[Part]) -> None:
+        for part in list(parts):
+            self.parts(kind).remove(part)
+            del self.entries[part.name]
+            self._dropped.append(part.name)
+
+    def clear(self) -> None:
+        self._dropped += [name for name in self.entries if name.endswith(".parquet")]
+        self.entries.clear()
+        self._lists.clear()
+
+    def read(self, part: Part, scope: Scope | None = None) -> pa.Table:
+        """At least the file's rows in the scope, in no certain order."""
+        if part.name in self._cache:
+            return self._cache[part.name]
+        try:
+            with pq.ParquetFile(self.folder / part.name) as file:
+                groups = range(file.num_row_groups)
+                wanted = [at for at in groups if len(groups) < 2 or _may_hold(file, at, scope)]
+                rows = unseal_rows(file.read_row_groups(wanted, use_threads=len(wanted) > 1), self._workspace)
+        except (FileNotFoundError, pa.ArrowInvalid) as error:
+            raise PipedeckError(
+                f"A file of the history is missing or damaged: {self.folder / part.name}",
+                "Restore a backup, or have `pipedeck reread` build the history anew.",
+            ) from error
+        if part.rows <= _CACHED_ROWS and len(wanted) == len(groups):
+            self._cache[part.name] = rows
+        return rows
+
+    def read_all(self, parts: Sequence[Part]) -> pa.Table:
+        """The rows of files whose columns may differ."""
+        tables = [self.read(part) for part in parts]
+        schema = tables[0].schema
+        for table in tables:
+            schema = schema if table.schema == schema else merge_schemas(schema, table.schema)
+        return pa.concat_tables([conform(table, schema) for table in tables])
+
+    def mergeable(self, kind: str, fewest: int, places: Sequence[int] = ()) -> list[list[Part]]:
+        """Rows of small files that are worth merging. None spans a target's place, so its lag stays countable."""
+        runs: list[list[Part]] = [[]]
+        for part in self.parts(kind):
+            run, cells = runs[-1], part.rows * part.notes["columns"]
+            is_full = sum(each.rows * each.notes["columns"] for each in run) + cells > _SMALL_CELLS
+            if run and (is_full or any(run[-1].changes[1] <= at < part.changes[1] for at in places)):
+                runs.append([])
+            runs[-1].append(part)
+        for run in runs:
+            # A file that outweighs those after it is left, or it would be written again and again.
+            while run and run[0].rows > sum(part.rows for part in run[1:]):
+                del run[0]
+        return [run for run in runs if len(run) >= fewest]
+
+    def sweep(self) -> None:
+        """Delete the files that were dropped, once that is saved."""
+        while self._dropped:
+            (self.folder / self._dropped.pop()).unlink(missing_ok=True)
+
+    def _enter(self, kind: str, part: Part) -> Part:
+        parts = self.parts(kind)
+        parts.append(part)
+        parts.sort(key=lambda each: each.name)
+        self.entries[part.name] = {name: value for name, value in asdict(part).items() if name != "name"}
+        return part
+
+    def _write(self, stem: str, rows: pa.Table, ranged: Sequence[str], notes: dict[str, Any]) -> Part:
+        # A run that has lost its lease may still be writing, so no name is ever used twice.
+        path = private_folder(self.folder) / f"{stem}-{uuid4().hex[:8]}.parquet"
+        rows = seal_rows(storable(rows), self._scrubber, self._workspace)
+        names = rows.schema.names
+        time_column = next((name for name in ranged if pa.types.is_timestamp(rows[name].type)), None)
+        rising = [name for name in (ID, LINE, time_column) if name in names]
+        with open(path, "wb", opener=private_opener) as file:
+            writer = pq.ParquetWriter(
+                file,
+                rows.schema,
+                compression="zstd",
+                use_dictionary=[name for name in names if name not in rising],
+                dictionary_pagesize_limit=_DICTIONARY_BYTES,
+                column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+                write_statistics=[time_column] if time_column else False,
+            )
+            with writer:
+                for piece in _by_age(rows, time_column):
+                    writer.write_table(piece, _GROUP_ROWS)
+        sync(path)
+        sync(self.folder)
+        ranges = {name: ValueRange.of(rows[name]) for name in (*ranged, ID, CHANGE, READ_AT) if name in names}
+        return Part(
+            path.name,
+            rows.num_rows,
+            path.stat().st_size,
+            ranges.pop(CHANGE, None) or (0, 0),
+            ranges.pop(ID, None) or (0, 0),
+            {
+                name: ends
+                for name, ends in ranges.items()
+                if ends and len(str(ends)) < 3 * _LONGEST_RANGE_TEXT
+            },
+            notes | {"columns": rows.num_columns},
+        )
+
+
+def storable(rows: pa.Table) -> pa.Table:
+    """Parquet has no intervals and no objects without fields, so those columns are spelled as text."""
+    for index, field in enumerate(rows.schema):
+        is_odd = pa.types.is_nested(field.type) or pa.types.is_interval(field.type)
+        if (
+            is_odd
+            and field.name != PLACE
+            and ("struct<>" in str(field.type) or "interval" in str(field.type))
+        ):
+            rows = rows.set_column(index, field.name, plain(rows[index]))
+    return rows
+
+
+def _by_age(rows: pa.Table, time_column: str | None) -> list[pa.Table]:
+    """Polls look only at the last days. In row groups of their own, those are read without the rest."""
+    if time_column is None or rows.num_rows < _CACHED_ROWS:
+        return [rows]
+    times = ranks(rows[time_column])
+    is_recent = pc.greater(times, (pc.max(times).as_py() or 0) - _RECENT).fill_null(False)
+    start = pc.index(is_recent, True).as_py()
+    if pc.all(is_recent[start:]).as_py():
+        pieces = [rows.slice(0, start), rows.slice(start)]
+    else:
+        pieces = [rows.filter(pc.invert(is_recent)), rows.filter(is_recent)]
+    return [piece for piece in pieces if piece.num_rows]
+
+
+def _may_hold(file: pq.ParquetFile, group: int, scope: Scope | None) -> bool:
+    if scope is None:
+        return True
+    metadata = file.metadata.row_group(group)
+    for column in map(metadata.column, range(metadata.num_columns)):
+        ends = column.statistics if column.is_stats_set else None
+        if ends and ends.has_min_max and not ends.null_count and "microseconds" in str(ends.logical_type):
+            return scope.may_meet({column.path_in_schema: (ends.min_raw, ends.max_raw)})
+    return True

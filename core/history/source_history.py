@@ -1,0 +1,376 @@
+"""Every distinct row that one source has read. It takes each round, and keeps what it does not know."""
+
+from base64 import b64decode, b64encode
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.errors import PipedeckError
+from core.history.columns import (
+    BOOKKEEPING,
+    CHANGE,
+    CLASHES,
+    COPY_OF,
+    FILE,
+    GONE,
+    HEADER,
+    ID,
+    LINE,
+    PLACE,
+    READ_AT,
+    SEEN,
+    with_values,
+)
+from core.history.edited_files import compare
+from core.history.frontier import Frontier
+from core.history.meeting import Meeting, Rules
+from core.history.numbers import Numbers
+from core.history.parts import ADDED, REVISED, SUMMARY
+from core.history.provenance import Provenance, Reading
+from core.history.row_log import Increment, RowLog
+from core.history.scope import Scope, Spans
+from core.history.shelf import Shelf, storable
+from core.tables.matching import fingerprints, has_repeats
+from core.tables.origins import LINE_BITS, Origins
+from core.tables.schemas import conform, merge_schemas
+from core.tables.table import Shape, Table, match_column
+
+_COLUMNS = "columns"
+_AGAIN = (Reading.AGAIN, Reading.COMPLETED)
+_RANGED_COLUMNS = 4
+_MANY_CLASHES = 2_000
+_ROWS_AT_ONCE = 250_000
+_FOR_EVER = 2**62
+
+
+@dataclass(frozen=True)
+class Taken:
+    """One change, for the targets that have all before it."""
+
+    change: int
+    increment: Increment
+    is_late: bool = False
+    """Whether any row may be older than one that its series had."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What tells a source's rows apart, besides their own key."""
+
+    names_series: bool = False
+    """Whether the user has said what tells loggers apart."""
+    also: tuple[str, ...] = ()
+    """Columns of the targets' own keys. Rows that differ in these never correct each other."""
+    ignored: tuple[str, ...] = ()
+    """Columns that say where a row was found, and not what it is."""
+
+
+class History:
+    def __init__(self, shelf: Shelf, numbers: Numbers, origins: Origins, identity: Identity) -> None:
+        self.shelf, self._numbers, self._origins, self._identity = shelf, numbers, origins, identity
+        self._entries = shelf.entries
+        self.columns, self.shape = pa.schema([]), Shape()
+        if stored := self._entries.get(_COLUMNS):
+            self.columns = pa.ipc.read_schema(pa.py_buffer(b64decode(stored[0])))
+            self.shape = Shape.from_json(stored[1])
+        self._summary = {"rows": 0, "clashes": 0, "sole_file": None, **self._entries.get(SUMMARY, {})}
+        self._schema = pa.schema([*self.columns, *BOOKKEEPING])
+        self.rows = RowLog(shelf, ADDED, REVISED, lambda: self._schema)
+        self.copies = RowLog(shelf, "copies", "uncopied", self._copies_schema)
+        self._frontier: Frontier | None = None
+        self._readings: dict[int, Reading] = {}
+        self._read_again: defaultdict[int, list[pa.Table]] = defaultdict(list)
+        self.outdated: list[pa.Table] = []
+        """Retried rows that were not taken, as a later row has their key."""
+        self.disputes: list[tuple[str, str]] = []
+
+    @property
+    def complete_from(self) -> int | None:
+        """The time before which rows may be missing that the source once gave."""
+        found: int | None = self._summary.get("complete_from")
+        return found
+
+    @property
+    def has_clashes(self) -> bool:
+        return bool(self._summary["clashes"] or self._summary.get("wrong_key"))
+
+    @property
+    def first_time(self) -> int | None:
+        time = self.shape.time
+        return min(
+            (part.ranges[time][0] for part in self.rows.parts if time and time in part.ranges), default=None
+        )
+
+    def note(self, **facts: object) -> None:
+        self._summary |= facts
+        self._entries[SUMMARY] = dict(self._summary)
+
+    def take(self, table: Table, provenance: Callable[[int], Provenance], now: int) -> Iterator[Taken]:
+        """`provenance` gives that of each place, by its index. The rows of a file read again wait for `end`."""
+        if not table.columns:
+            return
+        data = storable(table.data)
+        self._adopt(data.schema, table.shape)
+        if not len(table):
+            return
+        rows, described = self._stamped(data, table, provenance, now)
+        if again := [each.file for each in described if each.reading in _AGAIN]:
+            for file in set(again):
+                self._read_again[file].append(rows.filter(pc.equal(rows[FILE], file)))
+            rows = rows.filter(pc.invert(pc.is_in(rows[FILE], pa.array(again, pa.int64()))))
+        if rows.num_rows:
+            yield from self._keep(rows, rows.slice(0, 0), described[0].is_delivered)
+
+    def end(self, files: Sequence[Provenance]) -> Iterator[Taken]:
+        """These files have been read again to their ends."""
+        contents = {each: self._read_again.pop(each.file, []) for each in files}
+        if not self.columns.names:
+            return
+        known = self._sightings_in(files)
+        arrivals, vanished = [self.rows.nothing()], [self.rows.nothing()]
+        for provenance, tables in contents.items():
+            content = pa.concat_tables(
+                [self.rows.nothing(), *(conform(rows, self._schema) for rows in tables)]
+            )
+            own = self._still_in(provenance.file, known)
+            found = compare(
+                own, content, self._rules(), self.shape.time, provenance.reading is Reading.COMPLETED
+            )
+            from_id = self._numbers.ids(1) if found.from_id is None else found.from_id
+            self._entries[f"file {provenance.file}"] = [from_id, found.from_time]
+            if found.from_id is None:
+                self.note(sole_file=0)
+            arrivals.append(found.arrivals)
+            vanished.append(found.vanished)
+        new, gone = pa.concat_tables(arrivals), pa.concat_tables(vanished)
+        if new.num_rows or gone.num_rows:
+            yield from self._keep(new, gone, is_delivered=False)
+
+    def withdraw(self, keys: pa.Table) -> Iterator[Taken]:
+        """Withdraw the rows that agree with one of these in all of its columns."""
+        if (rows := self.rows.find(keys)).num_rows:
+            change = self._numbers.change()
+            self.rows.append(
+                rows.slice(0, 0), with_values(rows, {CHANGE: change, GONE: True}), self._ranged()
+            )
+            self.note(rows=self._summary["rows"] - rows.num_rows)
+            yield Taken(change, Increment(rows, rows.slice(0, 0)))
+
+    def with_rivals(self, increment: Increment, columns: Sequence[str]) -> Increment:
+        """The increment, with all unchanged rows on both sides that share a changed row's values in `columns`."""
+        changed = pa.concat_tables([conform(rows, self._schema) for rows in increment[:2]])
+        rivals = self.rows.find(changed.select(columns))
+        rivals = rivals.filter(pc.invert(pc.is_in(rivals[ID], changed[ID])))
+        before, after = (pa.concat_tables([rivals, conform(rows, self._schema)]) for rows in increment[:2])
+        return Increment(before.sort_by(ID), after.sort_by(ID), increment.last_id)
+
+    def merge(self, fewest: int, places: Sequence[int]) -> None:
+        self.rows.merge(fewest, places)
+        self.copies.merge(fewest, ())
+
+    def _keep(self, rows: pa.Table, vanished: pa.Table, is_delivered: bool) -> Iterator[Taken]:
+        change = 0 if is_delivered else self._numbers.change()
+        first_id = self._numbers.ids(rows.num_rows)
+        rows = with_values(rows, {ID: pa.arange(first_id, first_id + rows.num_rows), CHANGE: change})
+        self._note_wrong_key(rows)
+        rules = self._rules()
+        may_be_known = self._may_be_known(rows, rules)
+        wanted = pa.concat_tables([may_be_known, vanished]).select(rules.key or rules.content)
+        kept = self.rows.find(wanted) if wanted.num_rows else self.rows.nothing()
+        if kept.num_rows or self._meet_each_other(rows, rules):
+            increment = self._settle(kept, rows, vanished, rules, change)
+        else:
+            self.rows.append(rows, rows.slice(0, 0), self._ranged())
+            increment = Increment(rows.slice(0, 0), rows)
+        if increment.before.num_rows or increment.after.num_rows:
+            self.note(rows=self._summary["rows"] + increment.after.num_rows - increment.before.num_rows)
+            if not is_delivered:
+                yield Taken(change, increment, is_late=bool(may_be_known.num_rows))
+
+    def _may_be_known(self, rows: pa.Table, rules: Rules) -> pa.Table:
+        files = pc.unique(rows[FILE]).to_pylist()
+        is_sole = len(files) == 1 and files[0] > 0 and self._summary["sole_file"] in (None, files[0])
+        if rows.num_rows:
+            self.note(sole_file=files[0] if is_sole else 0)
+        if self.shape.time in (rules.key or rules.content) and set(self.shape.series) <= set(
+            rules.key or rules.content
+        ):
+            if self._frontier is None:
+                self._frontier = Frontier(self._entries, self.shape, lambda: self.rows.read(Scope()))
+            is_late = self._frontier.pass_over(rows)
+            if is_late is None:
+                return rows.slice(0, 0)
+            rows = rows.filter(is_late)
+        # With no key, each line of one file is a row of its own.
+        is_plain = is_sole and not rules.key and self._readings[files[0]] is not Reading.EXCERPT
+        return rows.slice(0, 0) if is_plain else rows
+
+    def _meet_each_other(self, rows: pa.Table, rules: Rules) -> bool:
+        if rules.key:
+            return has_repeats(rows, rules.key)
+        return len(pc.unique(rows[FILE])) > 1 and has_repeats(rows, rules.content)
+
+    def _settle(
+        self, kept: pa.Table, rows: pa.Table, vanished: pa.Table, rules: Rules, change: int
+    ) -> Increment:
+        pool = pa.concat_tables([kept, rows]).combine_chunks()
+        identities, count = rules.identities(pool), kept.num_rows
+        twins = _first_equal(fingerprints(pool, rules.content) if rules.key else identities)
+        is_first = pc.equal(twins, pa.arange(0, len(pool)))
+        # With a key, a row that only repeats another needs no meeting.
+        is_rival = pc.or_(is_first, pc.less(pa.arange(0, len(pool)), count)) if rules.key else None
+        at_stake = _repeated(identities if is_rival is None else identities.filter(is_rival))
+        at_stake = at_stake.filter(pc.is_in(at_stake, identities[count:]))
+        meets = pc.is_in(identities, pa.concat_arrays([at_stake, rules.identities(vanished)]))
+
+        added = rows.filter(pc.and_not(is_first, meets)[count:])
+        is_echo = pc.invert(pc.or_(is_first, meets))[count:]
+        copies = [self._echoes(rows.filter(is_echo), pool.take(twins[count:].filter(is_echo)))]
+        revised, uncopied = rows.slice(0, 0), self.copies.nothing()
+        if pc.any(meets).as_py():
+            met = pool.filter(meets)
+            known = self.copies.find(met.select(rules.key or rules.content))
+            meeting = Meeting(
+                kept.filter(meets[:count]), known, rows.filter(meets[count:]), vanished[ID].to_pylist(), rules
+            )
+            settled = meeting.settle(change)
+            is_old = pc.is_in(settled.rows[ID], kept[ID])
+            added = pa.concat_tables([added, settled.rows.filter(pc.invert(is_old))]).sort_by(ID)
+            revised = settled.rows.filter(is_old)
+            copies.append(settled.copies)
+            uncopied = with_values(
+                known.filter(pc.is_in(known[ID], vanished[ID])), {CHANGE: change, GONE: True}
+            )
+            self.outdated += [settled.outdated] if settled.outdated.num_rows else []
+            self.disputes += settled.disputes
+            self.note(clashes=self._summary["clashes"] + settled.clashes)
+
+        copied = pa.concat_tables(copies)
+        first_id = self._numbers.ids(copied.num_rows)
+        copied = with_values(copied, {ID: pa.arange(first_id, first_id + copied.num_rows)})
+        self.copies.append(copied, uncopied, self._ranged())
+        self.rows.append(added, revised, self._ranged())
+        standing = revised.filter(pc.invert(revised[GONE]))
+        return Increment(kept.filter(pc.is_in(kept[ID], revised[ID])), pa.concat_tables([standing, added]))
+
+    def _echoes(self, rows: pa.Table, originals: pa.Table) -> pa.Table:
+        """The copies to keep of rows that repeat these originals: those that another file holds as well."""
+        lasting = [
+            file for file, reading in self._readings.items() if file > 0 and reading is not Reading.EXCERPT
+        ]
+        is_kept = pc.and_(
+            pc.is_in(rows[FILE], pa.array(lasting, pa.int64())), pc.not_equal(rows[FILE], originals[FILE])
+        )
+        return with_values(rows, {COPY_OF: originals[ID], SEEN: rows[CHANGE]}).filter(is_kept)
+
+    def _sightings_in(self, files: Sequence[Provenance]) -> pa.Table:
+        starts = [self._entries.get(f"file {each.file}", [0, None]) for each in files]
+        firsts = [each.span[0] if each.span else start[1] for each, start in zip(files, starts, strict=True)]
+        scope = Scope()
+        if self.shape.time and None not in firsts:
+            scope = Spans(self.shape.time, [(min(firsts), _FOR_EVER)])
+        wanted, from_id = (
+            pa.array([each.file for each in files], pa.int64()),
+            min(start[0] for start in starts),
+        )
+        found = (rows for log in (self.rows, self.copies) for rows in log.read(scope, from_id=from_id))
+        own = (rows.select(self._schema.names).filter(pc.is_in(rows[FILE], wanted)) for rows in found)
+        return pa.concat_tables([self.rows.nothing(), *own])
+
+    def _still_in(self, file: int, sightings: pa.Table) -> pa.Table:
+        """Without those that the file has dropped as it rolled on or started afresh."""
+        from_id, from_time = self._entries.get(f"file {file}", [0, None])
+        own = sightings.filter(
+            pc.and_(pc.equal(sightings[FILE], file), pc.greater_equal(sightings[ID], from_id))
+        )
+        if self.shape.time and from_time is not None:
+            return Spans(self.shape.time, [(from_time, _FOR_EVER)]).pick(own)
+        return own
+
+    def _rules(self) -> Rules:
+        names, identity = self.columns.names, self._identity
+        also = filter(None, (match_column(name, names) for name in identity.also))
+        key = list(dict.fromkeys([*self.shape.key, *also]))
+        if not self.shape.key or self._summary.get("wrong_key") == key:
+            key = []
+        content = [
+            name for name in names if not self.shape.key or name not in identity.ignored or name in key
+        ]
+        return Rules(key, content, self._readings, self.shape.time in key and not identity.names_series)
+
+    def _note_wrong_key(self, rows: pa.Table) -> None:
+        """Where most rows share their key with others, it says nothing of which row corrects which."""
+        key, clashes = self._rules().key, self._summary["clashes"]
+        if key and clashes >= max(_MANY_CLASHES, self._summary["rows"] // 4):
+            self.note(wrong_key=key, clashes=0)
+
+    def _ranged(self) -> list[str]:
+        timed = [self.shape.time] if self.shape.time else []
+        return list(dict.fromkeys([*timed, *(self.shape.key or self.columns.names)]))[:_RANGED_COLUMNS]
+
+    def _adopt(self, columns: pa.Schema, shape: Shape) -> None:
+        if columns != self.columns:
+            columns = _widened(self.columns, columns)
+        shape = shape.follow(
+            {
+                name: match_column(name, columns.names) or name
+                for name in (*shape.key, *shape.series, *filter(None, [shape.time]))
+            }
+        )
+        if (columns, shape) != (self.columns, self.shape):
+            if (shape.time, shape.series) != (self.shape.time, self.shape.series):
+                self._frontier = None
+            self.columns, self.shape, self._schema = columns, shape, pa.schema([*columns, *BOOKKEEPING])
+            self._entries[_COLUMNS] = [b64encode(columns.serialize()).decode(), shape.to_json()]
+
+    def _stamped(
+        self, data: pa.Table, table: Table, provenance: Callable[[int], Provenance], now: int
+    ) -> tuple[pa.Table, list[Provenance]]:
+        indexes = pc.shift_right(table.origins, LINE_BITS).fill_null(-1)
+        used = pc.unique(indexes)
+        described = list(map(provenance, used.to_pylist()))
+        self._readings |= {each.file: each.reading for each in described}
+        at = pc.index_in(indexes, used)
+        places, lines = self._origins.split(table.origins)
+        bookkeeping = {
+            ID: 0,
+            CHANGE: 0,
+            READ_AT: now,
+            PLACE: places,
+            LINE: lines,
+            FILE: pa.array([each.file for each in described], pa.int64()).take(at),
+            HEADER: pa.array([each.header for each in described], pa.int64()).take(at),
+            CLASHES: False,
+            GONE: False,
+        }
+        return with_values(conform(data, self.columns), bookkeeping), described
+
+    def _copies_schema(self) -> pa.Schema:
+        return pa.schema([*self._schema, (COPY_OF, pa.int64()), (SEEN, pa.int64())])
+
+
+def _widened(known: pa.Schema, given: pa.Schema) -> pa.Schema:
+    """All columns of both. Where two types do not agree, the source has been given a new one."""
+    try:
+        return merge_schemas(known, given)
+    except PipedeckError:
+        for field in given:
+            try:
+                known = merge_schemas(known, pa.schema([field]))
+            except PipedeckError:
+                index = known.get_field_index(match_column(field.name, known.names))
+                known = known.set(index, known.field(index).with_type(field.type))
+        return known
+
+
+def _first_equal(values: pa.Array) -> pa.Array:
+    """For each value, the position of the first that equals it."""
+    return pc.index_in(values, values).cast(pa.int64())
+
+
+def _repeated(values: pa.Array) -> pa.Array:
+    distinct, counts = pc.value_counts(values).flatten()
+    return distinct.filter(pc.greater(counts, 1))

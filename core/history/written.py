@@ -1,0 +1,92 @@
+"""The keys that a pipeline wrote to one target, and those of them that its steps no longer give."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.history.parts import Part
+from core.history.shelf import Shelf
+from core.tables.matching import among_rows, distinct_rows
+
+_WRITTEN, _ORPHANS = "written", "orphans"
+
+
+class WrittenKeys:
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf = shelf
+        self._replayed_from = 0
+
+    @property
+    def orphan_count(self) -> int:
+        return sum(part.rows for part in self.shelf.parts(_ORPHANS))
+
+    def add(self, keys: pa.Table) -> None:
+        """Keys with other columns are forgotten: the target has been given a new key."""
+        for kind in (_WRITTEN, _ORPHANS):
+            self.shelf.drop(kind, [p for p in self.shelf.parts(kind) if p.notes["key"] != keys.column_names])
+        self.shelf.add(_WRITTEN, keys, key=keys.column_names)
+        self.adopt(keys)
+
+    def adopt(self, keys: pa.Table) -> None:
+        """These keys are given again."""
+        orphans = self.orphans()
+        if orphans is None or orphans.column_names != keys.column_names:
+            return
+        if pc.any(is_given := among_rows(orphans, keys)).as_py():
+            self._set_orphans(orphans.filter(pc.invert(is_given)))
+
+    def abandon(self, keys: pa.Table) -> None:
+        """The steps no longer give these keys."""
+        known = self.orphans()
+        if known and known.column_names == keys.column_names:
+            keys = pa.concat_tables([known, keys], promote_options="permissive")
+        self._set_orphans(distinct_rows(keys))
+
+    def orphans(self) -> pa.Table | None:
+        parts = self.shelf.parts(_ORPHANS)
+        return self.shelf.read_all(parts) if parts else None
+
+    def forget_orphans(self) -> None:
+        self.shelf.drop(_ORPHANS, self.shelf.parts(_ORPHANS))
+
+    def snapshot(self) -> list[Part]:
+        """Take one before a replay, for `not_given_since`."""
+        return list(self.shelf.parts(_WRITTEN))
+
+    def not_given_since(self, snapshot: list[Part]) -> pa.Table | None:
+        """The keys that had been written before, and have not been written since."""
+        parts = self.shelf.parts(_WRITTEN)
+        old, new = (
+            [part for part in parts if part in snapshot],
+            [part for part in parts if part not in snapshot],
+        )
+        if not old:
+            return None
+        keys = self.shelf.read_all(old)
+        return distinct_rows(
+            keys.filter(pc.invert(among_rows(keys, self.shelf.read_all(new)))) if new else keys
+        )
+
+    def start_over(self, snapshot: list[Part], still_there: pa.Table | None) -> None:
+        """After a replay of everything, the keys from before it are needed only if they were not given again."""
+        self.shelf.drop(_WRITTEN, [part for part in self.shelf.parts(_WRITTEN) if part in snapshot])
+        if still_there:
+            self.shelf.add(_WRITTEN, still_there, key=still_there.column_names)
+
+    def forget(self, keys: pa.Table | None = None) -> None:
+        """These keys, or all, are no longer in the target."""
+        for part in self.snapshot():
+            rows = self.shelf.read(part) if keys else pa.table({})
+            if keys is None:
+                self.shelf.drop(_WRITTEN, [part])
+            elif pc.any(is_gone := among_rows(rows, keys)).as_py():
+                self.shelf.replace(_WRITTEN, [part], rows.filter(pc.invert(is_gone)))
+        self.forget_orphans() if keys is None else self.adopt(keys)
+
+    def merge(self, fewest: int) -> None:
+        for parts in self.shelf.mergeable(_WRITTEN, fewest):
+            self.shelf.replace(_WRITTEN, parts, distinct_rows(self.shelf.read_all(parts)))
+
+    def _set_orphans(self, keys: pa.Table) -> None:
+        self.forget_orphans()
+        if keys.num_rows:
+            self.shelf.add(_ORPHANS, keys, key=keys.column_names)

@@ -1,0 +1,84 @@
+"""Decides for each source whether it is read whole on each run, or reads on and keeps a history."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from core.engine.assignment import Node
+from core.engine.traits import Input, Needs, Reads
+from core.pipelines.problems import InvalidPipeline, Problem
+
+_LOCAL = (Needs.CHANGED_ROWS, Needs.CHANGED_ROWS_AT_ONCE)
+Locate = Callable[[str], tuple[str | int, ...]]
+
+
+def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
+    """`locate` gives the place of a step in its document."""
+    above: dict[str, list[Node]] = {}
+    """Each step, with all the steps whose rows reach it."""
+    for node in nodes:
+        above[node.id] = list(
+            dict.fromkeys([*(each for wire in node.inputs for each in above[wire.step]), node])
+        )
+    if problems := list(_problems(nodes, above, locate)):
+        raise InvalidPipeline(problems)
+    wires = [(node, wire) for node in nodes for wire in node.inputs]
+    whole_sources = {source for node, wire in wires for source in _read_whole(node, wire, above)}
+    needed = {each for _, wire in wires if wire.needs not in _LOCAL for each in above[wire.step]}
+
+    planned = []
+    for node in nodes:
+        sources = _sources(above[node.id])
+        gives_all = all(source in whole_sources or source.traits.reads is Reads.ALL for source in sources)
+        is_kept = any(_can_keep(source) and source not in whole_sources for source in sources)
+        has_history = is_kept and (not node.inputs or (node.traits.is_costly and node in needed))
+        whole = node in whole_sources or (gives_all and node in needed)
+        planned.append(replace(node, whole=whole, gives_all=gives_all, has_history=has_history))
+    return planned
+
+
+def _read_whole(node: Node, wire: Input, above: dict[str, list[Node]]) -> list[Node]:
+    """The sources that must give all their present rows for this input's sake."""
+    if wire.needs in _LOCAL:
+        return []
+    sources = [source for source in _sources(above[wire.step]) if source.traits.reads is not Reads.NEW]
+    # A total over the last hours changes as time passes, though no row does.
+    is_rolling = wire.needs is Needs.ALL_ROWS and any(each.traits.tells_time for each in above[node.id])
+    if wire.needs is Needs.PRESENT_ROWS or is_rolling or _is_table(node, wire, above):
+        return sources
+    return [source for source in sources if not _can_keep(source)]
+
+
+def _is_table(node: Node, wire: Input, above: dict[str, list[Node]]) -> bool:
+    """Whether a join's input has no time. If neither has one, the first is read on, and the second is the table."""
+    is_timed = [any(source.traits.has_time for source in _sources(above[each.step])) for each in node.inputs]
+    side = node.inputs.index(wire)
+    if wire.needs is not Needs.MATCHES or is_timed[side]:
+        return False
+    return side > 0 or is_timed[1] or not wire.is_independent
+
+
+def _problems(nodes: list[Node], above: dict[str, list[Node]], locate: Locate) -> Iterator[Problem]:
+    for node in nodes:
+        for wire in node.inputs:
+            for source in _sources(above[wire.step]):
+                rule = source.traits.history
+                if wire.needs is Needs.PRESENT_ROWS and source.traits.reads is Reads.NEW:
+                    yield Problem(
+                        locate(source.id),
+                        f"{node.id} needs the whole table, but {source.id} gives only what is new. Let it read "
+                        "everything, or choose another `mode`, such as upsert",
+                    )
+                elif wire.needs is Needs.ALL_ROWS and rule and rule.keep:
+                    yield Problem(
+                        (*locate(source.id), "keep"),
+                        f"{node.id} needs all rows, so none may be forgotten. Take `keep` out, or sum up by "
+                        "period with `aggregate` and `every`",
+                    )
+
+
+def _sources(nodes: list[Node]) -> list[Node]:
+    return [node for node in nodes if not node.inputs]
+
+
+def _can_keep(source: Node) -> bool:
+    return source.traits.history is not None and source.traits.reads is not Reads.ALL
