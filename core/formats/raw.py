@@ -53,6 +53,8 @@ class Hints:
     missing: tuple[str, ...] = ()
     """The values that the source says mean no reading."""
     names_from: NamesFrom | None = None
+    lone_fields: tuple[str, ...] = ()
+    """The columns of a lone element, as against those that are added to it, such as its file's name."""
 
 
 @dataclass(frozen=True)

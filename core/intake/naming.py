@@ -35,7 +35,7 @@ def name_columns(
     data: pa.Table, hints: Hints, settings: TypeSettings, split_units: bool, memory: ColumnMemory
 ) -> NamedColumns:
     if hints.names_from is NamesFrom.LONE_ELEMENT:
-        data = _lone_record(data, memory.names)
+        data = _lone_record(data, hints.lone_fields, memory.names)
     if hints.names_from is NamesFrom.LOST_HEADER:
         data = data.rename_columns(_former_header(data.column_names, memory.headers))
     if _goes_by_position(data.column_names, settings, memory):
@@ -141,9 +141,9 @@ def _former_header(names: Sequence[str], headers: Sequence[Sequence[str]]) -> li
     return list(fitting[0])
 
 
-def _lone_record(data: pa.Table, known: Collection[str]) -> pa.Table:
+def _lone_record(data: pa.Table, names: Sequence[str], known: Collection[str]) -> pa.Table:
     """In XML, a list of one item looks like fields of its parent: item_price where two items would give price."""
-    names = data.column_names
+    added = [name for name in data.column_names if name not in names]
     if known:
         prefixes = Counter(
             name.removesuffix(end) for name in names for end in known if name.endswith(f"_{end}")
@@ -154,5 +154,6 @@ def _lone_record(data: pa.Table, known: Collection[str]) -> pa.Table:
     for prefix, count in prefixes.most_common(1):
         fields = [name for name in names if name.startswith(prefix)]
         if count >= least and not any(name in known for name in fields):
-            return data.select(fields).rename_columns([name.removeprefix(prefix) for name in fields])
+            short = [name.removeprefix(prefix) for name in fields]
+            return data.select(fields + added).rename_columns(short + added)
     return data

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from lxml import etree
@@ -100,8 +101,9 @@ def read_xml(text: str, settings: ReaderSettings) -> Iterator[RawRows]:
     records, path = xml_records(document, settings)
     data = table_of(records)
     titles, units = _field_list(document, data.column_names)
-    is_lone = len(records) == 1 and not settings.records
-    hints = Hints(titles=titles, units=units, names_from=NamesFrom.LONE_ELEMENT if is_lone else None)
+    hints = Hints(titles=titles, units=units)
+    if len(records) == 1 and not settings.records:
+        hints = replace(hints, names_from=NamesFrom.LONE_ELEMENT, lone_fields=tuple(data.column_names))
     yield from described(data, document, path, hints)
 
 
