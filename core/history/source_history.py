@@ -4,6 +4,7 @@ from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -66,6 +67,15 @@ class Identity:
     """Columns of the targets' own keys. Rows that differ in these never correct each other."""
     ignored: tuple[str, ...] = ()
     """Columns that say where a row was found, and not what it is."""
+
+
+class _FileStart(NamedTuple):
+    """The first sighting and the first time that a file still held when it was last read from its start."""
+
+    id: int = 0
+    time: int | None = None
+    as_of_id: int = 0
+    """Lines that were added since may have any time."""
 
 
 class History:
@@ -139,8 +149,9 @@ class History:
             found = compare(
                 own, content, self._rules(), self.shape.time, provenance.reading is Reading.COMPLETED
             )
-            from_id = self._numbers.ids(1) if found.from_id is None else found.from_id
-            self._entries[f"file {provenance.file}"] = [from_id, found.from_time]
+            next_id = self._numbers.ids(1)
+            from_id = next_id if found.from_id is None else found.from_id
+            self._entries[f"file {provenance.file}"] = list(_FileStart(from_id, found.from_time, next_id))
             if found.from_id is None:
                 self.note(sole_file=0)
             arrivals.append(found.arrivals)
@@ -267,28 +278,26 @@ class History:
         return with_values(rows, {COPY_OF: originals[ID], SEEN: rows[CHANGE]}).filter(is_kept)
 
     def _sightings_in(self, files: Sequence[Provenance]) -> pa.Table:
-        starts = [self._entries.get(f"file {each.file}", [0, None]) for each in files]
-        firsts = [each.span[0] if each.span else start[1] for each, start in zip(files, starts, strict=True)]
         scope = Scope()
-        if self.shape.time and None not in firsts:
-            scope = Spans(self.shape.time, [(min(firsts), _FOR_EVER)])
-        wanted, from_id = (
-            pa.array([each.file for each in files], pa.int64()),
-            min(start[0] for start in starts),
-        )
+        if self.shape.time and all(each.span for each in files):
+            scope = Spans(self.shape.time, [(each.span[0], _FOR_EVER) for each in files if each.span])
+        wanted = pa.array([each.file for each in files], pa.int64())
+        from_id = min(self._start_of(each.file).id for each in files)
         found = (rows for log in (self.rows, self.copies) for rows in log.read(scope, from_id=from_id))
         own = (rows.select(self._schema.names).filter(pc.is_in(rows[FILE], wanted)) for rows in found)
         return pa.concat_tables([self.rows.nothing(), *own])
 
     def _still_in(self, file: int, sightings: pa.Table) -> pa.Table:
         """Without those that the file has dropped as it rolled on or started afresh."""
-        from_id, from_time = self._entries.get(f"file {file}", [0, None])
-        own = sightings.filter(
-            pc.and_(pc.equal(sightings[FILE], file), pc.greater_equal(sightings[ID], from_id))
-        )
-        if self.shape.time and from_time is not None:
-            return Spans(self.shape.time, [(from_time, _FOR_EVER)]).pick(own)
-        return own
+        start = self._start_of(file)
+        is_own = pc.and_(pc.equal(sightings[FILE], file), pc.greater_equal(sightings[ID], start.id))
+        if self.shape.time and start.time is not None:
+            is_recent = Spans(self.shape.time, [(start.time, _FOR_EVER)]).holds(sightings)
+            is_own = pc.and_(is_own, pc.or_(is_recent, pc.greater(sightings[ID], start.as_of_id)))
+        return sightings.filter(is_own)
+
+    def _start_of(self, file: int) -> "_FileStart":
+        return _FileStart(*self._entries.get(f"file {file}", ()))
 
     def _rules(self) -> Rules:
         names, identity = self.columns.names, self._identity

@@ -88,19 +88,20 @@ def require_fitting_key(
     is_frequent = len(displaced) > 1 and 3 * len(displaced) >= len(table)
     others = telling_columns(table.data, shape.key) if is_frequent else None
     places = pc.unique(origins.split(table.origins)[0]).drop_null().to_pylist() if is_frequent else []
-    if others is None and len(places) > 1 and shape.time in shape.key and not names_series:
+    series = f"`series: [{', '.join([*shape.series, *(others or ['COLUMN'])])}]`"
+    if len(places) > 1 and shape.time in shape.key and not names_series:
         raise PipedeckError(
             f"{places[0]} and {places[1]} disagree about {displaced.data[shape.time][0].as_py():%Y-%m-%d %H:%M:%S} "
             "UTC and other times, so an upsert would keep only one of each.",
-            "If they are from two loggers, tell them apart with `series`, or with a named part of `path` such as "
+            f"If they are from two loggers, tell them apart with {series}, or with a named part of `path` such as "
             f"{{station}}.csv. If the later row should win, set `key: [{key}]` on this step.",
         )
     is_lasting = tally.runs_with_clashes >= _FEWEST_RUNS and 4 * tally.displaced >= tally.rows
     if others or is_lasting or (is_frequent and 3 * len(displaced) > 2 * len(table)):
         raise PipedeckError(
             f"Different rows keep coming with the same {key}, so an upsert would keep only one of each.",
-            f"Give the source `series: [{', '.join([*shape.series, *(others or ['COLUMN'])])}]`, or this step a "
-            f"`key` that tells them apart. If the later row should win, set `key: [{key}]` on this step.",
+            f"Give the source {series}, or this step a `key` that tells them apart. "
+            f"If the later row should win, set `key: [{key}]` on this step.",
         )
 
 

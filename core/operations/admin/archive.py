@@ -22,7 +22,7 @@ CONTENTS = ("secret.key", "rejects", "drafts", "runs", "history", *ITEM_FOLDERS)
 def write_archive(workspace: Workspace, file: BinaryIO, scratch: Path, leave_out: Iterable[str] = ()) -> None:
     with tarfile.open(fileobj=file, mode="w:gz", compresslevel=1, dereference=True) as archive:
         added: set[tuple[Path, int, int]] = set()
-        # A run may replace an item or merge files at any moment. Before and after, one pass finds what the snapshot names.
+        # A run may replace or merge files at any moment. One of the two passes finds what the snapshot names.
         _add(archive, workspace.home, ("history", *ITEM_FOLDERS), added)
         take_snapshot(workspace.store, scratch / STORE_FILE)
         _add(archive, workspace.home, [name for name in CONTENTS if name not in leave_out], added)

@@ -20,7 +20,7 @@ class Dedupe(GatherOne):
     key: Names = Field([], description="The columns that identify a row; by default the table's key, or all.")
     keep: Literal["last", "first"] = Field(
         "last",
-        description="Which of the rows with one key to keep. Among readings that no step has sorted, the last is the newest.",
+        description="Which row of each key to keep. Of readings that no step has sorted, the last is the newest.",
     )
 
     @property

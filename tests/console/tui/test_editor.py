@@ -84,7 +84,7 @@ async def test_a_registered_block_is_added_as_a_step_from_the_list_of_runs(works
     deck.apply({"use": "list_files", "path": "*.wav"})
     async with console(workspace) as ui:
         await ui.press("enter", "e", "ctrl+t", "a")
-        assert "xlsx, JSON, JSON Lines, XML or Parquet" in ui.words  # Cut in its row, and whole beneath.
+        assert "JSON Lines, XML, HTML, TOB1, Parquet or zip" in ui.words  # Cut in its row, and whole beneath.
         await ui.press(*"resample", "enter", "ctrl+s")
     assert saved_steps(workspace)[1]["block"] == "resample"
 

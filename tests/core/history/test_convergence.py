@@ -39,6 +39,7 @@ class Site:
         self.posts, self.is_down = [], False
         self.api, self.platform = serve(self._give), serve(self._take)
         self.readings_arrive()
+        self.first = {logger: min(levels) for logger, levels in self.levels.items()}
         self.pressures_arrive()
         self.a_gain_is_corrected()
         deck.apply(*self.steps())
@@ -126,7 +127,7 @@ class Site:
     def a_line_is_deleted(self):
         """Not the oldest, as that is how a file rolls on. A download that has the line too keeps it."""
         logger, time = self._pick()
-        if time != min(self.levels[logger]) and time not in self.downloads[logger]:
+        if time > self.first[logger] and time not in self.downloads[logger]:
             del self.levels[logger][time]
             self._write(logger, "live", self.levels[logger])
 

@@ -84,7 +84,7 @@ def test_rows_that_tie_on_the_cursor_arrive_once_even_with_no_key(deck, log):
 
 
 def test_very_many_ties_are_remembered_by_their_number(deck, sqlite_log, monkeypatch):
-    monkeypatch.setattr(cursor, "MOST_DIGESTS", 2)
+    monkeypatch.setattr(cursor, "MOST_TIES_REREAD", 2)
     sqlite_log.add(*[("a", at(10), value) for value in range(3)])
     deck.run(sqlite_log.source(cursor="at"), TARGET)
 
