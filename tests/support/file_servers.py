@@ -52,16 +52,18 @@ def s3_server(tmp_path_factory):
 
 
 @contextmanager
-def running_sshd(folder):
+def running_sshd(folder, settings="", host_key="ed25519"):
     sshd, keygen = _program("sshd", "openssh-server"), _program("ssh-keygen", "openssh-client")
     port = free_port()
     for name in ("host", "user", "stranger"):
-        subprocess.run([keygen, "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", folder / name], check=True)
+        kind = host_key if name == "host" else "ed25519"
+        subprocess.run([keygen, "-q", "-t", kind, "-N", "", "-C", "", "-f", folder / name], check=True)
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)  # noqa: PTH103  As root, sshd insists on this empty folder.
     (folder / "config").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nPidFile none\n"
-        "StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nSubsystem sftp internal-sftp\n"
+        "StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
+        f"Subsystem sftp internal-sftp -d {folder}\n{settings}\n"
     )
     for name in ("host", "stranger"):
         (folder / f"known_{name}").write_text(f"[127.0.0.1]:{port} {(folder / f'{name}.pub').read_text()}")

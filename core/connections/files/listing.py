@@ -37,8 +37,13 @@ def split_pattern(storage: Storage, start: str, pattern: str) -> tuple[str, list
     return start, segments
 
 
-def find_files(storage: Storage, start: str, pattern: str, folders_too: bool = False) -> list[File]:
-    """The matches below `start`, oldest first, so that a later correction wins. A folder means its files."""
+def find_files(
+    storage: Storage, start: str, pattern: str, folders_too: bool = False, was_there: bool = False
+) -> list[File]:
+    """The matches below `start`, oldest first, so that a later correction wins. A folder means its files.
+
+    In S3 a folder goes with its last file, so one that `was_there` in an earlier run is empty and not missing.
+    """
     start, segments = split_pattern(storage, start, pattern)
     if not segments and (item := storage.item(start)) and not item.is_folder:
         return [File(start, item, {})]
@@ -48,8 +53,10 @@ def find_files(storage: Storage, start: str, pattern: str, folders_too: bool = F
     except (FileNotFoundError, NotADirectoryError) as error:
         raise PipedeckError(
             f"There is no {'folder' if segments else 'file or folder'} {storage.prefix}{start}.",
-            "Check `path`, and that its disk is mounted.",
+            "Check `path`." if storage.is_remote else "Check `path`, and that its disk is mounted.",
         ) from error
+    if not (files or storage.keeps_empty_folders or was_there or storage.item(start)):
+        raise PipedeckError(f"There is no folder or file {storage.prefix}{start}.", "Check `path`.")
     return sorted(
         {file.path: file for file in files}.values(), key=lambda file: (file.item.modified, file.path)
     )
@@ -81,13 +88,14 @@ def _walk(
     if segment == "**":
         yield from _walk(storage, folder, rest or ["*"], parts, depth)
     for item in storage.items(folder):
-        if item.name != segment and _is_passed_over(item.name, segment):
+        name = item.name.lstrip("/")  # A key in S3 may have several slashes in a row.
+        if name != segment and _is_passed_over(name, segment):
             continue
         path = f"{folder.rstrip('/')}/{item.name}"
         if segment == "**":
             if item.is_folder and depth < _DEEPEST:
                 yield from _walk(storage, path, segments, parts, depth + 1)
-        elif (found := _matcher(segment).match(item.name)) and (item.is_folder or not rest):
+        elif (found := _matcher(segment).match(name)) and (item.is_folder or not rest):
             named = found.groupdict()
             if all(parts.get(name, value) == value for name, value in named.items()):
                 known = {**parts, **named}

@@ -20,6 +20,7 @@ class Storage:
     prefix = ""
     """What precedes a path when it is shown."""
     is_remote = False
+    keeps_empty_folders = True
 
     def items(self, folder: str) -> list[DirEntry]:
         """Raises FileNotFoundError if there is no such folder."""

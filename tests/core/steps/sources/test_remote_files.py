@@ -1,12 +1,16 @@
 import os
 import socket
 import threading
+from contextlib import closing
 from datetime import datetime, timedelta
 
-import paramiko
+import asyncssh
 import pytest
 
+from core.connections.failures import ConnectionFailure, Obstacle
 from core.connections.files import remote
+from core.connections.files.listing import find_files
+from core.errors import PipedeckError
 from core.progress import files as ledger
 from tests.support.file_servers import s3_server, sftp_server  # noqa: F401
 
@@ -104,7 +108,7 @@ def test_sftp_checks_the_servers_key_and_explains_a_refusal(deck, sftp_server, l
 
 
 def test_a_refused_key_of_another_kind_is_a_refused_login(deck, sftp_server):
-    paramiko.ECDSAKey.generate().write_private_key_file(sftp_server.folder / "ecdsa")
+    asyncssh.generate_private_key("ecdsa-sha2-nistp256").write_private_key(sftp_server.folder / "ecdsa")
 
     assert "refused the login" in deck.run(over_sftp(sftp_server, "/a.csv", "ecdsa"), status="failed").error
     assert "no key file" in deck.run(over_sftp(sftp_server, "/a.csv", "absent"), status="failed").error
@@ -117,7 +121,7 @@ def test_known_hosts_may_hold_markers_and_a_revoked_key_is_not_trusted(deck, sft
     path = deck.write("a.csv", log(1))
 
     assert deck.run(over_sftp(sftp_server, path, known="marked")).new == 1
-    assert "is not known" in deck.run(over_sftp(sftp_server, path, known="revoked"), status="failed").error
+    assert "revoked" in deck.run(over_sftp(sftp_server, path, known="revoked"), status="failed").error
 
 
 def test_a_server_that_hangs_up_prints_no_traceback(deck, caplog):
@@ -139,3 +143,33 @@ def test_a_wrong_s3_secret_is_explained(deck, s3_server):
     step = {"use": "read_files", "path": "s3://logs/*.csv", "s3": s3_server.login | {"secret": "wrong"}}
 
     assert "may not be read" in deck.run(step, status="failed").error
+
+
+def in_s3(server, **changes):
+    return closing(remote.S3(**server.login | changes, region=None, anonymous=False))
+
+
+def test_an_object_that_is_replaced_while_it_is_read_is_not_spliced(s3_server):
+    s3_server.files.pipe("logs/replaced/a.csv", log(5000))
+
+    with in_s3(s3_server) as storage:
+        [file] = find_files(storage, "logs", "replaced/*.csv")
+        with storage.open(file.path, file.item.size) as stream:
+            s3_server.files.pipe("logs/replaced/a.csv", log(5001))
+            with pytest.raises(PipedeckError, match="was replaced while it was being read"):
+                stream.read()
+
+
+def test_a_folder_whose_objects_have_expired_is_empty_but_a_wrong_name_fails(s3_server):
+    with in_s3(s3_server) as storage:
+        assert find_files(storage, "logs", "expired/*.csv", was_there=True) == []
+        with pytest.raises(PipedeckError, match="no folder or file s3://logs/mistyped"):
+            find_files(storage, "logs", "mistyped/*.csv")
+        with pytest.raises(PipedeckError, match="no folder s3://gone"):
+            find_files(storage, "gone", "*.csv", was_there=True)
+
+
+def test_a_wrong_secret_is_a_refused_login(s3_server):
+    with in_s3(s3_server, secret="wrong") as storage, pytest.raises(ConnectionFailure) as raised:
+        storage.items("logs")
+    assert raised.value.obstacle is Obstacle.REFUSED_LOGIN
