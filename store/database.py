@@ -75,6 +75,11 @@ class Store:
 
 
 def _sqlite(path: Path) -> Engine:
+    if sqlite3.sqlite_version_info < (3, 34):
+        raise StoreError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and pipedeck needs 3.34 or later.",
+            "Install pipedeck with a Python that has a newer one, such as uv's or conda-forge's.",
+        )
     if not path.exists():
         # SQLite gives its log the same mode. Closing a store that is in use would drop its locks.
         path.touch(0o600)
