@@ -20,7 +20,8 @@ class SqlWriter(Writer):
         self._step, self._run, self._database, self._called = step, run, database, called or table
         self.publishes_at_finish = step.mode == "replace"
         self._rows_aside = 0
-        self._writer = TableWriter(database, table, step.mode, run.log.info)
+        scratch = run.scratch if self.publishes_at_finish else None
+        self._writer = TableWriter(database, table, step.mode, run.log.info, scratch)
 
     def holds(self, last_key: pa.Table | None) -> Holding:
         if not self._writer.exists():

@@ -169,8 +169,8 @@ class S3(_Remote):
         self, key: str | None, secret: str | None, endpoint: str | None, region: str | None, anonymous: bool
     ) -> None:
         _require("botocore", "s3")
-        import botocore.config  # type: ignore[import-untyped]
-        import botocore.session  # type: ignore[import-untyped]
+        import botocore.config
+        import botocore.session
 
         self._host = urlsplit(endpoint or "").hostname or "S3"
         self._listed_tags: dict[str, str] = {}

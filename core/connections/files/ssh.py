@@ -16,7 +16,7 @@ from core.errors import PipedeckError
 T = TypeVar("T")
 SILENCE_SECONDS = 30
 BLOCK_BYTES = 32 * 1024  # Every server gives this much at once.
-SHA_1 = {
+SHA_1: dict[str, Any] = {
     "kex_algs": "+diffie-hellman-group14-sha1,diffie-hellman-group-exchange-sha1",
     "server_host_key_algs": "+ssh-rsa",
     "signature_algs": "+ssh-rsa",

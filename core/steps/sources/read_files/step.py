@@ -29,7 +29,7 @@ class ReadFiles(ReadFilesSettings):
     def read(self, run: StepRun) -> Iterator[Table | Checkpoint]:
         storage, start, pattern = self._locate(run)
         with closing(storage):
-            files = find_files(storage, start, pattern)
+            files = find_files(storage, start, pattern, was_there=bool(run.state[Kind.TYPES]))
             if not files:
                 run.log.warn(f"no file matches {self.address}")
             scan = Scan(storage, files, self, run)

@@ -160,13 +160,17 @@ def test_an_object_that_is_replaced_while_it_is_read_is_not_spliced(s3_server):
                 stream.read()
 
 
-def test_a_folder_whose_objects_have_expired_is_empty_but_a_wrong_name_fails(s3_server):
-    with in_s3(s3_server) as storage:
-        assert find_files(storage, "logs", "expired/*.csv", was_there=True) == []
-        with pytest.raises(PipedeckError, match="no folder or file s3://logs/mistyped"):
-            find_files(storage, "logs", "mistyped/*.csv")
-        with pytest.raises(PipedeckError, match="no folder s3://gone"):
-            find_files(storage, "gone", "*.csv", was_there=True)
+@pytest.mark.parametrize("place", ["s3"], indirect=True)
+def test_a_folder_whose_objects_have_expired_is_empty_but_a_missing_bucket_fails(deck, place, s3_server):
+    step, put = place
+    put("north/a.csv", log(2))
+    deck.run(step, APPEND)
+    s3_server.files.rm(step["path"].partition("{")[0], recursive=True)
+
+    assert deck.run().new == 0
+    assert (
+        "no folder s3://gone" in deck.run(step | {"path": "s3://gone/*.csv"}, APPEND, status="failed").error
+    )
 
 
 def test_a_wrong_secret_is_a_refused_login(s3_server):
