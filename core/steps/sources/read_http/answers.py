@@ -18,10 +18,10 @@ from core.formats.settings import Format, ReaderSettings
 _JSON_TYPE = re.compile(r"[/+]json\b")
 
 
-def rows_in(answer: Answer, settings: ReaderSettings, accept: str | None = None) -> list[RawRows]:
+def rows_in(answer: Answer, settings: ReaderSettings, zone: str, accept: str | None = None) -> list[RawRows]:
     check_read(answer, accept, has_rows=True)
     try:
-        batches = _read(answer, settings)
+        batches = _read(answer, settings, zone)
     except PipedeckError:
         check_read(answer, accept, has_rows=False)  # The server's own refusal explains more.
         raise
@@ -30,7 +30,7 @@ def rows_in(answer: Answer, settings: ReaderSettings, accept: str | None = None)
     return batches
 
 
-def _read(answer: Answer, settings: ReaderSettings) -> list[RawRows]:
+def _read(answer: Answer, settings: ReaderSettings, zone: str) -> list[RawRows]:
     if answer.is_web_page:
         raise answer.unexpected("a web page in place of data")
     expects_json = settings.format is Format.JSON or (
@@ -48,7 +48,7 @@ def _read(answer: Answer, settings: ReaderSettings) -> list[RawRows]:
             return list(read_json(answer.json(), settings))
     if not settings.encoding and (stated := http_content_type_encoding(answer.content_type)):
         settings = settings.model_copy(update={"encoding": stated})
-    with quoting(answer), open_document(io.BytesIO(answer.content), "", settings) as document:
+    with quoting(answer), open_document(io.BytesIO(answer.content), "", settings, zone=zone) as document:
         batches = list(document.read())
     declared = settings.format or "csv" in answer.content_type
     if not declared and _is_message(document, batches, expects_json or bool(settings.records)):

@@ -158,7 +158,7 @@ class Fetcher:
 
     def _pages(self, feed: Feed, values: dict[str, Any]) -> Iterator[Page]:
         def parse(answer: Answer) -> list[RawRows]:
-            batches = rows_in(answer, self._step, self._step.accept)
+            batches = rows_in(answer, self._step, self._run.workspace.timezone.key, self._step.accept)
             self._run.log.count("requests")
             self._run.log.debug(f"{answer.place} gave {counted(_size(batches), 'row')}")
             self._run.log.progress(f"{counted(self._run.log.notes['requests'], 'page')} read")

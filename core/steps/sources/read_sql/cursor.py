@@ -1,5 +1,6 @@
 """Reads on from the last value of a rising column. The rows at that value are read again."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from core.engine.context import StepRun
 from core.engine.state import Kind
 from core.steps.sources.read_sql.late_rows import LateRows, storable
+from core.steps.sources.read_sql.released import take_known
 from core.steps.sources.read_sql.selection import ISO_DAY, Selection
 from core.tables.spelling import as_text, is_moment
 from core.words import counted
@@ -34,6 +36,9 @@ class Cursor:
         self._entry, self._trail_entry = f"column {self._name}", f"behind {self._name}"
         self._marks = run.state[Kind.CURSOR]
         last = self._marks.get(self._entry, {})
+        self._digests = Counter(last.get("digests", ()))
+        self.is_delivered = False
+        """Whether the targets got the rows that were given last before there was a history."""
         self._begin(Mark(last.get("value"), last.get("ties", 0)))
 
     def _begin(self, start: Mark) -> None:
@@ -47,8 +52,14 @@ class Cursor:
         if self._start.value is not None:
             yield from self._look_back()
         for rows in self._selection.rows(self._condition(), {VALUE: self._start.value}, [self._name]):
+            new = rows
+            if +self._digests:
+                known = take_known(rows, self._digests)
+                self.is_delivered = True
+                yield rows.filter(known)
+                new, self.is_delivered = rows.filter(pc.invert(known)), False
             self._advance(rows)
-            yield rows
+            yield new
 
     def _look_back(self) -> Iterator[pa.Table]:
         if self._trail.has_restarted(self._start.value):

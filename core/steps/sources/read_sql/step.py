@@ -13,6 +13,7 @@ from core.engine.database_url import DatabaseUrl, address_of, open_database
 from core.engine.step import Checkpoint
 from core.engine.traits import KeyRule, Reads, Traits
 from core.formats.raw import Hints, RawRows
+from core.history.provenance import new_answer
 from core.intake.typed_source import Intake, TypedSource
 from core.intake.windows import Calendar, Start, WindowSettings
 from core.progress.polling import Poll
@@ -105,6 +106,7 @@ class _Reading:
     def __init__(self, step: ReadSql, run: StepRun, selection: Selection) -> None:
         self._step, self._run, self._selection = step, run, selection
         self._intake = Intake(step, run)
+        self._place = f"{step.table or 'a query'} in {selection.database.label}"
         self._count = 0
 
     def once(self) -> Iterator[Table]:
@@ -113,21 +115,26 @@ class _Reading:
             return self.between(run.window or ALL_TIME)
         if step.cursor and run.mode is not Mode.ALL:
             local_now = run.now().astimezone(run.workspace.timezone)
-            return self._typed(Cursor(self._selection, step.cursor, run, local_now).read())
+            return self._read_on(Cursor(self._selection, step.cursor, run, local_now))
         return self._typed(self._selection.rows())
+
+    def _read_on(self, cursor: Cursor) -> Iterator[Table]:
+        answer = new_answer()
+        for table in self._typed(cursor.read()):
+            self._run.provenance.describe(self._place, replace(answer, is_delivered=cursor.is_delivered))
+            yield table
 
     def between(self, window: Window) -> Iterator[Table]:
         batches = self._selection.around(self._step.time, window.since, window.until)
         return (within(table, window) for table in self._typed(batches, window.since))
 
     def _typed(self, batches: Iterable[pa.Table], not_before: datetime | None = None) -> Iterator[Table]:
-        place = f"{self._step.table or 'a query'} in {self._selection.database.label}"
         key = self._selection.primary_key
         for rows in batches:
             numbers = pa.arange(self._count + 1, self._count + 1 + rows.num_rows)
             self._count += rows.num_rows
             raw = RawRows(as_declared(rows, self._selection.layout), numbers, Hints(typed=True))
-            table = self._intake.take(raw, place, not_before)
+            table = self._intake.take(raw, self._place, not_before)
             # A time alone is a poor key for a table that has one of its own: rows may share a time.
             if key and not self._step.series and set(key) <= set(table.columns):
                 table = table.with_shape(replace(table.shape, key=key))
