@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pydantic import AfterValidator, BeforeValidator
 
 from core.engine.context import StepRun
+from core.engine.queries.dates import with_local_dates
 from core.errors import PipedeckError, suggest
 from core.tables import sql
 from core.tables.table import Table, match_column
@@ -97,13 +98,18 @@ def evaluate(
             table.with_column(_NOW, run.read_times(table)),
             list(map(_with_read_time, expressions)),
         )
+    written, zone = expressions, run.workspace.timezone.key
+    expressions = [
+        with_local_dates(f"SELECT {each}", [table.data.schema], zone).removeprefix("SELECT ")
+        for each in written
+    ]
     text = " ".join(expressions)
     with sql.cursor() as connection, sql.sql_errors():
         sql.add_functions(connection, text)
         if as_conditions and ("/" in text or "%" in text):
             sql.divide_to_null(connection)
         outcomes = _together(connection, table, expressions, as_conditions)
-    return list(map(_truth, outcomes, expressions)) if as_conditions else outcomes
+    return list(map(_truth, outcomes, written)) if as_conditions else outcomes
 
 
 def condition(table: Table, expression: str, run: StepRun, purpose: str) -> tuple[Table, pa.ChunkedArray]:

@@ -4,6 +4,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from core.engine.context import StepRun
+from core.engine.queries.dates import with_local_dates
 from core.engine.queries.expressions import tells_time
 from core.engine.queries.gathering import database
 from core.engine.records.links import Link, Relation
@@ -55,8 +56,9 @@ class Query(GatherOne):
         if empty := [spool.step for spool in inputs if not spool.columns]:
             raise PipedeckError(f"{empty[0]} gave no rows, so its columns are unknown.", "Check that source.")
         tables = dict(zip(self._tables, inputs, strict=True))
+        query = with_local_dates(self.sql, (spool.schema for spool in inputs), run.workspace.timezone.key)
         with database(run, tables, traced=False, in_order=True) as db:
-            for table in db.tables(self.sql, Shape()):
+            for table in db.tables(query, Shape()):
                 if len(set(map(fold, table.columns))) < len(table.columns):
                     raise PipedeckError("Two columns of the result have one name.", "Rename one with AS.")
                 yield table.with_shape(Shape(key=tuple(map(table.find, self.key))))
