@@ -1,8 +1,10 @@
 """Turns a definition's steps into the graph that the engine runs, or says why they make none."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,12 @@ from pydantic import ValidationError
 
 from core.engine.assignment import Node
 from core.engine.step import Follower, Step, Target
-from core.engine.traits import Input, KeyRule
+from core.engine.traits import Input, KeyRule, Needs
 from core.errors import suggest
 from core.pipelines.definition import Definition
 from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
 from core.pipelines.reading_plan import with_reading_plan
-from core.roles import Role, settings_with
+from core.roles import Role, settings_with, texts_with
 from core.steps.catalog import GROUP_OF, step_class
 
 FindPipeline = Callable[[str], Definition | None]
@@ -78,6 +80,29 @@ def require_keys(nodes: list[Node], definition: Definition) -> None:
             )
         if node.traits.key is KeyRule.DROPS or (cause and node.traits.key is not KeyRule.MAKES):
             keyless[node.id] = cause or node.id
+
+
+def require_own_places(nodes: list[Node], definition: Definition) -> None:
+    """Refuse a replacement of what another target writes, unless that one waits and then adds to it."""
+    targets = [node for node in nodes if isinstance(node.step, Target) and node.traits.address]
+    for node, other in permutations(reversed(targets), 2):
+        adds_later = node.id in other.after and not _replaces(other)
+        if _replaces(node) and _place_of(node) == _place_of(other) and not adds_later:
+            raise refuse(
+                ("steps", _index_of(node.id, definition)),
+                f"{node.id} would replace what {other.id} writes to {node.traits.address}. Give each a place of "
+                "its own, or stack their rows with `union`",
+            )
+
+
+def _replaces(target: Node) -> bool:
+    return any(wire.needs is Needs.PRESENT_ROWS for wire in target.inputs)
+
+
+def _place_of(target: Node) -> tuple[str, ...]:
+    """An address leaves out a server's port, so the URLs must agree too."""
+    path = os.path.normpath(target.folder / target.traits.address)
+    return target.step.use, path, *texts_with(target.step, Role.ADDRESS)
 
 
 def _nodes(definition: Definition, find: FindPipeline, callers: tuple[str, ...]) -> list[Node]:

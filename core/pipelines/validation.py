@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from core.engine.assignment import Node
 from core.engine.step import Source, Step
 from core.pipelines.definition import Definition, Document, absolute_folder
-from core.pipelines.graph import FindPipeline, build_graph, build_steps, require_keys
+from core.pipelines.graph import FindPipeline, build_graph, build_steps, require_keys, require_own_places
 from core.pipelines.identity import assign_ids, replaced
 from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
 
@@ -51,6 +51,7 @@ def check(document: Document, find: FindPipeline, saved: Document | None = None)
     definition = read_definition(document)
     nodes = build_graph(definition, find)
     require_keys(nodes, definition)
+    require_own_places(nodes, definition)
     if definition.resync_window and (reason := why_no_window(nodes)):
         raise refuse(("nightly_resync",), reason)
     return Checked(document, definition, nodes, replaced(steps, ids, saved_steps))

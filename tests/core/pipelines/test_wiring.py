@@ -51,3 +51,22 @@ def test_every_template_can_be_saved_twice_and_those_that_say_so_run(workspace, 
         if "It runs as it is" in template["description"]:
             assert deck.run(name=template["name"]).new
     assert starters.list_templates(workspace)[0]["name"] == "first-steps-2"
+
+
+BOOK = {"use": "write_files", "path": "p.csv", "mode": "replace", "id": "first"}
+TABLE = {"use": "write_sql", "url": "sqlite:///p.db", "table": "t", "mode": "replace", "id": "first"}
+ONE_ROW = {"use": "rows", "rows": [{"n": 1}]}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(BOOK, {}), (BOOK, {"path": "./p.csv"}), (BOOK, {"mode": "append"}), (TABLE, {})]
+)
+def test_a_target_may_not_replace_what_another_writes(deck, first, second):
+    with pytest.raises(RequestError, match="would replace what"):
+        deck.apply(ONE_ROW, first, ONE_ROW, first | second | {"id": "second"})
+
+
+def test_a_target_may_add_to_a_replacement_that_it_waits_for(deck):
+    adding = BOOK | {"id": "second", "mode": "append", "after": "first"}
+    deck.run(ONE_ROW, BOOK, {"use": "rows", "rows": [{"n": 2}]}, adding)
+    assert (deck.folder / "p.csv").read_text().split() == ["n", "1", "2"]
