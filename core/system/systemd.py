@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -29,6 +30,10 @@ OOMPolicy=continue
 [Install]
 WantedBy=default.target
 """
+_PASSED_ON = re.compile(
+    r"(?i:\w+_proxy)|SSL_CERT_\w+|AWS_\w+|PG[A-Z]+|TZ|LANG|LC_\w+|TMPDIR|PYTHONPATH|LD_LIBRARY_PATH|CUDA_\w+"
+)
+"""The variables that steps and blocks go by. A user unit inherits none from the shell."""
 
 
 def install_unit(
@@ -37,9 +42,10 @@ def install_unit(
     """Write the unit of the workspace in `home`. Each workspace has its own."""
     # Blocks are to find the programs that they find in this shell.
     lines = [f"Environment={_quoted('PATH=' + os.environ.get('PATH', os.defpath))}"]
-    if secret_variables:  # Anyone can read a unit's own environment.
+    variables = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
+    if variables := variables | dict(secret_variables):  # Anyone can read a unit's own environment.
         path = private_file(home / "service.env")
-        path.write_text("".join(f'{name}="{_escaped(value)}"\n' for name, value in secret_variables.items()))
+        path.write_text("".join(f'{name}="{_escaped(value)}"\n' for name, value in variables.items()))
         lines.append(f"EnvironmentFile={str(path).replace('%', '%%')}")
     line = " ".join(_quoted(part).replace("$", "$$") for part in command)
     unit = platformdirs.user_config_path() / "systemd" / "user" / _unit_name(home)
@@ -68,5 +74,5 @@ def _quoted(text: str) -> str:
 
 def _escaped(text: str) -> str:
     if "\n" in text:
-        raise RequestError("A unit cannot hold a path with a line break.", "Move the workspace.")
+        raise RequestError("A unit cannot hold a path or a variable with a line break.", "Take it out.")
     return text.replace("\\", "\\\\").replace('"', '\\"')

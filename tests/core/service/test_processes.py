@@ -151,8 +151,13 @@ def test_a_worker_needs_postgres(site):
         ClusterWorker(site.workspace, [])
 
 
-def test_the_unit_quotes_its_paths_and_keeps_the_password_out(tmp_path, monkeypatch, postgres_url):
+def test_the_unit_quotes_its_paths_and_keeps_the_shells_variables_private(
+    tmp_path, monkeypatch, postgres_url
+):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    shell = {"https_proxy": "http://ann:hunter22@proxy.test", "TZ": "Europe/Oslo", "AWS_PROFILE": "field"}
+    for name, value in (shell | {"SOME_OTHER_TOKEN": "x"}).items():
+        monkeypatch.setenv(name, value)
     url = postgres_url.replace("postgres@", "postgres:hunter22@")
     with closing(Workspace.open(tmp_path / '100% "$mine"', url)) as workspace:
         unit, _ = install_service(workspace)
@@ -161,6 +166,9 @@ def test_the_unit_quotes_its_paths_and_keeps_the_password_out(tmp_path, monkeypa
     assert f'"--home" "{tmp_path}/100%% \\"$$mine\\"" "serve"' in unit.read_text()
     assert "hunter22" not in unit.read_text()
     assert (workspace.home / "service.env").stat().st_mode & 0o077 == 0
+    kept = (workspace.home / "service.env").read_text()
+    assert {f'{name}="{value}"' for name, value in shell.items()} <= set(kept.splitlines())
+    assert "SOME_OTHER_TOKEN" not in kept
 
 
 def test_a_killed_command_takes_its_processes_along_and_its_run_names_the_step(site):
