@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlmodel import Session
 
-from core.engine.reports import StepReport
+from core.engine.reports import RunStatus, StepReport, Trigger
+from core.engine.state import Kind
 from core.health.assess import Health, assess
 from core.health.facts import Facts, Running
 from core.health.policy import Limits
@@ -24,7 +25,7 @@ _LONGEST_ERROR = 300
 _PAUSES_KEPT = 10
 _RUNS_COMPARED = 1000
 _WAITS = ("stale_after", "silent_after", "hung_after")
-_EXTRA_TRIGGERS = ("resync", "backfill", "replay")
+_EXTRA_TRIGGERS = (Trigger.RESYNC, Trigger.BACKFILL, Trigger.REPLAY)
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class HealthReader:
         return replace(health, series=summary["total"], changes_at=changes_at)
 
     def in_full(self, pipeline: PipelineRow) -> Health:
-        return assess(self._facts(pipeline, state.of_kind(self._db, pipeline.id, "position")), self._now)
+        return assess(self._facts(pipeline, state.of_kind(self._db, pipeline.id, Kind.POSITION)), self._now)
 
     def _facts(self, pipeline: PipelineRow, positions: Mapping[str, Entries]) -> Facts:
         facts = facts_of(pipeline, self._zone, positions)
@@ -149,10 +150,10 @@ def record_run(
 
     A stopped run, a resync, a backfill and a replay count neither way.
     """
-    succeeded, rows = run.status == "succeeded", run.new + run.changed
+    succeeded, rows = run.status == RunStatus.SUCCEEDED, run.new + run.changed
     summary = RunSummary(str(run.status), had_rows=succeeded and rows > 0)
     pipeline.recent = (pipeline.recent + _LETTERS[summary])[-RECENT_RUNS:]
-    counts = run.trigger not in _EXTRA_TRIGGERS and run.status != "stopped"
+    counts = run.trigger not in _EXTRA_TRIGGERS and run.status != RunStatus.STOPPED
     if rejects is not None:
         record_rejects(pipeline, rejects, run if counts and succeeded else None)
     with db.no_autoflush:

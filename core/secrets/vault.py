@@ -1,6 +1,5 @@
 """Secrets at rest: encrypted in the store, with a key file that stays in the workspace's folder."""
 
-import os
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from sqlmodel import Session
 
 from core.errors import PipedeckError
+from core.system.disk import sync
 from core.workspace import Workspace
 from store import settings
 
@@ -87,9 +87,9 @@ def _make_key(workspace: Workspace) -> Fernet:
         path.replace(path.with_suffix(".damaged"))
     with tempfile.NamedTemporaryFile(dir=workspace.home, delete=False) as draft:
         draft.write(key + b"\n")
-        draft.flush()
-        os.fsync(draft.fileno())
+    sync(Path(draft.name))
     Path(draft.name).replace(path)
+    sync(path.parent)
     return Fernet(key)
 
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from core.connections.failures import Obstacle
 from core.connections.sql.database import Database, SqlColumn, TableLayout
 from core.errors import PipedeckError
-from core.privacy import private_file, private_folder
+from core.system.privacy import private_file, private_folder
 from core.tables.counts import Counts
 from core.tables.keys import Key
 from core.tables.spelling import INSTANT, is_number, spell_times
