@@ -16,7 +16,7 @@ class Role(Enum):
     BLOCK = auto()
     """Names a block that this step runs."""
     TRANSPORT = auto()
-    """Says how a server is reached, and has no bearing on the rows."""
+    """Has no bearing on the rows, as it says how a server is reached or how long rows are kept."""
 
     CREDENTIAL = auto()
     """Always moved to the vault."""

@@ -78,6 +78,10 @@ class WorkspaceSettings(BaseModel):
         None, description="A run is ended when it takes more memory, such as 2GB."
     )
     retention_age: Duration = Field(timedelta(days=30), description="How long finished runs are kept.")
+    history_size: ByteSize = Field(
+        ByteSize(20_000_000_000),
+        description="The most disk for all histories. Beyond it, the oldest rows that no step needs are erased.",
+    )
     retention_size: ByteSize = Field(
         ByteSize(2_000_000_000),
         description="The most disk for recorded rows and logs, and for each block step's old output.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -53,6 +54,14 @@ class Replay:
 
 
 @dataclass(frozen=True)
+class Reread:
+    """Has the sources give again all that they still have, and mends the history and the targets with it."""
+
+    since: datetime | None = None
+    """For a source that is asked by time. By default, the first time that is kept."""
+
+
+@dataclass(frozen=True)
 class Assignment:
     workspace: Workspace
     nodes: list[Node]
@@ -68,6 +77,7 @@ class Assignment:
     max_rejects: float
     window: Window | None = None
     replay: Replay | None = None
+    reread: Reread | None = None
     dry: bool = False
     row_limit: int | None = None
     """For a preview: each source stops after this many rows."""

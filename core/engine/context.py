@@ -180,7 +180,7 @@ class StepRun:
         assignment, scrubber = context.assignment, context.scrubber
         self._context = context
         self.node, self.assignment, self.workspace = node, assignment, assignment.workspace
-        self.mode = _mode_of(node, assignment)
+        self.mode, self._window = _mode_of(node, assignment), assignment.window
         report = StepReport(node.id, node.step.use, list(node.wires))
         self.log = StepLog(report, (lambda *line: None) if is_trial else context.log, scrubber)
         self.rejects = StepRejects(assignment, context.rejects, context.origins, scrubber, self.log)
@@ -218,7 +218,18 @@ class StepRun:
 
     @property
     def window(self) -> Window | None:
-        return self.assignment.window if self.mode is Mode.WINDOW else None
+        return self._window if self.mode is Mode.WINDOW else None
+
+    @contextmanager
+    def asking(self, window: Window | None) -> Iterator[None]:
+        """Meanwhile a source is asked for this window, if there is one."""
+        usual = self.mode, self._window
+        if window:
+            self.mode, self._window = Mode.WINDOW, window
+        try:
+            yield
+        finally:
+            self.mode, self._window = usual
 
     def now(self) -> datetime:
         return self.workspace.clock.now()

@@ -1,7 +1,7 @@
 """What a step remembers between runs."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
@@ -31,6 +31,8 @@ class Kind(StrEnum):
     """How much of the history a target has."""
     REPEAT = "repeat"
     """The windows of a source's history that its targets get again in the next run, as after a rewind."""
+    OFFER = "offer"
+    """Which version of the steps made each target's old rows, and any replay that is on offer."""
     NUMBERS = "numbers"
     PROBLEM = "problem"
     """What is wrong though no run need fail, by name."""
@@ -42,7 +44,7 @@ PIPELINE = ""
 
 PROGRESS = frozenset({Kind.POSITION, Kind.CURSOR, Kind.FILE})
 """What a resync or a backfill leaves alone."""
-OF_THE_ENGINE = frozenset({Kind.HISTORY, Kind.PLACE, Kind.REPEAT, Kind.NUMBERS, Kind.PROBLEM})
+OF_THE_ENGINE = frozenset({Kind.HISTORY, Kind.PLACE, Kind.REPEAT, Kind.OFFER, Kind.NUMBERS, Kind.PROBLEM})
 _UNSEEN_IN_PREVIEWS = PROGRESS | OF_THE_ENGINE
 
 
@@ -131,6 +133,18 @@ class StepState:
             is_ignored = self._is_dry and kind in _UNSEEN_IN_PREVIEWS
             self._kinds[kind] = Entries({} if is_ignored else self._store.load_state(self._step, kind))
         return self._kinds[kind]
+
+    @contextmanager
+    def blank(self, kinds: Collection[str]) -> Iterator[None]:
+        """Meanwhile these kinds are empty, and nothing of them is saved."""
+        real, fixed = {kind: self[kind] for kind in kinds}, self._fixed
+        self._kinds |= {kind: Entries({}) for kind in kinds}
+        self._fixed = kinds
+        try:
+            yield
+        finally:
+            self._kinds |= real
+            self._fixed = fixed
 
     def on_save(self, write: Callable[[Session], None]) -> None:
         """Write to the store in the transaction that next saves the step's state."""

@@ -64,6 +64,10 @@ class Source(Step):
         """
         raise NotImplementedError
 
+    def reread(self, run: StepRun) -> Iterator[Table | Checkpoint] | None:
+        """Give again what lies behind the positions, and move none. With None, it is read as in a first run."""
+        return None
+
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
         """Read the rows that this source once rejected again, with today's settings."""
         run.rejects.add(rejects, "this source cannot read a stored row again")

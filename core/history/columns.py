@@ -2,12 +2,12 @@
 
 import pyarrow as pa
 
+from core.history.parts import READ_AT as READ_AT
+
 PREFIX = "_pipedeck_"
 ID = f"{PREFIX}id"
 """Rises in the order of first reading. A correction keeps the id of the row that it replaces."""
 CHANGE = f"{PREFIX}change"
-READ_AT = f"{PREFIX}read_at"
-"""When the run began that first read the row, in microseconds."""
 PLACE, LINE = f"{PREFIX}place", f"{PREFIX}line"
 FILE, HEADER = f"{PREFIX}file", f"{PREFIX}header"
 """The `Provenance` of the row."""

@@ -7,13 +7,21 @@ from typing import Any, Self
 from core.clock import micros, moment
 from core.tables.window import Window
 
+READ_AT = "_pipedeck_read_at"
+"""The column that says when the run began that first read a row, in microseconds."""
 ADDED, REVISED = "rows", "revisions"
 """The lists of files that hold a source's rows: as first read, and as corrected or withdrawn later."""
 BATCHES = "batches"
 SUMMARY = "summary"
 ALL_IDS = 2**62
-PLACE, AGAIN, OFFER = "place", "again", "offer"
-"""A target's entries: its place, the windows that its next run repeats, and a replay that is on offer."""
+COLUMNS = "columns"
+EVICT = "evict"
+"""The entry with the last id of the rows that must make room."""
+PLACE, FED_BY, AGAIN = "place", "fed by", "again"
+"""A target's entries: its place, the steps that keep its rows, and the windows that its next run repeats."""
+INCOMPLETE = "incomplete"
+"""The problem of a total that reaches back before the history is complete."""
+REPLAY, REREAD = "replay", "reread"
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,10 @@ class Part:
     ranges: dict[str, tuple[Any, Any]] = field(default_factory=dict)
     """By column, so that a search can pass the file over. Times are in microseconds."""
     notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def last_read(self) -> int:
+        return int(self.ranges[READ_AT][1])
 
 
 def parts_in(entries: Mapping[str, Any], kind: str) -> list[Part]:
@@ -82,3 +94,24 @@ def dump_window(window: Window | None) -> list[Any] | None:
 
 def load_window(stored: list[Any] | None) -> Window | None:
     return Window(moment(stored[0]), moment(stored[1]), tuple(stored[2])) if stored else None
+
+
+def rows_kept(entries: Mapping[str, Any]) -> int:
+    return int(entries.get(SUMMARY, {}).get("rows", 0))
+
+
+def bytes_kept(entries: Mapping[str, Any]) -> int:
+    return sum(entries[name]["size"] for name in files_in(entries))
+
+
+def files_in(entries: Mapping[str, Any]) -> list[str]:
+    return [name for name in entries if name.endswith(".parquet")]
+
+
+def time_span(entries: Mapping[str, Any]) -> tuple[int, int] | None:
+    """The first and the last time of a source's rows, if they have a time."""
+    time = entries[COLUMNS][1].get("time") if COLUMNS in entries else None
+    parts = parts_in(entries, ADDED)
+    if not (ends := [end for part in parts if time in part.ranges for end in part.ranges[time]]):
+        return None
+    return min(ends), max(ends)

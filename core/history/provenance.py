@@ -18,7 +18,7 @@ class Reading(Enum):
     AGAIN = auto()
     """A known file from its start. What it no longer holds is withdrawn when it has been read to its end."""
     COMPLETED = auto()
-    """As AGAIN, because its cut last line has grown. It is certainly the same file."""
+    """As AGAIN, but certainly the same file: its cut last line has grown, or a reread was asked for."""
     EXCERPT = auto()
     """Some rows of a known file, in a resync or a backfill."""
     RETRY = auto()

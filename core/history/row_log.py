@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import PipedeckError
-from core.history.columns import CHANGE, CLASHES, GONE, ID
-from core.history.parts import Part, Place
+from core.history.columns import CHANGE, CLASHES, FILE, GONE, ID
+from core.history.parts import SUMMARY, Part, Place
 from core.history.scope import Keys, Scope
 from core.history.shelf import Shelf
 from core.tables.hash_index import HashIndex
 from core.tables.keys import latest_by_key
-from core.tables.schemas import conform
+from core.tables.schemas import conform, conform_leniently
 
 _WORTH_AN_INDEX = 5_000
 """For so many keys in no order, hashing the files once beats reading them in each round."""
@@ -34,6 +34,10 @@ class RowLog:
         self._index: tuple[pa.Schema, HashIndex[str], set[str]] | None = None
 
     @property
+    def added(self) -> list[Part]:
+        return self._shelf.parts(self._added)
+
+    @property
     def parts(self) -> list[Part]:
         return self._shelf.parts(self._added) + self._shelf.parts(self._revised)
 
@@ -45,17 +49,25 @@ class RowLog:
             if rows.num_rows:
                 self._shelf.add(kind, rows, ranged)
 
-    def read(self, scope: Scope, at: Place | None = None, from_id: int = 0) -> Iterator[pa.Table]:
+    def read(self, scope: Scope, at: Place | None = None) -> Iterator[pa.Table]:
         """The rows in the scope, in the order of first reading: as they are, or as a target has them."""
-        for part in self._shelf.parts(self._added):
-            versions = self._versions(part, scope) if part.ids[1] >= from_id else None
-            if versions is not None and (rows := scope.pick(_as_of(versions, at))).num_rows:
-                yield rows
+        return self._rows_in(self.added, scope, at)
+
+    def from_files(self, files: Sequence[int], scope: Scope, from_id: int) -> Iterator[pa.Table]:
+        """The rows in the scope that these files of the source gave."""
+
+        def may_hold(part: Part) -> bool:
+            return part.notes["files"] is None or not set(files).isdisjoint(part.notes["files"])
+
+        later = (part for part in self.added if part.ids[1] >= from_id)
+        parts = [part for part in later if any(map(may_hold, (part, *self._revisions_of(part))))]
+        for rows in self._rows_in(parts, scope, None):
+            yield rows.filter(pc.is_in(rows[FILE], pa.array(files, pa.int64())))
 
     def find(self, keys: pa.Table) -> pa.Table:
         """The rows that agree with one of these in all of its columns."""
         scope = Keys(keys)
-        parts = [part for part in self._shelf.parts(self._added) if self._may_meet(part, scope)]
+        parts = [part for part in self.added if self._may_meet(part, scope)]
         if keys.num_rows >= _WORTH_AN_INDEX and len(parts) > 2:
             parts = self._holders(parts, keys)
         versions = (self._versions(part, scope) for part in parts)
@@ -64,7 +76,7 @@ class RowLog:
 
     def since(self, place: Place) -> Iterator[Increment]:
         """What a target lacks, a file at a time. Of a row that changed twice, it gets only the last version."""
-        for part in self._shelf.parts(self._added):
+        for part in self.added:
             if all(map(place.has, (part, *self._revisions_of(part)))):
                 continue
             versions = self._versions(part, Scope())
@@ -72,6 +84,22 @@ class RowLog:
             changed = versions[ID].filter(pc.invert(_had(versions, place)))
             versions = versions.filter(pc.is_in(versions[ID], changed))
             yield Increment(_as_of(versions, place), _as_of(versions, None), part.ids[1])
+
+    def erase(self, scope: Scope, until_change: int) -> Iterator[pa.Table]:
+        """Rewrite the files without any version of the rows in the scope, and give those that stood."""
+        for part in list(self.added):
+            if (versions := self._versions(part, scope)) is None:
+                continue
+            is_recent = pc.is_in(
+                versions[ID], versions[ID].filter(pc.greater(versions[CHANGE], until_change))
+            )
+            if not len(ids := scope.pick(versions.filter(pc.invert(is_recent)))[ID]):
+                continue
+            yield _as_of(versions.filter(pc.is_in(versions[ID], ids)), None)
+            holders = [(self._revised, each) for each in self._revisions_of(part)]
+            for kind, holder in [*holders, (self._added, part)]:
+                rows = self._shelf.read(holder)
+                self._shelf.replace(kind, [holder], rows.filter(pc.invert(pc.is_in(rows[ID], ids))))
 
     def merge(self, fewest: int, places: Sequence[int]) -> None:
         for parts in self._shelf.mergeable(self._added, fewest, places):
@@ -81,6 +109,12 @@ class RowLog:
             if all(parts[-1].changes[1] <= place for place in places):  # Nobody needs the versions between.
                 rows = rows.take(latest_by_key(rows, [ID]))
             self._shelf.replace(self._revised, parts, rows)
+
+    def _rows_in(self, parts: Sequence[Part], scope: Scope, at: Place | None) -> Iterator[pa.Table]:
+        for part in parts:
+            versions = self._versions(part, scope)
+            if versions is not None and (rows := scope.pick(_as_of(versions, at))).num_rows:
+                yield rows
 
     def _versions(self, part: Part, scope: Scope) -> pa.Table | None:
         """Every version, oldest first, of at least those of the file's rows that are in the scope."""
@@ -115,9 +149,12 @@ class RowLog:
         return pa.concat_tables([self._read(part) for part in parts])
 
     def _read(self, part: Part, scope: Scope | None = None) -> pa.Table:
+        rows = self._shelf.read(part, scope)
         try:
-            return conform(self._shelf.read(part, scope), self._schema())
+            return conform(rows, self._schema())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            if self._shelf.entries[SUMMARY].get("is_lenient"):  # What could be read again has been.
+                return conform_leniently(rows, self._schema())
             raise PipedeckError(
                 f"Rows that were read earlier do not fit the types that the source has now: {error}",
                 "Have `pipedeck reread` read them again, or take the change to `types` back.",

@@ -15,6 +15,7 @@ from core.tables.table import Shape, Table
 from core.tables.window import Window
 
 _MOST_SPANS = 1000
+EARLIEST, LATEST = -(2**62), 2**62
 
 
 class Scope:

@@ -1,5 +1,6 @@
 """A step's Parquet files. Its state lists them, so a file and the position that covers it are saved as one."""
 
+import errno
 from collections.abc import Iterable, MutableMapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,8 +13,8 @@ import pyarrow.parquet as pq
 
 from core.clock import DAY
 from core.errors import PipedeckError
-from core.history.columns import CHANGE, ID, LINE, PLACE, READ_AT
-from core.history.parts import Part, parts_in
+from core.history.columns import CHANGE, FILE, ID, LINE, PLACE, READ_AT
+from core.history.parts import Part, files_in, parts_in
 from core.history.scope import Scope
 from core.secrets.scrubber import Scrubber
 from core.system.disk import sync
@@ -32,6 +33,11 @@ _RECENT = 3 * DAY
 _LONGEST_RANGE_TEXT = 64
 _DICTIONARY_BYTES = 2**16
 _CACHED_ROWS = 20_000
+_MOST_FILES_NOTED = 64
+
+
+class DamagedFile(PipedeckError):
+    pass
 
 
 class Shelf:
@@ -78,9 +84,21 @@ class Shelf:
             self._dropped.append(part.name)
 
     def clear(self) -> None:
-        self._dropped += [name for name in self.entries if name.endswith(".parquet")]
+        self._dropped += files_in(self.entries)
         self.entries.clear()
         self._lists.clear()
+
+    def drop_damaged(self) -> int:
+        """Drop the files that cannot be read, and give their number."""
+        damaged = 0
+        for kind in {name.partition("-")[0] for name in files_in(self.entries)}:
+            for part in list(self.parts(kind)):
+                try:
+                    self.read(part)
+                except DamagedFile:
+                    self.drop(kind, [part])
+                    damaged += 1
+        return damaged
 
     def read(self, part: Part, scope: Scope | None = None) -> pa.Table:
         """At least the file's rows in the scope, in no certain order."""
@@ -90,9 +108,13 @@ class Shelf:
             with pq.ParquetFile(self.folder / part.name) as file:
                 groups = range(file.num_row_groups)
                 wanted = [at for at in groups if len(groups) < 2 or _may_hold(file, at, scope)]
-                rows = unseal_rows(file.read_row_groups(wanted, use_threads=len(wanted) > 1), self._workspace)
-        except (FileNotFoundError, pa.ArrowInvalid) as error:
-            raise PipedeckError(
+                rows = unseal_rows(
+                    file.read_row_groups(wanted, use_threads=len(wanted) > 1), self._scrubber, self._workspace
+                )
+        except (OSError, pa.ArrowInvalid) as error:
+            if getattr(error, "errno", None) not in (None, errno.ENOENT):
+                raise  # The disk is at fault, and not the file.
+            raise DamagedFile(
                 f"A file of the history is missing or damaged: {self.folder / part.name}",
                 "Restore a backup, or have `pipedeck reread` build the history anew.",
             ) from error
@@ -169,7 +191,7 @@ class Shelf:
                 for name, ends in ranges.items()
                 if ends and len(str(ends)) < 3 * _LONGEST_RANGE_TEXT
             },
-            notes | {"columns": rows.num_columns},
+            notes | {"columns": rows.num_columns, "files": _files_in(rows)},
         )
 
 
@@ -184,6 +206,12 @@ def storable(rows: pa.Table) -> pa.Table:
         ):
             rows = rows.set_column(index, field.name, plain(rows[index]))
     return rows
+
+
+def _files_in(rows: pa.Table) -> list[int] | None:
+    """The sources' files that these rows came from, if they are few."""
+    files = pc.unique(rows[FILE]) if FILE in rows.schema.names else None
+    return files.to_pylist() if files and len(files) <= _MOST_FILES_NOTED else None
 
 
 def _by_age(rows: pa.Table, time_column: str | None) -> list[pa.Table]:

@@ -26,25 +26,23 @@ from core.history.columns import (
     with_values,
 )
 from core.history.edited_files import compare
+from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
 from core.history.meeting import Meeting, Rules
 from core.history.numbers import Numbers
-from core.history.parts import ADDED, REVISED, SUMMARY
+from core.history.parts import ADDED, COLUMNS, REVISED, SUMMARY, time_span
 from core.history.provenance import Provenance, Reading
 from core.history.row_log import Increment, RowLog
-from core.history.scope import Scope, Spans
+from core.history.scope import LATEST, Scope, Spans
 from core.history.shelf import Shelf, storable
 from core.tables.matching import fingerprints, has_repeats
 from core.tables.origins import LINE_BITS, Origins
 from core.tables.schemas import conform, merge_schemas
 from core.tables.table import Shape, Table, match_column
 
-_COLUMNS = "columns"
 _AGAIN = (Reading.AGAIN, Reading.COMPLETED)
 _RANGED_COLUMNS = 4
 _MANY_CLASHES = 2_000
-_ROWS_AT_ONCE = 250_000
-_FOR_EVER = 2**62
 
 
 @dataclass(frozen=True)
@@ -79,17 +77,20 @@ class _FileStart(NamedTuple):
 
 
 class History:
-    def __init__(self, shelf: Shelf, numbers: Numbers, origins: Origins, identity: Identity) -> None:
-        self.shelf, self._numbers, self._origins, self._identity = shelf, numbers, origins, identity
+    def __init__(self, shelf: Shelf, numbers: Numbers, identity: Identity) -> None:
+        self.shelf, self._numbers, self._identity = shelf, numbers, identity
         self._entries = shelf.entries
         self.columns, self.shape = pa.schema([]), Shape()
-        if stored := self._entries.get(_COLUMNS):
+        if stored := self._entries.get(COLUMNS):
             self.columns = pa.ipc.read_schema(pa.py_buffer(b64decode(stored[0])))
             self.shape = Shape.from_json(stored[1])
         self._summary = {"rows": 0, "clashes": 0, "sole_file": None, **self._entries.get(SUMMARY, {})}
         self._schema = pa.schema([*self.columns, *BOOKKEEPING])
         self.rows = RowLog(shelf, ADDED, REVISED, lambda: self._schema)
         self.copies = RowLog(shelf, "copies", "uncopied", self._copies_schema)
+        self.forgotten = Forgotten(shelf)
+        self.takes_delivered = False
+        """Whether the targets have had even the rows that it does not know."""
         self._frontier: Frontier | None = None
         self._readings: dict[int, Reading] = {}
         self._read_again: defaultdict[int, list[pa.Table]] = defaultdict(list)
@@ -109,16 +110,24 @@ class History:
 
     @property
     def first_time(self) -> int | None:
-        time = self.shape.time
-        return min(
-            (part.ranges[time][0] for part in self.rows.parts if time and time in part.ranges), default=None
-        )
+        span = time_span(self._entries)
+        return span[0] if span else None
+
+    @property
+    def identifying_columns(self) -> list[str]:
+        rules = self._rules()
+        return rules.key or rules.content
+
+    def conformed(self, rows: pa.Table) -> pa.Table:
+        return conform(storable(rows), self.columns)
 
     def note(self, **facts: object) -> None:
         self._summary |= facts
         self._entries[SUMMARY] = dict(self._summary)
 
-    def take(self, table: Table, provenance: Callable[[int], Provenance], now: int) -> Iterator[Taken]:
+    def take(
+        self, table: Table, origins: Origins, provenance: Callable[[int], Provenance], now: int
+    ) -> Iterator[Taken]:
         """`provenance` gives that of each place, by its index. The rows of a file read again wait for `end`."""
         if not table.columns:
             return
@@ -126,7 +135,7 @@ class History:
         self._adopt(data.schema, table.shape)
         if not len(table):
             return
-        rows, described = self._stamped(data, table, provenance, now)
+        rows, described = self._stamped(data, table, origins, provenance, now)
         if again := [each.file for each in described if each.reading in _AGAIN]:
             for file in set(again):
                 self._read_again[file].append(rows.filter(pc.equal(rows[FILE], file)))
@@ -178,12 +187,32 @@ class History:
         before, after = (pa.concat_tables([rivals, conform(rows, self._schema)]) for rows in increment[:2])
         return Increment(before.sort_by(ID), after.sort_by(ID), increment.last_id)
 
+    def erase(self, scope: Scope, delivered: int, now: int, complete_from: int | None) -> int:
+        """Erase the rows in the scope that have not changed since `delivered`, and give their number."""
+        erased, content = 0, self._rules().content
+        for rows in self.rows.erase(scope, delivered):
+            if rows.num_rows:
+                self.forgotten.add(rows, content, self.shape.time, now)
+            erased += rows.num_rows
+        for _ in self.copies.erase(scope, delivered):
+            pass
+        if erased:
+            ends = [time for time in (complete_from, self.complete_from) if time is not None]
+            self.note(rows=self._summary["rows"] - erased, complete_from=max(ends, default=None))
+        return erased
+
+    def recount(self) -> None:
+        self.note(rows=sum(map(len, self.rows.read(Scope()))))
+
     def merge(self, fewest: int, places: Sequence[int]) -> None:
         self.rows.merge(fewest, places)
         self.copies.merge(fewest, ())
 
     def _keep(self, rows: pa.Table, vanished: pa.Table, is_delivered: bool) -> Iterator[Taken]:
+        is_delivered = is_delivered or self.takes_delivered
         change = 0 if is_delivered else self._numbers.change()
+        if self.forgotten and rows.num_rows:
+            rows = rows.filter(pc.invert(self._was_forgotten(rows)))
         first_id = self._numbers.ids(rows.num_rows)
         rows = with_values(rows, {ID: pa.arange(first_id, first_id + rows.num_rows), CHANGE: change})
         self._note_wrong_key(rows)
@@ -200,6 +229,12 @@ class History:
             self.note(rows=self._summary["rows"] + increment.after.num_rows - increment.before.num_rows)
             if not is_delivered:
                 yield Taken(change, increment, is_late=bool(may_be_known.num_rows))
+
+    def _was_forgotten(self, rows: pa.Table) -> pa.Array:
+        """With no key, a line that is added to a file is a new row, whatever it holds."""
+        growing = [file for file, reading in self._readings.items() if reading is Reading.APPENDED]
+        is_added = pc.is_in(rows[FILE], pa.array([] if self.shape.key else growing, pa.int64()))
+        return pc.and_not(self.forgotten.holds(rows, self.shape.time), is_added)
 
     def _may_be_known(self, rows: pa.Table, rules: Rules) -> pa.Table:
         files = pc.unique(rows[FILE]).to_pylist()
@@ -280,23 +315,22 @@ class History:
     def _sightings_in(self, files: Sequence[Provenance]) -> pa.Table:
         scope = Scope()
         if self.shape.time and all(each.span for each in files):
-            scope = Spans(self.shape.time, [(each.span[0], _FOR_EVER) for each in files if each.span])
-        wanted = pa.array([each.file for each in files], pa.int64())
-        from_id = min(self._start_of(each.file).id for each in files)
-        found = (rows for log in (self.rows, self.copies) for rows in log.read(scope, from_id=from_id))
-        own = (rows.select(self._schema.names).filter(pc.is_in(rows[FILE], wanted)) for rows in found)
-        return pa.concat_tables([self.rows.nothing(), *own])
+            scope = Spans(self.shape.time, [(each.span[0], LATEST) for each in files if each.span])
+        wanted = [each.file for each in files]
+        from_id = min(self._start_of(file).id for file in wanted)
+        found = (rows for log in (self.rows, self.copies) for rows in log.from_files(wanted, scope, from_id))
+        return pa.concat_tables([self.rows.nothing(), *(rows.select(self._schema.names) for rows in found)])
 
     def _still_in(self, file: int, sightings: pa.Table) -> pa.Table:
         """Without those that the file has dropped as it rolled on or started afresh."""
         start = self._start_of(file)
         is_own = pc.and_(pc.equal(sightings[FILE], file), pc.greater_equal(sightings[ID], start.id))
         if self.shape.time and start.time is not None:
-            is_recent = Spans(self.shape.time, [(start.time, _FOR_EVER)]).holds(sightings)
+            is_recent = Spans(self.shape.time, [(start.time, LATEST)]).holds(sightings)
             is_own = pc.and_(is_own, pc.or_(is_recent, pc.greater(sightings[ID], start.as_of_id)))
         return sightings.filter(is_own)
 
-    def _start_of(self, file: int) -> "_FileStart":
+    def _start_of(self, file: int) -> _FileStart:
         return _FileStart(*self._entries.get(f"file {file}", ()))
 
     def _rules(self) -> Rules:
@@ -333,17 +367,22 @@ class History:
             if (shape.time, shape.series) != (self.shape.time, self.shape.series):
                 self._frontier = None
             self.columns, self.shape, self._schema = columns, shape, pa.schema([*columns, *BOOKKEEPING])
-            self._entries[_COLUMNS] = [b64encode(columns.serialize()).decode(), shape.to_json()]
+            self._entries[COLUMNS] = [b64encode(columns.serialize()).decode(), shape.to_json()]
 
     def _stamped(
-        self, data: pa.Table, table: Table, provenance: Callable[[int], Provenance], now: int
+        self,
+        data: pa.Table,
+        table: Table,
+        origins: Origins,
+        provenance: Callable[[int], Provenance],
+        now: int,
     ) -> tuple[pa.Table, list[Provenance]]:
         indexes = pc.shift_right(table.origins, LINE_BITS).fill_null(-1)
         used = pc.unique(indexes)
         described = list(map(provenance, used.to_pylist()))
         self._readings |= {each.file: each.reading for each in described}
         at = pc.index_in(indexes, used)
-        places, lines = self._origins.split(table.origins)
+        places, lines = origins.split(table.origins)
         bookkeeping = {
             ID: 0,
             CHANGE: 0,

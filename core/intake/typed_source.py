@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, MutableMapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +20,7 @@ from core.intake.conversion import Converter
 from core.intake.labels import labelled
 from core.intake.settings import TypeSettings
 from core.intake.timing import Sequencing
+from core.roles import Role
 from core.tables.table import Table
 
 LINE_TEXT = "(line)"
@@ -32,7 +33,9 @@ class TypedSource(TypeSettings, Source):
     """A source whose rows go through an `Intake`."""
 
     key: Names = Field([], description="The columns that identify a row; by default the series and the time.")
-    keep: Duration | None = Field(None, description="How long the history keeps a row; by default for ever.")
+    keep: Annotated[Duration | None, Role.TRANSPORT] = Field(
+        None, description="How long the history keeps a row; by default for ever."
+    )
     drop: Names = Field([], description="Columns to leave out before the rows are kept.")
 
     @property

@@ -7,6 +7,7 @@ from functools import partial
 from core.notify import events
 from core.notify.delivery import beat, deliver_due
 from core.notify.outbox import Channel
+from core.service.history_space import tidy_histories
 from core.service.nodes.presence import presence
 from core.service.retention import prune
 from core.workspace import Workspace
@@ -42,4 +43,5 @@ def chores(workspace: Workspace) -> list[tuple[Callable[[], object], int]]:
         (partial(announce_overdue_health, workspace), 5),
         (partial(vouch_for_service, workspace), 60),
         (partial(prune, workspace), 300),
+        (partial(tidy_histories, workspace), 3600),
     ]

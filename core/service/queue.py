@@ -37,14 +37,14 @@ def queue_run(
     window: Window | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> int:
-    """Return the new run's id. One with a window waits its turn; asking twice for the same raises Busy."""
+    """Return the new run's id. A replay or one with a window waits its turn; asking twice for the same raises Busy."""
     recover_lost_runs(workspace)  # A run in the way may have died with its supervisor.
     with workspace.store.write() as db:
         pipeline = _pipeline(db, pipeline_id)
         if pipeline.hold:
             raise Conflict(f"{pipeline.name} is {pipeline.hold}.", HOLD_HINT)
         for other in runs.active(db, pipeline_id):
-            if window_of(other) == window:
+            if _errand(other.trigger, window_of(other), other.options) == _errand(trigger, window, options):
                 raise Busy(pipeline, other)
         run = new_run(workspace, pipeline, trigger, window)
         run.options = dict(options or {})
@@ -117,6 +117,11 @@ def new_run(
 
 def window_of(run: RunRow) -> Window | None:
     return Window(run.since, run.until, tuple(run.series)) if run.since and run.until else None
+
+
+def _errand(trigger: str, window: Window | None, options: Mapping[str, Any] | None) -> object:
+    """Equal for runs that do the same."""
+    return (window, dict(options or {})) if trigger == Trigger.REPLAY else window
 
 
 def _pipeline(db: Session, pipeline_id: int) -> PipelineRow:

@@ -7,6 +7,7 @@ from contextlib import closing
 from core.engine.reports import RunStatus
 from core.errors import NotFound
 from core.notify.delivery import deliver_due
+from core.service.history_space import tidy_histories
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import NodeRole, presence
 from core.service.outcome import UNFINISHED
@@ -48,6 +49,7 @@ def _supervise(workspace: Workspace, run_id: int, watcher: "_Watcher") -> None:
     deliver_due(workspace, at_once=True)
     if run_id % RUNS_BETWEEN_PRUNES == 0:
         prune(workspace)
+        tidy_histories(workspace)
 
 
 class _Watcher:

@@ -1,6 +1,7 @@
 """Finds which rows of one table another holds, without a loop over the rows."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -114,13 +115,23 @@ def digests(tables: Iterable[pa.Table], shorten: bool) -> pa.Array:
     return pa.concat_arrays([pa.array([], pa.binary()), *parts])
 
 
-def hashes(values: pa.Array) -> pa.Array:
-    """A number for each text. It may differ between versions of DuckDB, so it is never stored."""
+def hashes(values: pa.Array, expression: str = "hash(bytes)") -> pa.Array:
+    """A number for each text. By default it may differ between versions of DuckDB, and is never stored."""
     from core.tables import sql  # Rows that come in order never need DuckDB.
 
     with sql.cursor() as connection:
-        hashed = connection.from_arrow(pa.table({"bytes": values})).project("hash(bytes)").to_arrow_table()
-    return hashed[0].combine_chunks()
+        hashed = connection.from_arrow(pa.table({"bytes": values})).project(expression)
+        return hashed.to_arrow_table()[0].combine_chunks()
+
+
+def lasting_digests(rows: pa.Table, names: Sequence[str]) -> pa.Array:
+    """A number for each row, which stays the same when a column of whole numbers widens to decimals."""
+    columns = {name: rows[name] for name in names}
+    for name, values in columns.items():
+        if pa.types.is_integer(values.type):
+            with suppress(pa.ArrowInvalid):  # Ids that are too long for a decimal never widen.
+                columns[name] = values.cast(pa.float64())
+    return hashes(fingerprints(pa.table(columns), names), "md5_number_lower(bytes)")
 
 
 def telling_columns(rows: pa.Table, key: Sequence[str]) -> list[str] | None:

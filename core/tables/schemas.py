@@ -37,3 +37,18 @@ def conform(data: pa.Table, schema: pa.Schema) -> pa.Table:
         for field in schema
     ]
     return pa.table(columns, schema=schema)
+
+
+def conform_leniently(data: pa.Table, schema: pa.Schema) -> pa.Table:
+    """As `conform`, but a value that does not fit its new type is missing."""
+    from core.tables import sql
+
+    for field in schema:
+        if (name := match_column(field.name, data.column_names)) and data[name].type != field.type:
+            both = pa.table({"value": data[name], "wanted": pa.nulls(len(data), field.type)})
+            with sql.cursor() as connection:
+                cast = (
+                    connection.from_arrow(both).project("try(cast_to_type(value, wanted))").to_arrow_table()
+                )
+            data = data.set_column(data.schema.get_field_index(name), name, cast[0])
+    return conform(data, schema)

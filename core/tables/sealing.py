@@ -1,6 +1,7 @@
 """Stored rows have their secrets masked. What the mask hid is kept encrypted, so that a retry gets the true row."""
 
 import json
+import re
 from collections import defaultdict
 
 import pyarrow as pa
@@ -28,7 +29,8 @@ def sealed(masked: Table, given: Table, workspace: Workspace) -> Table:
     return masked.with_column(SEALED, pa.array(map(tokens.get, range(len(masked))), pa.string()))
 
 
-def unsealed(stored: Table, workspace: Workspace) -> Table:
+def unsealed(stored: Table, workspace: Workspace, scrubber: Scrubber | None = None) -> Table:
+    """`scrubber` learns what was hidden, since a secret may have been replaced in the meantime."""
     if SEALED not in stored.columns:
         return stored
     from core.secrets import vault
@@ -38,8 +40,17 @@ def unsealed(stored: Table, workspace: Workspace) -> Table:
         for place, value in json.loads(text or "{}").items():
             if (name := stored.columns[int(place)]) not in columns:
                 columns[name] = stored.data[name].to_pylist()
-            columns[name][row] = value
+            masked, columns[name][row] = columns[name][row], value
+            if scrubber:
+                _learn(scrubber, value, masked)
     return stored.with_columns({name: pa.array(values, pa.string()) for name, values in columns.items()})
+
+
+def _learn(scrubber: Scrubber, text: str, masked: str) -> None:
+    if scrubber(text) != masked:
+        found = re.fullmatch("(.+?)".join(map(re.escape, masked.split(MASK))), text, re.DOTALL)
+        for secret in found.groups() if found else [text]:
+            scrubber.add(secret)
 
 
 def scrubbed(table: Table, scrubber: Scrubber) -> Table:
@@ -73,7 +84,7 @@ def seal_rows(rows: pa.Table, scrubber: Scrubber, workspace: Workspace) -> pa.Ta
     return sealed(scrubbed(table, scrubber), table, workspace).data
 
 
-def unseal_rows(rows: pa.Table, workspace: Workspace) -> pa.Table:
+def unseal_rows(rows: pa.Table, scrubber: Scrubber, workspace: Workspace) -> pa.Table:
     if SEALED not in rows.schema.names:
         return rows
-    return unsealed(Table.unpack(rows, Shape()), workspace).data.drop_columns(SEALED)
+    return unsealed(Table.unpack(rows, Shape()), workspace, scrubber).data.drop_columns(SEALED)

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from core.engine.reports import Trigger
 from core.operations.running import runs
+from core.operations.running.history import show_history
 from store import pipelines, state
 from tests.support.clock import MONDAY_NOON
 from tests.support.runs import execute_queued
@@ -43,6 +44,14 @@ def replay(deck, name="test", window=None, status="succeeded", **options):
     run = runs.get_run(deck.workspace, queued.id)
     assert status in (None, run.status), "\n".join([str(run.error), *deck.log(run)])
     return run
+
+
+def reread(deck, **how):
+    return replay(deck, reread=True, **how)
+
+
+def offers(deck, name="test"):
+    return {offer.step: offer.action for offer in show_history(deck.workspace, name).offers}
 
 
 def problems(deck, name="test"):

@@ -20,14 +20,13 @@ from core.engine.running.sinks import Sink
 from core.errors import PipedeckError
 from core.history.batches import digest_of
 from core.history.columns import CHANGE, CLASHES, ID, READ_AT
-from core.history.parts import Place
+from core.history.parts import INCOMPLETE, Place
 from core.history.row_log import Increment
 from core.history.scope import Keys, Scope, Spans, WindowScope, spans_of
 from core.tables.matching import among_rows, distinct_rows
 from core.tables.table import Table
 from core.tables.window import Window
 
-INCOMPLETE = "incomplete"
 Rows = Callable[[Node], Iterable[Table]]
 """Gives the tables of a feed for one pass."""
 

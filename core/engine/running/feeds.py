@@ -11,6 +11,7 @@ from core.engine.running.routes import Route
 from core.engine.state import Changes, Entries, Kind
 from core.history.batches import Batches, content_digest, digest_of
 from core.history.columns import LINE, PLACE, READ_AT, own_columns
+from core.history.expiry import evict, expire
 from core.history.numbers import Numbers
 from core.history.parts import SUMMARY, Place
 from core.history.provenance import Provenance, new_answer
@@ -18,8 +19,10 @@ from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity
 from core.tables.spool import Spool
 from core.tables.table import Table
+from core.words import counted
 
 ALREADY_KNOWN = "already_known"
+HISTORY_FULL = "history full"
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Feed:
         self.shelf = shelf_of(run, self.entries)
         if self.node.has_history and self.entries.get(SUMMARY, {}).get("is_for_charts"):
             self.shelf.clear()  # These rows never had a place, so the source starts afresh.
-        self.history = History(self.shelf, self._numbers, run.origins, self._identity)
+        self.history = History(self.shelf, self._numbers, self._identity)
         self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id)
 
     def keep(
@@ -134,11 +137,25 @@ class Feed:
                 "as {station}.csv. If one corrects the other, set the source's `key` and use `pipedeck reread`.",
             )
 
-    def tidy(self, places: Sequence[Place], compared: Sequence[Place]) -> None:
+    def tidy(self, places: Sequence[Place], compared: Sequence[Place], has_totals: bool) -> None:
         """`places` are those of the sinks that it feeds, and `compared` those of the sinks that use it as a table."""
-        self.history.merge(SMALL_FILES, [place.change for place in places])
+        history, rule = self.history, self.node.traits.history
         delivered = min((place.change for place in places), default=self._numbers.last_change)
         self.batches.trim(delivered, [place.tables for place in compared])
+        if not history.columns.names:
+            return
+        history.merge(SMALL_FILES, [place.change for place in places])
+        history.note(is_needed=has_totals)
+        if not self.node.has_history:
+            delivered = self._numbers.last_change
+        expire(history, rule.keep if rule else None, delivered, self._started)
+        if not has_totals and (rows := evict(history, delivered, self._started)):
+            self.run.problems.report(
+                HISTORY_FULL,
+                f"the history is full, so the oldest {counted(rows, 'row')} of {self.node.id} were erased from it",
+                "The targets have them. Give a source `keep`, or raise the setting history.size; then dismiss this.",
+                rows,
+            )
 
     def table(self, rows: pa.Table, like: Table | None = None) -> Table:
         """Rows of the history as steps take them. `like` has the columns that the source gives now."""
@@ -153,7 +170,11 @@ class Feed:
 
     def _into_history(self, table: Table | None, ended: Sequence[Provenance]) -> Iterator[Change]:
         history = self.history
-        taken = [] if table is None else list(history.take(table, self._provenance_of, self._started))
+        taken = (
+            []
+            if table is None
+            else list(history.take(table, self.run.origins, self._provenance_of, self._started))
+        )
         taken += history.end(ended) if ended else ()
         for each in taken:
             increment = each.increment
@@ -170,7 +191,7 @@ class Feed:
         if not self.history.columns.names:
             self.history.note(is_for_charts=True)
         if set(table.shape.series) <= set(table.columns):
-            list(self.history.take(table, lambda place: self._answer, self._started))
+            list(self.history.take(table, self.run.origins, lambda place: self._answer, self._started))
 
     def _provenance_of(self, place: int) -> Provenance:
         return self._provenance.get(place, self._answer)

@@ -1,6 +1,6 @@
 """Gives each step its turn. Sinks that are up to date get each round as it is read; the others then catch up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -13,15 +13,18 @@ from core.engine.running.catch_up import CatchUp, Passes, kind_of
 from core.engine.running.costly_sink import CostlySink, in_rounds
 from core.engine.running.feeds import Change, Feed
 from core.engine.running.flow import Flow
+from core.engine.running.offers import Offers
 from core.engine.running.reach import own_key_in_feed
 from core.engine.running.reading import KeptRound, read_rounds
+from core.engine.running.rereading import Rereading
 from core.engine.running.retries import Retries
 from core.engine.running.routes import Route, is_feed, routes_of
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
 from core.engine.running.target_sink import TargetSink
-from core.engine.state import Changes
+from core.engine.state import PIPELINE, Changes, Kind, StepState
 from core.engine.step import Source, Step, Target
+from core.history.parts import rows_kept
 from core.history.shelf import SMALL_FILES
 
 
@@ -37,7 +40,10 @@ class GraphRun:
             if is_feed(node) or node.traits.has_reference
         }
         self._sinks = {route.sink.id: self._sink_of(route) for route in routes}
-        self._repeater = repeats.Repeater(context, self._runs, self._feeds)
+        self._offered = StepState(PIPELINE, context.host, context.assignment.dry)
+        kept = {step: rows_kept(feed.entries) for step, feed in self._feeds.items()}
+        self._offers = Offers(nodes, self._offered[Kind.OFFER], kept)
+        self._repeater = repeats.Repeater(context, self._runs, self._feeds, self._offers)
         self._live: list[Sink] = []
         self._completed: set[str] = set()
         self._flow = Flow(context, self._runs, [])
@@ -73,17 +79,25 @@ class GraphRun:
     def _open(self) -> None:
         context = self._context
         first_places = places.settle(context, list(self._sinks.values()), self._saver.numbers.last_change)
+        outdated = list(self._offers.begin_run())
         for sink in self._sinks.values():
             self._cleanup.callback(context.clean_up, sink.id, sink.abort)
             with context.sparing_others(sink.id):
                 sink.open()
             sink.run.log.report.status = StepStatus.WAITING
-            repeats.plan(sink, self._feeds)
+            self._repeater.plan(sink)
+            if sink.id in outdated:
+                repeats.ask_again(sink, None)
         for feed in self._feeds.values():
             if feed.node.traits.has_reference and not feed.node.after:
                 self._read_reference(feed)
         handed_out = repeats.hand_out(context, self._sinks.values())
-        self._saver.save([sink.run for sink in self._sinks.values()], first_places, handed_out)
+        self._saver.save(
+            [sink.run for sink in self._sinks.values()],
+            first_places,
+            handed_out,
+            self._offered.take_changes(),
+        )
 
     def _read_reference(self, feed: Feed) -> None:
         step = feed.node.step
@@ -133,12 +147,20 @@ class GraphRun:
         with context.sparing_others(node.id):
             if isinstance(step, Source):
                 self._take(feed, retries.of_source(step, feed), held)
-                with closing(read_rounds(step, feed, context)) as rounds:
+                with closing(self._rounds_of(step, feed)) as rounds:
                     self._take(feed, rounds, held)
             elif isinstance(step, Step):
                 self._run_alone(step, feed)
             feed.complete()
         self._end_reading(feed, held)
+        if context.assignment.reread and node.id not in context.failures:
+            self._offers.settle(node.id)
+
+    def _rounds_of(self, source: Source, feed: Feed) -> Generator[KeptRound, None, None]:
+        if not (self._context.assignment.reread and feed.node.has_history):
+            return read_rounds(source, feed, self._context)
+        sinks = [sink for sink in self._sinks.values() if feed.node in sink.route.histories]
+        return Rereading(source, feed, self._context, self._offers.is_outdated(feed.node.id)).rounds(sinks)
 
     def _take(self, feed: Feed, rounds: Iterable[KeptRound], held: Changes) -> None:
         """While too many rows are rejected, nothing is saved, and so no sink takes any."""
@@ -277,7 +299,8 @@ class GraphRun:
             fed = [
                 place for route, place in routes if feed.node in route.feeds and feed.node not in route.tables
             ]
-            feed.tidy(fed, compared)
+            has_totals = any(feed.node in route.histories and route.has_totals for route, _ in routes)
+            feed.tidy(fed, compared, has_totals)
         for sink in self._sinks.values():
             if isinstance(sink, TargetSink) and not sink.is_halted:
                 sink.written.merge(SMALL_FILES)
@@ -289,6 +312,7 @@ class GraphRun:
                 if not sink.is_halted
                 for step in sink.route.steps
             ],
+            self._offered.take_changes(),
             *(feed.take_changes() for feed in self._feeds.values()),
             *(run.problems.take_changes() for run in self._runs.values()),
         )

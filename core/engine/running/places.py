@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from core.engine.context import RunContext
 from core.engine.running.feeds import Feed
 from core.engine.running.sinks import Sink
-from core.engine.running.target_sink import TargetSink
+from core.engine.running.target_sink import WRITTEN, TargetSink
 from core.engine.state import Changes, Kind
 from core.errors import explain
 from core.history.parts import PLACE, Place, rows_behind
@@ -23,16 +23,21 @@ def settle(context: RunContext, sinks: Sequence[Sink], head: int) -> Changes:
         return changes
     present = {sink.id for sink in sinks}
     start = Place(head, tables=head)
+    by_address = {}
     for step, entries in context.host.load_kind(Kind.PLACE).items():
         if step not in present:
             changes.entries |= {(step, Kind.PLACE, key): None for key in entries}
+            by_address[entries.get(WRITTEN, {}).get("address")] = entries
             if PLACE in entries and Place.load(entries[PLACE]).change < start.change:
                 start = Place.load(entries[PLACE])
     for sink in new:
-        sink.place = sink.saved_place = start
-        sink.entries[PLACE] = start.dump()
-        if start.change:
-            sink.entries[LACKS] = {"change": start.change, "windows": []}
+        if renamed := by_address.get(sink.route.sink.traits.address):
+            sink.entries.update(renamed | dict(sink.entries))
+        else:
+            sink.entries[PLACE] = start.dump()
+            if start.change:
+                sink.entries[LACKS] = {"change": start.change, "windows": []}
+        sink.place = sink.saved_place = Place.load(sink.entries[PLACE])
     return changes
 
 

@@ -22,7 +22,7 @@ class KeptRound:
 
 
 def read_rounds(source: Source, feed: Feed, context: RunContext) -> Generator[KeptRound, None, None]:
-    pieces = _pieces(feed.run, context.worked(feed.run, partial(source.read, feed.run)))
+    pieces = as_rounds(feed.run, context.worked(feed.run, partial(source.read, feed.run)))
     with closing(ReadAhead(pieces)) as rounds, closing(prefetch(kept(feed, rounds))) as ahead:
         try:
             yield from ahead
@@ -33,7 +33,7 @@ def read_rounds(source: Source, feed: Feed, context: RunContext) -> Generator[Ke
 
 def retry_rounds(source: Source, feed: Feed, rejects: Table, context: RunContext) -> Iterator[KeptRound]:
     tables = context.worked(feed.run, partial(source.retry, rejects, feed.run))
-    return kept(feed, _pieces(feed.run, tables))
+    return kept(feed, as_rounds(feed.run, tables))
 
 
 def kept(feed: Feed, rounds: Iterable[Round]) -> Iterator[KeptRound]:
@@ -49,7 +49,7 @@ def kept(feed: Feed, rounds: Iterable[Round]) -> Iterator[KeptRound]:
         yield KeptRound(changes, Changes.joined([current.changes, feed.take_changes()]))
 
 
-def _pieces(run: StepRun, given: Iterable[Table | Checkpoint]) -> Generator[Round, None, None]:
+def as_rounds(run: StepRun, given: Iterable[Table | Checkpoint]) -> Generator[Round, None, None]:
     rows_left = run.assignment.row_limit
     for each in given:
         if isinstance(each, Checkpoint):

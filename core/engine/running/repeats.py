@@ -14,6 +14,7 @@ from core.engine.assignment import Replay
 from core.engine.context import RunContext, StepRun
 from core.engine.running.catch_up import CatchUp, kind_of
 from core.engine.running.feeds import Feed
+from core.engine.running.offers import Offers
 from core.engine.running.places import LACKS
 from core.engine.running.reach import reach_of
 from core.engine.running.routes import Route, route_for_replay
@@ -22,34 +23,12 @@ from core.engine.running.target_sink import TargetSink
 from core.engine.state import Changes, Kind
 from core.engine.step import Holding
 from core.history.columns import CHANGE
-from core.history.parts import AGAIN, OFFER, dump_window, load_window
+from core.history.parts import AGAIN, dump_window, load_window
 from core.history.scope import WindowScope
 from core.tables.window import Window
 
 _EMPTIED = "emptied"
 """The entry that has the last change that the target had when it was found missing."""
-
-
-def plan(sink: Sink, feeds: Mapping[str, Feed]) -> None:
-    """A missing table is filled again. A missing file may have been picked up, so that is only offered."""
-    if not isinstance(sink, TargetSink) or sink.holding in (Holding.AS_WRITTEN, Holding.LOST_ROWS):
-        return
-    route = sink.route
-    histories = {node.id: feeds[node.id].history for node in route.histories}
-    is_total = reach_of(route, histories, sink.is_final).has_totals
-    if sink.holding is Holding.ELSEWHERE:
-        sink.entries[LACKS] = {"change": sink.place.change, "windows": []}
-    elif histories and not sink.is_final and (sink.holding is Holding.NO_TABLE or is_total):
-        sink.entries[AGAIN] = [None]
-        firsts = [time for history in histories.values() if (time := history.first_time) is not None]
-        since = f", from {moment(min(firsts)):%Y-%m-%d %H:%M} UTC" if firsts else ""
-        sink.run.log.warn(f"what was written is gone, so it is filled again from the history{since}")
-    elif _EMPTIED not in sink.entries:
-        sink.entries[_EMPTIED] = sink.place.change
-        sink.entries[OFFER] = {"reason": "missing", "change": sink.place.change}
-        sink.run.log.info(
-            "what was written is gone, so it gets only new rows; `pipedeck replay` gives the others"
-        )
 
 
 def hand_out(context: RunContext, sinks: Collection[Sink]) -> Changes:
@@ -73,8 +52,42 @@ def are_due(sink: Sink) -> bool:
 class Repeater:
     """Sinks that are due the same rows share one pass, so a costly step is repeated once for all of them."""
 
-    def __init__(self, context: RunContext, runs: Mapping[str, StepRun], feeds: Mapping[str, Feed]) -> None:
-        self._context, self._runs, self._feeds = context, runs, feeds
+    def __init__(
+        self, context: RunContext, runs: Mapping[str, StepRun], feeds: Mapping[str, Feed], offers: Offers
+    ) -> None:
+        self._context, self._runs, self._feeds, self._offers = context, runs, feeds, offers
+
+    def plan(self, sink: Sink) -> None:
+        """A missing table is filled again. A missing file may have been picked up, so that is only offered."""
+        if self._context.assignment.reread and sink.route.histories:
+            self._plan_reread(sink)
+        if not isinstance(sink, TargetSink) or sink.holding in (Holding.AS_WRITTEN, Holding.LOST_ROWS):
+            return
+        route = sink.route
+        histories = {node.id: self._feeds[node.id].history for node in route.histories}
+        is_total = reach_of(route, histories, sink.is_final).has_totals
+        if sink.holding is Holding.ELSEWHERE:
+            sink.entries[LACKS] = {"change": sink.place.change, "windows": []}
+        elif histories and not sink.is_final and (sink.holding is Holding.NO_TABLE or is_total):
+            sink.entries[AGAIN] = [None]
+            firsts = [time for history in histories.values() if (time := history.first_time) is not None]
+            since = f", from {moment(min(firsts)):%Y-%m-%d %H:%M} UTC" if firsts else ""
+            sink.run.log.warn(f"what was written is gone, so it is filled again from the history{since}")
+        elif _EMPTIED not in sink.entries:
+            sink.entries[_EMPTIED] = sink.place.change
+            self._offers.note_gone(sink.id)
+            sink.run.log.info(
+                "what was written is gone, so it gets only new rows; `pipedeck replay` gives the others"
+            )
+
+    def _plan_reread(self, sink: Sink) -> None:
+        if sink.is_final and any(self._offers.is_outdated(node.id) for node in sink.route.histories):
+            sink.run.log.warn(
+                "it appends, so its old rows stay as they are; "
+                "to mend them, empty it and use `pipedeck replay --resend`"
+            )
+        else:
+            ask_again(sink, None)
 
     def give_due(self, sinks: Sequence[Sink]) -> None:
         """Before the new rows, so that those have the last word. Only a replay repeats a costly step."""
@@ -86,7 +99,11 @@ class Repeater:
                 for window in [None] if None in windows else dict.fromkeys(windows):
                     due[window].append(sink)
         for window, waiting in due.items():
+            targets = {sink: sink.written.snapshot() for sink in waiting if isinstance(sink, TargetSink)}
             self._repeat({sink: sink.route for sink in waiting}, window)
+            for sink, snapshot in targets.items():
+                if window is None and not (sink.is_halted or sink.is_suspended):
+                    sink.after_replay(snapshot, None, prunes=False)
         for sink in sinks:
             if not (sink.is_halted or sink.is_suspended):
                 sink.entries.pop(AGAIN, None)
@@ -111,7 +128,7 @@ class Repeater:
                 elif isinstance(sink, TargetSink):
                     sink.after_replay(targets[sink], request.window, request.prune)
                     if request.window is None or not request.window.series:
-                        sink.entries.pop(OFFER, None)
+                        self._offers.settle(sink.id)
 
     def _repeat(self, routes: Mapping[Sink, Route], window: Window | None, resends: bool = False) -> None:
         groups: defaultdict[tuple[str, object], list[Sink]] = defaultdict(list)

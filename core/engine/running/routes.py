@@ -48,6 +48,10 @@ class Route:
         return any(each.needs is Needs.PRESENT_ROWS for each in self.sink.inputs)
 
     @cached_property
+    def has_totals(self) -> bool:
+        return any(each.needs is Needs.ALL_ROWS for node in self.inner for each in node.inputs)
+
+    @cached_property
     def histories(self) -> list[Node]:
         return [feed for feed in self.feeds if feed.has_history]
 

@@ -20,7 +20,8 @@ from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
 from core.engine.step import Holding, Target, Writer
-from core.history.parts import Part
+from core.engine.traits import Repeat
+from core.history.parts import FED_BY, Part
 from core.history.written import WrittenKeys
 from core.sensors.readings import within
 from core.tables.counts import Counts
@@ -31,7 +32,9 @@ from core.tables.window import Window
 from core.words import counted
 
 ORPHANS, LATE_CHANGES, LOST_ROWS = "orphans", "late changes", "lost rows"
-_WRITTEN = "written"
+AWAITS_APPROVAL = "awaits approval"
+MOST_RESENT_UNASKED = 1000
+WRITTEN = "written"
 """The entry that says where the target last wrote, and the last key."""
 
 
@@ -49,6 +52,8 @@ class TargetSink(Sink):
         self._traits = route.sink.traits
         self._writer: Writer | None = None
         self._shape = Shape()
+        self._resent = 0
+        self.entries[FED_BY] = [node.id for node in route.feeds]
         self._tracks_keys = bool(route_for_replay(route.sink, context.assignment.nodes).histories)
         self._tally = ClashTally(*self.entries.get("clashes", ()))
         self.written = WrittenKeys(shelf_of(self.run))
@@ -62,7 +67,7 @@ class TargetSink(Sink):
     @property
     def is_keyed(self) -> bool:
         """Whether the target could tell, when it was last written to, a row that it has from one that it lacks."""
-        return bool(self.entries.get(_WRITTEN, {}).get("has_key"))
+        return bool(self.entries.get(WRITTEN, {}).get("has_key"))
 
     def open(self) -> None:
         step = self.route.sink.step
@@ -72,7 +77,7 @@ class TargetSink(Sink):
         with self._context.working(self.run):
             self._writer = writer = step.open(self.run)
             self.waits_for_finish = writer.publishes_at_finish
-            written = self.entries.get(_WRITTEN)
+            written = self.entries.get(WRITTEN)
             if written and written["address"] != self._traits.address:
                 self.holding = Holding.ELSEWHERE
             elif written:
@@ -84,9 +89,9 @@ class TargetSink(Sink):
                 f"{self.id} no longer has the last rows that were written to it, as after a restore",
                 f"Write them again with `pipedeck replay NAME --target {self.id}`, or dismiss this.",
             )
-            self.entries[_WRITTEN] = self.entries[_WRITTEN] | {"last": None}
+            self.entries[WRITTEN] = self.entries[WRITTEN] | {"last": None}
         elif self.holding is not Holding.AS_WRITTEN:
-            del self.entries[_WRITTEN]
+            del self.entries[WRITTEN]
             self.written.forget()
             self._count_orphans()
 
@@ -128,6 +133,7 @@ class TargetSink(Sink):
             self.written.start_over(snapshot, stale)
             self.written.forget_orphans()
             self.run.problems.clear(LOST_ROWS)
+            self.run.problems.clear(AWAITS_APPROVAL)
         if stale := self._within(stale, window):
             self.written.abandon(stale)
         if prunes and self._writer and (doomed := self._within(self.written.orphans(), window)):
@@ -136,7 +142,7 @@ class TargetSink(Sink):
             self.run.log.count("pruned", deleted)
             self.run.log.info(f"deleted {counted(deleted, 'row')} that the steps no longer give")
             self.written.forget(doomed)
-            self.entries[_WRITTEN] = self.entries[_WRITTEN] | {"last": None}
+            self.entries[WRITTEN] = self.entries[WRITTEN] | {"last": None}
         self._count_orphans(has_grown=bool(stale))
 
     def _within(self, keys: pa.Table | None, window: Window | None) -> pa.Table | None:
@@ -177,6 +183,7 @@ class TargetSink(Sink):
         # An event with an id and no time of its own may come again and again, and each version is appended.
         is_reading = gone.shape.time in key or bool(self._traits.own_key)
         withholds = self.is_final and (is_reading or self.is_recalculating)
+        withholds = withholds or self._awaits_approval(new, old, key)
         orphans, corrections = old, 0
         for table in new.tables():
             identities = _identities(table, key)
@@ -198,6 +205,23 @@ class TargetSink(Sink):
         elif key and len(orphans):
             self.written.abandon(orphans)
             self._count_orphans(has_grown=True)
+
+    def _awaits_approval(self, new: Spool, old: pa.Table, key: list[str]) -> bool:
+        """Whether so many readings would go to a platform again that a person must agree. New ones go on."""
+        if self._traits.on_repeat is not Repeat.SKIPPED or self.is_final or self.run.assignment.reread:
+            return False
+        count = sum(among_rows(_identities(table, key), old).true_count for table in new.tables())
+        if self._resent + count <= MOST_RESENT_UNASKED:
+            self._resent += count
+            return False
+        count += self.run.problems.count(AWAITS_APPROVAL)
+        self.run.problems.report(
+            AWAITS_APPROVAL,
+            f"{counted(count, 'old reading')} have changed, and are not yet sent to {self.id} again",
+            f"Send them with `pipedeck replay NAME --target {self.id}`, or dismiss this.",
+            count,
+        )
+        return True
 
     def _count_orphans(self, has_grown: bool = False) -> None:
         """A problem that was dismissed comes back only when there are more."""
@@ -236,7 +260,7 @@ class TargetSink(Sink):
             else:
                 self.written.adopt(keys)
             self._count_orphans()
-        self.entries[_WRITTEN] = {"address": self._traits.address, "has_key": bool(key), "last": last}
+        self.entries[WRITTEN] = {"address": self._traits.address, "has_key": bool(key), "last": last}
         if self._traits.relies_on_key:
             self.entries["clashes"] = list(self._tally)
 

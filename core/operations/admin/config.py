@@ -99,6 +99,7 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "api.host": _check_host,
     "retention.age": _check_age,
     "retention.size": _check_size,
+    "history.size": _check_size,
 }
 
 

@@ -6,12 +6,15 @@ from enum import StrEnum
 
 from sqlmodel import Session
 
-from core.engine.state import Kind
+from core.engine.running.offers import Offers
+from core.engine.state import PIPELINE, Kind
 from core.engine.step import Source, Step
 from core.errors import Conflict, PipedeckError, Withdrawn
+from core.history.parts import rows_kept
 from core.operations.authoring.credentials import without_credentials
 from core.operations.changing import announce_health
 from core.operations.lookup import find_pipeline
+from core.operations.offers import Offer, standing_offers
 from core.operations.pipelines import follow_rename, require_free_name
 from core.pipelines.consequences import consequences
 from core.pipelines.definition import Definition, Document
@@ -43,6 +46,8 @@ class Saved:
     effect: Effect
     notes: tuple[str, ...]
     """What the change means for state, secrets and blocks."""
+    offers: tuple[Offer, ...] = ()
+    """The replays and rereads that it calls for."""
 
 
 @dataclass(frozen=True)
@@ -98,10 +103,11 @@ class SaveBatch:
         with self._workspace.store.write() as db:
             self.extractor.keep(db)
             rows = [self._store(db, plan) for plan in plans]
+            offers = [_review_offers(db, row, plan) for row, plan in zip(rows, plans, strict=True)]
         wake_supervisors(self._workspace)
         return [
-            Saved(row.id, row.name, row.version, plan.effect, plan.notes)
-            for row, plan in zip(rows, plans, strict=True)
+            Saved(row.id, row.name, row.version, plan.effect, plan.notes, offered)
+            for row, plan, offered in zip(rows, plans, offers, strict=True)
         ]
 
     def _plan_by_name(self, index: int) -> Plan:
@@ -181,6 +187,16 @@ class SaveBatch:
             rewrite_state(db, pipeline, {place: {} for place in places}, summary, self._workspace.clock.now())
         elif any(isinstance(step, Source) and step.id in gone for step in plan.saved_steps):
             pipeline.state_epoch += 1  # A first run in flight must not leave its positions to another source.
+
+
+def _review_offers(db: Session, pipeline: PipelineRow, plan: Plan) -> tuple[Offer, ...]:
+    if plan.effect is not Effect.UPDATED:
+        return ()
+    entries = state.load(db, pipeline.id, PIPELINE, Kind.OFFER)
+    kept = {step: rows_kept(each) for step, each in state.of_kind(db, pipeline.id, Kind.HISTORY).items()}
+    fresh = Offers(plan.checked.nodes, entries, kept).review()
+    state.replace(db, pipeline.id, PIPELINE, Kind.OFFER, entries)
+    return tuple(offer for offer in standing_offers(db, pipeline.id) if offer.step in fresh)
 
 
 def require_version(pipeline: PipelineRow, version: int) -> None:

@@ -9,6 +9,7 @@ from core.health.records import HealthChange, limits_of
 from core.health.timer import in_words
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.monitoring.overview import PipelineSummary, summaries_of
+from core.operations.offers import Offer, standing_offers
 from core.pipelines.saving import saved_document
 from core.service.nodes.leases import recover_lost_runs
 from core.workspace import Workspace
@@ -29,6 +30,7 @@ class PipelineDetail(PipelineSummary):
     conditions: dict[str, str]
     """In words, when it is errored, stale, silent and hung, and what its resync covers."""
     secrets: tuple[str, ...]
+    offers: tuple[Offer, ...]
     health_changes: tuple[HealthChange, ...]
     """Newest first."""
 
@@ -44,6 +46,7 @@ def get_pipeline(workspace: Workspace, pipeline: PipelineRef) -> PipelineDetail:
             steps=tuple(StepOutline(step["id"], step["use"]) for step in saved_document(db, row)["steps"]),
             conditions=_conditions(limits_of(row), resync),
             secrets=tuple(row.secrets),
+            offers=tuple(standing_offers(db, row.id)),
             health_changes=tuple(
                 HealthChange(Status(change.before), Status(change.after), change.reason, change.at)
                 for change in pipelines.health_changes(db, row.id, _CHANGES_SHOWN)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
+from core.engine.state import Kind
 from core.errors import Conflict, NotFound
 from core.health.problems import REJECTS
 from core.health.problems import Problem as Problem
 from core.health.problems import folded as folded
 from core.health.records import forget_trickle
+from core.history.parts import AGAIN, FED_BY, INCOMPLETE, SUMMARY
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef
 from core.operations.monitoring.details import get_pipeline
@@ -19,8 +21,19 @@ from core.workspace import Workspace
 from store import state
 from store.tables.pipelines import PipelineRow
 
+
+def _count_what_is_kept(db: Session, pipeline: PipelineRow, target: str) -> None:
+    """The target's totals are written though its sources' histories lack old rows."""
+    place = state.load(db, pipeline.id, target, Kind.PLACE)
+    for feed in place.get(FED_BY, ()):
+        if summary := state.load(db, pipeline.id, feed, Kind.HISTORY).get(SUMMARY):
+            state.save(db, pipeline.id, {(feed, Kind.HISTORY, SUMMARY): summary | {"complete_from": None}})
+    state.save(db, pipeline.id, {(target, Kind.PLACE, AGAIN): [None]})
+
+
 ON_DISMISSAL: dict[str, Callable[[Session, PipelineRow, str], None]] = {
     REJECTS: lambda db, pipeline, step: forget_trickle(pipeline, step),
+    INCOMPLETE: _count_what_is_kept,
 }
 """What else dismissing a problem of this name does, in the same transaction. It gets the step's id."""
 

@@ -6,11 +6,12 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
-from core.engine.assignment import Assignment, Node, Replay
+from core.engine.assignment import Assignment, Node, Replay, Reread
 from core.engine.records.log import Level, LogLine, append_log
 from core.engine.reports import Outcome, RunStatus, Trigger
 from core.engine.running.runner import run_graph
 from core.errors import PipedeckError, explain
+from core.history.parts import REREAD
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph, lacks_input
 from core.pipelines.saving import saved_definition
@@ -61,9 +62,10 @@ def _saved_definition(workspace: Workspace, name: str) -> Definition | None:
 
 
 def _assignment(workspace: Workspace, job: Job, definition: Definition, memory: int) -> Assignment:
-    replay = None
-    if job.trigger == Trigger.REPLAY:
-        options = job.options
+    options, replay, reread = job.options, None, None
+    if options.get(REREAD):
+        reread = Reread(job.window.since if job.window else None)
+    elif job.trigger == Trigger.REPLAY:
         replay = Replay(
             job.window, options.get("target"), bool(options.get("prune")), bool(options.get("resend"))
         )
@@ -77,8 +79,9 @@ def _assignment(workspace: Workspace, job: Job, definition: Definition, memory: 
         memory=memory,
         recorded_rows=definition.recorded_rows,
         max_rejects=definition.max_rejects,
-        window=None if replay else job.window,
+        window=None if replay or reread else job.window,
         replay=replay,
+        reread=reread,
         dry=job.dry,
         row_limit=job.row_limit,
         options={**job.options, "replay": bool(replay)},

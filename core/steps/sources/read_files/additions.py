@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from core.connections.files.listing import File
 from core.formats.raw import RawRows
@@ -66,14 +67,23 @@ class Visit:
 
     def delivered(self, known: FilePosition, like: Heading | None) -> Iterator[Piece]:
         """The rows before a position from before there was a history, which the targets have had."""
-        provenance = replace(self.provenance, is_delivered=True)
+        return self._behind(replace(known, file=self.provenance.file), like, is_delivered=True)
+
+    def again(self, known: FilePosition, like: Heading | None) -> Iterator[Piece]:
+        """The rows before a position, to be compared with what they gave before."""
+        return self._behind(known, like, reading=Reading.COMPLETED)
+
+    def _behind(self, known: FilePosition, like: Heading | None, **how: Any) -> Iterator[Piece]:
+        provenance = replace(self.provenance, **how)
         if not self.document.has_lines:
             yield from (Piece(self.file, provenance, rows, None) for rows in self.document.read())
         elif table := self.document.lines(like):
-            yield from (
-                Piece(self.file, provenance, rows, None) for rows, _ in table.read(Offset(), known.offset)
-            )
-        yield Piece(self.file, provenance, None, replace(known, file=provenance.file))
+            known = replace(known, data_start=table.start.offset)
+            for rows, _ in table.read(Offset(), known.offset):
+                yield Piece(self.file, provenance, rows, None)
+        yield Piece(
+            self.file, provenance, None, known, ends_rereading=provenance.reading is Reading.COMPLETED
+        )
 
     @property
     def _blank(self) -> FilePosition:

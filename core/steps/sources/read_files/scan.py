@@ -49,14 +49,8 @@ class Scan:
         for done, file in enumerate(files):
             self._run.check_stop()
             self._run.log.progress(self.place(file.path), done, len(files))
-            try:
+            with self._sparing_others(file):
                 yield from self._read(file, progress)
-            except FileNotFoundError:
-                continue  # Renamed since it was listed; the next run finds it.
-            except (PipedeckError, PermissionError) as error:
-                if (failure := explain(error)).cause:
-                    raise
-                self.failures[file.path] = failure
 
     def delivered_pieces(self, progress: FileProgress) -> Iterator[Piece]:
         """Fill the history with what was read before there was one."""
@@ -70,6 +64,28 @@ class Scan:
                     provenance = Provenance(new_file(), Reading.NEW_FILE)
                     yield from self._visit(file, document, provenance).delivered(known, self._heading)
                     self._heading = document.heading or self._heading
+
+    def pieces_behind(self, progress: FileProgress) -> Iterator[Piece]:
+        """What was read of each file that still has it."""
+        for file in self.files.values():
+            self._run.check_stop()
+            with self._sparing_others(file), self.open(file) as document:
+                known = progress.confirm(progress.get(file.path), document.file)
+                if known and known.file:
+                    visit = self._visit(file, document, self._provenance(file, known, progress))
+                    yield from visit.again(known, self._heading)
+                    self._heading = document.heading or self._heading
+
+    @contextmanager
+    def _sparing_others(self, file: File) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            pass  # Renamed since it was listed; the next run finds it.
+        except (PipedeckError, PermissionError) as error:
+            if (failure := explain(error)).cause:
+                raise
+            self.failures[file.path] = failure
 
     def _read(self, file: File, progress: FileProgress) -> Iterator[Piece]:
         with self.open(file) as document:

@@ -50,6 +50,15 @@ class ReadFiles(ReadFilesSettings):
             yield from () if wanted else self._intake(run).nothing()
         _raise_first(list(scan.failures.values()))
 
+    def reread(self, run: StepRun) -> Iterator[Table | Checkpoint]:
+        storage, start, pattern = self._locate(run)
+        with closing(storage):
+            files = find_files(storage, start, pattern)
+            scan = Scan(storage, files, self, run)
+            progress = FileProgress(run.state[Kind.FILE], files, storage.is_remote, run.now().timestamp())
+            yield from Loading(self, scan, progress, run).tables(scan.pieces_behind(progress))
+        _raise_first(list(scan.failures.values()))
+
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
         return self._intake(run).retry(rejects)
 

@@ -1,0 +1,77 @@
+"""Finds the kept rows that a source did not give when it was read again."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.history.columns import FILE, ID
+from core.history.scope import Scope
+from core.history.source_history import History
+from core.sensors.readings import series_names, times_of
+from core.tables.matching import lasting_digests
+from core.tables.table import Table
+
+
+class Leftovers:
+    def __init__(self, history: History, last_id: int) -> None:
+        """No row that was kept before has a higher id than `last_id`."""
+        self._history, self._last_id = history, last_id
+        self._seen = [pa.array([], pa.uint64())]
+        self._given: Counter[str] = Counter()
+        self._spans: dict[str, tuple[int, int]] = {}
+
+    def note(self, table: Table) -> None:
+        """Call with each table once the history has taken it."""
+        if not len(table):
+            return
+        rows = self._history.conformed(table.data)
+        self._seen.append(lasting_digests(rows, self._history.identifying_columns))
+        totals = self._readings(rows).group_by("series", use_threads=False)
+        totals = totals.aggregate([([], "count_all"), ("time", "min"), ("time", "max")])
+        for each in totals.to_pylist():
+            name, first, last = each["series"], each["time_min"], each["time_max"]
+            self._given[name] += each["count_all"]
+            known = self._spans.get(name, (first, last))
+            self._spans[name] = min(first, known[0]), max(last, known[1])
+
+    def count(self) -> int:
+        return sum(len(rows) for rows in self._unseen())
+
+    def misread(self) -> Iterator[pa.Table]:
+        """Those rows of answers that the source has now given in another form, as with another time.
+
+        A series that came with fewer rows than before has lost its oldest. Those are kept.
+        """
+        had: Counter[str] = Counter()
+        for rows in self._old_rows():
+            counts = pc.value_counts(self._readings(rows)["series"]).to_pylist()
+            had.update({each["values"]: each["counts"] for each in counts})
+        names = pa.array(list(self._given), pa.string())
+        is_whole = pa.array([count >= had[name] for name, count in self._given.items()], pa.bool_())
+        firsts, lasts = (
+            pa.array([self._spans[name][end] for name in self._given], pa.int64()) for end in (0, 1)
+        )
+        for rows in self._unseen():
+            readings = self._readings(rows)
+            at, times = pc.index_in(readings["series"], names), readings["time"]
+            is_inside = pc.and_(pc.greater(times, firsts.take(at)), pc.less(times, lasts.take(at)))
+            is_answer = pc.less(rows[FILE], 0)
+            yield rows.filter(pc.and_(is_answer, pc.or_(is_whole.take(at), is_inside)))
+
+    def _old_rows(self) -> Iterator[pa.Table]:
+        for rows in self._history.rows.read(Scope()):
+            yield rows.filter(pc.less_equal(rows[ID], self._last_id))
+
+    def _unseen(self) -> Iterator[pa.Table]:
+        seen = pa.concat_arrays(self._seen).sort()
+        for rows in filter(len, self._old_rows()):
+            digests = lasting_digests(rows, self._history.identifying_columns)
+            ends = (pc.search_sorted(seen, digests, side=side) for side in ("left", "right"))
+            yield rows.filter(pc.equal(*ends))
+
+    def _readings(self, rows: pa.Table) -> pa.Table:
+        table = Table.unpack(rows, self._history.shape)
+        times = times_of(table).fill_null(0) if table.shape.time else pa.repeat(0, len(rows))
+        return pa.table({"series": series_names(table), "time": times})

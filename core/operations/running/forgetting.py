@@ -1,0 +1,72 @@
+"""Erasing rows from a pipeline's history for good."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from core.clock import micros
+from core.engine.records.recording import file_name
+from core.engine.state import Kind
+from core.errors import Conflict
+from core.history.columns import READ_AT
+from core.history.numbers import Numbers
+from core.history.parts import ALL_IDS, COLUMNS
+from core.history.scope import EARLIEST, Scope, Spans, WindowScope
+from core.history.shelf import Shelf
+from core.history.source_history import History, Identity
+from core.operations.changing import changing
+from core.operations.lookup import PipelineRef, find_pipeline, require_series
+from core.operations.running.history import show_history
+from core.secrets.scrubber import Scrubber
+from core.service.history_space import remove_unlisted
+from core.tables.window import Window
+from core.workspace import Workspace
+from store import state
+
+_ALL_TIME = Window.onwards(datetime(1000, 1, 1, tzinfo=UTC))
+
+
+def forget_history(
+    workspace: Workspace, pipeline: PipelineRef, series: Sequence[str] = (), before: datetime | None = None
+) -> int:
+    """Give the number of rows that were erased. What `state clear` had set aside goes too."""
+    if lagging := [each.step for each in show_history(workspace, pipeline).targets if each.behind]:
+        raise Conflict(
+            f"{lagging[0]} is behind, and would never get the rows that it lacks.",
+            "Let it catch up first, or take it out of the pipeline.",
+        )
+    with workspace.store.read() as db:
+        row = find_pipeline(db, pipeline)
+        require_series(db, row, series)
+        stored = state.of_kind(db, row.id, Kind.HISTORY)
+
+    erased, rewritten, now = 0, dict[str, dict[str, Any]](), micros(workspace.clock.now())
+    for step, entries in stored.items():
+        if COLUMNS in entries:
+            rewritten[step] = dict(entries)
+            shelf = Shelf(
+                workspace.history_folder(row.id) / file_name(step), rewritten[step], workspace, Scrubber()
+            )
+            history = History(shelf, Numbers({}), Identity())
+            if scope := _scope(history, series, before):
+                complete_from = micros(before) if before else None if series else now
+                erased += history.erase(scope, ALL_IDS, now, complete_from)
+
+    with changing(workspace, row.id) as (db, row):
+        if state.of_kind(db, row.id, Kind.HISTORY) != stored:
+            raise Conflict(
+                f"{row.name} read new rows meanwhile, so nothing was erased.", "Try again, or pause it first."
+            )
+        for step, entries in rewritten.items():
+            state.replace(db, row.id, step, Kind.HISTORY, entries)
+        row.state_epoch += 1  # A run in flight has the old list of files.
+        remove_unlisted(db, workspace, row.id, keeps_set_aside=False)
+    return erased
+
+
+def _scope(history: History, series: Sequence[str], before: datetime | None) -> Scope | None:
+    """None if the source has no such rows. Those with no time go by when they were read."""
+    until = before - timedelta(microseconds=1) if before else _ALL_TIME.until
+    if history.shape.time:
+        return WindowScope(Window(_ALL_TIME.since, until, tuple(series)), history.shape)
+    return None if series else Spans(READ_AT, [(EARLIEST, micros(until))])

@@ -1,0 +1,109 @@
+"""Rows leave the history by age, for room or on request, and are not delivered again for that."""
+
+import duckdb
+import pytest
+
+from core.errors import Conflict
+from core.operations.admin.config import set_setting
+from core.operations.monitoring.problems import dismiss_problems
+from core.operations.running.forgetting import forget_history
+from core.operations.running.history import show_history
+from core.operations.running.state import clear_state
+from core.service.history_space import tidy_histories
+from tests.support.clock import MONDAY_NOON
+from tests.support.history import ago, column, files, problems, put, table
+
+TOTAL = {"use": "aggregate", "by": "s", "columns": {"v": "sum(v)"}}
+
+
+def kept(deck, name="test"):
+    return show_history(deck.workspace, name).sources[0].rows
+
+
+def on_disk(deck):
+    paths = [str(path) for path in deck.workspace.history_folder(1).glob("read_files*/*.parquet")]
+    query = "SELECT DISTINCT v FROM read_parquet(?, union_by_name = true) WHERE v NOTNULL ORDER BY v"
+    return [v for (v,) in duckdb.execute(query, [paths]).fetchall()]
+
+
+def test_keep_erases_old_rows_and_a_second_download_of_them_is_known(deck):
+    lines = "time,v", (ago(days=9), 1), (ago(days=8), 2), (ago(1), 3)
+    put(deck, "in/a.csv", *lines)
+    deck.run(files("in/*.csv", keep="7d"), table(mode="append"))
+    assert (kept(deck), on_disk(deck)) == (1, [3])
+
+    put(deck, "in/b.csv", *lines, (ago(days=10), 0.5))
+    deck.run()
+
+    assert column(deck, "SELECT v FROM t") == [1, 2, 3, 0.5]
+
+
+def test_keep_spares_what_a_target_lacks(deck):
+    put(deck, "a.csv", "time,v", (ago(days=9), 1))
+    target = table(url="sqlite:///db/out.db")
+    deck.write("db", "in the way")
+    deck.run(files(keep="1d"), target, status="failed")
+    with pytest.raises(Conflict, match="behind"):
+        forget_history(deck.workspace, "test")
+
+    (deck.folder / "db").unlink()
+    (deck.folder / "db").mkdir()
+    deck.run()
+
+    assert (deck.sql("SELECT v FROM t", "db/out.db"), kept(deck)) == ([(1,)], 0)
+
+
+def test_forgetting_a_series_erases_every_version_and_copy(deck):
+    put(deck, "in/a.csv", "time,s,v", (ago(2), "a", 1), (ago(2), "b", 2))
+    deck.run(files("in/*.csv", series="s"), table())
+    put(deck, "in/b.csv", "time,s,v", (ago(2), "a", 3), (ago(2), "b", 2))
+    deck.run()
+
+    assert forget_history(deck.workspace, "test", ["a"]) == 1
+
+    assert (kept(deck), on_disk(deck), deck.run().new) == (1, [2], 0)
+
+
+def test_a_total_waits_for_a_choice_once_old_rows_are_forgotten(deck):
+    put(deck, "a.csv", "time,s,v", (ago(30), "a", 1), (ago(2), "a", 2))
+    deck.run(files(series="s"), TOTAL, table())
+    forget_history(deck.workspace, "test", before=MONDAY_NOON.replace(hour=0))
+    put(deck, "a.csv", (ago(1), "a", 4), add=True)
+
+    deck.run()
+    assert (column(deck, "SELECT v FROM t"), list(problems(deck))) == ([3], ["incomplete"])
+    dismiss_problems(deck.workspace, "test")
+    deck.run()
+    assert (column(deck, "SELECT v FROM t"), problems(deck)) == ([6], {})
+
+
+def test_at_the_limit_the_oldest_rows_go_unless_a_total_needs_them(deck, clock):
+    put(deck, "a.csv", "time,s,v")
+    for hour in (3, 2, 1):
+        put(deck, "a.csv", (ago(hour), "a", hour), add=True)
+        deck.run(files(series="s"), table())
+        deck.run(files(series="s"), TOTAL, table("sums"), name="sums")
+        clock.advance("1m")
+    sizes = [show_history(deck.workspace, name).sources[0].bytes for name in ("test", "sums")]
+    set_setting(deck.workspace, "history.size", f"{sum(sizes) - 1}B")
+
+    tidy_histories(deck.workspace)
+    deck.run()
+    deck.run(name="sums")
+
+    assert (on_disk(deck), kept(deck, "sums"), list(problems(deck))) == ([1], 3, ["history full"])
+
+
+def test_files_that_nothing_lists_go_but_not_while_an_undo_needs_them(deck, clock):
+    put(deck, "a.csv", "time,v", (ago(1), 1))
+    deck.run(files(), table())
+    stray = next(deck.workspace.history_folder(1).glob("read_files*")) / "rows-000000002-killed.parquet"
+    stray.write_bytes(b"half")
+    clear_state(deck.workspace, "test")
+
+    tidy_histories(deck.workspace)
+    assert (stray.exists(), on_disk(deck)) == (False, [1])
+    clock.advance("31d")
+    tidy_histories(deck.workspace)
+
+    assert not list(deck.workspace.history_folder(1).glob("*/*"))
