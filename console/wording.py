@@ -67,6 +67,12 @@ def exact(moment: datetime | None, zone: tzinfo = UTC) -> str:
     return "-" if moment is None else moment.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
+def size(count: int) -> str:
+    from humanize import naturalsize  # Most commands do without it.
+
+    return naturalsize(count)
+
+
 def took(seconds: float | None) -> str:
     if seconds is None:
         return "-"

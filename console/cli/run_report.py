@@ -21,12 +21,14 @@ if TYPE_CHECKING:
 _ERASE_LINE = "\r\x1b[K"
 
 
-def follow(wait: "Callable[[Progress | None], Run]", as_json: bool) -> None:
-    """Wait for a run and report it. The command fails unless the run succeeds."""
+def follow(wait: "Callable[[Progress | None], Run]", as_json: bool | None) -> None:
+    """Wait for a run and report it; with None, only its error. The command fails unless the run succeeds."""
     with interrupted_by_kill(), _progress_line() as progress:
         run = wait(progress)
     if as_json:
         print_json(run)
+    elif as_json is None:
+        _print_error(run)
     else:
         print_run(run)
     if run.status != "succeeded":
@@ -39,18 +41,22 @@ def print_run(run: "Run") -> None:
         [(s.id, badge(s.status), s.rows_in, s.rows_out, s.rejected, took(s.seconds)) for s in run.steps],
     )
     _print_collections(run)
-    kind = run.trigger if run.window else "run"
+    kind = run.trigger if run.window or run.trigger == "replay" else "run"
     if run.dry:
         kind = "dry run"
     say(badge(run.status), f"{kind} {run.id} of {run.pipeline} in {took(run.seconds)}: {outcome_of(run)}")
-    if run.error:
-        say(Styled("Error:", "red", bold=True), run.error, err=True)
-    if run.hint:
-        say(faint(run.hint), err=True)
+    _print_error(run)
     if run.dry and (with_rows := [step.id for step in run.steps if step.rows_out]):
         say(faint(f"`pipedeck rows {run.id} {with_rows[-1]}` shows the rows."))
     elif run.rejected and not run.dry:
         say(faint(f"`pipedeck rejects show {shlex.quote(run.pipeline or '')}` says why rows were rejected."))
+
+
+def _print_error(run: "Run") -> None:
+    if run.error:
+        say(Styled("Error:", "red", bold=True), run.error, err=True)
+    if run.hint:
+        say(faint(run.hint), err=True)
 
 
 def _print_collections(run: "Run") -> None:

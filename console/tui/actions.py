@@ -41,6 +41,7 @@ PIPELINES = _group(
     _more("t", "dry_run", "Dry run", "Try the pipeline on real rows, and write nothing"),
     _more("b", "backfill", "Backfill", "Fetch a past window again"),
     _more("R", "resync", "Resync", "Fetch the resync window again, up to now"),
+    _more("h", "history", "History", "See what is kept and how far each target is, and replay it"),
     _more("x", "rejects", "Rejects", "See, retry or dismiss the rows set aside"),
     _more("m", "dismiss_problem", "Dismiss", "Dismiss a problem that you have dealt with"),
     _more("s", "state", "State", "See, rewind or clear what the pipeline remembers"),
@@ -82,6 +83,13 @@ REJECTS = _group(
     "Rejects",
     _main("r", "retry", "Retry", "Send the rejects through the pipeline again"),
     _main("D", "dismiss_all", "Dismiss", "Forget the rejects"),
+)
+HISTORY = _group(
+    "History",
+    _main("r", "replay", "Replay", "Give the history to the targets again, through today's steps"),
+    _main("R", "reread", "Reread", "Read again all that the sources still have"),
+    _main("a", "offers", "Answer offer", "Choose what an edit does to old rows"),
+    _main("D", "forget", "Erase", "Erase rows from the history for good"),
 )
 EDITOR = _group(
     "The editor",

@@ -8,6 +8,7 @@ import typer
 
 from console.cli.options import Json, PipelineName, workspace_of
 from console.cli.output import Styled, badge, faint, print_fields, print_json, print_table, say, strong
+from console.cli.replaying import print_offers
 from console.wording import exact, look, relative
 from core.words import counted, listed
 
@@ -76,6 +77,7 @@ def show(context: typer.Context, name: PipelineName, as_json: Json = False) -> N
     _warn_of_dead_service(presence(workspace), now)
     say(strong(found.name), badge(found.health), f" {found.reason}")
     _print_advice(found.problems, zone)
+    print_offers(found.name, found.offers)
     reporting = f"{found.series - found.silent_series:,} of {found.series:,} reporting"
     return print_fields(
         {

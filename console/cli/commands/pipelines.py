@@ -7,6 +7,7 @@ import typer
 
 from console.cli.options import Json, PipelineName, PipelineNames, Yes, confirm, workspace_of
 from console.cli.output import Styled, faint, print_json, print_table, say, strong
+from console.cli.replaying import carry_out, print_offers
 from console.wording import exact
 from core.errors import PipedeckError, RequestError
 
@@ -22,15 +23,26 @@ NewName = Annotated[str, typer.Argument(metavar="NEW", help="A name that no pipe
 def apply(
     context: typer.Context,
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Pipelines in YAML or JSON.")],
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Then apply the edit to old rows too, by a replay or a reread.")
+    ] = False,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Create or update pipelines by name, all or none."""
     from core.operations.authoring.editing import apply_files
 
-    saved = apply_files(workspace_of(context), files)
+    workspace = workspace_of(context)
+    saved = apply_files(workspace, files)
     if as_json:
-        return print_json(saved)
-    return _print_saved(*saved)
+        print_json(saved)
+    else:
+        _print_saved(*saved, with_offers=not replay)
+    if replay:
+        from core.operations.running.replays import errands_after_saving
+
+        for errand in errands_after_saving(workspace, [each.id for each in saved]):
+            carry_out(workspace, errand, yes, None if as_json else False)
 
 
 @commands.command()
@@ -113,7 +125,7 @@ def duplicate(
     cron: Annotated[str | None, typer.Option(metavar="EXPRESSION", help="Its own cron schedule.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Copy a pipeline's settings and state, without its history.
+    """Copy a pipeline's settings, state and history, but not its runs.
 
     Both feed the same destinations, and neither sends a reading that the other has sent.
     """
@@ -183,9 +195,11 @@ def _switch(context: typer.Context, names: list[str], as_json: bool, paused: boo
         print_json([get_pipeline(workspace, pipeline.id) for pipeline in chosen])
 
 
-def _print_saved(*saved: "Saved") -> None:
+def _print_saved(*saved: "Saved", with_offers: bool = True) -> None:
     for each in saved:
         effect = Styled(each.effect, None if each.effect == "unchanged" else "green")
         say(effect, strong(each.name), faint(f"(version {each.version})"))
         for note in each.notes:
             say(" ", Styled("Note:", "yellow", bold=True), note)
+        if with_offers:
+            print_offers(each.name, each.offers)

@@ -104,6 +104,14 @@ class PipelineActions(View[Facts]):
             self.done(f"Dismissed {label}.")
 
     @background_action
+    async def action_history(self) -> None:
+        pipeline = self.listing.chosen()
+        await load_engine()
+        from console.tui.screens.history import HistoryScreen
+
+        await self.app.push_screen(HistoryScreen(self.workspace, pipeline.id, pipeline.name))
+
+    @background_action
     async def action_rejects(self) -> None:
         pipeline = self.listing.chosen()
         await load_engine()

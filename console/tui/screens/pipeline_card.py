@@ -10,7 +10,7 @@ from rich.text import Text
 
 from console.tui.screens.view import View
 from console.tui.text import badge, facts, joined, key_hint, line, muted, paragraph, stacked, trouble
-from console.tui.theme import ACCENT, BAD, BUSY
+from console.tui.theme import ACCENT, BAD, BUSY, WARN
 from console.tui.widgets.graph import NODE, SOURCE, draw, painted
 from console.tui.widgets.plot import Plot
 from console.wording import look, took
@@ -35,7 +35,10 @@ class Card:
         return cls(get_pipeline(workspace, pipeline_id), list_runs(workspace, pipeline_id, PLOTTED_RUNS))
 
     def in_brief(self, view: View[Any]) -> Text:
-        return stacked(self._status(view), muted(self.pipeline.description))
+        offers = [
+            paragraph(f"{offer.message}. h offers a {offer.action}.", WARN) for offer in self.pipeline.offers
+        ]
+        return stacked(self._status(view), *offers, muted(self.pipeline.description))
 
     def in_full(self, view: View[Any]) -> list[RenderableType | None]:
         return [self.in_brief(view), self._times(view), self._steps(), *self._plots(), self._conditions()]

@@ -15,6 +15,7 @@ from console.tui.screens.editor.secrets_tab import SecretsTab
 from console.tui.screens.editor.settings_tab import settings_questions
 from console.tui.screens.editor.state_tab import StateTab
 from console.tui.screens.editor.steps_tab import StepsTab
+from console.tui.screens.history import offer_after_saving
 from console.tui.screens.view import View
 from console.tui.text import line, paragraph, stacked
 from console.tui.theme import MUTED
@@ -148,10 +149,12 @@ class Editor(View[Surroundings]):
                 await self._save(latest)
             return
         tell(self, " ".join([f"Saved {saved.name} as version {saved.version}.", *saved.notes]))
+        app = self.app
         if self.is_active:
-            await self.app.pop_screen()
+            await app.pop_screen()
         if draft.pipeline_id is None:
             await self.navigator.go_to_pipeline(saved.name)
+        offer_after_saving(app.screen, saved)
 
     def _gather(self) -> list[Problem]:
         settings, unreadable = self._form.read()
