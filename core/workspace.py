@@ -22,7 +22,7 @@ BACKUPS = "backups"
 SHARED_ID = "shared.id"
 """The file that ties a folder to a PostgreSQL store."""
 ITEM_FOLDERS = ("datasets", "projects", "blocks")
-_FOLDERS = ("runs", "rejects", "history", "drafts", "cache", *ITEM_FOLDERS)
+_FOLDERS = ("runs", "rejects", "history", "sent", "drafts", "cache", *ITEM_FOLDERS)
 _MARKER_FILE = ".pipedeck"
 
 
@@ -99,6 +99,10 @@ class Workspace:
 
     def history_folder(self, pipeline_id: int) -> Path:
         return self.home / "history" / str(pipeline_id)
+
+    @property
+    def sent_folder(self) -> Path:
+        return self.home / "sent"
 
     def blocks_folder(self, pipeline_id: int) -> Path:
         return self.home / "blocks" / str(pipeline_id)

@@ -1,7 +1,6 @@
-"""Queries on platforms, their destinations and their ledgers."""
+"""Queries on platforms, their destinations and what they were sent."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import delete, update
@@ -9,42 +8,58 @@ from sqlmodel import Session, col, func, select
 
 from store.tables.deliveries import (
     BatchRow,
+    ChannelRow,
     DestinationRow,
+    JournalRow,
     PlatformRow,
     PlatformUseRow,
-    SentRow,
+    SentFileRow,
     SentSpansRow,
 )
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
 from store.upsert import upsert
 
-_KEYS_AT_ONCE = 900
 
-
-def join_platform(
-    db: Session, pipeline_id: int, family_id: int, step: str, address: str, place: str, now: datetime
-) -> PlatformUseRow:
+def join_platform(db: Session, pipeline_id: int, family_id: int, step: str, address: str, place: str) -> int:
     """Note that the step feeds this address. One that still sends to the same place keeps its platform."""
     find = select(PlatformRow.id).where(PlatformRow.family_id == family_id, PlatformRow.address == address)
     platform_id, use = db.exec(find).first(), db.get(PlatformUseRow, (pipeline_id, step))
     if platform_id is None and use and use.place == place:
-        if len(users(db, use.platform_id)) == 1:
+        if not _is_shared(db, use):
             db.get_one(PlatformRow, use.platform_id).address = address
-        return use
+        return use.platform_id
     if platform_id is None:
         db.add(PlatformRow(family_id=family_id, address=address))
         platform_id = db.exec(find).one()
-    if use is None:
-        db.add(
-            use := PlatformUseRow(
-                pipeline_id=pipeline_id, step=step, platform_id=platform_id, caught_up_at=now
-            )
-        )
-    elif use.platform_id != platform_id:
-        use.platform_id, use.caught_up_at = platform_id, now
-    use.place = place
-    return use
+    db.merge(PlatformUseRow(pipeline_id=pipeline_id, step=step, platform_id=platform_id, place=place))
+    return platform_id
+
+
+def rename_use(db: Session, pipeline_id: int, old: str, new: str) -> None:
+    if use := db.get(PlatformUseRow, (pipeline_id, old)):
+        db.merge(PlatformUseRow.model_validate(use.model_dump() | {"step": new}))
+        db.delete(use)
+        db.flush()
+
+
+def former_uses(db: Session, family_id: int) -> Sequence[tuple[str, str | None, bool]]:
+    """Each step that has fed one of the family's platforms, its place, and whether that has destinations."""
+    has_destinations = (
+        select(DestinationRow.series).where(DestinationRow.platform_id == PlatformRow.id).exists()
+    )
+    query = select(PlatformUseRow.step, PlatformUseRow.place, has_destinations).join(PlatformRow)
+    return db.exec(query.where(PlatformRow.family_id == family_id).order_by(PlatformUseRow.step)).all()
+
+
+def channel(db: Session, family_id: int, name: str) -> ChannelRow:
+    return db.get_one(ChannelRow, (family_id, name))
+
+
+def channels(db: Session, family_id: int) -> list[ChannelRow]:
+    return list(
+        db.exec(select(ChannelRow).where(ChannelRow.family_id == family_id).order_by(ChannelRow.name))
+    )
 
 
 def take_turn(db: Session, platform_id: int, run_id: int) -> int | None:
@@ -63,13 +78,13 @@ def end_turn(db: Session, platform_id: int, run_id: int) -> None:
     db.connection().execute(update(PlatformRow).where(*held).values(held_by=None))
 
 
-def established(db: Session, platform_id: int, series: Sequence[str]) -> dict[str, tuple[str, Any]]:
-    """The idempotency key and the remote id of those series that have a destination, made or begun."""
-    query = select(DestinationRow.series, DestinationRow.idempotency_key, DestinationRow.remote_id).where(
-        DestinationRow.platform_id == platform_id
+def established(db: Session, platform_id: int) -> dict[str, tuple[str, Any]]:
+    """By series, the idempotency key and the remote id of each destination that is made or begun."""
+    query = select(DestinationRow.series, DestinationRow.idempotency_key, DestinationRow.remote_id)
+    found = db.exec(
+        query.where(DestinationRow.platform_id == platform_id, DestinationRow.idempotency_key != "")
     )
-    found = (db.exec(query.where(col(DestinationRow.series).in_(names))) for names in _chunks(series))
-    return {name: (key, remote_id) for rows in found for name, key, remote_id in rows}
+    return {name: (key, remote_id) for name, key, remote_id in found}
 
 
 def save_destination(
@@ -84,40 +99,88 @@ def save_destination(
     upsert(db, DestinationRow, [row])
 
 
-def sent(db: Session, platform_id: int, keys: Sequence[bytes]) -> dict[bytes, tuple[bytes, int]]:
-    """The digest of each key that is in the ledger, and the day on which it was last seen."""
-    query = "SELECT key, digest, seen FROM sent WHERE platform_id = ? AND key IN ({})"
-    found = (
-        _plainly(db, query.format(",".join("?" * len(chunk))), (platform_id, *chunk)).all()
-        for chunk in _chunks(sorted(keys))
+def replace_destination(
+    db: Session, platform_id: int, series: str, idempotency_key: str, remote_id: Any
+) -> dict[str, Any]:
+    """Give the former one, in the form that `restore_destinations` takes."""
+    former_key, former_id = established(db, platform_id).get(series, ("", None))
+    save_destination(db, platform_id, series, idempotency_key, remote_id)
+    for row in db.exec(select(BatchRow).where(BatchRow.platform_id == platform_id)).all():
+        if former_id is not None and row.batch["shared"].get("destination") == former_id:
+            db.delete(row)
+    return {
+        "platform_id": platform_id,
+        "series": series,
+        "idempotency_key": former_key,
+        "remote_id": former_id,
+    }
+
+
+def last_number(db: Session, platform_id: int) -> int:
+    journalled = select(func.max(JournalRow.number)).where(JournalRow.platform_id == platform_id)
+    filed = select(func.max(SentFileRow.last_number)).where(SentFileRow.platform_id == platform_id)
+    return max(db.exec(journalled).one() or 0, db.exec(filed).one() or 0)
+
+
+def add_to_journal(db: Session, platform_id: int, number: int, scheme: str, entries: bytes) -> None:
+    upsert(
+        db, JournalRow, [{"platform_id": platform_id, "number": number, "scheme": scheme, "entries": entries}]
     )
-    return {key: (digest, seen) for rows in found for key, digest, seen in rows}
 
 
-def record_sent(db: Session, platform_id: int, entries: Iterable[tuple[bytes, bytes]], day: int) -> None:
-    statement = (
-        "INSERT INTO sent (platform_id, key, digest, seen) VALUES (?, ?, ?, ?) "
-        "ON CONFLICT (platform_id, key) DO UPDATE SET digest = excluded.digest, seen = excluded.seen"
-    )
-    if rows := [(platform_id, key, digest, day) for key, digest in entries]:
-        _plainly(db, statement, rows)
+def journal(db: Session, platform_id: int, scheme: str) -> Sequence[tuple[int, bytes]]:
+    """Each request's number and entries."""
+    query = select(JournalRow.number, JournalRow.entries)
+    return db.exec(query.where(JournalRow.platform_id == platform_id, JournalRow.scheme == scheme)).all()
 
 
-def _plainly(db: Session, statement: str, values: Any) -> Any:
-    """For each of the ledger's rows, SQLAlchemy would take longer to bind the values than the database to work."""
-    connection = db.connection()
-    placeholder = "?" if connection.dialect.paramstyle == "qmark" else "%s"
-    return connection.exec_driver_sql(statement.replace("?", placeholder), values)
+def journal_sizes(db: Session, platform_id: int) -> Sequence[tuple[str, int, int]]:
+    """Each scheme, with its number of requests and their bytes."""
+    query = select(JournalRow.scheme, func.count(), func.sum(func.length(JournalRow.entries)))
+    return db.exec(query.where(JournalRow.platform_id == platform_id).group_by(JournalRow.scheme)).all()
 
 
-def sent_spans(db: Session, platform_id: int, channel: str) -> tuple[dict[str, Any], int]:
-    """The spans, and the first day that the ledger still has."""
+def clear_journal(db: Session, platform_id: int, scheme: str, last: int) -> None:
+    own = col(JournalRow.platform_id) == platform_id, col(JournalRow.scheme) == scheme
+    db.exec(delete(JournalRow).where(*own, col(JournalRow.number) <= last))
+
+
+def sent_files(
+    db: Session, platform_id: int, scheme: str, meeting: tuple[int, int] | None = None
+) -> Sequence[SentFileRow]:
+    query = select(SentFileRow).where(SentFileRow.platform_id == platform_id, SentFileRow.scheme == scheme)
+    if meeting:
+        query = query.where(SentFileRow.last_at >= meeting[0], SentFileRow.first_at <= meeting[1])
+    return db.exec(query).all()
+
+
+def unlist_files(db: Session, names: Sequence[str]) -> None:
+    db.exec(delete(SentFileRow).where(col(SentFileRow.name).in_(names)))
+
+
+def listed_files(db: Session) -> set[str]:
+    return set(db.exec(select(SentFileRow.name)))
+
+
+def schemes_in_use(db: Session, platform_id: int) -> set[str]:
+    journalled = select(JournalRow.scheme).where(JournalRow.platform_id == platform_id)
+    filed = select(SentFileRow.scheme).where(SentFileRow.platform_id == platform_id)
+    return set(db.connection().scalars(journalled.union(filed)))
+
+
+def forget_scheme(db: Session, platform_id: int, scheme: str) -> None:
+    for model in (JournalRow, SentFileRow):
+        db.exec(delete(model).where(col(model.platform_id) == platform_id, col(model.scheme) == scheme))
+
+
+def sent_spans(db: Session, platform_id: int, channel: str) -> dict[str, Any]:
     row = db.get(SentSpansRow, (platform_id, channel))
-    return row.spans if row else {}, db.get_one(PlatformRow, platform_id).pruned_before
+    return row.spans if row else {}
 
 
-def save_spans(db: Session, platform_id: int, channel: str, spans: Mapping[str, Any]) -> None:
-    upsert(db, SentSpansRow, [{"platform_id": platform_id, "channel": channel, "spans": spans}])
+def forget_spans(db: Session, pipeline_id: int) -> None:
+    platforms = [use.platform_id for use in uses_of(db, pipeline_id)]
+    db.exec(delete(SentSpansRow).where(col(SentSpansRow.platform_id).in_(platforms)))
 
 
 def saved_batch(db: Session, platform_id: int, channel: str) -> dict[str, Any] | None:
@@ -133,28 +196,11 @@ def save_batch(db: Session, platform_id: int, channel: str, batch: dict[str, Any
     db.connection().execute(delete(BatchRow).where(*slot))
 
 
-def mark_caught_up(db: Session, pipeline_id: int, step: str, now: datetime, rereading: bool) -> None:
-    use = db.get_one(PlatformUseRow, (pipeline_id, step))
-    use.caught_up_at, use.rereading = now, rereading
-
-
-def mark_rereading(db: Session, pipeline_id: int, rereading: bool = True) -> None:
-    for use in uses_of(db, pipeline_id):
-        use.rereading = rereading
-
-
-def users(db: Session, platform_id: int) -> Sequence[tuple[datetime, float | None]]:
-    """When each pipeline that feeds the platform last caught up, and the seconds that its resync covers."""
-    query = select(PlatformUseRow.caught_up_at, PipelineRow.resync_seconds).join(PipelineRow)
-    return db.exec(query.where(PlatformUseRow.platform_id == platform_id)).all()
-
-
-def prune_ledger(db: Session, platform_id: int, before_day: int) -> None:
-    platform = db.get_one(PlatformRow, platform_id)
-    if before_day > platform.pruned_before:
-        platform.pruned_before = before_day
-        old = col(SentRow.platform_id) == platform_id, col(SentRow.seen) < before_day
-        db.connection().execute(delete(SentRow).where(*old))
+def _is_shared(db: Session, use: PlatformUseRow) -> bool:
+    return (
+        len(db.exec(select(PlatformUseRow.step).where(PlatformUseRow.platform_id == use.platform_id)).all())
+        > 1
+    )
 
 
 def uses_of(db: Session, pipeline_id: int) -> Sequence[PlatformUseRow]:
@@ -167,17 +213,16 @@ def share_platforms(db: Session, original_id: int, duplicate_id: int) -> None:
 
 
 def destinations_of(db: Session, pipeline_id: int) -> list[tuple[str, str, Any]]:
-    """The step, the series and the remote id of each."""
+    """The step, the series and the remote id of each. The id is None if it is unknown whether it was created."""
     query = (
         select(PlatformUseRow.step, DestinationRow.series, DestinationRow.remote_id)
         .join(DestinationRow, col(DestinationRow.platform_id) == PlatformUseRow.platform_id)
-        .where(PlatformUseRow.pipeline_id == pipeline_id)
+        .where(PlatformUseRow.pipeline_id == pipeline_id, DestinationRow.idempotency_key != "")
         .order_by(PlatformUseRow.step, DestinationRow.series)
     )
     return [
-        (step, series, remote_id)
+        (step, series, remote_id if isinstance(remote_id, str | int) else None)
         for step, series, remote_id in db.exec(query)
-        if isinstance(remote_id, str | int)
     ]
 
 
@@ -196,7 +241,7 @@ def forget_destinations(db: Session, pipeline_id: int) -> list[dict[str, Any]]:
 def leave_shared_platforms(db: Session, pipeline_id: int) -> None:
     """A step that creates its destinations differently from the others then gets a platform of its own."""
     for use in uses_of(db, pipeline_id):
-        if len(users(db, use.platform_id)) > 1:
+        if _is_shared(db, use):
             use.place = None
 
 
@@ -206,10 +251,6 @@ def restore_destinations(db: Session, forgotten: Sequence[dict[str, Any]]) -> No
 
 def drop_abandoned_platforms(db: Session) -> None:
     """Those whose pipeline and all of its duplicates are deleted."""
-    related = func.coalesce(PipelineRow.original_id, PipelineRow.id) == PlatformRow.family_id
-    family = select(PipelineRow.id).where(related).exists()
-    db.connection().execute(delete(PlatformRow).where(~family))
-
-
-def _chunks(values: Sequence[Any]) -> Iterable[Sequence[Any]]:
-    return (values[start : start + _KEYS_AT_ONCE] for start in range(0, len(values), _KEYS_AT_ONCE))
+    for model in (PlatformRow, ChannelRow):
+        related = func.coalesce(PipelineRow.original_id, PipelineRow.id) == model.family_id
+        db.connection().execute(delete(model).where(~select(PipelineRow.id).where(related).exists()))

@@ -8,10 +8,12 @@ from sqlmodel import Session, SQLModel, col, delete, select
 from store.tables.coverage import CoverageRow
 from store.tables.deliveries import (
     BatchRow,
+    ChannelRow,
     DestinationRow,
+    JournalRow,
     PlatformRow,
     PlatformUseRow,
-    SentRow,
+    SentFileRow,
     SentSpansRow,
 )
 from store.tables.keys import KeyRow
@@ -24,10 +26,13 @@ _ROWS_AT_ONCE = 2000
 def carry_deliveries(live: Session, saved: Session, family_id: int, pipeline_ids: Collection[int]) -> None:
     """Added to what the backup has, since destinations that were cleared by mistake still exist."""
     platforms = live.exec(select(PlatformRow.id).where(PlatformRow.family_id == family_id)).all()
-    saved.exec(delete(BatchRow).where(col(BatchRow.platform_id).in_(platforms)))
+    logs = (JournalRow, SentFileRow, SentSpansRow, BatchRow)
+    for log in logs:  # The later log holds all that the earlier did.
+        saved.exec(delete(log).where(col(log.platform_id).in_(platforms)))
+    _carry(live, saved, ChannelRow, col(ChannelRow.family_id) == family_id)
     _carry(live, saved, PlatformRow, col(PlatformRow.id).in_(platforms))
     _carry(live, saved, PlatformUseRow, col(PlatformUseRow.pipeline_id).in_(pipeline_ids))
-    for model in (DestinationRow, SentRow, SentSpansRow, BatchRow):
+    for model in (DestinationRow, *logs):
         _carry(live, saved, model, col(model.platform_id).in_(platforms))
 
 

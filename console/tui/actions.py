@@ -112,6 +112,9 @@ DRAFT_SECRETS = _group("A pipeline's secrets", _main("e", "replace", "Set", "Ent
 STATE = _group(
     "State",
     _main("r", "rewind", "Rewind", "Move the positions back, so that readings are fetched again"),
+    _main(
+        "d", "destination", "Destination", "Adopt a platform's sensor for a series, or say that there is none"
+    ),
     _main("C", "clear", "Clear", "Forget what the pipeline remembers"),
     _main("u", "undo", "Undo", "Take back the last change made by hand"),
 )

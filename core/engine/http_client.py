@@ -2,12 +2,13 @@
 
 from core.connections.http.addresses import Origin, origins_named
 from core.connections.http.client import Caller, Client
+from core.connections.http.pacing import Pacer
 from core.connections.http.settings import ClientSettings
 from core.engine.context import StepRun
 from core.roles import Role, texts_with
 
 
-def client_for(settings: ClientSettings, run: StepRun) -> Client:
+def client_for(settings: ClientSettings, run: StepRun, pacer: Pacer | None = None) -> Client:
     def named() -> set[Origin]:
         urls = [url for node in run.assignment.nodes for url in texts_with(node.step, Role.ADDRESS)]
         return origins_named(urls, run.secrets.reveal)
@@ -15,6 +16,7 @@ def client_for(settings: ClientSettings, run: StepRun) -> Client:
     return Client(
         settings,
         Caller(run.secrets.reveal, run.wait, run.secrets.scrubber.add, run.workspace.clock, named, run.path),
+        pacer,
     )
 
 

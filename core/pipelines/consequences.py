@@ -48,7 +48,7 @@ def _of_destinations(old: Target, new: Target) -> Iterator[str]:
     if before.place == now.place:
         yield (
             f"{new.id} keeps its destinations, so the change to `destination.create` applies to new series only. "
-            "To create them all anew, use `state clear`."
+            "To create them all anew, use `destination forget`."
         )
     else:
         yield (

@@ -39,16 +39,12 @@ def rewrite_state(
     summary: str,
     now: datetime,
     former_destinations: Sequence[dict[str, Any]] = (),
-    rereads: bool = True,
 ) -> StateEditRow:
-    """`rereads` is whether the change may have a source give rows again that it has given before."""
     before = [[step, kind, state.load(db, pipeline.id, step, kind)] for step, kind in rewrite]
     for (step, kind), entries in rewrite.items():
         state.replace(db, pipeline.id, step, kind, entries)
     pipeline.state_epoch += 1
     refresh_series(db, pipeline)
-    if rereads:
-        deliveries.mark_rereading(db, pipeline.id)
     edit = StateEditRow(
         pipeline_id=pipeline.id,
         at=now,

@@ -74,8 +74,8 @@ class Asking(PerRow):
     def __init__(self, step: ProviderStep, run: StepRun, request: RequestSettings, rate: float) -> None:
         super().__init__(run, parallel=1)
         self._request, self._is_cached = request, bool(step.cache_for)
-        self._client = client_for(ClientSettings(ca_file=step.ca_file), run)
-        self._client.pacer = _WorkspacePacer(step.rate or rate, run.workspace)
+        pacer = _WorkspacePacer(step.rate or rate, run.workspace)
+        self._client = client_for(ClientSettings(ca_file=step.ca_file), run, pacer)
         self._cache = run.state[Kind.CACHE]
         oldest = (run.now() - step.cache_for).timestamp()
         for question in [question for question, (asked, _) in self._cache.items() if asked <= oldest]:

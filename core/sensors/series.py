@@ -6,7 +6,7 @@ Times are microseconds since 1970, as in the tables.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from core.clock import SECOND, moment
@@ -18,11 +18,6 @@ ASKED = "asked:"
 _GAPS_KEPT = 5
 
 Entries = Mapping[str, Any]
-
-
-def ledger_span(resync_seconds: float | None) -> timedelta:
-    """How far back a reading may be read again without being sent again. It outlasts any backtrack or resync."""
-    return max(timedelta(days=7), timedelta(seconds=resync_seconds or 0)) + timedelta(days=1)
 
 
 class Arrivals(NamedTuple):

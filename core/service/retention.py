@@ -1,14 +1,16 @@
 """Keeps the workspace's size level, by removing old runs with their logs and recorded rows."""
 
 import shutil
+import time
 from datetime import timedelta
 
 from core.datasets.blocks.results import remove_unused_folders
 from core.notify import outbox
 from core.workspace import Workspace
-from store import pipelines, runs
+from store import deliveries, pipelines, runs
 
 DRY_RUNS_KEPT = timedelta(hours=1)
+UNLISTED_FILES_KEPT = timedelta(hours=1)
 RUNS_PER_TRANSACTION = 500
 
 
@@ -28,6 +30,7 @@ def prune(workspace: Workspace) -> None:
         pipelines.remove_health_changes(db, now - settings.retention_age)
     outbox.prune(workspace)
     _remove_folders_without_a_run(workspace)
+    _remove_unlisted_sent_files(workspace)
     remove_unused_folders(workspace, now - settings.retention_age)
 
 
@@ -39,6 +42,19 @@ def fair_share(usage: list[int], total: int) -> int:
             return share
         left -= used
     return total
+
+
+def _remove_unlisted_sent_files(workspace: Workspace) -> None:
+    """Merges and deleted pipelines leave them. A younger file may be about to be listed."""
+    oldest = time.time() - UNLISTED_FILES_KEPT.total_seconds()
+    if files := [file for file in workspace.sent_folder.glob("*") if file.stat().st_mtime < oldest]:
+        with (
+            workspace.store.write() as db
+        ):  # A restore, which swaps both the files and their list, has to wait.
+            listed = deliveries.listed_files(db)
+            for file in files:
+                if file.name not in listed:
+                    file.unlink(missing_ok=True)
 
 
 def _remove_folders_without_a_run(workspace: Workspace) -> None:

@@ -15,7 +15,3 @@ def key_columns(named: Sequence[str], table: Table, upsert: bool) -> tuple[str, 
             "A step that changes or drops a key column loses the key.",
         )
     return tuple(dict.fromkeys(map(table.find, named or table.shape.key)))
-
-
-def without_lost_rows(table: Table, run: object) -> Table:
-    return table

@@ -18,6 +18,7 @@ steps:
     url: "http://127.0.0.1:8746/platform/sensors/{{ destination }}"
     json: {time: "{{ TIMESTAMP }}", value: "{{ Level }}"}
     batch: 500
+    idempotent: true  # This platform honours Idempotency-Key.
 ---
 name: quarry
 description: Loggers behind a vendor's API, powered down at weekends

@@ -1,9 +1,8 @@
 """What was created in, and sent to, the platforms that cannot upsert."""
 
-from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, UniqueConstraint, false
+from sqlalchemy import JSON, BigInteger, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from store.tables.pipelines import pipeline_reference
@@ -20,7 +19,6 @@ class PlatformRow(SQLModel, table=True):
     address: str
     held_by: int | None = None
     """The run whose turn it is. It counts only while that run is running."""
-    pruned_before: int = 0
 
 
 class PlatformUseRow(SQLModel, table=True):
@@ -29,12 +27,8 @@ class PlatformUseRow(SQLModel, table=True):
     pipeline_id: int = pipeline_reference(primary_key=True)
     step: str = Field(primary_key=True)
     platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", index=True)
-    caught_up_at: datetime
-    """The ledger is kept from here back, so that a pipeline that was paused resends nothing."""
     place: str | None = None
     """Stands for where the step sends. While that stays the same, so does its platform."""
-    rereading: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
-    """Whether state was cleared or rewound, and the pipeline has not caught up since."""
 
 
 class DestinationRow(SQLModel, table=True):
@@ -43,23 +37,50 @@ class DestinationRow(SQLModel, table=True):
     platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", primary_key=True)
     series: str = Field(primary_key=True)
     idempotency_key: str
+    """Empty while no request to create it can have arrived."""
     remote_id: Any = Field(default=None, sa_type=JSON)
     """None until its creation is answered, and then that answer, as an object, until the id is found in it."""
 
 
-class SentRow(SQLModel, table=True):
-    __tablename__ = "sent"
-    __table_args__ = {"sqlite_with_rowid": False}
+class ChannelRow(SQLModel, table=True):
+    """One step's share of what an address was sent."""
+
+    __tablename__ = "channel"
+
+    family_id: int = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+    address: str
+    step: str
+    body: str
+    schemes: list[dict[str, Any]] = Field(sa_type=JSON)
+    """Each way in which its rows were keyed and digested."""
+
+
+class JournalRow(SQLModel, table=True):
+    """A confirmed request's entries, until they move into a file."""
+
+    __tablename__ = "sent_journal"
 
     platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", primary_key=True)
-    key: bytes = Field(primary_key=True)
-    digest: bytes
-    seen: int
-    """The last day, counted from 1970, on which the row was sent or was read again."""
+    number: int = Field(primary_key=True, sa_type=BigInteger)
+    scheme: str
+    entries: bytes
+
+
+class SentFileRow(SQLModel, table=True):
+    __tablename__ = "sent_file"
+
+    name: str = Field(primary_key=True)
+    platform_id: int = Field(foreign_key="platform.id", ondelete="CASCADE", index=True)
+    scheme: str
+    entries: int
+    first_at: int = Field(sa_type=BigInteger)
+    last_at: int = Field(sa_type=BigInteger)
+    last_number: int = Field(sa_type=BigInteger)
 
 
 class SentSpansRow(SQLModel, table=True):
-    """Between which times each series was sent. This outlasts the ledger."""
+    """By series, the first and last time of the readings that version 0.1 had sent and forgotten."""
 
     __tablename__ = "sent_spans"
 

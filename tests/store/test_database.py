@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import MetaData
+from sqlalchemy import MetaData, select
 
 from core.errors import RequestError
 from core.workspace import Workspace
@@ -70,6 +70,9 @@ def test_an_older_store_is_backed_up_and_migrated(request, tmp_path, monkeypatch
     assert sql(backup, "SELECT name, version_num FROM pipeline, alembic_version") == [("dam", last)]
 
 
+DROPPED = ("pruned_before", "caught_up_at")
+
+
 def fill(connection):
     """One row in each table, with 1 for every id."""
     samples = {int: 1, float: 1.0, bool: True, str: "1", bytes: b"1", datetime: datetime(2026, 1, 1)}
@@ -91,7 +94,13 @@ def test_every_row_of_the_first_revision_outlives_all_migrations(request, tmp_pa
 
     with closing(open_store(location, tmp_path / "backups")) as store, store.read() as db:
         assert upgrade.stored_revision(db.connection()) == upgrade.known_revisions()[-1]
-        assert {table: db.connection().execute(table.select()).all() for table in before} == before
+        assert db.connection().exec_driver_sql("SELECT count(*) FROM sent_journal").scalar() == 1
+        (now := MetaData()).reflect(db.connection())
+        for table, [row] in before.items():
+            if table.name != "sent":  # Its rows have moved into the journal.
+                kept = {name: value for name, value in row._mapping.items() if name not in DROPPED}
+                columns = [now.tables[table.name].c[name] for name in kept]
+                assert db.connection().execute(select(*columns)).all() == [tuple(kept.values())]
     assert len(before) > 20
 
 

@@ -83,6 +83,7 @@ class Platform:
             "url": self.site.url + "/sensors/{{ destination }}",
             "json": {"time": "{{ at }}", "value": "{{ value }}"},
             "batch": 100,
+            "idempotent": True,
         } | settings
 
     def held(self):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from console.cli.options import Json, PipelineName, RunId, Series, Yes, confirm, workspace_of
+from console.cli.options import Json, PipelineName, RunId, Series, Yes, workspace_of
 from console.cli.output import Styled, badge, faint, print_json, print_table, say
 from console.cli.run_report import follow, outcome_of
 from console.wording import exact, took
@@ -65,15 +65,12 @@ def backfill(
     A time without a zone is in the workspace's.
     """
     from core.operations.moments import parse_moment
-    from core.operations.monitoring.sensors import resend_warning
     from core.operations.running.runs import backfill_window, run_to_end
     from core.operations.values import Trigger
 
     workspace = workspace_of(context)
     start, end = parse_moment(workspace, since), parse_moment(workspace, until)
     window = backfill_window(workspace, name, start, end, series or ())
-    if warning := resend_warning(workspace, name, start):
-        confirm(f"{warning} Go on?", yes)
     follow(partial(run_to_end, workspace, name, Trigger.BACKFILL, window), as_json)
 
 

@@ -38,7 +38,7 @@ def show(context: typer.Context, name: PipelineName, as_json: Json = False) -> N
             )
             for p in found.positions
         ],
-        ("STEP", "SERIES", "DESTINATION"): [(d.step, d.series, str(d.id)) for d in found.destinations],
+        ("STEP", "SERIES", "DESTINATION"): [(d.step, d.series, d.shown_id) for d in found.destinations],
         ("STEP", "REMEMBERS", "ENTRIES"): [(r.step, r.kind, r.entries) for r in found.remembered],
     }
     for place, headers in enumerate(headers for headers, rows in tables.items() if rows):
@@ -57,14 +57,14 @@ def clear(
     ] = False,
     step: Annotated[str | None, typer.Option(metavar="ID", help="Forget only this step's.")] = None,
     resend: Annotated[
-        bool, typer.Option("--resend", help="Let write_http send the old readings that its ledger lacks.")
+        bool, typer.Option("--resend", help="Let write_http send the old readings that version 0.1 forgot.")
     ] = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Forget state, so that the next run starts afresh.
 
-    Forgets positions, file progress, types, finished items, and destinations that no other pipeline uses.
+    Forgets positions, file progress, types and finished items. Destinations, and what they were sent, stay.
     """
     from core.operations.monitoring.details import get_pipeline
     from core.operations.running.state import clear_state
@@ -73,12 +73,11 @@ def clear(
     found = get_pipeline(workspace, name)
     what = "positions" if positions else "state"
     owner = f"{step} in {found.name}" if step else found.name
-    also = "" if positions or step else ", and creates its destinations again"
-    question = f"Clear the {what} of {owner}? The next run reads from the start{also}."
+    question = f"Clear the {what} of {owner}? The next run reads from the start."
     if resend:
-        question += " A platform gets again the readings that are too old for its ledger, and no others."
+        question += " A platform gets again the old readings of which version 0.1 kept no record."
     confirm(question, yes)
-    _report(clear_state(workspace, found.id, positions, step, resend), as_json)
+    report_change(clear_state(workspace, found.id, positions, step, resend), as_json)
 
 
 @state.command()
@@ -95,14 +94,11 @@ def rewind(
     Files that hold later readings, and sources whose cursor is not a time, are read from their start.
     """
     from core.operations.moments import parse_moment
-    from core.operations.monitoring.sensors import resend_warning
     from core.operations.running.state import rewind_state
 
     workspace = workspace_of(context)
     moment = parse_moment(workspace, to)
-    if warning := resend_warning(workspace, name, moment, rewinding=True):
-        confirm(f"{warning} Go on?", yes)
-    _report(rewind_state(workspace, name, moment, series or ()), as_json)
+    report_change(rewind_state(workspace, name, moment, series or ()), as_json)
 
 
 @state.command()
@@ -116,7 +112,7 @@ def retire(
     """Stop expecting readings from these series."""
     from core.operations.running.state import retire_series
 
-    _report(retire_series(workspace_of(context), name, series, not reinstate), as_json)
+    report_change(retire_series(workspace_of(context), name, series, not reinstate), as_json)
 
 
 @state.command()
@@ -145,10 +141,10 @@ def undo(
     """Put back what a manual change took away."""
     from core.operations.running.state import undo_state
 
-    _report(undo_state(workspace_of(context), name, change), as_json)
+    report_change(undo_state(workspace_of(context), name, change), as_json)
 
 
-def _report(change: "StateChange", as_json: bool) -> None:
+def report_change(change: "StateChange", as_json: bool) -> None:
     if as_json:
         print_json(change)
     else:

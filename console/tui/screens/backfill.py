@@ -9,7 +9,6 @@ from console.tui.text import line
 from console.tui.widgets.form import Document
 from console.tui.widgets.questions import Question
 from core.operations.moments import parse_moment
-from core.operations.monitoring import sensors
 from core.operations.running import runs
 from core.operations.values import Trigger, Window
 
@@ -29,8 +28,6 @@ async def backfill(view: View[Any], pipeline_id: int, suggested: Document) -> No
 
 
 async def start_backfill(view: View[Any], pipeline_id: int, window: Window) -> None:
-    warning = await to_thread(sensors.resend_warning, view.workspace, pipeline_id, window.since)
-    if not warning or await view.confirm("Send them again?", warning):
-        view.navigator.open_run(
-            await to_thread(runs.start_run, view.workspace, pipeline_id, Trigger.BACKFILL, window)
-        )
+    view.navigator.open_run(
+        await to_thread(runs.start_run, view.workspace, pipeline_id, Trigger.BACKFILL, window)
+    )

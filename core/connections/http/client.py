@@ -79,7 +79,7 @@ class Client:
         self._allowed = {host.strip().strip("[]").lower() for host in settings.allow_hosts}
         self._own: set[Origin] = set()
         self._templates: dict[int, _Template] = {}
-        self.pacer = pacer or LocalPacer(settings.rate, caller.clock)
+        self._pacer = pacer or LocalPacer(settings.rate, caller.clock)
         ca_file = caller.path(settings.ca_file) if settings.ca_file else None
         self._transport = GuardedTransport(settings, self._is_named, ca_file)
         # Cookies know no ports and cross subdomains, so each foreign origin has a jar of its own.
@@ -186,7 +186,7 @@ class Client:
                 pause = asked or pause * (4 if answer.is_throttled else 1)
                 trouble = f"{answer.place} answered {answer.status}."
                 if asked or answer.is_throttled:
-                    self.pacer.hold(request.url.host, pause)
+                    self._pacer.hold(request.url.host, pause)
             self._caller.wait(pause, f"{trouble} Waiting {_in_words(pause)} to ask again.")
         return self._exchange(request, auth)
 
@@ -201,7 +201,7 @@ class Client:
             raise UnusableAddress(f"{shown(request.url)} redirects to no web address.") from error
 
     def _wait_for_turn(self, request: httpx.Request) -> None:
-        if pause := self.pacer.take_turn(request.url.host):
+        if pause := self._pacer.take_turn(request.url.host):
             self._caller.wait(pause, "")
 
     def _asked_pause(self, answer: Answer) -> float | None:

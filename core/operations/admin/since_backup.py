@@ -17,7 +17,7 @@ from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph
 from core.pipelines.saving import saved_definition, saved_document
 from core.words import listed
-from store import deliveries, keys, pipelines, restore
+from store import keys, pipelines, restore
 from store.snapshots import last_run_id
 from store.tables.pipelines import PipelineRow
 
@@ -63,7 +63,6 @@ class SinceBackup:
             restore.carry_state(self._live, self._saved, row.id)
             refresh_series(self._saved, row)
             return True
-        deliveries.mark_rereading(self._saved, row.id)
         if doubling := [node for node in senders if node.traits.on_repeat is Repeat.DOUBLES]:
             _hold(row, doubling)
         return False

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 
 from core.clock import HOUR, micros, moment
-from core.durations import format_duration
 from core.engine.state import Kind
 from core.errors import NotFound, suggest
 from core.health.records import facts_of
@@ -14,9 +13,9 @@ from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.moments import require_order
 from core.sensors.coverage import Day
 from core.sensors.gaps import find_holes
-from core.sensors.series import Entries, ledger_span, read_positions
+from core.sensors.series import Entries, read_positions
 from core.workspace import Workspace
-from store import coverage, deliveries, pipelines, state
+from store import coverage, pipelines, state
 from store.tables.pipelines import PipelineRow
 
 _ALL_DAYS = 2**30
@@ -127,21 +126,3 @@ def list_gaps(
             f"No readings of the series {unknown[0]} are recorded.", suggest(unknown[0], sorted(known))
         )
     return [gap for gap in gaps if (not since or gap.until > since) and (not until or gap.since < until)]
-
-
-def resend_warning(
-    workspace: Workspace, pipeline: PipelineRef, since: datetime, rewinding: bool = False
-) -> str | None:
-    """What to ask before a backfill or a rewind that reaches further back than a platform's ledger."""
-    with workspace.store.read() as db:
-        found = find_pipeline(db, pipeline)
-        steps = sorted(use.step for use in deliveries.uses_of(db, found.id))
-        span = ledger_span(found.resync_seconds)
-    if not steps or since >= workspace.clock.now() - span:
-        return None
-    fate = (
-        "Older readings from times that it has sent are held back; only a backfill sends those."
-        if rewinding
-        else "Older readings that the platform already has may be sent to it again."
-    )
-    return f"{' and '.join(steps)} remembers what it sent for at least {format_duration(span)}. {fate}"

@@ -34,6 +34,11 @@ class DestinationInfo:
     step: str
     series: str
     id: Any
+    """None if it is unknown whether the platform created it."""
+
+    @property
+    def shown_id(self) -> str:
+        return "unknown: adopt or forget it" if self.id is None else str(self.id)
 
 
 @dataclass(frozen=True)
@@ -92,21 +97,17 @@ def clear_state(
     step: str | None = None,
     resend: bool = False,
 ) -> StateChange:
-    """Back to fresh running conditions. Destinations stay if another pipeline uses them, or if only a part goes.
+    """Back to fresh running conditions. Destinations, and what they were sent, stay.
 
-    With `resend`, readings that a ledger has forgotten are not held back.
+    With `resend`, readings in the spans that version 0.1 had sent are no longer held back.
     """
     with changing(workspace, pipeline) as (db, row):
         require_step(db, row, step)
         rewrite = _cleared_positions(db, row, step) if positions_only else _cleared(db, row, step)
-        forgotten = []
-        if not (positions_only or step):
-            forgotten = deliveries.forget_destinations(db, row.id)
-            deliveries.leave_shared_platforms(db, row.id)
+        if resend:
+            deliveries.forget_spans(db, row.id)
         summary = f"cleared {'positions' if positions_only else 'all state'}{f' of {step}' if step else ''}"
-        edit = rewrite_state(db, row, rewrite, summary, workspace.clock.now(), forgotten)
-        deliveries.mark_rereading(db, row.id, rereading=not resend)
-        return _change(edit)
+        return _change(rewrite_state(db, row, rewrite, summary, workspace.clock.now()))
 
 
 def _cleared_positions(db: Session, pipeline: PipelineRow, step: str | None) -> Rewrite:
@@ -159,7 +160,7 @@ def retire_series(
             for step, tracker in _steps_with(db, row, series).items()
         }
         summary = f"{'retired' if retired else 'reinstated'} {listed(sorted(series))}"
-        return _change(rewrite_state(db, row, rewrite, summary, workspace.clock.now(), rereads=False))
+        return _change(rewrite_state(db, row, rewrite, summary, workspace.clock.now()))
 
 
 def undo_state(workspace: Workspace, pipeline: PipelineRef, change_id: int | None = None) -> StateChange:

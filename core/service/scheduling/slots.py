@@ -7,11 +7,10 @@ from sqlmodel import Session
 
 from core.engine.reports import RunStatus, Trigger
 from core.pipelines.schedule import DAY, Schedule, last_midnight
-from core.sensors.series import ledger_span
 from core.service.queue import new_run, window_of
 from core.tables.window import Window
 from core.workspace import Workspace
-from store import deliveries, pipelines, runs, slots
+from store import pipelines, runs, slots
 from store.tables.pipelines import PipelineRow
 
 CLOCK_SLACK = timedelta(minutes=1)
@@ -73,9 +72,6 @@ def _resync_window(db: Session, pipeline: PipelineRow, slot: datetime, until: da
     last = slots.last_scheduled(db, pipeline.id, Trigger.RESYNC)
     if last and last.since and last.status != RunStatus.SUCCEEDED:
         since = min(since, last.since)
-    if deliveries.uses_of(db, pipeline.id):
-        # A platform would get a second time what its ledger has forgotten.
-        since = max(since, until + DAY - ledger_span(pipeline.resync_seconds))
     return Window(since, until)
 
 

@@ -1,120 +1,205 @@
-"""What a platform that cannot upsert was sent, shared by a pipeline and its duplicates."""
+"""What a platform was sent, kept for ever. A pipeline shares it with its duplicates.
 
-from collections.abc import Iterator, Mapping, Sequence
+An entry has a row's key, as `at` and `key`, and a `digest` of its values. `at` is the reading's time, or more of
+the key's hash if the key has no time. A confirmed request's entries go into a journal in the store, and from there
+in bulk into immutable Parquet files, sorted by `at`. Requests are numbered, and the latest entry for a key counts.
+A file that the store no longer lists is removed later, by the service's retention.
+"""
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any
 from uuid import uuid4
 
-from core.clock import DAY, micros
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlmodel import Session
+
 from core.engine.context import StepRun
-from core.engine.traits import Platform
-from core.sensors.series import ledger_span
+from core.errors import PipedeckError
+from core.system.disk import sync
+from core.system.privacy import private_file, private_folder
+from core.targets.platform.batches import Batch
+from core.targets.platform.cells import unpacked
 from store import deliveries
+from store.tables.deliveries import SentFileRow
 
+ENTRY = ("at", "key", "digest")
+ENTRY_BYTES = 8 * len(ENTRY)
 _TURN_SECONDS = 0.5
-_KEPT_FOR_FILES = timedelta(days=400)
-_FOR_EVER = 2**31 - 1
-
-
-@dataclass
-class Batch:
-    """One request, as values. It is filled in when it is sent, so that no secret is stored."""
-
-    layout: str
-    """Stands for which values the step sends."""
-    shared: dict[str, Any]
-    """The values that decide where the request goes."""
-    rows: list[dict[str, Any]] = field(default_factory=list)
-    entries: list[tuple[str, str]] = field(default_factory=list)
-    """The key and the digest of each row that has a key."""
-    changed: int = 0
-    timed: bool = True
-    """Rows without a time lie in no span, so the ledger never forgets them."""
-    idempotency_key: str = field(default_factory=lambda: str(uuid4()))
+_JOURNAL_REQUESTS, _JOURNAL_BYTES = 64, 5000 * ENTRY_BYTES
+"""A journal of this size moves into a file at the end of a turn."""
+_REQUESTS_IN_A_LONG_TURN = 1000
+_FILES_TO_MERGE = 8
+_LARGE_FILE_ROWS = 8**6
+_GROUP_ROWS = 8192
 
 
 class SentLog:
-    def __init__(self, run: StepRun, platform: Platform, channel: str) -> None:
-        """Steps that feed the same `platform` share its destinations. Each `channel` has its own keys."""
-        self._run, self.channel = run, channel
-        self._assignment = assignment = run.assignment
-        self._opened = run.now()
-        with run.state.transaction() as db:
-            use = deliveries.join_platform(
-                db, assignment.pipeline_id, assignment.family_id, run.node.id, *platform, self._opened
-            )
-        self.platform_id = use.platform_id
-        self.rereading = use.rereading and not assignment.window
-        self.is_behind = False
-        """Whether, in rereading, this run has met a reading from before the ledger."""
+    def __init__(self, run: StepRun, platform_id: int, channel: str) -> None:
+        self._run, self._platform_id, self._channel = run, platform_id, channel
+        self._store, self._folder = run.workspace.store, run.workspace.sent_folder
+        self._confirmed: Batch | None = None
+        self._number = 0
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Duplicates take turns, so that only one of them finds a reading unsent."""
+        """Duplicates take turns, so that only one of them finds a reading unsent. Use the log only in a turn."""
         announced = False
         while other := self._take_turn():
-            self._run.wait(
-                _TURN_SECONDS, "" if announced else f"waiting for run {other}, which feeds the same platform"
-            )
+            why = "" if announced else f"waiting for run {other}, which feeds the same platform"
+            self._run.wait(_TURN_SECONDS, why)
             announced = True
         try:
             yield
+            self._file_journal()
         finally:
-            with self._run.workspace.store.write() as db:
-                deliveries.end_turn(db, self.platform_id, self._assignment.run_id)
+            # A confirmation is true even of a run that is being stopped, so this asks for no lease.
+            with self._store.write() as db:
+                self._save_confirmed(db)
+                deliveries.end_turn(db, self._platform_id, self._run.assignment.run_id)
+
+    def recall(self, scheme: str, ats: pa.Array) -> pa.Table:
+        """The entries of this scheme with one of these `at`, each with its request's `number`."""
+        self._catch_up()
+        ends = pc.min_max(ats).as_py()
+        with self._store.read() as db:
+            journal = deliveries.journal(db, self._platform_id, scheme)
+            files = deliveries.sent_files(db, self._platform_id, scheme, (ends["min"], ends["max"]))
+        wanted = pc.unique(ats).sort().to_pylist() if files else []
+        entries = pa.concat_tables([_entries_of(journal), *(self._read(file, wanted) for file in files)])
+        return entries.filter(pc.is_in(entries["at"], ats)) if entries.num_rows else entries
+
+    def in_flight(self) -> dict[str, Any] | None:
+        with self._store.read() as db:
+            return deliveries.saved_batch(db, self._platform_id, self._channel)
+
+    def begin(self, batch: Batch | None) -> None:
+        """Store the request that is about to go, or that none is in flight. The last confirmation goes with it."""
+        stored = batch.dump() if batch else None
+        with self._run.state.transaction() as db:
+            self._save_confirmed(db, is_replaced=True)
+            deliveries.save_batch(db, self._platform_id, self._channel, stored)
+        self._confirmed = None
+
+    def confirm(self, batch: Batch) -> None:
+        """Saved with the next write to the store, so that a request costs one commit."""
+        self._confirmed, self._number = batch, self._number + 1
+        if self._number % _REQUESTS_IN_A_LONG_TURN == 0:
+            self._file_journal()
+
+    def schemes(self) -> set[str]:
+        self._catch_up()
+        with self._store.read() as db:
+            return deliveries.schemes_in_use(db, self._platform_id)
+
+    def forget(self, scheme: str) -> None:
+        with self._run.state.transaction() as db:
+            deliveries.forget_scheme(db, self._platform_id, scheme)
+
+    def _catch_up(self) -> None:
+        if self._confirmed:
+            self.begin(None)
 
     def _take_turn(self) -> int | None:
         with self._run.state.transaction() as db:
-            return deliveries.take_turn(db, self.platform_id, self._assignment.run_id)
+            self._confirmed, self._number = None, deliveries.last_number(db, self._platform_id)
+            return deliveries.take_turn(db, self._platform_id, self._run.assignment.run_id)
 
-    def recall(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        """The digest with which each of these keys was sent. A key that is still being read is not forgotten."""
-        with self._run.workspace.store.read() as db:
-            found = deliveries.sent(db, self.platform_id, keys)
-        today = self.today
-        if ageing := [(key, sent) for key, (sent, seen) in found.items() if seen < today]:
-            with self._run.state.transaction() as db:
-                deliveries.record_sent(db, self.platform_id, ageing, today)
-        return {key: sent for key, (sent, _) in found.items()}
+    def _save_confirmed(self, db: Session, is_replaced: bool = False) -> None:
+        if batch := self._confirmed:
+            if batch.entries:
+                deliveries.add_to_journal(db, self._platform_id, self._number, batch.scheme, batch.entries)
+            if not is_replaced:
+                deliveries.save_batch(db, self._platform_id, self._channel, None)
 
-    def spans(self) -> tuple[dict[str, Any], int]:
-        with self._run.workspace.store.read() as db:
-            return deliveries.sent_spans(db, self.platform_id, self.channel)
+    def _file_journal(self) -> None:
+        with self._store.read() as db:
+            sizes = deliveries.journal_sizes(db, self._platform_id)
+        for scheme, requests, size in sizes:
+            if requests >= _JOURNAL_REQUESTS or size >= _JOURNAL_BYTES:
+                with self._store.read() as db:
+                    journal = deliveries.journal(db, self._platform_id, scheme)
+                file = self._write(scheme, _entries_of(journal))
+                with self._run.state.transaction() as db:
+                    db.add(file)
+                    deliveries.clear_journal(db, self._platform_id, scheme, file.last_number)
+                self._merge(scheme)
 
-    def save_spans(self, spans: Mapping[str, Any]) -> None:
+    def _merge(self, scheme: str) -> None:
+        """Files of a like size are merged, so an entry is rewritten only a few times."""
+        with self._store.read() as db:
+            files = deliveries.sent_files(db, self._platform_id, scheme)
+        by_size = defaultdict(list)
+        for file in files:
+            if file.entries < _LARGE_FILE_ROWS:
+                by_size[int(math.log(file.entries, _FILES_TO_MERGE))].append(file)
+        for alike in by_size.values():
+            if len(alike) >= _FILES_TO_MERGE:
+                merged = self._write(scheme, pa.concat_tables([self._read(file) for file in alike]))
+                with self._run.state.transaction() as db:
+                    db.add(merged)
+                    deliveries.unlist_files(db, [file.name for file in alike])
+
+    def _write(self, scheme: str, entries: pa.Table) -> SentFileRow:
+        import pyarrow.parquet as pq  # Most polls touch no file.
+
+        entries = entries.sort_by("at")
+        path = private_file(private_folder(self._folder) / f"{uuid4().hex}.parquet")
+        pq.write_table(
+            entries,
+            path,
+            row_group_size=_GROUP_ROWS,
+            compression="zstd",
+            use_dictionary=False,
+            column_encoding=dict.fromkeys(["at", "number"], "DELTA_BINARY_PACKED"),
+            write_statistics=["at"],
+        )
+        sync(path)
+        sync(self._folder)
+        return SentFileRow(
+            name=path.name,
+            platform_id=self._platform_id,
+            scheme=scheme,
+            entries=entries.num_rows,
+            first_at=entries["at"][0].as_py(),
+            last_at=entries["at"][-1].as_py(),
+            last_number=pc.max(entries["number"]).as_py(),
+        )
+
+    def _read(self, listed: SentFileRow, wanted: list[int] | None = None) -> pa.Table:
+        """The row groups that may hold one of the sorted `wanted`, or all."""
+        import pyarrow.parquet as pq
+
+        try:
+            with pq.ParquetFile(self._folder / listed.name) as file:
+                groups = list(range(file.num_row_groups))
+                if wanted is not None:
+                    groups = [at for at in groups if _may_hold(file.metadata.row_group(at), wanted)]
+                return file.read_row_groups(groups, use_threads=False)
+        except (OSError, pa.ArrowInvalid) as error:
+            if not self._run.assignment.options.get("resend"):
+                raise PipedeckError(
+                    f"A file that says what the platform was sent is missing or damaged: {self._folder / listed.name}",
+                    "Put it back from a backup. Without one, `pipedeck replay NAME --resend` sends everything again.",
+                ) from error
         with self._run.state.transaction() as db:
-            deliveries.save_spans(db, self.platform_id, self.channel, spans)
+            deliveries.unlist_files(db, [listed.name])
+        return _entries_of([])
 
-    def unconfirmed(self) -> Batch | None:
-        with self._run.workspace.store.read() as db:
-            saved = deliveries.saved_batch(db, self.platform_id, self.channel)
-        return Batch(**saved) if saved else None
 
-    def save(self, batch: Batch | None) -> None:
-        with self._run.state.transaction() as db:
-            deliveries.save_batch(db, self.platform_id, self.channel, vars(batch) if batch else None)
+def _entries_of(journal: Sequence[tuple[int, bytes]]) -> pa.Table:
+    columns = unpacked(b"".join(entries for _, entries in journal), len(ENTRY))
+    numbers = [
+        pa.repeat(pa.scalar(number, pa.int64()), len(entries) // ENTRY_BYTES) for number, entries in journal
+    ]
+    return pa.table([*columns, pa.chunked_array(numbers, pa.int64())], names=[*ENTRY, "number"])
 
-    def confirm(self, batch: Batch) -> None:
-        """True even of a run that is being stopped, so this asks for no lease."""
-        entries = [(bytes.fromhex(key), bytes.fromhex(sent)) for key, sent in batch.entries]
-        with self._run.workspace.store.write() as db:
-            deliveries.record_sent(db, self.platform_id, entries, self.today if batch.timed else _FOR_EVER)
-            deliveries.save_batch(db, self.platform_id, self.channel, None)
 
-    def prune(self) -> None:
-        """Call when a run has delivered all that it read."""
-        with self._run.state.transaction() as db:
-            if not self._run.window:
-                deliveries.mark_caught_up(
-                    db, self._assignment.pipeline_id, self._run.node.id, self._opened, self.is_behind
-                )
-            needed = min(at - ledger_span(resync) for at, resync in deliveries.users(db, self.platform_id))
-            if any(node.traits.repeats_old_rows for node in self._run.assignment.nodes):
-                needed = min(needed, self._opened - _KEPT_FOR_FILES)
-            deliveries.prune_ledger(db, self.platform_id, micros(needed) // DAY)
-
-    @property
-    def today(self) -> int:
-        return micros(self._run.now()) // DAY
+def _may_hold(group: "pa.parquet.RowGroupMetaData", wanted: list[int]) -> bool:
+    ends = group.column(0).statistics
+    place = bisect_left(wanted, ends.min)
+    return place < len(wanted) and wanted[place] <= ends.max

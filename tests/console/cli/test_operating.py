@@ -94,13 +94,6 @@ def test_resync_and_backfill_recover_readings_and_leave_positions(cli, deck, ven
     assert cli.json("state", "show", "test")["positions"] == before
 
 
-def test_a_backfill_beyond_the_ledger_asks_first(cli, deck, vendor):
-    vendor.log("A", "15T11:00")
-    deck.run(vendor.source, vendor.target)
-    assert "--yes" in cli("backfill", "test", "--from", "30d", status=2).stderr
-    assert len(cli.json("runs", "test")) == 1
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

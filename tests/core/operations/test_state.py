@@ -6,6 +6,7 @@ from core.errors import Conflict, NotFound, RequestError
 from core.operations.authoring.duplicating import duplicate_pipeline
 from core.operations.monitoring.details import get_pipeline
 from core.operations.pipelines import delete_pipeline, free_name
+from core.operations.running.destinations import forget_destinations
 from core.operations.running.runs import list_runs
 from core.operations.running.state import (
     clear_state,
@@ -102,13 +103,13 @@ def test_a_retired_series_is_not_silent(deck, workspace, clock, loaded):
     assert get_pipeline(workspace, "test").health == "silent"
 
 
-def test_destinations_go_only_with_a_bare_clear_and_come_back_with_undo(deck, workspace, feeding):
+def test_destinations_outlast_a_clear_and_come_back_when_forgetting_is_undone(deck, workspace, feeding):
     established = show_state(workspace, "test").destinations
     assert [(each.series, each.id) for each in established] == [("A", 1), ("B", 2)]
 
-    clear_state(workspace, "test", positions_only=True)
-    assert show_state(workspace, "test").destinations == established
     clear_state(workspace, "test")
+    assert show_state(workspace, "test").destinations == established
+    forget_destinations(workspace, "test")
     assert show_state(workspace, "test").destinations == []
     undo_state(workspace, "test")
 

@@ -19,13 +19,22 @@ from console.tui.widgets.questions import Question
 from console.tui.widgets.table import RowTable
 from console.tui.working import background_action
 from core.operations.moments import parse_moment
-from core.operations.running import state
+from core.operations.running import destinations, state
 from core.operations.running.state import State, StateChange
 
 _CLEARINGS = {
-    "Positions only": "The next run reads from the start. Types, items and destinations stay.",
-    "Everything": "Positions, file progress, types, finished items and unshared destinations go.",
+    "Positions only": "The next run reads from the start. Types and finished items stay.",
+    "Everything": "Positions, file progress, types and finished items go. Destinations stay.",
 }
+_DESTINATION = [
+    Question(("series",), "Empty for a source with no series."),
+    Question(
+        ("id",),
+        "The sensor's id in the platform. Type none if it has none, so that one is created.",
+        required=True,
+    ),
+    Question(("step",), "Needed only if several steps have destinations."),
+]
 
 
 class Memory(NamedTuple):
@@ -84,7 +93,7 @@ class StateTab(Container):
             for each in remembered.positions
         ]
         places = [
-            Memory(each.step, "destination", each.series, str(each.id)) for each in remembered.destinations
+            Memory(each.step, "destination", each.series, each.shown_id) for each in remembered.destinations
         ]
         others = [
             Memory(each.step, each.kind, "", f"{each.entries:,} known") for each in remembered.remembered
@@ -110,6 +119,21 @@ class StateTab(Container):
             self._report(
                 await to_thread(state.clear_state, self._workspace, self._pipeline_id, positions_only)
             )
+
+    @background_action
+    async def action_destination(self) -> None:
+        def settle(answers: Document) -> StateChange:
+            asked = self._workspace, self._pipeline_id, answers.get("series", "")
+            if answers["id"].strip().lower() != "none":
+                return destinations.adopt_destination(*asked, answers["id"], answers.get("step"))
+            return destinations.forget_destinations(*asked, answers.get("step"))
+
+        chosen = self._memories.selected
+        given = {"series": chosen.of} if chosen else {}
+        if chosen and chosen.kind == "destination":
+            given["step"] = chosen.step
+        intro = line("Say which of the platform's sensors this series is sent to.")
+        self._report(await Ask("Destination", _DESTINATION, settle, given, intro).open())
 
     @background_action
     async def action_undo(self) -> None:

@@ -75,12 +75,11 @@ class Site:
         self.pipelines.append(name)
 
     def state_is_cleared_or_rewound(self):
-        # Further back than the ledger, an operator is told that readings may be sent again.
-        if self.clock.now() - self.began < 7 * DAY:
-            clear_state(self.deck.workspace, self.pipeline(), positions_only=len(self.pipelines) == 1)
+        if self.random.random() < 0.5:
+            clear_state(self.deck.workspace, self.pipeline(), positions_only=self.random.random() < 0.5)
         else:
             self.deck.run()
-            rewind_state(self.deck.workspace, "test", self.clock.now() - 6 * DAY)
+            rewind_state(self.deck.workspace, "test", self.clock.now() - 30 * DAY)
 
 
 EVENTS = {

@@ -1,3 +1,4 @@
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
@@ -7,15 +8,19 @@ import pyarrow as pa
 import pytest
 
 from console.demo.loopback import Reply
+from core.connections.http.settings import json_content
 from core.errors import RequestError
 from core.operations.admin.secrets import set_secret
 from core.operations.authoring.duplicating import duplicate_pipeline
-from core.operations.monitoring.sensors import resend_warning
+from core.operations.running.destinations import adopt_destination, forget_destinations
 from core.operations.running.rejects import retry_rejects
 from core.operations.running.runs import get_run, run_log, start_run
 from core.operations.running.state import clear_state, show_state, undo_state
-from core.targets.platform.digests import Cells, digest, digests, object_texts
-from core.templates import as_json
+from core.tables.table import Table
+from core.targets.platform.batches import Batch
+from core.targets.platform.bodies import json_items, whole_items
+from core.targets.platform.rows import Rows
+from core.templates import as_json, render_json
 from tests.support.runs import execute_queued
 from tests.support.sensors import (  # noqa: F401
     DAY,
@@ -28,6 +33,7 @@ from tests.support.sensors import (  # noqa: F401
     positions,
     resync,
 )
+from tests.support.web import in_turn
 
 
 @pytest.fixture
@@ -106,10 +112,10 @@ def test_bodies(deck, serve):
         target | {"batch": 5, "text": "m v={{ v }} {{ id }}"},
     )
     assert [call.body for call in site.calls] == [
-        b'{"id":1,"v":"c"}',
         b'{"id":2,"v":"b"}',
-        b'{"ids":[1,2]}',
-        b"m v=c 1\nm v=b 2",
+        b'{"id":1,"v":"c"}',
+        b'{"ids":[2,1]}',
+        b"m v=b 2\nm v=c 1",
     ]
 
 
@@ -142,8 +148,9 @@ def test_an_unconfirmed_request_is_repeated_as_it_was_and_holds_no_secret(
     platform.interfere = lambda call: call.path != "/sensors" and Reply({}, 504)
     deck.run(loggers.step(), platform.step(json=body, retries=0), status="failed")
     lost = platform.site.calls[-1]
-    assert positions(deck) == {}
-    assert "body-key-123" not in in_store(deck, "select batch from saved_batch")[0][0]
+    assert "body-key-123" not in str(
+        Batch.load(json.loads(in_store(deck, "select batch from saved_batch")[0][0]))
+    )
 
     platform.interfere, platform.site.calls[:] = (lambda call: None), []
     loggers.add("A", clock.now() - MINUTE)
@@ -175,16 +182,6 @@ def test_a_login_page_is_no_delivery(deck, serve):
     assert "Please sign in" in run.error and run.new == 0
 
 
-def test_clearing_forgets_destinations_only_when_no_duplicate_uses_them(deck, loggers, platform, two_sensors):
-    deck.run(loggers.step(), platform.step())
-    clear_state(deck.workspace, "test")
-    assert deck.run().new == 6 and len(platform.sensors) == 4
-    undo_state(deck.workspace, "test")
-    duplicate_pipeline(deck.workspace, "test", "daily", 7 * DAY)
-    clear_state(deck.workspace, "test")
-    assert (deck.run().new, deck.run(name="daily").new, len(platform.sensors)) == (0, 0, 4)
-
-
 def test_a_duplicate_with_another_platform_starts_afresh(deck, loggers, platform, serve, two_sensors):
     deck.run(loggers.step(), platform.step())
     duplicate_pipeline(deck.workspace, "test", "other", 7 * DAY)
@@ -209,37 +206,13 @@ def test_duplicates_that_run_at_once_take_turns(deck, loggers, platform, clock, 
     assert (get_run(workspace, first.id).new, second.new, len(platform.sensors)) == (6, 0, 2)
 
 
-def test_the_ledger_levels_off_and_a_dead_sensor_makes_it_resend_nothing(deck, loggers, platform, clock):
-    loggers.add("dead", clock.now())
-    deck.apply(loggers.step(), platform.step())
-    for _ in range(20):
-        loggers.add("live", clock.now())
-        deck.run()
-        clock.advance(2 * DAY)
-    assert len(platform.received) == 21
-    assert in_store(deck, "select count(*) from sent")[0][0] < 10
-    assert resend_warning(deck.workspace, "test", clock.now() - 7 * DAY) is None
-    assert "8d" in resend_warning(deck.workspace, "test", clock.now() - 9 * DAY)
-
-
-def test_a_duplicate_that_rests_longer_than_the_ledger_resends_nothing(deck, loggers, platform, clock):
-    loggers.add("A", clock.now())
-    deck.run(loggers.step(), platform.step())
-    duplicate_pipeline(deck.workspace, "test", "resting", 7 * DAY)
-    for _ in range(6):
-        clock.advance(4 * DAY)
-        loggers.add("A", clock.now())
-        deck.run()
-    assert deck.run(name="resting").new == 0
-
-
 def test_a_wrong_id_setting_creates_no_sensor_twice(deck, loggers, platform, two_sensors):
     platform.interfere = lambda call: call.path == "/sensors" and platform._take(call)  # It ignores the key.
     wrong = platform.step()
     wrong["destination"]["id"] = "sensor_id"
     for _ in range(2):
         assert '{"id": 0}' in deck.run(loggers.step(), wrong, status="failed").error
-    assert show_state(deck.workspace, "test").destinations == []
+    assert [one.id for one in show_state(deck.workspace, "test").destinations] == [None]
     deck.run(loggers.step(), platform.step())
     assert sorted(platform.sensors) == ["A", "B"] and platform.held() == loggers.readings
 
@@ -258,12 +231,15 @@ def test_a_new_key_or_an_edited_create_request_keeps_the_destinations(
     assert (sorted(platform.sensors), len(platform.received)) == (["A", "B", "C"], 7)
 
 
-def test_an_edited_duplicate_gets_destinations_of_its_own_once_cleared(deck, loggers, platform, two_sensors):
+def test_an_edited_duplicate_gets_destinations_of_its_own_once_they_are_forgotten(
+    deck, loggers, platform, two_sensors
+):
     step = platform.step()
     deck.run(loggers.step(), step)
     duplicate_pipeline(deck.workspace, "test", "copy", 7 * DAY)
     step["destination"]["create"]["json"]["project"] = 2
     assert deck.run(loggers.step(), step, name="copy").new == 0
+    forget_destinations(deck.workspace, "copy")
     clear_state(deck.workspace, "copy")
     assert (deck.run(name="copy").new, deck.run().new, len(platform.sensors)) == (6, 0, 4)
 
@@ -279,83 +255,6 @@ def test_rows_with_no_series_are_not_all_sent_to_one_destination(deck, platform,
     assert platform.sensors == ["A", "B"]
 
 
-def test_clearing_resends_nothing_that_the_ledger_has_forgotten(deck, loggers, platform, clock):
-    began = clock.now()
-    deck.apply(loggers.step(start="2026-06-15"), platform.step())
-    for _ in range(4):
-        loggers.add("A", clock.now())
-        deck.run()
-        clock.advance(6 * DAY)
-    loggers.add("A", began - 2 * DAY), loggers.add("B", began + DAY)
-    deck.apply(loggers.step(start="2026-06-01"), platform.step())
-    clear_state(deck.workspace, "test", positions_only=True)
-    run = deck.run()
-    assert (run.new, len(platform.received)) == (2, 6)
-    assert any("did not send 1 old reading" in line for line in deck.log(run))
-    loggers.add("A", began + HOUR)
-    assert backfill(deck, began + MINUTE, began + DAY, "A").new == 1
-
-
-def test_a_source_with_no_backfill_can_be_made_to_send_an_old_reading(deck, serve, platform, clock):
-    def reading(seq, at):
-        return {"seq": seq, "sensor": "A", "at": at.isoformat(), "value": 1}
-
-    began, answers = clock.now(), []
-    site = serve(lambda call: [row for row in answers if row["seq"] > int(call.query["after"])])
-    source = {"use": "read_http", "url": site.url + "?after={{ cursor }}", "cursor": "seq", "overlap": "0s"}
-    deck.apply(source | {"time": "at", "series": "sensor"}, platform.step())
-    for seq in (1, 2):
-        answers.append(reading(seq, clock.now()))
-        deck.run()
-        clock.advance(20 * DAY)
-    answers[:] = [reading(3, began + DAY)]
-    clear_state(deck.workspace, "test", positions_only=True)
-    assert deck.run().new == 0
-    clear_state(deck.workspace, "test", positions_only=True, resend=True)
-    assert deck.run().new == 1
-
-
-def test_an_old_correction_is_sent_once_a_cleared_pipeline_has_caught_up(deck, serve, platform, clock):
-    answers = [{"sensor": "A", "at": clock.now().isoformat(), "value": 1}]
-    source = {"use": "read_http", "url": serve(lambda call: answers).url, "time": "at", "series": "sensor"}
-    deck.run(source, platform.step())
-    corrected = answers.pop() | {"value": 2}
-    clock.advance(20 * DAY)
-    clear_state(deck.workspace, "test", positions_only=True)
-    deck.run()
-    answers.append(corrected)
-    assert deck.run().new == 1
-
-
-def test_rows_without_a_time_are_never_forgotten(deck, serve, clock):
-    answers = [{"id": 1}]
-    target = {"use": "write_http", "url": serve(lambda call: {}).url, "key": "id"}
-    deck.run({"use": "read_http", "url": serve(lambda call: answers).url}, target)
-    for rows_given in ([], [{"id": 1}]):
-        clock.advance(500 * DAY)
-        answers[:] = rows_given
-        assert deck.run().new == 0
-
-
-def test_a_tables_digests_are_those_that_its_rows_were_stored_with():
-    table = pa.table(
-        {
-            "n": [20.0, 1e-7, float("nan"), None],
-            'é"': ["a\nb", "ü", "", None],
-            "at": [datetime(2026, 6, 15, tzinfo=UTC)] * 3 + [None],
-            "day": [date(2026, 6, 15), None, None, None],
-            "exact": [Decimal("1.50"), Decimal(2), None, None],
-            "ok": [True, False, None, None],
-            "nested": [{"b": [1.0], "a": None}, None, None, None],
-            "kind": pa.array(["x", "x", None, None]).dictionary_encode(),
-            "none": [None] * 4,
-        }
-    )
-    fields = {name: Cells.of(table[name]) for name in table.column_names}
-    found = [one.hex() for one in digests(object_texts(fields, 4), 8)]
-    assert found == [digest(row, 8) for row in as_json(table.to_pylist())]
-
-
 def test_a_mended_file_sends_only_its_correction_however_old(deck, platform, clock):
     lines = "at,value\n2026-06-14 10:00,1.5\n2026-06-14 11:00,{}\n"
     deck.write("A.csv", lines.format(2.5))
@@ -365,3 +264,135 @@ def test_a_mended_file_sends_only_its_correction_however_old(deck, platform, clo
     deck.write("A.csv", lines.format(2.75))
     run = deck.run()
     assert (run.new, run.changed, len(platform.received)) == (0, 1, 3)
+
+
+def test_a_body_for_many_rows_is_what_it_would_be_for_each():
+    table = pa.table(
+        {
+            "n": [20.0, 1e-7, float("nan"), 1.7e12],
+            "i": [1, -2, None, 2**62],
+            'é"': ['a\n"b\0', "ü{{ secret.x }}", "", None],
+            "at": [datetime(2026, 6, 15, tzinfo=UTC), datetime(1969, 1, 2, 3, 4, 5, 600, UTC), None, None],
+            "day": [date(2026, 6, 15), None, None, None],
+            "exact": [Decimal("1.50"), Decimal(2), None, None],
+            "ok": [True, False, None, None],
+            "nested": [{"b": [1.0], "a": None}, None, None, None],
+            "kind": pa.array(["x", "x", None, None]).dictionary_encode(),
+            "none": [None] * 4,
+        }
+    )
+    each = [f"{{{{ {name} }}}}" for name in table.column_names]
+    template = {"alone": each, "within": '"' + " ".join(each), "fixed": [None, 1.5, {}, "é"]}
+    given, records = Rows(Table(table, pa.arange(0, 4)), {}), table.to_pylist()
+    expected = [json_content(render_json(template, record.get))[1].decode() for record in records]
+    assert json_items(template, given).to_pylist() == expected
+    assert whole_items(given).to_pylist() == [json_content(as_json(row))[1].decode() for row in records]
+
+
+def test_a_form_is_sent_for_each_row(deck, serve):
+    site = serve(lambda call: {})
+    deck.run(
+        rows({"id": 1}, {"id": 2}),
+        {"use": "write_http", "url": site.url, "key": "id", "form": {"n": "{{ id }}"}},
+    )
+    assert (deck.run().new, [call.body for call in site.calls]) == (0, [b"n=1", b"n=2"])
+
+
+def test_a_row_that_a_text_body_cannot_hold_is_a_reject(deck, serve):
+    site = serve(lambda call: {})
+    source = rows({"id": 1, "v": "a"}, {"id": 2, "v": None}, {"id": 3, "v": "b\nm v=9"})
+    run = deck.run(
+        source, {"use": "write_http", "url": site.url, "key": "id", "batch": 5, "text": "m v={{ v }}"}
+    )
+    assert (run.rejected, [call.body for call in site.calls]) == (2, [b"m v=a"])
+
+
+def test_a_refusal_in_a_good_answer_is_no_delivery(deck, serve):
+    site = serve(in_turn({"success": False, "error": "quota exceeded"}, {"stored": 0}, {"stored": 1}))
+    target = {"use": "write_http", "url": site.url, "key": "id"}
+    assert deck.run(rows({"id": 1}), target, status="failed").cause == "host:127.0.0.1"
+    assert deck.run(rows({"id": 1}), target | {"accept": "stored > `0`"}, status="failed").cause is None
+    assert deck.run().new == 1
+    assert len({call.headers["idempotency-key"] for call in site.calls}) == 3
+
+
+def test_the_rows_that_a_batchs_answer_took_are_not_sent_again(deck, serve):
+    site = serve(lambda call: Reply([{"status": 400 if row["id"] == 2 else 201} for row in call.json], 207))
+    source, target = (
+        rows({"id": 1}, {"id": 2}, {"id": 3}),
+        {"use": "write_http", "url": site.url, "key": "id", "batch": 5},
+    )
+    assert "refused 1 of 3" in deck.run(source, target, status="failed").error
+    assert deck.run(source, target | {"reject_on": 207}).rejected == 1
+    assert site.calls[1].json == [{"id": 2}]
+
+
+@pytest.mark.parametrize(
+    ("settings", "calls"),
+    [({}, 1), ({"method": "GET"}, 1), ({"method": "PUT"}, 2), ({"idempotent": True}, 2)],
+)
+def test_a_request_that_may_have_arrived_is_retried_only_if_that_is_harmless(deck, serve, settings, calls):
+    site = serve(in_turn(Reply({}, 504), {}))
+    run = deck.run(
+        rows({"id": 1}), {"use": "write_http", "url": site.url, "key": "id"} | settings, status=None
+    )
+    assert (len(site.calls), run.cause) == (calls, "host:127.0.0.1" if calls == 1 else None)
+
+
+@pytest.mark.parametrize(
+    ("result", "status"), [({"result": "success"}, "succeeded"), (b"<html>Back soon", "failed")]
+)
+def test_a_redirect_is_a_delivery_only_if_it_leads_to_a_receipt(deck, serve, result, status):
+    site = serve(lambda call: Reply({}, 302, {"Location": "/echo"}) if call.method == "POST" else result)
+    deck.run(rows({"id": 1}), {"use": "write_http", "url": site.url + "/exec", "key": "id"}, status=status)
+
+
+def lose_the_answer_about(platform, series, is_made):
+    """The platform keeps no keys, and its gateway times out once."""
+
+    def answer(call):
+        if call.method == "GET":
+            return {"items": [{"id": number, "name": name} for number, name in enumerate(platform.sensors)]}
+        if call.path == "/sensors" and call.json["name"] == series and not lost:
+            lost.append(is_made and platform._take(call))
+            return Reply({}, 504)
+        return platform._take(call) or Reply({})
+
+    lost, platform.interfere = [], answer
+
+
+@pytest.mark.parametrize("is_made", [True, False])
+def test_a_person_settles_whether_a_sensor_was_created(deck, loggers, platform, two_sensors, is_made):
+    lose_the_answer_about(platform, "A", is_made)
+    deck.run(loggers.step(), platform.step(idempotent=None), status="failed")
+    assert "destination adopt test A ID" in deck.run(status="failed").hint
+    assert {sensor for sensor, _ in platform.held()} == {"B"}
+    if is_made:
+        adopt_destination(deck.workspace, "test", "A", "99")
+        undo_state(deck.workspace, "test")
+        deck.run(status="failed")
+        adopt_destination(deck.workspace, "test", "A", str(platform.sensors.index("A")))
+    else:
+        forget_destinations(deck.workspace, "test", "A")
+    deck.run()
+    assert (sorted(platform.sensors), len(platform.received)) == (["A", "B"], 6)
+
+
+@pytest.mark.parametrize("find", [{}, {"id": "items[?name=='{{ series }}'].id"}])
+@pytest.mark.parametrize("is_made", [True, False])
+def test_find_settles_it_and_adopts_what_was_there(deck, loggers, platform, two_sensors, find, is_made):
+    platform.sensors += ["A1", "B"]
+    lose_the_answer_about(platform, "A", is_made)
+    step = platform.step(idempotent=None)
+    step["destination"]["find"] = {"url": platform.site.url + "/sensors"} | find
+    deck.run(loggers.step(), step, status="failed")
+    deck.run()
+    assert (platform.sensors, platform.held()) == (["A1", "B", "A"], loggers.readings)
+
+
+def test_a_sensor_can_be_adopted_before_the_first_run(deck, loggers, platform, two_sensors):
+    platform.sensors.append("B")
+    deck.apply(loggers.step(), platform.step())
+    adopt_destination(deck.workspace, "test", "B", "0")
+    deck.run()
+    assert (platform.sensors, platform.held()) == (["B", "A"], loggers.readings)

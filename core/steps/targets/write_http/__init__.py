@@ -1,0 +1,1 @@
+"""Sends rows to a web API, each of them once."""
