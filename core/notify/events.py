@@ -1,5 +1,7 @@
 """What happens to pipelines, turned into notices within the transaction that records it."""
 
+from dataclasses import replace
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from sqlmodel import Session
@@ -9,8 +11,9 @@ from core.health.records import settle_health
 from core.notify.incidents import track
 from core.notify.messages import run_message
 from core.notify.outbox import notice_for, notices_of, routes_to
+from core.pipelines.definition import absolute_folder
 from core.workspace import Workspace
-from store import incidents, settings
+from store import incidents, pipelines, settings
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
 
@@ -24,6 +27,11 @@ def run_finished(db: Session, workspace: Workspace, pipeline: PipelineRow, run: 
     wanted = {"always": True, "new_data": message.payload["newItems"] > 0, "never": False}[own.email.when]
     if wanted and run.status != RunStatus.SUCCEEDED and incidents.is_muted(db, pipeline.id, now):
         wanted = False
+    if own.email.attach and run.status == RunStatus.SUCCEEDED:
+        folder = Path(pipelines.document(db, pipeline.id, pipeline.version)["folder"])
+        message = replace(
+            message, attachments=tuple(str(absolute_folder(path, folder)) for path in own.email.attach)
+        )
     db.add_all(
         notice_for(route, message, now) for route in routes_to(own.email.to if wanted else (), own.webhook)
     )

@@ -1,6 +1,7 @@
 """Hands one notice to the workspace's SMTP server."""
 
 import ipaddress
+import mimetypes
 import re
 import smtplib
 import ssl
@@ -28,6 +29,8 @@ from store.tables.notices import NoticeRow
 _TIMEOUT_SECONDS = 15
 _ACCEPTING_SECONDS = 600
 """RFC 5321's wait for the answer to a message. A server that scans it first would else get a copy at each retry."""
+_MOST_ATTACHED = 18_000_000
+"""In bytes. Encoded, that is just under the 25 MB that most servers take."""
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # Pagers and mail filters match on the raw text, which folding at 78 columns would break up.
 _UNFOLDED = policy.SMTP.clone(max_line_length=998)
@@ -55,7 +58,9 @@ def send(settings: WorkspaceSettings, notice: NoticeRow, secret: Callable[[str],
 
 def _letter(settings: WorkspaceSettings, notice: NoticeRow) -> EmailMessage:
     user = settings.smtp_user or ""
-    plain = (notice.subject + notice.body).isascii()
+    files, remarks = _attachments(notice)
+    body = _CONTROLS.sub(" ", notice.body + "".join(f"\n{remark}\n" for remark in remarks))
+    plain = (notice.subject + body).isascii() and not files
     letter = EmailMessage(_UNFOLDED if plain else policy.SMTP)
     letter["From"] = _with_ascii_domain(settings.smtp_from or (user if "@" in user else "pipedeck@localhost"))
     letter["To"] = _with_ascii_domain(notice.address)
@@ -63,8 +68,31 @@ def _letter(settings: WorkspaceSettings, notice: NoticeRow) -> EmailMessage:
     letter["Date"] = format_datetime(notice.created_at)
     letter["Message-ID"] = f"<{notice.uid}@pipedeck>"  # The same on a retry, so mailboxes can drop a repeat.
     letter["Auto-Submitted"] = "auto-generated"
-    letter.set_content(_CONTROLS.sub(" ", notice.body), cte=None if plain else "quoted-printable")
+    letter.set_content(body, cte=None if plain else "quoted-printable")
+    for path, content in files:
+        kind, packing = mimetypes.guess_type(path.name)
+        maintype, subtype = (kind if kind and not packing else "application/octet-stream").split("/")
+        letter.add_attachment(content, maintype, subtype, filename=path.name)
     return letter
+
+
+def _attachments(notice: NoticeRow) -> tuple[list[tuple[Path, bytes]], list[str]]:
+    """The files with their contents, and why any is left out. The news matters more than a file."""
+    files, remarks, room = [], [], _MOST_ATTACHED
+    for path in map(Path, notice.attachments or ()):
+        try:
+            if not path.is_file():
+                remarks.append(f"{path} is not attached, as there is no such file.")
+            elif path.stat().st_size > room:
+                remarks.append(
+                    f"{path} is not attached, as a mail carries at most {_MOST_ATTACHED // 10**6} MB."
+                )
+            else:
+                files.append((path, content := path.read_bytes()))
+                room -= len(content)
+        except OSError as error:
+            remarks.append(f"{path} is not attached: {error.strerror}.")
+    return files, remarks
 
 
 def _with_ascii_domain(address: str) -> str:

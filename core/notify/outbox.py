@@ -56,6 +56,7 @@ class Message:
     subject: str
     text: str
     payload: dict[str, Any]
+    attachments: tuple[str, ...] = ()
 
     def body(self, channel: str) -> str:
         return self.text if channel == Channel.MAIL else json.dumps(self.payload)
@@ -91,6 +92,7 @@ def notice_for(route: Route, message: Message, now: datetime, incident_id: int |
         headers=route.headers,
         subject=message.subject,
         body=message.body(route.channel),
+        attachments=list(message.attachments) if route.channel == Channel.MAIL else None,
         created_at=now,
         due_at=now,
     )

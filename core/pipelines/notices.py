@@ -57,6 +57,9 @@ class Email(BaseModel):
 
     to: Addresses = Field((), description="Mail addresses.")
     when: When = Field("always", description="Mail after every run, after a run with new data, or never.")
+    attach: Annotated[
+        tuple[str, ...], BeforeValidator(lambda paths: [paths] if isinstance(paths, str) else paths)
+    ] = Field((), description="Files to send with the mail about a run that succeeded.")
 
 
 class Webhook(BaseModel):

@@ -60,6 +60,8 @@ class NoticeRow(SQLModel, table=True):
     headers: dict[str, str] = Field(sa_type=JSON)
     subject: str
     body: str
+    attachments: list[str] | None = Field(default=None, sa_type=JSON)
+    """Paths, which are read when the mail is sent."""
     created_at: datetime
     due_at: datetime
     claimed_until: datetime | None = None

@@ -95,3 +95,18 @@ def test_mail_for_no_mailbox_stays_in_sight_and_is_not_tried_again(deck, workspa
         clock.advance("1h")
     [notice] = undelivered(workspace)
     assert (notice.attempts, notice.next_attempt) == (1, None)
+
+
+def test_a_run_that_succeeded_sends_its_file(deck, workspace, mail):
+    steps = (
+        {"use": "rows", "rows": [{"n": 1}]},
+        {"use": "write_files", "path": "Preise ü.csv", "mode": "replace"},
+    )
+    deck.run(*steps, notify={"email": {"to": TO, "attach": ["Preise ü.csv", "gone.csv"]}})
+    deliver_due(workspace)
+    [file] = mail.letters[0].iter_attachments()
+    assert (file.get_filename(), file.get_payload(decode=True)) == (
+        "Preise ü.csv",
+        (deck.folder / "Preise ü.csv").read_bytes(),
+    )
+    assert "gone.csv is not attached" in mail.letters[0].get_body().get_content()
