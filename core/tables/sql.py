@@ -123,8 +123,8 @@ def walk(tree: Any) -> Iterator[dict[str, Any]]:
 
 def reason_of(error: Exception) -> str:
     """DuckDB's message, without the statement around the user's words or advice that they cannot follow."""
-    text = re.split(r"\n\nLINE |Candidate functions:|, or SET ", str(error))[0]
-    if refusal := re.search("«(.*)»", text, re.DOTALL):
+    text = re.split(r"\n\nLINE |Candidate functions:|, or SET | in expression ", str(error))[0]
+    if refusal := re.search("convert string ['\"]«(.*?)»", text, re.DOTALL):
         return refusal[1]
     return " ".join(re.sub(r"^[\w ]+ Error: ", "", text).split()[:80])
 

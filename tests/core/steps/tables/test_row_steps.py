@@ -237,3 +237,11 @@ def test_the_time_between_two_times_is_shown_as_a_file_has_it(deck):
 def test_an_expression_that_raises_an_error_fails_the_run_in_its_own_words(deck):
     step = {"use": "compute", "columns": {"n": "if(v = 'a', 1, error('unknown code ' || v))"}}
     assert deck.run(texts("a", "b"), step, status="failed").error == "compute: unknown code b"
+
+
+def test_a_fault_around_parse_number_has_a_short_reason(deck):
+    step = {"use": "compute", "columns": {"each": "10 / parse_number(t)"}}
+    run = deck.run({"use": "rows", "rows": [{"t": "5 €"}, {"t": "0 €"}]}, step)
+    assert [row["reason"] for row in deck.rejected(run, "compute")] == [
+        "cannot compute each: Division by zero"
+    ]
