@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from core.clock import micros
 from core.engine.context import StepRun
+from core.engine.running.routes import route_for_replay
 from core.steps.targets.write_http.settings import WriteHttpSettings
 from core.tables.table import match_column
 from core.targets.keys import key_columns
@@ -46,6 +47,9 @@ class Chooser:
         options = run.assignment.options
         self._resends, self._is_replay = bool(options.get("resend")), bool(options.get("replay"))
         self._comparer = Comparer(log, self._is_replay)
+        # Only a replay approves, and a source that is read whole has no history to replay.
+        can_be_approved = bool(route_for_replay(run.node, run.assignment.nodes).histories)
+        self._holds_back = can_be_approved and not (self._is_replay or self._resends)
         self._attempt: Attempt | None = None
         self._corrected = self._held = 0
 
@@ -81,7 +85,7 @@ class Chooser:
             is_new = pc.and_not(is_new, is_old)
         is_last = _is_last_of_its_key(entries)
         is_changed = pc.and_(is_changed, is_last)
-        if scheme.time and not (self._is_replay or self._resends):
+        if scheme.time and self._holds_back:
             is_changed = self._without_mass_change(is_changed, entries[0])
         return Choice(pc.or_(pc.and_(is_new, is_last), is_changed), is_changed, scheme.name, packed(entries))
 

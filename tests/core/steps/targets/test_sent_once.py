@@ -175,23 +175,26 @@ def test_a_replay_sends_what_an_edit_changed_and_all_only_on_request(deck, logge
     assert [call.json["v"] for call in site.calls] == [1.5] * 3 + [3] * 6
 
 
-def test_a_change_to_over_a_thousand_old_readings_waits_for_approval(deck, site):
-    put(deck, "gains.csv", "sensor,gain", ("A", 1))
-    put(deck, "a.csv", "time,sensor,raw", *((ago(minutes=n), "A", 1) for n in range(1002, 1, -1)))
-    deck.run(
-        {"use": "read_files", "id": "gains", "path": "gains.csv"},
-        files(series="sensor"),
-        {"use": "join", "right": "gains", "key": "sensor"},
-        {"use": "compute", "columns": {"value": "raw * gain"}},
-        post(site, json={"t": "{{ time }}", "v": "{{ value }}"}, batch=2000),
-    )
-    put(deck, "gains.csv", "sensor,gain", ("A", 2))
-    put(deck, "a.csv", (ago(), "A", 1), add=True)
+def change_a_thousand_and_one(deck, site, **source):
+    def export(value, *more):
+        put(deck, "a.csv", "time,value", *((ago(minutes=n), value) for n in range(1002, 1, -1)), *more)
+
+    export(1)
+    deck.run(files(**source), post(site, json={"t": "{{ time }}", "v": "{{ value }}"}, batch=2000))
+    export(2, (ago(), 2))
     run = deck.run()
-    assert (run.new, run.changed) == (1, 0)
-    deck.run()
+    return run.new, run.changed
+
+
+def test_a_change_to_over_a_thousand_old_readings_waits_for_approval(deck, site):
+    assert change_a_thousand_and_one(deck, site) == (1, 0)
+    assert resync(deck).changed == 0
     assert "--target write_http" in problems(deck)["resend"]["hint"]
     assert (replay(deck, target="write_http").changed, problems(deck)) == (1001, {})
+
+
+def test_nothing_waits_for_a_replay_that_cannot_be_made(deck, site):
+    assert change_a_thousand_and_one(deck, site, incremental=False) == (1, 1001)
 
 
 def test_stored_digests_stay_as_they_are():
