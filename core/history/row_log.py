@@ -16,6 +16,7 @@ from core.tables.hash_index import HashIndex
 from core.tables.keys import latest_by_key
 from core.tables.schemas import conform, conform_leniently
 
+_ROWS_PER_REVISION = 10
 _WORTH_AN_INDEX = 5_000
 """For so many keys in no order, hashing the files once beats reading them in each round."""
 
@@ -102,6 +103,12 @@ class RowLog:
                 self._shelf.replace(kind, [holder], rows.filter(pc.invert(pc.is_in(rows[ID], ids))))
 
     def merge(self, fewest: int, places: Sequence[int]) -> None:
+        revisions = self._shelf.parts(self._revised)
+        are_many = sum(part.rows for part in revisions) * _ROWS_PER_REVISION > sum(
+            part.rows for part in self.added
+        )
+        if are_many and all(part.changes[1] <= place for part in self.parts for place in places):
+            self._fold()
         for parts in self._shelf.mergeable(self._added, fewest, places):
             self._shelf.replace(self._added, parts, self._concat(parts))
         for parts in self._shelf.mergeable(self._revised, fewest, places):
@@ -109,6 +116,13 @@ class RowLog:
             if all(parts[-1].changes[1] <= place for place in places):  # Nobody needs the versions between.
                 rows = rows.take(latest_by_key(rows, [ID]))
             self._shelf.replace(self._revised, parts, rows)
+
+    def _fold(self) -> None:
+        """Write each file again with the present versions of its rows, so that no revision is needed."""
+        for part in list(self.added):
+            if self._revisions_of(part) and (versions := self._versions(part, Scope())) is not None:
+                self._shelf.replace(self._added, [part], _as_of(versions, None))
+        self._shelf.drop(self._revised, self._shelf.parts(self._revised))
 
     def _rows_in(self, parts: Sequence[Part], scope: Scope, at: Place | None) -> Iterator[pa.Table]:
         for part in parts:

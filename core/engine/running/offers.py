@@ -90,7 +90,7 @@ class Offers:
             return f"{step} is a new target, and lacks the {rows} of the history"
         if made_by == _GONE:
             return f"What {step} had written is gone, and the history has {rows}"
-        return f"What {step} has of {rows} was made by an older version"
+        return f"{rows} went to {step} through an older version"
 
     def _rows_of(self, step: str) -> int:
         feeds = self._routes[step].histories if step in self._routes else [self._nodes[step]]

@@ -104,6 +104,8 @@ class Repeater:
             for sink, snapshot in targets.items():
                 if window is None and not (sink.is_halted or sink.is_suspended):
                     sink.after_replay(snapshot, None, prunes=False)
+                    if not (sink.is_final or any(feed.traits.is_costly for feed in sink.route.feeds)):
+                        self._offers.settle(sink.id)
         for sink in sinks:
             if not (sink.is_halted or sink.is_suspended):
                 sink.entries.pop(AGAIN, None)

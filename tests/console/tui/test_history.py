@@ -13,7 +13,7 @@ async def test_going_back_to_a_version_offers_a_replay(workspace, deck):
     deck.run(*steps(3))
     async with console(workspace) as ui:
         await ui.press("v", "down", "enter", "y")
-        assert "made by an older version" in ui.words
+        assert "through an older version" in ui.words
         await ui.press("enter")
     execute_queued(workspace)
     assert column(deck, "SELECT w FROM t") == [2]
