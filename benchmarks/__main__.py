@@ -6,6 +6,7 @@ import sys
 USUAL = [
     "bulk_load",
     "poll",
+    "history",
     "api_run",
     "footprint",
     "pipes",
