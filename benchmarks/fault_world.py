@@ -81,7 +81,14 @@ class World:
                     {"use": "write_files", "id": "parts", "path": f"{name}-parts/"},
                     {"use": "write_http", "url": f"{url}/{name}", "batch": 10},
                     {"use": "write_files", "id": "sheet", "path": f"{name}.csv"},
-                ][: 5 if name == "files" else 4],  # A single file makes positions wait for the run's end.
+                    {
+                        "use": "aggregate",
+                        "by": "sensor",
+                        "every": "1m",
+                        "columns": {"serials": "string_agg(serial)"},
+                    },
+                    {"use": "write_sql", "id": "totals", "url": f"sqlite:///{name}.db", "table": "minutes"},
+                ],
             }
             for name, source in sources.items()
         ]
@@ -92,9 +99,11 @@ class World:
 
     def damage(self) -> dict[str, tuple[int, int]]:
         """For each target, how many readings it lacks and how many it holds twice."""
-        held = {"files to CSV": self._in_csv()}
+        held = {}
         for name in SOURCES:
             held[f"{name} to SQL"] = self._in_sql(name)
+            held[f"{name} to totals"] = self._in_totals(name)
+            held[f"{name} to CSV"] = self._in_csv(name)
             held[f"{name} to Parquet"] = self._in_parquet(name)
             held[f"{name} to HTTP"] = [each for each, keys in self._received[name].items() for _ in set(keys)]
         wanted = Counter(range(len(self.readings)))
@@ -107,9 +116,15 @@ class World:
         with closing(sqlite3.connect(self.folder / f"{name}.db")) as database:
             return [serial for (serial,) in database.execute("SELECT serial FROM readings")]
 
+    def _in_totals(self, name: str) -> list[int]:
+        """They are made from the history, so they show what it holds."""
+        with closing(sqlite3.connect(self.folder / f"{name}.db")) as database:
+            lists = database.execute("SELECT serials FROM minutes").fetchall()
+        return [int(serial) for (serials,) in lists for serial in serials.split(",")]
+
     def _in_parquet(self, name: str) -> list[int]:
         return pq.read_table(self.folder / f"{name}-parts", columns=["serial"])["serial"].to_pylist()
 
-    def _in_csv(self) -> list[int]:
-        with (self.folder / "files.csv").open(encoding="utf-8-sig") as file:
+    def _in_csv(self, name: str) -> list[int]:
+        with (self.folder / f"{name}.csv").open(encoding="utf-8-sig") as file:
             return [int(row["serial"]) for row in csv.DictReader(file)]

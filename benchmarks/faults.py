@@ -20,6 +20,7 @@ from benchmarks.deployment import Deployment, deployment, until
 from benchmarks.fault_world import SOURCES, World
 from benchmarks.measure import print_table
 from console.demo.loopback import serving
+from core.history.shelf import SMALL_FILES
 from core.operations.admin.config import set_setting
 from core.operations.authoring.editing import apply_documents
 from core.operations.running.runs import list_runs, start_run
@@ -30,8 +31,8 @@ from core.service.queue import Busy
 CLUSTER_WORKERS = 3
 MOST_ANSWERS = 8
 EVERY_RUN = 10**7
-ON_SQLITE = ("worker", "worker", "service")
-ON_POSTGRES = ("worker", "worker", "service", "cluster worker", "database")
+ON_SQLITE = ("worker", "worker", "history", "service")
+ON_POSTGRES = (*ON_SQLITE, "cluster worker", "database")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Verdict:
     readings: int
     runs: Counter[str]
     cut_in: Counter[str]
+    in_history: Counter[str]
     damage: dict[str, tuple[int, int]]
     repeats: int
     left_behind: int
@@ -53,6 +55,7 @@ class Trial:
         self._site, self._workspace = site, site.workspace
         self._world, self._random = World(site.folder), random.Random(seed)
         self._struck: set[int] = set()
+        self._in_history: Counter[str] = Counter()
 
     def run(self, faults: Sequence[str], cluster_workers: int = 0) -> Verdict:
         with serving(self._world.answer) as url:
@@ -74,6 +77,7 @@ class Trial:
             readings=len(self._world.readings),
             runs=Counter(str(run.status) for run in runs),
             cut_in=Counter(_step_of(run.error) for run in runs if run.status == "interrupted"),
+            in_history=self._in_history,
             damage=self._world.damage(),
             repeats=self._world.repeats(),
             left_behind=len(self._site.left_behind()),
@@ -82,6 +86,9 @@ class Trial:
     def _strike(self, fault: str) -> None:
         """At a random point of a run, counted in its requests so that it does not depend on the machine."""
         self._world.log_readings(self._random.randint(1, 20))
+        if fault == "history":
+            self._kill_at_a_new_file()
+            return
         node = until(self._busy_node, "a run at work")
         answers = self._world.answers + self._random.randint(0, MOST_ANSWERS)
         with suppress(TimeoutError):
@@ -100,6 +107,33 @@ class Trial:
             arguments = self._site.nodes[victim]
             self._site.end(victim, kill=True)
             self._site.start(*arguments)
+
+    def _kill_at_a_new_file(self) -> None:
+        """As a worker writes to the history, before the store lists the file. A merge takes an early number."""
+        folder = self._workspace.history_folder(1).parent
+
+        def names() -> set[tuple[Path, str]]:
+            return {(path.parent, path.name) for path in folder.glob("*/read_*/rows-*")}
+
+        workers = [worker for node in self._site.nodes for worker in self._site.workers_of(node)]
+        known, deadline = names(), time.monotonic() + 3
+        wants_merge = max(Counter(parent for parent, _ in known).values(), default=0) >= SMALL_FILES - 4
+        self._ask_for_runs()
+        while time.monotonic() < deadline:
+            new = names() - known
+            is_merge = wants_merge and any(
+                sum(old[0] == each[0] and old > each for old in known) > SMALL_FILES // 2 for each in new
+            )
+            if is_merge or (new and not wants_merge):
+                for worker in workers:
+                    with suppress(psutil.NoSuchProcess):
+                        worker.kill()
+                self._in_history["merges" if is_merge else "writes"] += 1
+                return
+            if new:
+                known |= new
+                self._world.log_readings(1)
+                self._ask_for_runs()
 
     def _busy_node(self) -> psutil.Popen | None:
         self._ask_for_runs()
@@ -158,7 +192,7 @@ def on_store(store: str, count: int, seed: int) -> Verdict:
     with tempfile.TemporaryDirectory() as folder, deployment(Path(folder), postgres) as site:
         verdict = Trial(site, seed).run(faults, CLUSTER_WORKERS if postgres else 0)
     print(f"On {store}, seed {seed}: {dict(Counter(faults))}; runs {dict(verdict.runs)}")
-    print(f"Interrupted in {dict(verdict.cut_in)}")
+    print(f"Interrupted in {dict(verdict.cut_in)}, and at the history's {dict(verdict.in_history)}")
     print(f"{verdict.readings:,} readings; {verdict.repeats} seen again by the HTTP target", end="; ")
     print(f"{verdict.left_behind} processes left behind\n")
     print_table(["Target", "Lost", "Doubled"], [[name, *harm] for name, harm in verdict.damage.items()])
