@@ -13,7 +13,6 @@ _WRITTEN, _ORPHANS = "written", "orphans"
 class WrittenKeys:
     def __init__(self, shelf: Shelf) -> None:
         self.shelf = shelf
-        self._replayed_from = 0
 
     @property
     def orphan_count(self) -> int:
@@ -59,6 +58,9 @@ class WrittenKeys:
             [part for part in parts if part in snapshot],
             [part for part in parts if part not in snapshot],
         )
+        # A replay mostly gives the same keys in the same rounds, and those files need no closer look.
+        alike = {(part.rows, part.size): part for part in new}
+        old = [part for part in old if not self._are_equal(part, alike.get((part.rows, part.size)))]
         if not old:
             return None
         keys = self.shelf.read_all(old)
@@ -74,17 +76,22 @@ class WrittenKeys:
 
     def forget(self, keys: pa.Table | None = None) -> None:
         """These keys, or all, are no longer in the target."""
+        if keys is None:
+            self.shelf.drop(_WRITTEN, self.snapshot())
+            self.forget_orphans()
+            return
         for part in self.snapshot():
-            rows = self.shelf.read(part) if keys else pa.table({})
-            if keys is None:
-                self.shelf.drop(_WRITTEN, [part])
-            elif pc.any(is_gone := among_rows(rows, keys)).as_py():
+            rows = self.shelf.read(part)
+            if pc.any(is_gone := among_rows(rows, keys)).as_py():
                 self.shelf.replace(_WRITTEN, [part], rows.filter(pc.invert(is_gone)))
-        self.forget_orphans() if keys is None else self.adopt(keys)
+        self.adopt(keys)
 
     def merge(self, fewest: int) -> None:
         for parts in self.shelf.mergeable(_WRITTEN, fewest):
             self.shelf.replace(_WRITTEN, parts, distinct_rows(self.shelf.read_all(parts)))
+
+    def _are_equal(self, part: Part, other: Part | None) -> bool:
+        return other is not None and bool(self.shelf.read(part).equals(self.shelf.read(other)))
 
     def _set_orphans(self, keys: pa.Table) -> None:
         self.forget_orphans()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from core.engine.settings import StepSettings
-from core.engine.state import OF_THE_ENGINE, PROGRESS
+from core.engine.state import OF_THE_ENGINE, PROGRESS, Kind
 from core.engine.step import Source, Step, Target
 from core.pipelines.state_edits import belongs_to
 from core.pipelines.validation import Checked
@@ -26,13 +26,15 @@ def consequences(
     if underway and checked.definition.folder != saved_folder:
         yield (
             f"Relative paths now start at {checked.definition.folder}, not {saved_folder}. Positions are kept, so "
-            "a target that has moved with them gets only new rows, unless you use `state clear --positions`."
+            "a target that has moved with them gets only new rows, unless you use `pipedeck replay`."
         )
+    # With a history, a replay or a reread is offered in place of these notes.
+    forgetful = {step_id for step_id in underway if (step_id, Kind.HISTORY) not in remembered}
     for step_id, step in steps.items():
         old = before.get(step_id)
         if isinstance(step, Source) and step_id in underway and old:
-            yield from _of_source(old, step)
-        elif isinstance(step, Target) and underway and "/" not in step_id and not _same_place(old, step):
+            yield from _of_source(old, step, step_id in forgetful)
+        elif isinstance(step, Target) and forgetful and "/" not in step_id and not _same_place(old, step):
             yield (
                 f"{step_id} is a new target, and gets only the rows that are read from now on. "
                 "For earlier ones, use `backfill` or `state clear --positions`."
@@ -57,7 +59,7 @@ def _of_destinations(old: Target, new: Target) -> Iterator[str]:
         )
 
 
-def _of_source(old: Step, new: Source) -> Iterator[str]:
+def _of_source(old: Step, new: Source, is_forgetful: bool) -> Iterator[str]:
     neutral = {*StepSettings.model_fields, *settings_with(type(new), Role.TRANSPORT)}
     changed = [name for name, value in new if name not in neutral and value != getattr(old, name)]
     if not _same_place(old, new):
@@ -65,7 +67,7 @@ def _of_source(old: Step, new: Source) -> Iterator[str]:
             f"{new.id} reads another place but keeps its positions, because it keeps its id. "
             f"If this is a different source, use `state clear --step {new.id}`."
         )
-    elif changed:
+    elif changed and is_forgetful:
         yield (
             f"{new.id} keeps its positions, so the change to {', '.join(changed)} applies to new rows only. "
             "To read earlier ones again, use `state rewind`."

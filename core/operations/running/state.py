@@ -9,6 +9,7 @@ from sqlmodel import Session
 
 from core.engine.state import OF_THE_ENGINE, PROGRESS, Kind
 from core.errors import Conflict, NotFound, RequestError
+from core.history.parts import files_in
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_series, require_step
 from core.pipelines.state_edits import Rewrite, belongs_to, repeating, rewrite_state, undo_edit
@@ -172,7 +173,18 @@ def undo_state(workspace: Workspace, pipeline: PipelineRef, change_id: int | Non
         if (edit := next(chosen, None)) is None:
             which = "no change" if change_id is None else f"no change {change_id}"
             raise NotFound(f"{row.name} has {which} to undo.", "`pipedeck state history` lists its changes.")
+        _require_files(workspace, edit)
         return _change(undo_edit(db, row, edit, workspace.clock.now()))
+
+
+def _require_files(workspace: Workspace, edit: StateEditRow) -> None:
+    lists = [entries for _, kind, entries in edit.before["state"] if kind == Kind.HISTORY]
+    present = {path.name for path in workspace.history_folder(edit.pipeline_id).glob("*/*")}
+    if not present.issuperset(name for entries in lists for name in files_in(entries)):
+        raise Conflict(
+            f"Change {edit.id} cannot be undone, as the history that it set aside is no longer kept.",
+            "A backup from before the change has it.",
+        )
 
 
 def _steps_with(db: Session, pipeline: PipelineRow, series: Collection[str]) -> dict[str, SeriesTracker]:

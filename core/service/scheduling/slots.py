@@ -76,4 +76,5 @@ def _resync_window(db: Session, pipeline: PipelineRow, slot: datetime, until: da
 
 
 def _has_one_waiting(db: Session, pipeline_id: int) -> bool:
-    return any(run.status == RunStatus.QUEUED and not window_of(run) for run in runs.active(db, pipeline_id))
+    queued = (run for run in runs.active(db, pipeline_id) if run.status == RunStatus.QUEUED)
+    return any(run.trigger != Trigger.REPLAY and not window_of(run) for run in queued)

@@ -8,7 +8,7 @@ from core.operations.admin.config import set_setting
 from core.operations.monitoring.problems import dismiss_problems
 from core.operations.running.forgetting import forget_history
 from core.operations.running.history import show_history
-from core.operations.running.state import clear_state
+from core.operations.running.state import clear_state, undo_state
 from core.service.history_space import tidy_histories
 from tests.support.clock import MONDAY_NOON
 from tests.support.history import ago, column, files, problems, put, table
@@ -107,3 +107,5 @@ def test_files_that_nothing_lists_go_but_not_while_an_undo_needs_them(deck, cloc
     tidy_histories(deck.workspace)
 
     assert not list(deck.workspace.history_folder(1).glob("*/*"))
+    with pytest.raises(Conflict, match="no longer"):
+        undo_state(deck.workspace, "test")

@@ -74,18 +74,20 @@ def test_another_source_starts_afresh_and_says_so(deck, workspace, loaded):
     ("steps", "note"),
     [
         ([READ | {"id": "read_files", "path": "moved/*.csv"}, WRITE], "keeps its positions, because"),
-        ([READ | {"timezone": "Europe/Paris"}, WRITE], "change to timezone applies to new rows only"),
+        ([READ | {"timezone": "Europe/Paris"}, WRITE], "with other settings"),
         ([READ, WRITE, WRITE | {"table": "more"}], "write_sql_2 is a new target"),
         ([READ, WRITE | {"table": "other"}], "write_sql is a new target"),
-        ([READ, {"use": "filter", "where": "true"}, WRITE], None),
+        ([READ, {"use": "filter", "where": "true"}, WRITE], "through an older version"),
     ],
 )
 def test_an_edit_says_what_it_means_for_the_state(deck, workspace, loaded, steps, note):
     before = show_state(workspace, "test")
     foreseen = editing.review_draft(workspace, "test", {"name": "test", "steps": steps})
 
-    assert deck.apply(*steps).notes == foreseen
-    assert [note in said for said in foreseen] == ([True] if note else [])
+    saved = deck.apply(*steps)
+
+    assert saved.notes == foreseen
+    assert note in [*foreseen, *(offer.message for offer in saved.offers)][0]
     assert show_state(workspace, "test") == before
 
 
