@@ -17,8 +17,9 @@ class Look(NamedTuple):
     colour: str
 
 
-# Every health and run status has a symbol, so that it still stands out with no colour.
+# Every status of a pipeline, a sensor and a run has a symbol, so that it still stands out with no colour.
 LOOKS = {
+    "alarm": Look("▲", "red"),
     "errored": Look("✗", "red"),
     "behind": Look("↓", "red"),
     "stale": Look("!", "yellow"),
@@ -28,6 +29,12 @@ LOOKS = {
     "new": Look("○", "cyan"),
     "healthy": Look("✓", "green"),
     "paused": Look("=", "bright_black"),
+    "critical": Look("▲", "red"),
+    "warning": Look("△", "yellow"),
+    "failing": Look("✗", "red"),
+    "stuck": Look("=", "yellow"),
+    "no result": Look("?", "yellow"),
+    "ok": Look("✓", "green"),
     "queued": Look("…", "cyan"),
     "running": Look("▶", "cyan"),
     "succeeded": Look("✓", "green"),

@@ -17,6 +17,7 @@ from store.tables.deliveries import (
     SentSpansRow,
 )
 from store.tables.keys import KeyRow
+from store.tables.sensors import AlarmRow, FlaggedPeriodRow
 from store.tables.state import StateRow
 from store.upsert import upsert
 
@@ -37,7 +38,7 @@ def carry_deliveries(live: Session, saved: Session, family_id: int, pipeline_ids
 
 
 def carry_state(live: Session, saved: Session, pipeline_id: int) -> None:
-    for model in (StateRow, CoverageRow):
+    for model in (StateRow, CoverageRow, AlarmRow, FlaggedPeriodRow):
         own = col(model.pipeline_id) == pipeline_id
         saved.exec(delete(model).where(own))
         _carry(live, saved, model, own)

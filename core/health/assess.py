@@ -19,6 +19,7 @@ from core.health.problems import (
     in_one_line,
     joined,
 )
+from core.sensors.latest import ALARM, NO_VALUES
 
 Finder = Callable[[Facts, Sequence[Problem], datetime], Iterable[Problem]]
 """Gets the problems found before its turn. It gives one that time alone will bring with a `since` in the future."""
@@ -48,7 +49,7 @@ def assess(facts: Facts, now: datetime) -> Health:
     for find in FINDERS:
         for problem in list(find(facts, standing, now)):
             (standing if problem.since <= now else coming).append(problem)
-    standing.sort(key=lambda problem: (problem.status.rank, problem.since))
+    standing.sort(key=lambda problem: (problem.status.rank, "critical" not in problem.variant, problem.since))
     return Health(
         status=_status(facts, standing),
         reason=_reason(facts, standing, now),
@@ -88,6 +89,8 @@ def _reported(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator
     runs_alert = any(problem.name in (FAILING, STALE) for problem in found)
     for step, entries in facts.reported.items():
         for name, entry in entries.items():
+            if "sensor" in entry:
+                continue
             is_behind = name == BEHIND
             yield Problem(
                 name,
@@ -100,6 +103,28 @@ def _reported(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator
                 cause=run_problems.cause_of_failures(facts) if is_behind else None,
                 alerts=not is_behind or runs_alert or bool(patience and facts.runs_behind >= patience),
                 can_dismiss=not is_behind,
+            )
+
+
+def _of_sensors(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator[Problem]:
+    """What runs have found of single sensors. One whose whole logger is silent is no news of its own."""
+    silent_series = {problem.series for problem in found if problem.name == SILENT and problem.alerts}
+    for step, entries in facts.reported.items():
+        for entry in (entry for entry in entries.values() if "sensor" in entry):
+            name = entry["name"]
+            yield Problem(
+                name,
+                {ALARM: Status.ALARM, NO_VALUES: Status.SILENT}.get(name, Status.DEGRADED),
+                entry["message"],
+                min(datetime.fromisoformat(entry["since"]), now),
+                for_pipeline(entry["hint"], facts.name),
+                step,
+                entry["sensor"],
+                alerts=name != NO_VALUES or entry["series"] not in silent_series,
+                can_dismiss=name != ALARM,
+                variant=entry["variant"],
+                rule=entry["rule"],
+                is_over=entry["is_over"],
             )
 
 
@@ -133,6 +158,7 @@ FINDERS: tuple[Finder, ...] = (
     run_problems.stale,
     silence.silent_series,
     _reported,
+    _of_sensors,
     _rejects,
     _held,
 )

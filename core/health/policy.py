@@ -1,13 +1,15 @@
 """A pipeline's `health` settings, and the limits that they come to once the defaults are filled in."""
 
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import timedelta
-from typing import Annotated, Final, Literal
+from dataclasses import dataclass, field
+from datetime import timedelta, tzinfo
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from core.durations import format_duration, parse_duration
+from core.sensors.calendar import Calendar, Closed
+from core.sensors.silence import SilenceLimits
 
 OFF: Final = "off"
 FAILURE_CHOICES = (1, 2, 3, 5, 10)
@@ -79,6 +81,21 @@ class Limits:
     hung_adapts: bool = True
     tolerated_rejects: float | None = None
     """None leaves it to the kind of step."""
+    closed: dict[str, Any] = field(default_factory=dict)
+    """The settings of `Closed` that differ from their defaults."""
+    silence_limits: list[tuple[str, float | None]] = field(default_factory=list)
+    """Patterns, each with its seconds."""
+
+    def calendar(self, zone: tzinfo) -> Calendar:
+        weekends = self.closed.get("weekends") or self.pause_on_weekends
+        weekdays = ("sat", "sun") if weekends is True else tuple(weekends or ())
+        return Calendar(zone, weekdays, self.closed.get("holidays"), tuple(self.closed.get("dates", ())))
+
+    @property
+    def of_sensors(self) -> SilenceLimits:
+        return SilenceLimits(
+            self.silence_limits, None if self.silent_adapts else self.silent_after, self.silent_adapts
+        )
 
     def hung_limit(self, usual: timedelta) -> timedelta | None:
         """How long a run may make no progress, in a pipeline whose long runs take `usual`."""
@@ -112,6 +129,12 @@ class HealthPolicy(BaseModel):
     pause_on_weekends: bool = Field(
         False, description="Leave Saturday and Sunday, in the workspace's time zone, out of both timers."
     )
+    silence_limits: dict[
+        str, Annotated[Wait, PlainValidator(_wait, json_schema_input_type=str), PlainSerializer(_written)]
+    ] = Field({}, description="In place of silent_after, by the name or pattern of a series or a sensor.")
+    closed: Closed = Field(
+        default_factory=Closed, description="Days that count in neither timer, and are no gaps in a report."
+    )
     hung_after: Annotated[
         Wait, PlainValidator(_wait, json_schema_input_type=str | None), PlainSerializer(_written)
     ] = Field(
@@ -142,4 +165,10 @@ class HealthPolicy(BaseModel):
             hung_after=None if self.hung_after == OFF else self.hung_after or SOONEST_HUNG,
             hung_adapts=self.hung_after is None,
             tolerated_rejects=1 if self.tolerated_rejects == OFF else self.tolerated_rejects,
+            closed=self.closed.model_dump(mode="json", exclude_defaults=True),
+            silence_limits=[
+                (pattern, wait.total_seconds() if isinstance(wait, timedelta) else None)
+                for pattern, wait in self.silence_limits.items()
+                if wait
+            ],
         )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from enum import StrEnum
 
+from core.sensors.latest import ALARM, PROBLEM_OF
 from core.words import listed
 
 # The names that pipedeck treats in a way of their own. A step may report any other.
@@ -18,11 +19,13 @@ SILENT = "silent"
 REJECTS = "rejects"
 BEHIND = "behind"
 HELD = "held"
+_TELL_THEIR_TIME = (SILENT, ALARM, *PROBLEM_OF.values())
 
 
 class Status(StrEnum):
     """Worst first, which is the order of every list."""
 
+    ALARM = "alarm"
     ERRORED = "errored"
     BEHIND = "behind"
     STALE = "stale"
@@ -59,11 +62,22 @@ class Problem:
     alerts: bool = True
     """False while it may be a blip, or the mere effect of another problem."""
     can_dismiss: bool = False
+    variant: str = ""
+    """Tells it from the series' other problems of this name, as a critical alarm from a warning."""
+    rule: int | None = None
+    """The place among the pipeline's `alarms` of the one that says who is told."""
+    is_over: bool = False
+    """Whether it had passed when it was found, as a peak in a backlog. It is told once, and then ends."""
+
+    @property
+    def entry(self) -> str:
+        """Its name in the state of the step that reported it."""
+        return ":".join(filter(None, [self.name, self.series, self.variant]))
 
     @property
     def key(self) -> str:
         """Tells it from the pipeline's other problems."""
-        return f"{self.name}:{self.step or ''}:{self.series or ''}"
+        return f"{self.name}:{self.step or ''}:{self.series or ''}{self.variant and f':{self.variant}'}"
 
 
 def folded(problems: Iterable[Problem], most: int = 3) -> list[Problem]:
@@ -90,7 +104,7 @@ def in_one_line(problems: Iterable[Problem], zone: tzinfo, now: datetime, most: 
     """A step's problem gets its time. The others say how long they have lasted themselves."""
     parts = []
     for problem in folded(problems, most):
-        if problem.step and problem.name != SILENT:
+        if problem.step and problem.name not in _TELL_THEIR_TIME:
             parts.append(f"{problem.message.rstrip('.')}, since {_time(problem.since, zone, now)}")
         else:
             parts.append(problem.message)

@@ -79,7 +79,7 @@ def facts_of(pipeline: PipelineRow, zone: tzinfo, positions: Mapping[str, Entrie
         name=pipeline.name,
         created_at=pipeline.created_at,
         limits=limits,
-        timer=Timer(zone, limits.pause_on_weekends, _pauses(pipeline)),
+        timer=Timer(**vars(limits.calendar(zone)), pauses=_pauses(pipeline)),
         hold=pipeline.hold,
         last_success=pipeline.last_success,
         consecutive_failures=pipeline.consecutive_failures,

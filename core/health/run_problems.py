@@ -48,8 +48,8 @@ def stale(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator[Pro
         event = "without a success since it was resumed"
     else:
         event = "since the last success" if facts.last_success else "without a first success"
-    weekend = facts.timer.weekend_time(start, now)
-    discount = f", {in_words(weekend)} of it weekend" if weekend else ""
+    closed, why = facts.timer.closed_time(start, now), "closed" if facts.limits.closed else "weekend"
+    discount = f", {in_words(closed)} of it {why}" if closed else ""
     hanging = next((problem.cause for problem in found if problem.name == HUNG), None)
     yield Problem(
         STALE,

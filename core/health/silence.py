@@ -9,8 +9,8 @@ from core.health.facts import Facts
 from core.health.problems import HUNG, SILENT, STALE, Problem, Status, for_pipeline
 from core.health.timer import in_words
 from core.sensors.series import Arrivals, Entries, read_arrivals
+from core.sensors.silence import USUAL_GAPS
 
-USUAL_GAPS = 3
 _HINT = "Check its device. If it is gone for good, use `pipedeck state retire NAME SERIES`."
 
 
@@ -33,8 +33,8 @@ def count_watched(positions: Mapping[str, Entries]) -> int:
 def watches(facts: Facts) -> Iterator[Watch]:
     groups = list(_groups(facts.positions))
     newest = max((max(reached.values()) for _, _, reached in groups), default=0)
-    for step, arrivals, reached in groups:
-        arrived, limit = moment(arrivals.arrived), _limit(facts, arrivals)
+    for step, arrivals, reached, limit in _by_limit(facts, groups):
+        arrived = moment(arrivals.arrived)
         if limit is None:
             yield Watch(step, arrivals, reached, arrived, None)
             continue
@@ -72,6 +72,22 @@ def _groups(positions: Mapping[str, Entries]) -> Iterator[tuple[str, Arrivals, d
     for step, entries in positions.items():
         for arrivals, reached in read_arrivals(entries):
             yield step, arrivals, reached
+
+
+def _by_limit(
+    facts: Facts, groups: Sequence[tuple[str, Arrivals, dict[str, int]]]
+) -> Iterator[tuple[str, Arrivals, dict[str, int], timedelta | None]]:
+    own = facts.limits.of_sensors
+    for step, arrivals, reached in groups:
+        usual = _limit(facts, arrivals)
+        if arrivals.retired or not own.patterns:
+            yield step, arrivals, reached, usual
+            continue
+        by_limit: dict[timedelta | None, dict[str, int]] = {}
+        for name, at in reached.items():
+            by_limit.setdefault(own.of_series(name, usual), {})[name] = at
+        for limit, alike in by_limit.items():
+            yield step, arrivals, alike, limit
 
 
 def _limit(facts: Facts, arrivals: Arrivals) -> timedelta | None:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.sensors.readings import series_names, times_of
+from core.tables.series import series_names, times_of
 from core.tables.table import Shape, Table
 
 _ENTRY = "frontier"

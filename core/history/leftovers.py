@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from core.history.columns import FILE, ID
 from core.history.scope import Scope
 from core.history.source_history import History
-from core.sensors.readings import series_names, times_of
 from core.tables.matching import lasting_digests
+from core.tables.series import series_names, times_of
 from core.tables.table import Table
 
 

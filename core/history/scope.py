@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.clock import micros
-from core.sensors.readings import series_names
 from core.tables.matching import ValueRange, among_rows, ranks
+from core.tables.series import series_names
 from core.tables.table import Shape, Table
 from core.tables.window import Window
 

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterable, MutableMapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from uuid import uuid4
 
 import pyarrow as pa
@@ -21,13 +21,13 @@ from core.system.disk import sync
 from core.system.privacy import private_folder, private_opener
 from core.tables.matching import ValueRange, ranks
 from core.tables.schemas import conform, merge_schemas
-from core.tables.sealing import seal_rows, unseal_rows
+from core.tables.sealing import SEALED, seal_rows, unseal_rows
 from core.tables.spelling import plain
+from core.tables.table import match_column
 from core.workspace import Workspace
 
 SMALL_FILES = 32
 """This many small files in a row are merged."""
-_SMALL_CELLS = 2_000_000
 _GROUP_ROWS = 65_536
 _RECENT = 3 * DAY
 _LONGEST_RANGE_TEXT = 64
@@ -41,6 +41,9 @@ class DamagedFile(PipedeckError):
 
 
 class Shelf:
+    small_cells = 2_000_000
+    """No merge makes a larger file."""
+
     def __init__(
         self, folder: Path, entries: MutableMapping[str, Any], workspace: Workspace, scrubber: Scrubber
     ) -> None:
@@ -100,17 +103,21 @@ class Shelf:
                     damaged += 1
         return damaged
 
-    def read(self, part: Part, scope: Scope | None = None) -> pa.Table:
-        """At least the file's rows in the scope, in no certain order."""
+    def read(self, part: Part, scope: Scope | None = None, columns: Sequence[str] | None = None) -> pa.Table:
+        """At least the file's rows in the scope, in no certain order, and at least those of `columns` that it has."""
         if part.name in self._cache:
             return self._cache[part.name]
         try:
             with pq.ParquetFile(self.folder / part.name) as file:
-                groups = range(file.num_row_groups)
-                wanted = [at for at in groups if len(groups) < 2 or _may_hold(file, at, scope)]
-                rows = unseal_rows(
-                    file.read_row_groups(wanted, use_threads=len(wanted) > 1), self._scrubber, self._workspace
+                wanted, is_whole = self.groups_for(file, scope), True
+                if columns is not None and SEALED not in (names := file.schema_arrow.names):
+                    columns = list(filter(None, (match_column(name, names) for name in columns)))
+                    is_whole = len(columns) == len(names)
+                rows = file.read_row_groups(
+                    wanted, None if is_whole else columns, use_threads=len(wanted) > 1
                 )
+                is_whole &= len(wanted) == file.num_row_groups
+            rows = unseal_rows(rows, self._scrubber, self._workspace)
         except (OSError, pa.ArrowInvalid) as error:
             if getattr(error, "errno", None) not in (None, errno.ENOENT):
                 raise  # The disk is at fault, and not the file.
@@ -118,7 +125,7 @@ class Shelf:
                 f"A file of the history is missing or damaged: {self.folder / part.name}",
                 "Restore a backup, or have `pipedeck reread` build the history anew.",
             ) from error
-        if part.rows <= _CACHED_ROWS and len(wanted) == len(groups):
+        if part.rows <= _CACHED_ROWS and is_whole:
             self._cache[part.name] = rows
         return rows
 
@@ -135,7 +142,7 @@ class Shelf:
         runs: list[list[Part]] = [[]]
         for part in self.parts(kind):
             run, cells = runs[-1], part.rows * part.notes["columns"]
-            is_full = sum(each.rows * each.notes["columns"] for each in run) + cells > _SMALL_CELLS
+            is_full = sum(each.rows * each.notes["columns"] for each in run) + cells > self.small_cells
             if run and (is_full or any(run[-1].changes[1] <= at < part.changes[1] for at in places)):
                 runs.append([])
             runs[-1].append(part)
@@ -150,6 +157,28 @@ class Shelf:
         while self._dropped:
             (self.folder / self._dropped.pop()).unlink(missing_ok=True)
 
+    def encode(self, file: IO[bytes], rows: pa.Table, ranged: Sequence[str]) -> None:
+        names = rows.schema.names
+        time_column = next((name for name in ranged if pa.types.is_timestamp(rows[name].type)), None)
+        rising = [name for name in (ID, LINE, time_column) if name in names]
+        writer = pq.ParquetWriter(
+            file,
+            rows.schema,
+            compression="zstd",
+            use_dictionary=[name for name in names if name not in rising],
+            dictionary_pagesize_limit=_DICTIONARY_BYTES,
+            column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+            write_statistics=[time_column] if time_column else False,
+        )
+        with writer:
+            for piece in _by_age(rows, time_column):
+                writer.write_table(piece, _GROUP_ROWS)
+
+    def groups_for(self, file: pq.ParquetFile, scope: Scope | None) -> list[int]:
+        """The row groups that may hold rows of the scope."""
+        groups = range(file.num_row_groups)
+        return [at for at in groups if len(groups) < 2 or _may_hold(file, at, scope)]
+
     def _enter(self, kind: str, part: Part) -> Part:
         parts = self.parts(kind)
         parts.append(part)
@@ -162,21 +191,8 @@ class Shelf:
         path = private_folder(self.folder) / f"{stem}-{uuid4().hex[:8]}.parquet"
         rows = seal_rows(storable(rows), self._scrubber, self._workspace)
         names = rows.schema.names
-        time_column = next((name for name in ranged if pa.types.is_timestamp(rows[name].type)), None)
-        rising = [name for name in (ID, LINE, time_column) if name in names]
         with open(path, "wb", opener=private_opener) as file:
-            writer = pq.ParquetWriter(
-                file,
-                rows.schema,
-                compression="zstd",
-                use_dictionary=[name for name in names if name not in rising],
-                dictionary_pagesize_limit=_DICTIONARY_BYTES,
-                column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
-                write_statistics=[time_column] if time_column else False,
-            )
-            with writer:
-                for piece in _by_age(rows, time_column):
-                    writer.write_table(piece, _GROUP_ROWS)
+            self.encode(file, rows, ranged)
         sync(path)
         sync(self.folder)
         ranges = {name: ValueRange.of(rows[name]) for name in (*ranged, ID, CHANGE, READ_AT) if name in names}

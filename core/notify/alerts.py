@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
 
+from core.health.problems import Status
 from core.notify import causes
 from core.notify.messages import next_step, paragraphs, when
 from core.notify.outbox import Message, NoticeKind
@@ -22,7 +23,7 @@ def alert_message(incident: IncidentRow, members: Members, zone: tzinfo) -> Mess
     first, example = present[0]
     cause = causes.in_words(incident.cause, first.health, first.reason)
     who = (
-        f"{example.name} is {first.health}"
+        f"{example.name} is {'in alarm' if first.health == Status.ALARM else first.health}"
         if len(present) == 1
         else f"{len(present)} pipelines need attention"
     )
@@ -50,8 +51,9 @@ def recovery_message(
     cause = causes.in_words(incident.cause, first.health, first.reason)
     earlier_ids = sorted(each.id for each in earlier)
     others = _by_state((each.name, str(member.left_as)) for member, each in members if not member.recovered)
+    news = f"{who} is out of this alarm" if first.health == Status.ALARM else f"{who} recovered"
     text = paragraphs(
-        f"{who} recovered at {when(now, zone)}.",
+        f"{news} at {when(now, zone)}.",
         f"The incident began at {when(incident.opened_at, zone)}: {cause}.",
         f"Earlier incidents that are over too: {listed(list(map(str, earlier_ids)))}." if earlier else "",
         _by_state((pipeline.name, str(member.left_as)) for member, pipeline in recovered),
@@ -60,9 +62,7 @@ def recovery_message(
     )
     pipelines = [{"id": each.id, "name": each.name, "health": member.left_as} for member, each in recovered]
     ids = [*earlier_ids, incident.id]
-    return _message(
-        NoticeKind.RECOVERY, incident, f"{who} recovered", text, pipelines=pipelines, incidentIds=ids
-    )
+    return _message(NoticeKind.RECOVERY, incident, news, text, pipelines=pipelines, incidentIds=ids)
 
 
 def _message(kind: NoticeKind, incident: IncidentRow, headline: str, text: str, **fields: object) -> Message:

@@ -13,7 +13,7 @@ from core.notify.messages import run_message
 from core.notify.outbox import notice_for, notices_of, routes_to
 from core.pipelines.definition import absolute_folder
 from core.workspace import Workspace
-from store import incidents, pipelines, settings
+from store import incidents, pipelines, settings, state
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
 
@@ -40,4 +40,8 @@ def run_finished(db: Session, workspace: Workspace, pipeline: PipelineRow, run: 
 def announce_health(db: Session, workspace: Workspace, pipeline: PipelineRow) -> None:
     """Call this whenever one of the pipeline's facts has changed."""
     zone = ZoneInfo(settings.values(db)["timezone"])
-    track(db, workspace, pipeline, settle_health(db, pipeline, zone, workspace.clock.now()))
+    health = settle_health(db, pipeline, zone, workspace.clock.now())
+    track(db, workspace, pipeline, health)
+    if over := [problem for problem in health.problems if problem.is_over]:
+        state.save(db, pipeline.id, {(each.step or "", "problem", each.entry): None for each in over})
+        announce_health(db, workspace, pipeline)

@@ -11,10 +11,11 @@ from core.health.assess import Health
 from core.health.problems import Problem, Status, in_one_line
 from core.notify import causes
 from core.notify.alerts import MOST_LISTED, alert_message
-from core.notify.outbox import NoticeKind, Route, alert_routes, notice_for, notices_of
+from core.notify.outbox import NoticeKind, Route, alert_routes, notice_for, notices_of, routes_to
 from core.notify.recoveries import has_recovered, send_recoveries
+from core.pipelines.notices import Alarm
 from core.workspace import Workspace
-from store import incidents, notices
+from store import incidents, notices, pipelines
 from store.tables.notices import IncidentRow, MemberRow, NoticeRow
 from store.tables.pipelines import PipelineRow
 
@@ -35,7 +36,11 @@ def track(db: Session, workspace: Workspace, pipeline: PipelineRow, health: Heal
     by_cause = _by_cause(pipeline, health.problems, memberships, now)
     for member, incident in memberships:
         if member.left_at is None and incident.cause in by_cause:
-            member.sqlmodel_update(_described(workspace, pipeline, by_cause.pop(incident.cause)))
+            described = _described(workspace, pipeline, by_cause.pop(incident.cause))
+            # An alarm's alert may still be waiting, and must tell of the peaks that have passed since.
+            member.sqlmodel_update(
+                described | ({"reason": member.reason} if member.health == Status.ALARM else {})
+            )
         else:
             member.left_at, member.left_as = member.left_at or now, health.status
             member.recovered = has_recovered(member, pipeline, health)
@@ -45,7 +50,7 @@ def track(db: Session, workspace: Workspace, pipeline: PipelineRow, health: Heal
         arrival = {"joined_at": now, "left_at": None, "left_as": None}
         facts: dict[str, Any] = _described(workspace, pipeline, problems) | arrival
         db.merge(MemberRow(incident_id=incident.id, pipeline_id=pipeline.id, **facts))
-        _alert(db, workspace, incident, alert_routes(workspace, notices_of(db, pipeline)))
+        _alert(db, workspace, incident, _routes(db, workspace, pipeline, problems[0]))
     close_deserted(db, workspace)
 
 
@@ -90,10 +95,20 @@ def _by_cause(
         if cause := problem.cause or placed.get(problem.key):
             by_cause[cause].append(problem)
         else:
-            unplaced[problem.status].append(problem)
+            unplaced[problem.status, problem.rule].append(problem)
     for found in unplaced.values():
         by_cause[causes.found_together(pipeline.id, found, now)] += found
     return dict(by_cause)
+
+
+def _routes(db: Session, workspace: Workspace, pipeline: PipelineRow, problem: Problem) -> list[Route]:
+    """An alarm with recipients of its own goes only to them."""
+    alarms = pipelines.document(db, pipeline.id, pipeline.version).get("alarms") or []
+    if problem.rule is not None and problem.rule < len(alarms):
+        alarm = Alarm.model_validate(alarms[problem.rule])
+        if own := routes_to(alarm.to, alarm.webhook):
+            return own
+    return alert_routes(workspace, notices_of(db, pipeline))
 
 
 def _described(workspace: Workspace, pipeline: PipelineRow, problems: Sequence[Problem]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from core.health.assess import Health
 from core.health.problems import Status
 from core.notify.alerts import Members, recovery_message
 from core.notify.outbox import Route, alert_routes, notice_for, notices_of
+from core.sensors.latest import PASSED
 from core.workspace import Workspace
 from store import incidents, notices
 from store.tables.notices import IncidentRow, MemberRow
@@ -17,6 +18,9 @@ from store.tables.pipelines import PipelineRow
 
 def has_recovered(member: MemberRow, pipeline: PipelineRow, health: Health) -> bool:
     """Stopping a hung run, raising a limit or clearing positions ends a problem, but only a run shows a mend."""
+    if member.health == Status.ALARM:  # It is over when its sensors are back, whatever else is wrong.
+        sensors = {key.rpartition(":")[0] for key in member.problems}
+        return not any(problem.key.rpartition(":")[0] in sensors for problem in health.problems)
     if health.problems or pipeline.consecutive_failures:
         return False
     was_about_runs = member.health in (Status.ERRORED, Status.STALE, Status.HUNG)
@@ -43,6 +47,8 @@ def send_recoveries(db: Session, workspace: Workspace) -> None:
     for incident in incidents.awaiting_recovery(db):
         incident.recovery_sent = True
         members = incidents.members(db, [incident.id])
+        if all(key.endswith(PASSED) for member, _ in members for key in member.problems or [""]):
+            continue  # Its alert said that it was over.
         recovered = frozenset(member.pipeline_id for member, _ in members if member.recovered)
         for route, due_at in _audience(db, workspace, incident, members, now):
             if recovery := recoveries.get((route.address, recovered)):

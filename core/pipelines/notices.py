@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from core.roles import Role
+from core.sensors.alarms.rules import AlarmRule
 
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(\.[\w-]+)*")
 _URL = re.compile(r"(https?://[^\s/]|\{\{\s*secret\.).*", re.IGNORECASE)
@@ -76,6 +77,19 @@ class Webhook(BaseModel):
     @classmethod
     def _accept_bare_url(cls, value: Any) -> Any:
         return {"url": value} if isinstance(value, str) else value
+
+
+class Alarm(AlarmRule):
+    """Limits on some sensors' values."""
+
+    to: Addresses = Field((), description="Mail addresses that are told, in place of the usual ones.")
+    webhook: Annotated[Webhook | None, Role.GUARDED] = Field(
+        None, description="Likewise, an address to post to."
+    )
+
+    @property
+    def has_own_recipients(self) -> bool:
+        return bool(self.to or self.webhook)
 
 
 class Notices(BaseModel):

@@ -59,6 +59,8 @@ def _in_settings(settings: Any, model: type[BaseModel], guarded: set[Role], repl
             replaced[name] = _in_value("api_key", value, {Role.CREDENTIAL}, replace)
         elif inner and isinstance(value, dict) and not fields_of(inner).keys().isdisjoint(value):
             replaced[name] = _in_settings(value, inner, roles & {Role.GUARDED}, replace)
+        elif inner and isinstance(value, list) and all(isinstance(item, dict) for item in value):
+            replaced[name] = [_in_settings(item, inner, roles & {Role.GUARDED}, replace) for item in value]
         elif Role.DATA in roles or (isinstance(value, dict | list) and not (roles or inner)):
             replaced[name] = value
         else:

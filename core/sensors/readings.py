@@ -7,13 +7,12 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.clock import DAY, HOUR, SECOND, micros
-from core.errors import PipedeckError
+from core.clock import DAY, HOUR, SECOND
 from core.sensors.coverage import KEPT_DAYS, Tallies
+from core.tables.series import series_names as series_names
+from core.tables.series import times_of as times_of
+from core.tables.series import within as within
 from core.tables.table import Table
-from core.tables.window import Window
-
-_TIME = pa.timestamp("us", "UTC")
 
 
 class Extent(NamedTuple):
@@ -25,35 +24,6 @@ class Extent(NamedTuple):
     def spacing(self) -> int:
         """The mean seconds between readings, in whole minutes, so that similar series agree."""
         return (self.last - self.first) // max(self.readings - 1, 1) // (60 * SECOND) * 60
-
-
-def series_names(table: Table, columns: tuple[str, ...] | None = None) -> pa.ChunkedArray:
-    """Each row's series. Several columns are joined by a slash, and with none the name is empty."""
-    parts = [table.column(name).cast(pa.string()).fill_null("") for name in columns or table.shape.series]
-    if not parts:
-        return pa.chunked_array([pa.repeat("", len(table))])
-    return pc.binary_join_element_wise(*parts, "/") if len(parts) > 1 else parts[0]
-
-
-def times_of(table: Table) -> pa.ChunkedArray:
-    """In microseconds since 1970."""
-    assert table.shape.time
-    return table.column(table.shape.time).cast(_TIME).cast(pa.int64())
-
-
-def within(table: Table, window: Window) -> Table:
-    """The rows that a resync or a backfill asks for."""
-    if not len(table):
-        return table
-    if not table.shape.time:
-        raise PipedeckError("These rows have no time, so they have no window.", "Name its column in `time`.")
-    times = times_of(table)
-    wanted = pc.and_(
-        pc.greater_equal(times, micros(window.since)), pc.less_equal(times, micros(window.until))
-    )
-    if window.series:
-        wanted = pc.and_(wanted, pc.is_in(series_names(table), pa.array(window.series)))
-    return table.filter(wanted)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from core.system.disk import link_or_copy_tree
 from core.tables.window import Window
 from core.words import counted
 from core.workspace import Workspace
-from store import coverage, deliveries, state
+from store import coverage, deliveries, sensors, state
 from store.tables.pipelines import PipelineRow
 
 LONGEST_BACKTRACK = timedelta(days=7)
@@ -59,6 +59,7 @@ def duplicate_pipeline(
         link_or_copy_tree(workspace.history_folder(original.id), workspace.history_folder(copy.id))
         deliveries.share_platforms(db, original.id, copy.id)
         coverage.copy_coverage(db, original.id, copy.id)
+        sensors.copy_sensors(db, original.id, copy.id)
         notes = [_what_was_copied(db, original), *([f"It too is {copy.hold}."] if copy.hold else [])]
         announce_health(db, workspace, copy)
     wake_supervisors(workspace)

@@ -57,6 +57,8 @@ def get_pipeline(workspace: Workspace, pipeline: PipelineRef) -> PipelineDetail:
 def _conditions(limits: Limits, resync: timedelta | None) -> dict[str, str]:
     words = dict.fromkeys(("errored", "stale", "silent", "hung", "resync"), "off")
     weekends = ", not counting weekends" if limits.pause_on_weekends else ""
+    if limits.closed:
+        weekends = ", not counting closed days"
     if failures := limits.errored_after:
         words["errored"] = "after 1 failure" if failures == 1 else f"after {failures} failures in a row"
     if limits.stale_after:

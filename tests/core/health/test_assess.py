@@ -17,7 +17,7 @@ FINE = {"created_at": FRIDAY - 500 * HOUR, "last_success": FRIDAY}
 
 def health(facts, now, pauses=(), **policy):
     limits = HealthPolicy(**policy).limits(HOUR)
-    timer = Timer(BERLIN, limits.pause_on_weekends, pauses)
+    timer = Timer(**vars(limits.calendar(BERLIN)), pauses=pauses)
     return assess(Facts(1, "test", limits=limits, timer=timer, **facts), now)
 
 

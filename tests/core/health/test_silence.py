@@ -29,7 +29,7 @@ def entries_of(positions):
 
 def health(entries, hour, pauses=(), loaded=FRIDAY, **settings):
     limits = HealthPolicy(stale_after="off", **settings).limits(timedelta(minutes=15))
-    timer = Timer(UTC, limits.pause_on_weekends, pauses)
+    timer = Timer(**vars(limits.calendar(UTC)), pauses=pauses)
     facts = Facts(1, "test", FRIDAY, limits, timer, last_success=loaded, positions={"read": entries})
     return assess(facts, FRIDAY + hour * HOUR)
 
@@ -84,3 +84,12 @@ def test_a_first_load_finds_a_dead_logger_only_beside_a_current_one(lags, silent
 def test_a_logger_that_died_just_before_the_first_load_is_counted_from_its_last_reading():
     entries = entries_of({"A": arrivals(0, lag=100), "B": arrivals(0, 70)})
     assert health(entries, 70, silent_after="7d").reason == "A brought nothing new for 7d 2h"
+
+
+def test_a_series_may_have_a_limit_of_its_own():
+    entries = entries_of({name: arrivals(0) for name in ("BH07", "BH12", "BH13", "SPARE")})
+    limits = {"bh07/*": "7d", "SPARE": "off", "BH12": "2h", "*/Rain": "30d"}
+    found = health(entries, 3, silent_after="6h", silence_limits=limits)
+    assert [each.series for each in found.problems] == ["BH12"]
+    found = health(entries, 200, silent_after="6h", silence_limits=limits)
+    assert [each.series for each in found.problems] == ["BH12", "BH13", "BH07"]

@@ -1,10 +1,11 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from core.health.policy import HealthPolicy
 from core.health.timer import Timer, in_words
 
 MINUTE = timedelta(minutes=1)
@@ -36,13 +37,12 @@ def count_by_the_minute(start, minutes, zone):
 def test_the_timer_agrees_with_a_count_by_the_minute(change, offset, minutes):
     zone = ZoneInfo(change[0])
     start = datetime.fromisoformat(change[1]).replace(tzinfo=UTC) + offset * MINUTE
-    timer = Timer(zone, pause_on_weekends=True)
+    timer = Timer(zone, ("sat", "sun"))
 
     deadline = count_by_the_minute(start, minutes, zone)
 
     assert timer.after(start.astimezone(zone), minutes * MINUTE) == deadline
-    assert timer.counted(start, deadline) == minutes * MINUTE
-    assert timer.counted(start, deadline - MINUTE) == (minutes - 1) * MINUTE
+    assert timer.closed_time(start, deadline) == deadline - start - minutes * MINUTE
 
 
 def test_weekends_count_unless_they_are_paused():
@@ -56,3 +56,38 @@ def test_weekends_count_unless_they_are_paused():
 )
 def test_spans_in_words(minutes, words):
     assert in_words(minutes * MINUTE) == words
+
+
+def calendar_of(**closed):
+    return HealthPolicy(closed=closed).limits(None).calendar(ZoneInfo("Europe/London"))
+
+
+@pytest.mark.parametrize(
+    ("closed", "deadline"),
+    [
+        ({"weekends": True}, "2027-08-30 12:00"),
+        ({"weekends": True, "holidays": "gb-eng"}, "2027-08-31 12:00"),
+        ({"weekends": True, "holidays": "GB-SCT"}, "2027-08-30 12:00"),
+        ({"weekends": ["Friday", "Saturday"]}, "2027-08-30 00:00"),
+        ({"dates": ["2027-08-28 to 2027-09-05", date(2027, 9, 6)]}, "2027-09-07 12:00"),
+    ],
+)
+def test_closed_days_do_not_count(closed, deadline):
+    calendar = calendar_of(**closed)
+    friday = datetime(2027, 8, 27, 12, tzinfo=calendar.zone)
+    assert f"{calendar.after(friday, timedelta(days=1)).astimezone(calendar.zone):%Y-%m-%d %H:%M}" == deadline
+
+
+@pytest.mark.parametrize(
+    ("closed", "words"),
+    [
+        ({"holidays": "Atlantis"}, "no holidays are known for ATLANTIS"),
+        ({"holidays": "GB-XYZ"}, "choose from ENG"),
+        ({"dates": "24/12/2026"}, "is not such as 2026-12-24"),
+        ({"dates": "2027-01-03 to 2026-12-24"}, "the last day comes after the first"),
+        ({"weekends": ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]}, "some days of the week"),
+    ],
+)
+def test_closed_days_that_cannot_be_understood_are_refused(closed, words):
+    with pytest.raises(ValueError, match=words):
+        calendar_of(**closed)

@@ -1,0 +1,61 @@
+"""Which limits hold for a sensor."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from core.sensors.alarms.episodes import Limits, Trigger
+from core.sensors.alarms.rules import AlarmRule
+from core.sensors.calibration.register import Register
+from core.sensors.names import matcher
+from core.sensors.timeline import EARLIEST
+
+
+class Check(NamedTuple):
+    side: str
+    """above or below, with a number after it from a sensor's second such limit on."""
+    rule: int
+    trigger: Trigger
+    limits: Limits
+    lowest: float
+    """The innermost limit at any time, times the trigger's sign."""
+
+
+class Checks:
+    def __init__(self, rules: Sequence[AlarmRule], register: Register | None) -> None:
+        self._rules, self._register = [(rule, matcher(*rule.sensors), rule.sides) for rule in rules], register
+        self._known: dict[str, list[Check]] = {}
+
+    def of(self, sensor: str) -> list[Check]:
+        if sensor not in self._known:
+            self._known[sensor] = list(self._find(sensor))
+        return self._known[sensor]
+
+    def checksum(self, sensor: str) -> int:
+        """The same for as long as the sensor's readings would give the same alarms. Zero if it has no check."""
+        return zlib.crc32("".join(repr((c.side, c.trigger, c.limits)) for c in self.of(sensor)).encode())
+
+    def _find(self, sensor: str) -> Iterator[Check]:
+        counts: Counter[str] = Counter()
+        for number, (rule, matches, sides) in enumerate(self._rules):
+            for side, levels in sides.items() if matches(sensor) else ():
+                trigger, limits = Trigger(side, rule.delay, rule.deadband), self._limits(sensor, levels)
+                counts[side] += 1
+                numbers = [trigger.sign * limit for _, *pair in limits for limit in pair if limit is not None]
+                if numbers:
+                    name = side if counts[side] == 1 else f"{side} {counts[side]}"
+                    yield Check(name, number, trigger, limits, min(numbers))
+
+    def _limits(self, sensor: str, levels: tuple[float | str | None, float | str | None]) -> Limits:
+        periods = self._register.sensors.get(sensor) if self._register else None
+        if not (periods and any(isinstance(level, str) for level in levels)):
+            warning, critical = (None if isinstance(level, str) else level for level in levels)
+            return [(EARLIEST, warning, critical)]
+        found = []
+        for period in periods:
+            warning, critical = (
+                period.number(level) if isinstance(level, str) else level for level in levels
+            )
+            found.append((period.since, warning, critical))
+        return found

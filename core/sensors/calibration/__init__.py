@@ -1,0 +1,1 @@
+"""From a register and the rows of loggers to calibrated readings."""

@@ -1,0 +1,156 @@
+"""Finds the channels that a register names among a source's rows, and takes their raw readings."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.errors import PipedeckError
+from core.sensors.calibration.parsing import Period
+from core.sensors.calibration.register import Register, channel_of
+from core.sensors.timeline import Timeline, column, finite, last_of_each_time, ranges
+from core.tables.series import series_names, times_of
+from core.tables.spelling import is_number
+from core.tables.table import ORIGIN, Shape, Table, fold, match_column
+
+Place = tuple[str, str]
+"""The folded name of a series, and a column."""
+
+
+def naming_columns(schema: pa.Schema, shape: Shape) -> tuple[str, ...]:
+    """The series, and any text of the key, such as the column that says which channel a row is of."""
+    others = shape.key if shape.time in shape.key else ()
+    texts = [name for name in others if pa.types.is_string(schema.field(name).type)]
+    return tuple(dict.fromkeys([*shape.series, *texts]))
+
+
+def number_columns(schema: pa.Schema, shape: Shape) -> list[str]:
+    taken = {*shape.key, *shape.series, shape.time}
+    return [field.name for field in schema if is_number(field.type) and field.name not in taken]
+
+
+def names_of(table: Table) -> pa.DictionaryArray:
+    names = series_names(table, naming_columns(table.data.schema, table.shape))
+    return names.combine_chunks().dictionary_encode()
+
+
+def spellings(period: Period) -> tuple[str, ...]:
+    """What the series of a period's rows may be called: by its logger, or with a row for each channel, by both."""
+    series, channel = channel_of(period)
+    if series and channel:
+        return series, f"{series}/{channel}", f"{channel}/{series}"
+    return series, series or channel
+
+
+def is_registered(register: Register, series: str, column: str) -> bool:
+    """Whether some row of the register reads this channel."""
+
+    def places() -> set[Place]:
+        wide = map(channel_of, register.periods)
+        return {*wide, *((name, "") for period in register.periods for name in spellings(period)[1:])}
+
+    known = register.remembered("channels", places)
+    return (fold(series), fold(column)) in known or (fold(series), "") in known
+
+
+class Finder:
+    """Says where a source has the channel of a period."""
+
+    def __init__(
+        self, names: Iterable[str], columns: Sequence[str], numbers: Sequence[str], value: str | None
+    ):
+        self._names = set(map(fold, names))
+        self._columns = {fold(name): name for name in reversed(columns)}
+        self._value = match_column(value or "value", columns)
+        if self._value is None and value is None and len(numbers) == 1:
+            self._value = numbers[0]
+
+    def find(self, period: Period) -> Place | None:
+        logger, *both = spellings(period)
+        if logger in self._names and (found := self._columns.get(fold(period.channel))):
+            return logger, found
+        name = next((name for name in both if name in self._names), None)
+        return (name, self._value) if name is not None and self._value else None
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Some periods of a register, in its order, with the first and the last time that is wanted of each."""
+
+    periods: pa.Array
+    firsts: pa.Array
+    lasts: pa.Array
+
+
+class Channels:
+    """The rows of one input. `tables` may be called many times, as they need not fit in memory."""
+
+    def __init__(self, step: str, tables: Callable[[], Iterable[Table]], register: Register) -> None:
+        self._step, self._tables = step, tables
+        self._series: dict[str, int] = {}
+        self._codes: list[pa.Array] = []
+        self._schema, shape = pa.schema([]), Shape()
+        for table in tables():
+            if not table.shape.time:
+                raise PipedeckError(f"The rows of {step} have no time.", "Set `time` on their source.")
+            names, self._schema, shape = names_of(table), table.data.schema, table.shape
+            codes = [
+                self._series.setdefault(fold(name), len(self._series))
+                for name in names.dictionary.to_pylist()
+            ]
+            self._codes.append(pa.array(codes, pa.int32()).take(names.indices))
+        self.rows_per_series = sum(map(len, self._codes)) // max(len(self._series), 1)
+        value, columns = register.settings.value, self._schema.names
+        finder = Finder(self._series, columns, number_columns(self._schema, shape), value)
+        places = [finder.find(period) or ("", None) for period in register.periods]
+        self._series_of = pa.array((self._series[name] if at else None for name, at in places), pa.int32())
+        self._column_of = pa.array((at for _, at in places), pa.string())
+
+    def readings(self, wanted: Wanted) -> pa.Table | None:
+        """The period, time, raw reading and origin of each, in order."""
+        is_here = self._series_of.take(wanted.periods).is_valid()
+        if not is_here.true_count:
+            return None
+        periods, firsts, lasts = (
+            each.filter(is_here) for each in (wanted.periods, wanted.firsts, wanted.lasts)
+        )
+        series, columns = self._series_of.take(periods), self._column_of.take(periods).dictionary_encode()
+        names = columns.dictionary.to_pylist()
+        rows = self._rows(series, names, pc.min(firsts).as_py(), pc.max(lasts).as_py())
+        timeline = Timeline(column(rows, "series"), column(rows, "time"))
+        starts, ends = timeline.place(series, firsts), timeline.place(series, lasts, "right")
+        places, owners = ranges(starts.fill_null(0), ends.fill_null(0))
+        stacked = pa.concat_arrays([self._numbers(rows, at, name) for at, name in enumerate(names)])
+        offsets = pc.multiply(columns.indices.cast(pa.int64()), len(rows)).take(owners)
+        return pa.table(
+            {
+                "period": periods.take(owners),
+                "time": timeline.times.take(places),
+                "raw": finite(stacked).take(pc.add(offsets, places)),
+                ORIGIN: column(rows, ORIGIN).take(places),
+            }
+        )
+
+    def _rows(self, series: pa.Array, names: list[str], first: int, last: int) -> pa.Table:
+        """Of these series and columns, in order of series and time. The columns are named by their places."""
+        is_wanted = pc.is_in(pa.arange(0, len(self._series)), series.cast(pa.int64()))
+        pieces = []
+        for table, codes in zip(self._tables(), self._codes, strict=True):
+            times = times_of(table).combine_chunks()
+            is_inside = pc.and_(pc.greater_equal(times, first), pc.less_equal(times, last))
+            values = {str(at): table.data[name] for at, name in enumerate(names)}
+            rows = pa.table({"series": codes, "time": times, ORIGIN: table.origins, **values})
+            pieces.append(rows.filter(pc.and_(is_wanted.take(codes), is_inside)))
+        return last_of_each_time(pa.concat_tables(pieces), "series")
+
+    def _numbers(self, rows: pa.Table, at: int, name: str) -> pa.Array:
+        values = column(rows, str(at))
+        if not (
+            is_number(values.type) or pa.types.is_boolean(values.type) or values.null_count == len(values)
+        ):
+            raise PipedeckError(
+                f"The channel {name} of {self._step} does not hold numbers.",
+                f'Give its source `types: {{"{name}": number}}`, or take it out of the register.',
+            )
+        return values.cast(pa.float64(), safe=False)

@@ -1,0 +1,67 @@
+"""What a step's state holds of each of its sensors. Reading it needs no pyarrow."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+LATEST_READINGS, MARK = "latest", "mark"
+"""The entries: the sensors, and how far and under which settings they were last looked at."""
+
+
+class Condition(StrEnum):
+    """Worst first. The first two come from alarms, and are not stored here."""
+
+    CRITICAL = "critical"
+    WARNING = "warning"
+    FAILING = "failing"
+    STUCK = "stuck"
+    SILENT = "silent"
+    NO_RESULT = "no result"
+    OK = "ok"
+    RETIRED = "retired"
+
+    @property
+    def rank(self) -> int:
+        return _RANKS[self]
+
+
+_RANKS = {condition: rank for rank, condition in enumerate(Condition)}
+
+ALARM, NO_VALUES = "alarm", "no values"
+PASSED = " passed"
+"""Ends the variant of an alarm that was over when it was found."""
+PROBLEM_OF = {
+    Condition.SILENT: NO_VALUES,
+    Condition.STUCK: "stuck",
+    Condition.FAILING: "out of range",
+    Condition.NO_RESULT: "no result",
+}
+"""The name of the problem that each condition is."""
+
+
+class Latest(NamedTuple):
+    """Times are those of readings, in microseconds."""
+
+    series: str
+    unit: str | None
+    first: int
+    seen: int
+    """The last row, with a reading or without."""
+    heard: int | None
+    """The last raw reading."""
+    time: int | None
+    """The last value."""
+    value: float | None
+    flag: int | None
+    note: str | None
+    rhythm: tuple[int, int] | None = None
+    """Since when it has been quiet, and its usual gap. Measured only once it is quiet."""
+    rules: int = 0
+    """A checksum of the alarms that it was last judged by."""
+    condition: str = Condition.OK
+    is_calibrated: bool = False
+    """For a source's channel: whether a register makes a sensor of it."""
+
+
+def load_latest(entries: Mapping[str, Any]) -> dict[str, Latest]:
+    return {name: Latest(*fields) for name, fields in entries.get(LATEST_READINGS, {}).items()}

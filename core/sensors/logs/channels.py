@@ -1,0 +1,172 @@
+"""Each column of numbers in a source's history, as a sensor of each series."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.history.columns import BOOKKEEPING, CHANGE, CLASHES, GONE, ID
+from core.history.numbers import Numbers
+from core.history.parts import ADDED, REVISED, Place
+from core.history.row_log import RowLog
+from core.history.scope import Scope, Spans
+from core.history.shelf import Shelf
+from core.history.source_history import History, Identity
+from core.sensors.calibration.channels import naming_columns, number_columns
+from core.sensors.logs.log import READINGS, ROWS_AT_ONCE, News
+from core.sensors.names import channel_name, column_of
+from core.sensors.quality.flags import flagged_by_hand
+from core.sensors.quality.rules import MISSING, UNTESTED, FlaggedPeriod
+from core.sensors.timeline import (
+    EARLIEST,
+    LATEST,
+    Timeline,
+    column,
+    finite,
+    last_of_each_time,
+    ranges,
+    whole_numbers,
+)
+from core.tables.matching import among_rows
+from core.tables.schemas import conform
+from core.tables.series import series_names, times_of
+from core.tables.table import Table, match_column
+
+
+class ChannelLog:
+    def __init__(self, shelf: Shelf, series_count: int, flagged: Sequence[FlaggedPeriod] = ()) -> None:
+        self._shelf, self._series_count, self._flagged = shelf, series_count, flagged
+        history = History(shelf, Numbers({}), Identity())
+        self._schema, self._shape = history.columns, history.shape
+        self._naming = naming_columns(self._schema, self._shape)
+        self.columns = number_columns(self._schema, self._shape) if self._shape.time else []
+        self._unit = match_column("unit", self._schema.names) or match_column("units", self._schema.names)
+
+    @property
+    def last_change(self) -> int:
+        parts = (part for kind in (ADDED, REVISED) for part in self._shelf.parts(kind))
+        return max((part.changes[1] for part in parts), default=0)
+
+    def news(self, after: int) -> Iterator[Mapping[str, News]]:
+        has_unit = self._unit and self._unit not in self.columns and len(self.columns) == 1
+        texts = [self._unit] if self._unit and has_unit else []
+        log = self._row_log([*self.columns, *texts], CHANGE, CLASHES)
+        for before, now, _ in log.since(Place(after)):
+            if before.num_rows:
+                places = now.select([*self._naming, self._shape.time])
+                gone = before.filter(pc.invert(among_rows(before, places))).drop_columns(self.columns)
+                now = pa.concat_tables([conform(gone, now.schema), now])
+            if now.num_rows:
+                yield self._summed_up(now, texts)
+
+    def read(
+        self, sensors: Sequence[tuple[str, str]], first: int = EARLIEST, last: int = LATEST
+    ) -> Iterator[pa.Table]:
+        assert self._shape.time
+        span = Spans(self._shape.time, [(first, last)])
+        rows = sum(part.rows for part in self._shelf.parts(ADDED) if span.may_meet(part.ranges))
+        at_once = max(ROWS_AT_ONCE * max(self._series_count, 1) // max(rows, 1), 1)
+        wanted = [(series, column_of(name, series), number) for number, (name, series) in enumerate(sensors)]
+        wanted = sorted(each for each in wanted if each[1] in self.columns)
+        for start in range(0, len(wanted), at_once):
+            batch = sorted(wanted[start : start + at_once], key=lambda each: each[2])
+            yield self._with_flags(self._readings(batch, span), sensors)
+
+    def _readings(self, wanted: list[tuple[str, str, int]], span: Spans) -> pa.Table:
+        series, columns = (
+            pa.array([each[at] for each in wanted], pa.string()).dictionary_encode() for at in (0, 1)
+        )
+        names = columns.dictionary.to_pylist()
+        scope = _OfSeries(span, self._naming, series.dictionary)
+        log = self._row_log(names)
+        table = Table.unpack(pa.concat_tables([log.nothing(), *log.read(scope)]), self._shape)
+        codes = pc.index_in(series_names(table, self._naming), series.dictionary).combine_chunks()
+        times = times_of(table).combine_chunks()
+        order = pc.array_sort_indices(Timeline(codes, times).keys)
+        codes = codes.take(order)
+        starts, ends = (
+            pc.search_sorted(codes, series.indices, side=side).cast(pa.int64()) for side in ("left", "right")
+        )
+        places, owners = ranges(starts, ends)
+        places = order.take(places).cast(pa.int64())
+        stacked = pa.concat_arrays([finite(column(table.data, name)) for name in names])
+        values = stacked.take(
+            pc.add(pc.multiply(columns.indices.cast(pa.int64()), len(table)).take(owners), places)
+        )
+        numbers = whole_numbers(number for _, _, number in wanted).take(owners)
+        rows = pa.table({"sensor": numbers, "time": times.take(places), "value": values})
+        if len(once := last_of_each_time(rows, "sensor")) < len(rows):  # A missing value displaces no value.
+            once = last_of_each_time(rows.take(pc.array_sort_indices(values.is_valid())), "sensor")
+        return once
+
+    def _with_flags(self, rows: pa.Table, sensors: Sequence[tuple[str, str]]) -> pa.Table:
+        values = column(rows, "value")
+        flags, notes = pa.repeat(UNTESTED, len(rows)), pa.nulls(len(rows), pa.string())
+        numbers = {name: number for number, (name, _) in enumerate(sensors)} if self._flagged else {}
+        if len(rows) and (periods := [each for each in self._flagged if each.sensor in numbers]):
+            owners = (numbers[each.sensor] for each in periods)
+            said, notes = flagged_by_hand(periods, owners, column(rows, "sensor"), column(rows, "time"))
+            flags = pc.coalesce(said, flags)
+        flags = pc.if_else(values.is_valid(), flags, MISSING)
+        return pa.table([rows["sensor"], rows["time"], values, values, flags, notes], schema=READINGS)
+
+    def _row_log(self, columns: Sequence[str], *bookkeeping: str) -> RowLog:
+        names = dict.fromkeys([*self._naming, self._shape.time, *columns])
+        fields = [*map(self._schema.field, names), *map(BOOKKEEPING.field, (ID, GONE, *bookkeeping))]
+        schema = pa.schema(fields)
+        return RowLog(self._shelf, ADDED, REVISED, lambda: schema)
+
+    def _summed_up(self, rows: pa.Table, texts: list[str]) -> dict[str, News]:
+        table = Table.unpack(rows, self._shape)
+        times = times_of(table).combine_chunks()
+        names = series_names(table, self._naming).combine_chunks().dictionary_encode()
+        inputs = {"series": names.indices, "time": times}
+        if texts:
+            inputs["unit"] = rows[texts[0]]
+        sums = [("time", "min"), ("time", "max"), *(("unit", "last") for _ in texts)]
+        for at, name in enumerate(self.columns):
+            inputs[f"value{at}"] = values = finite(column(rows, name))
+            sums += [(f"value{at}", "min_max"), (f"value{at}", "last")]
+            if values.null_count:
+                inputs[f"time{at}"] = pc.if_else(values.is_valid(), times, None)
+                inputs[f"void{at}"] = pc.if_else(values.is_valid(), None, times)
+                sums += [(f"time{at}", "max"), (f"void{at}", "min"), (f"void{at}", "max")]
+        ordered = pa.table(inputs)
+        if not pc.all(pc.less_equal(times[:-1], times[1:]), min_count=0).as_py():
+            ordered = ordered.take(pc.array_sort_indices(times))
+        totals = (
+            ordered.filter(ordered["time"].is_valid()).group_by("series", use_threads=False).aggregate(sums)
+        )
+        return self._as_news(
+            names.dictionary.take(totals["series"]).to_pylist(), totals.flatten().to_pydict()
+        )
+
+    def _as_news(self, series: list[str], totals: dict[str, list[Any]]) -> dict[str, News]:
+        found: dict[str, News] = {}
+        nothing = [None] * len(series)
+        firsts, lasts, units = totals["time_min"], totals["time_max"], totals.get("unit_last", nothing)
+        for at, name in enumerate(self.columns):
+            times = totals.get(f"time{at}_max", lasts)
+            values = (totals[f"value{at}_{what}"] for what in ("last", "min_max.min", "min_max.max"))
+            voids = (totals.get(f"void{at}_{end}", nothing) for end in ("min", "max"))
+            news = map(News, series, firsts, lasts, times, times, *values, *voids, nothing, nothing, units)
+            found.update(zip((channel_name(each, name) for each in series), news, strict=True))
+        return found
+
+
+class _OfSeries(Scope):
+    def __init__(self, span: Spans, columns: tuple[str, ...], names: pa.Array) -> None:
+        self._span, self._columns, self._names = span, columns, names
+        self._listed: list[str] = names.to_pylist()
+
+    def may_meet(self, ranges: Mapping[str, tuple[Any, Any]]) -> bool:
+        if len(self._columns) == 1 and self._columns[0] in ranges:
+            low, high = ranges[self._columns[0]]
+            if isinstance(low, str) and not any(low <= name <= high for name in self._listed):
+                return False
+        return self._span.may_meet(ranges)
+
+    def pick(self, rows: pa.Table) -> pa.Table:
+        names = series_names(Table(rows, rows[ID]), self._columns)
+        return self._span.pick(rows.filter(pc.is_in(names, self._names)))

@@ -1,0 +1,1 @@
+"""QARTOD's tests and flags."""
