@@ -109,31 +109,28 @@ class Trial:
             self._site.start(*arguments)
 
     def _kill_at_a_new_file(self) -> None:
-        """As a worker writes to the history, before the store lists the file. A merge takes an early number."""
+        """As a worker writes to the history, before the store lists the file. If a merge is near, at that."""
         folder = self._workspace.history_folder(1).parent
-
-        def names() -> set[tuple[Path, str]]:
-            return {(path.parent, path.name) for path in folder.glob("*/read_*/rows-*")}
-
-        workers = [worker for node in self._site.nodes for worker in self._site.workers_of(node)]
-        known, deadline = names(), time.monotonic() + 3
-        wants_merge = max(Counter(parent for parent, _ in known).values(), default=0) >= SMALL_FILES - 4
-        self._ask_for_runs()
-        while time.monotonic() < deadline:
-            new = names() - known
-            is_merge = wants_merge and any(
-                sum(old[0] == each[0] and old > each for old in known) > SMALL_FILES // 2 for each in new
+        known = set(folder.glob("*/read_*/rows-*"))
+        most = max(Counter(path.parent for path in known).values(), default=0)
+        for _ in range(SMALL_FILES):
+            self._world.log_readings(1)
+            self._ask_for_runs()
+            workers = [worker for node in self._site.nodes for worker in self._site.workers_of(node)]
+            deadline = time.monotonic() + 1
+            while not (new := set(folder.glob("*/read_*/rows-*")) - known) and time.monotonic() < deadline:
+                pass
+            # A merged file takes the number of the first that it replaces.
+            is_merge = any(
+                old.parent == path.parent and old.name[:14] > path.name[:14] for path in new for old in known
             )
-            if is_merge or (new and not wants_merge):
+            if is_merge or (new and most < SMALL_FILES // 2):
                 for worker in workers:
                     with suppress(psutil.NoSuchProcess):
                         worker.kill()
                 self._in_history["merges" if is_merge else "writes"] += 1
                 return
-            if new:
-                known |= new
-                self._world.log_readings(1)
-                self._ask_for_runs()
+            known |= new
 
     def _busy_node(self) -> psutil.Popen | None:
         self._ask_for_runs()
