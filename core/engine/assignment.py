@@ -68,6 +68,8 @@ class Assignment:
     """Each step comes after those that it reads or waits for."""
     run_id: int
     pipeline_id: int
+    name: str
+    """The pipeline's."""
     family_id: int
     """Shared by a pipeline and its duplicates."""
     trigger: Trigger
@@ -78,6 +80,8 @@ class Assignment:
     window: Window | None = None
     replay: Replay | None = None
     reread: Reread | None = None
+    accepts: bool = False
+    """Whether to publish what falls short of expectations."""
     dry: bool = False
     row_limit: int | None = None
     """For a preview: each source stops after this many rows."""

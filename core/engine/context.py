@@ -26,6 +26,7 @@ from core.errors import PipedeckError, Stopped, explain, suggest
 from core.history.provenance import Provenances
 from core.secrets.scrubber import Scrubber
 from core.system.privacy import private_folder
+from core.tables.census import Census
 from core.tables.origins import Origins
 from core.tables.table import Table, match_column
 from core.tables.window import Window
@@ -50,6 +51,8 @@ class RunContext:
         """By step, in the order in which they came."""
         self.blocked: set[str] = set()
         """The steps that cannot go on, because one that they depend on has failed."""
+        self.censuses: dict[str, Census] = {}
+        """What each step that is counted gave in its latest pass."""
         self.started = micros(assignment.workspace.clock.now())
         nodes = assignment.nodes
         self.tells_time = any(
@@ -181,7 +184,7 @@ class StepRun:
         self._context = context
         self.node, self.assignment, self.workspace = node, assignment, assignment.workspace
         self.mode, self._window = _mode_of(node, assignment), assignment.window
-        report = StepReport(node.id, node.step.use, list(node.wires))
+        report = StepReport(node.id, node.step.use, list(node.wires), sifts=node.traits.sifts)
         self.log = StepLog(report, (lambda *line: None) if is_trial else context.log, scrubber)
         self.rejects = StepRejects(assignment, context.rejects, context.origins, scrubber, self.log)
         self.secrets = StepSecrets(context.host, scrubber)

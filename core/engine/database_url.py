@@ -1,5 +1,7 @@
 """The `url` setting of the steps that use a database."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -30,6 +32,14 @@ DatabaseUrl = Annotated[
 
 def open_database(url: str, run: StepRun, *, create: bool) -> Database:
     return connect(render_url(url, run.secrets.lookup()), run.path, create=create)
+
+
+def sqlite_file(url: str, run: StepRun) -> Path | None:
+    with suppress(ValueError):  # Opening it says what is wrong with the url.
+        parsed = parse_url(render_url(url, run.secrets.lookup()))
+        if parsed.get_backend_name() == "sqlite":
+            return run.path(str(parsed.database))
+    return None
 
 
 def address_of(url: str) -> str:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from core.tables.counts import Counts
+
+ACCEPT = "accept"
+"""The option of a run that publishes what falls short of expectations."""
 
 
 class Trigger(StrEnum):
@@ -54,6 +57,14 @@ class StepReport:
     total: int | None = None
     notes: dict[str, Any] = field(default_factory=dict)
     """What else the step counted, such as a join's matches."""
+    sifts: bool = False
+    """As in the step's traits."""
+
+
+class RejectCount(NamedTuple):
+    stored: int = 0
+    distinct: int = 0
+    """Without those that only repeat the fault of another, in the same place of the same page."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,8 @@ class Outcome:
     error: str | None = None
     hint: str | None = None
     cause: str | None = None
+    stored_rejects: dict[str, RejectCount] | None = None
+    """What the pipeline has after the run, by step. None if they were not counted."""
 
     @property
     def rejected(self) -> int:

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from core.durations import Duration
+from core.engine.expect import Expect
 from core.engine.traits import Input, Traits
 from core.workspace import Workspace
 
@@ -28,6 +29,10 @@ class StepSettings(Settings):
     id: str = Field("", description="The step's name in this pipeline. State belongs to it.")
     timeout: Duration | None = Field(None, description="The longest that this step may work in one run.")
     after: Names = Field([], description="Steps that must finish before this one starts.")
+    expect: Expect = Field(
+        default_factory=Expect,
+        description="The least that this step must give for its rows to be published, in place of what is usual.",
+    )
 
     @property
     def traits(self) -> Traits:

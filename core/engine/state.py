@@ -33,6 +33,8 @@ class Kind(StrEnum):
     """The windows of a source's history that its targets get again in the next run, as after a rewind."""
     OFFER = "offer"
     """Which version of the steps made each target's old rows, and any replay that is on offer."""
+    USUAL = "usual"
+    """How many rows the steps before a target usually give, and how full their columns are."""
     NUMBERS = "numbers"
     PROBLEM = "problem"
     """What is wrong though no run need fail, by name."""
@@ -44,8 +46,10 @@ PIPELINE = ""
 
 PROGRESS = frozenset({Kind.POSITION, Kind.CURSOR, Kind.FILE})
 """What a resync or a backfill leaves alone."""
-OF_THE_ENGINE = frozenset({Kind.HISTORY, Kind.PLACE, Kind.REPEAT, Kind.OFFER, Kind.NUMBERS, Kind.PROBLEM})
-_UNSEEN_IN_PREVIEWS = PROGRESS | OF_THE_ENGINE
+OF_THE_ENGINE = frozenset(
+    {Kind.HISTORY, Kind.PLACE, Kind.REPEAT, Kind.OFFER, Kind.USUAL, Kind.NUMBERS, Kind.PROBLEM}
+)
+_UNSEEN_IN_PREVIEWS = (PROGRESS | OF_THE_ENGINE) - {Kind.USUAL}
 
 
 @dataclass

@@ -172,13 +172,17 @@ class Writer:
 
 
 class Target(Follower):
-    """Delivers rows, and passes its input on. A dry run never opens it."""
+    """Delivers rows, and passes its input on. A dry run never opens it, and only rehearses."""
 
     def wire(self, step: str) -> Input:
         return Input(step, carries=unchanged())
 
     def open(self, run: StepRun) -> Writer:
         raise NotImplementedError
+
+    def rehearse(self, run: StepRun) -> Writer | None:
+        """For a dry run: a writer that finds what would go wrong, and changes nothing."""
+        return None
 
 
 class _Expanding(Stage):

@@ -95,9 +95,15 @@ class Traits:
     relies_on_key: bool = False
     """Whether a target would lose one of two rows that have the table's key."""
     can_delete: bool = False
+    may_be_empty: bool = False
+    """Whether the user has said that no rows is a true result for this target."""
 
+    sifts: bool = False
+    """Whether setting some rows aside is the step's job. Any other step's reject is a fault."""
     has_reference: bool = False
     """Whether the step reads a table by itself, with `read_reference`."""
+    optional_columns: tuple[str, ...] = ()
+    """Those that the user has said may be empty."""
     tells_time: bool = False
     """Whether its result depends on when a row was first read."""
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from sqlmodel import Session
 
-from core.engine.reports import RunStatus, StepReport, Trigger
+from core.engine.reports import RejectCount, RunStatus, StepReport, Trigger
 from core.engine.state import Kind
 from core.health.assess import Health, assess
 from core.health.facts import Facts, Running
 from core.health.policy import Limits
 from core.health.problems import BEHIND, Status
-from core.health.rejects import RejectCount, RejectTally
+from core.health.rejects import RejectTally
 from core.health.timer import Pause, Timer
 from core.sensors.series import Entries
 from store import pipelines, runs, state

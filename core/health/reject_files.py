@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from core.engine.records.recording import REASON, SavedTable
 from core.engine.records.reject_keys import KEY_TIME
 from core.engine.records.rejects import LINE, PLACE, step_of, stored_files
-from core.health.rejects import RejectCount
+from core.engine.reports import RejectCount
 
 
-def count_stored(folder: Path) -> dict[str, RejectCount]:
+def count_rejects(folder: Path) -> dict[str, RejectCount]:
+    """By step, for the steps that have any."""
     stored: Counter[str] = Counter()
     from_pages = defaultdict(list)
     for path in stored_files(folder):

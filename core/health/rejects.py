@@ -6,7 +6,7 @@ from datetime import datetime
 from math import sqrt
 from typing import Any, NamedTuple
 
-from core.engine.reports import StepReport
+from core.engine.reports import RejectCount, StepReport
 
 RUNS_JUDGED = 20
 STEADY_RUNS = 5
@@ -14,14 +14,6 @@ STEADY_RUNS = 5
 USUAL_SHARE = 0.1
 _FEWEST_FAULTS, _FEWEST_WHERE_TOLERATED = 3, 5
 _SIGMAS = 3
-_SIFTING_STEP = "check"
-"""Setting some rows aside is this step's job. Any other step's reject is a fault."""
-
-
-class RejectCount(NamedTuple):
-    stored: int = 0
-    distinct: int = 0
-    """Without those that only repeat the fault of another, in the same place of the same page."""
 
 
 class Sample(NamedTuple):
@@ -69,7 +61,7 @@ class RejectTally:
         sample = Sample(passed, report.rejected, min(report.rejected, max(gained, 0)))
         if not (sample.passed or sample.new):
             return replace(self, count=count)
-        if tolerated is None and report.use == _SIFTING_STEP:
+        if tolerated is None and report.sifts:
             tolerated = USUAL_SHARE
         samples = [*self.samples, sample][-RUNS_JUDGED:]
         if self.since is None:

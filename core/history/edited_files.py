@@ -19,6 +19,8 @@ class Comparison:
     from_id: int | None
     """No sighting before this one is still in the file. None if the file has started afresh."""
     from_time: int | None
+    withdrawn: int = 0
+    """How many of the vanished sightings no edited line takes the place of."""
 
 
 def compare(
@@ -45,4 +47,6 @@ def compare(
         if has_grown or 2 * is_oldest.true_count > len(known):
             is_missing = pc.and_not(is_missing, is_oldest)
     from_id = pc.min(known[ID].filter(has_survived)).as_py() or 0
-    return Comparison(content.filter(is_new), known.filter(is_missing), from_id, from_time)
+    arrivals, vanished = content.filter(is_new), known.filter(is_missing)
+    edited = has_survived.filter(is_missing).true_count if rules.key else min(len(arrivals), len(vanished))
+    return Comparison(arrivals, vanished, from_id, from_time, len(vanished) - edited)

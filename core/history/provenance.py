@@ -35,6 +35,8 @@ class Provenance:
     """Whether the targets got these rows before there was a history."""
     span: tuple[int, int] | None = None
     """The first and the last time that the file held before, if they are known."""
+    path: str = ""
+    """Of a file that is read again, as its position is stored."""
 
 
 class Provenances:

@@ -25,7 +25,7 @@ from core.history.columns import (
     SEEN,
     with_values,
 )
-from core.history.edited_files import compare
+from core.history.edited_files import Comparison, compare
 from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
 from core.history.meeting import Meeting, Rules
@@ -143,8 +143,10 @@ class History:
         if rows.num_rows:
             yield from self._keep(rows, rows.slice(0, 0), described[0].is_delivered)
 
-    def end(self, files: Sequence[Provenance]) -> Iterator[Taken]:
-        """These files have been read again to their ends."""
+    def end(
+        self, files: Sequence[Provenance], admits: Callable[[Provenance, pa.Table, Comparison], bool]
+    ) -> Iterator[Taken]:
+        """These files have been read again to their ends. `admits` says whether to take each one's content."""
         contents = {each: self._read_again.pop(each.file, []) for each in files}
         if not self.columns.names:
             return
@@ -158,6 +160,8 @@ class History:
             found = compare(
                 own, content, self._rules(), self.shape.time, provenance.reading is Reading.COMPLETED
             )
+            if not admits(provenance, content, found):
+                continue
             next_id = self._numbers.ids(1)
             from_id = next_id if found.from_id is None else found.from_id
             self._entries[f"file {provenance.file}"] = list(_FileStart(from_id, found.from_time, next_id))

@@ -1,7 +1,6 @@
 """Ends a run. Its result, its pipeline's health and the notices about both are saved as one."""
 
 import shutil
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
@@ -11,10 +10,8 @@ from core.datasets.blocks.temporary import remove_temporary_folders
 from core.engine.records.log import Level, LogLine, append_log
 from core.engine.reports import Outcome, RunStatus, StepReport, StepStatus
 from core.health.records import record_run
-from core.health.rejects import RejectCount
 from core.notify import events
 from core.service.activity import current_step
-from core.service.reject_counts import count_rejects
 from core.system.disk import size_on_disk
 from core.tables.counts import Counts
 from core.workspace import Workspace
@@ -37,21 +34,12 @@ class Cutoff:
 
 def end_run(workspace: Workspace, run_id: int, ending: Outcome | Cutoff) -> None:
     """A run that has already ended, as when its lease lapsed, stays as it is."""
-    with workspace.store.read() as db:
-        run = runs.by_id(db, run_id)
-    rejects = count_rejects(workspace, run.pipeline_id) if run and run.pipeline_id and not run.dry else None
     with workspace.store.write() as db:
         if (run := runs.by_id(db, run_id)) and run.status in UNFINISHED:
-            record_ending(db, workspace, run, ending, rejects)
+            record_ending(db, workspace, run, ending)
 
 
-def record_ending(
-    db: Session,
-    workspace: Workspace,
-    run: RunRow,
-    ending: Outcome | Cutoff,
-    rejects: Mapping[str, RejectCount] | None = None,
-) -> None:
+def record_ending(db: Session, workspace: Workspace, run: RunRow, ending: Outcome | Cutoff) -> None:
     outcome = ending if isinstance(ending, Outcome) else _reconstruct(workspace, run, ending)
     now = workspace.clock.now()
     run.status, run.finished_at, run.occupies = outcome.status, now, None
@@ -62,7 +50,7 @@ def record_ending(
     run.size = size_on_disk(workspace.run_folder(run.id))
     if run.dry or run.pipeline_id is None or not (pipeline := pipelines.by_id(db, run.pipeline_id)):
         return
-    record_run(db, pipeline, run, rejects)
+    record_run(db, pipeline, run, outcome.stored_rejects)
     events.announce_health(db, workspace, pipeline)
     events.run_finished(db, workspace, pipeline, run)
 

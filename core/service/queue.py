@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlmodel import Session
 
-from core.engine.reports import RunStatus, Trigger
+from core.engine.reports import ACCEPT, RunStatus, Trigger
 from core.errors import Conflict, NotFound
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import wake_supervisors
@@ -121,7 +121,8 @@ def window_of(run: RunRow) -> Window | None:
 
 def _errand(trigger: str, window: Window | None, options: Mapping[str, Any] | None) -> object:
     """Equal for runs that do the same."""
-    return (window, dict(options or {})) if trigger == Trigger.REPLAY else window
+    options = dict(options or {})
+    return (window, options) if trigger == Trigger.REPLAY else (window, ACCEPT in options)
 
 
 def _pipeline(db: Session, pipeline_id: int) -> PipelineRow:

@@ -1,14 +1,22 @@
 """Writes rounds to a table in a database, for `write_sql` and for datasets of rows."""
 
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cached_property
+
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from core.connections.sql.database import Database
 from core.connections.sql.writer import TableWriter
 from core.engine.context import StepRun
 from core.engine.step import Holding, Writer
 from core.tables.counts import Counts
+from core.tables.keys import Key, latest_by_key
+from core.tables.matching import among_rows
 from core.tables.table import Table
-from core.targets.table_target import TableTarget, counts_of, empty_replacement, warn_of_repeats
+from core.targets.rehearsal import Rehearsal
+from core.targets.table_target import TableTarget, counts_of, empty_replacement, note_repeats
 
 _KEYS_AT_ONCE = 250_000
 
@@ -37,20 +45,21 @@ class SqlWriter(Writer):
     def write(self, table: Table, skip_known_keys: bool = False) -> Counts:
         key = self._step.key_of(table)
         written = self._writer.write(table.data, key, skip_known_keys)
-        accepted = len(table)
         if written.faults is not None:
-            self._run.rejects.sift(table, written.faults, f"cannot be stored in {self._called}")
-            accepted = written.faults.null_count
-        warn_of_repeats(self._run, written.superseded, key)
+            table = self._run.rejects.sift(table, written.faults, f"cannot be stored in {self._called}")
+        accepted = len(table)
+        if written.superseded and not self._step.key:
+            accepted -= self._reject_displaced(table, written.key)
+        else:
+            note_repeats(self._run, written.superseded, key)
         if self.publishes_at_finish:
             self._rows_aside += accepted
             return Counts()
         return counts_of(written.tally, accepted)
 
     def finish(self) -> Counts:
-        tally = (
-            self._writer.publish(allow_empty=self._step.allow_empty) if self.publishes_at_finish else Counts()
-        )
+        may_empty = self._step.may_empty(self._run)
+        tally = self._writer.publish(allow_empty=may_empty) if self.publishes_at_finish else Counts()
         if tally is None:
             raise empty_replacement(self._called)
         self._database.close()
@@ -58,3 +67,33 @@ class SqlWriter(Writer):
 
     def abort(self) -> None:
         self._database.close()
+
+    def _reject_displaced(self, table: Table, key: Key) -> int:
+        """The table has a unique key that the user has not named, so a row that gives way must not vanish."""
+        stored = table.take(latest_by_key(table.data, key.columns))
+        displaced = table.filter(pc.invert(among_rows(table.data, stored.data)))
+        reason = f"a later row has the same {', '.join(key.columns)}, of which {self._called} takes only one"
+        self._run.rejects.add(displaced, reason, outdated=True)
+        return len(displaced)
+
+
+class SqlRehearsal(Rehearsal):
+    def __init__(self, step: TableTarget, run: StepRun, connect: Callable[[], Database], table: str) -> None:
+        super().__init__(step)
+        self._run, self._connect, self._table = run, connect, table
+        self._cleanup = ExitStack()
+
+    @cached_property
+    def _writer(self) -> TableWriter:
+        database = self._cleanup.enter_context(closing(self._connect()))
+        return TableWriter(database, self._table, "upsert", self._run.log.info)
+
+    def reach(self) -> None:
+        self._writer.exists()
+
+    def try_rows(self, table: Table) -> None:
+        if (faults := self._writer.faults(table.data, self._step.key_of(table))) is not None:
+            self._run.rejects.sift(table, faults, f"cannot be stored in {self._table}")
+
+    def abort(self) -> None:
+        self._cleanup.close()

@@ -34,12 +34,16 @@ class TableTarget(Target):
             own_key=tuple(self.key),
             relies_on_key=self.mode == "upsert" and not self.key,
             can_delete=self.mode == "upsert",
+            may_be_empty=self.allow_empty,
         )
 
     def wire(self, step: str) -> Input:
         return Input(
             step, Needs.PRESENT_ROWS if self.mode == "replace" else Needs.CHANGED_ROWS, carries=unchanged()
         )
+
+    def may_empty(self, run: StepRun) -> bool:
+        return self.allow_empty or run.assignment.accepts
 
     def key_of(self, table: Table) -> Key:
         """Only an upsert, or a key that the step names, may merge two rows that differ."""
@@ -51,13 +55,11 @@ def counts_of(tally: Counts, rows: int) -> Counts:
     return Counts(tally.new, tally.changed, rows - tally.new - tally.changed)
 
 
-def warn_of_repeats(run: StepRun, superseded: int, key: Key) -> None:
+def note_repeats(run: StepRun, superseded: int, key: Key) -> None:
+    """Under a `key` that the step names, the later row wins, as in a table of latest values."""
     if superseded:
         run.log.count("repeated_keys", superseded)
-        run.log.warn(
-            f"{superseded:,} rows gave way to a later row with the same {', '.join(key.columns)}. "
-            "If they are different rows, set a `key` that tells them apart."
-        )
+        run.log.info(f"{superseded:,} rows gave way to a later row with the same {', '.join(key.columns)}")
 
 
 def empty_replacement(target: str) -> PipedeckError:

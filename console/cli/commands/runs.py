@@ -14,6 +14,9 @@ commands = typer.Typer()
 
 _LEVEL_COLOURS = {"debug": "bright_black", "warning": "yellow", "error": "red"}
 _FOLLOW_SECONDS = 0.3
+Accept = Annotated[
+    bool, typer.Option("--accept", help="Publish even a result with far fewer rows or values than expected.")
+]
 
 
 @commands.command()
@@ -23,6 +26,7 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Read and transform, but write and remember nothing.")
     ] = False,
+    accept: Accept = False,
     as_json: Json = False,
 ) -> None:
     """Run a pipeline now, and wait for the end."""
@@ -32,11 +36,11 @@ def run(
     if dry_run:
         follow(partial(wait_for, workspace, start_dry_run(workspace, name).id), as_json)
     else:
-        follow(lambda progress: run_to_end(workspace, name, progress=progress), as_json)
+        follow(lambda progress: run_to_end(workspace, name, progress=progress, accept=accept), as_json)
 
 
 @commands.command()
-def resync(context: typer.Context, name: PipelineName, as_json: Json = False) -> None:
+def resync(context: typer.Context, name: PipelineName, accept: Accept = False, as_json: Json = False) -> None:
     """Ask again for the last day, to recover late readings.
 
     The window is as long as the pipeline's nightly one and ends now. Positions stay where they are.
@@ -45,7 +49,8 @@ def resync(context: typer.Context, name: PipelineName, as_json: Json = False) ->
     from core.operations.values import Trigger
 
     workspace = workspace_of(context)
-    follow(partial(run_to_end, workspace, name, Trigger.RESYNC, resync_window(workspace, name)), as_json)
+    window = resync_window(workspace, name)
+    follow(partial(run_to_end, workspace, name, Trigger.RESYNC, window, accept=accept), as_json)
 
 
 @commands.command()
@@ -57,6 +62,7 @@ def backfill(
     ],
     until: Annotated[str, typer.Option("--to", metavar="T", help="The end of the range.")] = "now",
     series: Series = None,
+    accept: Accept = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -71,7 +77,7 @@ def backfill(
     workspace = workspace_of(context)
     start, end = parse_moment(workspace, since), parse_moment(workspace, until)
     window = backfill_window(workspace, name, start, end, series or ())
-    follow(partial(run_to_end, workspace, name, Trigger.BACKFILL, window), as_json)
+    follow(partial(run_to_end, workspace, name, Trigger.BACKFILL, window, accept=accept), as_json)
 
 
 @commands.command()

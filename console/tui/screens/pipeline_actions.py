@@ -31,6 +31,19 @@ class PipelineActions(View[Facts]):
         await self._for_each("Run", "Queued", runs.start_run, self._targets())
 
     @background_action
+    async def action_accept(self) -> None:
+        from console.tui.screens.runs import accept
+
+        pipeline = self.listing.chosen()
+        latest = await to_thread(runs.list_runs, self.workspace, pipeline.id, 1)
+        refused = next((run for run in latest if run.can_be_accepted), None)
+        reason = refused.error if refused else None
+        if queued := await accept(
+            self, pipeline.id, reason or f"{pipeline.name}: {pipeline.reason}", refused
+        ):
+            self.navigator.open_run(queued)
+
+    @background_action
     async def action_pause(self) -> None:
         targets = self._targets()
         if all(pipeline.health == Status.PAUSED for pipeline in targets):

@@ -15,7 +15,7 @@ from console.tui.dialogs.picker import Picker
 from console.tui.dialogs.reader import Reader
 from console.tui.dialogs.record import record_reader, trace_reader, traced
 from console.tui.screens import run_story
-from console.tui.screens.runs import pipeline_of, run_again, stop
+from console.tui.screens.runs import accept, pipeline_of, run_again, stop
 from console.tui.screens.view import View
 from console.tui.text import badge, line, muted, number, trouble
 from console.tui.theme import WARN
@@ -98,6 +98,7 @@ class RunScreen(View[Progress]):
             "trace": self._tabs.current in self._records,
             "stop": not self.run.is_over,
             "run": self.run.is_over and not self.run.dry,
+            "accept": self.run.can_be_accepted,
             "edit_step": not self.run.dry,
             "items": bool(step and step.use == "block" and not self.run.dry),
         }
@@ -136,6 +137,12 @@ class RunScreen(View[Progress]):
     async def action_run(self) -> None:
         queued = await run_again(self, self.run)
         if self.is_active:
+            await self.app.switch_screen(RunScreen(self.workspace, queued))
+
+    @background_action
+    async def action_accept(self) -> None:
+        queued = await accept(self, pipeline_of(self.run), self.run.error or "", self.run)
+        if queued and self.is_active:
             await self.app.switch_screen(RunScreen(self.workspace, queued))
 
     @background_action

@@ -33,6 +33,13 @@ async def run_again(view: View[Any], run: Run) -> Run:
     return await to_thread(runs.start_run, view.workspace, run.pipeline_id)
 
 
+async def accept(view: View[Any], pipeline_id: int, reason: str, refused: Run | None) -> Run | None:
+    consequence = "It runs again, and what it then gives is published and counts as usual."
+    if await view.confirm("Publish it all the same?", f"{reason}\n\n{consequence}"):
+        return await to_thread(runs.start_accepting, view.workspace, pipeline_id, refused)
+    return None
+
+
 def pipeline_of(run: Run) -> int:
     if run.pipeline_id is None:
         raise RequestError("This pipeline is not saved yet.")

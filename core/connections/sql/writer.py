@@ -1,7 +1,7 @@
 """Writes rounds of rows to one table, and counts the new and the changed ones."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 
@@ -25,6 +25,8 @@ class WriteResult:
     """For each row, why the table cannot hold it. None if it can hold all of them."""
     superseded: int = 0
     """How many rows gave way to a later one with their key."""
+    key: Key = field(default_factory=Key)
+    """The one that was given, or the table's own."""
 
 
 class TableWriter:
@@ -59,6 +61,11 @@ class TableWriter:
         with database.explaining(f"delete from {self._name} in"), database.transaction(lock=self._table):
             return sum(merge.delete() for merge in self._staged_keys(keys))
 
+    def faults(self, rows: pa.Table, key: Key) -> pa.ChunkedArray | None:
+        """Those that `write` would find. Nothing is changed."""
+        with self._database.explaining(f"read {self._name} in"), self._database.transaction(lock=None):
+            return self._target().fitter.fit(rows, key).faults
+
     def write(self, rows: pa.Table, key: Key, skip_known_keys: bool = False) -> WriteResult:
         """An upsert needs a unique key. The rows that have a fault are left out.
 
@@ -80,7 +87,7 @@ class TableWriter:
             elif ready.num_rows:
                 adapted = replace(fitted, rows=ready, columns=target.adapt(fitted.columns))
                 tally = self._merge(target, adapted, skip_known_keys)
-            return WriteResult(tally, fitted.faults, fitted.rows.num_rows - ready.num_rows)
+            return WriteResult(tally, fitted.faults, fitted.rows.num_rows - ready.num_rows, key)
 
     def publish(self, *, allow_empty: bool) -> Counts | None:
         """Swap a replacement in. Returns None, and does nothing, if that would empty the table unasked."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -67,7 +68,7 @@ class Passes:
             self._pour(flow, rows)
 
     def deliver(self, rows: Rows, horizon: Horizon) -> None:
-        with self.flowing(horizon) as flow:
+        with self.judged(horizon) as flow:
             flow.former_tables, self._former = self._former, {}
             self._pour(flow, rows)
         self.flush()
@@ -77,6 +78,16 @@ class Passes:
             sink.flush()
         for step in (*self._steps, *(sink.id for sink in self._sinks)):
             self._runs[step].rejects.forget_known()
+
+    @contextmanager
+    def judged(self, horizon: Horizon) -> Iterator[Flow]:
+        """A flow whose rows are held against what the sinks expect."""
+        for sink in self._sinks:
+            sink.begin_pass()
+        with self.flowing(horizon) as flow:
+            yield flow
+        for sink in self._sinks:
+            sink.end_pass(flow.censuses)
 
     def flowing(self, horizon: Horizon) -> AbstractContextManager[Flow]:
         return self._flowing(self._runs, horizon, [sink.receive for sink in self._sinks])
@@ -168,11 +179,15 @@ class CatchUp:
         sink = self._route.sink
         if self._route.is_linear and not self._route.replaces:
             [feed] = feeds
-            with self._passes.flowing(self._horizon) as flow:
-                for part in (part for edition in pending[feed.node.id] for part in edition):
-                    self._give(flow, feed, feed.batches.read([part]), self._place.at(part.changes[1]))
-                flow.finish()
-            self._passes.flush()
+            # Each run's edition of a whole table is judged by itself.
+            editions = pending[feed.node.id]
+            for parts in editions if feed.node.gives_all else [list(chain.from_iterable(editions))]:
+                with self._passes.judged(self._horizon) as flow:
+                    for part in parts:
+                        self._give(flow, feed, feed.batches.read([part]), self._place.at(part.changes[1]))
+                    flow.finish()
+                self._passes.flush()
+                self._confirm(self._place)
         elif not any(feed.node.gives_all for feed in feeds):
             self._passes.deliver(partial(self._pending, None), self._horizon)
         else:
@@ -222,7 +237,7 @@ class CatchUp:
     def _give_increments(self) -> None:
         feed = self._feeds[self._route.feeds[0].id]
         increments = feed.history.rows.since(self._place)
-        with self._passes.flowing(self._horizon) as flow:
+        with self._passes.judged(self._horizon) as flow:
             for increment in self._clashes_last(increments):
                 if all(sink.is_halted for sink in self._sinks):
                     return
@@ -401,7 +416,7 @@ class CatchUp:
         # A row that has changed since is about to be delivered anyway.
         found = (rows.filter(pc.less_equal(rows[CHANGE], self._place.change)) for rows in found)
         increments = (Increment(history.rows.nothing(), only(rows) if only else rows) for rows in found)
-        with self._passes.flowing(self._horizon) as flow:
+        with self._passes.judged(self._horizon) as flow:
             for increment in self._clashes_last(increments):
                 if all(sink.is_halted for sink in self._sinks):
                     return

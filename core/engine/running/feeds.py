@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from core.engine.context import RunContext, StepRun
+from core.engine.expectations.losses import Losses
 from core.engine.records.recording import file_name
 from core.engine.running.routes import Route
 from core.engine.state import Changes, Entries, Kind
@@ -60,6 +61,7 @@ class Feed:
         """The targets' own keys. A changed row brings the old rows that share one with it."""
         self._edition = Spool(run.node.id, run.assignment.scratch / "spools")
         self.has_repeated = False
+        self.losses = Losses(run)
         self.load()
 
     def load(self) -> None:
@@ -92,6 +94,7 @@ class Feed:
 
     def complete(self) -> None:
         """The step has given all that it has in this run."""
+        self.losses.require_no_refusal()
         if self.node.has_history or not (self.is_streamed or self.is_compared):
             return
         digest = content_digest(self._edition.tables()) if self.is_compared else ""
@@ -175,7 +178,9 @@ class Feed:
             if table is None
             else list(history.take(table, self.run.origins, self._provenance_of, self._started))
         )
-        taken += history.end(ended) if ended else ()
+        for each in taken:
+            self.losses.require_values(table, each.increment)
+        taken += history.end(ended, self.losses.admits) if ended else ()
         for each in taken:
             increment = each.increment
             for columns in self.rival_columns:

@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 
 from core.engine.assignment import Node
 from core.engine.context import RunContext, StepRun
+from core.engine.expectations.gate import is_counted
 from core.engine.reports import StepStatus
 from core.engine.running.routes import Route
 from core.engine.state import Kind
 from core.engine.step import Stage, Step, Target
 from core.engine.traits import Input
+from core.tables.census import Census
 from core.tables.matching import among_rows
 from core.tables.spool import Spool, narrowed
 from core.tables.table import Table
@@ -62,8 +64,14 @@ class Flow:
                 station.outlets = dependent
                 for wire in node.wires:
                     self._readers[wire].append(station)
+        self.censuses: dict[str, Census] = {}
+        """What each step that is counted has given."""
         for outlet in outlets:
-            self._outlets[outlet.route.inlet].append(outlet)
+            route = outlet.route
+            self._outlets[route.inlet].append(outlet)
+            self.censuses |= {node.id: Census() for node in (*route.feeds, *route.inner) if is_counted(node)}
+            if is_counted(route.sink):
+                self.censuses[route.inlet] = Census()
 
     def start(self) -> None:
         """Start every step now, so that one which cannot start fails even when no row comes."""
@@ -73,6 +81,8 @@ class Flow:
 
     def give(self, step: str, table: Table) -> None:
         """Pass on a table that this step has given."""
+        if step in self.censuses:
+            self.censuses[step].add(table.data)
         for outlet in self._outlets[step]:
             if not outlet.is_halted:
                 outlet.receive(table)

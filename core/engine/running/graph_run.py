@@ -121,6 +121,8 @@ class GraphRun:
                     feed.rival_columns.append(key)
         self._flow = self._cleanup.enter_context(closing(Flow(self._context, self._runs, self._live)))
         self._flow.start()
+        for sink in self._live:
+            sink.begin_pass()
 
     def _is_up_to_date(self, sink: Sink) -> bool:
         route, place = sink.route, sink.place
@@ -264,6 +266,7 @@ class GraphRun:
             return
         with context.sparing_others(*(sink.id for sink in sinks)):
             if sinks[0] in self._live:
+                sinks[0].end_pass(self._flow.censuses)
                 sinks[0].flush()
                 sinks[0].confirm(replace(sinks[0].place.at(head), tables=head))
             elif sinks[0].route.histories or not context.assignment.replay:
@@ -282,6 +285,7 @@ class GraphRun:
         for sink in sinks:
             if not sink.is_halted:
                 with context.sparing_others(sink.id):
+                    sink.gate.learn()
                     sink.finish()
                     sink.run.log.report.status = StepStatus.SUCCEEDED
             if sink.is_halted:

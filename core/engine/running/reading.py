@@ -8,7 +8,7 @@ from functools import partial
 from core.engine.context import RunContext, StepRun
 from core.engine.running.feeds import ALREADY_KNOWN, Change, Feed
 from core.engine.running.rounds import ReadAhead, Round
-from core.engine.state import Changes
+from core.engine.state import Changes, Kind
 from core.engine.step import Checkpoint, Source
 from core.prefetch import prefetch
 from core.tables.table import Table, match_column
@@ -40,6 +40,8 @@ def kept(feed: Feed, rounds: Iterable[Round]) -> Iterator[KeptRound]:
     log = feed.run.log
     for current in rounds:
         changes = feed.keep(current.table, current.provenance, current.ended)
+        for file in feed.losses.refused.keys() & current.ended:
+            current.changes.entries.pop((feed.node.id, Kind.FILE, file.path), None)
         if current.table is not None:
             feed.run.rejects.notice(current.table)
         given = sum(len(change.after) for change in changes)

@@ -1,18 +1,20 @@
 """The end of a route. It takes what is new or differs, and confirms its place once that is safe."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.engine.context import RunContext, StepRun
+from core.engine.expectations.gate import Gate
 from core.engine.running.rounds import ROUND_ROWS, ROUND_SECONDS
 from core.engine.running.routes import Route
 from core.engine.running.saving import Saver
 from core.engine.state import Kind
 from core.history.parts import PLACE, Place
+from core.tables.census import Census
 from core.tables.matching import digests, surplus
 from core.tables.schemas import conform, merge_schemas
 from core.tables.spool import Spool
@@ -42,6 +44,7 @@ class Sink:
         self._queued: list[Table] = []
         self._queued_at = 0.0
         self._before, self._after = self._spool(), self._spool()
+        self.gate = Gate(self.run, runs, context, self._spool)
 
     @property
     def is_halted(self) -> bool:
@@ -60,6 +63,21 @@ class Sink:
 
     def open(self) -> None:
         """Get ready. A failure here leaves the sink behind."""
+
+    def begin_pass(self) -> None:
+        assignment = self.run.assignment
+        is_extra = assignment.window or assignment.replay or assignment.reread
+        with self._context.sparing_others(self.id):
+            self.gate.begin(is_regular=not (is_extra or self.is_repeating or self.is_recalculating))
+
+    def end_pass(self, censuses: Mapping[str, Census]) -> None:
+        """Judge the pass by what its steps gave, and write the rows that had to wait for that."""
+        self._context.censuses |= censuses
+        with self._context.sparing_others(self.id):
+            if not self.is_halted:
+                self._write_queued()
+            if not (self.is_halted or self.is_suspended):
+                self._deliver(self.gate.open())
 
     def expect(self, table: Table) -> None:
         """Take rows that the steps gave before the change. Only what differs from them is delivered."""
@@ -93,7 +111,7 @@ class Sink:
 
     def confirm(self, place: Place) -> None:
         """Everything up to this place has been given to it."""
-        if self.is_halted or self.is_suspended:
+        if self.is_halted or self.is_suspended or self.gate.is_shut:
             return
         self.place = place
         if not self.waits_for_finish:
@@ -150,7 +168,10 @@ class Sink:
         if self.can_wait and self.too_many_rejects():
             self.is_suspended = True
             return
-        for table in queued:
+        self._deliver(table for table in queued if not self.gate.holds_back(table))
+
+    def _deliver(self, tables: Iterable[Table]) -> None:
+        for table in tables:
             self._context.host.confirm_lease()
             self._write(table)
 

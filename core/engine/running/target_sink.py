@@ -73,6 +73,7 @@ class TargetSink(Sink):
         step = self.route.sink.step
         assert isinstance(step, Target)
         if self.run.assignment.dry:
+            self._writer = step.rehearse(self.run)
             return
         with self._context.working(self.run):
             self._writer = writer = step.open(self.run)
@@ -246,7 +247,7 @@ class TargetSink(Sink):
         self._writer.attempt = str((self.place.change, self.place.steps, repeat))
         with self._context.working(self.run):
             self._count(self._writer.write_again(table) if self.is_repeating else self._writer.write(table))
-        if self._tracks_keys:
+        if self._tracks_keys and not self.run.assignment.dry:
             self._note_written(table)
 
     def _note_written(self, table: Table) -> None:

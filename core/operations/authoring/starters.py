@@ -26,7 +26,8 @@ def step_schema(use: str) -> dict[str, Any]:
     schema = model.model_json_schema(schema_generator=WithWrittenDefaults)
     declared = [name for owner in model.__mro__ for name in inspect.get_annotations(owner)]
     names = sorted(
-        model.model_fields, key=lambda name: (name in ("id", "timeout", "after"), declared.index(name))
+        model.model_fields,
+        key=lambda name: (name in ("id", "timeout", "after", "expect"), declared.index(name)),
     )
     left_out = ("use", *settings_with(model, Role.INPUT))
     keys = [model.model_fields[name].alias or name for name in names if name not in left_out]

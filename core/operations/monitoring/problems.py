@@ -63,7 +63,7 @@ def dismiss_problems(
             owner = problem.step or ""
             if side_effect := ON_DISMISSAL.get(problem.name):
                 side_effect(db, row, owner)
-            state.save(db, row.id, {(owner, "problem", problem.name): None})
+            state.save(db, row.id, {(owner, Kind.PROBLEM, problem.name): None})
     return chosen
 
 

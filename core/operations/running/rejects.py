@@ -9,10 +9,10 @@ from core.engine.records.rejects import BOOKKEEPING, LINE, OUTDATED, PLACE, TO_R
 from core.engine.reports import RunStatus
 from core.errors import Conflict
 from core.health.records import record_rejects
+from core.health.reject_files import count_rejects
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_step
 from core.operations.running.runs import list_runs
-from core.service.reject_counts import count_rejects
 from core.tables.origins import describe
 from core.workspace import Workspace
 
@@ -68,7 +68,7 @@ def dismiss_rejects(workspace: Workspace, pipeline: PipelineRef, step: str | Non
         path.unlink()
         count += len(table)
     with changing(workspace, pipeline) as (_, row):
-        record_rejects(row, count_rejects(workspace, row.id))
+        record_rejects(row, count_rejects(workspace.rejects_folder(row.id)))
     return count
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from core.datasets.reports import RunReport, run_report
 from core.engine.records.log import LogLine, read_log
-from core.engine.reports import RunStatus, StepReport, Trigger
+from core.engine.reports import ACCEPT, RunStatus, StepReport, Trigger
 from core.errors import RequestError
 from core.operations.lookup import PipelineRef, find_pipeline, find_run, require_series
 from core.operations.moments import require_order
@@ -61,6 +61,11 @@ class Run:
         return self.status not in UNFINISHED
 
     @property
+    def can_be_accepted(self) -> bool:
+        """Whether it failed because it gave less than expected."""
+        return not self.dry and f"--{ACCEPT}" in (self.hint or "")
+
+    @property
     def report(self) -> RunReport:
         """What it did to a dataset or a project."""
         return run_report(step.notes for step in self.steps)
@@ -110,6 +115,13 @@ def start_run(
     )
 
 
+def start_accepting(workspace: Workspace, pipeline: PipelineRef, refused: Run | None = None) -> Run:
+    """Queue a run that publishes what falls short of expectations, for the same window as the refused one."""
+    if refused and refused.window and refused.trigger != Trigger.REPLAY:
+        return start_run(workspace, pipeline, refused.trigger, refused.window, {ACCEPT: True})
+    return start_run(workspace, pipeline, options={ACCEPT: True})
+
+
 def start_dry_run(
     workspace: Workspace,
     pipeline: PipelineRef | None,
@@ -131,10 +143,12 @@ def run_to_end(
     trigger: Trigger = Trigger.MANUAL,
     window: Window | None = None,
     progress: Progress | None = None,
+    accept: bool = False,
 ) -> Run:
     """Queue a run and wait for it. If no service is alive, this process supervises it."""
+    options = {ACCEPT: True} if accept else None
     try:
-        run_id = queue.queue_run(workspace, _id_of(workspace, pipeline), trigger, window)
+        run_id = queue.queue_run(workspace, _id_of(workspace, pipeline), trigger, window, options)
     except queue.Busy as busy:
         if busy.status != RunStatus.QUEUED:
             raise

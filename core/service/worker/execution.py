@@ -8,12 +8,13 @@ from functools import partial
 
 from core.engine.assignment import Assignment, Node, Replay, Reread
 from core.engine.records.log import Level, LogLine, append_log
-from core.engine.reports import Outcome, RunStatus, Trigger
+from core.engine.reports import ACCEPT, Outcome, RunStatus, Trigger
 from core.engine.running.runner import run_graph
 from core.errors import PipedeckError, explain
+from core.health.reject_files import count_rejects
 from core.history.parts import REREAD
 from core.pipelines.definition import Definition
-from core.pipelines.graph import build_graph, lacks_input
+from core.pipelines.graph import build_graph, lacks_input, require_own_places
 from core.pipelines.saving import saved_definition
 from core.secrets.scrubber import Scrubber
 from core.service.jobs import Job
@@ -41,6 +42,8 @@ def execute(workspace: Workspace, job: Job, memory: int | None, stop: threading.
             append_log(folder, LogLine(workspace.clock.now(), Level.ERROR, "", failure.message))
         hint = failure.hint or None
         return Outcome(RunStatus.FAILED, [], error=failure.message, hint=hint, cause=failure.cause)
+    if not job.dry:
+        outcome = replace(outcome, stored_rejects=count_rejects(workspace.rejects_folder(job.pipeline_id)))
     if outcome.status == RunStatus.STOPPED and (refusal := host.refusal):
         return replace(outcome, status=refusal.status, error=refusal.reason, hint=refusal.hint)
     return outcome
@@ -48,6 +51,7 @@ def execute(workspace: Workspace, job: Job, memory: int | None, stop: threading.
 
 def _graph(workspace: Workspace, definition: Definition) -> list[Node]:
     nodes = build_graph(definition, partial(_saved_definition, workspace))
+    require_own_places(nodes, definition)  # An earlier version may have saved it.
     if any(map(lacks_input, nodes)):
         raise PipedeckError(
             "This pipeline has no source; it is made to be run by another.",
@@ -74,6 +78,7 @@ def _assignment(workspace: Workspace, job: Job, definition: Definition, memory: 
         nodes=_graph(workspace, definition),
         run_id=job.run_id,
         pipeline_id=job.pipeline_id,
+        name=definition.name,
         family_id=job.family_id,
         trigger=job.trigger,
         memory=memory,
@@ -82,6 +87,7 @@ def _assignment(workspace: Workspace, job: Job, definition: Definition, memory: 
         window=None if replay or reread else job.window,
         replay=replay,
         reread=reread,
+        accepts=bool(options.get(ACCEPT)),
         dry=job.dry,
         row_limit=job.row_limit,
         options={**job.options, "replay": bool(replay)},

@@ -18,7 +18,7 @@ class Check(Transform):
 
     @property
     def traits(self) -> Traits:
-        return Traits(tells_time=tells_time(*self.rules.values()))
+        return Traits(sifts=True, tells_time=tells_time(*self.rules.values()))
 
     def wire(self, step: str) -> Input:
         return Input(step, carries=unchanged())

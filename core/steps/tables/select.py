@@ -25,7 +25,7 @@ class Select(Transform):
         return self
 
     def wire(self, step: str) -> Input:
-        return Input(step, carries=self._new_name)
+        return Input(step, uses=(), carries=self._new_name)
 
     def _new_name(self, column: str) -> str | None:
         name = next((new for old, new in self.rename.items() if fold(old) == fold(column)), column)

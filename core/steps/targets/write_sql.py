@@ -1,12 +1,14 @@
 from dataclasses import replace
+from functools import partial
 
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.database_url import DatabaseUrl, address_of, open_database
+from core.engine.database_url import DatabaseUrl, address_of, open_database, sqlite_file
 from core.engine.step import Writer
 from core.engine.traits import Traits
-from core.targets.sql_writer import SqlWriter
+from core.targets.rehearsal import FileRehearsal
+from core.targets.sql_writer import SqlRehearsal, SqlWriter
 from core.targets.table_target import TableTarget
 
 
@@ -27,3 +29,9 @@ class WriteSql(TableTarget):
     def open(self, run: StepRun) -> Writer:
         # Connecting now makes a wrong url fail the run even when there is nothing to write.
         return SqlWriter(self, run, open_database(self.url, run, create=True), self.table)
+
+    def rehearse(self, run: StepRun) -> Writer:
+        file = sqlite_file(self.url, run)
+        if file and not file.exists():
+            return FileRehearsal(self, file)
+        return SqlRehearsal(self, run, partial(open_database, self.url, run, create=False), self.table)

@@ -40,9 +40,8 @@ class Extract(Follower):
 
     @property
     def traits(self) -> Traits:
-        if self.key:
-            return Traits(key=KeyRule.MAKES)
-        return Traits(key=KeyRule.DROPS if self.each else KeyRule.KEEPS)
+        rule = KeyRule.DROPS if self.each else KeyRule.KEEPS
+        return Traits(key=KeyRule.MAKES if self.key else rule, optional_columns=tuple(self.optional))
 
     def start(self, run: StepRun) -> Stage:
         return _Extracting(self, run)

@@ -3,6 +3,7 @@ from core.engine.reports import RunStatus
 from core.operations.running import rejects, runs
 from core.service.outcome import Cutoff, end_run
 from tests.support.console import LARGE, console
+from tests.support.history import table
 from tests.support.runs import execute_queued
 
 
@@ -111,3 +112,19 @@ async def test_rejects_are_read_retried_and_dismissed(workspace, logger):
         await ui.press("escape", "D", "y")
         assert rejects.list_rejects(workspace, "logger").total == 0
         assert "No rows are set aside" in ui.text
+
+
+async def test_a_collapsed_result_is_accepted_from_the_list_or_from_its_run(workspace, deck):
+    def run_with(rows, *steps):
+        deck.write("a.csv", "n\n" + "1\n" * rows)
+        deck.run(*steps, status=None)
+
+    run_with(950, {"use": "read_files", "path": "a.csv"}, table(mode="replace"))
+    for keys, rows in (("A", 100), ("lA", 10)):
+        run_with(rows)
+        async with console(workspace) as ui:
+            await ui.press(*keys)
+            assert f"gave {rows} rows, usually" in ui.words
+            await ui.press("y")
+            execute_queued(workspace)
+            assert deck.sql("SELECT count(*) FROM t") == [(rows,)]

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from core.engine.reports import StepReport
-from core.health.rejects import RejectCount, RejectTally
+from core.engine.reports import RejectCount, StepReport
+from core.health.rejects import RejectTally
 
 
 def first_alarm(use, runs, repeats=False):
@@ -12,7 +12,7 @@ def first_alarm(use, runs, repeats=False):
     tally, stored = RejectTally(), 0
     for number, (rows, rejected) in enumerate(runs, 1):
         stored = rejected if repeats else stored + rejected
-        report = StepReport("step", use, ["source"], rows_in=rows, rejected=rejected)
+        report = StepReport("step", use, ["source"], rows_in=rows, rejected=rejected, sifts=use == "check")
         tally = RejectTally.load(
             tally.after_run(report, RejectCount(stored, stored), None, datetime.now(UTC)).dump()
         )

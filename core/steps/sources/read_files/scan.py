@@ -124,7 +124,7 @@ class Scan:
         if former is None or number != former.file or (former.stamp and not former.has_rows):
             return Provenance(number, Reading.NEW_FILE)
         span = (former.first, former.last) if former.first and former.last else None
-        return Provenance(number, Reading.AGAIN, span=span)
+        return Provenance(number, Reading.AGAIN, span=span, path=escaped(file.path))
 
     def _follow(self, path: str, entry: FilePosition, progress: FileProgress) -> Iterator[Piece]:
         """A file that was set aside under a name outside the pattern may hold rows that were never read."""

@@ -10,6 +10,7 @@ from core.engine.traits import Traits
 from core.steps.targets.write_files.file_format import FileFormat
 from core.steps.targets.write_files.parts import part_name
 from core.steps.targets.write_files.writers import FolderWriter, SingleFileWriter
+from core.targets.rehearsal import FileRehearsal
 from core.targets.table_target import TableTarget
 
 Format = Literal["csv", "jsonl", "parquet", "xlsx"]
@@ -77,6 +78,9 @@ class WriteFiles(TableTarget):
                 self, run, path / part_name(1, stored_as.suffix), stored_as, whole_folder=True
             )
         return FolderWriter(self, run, path, stored_as)
+
+    def rehearse(self, run: StepRun) -> Writer:
+        return FileRehearsal(self, run.path(self.path).resolve())
 
     def _file_format(self, run: StepRun) -> FileFormat:
         """Each format's libraries are loaded only by the runs that write it."""

@@ -23,7 +23,7 @@ from core.tables.keys import Key, latest_by_key, missing_key_faults
 from core.tables.schemas import conform, merge_schemas
 from core.tables.spelling import plain
 from core.tables.table import Table, match_column
-from core.targets.table_target import TableTarget, counts_of, empty_replacement, warn_of_repeats
+from core.targets.table_target import TableTarget, counts_of, empty_replacement, note_repeats
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class _FileWriter(Writer):
         accepted = rows.num_rows
         if key.unique and accepted:
             rows = _one_for_each_key(rows, key)
-            warn_of_repeats(self._run, accepted - rows.num_rows, key)
+            note_repeats(self._run, accepted - rows.num_rows, key)
         stored = self._format.encode(rows)
         names = dict(zip(rows.column_names, stored.column_names, strict=True))
         lead = table.shape.time if table.shape.time in key.columns else (key.columns or table.columns[:1])[-1]
@@ -126,7 +126,7 @@ class SingleFileWriter(_FileWriter):
         self._fresh = self._fresh or self._scratch_parts("fresh")
         new = self._fresh.take_in(given.rows, given.key, self._step.mode).new
         if given.key.unique and self._step.mode != "append":
-            warn_of_repeats(self._run, given.rows.num_rows - new, given.key)
+            note_repeats(self._run, given.rows.num_rows - new, given.key)
         self._count += new
         self._accepted += given.accepted
         self._format.check_size(self._path, self._count, len(self._schema))
@@ -183,7 +183,7 @@ class SingleFileWriter(_FileWriter):
         with suppress(Unreadable):  # It is read only to count what changes.
             schema, old_count = self._unpack(old)
         if not self._accepted:
-            if old_count and not self._step.allow_empty:
+            if old_count and not self._step.may_empty(self._run):
                 raise empty_replacement(self._path.name)
             if old_count:
                 self._publish([], schema, 0)

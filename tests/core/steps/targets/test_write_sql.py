@@ -153,3 +153,14 @@ def test_sqlite_moves_rows_from_its_log_into_its_file_while_a_dashboard_has_it_o
         deck.run({"use": "rows", "rows": [{"n": 2}]}, write)
         shutil.copy(deck.folder / "out.db", deck.folder / "copy.db")
     assert len(deck.output({"use": "read_sql", "url": "sqlite:///copy.db", "table": "t"}, name="back")) == 2
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_a_row_that_gives_way_under_the_tables_own_key_is_a_reject(deck, mode):
+    deck.sql("CREATE TABLE readings (at TIMESTAMP PRIMARY KEY, v INTEGER)")
+    deck.write("a.csv", "at,v\n2026-01-05T10:00Z,1\n2026-01-05T10:00Z,2\n2026-01-05T11:00Z,3\n")
+    run = deck.run({"use": "read_files", "path": "a.csv", "time": "at"}, target(mode=mode))
+
+    assert deck.sql("SELECT v FROM readings") == [(2,), (3,)]
+    assert [row["v"] for row in deck.rejected(run, "write_sql")] == [1]
+    assert (run.new, run.unchanged) == (2, 0)

@@ -1,0 +1,74 @@
+"""A step's `expect` setting."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The least that will do. `off` is a count of 0."""
+
+    count: int = 0
+    share: float = 0.0
+
+    @property
+    def is_off(self) -> bool:
+        return not (self.count or self.share)
+
+    def __str__(self) -> str:
+        return f"{100 * self.share:g}%" if self.share else str(self.count)
+
+
+def _is_off(value: object) -> bool:
+    # Tools that write YAML 1.1 turn `off` into false.
+    return value is False or str(value).strip().lower() == "off"
+
+
+def _limit(value: object) -> Limit:
+    text = str(value).strip()
+    if _is_off(value):
+        return Limit()
+    if re.fullmatch(r"\d+", text):
+        return Limit(count=int(text))
+    if written := re.fullmatch(r"(\d*\.?\d+) ?(%?)", text):
+        share = float(written[1]) / (100 if written[2] else 1)
+        if share <= 1:
+            return Limit(share=share)
+    raise ValueError("give a number such as 500, a share up to 100% such as 80% or 0.8, or off")
+
+
+Least = Annotated[
+    Limit,
+    PlainValidator(_limit, json_schema_input_type=float | str | bool),
+    PlainSerializer(str, return_type=str),
+]
+EVERY_COLUMN = "*"
+
+
+class Expect(BaseModel):
+    """The least that a step must give for its rows to be published."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    rows: Least | None = Field(None, description="A number of rows, a share of the usual number, or off.")
+    filled: dict[str, Least] = Field(
+        {},
+        description="By column: how many rows must have a value, as a number or a share of the rows, or off. "
+        "`filled: off` is for every column.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelled_out(cls, settings: Any) -> Any:
+        if _is_off(settings):
+            settings = {"rows": "off", "filled": "off"}
+        if isinstance(settings, dict) and _is_off(settings.get("filled")):
+            return settings | {"filled": {EVERY_COLUMN: "off"}}
+        return settings
+
+    @property
+    def sets_a_least(self) -> bool:
+        return any(limit and not limit.is_off for limit in (self.rows, *self.filled.values()))

@@ -1,0 +1,65 @@
+"""The steps whose rows reach a sink, and what it means to the sink if one of them gives less."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from hashlib import blake2b
+
+from core.engine.assignment import Node
+from core.engine.settings import StepSettings
+from core.engine.traits import Input, Needs
+
+_TOTALS = (Needs.ALL_ROWS, Needs.PERIODS)
+_SHARED_SETTINGS = set(StepSettings.model_fields) - {"use"}
+
+
+class Ancestry:
+    def __init__(self, sink: Node, nodes: Sequence[Node]) -> None:
+        self.sink = sink
+        wanted, self.nodes = {sink.id}, list[Node]()
+        """In the graph's order, with the sink last. They go on past costly steps, up to the sources."""
+        for node in reversed(nodes):
+            if node.id in wanted:
+                self.nodes.insert(0, node)
+                wanted.update(node.wires)
+
+    @cached_property
+    def summed(self) -> set[str]:
+        """The steps whose rows go into a total."""
+        return self._feeding(lambda node, wire: wire.needs in _TOTALS)
+
+    @cached_property
+    def tables(self) -> set[str]:
+        """The steps that give all of a table with which rows that come only once are joined or summed up."""
+        whole = {node.id for node in self.nodes if node.gives_all}
+        needs = (Needs.MATCHES, *_TOTALS)
+        return self._feeding(
+            lambda node, wire: wire.needs in needs and wire.step in whole and not node.gives_all
+        )
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """For each step, a digest of its settings, of those before it, and of where the sink writes."""
+        digests: dict[str, str] = {}
+        for node in self.nodes:
+            own = node.step.model_dump_json(exclude=_SHARED_SETTINGS, exclude_defaults=True, warnings=False)
+            parts = [own, self.sink.traits.address, *(digests[wire] for wire in node.wires)]
+            digests[node.id] = blake2b("\n".join(parts).encode(), digest_size=8).hexdigest()
+        return digests
+
+    def may_use(self, step: str, column: str) -> bool:
+        """False only if it is certain that the column has no effect on what the sink gets."""
+        readers = [(node, wire) for node in self.nodes for wire in node.inputs if wire.step == step]
+        return not readers or any(self._passes(node, wire, column) for node, wire in readers)
+
+    def _passes(self, node: Node, wire: Input, column: str) -> bool:
+        if wire.uses is None or column.casefold() in map(str.casefold, wire.uses):
+            return True
+        onward = wire.carries(column)
+        return onward is not None and self.may_use(node.id, onward)
+
+    def _feeding(self, is_meant: Callable[[Node, Input], bool]) -> set[str]:
+        """The steps whose rows reach such an input."""
+        found: set[str] = set()
+        for node in reversed(self.nodes):
+            found.update(wire.step for wire in node.inputs if node.id in found or is_meant(node, wire))
+        return found

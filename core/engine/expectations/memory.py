@@ -1,0 +1,65 @@
+"""What a sink remembers of the steps before it. Only what it has published teaches it."""
+
+from collections.abc import Iterable
+
+from core.engine.assignment import Node
+from core.engine.context import StepRun
+from core.engine.expectations.ancestry import Ancestry
+from core.engine.expectations.findings import Subject
+from core.engine.expectations.usual import Usual
+from core.engine.expectations.witnesses import Sample
+from core.engine.state import Kind
+from core.tables.census import FEWEST_MISSED, Census
+
+_SAMPLE, _REFUSED = "/sample", "/refused"
+"""The other entries are named after steps, and no id starts with a slash."""
+
+
+class Memory:
+    def __init__(self, run: StepRun, ancestry: Ancestry, now: int) -> None:
+        self._state, self._ancestry, self._now = run.state, ancestry, now
+        self._seen: dict[str, Subject] = {}
+
+    @property
+    def sample(self) -> Sample:
+        found: Sample = self._state[Kind.USUAL].get(_SAMPLE, {})
+        return found
+
+    def knows(self, node: Node) -> bool:
+        return node.id in self._state[Kind.USUAL]
+
+    def subject(self, node: Node, census: Census, is_reference: bool = False) -> Subject:
+        """An edit starts the learning anew, unless it follows a refusal: then it must prove to be a mend."""
+        entries, usual = self._state[Kind.USUAL], Usual()
+        if stored := entries.get(_entry(node, is_reference)):
+            usual = Usual.load(stored)
+        if usual.settings != self._ancestry.settings[node.id] and _REFUSED not in entries:
+            usual = Usual()
+        # One row of a table may have met millions of readings.
+        is_table = is_reference or node.id in self._ancestry.tables
+        return Subject(node, census, usual, 1 if is_table else FEWEST_MISSED, is_reference)
+
+    def note(self, subjects: Iterable[Subject]) -> None:
+        """Of several passes in one run, the last is learned from."""
+        self._seen |= {_entry(subject.node, subject.is_reference): subject for subject in subjects}
+
+    def note_refusal(self) -> None:
+        self._state[Kind.USUAL][_REFUSED] = True
+        self._state.save_now(Kind.USUAL)
+
+    def learn(self, sample: Sample) -> None:
+        if not self._seen:
+            return
+        entries = self._state[Kind.USUAL]
+        for name, subject in self._seen.items():
+            settings = self._ancestry.settings[subject.node.id]
+            entries[name] = subject.usual.after(
+                subject.census, settings, self._now, subject.fewest_missed
+            ).dump()
+        if sample:
+            entries[_SAMPLE] = sample
+        entries.pop(_REFUSED, None)
+
+
+def _entry(node: Node, is_reference: bool) -> str:
+    return f"/table of {node.id}" if is_reference else node.id
