@@ -26,10 +26,15 @@ _FOLDERS = ("runs", "rejects", "history", "sent", "drafts", "cache", *ITEM_FOLDE
 _MARKER_FILE = ".pipedeck"
 
 
+def chosen_home(home: Path | None = None) -> Path:
+    """The workspace's folder, which may not exist."""
+    chosen = home or os.environ.get("PIPEDECK_HOME") or platformdirs.user_data_path("pipedeck")
+    return Path(chosen).expanduser().resolve()
+
+
 def find_home(home: Path | None = None) -> Path:
     """The workspace's folder, made on first use, with all that pipedeck keeps in it private to its owner."""
-    chosen = home or os.environ.get("PIPEDECK_HOME") or platformdirs.user_data_path("pipedeck")
-    folder = Path(chosen).expanduser().resolve()
+    folder = chosen_home(home)
     if folder.is_file():
         raise RequestError(f"The workspace {folder} is not a folder.", "Check --home and PIPEDECK_HOME.")
     folder.mkdir(mode=FOLDER_MODE, parents=True, exist_ok=True)

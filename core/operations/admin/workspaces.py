@@ -6,15 +6,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import platformdirs
-
-from core.workspace import SHARED_ID, STORE_FILE, Workspace
+from core.workspace import SHARED_ID, STORE_FILE, Workspace, chosen_home
 
 
 def missing_home(home: Path | None) -> Path | None:
     """The workspace's folder, if opening it would make an empty store there."""
-    chosen = home or os.environ.get("PIPEDECK_HOME") or platformdirs.user_data_path("pipedeck")
-    folder = Path(chosen).expanduser().resolve()
+    folder = chosen_home(home)
     is_shared = os.environ.get("PIPEDECK_DATABASE_URL") or (folder / SHARED_ID).exists()
     return None if is_shared or folder.is_file() or (folder / STORE_FILE).exists() else folder
 
