@@ -135,6 +135,15 @@ def durations(db: Session, pipeline_id: int, limit: int) -> list[timedelta]:
     return [end - start for start, end in db.exec(query.limit(limit)) if start and end]
 
 
+def success_before(db: Session, run_id: int) -> RunRow | None:
+    """The pipeline's latest success, if that read its sources and had the same version as this run."""
+    run = db.get(RunRow, run_id)
+    query = select(RunRow).where(RunRow.pipeline_id == (run and run.pipeline_id), _is_real)
+    query = query.where(col(RunRow.status).concat("") == "succeeded", RunRow.trigger != "replay")
+    found = db.exec(query.order_by(col(RunRow.id).desc()).limit(1)).first()
+    return found if run and found and found.version == run.version else None
+
+
 def last_finished(db: Session, pipeline_ids: Collection[int]) -> dict[int | None, RunRow]:
     ended = select(RunRow.id).where(RunRow.pipeline_id == PipelineRow.id, _is_real, _is_finished)
     newest = ended.order_by(col(RunRow.id).desc()).limit(1).correlate(PipelineRow).scalar_subquery()

@@ -42,7 +42,6 @@ GROUP_OF = {
     "places": "web",
     "image": "web",
     "block": "items",
-    "checklist": "items",
     "write_sql": "targets",
     "write_files": "targets",
     "write_http": "targets",

@@ -12,16 +12,14 @@ class ItemLog:
         self._write, self._scrub = write, scrub
         self._room = LONGEST_LOG
         self._tail: deque[str] = deque(maxlen=20)
-        self.latest: deque[str] = deque(maxlen=20)
-        """The last lines that say anything."""
+        self._last = ""
 
     def note(self, line: str) -> None:
         self._write(self._scrub(line))
 
     def add(self, line: str) -> None:
         line = self._scrub(line)
-        if line.strip():
-            self.latest.append(line.strip()[:300])
+        self._last = line.strip()[:300] or self._last
         self._room -= len(line) + 1
         if self._room >= 0:
             self._write(line)
@@ -36,4 +34,4 @@ class ItemLog:
 
     def explained(self, failure: str) -> str:
         """With the last line that says anything, which is usually why a script failed."""
-        return f"{failure}: {self.latest[-1]}" if self.latest else failure
+        return f"{failure}: {self._last}" if self._last else failure

@@ -22,6 +22,10 @@ class Ancestry:
                 self.nodes.insert(0, node)
                 wanted.update(node.wires)
 
+    @property
+    def replaces(self) -> bool:
+        return any(wire.needs is Needs.PRESENT_ROWS for wire in self.sink.inputs)
+
     @cached_property
     def summed(self) -> set[str]:
         """The steps whose rows go into a total."""

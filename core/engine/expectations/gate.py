@@ -16,7 +16,6 @@ from core.engine.expectations.findings import (
 from core.engine.expectations.memory import Memory
 from core.engine.expectations.witnesses import Witnesses
 from core.engine.step import Target
-from core.engine.traits import Needs
 from core.tables.census import Census
 from core.tables.spool import Spool
 from core.tables.table import Table
@@ -38,7 +37,7 @@ class Gate:
         self._ancestry = Ancestry(sink, run.assignment.nodes)
         self._memory = Memory(run, self._ancestry, context.started)
         self._witnesses = Witnesses(sink.traits.own_key, context.scrubber)
-        self._replaces = any(wire.needs is Needs.PRESENT_ROWS for wire in sink.inputs)
+        self._replaces = self._ancestry.replaces
         self._overwrites = sink.gives_all and sink.traits.takes_corrections and not self._replaces
         self._watched: list[Node] = []
         self._aside: list[Spool] = []

@@ -1,15 +1,17 @@
 """What a sink remembers of the steps before it. Only what it has published teaches it."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 from core.engine.assignment import Node
 from core.engine.context import StepRun
 from core.engine.expectations.ancestry import Ancestry
 from core.engine.expectations.findings import Subject
-from core.engine.expectations.usual import Usual
+from core.engine.expectations.usual import Level, Usual
 from core.engine.expectations.witnesses import Sample
 from core.engine.state import Kind
 from core.tables.census import FEWEST_MISSED, Census
+from store import runs
 
 _SAMPLE, _REFUSED = "/sample", "/refused"
 """The other entries are named after steps, and no id starts with a slash."""
@@ -17,7 +19,7 @@ _SAMPLE, _REFUSED = "/sample", "/refused"
 
 class Memory:
     def __init__(self, run: StepRun, ancestry: Ancestry, now: int) -> None:
-        self._state, self._ancestry, self._now = run.state, ancestry, now
+        self._run, self._state, self._ancestry, self._now = run, run.state, ancestry, now
         self._seen: dict[str, Subject] = {}
 
     @property
@@ -35,9 +37,18 @@ class Memory:
             usual = Usual.load(stored)
         if usual.settings != self._ancestry.settings[node.id] and _REFUSED not in entries:
             usual = Usual()
+        if not (stored or is_reference) and self._ancestry.replaces and node.id in self._last_counts:
+            usual = Usual(rows=Level((self._last_counts[node.id],)))
         # One row of a table may have met millions of readings.
         is_table = is_reference or node.id in self._ancestry.tables
         return Subject(node, census, usual, 1 if is_table else FEWEST_MISSED, is_reference)
+
+    @cached_property
+    def _last_counts(self) -> dict[str, int]:
+        """After an upgrade, or once the state was cleared, the last success still tells how many rows are usual."""
+        with self._run.workspace.store.read() as db:
+            last = runs.success_before(db, self._run.assignment.run_id)
+            return {step["id"]: step["rows_out"] for step in last.steps} if last else {}
 
     def note(self, subjects: Iterable[Subject]) -> None:
         """Of several passes in one run, the last is learned from."""

@@ -10,11 +10,16 @@ from core.engine.running.rounds import ROUND_ROWS, ROUND_SECONDS, are_alike
 from core.engine.running.routes import Route
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
+from core.engine.state import Kind
 from core.engine.step import Stage, Step
+from core.errors import PipedeckError
 from core.history.provenance import Provenance, Reading
 from core.tables.spool import Spool
 from core.tables.table import Table
 
+_FEWEST_FAILURES = 3
+_ALL_FAILED = "all failed"
+"""The entry that has the number of rows, if the step's last run failed on all of them."""
 Emit = Callable[[Feed, list[Change]], None]
 
 
@@ -45,6 +50,7 @@ class CostlySink(Sink):
         if self.run.assignment.replay is None or self._has_had_rows:
             self._send(partial(self._started().finish, self._held))
         self.abort()
+        self._require_some_success()
         self._feed.complete()
         self._emit(self._feed, [])
         self.save()
@@ -53,6 +59,22 @@ class CostlySink(Sink):
         stage, self._stage = self._stage, None
         if stage:
             stage.close()
+
+    def _require_some_success(self) -> None:
+        """However small the run: a script that cannot start, or a wrong address, fails every row alike."""
+        report, assignment = self.run.log.report, self.run.assignment
+        # A few broken items are tried again on every run, and are all that a run with nothing new has.
+        fresh = report.rejected if self.run.node.gives_all else self._context.rejects.first_seen[self.id]
+        fails_now = fresh >= _FEWEST_FAILURES and report.rejected >= report.rows_in
+        fails_still = 0 < self.entries.pop(_ALL_FAILED, 0) <= report.rejected
+        if (fails_now or fails_still) and not report.rows_out and assignment.max_rejects < 1:
+            self.entries[_ALL_FAILED] = report.rejected
+            self.run.state.save_now(Kind.PLACE)
+            raise PipedeckError(
+                f"It failed on all {report.rejected:,} rows that it was given.",
+                f"See why with `pipedeck rows {assignment.run_id} {self.id} --rejected`. "
+                "To set such rows aside and go on, set `max_rejects: 1`.",
+            )
 
     def _started(self) -> Stage:
         step = self.route.sink.step

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,8 +33,6 @@ class BlockInfo:
     parameters: dict[str, str] = field(default_factory=dict)
     """Each one's default, which is empty if it has none."""
     secrets: list[str] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)
-    """Those whose change has its items processed again."""
     problem: str | None = None
     """Why it cannot run, as when its folder has gone."""
 
@@ -55,7 +53,6 @@ def add_block(
     command: Sequence[str] = (),
     interpreter: str | None = None,
     secrets: Sequence[str] = (),
-    uses: Sequence[str] = (),
 ) -> BlockInfo:
     """Register a folder, or a single script. Registering the same one again updates its block."""
     place = folder.expanduser().resolve()
@@ -70,21 +67,10 @@ def add_block(
     if interpreter and os.sep in interpreter and Path(interpreter).exists():
         interpreter = str(Path(interpreter).absolute())
     _check_request(block_id, mode, secrets)
-    for pattern in uses:
-        if Path(pattern).is_absolute() or not Path(pattern).parts or not any(place.glob(pattern)):
-            raise NotFound(
-                f"No file in {place} matches {pattern}.", "Give --uses a path from the block's folder."
-            )
     replace_credentials({"arguments": " ".join(words)}, _refuse_credential)
     name = check_name(name or place.name, "block")
     row = BlockRow(
-        name=name,
-        folder=str(place),
-        mode=mode,
-        interpreter=interpreter,
-        command=words,
-        secrets=list(secrets),
-        uses=list(uses),
+        name=name, folder=str(place), mode=mode, interpreter=interpreter, command=words, secrets=list(secrets)
     )
     row.mode = mode or _mode_to_keep(row)
     load_block(row)
@@ -95,7 +81,7 @@ def add_block(
             if earlier.name == name and earlier.id != row.id:
                 blocks.remove(db, earlier.id)
         blocks.save(db, row)
-    return _info(row, with_files=True)
+    return _info(row)
 
 
 def list_blocks(workspace: Workspace) -> list[BlockInfo]:
@@ -104,7 +90,7 @@ def list_blocks(workspace: Workspace) -> list[BlockInfo]:
 
 
 def get_block(workspace: Workspace, name_or_id: str | int) -> BlockInfo:
-    return _info(find_registered(workspace, name_or_id), with_files=True)
+    return _info(find_registered(workspace, name_or_id))
 
 
 def remove_block(workspace: Workspace, name_or_id: str | int) -> None:
@@ -114,26 +100,21 @@ def remove_block(workspace: Workspace, name_or_id: str | int) -> None:
         blocks.remove(db, row.id)
 
 
-def block_step(
-    workspace: Workspace, name_or_id: str | int, parameters: Mapping[str, str] = {}, filter: str = ""
-) -> dict[str, Any]:
+def block_step(workspace: Workspace, name_or_id: str | int) -> dict[str, Any]:
     """The block as a step to paste into a pipeline. An empty parameter is one to fill in."""
     block = load_block(find_registered(workspace, name_or_id))
     step: dict[str, Any] = {"use": "block", "block": block.name}
     offered = [each for each in declared_parameters(block) if each.type != "secret" or not each.optional]
     if offered:
         step["parameters"] = {each.param: default_of(each) for each in offered}
-    if parameters:
-        step["parameters"] = step.get("parameters", {}) | dict(parameters)
-    return step if block.mode == BlockMode.STANDALONE else step | {"filter": filter, "parallel": 1}
+    return step if block.mode == BlockMode.STANDALONE else step | {"filter": "", "parallel": 1}
 
 
 def item_logs(workspace: Workspace, pipeline: PipelineRef, step: str) -> list[ItemOutcome]:
     """The items that a block step has worked on, failures first."""
     with workspace.store.read() as db:
         stored = state.load(db, find_pipeline(db, pipeline).id, step, RESULTS)
-    results = map(Result.from_json, stored.values())
-    errors = {result.given.name: result.error for result in results if not result.is_withdrawn}
+    errors = {name: Result.from_json(value).error for name, value in stored.items()}
     logs = [ItemOutcome(name, error is not None, error) for name, error in errors.items()]
     return sorted(logs, key=lambda log: (not log.failed, log.item))
 
@@ -141,7 +122,7 @@ def item_logs(workspace: Workspace, pipeline: PipelineRef, step: str) -> list[It
 def item_log(workspace: Workspace, pipeline: PipelineRef, step: str, item: str) -> str:
     """The command and the output of the item's latest attempt, so far as it has come."""
     with workspace.store.read() as db:
-        path = StepFolder.of(workspace, find_pipeline(db, pipeline).id, step).log_of(item)
+        path = StepFolder(workspace, find_pipeline(db, pipeline).id, step).log_of(item)
     if not path.exists():
         names = (log.item for log in item_logs(workspace, pipeline, step))
         raise NotFound(
@@ -194,21 +175,13 @@ def _settle_id(row: BlockRow, wanted: int | None, known: Sequence[BlockRow]) -> 
     return wanted or (namesake.id if namesake else next_id(known))
 
 
-def _info(row: BlockRow, with_files: bool = False) -> BlockInfo:
+def _info(row: BlockRow) -> BlockInfo:
     try:
         block = load_block(row)
         parameters = {each.param: default_of(each) for each in declared_parameters(block)}
         description = block.manifest.info.description or ""
         return BlockInfo(
-            row.id,
-            row.name,
-            row.folder,
-            block.mode,
-            description,
-            block.command,
-            parameters,
-            block.secrets,
-            block.files() if with_files else [],
+            row.id, row.name, row.folder, block.mode, description, block.command, parameters, block.secrets
         )
     except PipedeckError as error:
         return BlockInfo(row.id, row.name, row.folder, row.mode, problem=error.message)

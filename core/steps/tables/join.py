@@ -233,7 +233,7 @@ class _Side:
             f"{counted(self.repeated, 'repeated key')}"
         )
         if self.repeated and self.name == "right":
-            run.log.warn(
+            run.log.info(
                 "a left row is given once for each right row with its key; `dedupe` the right side to avoid that"
             )
 

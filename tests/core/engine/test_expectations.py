@@ -10,6 +10,8 @@ from core.engine.expectations.usual import Level
 from core.engine.reports import Trigger
 from core.errors import RequestError
 from core.operations.running import runs
+from core.operations.running.state import clear_state
+from tests.support.blocks import Scripts
 from tests.support.history import ago, column, files, problems, put, replay, table
 from tests.support.runs import execute_queued
 from tests.support.web import serve  # noqa: F401
@@ -304,3 +306,30 @@ def test_ordinary_variation_needs_no_approval_and_a_habit_needs_two():
     assert approvals(([950] * 5 + [12, 9]) * 52) == 2
     assert approvals(30 * (1 + day % 30) for day in range(365)) == 2
     assert approvals([*[950] * 9, 10] * 2 + [950] * 101 + [10]) == 3
+
+
+def test_the_last_success_stands_in_for_what_an_upgrade_or_a_cleared_state_lacks(deck):
+    stock(deck, 950)
+    deck.run(LIST, REPLACE)
+    clear_state(deck.workspace, "test")
+    stock(deck, 10)
+    for _ in range(2):
+        assert "10 rows, usually 950" in refusal(deck)
+
+
+def test_a_step_that_fails_on_every_row_fails_however_few_they_are(deck, serve):
+    url = serve(lambda call: Reply("No such item", 404)).url
+    stock(deck, 4)
+    for steps in ((LIST, {"use": "request", "url": url + "/{{ item }}"}, table(mode="append")), ()):
+        assert "failed on all 4 rows" in refusal(deck, *steps)
+
+
+def test_a_block_that_cannot_start_fails_every_run_until_it_is_mended(deck):
+    for number in range(3):
+        put(deck, f"in/{number}.wav", number)
+    block = Scripts(deck).add("check", f"test -e {deck.folder}/mended")
+    deck.apply({"use": "list_files", "path": "in/*.wav", "settle": "0s"}, block)
+    for _ in range(2):
+        assert "failed" in refusal(deck)
+    put(deck, "mended")
+    deck.run()

@@ -131,6 +131,7 @@ class Scan:
         if not entry.lines:
             return
         relatives = [f for f in find_relatives(self._storage, path, entry.parts) if f.path not in self.files]
+        unreadable: list[str] = []
         for relative in relatives:
             try:
                 with self.open(relative) as document:
@@ -147,7 +148,14 @@ class Scan:
             except (PipedeckError, OSError) as error:
                 if explain(error).cause:
                     raise
-                self._run.log.warn(f"could not look into {relative.item.name}: {explain(error).message}")
+                unreadable.append(f"{relative.item.name}: {explain(error).message}")
+        if unreadable:
+            self._run.problems.report(
+                "unread rows",
+                f"{self.place(path)} was set aside, and a file that may have its last rows cannot be read. "
+                f"{unreadable[0]}",
+                "Copy its rows to a file that `path` matches, or dismiss this.",
+            )
 
     def _set_aside(
         self, file: File, document: Document, known: FilePosition | None, progress: FileProgress

@@ -19,6 +19,11 @@ from core.steps.sources.read_files.settings import ReadFilesSettings
 from core.tables.table import Table
 from core.templates import render
 
+_NO_FILES = "no files"
+_WAITING = "waiting"
+"""The kind of state that has when the step began to wait for its first file."""
+_PATIENCE_SECONDS = 86_400
+
 
 class ReadFiles(ReadFilesSettings):
     """Read the table in each file: delimited text, xlsx, JSON, JSON Lines, XML, HTML, TOB1, Parquet or zip.
@@ -30,8 +35,7 @@ class ReadFiles(ReadFilesSettings):
         storage, start, pattern = self._locate(run)
         with closing(storage):
             files = find_files(storage, start, pattern, was_there=bool(run.state[Kind.TYPES]))
-            if not files:
-                run.log.warn(f"no file matches {self.address}")
+            self._watch_for_first_file(files, run)
             scan = Scan(storage, files, self, run)
             is_incremental = not (run.mode is Mode.ALL or run.window or self.incremental is False)
             memory = run.state[Kind.FILE] if is_incremental else {}
@@ -61,6 +65,19 @@ class ReadFiles(ReadFilesSettings):
 
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
         return self._intake(run).retry(rejects)
+
+    def _watch_for_first_file(self, files: list[File], run: StepRun) -> None:
+        """A folder may be empty for a while. A pattern that has never matched is probably mistyped."""
+        waiting, now = run.state[_WAITING], run.now().timestamp()
+        if not files:
+            run.log.info(f"no file matches {self.address}")
+        if files or run.state[Kind.TYPES]:
+            waiting.clear()
+            run.problems.clear(_NO_FILES)
+        elif now - waiting.setdefault("since", now) >= _PATIENCE_SECONDS:
+            run.problems.report(
+                _NO_FILES, f"no file has ever matched {self.address}", "Check the step's `path`."
+            )
 
     def _fill_history(self, scan: Scan, progress: FileProgress, run: StepRun) -> Iterator[Table | Checkpoint]:
         """Those rows have had their rejects and their warnings, so they are typed in a trial."""

@@ -1,3 +1,4 @@
+import gzip
 import os
 import random
 from datetime import UTC, datetime, timedelta
@@ -10,6 +11,7 @@ from core.formats.text.lines import TextFile
 from core.operations.authoring.files import peek
 from core.operations.running.rejects import list_rejects, retry_rejects
 from core.tables.window import Window
+from tests.support.history import problems
 from tests.support.sensors import resync
 
 HEADER = "time,x\n"
@@ -310,6 +312,31 @@ def test_a_missing_folder_fails_and_an_empty_one_does_not(deck):
     (deck.folder / "in").mkdir()
 
     assert "no file matches in/*.csv" in deck.log(deck.run())
+
+
+def test_a_pattern_that_never_matches_becomes_a_problem_but_an_emptied_folder_does_not(deck, clock):
+    deck.write("in/a.txt", HEADER + lines(0, 2))
+    deck.run(source("in/*.csv"), UPSERT)
+    assert not problems(deck)
+    clock.time += timedelta(days=1)
+    deck.run()
+    assert "no file has ever matched in/*.csv" in problems(deck)["no files"]["message"]
+    path = deck.write("in/b.csv", HEADER + lines(0, 2))
+    deck.run()
+    path.unlink()
+    for _ in range(2):
+        clock.time += timedelta(days=9)
+        deck.run()
+    assert not problems(deck)
+
+
+def test_a_rotated_file_that_cannot_be_read_is_a_problem(deck):
+    deck.write("log.csv", HEADER + lines(0, 2))
+    deck.run(source("log.csv"), UPSERT)
+    deck.write("log.csv.1.gz", gzip.compress((HEADER + lines(0, 500)).encode())[:-200])
+    deck.write("log.csv", HEADER + lines(500, 502))
+    assert deck.run().new == 2
+    assert "log.csv.1.gz" in problems(deck)["unread rows"]["message"]
 
 
 def test_a_document_is_read_again_only_when_it_changes(deck):

@@ -1,1 +1,0 @@
-"""Projects: labelled samples in training, validation and testing, and their snapshots."""
