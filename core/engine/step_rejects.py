@@ -35,6 +35,8 @@ class StepRejects:
         self.trial_of: StepRejects | None = None
         """In a trial, rejects only become known to the real step."""
         self.has_retried = False
+        self.expects_repeats = False
+        """Set by a source that asks again for rows that it has had. It then reports a reject only once."""
 
     def add(
         self,
@@ -67,12 +69,17 @@ class StepRejects:
             if not len(table):
                 return
         rejects = scrubbed(table.with_column(REASON, reasons), self._scrubber)
-        place = self._origins.describe(table.origins[0].as_py())
-        self._log.warn(f"rejected {len(table):,}; the first: {reasons[0]}{f' ({place})' if place else ''}")
-        report.rejected += len(table)
-        self._recorder.add(rejects)
         suffix = OUTDATED if outdated else TO_RETRY if retry_next_run else KEPT
-        self._keeper.add(report.id, sealed(rejects, table, self._workspace), typed or table, suffix)
+        is_new = self._keeper.add(report.id, sealed(rejects, table, self._workspace), typed or table, suffix)
+        if self.expects_repeats:
+            rejects, reasons = rejects.filter(is_new), reasons.filter(is_new)
+        if len(rejects):
+            place = self._origins.describe(rejects.origins[0].as_py())
+            self._log.warn(
+                f"rejected {len(rejects):,}; the first: {reasons[0]}{f' ({place})' if place else ''}"
+            )
+            report.rejected += len(rejects)
+            self._recorder.add(rejects)
 
     def sift(self, table: Table, reasons: pa.Array | pa.ChunkedArray, purpose: str = "") -> Table:
         """Reject the rows that have a reason, with the `purpose` in front of it, and give the others."""

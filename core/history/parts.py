@@ -75,6 +75,10 @@ class Place:
         return replace(self, steps=((last_id, change), *(step for step in self.steps if step[0] > last_id)))
 
     def has(self, part: Part) -> bool:
+        return part.changes[1] <= self.change
+
+    def has_passed(self, part: Part) -> bool:
+        """Whether it has the file's rows, but perhaps for those that clash, which a catch-up gives last."""
         steps = (*self.steps, (ALL_IDS, self.change))
         return any(part.ids[1] <= last_id and part.changes[1] <= change for last_id, change in steps)
 
@@ -84,7 +88,7 @@ def rows_behind(place: Place, feeds: Iterable[Mapping[str, Any]]) -> int:
     parts = (
         part for entries in feeds for kind in (ADDED, REVISED, BATCHES) for part in parts_in(entries, kind)
     )
-    return sum(part.rows for part in parts if not place.has(part) and not part.notes.get("is_table"))
+    return sum(part.rows for part in parts if not place.has_passed(part) and not part.notes.get("is_table"))
 
 
 def dump_window(window: Window | None) -> list[Any] | None:

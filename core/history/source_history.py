@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.clock import HOUR
 from core.errors import PipedeckError
 from core.history.columns import (
     BOOKKEEPING,
@@ -390,7 +391,8 @@ class History:
         bookkeeping = {
             ID: 0,
             CHANGE: 0,
-            READ_AT: now,
+            # A join must not hold back a row that the targets have had, and then give it again.
+            READ_AT: now - HOUR if described[0].is_delivered else now,
             PLACE: places,
             LINE: lines,
             FILE: pa.array([each.file for each in described], pa.int64()).take(at),

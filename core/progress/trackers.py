@@ -108,7 +108,7 @@ class FileTracker(Tracker):
 
 
 class CursorTracker(Tracker):
-    """The highest value of each rising column. A time is stored as {"time": microseconds}."""
+    """The highest value of each rising column. A time is stored under "time", in microseconds."""
 
     noun = "cursor"
 
@@ -122,7 +122,7 @@ class CursorTracker(Tracker):
     def _times_until(self, to: datetime) -> Iterator[tuple[str, Any]]:
         for key, value in self.entries.items():
             if isinstance(value, dict) and "time" in value:
-                yield key, {"time": min(value["time"], micros(to))}
+                yield key, value if value["time"] < micros(to) else {"time": micros(to)}
 
 
 TRACKERS: dict[str, type[Tracker]] = {

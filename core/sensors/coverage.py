@@ -80,10 +80,13 @@ class Day:
         return _SIZES.pack(*map(len, parts)) + b"".join(parts)
 
     def hours(self, series: str) -> list[Hour]:
+        return [self.hour(series, hour) for hour in range(24)]
+
+    def hour(self, series: str, hour: int) -> Hour:
         if series not in self._slots:
-            return [Hour()] * 24
-        cells = (_HOUR.unpack_from(self._cells(hour), self._slots[series] * _HOUR.size) for hour in range(24))
-        return [Hour(bits & ~_RECOVERED, readings, bits >= _RECOVERED) for bits, readings, _ in cells]
+            return Hour()
+        bits, readings, _ = _HOUR.unpack_from(self._cells(hour), self._slots[series] * _HOUR.size)
+        return Hour(bits & ~_RECOVERED, readings, bits >= _RECOVERED)
 
     def add(self, tallies: Tallies, late: bool = False) -> int:
         """Give the number of readings that had not been seen before."""

@@ -59,20 +59,23 @@ class RejectKeeper:
         self.first_seen: Counter[str] = Counter()
         """How many of this run's rejects no earlier run had stored, by step."""
 
-    def add(self, step: str, rejects: Table, keyed: Table, suffix: str) -> None:
+    def add(self, step: str, rejects: Table, keyed: Table, suffix: str) -> pa.ChunkedArray:
+        """Give whether each row is new among the step's rejects."""
         table = self._identified(rejects)
         digests = table.data[DIGEST]
         table = table.with_columns(key_columns(keyed))
         with self._lock:
             self._rejected[step] += digests.chunks
-            unknown = table.filter(_absent(digests, self._digests(step)))
-            if not len(unknown):
-                return
+            is_new = _absent(digests, self._digests(step))
+            if not len(unknown := table.filter(is_new)):
+                return is_new
+            self._stored[step] += unknown.data[DIGEST].chunks
             if suffix != OUTDATED:  # A row that was corrected is no sign of a misread source.
                 self.first_seen[step] += pc.sum(_absent(unknown.data[DIGEST], self._retried[step])).as_py()
             path = private_folder(self._staging) / f"{time.time_ns()}{suffix}"
             save_table(path, unknown)
             self._staged.append((path, step))
+        return is_new
 
     def _identified(self, rows: Table) -> Table:
         from core.tables import sql  # A poll with no expression and no reject never loads DuckDB.

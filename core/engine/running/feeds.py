@@ -8,6 +8,7 @@ import pyarrow as pa
 from core.engine.context import RunContext, StepRun
 from core.engine.expectations.losses import Losses
 from core.engine.records.recording import file_name
+from core.engine.running.handover import Handover
 from core.engine.running.routes import Route
 from core.engine.state import Changes, Entries, Kind
 from core.history.batches import Batches, content_digest, digest_of
@@ -75,6 +76,7 @@ class Feed:
         if self.node.has_history and self.entries.get(SUMMARY, {}).get("is_for_charts"):
             self.shelf.clear()  # These rows never had a place, so the source starts afresh.
         self.history = History(self.shelf, self._numbers, self._identity)
+        self.handover = Handover(run, self._context, self.history)
         self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id)
 
     def keep(
@@ -95,6 +97,7 @@ class Feed:
     def complete(self) -> None:
         """The step has given all that it has in this run."""
         self.losses.require_no_refusal()
+        self.handover.end_reading()
         if self.node.has_history or not (self.is_streamed or self.is_compared):
             return
         digest = content_digest(self._edition.tables()) if self.is_compared else ""
@@ -173,6 +176,8 @@ class Feed:
 
     def _into_history(self, table: Table | None, ended: Sequence[Provenance]) -> Iterator[Change]:
         history = self.history
+        if table is not None:
+            table = self._without_delivered(table)
         taken = (
             []
             if table is None
@@ -191,6 +196,17 @@ class Feed:
             yield Change(each.change, self.table(increment.after, table), before)
         if table is not None and table.columns and not taken:
             yield Change(0, self.table(history.rows.nothing(), table))
+
+    def _without_delivered(self, table: Table) -> Table:
+        """Rows that the targets got before there was a history are kept, and go no further."""
+
+        def provenance_of(place: int) -> Provenance:
+            return replace(self._provenance_of(place), is_delivered=True)
+
+        delivered, others = self.handover.split(table)
+        if len(delivered):
+            list(self.history.take(delivered, self.run.origins, provenance_of, self._started))
+        return others
 
     def _keep_for_charts(self, table: Table) -> None:
         if not self.history.columns.names:

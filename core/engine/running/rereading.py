@@ -18,6 +18,7 @@ from core.engine.step import Source
 from core.errors import PipedeckError
 from core.history.columns import ID
 from core.history.leftovers import Leftovers
+from core.history.parts import INCOMPLETE
 from core.history.provenance import Provenance, new_answer
 from core.history.source_history import History
 from core.tables.spool import Spool
@@ -101,7 +102,10 @@ class Rereading:
                     self._context.check_stop()
 
         read(None)
-        request, first_kept = run.assignment.reread, self._history.first_time
+        request, first_kept = (
+            run.assignment.reread,
+            self._feed.handover.first_read() or self._history.first_time,
+        )
         since = request and request.since
         if since is None and first_kept is not None and moment(first_kept) < earliest:
             since = moment(first_kept) - _ZONE_SHIFT
@@ -133,8 +137,9 @@ class Rereading:
 
 
 def _require_caught_up(sinks: Iterable[Sink], history: History) -> None:
+    """A sink that waits for the history to be complete is given all of it afterwards."""
     for sink in sinks:
-        if not all(map(sink.place.has, history.rows.parts)):
+        if not (sink.run.problems.has(INCOMPLETE) or all(map(sink.place.has, history.rows.parts))):
             raise PipedeckError(
                 f"{sink.id} is behind, and could lose the rows that it lacks.",
                 "Run the pipeline until it has caught up, and then use `pipedeck reread` again.",

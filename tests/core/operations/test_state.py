@@ -142,10 +142,10 @@ def test_a_duplicate_backtracks_and_feeds_the_same_sensors_once(deck, workspace,
     assert (copy.health, copy.schedule, list_runs(workspace, "daily")) == ("new", "1d", [])
     assert deck.run(name="daily").new == 1
 
-    feeding.log("C", "15T11:30")
-    assert (deck.run(name="daily").new, deck.run().new) == (1, 0)
+    feeding.log("C", "15T11:30")  # It is asked for from `start`, and that brings A's oldest reading too.
+    assert (deck.run(name="daily").new, deck.run().new) == (2, 0)
     assert feeding.sensors == ["A", "B", "C"]
-    assert len(feeding.received) == len(set(feeding.received)) == 5
+    assert len(feeding.received) == len(set(feeding.received)) == 6
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,18 @@
 """One run of `read_http`: each feed, each window of it, and each page of that."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
-from core.clock import HOUR
+import pyarrow as pa
+
+from core.clock import HOUR, SECOND, micros, moment
 from core.connections.http.addresses import fills_origin
 from core.connections.http.client import Client
-from core.connections.http.continuations import require_end
 from core.connections.http.messages import Answer
-from core.connections.http.network import Unanswered
 from core.connections.http.paging import Pager, Paging
 from core.engine.context import StepRun
 from core.engine.state import Kind
@@ -23,14 +22,17 @@ from core.formats.raw import RawRows
 from core.intake.windows import Calendar
 from core.progress.polling import Overfull, Poll, read_window
 from core.progress.positions import Positions
+from core.sensors.readings import times_of
 from core.sensors.series import Position
 from core.steps.sources.read_http.answers import rows_in
-from core.steps.sources.read_http.cursor import Cursor
+from core.steps.sources.read_http.caps import Cut, find_cut
 from core.steps.sources.read_http.feeds import DeviceListing, Feed, feeds_of, listed_items, written_items
 from core.steps.sources.read_http.pages import Page, PageTyper
+from core.steps.sources.read_http.rising import RisingField
 from core.steps.sources.read_http.settings import ReadHttpSettings
+from core.steps.sources.read_http.turns import Turns
 from core.tables.table import Table
-from core.words import counted, listed
+from core.words import counted
 
 
 class Fetcher:
@@ -43,34 +45,20 @@ class Fetcher:
         )
         self._reach = self._calendar.reach(sliced="until" in step.names)
         self._has_window = step.has_window
-        self._failures: dict[str, PipedeckError] = {}
+        self._turns = Turns(run, share_a_server=not fills_origin(step.url))
+        self._asks = 0
+        """How often the present feed has been asked in this run."""
 
     def read(self) -> Iterator[Table | Checkpoint]:
         if self._has_window or self._step.cursor:
-            for feed in self._feeds:
-                with self._sparing_others(feed):
+            for feed in self._turns.order(self._feeds):
+                self._asks = 0
+                with self._turns.sparing_others(feed):
                     yield from self._poll(feed) if self._has_window else self._read_on(feed)
         else:
             yield from self._read_all()
-        if self._failures:
-            first = next(iter(self._failures.values()))
-            message = f"{listed(list(self._failures))} failed, of {len(self._feeds):,}. {first.message}"
-            raise PipedeckError(message, first.hint, first.cause)
-
-    @contextmanager
-    def _sparing_others(self, feed: Feed) -> Iterator[None]:
-        """One device that fails does not hold up the others, unless they would all fail alike."""
-        try:
-            yield
-        except PipedeckError as error:
-            if (
-                len(self._feeds) == 1
-                or isinstance(error, Unanswered)
-                or str(error.cause).startswith("secret:")
-            ):
-                raise
-            self._run.log.warn(f"{feed.name}: {error.message}")
-            self._failures[feed.name] = error
+        yield Checkpoint()  # What was found out about the source lasts, though the run may fail.
+        self._turns.raise_failures()
 
     @cached_property
     def _by_feed(self) -> defaultdict[str, dict[str, Position]]:
@@ -99,12 +87,14 @@ class Fetcher:
         fetch = partial(self._read_between, feed)
         if self._run.window:
             return read_window(self._run.window, self._reach, self._positions, fetch)
-        return Poll(self._run, self._reach, self._positions, feed.name, self._by_feed[feed.name]).read(fetch)
+        return Poll(
+            self._run, self._reach, self._positions, feed.name, self._by_feed[feed.name], fetch
+        ).read()
 
     def _read_all(self) -> Iterator[Table]:
         def pages() -> Iterator[Page]:
-            for feed in self._feeds:
-                with self._sparing_others(feed):
+            for feed in self._turns.order(self._feeds):
+                with self._turns.sparing_others(feed):
                     yield from self._pages_after(feed, None)
 
         for group in self._typer.grouped(pages()):
@@ -114,24 +104,23 @@ class Fetcher:
                 if len(self._feeds) == 1:
                     raise
                 for page in group:
-                    with self._sparing_others(page.feed):
+                    with self._turns.sparing_others(page.feed):
                         yield self._observed([page])
 
     def _read_on(self, feed: Feed) -> Iterator[Table | Checkpoint]:
-        step = self._step
-        assert step.cursor
-        patience = self._reach.overlap if "overlap" in step.model_fields_set else HOUR
-        cursor, ask = Cursor(step.cursor, feed.name, self._run, patience), partial(self._pages_after, feed)
-        onward = ask(self._first_cursor if cursor.value is None else cursor.value)
-        for group in self._typer.grouped(chain(cursor.late_pages(ask, self._typer.look), onward)):
-            table = self._observed(group)
-            # The next run reads what follows this page, but nothing would read what lies behind it.
-            if not step.paging and cursor.falls(table):
-                require_end(group[-1].answer, None)
-            cursor.note(table, group)
-            yield table
-        cursor.save()
+        def tables_after(cursor: Any) -> Iterator[tuple[Table, list[Page]]]:
+            pages = self._pages_after(feed, self._first_cursor if cursor is None else cursor)
+            return ((self._observed(group), group) for group in self._answer(pages))
+
+        patience = self._reach.overlap if "overlap" in self._step.model_fields_set else HOUR
+        yield from RisingField(self._step, self._run, tables_after).read(feed.name, patience)
         yield Checkpoint()  # The next feed may fail.
+
+    def _answer(self, pages: Iterable[Page]) -> Iterator[list[Page]]:
+        if self._asks:
+            self._typer.expect_repeats()
+        self._asks += 1
+        return self._typer.grouped(pages)
 
     def _observed(self, group: list[Page]) -> Table:
         table = self._typer.type(group)
@@ -151,10 +140,33 @@ class Fetcher:
         return self._pages(feed, {"until": written(self._run.now()), "cursor": mark})
 
     def _read_between(self, feed: Feed, since: datetime, until: datetime) -> Iterator[Table]:
-        window, cap = self._calendar.window(since, until), self._step.max_rows
-        pages = self._pages(feed, window | {"cursor": window["since"]})
-        for group in self._typer.grouped(_below_cap(pages, cap) if cap else pages):
-            yield self._typer.type(group, since)
+        cap, takes_end = self._step.max_rows, bool(self._reach.slice)
+        while True:
+            pages, found = self._pages_between(feed, since, until), []
+            for group in self._answer(_below_cap(pages, cap) if cap else pages):
+                found.append(_times(table := self._typer.type(group, since)))
+                yield table
+            times, look = _joined(found), partial(self._look, feed)
+            memory = self._run.state[Kind.CACHE]
+            cut = None if cap else find_cut(times, micros(since), micros(until), look, memory, takes_end)
+            if cut is None:
+                return
+            if cut is Cut.ANYWHERE:
+                raise Overfull(
+                    f"{group[-1].answer.place} gives only {len(times):,} of its rows, and the window cannot be split.",
+                    "Set `paging`, send {{ until }} in the request, or ask for fewer series at once with `for_each`.",
+                )
+            since = moment(times[-1].as_py() - SECOND).replace(microsecond=0)
+
+    def _look(self, feed: Feed, since: int, until: int) -> pa.ChunkedArray:
+        pages = self._pages_between(
+            feed, moment(since // SECOND * SECOND), moment(-(-until // SECOND) * SECOND)
+        )
+        return _joined([_times(self._typer.look(page)) for page in pages if page.raw.data.num_rows])
+
+    def _pages_between(self, feed: Feed, since: datetime, until: datetime) -> Iterator[Page]:
+        window = self._calendar.window(since, until)
+        return self._pages(feed, window | {"cursor": window["since"]})
 
     def _pages(self, feed: Feed, values: dict[str, Any]) -> Iterator[Page]:
         def parse(answer: Answer) -> list[RawRows]:
@@ -188,3 +200,11 @@ def _below_cap(pages: Iterator[Page], cap: int) -> list[Page]:
 
 def _size(batches: list[RawRows]) -> int:
     return sum(raw.data.num_rows + len(raw.bad_lines) for raw in batches)
+
+
+def _times(table: Table) -> list[pa.Array]:
+    return list(times_of(table).chunks) if len(table) else []
+
+
+def _joined(times: list[list[pa.Array]]) -> pa.ChunkedArray:
+    return pa.chunked_array(list(chain.from_iterable(times)), pa.int64())

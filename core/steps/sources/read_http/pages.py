@@ -36,6 +36,10 @@ class PageTyper:
         self.feed_of: dict[str, str] = {}
         """By series."""
 
+    def expect_repeats(self) -> None:
+        """The next pages are another answer, so the history knows the rows that earlier ones had."""
+        self._answer = new_answer()
+
     def grouped(self, pages: Iterable[Page]) -> Iterator[list[Page]]:
         """By count and never by time, so that timing settles no type. A short or a paced run holds no page back."""
         group: list[Page] = []

@@ -56,15 +56,13 @@ class Selection:
         query = f"SELECT * FROM {self._source}{where}{ordered}" if where or ordered else self._whole
         return read_query(self.database, query, values or {})
 
-    def count(self, condition: str, values: Mapping[str, Any]) -> int:
-        query = f"SELECT count(*) AS n FROM {self._source} WHERE {condition}"
-        [counted] = read_query(self.database, query, values)
-        return int(counted[0][0].as_py())
-
-    def counts(self, name: str, condition: str, values: Mapping[str, Any]) -> Iterator[pa.Table]:
-        """Each value of a column, in order, beside its number of rows."""
-        counted = f"SELECT {self.database.quote(name)}, count(*) AS pipedeck_rows FROM {self._source}"
-        return read_query(self.database, f"{counted} WHERE {condition} GROUP BY 1 ORDER BY 1", values)
+    def counts(self, conditions: Sequence[str], among: str, values: Mapping[str, Any]) -> list[int]:
+        """How many rows meet each condition, of those that meet `among`."""
+        sums = (f"count(CASE WHEN {each} THEN 1 END) AS n{number}" for number, each in enumerate(conditions))
+        [counted] = read_query(
+            self.database, f"SELECT {', '.join(sums)} FROM {self._source} WHERE {among}", values
+        )
+        return [int(column[0].as_py()) for column in counted.columns]
 
     def has(self, condition: str, values: Mapping[str, Any]) -> bool:
         query = f"SELECT 1 AS found FROM {self._source} WHERE {condition} LIMIT 1"

@@ -1,7 +1,7 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, model_validator
 from core.connections.sql.reader import as_declared
 from core.engine.context import Mode, StepRun
 from core.engine.database_url import DatabaseUrl, address_of, open_database
+from core.engine.state import Kind
 from core.engine.step import Checkpoint
 from core.engine.traits import KeyRule, Reads, Traits
 from core.formats.raw import Hints, RawRows
@@ -19,14 +20,15 @@ from core.intake.windows import Calendar, Start, WindowSettings
 from core.progress.polling import Poll
 from core.progress.positions import Positions
 from core.sensors.readings import within
-from core.steps.sources.read_sql.cursor import Cursor
-from core.steps.sources.read_sql.late_rows import LONGEST_COMMIT
+from core.sensors.series import ASKED
+from core.steps.sources.read_sql.rising import RisingColumn
 from core.steps.sources.read_sql.selection import Selection
 from core.tables.table import Table, fold
 from core.tables.window import Window
 from core.templates import names_in
 
 ALL_TIME = Window(datetime(1000, 1, 2, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC))
+_LONGEST_COMMIT = timedelta(hours=1)
 
 
 class ReadSql(TypedSource):
@@ -89,53 +91,55 @@ class ReadSql(TypedSource):
     def read(self, run: StepRun) -> Iterator[Table | Checkpoint]:
         with closing(open_database(self.url, run, create=False)) as database:
             reading = _Reading(self, run, Selection(database, self.table, self.query))
-            positions = Positions(run)
-            if self._is_asked_by_time and not (run.window or run.mode is Mode.ALL):
-                start = self.beginning or ALL_TIME.since
-                asking = {"start": start, "timezone": self.timezone, "overlap": LONGEST_COMMIT}
-                reach = Calendar(WindowSettings.model_validate(asking), run).reach(sliced=False)
-                poll = Poll(run, reach, positions, "", dict(positions.known))
-                yield from poll.read(lambda since, until: reading.between(Window(since, until)))
-                return
-            for table in reading.once():
-                positions.advance(table)
-                yield table
+            if run.window or (run.mode is Mode.ALL and any(names_in(self.query))):
+                yield from map(reading.noted, reading.between(run.window or ALL_TIME))
+            elif run.mode is Mode.ALL or self.traits.reads is Reads.ALL:
+                yield from map(reading.noted, map(reading.typed, reading.selection.rows()))
+            elif self._is_asked_by_time:
+                yield from reading.poll()
+            else:
+                yield from reading.read_on()
 
 
 class _Reading:
     def __init__(self, step: ReadSql, run: StepRun, selection: Selection) -> None:
-        self._step, self._run, self._selection = step, run, selection
-        self._intake = Intake(step, run)
+        self._step, self._run, self.selection = step, run, selection
+        self._intake, self._positions = Intake(step, run), Positions(run)
         self._place = f"{step.table or 'a query'} in {selection.database.label}"
         self._count = 0
 
-    def once(self) -> Iterator[Table]:
-        step, run = self._step, self._run
-        if run.window or any(names_in(step.query)):
-            return self.between(run.window or ALL_TIME)
-        if step.cursor and run.mode is not Mode.ALL:
-            local_now = run.now().astimezone(run.workspace.timezone)
-            return self._read_on(Cursor(self._selection, step.cursor, run, local_now))
-        return self._typed(self._selection.rows())
+    def poll(self) -> Iterator[Table | Checkpoint]:
+        step, run, known = self._step, self._run, dict(self._positions.known)
+        # A source that was read whole until now must give its history all of those rows.
+        was_read_whole = known and ASKED not in run.state[Kind.POSITION] and not run.state[Kind.CURSOR]
+        start = ALL_TIME.since if was_read_whole else step.beginning or ALL_TIME.since
+        asking = {"start": start, "timezone": step.timezone, "overlap": _LONGEST_COMMIT}
+        reach = Calendar(WindowSettings.model_validate(asking), run).reach(sliced=False)
+        return Poll(run, reach, self._positions, "", known, lambda *ends: self.between(Window(*ends))).read()
 
-    def _read_on(self, cursor: Cursor) -> Iterator[Table]:
-        answer = new_answer()
-        for table in self._typed(cursor.read()):
-            self._run.provenance.describe(self._place, replace(answer, is_delivered=cursor.is_delivered))
-            yield table
+    def read_on(self) -> Iterator[Table | Checkpoint]:
+        step, run = self._step, self._run
+        assert step.cursor
+        rising = RisingColumn(self.selection, step.cursor, run, lambda rows: self.noted(self.typed(rows)))
+        # Behind an id no edit is passed on, so a known id with other values belongs to another row.
+        is_key = self.selection.primary_key == (rising.name,) and not (step.key or step.series)
+        return rising.read(self._place, may_correct=not is_key)
 
     def between(self, window: Window) -> Iterator[Table]:
-        batches = self._selection.around(self._step.time, window.since, window.until)
-        return (within(table, window) for table in self._typed(batches, window.since))
+        self._run.provenance.describe(self._place, new_answer())
+        batches = self.selection.around(self._step.time, window.since, window.until)
+        return (within(self.typed(rows, window.since), window) for rows in batches)
 
-    def _typed(self, batches: Iterable[pa.Table], not_before: datetime | None = None) -> Iterator[Table]:
-        key = self._selection.primary_key
-        for rows in batches:
-            numbers = pa.arange(self._count + 1, self._count + 1 + rows.num_rows)
-            self._count += rows.num_rows
-            raw = RawRows(as_declared(rows, self._selection.layout), numbers, Hints(typed=True))
-            table = self._intake.take(raw, self._place, not_before)
-            # A time alone is a poor key for a table that has one of its own: rows may share a time.
-            if key and not self._step.series and set(key) <= set(table.columns):
-                table = table.with_shape(replace(table.shape, key=key))
-            yield table
+    def noted(self, table: Table) -> Table:
+        self._positions.advance(table)
+        return table
+
+    def typed(self, rows: pa.Table, not_before: datetime | None = None) -> Table:
+        numbers = pa.arange(self._count + 1, self._count + 1 + rows.num_rows)
+        self._count += rows.num_rows
+        raw = RawRows(as_declared(rows, self.selection.layout), numbers, Hints(typed=True))
+        table, key = self._intake.take(raw, self._place, not_before), self.selection.primary_key
+        # A time alone is a poor key for a table that has one of its own: rows may share a time.
+        if key and not self._step.series and set(key) <= set(table.columns):
+            table = table.with_shape(replace(table.shape, key=key))
+        return table

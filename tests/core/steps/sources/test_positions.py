@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import count
 
 import pytest
@@ -92,21 +92,69 @@ def silent_for_five_days(deck, loggers, clock):
     return monday
 
 
-def test_a_dead_sensor_is_asked_for_once_a_day_until_it_is_retired(deck, loggers, clock):
+def windows_asked(loggers):
+    calls, loggers.site.calls[:] = list(loggers.site.calls), []
+    return [tuple(datetime.fromisoformat(call.query[end]) for end in ("from", "to")) for call in calls]
+
+
+def test_a_dead_sensor_costs_a_day_of_readings_each_day_until_it_is_retired(deck, loggers, clock):
     monday = silent_for_five_days(deck, loggers, clock)
-    sweeps = 0
-    for _ in range(6):
-        clock.advance(4 * HOUR)
+    for days in (30, 1):
+        windows_asked(loggers)
+        clock.advance(days * DAY)
         loggers.add("live", clock.now())
         deck.run()
-        (since,) = loggers.asked()
-        sweeps += since <= monday
-        assert since <= monday or since > clock.now() - DAY
-    assert sweeps == 1
+    week, after_death = windows_asked(loggers)
+    assert (week, after_death) == ((clock.now() - 8 * DAY, clock.now()), (monday, monday + DAY))
+
+    clock.advance(HOUR)
+    deck.run()
+    assert loggers.asked() == [clock.now() - 2 * HOUR]
     retire_series(deck.workspace, "test", ["dead"])
     clock.advance(DAY)
     deck.run()
-    assert min(loggers.asked()) == clock.now() - 7 * DAY > monday
+    assert len(loggers.asked()) == 1
+
+
+@pytest.mark.parametrize("series", ["sensor", []])
+@pytest.mark.parametrize("late", [3 * HOUR, 6 * DAY])
+def test_a_backlog_behind_a_live_reading_arrives_within_a_day(deck, loggers, clock, series, late):
+    deck.run(loggers.step(series=series, start="1h"), SQL | {"mode": "append"})
+    clock.advance(7 * DAY)
+    loggers.add("A", clock.now())
+    deck.run()
+    loggers.add("A", *every(10 * MINUTE, clock.now() - late, clock.now()))
+    deck.run()
+    clock.advance(DAY)
+    deck.run()
+    assert stored(deck) == loggers.readings
+
+
+def test_a_run_with_the_clock_far_ahead_stops_no_later_sweep(deck, loggers, clock, now):
+    loggers.add("A", now)
+    deck.run(loggers.step(), SQL)
+    clock.advance(400 * DAY)
+    deck.run()
+    clock.advance(HOUR - 400 * DAY)
+    loggers.add("A", now - DAY)
+    assert deck.run().new == 1
+
+
+def test_a_backfill_puts_no_old_reading_into_a_table_of_latest_values(deck, loggers, now):
+    loggers.add("A", now - 30 * DAY, value=1.5)
+    loggers.add("A", now, value=2.5)
+    deck.run(loggers.step(), {"use": "dedupe", "key": "sensor"}, SQL | {"key": "sensor"})
+    backfill(deck, now - 31 * DAY, now - 29 * DAY)
+    assert stored(deck) == {("A", now): 2.5}
+
+
+def test_a_missing_value_does_not_displace_a_value_of_the_same_answer(deck, serve, now):
+    site = serve(
+        lambda call: [{"sensor": "A", "at": now.isoformat(), "value": value} for value in (1.5, None)]
+    )
+    source = {"use": "read_http", "url": site.url + "?from={{ since }}", "time": "at", "series": "sensor"}
+    assert [deck.run(source, SQL).rejected, deck.run().rejected] == [1, 0]
+    assert stored(deck) == {("A", now): 1.5}
 
 
 def test_a_backlog_of_five_days_arrives_in_the_next_run(deck, loggers, clock):
@@ -116,9 +164,13 @@ def test_a_backlog_of_five_days_arrives_in_the_next_run(deck, loggers, clock):
     assert stored(deck) == loggers.readings
 
 
-def test_a_backlog_that_stops_short_of_the_polls_arrives_within_a_day(deck, loggers, clock):
+@pytest.mark.parametrize("later", [timedelta(0), 30 * DAY])
+def test_a_backlog_that_stops_short_of_the_polls_arrives_within_a_day(deck, loggers, clock, later):
     monday = silent_for_five_days(deck, loggers, clock)
-    loggers.add("dead", *every(HOUR, monday, monday + DAY))
+    clock.advance(later)
+    loggers.add("live", clock.now())
+    deck.run()
+    loggers.add("dead", *every(HOUR, monday, monday + 3 * DAY))
     clock.advance(DAY)
     deck.run()
     assert stored(deck) == loggers.readings
@@ -177,6 +229,42 @@ def test_a_declared_cap_splits_the_window(deck, loggers, now):
     loggers.cap, loggers.page = 80, 50
     assert deck.run(loggers.step(max_rows=80), SQL).new == len(loggers.readings)
     assert stored(deck) == loggers.readings
+
+
+CAPS = {
+    "oldest first": lambda rows, cap: sorted(rows, key=lambda row: row["at"])[:cap],
+    "newest first": lambda rows, cap: sorted(rows, key=lambda row: row["at"], reverse=True)[:cap],
+    "the latest, oldest first": lambda rows, cap: sorted(rows, key=lambda row: row["at"])[-cap:],
+    "by sensor": lambda rows, cap: rows[:cap],
+}
+
+
+def capped_source(serve, now, order, cap, **params):
+    times = every(HOUR, now - 59 * HOUR, now)
+    rows = [{"sensor": sensor, "at": at.isoformat(), "value": 1.5} for sensor in "ABC" for at in times]
+
+    def answer(call):
+        since, until = (
+            datetime.fromisoformat(call.query.get(end, now.isoformat())) for end in ("from", "to")
+        )
+        return CAPS[order]([row for row in rows if since < datetime.fromisoformat(row["at"]) <= until], cap)
+
+    params = {"from": "{{ since }}", **params}
+    return {"use": "read_http", "url": serve(answer).url, "params": params, "time": "at", "series": "sensor"}
+
+
+@pytest.mark.parametrize("cap", [60, 77])
+@pytest.mark.parametrize("order", CAPS)
+def test_a_cap_that_nobody_declared_loses_nothing(deck, serve, now, order, cap):
+    run = deck.run(capped_source(serve, now, order, cap, to="{{ until }}"), SQL | {"mode": "append"})
+    assert (run.new, len(stored(deck))) == (180, 180)
+    assert positions(deck) == dict.fromkeys("ABC", now)
+
+
+def test_a_cap_on_a_window_with_no_end_is_passed_if_the_rows_rise_and_else_fails(deck, serve, now):
+    assert deck.run(capped_source(serve, now, "oldest first", 50), SQL).new == 180
+    run = deck.run(capped_source(serve, now, "by sensor", 77), SQL, name="unsorted", status="failed")
+    assert "only 77" in run.error and "{{ until }}" in run.hint
 
 
 def test_a_cap_that_one_second_exceeds_fails(deck, loggers, now):
@@ -252,8 +340,10 @@ def test_a_time_cursor_is_backtracked_and_rewound(deck, loggers, now):
     deck.run(loggers.step(params={"from": "{{ cursor }}", "to": "{{ until }}"}, cursor="at", series=[]), SQL)
     duplicate_pipeline(deck.workspace, "test", "daily", 3 * DAY)
     rewind_state(deck.workspace, "test", now - 30 * DAY)
-    deck.run(name="daily"), deck.run()
-    assert loggers.asked()[1:] == [now - 3 * DAY, now - 30 * DAY]
+    for name, since in (("daily", now - 3 * DAY), ("test", now - 30 * DAY)):
+        loggers.asked()
+        deck.run(name=name)
+        assert loggers.asked()[0] == since
 
 
 def test_sensors_with_no_series_do_not_merge(deck, loggers, platform, now):

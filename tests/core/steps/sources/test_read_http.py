@@ -8,6 +8,7 @@ from core.errors import RequestError
 from core.operations.admin.secrets import set_secret
 from core.operations.running.rows import trace_row
 from core.operations.running.runs import get_run, start_run
+from tests.support.database_servers import free_port
 from tests.support.runs import execute_queued
 from tests.support.sensors import (
     DAY,
@@ -237,48 +238,6 @@ def test_how_a_window_is_written(deck, serve, settings, since):
     assert [call.query["from"] for call in site.calls] == [since]
 
 
-def test_a_cursor_goes_on_from_the_highest_value_even_past_rejects(deck, serve):
-    rows = [{"seq": 9, "at": "2026-06-15T10:00"}, {"seq": 10, "at": "2026-06-15T10:01"}]
-    site = serve(lambda call: [row for row in rows if row["seq"] > int(call.query["after"])])
-    deck.run(read(site, params={"after": "{{ cursor }}"}, cursor="seq", time="at"), SQL)
-    rows.append({"seq": 11, "at": "2099-01-01T00:00"})
-    assert (deck.run().rejected, deck.run().rejected) == (1, 0)
-    assert [call.query["after"] for call in site.calls] == ["0", "10", "11"]
-
-
-@pytest.mark.parametrize("column", ["seq", "at", "code", "stamp"])
-@pytest.mark.parametrize("paged", [False, True])
-def test_a_row_that_appears_behind_the_cursor_is_read_once(deck, serve, clock, column, paged):
-    present = {1, 2, 4, 5, 6, 9}
-
-    def answer(call):
-        rows = [{"seq": seq, "at": f"2026-06-15T10:{seq:02}:00Z"} for seq in sorted(present)]
-        rows = [row | {"code": f"r{row['seq']:02}", "stamp": row["seq"] + 0.5} for row in rows]
-        after = type(rows[0][column])(call.query["after"])
-        return [row for row in rows if row[column] > after][int(call.query.get("offset", 0)) :][:3]
-
-    site = serve(answer)
-    step = read(
-        site, params={"after": "{{ cursor }}"}, cursor=column, time="at", paging=(paged and "offset") or None
-    )
-    runs = [deck.run(step), deck.run()]
-    for late in ({3, 8, 10}, {7}, set()):
-        present |= late
-        runs.append(deck.run())
-    assert sorted(row["seq"] for run in runs for row in deck.rows(run)) == list(range(1, 11))
-    clock.advance(2 * HOUR)
-    deck.run()
-    site.calls.clear()
-    deck.run()
-    assert len(site.calls) == 1
-
-
-def test_a_cursor_does_not_leap_over_pages_that_come_newest_first(deck, serve):
-    site = serve(lambda call: {"data": [{"seq": 9}, {"seq": 8}], "next": "/older"})
-    step = read(site, params={"after": "{{ cursor }}"}, cursor="seq")
-    assert "has a next page" in deck.run(step, status="failed").error
-
-
 def test_many_small_answers_keep_their_own_device_and_origin_and_fail_alone(deck, serve):
     def answer(call):
         number = int(call.path[1:])
@@ -295,13 +254,6 @@ def test_many_small_answers_keep_their_own_device_and_origin_and_fail_alone(deck
     assert trace_row(deck.workspace, run.id, "read_http", 20)[0].origin == f"{site.url}/19, record 1"
 
 
-def test_a_time_as_the_cursor_never_moves_into_the_future(deck, serve):
-    site = serve(lambda call: [{"at": "2026-06-15T10:00Z"}, {"at": "2026-06-15T18:00Z"}])
-    deck.run(read(site, params={"after": "{{ cursor }}"}, cursor="at", time="at", start="1d"), SQL)
-    deck.run()
-    assert [call.query["after"] for call in site.calls] == ["2026-06-14T12:00:00Z", "2026-06-15T10:00:00Z"]
-
-
 def test_each_device_is_asked_from_its_own_position_and_one_failure_spares_the_rest(deck, loggers, clock):
     now = clock.now()
     loggers.add("A", now - 3 * DAY), loggers.add("B", now - 2 * HOUR), loggers.add("C", now)
@@ -316,6 +268,34 @@ def test_each_device_is_asked_from_its_own_position_and_one_failure_spares_the_r
     assert loggers.asked() == [now - 3 * DAY - 5 * MINUTE, now - 7 * DAY, now - 5 * MINUTE]
     backfill(deck, now - DAY, now, "B")
     assert len(loggers.asked()) == 1
+
+
+@pytest.mark.parametrize("status", [401, 403, 500])
+def test_devices_that_keep_failing_never_keep_the_others_from_their_turn(deck, serve, status):
+    set_secret(deck.workspace, "vendor", "key-12345")
+    site = serve(lambda call: Reply({}, status) if call.path < "/5" else [{"at": "2026-06-15T10:00Z"}])
+    step = read(site, url=site.url + "/{{ item }}?from={{ since }}", for_each=list(range(7)), time="at")
+    deck.apply(step | {"auth": {"bearer": "{{ secret.vendor }}"}, "retries": 0}, SQL)
+    for _ in range(2):
+        deck.run(status="failed")
+    assert positions(deck).keys() == {"5", "6"}
+
+
+def test_a_device_that_gives_no_answer_stops_only_itself(deck, serve):
+    release = threading.Event()
+    site = serve(lambda call: release.wait(10) if call.path == "/A" else [{"at": "2026-06-15T10:00Z"}])
+    step = read(site, url=site.url + "/{{ item }}?from={{ since }}", for_each=["A", "B"], time="at")
+    run = deck.run(step | {"request_timeout": "0.5s", "retries": 0}, SQL, status="failed")
+    release.set()
+    assert run.new == 1 and "A failed, of 2" in run.error
+
+
+def test_a_server_that_is_down_is_not_asked_about_every_device(deck):
+    url = f"http://127.0.0.1:{free_port()}/{{{{ item }}}}"
+    run = deck.run(
+        {"use": "read_http", "url": url, "for_each": list(range(50)), "retries": 0}, status="failed"
+    )
+    assert "of 50, so 47 more were not asked" in run.error
 
 
 def test_devices_from_a_request_become_the_series(deck, serve):

@@ -9,8 +9,6 @@ from core.connections.sql.connection import connect
 from core.connections.sql.sqlite import SQLite
 from core.engine.reports import Trigger
 from core.errors import RequestError
-from core.steps.sources.read_sql import cursor
-from core.steps.sources.read_sql import late_rows as trail
 from core.tables.window import Window
 from tests.support.databases import database_url, mariadb_url, postgres_url, sql, sqlite_url  # noqa: F401
 
@@ -81,16 +79,6 @@ def test_rows_that_tie_on_the_cursor_arrive_once_even_with_no_key(deck, log):
     log.add(("b", at(10), 2.5))
 
     assert [first.new, deck.run().new, deck.run().new] == [1, 1, 0]
-
-
-def test_very_many_ties_are_remembered_by_their_number(deck, sqlite_log, monkeypatch):
-    monkeypatch.setattr(cursor, "MOST_TIES_REREAD", 2)
-    sqlite_log.add(*[("a", at(10), value) for value in range(3)])
-    deck.run(sqlite_log.source(cursor="at"), TARGET)
-
-    assert values(deck, deck.run()) == []
-    sqlite_log.add(("b", at(10), 3))
-    assert deck.run().new == 1
 
 
 @pytest.mark.parametrize("settings", [{}, {"time": "at", "series": "sensor"}])
@@ -216,28 +204,40 @@ class TestLateCommits:
         assert [commit(1, 2), commit(3, 5), commit(6, deleting=1)] == [[1, 2], [3, 5], [6]]
         assert [commit(4, deleting=3, then="9h"), commit()] == [[4], []]
 
-    def test_far_behind_its_stretch_is_read_again_once(self, deck, log, commit, monkeypatch):
-        monkeypatch.setattr(trail, "RECENT_ROWS", 2)
-        monkeypatch.setattr(reader, "VALUES_PER_BATCH", 12)
-        deck.apply(log.source(cursor="id"), TARGET)
-        commit(1, 2, 3, 5, 6, 7, 8, 9, 10)
-
-        assert [commit(4, deleting=5, then="1h"), commit(then="1h")] == [[4], []]
-
-    def test_ids_that_begin_again_are_read_from_the_start(self, deck, log, commit):
-        deck.apply(log.source(cursor="id"), TARGET)
+    @pytest.mark.parametrize("kept", [0, 3])
+    def test_ids_that_are_used_again_are_other_rows(self, deck, log, commit, kept):
+        deck.apply(log.source(cursor="id", time="at", series="sensor"), TARGET)
         commit(1, 2, 3, 4, 5)
-        sql(log.url, "DELETE FROM log")
+        sql(log.url, f"DELETE FROM log WHERE id > {kept}")
 
-        sql(log.url, f"INSERT INTO log VALUES (1, 'b', '{at(2, 1):%F %T}', 10)")
+        for number in range(kept + 1, 8):
+            sql(log.url, f"INSERT INTO log VALUES ({number}, 'a', '{at(2, number):%F %T}', {10 + number})")
 
-        assert [commit(), commit(6)] == [[10], [6]]
+        assert [commit(), commit(8)] == [list(range(11 + kept, 18)), [8]]
 
     def test_a_poll_by_time_looks_an_hour_back(self, deck, log, commit):
         deck.apply(log.source(cursor="at", time="at"), TARGET)
         commit(1, 50)
 
         assert 2 in commit(2)
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["id::numeric(20)", "id * 0.25", "at AT TIME ZONE 'Asia/Tokyo'", "date '2026-01-01' + id", "at::text"],
+)
+def test_a_cursor_of_any_type_is_counted_and_read_again(deck, postgres_url, clock, value):
+    sql(postgres_url, "CREATE TABLE log (id integer, at timestamp)")
+    query = f"SELECT id, {value} AS place FROM log"
+    deck.apply(
+        {"use": "read_sql", "url": postgres_url, "query": query, "cursor": "place"},
+        TARGET | {"mode": "append"},
+    )
+    for ids in ((1, 8, 9, 10, 12), (2,), (11, 13)):
+        sql(postgres_url, "INSERT INTO log VALUES " + ", ".join(f"({n}, '{at(1, n):%F %T}')" for n in ids))
+        assert [deck.run().new, deck.run().new] == [len(ids), 0]
+        clock.advance("2h")
+        deck.run()
 
 
 def test_a_row_that_equals_one_at_the_cursor_is_still_new(deck, sqlite_log):

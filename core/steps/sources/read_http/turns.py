@@ -1,0 +1,64 @@
+"""Gives each device its turn. One that fails stops only itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from core.connections.http.messages import Refused
+from core.connections.http.network import Unanswered
+from core.engine.context import StepRun
+from core.engine.state import Kind
+from core.errors import PipedeckError
+from core.steps.sources.read_http.feeds import Feed
+from core.words import listed
+
+_FAILING = "failing devices"
+_MOST_IN_A_ROW = 3
+"""After so many with no answer or a refused login, the server is at fault, and asking on would take hours."""
+
+
+class Turns:
+    def __init__(self, run: StepRun, share_a_server: bool) -> None:
+        self._run, self._share_a_server, self._memory = run, share_a_server, run.state[Kind.CACHE]
+        self._failing = dict.fromkeys(self._memory.get(_FAILING, ()))
+        """Those that failed longest ago come first."""
+        self._failures: dict[str, PipedeckError] = {}
+        self._feeds, self._unasked, self._in_a_row = 0, 0, 0
+
+    def order(self, feeds: list[Feed]) -> Iterator[Feed]:
+        """Devices that gave no answer go last, so they never keep the others from their turn."""
+        places = {name: place for place, name in enumerate(self._failing)}
+        self._feeds = self._unasked = len(feeds)
+        for feed in sorted(feeds, key=lambda feed: places.get(feed.name, -1)):
+            if self._share_a_server and self._in_a_row >= _MOST_IN_A_ROW:
+                break
+            self._unasked -= 1
+            yield feed
+        if self._failing or _FAILING in self._memory:
+            names = {feed.name for feed in feeds}
+            self._memory[_FAILING] = [name for name in self._failing if name in names]
+
+    @contextmanager
+    def sparing_others(self, feed: Feed) -> Iterator[None]:
+        self._failing.pop(feed.name, None)
+        in_a_row, self._in_a_row = self._in_a_row, 0
+        try:
+            yield
+        except PipedeckError as error:
+            if self._feeds == 1:
+                raise
+            self._run.log.warn(f"{feed.name}: {error.message}")
+            self._failures[feed.name] = error
+            if _may_be_the_server(error):
+                self._failing[feed.name], self._in_a_row = None, in_a_row + 1
+
+    def raise_failures(self) -> None:
+        if self._failures:
+            first = next(iter(self._failures.values()))
+            unasked = f", so {self._unasked:,} more were not asked" if self._unasked else ""
+            message = f"{listed(list(self._failures))} failed, of {self._feeds:,}{unasked}. {first.message}"
+            raise PipedeckError(message, first.hint, first.cause)
+
+
+def _may_be_the_server(error: PipedeckError) -> bool:
+    is_forbidden = isinstance(error, Refused) and error.answer.status == 403
+    return isinstance(error, Unanswered) or (str(error.cause).startswith("secret:") and not is_forbidden)

@@ -1,0 +1,115 @@
+"""Asks a table or a query for the rows that follow a value of its `cursor` column."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC
+from itertools import pairwise
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.connections.sql.fitting import without_end_zeros
+from core.engine.context import StepRun
+from core.engine.running.handover import DELIVERED
+from core.engine.state import Kind
+from core.errors import PipedeckError
+from core.history.provenance import Reading, new_answer
+from core.progress.cursor import Batch, Cursor, Rising
+from core.progress.polling import Pieces
+from core.steps.sources.read_sql.released import ReleasedCursor
+from core.steps.sources.read_sql.selection import ISO_DAY, Selection
+from core.tables.origins import LINE_BITS
+from core.tables.spelling import as_text, is_moment, is_number, spell_times
+from core.tables.table import Table
+
+_AFTER = "pipedeck_after"
+
+
+class RisingColumn(Rising):
+    gives_all_in_order = True
+
+    def __init__(
+        self, selection: Selection, column: str, run: StepRun, typed: Callable[[pa.Table], Table]
+    ) -> None:
+        """`typed` numbers the rows from 1 on, across calls."""
+        self._selection, self._run, self._typed = selection, run, typed
+        self.name = selection.column(column)
+        self._column = selection.database.quote(self.name)
+        self._released = ReleasedCursor(run.state[Kind.CURSOR], self.name)
+        self._place, self._reading, self._rows = "", Reading.ANSWER, 0
+
+    def read(self, place: str, may_correct: bool) -> Pieces:
+        cursor, released = Cursor(self, self.name, "", self._run), self._released
+        self._place = place
+        if cursor.trail and not may_correct:
+            self._reading = Reading.APPENDED
+        if released.value is not None:
+            # If so many of the last values are gone, the column has begun again.
+            if self._selection.has(f"{self._column} >= {_AFTER}", {_AFTER: released.middle}):
+                cursor.take_over(released.floor)
+            else:
+                released.forget()
+        yield from cursor.read()
+        released.forget()
+
+    def ask(self, after: Any) -> Iterator[Batch]:
+        self._run.provenance.describe(self._place, replace(new_answer(), reading=self._reading))
+        condition = "" if after is None else f"{self._column} > {_AFTER} OR {self._column} IS NULL"
+        for rows in self._selection.rows(condition, {_AFTER: after}, [self.name]):
+            values = rows[self.name]
+            if values.null_count:
+                self._run.log.warn(
+                    f"{values.null_count:,} rows have no {self.name}, so every run reads them again"
+                )
+            table = self._typed(rows)
+            if self._released.value is not None and len(table):
+                was_delivered = pa.array(self._released.was_delivered(rows, _spelled(values).to_pylist()))
+                lines = pc.bit_wise_and(table.origins, (1 << LINE_BITS) - 1)
+                table = table.with_column(DELIVERED, was_delivered.take(pc.subtract(lines, self._rows + 1)))
+            self._rows += rows.num_rows
+            yield Batch(table, _comparable(self._past(values.drop_null())))
+
+    def count(self, after: Any, lasts: Sequence[Any]) -> list[int]:
+        column, bounds = self._column, {f"pipedeck_{number:03}": last for number, last in enumerate(lasts)}
+        among = f"{column} <= {max(bounds)}" + ("" if after is None else f" AND {column} > {_AFTER}")
+        sums = self._selection.counts(
+            [f"{column} <= {name}" for name in bounds], among, bounds | {_AFTER: after}
+        )
+        return [total - before for before, total in pairwise([0, *sums])]
+
+    def _past(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        """A time in the future would hide every row until then."""
+        if not (is_moment(values.type) or pa.types.is_string(values.type)):
+            return values
+        utc_now, local_now = (
+            self._run.now().astimezone(zone) for zone in (UTC, self._run.workspace.timezone)
+        )
+        zoned = getattr(values.type, "tz", None)
+        latest = utc_now.isoformat() if zoned else max(utc_now.isoformat(), local_now.isoformat())
+        text = pc.replace_substring(as_text(values), " ", "T")
+        ahead = pc.greater(pc.utf8_slice_codeunits(text, 0, 19), latest[:19])
+        return values.filter(pc.invert(pc.and_(ahead, pc.match_substring_regex(text, ISO_DAY))))
+
+
+def _comparable(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As numbers or text that sort as the values do. Rounding down makes a poll start earlier, which is safe."""
+    if not pa.types.is_decimal(values.type):
+        return _spelled(values)
+    try:
+        return values.cast(pa.int64())
+    except pa.ArrowInvalid:
+        numbers = values.cast(pa.string()).cast(pa.float64())
+        return pc.subtract(numbers, pc.multiply(pc.abs(numbers), 2**-51))
+
+
+def _spelled(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As JSON can hold them. A server reads a time or an exact decimal back from its text."""
+    kind = values.type
+    if pa.types.is_timestamp(kind):
+        return spell_times(values, separator=" ", zone="")
+    if is_moment(kind) or pa.types.is_decimal(kind):
+        return without_end_zeros(values.cast(pa.string()))
+    if len(values) > values.null_count and not (is_number(kind) or pa.types.is_string(kind)):
+        raise PipedeckError("The `cursor` column holds no numbers, times or text.", "Name another column.")
+    return values
