@@ -12,8 +12,8 @@ from pathlib import Path
 
 from benchmarks.measure import PIPEDECK, Measured, measure, median, print_table
 from core.datasets.catalog import Holds, open_dataset
-from core.datasets.items import Item, ItemFile
-from core.datasets.storage import BATCH, Author, item_values
+from core.datasets.items import BATCH, Item, ItemFile
+from core.datasets.storage import Author, item_values
 from core.operations.data.datasets import find_items
 from core.workspace import Workspace
 from store import datasets

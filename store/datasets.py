@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import delete, func, insert, update
+from sqlalchemy import String, cast, delete, func, insert, update
 from sqlmodel import Session, col, select
 
 from store.item_search import FILE_NAME, metadata_field
@@ -32,6 +32,33 @@ def add(db: Session, name: str, kind: str, now: datetime) -> DatasetRow:
 def items_named(db: Session, dataset_id: int, names: Iterable[str]) -> dict[str, ItemRow]:
     query = select(ItemRow).where(ItemRow.dataset_id == dataset_id, col(ItemRow.name).in_(list(names)))
     return {item.name: item for item in db.exec(query)}
+
+
+def items_of(db: Session, dataset_id: int) -> Sequence[Any]:
+    """Every item's columns, without the cost of mapped objects."""
+    return db.connection().execute(select(ItemRow).where(ItemRow.dataset_id == dataset_id)).all()
+
+
+def annotated_by(db: Session, author_prefix: str) -> Sequence[Any]:
+    """Likewise, the items of any dataset that may have annotations by such an author."""
+    is_named = cast(ItemRow.annotations, String).contains(f'"{author_prefix}')
+    return db.connection().execute(select(ItemRow).where(is_named)).all()
+
+
+def items_by_id(db: Session, ids: Sequence[int]) -> Sequence[ItemRow]:
+    return db.exec(select(ItemRow).where(col(ItemRow.id).in_(ids))).all()
+
+
+def every_file(db: Session) -> Sequence[tuple[str, Sequence[Any]]]:
+    """The folder and the files of each item of each dataset."""
+    return db.exec(select(ItemRow.folder, ItemRow.files)).all()
+
+
+def remove(db: Session, dataset_id: int) -> None:
+    items = select(ItemRow.id).where(ItemRow.dataset_id == dataset_id)
+    db.exec(delete(FieldRow).where(col(FieldRow.item_id).in_(items)))
+    db.exec(delete(ItemRow).where(col(ItemRow.dataset_id) == dataset_id))
+    db.exec(delete(DatasetRow).where(col(DatasetRow.id) == dataset_id))
 
 
 def add_items(db: Session, items: Sequence[dict[str, Any]]) -> None:

@@ -1,33 +1,52 @@
-"""Queries on projects and their samples."""
+"""Queries on projects, their offers, their samples and their snapshots."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import bindparam, delete, func, insert, or_, update
 from sqlmodel import Session, col, select
 
-from store.tables.projects import ProjectRow, SampleRow
+from store.tables.projects import OfferRow, ProjectRow, SampleRow, SnapshotRow
 
 
-@dataclass(eq=False)
-class Sample:
-    """A row of the sample table, without the cost of a mapped object."""
+@dataclass
+class Offer:
+    """An `OfferRow`, without the cost of a mapped object."""
 
     sender: str
     item: str
     file: str
     digest: str
+    size: int | None
     label: str
     category: str
     by_split: bool
+    drawn_under: str | None
     group_name: str | None
     item_metadata: dict[str, str]
+    lineage: list[Any] | None
+    left_out: str | None
+    clash: str | None = None
+    run_id: int | None = None
     id: int | None = None
 
 
-_COLUMNS = [getattr(SampleRow, field.name) for field in fields(Sample)]
+@dataclass
+class Sample:
+    """A `SampleRow`, likewise."""
+
+    digest: str
+    item: str
+    file: str
+    label: str
+    category: str
+    group_name: str | None
+    item_metadata: dict[str, str]
+    lineage: list[Any] | None
+    run_id: int | None = field(default=None, compare=False)
+    id: int | None = field(default=None, compare=False)
 
 
 def every(db: Session) -> Sequence[ProjectRow]:
@@ -40,57 +59,129 @@ def add(db: Session, project_id: int, name: str, now: datetime) -> ProjectRow:
     return project
 
 
-def related_samples(
-    db: Session, project_id: int, items: Collection[str], digests: Collection[str]
-) -> list[Sample]:
-    """All that was sent for these items or with this content, oldest first."""
-    ids = select(SampleRow.id).where(SampleRow.project_id == project_id)
-    related = or_(
-        col(SampleRow.id).in_(ids.where(col(SampleRow.item).in_(items))),
-        col(SampleRow.id).in_(ids.where(col(SampleRow.digest).in_(digests))),
+def by_id(db: Session, project_id: int) -> ProjectRow | None:
+    return db.get(ProjectRow, project_id)
+
+
+def remove(db: Session, project_id: int) -> None:
+    for table in (OfferRow, SampleRow, SnapshotRow):
+        db.exec(delete(table).where(col(table.project_id) == project_id))
+    db.exec(delete(ProjectRow).where(col(ProjectRow.id) == project_id))
+
+
+def offers(db: Session, project_id: int) -> list[Offer]:
+    """Oldest first."""
+    query = select(*_columns(OfferRow, Offer)).where(OfferRow.project_id == project_id)
+    return [Offer(*row) for row in db.exec(query.order_by(col(OfferRow.id)))]
+
+
+def save_offers(db: Session, project_id: int, changed: Sequence[Offer]) -> None:
+    if known := [vars(offer) for offer in changed if offer.id is not None]:
+        db.exec(update(OfferRow), params=known)
+    _insert(db, OfferRow, [offer for offer in changed if offer.id is None], project_id=project_id)
+
+
+def remove_offers(db: Session, gone: Sequence[Offer]) -> None:
+    if gone:
+        query = delete(OfferRow).where(col(OfferRow.id) == bindparam("id"))
+        db.connection().execute(query, [{"id": offer.id} for offer in gone])
+
+
+def left_out(db: Session, project_id: int, but: Collection[str]) -> list[tuple[str, str]]:
+    """Each item that has a file which is not in the project, with the reason, unless that is one of `but`."""
+    reason = func.coalesce(OfferRow.left_out, OfferRow.clash)
+    query = select(OfferRow.item, reason).where(
+        OfferRow.project_id == project_id, reason.is_not(None), reason.not_in(but)
     )
-    return _samples_where(db, related)
+    return sorted((item, str(why)) for item, why in db.exec(query.distinct()))
 
 
-def _samples_where(db: Session, condition: Any) -> list[Sample]:
-    return [Sample(*row) for row in db.exec(select(*_COLUMNS).where(condition).order_by(col(SampleRow.id)))]
+def samples(db: Session, project_id: int, revision: int | None = None) -> list[Sample]:
+    """By default those that it has now."""
+    query = select(*_columns(SampleRow, Sample)).where(*_held(project_id, revision))
+    return [Sample(*row) for row in db.exec(query)]
 
 
-def sides_of_groups(db: Session, project_id: int, groups: Collection[str]) -> dict[str | None, str]:
-    query = select(SampleRow.group_name, SampleRow.category).where(
-        SampleRow.project_id == project_id, col(SampleRow.group_name).in_(groups), SampleRow.by_split
-    )
-    return dict(db.exec(query.distinct()).all())
+def page_of_samples(
+    db: Session, project_id: int, words: Sequence[str], limit: int, offset: int
+) -> tuple[int, list[Sample]]:
+    """How many samples have each word in their label, category, group or item, and a page of them."""
+    label, category, item = col(SampleRow.label), col(SampleRow.category), col(SampleRow.item)
+    texts = (label, category, item, col(SampleRow.group_name))
+    matches = (or_(*(text.icontains(word, autoescape=True) for text in texts)) for word in words)
+    wanted = [*_held(project_id), *matches]
+    query = select(*_columns(SampleRow, Sample)).where(*wanted).order_by(item, col(SampleRow.file))
+    total = db.exec(select(func.count()).select_from(SampleRow).where(*wanted)).one()
+    return total, [Sample(*row) for row in db.exec(query.limit(limit).offset(offset))]
 
 
 def change_samples(
-    db: Session,
-    project_id: int,
-    added: Sequence[Sample],
-    revised: Collection[Sample],
-    removed: Sequence[Sample],
+    db: Session, project: ProjectRow, added: Sequence[Sample], ended: Sequence[Sample]
 ) -> None:
-    if revised:
-        db.exec(update(SampleRow), params=[vars(sample) for sample in revised])
-    if removed:
-        gone = delete(SampleRow).where(col(SampleRow.id) == bindparam("id"))
-        db.connection().execute(gone, [{"id": sample.id} for sample in removed])
-    if added:
-        rows = [{name: value for name, value in vars(sample).items() if name != "id"} for sample in added]
-        db.connection().execute(insert(SampleRow).values(project_id=project_id), rows)
+    """As of the project's revision."""
+    if ended:
+        db.exec(update(SampleRow), params=[{"id": sample.id, "until": project.revision} for sample in ended])
+    _insert(db, SampleRow, added, project_id=project.id, since=project.revision)
 
 
-def samples(db: Session, project_id: int) -> list[Sample]:
-    return _samples_where(db, _first_of_its_content(project_id))
-
-
-def count_labels(db: Session, project_id: int) -> Sequence[tuple[str, str, int]]:
+def count_labels(db: Session, project_id: int, revision: int | None = None) -> Sequence[tuple[str, str, int]]:
     """The number of samples for each category and label."""
     columns = (col(SampleRow.category), col(SampleRow.label))
-    query = select(*columns, func.count()).where(_first_of_its_content(project_id))
+    query = select(*columns, func.count()).where(*_held(project_id, revision))
     return db.exec(query.group_by(*columns).order_by(*columns)).all()
 
 
-def _first_of_its_content(project_id: int) -> Any:
-    firsts = select(func.min(SampleRow.id)).where(SampleRow.project_id == project_id)
-    return col(SampleRow.id).in_(firsts.group_by(SampleRow.digest))
+def count_groups(db: Session, project_id: int, revision: int | None) -> tuple[int, int]:
+    """How many groups there are, and how many of them are in several categories."""
+    group = col(SampleRow.group_name)
+    query = select(func.count(col(SampleRow.category).distinct())).where(
+        *_held(project_id, revision), group.is_not(None)
+    )
+    sides = db.exec(query.group_by(group)).all()
+    return len(sides), sum(count > 1 for count in sides)
+
+
+def snapshots(db: Session, project_id: int) -> Sequence[SnapshotRow]:
+    """Oldest first."""
+    query = select(SnapshotRow).where(SnapshotRow.project_id == project_id)
+    return db.exec(query.order_by(col(SnapshotRow.revision), col(SnapshotRow.created))).all()
+
+
+def forget_old_samples(db: Session, project_id: int) -> None:
+    """Those that are neither in the project nor in a snapshot of it."""
+    holders = select(SnapshotRow.tag).where(
+        SnapshotRow.project_id == project_id,
+        col(SnapshotRow.revision) >= SampleRow.since,
+        col(SnapshotRow.revision) < SampleRow.until,
+    )
+    ended = col(SampleRow.project_id) == project_id, col(SampleRow.until).is_not(None)
+    db.exec(delete(SampleRow).where(*ended, ~holders.exists()))
+
+
+def needed_digests(db: Session, project_id: int) -> set[str]:
+    """The content of every sample, old or present, and of the offers that only a clash keeps out."""
+    standing = select(OfferRow.digest).where(
+        OfferRow.project_id == project_id, col(OfferRow.left_out).is_(None)
+    )
+    return {*db.exec(standing), *db.exec(select(SampleRow.digest).where(SampleRow.project_id == project_id))}
+
+
+def _held(project_id: int, revision: int | None = None) -> list[Any]:
+    until = col(SampleRow.until)
+    if revision is None:
+        return [SampleRow.project_id == project_id, until.is_(None)]
+    return [
+        SampleRow.project_id == project_id,
+        SampleRow.since <= revision,
+        or_(until.is_(None), until > revision),
+    ]
+
+
+def _columns(table: Any, record: Any) -> list[Any]:
+    return [getattr(table, each.name) for each in fields(record)]
+
+
+def _insert(db: Session, table: Any, records: Sequence[Offer | Sample], **shared: int) -> None:
+    if records:
+        rows = [{name: value for name, value in vars(record).items() if name != "id"} for record in records]
+        db.connection().execute(insert(table).values(**shared), rows)

@@ -16,7 +16,8 @@ from tests.support.manual_world import World
 MANUAL = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 TAKEN_FOR_GRANTED = {
     "api": World.with_a_pipeline,
-    "blocks-and-datasets": World.with_recordings,
+    "blocks": World.with_recordings,
+    "datasets": World.with_recordings,
     "editing": World.with_a_pipeline,
     "health-and-alerts": World.with_an_expired_key,
     "notifications": World.with_mail,

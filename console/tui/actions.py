@@ -40,6 +40,7 @@ PIPELINES = _group(
     _more("A", "accept", "Accept", "Run, and publish even far fewer rows or values than expected"),
     _more("X", "stop", "Stop", "Stop the pipelines' queued and running runs"),
     _more("t", "dry_run", "Dry run", "Try the pipeline on real rows, and write nothing"),
+    _more("P", "plan", "Plan", "Say which items the next run would process, and why"),
     _more("b", "backfill", "Backfill", "Fetch a past window again"),
     _more("R", "resync", "Resync", "Fetch the resync window again, up to now"),
     _more("h", "history", "History", "See what is kept and how far each target is, and replay it"),
@@ -144,11 +145,33 @@ DATA = _group(
     _main("a", "add", "Add", "Add files to a dataset, or register a block"),
     _main("y", "copy_step", "Copy as step", "Copy or save the block as a pipeline step"),
     _main("x", "export", "Export", "Write the project's files to a folder"),
-    _main("D", "remove", "Remove", "Forget the block, and leave its folder"),
+    _main("r", "run_block", "Run", "Run the block by itself, on a file or a filter"),
+    _main("D", "remove", "Remove", "Remove the dataset or the project, or forget the block"),
 )
 ITEMS = _group(
     "A dataset",
     _main("f", "query", "Filter items", "Choose items with a filter expression"),
+    _main(
+        "exclamation_mark", "failures", "Failures", "Hide or show the items that did not fail the checklist"
+    ),
+    _main("D", "remove", "Remove", "Take out items, and all that came from them"),
+    _main("u", "restore", "Restore", "Let pipelines add a removed item again"),
+)
+PROJECT = _group(
+    "A project",
+    _main("f", "query", "Find", "Choose samples by label, split, group or item"),
+    _main("s", "snapshot", "Snapshot", "Freeze the project under a tag"),
+    _main("v", "diff", "Diff", "Say what has changed since the snapshot"),
+    _main("x", "export", "Export", "Write the project or the snapshot to a folder"),
+    _main("D", "remove", "Remove", "Take out items, or remove the snapshot"),
+    _main("u", "restore", "Restore", "Let pipelines add the removed item again"),
+)
+BLOCK_RUN = _group(
+    "A block's run",
+    _main("X", "stop", "Stop", "End the block and all that it started"),
+    _main(
+        "y", "copy_step", "Copy as step", "Copy or save the block, with these settings, as a pipeline step"
+    ),
 )
 SETTINGS = _group(
     "Settings, the outbox, recipients and workers",

@@ -1,4 +1,4 @@
-"""The datasets of a workspace, by name."""
+"""The datasets of a workspace, by name, and where they and the projects keep their files."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -42,6 +42,14 @@ def open_dataset(workspace: Workspace, name: str, holds: Holds | None = None) ->
 
 def dataset_folder(workspace: Workspace, dataset: DatasetRow) -> Path:
     return workspace.home / "datasets" / str(dataset.id)
+
+
+def project_folder(workspace: Workspace, project_id: int) -> Path:
+    return workspace.home / "projects" / str(project_id)
+
+
+def content_path(workspace: Workspace, project_id: int, digest: str) -> str:
+    return f"{workspace.home}/projects/{project_id}/{digest[:2]}/{digest}"
 
 
 def check_name(name: str, of: str) -> str:

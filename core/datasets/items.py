@@ -5,16 +5,23 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from core.datasets.checklist import marked
 from core.errors import PipedeckError
 from core.formats.clutter import is_clutter
 from core.templates import as_text
 
+BATCH = 500
+"""Items in one transaction."""
+Thing = TypeVar("Thing")
+
 _as_sorted_json = json.JSONEncoder(sort_keys=True).encode
+_folder_at = lru_cache(maxsize=1024)(Path)
 
 
 class ItemFile(NamedTuple):
@@ -22,6 +29,26 @@ class ItemFile(NamedTuple):
     """The path within the item's folder."""
     size: int
     digest: str
+
+
+class Lineage(NamedTuple):
+    """Where an item's files came from."""
+
+    source: str = ""
+    """The user's file or folder. Empty for what was stored before pipedeck noted this."""
+    blocks: tuple[tuple[str, str], ...] = ()
+    """The name and the version of each block that it has been through."""
+
+    def after(self, block: str, version: str) -> "Lineage":
+        return Lineage(self.source, (*self.blocks, (block, version)))
+
+    def to_json(self) -> list[Any]:
+        return [self.source, [list(block) for block in self.blocks]]
+
+    @classmethod
+    def from_json(cls, value: list[Any] | None) -> "Lineage":
+        source, blocks = value or cls()
+        return cls(source, tuple((name, version) for name, version in blocks))
 
 
 @dataclass(frozen=True)
@@ -32,16 +59,20 @@ class Item:
     metadata: dict[str, str] = field(default_factory=dict)
     dataset: str | None = None
     """The dataset that holds it, whose copy of the metadata a block updates."""
+    lineage: Lineage = field(default_factory=Lineage)
 
     @classmethod
     def at(cls, name: str, path: Path, metadata: Mapping[str, Any] | None = None) -> "Item":
         """The item that a file or a folder makes."""
         folder, names = (path, files_under(path)) if path.is_dir() else (path.parent, [path.name])
-        return cls.of(name, folder, names, metadata)
+        return cls.of(name, str(path), folder, names, metadata)
 
     @classmethod
-    def of(cls, name: str, folder: Path, names: Iterable[str], metadata: Mapping[str, Any] | None) -> "Item":
-        return cls(_storable(name), folder, describe_files(folder, names), as_metadata(metadata or {}))
+    def of(
+        cls, name: str, source: str, folder: Path, names: Iterable[str], metadata: Mapping[str, Any] | None
+    ) -> "Item":
+        files, values = describe_files(folder, names), marked(as_metadata(metadata or {}))
+        return cls(_storable(name), folder, files, values, lineage=Lineage(_storable(source)))
 
     @property
     def path(self) -> str:
@@ -70,12 +101,18 @@ class Item:
             return False
 
     def to_json(self) -> list[Any]:
-        return [self.name, str(self.folder), [list(file) for file in self.files], self.metadata, self.dataset]
+        files = [list(file) for file in self.files]
+        return [self.name, str(self.folder), files, self.metadata, self.dataset, self.lineage.to_json()]
 
     @classmethod
     def from_json(cls, value: list[Any]) -> "Item":
-        name, folder, files, metadata, dataset = value
-        return cls(name, Path(folder), files_from_json(files), metadata, dataset)
+        name, folder, files, metadata, dataset, *later = value
+        lineage = Lineage.from_json(next(iter(later), None))
+        return cls(name, _folder_at(folder), files_from_json(files), marked(metadata), dataset, lineage)
+
+
+def in_batches(things: Sequence[Thing]) -> Iterator[Sequence[Thing]]:
+    return (things[start : start + BATCH] for start in range(0, len(things), BATCH))
 
 
 def files_from_json(files: Iterable[Iterable[Any]]) -> tuple[ItemFile, ...]:

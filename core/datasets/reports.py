@@ -30,6 +30,7 @@ class DatasetReport:
     fresh: CheckTally
     """The items that this run added or changed."""
     rules: dict[str, RuleTally]
+    withdrawn: int = 0
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,9 @@ class ProjectReport:
     duplicates: int
     categories: dict[str, dict[str, int]]
     """The number of samples of each label, in each category."""
+    withdrawn: int = 0
+    snapshot: str | None = None
+    """The tag under which the project is kept as the run left it."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,13 @@ class RunReport:
     def fresh(self) -> CheckTally | None:
         """What the run added to its dataset or changed there; failing that, in its project."""
         tallies = [report.fresh for report in (self.dataset, self.project) if report]
-        return max(tallies, key=lambda tally: tally.items > 0, default=None)
+        return max(tallies, key=lambda tally: tally != CheckTally(), default=None)
+
+    @property
+    def changes(self) -> int | None:
+        """How many items the run added, changed or withdrew in its dataset; failing that, in its project."""
+        counts = [report.fresh.items + report.withdrawn for report in (self.dataset, self.project) if report]
+        return max(counts, key=bool, default=None)
 
 
 def run_report(notes: Iterable[Mapping[str, Any]]) -> RunReport:

@@ -4,24 +4,30 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from pathspec import GitIgnoreSpec
 from sqlmodel import Session
 
+from core.datasets.annotations import Reader
 from core.datasets.catalog import Holds, find_dataset
+from core.datasets.checklist import difference
 from core.datasets.filters import in_dataset
-from core.datasets.items import Item, files_from_json
-from core.datasets.storage import BATCH, Author, item_values
+from core.datasets.items import Item, files_from_json, in_batches
+from core.datasets.storage import Author, item_values, stored_item
 from core.errors import RequestError
 from core.workspace import Workspace
 from store import datasets, item_search
-from store.item_search import Condition, tests_in
+from store.item_search import Condition, metadata_field, tests_in
 
 
 def select(
-    workspace: Workspace, condition: Condition | None, paths: Mapping[str, Sequence[str]]
-) -> Iterator[list[Item]]:
-    """The items that meet a condition now, oldest first, in batches.
+    workspace: Workspace,
+    condition: Condition | None,
+    paths: Mapping[str, Sequence[str]],
+    reader: Reader | None = None,
+) -> Iterator[Item]:
+    """The items that meet a condition now, oldest first, as `reader` sees them.
 
     `paths` limits them to certain datasets and, where it lists patterns, to the files that match one.
     """
@@ -32,13 +38,36 @@ def select(
         matcher = _path_matcher(patterns)
         with workspace.store.read() as db:
             _require_datasets(db, search)
-            ids = item_search.matching_ids(db, search)
-        for start in range(0, len(ids), BATCH):
-            with workspace.store.read() as db:
-                items = load_items(db, workspace.home, search, ids[start : start + BATCH])
-            if patterns:
-                items = [_on_paths(item, matcher) for item in items]
-            yield [item for item in items if item.files]
+            items = _matches(db, workspace.home, search, reader)
+        if patterns:
+            items = [_on_paths(item, matcher) for item in items]
+        yield from (item for item in items if item.files)
+
+
+def _matches(db: Session, home: Path, condition: Condition, reader: Reader | None) -> list[Item]:
+    found = load_items(db, home, condition, item_search.matching_ids(db, condition), reader)
+    if reader and (disguised := _seen_otherwise(db, condition, reader)):
+        # The store searches the metadata with all annotations, so these items are searched in a copy.
+        with item_search.scratch() as copy:
+            copy.add_all(type(dataset)(**dataset.model_dump()) for dataset in datasets.every(db))
+            datasets.add_items(copy, disguised)
+            ids = {values["id"] for values in disguised}
+            found = {id: item for id, item in found.items() if id not in ids}
+            found |= load_items(copy, home, condition, item_search.matching_ids(copy, condition))
+    return [found[id] for id in sorted(found)]
+
+
+def _seen_otherwise(db: Session, condition: Condition, reader: Reader) -> list[dict[str, Any]]:
+    """The items that the reader sees with other values in a field that the condition tests."""
+    tested = {test.field for test in tests_in(condition)}
+    if not any(field.startswith(metadata_field("")) for field in tested):
+        return []
+    seen = ((row, reader.metadata_of(row)) for row in datasets.annotated_by(db, reader.author()))
+    return [
+        row._asdict() | {"item_metadata": metadata}
+        for row, metadata in seen
+        if tested.intersection(map(metadata_field, difference(row.item_metadata, metadata)))
+    ]
 
 
 def _on_paths(item: Item, matcher: GitIgnoreSpec) -> Item:
@@ -54,11 +83,16 @@ def _path_matcher(patterns: Sequence[str]) -> GitIgnoreSpec:
         raise RequestError(f"{error}.", "A path filter looks like /raw/*.csv or /sites/**/run-*.") from None
 
 
-def load_items(db: Session, home: Path, condition: Condition, ids: Sequence[int]) -> list[Item]:
-    return [
-        Item(row.name, home / row.folder, files_from_json(files), row.item_metadata, dataset)
-        for row, dataset, files in item_search.load_matches(db, condition, ids)
-    ]
+def load_items(
+    db: Session, home: Path, condition: Condition, ids: Sequence[int], reader: Reader | None = None
+) -> dict[int, Item]:
+    items = {}
+    for batch in in_batches(ids):
+        for row, dataset, files in item_search.load_matches(db, condition, batch):
+            metadata = reader.metadata_of(row) if reader else row.item_metadata
+            item = stored_item(row, home)
+            items[row.id] = replace(item, files=files_from_json(files), metadata=metadata, dataset=dataset)
+    return items
 
 
 def _require_datasets(db: Session, condition: Condition) -> None:
@@ -71,15 +105,33 @@ def _require_datasets(db: Session, condition: Condition) -> None:
 
 def narrow(items: Sequence[Item], condition: Condition, now: datetime) -> list[Item]:
     """Each item with just the files that the condition leaves: none, if it does not match."""
+    tested = {test.field for test in tests_in(condition)}
+    # Items that agree in all that the condition tests are tested once.
+    keys = [_tested_values(item, tested) for item in items]
+    distinct = dict(zip(keys, items, strict=True))
+    kept = dict(zip(distinct, _files_left(list(distinct.values()), condition, now), strict=True))
+    by_file = item_search.FILE_NAME in tested
     narrowed = []
-    for start in range(0, len(items), BATCH):
+    for item, key in zip(items, keys, strict=True):
+        files = tuple(file for file in item.files if file.name in kept[key] or (kept[key] and not by_file))
+        narrowed.append(item if files == item.files else replace(item, files=files))
+    return narrowed
+
+
+def _tested_values(item: Item, tested: set[str]) -> object:
+    metadata = tuple(pair for pair in item.metadata.items() if metadata_field(pair[0]) in tested)
+    if all(field.startswith(metadata_field("")) for field in tested):
+        return metadata, bool(item.files)
+    return metadata, item.name, item.files
+
+
+def _files_left(items: Sequence[Item], condition: Condition, now: datetime) -> Iterator[set[str]]:
+    for batch in in_batches(items):
         # Each has a dataset's number to itself, because names need not be distinct here.
-        batch = dict(enumerate(items[start : start + BATCH], 1))
         with item_search.scratch() as db:
             datasets.add_items(
-                db, [item_values(number, item, "", now, Author()) for number, item in batch.items()]
+                db, [item_values(number, item, "", now, Author()) for number, item in enumerate(batch, 1)]
             )
             found = item_search.load_matches(db, condition, item_search.matching_ids(db, condition))
-            kept = {row.dataset_id: files_from_json(files) for row, _, files in found}
-        narrowed += [replace(item, files=kept.get(number, ())) for number, item in batch.items()]
-    return narrowed
+            kept = {row.dataset_id: {name for name, *_ in files} for row, _, files in found}
+        yield from (kept.get(number, set()) for number in range(1, len(batch) + 1))

@@ -1,6 +1,6 @@
 """What the engine is given for one run: the graph, the run's particulars, and a host that keeps its results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -101,6 +101,18 @@ class Assignment:
 
     def nodes_before(self, step: str) -> list[Node]:
         return list(takewhile(lambda node: node.id != step, self.nodes))
+
+    def nodes_above(self, step: str) -> list[Node]:
+        return nodes_above(self.nodes, step)
+
+
+def nodes_above(nodes: Sequence[Node], step: str) -> list[Node]:
+    """The steps whose rows reach this one."""
+    wanted = {step}
+    for node in reversed(nodes):
+        if node.id in wanted:
+            wanted.update(node.wires)
+    return [node for node in nodes if node.id in wanted - {step}]
 
 
 class Host(StateStore, Protocol):

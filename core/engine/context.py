@@ -22,6 +22,7 @@ from core.engine.reports import StepReport, StepStatus
 from core.engine.state import PROGRESS, Entries, Kind, StepState
 from core.engine.step_log import StepLog
 from core.engine.step_rejects import StepRejects
+from core.engine.supply import Supply
 from core.errors import PipedeckError, Stopped, explain, suggest
 from core.history.provenance import Provenances
 from core.secrets.scrubber import Scrubber
@@ -196,6 +197,8 @@ class StepRun:
         self.problems = Problems(node.id, problems, self.now, self.log.warn, scrubber)
         self.horizon = Horizon()
         self.reference: Table | None = None
+        self.supply: Supply | None = None
+        """All the input of a target or a costly step, for one that needs more than the rows that it is given."""
         self.is_abandoned = False
         """Set by the engine, to end a source whose rows nobody takes any more."""
         most_rows = 0 if is_trial else assignment.recorded_rows

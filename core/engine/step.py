@@ -1,6 +1,6 @@
 """What a step is: a model of its settings, and the work that it does with them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Annotated
@@ -12,6 +12,7 @@ from core.engine.context import StepRun
 from core.engine.settings import Names as Names
 from core.engine.settings import Settings as Settings
 from core.engine.settings import StepSettings
+from core.engine.supply import Stock
 from core.engine.traits import Input, Needs, unchanged
 from core.history.provenance import Provenance
 from core.roles import Role
@@ -72,6 +73,14 @@ class Source(Step):
         """Read the rows that this source once rejected again, with today's settings."""
         run.rejects.add(rejects, "this source cannot read a stored row again")
         return iter(())
+
+
+class Stocked:
+    """A source or a costly step that remembers all that it has given."""
+
+    def stock(self, run: StepRun, renewed: Collection[int]) -> Stock | None:
+        """None if it cannot say. The files of the rows with the `renewed` origins are to be made again."""
+        raise NotImplementedError
 
 
 class Follower(Step):
@@ -144,6 +153,8 @@ class Writer:
 
     publishes_at_finish = False
     """Whether rows are safe only after `finish`, as in a replacement."""
+    withdraws = False
+    """Whether it takes out, by itself, what the steps no longer give."""
     attempt = ""
     """Stays the same until the target's place moves. After a failure, the same rows come again under it."""
 

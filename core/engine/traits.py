@@ -81,6 +81,10 @@ class Traits:
     """Whether a regular run may give rows of any age again, as when a file is mended or copied."""
     selects_from: Callable[[str], bool] = field(default=lambda dataset: False)
     """Whether the step takes items from the dataset with this name."""
+    keeps_items_in: str = ""
+    """The dataset that a target feeds."""
+    keeps_samples_in: str = ""
+    """The project that a target feeds."""
 
     is_costly: bool = False
     """Whether the step asks a server or runs a program for each row."""

@@ -21,11 +21,13 @@ def run_message(pipeline: PipelineRow, run: RunRow, zone: tzinfo) -> Message:
         "pipelineName": pipeline.name,
         "projectId": report.project.id if report.project else 0,
         "success": run.status == RunStatus.SUCCEEDED,
-        "newItems": fresh.items if fresh else run.new + run.changed,
+        "newItems": run.new + run.changed if report.changes is None else report.changes,
         "newChecklistOK": fresh.passed if fresh else 0,
         "newChecklistFail": fresh.failed if fresh else 0,
         "runId": run.id,
     }
+    if report.project and payload["success"]:
+        payload["snapshot"] = report.project.snapshot
     counts = f"{run.new:,} new, {run.changed:,} changed, {run.rejected:,} rejected"
     brought = f", {payload['newItems']:,} new or changed" if payload["success"] else ""
     subject = f"[pipedeck] {pipeline.name}: run {run.status}{brought}"
@@ -47,6 +49,7 @@ def _fed(report: RunReport) -> list[str]:
         )
     if project := report.project:
         lines.append(f"Project {project.name}: {project.before:,} before, {project.after:,} after")
+        lines += [f"Snapshot: {project.snapshot}"] if project.snapshot else []
     if (fresh := report.fresh) and (fresh.passed or fresh.failed):
         lines.append(f"Checklist of the new items: {fresh.passed:,} passed, {fresh.failed:,} failed")
     return lines

@@ -42,6 +42,7 @@ GROUP_OF = {
     "places": "web",
     "image": "web",
     "block": "items",
+    "checklist": "items",
     "write_sql": "targets",
     "write_files": "targets",
     "write_http": "targets",

@@ -17,3 +17,5 @@ class BlockRow(SQLModel, table=True):
     interpreter: str | None = None
     command: list[str] = Field(sa_type=JSON)
     secrets: list[str] = Field(sa_type=JSON)
+    # Patterns of the files that count as part of it, besides those that its script names.
+    uses: list[str] = Field(default_factory=list, sa_type=JSON, sa_column_kwargs={"server_default": "[]"})

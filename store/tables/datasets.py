@@ -37,9 +37,26 @@ class ItemRow(SQLModel, table=True):
     source: str
     # The pipeline that it came from, which may be deleted by now. None if it was added by hand.
     pipeline_id: int | None = None
+    # The step of that pipeline. None if an earlier version stored the item.
+    step: str | None = None
+    lineage: list[Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
     folder: str
     files: list[Any] = Field(sa_type=JSON)
     item_metadata: dict[str, str] = Field(sa_type=JSON)
+    # The metadata as it was delivered, and what each block step has changed in it since. None until one does.
+    annotations: dict[str, Any] | None = Field(default=None, sa_type=JSON(none_as_null=True))
+
+
+class RemovalRow(SQLModel, table=True):
+    """An item that a person took out of a dataset or a project, which pipelines do not put back."""
+
+    __tablename__ = "item_removal"
+
+    # `dataset` or `project`, and its id.
+    holder: str = Field(primary_key=True)
+    holder_id: int = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+    source: str
 
 
 class FieldRow(SQLModel, table=True):

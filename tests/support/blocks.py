@@ -7,6 +7,7 @@ import pytest
 
 from core.operations.data.blocks import add_block
 from core.operations.data.projects import export_project
+from core.operations.monitoring.problems import list_problems
 from core.operations.running.runs import start_run
 from tests.support.runs import execute_queued
 
@@ -48,6 +49,16 @@ class Scripts:
 @pytest.fixture
 def scripts(deck):
     return Scripts(deck)
+
+
+def record(deck, name, content, **metadata):
+    """A recording with its sidecar."""
+    deck.write(f"incoming/{name}.wav", content)
+    deck.write(f"incoming/{name}.json", json.dumps(metadata))
+
+
+def problems_of(deck):
+    return [each.name for each in list_problems(deck.workspace, "test")]
 
 
 def run_until(deck, condition):

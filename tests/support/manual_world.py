@@ -158,6 +158,7 @@ class World(ExitStack):
         Path("blocks/resample/.venv/bin").mkdir(parents=True)
         Path("blocks/resample/.venv/bin/python").symlink_to(sys.executable)
         runpy.run_path(str(example / "record.py"))["record"](Path("wrist"), 1)
+        runpy.run_path(str(example / "record.py"))["record"](Path("incoming"), 2)
         self.write("wrist/device-1/accel.csv", LEVELS)
         facts = ["--metadata=word=yes", "--metadata=speaker=s1", "--metadata=site=Oslo"]
         self.cli("dataset", "add", "raw", "wrist/device-1/001.wav", *facts)

@@ -2,12 +2,19 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from console.cli.item_options import Metadata, pairs_in
 from console.cli.options import Json, PipelineName, Yes, confirm, workspace_of
 from console.cli.output import badge, faint, print_json, print_table, say
+from console.wording import took
+from core.system.signals import interrupted_by_kill
+from core.words import counted, listed
+
+if TYPE_CHECKING:
+    from core.operations.data.block_trials import TrialOutcome
 
 commands = typer.Typer()
 block = typer.Typer()
@@ -35,18 +42,79 @@ def add(
     mode: Annotated[str | None, typer.Option(help="file, directory or standalone.")] = None,
     interpreter: Annotated[str | None, typer.Option(help="The program that runs its script.")] = None,
     secret: Annotated[list[str] | None, typer.Option(help="A secret that it gets as a variable.")] = None,
+    uses: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATH", help="A file, folder or pattern in DIR whose change is a change to the block."
+        ),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Register a script, or update its registration."""
     from core.operations.data.blocks import add_block
 
     workspace = workspace_of(context)
-    added = add_block(workspace, folder, name, block_id, mode, command or (), interpreter, secret or ())
+    added = add_block(
+        workspace, folder, name, block_id, mode, command or (), interpreter, secret or (), uses or ()
+    )
     if json:
         return print_json(added)
     say(f"Registered {added.name} as block {added.id}, in {added.mode} mode.")
     say(faint(f"It runs: {shlex.join(added.command)}"))
+    if added.files:
+        say(faint(f"Its files: {listed(added.files, 10)}"))
     return say(faint(f"Copy it into a pipeline with: pipedeck block step {shlex.quote(added.name)}"))
+
+
+@block.command()
+def run(
+    context: typer.Context,
+    name: BlockName,
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Each is one item.")] = None,
+    filter: Annotated[
+        str | None, typer.Option(help="Take items from datasets, as with \"dataset = 'raw'\".")
+    ] = None,
+    param: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A parameter.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the output here.")] = None,
+    metadata: Metadata = None,
+    sidecar: Annotated[
+        str | None, typer.Option(help="The ending of each PATH's metadata, such as .json.")
+    ] = None,
+    parallel: Annotated[int, typer.Option(min=1, max=256, help="How many invocations run at once.")] = 1,
+    json: Json = False,
+) -> None:
+    """Run a block by itself, and show its command and output. No dataset or project is changed."""
+    from core.operations.data.block_trials import Trial, try_block
+
+    given = pairs_in("--param", param), pairs_in("--metadata", metadata)
+    trial = Trial(paths or (), filter, *given, sidecar, output, parallel)
+    with interrupted_by_kill():
+        outcome = try_block(workspace_of(context), name, trial, lambda line: say(line, err=json))
+    if json:
+        print_json(outcome)
+    else:
+        _print_trial(outcome, output)
+    if outcome.failed:
+        raise typer.Exit(1)
+
+
+def _print_trial(outcome: "TrialOutcome", output: Path | None) -> None:
+    rows = []
+    for each in outcome.items:
+        changes = [f"{key}={value}" for key, value in each.metadata.items() if value is not None]
+        result = each.error or "; ".join(filter(None, [listed(each.files), ", ".join(changes)]))
+        rows.append((each.item, badge("failed" if each.error else "succeeded"), result))
+    say()
+    print_table(["ITEM", "STATUS", "RESULT"], rows)
+    files = sum(len(each.files) for each in outcome.items)
+    tried = f"{counted(len(rows), 'item')} in {took(outcome.seconds)}"
+    say(f"{tried}: {outcome.failed:,} failed, {counted(files, 'file')} made")
+    if files:
+        say(
+            faint(
+                f"They are in {output}." if output else "They were not kept. To keep them, add --output DIR."
+            )
+        )
 
 
 @block.command()

@@ -1,7 +1,9 @@
 """Datasets, projects and blocks."""
 
+import json
 import shlex
 from asyncio import to_thread
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,9 +11,11 @@ from textual.app import ComposeResult
 from textual.containers import Container
 
 from console.tui import actions
-from console.tui.dialogs.ask import Ask
+from console.tui.dialogs.ask import Ask, confirm_by_name
 from console.tui.dialogs.reader import Reader
+from console.tui.screens.block_run import BlockRunScreen, ask_for_trial
 from console.tui.screens.items import ItemsScreen
+from console.tui.screens.project import ProjectScreen, ask_to_export
 from console.tui.screens.view import View
 from console.tui.text import facts, line, muted, number, paragraph
 from console.tui.theme import BAD, GOOD
@@ -21,14 +25,14 @@ from console.tui.widgets.listing import Listing
 from console.tui.widgets.panel import Panel
 from console.tui.widgets.questions import Question
 from console.tui.widgets.tabs import Tabs
-from console.tui.widgets.tallies import checklist, labels
+from console.tui.widgets.tallies import balance, checklist
 from console.tui.working import background_action
-from core.operations.authoring.documents import write_yaml
 from core.operations.data import blocks, datasets, projects
 from core.operations.data.blocks import BlockInfo
 from core.operations.data.datasets import DatasetInfo
 from core.operations.data.projects import ProjectInfo
 from core.words import counted
+from core.workspace import Workspace
 
 Holdings = tuple[list[DatasetInfo], list[ProjectInfo], list[BlockInfo]]
 
@@ -36,7 +40,7 @@ _TABS_OF = {
     "add": ("Datasets", "Blocks"),
     "export": ("Projects",),
     "copy_step": ("Blocks",),
-    "remove": ("Blocks",),
+    "run_block": ("Blocks",),
 }
 _DATASETS: list[Column[DatasetInfo]] = [
     Column("DATASET", lambda dataset: dataset.name, fills=True),
@@ -66,6 +70,12 @@ _NEW_BLOCK = [
     Question(("path",), "The block's folder, or a single script.", required=True),
     Question(("name",), "By default the folder's or the script's name."),
     Question(("command",), "What to run, if it cannot be told from the folder."),
+    Question(("interpreter",), "The program that runs its script, such as a virtual environment's python."),
+    Question(
+        ("uses",),
+        "Files whose change is a change to the block, besides those that its script names.",
+        frozenset({"array"}),
+    ),
 ]
 
 
@@ -111,7 +121,7 @@ class DataScreen(View[Holdings]):
         if self._tabs.current == "Datasets":
             self.app.push_screen(ItemsScreen(self.workspace, self._datasets.chosen()))
         elif self._tabs.current == "Projects":
-            self.action_export()
+            self.app.push_screen(ProjectScreen(self.workspace, self._projects.chosen()))
         else:
             self.action_copy_step()
 
@@ -131,28 +141,38 @@ class DataScreen(View[Holdings]):
     async def action_copy_step(self) -> None:
         name = self._blocks.chosen().name
         step = await to_thread(blocks.block_step, self.workspace, name)
-        await self.app.push_screen(Reader(f"{name} as a step", write_yaml([step]), f"{name}.yaml"))
+        await self.app.push_screen(
+            Reader(f"{name} as a step", json.dumps(step, indent=2) + "\n", f"{name}.json")
+        )
+
+    @background_action
+    async def action_run_block(self) -> None:
+        block = self._blocks.chosen()
+        if trial := await ask_for_trial(self.workspace, block):
+            await self.app.push_screen(BlockRunScreen(self.workspace, block.name, trial))
 
     @background_action
     async def action_remove(self) -> None:
-        name = self._blocks.chosen().name
-        if await self.confirm(
-            f"Remove the block {name}?", "Pipelines that use it will fail. Its folder stays."
-        ):
-            await to_thread(blocks.remove_block, self.workspace, name)
-            self.done(f"Removed the block {name}.")
+        remove: Callable[[Workspace, str], None]
+        again = "A pipeline that feeds it makes it anew."
+        if self._tabs.current == "Datasets":
+            name, remove = self._datasets.chosen().name, datasets.remove_dataset
+            agreed = await confirm_by_name("Remove", name, f"All that it holds is deleted. {again}")
+        elif self._tabs.current == "Projects":
+            name, remove = self._projects.chosen().name, projects.remove_project
+            agreed = await confirm_by_name("Remove", name, f"Its samples and snapshots are deleted. {again}")
+        else:
+            name, remove = self._blocks.chosen().name, blocks.remove_block
+            agreed = await self.confirm(
+                f"Remove the block {name}?", "Pipelines that use it will fail. Its folder stays."
+            )
+        if agreed:
+            await to_thread(remove, self.workspace, name)
+            self.done(f"Removed {name}.")
 
     @background_action
     async def action_export(self) -> None:
-        project = self._projects.chosen()
-
-        def export(answers: Document) -> str:
-            folder = Path(answers["folder"]).expanduser().resolve()
-            exported = projects.export_project(self.workspace, project.id, folder)
-            return f"Wrote {counted(exported.count, 'sample')} to {folder}"
-
-        question = Question(("folder",), "A new folder, which later runs leave alone.", required=True)
-        if news := await Ask(f"Export {project.name}", [question], export).open():
+        if news := await ask_to_export(self.workspace, self._projects.chosen()):
             self.done(news)
 
     def _add_item(self, answers: Document) -> str:
@@ -161,7 +181,14 @@ class DataScreen(View[Holdings]):
 
     def _add_block(self, answers: Document) -> str:
         command = [answers["command"]] if "command" in answers else []
-        block = blocks.add_block(self.workspace, Path(answers["path"]), answers.get("name"), command=command)
+        block = blocks.add_block(
+            self.workspace,
+            Path(answers["path"]),
+            answers.get("name"),
+            command=command,
+            interpreter=answers.get("interpreter"),
+            uses=answers.get("uses", ()),
+        )
         return f"Registered the block {block.name}."
 
     def _describe(self) -> None:
@@ -179,7 +206,7 @@ class DataScreen(View[Holdings]):
                 )
                 self._detail.show(selected.name, size, checklist(selected.rules))
             case ProjectInfo():
-                self._detail.show(selected.name, labels(selected.categories))
+                self._detail.show(selected.name, *balance(selected))
             case BlockInfo():
                 about = facts(
                     ("Folder", selected.folder),

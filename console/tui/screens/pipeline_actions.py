@@ -99,6 +99,23 @@ class PipelineActions(View[Facts]):
         )
 
     @background_action
+    async def action_plan(self) -> None:
+        await load_engine()
+        from console.tui.dialogs.reader import Reader
+        from core.operations.running.plan import plan_run
+
+        pipeline = self.listing.chosen()
+        lines = await to_thread(plan_run, self.workspace, pipeline.id)
+        counts = ["" if each.items is None else f"{counted(each.items, 'item')}: " for each in lines]
+        text = "".join(
+            f"{each.step}: {count}{each.reason}\n" for each, count in zip(lines, counts, strict=True)
+        )
+        title = f"The next run of {pipeline.name}"
+        await self.app.push_screen(
+            Reader(title, text or "It has no item to process.", f"{pipeline.name}.txt")
+        )
+
+    @background_action
     async def action_dismiss_problem(self) -> None:
         from console.tui.dialogs.picker import choose
 

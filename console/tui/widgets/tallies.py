@@ -9,7 +9,9 @@ from console.tui.text import facts, line, muted, number
 from console.tui.theme import ACCENT, BAD, GOOD
 from console.tui.widgets.plot import bar
 from console.wording import growth
+from core.operations.data.projects import ProjectInfo
 from core.operations.values import RuleTally, RunReport
+from core.words import counted
 
 BAR = 12
 
@@ -35,6 +37,15 @@ def labels(categories: Mapping[str, Mapping[str, int]]) -> Grid | None:
     return grid if names else None
 
 
+def balance(project: ProjectInfo) -> list[RenderableType | None]:
+    """Its counts, and whether any group is on two sides. An empty testing set must not go unseen."""
+    categories = {"training": {}, **project.categories}
+    categories.setdefault("testing", {})
+    leaks = project.groups_in_two_splits
+    groups = line(f"{counted(project.groups, 'group')}, {leaks:,} in two splits", BAD if leaks else "")
+    return [labels(categories), groups if project.groups else None]
+
+
 def fed(report: RunReport) -> list[RenderableType | None]:
     """What a run did to its dataset and its project."""
     parts: list[RenderableType | None] = []
@@ -43,7 +54,10 @@ def fed(report: RunReport) -> list[RenderableType | None]:
         parts += [facts(("Dataset", dataset.name), ("Items", grown)), checklist(dataset.rules)]
     if project := report.project:
         grown = growth(project.before, project.after, project.fresh)
-        parts += [facts(("Project", project.name), ("Samples", grown)), labels(project.categories)]
+        parts += [
+            facts(("Project", project.name), ("Samples", grown), ("Snapshot", project.snapshot)),
+            labels(project.categories),
+        ]
     return parts
 
 

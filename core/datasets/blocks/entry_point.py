@@ -18,16 +18,27 @@ _GIVE_COMMAND = "Give the command, as in: pipedeck block add DIR -- python3 scri
 
 def resolve_command(folder: Path, given: Sequence[str], interpreter: str | None) -> list[str]:
     program, *arguments = given or _from_dockerfile(folder) or _only_script(folder)
-    if interpreter:
-        is_script = (folder / program).is_file() and not _PYTHON.fullmatch(Path(program).name)
-        return [_find(folder, interpreter), *([program] if is_script else []), *arguments]
+    if interpreter and _can_run(interpreter, folder, program):
+        is_script = (folder / program).is_file() and not _is_python(program)
+        return [find_program(folder, interpreter), *([program] if is_script else []), *arguments]
     if _PYTHON.fullmatch(program):
         return [_python(folder, program), *arguments]
     script = folder / program
     if script.is_file() and not os.access(script, os.X_OK):
         # An image would have run `chmod +x`; a checkout or an unpacked archive often has not.
         return resolve_command(folder, [*_runner(script), program, *arguments], None)
-    return [_find(folder, program), *arguments]
+    return [find_program(folder, program), *arguments]
+
+
+def _can_run(interpreter: str, folder: Path, program: str) -> bool:
+    """Python takes the place only of Python. A shell script finds it first on its PATH."""
+    if not _is_python(interpreter) or _is_python(program) or program.lower().endswith(".py"):
+        return True
+    return (folder / program).is_file() and any(map(_is_python, _shebang(folder / program)))
+
+
+def _is_python(program: str) -> bool:
+    return bool(_PYTHON.fullmatch(Path(program).name))
 
 
 def split_words(text: str, called: str) -> list[str]:
@@ -73,11 +84,14 @@ def _only_script(folder: Path) -> list[str]:
     return [*_runner(scripts[0]), scripts[0].name]
 
 
-def _runner(script: Path) -> list[str]:
+def _shebang(script: Path) -> list[str]:
     with script.open(encoding="utf-8-sig", errors="replace") as file:
         first = file.readline(200)
-    words = first[2:].split() if first.startswith("#!") else []
-    if words:
+    return first[2:].split() if first.startswith("#!") else []
+
+
+def _runner(script: Path) -> list[str]:
+    if words := _shebang(script):
         return [word for word in words[1:] if word != "-S"] if Path(words[0]).name == "env" else words
     if script.suffix.lower() not in _RUNNERS:
         raise RequestError(f"{script} is not executable.", _GIVE_COMMAND)
@@ -90,7 +104,7 @@ def _python(folder: Path, program: str) -> str:
     return found or shutil.which(program) or shutil.which("python3") or sys.executable
 
 
-def _find(folder: Path, program: str) -> str:
+def find_program(folder: Path, program: str) -> str:
     # Never resolved: a virtual environment's python is a link, and works only under its own name.
     found = shutil.which(folder / program) or shutil.which(program)
     if found is None:

@@ -12,11 +12,14 @@ from pathlib import Path, PurePosixPath
 
 from core.datasets.blocks.entry_point import split_words
 from core.datasets.blocks.manifest import BlockMode, Parameter
+from core.datasets.blocks.own_files import all_code, is_script
 from core.datasets.blocks.parameters import SLOT, slots_of
 from core.datasets.blocks.registry import RegisteredBlock
-from core.datasets.items import digest_of
-from core.errors import RequestError
+from core.datasets.blocks.version import Version
+from core.datasets.items import describe_files, digest_of
+from core.errors import PipedeckError, RequestError
 from core.templates import PLACEHOLDER, secrets_in
+from core.words import listed
 
 _INHERITED = {"PATH", "HOME", "USER", "LANG", "TZ", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"}
 # Left unset, the vendor's SDK would send a block's data to the hosted service. This name never resolves.
@@ -34,6 +37,7 @@ class Invocation:
     extra_arguments: str = ""
     upload: tuple[str, ...] = ()
     """The arguments that tell the block about the project that it feeds."""
+    keep_input: bool | None = None
 
     def __post_init__(self) -> None:
         manifest = self.block.manifest
@@ -43,12 +47,57 @@ class Invocation:
                 "Set allowExtraCliArguments in its parameters.json, or take them out of the step.",
             )
 
-    def fingerprint(self) -> str:
-        return digest_of(self.block.fingerprint(), self._settings, self._slot_values, self.upload)
+    @cached_property
+    def version(self) -> Version:
+        block = self.block
+        files = describe_files(block.folder, block.files([*self._settings, *self._slot_values.values()]))
+        settings = {
+            **{f"the parameter {name}": value for name, value in self._slot_values.items()},
+            "`arguments`": self.extra_arguments,
+            "`upload`": list(self.upload),
+            "`keep_input`": self.keep_input,
+            "the mode": str(block.mode),
+        }
+        # Where the folder and the interpreter lie is no part of it.
+        command = [
+            word.removeprefix(f"{block.folder}/")
+            for word in (Path(block.command[0]).name, *block.command[1:])
+        ]
+        command[0] = re.sub(r"^python[\d.]*$", "python", command[0])
+        return Version({file.name: file.digest for file in files}, command, settings)
 
-    @property
-    def secrets_in_arguments(self) -> set[str]:
-        return secrets_in([self._settings, self._slot_values])
+    @cached_property
+    def released_fingerprint(self) -> str:
+        """As 0.1 worked it out."""
+        block = self.block
+        code = digest_of(
+            block.mode, block.command[1:], describe_files(block.folder, all_code(block.folder, block.command))
+        )
+        return digest_of(digest_of(code, self._settings, self._slot_values, self.upload), self.keep_input)
+
+    def edited_scripts(self) -> list[str]:
+        """Those that have changed since `version` was first asked for."""
+        scripts = {name: self.block.folder / name for name in self.version.files if is_script(name)}
+        now = {
+            file.name: file.digest
+            for file in describe_files(
+                self.block.folder, (name for name in scripts if scripts[name].exists())
+            )
+        }
+        return [name for name in scripts if now.get(name) != self.version.files[name]]
+
+    @cached_property
+    def gets_metadata(self) -> bool:
+        return "metadata" in self._slots or (not self._places_paths and self.block.manifest.info.ind_metadata)
+
+    def refuse_secrets_in_arguments(self) -> None:
+        if shown := sorted(secrets_in([self._settings, self._slot_values])):
+            raise PipedeckError(
+                f"The secret {listed(shown)} would be on the command line of {self.block.name}, which every user "
+                "of this machine can read.",
+                "Register the block with --secret NAME, and read that variable in the script. If it is no "
+                "secret, or the machine has no other user, set `secrets_in_arguments: true` on the step.",
+            )
 
     def standalone_command(self) -> list[str]:
         return [*self._filled({}), *map(self._revealed, self._settings)]
@@ -75,6 +124,8 @@ class Invocation:
             "EI_INGESTION_HOST": _NOWHERE,
             "EI_INGESTION_ENDPOINT": f"http://ingestion.{_NOWHERE}",
         }
+        if self.block.interpreter:
+            variables["PATH"] = f"{Path(self.block.interpreter).parent}:{variables.get('PATH', os.defpath)}"
         if last_success:
             time = last_success.astimezone(UTC).isoformat(timespec="milliseconds")
             variables["EI_LAST_SUCCESSFUL_RUN"] = time.replace("+00:00", "Z")

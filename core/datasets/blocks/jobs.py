@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -13,10 +13,11 @@ from pathlib import Path, PurePosixPath
 from core.datasets.blocks.invocation import Invocation
 from core.datasets.blocks.log import ItemLog
 from core.datasets.blocks.manifest import METADATA_FILE, BlockMode, read_update
+from core.datasets.blocks.metadata import apply_updates
 from core.datasets.blocks.processes import Processes
 from core.datasets.blocks.results import Result, StepFolder
 from core.datasets.copies import copy_file, place_files
-from core.datasets.items import Item, ItemFile, as_metadata, describe_files, files_under
+from core.datasets.items import Item, ItemFile, describe_files, files_under
 from core.errors import PipedeckError, explain
 from core.system.privacy import FOLDER_MODE, private_folder, private_opener
 
@@ -26,13 +27,17 @@ class Bench:
     """What all the jobs of one step share."""
 
     invocation: Invocation
-    fingerprint: str
     processes: Processes
     folder: StepFolder
     home: Path
     scratch: Path
     scrub: Callable[[str], str]
-    keep_input: bool | None
+    echo: Callable[[str], None] | None = None
+    """Also gets each line of the logs."""
+
+    @property
+    def fingerprint(self) -> str:
+        return self.invocation.version.fingerprint
 
 
 class ItemJob:
@@ -40,21 +45,29 @@ class ItemJob:
         self.item = item
         self._bench = bench
         self._by_file = bench.invocation.block.mode == BlockMode.FILE
-        self.parts = len(item.files) if self._by_file else min(len(item.files), 1)
+        self.parts = len(item.files) if self._by_file else 1
         """The number of invocations."""
         self._id = uuid.uuid4().hex
         self._out = bench.folder.outputs / self._id
         self._log = bench.folder.log_of(item.name)
         self._errors: dict[int, str] = {}
+        self._printed: dict[int, Sequence[str]] = {}
         self._log.unlink(missing_ok=True)
 
     def invoke(self, part: int) -> None:
         """Run one invocation. Those of one item may run at once."""
         prefix = f"{self.item.files[part].name}: " if self.parts > 1 else ""
         with open(self._log, "a", 1, "utf-8", "replace", opener=private_opener) as file:
-            log = ItemLog(lambda line: file.write(f"{prefix}{line}\n"), self._bench.scrub)
+
+            def write(line: str) -> None:
+                file.write(f"{prefix}{line}\n")
+                if self._bench.echo:
+                    self._bench.echo(prefix + line)
+
+            log = ItemLog(write, self._bench.scrub)
             failure = self._attempt(part, log)
             log.close()
+            self._printed[part] = log.latest
             if failure:
                 log.note(f"The block {failure}")
                 self._errors[part] = f"{prefix}the block {log.explained(failure)}"
@@ -79,7 +92,7 @@ class ItemJob:
         try:
             metadata, wrote_metadata = self._take_metadata()
             output = self._output(describe_files(self._out, self._take_files()), metadata, wrote_metadata)
-            size = self._log.stat().st_size if self.parts else 0
+            size = self._log.stat().st_size
         except (OSError, PipedeckError) as error:
             return replace(result, error=self._bench.scrub(_item_problem(error)))
         if output.folder == self._out:
@@ -87,7 +100,7 @@ class ItemJob:
         return replace(result, output=output, wrote_metadata=wrote_metadata, size=size)
 
     def _output(self, files: tuple[ItemFile, ...], metadata: dict[str, str], wrote_metadata: bool) -> Item:
-        keep_input = self._bench.keep_input
+        keep_input = self._bench.invocation.keep_input
         if keep_input is None:
             keep_input = wrote_metadata and not files
         if keep_input and not files:
@@ -105,11 +118,13 @@ class ItemJob:
     def _input(self, part: int, stage: str) -> str:
         """A copy, since a script may change or move its input. It may also read a meaning in its path and date."""
         item = self.item
-        folder = _within(stage, item.name)
+        folder = f"{stage}/{as_path(item.name)}"
         files = [item.files[part]] if self._by_file else item.files
         for file in files:
             source = item.path_of(file)
-            copy = _within(stage, item.path_in_dataset(file)) if self._by_file else f"{folder}/{file.name}"
+            copy = (
+                f"{stage}/{as_path(item.path_in_dataset(file))}" if self._by_file else f"{folder}/{file.name}"
+            )
             os.makedirs(copy.rpartition("/")[0], FOLDER_MODE, exist_ok=True)  # noqa: PTH103
             copy_file(source, copy)
             status = os.stat(source)  # noqa: PTH116
@@ -117,16 +132,17 @@ class ItemJob:
         return copy if self._by_file else folder
 
     def _take_metadata(self) -> tuple[dict[str, str], bool]:
-        metadata = self.item.metadata
-        written = [
-            path for part in range(self.parts) if (path := self._out_of(part) / METADATA_FILE).exists()
-        ]
-        for path in written:
-            update = read_update(path)
-            added = {key: self._bench.scrub(value) for key, value in as_metadata(update.metadata).items()}
-            metadata = update.kept(metadata) | added
-            path.unlink()
-        return metadata, bool(written)
+        paths = {part: self._out_of(part) / METADATA_FILE for part in range(self.parts)}
+        updates = []
+        for part, path in paths.items():
+            if path.exists():
+                updates.append((read_update(path), self._printed[part]))
+                path.unlink()
+        if not updates:
+            return self.item.metadata, False
+        return apply_updates(
+            self.item.metadata, updates, self._bench.invocation.block.name, self._bench.scrub
+        ), True
 
     def _take_files(self) -> list[str]:
         """Bring all output into one folder. If names clash, each input file's goes under its own name."""
@@ -143,9 +159,9 @@ class ItemJob:
         return sorted(gathered)
 
 
-def _within(folder: str, name: str) -> str:
-    """An item's name is any text, and must not lead out of the folder."""
-    return f"{folder}/" + ("/".join(part for part in name.split("/") if part.strip(".")) or "item")
+def as_path(name: str) -> str:
+    """An item's name is any text, and must not lead out of a folder."""
+    return "/".join(part for part in name.split("/") if part.strip(".")) or "item"
 
 
 def _keep_linked(out: Path) -> str | None:

@@ -12,14 +12,16 @@ class ItemLog:
         self._write, self._scrub = write, scrub
         self._room = LONGEST_LOG
         self._tail: deque[str] = deque(maxlen=20)
-        self._last = ""
+        self.latest: deque[str] = deque(maxlen=20)
+        """The last lines that say anything."""
 
     def note(self, line: str) -> None:
         self._write(self._scrub(line))
 
     def add(self, line: str) -> None:
         line = self._scrub(line)
-        self._last = line.strip()[:300] or self._last
+        if line.strip():
+            self.latest.append(line.strip()[:300])
         self._room -= len(line) + 1
         if self._room >= 0:
             self._write(line)
@@ -34,4 +36,4 @@ class ItemLog:
 
     def explained(self, failure: str) -> str:
         """With the last line that says anything, which is usually why a script failed."""
-        return f"{failure}: {self._last}" if self._last else failure
+        return f"{failure}: {self.latest[-1]}" if self.latest else failure

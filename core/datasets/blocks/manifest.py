@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from core.datasets.checklist import CHECK, REASON
 from core.errors import RequestError
-from store.datasets import CHECK
 
 PARAMETERS_FILE = "parameters.json"
 METADATA_FILE = "ei-metadata.json"
@@ -73,7 +73,7 @@ class MetadataUpdate(_Foreign):
         """What remains of an item's metadata before this update's values are added."""
         if self.action == "replace":
             return {}
-        cleared = (CHECK,) if self.action == "replace-checks" else ()
+        cleared = (CHECK, REASON) if self.action == "replace-checks" else ()
         return {key: value for key, value in metadata.items() if not key.startswith(cleared)}
 
 
@@ -87,6 +87,13 @@ def read_manifest(folder: Path) -> Manifest:
 
 def read_update(path: Path) -> MetadataUpdate:
     return _read(path, MetadataUpdate, f"The block's {METADATA_FILE}")
+
+
+def read_sidecar(path: str) -> dict[str, Any]:
+    values = read_json(Path(path), path)
+    if not isinstance(values, dict):
+        raise RequestError(f"{path} does not hold a JSON object.", "Correct the file.")
+    return values
 
 
 def _read(path: Path, model: type[Model], called: str) -> Model:

@@ -1,43 +1,38 @@
-"""Carries the metadata that a block wrote back to the dataset that holds the item."""
+"""Applies the `ei-metadata.json` files that a block wrote for one item."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 
-from sqlmodel import Session
-
-from core.datasets.blocks.results import RESULTS, Result
-from core.datasets.storage import stored_rows
-from store import datasets, state
+from core.datasets import checklist
+from core.datasets.blocks.manifest import MetadataUpdate
+from core.datasets.items import as_metadata
 
 
-def apply_metadata(
-    db: Session, results: Sequence[Result], run_id: int, pipeline_id: int, earlier_steps: Sequence[str]
-) -> list[Result]:
-    """Update the stored items, and give the results as they are to be remembered.
+def apply_updates(
+    metadata: Mapping[str, str],
+    updates: Sequence[tuple[MetadataUpdate, Sequence[str]]],
+    block: str,
+    scrub: Callable[[str], str],
+) -> dict[str, str]:
+    """Each invocation gives an update and its last lines of output. A rule that fails for any file has failed."""
+    kept, added, failed = dict(metadata), dict[str, str](), dict[str, str]()
+    for update, printed in updates:
+        values = checklist.marked({key: scrub(value) for key, value in as_metadata(update.metadata).items()})
+        kept, added = update.kept(kept), update.kept(added) | values
+        for rule, reason in checklist.failures(values).items():
+            failed.setdefault(rule, reason or _reason(rule, block, printed))
+    rules = {rule: reason for rule, reason in failed.items() if rule != checklist.CHECK}
+    for rule, reason in rules.items():
+        added |= {checklist.RULE + rule: checklist.FAILED, checklist.reason_key(rule): reason}
+    result = checklist.updated(kept, added)
+    # A check may only repeat the mark of an earlier one.
+    if checklist.CHECK in failed and not checklist.failed_rules(result):
+        result = checklist.updated(
+            result, {checklist.CHECK: checklist.FAILED, checklist.REASON: failed[checklist.CHECK]}
+        )
+    return result
 
-    What a step writes is no reason for it, or for the steps before it, to work on the item again. So they
-    remember the item as having had this metadata all along. Later steps do see a change.
-    """
-    updates = {
-        result.given.name: (result.given, result.output.metadata)
-        for result in results
-        if result.given.dataset and result.output and result.output.metadata != result.given.metadata
-    }
-    rows = stored_rows(db, [item for item, _ in updates.values()])
-    # An item that was replaced while the block worked is left for the next run.
-    changed = [row for row in rows.values() if row.item_metadata == updates[row.name][0].metadata]
-    for row in changed:
-        row.item_metadata, row.run_id = updates[row.name][1], run_id
-    datasets.reindex(db, changed)
 
-    def caught_up(result: Result) -> Result:
-        before, after = updates.get(result.given.name, (None, {}))
-        if not before or (before.dataset, before.metadata) != (result.given.dataset, result.given.metadata):
-            return result
-        return replace(result, given=replace(result.given, metadata=after))
-
-    earlier = state.of_keys(db, pipeline_id, earlier_steps, RESULTS, updates)
-    state.save(
-        db, pipeline_id, {key: caught_up(Result.from_json(each)).to_json() for key, each in earlier.items()}
-    )
-    return [caught_up(result) for result in results]
+def _reason(rule: str, block: str, printed: Sequence[str]) -> str:
+    """The last line that names the rule, or else the last of all."""
+    lines = [line for line in printed if rule.casefold() in line.casefold()] or printed
+    return f"{lines[-1]} ({block})" if lines else f"failed by {block}"

@@ -48,10 +48,21 @@ def settle_parameters(block: RegisteredBlock, given: Mapping[str, Any]) -> list[
             continue
         if values[parameter.param] or parameter.allow_empty:
             settled.append((parameter, _checked(block, parameter, values[parameter.param])))
+        elif _may_be_empty(parameter, given):
+            # Empty is a text, but no number or choice, so for those the script's own default applies.
+            if needed and parameter.type == "string":
+                settled.append((parameter, ""))
         elif needed and parameter.type != "flag":
             hint = f"Set it under the step's parameters. {parameter.help or ''}".strip()
             raise RequestError(f"The block {block.name} needs the parameter {parameter.param}.", hint)
     return settled
+
+
+def _may_be_empty(parameter: Parameter, given: Mapping[str, Any]) -> bool:
+    """If its default is empty, it may be left so. A number or a choice needs the step to say that."""
+    if parameter.value != "" or parameter.type == "secret":
+        return False
+    return parameter.type == "string" or parameter.param in given
 
 
 def _is_shown(parameter: Parameter, values: Mapping[str, str]) -> bool:

@@ -6,16 +6,22 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar
 
+from core.datasets.blocks.invocation import Invocation
+from core.datasets.blocks.log import ItemLog
+from core.datasets.blocks.manifest import BlockMode
 from core.datasets.blocks.temporary import temporary_folder
 from core.durations import format_duration
 from core.errors import Stopped
 from core.system.scripts import OrphanReaper, Script, kill_script, output_lines, start_script
+from core.workspace import Workspace
+
+ITEM_TIMEOUT = timedelta(hours=8)
 
 
 @dataclass(frozen=True)
@@ -74,11 +80,23 @@ class Processes:
 
 
 @contextmanager
-def processes_in(surroundings: Surroundings, scratch: Path) -> Iterator[Processes]:
+def processes_for(
+    invocation: Invocation,
+    workspace: Workspace,
+    last_success: datetime | None,
+    limit: timedelta,
+    scratch: Path,
+) -> Iterator[Processes]:
     """As with a container, no process and no temporary file of theirs outlasts this."""
+    settings, block = workspace.settings(), invocation.block
+    api_url = f"http://{settings.api_host}:{settings.api_port}" if settings.api_port else None
+    environment = invocation.environment(api_url, last_success)
+    # A standalone block has no output folder, so what it writes may well be meant for other people.
+    is_private = block.mode != BlockMode.STANDALONE
     with temporary_folder(scratch) as name, closing(OrphanReaper()) as orphans:
-        environment = {**surroundings.environment, "TMPDIR": name}
-        yield Processes(replace(surroundings, environment=environment), orphans)
+        yield Processes(
+            Surroundings(block.folder, environment | {"TMPDIR": name}, limit, is_private), orphans
+        )
 
 
 TICK_SECONDS = 0.25
@@ -111,3 +129,17 @@ def run_all(
                 yield [owner for owner in dict.fromkeys(owners) if not left[owner]]
         finally:
             processes.end_all()
+
+
+def run_alone(
+    command: Sequence[str], log: ItemLog, processes: Processes, check_stop: Callable[[], None]
+) -> str | None:
+    """Run a standalone block, and say how it failed, if it did."""
+    failures: list[str | None] = []
+    with closing(
+        run_all([(None, lambda: failures.append(processes.run(command, log.add)))], 1, processes)
+    ) as ticks:
+        for _ in ticks:
+            check_stop()
+    log.close()
+    return failures[0] and log.explained(failures[0])

@@ -1,24 +1,19 @@
 """The blocks registered in a workspace. No other program can run as a step."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from core.datasets.blocks.entry_point import resolve_command
-from core.datasets.blocks.manifest import PARAMETERS_FILE, BlockMode, Manifest, read_manifest
-from core.datasets.items import describe_files, digest_of
+from core.datasets.blocks.entry_point import find_program, resolve_command
+from core.datasets.blocks.manifest import BlockMode, Manifest, read_manifest
+from core.datasets.blocks.own_files import is_script, own_files
 from core.datasets.numbering import pick
 from core.errors import NotFound, RequestError, suggest
 from core.workspace import Workspace
 from store import blocks
 from store.tables.blocks import BlockRow
-
-# Only these count as the block itself, so that data and logs in its folder do not make it look edited.
-_CODE_FILES = {"Dockerfile", PARAMETERS_FILE, "requirements.txt", "package.json", "pyproject.toml"}
-_CODE_SUFFIXES = {".py", ".sh", ".js", ".mjs", ".ts", ".r", ".rb", ".pl", ".jl", ".m", ".jar", ".so"}
-_MODEL_SUFFIXES = {".onnx", ".tflite", ".pt", ".h5"}
-_NOT_CODE = {"node_modules", "venv", "site-packages", "__pycache__"}
 
 
 @dataclass(frozen=True)
@@ -31,17 +26,23 @@ class RegisteredBlock:
     secrets: list[str]
     """The secrets that it needs whatever its parameters, each given in the variable of the same name."""
     chosen_mode: BlockMode | None
+    uses: list[str]
+    """Patterns of files that count as its own, though its script does not name them."""
+    interpreter: str | None
 
     @cached_property
     def mode(self) -> BlockMode:
         return self.chosen_mode or self.manifest.mode or self._mode_of_code()
 
-    def fingerprint(self) -> str:
-        """Changes when the block's code does."""
-        return digest_of(self.mode, self.command[1:], describe_files(self.folder, self._code()))
+    def files(self, settings: Iterable[str] = ()) -> list[str]:
+        """Its own, by their paths in its folder. A step's `settings` may name more, such as a model."""
+        matched = (path for pattern in self.uses for path in self.folder.glob(pattern))
+        found = (file for path in matched for file in (path, *path.rglob("*")) if file.is_file())
+        used = (str(file.relative_to(self.folder)) for file in found if "__pycache__" not in file.parts)
+        return sorted({*own_files(self.folder, self.command, settings), *used})
 
     def _mode_of_code(self) -> BlockMode:
-        scripts = (self.folder / name for name in self._code() if Path(name).suffix not in _MODEL_SUFFIXES)
+        scripts = (self.folder / name for name in self.files() if is_script(name))
         text = b" ".join([*map(os.fsencode, self.command), *(path.read_bytes() for path in scripts)])
         mentions = {
             BlockMode.FILE: (b"--in-file", b"{in_file}"),
@@ -55,19 +56,6 @@ class RegisteredBlock:
             )
         return modes[0] if modes else BlockMode.STANDALONE
 
-    def _code(self) -> list[str]:
-        named = {os.path.normpath(self.folder / word) for word in self.command}
-        found = []
-        for parent, folders, names in os.walk(self.folder):
-            folders[:] = [name for name in folders if not name.startswith(".") and name not in _NOT_CODE]
-            paths = (Path(parent, name) for name in names)
-            found += [path for path in paths if (_is_code(path) or str(path) in named) and path.is_file()]
-        return sorted(str(path.relative_to(self.folder)) for path in found)
-
-
-def _is_code(path: Path) -> bool:
-    return path.name in _CODE_FILES or path.suffix.lower() in _CODE_SUFFIXES | _MODEL_SUFFIXES
-
 
 def load_block(row: BlockRow) -> RegisteredBlock:
     folder = Path(row.folder)
@@ -76,9 +64,9 @@ def load_block(row: BlockRow) -> RegisteredBlock:
     manifest = read_manifest(folder)
     command = resolve_command(folder, row.command, row.interpreter)
     secrets = [*(manifest.info.required_env_variables or []), *row.secrets]
-    return RegisteredBlock(
-        row.id, row.name, folder, command, manifest, secrets, BlockMode(row.mode) if row.mode else None
-    )
+    mode = BlockMode(row.mode) if row.mode else None
+    interpreter = row.interpreter and find_program(folder, row.interpreter)
+    return RegisteredBlock(row.id, row.name, folder, command, manifest, secrets, mode, row.uses, interpreter)
 
 
 def find_registered(workspace: Workspace, name_or_id: str | int) -> BlockRow:

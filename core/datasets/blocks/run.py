@@ -1,191 +1,207 @@
-"""Takes one run's items through a block: reuses what is finished, runs the rest, and keeps their order."""
+"""Takes a step's items through its block: reuses what is finished, runs the rest, and keeps their order."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 
 from core.datasets.blocks.jobs import Bench, ItemJob
-from core.datasets.blocks.later_steps import LaterSteps
-from core.datasets.blocks.metadata import apply_metadata
 from core.datasets.blocks.processes import run_all
-from core.datasets.blocks.results import RESULTS, Result, past_retention
+from core.datasets.blocks.step_results import StepResults
 from core.datasets.catalog import find_dataset
-from core.datasets.checklist import DatasetWatch
-from core.datasets.item_rows import item_table, place_of
-from core.datasets.items import Item
-from core.datasets.storage import BATCH, stored_rows
+from core.datasets.inputs import FEWEST_TO_GUARD, ItemInput
+from core.datasets.item_rows import ItemAt, item_table, save_annotations
+from core.datasets.selection import narrow
+from core.datasets.tallies import DatasetWatch
 from core.engine.context import Mode, StepRun
 from core.engine.state import Kind
+from core.engine.step import Target
+from core.errors import PipedeckError
 from core.system.privacy import private_folder
 from core.tables.table import Table
-from core.words import counted
+from core.words import counted, listed
+from store.item_search import Condition
 
-Inputs = dict[str, tuple[Item, int | None]]
-"""Items by name, each with its origin if it came as a row."""
+_OUTDATED = "outdated items"
 
 
 class BlockRun:
-    def __init__(self, run: StepRun, bench: Bench, parallel: int, later: LaterSteps) -> None:
-        self._run, self._bench, self._parallel, self._later = run, bench, parallel, later
-        self._stored = run.state[RESULTS]
-        self._results = {name: Result.from_json(value) for name, value in self._stored.items()}
+    def __init__(
+        self, run: StepRun, bench: Bench, parallel: int, given: ItemInput, condition: Condition | None
+    ) -> None:
+        self._run, self._bench, self._parallel = run, bench, parallel
+        self._given, self._condition = given, condition
+        self._results = StepResults(run, bench)
         self._delivered = run.state[Kind.ITEM]
         self._counts = run.log.notes["block"]
-        self._watch: DatasetWatch | None = None
+        given.keep(result.given for result in self._results.standing())
+        self._inputs = self._chosen()
 
-    def leftovers(self, arriving: Inputs) -> Inputs:
-        """Earlier items that no source will send again, but that are due."""
-        if self._run.mode is Mode.ALL:
-            return {}
-        due = [
-            result.given
-            for name, result in self._results.items()
-            if name not in arriving and result.output and self._is_due(result)
-        ]
-        at_hand = [item for item in due if self._is_reusable(item) or item.exists()]
-        if gone := len(due) - len(at_hand):
-            self._run.log.info(
-                f"{counted(gone, 'item')} cannot be done again, since the input has changed or gone"
-            )
-        return {item.name: (item, None) for item in at_hand}
-
-    def process(self, inputs: Inputs, arrived: bool) -> Iterator[Table]:
-        """Items that `arrived` as rows are each answered. Of those selected, only what a target lacks is."""
-        items = [item for item, _ in inputs.values()]
-        self._watch_dataset(items)
-        if arrived:
-            items = [item for item in self._as_stored(items) if not self._forget_if_gone(item)]
-        total = len(items)
-        if not (arrived or self._run.mode is Mode.ALL):
-            items = [
-                item for item in items if not self._is_done(item) or self._is_due(self._results[item.name])
-            ]
-        jobs = self._prepare([item for item in items if not self._is_reusable(item)])
-        self._counts |= {"total": total, "reused": total - len(jobs), "done": 0, "failed": 0}
-        try:
-            yield from self._work(jobs, deque((item.name, inputs[item.name][1]) for item in items))
-        finally:
-            if self._watch and any(result.wrote_metadata for result in self._results.values()):
-                self._run.log.notes["dataset"] = self._watch.note()
-        self._prune(in_use={item.name for item in items})
+    def process(self) -> Iterator[Table]:
+        """Bring every result up to date. Later steps get those that they lack, and an answer to each arrival."""
+        run, results = self._run, self._results
+        watch = self._watch_dataset()
+        if filtered := len(self._given.arrived & self._given.rows.keys() - self._inputs.keys()):
+            run.log.count("filtered", filtered)
+        results.refresh(row for row in self._inputs.values() if results.answers(row.item))
+        due = self._runnable(self._lacking_output(self._passed_on()) if self._feeds_others() else ())
+        results.log_changes(due)
+        self._settle_the_rest(due)
+        if run.node.inputs:
+            run.log.report.rows_in += len(due.keys() - self._given.arrived)
+        total = len(self._inputs)
+        self._counts |= {"total": total, "reused": total - len(due), "done": 0, "failed": 0}
+        wanted = due.keys() | self._passed_on()
+        order = deque(row for name, row in self._inputs.items() if name in wanted)
+        for running in self._work(list(due.values())):
+            yield self._give(order, running)
+        results.require_same_code(due)
+        self._require_few_failures()
+        save_annotations(run, ((each.given, each.output) for each in results.standing() if each.output))
+        if watch and any(result.wrote_metadata for result in results.standing()):
+            run.log.notes["dataset"] = watch.note()
+        results.tidy(in_use=wanted)
         self._log_summary()
 
-    def _forget_if_gone(self, item: Item) -> bool:
-        """A failed item is retried until its file is deleted, or changed, when its source sends it anew."""
-        earlier = self._results.get(item.name)
-        if earlier is None or earlier.error is None or item.exists():
-            return False
-        del self._results[item.name], self._stored[item.name]
-        return True
+    def renew(self, origins: Collection[int]) -> None:
+        """Make output again that has expired, since a later step needs its files."""
+        names = {name for name, row in self._inputs.items() if row.origin in origins}
+        due = self._runnable(self._lacking_output(names), only=names)
+        self._results.refresh(row for row in self._inputs.values() if self._results.answers(row.item))
+        if due:
+            self._run.log.info(f"a later step needs the expired output of {counted(len(due), 'item')}")
+        deque(self._work(list(due.values())), maxlen=0)
+        self._reject(list(due.values()))
 
-    def _work(self, jobs: Sequence[ItemJob], order: deque[tuple[str, int | None]]) -> Iterator[Table]:
-        running = {job.item.name for job in jobs if job.parts}
-        self._save([job for job in jobs if not job.parts])
-        tasks = [(job, partial(job.invoke, part)) for job in jobs for part in range(job.parts)]
-        yield self._give(order, running)
-        with closing(run_all(tasks, self._parallel, self._bench.processes)) as ticks:
-            for ended in ticks:
-                self._save(ended)
-                running.difference_update(job.item.name for job in ended)
-                done, failed = len(jobs) - len(running), self._counts["failed"]
-                text = f"{done:,} of {len(jobs):,} items" + (f", {failed:,} failed" if failed else "")
-                self._run.log.progress(text, done, len(jobs))
-                self._run.check_stop()
-                if len(table := self._give(order, running)):
-                    yield table
+    def _chosen(self) -> dict[str, ItemAt]:
+        rows = self._given.rows
+        if self._condition is not None:
+            narrowed = narrow(self._given.items, self._condition, self._run.now())
+            rows = {item.name: ItemAt(item, rows[item.name].origin) for item in narrowed if item.files}
+        return rows | self._results.changed_by_itself(rows)
 
-    def _is_done(self, item: Item) -> bool:
-        result = self._results.get(item.name)
-        return result is not None and result.answers(item, self._bench.fingerprint)
+    def _passed_on(self) -> set[str]:
+        if self._run.mode is Mode.ALL:
+            return self._given.arrived if self._run.node.inputs else set(self._inputs)
+        lacked = (
+            each.given.name
+            for each in self._results.standing()
+            if self._delivered.get(each.given.name) != each.receipt
+        )
+        return self._given.arrived | set(lacked)
 
-    def _is_reusable(self, item: Item) -> bool:
-        output = self._results[item.name].output if self._is_done(item) else None
-        return output is not None and output.exists()
+    def _feeds_others(self) -> bool:
+        """Blocks, datasets and projects ask for the files that they lack. Any other step needs them at once."""
+        assignment, own = self._run.assignment, self._run.node
+        acting = (node for node in assignment.nodes if isinstance(node.step, Target) or node.traits.is_costly)
+        return any(own in assignment.nodes_above(node.id) for node in acting if not node.traits.in_workspace)
 
-    def _is_due(self, result: Result) -> bool:
-        is_open = result.is_open(self._bench.fingerprint, self._delivered)
-        return is_open or result.given.name in self._later.lacking
+    def _lacking_output(self, names: Collection[str]) -> set[str]:
+        return {name for name in names if (output := self._results.output_of(name)) and not output.exists()}
 
-    def _prune(self, in_use: set[str]) -> None:
-        """Here and not in the service, so that nothing is removed under a run's hands."""
-        settings, results = self._run.workspace.settings(), self._results.values()
-        old = past_retention(results, self._run.now() - settings.retention_age, settings.retention_size)
-        done_with = {
-            result.given.name for result in old if not (result.error or self._is_due(result))
-        } - in_use
-        expired = done_with - self._later.unfinished if done_with else done_with
-        self._bench.folder.keep_only([result for result in results if result.given.name not in expired])
+    def _runnable(self, again: Collection[str], only: Collection[str] | None = None) -> dict[str, ItemAt]:
+        """The items that the block must be run on, so far as their files can be had."""
 
-    def _as_stored(self, items: Sequence[Item]) -> list[Item]:
-        """A replayed row may carry older metadata than its dataset does."""
-        with self._run.workspace.store.read() as db:
-            starts = range(0, len(items), BATCH)
-            rows = (stored_rows(db, items[start : start + BATCH]) for start in starts)
-            current = {name: row.item_metadata for batch in rows for name, row in batch.items()}
-        return [
-            replace(item, metadata=current[item.name]) if item.name in current else item for item in items
-        ]
+        def due() -> list[ItemAt]:
+            rows = (row for name, row in self._inputs.items() if only is None or name in only)
+            return [row for row in rows if row.item.name in again or not self._results.answers(row.item)]
 
-    def _watch_dataset(self, items: Sequence[Item]) -> None:
-        if name := next((item.dataset for item in items if item.dataset), None):
-            with self._run.workspace.store.read() as db:
-                dataset = find_dataset(db, name)
-            self._watch = DatasetWatch(self._run.workspace, dataset, self._run.assignment.run_id)
+        if self._given.fetch(row.item for row in due() if row.item.name in self._given.rows):
+            self._inputs = self._chosen()
+        return {row.item.name: row for row in due() if row.item.exists()}
 
-    def _prepare(self, items: Sequence[Item]) -> list[ItemJob]:
-        earlier = [self._results[item.name] for item in items if item.name in self._results]
-        if outdated := sum(result.fingerprint != self._bench.fingerprint for result in earlier):
-            self._run.log.info(
-                f"the block or its settings changed, so it starts again on {counted(outdated, 'item')}"
+    def _settle_the_rest(self, due: Collection[str]) -> None:
+        """An item that cannot be done again keeps its result, if that was made from the same files."""
+        results = self._results
+        self._inputs = {
+            name: row for name, row in self._inputs.items() if name in due or results.covers(row.item)
+        }
+        results.refresh(
+            row for name, row in self._inputs.items() if not (name in due or results.answers(row.item))
+        )
+        for name in results.withdraw_all_but(self._inputs):
+            self._delivered.pop(name, None)
+        outdated = [name for name in self._inputs if name not in due and results.is_outdated(name)]
+        reported = self._run.state[_OUTDATED]
+        if not outdated:
+            self._run.problems.clear(_OUTDATED)
+            reported.clear()
+        elif self._run.problems.has(_OUTDATED) or reported.get(self._bench.fingerprint, 0) < len(outdated):
+            reported[self._bench.fingerprint] = len(outdated)  # So that dismissing it lasts.
+            self._run.problems.report(
+                _OUTDATED,
+                f"{self._run.node.id} keeps what an older version made of {counted(len(outdated), 'item')} "
+                f"whose files are gone: {listed(outdated, 3)}",
+                "Put the files back, remove the items from their dataset or project, or dismiss this.",
+                len(outdated),
             )
+
+    def _work(self, rows: Sequence[ItemAt]) -> Iterator[set[str]]:
+        """Gives the names of the unfinished items, at the start and whenever some have ended."""
         for folder in (self._bench.folder.logs, self._bench.folder.outputs):
             private_folder(folder)
-        return [ItemJob(self._bench, item) for item in items]
+        origins = {row.item.name: row.origin for row in rows}
+        jobs = [ItemJob(self._bench, row.item) for row in rows]
+        running = set(origins)
+        yield running
+        tasks = [(job, partial(job.invoke, part)) for job in jobs for part in range(job.parts)]
+        with closing(run_all(tasks, self._parallel, self._bench.processes)) as ticks:
+            for ended in ticks:
+                results = [job.result(self._run.now()) for job in ended]
+                self._results.save(results, [origins[job.item.name] for job in ended])
+                for result in results:
+                    self._counts["failed" if result.error else "done"] += 1
+                running.difference_update(job.item.name for job in ended)
+                self._show_progress(len(jobs) - len(running), len(jobs))
+                self._run.check_stop()
+                if ended:
+                    yield running
 
-    def _save(self, jobs: Sequence[ItemJob]) -> None:
-        """At once, and not when the output is delivered, so that a stop loses no finished work."""
-        run, assignment = self._run, self._run.assignment
-        results = [job.result(run.now()) for job in jobs]
-        if self._watch and any(result.wrote_metadata for result in results):
-            with run.state.transaction() as db:
-                results = apply_metadata(
-                    db,
-                    results,
-                    assignment.run_id,
-                    assignment.pipeline_id,
-                    [node.id for node in assignment.nodes_before(run.node.id)],
-                )
-        for result in results:
-            self._results[result.given.name] = result
-            self._stored[result.given.name] = result.to_json()
-            self._counts["failed" if result.error else "done"] += 1
-        run.state.save_now(RESULTS)
+    def _show_progress(self, done: int, total: int) -> None:
+        parts = [f"{done:,} of {total:,} items", f"{min(self._parallel, total - done):,} running"]
+        if failed := self._counts["failed"]:
+            parts.append(f"{failed:,} failed")
+        self._run.log.progress(", ".join(parts), done, total)
 
-    def _give(self, order: deque[tuple[str, int | None]], running: set[str]) -> Table:
+    def _give(self, order: deque[ItemAt], running: set[str]) -> Table:
         """The output of the items at the head of the line that have ended. Those that failed are rejected."""
-        outputs: list[tuple[Item, int]] = []
-        failures: list[tuple[Item, int]] = []
-        while order and order[0][0] not in running:
-            name, known_origin = order.popleft()
-            result = self._results[name]
-            origin = (
-                self._run.origins.number(place_of(result.given)) if known_origin is None else known_origin
-            )
-            if result.output is None:
-                failures.append((result.given, origin))
-            elif result.output.files:
+        ended = []
+        while order and order[0].item.name not in running:
+            ended.append(order.popleft())
+        self._reject(ended)
+        outputs = []
+        for item, origin in ended:
+            result = self._results[item.name]
+            if result.output and result.output.files:
                 outputs.append((result.output, origin))
-                self._delivered[name] = result.receipt
-            else:
+                self._delivered[item.name] = result.receipt
+                continue
+            self._delivered.pop(item.name, None)
+            if result.output:
                 self._run.log.count("without_output")
-                # An item with no files tells the targets to withdraw what they had of it.
-                if self._delivered.pop(name, None):
-                    outputs.append((result.output, origin))
-        reasons = [f"{item.name}: {self._results[item.name].error}" for item, _ in failures]
-        self._run.rejects.add(item_table(failures), reasons, retry_next_run=True)
         return item_table(outputs)
+
+    def _reject(self, rows: Sequence[ItemAt]) -> None:
+        failed = [row for row in rows if self._results[row.item.name].error]
+        reasons = [f"{item.name}: {self._results[item.name].error}" for item, _ in failed]
+        self._run.rejects.add(item_table(failed), reasons, retry_next_run=True)
+
+    def _require_few_failures(self) -> None:
+        """On every run, or a broken script would take its items out of the project on the second."""
+        failed, total = self._counts["failed"], self._counts["total"]
+        if total >= FEWEST_TO_GUARD and failed > total * self._run.assignment.max_rejects:
+            raise PipedeckError(
+                f"{failed:,} of {total:,} items failed, so later steps keep what they have.",
+                f"See why with `pipedeck rows {self._run.assignment.run_id} {self._run.node.id} --rejected`. They "
+                "are tried again on the next run; to leave them out and go on, set `max_rejects: 1`.",
+            )
+
+    def _watch_dataset(self) -> DatasetWatch | None:
+        if not (name := next((item.dataset for item, _ in self._inputs.values() if item.dataset), None)):
+            return None
+        with self._run.workspace.store.read() as db:
+            dataset = find_dataset(db, name)
+        return DatasetWatch(self._run.workspace, dataset, self._run.assignment.run_id)
 
     def _log_summary(self) -> None:
         self._run.log.info(

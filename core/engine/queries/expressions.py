@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from core.engine.context import StepRun
 from core.engine.queries.dates import with_local_dates
+from core.engine.queries.metadata_keys import with_metadata_keys
 from core.errors import PipedeckError, suggest
 from core.tables import sql
 from core.tables.table import Table, match_column
@@ -59,7 +60,7 @@ def _spelled(value: object) -> object:
 
 
 def _valid(expression: str) -> str:
-    return sql.with_bare_names(expression, parse)
+    return sql.with_bare_names(with_metadata_keys(expression), parse)
 
 
 def _within_one_row(expression: str) -> str:

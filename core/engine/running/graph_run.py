@@ -21,6 +21,7 @@ from core.engine.running.retries import Retries
 from core.engine.running.routes import Route, is_feed, routes_of
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
+from core.engine.running.supplies import Supplies
 from core.engine.running.target_sink import TargetSink
 from core.engine.state import PIPELINE, Changes, Kind, StepState
 from core.engine.step import Source, Step, Target
@@ -40,6 +41,7 @@ class GraphRun:
             if is_feed(node) or node.traits.has_reference
         }
         self._sinks = {route.sink.id: self._sink_of(route) for route in routes}
+        self._supplies = Supplies(context, self._runs, self._feeds, self._sinks)
         self._offered = StepState(PIPELINE, context.host, context.assignment.dry)
         kept = {step: rows_kept(feed.entries) for step, feed in self._feeds.items()}
         self._offers = Offers(nodes, self._offered[Kind.OFFER], kept)
@@ -283,6 +285,8 @@ class GraphRun:
     def _finish(self, sinks: list[Sink]) -> None:
         context = self._context
         for sink in sinks:
+            if self._supplies.is_cut_off(sink):
+                context.blocked.add(sink.id)
             if not sink.is_halted:
                 with context.sparing_others(sink.id):
                     sink.gate.learn()

@@ -25,7 +25,9 @@ class Offers:
     ) -> None:
         self._entries, self._kept = entries, kept
         routes = (route_for_replay(node, nodes) for node in nodes if isinstance(node.step, Target))
-        self._routes = {route.sink.id: route for route in routes if route.histories}
+        self._routes = {
+            route.sink.id: route for route in routes if route.histories and not _follows_edits(route)
+        }
         sources = (node for node in nodes if node.has_history and isinstance(node.step, Source))
         self._nodes = {node.id: node for node in (*sources, *(route.sink for route in self._routes.values()))}
         self._versions = _versions(nodes)
@@ -95,6 +97,12 @@ class Offers:
     def _rows_of(self, step: str) -> int:
         feeds = self._routes[step].histories if step in self._routes else [self._nodes[step]]
         return max(self._kept.get(feed.id, 0) for feed in feeds)
+
+
+def _follows_edits(route: Route) -> bool:
+    """A project, and a dataset of what blocks made, are given all of their input in every run."""
+    has_block = any(node.traits.is_costly and node.traits.in_workspace for node in route.inner)
+    return bool(route.sink.traits.keeps_samples_in or (route.sink.traits.keeps_items_in and has_block))
 
 
 def _is_made_anew(route: Route) -> bool:

@@ -78,6 +78,7 @@ class TargetSink(Sink):
         with self._context.working(self.run):
             self._writer = writer = step.open(self.run)
             self.waits_for_finish = writer.publishes_at_finish
+            self._tracks_keys &= not writer.withdraws
             written = self.entries.get(WRITTEN)
             if written and written["address"] != self._traits.address:
                 self.holding = Holding.ELSEWHERE
@@ -176,7 +177,7 @@ class TargetSink(Sink):
         )
 
     def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:
-        if not gone.rows:
+        if not gone.rows or (self._writer and self._writer.withdraws):
             yield from new.tables()
             return
         key = self._key_of(gone.shape, gone.columns)

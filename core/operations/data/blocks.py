@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,8 @@ class BlockInfo:
     parameters: dict[str, str] = field(default_factory=dict)
     """Each one's default, which is empty if it has none."""
     secrets: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    """Those whose change has its items processed again."""
     problem: str | None = None
     """Why it cannot run, as when its folder has gone."""
 
@@ -53,6 +55,7 @@ def add_block(
     command: Sequence[str] = (),
     interpreter: str | None = None,
     secrets: Sequence[str] = (),
+    uses: Sequence[str] = (),
 ) -> BlockInfo:
     """Register a folder, or a single script. Registering the same one again updates its block."""
     place = folder.expanduser().resolve()
@@ -67,10 +70,21 @@ def add_block(
     if interpreter and os.sep in interpreter and Path(interpreter).exists():
         interpreter = str(Path(interpreter).absolute())
     _check_request(block_id, mode, secrets)
+    for pattern in uses:
+        if Path(pattern).is_absolute() or not Path(pattern).parts or not any(place.glob(pattern)):
+            raise NotFound(
+                f"No file in {place} matches {pattern}.", "Give --uses a path from the block's folder."
+            )
     replace_credentials({"arguments": " ".join(words)}, _refuse_credential)
     name = check_name(name or place.name, "block")
     row = BlockRow(
-        name=name, folder=str(place), mode=mode, interpreter=interpreter, command=words, secrets=list(secrets)
+        name=name,
+        folder=str(place),
+        mode=mode,
+        interpreter=interpreter,
+        command=words,
+        secrets=list(secrets),
+        uses=list(uses),
     )
     row.mode = mode or _mode_to_keep(row)
     load_block(row)
@@ -81,7 +95,7 @@ def add_block(
             if earlier.name == name and earlier.id != row.id:
                 blocks.remove(db, earlier.id)
         blocks.save(db, row)
-    return _info(row)
+    return _info(row, with_files=True)
 
 
 def list_blocks(workspace: Workspace) -> list[BlockInfo]:
@@ -90,7 +104,7 @@ def list_blocks(workspace: Workspace) -> list[BlockInfo]:
 
 
 def get_block(workspace: Workspace, name_or_id: str | int) -> BlockInfo:
-    return _info(find_registered(workspace, name_or_id))
+    return _info(find_registered(workspace, name_or_id), with_files=True)
 
 
 def remove_block(workspace: Workspace, name_or_id: str | int) -> None:
@@ -100,21 +114,26 @@ def remove_block(workspace: Workspace, name_or_id: str | int) -> None:
         blocks.remove(db, row.id)
 
 
-def block_step(workspace: Workspace, name_or_id: str | int) -> dict[str, Any]:
+def block_step(
+    workspace: Workspace, name_or_id: str | int, parameters: Mapping[str, str] = {}, filter: str = ""
+) -> dict[str, Any]:
     """The block as a step to paste into a pipeline. An empty parameter is one to fill in."""
     block = load_block(find_registered(workspace, name_or_id))
     step: dict[str, Any] = {"use": "block", "block": block.name}
     offered = [each for each in declared_parameters(block) if each.type != "secret" or not each.optional]
     if offered:
         step["parameters"] = {each.param: default_of(each) for each in offered}
-    return step if block.mode == BlockMode.STANDALONE else step | {"filter": "", "parallel": 1}
+    if parameters:
+        step["parameters"] = step.get("parameters", {}) | dict(parameters)
+    return step if block.mode == BlockMode.STANDALONE else step | {"filter": filter, "parallel": 1}
 
 
 def item_logs(workspace: Workspace, pipeline: PipelineRef, step: str) -> list[ItemOutcome]:
     """The items that a block step has worked on, failures first."""
     with workspace.store.read() as db:
         stored = state.load(db, find_pipeline(db, pipeline).id, step, RESULTS)
-    errors = {name: Result.from_json(value).error for name, value in stored.items()}
+    results = map(Result.from_json, stored.values())
+    errors = {result.given.name: result.error for result in results if not result.is_withdrawn}
     logs = [ItemOutcome(name, error is not None, error) for name, error in errors.items()]
     return sorted(logs, key=lambda log: (not log.failed, log.item))
 
@@ -122,7 +141,7 @@ def item_logs(workspace: Workspace, pipeline: PipelineRef, step: str) -> list[It
 def item_log(workspace: Workspace, pipeline: PipelineRef, step: str, item: str) -> str:
     """The command and the output of the item's latest attempt, so far as it has come."""
     with workspace.store.read() as db:
-        path = StepFolder(workspace, find_pipeline(db, pipeline).id, step).log_of(item)
+        path = StepFolder.of(workspace, find_pipeline(db, pipeline).id, step).log_of(item)
     if not path.exists():
         names = (log.item for log in item_logs(workspace, pipeline, step))
         raise NotFound(
@@ -175,13 +194,21 @@ def _settle_id(row: BlockRow, wanted: int | None, known: Sequence[BlockRow]) -> 
     return wanted or (namesake.id if namesake else next_id(known))
 
 
-def _info(row: BlockRow) -> BlockInfo:
+def _info(row: BlockRow, with_files: bool = False) -> BlockInfo:
     try:
         block = load_block(row)
         parameters = {each.param: default_of(each) for each in declared_parameters(block)}
         description = block.manifest.info.description or ""
         return BlockInfo(
-            row.id, row.name, row.folder, block.mode, description, block.command, parameters, block.secrets
+            row.id,
+            row.name,
+            row.folder,
+            block.mode,
+            description,
+            block.command,
+            parameters,
+            block.secrets,
+            block.files() if with_files else [],
         )
     except PipedeckError as error:
         return BlockInfo(row.id, row.name, row.folder, row.mode, problem=error.message)

@@ -1,6 +1,7 @@
 """Looking into datasets, and adding items by hand."""
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,18 +10,23 @@ from typing import Any
 
 from sqlmodel import Session
 
-from core.datasets.catalog import Holds, find_dataset, open_dataset
-from core.datasets.checklist import count_checklist
+from core.datasets import checklist
+from core.datasets.catalog import Holds, dataset_folder, find_dataset, open_dataset
 from core.datasets.filters import in_dataset, parse_filter
-from core.datasets.items import Item
+from core.datasets.items import Item, in_batches
 from core.datasets.reports import RuleTally
 from core.datasets.selection import load_items
-from core.datasets.storage import BATCH, Author, namesakes, put_items
+from core.datasets.storage import Author, differs, lineage_of, namesake, put_items, take_out
+from core.datasets.tallies import count_checklist
 from core.errors import Conflict, NotFound, RequestError
+from core.operations.data.removing import require_items, require_some, restore
 from core.tables.counts import Counts
 from core.workspace import Workspace
-from store import datasets, item_search
+from store import datasets, item_search, pipelines, removals
 from store.tables.datasets import DatasetRow
+
+FAILED = "metadata->ei_check = 0"
+"""The filter for the items that failed the checklist."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,9 @@ class ItemInfo:
     files: list[str]
     size: int
     metadata: dict[str, str]
+    failures: dict[str, str]
+    """The reason for each rule of the checklist that it failed."""
+    source: str | None
 
 
 @dataclass(frozen=True)
@@ -68,9 +77,7 @@ def find_items(
     with workspace.store.read() as db:
         find_dataset(db, name, Holds.ITEMS)
         ids = item_search.matching_ids(db, condition)
-        page = ids[offset : offset + limit]
-        batches = (page[start : start + BATCH] for start in range(0, len(page), BATCH))
-        items = [item for batch in batches for item in load_items(db, workspace.home, condition, batch)]
+        items = load_items(db, workspace.home, condition, ids[offset : offset + limit]).values()
     return ItemPage(len(ids), [_item_info(item) for item in items])
 
 
@@ -89,19 +96,80 @@ def add_items(
     replace: bool = False,
 ) -> Counts:
     """Each file or folder becomes one item, under its own name. Adding a path again updates its item."""
-    items = [_item_at(path, metadata or {}) for path in dict.fromkeys(paths)]
+    items = [item_at(path, metadata or {}) for path in dict.fromkeys(paths)]
     by_name: dict[str, Item] = {}
     for item in items:
         if (first := by_name.setdefault(item.name, item)).path != item.path:
             message = f"{first.path} and {item.path} would both be the item {item.name}."
             raise RequestError(message, "Add their folders, or use list_files, which keeps paths in names.")
     dataset = open_dataset(workspace, name, Holds.ITEMS)
-    if not replace:
-        _refuse_namesakes(workspace, dataset, items)
-    return put_items(workspace, dataset, items, Author())
+    with workspace.store.read() as db:
+        stored = {
+            name: row
+            for batch in in_batches(list(by_name))
+            for name, row in datasets.items_named(db, dataset.id, batch).items()
+        }
+        owners = {row.id: row.name for row in pipelines.every(db)}
+    due = [item for item in by_name.values() if differs(item, stored.get(item.name))]
+    for item in due:
+        if (
+            not replace
+            and item.name in stored
+            and (source := namesake(item, stored[item.name], Author(), owners, workspace.home))
+        ):
+            raise Conflict(
+                f"{dataset.name} already has another {item.name}, from {source}.",
+                "Rename the new one, or add --replace.",
+            )
+    with workspace.store.write() as db:
+        removals.lift(db, dataset, by_name)
+    counts = (put_items(workspace, dataset, batch, Author()) for batch in in_batches(due))
+    return sum(counts, Counts(unchanged=len(by_name) - len(due)))
 
 
-def _item_at(given: Path, metadata: Mapping[str, str]) -> Item:
+def choose_items(workspace: Workspace, name: str, names: Sequence[str], filter: str | None) -> list[str]:
+    """These items, and those that meet the filter."""
+    with workspace.store.read() as db:
+        dataset = find_dataset(db, name, Holds.ITEMS)
+        known = {row.id: row.name for row in datasets.items_of(db, dataset.id)}
+        met = [] if filter is None else item_search.matching_ids(db, in_dataset(name, parse_filter(filter)))
+    require_items(name, names, set(known.values()))
+    return require_some({*names, *(known[id] for id in met)})
+
+
+def remove_items(workspace: Workspace, name: str, names: Sequence[str]) -> int:
+    """Pipelines do not put them back, and withdraw in their next run all that came from them."""
+    with workspace.store.write() as db:
+        dataset = find_dataset(db, name, Holds.ITEMS)
+        rows = [
+            row for batch in in_batches(names) for row in datasets.items_named(db, dataset.id, batch).values()
+        ]
+        removals.add(db, dataset, {row.name: lineage_of(row, workspace.home).source for row in rows})
+    take_out(workspace, rows)
+    return len(rows)
+
+
+def removed_items(workspace: Workspace, name: str) -> list[str]:
+    with workspace.store.read() as db:
+        return sorted(removals.of(db, find_dataset(db, name)))
+
+
+def restore_items(workspace: Workspace, name: str, names: Sequence[str] = ()) -> list[str]:
+    """Let pipelines add removed items again; by default all of them."""
+    with workspace.store.write() as db:
+        return restore(db, find_dataset(db, name), names)
+
+
+def remove_dataset(workspace: Workspace, name: str) -> None:
+    """A pipeline that feeds it makes it anew, and one that reads it fails until then."""
+    with workspace.store.write() as db:
+        dataset = find_dataset(db, name)
+        restore(db, dataset, ())
+        datasets.remove(db, dataset.id)
+    shutil.rmtree(dataset_folder(workspace, dataset), ignore_errors=True)
+
+
+def item_at(given: Path, metadata: Mapping[str, Any]) -> Item:
     path = Path(os.path.abspath(given))  # noqa: PTH100  A link's own name is the item's name.
     if not (path.is_file() or path.is_dir()):
         raise NotFound(f"There is no file or folder {given}.", "Check the path.")
@@ -109,16 +177,6 @@ def _item_at(given: Path, metadata: Mapping[str, str]) -> Item:
     if not item.files:
         raise RequestError(f"The folder {given} holds no file.", "Leave it out.")
     return item
-
-
-def _refuse_namesakes(workspace: Workspace, dataset: DatasetRow, items: Sequence[Item]) -> None:
-    for start in range(0, len(items), BATCH):
-        if found := namesakes(workspace, dataset, items[start : start + BATCH], Author()):
-            index, source = min(found.items())
-            raise Conflict(
-                f"{dataset.name} already has another {items[start + index].name}, from {source}.",
-                "Rename the new one, or add --replace.",
-            )
 
 
 def _info(db: Session, dataset: DatasetRow) -> DatasetInfo:
@@ -129,4 +187,12 @@ def _info(db: Session, dataset: DatasetRow) -> DatasetInfo:
 
 def _item_info(item: Item) -> ItemInfo:
     names, size = [file.name for file in item.files], sum(file.size for file in item.files)
-    return ItemInfo(item.name, str(item.folder), names, size, item.metadata)
+    return ItemInfo(
+        item.name,
+        str(item.folder),
+        names,
+        size,
+        item.metadata,
+        checklist.failures(item.metadata),
+        item.lineage.source or None,
+    )

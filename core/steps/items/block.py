@@ -1,46 +1,47 @@
 """The step that runs a registered script."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, suppress
-from datetime import UTC, datetime, timedelta
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from core.datasets.annotations import Reader
 from core.datasets.blocks.invocation import Invocation
 from core.datasets.blocks.jobs import Bench
-from core.datasets.blocks.later_steps import LaterSteps
 from core.datasets.blocks.log import ItemLog
 from core.datasets.blocks.manifest import BlockMode
 from core.datasets.blocks.parameters import settle_parameters
-from core.datasets.blocks.processes import Processes, Surroundings, processes_in, run_all
+from core.datasets.blocks.plan import plan_block
+from core.datasets.blocks.processes import ITEM_TIMEOUT, Processes, processes_for, run_alone
 from core.datasets.blocks.registry import find_registered, load_block
 from core.datasets.blocks.results import StepFolder
-from core.datasets.blocks.run import BlockRun, Inputs
+from core.datasets.blocks.run import BlockRun
+from core.datasets.blocks.step_results import stock_of
 from core.datasets.filters import names_dataset, parse_filter
+from core.datasets.inputs import ItemInput
 from core.datasets.item_rows import (
     Filter,
     PathFilter,
     filters_select,
     item_table,
-    items_in,
     paths_by_dataset,
+    reader_of,
 )
-from core.datasets.items import digest_of
+from core.datasets.items import Item
 from core.datasets.selection import narrow, select
 from core.durations import Duration
-from core.engine.assignment import Node
 from core.engine.context import Mode, StepRun
+from core.engine.planning import Pending, Planned, Planning
 from core.engine.settings import Settings
-from core.engine.state import Kind
-from core.engine.step import Follower, Stage
+from core.engine.step import Follower, Stage, Stocked
+from core.engine.supply import Stock
 from core.engine.traits import Input, KeyRule, Needs, Repeat, Traits
 from core.errors import PipedeckError
 from core.roles import Role
 from core.tables.spool import Spool
 from core.tables.table import Table
-from core.words import listed
 from core.workspace import Workspace
 
 _LAST_SUCCESS = "last_success"
@@ -52,7 +53,7 @@ class Upload(Settings):
     label: str = Field("", description="Passed as --upload-label.")
 
 
-class Block(Follower):
+class Block(Follower, Stocked, Planned):
     """Run a script, registered with `pipedeck block add`, on each file or item, or just once.
 
     It starts when every step before it has finished. An item is processed again only if it or the block has
@@ -75,9 +76,7 @@ class Block(Follower):
         False, description="Allow secrets on the command line, which every user of the machine can read."
     )
     parallel: int = Field(1, ge=1, le=256, description="How many invocations run at once.")
-    item_timeout: Duration = Field(
-        timedelta(hours=8), description="The longest that one invocation may take."
-    )
+    item_timeout: Duration = Field(ITEM_TIMEOUT, description="The longest that one invocation may take.")
     keep_input: bool | None = Field(
         None,
         description="Pass an item's own files on with the output. By default that is done only if the block "
@@ -110,38 +109,69 @@ class Block(Follower):
     def start(self, run: StepRun) -> Stage:
         return _BlockStage(self, run)
 
+    def stock(self, run: StepRun, renewed: Collection[int]) -> Stock | None:
+        block = run.log.notes.get("block", {})
+        if block.get("mode") == BlockMode.STANDALONE and run.supply:
+            tables = run.supply.rows()
+            return None if tables is None else Stock(tables, is_complete=run.supply.is_complete())
+        if "total" not in block:  # It has not been through its items in this run.
+            return None
+        if renewed:
+            _BlockStage(self, run).renew(renewed)
+        return stock_of(run, block["name"])
+
+    def plan(self, planning: Planning) -> Iterable[Pending]:
+        invocation = self.invocation(planning.workspace, reveal=str)
+        if invocation.block.mode == BlockMode.STANDALONE:
+            return [Pending(1, "it runs once in every run")]
+        reader = Reader(planning.pipeline_id, planning.steps, planning.node.id)
+        selected = None if planning.node.inputs else self.selected(planning.workspace, reader)
+        return plan_block(planning, invocation, selected)
+
     def invocation(self, workspace: Workspace, reveal: Callable[[str], str]) -> Invocation:
         block = load_block(find_registered(workspace, self.block))
         upload = self.upload.model_dump(exclude_defaults=True) if self.upload else {}
         words = tuple(word for name, value in upload.items() for word in (f"--upload-{name}", value))
-        invocation = Invocation(
-            block, settle_parameters(block, self.parameters), reveal, self.arguments, words
-        )
-        if not self.secrets_in_arguments and (shown := sorted(invocation.secrets_in_arguments)):
-            raise PipedeckError(
-                f"The secret {listed(shown)} would be on the command line of {block.name}, which every user "
-                "of this machine can read.",
-                "Register the block with --secret NAME, and read that variable in the script. If it is no "
-                "secret, or the machine has no other user, set `secrets_in_arguments: true` on the step.",
-            )
+        parameters = settle_parameters(block, self.parameters)
+        invocation = Invocation(block, parameters, reveal, self.arguments, words, self.keep_input)
+        if not self.secrets_in_arguments:
+            invocation.refuse_secrets_in_arguments()
         return invocation
 
-    def fingerprint(self, invocation: Invocation) -> str:
-        return digest_of(invocation.fingerprint(), self.keep_input)
+    def selected(self, workspace: Workspace, reader: Reader) -> list[Item]:
+        """The items of a step that has no input."""
+        condition, paths = (
+            parse_filter(self.filter) if self.filter else None,
+            paths_by_dataset(self.path_filters),
+        )
+        if condition is None and not paths:
+            raise PipedeckError(
+                f"The block {self.block} works on items, but this step gets none.",
+                "Put list_files before it, or give it a filter such as dataset = 'raw'.",
+            )
+        items: dict[str, Item] = {}
+        for item in select(workspace, condition, paths, reader):
+            if (first := items.setdefault(item.name, item)) is not item:
+                raise PipedeckError(
+                    f"The datasets {first.dataset} and {item.dataset} both have {item.name}.",
+                    "Items are told apart by name, so give each of these datasets a step of its own.",
+                )
+        return list(items.values())
 
 
 class _BlockStage(Stage):
     def __init__(self, step: Block, run: StepRun) -> None:
         self._step, self._run = step, run
-        self._condition = parse_filter(step.filter) if step.filter else None
+        # A step with no input has the store apply its filter.
+        self._condition = parse_filter(step.filter) if step.filter and run.node.inputs else None
         self._invocation = step.invocation(run.workspace, self._reveal)
         self._block = block = self._invocation.block
-        run.log.notes["block"] = {
-            "id": block.id,
-            "name": block.name,
-            "mode": block.mode,
-            "parallel": step.parallel,
-        }
+        about = {"id": block.id, "name": block.name, "mode": block.mode, "parallel": step.parallel}
+        run.log.notes.setdefault("block", about)
+
+    def renew(self, origins: Collection[int]) -> None:
+        with self._processes() as processes:
+            self._block_run(processes, self._input(())).renew(origins)
 
     def finish(self, held: Mapping[str, Spool]) -> Iterator[Table]:
         # Not the run's end: a script that fetches all since then would miss what came in between.
@@ -159,59 +189,19 @@ class _BlockStage(Stage):
                 self._run_alone()
             yield from tables
             return
-        inputs = self._arriving(tables) if held else self._selected()
+        given = self._input(tables)
         if self._run.mode is Mode.PREVIEW:
-            yield item_table(inputs.values())
+            items = narrow(given.items, self._condition, self._run.now()) if self._condition else given.items
+            yield item_table([(item, given.rows[item.name].origin) for item in items if item.files])
             return
         with self._processes() as processes:
-            later = LaterSteps(self._run, self._fingerprint_of)
-            work = BlockRun(self._run, self._bench(processes), self._step.parallel, later)
-            leftovers = self._narrowed(work.leftovers(inputs)) if held else {}
-            inputs = {name: row for name, row in leftovers.items() if row[0].files} | inputs
-            yield from work.process(inputs, arrived=bool(held))
+            yield from self._block_run(processes, given).process()
 
-    def _fingerprint_of(self, node: Node) -> str | None:
-        if isinstance(step := node.step, Block):
-            with suppress(PipedeckError):  # That step reports its own fault.
-                return step.fingerprint(step.invocation(self._run.workspace, self._reveal))
-        return None
-
-    def _arriving(self, tables: Iterator[Table]) -> Inputs:
-        """Of two rows for one item, such as a retry and the file's new version, the later counts."""
-        rows = {row[0].name: row for table in tables for row in items_in(table, self._run)}
-        delivered = self._run.state[Kind.ITEM]
-        # A new version that fails the filter goes on without files, which withdraws the old one's output.
-        inputs = {
-            name: (item, origin)
-            for name, (item, origin) in self._narrowed(rows).items()
-            if item.files or (name in delivered and not item.dataset)
-        }
-        if len(inputs) < len(rows):
-            self._run.log.count("filtered", len(rows) - len(inputs))
-        return inputs
-
-    def _narrowed(self, inputs: Inputs) -> Inputs:
-        if self._condition is None:
-            return inputs
-        narrowed = narrow([item for item, _ in inputs.values()], self._condition, self._run.now())
-        return {item.name: (item, inputs[item.name][1]) for item in narrowed}
-
-    def _selected(self) -> Inputs:
-        paths = paths_by_dataset(self._step.path_filters)
-        if self._condition is None and not paths:
-            raise PipedeckError(
-                f"The block {self._block.name} works on items, but this step gets none.",
-                "Put list_files before it, or give it a filter such as dataset = 'raw'.",
-            )
-        inputs: Inputs = {}
-        for item in chain.from_iterable(select(self._run.workspace, self._condition, paths)):
-            if item.name in inputs:
-                raise PipedeckError(
-                    f"The datasets {inputs[item.name][0].dataset} and {item.dataset} both have {item.name}.",
-                    "Items are told apart by name, so give each of these datasets a step of its own.",
-                )
-            inputs[item.name] = item, None
-        return inputs
+    def _input(self, arrived: Iterable[Table]) -> ItemInput:
+        run = self._run
+        if run.node.inputs:
+            return ItemInput(run, arrived)
+        return ItemInput(run, selected=self._step.selected(run.workspace, reader_of(run)))
 
     def _reveal(self, name: str) -> str:
         value = self._run.secrets.reveal(name)
@@ -220,45 +210,24 @@ class _BlockStage(Stage):
         return value
 
     def _processes(self) -> AbstractContextManager[Processes]:
-        assignment, settings = self._run.assignment, self._run.workspace.settings()
-        api_url = f"http://{settings.api_host}:{settings.api_port}" if settings.api_port else None
-        began = datetime.fromtimestamp(self._run.state[_LAST_SUCCESS].get("began", 0), UTC)
-        last_success = None if assignment.options.get("ignore_last_success") else began
-        environment = self._invocation.environment(api_url, last_success)
-        # A standalone block has no output folder, so what it writes may well be meant for other people.
-        is_private = self._block.mode != BlockMode.STANDALONE
-        return processes_in(
-            Surroundings(self._block.folder, environment, self._step.item_timeout, is_private),
-            self._run.scratch,
+        run = self._run
+        began = datetime.fromtimestamp(run.state[_LAST_SUCCESS].get("began", 0), UTC)
+        last_success = None if run.assignment.options.get("ignore_last_success") else began
+        return processes_for(
+            self._invocation, run.workspace, last_success, self._step.item_timeout, run.scratch
         )
 
-    def _bench(self, processes: Processes) -> Bench:
-        run, step = self._run, self._step
-        return Bench(
-            self._invocation,
-            step.fingerprint(self._invocation),
-            processes,
-            StepFolder(run.workspace, run.assignment.pipeline_id, run.node.id),
-            run.workspace.home,
-            run.scratch,
-            run.secrets.scrubber,
-            step.keep_input,
+    def _block_run(self, processes: Processes, given: ItemInput) -> BlockRun:
+        run = self._run
+        folder = StepFolder.of(run.workspace, run.assignment.pipeline_id, run.node.id)
+        bench = Bench(
+            self._invocation, processes, folder, run.workspace.home, run.scratch, run.secrets.scrubber
         )
+        return BlockRun(run, bench, self._step.parallel, given, self._condition)
 
     def _run_alone(self) -> None:
-        log, command = (
-            ItemLog(self._run.log.info, self._run.secrets.scrubber),
-            self._invocation.standalone_command(),
-        )
-
-        def invoke() -> None:
-            failure = processes.run(command, log.add)
-            log.close()
-            if failure:
-                raise PipedeckError(
-                    f"The block {self._block.name} {log.explained(failure)}", "See the run's log."
-                )
-
-        with self._processes() as processes, closing(run_all([(None, invoke)], 1, processes)) as ticks:
-            for _ in ticks:
-                self._run.check_stop()
+        log = ItemLog(self._run.log.info, self._run.secrets.scrubber)
+        with self._processes() as processes:
+            failure = run_alone(self._invocation.standalone_command(), log, processes, self._run.check_stop)
+        if failure:
+            raise PipedeckError(f"The block {self._block.name} {failure}", "See the run's log.")

@@ -2,23 +2,26 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import Field
 
 from core.connections.files.listing import File, find_files, split_pattern
 from core.connections.files.storage import Storage, escaped
-from core.datasets.blocks.manifest import read_json
-from core.datasets.item_rows import item_table, source_table
-from core.datasets.items import Item, digest_of, files_under
+from core.datasets.blocks.manifest import read_sidecar
+from core.datasets.item_rows import item_table, source_table, with_origins
+from core.datasets.items import Item, digest_of, files_under, in_batches
+from core.datasets.listed import Listed
 from core.durations import Duration
 from core.engine.context import Mode, StepRun
+from core.engine.planning import Pending, Planned, Planning
 from core.engine.state import Kind
-from core.engine.step import Source
+from core.engine.step import Source, Stocked
+from core.engine.supply import Stock
 from core.engine.traits import Traits
 from core.errors import PipedeckError, explain
 from core.formats.clutter import UNFINISHED
@@ -26,7 +29,11 @@ from core.tables.table import Table
 
 LONGEST_WAIT = timedelta(seconds=5)
 """A run waits this long for files to settle. With a longer `settle`, they are left for a later run."""
-_TABLE_ITEMS = 500
+_NOTES = {
+    "waiting_for_sidecar": "waiting for a sidecar",
+    "still_growing": "still growing",
+    "identical": "identical to earlier files",
+}
 _DISK = Storage()
 
 
@@ -49,7 +56,7 @@ class _Sighting(NamedTuple):
             return time.time()
 
 
-class ListFiles(Source):
+class ListFiles(Source, Stocked, Planned):
     """Make an item of each new or changed file, or folder, once nothing is writing to it.
 
     The item's name is its path from the first wildcard on. The files themselves are never changed.
@@ -70,32 +77,63 @@ class ListFiles(Source):
 
     def read(self, run: StepRun) -> Iterator[Table]:
         known = run.state[Kind.FILE]
-        found = self._matches(run)
+        found = self._matches(run.path("."))
         for name in known.keys() - found.keys():
             del known[name]
-        sighted = filter(None, (self._sight(name, file, run) for name, file in found.items()))
-        stirred = [
+        listed = Listed(
+            run.state[Kind.ITEM], found, any(node.traits.in_workspace for node in run.assignment.nodes)
+        )
+        ready, folder_at = self._settled(self._stirred(found, run), run), cache(Path)
+        for batch in list(in_batches(ready)) or [[]]:
+            taken = (_take(each, folder_at, listed, run) for each in batch)
+            yield source_table(list(filter(None, taken)), run)
+        if listed.copies:
+            run.log.count("identical", listed.copies)
+        counts = {"ready": listed.taken} | {words: run.log.notes.get(note) for note, words in _NOTES.items()}
+        if any(counts.values()):
+            run.log.info(", ".join(f"{count:,} {words}" for words, count in counts.items() if count))
+
+    def stock(self, run: StepRun, renewed: Collection[int]) -> Stock | None:
+        if run.assignment.window or run.assignment.replay:
+            return None
+        standing, former = Listed.items_in(run.state[Kind.ITEM])
+        rows = with_origins(standing, run)
+        return Stock([item_table(rows)], [*rows, *((item, None) for item in former)], may_have_forgotten=True)
+
+    def plan(self, planning: Planning) -> Iterator[Pending]:
+        known, notes = planning.state(Kind.FILE), list[str]()
+        found = self._matches(planning.node.folder)
+        sighted = filter(None, (self._sight(name, file, notes.append) for name, file in found.items()))
+        stirred = [each for each in sighted if known.get(each.name, [""])[0] != each.signature]
+        quiet_since = time.time() - (self.settle.total_seconds() if self.settle > LONGEST_WAIT else 0)
+        ready = [each.name for each in stirred if each.written_at() <= quiet_since]
+        notes += ["still_growing"] * (len(stirred) - len(ready))
+        new = sum(name not in known for name in ready)
+        yield Pending(new, "new files")
+        yield Pending(len(ready) - new, "files that were written to")
+        yield from (Pending(notes.count(note), words, is_due=False) for note, words in _NOTES.items())
+
+    def _stirred(self, found: dict[str, File], run: StepRun) -> list[_Sighting]:
+        """Those that the file system says may have changed."""
+        known, listed = run.state[Kind.FILE], run.state[Kind.ITEM]
+        sighted = filter(None, (self._sight(name, file, run.log.count) for name, file in found.items()))
+        return [
             each
             for each in sighted
-            if run.mode is Mode.ALL or known.get(each.name, [""])[0] != each.signature
+            if run.mode is Mode.ALL
+            or each.name not in listed
+            or known.get(each.name, [""])[0] != each.signature
         ]
-        ready, folder_at = self._settled(stirred, run), cache(Path)
-        for start in range(0, max(len(ready), 1), _TABLE_ITEMS):
-            taken = (_take(each, folder_at, run) for each in ready[start : start + _TABLE_ITEMS])
-            yield source_table(list(filter(None, taken)), run)
-        for note in ("still_growing", "waiting_for_sidecar"):
-            if count := run.log.notes.get(note):
-                run.log.info(f"{count:,} {note.replace('_', ' ')}, left for a later run")
 
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
         """What was rejected is not remembered, so the listing finds it again."""
         return iter(())
 
-    def _matches(self, run: StepRun) -> dict[str, File]:
+    def _matches(self, folder: Path) -> dict[str, File]:
         if "://" in self.path:
             raise PipedeckError(f"list_files cannot reach {self.path}.", "Mount it, or copy the files here.")
         written = Path(self.path).expanduser()
-        start = written.anchor or str(run.path("."))
+        start = written.anchor or str(folder)
         base, segments = split_pattern(_DISK, start, written.as_posix())
         # A pattern that reaches any depth would give each file twice: alone, and in its folder.
         only_folders = self.path.endswith("*/")
@@ -108,10 +146,10 @@ class ListFiles(Source):
         }
         return {name: found[name] for name in sorted(found)}
 
-    def _sight(self, name: str, file: File, run: StepRun) -> _Sighting | None:
+    def _sight(self, name: str, file: File, count: Callable[[str], None]) -> _Sighting | None:
         sidecar = self._sidecar_of(file.path)
         if self.sidecar and not sidecar:
-            run.log.count("waiting_for_sidecar")
+            count("waiting_for_sidecar")
             return None
         beside, stamp = (sidecar.path, sidecar.item.stamp) if sidecar else (None, "")
         if not file.item.is_folder:
@@ -123,7 +161,7 @@ class ListFiles(Source):
             return None  # Renamed since it was listed.
         # An editor's backup stays for good, so it must not hold its folder back.
         if any(each.endswith(UNFINISHED) and not each.endswith("~") for each in files):
-            run.log.count("still_growing")
+            count("still_growing")
             return None
         stamps = [(item := _DISK.item(f"{file.path}/{each}")) and item.stamp for each in files]
         signature = digest_of(files, stamps, stamp)
@@ -150,7 +188,7 @@ class ListFiles(Source):
 
     def _is_unchanged(self, sighting: _Sighting, run: StepRun) -> bool:
         file = _look(sighting.path)
-        return file is not None and self._sight(sighting.name, file, run) == sighting
+        return file is not None and self._sight(sighting.name, file, run.log.count) == sighting
 
 
 def _status(path: str) -> os.stat_result:
@@ -163,25 +201,21 @@ def _look(path: str) -> File | None:
     return File(path, item, {}) if item else None
 
 
-def _take(sighting: _Sighting, folder_at: Callable[[str], Path], run: StepRun) -> Item | None:
+def _take(sighting: _Sighting, folder_at: Callable[[str], Path], listed: Listed, run: StepRun) -> Item | None:
     """The item, unless it cannot be read or only its dates have changed."""
     run.check_stop()
     try:
-        item = Item.of(sighting.name, folder_at(sighting.folder), sighting.files, _metadata(sighting.sidecar))
+        metadata = read_sidecar(sighting.sidecar) if sighting.sidecar else {}
+        item = Item.of(sighting.name, sighting.path, folder_at(sighting.folder), sighting.files, metadata)
     except (OSError, PipedeckError) as error:
         name, path, reason = map(escaped, (sighting.name, sighting.path, explain(error).message))
         run.rejects.add(
             item_table([(Item(name, Path(path), ()), run.origins.number(path))]), reason, retry_next_run=True
         )
+        listed.forget(sighting.name)
         return None
     known, content = run.state[Kind.FILE], digest_of(item.files, item.metadata)
     is_new = known.get(item.name, [""])[-1] != content
     known[item.name] = [sighting.signature, content]
+    listed.note(item, is_new)
     return item if is_new or run.mode is Mode.ALL else None
-
-
-def _metadata(sidecar: str | None) -> dict[str, Any]:
-    values = read_json(Path(sidecar), sidecar) if sidecar else {}
-    if not isinstance(values, dict):
-        raise PipedeckError(f"{sidecar} does not hold a JSON object.")
-    return values

@@ -1,18 +1,31 @@
 """The source that reads a dataset, of rows or of items."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import pyarrow as pa
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
+from core.datasets.annotations import Reader
 from core.datasets.catalog import Holds, find_dataset
 from core.datasets.filters import parse_filter
-from core.datasets.item_rows import PathFilter, filters_select, item_table, paths_by_dataset, source_table
+from core.datasets.item_rows import (
+    PathFilter,
+    filters_select,
+    item_table,
+    paths_by_dataset,
+    reader_of,
+    save_annotations,
+    source_table,
+    with_origins,
+)
+from core.datasets.items import Item, in_batches
 from core.datasets.rows import read_rows
 from core.datasets.selection import select
 from core.engine.context import StepRun
 from core.engine.queries.expressions import Expression, condition
+from core.engine.step import Stocked
+from core.engine.supply import Stock
 from core.engine.traits import KeyRule, Reads, Traits
 from core.errors import PipedeckError
 from core.formats.raw import Hints
@@ -22,7 +35,7 @@ from core.tables.table import Shape, Table
 from store.tables.datasets import DatasetRow
 
 
-class ReadDataset(TypedSource):
+class ReadDataset(TypedSource, Stocked):
     """Read all that a dataset holds now: its items, or its rows.
 
     Rows keep their types, key, time and series, unless this step sets them anew.
@@ -56,21 +69,30 @@ class ReadDataset(TypedSource):
         )
 
     def read(self, run: StepRun) -> Iterator[Table]:
-        with run.workspace.store.read() as db:
-            dataset = find_dataset(db, self.dataset) if self.dataset else None
+        dataset = self._named(run)
         if dataset is None or dataset.kind == Holds.ITEMS:
-            yield from self._items(run)
+            yield item_table([])
+            yield from (source_table(batch, run) for batch in in_batches(self._items(run)))
         elif dataset.kind == Holds.ROWS:
             yield from self._rows(dataset, run)
 
-    def _items(self, run: StepRun) -> Iterator[Table]:
+    def stock(self, run: StepRun, renewed: Collection[int]) -> Stock | None:
+        if (dataset := self._named(run)) and dataset.kind != Holds.ITEMS:
+            return None
+        save_annotations(run, ())  # Those of steps that the pipeline no longer has go.
+        rows = with_origins(self._items(run, reader_of(run)), run)
+        return Stock([item_table(rows)], rows)
+
+    def _named(self, run: StepRun) -> DatasetRow | None:
+        with run.workspace.store.read() as db:
+            return find_dataset(db, self.dataset) if self.dataset else None
+
+    def _items(self, run: StepRun, reader: Reader | None = None) -> list[Item]:
         wanted = parse_filter(self.filter) if self.filter.strip() else None
         paths = paths_by_dataset(self.path_filters)
         if self.dataset:
             paths.setdefault(self.dataset, [])
-        yield item_table([])
-        for items in select(run.workspace, wanted, paths):
-            yield source_table(items, run)
+        return list(select(run.workspace, wanted, paths, reader))
 
     def _rows(self, dataset: DatasetRow, run: StepRun) -> Iterator[Table]:
         try:

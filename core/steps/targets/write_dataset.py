@@ -1,6 +1,5 @@
 """The target that feeds a dataset, of rows or of items."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Literal
@@ -9,13 +8,14 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.datasets.catalog import Holds, open_dataset
-from core.datasets.checklist import DatasetWatch
-from core.datasets.item_rows import holds_items, item_table, items_in
+from core.datasets.feed import DatasetFeed
+from core.datasets.inputs import ItemInput
+from core.datasets.item_rows import holds_items
 from core.datasets.items import Item
 from core.datasets.rows import TABLE, open_for_writing, record_count, record_shape
-from core.datasets.storage import BATCH, Author, namesakes, put_items
+from core.datasets.tallies import DatasetWatch
 from core.engine.context import StepRun
-from core.engine.step import Holding, Writer
+from core.engine.step import Holding, Stocked, Writer
 from core.engine.traits import KeyRule, Traits
 from core.errors import PipedeckError
 from core.tables.counts import Counts
@@ -23,15 +23,12 @@ from core.tables.table import Table
 from core.targets.sql_writer import SqlWriter
 from core.targets.table_target import TableTarget
 
-_PLACED = "placed"
-"""The kind of state that has, for each item that a layout renamed, the names that it took."""
-
 
 class WriteDataset(TableTarget):
     """Keep rows, or items with their files, in a dataset that any pipeline can read by name.
 
-    Rows are kept by their key. An item takes the place of the one with its name, unless that is a file
-    from another folder, or a block's output in another pipeline.
+    Rows are kept by their key. Items follow their source and every edit to the pipeline. One takes the place
+    of the item with its name, unless that is a file from another folder, or the output of another step.
     """
 
     dataset: str = Field(min_length=1, description="The dataset's name. It is made on first use.")
@@ -45,21 +42,28 @@ class WriteDataset(TableTarget):
     @property
     def traits(self) -> Traits:
         # Only a run can tell rows, which need a key, from items, which have their names.
-        return replace(super().traits, address=self.dataset, key=KeyRule.KEEPS, in_workspace=True)
+        return replace(
+            super().traits,
+            address=self.dataset,
+            keeps_items_in=self.dataset,
+            key=KeyRule.KEEPS,
+            in_workspace=True,
+        )
 
     def open(self, run: StepRun) -> Writer:
         return _DatasetWriter(self, run)
 
-    def placed(self, item: Item) -> Iterator[Item]:
+    def laid_out(self, item: Item) -> list[Item]:
         folder = self.folder.strip("/") + "/" if self.folder.strip("/") else ""
         if self.layout == "as_named":
-            yield replace(item, name=folder + item.name) if folder else item
-        elif self.layout == "per_item":
-            yield replace(item, name=folder + PurePosixPath(item.base_name).stem)
-        else:
-            for file in item.files:
-                path = item.folder / file.name
-                yield Item(folder + path.name, path.parent, (file._replace(name=path.name),), item.metadata)
+            return [replace(item, name=folder + item.name) if folder else item]
+        if self.layout == "per_item":
+            return [replace(item, name=folder + PurePosixPath(item.base_name).stem)]
+        paths = {file: item.folder / file.name for file in item.files}
+        return [
+            replace(item, name=folder + path.name, folder=path.parent, files=(file._replace(name=path.name),))
+            for file, path in paths.items()
+        ]
 
 
 class _DatasetWriter(Writer):
@@ -67,10 +71,12 @@ class _DatasetWriter(Writer):
 
     def __init__(self, step: WriteDataset, run: StepRun) -> None:
         self._step, self._run = step, run
-        self.publishes_at_finish = step.mode == "replace"
         self._holds = Holds.NOTHING
         self._writer = Writer()
         self._settle(Holds(open_dataset(run.workspace, step.dataset).kind))
+        may_hold_items = step.mode == "upsert" and self._holds != Holds.ROWS
+        self.publishes_at_finish = step.mode == "replace" or may_hold_items
+        self.withdraws = self._holds == Holds.ITEMS
 
     def write(self, table: Table) -> Counts:
         self._settle(Holds.ITEMS if holds_items(table) else Holds.ROWS)
@@ -87,10 +93,22 @@ class _DatasetWriter(Writer):
         return self._writer.delete(keys)
 
     def finish(self) -> Counts:
+        if self._holds == Holds.NOTHING and self._has_old_items():
+            self._settle(Holds.ITEMS)
         return self._writer.finish()
 
     def abort(self) -> None:
         self._writer.abort()
+
+    def _has_old_items(self) -> bool:
+        """A dataset that is new, or was removed, gets the items of earlier runs too."""
+        run = self._run
+        if not (
+            run.supply
+            and any(isinstance(node.step, Stocked) for node in run.assignment.nodes_above(run.node.id))
+        ):
+            return False
+        return any(len(table) and holds_items(table) for table in run.supply.rows() or ())
 
     def _settle(self, holds: Holds) -> None:
         if holds != self._holds:
@@ -140,66 +158,19 @@ class _ItemWriter(Writer):
         self._step, self._run = step, run
         self._dataset = open_dataset(run.workspace, step.dataset, Holds.ITEMS)
         self._watch = DatasetWatch(run.workspace, self._dataset, run.assignment.run_id)
-        earlier = run.assignment.nodes_before(run.node.id)
-        reworks = any(node.traits.selects_from(step.dataset) for node in earlier)
-        self._author = Author(run.assignment.run_id, run.assignment.pipeline_id, reworks)
-        self._placed = {} if step.layout == "as_named" else run.state[_PLACED]
-        self._came_from = {name: source for source, names in self._placed.items() for name in names}
+        self._arrived: list[Table] = []
 
     def write(self, table: Table) -> Counts:
-        run, counts = self._run, Counts()
-        for start in range(0, len(table), BATCH):
-            run.check_stop()
-            items = self._accepted(list(items_in(table.slice(start, BATCH), run)))
-            counts += put_items(run.workspace, self._dataset, items, self._author)
-        return counts
+        self._arrived.append(table)
+        return Counts()
 
     def finish(self) -> Counts:
-        self.abort()
-        return Counts()
+        given = ItemInput(self._run, self._arrived)
+        feed = DatasetFeed(self._run, self._dataset, self._step.laid_out, self._step.layout != "as_named")
+        try:
+            return feed.take(given)
+        finally:
+            self._run.log.notes["dataset"] = self._watch.note(feed.withdrawn)
 
     def abort(self) -> None:
         self._run.log.notes["dataset"] = self._watch.note()
-
-    def _accepted(self, rows: list[tuple[Item, int | None]]) -> list[Item]:
-        placings = [list(self._step.placed(item)) for item, _ in rows]
-        rivals = self._rivals(placings)
-        accepted = []
-        for number, ((item, origin), placed) in enumerate(zip(rows, placings, strict=True)):
-            gone = None if item.exists() else "its files have changed or gone"
-            if reason := self._clash(item, placed) or rivals.get(number) or gone:
-                if item.files:  # Otherwise it withdraws what it never gave.
-                    self._run.rejects.add(item_table([(item, origin)]), f"{item.name}: {reason}")
-            else:
-                accepted += placed if self._step.layout == "as_named" else self._take_names(item, placed)
-        return accepted
-
-    def _rivals(self, placings: list[list[Item]]) -> dict[int, str]:
-        """By row, why it may not take its namesake's place."""
-        numbers = [number for number, placed in enumerate(placings) for _ in placed]
-        found = namesakes(
-            self._run.workspace, self._dataset, [each for placed in placings for each in placed], self._author
-        )
-        return {
-            numbers[index]: f"it would overwrite its namesake from {source}; set `folder` on this step"
-            for index, source in found.items()
-        }
-
-    def _clash(self, item: Item, placed: list[Item]) -> str | None:
-        names: set[str] = set()
-        for each in placed:
-            source = self._came_from.get(each.name, item.name)
-            if source != item.name or each.name in names:
-                return f"it would overwrite {each.name}, from {source}; use the layout as_named"
-            names.add(each.name)
-        return None
-
-    def _take_names(self, item: Item, placed: list[Item]) -> list[Item]:
-        """What the item gave earlier and gives no longer is withdrawn."""
-        names = [each.name for each in placed if each.files]
-        given_up = set(self._placed.get(item.name, ())) - set(names)
-        self._placed[item.name] = names
-        self._came_from |= dict.fromkeys(names, item.name)
-        for name in given_up:
-            del self._came_from[name]
-        return [*placed, *(Item(name, item.folder, ()) for name in given_up - {each.name for each in placed})]

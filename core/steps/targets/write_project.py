@@ -1,20 +1,27 @@
 """The target that feeds a project."""
 
-from dataclasses import asdict
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from core.datasets.checklist import tally_of
+from core.datasets import checklist
 from core.datasets.filters import parse_filter
-from core.datasets.item_rows import Filter, item_table, items_in
+from core.datasets.inputs import ItemInput
+from core.datasets.item_rows import Filter
 from core.datasets.items import Item
-from core.datasets.projects import count_categories, open_project, total
+from core.datasets.projects.catalog import count_categories, missing_labels, open_project, total
+from core.datasets.projects.changes import SampleChanges, changes_between
+from core.datasets.projects.contents import Contents, drop_unused_content, project_locked
+from core.datasets.projects.feed import FILTERED, SPLIT, Candidate, ProjectFeed
+from core.datasets.projects.placement import Placement, place_offers
+from core.datasets.projects.snapshots import expire_snapshots, snapshot_after_run
+from core.datasets.projects.split import CATEGORIES, Split
 from core.datasets.reports import ProjectReport
-from core.datasets.samples import SPLIT, Candidate, ProjectFeed, SampleCounts
 from core.datasets.selection import narrow
-from core.datasets.split import CATEGORIES
-from core.datasets.storage import BATCH
+from core.datasets.tallies import tally_of
 from core.engine.context import StepRun
 from core.engine.step import Target, Writer
 from core.engine.traits import Repeat, Traits
@@ -22,14 +29,17 @@ from core.errors import PipedeckError, suggest
 from core.tables.counts import Counts
 from core.tables.table import Table, match_column
 from core.templates import PLACEHOLDER, render
+from core.words import counted, listed
+from store.item_search import metadata_field, tests_in
 
+_EMPTY, _DISPUTED = "no samples", "disputed samples"
 _CHOICES = (*CATEGORIES, SPLIT)
 
 
 class WriteProject(Target):
-    """Add each file of each item to a project, as a labelled sample. The same content is never added twice.
+    """Keep each file of each item in a project, as a labelled sample. The same content is never added twice.
 
-    When an item changes, its new files take the place of its old ones. In `category`, `label` and `group`,
+    The project follows its items and every edit to the pipeline. In `category`, `label` and `group`,
     `{{ key }}` inserts the item's metadata; `{{ folder }}` is the folder in its name.
     """
 
@@ -45,7 +55,11 @@ class WriteProject(Target):
     split: dict[Literal["training", "validation", "testing"], Annotated[int, Field(ge=0)]] = Field(
         {"training": 80, "testing": 20}, description="The share of each category in the split."
     )
-    filter: Filter = Field("", description="Which items and files to add, such as metadata->ei_check = 1.")
+    filter: Filter = Field(
+        "",
+        description="Which items and files to add. Those that failed the checklist stay out, unless this tests "
+        "metadata->ei_check itself.",
+    )
 
     @field_validator("category")
     @classmethod
@@ -64,21 +78,44 @@ class WriteProject(Target):
     @property
     def traits(self) -> Traits:
         return Traits(
-            address=self.project, on_repeat=Repeat.MERGES, in_workspace=True, takes_corrections=True
+            address=self.project,
+            keeps_samples_in=self.project,
+            on_repeat=Repeat.MERGES,
+            in_workspace=True,
+            takes_corrections=True,
         )
 
     def open(self, run: StepRun) -> Writer:
         return _ProjectWriter(self, run)
 
-    def offer(self, item: Item) -> Candidate:
-        if not item.files:
-            return Candidate(item, SPLIT)
+    def candidates(self, items: Sequence[Item], run: StepRun) -> list[Candidate]:
+        condition = parse_filter(self.filter) if self.filter else None
+        narrowed = narrow(items, condition, run.now()) if condition else items
+        mark = metadata_field(checklist.CHECK)
+        takes_failed = condition is not None and any(test.field == mark for test in tests_in(condition))
+        candidates = []
+        for item, left in zip(items, narrowed, strict=True):
+            if checklist.is_failed(item.metadata) and not (takes_failed and left.files):
+                candidates.append(
+                    Candidate(item, (), f"failed the checklist: {checklist.in_words(item.metadata)}")
+                )
+                continue
+            try:
+                candidates.append(self._labelled(item, left) if left.files else Candidate(item))
+            except PipedeckError as error:
+                candidates.append(Candidate(item, (), error.message, is_rejected=True))
+        return candidates
+
+    def _labelled(self, item: Item, chosen: Item) -> Candidate:
         category = _filled(self.category, item)
         if category not in _CHOICES:
             raise PipedeckError(f"There is no category {category}.")
         label = item.metadata.get("label") if self.label is None else _filled(self.label, item)
-        group = self.group if not self.group or PLACEHOLDER.search(self.group) else f"{{{{ {self.group} }}}}"
-        return Candidate(item, category, label, _filled(group, item) if group else None)
+        template = (
+            self.group if not self.group or PLACEHOLDER.search(self.group) else f"{{{{ {self.group} }}}}"
+        )
+        group = _filled(template, item) if template else None
+        return Candidate(item, chosen.files, category=category, label=label, group=group)
 
 
 def _filled(template: str, item: Item) -> str:
@@ -94,69 +131,130 @@ def _filled(template: str, item: Item) -> str:
 
 
 class _ProjectWriter(Writer):
+    publishes_at_finish = True
+    withdraws = True
+
     def __init__(self, step: WriteProject, run: StepRun) -> None:
         self._step, self._run = step, run
-        project = open_project(run.workspace, step.project)
-        shares = {str(category): share for category, share in step.split.items()}
-        self._feed = ProjectFeed(run.workspace, project, f"{run.assignment.family_id}/{run.node.id}", shares)
-        self._before = total(self._categories())
-        self._fresh: list[dict[str, str]] = []
-        self._duplicates = 0
+        self._project = open_project(run.workspace, step.project)
+        self._split = Split({str(category): share for category, share in step.split.items()})
+        self._arrived: list[Table] = []
 
     def write(self, table: Table) -> Counts:
-        counts = Counts()
-        for start in range(0, len(table), BATCH):
-            self._run.check_stop()
-            counts += self._count(self._feed.put(self._offers(table.slice(start, BATCH))))
-        return counts
-
-    def finish(self) -> Counts:
-        categories = self._note()
-        labels = {label for counts in categories.values() for label in counts}
-        for category, counts in categories.items():
-            if self._fresh and (missing := sorted(labels - counts.keys())):
-                self._run.log.warn(f"{category} has no sample of: {', '.join(missing[:20])}")
+        self._arrived.append(table)
         return Counts()
 
+    def finish(self) -> Counts:
+        run = self._run
+        given = ItemInput(run, self._arrived)
+        with project_locked(run.workspace, self._project.id):
+            contents = Contents(run.workspace, self._project.id)
+            feed = ProjectFeed(run, self._project, contents, self._split)
+            self._offer(given, feed)
+            placement = place_offers(contents.offers, contents.samples)
+            changes = changes_between(contents.samples, placement.samples)
+            snapshot = self._publish(contents, placement)
+        self._report_problems(given, feed, placement)
+        self._report(feed, placement, changes, len(contents.samples), snapshot)
+        changed = len(changes.changed) + changes.withdrawn
+        return Counts(
+            len(changes.new), changed, max(0, feed.standing - len(changes.new) - len(changes.changed))
+        )
+
     def abort(self) -> None:
-        self._note()
+        if "project" not in self._run.log.notes:
+            with self._run.workspace.store.read() as db:
+                categories = count_categories(db, self._project)
+            project, size = self._project, total(categories)
+            report = ProjectReport(project.id, project.name, size, size, tally_of(()), 0, categories)
+            self._run.log.notes["project"] = asdict(report)
 
-    def _offers(self, table: Table) -> list[Candidate]:
-        rows = list(items_in(table, self._run))
-        items = [item for item, _ in rows]
-        if self._step.filter:
-            items = narrow(items, parse_filter(self._step.filter), self._run.now())
-            self._run.log.count("filtered", sum(not item.files for item in items))
-        offers = []
-        for item, row in zip(items, rows, strict=True):
-            try:
-                if not item.exists():
-                    raise PipedeckError("Its files have changed or gone.")
-                offers.append(self._step.offer(item))
-            except PipedeckError as error:
-                self._run.rejects.add(item_table([row]), f"{item.name}: {error.message}")
-        return offers
+    def _offer(self, given: ItemInput, feed: ProjectFeed) -> None:
+        own = feed.adopt(given)
+        before = len({offer.item for offer in own if not offer.left_out})
+        given.keep(feed.earlier_items(own, given))
+        candidates = self._step.candidates(given.items, self._run)
+        if given.fetch(each.item for each in feed.lacking(candidates)):
+            candidates = self._step.candidates(given.items, self._run)
+        given.reject([(given.rows[each.item.name], each.left_out) for each in candidates if each.is_rejected])
+        given.require_sound(self._project.name, before, sum(bool(each.chosen) for each in candidates))
+        feed.store(candidates)
+        feed.offer(own, candidates)
 
-    def _count(self, intake: SampleCounts) -> Counts:
-        self._fresh += [sample.item_metadata for sample in [*intake.new, *intake.changed]]
-        self._duplicates += len(intake.duplicates)
-        if intake.withdrawn:
-            self._run.log.count("withdrawn", intake.withdrawn)
-        for copy, first in intake.duplicates:
-            if copy.label != first.label:
-                same = f"{copy.item} ({copy.label}) has the same content as {first.item} ({first.label})"
-                self._run.log.warn(f"{same}, whose label stands")
-        return Counts(len(intake.new), len(intake.changed), intake.unchanged + len(intake.duplicates))
+    def _publish(self, contents: Contents, placement: Placement) -> str:
+        """Gives the tag of the project's snapshot."""
+        run = self._run
+        expiry = run.now() - run.workspace.settings().retention_age
+        with run.state.transaction() as db:
+            project = contents.save(db, placement)
+            snapshot = snapshot_after_run(db, project, run.assignment.run_id, run.now())
+            has_expired = expire_snapshots(db, project, expiry)
+        if has_expired or project.revision != self._project.revision:
+            drop_unused_content(run.workspace, project.id)
+        return snapshot
 
-    def _categories(self) -> dict[str, dict[str, int]]:
+    def _report_problems(self, given: ItemInput, feed: ProjectFeed, placement: Placement) -> None:
+        problems, name = self._run.problems, self._project.name
+        disputed = {
+            offer.item: f"it {offer.clash}" for offer in placement.disputed if offer.sender == feed.sender
+        }
+        given.reject([(given.rows[item], reason) for item, reason in disputed.items()])
+        if disputed:
+            problems.report(
+                _DISPUTED,
+                f"{name} lacks samples of {counted(len(disputed), 'item')} that contradict others: "
+                f"{listed(list(disputed), 3)}",
+                "`pipedeck rejects show NAME` says why. Correct their labels or categories, or remove one of them.",
+                len(disputed),
+            )
+        else:
+            problems.clear(_DISPUTED)
+        if (given.rows or given.known) and not placement.samples:
+            problems.report(
+                _EMPTY,
+                f"{name} is empty, since none of the items gets as far as the project",
+                f"Check the filters and the checklist. `pipedeck project show {shlex.quote(name)}` may say why.",
+            )
+        else:
+            problems.clear(_EMPTY)
+
+    def _report(
+        self, feed: ProjectFeed, placement: Placement, changes: SampleChanges, before: int, snapshot: str
+    ) -> None:
+        project, log = self._project, self._run.log
         with self._run.workspace.store.read() as db:
-            return count_categories(db, self._feed.project)
-
-    def _note(self) -> dict[str, dict[str, int]]:
-        project, categories, fresh = self._feed.project, self._categories(), tally_of(self._fresh)
-        self._run.log.notes["project"] = asdict(
+            categories = count_categories(db, project)
+        left_out = {offer.item: offer for offer in feed.fresh if offer.left_out}.values()
+        fresh = tally_of(sample.item_metadata for sample in (*changes.new, *changes.changed))
+        fresh = replace(
+            fresh, failed=fresh.failed + tally_of(offer.item_metadata for offer in left_out).failed
+        )
+        copies = sum(offer.run_id == self._run.assignment.run_id for offer in placement.copies)
+        log.notes["project"] = asdict(
             ProjectReport(
-                project.id, project.name, self._before, total(categories), fresh, self._duplicates, categories
+                project.id,
+                project.name,
+                before,
+                total(categories),
+                fresh,
+                copies,
+                categories,
+                changes.withdrawn,
+                snapshot,
             )
         )
-        return categories
+        if filtered := sum(offer.left_out == FILTERED for offer in left_out):
+            log.count("filtered", filtered)
+        if changes.withdrawn:
+            log.count("withdrawn", changes.withdrawn)
+            log.info(f"withdrew {counted(changes.withdrawn, 'sample')} that the steps no longer give")
+        if changes.moved:
+            log.warn(
+                f"{counted(changes.moved, 'sample')} changed sides, to follow a group, a pin or the split"
+            )
+        if changes.new or changes.changed or changes.withdrawn:
+            drawn = [
+                side for side, share in self._split.shares.items() if share and self._step.category == SPLIT
+            ]
+            for category, labels in missing_labels(categories, drawn).items():
+                log.warn(f"{category} has no sample of: {listed(labels, 20)}")

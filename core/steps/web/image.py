@@ -1,6 +1,8 @@
 import io
 import json
 import re
+from collections.abc import Collection
+from contextlib import closing, suppress
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
@@ -16,12 +18,15 @@ from core.datasets.item_rows import holds_items
 from core.datasets.items import Item
 from core.engine.context import Mode, StepRun
 from core.engine.http_client import client_for
-from core.engine.step import Follower, Stage
+from core.engine.step import Follower, Stage, Stocked
+from core.engine.supply import Stock
 from core.engine.traits import KeyRule, Repeat, Traits
 from core.scraping.per_row import BadRow, PerRow
 from core.tables.table import Table
 
 MOST_PIXELS = 80_000_000
+_CONVERTED = "converted"
+"""The kind of state that has each item's new file."""
 _ANY_SIDE = MOST_PIXELS
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF")
 _FETCH = RequestSettings.model_validate({"url": "{{ url }}"})
@@ -44,7 +49,7 @@ Format = Annotated[
 ]
 
 
-class Image(ClientSettings, Follower):
+class Image(ClientSettings, Follower, Stocked):
     """Turn each row's image upright, then crop, rotate, resize and convert it, into a new file.
 
     The original is never changed. A broken image is a reject, and a row with no image passes. An item goes on
@@ -71,6 +76,22 @@ class Image(ClientSettings, Follower):
 
     def start(self, run: StepRun) -> Stage:
         return _Converting(self, run)
+
+    def stock(self, run: StepRun, renewed: Collection[int]) -> Stock | None:
+        """Only of items. So a project after it follows edits, this step's too."""
+        if (
+            not run.supply
+            or self.column != "path"
+            or not any(stock.subjects for stock in run.supply.stocks())
+        ):
+            return None
+        tables = run.supply.rows()
+        if tables is None or not all(map(holds_items, tables)):
+            return None
+        with closing(_Converting(self, run)) as stage:
+            converted = [stage.of_items(table, renewed) for table in tables]
+        run.state.save_now(_CONVERTED)
+        return Stock(converted, is_complete=run.supply.is_complete())
 
     def edit(self, image: PIL.Image.Image) -> PIL.Image.Image:
         if self.resize and not self.crop:
@@ -125,6 +146,24 @@ class _Converting(PerRow):
         if converted:
             _publish(path, converted)
         return str(path)
+
+    def of_items(self, table: Table, renewed: Collection[int]) -> Table:
+        """An item is converted once for each edit. One whose file is gone keeps its last image."""
+        known, edits = self.run.state[_CONVERTED], self._edits.decode() + self._step.folder
+        items = table.data.select(["name", "path", "files"]).to_pylist()
+        for item, origin in zip(items, table.origins.to_pylist(), strict=True):
+            self.run.check_stop()
+            if (last := known.get(item["name"])) and last["from"] != item["files"]:
+                del known[item["name"]]
+            if origin in renewed or known.get(item["name"], {}).get("edits") != edits:
+                with suppress(BadRow):  # It was rejected when it came.
+                    path = str(self.work(item))
+                    made = json.dumps(Item.at("", Path(path)).files)
+                    known[item["name"]] = {"from": item["files"], "edits": edits, "path": path, "files": made}
+        images = [known[item["name"]] for item in items if item["name"] in known]
+        paths, files = (pa.array([image[key] for image in images], pa.string()) for key in ("path", "files"))
+        table = table.filter(pa.array([item["name"] in known for item in items], pa.bool_()))
+        return table.with_columns({"path": paths, "files": files, self._step.into: paths})
 
     def _content(self, place: str) -> bytes:
         if "://" in place:

@@ -3,12 +3,12 @@
 import pytest
 
 from core.operations.admin import config, keys, secrets
-from core.operations.data import blocks, datasets
+from core.operations.data import blocks, datasets, projects
 from core.operations.monitoring import sensors
 from core.operations.running import runs
 from core.pipelines.files import read_value
 from core.secrets.vault import reveal
-from tests.support.blocks import LIST, scripts  # noqa: F401
+from tests.support.blocks import LIST, record, scripts  # noqa: F401
 from tests.support.console import LARGE, console
 from tests.support.mail import hooks  # noqa: F401
 
@@ -83,8 +83,45 @@ async def test_datasets_projects_and_blocks(workspace, deck, scripts):
         await ui.press(
             "]", "y", "y", "escape", "D", "y", "a", *"tidy", "down", "down", *"sh tidy.sh {in_file}", "enter"
         )
-        assert read_value(ui.app.clipboard)[0]["block"] == "copy"
+        assert read_value(ui.app.clipboard)["block"] == "copy"
         assert [block.name for block in blocks.list_blocks(workspace)] == ["tidy"]
+
+
+async def test_failures_samples_snapshots_and_removals(workspace, deck):
+    for name, rate in [("1", 16), ("2", 16), ("3", 8)]:
+        record(deck, name, name, rate=rate, label="yes", speaker=f"s{name}")
+    deck.run(
+        LIST | {"sidecar": ".json"},
+        {"use": "checklist", "rules": {"rate": "metadata->rate = 16"}},
+        {"use": "write_dataset", "dataset": "words"},
+        {"use": "write_project", "project": "spotter", "group": "speaker", "category": "training"},
+    )
+    async with console(workspace, LARGE) as ui:
+        await ui.press("6", "enter", "!")
+        assert "rate is 8" in ui.line_with("3.wav") and "1.wav" not in ui.text
+
+        await ui.press("escape", "]", "enter")
+        assert "none" in ui.line_with("━") and "2 groups, 0 in two splits" in ui.words
+        await ui.press("s", *"march", "enter", "D", "enter", "y", "]")
+        assert "was removed by hand" in ui.line_with("1.wav")
+        await ui.press("]", *"/march", "enter", "v")
+        assert "1 removed 1.wav" in ui.words
+
+        await ui.press("escape", "escape", "escape", "D", *"spotter", "enter")
+        assert projects.list_projects(workspace) == []
+
+
+async def test_a_block_is_run_by_itself_and_copied_with_its_settings(workspace, deck, scripts):
+    scripts.add("copy", 'echo "at rate $3"; cp "$1" "$2"', "{in_file}", "{out_dir}", "{rate}")
+    async with console(workspace, LARGE) as ui:
+        await ui.press("6", "[", "r")
+        await ui.fill("path", str(deck.write("a.wav", "a")))
+        await ui.fill("rate", "8")
+        await ui.press("enter")
+        await ui.until(lambda: "1 file made" in ui.words)
+        assert "at rate 8" in ui.words
+        await ui.press("y", "y")
+        assert read_value(ui.app.clipboard)["parameters"] == {"rate": "8"}
 
 
 async def test_a_dataset_of_rows_is_browsed(workspace, deck):

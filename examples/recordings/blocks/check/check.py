@@ -30,6 +30,10 @@ rules = {
 }
 marks = {f"ei_check_{rule}": int(passed) for rule, passed in rules.items()}
 marks["ei_check"] = int(all(rules.values()))
-print(f"{rate} Hz, {len(samples) / rate:.2f} s")
+# The line that names a failed rule becomes its reason.
+print(f"rate {rate} Hz")
+print(f"length {len(samples) / rate:.2f} s")
+print(f"label {options.metadata.get('label')}")
+print(f"clipping at {sum(abs(sample) >= 32767 for sample in samples)} samples")
 update = {"version": 1, "action": "replace-checks", "metadata": marks}
 (options.out_directory / "ei-metadata.json").write_text(json.dumps(update))

@@ -184,13 +184,13 @@ def test_a_key_in_a_blocks_command_is_refused(deck):
 @pytest.mark.parametrize(
     ("action", "kept"),
     [
-        ("add", {"site": "Oslo", "ei_check_old": "0"}),
+        ("add", {"site": "Oslo", "ei_check_old": "1"}),
         ("replace-checks", {"site": "Oslo"}),
         ("replace", {}),
     ],
 )
 def test_ei_metadata_updates_the_item_and_is_no_data(deck, scripts, action, kept):
-    add_items(deck.workspace, "raw", [deck.write("a.csv", "a")], {"site": "Oslo", "ei_check_old": "0"})
+    add_items(deck.workspace, "raw", [deck.write("a.csv", "a")], {"site": "Oslo", "ei_check_old": "1"})
     update = json.dumps({"version": 1, "action": action, "metadata": {"ei_check": 1}})
     step = scripts.add("mark", f"echo '{update}' > \"$2/ei-metadata.json\"")
 

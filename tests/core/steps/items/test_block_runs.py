@@ -178,12 +178,12 @@ def test_linked_folders_are_part_of_an_item_and_of_its_output(deck, scripts):
 
 def test_files_are_on_the_disk_before_the_store_names_them(deck, scripts, monkeypatch):
     def counts(_folder):
-        query = "SELECT (SELECT count(*) FROM item), (SELECT count(*) FROM sample)"
+        query = "SELECT (SELECT count(*) FROM item), (SELECT count(*) FROM sample_version)"
         synced.extend(deck.sql(query, deck.workspace.home / "store.db"))
 
     synced = []
     monkeypatch.setattr("core.datasets.storage.sync_disk", counts)
-    monkeypatch.setattr("core.datasets.samples.sync_disk", counts)
+    monkeypatch.setattr("core.datasets.projects.contents.sync_disk", counts)
     scripts.arrive(a="a", b="b", c="c")
     deck.run(LIST, KEEP, {"use": "write_project", "project": "words"})
     assert synced == [(0, 0), (3, 0), (3, 0)]

@@ -97,7 +97,7 @@ def test_a_flat_layout_never_lets_a_later_run_overwrite_a_namesake(deck, cli):
 
     first.rename(first.with_name("run.csv"))
     deck.run()
-    assert kept() == {"run.csv": 1}
+    assert kept() == {"run.csv": 1, "walk.csv": 2}
 
 
 def test_adding_by_hand_updates_an_item_but_never_overwrites_a_namesake(deck, cli):

@@ -1,15 +1,10 @@
 import json
 
-from tests.support.blocks import LIST, scripts  # noqa: F401
+from tests.support.blocks import LIST, problems_of, record, scripts  # noqa: F401
 from tests.support.cli import cli  # noqa: F401
 
 LABELLED = LIST | {"sidecar": ".json"}
 PROJECT = {"use": "write_project", "project": "words"}
-
-
-def record(deck, name, content, **metadata):
-    deck.write(f"incoming/{name}.wav", content)
-    deck.write(f"incoming/{name}.json", json.dumps(metadata))
 
 
 def placed(scripts):
@@ -45,7 +40,6 @@ def test_a_correction_replaces_the_sample_and_keeps_its_side(deck, scripts):
 
     record(deck, "1", "a", label="no")
     assert (deck.run().changed, placed(scripts)) == (1, {b"a": ("no", "testing")})
-    assert len(list(deck.workspace.home.glob("projects/*/*/*"))) == 1
 
 
 def test_content_stays_while_any_item_still_has_it(deck, scripts):
@@ -57,7 +51,7 @@ def test_content_stays_while_any_item_still_has_it(deck, scripts):
     assert placed(scripts) == {b"a": ("second", "training"), b"44": ("first", "training")}
 
 
-def test_a_group_stays_on_one_side_even_when_the_shares_change(deck, scripts):
+def test_a_group_stays_on_one_side_until_the_shares_are_edited(deck, scripts):
     step = PROJECT | {"group": "speaker", "label": "{{ metadata.speaker }}"}
     for number in range(40):
         record(deck, number, str(number), speaker=f"s{number % 10}")
@@ -67,8 +61,42 @@ def test_a_group_stays_on_one_side_even_when_the_shares_change(deck, scripts):
 
     for number in range(40, 50):
         record(deck, number, str(number), speaker=f"s{number % 10}")
-    assert deck.run(LABELLED, step | {"split": {"validation": 1}}).new == 10
+    assert deck.run(LABELLED, step | {"split": {"training": 4, "testing": 1}}).new == 10
     assert set(placed(scripts).values()) == sides
+
+    assert deck.run(LABELLED, step | {"split": {"validation": 1}}).changed == 50
+    assert {side for _, side in placed(scripts).values()} == {"validation"}
+
+
+def test_a_pinned_sample_takes_its_group_along_and_the_held_out_pin_wins(deck, scripts):
+    step = PROJECT | {"group": "speaker", "category": "{{ side }}", "split": {"training": 1}}
+    record(deck, "1", "a", speaker="ann", side="split")
+    deck.run(LABELLED, step)
+
+    record(deck, "2", "b", speaker="ann", side="testing")
+    record(deck, "3", "c", speaker="ann", side="training")
+    run = deck.run()
+
+    assert placed(scripts) == {b"a": ("1", "testing"), b"b": ("2", "testing")}
+    assert "ann is also pinned to testing" in deck.rejected(run, "write_project")[0]["reason"]
+
+
+def test_one_recording_under_two_labels_stays_out_until_one_is_corrected(deck, scripts, cli):
+    record(deck, "1", "a", label="yes")
+    record(deck, "2", "b", label="no")
+    deck.run(LABELLED, PROJECT)
+
+    record(deck, "copy", "a", label="no")
+    assert (deck.run().rejected, list(placed(scripts)), problems_of(deck)) == (
+        2,
+        [b"b"],
+        ["disputed samples"],
+    )
+
+    record(deck, "copy", "a", label="yes")
+    deck.run()
+    assert (placed(scripts)[b"a"], problems_of(deck)) == (("yes", "training"), [])
+    assert cli.json("rejects", "show", "test") == []
 
 
 def test_an_item_that_stops_meeting_the_filter_is_withdrawn(deck, scripts):

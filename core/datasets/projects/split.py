@@ -1,7 +1,10 @@
 """The automatic split. It depends on one hash alone, so more data never moves what is already placed."""
 
 import hashlib
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from core.datasets.items import hash_file
@@ -9,12 +12,21 @@ from core.datasets.items import hash_file
 CATEGORIES = ("training", "validation", "testing")
 
 
-def side_of_file(path: str | Path, shares: Mapping[str, int]) -> str:
-    return _side(hash_file(path, hashlib.md5(usedforsecurity=False))[1], shares)
+@dataclass(frozen=True)
+class Split:
+    shares: Mapping[str, int]
 
+    @cached_property
+    def version(self) -> str:
+        """The same for 80/20 and 4/1. Sides are drawn anew when it changes."""
+        unit = math.gcd(*self.shares.values())
+        return "/".join(str(self.shares.get(category, 0) // unit) for category in CATEGORIES)
 
-def side_of_group(group: str, shares: Mapping[str, int]) -> str:
-    return _side(hashlib.md5(group.encode(), usedforsecurity=False).hexdigest(), shares)
+    def side_of_file(self, path: str | Path) -> str:
+        return _side(hash_file(path, hashlib.md5(usedforsecurity=False))[1], self.shares)
+
+    def side_of_group(self, group: str) -> str:
+        return _side(hashlib.md5(group.encode(), usedforsecurity=False).hexdigest(), self.shares)
 
 
 def _side(md5: str, shares: Mapping[str, int]) -> str:

@@ -1,0 +1,1 @@
+"""Projects: labelled samples in training, validation and testing, and their snapshots."""
