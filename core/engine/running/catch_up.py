@@ -168,6 +168,10 @@ class CatchUp:
         for sink in self._sinks:
             sink.is_repeating = False
 
+    def _former_horizon(self) -> Horizon:
+        """As when the sinks were last given what was final. If they never were, they count as having it."""
+        return replace(self._horizon, final_at=self._horizon.final_at and (self._place.clock or self._now))
+
     def _confirm(self, place: Place) -> None:
         self._place = place
         for sink in self._sinks:
@@ -286,7 +290,7 @@ class CatchUp:
                 if self._runs[step].node.traits.has_reference
             }
             current = partial(self._rows, Scope(), place)
-            horizon = replace(self._horizon, final_at=self._horizon.final_at and place.clock)
+            horizon = self._former_horizon()
             self._passes.expect(
                 lambda node: old.get(node.id) or current(node), horizon, references, keeps_removed=True
             )
@@ -339,7 +343,7 @@ class CatchUp:
 
             if has_had_rows and self._has_rows(partial(rows, place)):
                 self._passes.expect(
-                    partial(rows, place), replace(horizon, final_at=horizon.final_at and place.clock)
+                    partial(rows, place), replace(self._former_horizon(), changed_from=changed_from)
                 )
             with self._recalculating(reach != Reach()):
                 self._passes.deliver(partial(rows, None), horizon)
@@ -431,7 +435,7 @@ class CatchUp:
     def _repeat_at_once(self, window: Window | None, only: Callable[[pa.Table], pa.Table] | None) -> None:
         """The results that a window's rows affect are those that differ when these rows are left out."""
         reach, place = self._reach, self._place
-        horizon = replace(self._horizon, final_at=self._horizon.final_at and (place.clock or self._now))
+        horizon = self._former_horizon()
         windows = {
             step: WindowScope(window, each.shape)
             for step, each in self._histories.items()

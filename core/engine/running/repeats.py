@@ -61,6 +61,9 @@ class Repeater:
         """A missing table is filled again. A missing file may have been picked up, so that is only offered."""
         if self._context.assignment.reread and sink.route.histories:
             self._plan_reread(sink)
+        were_whole = [self._feeds[node.id].handover.was_read_whole for node in sink.route.histories]
+        if were_whole and all(were_whole):  # Each run gave it all their rows, and so any corrections.
+            ask_again(sink, None)
         if not isinstance(sink, TargetSink) or sink.holding in (Holding.AS_WRITTEN, Holding.LOST_ROWS):
             return
         route = sink.route

@@ -3,12 +3,14 @@
 import json
 import random
 from datetime import timedelta
+from itertools import count
 
 import pytest
 
 from core.operations.monitoring.problems import list_problems
 from core.operations.running.rejects import list_rejects
-from tests.support.sensors import DAY, HOUR, MINUTE, SQL
+from tests.support.history import reread
+from tests.support.sensors import DAY, HOUR, MINUTE, SQL, killed_at
 
 APPEND = SQL | {"mode": "append"}
 
@@ -67,6 +69,29 @@ def test_an_answer_that_is_cut_among_ties_loses_none_and_doubles_none(deck, log)
     assert deck.run(log.step("at"), APPEND).new == 39
     log.add([40], minute=lambda number: 9)
     assert [deck.run().new, deck.run().new] == [1, 0]
+
+
+def test_a_reread_doubles_no_row_that_two_requests_to_one_address_gave(deck, serve):
+    rows = [{"batch": number // 3, "v": number} for number in range(3, 20)]
+    site = serve(lambda call: [row for row in rows if row["batch"] > call.json["after"]][:7])
+    step = {"use": "read_http", "url": site.url, "json": {"after": "{{ cursor }}"}, "cursor": "batch"}
+    assert [deck.run(step, APPEND).new, reread(deck).new] == [17, 0]
+
+
+@both_ways
+def test_a_restored_table_loses_no_row_wherever_the_run_is_killed(deck, log):
+    log.cap = 4
+    log.add(range(1, 7))
+    deck.run(log.step(time="at"), SQL | {"key": "v"})
+    for boundary in count():
+        log.run("DELETE FROM log WHERE id > 4")
+        log.add([5, 6, 7], *[lambda n: 100 * (boundary + 1) + n] * 2)  # noqa: B023
+        with killed_at(boundary):
+            survived = deck.run(status=None).status == "succeeded"
+        deck.run()
+        assert len(log.loaded()) == 6 + 3 * (boundary + 1)
+        if survived:
+            break
 
 
 def test_more_ties_than_an_answer_holds_are_a_problem(deck, log):
