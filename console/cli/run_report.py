@@ -62,11 +62,13 @@ def _print_error(run: "Run") -> None:
 def _print_collections(run: "Run") -> None:
     report = run.report
     if dataset := report.dataset:
-        say(f"Dataset {dataset.name}: {growth(dataset.before.items, dataset.after.items, dataset.fresh)}")
+        grown = growth(dataset.before.items, dataset.after.items, dataset.fresh, dataset.withdrawn)
+        say(f"Dataset {dataset.name}: {grown}")
         rules = [(rule, tally.passed, tally.failed) for rule, tally in dataset.rules.items()]
         print_table(["CHECKLIST", "PASSED", "FAILED"], rules)
     if project := report.project:
-        say(f"Project {project.name}: {growth(project.before, project.after, project.fresh)}")
+        grown = growth(project.before, project.after, project.fresh, project.withdrawn)
+        say(f"Project {project.name}: {grown}", faint(f"({project.snapshot})" if project.snapshot else ""))
 
 
 def outcome_of(run: "Run") -> str:

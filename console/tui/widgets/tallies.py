@@ -50,10 +50,10 @@ def fed(report: RunReport) -> list[RenderableType | None]:
     """What a run did to its dataset and its project."""
     parts: list[RenderableType | None] = []
     if dataset := report.dataset:
-        grown = growth(dataset.before.items, dataset.after.items, dataset.fresh)
+        grown = growth(dataset.before.items, dataset.after.items, dataset.fresh, dataset.withdrawn)
         parts += [facts(("Dataset", dataset.name), ("Items", grown)), checklist(dataset.rules)]
     if project := report.project:
-        grown = growth(project.before, project.after, project.fresh)
+        grown = growth(project.before, project.after, project.fresh, project.withdrawn)
         parts += [
             facts(("Project", project.name), ("Samples", grown), ("Snapshot", project.snapshot)),
             labels(project.categories),

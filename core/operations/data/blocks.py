@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -71,10 +72,7 @@ def add_block(
         interpreter = str(Path(interpreter).absolute())
     _check_request(block_id, mode, secrets)
     for pattern in uses:
-        if Path(pattern).is_absolute() or not Path(pattern).parts or not any(place.glob(pattern)):
-            raise NotFound(
-                f"No file in {place} matches {pattern}.", "Give --uses a path from the block's folder."
-            )
+        _require_match(place, pattern)
     replace_credentials({"arguments": " ".join(words)}, _refuse_credential)
     name = check_name(name or place.name, "block")
     row = BlockRow(
@@ -162,6 +160,14 @@ def _check_request(block_id: int | None, mode: str | None, secrets: Sequence[str
             raise RequestError(
                 "--secret takes a secret's name only.", "Store its value with `secret set NAME`."
             )
+
+
+def _require_match(folder: Path, pattern: str) -> None:
+    # pathlib refuses an absolute or empty pattern, and `**` within a name.
+    with suppress(ValueError, NotImplementedError, IndexError):
+        if any(folder.glob(pattern)):
+            return
+    raise NotFound(f"No file in {folder} matches {pattern}.", "Give --uses a path from the block's folder.")
 
 
 def _refuse_credential(called: str, value: str) -> str:

@@ -37,6 +37,12 @@ def test_a_blocks_own_files_are_those_that_its_script_names(deck, main, code, ow
     assert block.files == sorted([main, "requirements.txt", *own])
 
 
+@pytest.mark.parametrize("pattern", ["missing.txt", "**x", "/etc", "."])
+def test_a_file_that_a_block_uses_must_be_there(deck, cli, pattern):
+    script = deck.write("block/cut.sh", "")
+    assert "No file in" in cli("block", "add", script, "--uses", pattern, status=2).stderr
+
+
 def test_plan_names_the_file_whose_change_has_items_processed_again(deck, scripts, cli):
     scripts.arrive(a="a", b="b")
     deck.write("cut/helper.sh", "")
