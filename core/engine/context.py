@@ -54,6 +54,8 @@ class RunContext:
         """The steps that cannot go on, because one that they depend on has failed."""
         self.censuses: dict[str, Census] = {}
         """What each step that is counted gave in its latest pass."""
+        self.shared: dict[Path, Any] = {}
+        """What the targets that write parts of one file have in common."""
         self.started = micros(assignment.workspace.clock.now())
         nodes = assignment.nodes
         self.tells_time = any(
@@ -189,7 +191,7 @@ class StepRun:
         self.log = StepLog(report, (lambda *line: None) if is_trial else context.log, scrubber)
         self.rejects = StepRejects(assignment, context.rejects, context.origins, scrubber, self.log)
         self.secrets = StepSecrets(context.host, scrubber)
-        self.origins = context.origins
+        self.origins, self.shared = context.origins, context.shared
         self.provenance = Provenances(context.origins)
         fixed = PROGRESS if assignment.window else ()
         self.state = StepState(node.id, context.host, assignment.dry or is_trial, fixed)

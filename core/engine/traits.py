@@ -66,6 +66,8 @@ class Traits:
 
     address: str = ""
     """What the step reads or writes. It identifies a step that has no id when a file is applied again."""
+    part_of: str = ""
+    """The path of a file that a target shares with others. They finish together, or none does."""
     key: KeyRule = KeyRule.KEEPS
 
     reads: Reads = Reads.EITHER

@@ -48,6 +48,8 @@ class GraphRun:
         self._repeater = repeats.Repeater(context, self._runs, self._feeds, self._offers)
         self._live: list[Sink] = []
         self._completed: set[str] = set()
+        self._ready: set[str] = set()
+        """The sinks that have all their rows, and wait only for those that they finish with."""
         self._flow = Flow(context, self._runs, [])
 
     def run(self) -> None:
@@ -283,11 +285,26 @@ class GraphRun:
                     CatchUp(context, self._runs, self._feeds, [sink], head).run()
 
     def _finish(self, sinks: list[Sink]) -> None:
-        context = self._context
         for sink in sinks:
             if self._supplies.is_cut_off(sink):
+                self._context.blocked.add(sink.id)
+            self._ready.add(sink.id)
+            partners = self._partners(sink)
+            if all(partner.id in self._ready for partner in partners):
+                self._finish_together(partners)
+
+    def _partners(self, sink: Sink) -> list[Sink]:
+        """With the sink itself, those that write parts of the same file."""
+        if not sink.shared_file:
+            return [sink]
+        return [other for other in self._sinks.values() if other.shared_file == sink.shared_file]
+
+    def _finish_together(self, sinks: list[Sink]) -> None:
+        context = self._context
+        for sink in sinks:
+            if any(partner.is_halted for partner in sinks):
                 context.blocked.add(sink.id)
-            if not sink.is_halted:
+            else:
                 with context.sparing_others(sink.id):
                     sink.gate.learn()
                     sink.finish()

@@ -30,6 +30,8 @@ class Sink:
     def __init__(self, route: Route, runs: Mapping[str, StepRun], context: RunContext, saver: Saver) -> None:
         self.route, self.run, self.id = route, runs[route.sink.id], route.sink.id
         self._runs, self._context, self._saver = runs, context, saver
+        part_of = route.sink.traits.part_of
+        self.shared_file = self.run.path(part_of).resolve() if part_of else None
         self.entries = self.run.state[Kind.PLACE]
         self.place = Place.load(self.entries[PLACE]) if PLACE in self.entries else Place()
         self.saved_place = self.place

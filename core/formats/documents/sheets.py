@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, time
+from datetime import date, datetime, time
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from core.errors import PipedeckError, suggest
 from core.formats.grid.body import TableBody
@@ -23,6 +25,7 @@ _SAMPLE_ROWS = 1000
 _NOTE_ROWS = 100
 
 Grid = list[list[Any]]
+"""Its rows are equally wide."""
 
 
 @dataclass(frozen=True)
@@ -109,17 +112,49 @@ def _notes(grid: Grid) -> Sequence[str]:
 
 
 def _batch(sheet: _Sheet, start: int, description: Description, facts: dict[str, Any]) -> RawRows:
+    """Only the rows that may be no data are looked at one by one."""
     body, names = TableBody(sheet.layout), sheet.layout.names
-    values = [[_value(cell) for cell in cells] for cells in sheet.grid[start : start + BATCH_ROWS]]
-    for line, cells in enumerate(values, start + 1):
-        texts = list(map(_text, cells))
+    rows = sheet.grid[start : start + BATCH_ROWS]
+    lines = pa.arange(start + 1, start + 1 + len(rows))
+    columns = _columns(rows, len(sheet.grid[-1]))
+    doubtful = lines.filter(body.doubtful(columns, lines))
+    for line in doubtful.to_pylist():
+        texts = [_text(_value(cell)) for cell in sheet.grid[line - 1]]
         body.add(line, texts, ", ".join(texts))
     if start + BATCH_ROWS >= len(sheet.grid):
         body.end()
-    kept = [values[line - start - 1] for line in body.lines]
-    columns = [column_of([cells[column] for cells in kept]) for column in range(len(names))]
-    data, lines = pa.Table.from_arrays(columns, names), pa.array(body.lines, pa.int64())
+    if len(body.lines) < len(doubtful):
+        is_passed = pc.is_in(lines, pa.array(body.lines, pa.int64()))
+        lines = lines.filter(pc.or_(is_passed, pc.invert(pc.is_in(lines, doubtful))))
+        columns = _columns([sheet.grid[line - 1] for line in lines.to_pylist()], len(columns))
+    data = pa.Table.from_arrays(columns[: len(names)], names)
     return RawRows(data, lines, description.hints, body.bad_lines, facts, description.labels)
+
+
+def by_column(rows: Grid, width: int) -> list[list[Any]]:
+    """Slices of one flat list, which take a seventh of the time of zip(*rows)."""
+    cells = list(chain.from_iterable(rows))
+    return [cells[column::width] for column in range(width)]
+
+
+def _columns(rows: Grid, width: int) -> list[pa.Array]:
+    return [_column(cells) for cells in by_column(rows, width)]
+
+
+def _column(cells: list[Any]) -> pa.Array:
+    """What `_value` makes of each cell, without a call for each where they are of one kind."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds == {float}:
+        numbers = pa.array(cells, pa.float64())
+        is_whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**53))
+        return numbers if is_whole.false_count else numbers.cast(pa.int64())
+    if kinds == {str}:
+        texts = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+        texts = pc.if_else(pc.equal(texts, ""), None, texts)
+        return texts if texts.null_count < len(texts) else pa.nulls(len(texts))
+    if kinds and kinds <= {date, datetime}:
+        return pa.array([cell and cell.isoformat() for cell in cells], pa.string())
+    return column_of(list(map(_value, cells)))
 
 
 def _value(cell: Any) -> Any:

@@ -38,5 +38,5 @@ def _grid(sheet: Any) -> Grid:
     """Rows keep their numbers; empty columns to the left of the table are dropped."""
     if sheet.height * sheet.width > MOST_CELLS:
         raise PipedeckError(f"The sheet {sheet.name} has over {MOST_CELLS:,} cells.", "Export it as CSV.")
-    empty_rows: Grid = [[]] * (sheet.start[0] if sheet.start else 0)
-    return empty_rows + list(sheet.to_python(preserve_errors=True))
+    empty_rows: Grid = [[None] * sheet.width] * (sheet.start[0] if sheet.start else 0)
+    return empty_rows + list(sheet.to_python(preserve_errors=True, empty_as_none=True))

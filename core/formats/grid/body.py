@@ -2,6 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from core.formats.grid.cells import is_footnote, is_totals
 from core.formats.grid.layout import Layout
@@ -27,6 +31,22 @@ class TableBody:
             width = len(self.layout.names)
             self.lines.append(line)
             self.rows.append(cells[:width] + [""] * (width - len(cells)))
+
+    def doubtful(self, columns: Sequence[pa.Array], lines: pa.Array) -> pa.Array:
+        """Which rows of a sheet `add` and `end` must see. All the others are data."""
+        width, first = len(self.layout.names), columns[0].cast(pa.string()).fill_null("")
+        heading_starts = pa.array([heading[0] for heading in self.layout.headings if heading], pa.string())
+        signs = [
+            reduce(pc.and_, (column.is_null() for column in columns[1:width] or columns[:1])),
+            *(column.is_valid() for column in columns[width:]),
+            *(pc.starts_with(first, mark) for mark in _COMMENTS),
+            pc.is_in(first, heading_starts),
+        ]
+        if self.layout.next_table:
+            signs.append(pc.greater_equal(lines, self.layout.next_table))
+        is_doubtful = reduce(pc.or_, signs)
+        last_plain = pc.max(lines.filter(pc.invert(is_doubtful)))  # It may be a row of totals.
+        return pc.or_(is_doubtful, pc.equal(lines, last_plain).fill_null(False))
 
     def end(self) -> None:
         """At the end of the file, set footnotes aside, and a row of totals: as data it would double every sum."""

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -60,26 +61,32 @@ class FileFormat(ABC):
             raise Unreadable(path, f"it is not a {self.suffix} table ({error})") from error
 
     def publish(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-        """Swap the file in whole. Hold the folder's lock, which makes the draft's name safe to reuse."""
-        draft = path.with_name(f".{path.name}.draft")
-        try:
-            draft.unlink(missing_ok=True)
-            # A file that others may not read must not be open to them as a draft.
-            draft.touch(FILE_MODE if path.exists() else 0o666, exist_ok=False)
+        with swapping_in(path) as draft:
             self.write(draft, schema, tables)
-            if path.exists():
-                copy_permissions(path, draft)
-            sync(draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-        sync(path.parent)
 
     @abstractmethod
     def parse(self, path: Path) -> Iterator[pa.Table]: ...
 
     @abstractmethod
     def write(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None: ...
+
+
+@contextmanager
+def swapping_in(path: Path) -> Iterator[Path]:
+    """A draft, which then takes the file's place whole. Hold the folder's lock, as the draft's name is reused."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        draft.unlink(missing_ok=True)
+        # A file that others may not read must not be open to them as a draft.
+        draft.touch(FILE_MODE if path.exists() else 0o666, exist_ok=False)
+        yield draft
+        if path.exists():
+            copy_permissions(path, draft)
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync(path.parent)
 
 
 def write_lines(file: BinaryIO, lines: pa.Array) -> None:

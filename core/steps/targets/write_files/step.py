@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal, Self
@@ -21,6 +22,7 @@ BY_SUFFIX: dict[str, Format] = {
     ".parquet": "parquet",
     ".xlsx": "xlsx",
 }
+_SHEET_NAME = re.compile(r"(?!')[^\[\]:*?/\\\x00-\x1f]{1,31}(?<!')")
 
 
 class WriteFiles(TableTarget):
@@ -34,6 +36,11 @@ class WriteFiles(TableTarget):
         min_length=1, description="A file, or a folder: a name with no extension, or with a final /."
     )
     format: Format | None = Field(None, description="By default from the name; for a folder, parquet.")
+    sheet: str | None = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="The sheet to fill. The steps that share a workbook publish together, or not at all.",
+    )
     exact: bool = Field(
         False,
         description="In CSV, leave text that starts with = + - or @ as it is. Otherwise it gets an "
@@ -47,6 +54,21 @@ class WriteFiles(TableTarget):
             raise ValueError("give a path on this machine, with no {{ }} in it")
         return path
 
+    @field_validator("sheet")
+    @classmethod
+    def _suits_excel(cls, sheet: str | None) -> str | None:
+        if sheet is not None and not _SHEET_NAME.fullmatch(sheet):
+            raise ValueError(
+                "a sheet's name has 1 to 31 characters, none of [ ] : * ? / \\, and no ' at either end"
+            )
+        return sheet
+
+    @model_validator(mode="after")
+    def _has_sheets(self) -> Self:
+        if self.sheet and (self._names_folder or (self.format or BY_SUFFIX.get(self._suffix)) != "xlsx"):
+            raise ValueError("only a workbook has sheets: end `path` in .xlsx, or leave `sheet` out")
+        return self
+
     @model_validator(mode="after")
     def _has_format(self) -> Self:
         if not (self.format or self._names_folder or self._suffix in BY_SUFFIX):
@@ -58,6 +80,8 @@ class WriteFiles(TableTarget):
 
     @property
     def traits(self) -> Traits:
+        if self.sheet:
+            return replace(super().traits, address=f"{self.path}#{self.sheet.casefold()}", part_of=self.path)
         return replace(super().traits, address=self.path)
 
     @property
@@ -69,7 +93,12 @@ class WriteFiles(TableTarget):
         return self.path.endswith("/") or not self._suffix
 
     def open(self, run: StepRun) -> Writer:
-        path, stored_as = run.path(self.path).resolve(), self._file_format(run)
+        path = run.path(self.path).resolve()
+        if self.sheet:
+            from core.steps.targets.write_files.workbook import open_sheet
+
+            return open_sheet(self, run, path, self.sheet)
+        stored_as = self._file_format(run)
         if not (self._names_folder or path.is_dir()):
             return SingleFileWriter(self, run, path, stored_as)
         if self.mode == "replace":
@@ -94,9 +123,9 @@ class WriteFiles(TableTarget):
 
                 return JsonLinesFile()
             case "xlsx":
-                from core.steps.targets.write_files.xlsx_file import XlsxFile
+                from core.steps.targets.write_files.xlsx_file import XlsxFile, owner_of
 
-                return XlsxFile(run.scratch)
+                return XlsxFile(owner_of(run, self.mode))
         from core.steps.targets.write_files.parquet_file import ParquetFile
 
         return ParquetFile()

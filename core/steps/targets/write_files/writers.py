@@ -40,6 +40,7 @@ class _Round:
 class _FileWriter(Writer):
     def __init__(self, step: TableTarget, run: StepRun, path: Path, stored_as: FileFormat) -> None:
         self._step, self._run, self._path, self._format = step, run, path, stored_as
+        self._name = path.name
         self._skips_known_keys = False
 
     def holds(self, last_key: pa.Table | None) -> Holding:
@@ -53,7 +54,7 @@ class _FileWriter(Writer):
         key, rows = self._step.key_of(table), table.data
         if faults := missing_key_faults(rows, key):
             fault = pc.coalesce(*faults)
-            self._run.rejects.sift(table, fault, f"cannot be stored in {self._path.name}")
+            self._run.rejects.sift(table, fault, f"cannot be stored in {self._name}")
             rows = rows.filter(fault.is_null())
         accepted = rows.num_rows
         if key.unique and accepted:
@@ -137,12 +138,20 @@ class SingleFileWriter(_FileWriter):
         self._doomed = self._format.encode(keys)
         return len(keys)
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self._accepted or (self._doomed and self._path.exists()) or self._step.mode == "replace")
+
     def finish(self) -> Counts:
-        if not (self._accepted or (self._doomed and self._path.exists())) and self._step.mode != "replace":
+        if not self.has_work:
             return Counts()
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with locked(self._path.parent):
-            tally = self._replace() if self._step.mode == "replace" else self._merge()
+            return self.put_in_place()
+
+    def put_in_place(self) -> Counts:
+        """Hold the folder's lock."""
+        tally = self._replace() if self._step.mode == "replace" else self._merge()
         return counts_of(tally, self._accepted)
 
     def _merge(self) -> Counts:
@@ -163,7 +172,7 @@ class SingleFileWriter(_FileWriter):
         )
         wider = merge_schemas(schema, self._schema)
         if added := wider.names[len(schema) :]:
-            self._run.log.info(f"added the column {', '.join(added)} to {self._path.name}")
+            self._run.log.info(f"added the column {', '.join(added)} to {self._name}")
         if removed or tally != Counts() or wider != schema:
             self._publish(parts.tables(), wider, count + tally.new - removed)
         return tally
@@ -184,7 +193,7 @@ class SingleFileWriter(_FileWriter):
             schema, old_count = self._unpack(old)
         if not self._accepted:
             if old_count and not self._step.may_empty(self._run):
-                raise empty_replacement(self._path.name)
+                raise empty_replacement(self._name)
             if old_count:
                 self._publish([], schema, 0)
             return Counts()

@@ -1,40 +1,42 @@
-"""An Excel workbook of one sheet. Stored, each cell is a letter for its type, and then its value."""
+"""An Excel workbook: one that is a single table, or one whose sheets are tables."""
 
 import re
-from collections.abc import Iterable, Iterator
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from hashlib import sha256
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import pyarrow as pa
-import xlsxwriter
+from lxml import etree
 from python_calamine import CalamineError, CalamineWorkbook
 
+from core.engine.context import StepRun
 from core.errors import PipedeckError
-from core.steps.targets.write_files.file_format import BATCH_ROWS, FileFormat, Unreadable
-from core.tables.spelling import plain
+from core.formats.documents.sheets import by_column
+from core.steps.targets.write_files.file_format import BATCH_ROWS, FileFormat, Unreadable, swapping_in
+from core.steps.targets.write_files.xlsx_cells import as_read, stored
+from core.steps.targets.write_files.xlsx_package import write_workbook
+from core.tables.keys import Mode
+from core.tables.table import fold
 
 MOST_ROWS = 1_048_575  # And the heading.
 MOST_COLUMNS = 16_384
-LONGEST_TEXT = 32_767
-EXACT_DIGITS = 15
-FIRST_TRUE_DAY = datetime(1900, 3, 1)  # Excel counts a 29 February 1900 that never was.
-TEXT, NUMBER, TRUTH, TIME = "s", "n", "b", "t"
+KEPT = "kept"
+"""The owner of a sheet whose rows have gathered over many runs."""
+_OWNER = "pipedeck sheet "
+"""With a sheet's name, the document property that holds its owner: the pipeline that replaces it."""
+_PROPERTIES = "docProps/custom.xml"
 
 
 class XlsxFile(FileFormat):
     suffix = "xlsx"
     read_errors = (ValueError, CalamineError, BadZipFile)
 
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
+    def __init__(self, owner: str, name: str = "Sheet1") -> None:
+        self.owner, self.name = owner, name
 
     def encode(self, rows: pa.Table) -> pa.Table:
-        cells = [_column(plain(values).to_pylist()) for values in rows.columns]
-        return pa.table(cells, rows.column_names)
+        return pa.table(list(map(stored, rows.columns)), rows.column_names)
 
     def check_size(self, path: Path, rows: int, columns: int) -> None:
         if rows > MOST_ROWS or columns > MOST_COLUMNS:
@@ -45,72 +47,110 @@ class XlsxFile(FileFormat):
             )
 
     def parse(self, path: Path) -> Iterator[pa.Table]:
-        with path.open("rb") as file:
-            workbook = CalamineWorkbook.from_filelike(file)
-        if len(workbook.sheet_names) > 1:
-            raise Unreadable(path, "it has several sheets, and only one would be kept")
+        workbook = _opened(path)
+        if (name := self._own_sheet(path, workbook.sheet_names)) is None:
+            return
         if _has_formulas(path):
             raise Unreadable(path, "it has formulas, and only their results would be kept")
-        sheet = workbook.get_sheet_by_index(0, load_merged_cells=False)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         if not sheet.height:
             return
-        rows = sheet.iter_rows()
-        names = [str(name) for name in next(rows)]
-        yield pa.table([_column([])] * len(names), names)
-        while batch := list(islice(rows, BATCH_ROWS)):
-            yield pa.table([_column(map(_as_read, values)) for values in zip(*batch, strict=True)], names)
+        heading, *rows = sheet.to_python(empty_as_none=True)
+        names = ["" if cell is None else str(cell) for cell in heading]
+        for start in range(0, max(1, len(rows)), BATCH_ROWS):
+            yield pa.table(list(map(as_read, by_column(rows[start : start + BATCH_ROWS], len(names)))), names)
 
     def write(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-        with path.open("wb") as file:
-            options = {"constant_memory": True, "tmpdir": self._scratch, "use_zip64": True}
-            with xlsxwriter.Workbook(file, options) as workbook:
-                sheet = _Sheet(workbook, schema.names)
-                for table in tables:
-                    for batch in table.to_batches(BATCH_ROWS):
-                        sheet.add([values.to_pylist() for values in batch.columns])
+        write_workbook(path, {self.name: _whole(schema, tables)}, {_OWNER + self.name: self.owner})
+
+    def _own_sheet(self, path: Path, names: list[str]) -> str | None:
+        if len(names) > 1:
+            raise Unreadable(path, "it has several sheets, and the step names none in `sheet`")
+        return names[0]
 
 
-class _Sheet:
-    def __init__(self, workbook: Any, names: list[str]) -> None:
-        self._sheet, self._names, self._row = workbook.add_worksheet(), names, 0
-        self._day = workbook.add_format({"num_format": "yyyy-mm-dd"})
-        self._moment = workbook.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
-        self._sheet.freeze_panes(1, 0)
-        self._sheet.set_column(0, len(names) - 1, 20)  # Wide enough for a time, which else shows as ####.
-        bold = workbook.add_format({"bold": True})
-        for column, name in enumerate(names):
-            self._write_text(column, name, bold)
+class Sheet(XlsxFile):
+    """One sheet among others. What is published waits for `publish_sheets`."""
 
-    def add(self, columns: list[list[str | None]]) -> None:
-        looks = [self._moment if any(map(_has_time_of_day, cells)) else self._day for cells in columns]
-        for cells in zip(*columns, strict=True):
-            self._row += 1
-            for column, cell in enumerate(cells):
-                if cell is not None:
-                    self._write(column, cell[0], cell[1:], looks[column])
+    waiting: pa.Table | None = None
 
-    def _write(self, column: int, kind: str, value: str, time_look: Any) -> None:
-        if kind == NUMBER:
-            self._sheet.write_number(self._row, column, float(value))
-        elif kind == TIME:
-            self._sheet.write_datetime(self._row, column, datetime.fromisoformat(value), time_look)
-        elif kind == TRUTH:
-            self._sheet.write_boolean(self._row, column, value == "True")
-        else:
-            self._write_text(column, value)
+    def publish(self, path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+        self.waiting = _whole(schema, tables)
 
-    def _write_text(self, column: int, text: str, look: Any = None) -> None:
-        if len(text) > LONGEST_TEXT:
+    def read(self, path: Path) -> Iterator[pa.Table]:
+        if self.waiting is not None:
+            yield self.waiting
+        elif path.exists():
+            yield from super().read(path)
+
+    def rows(self, path: Path) -> pa.Table:
+        tables = list(self.read(path))
+        return pa.concat_tables(tables) if tables else pa.table({})
+
+    def _own_sheet(self, path: Path, names: list[str]) -> str | None:
+        return next((name for name in names if fold(name) == fold(self.name)), None)
+
+
+def owner_of(run: StepRun, mode: Mode) -> str:
+    """A replaced sheet is its pipeline's, which drops it once no step writes it."""
+    if mode != "replace":
+        return KEPT
+    return sha256(f"{run.workspace.home} {run.assignment.pipeline_id}".encode()).hexdigest()[:16]
+
+
+def publish_sheets(path: Path, sheets: Sequence[Sheet], pipeline: str) -> None:
+    """Swap in the workbook with these sheets, and with those that other pipelines have written."""
+    if all(sheet.waiting is None for sheet in sheets):
+        return
+    owners = _stored_owners(path, sheets)
+    own = {fold(sheet.name): sheet for sheet in sheets}
+    others = [name for name, owner in owners.items() if fold(name) not in own and owner != pipeline]
+    if others:  # Two pipelines would otherwise each put their own sheets first.
+        own = {
+            fold(name): Sheet(owners[name], name) for name in owners if name in others or fold(name) in own
+        } | own
+    with swapping_in(path) as draft:
+        write_workbook(
+            draft,
+            {sheet.name: sheet.rows(path) for sheet in own.values()},
+            {_OWNER + sheet.name: sheet.owner for sheet in own.values()},
+        )
+
+
+def _stored_owners(path: Path, sheets: Sequence[Sheet]) -> Mapping[str, str]:
+    """The workbook's sheets, with their owners. A person's sheet would lose its styles and charts in a rewrite."""
+    if not is_zipfile(path):
+        return {}
+    try:
+        names, properties = _opened(path).sheet_names, _properties(path)
+    except (CalamineError, BadZipFile, etree.XMLSyntaxError) as error:
+        raise Unreadable(path, f"it is not a workbook ({error})") from error
+    owners = {name: properties.get(_OWNER + name, "") for name in names}
+    written = {fold(sheet.name) for sheet in sheets}
+    for name, owner in owners.items():
+        if not owner and fold(name) not in written:
             raise PipedeckError(
-                f"Row {self._row:,} has {len(text):,} characters in {self._names[column]}, "
-                f"but a cell holds {LONGEST_TEXT:,}.",
-                "Drop or shorten that column, or write another format.",
+                f"{path.name} has the sheet {name}, which no pipeline writes, so it was left as it is.",
+                "A rewrite would not keep that sheet. Move it to another workbook, or write to another path.",
             )
-        if text.startswith("<r>") and text.endswith("</r>"):
-            # XlsxWriter would take this for its own markup and copy it into the sheet unescaped.
-            self._sheet.write_rich_string(self._row, column, text[0], text[1], text[2:])
-        else:
-            self._sheet.write_string(self._row, column, text, look)
+    return owners
+
+
+def _whole(schema: pa.Schema, tables: Iterable[pa.Table]) -> pa.Table:
+    return pa.concat_tables([schema.empty_table(), *tables])
+
+
+def _opened(path: Path) -> CalamineWorkbook:
+    with path.open("rb") as file:
+        return CalamineWorkbook.from_filelike(file)
+
+
+def _properties(path: Path) -> dict[str, str]:
+    with ZipFile(path) as archive:
+        if _PROPERTIES not in archive.namelist():
+            return {}
+        listed = etree.fromstring(archive.read(_PROPERTIES))
+    return {each.get("name", ""): each.findtext("*", "") for each in listed}
 
 
 def _has_formulas(path: Path) -> bool:
@@ -118,44 +158,3 @@ def _has_formulas(path: Path) -> bool:
     with ZipFile(path) as archive:
         sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
         return any(re.search(rb"<f[ >]", archive.read(name)) for name in sheets)
-
-
-def _has_time_of_day(cell: str | None) -> bool:
-    return cell is not None and cell[0] == TIME and not cell.endswith("T00:00:00")
-
-
-def _column(values: Iterable[Any]) -> pa.Array:
-    return pa.array(map(_cell, values), pa.string())
-
-
-def _cell(value: Any) -> str | None:
-    """A value that a spreadsheet would round, such as a long id, becomes text."""
-    match value:
-        case None | "":
-            return None
-        case str():
-            return TEXT + value
-        case bool():
-            return f"{TRUTH}{value}"
-        case float() if value - value == 0:
-            return f"{NUMBER}{value:.16G}"
-        case int() | Decimal() if (
-            Decimal(f"{value:.{EXACT_DIGITS}G}") == value and abs(value) < 10**EXACT_DIGITS
-        ):
-            return _cell(float(value))
-        case datetime():
-            moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
-            exact = moment >= FIRST_TRUE_DAY and moment.microsecond % 1000 == 0
-            return f"{TIME}{moment.isoformat()}" if exact else f"{TEXT}{moment.isoformat()}Z"
-        case date() if value >= FIRST_TRUE_DAY.date():
-            return _cell(datetime.combine(value, time()))
-        case bytes():
-            return TEXT + value.hex()
-    return f"{TEXT}{value}"
-
-
-def _as_read(value: Any) -> Any:
-    """A sheet holds a time as a fraction of a day, which is true to the millisecond."""
-    if not isinstance(value, datetime):
-        return value
-    return value.replace(microsecond=0) + timedelta(milliseconds=round(value.microsecond / 1000))
