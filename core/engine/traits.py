@@ -66,8 +66,6 @@ class Traits:
 
     address: str = ""
     """What the step reads or writes. It identifies a step that has no id when a file is applied again."""
-    part_of: str = ""
-    """The path of a file that a target shares with others. They finish together, or none does."""
     key: KeyRule = KeyRule.KEEPS
 
     reads: Reads = Reads.EITHER
@@ -94,6 +92,8 @@ class Traits:
     """For a target or a costly step."""
     in_workspace: bool = False
     """Whether its results lie in the workspace, so that a restore takes them back."""
+    part_of: str = ""
+    """The path of a file that a target shares with others. They finish together, or none does."""
     platform: Platform | None = None
     takes_corrections: bool = False
     """Whether a target's row takes the place of the one with its key."""

@@ -13,6 +13,16 @@ _CHALLENGE = re.compile(
 _NOTHING_LISTED = re.compile(r"\b(?:no|0) (?:\w+ ){0,2}\w+s\b|\b(?:empty|nothing|none|end|sold out)\b", re.I)
 _LONGEST_NOTICE = 1500
 """In characters. A longer page is content, even if its footer mentions a captcha."""
+_LONGEST_FRAME = 200
+
+
+def needs_javascript(page: WebPage) -> bool:
+    """For a page on which nothing matched: it is an empty frame for scripts to fill, or says that it needs them."""
+    if not page.select('script:not([type*="json" i])'):
+        return False
+    return len(page.text) < _LONGEST_FRAME or any(
+        "javascript" in note.text().lower() for note in page.select("noscript")
+    )
 
 
 class SiteLook:

@@ -1,18 +1,20 @@
-"""Web pages: their text, and CSS selectors on them."""
+"""Web pages: their text, and what selectors find on them."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from html import unescape
 from urllib.parse import urljoin
 
-from pydantic import AfterValidator
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 from w3lib.encoding import html_to_unicode
 
 from core.connections.http.messages import Answer
+from core.scraping.json_ld import Item, LinkedData, as_text
+from core.scraping.selectors import Language, Selector
+from core.scraping.xpath import Twin
 
+_LINK_PROPERTIES = {"url", "image", "logo", "contentUrl", "thumbnailUrl"}
 _LINK_ATTRIBUTES = {"href", "src", "action", "poster", "data-src", "data-href"}
 _BREAKS = "br, p, div, li, dt, dd, td, th, h1, h2, h3, h4, h5, h6, option, section, blockquote"
 _TWO_DIGITS = re.compile(r"\d\d")
@@ -20,7 +22,8 @@ _PRICE = re.compile(r"[$€£¥₹₽₺]|\b(?:EUR|USD|GBP|CHF|PLN|CZK|[SND][EOK
 _PRICE_MARKUP = re.compile(r'(?:class|itemprop)="[^"]*(?:price|cents?\b|fraction|decimal)', re.I)
 _CENTS, _POWER = "\ufdd0", "\ufdd1"
 """Unicode's non-characters, which mark an element's start in the text."""
-_ENDING = re.compile(r"(.*?)(?:::(?:text|(html)|attr\(\s*['\"]?([^)'\"]+?)['\"]?\s*\)))?\s*", re.DOTALL)
+_ENTITY = re.compile(r"&#?\w+;")
+"""Sites escape their JSON-LD as if it were HTML."""
 
 
 def text_of(answer: Answer) -> str:
@@ -34,78 +37,107 @@ def place_of(answer: Answer, scrub: Callable[[str], str]) -> str:
     return (path if is_page else scrub(path)) + mark + scrub(query)
 
 
-@dataclass(frozen=True)
-class Selector:
-    css: str
-    """Empty for the element itself."""
-    html: bool
-    attribute: str | None
-
-
-@lru_cache(maxsize=1024)
-def parse_selector(written: str) -> Selector:
-    parts = _ENDING.fullmatch(written)
-    assert parts
-    return Selector(parts[1].strip(), bool(parts[2]), parts[3])
-
-
-def _valid(written: str) -> str:
-    try:
-        LexborHTMLParser("<p>").css(parse_selector(written).css or "p")
-    except SelectolaxError as error:
-        raise ValueError(f"{written!r} is not a CSS selector, such as h3 a or a.next::attr(href)") from error
-    return written
-
-
-Css = Annotated[str, AfterValidator(_valid)]
+Match = LexborNode | Item | str
+"""An element, an item of JSON-LD, or a text."""
 
 
 class WebPage:
     def __init__(self, html: str, url: str | None) -> None:
-        self._tree = LexborHTMLParser(html)
+        self._tree, self.url = LexborHTMLParser(html), url
         self._tree.strip_tags(["style"])
-        self._base = url or ""
-        if base := self._tree.css_first("base[href]"):
-            self._base = self.absolute(base.attrs.get("href") or "")
+        assert self._tree.root
+        self.root = self._tree.root
 
-    def select(self, css: str | None) -> list[LexborNode]:
-        """The matching elements, or the whole page."""
-        return self._tree.css(css or ":root")
+    @cached_property
+    def _base(self) -> str:
+        stated = (base.attrs.get("href") for base in self._tree.tags("base"))
+        return _joined(self.url or "", next(filter(None, stated), ""))
+
+    @cached_property
+    def _twin(self) -> Twin:
+        return Twin(self.root)
+
+    @cached_property
+    def _linked_data(self) -> LinkedData:
+        return _linked_data_in(self.root)
+
+    def select(self, css: str) -> list[LexborNode]:
+        return self._tree.css(css)
 
     @property
     def text(self) -> str:
-        return " ".join(_visible_text(self.select(None)[0]).split())
+        return visible_text(self.root)
 
     @property
     def classes(self) -> set[str]:
         return {name for node in self.select("[class]") for name in (node.attrs.get("class") or "").split()}
 
-    def value(self, within: LexborNode, selector: Selector) -> str | None:
-        """The first match's value. Text has its white space folded, and a link is absolute."""
-        node = within.css_first(selector.css) if selector.css else within
-        if node is None:
-            return None
-        if selector.html:
-            return node.inner_html
-        if not selector.attribute:
-            return " ".join(_visible_text(node).split())
-        value = node.attrs.get(selector.attribute)
-        return self.absolute(value) if value and selector.attribute in _LINK_ATTRIBUTES else value
+    def find(self, selector: Selector, within: Match | None = None) -> Sequence[Match]:
+        """Within an item of JSON-LD, a selector with no prefix is a path."""
+        within = self.root if within is None else within
+        if not selector.path:
+            return [within]
+        if isinstance(within, dict) and selector.language is not Language.XPATH:
+            return self._linked_data.find(selector.path, within)
+        node = within if isinstance(within, LexborNode) else self.root
+        if selector.language is Language.XPATH:
+            return self._twin.find(node, selector.path)
+        if selector.language is Language.JSON_LD:
+            return (self._linked_data if node is self.root else _linked_data_in(node)).find(selector.path)
+        return node.css(selector.path) if node is within else []
+
+    def value(self, within: Match, selector: Selector) -> str | list[str] | None:
+        """The first match's value, or those of all. None if nothing matches."""
+        found = self.find(selector, within)
+        if selector.takes_all:
+            return [value for match in found if (value := self._value_of(match, selector))] if found else None
+        return self._value_of(found[0], selector) if found else None
 
     def links(self, selector: Selector) -> list[str]:
         """Where the matching elements lead, or the links inside them."""
         attribute = selector.attribute or "href"
-        nodes = [link for node in self.select(selector.css) for link in node.css(f"[{attribute}]")]
-        return [self.absolute(target) for node in nodes if (target := node.attrs.get(attribute))]
+        targets: list[str | None] = []
+        for match in self.find(selector):
+            if isinstance(match, LexborNode):
+                targets += (link.attrs.get(attribute) for link in match.css(f"[{attribute}]"))
+            else:
+                targets.append(str(match))
+        return [self.absolute(target) for target in targets if target]
 
     def absolute(self, link: str) -> str:
-        try:
-            return urljoin(self._base, link.strip())
-        except ValueError:  # Not an address, so it stays as the page has it.
-            return link
+        return _joined(self._base, link)
+
+    def _value_of(self, match: Match, selector: Selector) -> str | None:
+        """Text has its white space folded, and a link is absolute."""
+        attribute = selector.attribute
+        if isinstance(match, LexborNode) and not attribute:
+            return match.inner_html if selector.html else visible_text(match)
+        if isinstance(match, LexborNode):
+            value = match.attrs.get(attribute or "")
+        elif hasattr(match, "attrname"):
+            value, attribute = " ".join(str(match).split()), match.attrname
+        else:
+            value = " ".join(_ENTITY.sub(lambda found: unescape(found[0]), as_text(match)).split())
+            attribute = "href" if selector.path.rpartition(".")[2] in _LINK_PROPERTIES else None
+        return self.absolute(value) if value and attribute in _LINK_ATTRIBUTES else value
 
 
-def _visible_text(node: LexborNode) -> str:
+def _linked_data_in(node: LexborNode) -> LinkedData:
+    return LinkedData(script.text() for script in node.css('script[type*="ld+json" i]'))
+
+
+def _joined(base: str, link: str) -> str:
+    try:
+        return urljoin(base, link.strip())
+    except ValueError:  # Not an address, so it stays as the page has it.
+        return link
+
+
+def visible_text(node: LexborNode) -> str:
+    return " ".join(_shown_text(node).split())
+
+
+def _shown_text(node: LexborNode) -> str:
     """As a browser shows it: without scripts, and with a space between lines and between cells."""
     if not any(child.is_element_node for child in node.iter()):
         return node.text()

@@ -18,7 +18,7 @@ from core.tables.spool import Spool
 from core.tables.table import Table
 
 BATCH_ROWS = 1000
-_AHEAD = 4
+AHEAD = 4
 """Rows begun for each thread, so that one slow answer does not idle the others."""
 _MOST_FAULTS_IN_A_ROW = 10
 _PASSING = (408, 425, *range(500, 600))
@@ -75,7 +75,7 @@ class PerRow(Stage):
         for start in range(0, len(table), BATCH_ROWS):
             for row in table.slice(start, BATCH_ROWS).records():
                 begun.append(self._threads.submit(self.work, row))
-                if len(begun) >= self._parallel * _AHEAD:
+                if len(begun) >= self._parallel * AHEAD:
                     yield begun.popleft()
         while begun:
             yield begun.popleft()

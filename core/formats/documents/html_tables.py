@@ -1,7 +1,8 @@
 """Reads the tables of a page that a logger's program exported, as the sheets of a workbook."""
 
-from collections.abc import Iterator
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from lxml import etree
 
@@ -13,6 +14,11 @@ from core.formats.settings import ReaderSettings
 
 _WIDEST_SPAN = 1000
 _TEXT_OUTSIDE_TABLES = "//body//text()[not(ancestor::table or ancestor::script or ancestor::style)]"
+
+
+class Cell(NamedTuple):
+    text: str
+    attributes: Mapping[str, str | None]
 
 
 def read_html(text: str, settings: ReaderSettings) -> Iterator[RawRows]:
@@ -31,28 +37,42 @@ def _has_data(grid: Grid) -> bool:
 
 
 def _grid(table: Any) -> Grid:
-    """A cell that spans rows is repeated in each. One that spans columns stands in the first."""
+    """A cell that spans columns stands in the first."""
+    rows = (
+        [
+            Cell(" ".join(" ".join(cell.itertext()).split()), cell.attrib)
+            for cell in row.iterchildren("td", "th")
+        ]
+        for row in table.iter("tr")
+    )
+    return lay_out(rows, fills_columns=False)
+
+
+def lay_out(rows: Iterable[Sequence[Cell]], fills_columns: bool) -> Grid:
+    """A cell that spans rows is repeated in each, and with `fills_columns` also one that spans columns."""
     grid: Grid = []
-    spanning: dict[int, tuple[str, int]] = {}
+    spanning: dict[int, tuple[str, float]] = {}
     """By column: the text, and the last row that it reaches."""
     width = 0
-    for row, element in enumerate(table.iter("tr")):
-        cells: list[str] = []
-        for cell in [*element.iterchildren("td", "th"), None]:
-            while len(cells) in spanning and spanning[len(cells)][1] >= row:
-                cells.append(spanning[len(cells)][0])
-            if cell is not None:
-                text = " ".join(" ".join(cell.itertext()).split())
-                for filled in [text, *[""] * (_span(cell, "colspan") - 1)]:
-                    spanning[len(cells)] = filled, row + _span(cell, "rowspan") - 1
-                    cells.append(filled)
-            width = max(width, len(cells))
-            if width * (row + 1) > MOST_CELLS:
+    for number, row in enumerate(rows):
+        texts = {column: text for column, (text, last) in spanning.items() if last >= number}
+        column = 0
+        for cell in row:
+            while column in texts:
+                column += 1
+            # HTML's rowspan of 0 reaches to the end.
+            last = number + (_span(cell, "rowspan") or math.inf) - 1
+            for offset in range(_span(cell, "colspan") or 1):
+                texts[column] = cell.text if fills_columns or not offset else ""
+                spanning[column] = texts[column], last
+                column += 1
+            width = max(width, column)
+            if width * (number + 1) > MOST_CELLS:
                 raise PipedeckError(f"A table has over {MOST_CELLS:,} cells.", "Export it as CSV.")
-        grid.append(cells)
+        grid.append([texts.get(column, "") for column in range(width)])
     return [cells + [""] * (width - len(cells)) for cells in grid]
 
 
-def _span(cell: Any, attribute: str) -> int:
-    written = cell.get(attribute, "")[:9]
-    return max(1, min(int(written), _WIDEST_SPAN)) if written.isdecimal() else 1
+def _span(cell: Cell, attribute: str) -> int:
+    written = (cell.attributes.get(attribute) or "").strip()[:9]
+    return min(int(written), _WIDEST_SPAN) if written.isdecimal() else 1

@@ -8,9 +8,10 @@ from pydantic import Field
 from core.connections.http.settings import HttpSettings
 from core.connections.http.verdicts import Accept, check_read
 from core.engine.context import Mode, StepRun
-from core.engine.http_client import address_of, client_for
+from core.engine.http_client import address_of
 from core.engine.step import Follower, Stage
 from core.engine.traits import KeyRule, Repeat, Traits
+from core.scraping.fetcher import Fetcher
 from core.scraping.pages import place_of, text_of
 from core.scraping.per_row import PerRow
 from core.tables.table import Table
@@ -63,12 +64,12 @@ class _Skipping(Stage):
 class _Requesting(PerRow):
     def __init__(self, step: Request, run: StepRun) -> None:
         super().__init__(run, step.parallel)
-        self._step, self._client = step, client_for(step, run)
+        self._step, self._fetcher = step, Fetcher(step, run)
         self.may_repeat = step.verb not in ("POST", "PATCH") if step.idempotent is None else step.idempotent
 
     def work(self, row: dict[str, Any]) -> tuple[str, str]:
-        request = self._client.build(self._step, self.run.secrets.lookup(row))
-        answer = self._client.send(replace(request, repeatable=self.may_repeat))
+        request = self._fetcher.client.build(self._step, self.run.secrets.lookup(row))
+        answer = self._fetcher.send(replace(request, repeatable=self.may_repeat))
         check_read(answer, self._step.accept, has_rows=True)
         return text_of(answer), place_of(answer, self.run.secrets.scrubber)
 
@@ -77,4 +78,4 @@ class _Requesting(PerRow):
 
     def close(self) -> None:
         super().close()
-        self._client.close()
+        self._fetcher.close()

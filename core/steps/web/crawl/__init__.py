@@ -1,0 +1,1 @@
+"""The step `crawl`, which is in `step`, and its parts."""

@@ -1,0 +1,1 @@
+"""The step `extract`, which is in `step`, and its parts."""

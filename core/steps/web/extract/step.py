@@ -1,0 +1,172 @@
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from textwrap import shorten
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+from pydantic import Field, model_validator
+
+from core.engine.context import StepRun
+from core.engine.probe import Probe, Probing, Sample
+from core.engine.settings import Names
+from core.engine.step import Follower, Stage
+from core.engine.traits import KeyRule, Traits
+from core.errors import PipedeckError
+from core.scraping.barriers import SiteLook, needs_javascript
+from core.scraping.pages import WebPage
+from core.scraping.selectors import AnySelector, ElementSelector, parse_selector
+from core.steps.web.extract.items import (
+    NEEDS_JAVASCRIPT,
+    WITHOUT_JAVASCRIPT,
+    items_of,
+    pages_in,
+    requested_from,
+)
+from core.steps.web.extract.probe import probe_selectors
+from core.tables.spool import Spool
+from core.tables.table import Table
+
+_PAGES_AT_ONCE = 200
+
+
+class Extract(Follower, Probing):
+    """Read fields from HTML with CSS selectors, XPath or its JSON-LD, or read whole tables.
+
+    The row's other columns are carried along, and links made absolute. Fields are text, and an empty one is
+    missing. A selector that matches on no page fails the run, since the site has probably changed.
+    """
+
+    column: str = Field("body", description="The column of HTML. It is not passed on.")
+    each: AnySelector | None = Field(
+        None,
+        description="Give a row for each match, as of .product or jsonld:Product; by default one a page.",
+    )
+    table: ElementSelector | None = Field(
+        None, description="In place of `each`: give the rows of these tables, with their columns."
+    )
+    fields: dict[str, AnySelector] = Field(
+        {},
+        description="Selectors by column name: h3, //h3 or jsonld:Product.name. End one with ::attr(NAME) or "
+        "::html for other than text, and with ::all for a list of every match.",
+    )
+    optional: Names = Field([], description="Fields that may match on no page.")
+    partial: bool = Field(False, description="Go on past a page that looks like a captcha or a block.")
+    key: Names = Field([], description="The columns that identify a row of the result.")
+
+    @model_validator(mode="after")
+    def _says_what_to_read(self) -> Self:
+        if not (self.fields or self.table):
+            raise ValueError("give `fields`, as in {title: h3}, or a `table`")
+        if self.each and self.table:
+            raise ValueError("give either `each` or `table`")
+        return self
+
+    @property
+    def repeating(self) -> str | None:
+        return self.each or self.table
+
+    @property
+    def traits(self) -> Traits:
+        rule = KeyRule.DROPS if self.repeating else KeyRule.KEEPS
+        return Traits(key=KeyRule.MAKES if self.key else rule, optional_columns=tuple(self.optional))
+
+    @classmethod
+    def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe | None:
+        return probe_selectors(settings, sample.rows) if sample.rows else None
+
+    def start(self, run: StepRun) -> Stage:
+        return _Extracting(self, run)
+
+
+class _Extracting(Stage):
+    def __init__(self, step: Extract, run: StepRun) -> None:
+        self._step, self._run = step, run
+        self._selectors = {name: parse_selector(written) for name, written in step.fields.items()}
+        self._look = SiteLook()
+        self._unmatched = {name for name in step.fields if name not in step.optional}
+        self._filled = Counter[str]()
+        self._pages = self._rows = 0
+        self._needs_javascript = False
+
+    def receive(self, table: Table) -> Iterator[Table]:
+        for start in range(0, max(1, len(table)), _PAGES_AT_ONCE):
+            yield self._extract(table.slice(start, _PAGES_AT_ONCE))
+
+    def _extract(self, table: Table) -> Table:
+        step = self._step
+        parents: list[int] = []
+        records: list[dict[str, Any]] = []
+        bare_pages: list[WebPage] = []
+        for row, page in enumerate(pages_in(table, step.column)):
+            found = self._records(page)
+            parents += [row] * len(found)
+            records += found
+            if page and found and (step.repeating or any(value is not None for value in found[0].values())):
+                self._look.learn(page)
+            elif page:
+                bare_pages.append(page)
+        for page in bare_pages:
+            self._require_no_barrier(page)
+        result = table.drop(filter(None, [step.column, requested_from(table, step.column)])).take(parents)
+        names = dict.fromkeys([*(name for record in records for name in record), *step.fields])
+        result = result.with_columns({name: self._column(name, records) for name in names})
+        self._rows += len(result)
+        kept_key = () if step.repeating else result.shape.key
+        return result.with_shape(replace(result.shape, key=tuple(map(result.find, step.key)) or kept_key))
+
+    def _records(self, page: WebPage | None) -> list[dict[str, Any]]:
+        if page is None:
+            return [] if self._step.repeating else [{}]
+        items = items_of(page, self._step.each, self._step.table)
+        self._pages += 1
+        self._run.log.count("pages")
+        self._run.log.count("pages with no match", not items)
+        return [
+            {**cells, **{name: page.value(match, selector) for name, selector in self._selectors.items()}}
+            for match, cells in items
+        ]
+
+    def _column(self, name: str, records: list[dict[str, Any]]) -> pa.Array:
+        values = [record.get(name) for record in records]
+        if values.count(None) < len(values):
+            self._unmatched.discard(name)
+        is_list = name in self._selectors and self._selectors[name].takes_all
+        column = pa.array(
+            [value or None for value in values], pa.list_(pa.string()) if is_list else pa.string()
+        )
+        self._filled[name] += len(column) - column.null_count
+        return column
+
+    def _require_no_barrier(self, page: WebPage) -> None:
+        if not self._step.partial and self._look.is_barrier(page):
+            url = page.url
+            host = urlsplit(url).hostname if url and url.startswith("http") else None
+            raise PipedeckError(
+                f"{url or 'A page'} matches nothing, and looks like a captcha or a block: {shorten(page.text, 200)}",
+                "Lower the `rate` of the step that asks, or log in. If the page is in order, set `partial: true` here.",
+                f"host:{host}" if host else None,
+            )
+        self._needs_javascript = self._needs_javascript or needs_javascript(page)
+
+    def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
+        step, log = self._step, self._run.log
+        if not (pages := self._pages):
+            return ()
+        hint = "The site may have changed, or may need JavaScript, which pipedeck does not run."
+        if self._needs_javascript:
+            hint = f"{NEEDS_JAVASCRIPT} {WITHOUT_JAVASCRIPT}"
+        if not self._rows:
+            raise PipedeckError(f"The selector {step.repeating} matched on none of {pages:,} pages.", hint)
+        log.notes["matches"] = {name: f"{count:,} of {self._rows:,}" for name, count in self._filled.items()}
+        log.info(", ".join(f"{name} {count}" for name, count in log.notes["matches"].items()))
+        if self._unmatched:
+            name = min(self._unmatched)
+            raise PipedeckError(
+                f"The selector {step.fields[name]} of {name} matched on none of {pages:,} pages.",
+                f"{hint} If the field is often absent, list it in `optional`.",
+            )
+        if bare := log.notes["pages with no match"]:
+            log.warn(f"{step.repeating} matched nothing on {bare:,} of {pages:,} pages")
+        return ()
