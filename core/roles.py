@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel
 from pydantic.fields import FieldInfo
 
 
@@ -15,6 +15,8 @@ class Role(Enum):
     """Names a pipeline that this step runs."""
     BLOCK = auto()
     """Names a block that this step runs."""
+    CONNECTION = auto()
+    """Names the connection through which this step reaches a server."""
     TRANSPORT = auto()
     """Has no bearing on the rows, as it says how a server is reached or how long rows are kept."""
 
@@ -62,8 +64,9 @@ def model_of(field: FieldInfo) -> type[BaseModel] | None:
 
 
 def settings_with(model: type[BaseModel], role: Role) -> list[str]:
-    """The names of the model's own settings that have this role."""
-    return [name for name, field in fields_of(model).items() if role in roles_of(field)]
+    """The names of the model's own settings that have this role, in every spelling that it takes."""
+    fields = fields_of(model).items()
+    return [each for name, field in fields if role in roles_of(field) for each in _spellings(name, field)]
 
 
 def texts_with(settings: BaseModel, role: Role) -> Iterator[str]:
@@ -74,6 +77,11 @@ def texts_with(settings: BaseModel, role: Role) -> Iterator[str]:
             yield from texts_with(value, role)
         elif isinstance(value, str) and role in roles_of(field):
             yield value
+
+
+def _spellings(name: str, field: FieldInfo) -> list[str]:
+    aliases = field.validation_alias
+    return list(map(str, aliases.choices)) if isinstance(aliases, AliasChoices) else [name]
 
 
 def _parts(annotation: Any) -> Iterator[Any]:

@@ -83,6 +83,12 @@ def due_for_recheck(db: Session, now: datetime) -> Sequence[PipelineRow]:
     return db.exec(select(PipelineRow).where(col(PipelineRow.recheck_at) <= now)).all()
 
 
+def with_pause_over(db: Session, now: datetime) -> Sequence[PipelineRow]:
+    """One that a restore has held since stays paused."""
+    is_over = col(PipelineRow.paused_until) <= now
+    return db.exec(select(PipelineRow).where(is_over, col(PipelineRow.hold).is_(None))).all()
+
+
 def recheck_all(db: Session, now: datetime) -> None:
     db.exec(update(PipelineRow).values(recheck_at=now))
 

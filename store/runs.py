@@ -9,6 +9,7 @@ from sqlalchemy import select as select_columns
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, delete, select
 
+from store.connections import PACED_PIPELINES, WAITING_PIPELINES
 from store.pipelines import IS_CURRENT
 from store.tables.pipelines import PipelineRow, VersionRow
 from store.tables.runs import RunRow
@@ -21,7 +22,11 @@ _is_finished = col(RunRow.finished_at).is_not(None)
 _is_running = col(RunRow.status) == "running"
 _is_unfinished = col(RunRow.status).in_(["queued", "running"])
 _pipeline_is_free = ~exists().where(col(aliased(RunRow).occupies) == RunRow.pipeline_id)
-_can_start = (col(RunRow.status) == "queued") & or_(col(RunRow.dry), _pipeline_is_free)
+_connections_are_open = col(RunRow.pipeline_id).not_in(WAITING_PIPELINES)
+_can_start = (col(RunRow.status) == "queued") & or_(
+    col(RunRow.dry), _pipeline_is_free & _connections_are_open
+)
+_is_paced = _is_real & col(RunRow.pipeline_id).in_(PACED_PIPELINES)
 
 
 def _queue_in(document: Any) -> Any:
@@ -39,6 +44,8 @@ class Startable(NamedTuple):
     dry: bool
     hint: str | None
     queue: str | None
+    is_paced: bool
+    """Whether a connection of its pipeline has a rate."""
 
 
 def by_id(db: Session, run_id: int) -> RunRow | None:
@@ -59,20 +66,24 @@ def active(db: Session, pipeline_id: int) -> list[RunRow]:
     )
 
 
-def startable(db: Session, most: int) -> list[Startable]:
-    """Queued runs whose pipeline is free: previews first, as someone is watching, and then the oldest."""
+def startable(db: Session, most: int, now: datetime, paced_too: bool = True) -> list[Startable]:
+    """Queued runs whose pipeline and connections are free: previews, which someone watches, then the oldest."""
     query = (
-        select_columns(col(RunRow.id), col(RunRow.pipeline_id), col(RunRow.dry), col(RunRow.hint), _queue)
+        select_columns(
+            col(RunRow.id), col(RunRow.pipeline_id), col(RunRow.dry), col(RunRow.hint), _queue, _is_paced
+        )
         .outerjoin(PipelineRow, col(PipelineRow.id) == RunRow.pipeline_id)
         .outerjoin(VersionRow, IS_CURRENT)
         .where(_can_start)
         .order_by(col(RunRow.dry).desc(), col(RunRow.id))
     )
-    return [Startable(*row) for row in db.connection().execute(query.limit(most))]
+    if not paced_too:
+        query = query.where(~_is_paced)
+    return [Startable(*row) for row in db.connection().execute(query.limit(most), {"now": now})]
 
 
-def if_startable(db: Session, run_id: int) -> RunRow | None:
-    return db.exec(select(RunRow).where(RunRow.id == run_id, _can_start)).first()
+def if_startable(db: Session, run_id: int, now: datetime) -> RunRow | None:
+    return db.exec(select(RunRow).where(RunRow.id == run_id, _can_start), params={"now": now}).first()
 
 
 def running(db: Session) -> list[tuple[int, str | None]]:

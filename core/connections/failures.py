@@ -4,6 +4,9 @@ from enum import StrEnum
 
 from core.errors import PipedeckError
 
+LOGIN = "login:"
+"""With a connection's name, the cause of every failure that its refused login brings."""
+
 
 class Obstacle(StrEnum):
     UNREACHABLE = "unreachable"
@@ -13,9 +16,42 @@ class Obstacle(StrEnum):
     BUSY = "busy"
 
 
-class ConnectionFailure(PipedeckError):
+class ServerError(PipedeckError):
+    """A failure in reaching a server. One that no obstacle describes is the request's own."""
+
+    def __init__(
+        self, message: str, hint: str = "", cause: str | None = None, obstacle: Obstacle | None = None
+    ) -> None:
+        super().__init__(message, hint, cause)
+        self.obstacle = obstacle
+
+
+class ConnectionFailure(ServerError):
     """The server is to blame, and not the rows. A missing right concerns one table or file, not its host."""
 
     def __init__(self, message: str, hint: str, obstacle: Obstacle, host: str) -> None:
-        super().__init__(message, hint, None if obstacle is Obstacle.NO_PERMISSION else f"host:{host}")
-        self.obstacle = obstacle
+        super().__init__(
+            message, hint, None if obstacle is Obstacle.NO_PERMISSION else f"host:{host}", obstacle
+        )
+
+
+class UnknownHostKey(ConnectionFailure):
+    """A person can approve it by its fingerprint. `line` is the key as a known_hosts file has it."""
+
+    def __init__(self, host: str, fingerprint: str, line: str, hint: str) -> None:
+        message = f"The key of {host} is not known. The server shows {fingerprint}."
+        super().__init__(message, hint, Obstacle.UNTRUSTED, host)
+        self.fingerprint, self.line = fingerprint, line
+
+
+class NotAsked(ServerError):
+    """The connection's gate was shut, so nothing was sent."""
+
+
+def obstacle_of(error: BaseException) -> Obstacle | None:
+    return error.obstacle if isinstance(error, ServerError) else None
+
+
+def blames_login(error: PipedeckError) -> bool:
+    """Whether every other request with these credentials would fail alike."""
+    return str(error.cause).startswith(("secret:", LOGIN))

@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, Field
 
+from core.connections.model import Connected
 from core.connections.sql.connection import connect, parse_url
 from core.connections.sql.database import Database
+from core.engine.connecting import caller_for
 from core.engine.context import StepRun
 from core.roles import Role
 from core.templates import PLACEHOLDER, render_url
@@ -30,8 +32,13 @@ DatabaseUrl = Annotated[
 ]
 
 
+class DatabaseStep(Connected):
+    kinds: ClassVar[tuple[str, ...]] = ("database",)
+
+
 def open_database(url: str, run: StepRun, *, create: bool) -> Database:
-    return connect(render_url(url, run.secrets.lookup()), run.path, create=create)
+    with caller_for(run).gate.connecting():
+        return connect(render_url(url, run.secrets.lookup()), run.path, create=create)
 
 
 def sqlite_file(url: str, run: StepRun) -> Path | None:

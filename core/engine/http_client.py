@@ -1,9 +1,12 @@
 """Gives a step the HTTP client."""
 
+from dataclasses import replace
+
 from core.connections.http.addresses import Origin, origins_named
-from core.connections.http.client import Caller, Client
+from core.connections.http.client import Client
 from core.connections.http.pacing import Pacer
 from core.connections.http.settings import ClientSettings
+from core.engine.connecting import caller_for
 from core.engine.context import StepRun
 from core.roles import Role, texts_with
 
@@ -13,11 +16,7 @@ def client_for(settings: ClientSettings, run: StepRun, pacer: Pacer | None = Non
         urls = [url for node in run.assignment.nodes for url in texts_with(node.step, Role.ADDRESS)]
         return origins_named(urls, run.secrets.reveal)
 
-    return Client(
-        settings,
-        Caller(run.secrets.reveal, run.wait, run.secrets.scrubber.add, run.workspace.clock, named, run.path),
-        pacer,
-    )
+    return Client(settings, replace(caller_for(run, settings.rate), named=named), pacer)
 
 
 def address_of(url: str) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from core.health import run_problems, silence
+from core.health import connections, run_problems, silence
 from core.health.facts import Facts
 from core.health.problems import (
     BEHIND,
+    BLOCKED,
     FAILING,
     HELD,
     REJECTS,
@@ -18,6 +19,7 @@ from core.health.problems import (
     for_pipeline,
     in_one_line,
     joined,
+    time_in_words,
 )
 from core.sensors.latest import ALARM, NO_VALUES
 
@@ -34,7 +36,7 @@ class Health:
     stale_at: datetime | None
     """When it went or will go stale without a success. None while that condition is off."""
     changes_at: datetime | None
-    """When time alone will next bring a problem."""
+    """When time alone will next bring a problem, or end a hold."""
     series: int
     """How many series are watched. Retired ones are not."""
 
@@ -50,12 +52,13 @@ def assess(facts: Facts, now: datetime) -> Health:
         for problem in list(find(facts, standing, now)):
             (standing if problem.since <= now else coming).append(problem)
     standing.sort(key=lambda problem: (problem.status.rank, "critical" not in problem.variant, problem.since))
+    hold_ends = [hold.until for hold in facts.connection_holds if hold.until and hold.until > now]
     return Health(
         status=_status(facts, standing),
         reason=_reason(facts, standing, now),
         problems=tuple(standing),
         stale_at=next((problem.since for problem in (*standing, *coming) if problem.name == STALE), None),
-        changes_at=min((problem.since for problem in coming), default=None),
+        changes_at=min([*(problem.since for problem in coming), *hold_ends], default=None),
         series=silence.count_watched(facts.positions),
     )
 
@@ -63,6 +66,8 @@ def assess(facts: Facts, now: datetime) -> Health:
 def _status(facts: Facts, problems: Sequence[Problem]) -> Status:
     if facts.timer.is_stopped:
         return Status.PAUSED
+    if any(problem.name == BLOCKED for problem in problems):
+        return Status.BLOCKED
     if problems:
         return problems[0].status
     return Status.HEALTHY if facts.last_success else Status.NEW
@@ -74,13 +79,20 @@ def _reason(facts: Facts, problems: Sequence[Problem], now: datetime) -> str:
     told: list[Problem] = []
     for problem in problems:
         is_effect = (problem.name == STALE and is_failing) or (problem.name == SILENT and not problem.alerts)
-        if problem.name != HELD and not (told and is_effect):
+        if problem.name not in (HELD, BLOCKED) and not (told and is_effect):
             told.append(problem)
-    pause = (facts.hold or "paused, so it runs only by hand") if facts.timer.is_stopped else ""
+    holds = [problem.message for problem in problems if problem.name == BLOCKED]
     failures = "" if is_failing else run_problems.failures_in_words(facts)
-    if reason := joined([pause, in_one_line(told, facts.timer.zone, now), failures]):
+    if reason := joined([_pause(facts, now), *holds, in_one_line(told, facts.timer.zone, now), failures]):
         return reason
     return "the last run succeeded" if facts.last_success else "waiting for its first success"
+
+
+def _pause(facts: Facts, now: datetime) -> str:
+    if not facts.timer.is_stopped:
+        return ""
+    end = f" until {time_in_words(facts.paused_until, facts.timer.zone, now)}" if facts.paused_until else ""
+    return facts.hold or f"paused{end}, so it runs only by hand"
 
 
 def _reported(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator[Problem]:
@@ -161,5 +173,6 @@ FINDERS: tuple[Finder, ...] = (
     _of_sensors,
     _rejects,
     _held,
+    connections.blocked,
 )
 """A new kind of problem is one more of these. Every screen, alert and recovery then follows."""

@@ -1,6 +1,6 @@
 """All that a pipeline's health is worked out from, besides the time."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -20,6 +20,14 @@ class Running:
 
 
 @dataclass(frozen=True)
+class ConnectionHold:
+    connection: str
+    since: datetime
+    until: datetime | None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
 class Facts:
     id: int
     name: str
@@ -27,6 +35,9 @@ class Facts:
     limits: Limits
     timer: Timer
     hold: str | None = None
+    paused_until: datetime | None = None
+    connection_holds: Sequence[ConnectionHold] = ()
+    """The latest of each of its connections, which may be over."""
     last_success: datetime | None = None
     consecutive_failures: int = 0
     failing_since: datetime | None = None

@@ -19,6 +19,7 @@ SILENT = "silent"
 REJECTS = "rejects"
 BEHIND = "behind"
 HELD = "held"
+BLOCKED = "blocked"
 _TELL_THEIR_TIME = (SILENT, ALARM, *PROBLEM_OF.values())
 
 
@@ -32,6 +33,7 @@ class Status(StrEnum):
     HUNG = "hung"
     SILENT = "silent"
     DEGRADED = "degraded"
+    BLOCKED = "blocked"
     NEW = "new"
     HEALTHY = "healthy"
     PAUSED = "paused"
@@ -105,7 +107,7 @@ def in_one_line(problems: Iterable[Problem], zone: tzinfo, now: datetime, most: 
     parts = []
     for problem in folded(problems, most):
         if problem.step and problem.name not in _TELL_THEIR_TIME:
-            parts.append(f"{problem.message.rstrip('.')}, since {_time(problem.since, zone, now)}")
+            parts.append(f"{problem.message.rstrip('.')}, since {time_in_words(problem.since, zone, now)}")
         else:
             parts.append(problem.message)
     return joined(parts)
@@ -122,6 +124,6 @@ def for_pipeline(hint: str, name: str) -> str:
     return re.sub(r"\bNAME\b", lambda _: shlex.quote(name), hint)
 
 
-def _time(moment: datetime, zone: tzinfo, now: datetime) -> str:
+def time_in_words(moment: datetime, zone: tzinfo, now: datetime) -> str:
     local = moment.astimezone(zone)
     return f"{local:%H:%M}" if local.date() == now.astimezone(zone).date() else f"{local:%Y-%m-%d %H:%M}"

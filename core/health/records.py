@@ -1,6 +1,6 @@
 """Keeps the facts that health is worked out from, on the pipeline's row, and stores each change of status."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
@@ -10,13 +10,14 @@ from sqlmodel import Session
 from core.engine.reports import RejectCount, RunStatus, StepReport, Trigger
 from core.engine.state import Kind
 from core.health.assess import Health, assess
-from core.health.facts import Facts, Running
+from core.health.facts import ConnectionHold, Facts, Running
 from core.health.policy import Limits
 from core.health.problems import BEHIND, Status
 from core.health.rejects import RejectTally
 from core.health.timer import Pause, Timer
 from core.sensors.series import Entries
-from store import pipelines, runs, state
+from store import connections, pipelines, runs, state
+from store.tables.connections import ConnectionRow
 from store.tables.pipelines import HealthChangeRow, PipelineRow
 from store.tables.runs import RunRow
 
@@ -81,6 +82,7 @@ def facts_of(pipeline: PipelineRow, zone: tzinfo, positions: Mapping[str, Entrie
         limits=limits,
         timer=Timer(**vars(limits.calendar(zone)), pauses=_pauses(pipeline)),
         hold=pipeline.hold,
+        paused_until=pipeline.paused_until,
         last_success=pipeline.last_success,
         consecutive_failures=pipeline.consecutive_failures,
         failing_since=pipeline.failing_since,
@@ -100,6 +102,7 @@ class HealthReader:
         self._db, self._zone, self._now = db, zone, now
         self._reported = state.problems(db, only)
         self._progress = runs.progress(db)
+        self._held = connections.ever_held(db, only)
 
     def health(self, pipeline: PipelineRow) -> Health:
         """Positions may be large. They are read only if a series is silent, or may have gone so unnoticed."""
@@ -118,6 +121,8 @@ class HealthReader:
 
     def _facts(self, pipeline: PipelineRow, positions: Mapping[str, Entries]) -> Facts:
         facts = facts_of(pipeline, self._zone, positions)
+        if pipeline.id in self._held:
+            facts = _with_holds(facts, self._held[pipeline.id])
         if pipeline.id not in self._reported and pipeline.id not in self._progress:
             return facts
         return replace(facts, reported=self._reported.get(pipeline.id, {}), running=self._running(facts))
@@ -129,6 +134,14 @@ class HealthReader:
         if facts.limits.hung_after and self._now - run.progressed_at >= facts.limits.hung_after:
             return replace(run, usual=long_run(self._db, facts.id))
         return run
+
+
+def _with_holds(facts: Facts, held: Sequence[ConnectionRow]) -> Facts:
+    holds = [
+        ConnectionHold(row.name, row.held_at, row.held_until, row.hold_note) for row in held if row.held_at
+    ]
+    timer = replace(facts.timer, holds=[Pause(hold.since, hold.until) for hold in holds])
+    return replace(facts, timer=timer, connection_holds=holds)
 
 
 def long_run(db: Session, pipeline_id: int) -> timedelta:

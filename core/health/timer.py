@@ -17,6 +17,8 @@ class Pause(NamedTuple):
 class Timer(Calendar):
     pauses: Sequence[Pause] = ()
     """When the pipeline was paused, oldest first."""
+    holds: Sequence[Pause] = ()
+    """When its connections were on hold. Those count as pauses."""
 
     @property
     def is_stopped(self) -> bool:
@@ -24,7 +26,7 @@ class Timer(Calendar):
 
     def start(self, since: datetime, limit: timedelta) -> datetime | None:
         """From when `limit` is counted. A pause starts the count anew, unless the limit had passed before it."""
-        for pause in self.pauses:
+        for pause in sorted([*self.pauses, *self.holds], key=lambda each: each.start):
             if self.after(since, limit) <= pause.start:
                 break
             if pause.end is None:

@@ -19,7 +19,7 @@ from core.pipelines.wiring import settings_of
 from core.roles import Role
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import wake_supervisors
-from core.service.queue import withdraw_scheduled
+from core.service.queue import HOLD_HINT, withdraw_scheduled
 from core.words import listed
 from core.workspace import Workspace
 from store import deliveries, pipelines, runs
@@ -65,10 +65,12 @@ def list_versions(workspace: Workspace, pipeline: PipelineRef) -> list[Version]:
     return versions[::-1]
 
 
-def pause_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
+def pause_pipeline(workspace: Workspace, pipeline: PipelineRef, until: datetime | None = None) -> None:
     """No more runs are scheduled. One that has begun goes on."""
     with changing(workspace, pipeline) as (db, row):
-        row.paused = True
+        if until and row.hold:
+            raise Conflict(f"{row.name} is {row.hold}, which only a person can end.", HOLD_HINT)
+        row.paused, row.paused_until = True, until
         withdraw_scheduled(db, workspace, row.id)
 
 
@@ -76,7 +78,7 @@ def resume_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
     """The stale and silent timers start again from now."""
     with changing(workspace, pipeline) as (_, row):
         if row.paused:
-            row.paused, row.hold, row.resumed_at = False, None, workspace.clock.now()
+            row.paused, row.paused_until, row.hold, row.resumed_at = False, None, None, workspace.clock.now()
 
 
 def rename_pipeline(workspace: Workspace, pipeline: PipelineRef, name: str) -> str:
@@ -98,7 +100,7 @@ def delete_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
     recover_lost_runs(workspace)
     with workspace.store.write() as db:
         row = find_pipeline(db, pipeline)
-        if parents := [parent["name"] for parent in _parents(db, row.name)]:
+        if parents := [parent["name"] for parent in parents_of(db, row.name)]:
             raise Conflict(f"{row.name} is run by {listed(parents)}.", "Take that step out first.")
         if any(run.status == RunStatus.RUNNING for run in runs.active(db, row.id)):
             raise Conflict(f"{row.name} is running.", "Stop it first, with `pipedeck stop`.")
@@ -125,12 +127,12 @@ def require_free_name(db: Session, name: str) -> None:
 
 
 def follow_rename(db: Session, old: str, new: str, now: datetime) -> None:
-    for parent in _parents(db, old):
+    for parent in parents_of(db, old):
         steps = [step | dict.fromkeys(_naming(step, old), new) for step in parent["steps"]]
         save_version(db, find_pipeline(db, parent["name"]), parent | {"steps": steps}, now)
 
 
-def _parents(db: Session, name: str) -> list[Document]:
+def parents_of(db: Session, name: str) -> list[Document]:
     documents = pipelines.documents_with_word(db, "pipeline")
     return [document for document in documents if any(_naming(step, name) for step in document["steps"])]
 

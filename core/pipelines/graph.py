@@ -1,7 +1,7 @@
 """Turns a definition's steps into the graph that the engine runs, or says why they make none."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import permutations
@@ -10,26 +10,29 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from core.connections.binding import Misfit, bind
+from core.connections.model import Connected
 from core.engine.assignment import Node
 from core.engine.step import Follower, Step, Target
 from core.engine.traits import Input, KeyRule, Needs
-from core.errors import suggest
+from core.errors import NotFound, suggest
 from core.pipelines.definition import Definition
-from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
+from core.pipelines.library import Library
+from core.pipelines.problems import InvalidPipeline, Location, Problem, problems_in, refuse
 from core.pipelines.reading_plan import with_reading_plan
 from core.roles import Role, settings_with, texts_with
 from core.steps.catalog import GROUP_OF, step_class
 
-FindPipeline = Callable[[str], Definition | None]
 MOST_NODES = 1000
 
 
-def build_steps(written: Sequence[dict[str, Any]]) -> list[Step]:
+def build_steps(written: Sequence[dict[str, Any]], library: Library, folder: str | None) -> list[Step]:
+    """`folder` is where their relative paths start."""
     steps: list[Step] = []
     problems: list[Problem] = []
     for index, settings in enumerate(written):
         try:
-            steps.append(_build_step(settings, index))
+            steps.append(_build_step(settings, index, library, Path(folder or ".")))
         except InvalidPipeline as invalid:
             problems += invalid.problems
     if problems:
@@ -37,7 +40,7 @@ def build_steps(written: Sequence[dict[str, Any]]) -> list[Step]:
     return steps
 
 
-def _build_step(settings: dict[str, Any], index: int) -> Step:
+def _build_step(settings: dict[str, Any], index: int, library: Library, folder: Path) -> Step:
     use = settings.get("use")
     if not isinstance(use, str):
         raise refuse(("steps", index), "say which step this is, such as `use: read_files`")
@@ -50,15 +53,28 @@ def _build_step(settings: dict[str, Any], index: int) -> Step:
                 ("steps", index, key),
                 "an input takes one wire. Stack tables with a `union` step, or match their rows with `join`",
             )
+    if settings.get("connection") is not None and issubclass(model, Connected):
+        settings = _bound(settings, model, library, folder, ("steps", index))
     try:
         return model.model_validate(settings)
     except ValidationError as error:
         raise InvalidPipeline(problems_in(error, model, settings, ("steps", index))) from error
 
 
-def build_graph(definition: Definition, find: FindPipeline) -> list[Node]:
+def _bound(
+    settings: dict[str, Any], model: type[Connected], library: Library, folder: Path, at: Location
+) -> dict[str, Any]:
+    try:
+        return bind(library.connection(str(settings["connection"])), settings, model, folder)
+    except NotFound as error:
+        raise refuse((*at, "connection"), error.with_hint) from error
+    except Misfit as misfit:
+        raise refuse((*at, *misfit.location), str(misfit)) from misfit
+
+
+def build_graph(definition: Definition, library: Library) -> list[Node]:
     """The nodes of a pipeline whose steps have their ids, with its children's, each after its inputs."""
-    nodes = _in_order(_nodes(definition, find, (definition.name,)), definition)
+    nodes = _in_order(_nodes(definition, library, (definition.name,)), definition)
     return with_reading_plan(nodes, lambda step: ("steps", _index_of(step, definition)))
 
 
@@ -105,8 +121,8 @@ def _place_of(target: Node) -> tuple[str, ...]:
     return target.step.use, path, *texts_with(target.step, Role.ADDRESS)
 
 
-def _nodes(definition: Definition, find: FindPipeline, callers: tuple[str, ...]) -> list[Node]:
-    steps = build_steps(definition.steps)
+def _nodes(definition: Definition, library: Library, callers: tuple[str, ...]) -> list[Node]:
+    steps = build_steps(definition.steps, library, definition.folder)
     ids = [step.id for step in steps]
     nodes: list[Node] = []
     for index, step in enumerate(steps):
@@ -122,7 +138,7 @@ def _nodes(definition: Definition, find: FindPipeline, callers: tuple[str, ...])
                 "it reads one step twice; name each input, or put a `select` on one",
             )
         node = Node(step.id, step, tuple(inputs), tuple(after), Path(definition.folder or "."))
-        nodes += _with_child(node, index, find, callers) if node.traits.child else [node]
+        nodes += _with_child(node, index, library, callers) if node.traits.child else [node]
         if len(nodes) > MOST_NODES:
             raise refuse(("steps", index), f"with its children, the pipeline has over {MOST_NODES} steps")
     return [replace(node, after=_with_their_children(node.after, nodes)) for node in nodes]
@@ -141,16 +157,16 @@ def _with_their_children(steps: tuple[str, ...], nodes: list[Node]) -> tuple[str
     return (*steps, *(node.id for node in nodes if "/" in node.id and node.id.partition("/")[0] in steps))
 
 
-def _with_child(node: Node, index: int, find: FindPipeline, callers: tuple[str, ...]) -> list[Node]:
+def _with_child(node: Node, index: int, library: Library, callers: tuple[str, ...]) -> list[Node]:
     """The child's steps join the parent's graph, so rows stream through them and their state is the parent's."""
     name = node.traits.child
     location = ("steps", index, settings_with(type(node.step), Role.CHILD)[0])
     if name in callers:
         raise refuse(location, f"pipelines would run each other in a cycle: {' → '.join((*callers, name))}")
-    if (child := find(name)) is None:
+    if (child := library.pipeline(name)) is None:
         raise refuse(location, f"there is no pipeline {name}; apply it first, or in the same command")
     try:
-        inner = _nodes(child, find, (*callers, name))
+        inner = _nodes(child, library, (*callers, name))
     except InvalidPipeline as invalid:
         raise refuse(location, f"in {name}, {invalid.problems[0].message}") from invalid
 

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from core.engine.assignment import Node
 from core.engine.step import Source, Step
 from core.pipelines.definition import Definition, Document, absolute_folder
-from core.pipelines.graph import FindPipeline, build_graph, build_steps, require_keys, require_own_places
+from core.pipelines.graph import build_graph, build_steps, require_keys, require_own_places
 from core.pipelines.identity import assign_ids, replaced
+from core.pipelines.library import Library
 from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
 
 
@@ -32,12 +33,12 @@ def read_definition(document: Document) -> Definition:
         raise InvalidPipeline(problems_in(error, Definition, document)) from error
 
 
-def check(document: Document, find: FindPipeline, saved: Document | None = None) -> Checked:
-    """`find` gives the pipelines that this one may run; `saved` is the version that it replaces."""
-    _check_text(document)
+def check(document: Document, library: Library, saved: Document | None = None) -> Checked:
+    """`saved` is the version that it replaces."""
+    check_text(document)
     document, originals = _translated({key: value for key, value in document.items() if value is not None})
-    steps = _steps_of(document)
-    saved_steps = build_steps(saved["steps"]) if saved else []
+    steps = _steps_of(document, library)
+    saved_steps = build_steps(saved["steps"], library, saved["folder"]) if saved else []
     ids = assign_ids(steps, saved_steps)
     written = [
         {"use": step["use"], "id": ""} | step | {"id": id_}
@@ -49,7 +50,7 @@ def check(document: Document, find: FindPipeline, saved: Document | None = None)
     if document.get("folder"):
         document["folder"] = str(absolute_folder(document["folder"], Path.cwd()))
     definition = read_definition(document)
-    nodes = build_graph(definition, find)
+    nodes = build_graph(definition, library)
     require_keys(nodes, definition)
     require_own_places(nodes, definition)
     if definition.resync_window and (reason := why_no_window(nodes)):
@@ -70,7 +71,7 @@ def why_no_window(nodes: list[Node]) -> str | None:
     )
 
 
-def _steps_of(document: Document) -> list[Step]:
+def _steps_of(document: Document, library: Library) -> list[Step]:
     """Reports the problems of the settings and of the steps together."""
     problems: list[Problem] = []
     try:
@@ -80,7 +81,7 @@ def _steps_of(document: Document) -> list[Step]:
         if any(problem.location[:1] == ("steps",) for problem in problems) or "steps" not in document:
             raise
     try:
-        steps = build_steps(document["steps"])
+        steps = build_steps(document["steps"], library, str(document.get("folder") or "."))
     except InvalidPipeline as invalid:
         problems += invalid.problems
     if problems:
@@ -88,7 +89,7 @@ def _steps_of(document: Document) -> list[Step]:
     return steps
 
 
-def _check_text(document: Document) -> None:
+def check_text(document: Document) -> None:
     try:
         json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, TypeError) as error:

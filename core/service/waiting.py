@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
+from datetime import timedelta
 
 from core.engine.reports import RunStatus
-from core.errors import NotFound
+from core.errors import Conflict, NotFound
 from core.notify.delivery import deliver_due
 from core.service.history_space import tidy_histories
 from core.service.nodes.leases import recover_lost_runs
@@ -15,13 +16,14 @@ from core.service.retention import prune
 from core.service.supervision.dispatch import Dispatcher
 from core.service.supervision.supervisor import Supervisor
 from core.workspace import Workspace
-from store import runs
+from store import connections, runs
 from store.tables.runs import RunRow
 
 OnProgress = Callable[[RunRow], None]
 PROGRESS_SECONDS = 0.2
 SHORTEST_NAP, LONGEST_NAP = 0.004, 0.1
 RUNS_BETWEEN_PRUNES = 50
+LONGEST_PAUSE_AWAITED = timedelta(minutes=1)
 
 
 def wait_for_run(workspace: Workspace, run_id: int, on_progress: OnProgress | None = None) -> RunRow:
@@ -62,10 +64,28 @@ class _Watcher:
             run = runs.by_id(db, self._run_id)
         if run is None:
             raise NotFound(f"There is no run {self._run_id}.", "Its pipeline may have been deleted.")
+        if run.status == RunStatus.QUEUED and run.pipeline_id and not run.dry:
+            self._refuse_long_wait(run.pipeline_id)
         if self._on_progress and time.monotonic() - self._shown >= PROGRESS_SECONDS:
             self._shown = time.monotonic()
             self._on_progress(run)
         return run
+
+    def _refuse_long_wait(self, pipeline_id: int) -> None:
+        now = self._workspace.clock.now()
+        with self._workspace.store.read() as db:
+            for connection in connections.used_by(db, pipeline_id):
+                paused_until = connections.traffic(db, connection.name).paused_until
+                if connections.is_held(connection, now):
+                    why = "is on hold"
+                elif paused_until and paused_until - now > LONGEST_PAUSE_AWAITED:
+                    why = "has been asked for a pause by its server"
+                else:
+                    continue
+                raise Conflict(
+                    f"The connection {connection.name} {why}, so run {self._run_id} waits in the queue.",
+                    f"To end that now: `pipedeck connection release {connection.name}`.",
+                )
 
     def nap(self) -> None:
         """A tenth of the wait so far: a quick run is seen at once, and a long one costs nothing."""

@@ -19,7 +19,11 @@ class IncidentRow(SQLModel, table=True):
     recovery_sent: bool = Field(default=False, index=True, sa_column_kwargs={"server_default": false()})
     """An incident that is over waits with this until one of its pipelines has no other problem."""
     muted_until: datetime | None = None
+    muted_by: str | None = None
     note: str | None = None
+    repeated_at: datetime | None = None
+    """When its alert was last sent again, as nobody had acknowledged it."""
+    escalated_at: datetime | None = None
 
 
 class MemberRow(SQLModel, table=True):

@@ -20,6 +20,7 @@ class PipelineRow(SQLModel, table=True):
     version: int = 1
     created_at: datetime
     paused: bool = False
+    paused_until: datetime | None = None
     hold: str | None = None
     """Why it may not run, even by hand, until it is resumed."""
     resumed_at: datetime | None = None

@@ -39,7 +39,7 @@ def execute_queued(workspace, node=None, stop=None):
     finished = []
     while True:
         with workspace.store.read() as db:
-            waiting = runs.startable(db, 1)
+            waiting = runs.startable(db, 1, workspace.clock.now())
         if not waiting:
             return finished
         node.renew_if_due()

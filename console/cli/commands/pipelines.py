@@ -8,6 +8,8 @@ import typer
 from console.cli.options import Json, PipelineName, PipelineNames, Yes, confirm, workspace_of
 from console.cli.output import Styled, faint, print_json, print_table, say, strong
 from console.cli.replaying import carry_out, print_offers
+from console.cli.saved import print_saved_connections
+from console.cli.until import Until
 from console.wording import exact
 from core.errors import PipedeckError, RequestError
 
@@ -22,21 +24,24 @@ NewName = Annotated[str, typer.Argument(metavar="NEW", help="A name that no pipe
 @commands.command()
 def apply(
     context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Pipelines in YAML or JSON.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Pipelines and connections, in YAML or JSON.")
+    ],
     replay: Annotated[
         bool, typer.Option("--replay", help="Then apply the edit to old rows too, by a replay or a reread.")
     ] = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Create or update pipelines by name, all or none."""
+    """Create or update pipelines and connections by name, all or none."""
     from core.operations.authoring.editing import apply_files
 
     workspace = workspace_of(context)
-    saved = apply_files(workspace, files)
+    saved, connections = apply_files(workspace, files)
     if as_json:
-        print_json(saved)
+        print_json([*connections, *saved])
     else:
+        print_saved_connections(*connections)
         _print_saved(*saved, with_offers=not replay)
     if replay:
         from core.operations.running.replays import errands_after_saving
@@ -142,9 +147,9 @@ def duplicate(
 
 
 @commands.command()
-def pause(context: typer.Context, names: PipelineNames, as_json: Json = False) -> None:
+def pause(context: typer.Context, names: PipelineNames, until: Until = None, as_json: Json = False) -> None:
     """Stop scheduling pipelines. A run that has begun goes on."""
-    _switch(context, names, as_json, paused=True)
+    _switch(context, names, as_json, paused=True, until=until)
 
 
 @commands.command()
@@ -180,17 +185,24 @@ def delete(context: typer.Context, name: PipelineName, yes: Yes = False, as_json
     return print_json({"id": found.id, "name": found.name}) if as_json else say("deleted", strong(found.name))
 
 
-def _switch(context: typer.Context, names: list[str], as_json: bool, paused: bool) -> None:
+def _switch(
+    context: typer.Context, names: list[str], as_json: bool, paused: bool, until: str | None = None
+) -> None:
+    from core.operations.moments import parse_end, until_in_words
     from core.operations.monitoring.details import get_pipeline
     from core.operations.pipelines import pause_pipeline, resume_pipeline
 
     workspace = workspace_of(context)
     chosen = [get_pipeline(workspace, name) for name in names]  # One wrong name changes none of them.
-    switch = pause_pipeline if paused else resume_pipeline
+    end = parse_end(workspace, until) if until else None
     for pipeline in chosen:
-        switch(workspace, pipeline.id)
+        if paused:
+            pause_pipeline(workspace, pipeline.id, end)
+        else:
+            resume_pipeline(workspace, pipeline.id)
         if not as_json:
-            say("paused" if paused else "resumed", strong(pipeline.name))
+            ending = [until_in_words(workspace, end)] if end else []
+            say("paused" if paused else "resumed", strong(pipeline.name), *ending)
     if as_json:
         print_json([get_pipeline(workspace, pipeline.id) for pipeline in chosen])
 

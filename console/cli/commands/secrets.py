@@ -1,10 +1,10 @@
 """Commands on secrets."""
 
-import sys
 from typing import Annotated
 
 import typer
 
+from console.cli.hidden import read_hidden
 from console.cli.options import Json, Yes, confirm, workspace_of
 from console.cli.output import Styled, print_json, print_table, say
 from console.wording import exact
@@ -29,14 +29,14 @@ def set_value(
     as_json: Json = False,
 ) -> None:
     """Set or replace a secret, from a hidden prompt or standard input."""
-    from core.operations.admin.secrets import LONGEST_VALUE, set_secret
+    from core.operations.admin.secrets import set_secret
 
     if context.args:
         raise RequestError(
             "A value on the command line would stay in the shell's history, so nothing was set.",
             "Give only the name. Then type the value, or pipe it in.",
         )
-    found = set_secret(workspace_of(context), name, _read_value(name, LONGEST_VALUE), new_key)
+    found = set_secret(workspace_of(context), name, read_hidden(name), new_key)
     if as_json:
         return print_json(found)
     usage = f"Use it as {{{{ secret.{name} }}}}."
@@ -73,14 +73,3 @@ def delete(context: typer.Context, name: SecretName, yes: Yes = False) -> None:
     confirm(f"Delete the secret {name}?", yes)
     delete_secret(workspace_of(context), name)
     say(f"The secret {name} is deleted.")
-
-
-def _read_value(name: str, longest: int) -> str:
-    if sys.stdin.isatty():
-        return str(typer.prompt(f"Value of {name} (hidden)", hide_input=True, err=True))
-    try:
-        return typer.get_binary_stream("stdin").read(4 * longest + 4).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise RequestError(
-            "The value is not UTF-8 text.", "Save it as UTF-8, or encode it as base64."
-        ) from error

@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 from core.connections.failures import ConnectionFailure, Obstacle
 from core.connections.files.storage import DirEntry, Storage, escaped
+from core.connections.gate import Gate
 from core.errors import PipedeckError
 from store.errors import install_hint
 
@@ -32,15 +33,20 @@ def _require(module: str, extra: str) -> None:
 class _Remote(Storage):
     is_remote = True
     _host: str
+    _gate = Gate()
+    """For a server at which each request is a login."""
 
     @contextmanager
     def reaching(self, path: str) -> Iterator[None]:
-        try:
-            yield
-        except (FileNotFoundError, PipedeckError):
-            raise
-        except Exception as error:  # asyncssh and botocore share no base class with each other or OSError.
-            raise self._diagnose(error, escaped(path)) from error
+        with self._gate.connecting():
+            try:
+                yield
+            except (FileNotFoundError, PipedeckError):
+                raise
+            except (
+                Exception
+            ) as error:  # asyncssh and botocore share no base class with each other or OSError.
+                raise self._diagnose(error, escaped(path)) from error
 
     def _diagnose(self, error: Exception, path: str) -> Exception:
         if isinstance(error, PermissionError):
@@ -89,7 +95,14 @@ class _RangedFile(io.RawIOBase):
 class Sftp(_Remote):
     """A login uses the password, the key file or else the user's own keys. /~/ is the user's home folder."""
 
-    def __init__(self, server: str, password: str | None, key_file: Path | None, known_hosts: Path) -> None:
+    def __init__(
+        self,
+        server: str,
+        password: str | None,
+        key_file: Path | None,
+        known_hosts: Path,
+        host_key: str | None = None,
+    ) -> None:
         _require("asyncssh", "sftp")
         from core.connections.files.ssh import Login, Session
 
@@ -102,7 +115,7 @@ class Sftp(_Remote):
         password = password or unquote(address.password or "") or None
         with self.reaching("/"):
             self._session = Session(
-                Login(self._host, address.port or 22, user, password, key_file, known_hosts)
+                Login(self._host, address.port or 22, user, password, key_file, known_hosts, host_key)
             )
 
     def items(self, folder: str) -> list[DirEntry]:
@@ -166,7 +179,13 @@ class S3(_Remote):
     keeps_empty_folders = False
 
     def __init__(
-        self, key: str | None, secret: str | None, endpoint: str | None, region: str | None, anonymous: bool
+        self,
+        key: str | None,
+        secret: str | None,
+        endpoint: str | None,
+        region: str | None,
+        anonymous: bool,
+        gate: Gate | None = None,
     ) -> None:
         _require("botocore", "s3")
         import botocore.config
@@ -185,6 +204,7 @@ class S3(_Remote):
             self._client = botocore.session.get_session().create_client(
                 "s3", region_name=region, endpoint_url=endpoint, config=config, **login
             )
+        self._gate = gate or Gate()
 
     def items(self, folder: str) -> list[DirEntry]:
         bucket, _, start = f"{folder.rstrip('/')}/".partition("/")

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import asyncssh
 
 from core.connections.failures import ConnectionFailure, Obstacle
+from core.connections.failures import UnknownHostKey as UnknownHostKey
 from core.errors import PipedeckError
 
 T = TypeVar("T")
@@ -34,19 +35,18 @@ class Login:
     """Also unlocks the key file."""
     key_file: Path | None
     known_hosts: Path
+    host_key: str | None = None
+    """A fingerprint that was approved. No other key is then taken."""
 
 
-class UnknownHostKey(ConnectionFailure):
-    def __init__(self, login: Login, key: asyncssh.SSHKey) -> None:
-        name = login.host if login.port == 22 else f"[{login.host}]:{login.port}"
-        self.fingerprint = key.get_fingerprint()
-        self.line = f"{name} {key.export_public_key().decode().strip()}"
-        super().__init__(
-            f"The key of {login.host} is not known. The server shows {self.fingerprint}.",
-            f"If its owner confirms that, add this line to {login.known_hosts}: {self.line}",
-            Obstacle.UNTRUSTED,
-            login.host,
-        )
+def _unknown_key(login: Login, key: asyncssh.SSHKey) -> UnknownHostKey:
+    name = login.host if login.port == 22 else f"[{login.host}]:{login.port}"
+    fingerprint, line = key.get_fingerprint(), f"{name} {key.export_public_key().decode().strip()}"
+    hint = (
+        f"If its owner confirms that, give it as `host_key` under `sftp`, or add this line to {login.known_hosts}: "
+        f"{line}"
+    )
+    return UnknownHostKey(login.host, fingerprint, line, hint)
 
 
 class Session:
@@ -109,13 +109,14 @@ class Session:
 
 
 async def _connect(login: Login) -> asyncssh.SSHClientConnection:
-    host, known, shown = login.host, _known_hosts(login.known_hosts), []
+    host, shown = login.host, []
+    known = asyncssh.SSHKnownHosts() if login.host_key else _known_hosts(login.known_hosts)
 
     class Client(asyncssh.SSHClient):
         def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
             """Asked only about a key that the known hosts do not vouch for."""
             shown.append((key, known.match(host, addr, None if port == 22 else port)[0]))
-            return False
+            return key.get_fingerprint() == login.host_key
 
     options: dict[str, Any] = {"username": login.user or (), "password": login.password}
     if login.password or login.key_file:
@@ -130,10 +131,10 @@ async def _connect(login: Login) -> asyncssh.SSHClientConnection:
         message = f"The key of {host} is revoked, or is not vouched for: {error.reason}."
         if shown:
             key, expected = shown[0]
-            if not expected:
-                raise UnknownHostKey(login, key) from error
+            if not (expected or login.host_key):
+                raise _unknown_key(login, key) from error
             message = f"The key of {host} has changed, to {key.get_fingerprint()}."
-        hint = f"Ask its owner why, then mend {login.known_hosts}."
+        hint = f"Ask its owner why, then mend {'`host_key`' if login.host_key else login.known_hosts}."
         raise ConnectionFailure(message, hint, Obstacle.UNTRUSTED, host) from error
     except asyncssh.KeyExchangeFailed as error:
         raise ConnectionFailure(

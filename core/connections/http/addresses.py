@@ -33,6 +33,12 @@ def origin_of(url: httpx.URL) -> Origin:
     return Origin(url.scheme, url.raw_host.decode(), url.port or _PORTS[url.scheme])
 
 
+def authority(url: httpx.URL) -> str:
+    """The host and the port, which together name a server."""
+    origin = origin_of(url)
+    return f"{origin.host}:{origin.port}"
+
+
 def parse_url(text: str, base: httpx.URL | None = None) -> httpx.URL:
     """An absolute http or https address. A relative one starts at `base`."""
     try:

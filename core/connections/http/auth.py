@@ -13,6 +13,7 @@ import httpx
 import jmespath
 
 from core.clock import Clock
+from core.connections.failures import Obstacle, ServerError, obstacle_of
 from core.connections.http.addresses import origin_of, shown
 from core.connections.http.login_pages import login_form, sign_of_failure
 from core.connections.http.messages import Answer, Refused, Request
@@ -26,7 +27,7 @@ _EARLY_SECONDS = 60
 _SHORTEST_SESSION_ID = 12
 
 
-class LoginFailed(PipedeckError):
+class LoginFailed(ServerError):
     """There is no token or session, so the request that needed one was not taken."""
 
 
@@ -90,7 +91,9 @@ class _Renewing(httpx.Auth):
             if response.status_code < 400 and self._has_ended(response):
                 message = f"{shown(request.url)} asks for a login again, straight after one."
                 cause = Request(request.method, request.url, secrets=self._secrets).login_cause
-                raise LoginFailed(message, "Check the user name and the password.", cause)
+                raise LoginFailed(
+                    message, "Check the user name and the password.", cause, Obstacle.REFUSED_LOGIN
+                )
 
     def current(self, ended: _Grant | None = None) -> _Grant:
         with self._lock:
@@ -103,7 +106,8 @@ class _Renewing(httpx.Auth):
                     return self._grant
                 except PipedeckError as error:
                     self._failure = error
-            raise LoginFailed(self._failure.message, self._failure.hint, self._failure.cause)
+            failure = self._failure
+            raise LoginFailed(failure.message, failure.hint, failure.cause, obstacle_of(failure))
 
     def _obtain(self) -> _Grant:
         raise NotImplementedError
@@ -276,4 +280,5 @@ def _lifetime(document: Any) -> float:
 
 def _no_session(answer: Answer, what: str, hint: str) -> Refused:
     # The answer is not quoted: it may hold a token in a place that nothing knows to hide.
-    return Refused(answer, f"The login at {answer.place} {what}.", hint, answer.request.login_cause)
+    message = f"The login at {answer.place} {what}."
+    return Refused(answer, message, hint, answer.request.login_cause, Obstacle.REFUSED_LOGIN)

@@ -1,21 +1,22 @@
 """The one HTTP client: httpx's, with retries, a rate, and rules on where credentials may go."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any, Self
 
 import httpx
 
-from core.clock import Clock
+from core.connections.caller import Caller as Caller
+from core.connections.failures import NotAsked
 from core.connections.http.addresses import (
     CREDENTIAL_NAME,
     Origin,
     Unsendable,
     UnusableAddress,
+    authority,
     fixed_origin,
     origin_of,
     parse_url,
@@ -43,19 +44,17 @@ _FOREIGN_SITES = 64
 """How many origins that the pipeline does not name keep their cookies."""
 
 
-@dataclass(frozen=True)
-class Caller:
-    """What the client needs from whoever uses it."""
+class _InTurn(httpx.BaseTransport):
+    """Every request waits for its turn: retries, redirects and logins too."""
 
-    secret: Callable[[str], str]
-    wait: Callable[[float, str], None]
-    """Sleeps for some seconds. The reason is empty for a routine pause, and is otherwise worth showing."""
-    hide: Callable[[str], None]
-    """Keeps a value out of all output."""
-    clock: Clock = field(default_factory=Clock)
-    named: Callable[[], Collection[Origin]] = frozenset
-    """The origins that the pipeline names in other places."""
-    path: Callable[[str], Path] = Path
+    def __init__(self, transport: httpx.BaseTransport, pacer: Pacer, caller: Caller) -> None:
+        self._transport, self._pacer, self._caller = transport, pacer, caller
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        if pause := self._pacer.take_turn(request.url.host):
+            self._caller.wait(pause, "")
+        with self._caller.gate.turn(authority(request.url)):
+            return self._transport.handle_request(request)
 
 
 @dataclass(frozen=True)
@@ -98,11 +97,10 @@ class Client:
 
     def _session(self) -> httpx.Client:
         return httpx.Client(
-            transport=self._transport,
+            transport=_InTurn(self._transport, self._pacer, self._caller),
             headers=_HEADERS,
             timeout=self._settings.request_timeout.total_seconds(),
             auth=httpx.Auth(),  # Without one, httpx would use a login that a server put into a link.
-            event_hooks={"request": [self._wait_for_turn]},
         )
 
     def __enter__(self) -> Self:
@@ -145,6 +143,12 @@ class Client:
 
     def send(self, request: Request, logged_in: bool = True) -> Answer:
         """The successful answer, after redirects. Raises `Refused` for any other, and `Unanswered` for none."""
+        if not (logged_in and request.at_home):
+            return self._follow(request, logged_in)
+        with self._caller.gate.login():
+            return self._follow(request, logged_in)
+
+    def _follow(self, request: Request, logged_in: bool) -> Answer:
         first, redirects = request, list[httpx.Response]()
         try:
             while len(redirects) <= MOST_REDIRECTS:
@@ -187,6 +191,8 @@ class Client:
                 trouble = f"{answer.place} answered {answer.status}."
                 if asked or answer.is_throttled:
                     self._pacer.hold(request.url.host, pause)
+                if answer.is_throttled and not asked:
+                    self._caller.gate.pause(authority(request.url), pause)
             self._caller.wait(pause, f"{trouble} Waiting {_in_words(pause)} to ask again.")
         return self._exchange(request, auth)
 
@@ -196,20 +202,21 @@ class Client:
             request.method, request.url, headers=request.headers, content=request.content
         )
         try:
-            return Answer(request, session.send(built, auth=auth or session.auth))
+            answer = Answer(request, session.send(built, auth=auth or session.auth))
         except (httpx.RemoteProtocolError, httpx.InvalidURL) as error:  # httpx could not read a Location.
             raise UnusableAddress(f"{shown(request.url)} redirects to no web address.") from error
-
-    def _wait_for_turn(self, request: httpx.Request) -> None:
-        if pause := self._pacer.take_turn(request.url.host):
-            self._caller.wait(pause, "")
+        # Here, and not among the retries, so that the others hear of it after the last attempt too.
+        is_put_off = answer.is_throttled or answer.status in _NOT_TAKEN
+        if is_put_off and (seconds := retry_after(answer, self._caller.clock.now())):
+            self._caller.gate.pause(authority(request.url), seconds)
+        return answer
 
     def _asked_pause(self, answer: Answer) -> float | None:
         seconds = retry_after(answer, self._caller.clock.now())
         if seconds and seconds > LONGEST_WAIT.total_seconds():
             refusal = answer.refusal()
             hint = f"It asks for a pause of over {format_duration(LONGEST_WAIT)}, so a later run asks again."
-            raise Refused(answer, refusal.message, hint, refusal.cause)
+            raise Refused(answer, refusal.message, hint, refusal.cause, refusal.obstacle)
         return seconds
 
     def _template(self, settings: RequestSettings) -> _Template:
@@ -258,7 +265,7 @@ def was_not_taken(error: BaseException) -> bool:
         return status in _NOT_TAKEN or (300 <= status < 500 and status != 409)
     if isinstance(error, Unanswered):
         return not error.sent
-    return isinstance(error, Unsendable | Untrusted | LoginFailed | Stopped)
+    return isinstance(error, Unsendable | Untrusted | LoginFailed | NotAsked | Stopped)
 
 
 def _without_credentials(

@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx
 
+from core.connections.failures import Obstacle, ServerError
 from core.connections.http.addresses import Origin, UnusableAddress, origin_of, parse_url, shown
 from core.errors import PipedeckError
 
@@ -15,6 +16,8 @@ _HARMLESS_HEADERS = {"accept", "accept-language", "content-type", "user-agent"}
 _PAGE = re.compile(
     rb"\A(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|head|body|form|h1|title)", re.I
 )
+_BAD, _KEY = r"invalid|expired|revoked|unknown|missing|bad|wrong|incorrect", r"key|token|credential|password"
+_BAD_KEY = re.compile(rf"(?:{_BAD}).{{0,20}}(?:{_KEY})|(?:{_KEY}).{{0,30}}(?:{_BAD}|not valid)", re.I)
 _EXCERPT = 300
 
 
@@ -140,21 +143,33 @@ class Answer:
         """This answer as a failure, with the server's own words."""
         said = f"{self.place} answered {self.status} {self.response.reason_phrase}".rstrip()
         request, message = self.request, f"{said}: {self.excerpt}"
+        obstacle = self._obstacle(to_login)
         if self.is_throttled:
             hint = "Lower `rate`, or poll less often. The next run asks again."
-            return Refused(self, message, hint, request.host_cause)
-        if self.status >= 500 or self.status in (408, 425):
-            return Refused(
-                self, message, "The fault is the server's. The next run asks again.", request.host_cause
-            )
+            return Refused(self, message, hint, request.host_cause, obstacle)
+        if obstacle is Obstacle.UNREACHABLE:
+            hint = "The fault is the server's. The next run asks again."
+            return Refused(self, message, hint, request.host_cause, obstacle)
         # OAuth2 issuers and many logins say 400 to a wrong password.
         if request.secrets and (self.status in (401, 403) or (to_login and self.status == 400)):
             message = f"The secret {' and '.join(request.secrets)} was refused. {message}"
             hint = f"Replace it with `pipedeck secret set {request.secrets[0]}`."
-            return Refused(self, message, hint, request.login_cause)
-        if self.status in (401, 403) or to_login:
-            return Refused(self, message, "Check the step's `auth` or `headers`.", request.login_cause)
+            return Refused(self, message, hint, request.login_cause, obstacle)
+        if obstacle:
+            return Refused(
+                self, message, "Check the step's `auth` or `headers`.", request.login_cause, obstacle
+            )
         return Refused(self, message, "Check the step's address and what it sends.")
+
+    def _obstacle(self, to_login: bool) -> Obstacle | None:
+        if self.is_throttled:
+            return Obstacle.BUSY
+        if self.status >= 500 or self.status in (408, 425):
+            return Obstacle.UNREACHABLE
+        # Gateways say 403 to a key that they do not know, and others to a good key that lacks a right.
+        if to_login or self.status == 401 or (self.status == 403 and _BAD_KEY.search(self.excerpt)):
+            return Obstacle.REFUSED_LOGIN
+        return Obstacle.NO_PERMISSION if self.status == 403 else None
 
     @property
     def excerpt(self) -> str:
@@ -166,9 +181,16 @@ class Answer:
         return text or "(nothing)"
 
 
-class Refused(PipedeckError):
+class Refused(ServerError):
     """The server answered, and not with success."""
 
-    def __init__(self, answer: Answer, message: str, hint: str, cause: str | None = None) -> None:
-        super().__init__(message, hint, cause)
+    def __init__(
+        self,
+        answer: Answer,
+        message: str,
+        hint: str,
+        cause: str | None = None,
+        obstacle: Obstacle | None = None,
+    ) -> None:
+        super().__init__(message, hint, cause, obstacle)
         self.answer = answer

@@ -14,6 +14,7 @@ import httpcore
 import httpx
 import humanize
 
+from core.connections.failures import Obstacle, ServerError
 from core.connections.http.addresses import Origin, UnusableAddress, origin_of, shown
 from core.connections.http.proxies import proxy_for
 from core.connections.http.settings import ClientSettings
@@ -27,17 +28,19 @@ _WHOLE_ANSWER = 10
 _PACKINGS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
 
 
-class Unanswered(PipedeckError):
+class Unanswered(ServerError):
     """No whole answer came. Unless `sent`, the server never saw the request."""
 
     def __init__(self, url: httpx.URL, reason: str, sent: bool, proxy: str | None = None) -> None:
         way = f" through the proxy {httpx.URL(proxy).host}" if proxy else ""
         hint = "Check the address and the network. The next run asks again."
-        super().__init__(f"No answer from {shown(url)}{way}: {reason}.", hint, f"host:{url.host}")
+        super().__init__(
+            f"No answer from {shown(url)}{way}: {reason}.", hint, f"host:{url.host}", Obstacle.UNREACHABLE
+        )
         self.sent = sent
 
 
-class Untrusted(PipedeckError):
+class Untrusted(ServerError):
     """The server's certificate was not accepted, so nothing was sent to it."""
 
 
@@ -73,6 +76,7 @@ class GuardedTransport(httpx.BaseTransport):
                     f"The certificate of {url.host} cannot be trusted: {error}",
                     "If a private authority signed it, give that authority's certificate as `ca_file`.",
                     f"host:{url.host}",
+                    Obstacle.UNTRUSTED,
                 ) from error
             sent = not isinstance(error, httpcore.ConnectError | httpcore.ProxyError)
             raise Unanswered(url, str(error).rstrip(".") or "the connection broke", sent, proxy) from error

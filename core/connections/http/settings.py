@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import Callable
 from datetime import timedelta
 from functools import lru_cache
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import quote, urlencode
 
 import httpx
@@ -15,9 +15,21 @@ from jmespath.exceptions import JMESPathError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
 
 from core.connections.http.addresses import Unsendable, UnusableAddress, parse_url
-from core.durations import Duration, parse_duration
+from core.connections.model import Connected
+from core.connections.model import Rate as Rate
+from core.durations import Duration
 from core.roles import Credential, Role
-from core.templates import PLACEHOLDER, Lookup, as_json, as_text, names_in, render, render_json, render_url
+from core.templates import (
+    PLACEHOLDER,
+    Lookup,
+    as_json,
+    as_text,
+    names_in,
+    render,
+    render_json,
+    render_url,
+    values_in,
+)
 
 
 def _jmespath(expression: str) -> str:
@@ -44,21 +56,11 @@ def _header_name(name: str) -> str:
     return name
 
 
-def _per_second(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    count, slash, period = (part.strip() for part in value.partition("/"))
-    period = period if slash else "s"
-    try:
-        return float(count) / parse_duration(period if period[:1].isdigit() else f"1{period}").total_seconds()
-    except (ValueError, ZeroDivisionError):
-        raise ValueError(f"{value!r} is not a rate; write 2 for two a second, or 60/m") from None
-
-
 JmesPath = Annotated[str, AfterValidator(_jmespath), Role.DATA]
 UrlTemplate = Annotated[str, AfterValidator(_url_template), Role.ADDRESS]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
-Rate = Annotated[float, Field(gt=0), BeforeValidator(_per_second, json_schema_input_type=float | str)]
+Headers = Annotated[dict[HeaderName, str], Role.TRANSPORT, Role.FIELDS, Role.GUARDED]
+Params = Annotated[dict[str, Any], Role.FIELDS]
 Statuses = Annotated[
     list[Annotated[int, Field(ge=100, le=599)]],
     BeforeValidator(
@@ -81,12 +83,8 @@ class RequestSettings(HttpModel):
 
     url: UrlTemplate = Field(description="The web address.")
     method: Method | None = Field(None, description="By default GET, or POST when there is a body.")
-    params: Annotated[dict[str, Any], Role.FIELDS] = Field(
-        {}, description="Query parameters. A list repeats its parameter."
-    )
-    headers: Annotated[dict[HeaderName, str], Role.TRANSPORT, Role.FIELDS, Role.GUARDED] = Field(
-        {}, description="Headers, by name."
-    )
+    params: Params = Field({}, description="Query parameters. A list repeats its parameter.")
+    headers: Headers = Field({}, description="Headers, by name.")
     json_body: Annotated[Any, Role.JSON] = Field(None, alias="json", description="A body to send as JSON.")
     form: Annotated[dict[str, Any] | None, Role.FIELDS] = Field(
         None, description="A body to send as form fields."
@@ -207,8 +205,21 @@ class ClientSettings(HttpModel):
     )
 
 
-class HttpSettings(ClientSettings, RequestSettings):
+class HttpSettings(ClientSettings, RequestSettings, Connected):
     """A request, and how it is made."""
+
+    kinds: ClassVar[tuple[str, ...]] = ("http",)
+
+    @property
+    def place_on_server(self) -> str:
+        """The first address that it would GET, without the parameters that only a run can fill in."""
+        further = [value for _, value in self if isinstance(value, RequestSettings)]
+        for request in (*further, self):
+            address, _, query = request.url.partition("?")
+            if request.verb == "GET" and not values_in(address):
+                fixed = "&".join(pair for pair in query.split("&") if not values_in(pair))
+                return f"{address}?{fixed}".removesuffix("?")
+        return ""
 
 
 _parsed: Callable[[str], httpx.URL] = lru_cache(maxsize=64)(parse_url)

@@ -195,6 +195,14 @@ class Database(ABC):
         return self.change(f"UPDATE {table} AS t SET {assignments} FROM {source} AS s WHERE {condition}")
 
     @abstractmethod
+    def tables(self) -> list[str]:
+        """Name the tables and views that the user can see, as a step would."""
+
+    @abstractmethod
+    def may_write(self, table: str | None) -> bool:
+        """Whether the user may add rows to the table, or create it. With None, any table will do."""
+
+    @abstractmethod
     def vacate(self, name: str) -> str:
         """Drop the temporary table of this name, if there is one, and return the SQL for the name."""
 

@@ -1,5 +1,6 @@
 """SQLite, through the standard library."""
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,7 +49,7 @@ class SQLite(Database):
     connection: sqlite3.Connection
 
     def __init__(self, path: Path, *, create: bool, private: bool = False) -> None:
-        self.label, self.host = str(path), path.name
+        self.label, self.host, self._path = str(path), path.name, path
         is_new = create and not path.exists()
         if is_new and private:
             private_file(private_folder(path.parent) / path.name)  # SQLite gives its log the same mode.
@@ -98,6 +99,14 @@ class SQLite(Database):
 
     def locate(self, name: str) -> str:
         return self.quote(name)
+
+    def tables(self) -> list[str]:
+        found = self.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY 1")
+        return [name for (name,) in found if not name.startswith("sqlite_")]
+
+    def may_write(self, table: str | None) -> bool:
+        self.tables()  # A file that is no database shows it only when it is read.
+        return os.access(self._path, os.W_OK) and os.access(self._path.parent, os.W_OK)
 
     def layout(self, table: str) -> TableLayout:
         described = self.execute(f"PRAGMA table_xinfo({table})")

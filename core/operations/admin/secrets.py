@@ -7,13 +7,14 @@ from datetime import datetime
 
 from sqlmodel import Session
 
+from core.connections.logins import note_new_login
 from core.errors import Conflict, NotFound, RequestError, suggest
 from core.secrets import vault
 from core.settings import smtp_secrets
 from core.templates import secrets_in
 from core.words import listed
 from core.workspace import Workspace
-from store import pipelines, settings
+from store import connections, pipelines, settings
 
 LONGEST_VALUE = 100_000
 
@@ -24,9 +25,10 @@ class Secret:
     updated_at: datetime | None
     """None for a secret that is used but was never set."""
     used_by: tuple[str, ...]
-    """The names of pipelines."""
+    """The names of pipelines, also of those that use it through a connection."""
     settings: tuple[str, ...]
     """The workspace settings that use it."""
+    connections: tuple[str, ...] = ()
 
 
 def list_secrets(workspace: Workspace) -> list[Secret]:
@@ -47,6 +49,9 @@ def set_secret(workspace: Workspace, name: str, value: str, new_key: bool = Fals
         raise RequestError(f"The value is over {LONGEST_VALUE:,} characters.", "Check what was piped in.")
     with workspace.store.write() as db:
         vault.keep(db, workspace, name, value, new_key)
+        for connection in connections.every(db):
+            if name in connection.secrets:
+                note_new_login(connection, workspace.clock.now())
         return _secrets(db)[name]
 
 
@@ -55,7 +60,7 @@ def delete_secret(workspace: Workspace, name: str) -> None:
         known = _secrets(db)
         if (stored := settings.secret(db, name)) is None:
             raise NotFound(f"There is no secret {name}.", suggest(name, set(known) - {name}))
-        if users := known[name].used_by + known[name].settings:
+        if users := known[name].connections + known[name].used_by + known[name].settings:
             raise Conflict(
                 f"The secret {name} is used by {listed(users)}.",
                 "Take it out of them first, or replace its value.",
@@ -63,17 +68,27 @@ def delete_secret(workspace: Workspace, name: str) -> None:
         db.delete(stored)
 
 
+def unused_secrets(db: Session) -> set[str]:
+    known = _secrets(db).values()
+    return {each.name for each in known if not (each.used_by or each.settings or each.connections)}
+
+
 def _secrets(db: Session) -> dict[str, Secret]:
     users, uses = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for pipeline, names in pipelines.secrets_in_use(db):
         for name in names:
             users[name].append(pipeline)
+    through, users_of = defaultdict[str, list[str]](list), connections.user_names(db)
+    for connection in connections.every(db):
+        for name in connection.secrets:
+            through[name].append(connection.name)
+            users[name] = sorted({*users[name], *users_of.get(connection.name, [])})
     values = settings.values(db)
     for key, value in values.items():
         for name in smtp_secrets(values) if key == "smtp.user" else secrets_in(value):
             uses[name].append(key)
     updated = {secret.name: secret.updated_at for secret in settings.secrets(db)}
     return {
-        name: Secret(name, updated.get(name), tuple(users[name]), tuple(uses[name]))
+        name: Secret(name, updated.get(name), tuple(users[name]), tuple(uses[name]), tuple(through[name]))
         for name in sorted({*updated, *users, *uses})
     }

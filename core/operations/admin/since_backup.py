@@ -4,7 +4,6 @@ The backup is amended from the store that it replaces. Where that store cannot t
 """
 
 from collections import defaultdict
-from functools import partial
 
 from sqlmodel import Session
 
@@ -15,7 +14,8 @@ from core.errors import PipedeckError
 from core.health.records import refresh_series
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph
-from core.pipelines.saving import saved_definition, saved_document
+from core.pipelines.library import SavedLibrary
+from core.pipelines.saving import saved_document
 from core.words import listed
 from store import keys, pipelines, restore
 from store.snapshots import last_run_id
@@ -71,7 +71,7 @@ class SinceBackup:
         """With those of its children."""
         definition = Definition.model_validate(saved_document(self._saved, row))
         try:
-            return build_graph(definition, partial(saved_definition, self._saved))
+            return build_graph(definition, SavedLibrary(self._saved))
         except PipedeckError:  # It cannot run either.
             return []
 

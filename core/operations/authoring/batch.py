@@ -1,16 +1,28 @@
-"""Saves pipelines all or none: each is checked with no lock held, then all are stored in one transaction."""
+"""Saves pipelines and connections all or none: each is checked with no lock held, then all are stored at once."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 
 from sqlmodel import Session
 
+from core.connections.model import Connection
+from core.engine.assignment import Node
 from core.engine.running.offers import Offers
 from core.engine.state import PIPELINE, Kind
 from core.engine.step import Source, Step
-from core.errors import Conflict, PipedeckError, Withdrawn
+from core.errors import Conflict, PipedeckError, RequestError, Withdrawn
 from core.history.parts import rows_kept
+from core.operations.authoring.connections import (
+    ConnectionPlan,
+    is_connection,
+    note_uses,
+    notes_on,
+    plan_connection,
+    store_connection,
+)
 from core.operations.authoring.credentials import without_credentials
 from core.operations.changing import announce_health
 from core.operations.lookup import find_pipeline
@@ -19,7 +31,8 @@ from core.operations.pipelines import follow_rename, require_free_name
 from core.pipelines.consequences import consequences
 from core.pipelines.definition import Definition, Document
 from core.pipelines.files import Written
-from core.pipelines.graph import build_steps
+from core.pipelines.graph import build_graph, build_steps
+from core.pipelines.library import SavedLibrary
 from core.pipelines.problems import InvalidPipeline, refuse
 from core.pipelines.saving import save_version, saved_definition, saved_document
 from core.pipelines.state_edits import belongs_to, rewrite_state
@@ -28,7 +41,7 @@ from core.secrets.extractor import SecretExtractor
 from core.service.nodes.presence import wake_supervisors
 from core.templates import secrets_in
 from core.workspace import Workspace
-from store import pipelines, settings, state
+from store import connections, pipelines, settings, state
 from store.tables.pipelines import PipelineRow
 
 
@@ -51,6 +64,15 @@ class Saved:
 
 
 @dataclass(frozen=True)
+class SavedConnection:
+    name: str
+    effect: Effect
+    used_by: tuple[str, ...]
+    notes: tuple[str, ...]
+    kind: str = "connection"
+
+
+@dataclass(frozen=True)
 class Plan:
     checked: Checked
     replaces: PipelineRow | None
@@ -65,14 +87,35 @@ class SaveBatch:
     ) -> None:
         """`sources`, if given, has the text that each of the documents was read from."""
         self.extractor = SecretExtractor(workspace)
+        self.saved_connections: list[SavedConnection] = []
         self._workspace, self._documents, self._sources = workspace, documents, sources
-        self._names = [str(document.get("name", "")).strip() for document in documents]
+        self._names = [
+            None if is_connection(each) else str(each.get("name", "")).strip() for each in documents
+        ]
         self._plans: dict[int, Plan] = {}
         self._underway: set[int] = set()
 
     def apply(self) -> list[Saved]:
-        """Create or update each of the documents, by name."""
-        return self.save([self._plan_by_name(index) for index in range(len(self._documents))])
+        """Create or update each of the documents, by name. The connections are then in `saved_connections`."""
+        for name, planned in self._connections.items():
+            if planned.saved and planned.changes:
+                self.graphs_using(name)
+        places = [index for index, name in enumerate(self._names) if name is not None]
+        return self.save([self._plan_by_name(index) for index in places])
+
+    def graphs_using(self, connection: str) -> list[list[Node]]:
+        """Those of the saved pipelines, as they are with this batch's connections. Raises if one would break."""
+        with self._workspace.store.read() as db:
+            users = [saved_document(db, row) for row in connections.users(db, connection)]
+        graphs = []
+        for document in users:
+            try:
+                if document["name"] not in self._names:
+                    graphs.append(build_graph(Definition.model_validate(document), self))
+            except InvalidPipeline as invalid:
+                message = f"{document['name']} could not use {connection} any more: {invalid.problems[0]}."
+                raise RequestError(message, "Nothing was saved.") from invalid
+        return graphs
 
     def plan(self, document: Document, replaces: PipelineRow | None, ids_are_chosen: bool = True) -> Plan:
         """A step whose id the user chose keeps its state even if it now has another address."""
@@ -82,8 +125,8 @@ class SaveBatch:
         saved_folder = saved["folder"] if saved else None
         folder = document.get("folder") or saved_folder or str(self._workspace.home)
         protected = without_credentials(self._workspace, document, self.extractor)
-        checked = check(protected | {"folder": folder}, self._find_child, saved)
-        steps = build_steps(saved["steps"]) if saved else []
+        checked = check(protected | {"folder": folder}, self, saved)
+        steps = build_steps(saved["steps"], self, saved_folder) if saved else []
         if not ids_are_chosen:
             places = {(node.id, node.step.use, node.step.traits.address) for node in checked.nodes}
             moved = [step.id for step in steps if (step.id, step.use, step.traits.address) not in places]
@@ -102,7 +145,12 @@ class SaveBatch:
     def save(self, plans: Sequence[Plan]) -> list[Saved]:
         with self._workspace.store.write() as db:
             self.extractor.keep(db)
+            for planned in self._connections.values():
+                store_connection(db, self._workspace, planned)
             rows = [self._store(db, plan) for plan in plans]
+            for row, plan in zip(rows, plans, strict=True):
+                note_uses(db, self._workspace, row, plan.checked.nodes)
+            self.saved_connections = [_saved_connection(db, each) for each in self._connections.values()]
             offers = [_review_offers(db, row, plan) for row, plan in zip(rows, plans, strict=True)]
         wake_supervisors(self._workspace)
         return [
@@ -113,22 +161,45 @@ class SaveBatch:
     def _plan_by_name(self, index: int) -> Plan:
         if index in self._plans:
             return self._plans[index]
-        name = self._names[index]
+        name = self._names[index] or ""
         self._underway.add(index)
-        try:
+        with self._locating(index):
             if name and self._names.index(name) < index:
                 raise refuse(("name",), f"another of these pipelines is also called {name}")
             with self._workspace.store.read() as db:
                 replaces = pipelines.by_name(db, name)
             self._plans[index] = self.plan(self._documents[index], replaces)
+        self._underway.remove(index)
+        return self._plans[index]
+
+    @contextmanager
+    def _locating(self, index: int) -> Iterator[None]:
+        try:
+            yield
         except InvalidPipeline as invalid:
             if self._sources:
                 raise self._sources[index].located(invalid) from invalid
             raise
-        self._underway.remove(index)
-        return self._plans[index]
 
-    def _find_child(self, name: str) -> Definition | None:
+    @cached_property
+    def _connections(self) -> dict[str, ConnectionPlan]:
+        plans = {}
+        for index, document in enumerate(self._documents):
+            if is_connection(document):
+                with self._locating(index):
+                    plan = plan_connection(self._workspace, document)
+                    if plan.connection.name in plans:
+                        raise refuse(("connection",), "another of these connections has the same name")
+                plans[plan.connection.name] = plan
+        return plans
+
+    def connection(self, name: str) -> Connection:
+        if planned := self._connections.get(name):
+            return planned.connection
+        with self._workspace.store.read() as db:
+            return SavedLibrary(db).connection(name)
+
+    def pipeline(self, name: str) -> Definition | None:
         """One that is saved together with its parent counts as it will be."""
         if name not in self._names:
             with self._workspace.store.read() as db:
@@ -187,6 +258,12 @@ class SaveBatch:
             rewrite_state(db, pipeline, {place: {} for place in places}, summary, self._workspace.clock.now())
         elif any(isinstance(step, Source) and step.id in gone for step in plan.saved_steps):
             pipeline.state_epoch += 1  # A first run in flight must not leave its positions to another source.
+
+
+def _saved_connection(db: Session, plan: ConnectionPlan) -> SavedConnection:
+    name, effect = plan.connection.name, Effect.UPDATED if plan.changes else Effect.UNCHANGED
+    users = tuple(row.name for row in connections.users(db, name))
+    return SavedConnection(name, effect if plan.saved else Effect.CREATED, users, tuple(notes_on(db, plan)))
 
 
 def _review_offers(db: Session, pipeline: PipelineRow, plan: Plan) -> tuple[Offer, ...]:

@@ -7,6 +7,7 @@ from sqlmodel import Session
 from core.engine.state import Kind
 from core.errors import RequestError
 from core.operations.authoring.batch import Effect, SaveBatch, Saved
+from core.operations.authoring.connections import note_uses
 from core.operations.changing import announce_health
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.pipelines import export_pipeline, require_free_name
@@ -61,6 +62,7 @@ def duplicate_pipeline(
         coverage.copy_coverage(db, original.id, copy.id)
         sensors.copy_sensors(db, original.id, copy.id)
         notes = [_what_was_copied(db, original), *([f"It too is {copy.hold}."] if copy.hold else [])]
+        note_uses(db, workspace, copy, plan.checked.nodes)
         announce_health(db, workspace, copy)
     wake_supervisors(workspace)
     return Saved(copy.id, copy.name, copy.version, Effect.CREATED, (*notes, *plan.notes))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from core.operations.authoring.batch import SaveBatch, Saved, require_version
+from core.operations.authoring.batch import SaveBatch, Saved, SavedConnection, require_version
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.pipelines import export_pipeline
 from core.pipelines.definition import Document
@@ -12,10 +12,11 @@ from core.workspace import Workspace
 from store.tables.pipelines import PipelineRow
 
 
-def apply_files(workspace: Workspace, paths: Sequence[Path]) -> list[Saved]:
-    """Create or update each pipeline in the files, by name. A problem is told with its file and line."""
+def apply_files(workspace: Workspace, paths: Sequence[Path]) -> tuple[list[Saved], list[SavedConnection]]:
+    """Create or update each pipeline and connection in the files. A problem is told with its file and line."""
     found = [written for path in paths for written in read_file(path)]
-    return SaveBatch(workspace, [written.document for written in found], found).apply()
+    batch = SaveBatch(workspace, [written.document for written in found], found)
+    return batch.apply(), batch.saved_connections
 
 
 def apply_documents(workspace: Workspace, documents: Sequence[Document]) -> list[Saved]:

@@ -1,6 +1,5 @@
 """Settling by hand which of a platform's sensors a series is sent to."""
 
-from functools import partial
 from uuid import uuid4
 
 from sqlmodel import Session
@@ -12,7 +11,8 @@ from core.operations.lookup import PipelineRef
 from core.operations.running.state import StateChange
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph
-from core.pipelines.saving import saved_definition, saved_document
+from core.pipelines.library import SavedLibrary
+from core.pipelines.saving import saved_document
 from core.pipelines.state_edits import rewrite_state
 from core.words import counted, listed
 from core.workspace import Workspace
@@ -64,7 +64,7 @@ def forget_destinations(
 
 def _platform_id(db: Session, pipeline: PipelineRow, step: str | None) -> int:
     definition = Definition.model_validate(saved_document(db, pipeline))
-    nodes = build_graph(definition, partial(saved_definition, db))
+    nodes = build_graph(definition, SavedLibrary(db))
     platforms: dict[str, Platform] = {node.id: node.traits.platform for node in nodes if node.traits.platform}
     if not platforms:
         raise Conflict(f"No step of {pipeline.name} has a `destination`.")

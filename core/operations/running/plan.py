@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 from core.engine.assignment import Node, nodes_above
 from core.engine.planning import Planned, Planning
@@ -11,7 +10,8 @@ from core.errors import FORESEEN, explain
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph
-from core.pipelines.saving import saved_definition, saved_document
+from core.pipelines.library import SavedLibrary
+from core.pipelines.saving import saved_document
 from core.words import listed
 from core.workspace import Workspace
 from store import pipelines, runs
@@ -31,7 +31,7 @@ def plan_run(workspace: Workspace, pipeline: PipelineRef) -> list[PlanLine]:
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline)
         document = saved_document(db, row)
-        nodes = build_graph(Definition.model_validate(document), partial(saved_definition, db))
+        nodes = build_graph(Definition.model_validate(document), SavedLibrary(db))
         succeeded = runs.latest(db, row.id, limit=1, statuses=[RunStatus.SUCCEEDED])
         then = pipelines.document(db, row.id, succeeded[0][0].version) if succeeded else document
     former = {step["id"]: step for step in then["steps"]}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 from sqlmodel import Session
@@ -20,7 +19,8 @@ from core.operations.moments import require_order
 from core.operations.running.history import show_history
 from core.operations.running.runs import Run, start_run
 from core.pipelines.graph import build_graph
-from core.pipelines.saving import saved_definition, saved_document
+from core.pipelines.library import SavedLibrary
+from core.pipelines.saving import saved_document
 from core.pipelines.validation import read_definition
 from core.tables.window import Window
 from core.words import counted, listed
@@ -106,4 +106,4 @@ def start(workspace: Workspace, errand: Errand) -> Run:
 
 
 def _graph(db: Session, pipeline: PipelineRow) -> list[Node]:
-    return build_graph(read_definition(saved_document(db, pipeline)), partial(saved_definition, db))
+    return build_graph(read_definition(saved_document(db, pipeline)), SavedLibrary(db))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any
 
 from core.datasets.reports import RunReport, run_report
@@ -13,7 +12,8 @@ from core.errors import RequestError
 from core.operations.lookup import PipelineRef, find_pipeline, find_run, require_series
 from core.operations.moments import require_order
 from core.pipelines.definition import Document
-from core.pipelines.saving import saved_definition, saved_document
+from core.pipelines.library import SavedLibrary
+from core.pipelines.saving import saved_document
 from core.pipelines.schedule import DAY
 from core.service import queue
 from core.service.nodes.leases import recover_lost_runs
@@ -193,7 +193,7 @@ def backfill_window(
         raise RequestError("That range is in the future.", "Give one that has begun.")
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline)
-        nodes = build_graph(read_definition(saved_document(db, row)), partial(saved_definition, db))
+        nodes = build_graph(read_definition(saved_document(db, row)), SavedLibrary(db))
         if reason := why_no_window(nodes):
             raise RequestError(f"{row.name} cannot have a resync or a backfill: {reason}.")
         require_series(db, row, series)

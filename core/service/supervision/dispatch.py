@@ -19,11 +19,15 @@ class Dispatcher:
     def __init__(self, workspace: Workspace, supervisor: Supervisor, only: int | None = None) -> None:
         self._workspace, self._supervisor, self._only = workspace, supervisor, only
         self._offered: dict[int, float] = {}
+        self._paced: set[int] = set()
 
     def dispatch(self) -> None:
         shared = self._workspace.store.shared
         with self._workspace.store.read() as db:
-            waiting = runs.startable(db, ALL if shared or self._only else self._supervisor.capacity + 1)
+            most = ALL if shared or self._only else self._supervisor.capacity + 1
+            waiting = runs.startable(
+                db, most, self._workspace.clock.now(), shared or self._has_room_to_pace()
+            )
             nodes = roll_call(db, self._workspace) if shared and waiting else []
         served = {
             queue for node, alive in nodes if alive and node.role == NodeRole.WORKER for queue in node.queues
@@ -33,8 +37,15 @@ class Dispatcher:
             queue = run.queue if shared and run.queue else DEFAULT_QUEUE
             if queue in served or queue != DEFAULT_QUEUE:
                 self._hand_over(run, queue, served)
-            elif self._supervisor.has_room(run.dry):
+            elif self._supervisor.has_room(run.dry) and (not run.is_paced or self._has_room_to_pace()):
                 self._supervisor.start(run.id)
+                if run.is_paced:
+                    self._paced.add(run.id)
+
+    def _has_room_to_pace(self) -> bool:
+        """Runs that wait for a connection's rate leave half of the workers to the other pipelines."""
+        self._paced = set(filter(self._supervisor.holds, self._paced))
+        return len(self._paced) < max(self._supervisor.capacity // 2, 1)
 
     def _hand_over(self, run: Startable, queue: str, served: set[str]) -> None:
         if time.monotonic() - self._offered.get(run.id, float("-inf")) < OFFER_AGAIN_SECONDS:

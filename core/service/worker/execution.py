@@ -4,7 +4,6 @@ import shutil
 import threading
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
 
 from core.engine.assignment import Assignment, Node, Replay, Reread
 from core.engine.records.log import Level, LogLine, append_log
@@ -15,7 +14,7 @@ from core.health.reject_files import count_rejects
 from core.history.parts import REREAD
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph, lacks_input, require_own_places
-from core.pipelines.saving import saved_definition
+from core.pipelines.library import SavedLibrary
 from core.secrets.scrubber import Scrubber
 from core.service.jobs import Job
 from core.service.worker.host import StoreHost
@@ -50,7 +49,8 @@ def execute(workspace: Workspace, job: Job, memory: int | None, stop: threading.
 
 
 def _graph(workspace: Workspace, definition: Definition) -> list[Node]:
-    nodes = build_graph(definition, partial(_saved_definition, workspace))
+    with workspace.store.read() as db:
+        nodes = build_graph(definition, SavedLibrary(db))
     require_own_places(nodes, definition)  # An earlier version may have saved it.
     if any(map(lacks_input, nodes)):
         raise PipedeckError(
@@ -58,11 +58,6 @@ def _graph(workspace: Workspace, definition: Definition) -> list[Node]:
             "Name it in a `pipeline` step, or start it with a source such as `rows`.",
         )
     return nodes
-
-
-def _saved_definition(workspace: Workspace, name: str) -> Definition | None:
-    with workspace.store.read() as db:
-        return saved_definition(db, name)
 
 
 def _assignment(workspace: Workspace, job: Job, definition: Definition, memory: int) -> Assignment:

@@ -31,7 +31,7 @@ def test_one_bad_pipeline_saves_none_and_is_located(deck, workspace):
 
 def test_an_export_applies_as_no_change_from_any_folder(deck, workspace, loaded):
     copy = deck.write("elsewhere/copy.yaml", write_yaml(pipelines.export_pipeline(workspace, "test")))
-    (saved,) = editing.apply_files(workspace, [copy])
+    (saved,), _ = editing.apply_files(workspace, [copy])
     assert (saved.effect, saved.version, saved.notes) == ("unchanged", 1, ())
 
 

@@ -25,6 +25,7 @@ from core.tables.keys import Key
 from core.tables.spelling import INSTANT, UTC_DATETIME, as_text, is_number
 
 LOCK_WAIT_SECONDS = 600
+NOT_INSERTABLE = 1471  # A view that takes no rows.
 INSERT_ROWS = 10_000
 KEY_CHARACTERS = 760  # InnoDB indexes 3,072 bytes, and a character may take four.
 ROW_ID = "pipedeck_row bigint unsigned AUTO_INCREMENT{} PRIMARY KEY"
@@ -104,6 +105,23 @@ class MySQL(Database):
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
+
+    def tables(self) -> list[str]:
+        return sorted(name for (name,) in self.execute("SHOW TABLES"))
+
+    def may_write(self, table: str | None) -> bool:
+        if table is None:
+            return self.may_write("pipedeck_new") or any(map(self.may_write, map(self.quote, self.tables())))
+        try:
+            exists = bool(self.layout(table).columns)
+            statement = f"INSERT INTO {table} () VALUES ()" if exists else f"CREATE TABLE {table} (a int)"
+            # The server checks the user's rights when it prepares a statement, which is never executed.
+            self.connection.cursor().execute("PREPARE pipedeck_test FROM %s", [statement])
+        except pymysql.Error as error:
+            if error.args[0] in (*OBSTACLES[Obstacle.NO_PERMISSION], NOT_INSERTABLE):
+                return False
+            raise
+        return True
 
     def layout(self, table: str) -> TableLayout:
         try:

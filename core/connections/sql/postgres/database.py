@@ -76,6 +76,19 @@ KIND = "SELECT relkind IN ('v', 'f'), row_security_active(oid) FROM pg_class WHE
 CASCADES = """
     SELECT DISTINCT conrelid::regclass::text FROM pg_constraint
     WHERE confrelid = to_regclass(%s) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd') ORDER BY 1"""
+TABLES = """
+    SELECT CASE WHEN pg_table_is_visible(c.oid) THEN relname::text ELSE nspname || '.' || relname END,
+           has_table_privilege(c.oid, 'INSERT')
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition AND has_schema_privilege(n.oid, 'USAGE')
+    AND nspname !~ '^(pg_|information_schema$)' ORDER BY 1"""
+MAY_WRITE = """
+    SELECT coalesce(
+        has_table_privilege(to_regclass(%(table)s), 'INSERT'),
+        has_schema_privilege(
+            CASE WHEN cardinality(parse_ident(%(table)s)) > 1 THEN (parse_ident(%(table)s))[1]
+                 ELSE current_schema() END, 'CREATE'),
+        false)"""
 
 
 class Postgres(Database):
@@ -127,6 +140,16 @@ class Postgres(Database):
         keys = tuple(frozenset(names) for (names,) in self.connection.execute(UNIQUE_KEYS, [table]))
         is_view, has_row_security = self.connection.execute(KIND, [table]).fetchone() or (False, False)
         return TableLayout(columns, keys, is_view, has_row_security)
+
+    def tables(self) -> list[str]:
+        return [name for name, _ in self.execute(TABLES)]
+
+    def may_write(self, table: str | None) -> bool:
+        if self.execute("SHOW transaction_read_only") == [("on",)]:
+            return False
+        if table is None and any(may_insert for _, may_insert in self.execute(TABLES)):
+            return True
+        return self.connection.execute(MAY_WRITE, {"table": table}).fetchone() == (True,)
 
     def cascades(self, table: str) -> list[str]:
         return [name for (name,) in self.connection.execute(CASCADES, [table])]

@@ -1,39 +1,26 @@
 """The settings of `read_files`."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field, field_validator
 
 from core.connections.files.listing import part_names
-from core.engine.settings import Settings
+from core.connections.files.logins import S3Login, SftpLogin
+from core.connections.model import Connected
 from core.engine.traits import KeyRule, Reads, Traits
 from core.formats.grid.layout import STATION_COLUMNS
 from core.formats.settings import ReaderSettings
 from core.formats.values.columns import Type
 from core.intake.typed_source import TypedSource
-from core.roles import Credential, Role
+from core.roles import Role
 
 _NOT_TOA5 = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".xlsx", ".parquet")
 
 
-class SftpLogin(Settings):
-    password: Credential | None = Field(
-        None, description="The password, or the key file's: {{ secret.NAME }}."
-    )
-    key_file: str | None = Field(None, description="A private key; by default the user's own keys are tried.")
-    known_hosts: str = Field("~/.ssh/known_hosts", description="The file that holds the server's key.")
+class ReadFilesSettings(ReaderSettings, TypedSource, Connected):
+    kinds: ClassVar[tuple[str, ...]] = ("sftp", "s3")
 
-
-class S3Login(Settings):
-    key: str | None = Field(None, description="The access key's id; by default AWS's usual places are tried.")
-    secret: Credential | None = Field(None, description="The access key's secret: {{ secret.NAME }}.")
-    endpoint: str | None = Field(None, description="The address of a server other than Amazon's.")
-    region: str | None = Field(None, description="The bucket's region.")
-    anonymous: bool = Field(False, description="Read a public bucket, with no key.")
-
-
-class ReadFilesSettings(ReaderSettings, TypedSource):
     path: Annotated[str, Role.ADDRESS] = Field(
         description="A file, a folder or a pattern such as data/{station}_*.csv; local, sftp://user@host/… or s3://…"
     )

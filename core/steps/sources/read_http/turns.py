@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from core.connections.failures import blames_login
 from core.connections.http.messages import Refused
 from core.connections.http.network import Unanswered
 from core.engine.context import StepRun
@@ -61,4 +62,4 @@ class Turns:
 
 def _may_be_the_server(error: PipedeckError) -> bool:
     is_forbidden = isinstance(error, Refused) and error.answer.status == 403
-    return isinstance(error, Unanswered) or (str(error.cause).startswith("secret:") and not is_forbidden)
+    return isinstance(error, Unanswered) or (blames_login(error) and not is_forbidden)

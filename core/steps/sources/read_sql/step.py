@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from core.connections.sql.reader import as_declared
 from core.engine.context import Mode, StepRun
-from core.engine.database_url import DatabaseUrl, address_of, open_database
+from core.engine.database_url import DatabaseStep, DatabaseUrl, address_of, open_database
 from core.engine.state import Kind
 from core.engine.step import Checkpoint
 from core.engine.traits import KeyRule, Reads, Traits
@@ -31,7 +31,7 @@ ALL_TIME = Window(datetime(1000, 1, 2, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=
 _LONGEST_COMMIT = timedelta(hours=1)
 
 
-class ReadSql(TypedSource):
+class ReadSql(TypedSource, DatabaseStep):
     """Read a table, or the answer to a query, from SQLite, PostgreSQL, MySQL or MariaDB.
 
     Without a `cursor`, every run reads every row.
@@ -71,6 +71,10 @@ class ReadSql(TypedSource):
         if self.beginning and not self._is_asked_by_time:
             raise ValueError("`start` needs the `time` column as `cursor`, or {{ since }} in the query")
         return self
+
+    @property
+    def place_on_server(self) -> str:
+        return self.table or ""
 
     @property
     def traits(self) -> Traits:

@@ -1,0 +1,1 @@
+"""Named connections: saving, listing, testing and holding them."""
