@@ -53,6 +53,8 @@ class Hints:
     missing: tuple[str, ...] = ()
     """The values that the source says mean no reading."""
     names_from: NamesFrom | None = None
+    namesakes: Mapping[str, int] | None = None
+    """For each column of a text file that only its position tells from others: how many of them there are."""
     lone_fields: tuple[str, ...] = ()
     """The columns of a lone element, as against those that are added to it, such as its file's name."""
 

@@ -59,14 +59,16 @@ class Document:
         """Whether the file can be read from any line on, as a file that grows is."""
         return self.format in (Format.CSV, Format.JSONL)
 
-    def lines(self, like: Heading | None = None) -> DelimitedText | JsonLines | None:
+    def lines(
+        self, like: Heading | None = None, was_rewritten: bool = False
+    ) -> DelimitedText | JsonLines | None:
         """None if there is no table yet."""
         if self.format is Format.JSONL:
             return JsonLines(self.file, self._settings)
         self.heading = find_heading(self.file, self._settings, like)
         if self.heading is None:
             return None
-        return DelimitedText(self.file, self.heading, self._settings, self._was_emptied)
+        return DelimitedText(self.file, self.heading, self._settings, self._was_emptied or was_rewritten)
 
     def read(self, may_grow: bool = False) -> Iterator[RawRows]:
         """A table with a header and no rows gives one empty batch; an empty file gives none.

@@ -28,9 +28,15 @@ _FLAGS = pa.array([f"{byte:08b}"[::-1] for byte in range(256)])
 def write_as_toa5(stream: IO[bytes], into: IO[bytes]) -> None:
     """A record that is still being written is left out."""
     stream.seek(0)
+    while _write_table(stream, into):
+        pass
+
+
+def _write_table(stream: IO[bytes], into: IO[bytes]) -> bool:
+    """Write the records under one header. True if another header follows, as where files were joined."""
     lines = [stream.readline(_LONGEST_HEADER_LINE) for _ in range(_HEADER_LINES)]
     if not lines[-1].endswith(b"\n"):
-        return
+        return False
     environment, names, units, processing, kinds = (
         next(csv.reader([line.decode("latin-1")])) for line in lines
     )
@@ -47,7 +53,14 @@ def write_as_toa5(stream: IO[bytes], into: IO[bytes]) -> None:
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows([["TOA5", *environment[1:]], *header])
     into.write(text.getvalue().encode("latin-1"))
-    while count := len(block := stream.read(max(_BLOCK // record_size, 1) * record_size)) // record_size:
+    size = max(_BLOCK // record_size, 1) * record_size
+    while True:
+        start = stream.tell()
+        block = stream.read(size + len(SIGNATURE))
+        next_header = block.find(SIGNATURE)
+        length = min(len(block), size) if next_header < 0 else next_header
+        stream.seek(start + length)
+        count = length // record_size
         records = pa.Array.from_buffers(pa.binary(record_size), count, [None, pa.py_buffer(block)])
         columns = _columns(records, kinds)
         if has_time:
@@ -56,6 +69,8 @@ def write_as_toa5(stream: IO[bytes], into: IO[bytes]) -> None:
         table = pa.table(columns, header[0])
         pyarrow.csv.write_csv(table, rows, pyarrow.csv.WriteOptions(include_header=False))
         into.write(rows.getvalue())
+        if next_header >= 0 or length < size:
+            return next_header >= 0
 
 
 def _size(kind: str) -> int:

@@ -11,8 +11,8 @@ _MOST_HEADERS = 8
 class ColumnMemory:
     """An entry is such as {"type": "number", "decimal": ",", "unit": "kPa"}.
 
-    `sparse` marks a column that some files lack. The time's entry also has the latest `year` of its readings,
-    and the `headers` of the files that they came from.
+    `sparse` marks a column that some files lack, and `namesakes` counts those that share its heading. The time's
+    entry also has the latest `year` of its readings, and the `headers` of the files that they came from.
     """
 
     def __init__(self, entries: MutableMapping[str, Any]) -> None:
@@ -28,9 +28,8 @@ class ColumnMemory:
 
     def known(self, name: str) -> Known:
         entry = self._entries.get(name, {})
-        return Known(
-            Type(entry["type"]) if "type" in entry else None, entry.get("decimal"), entry.get("order")
-        )
+        kind = Type(entry["type"]) if "type" in entry else None
+        return Known(kind, entry.get("decimal"), entry.get("order"), entry.get("thousands"))
 
     def unit(self, name: str) -> str | None:
         return self.fact(name, "unit")  # type: ignore[no-any-return]

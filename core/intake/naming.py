@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -36,8 +36,9 @@ def name_columns(
 ) -> NamedColumns:
     if hints.names_from is NamesFrom.LONE_ELEMENT:
         data = _lone_record(data, hints.lone_fields, memory.names)
-    if hints.names_from is NamesFrom.LOST_HEADER:
+    if hints.names_from is NamesFrom.LOST_HEADER and _has_had_header(settings, memory):
         data = data.rename_columns(_former_header(data.column_names, memory.headers))
+        hints = replace(hints, namesakes=None)
     if _goes_by_position(data.column_names, settings, memory):
         data = data.rename_columns(unique_names([""] * data.num_columns))
     used = {*memory.names, *settings.time, *settings.series, *settings.types}
@@ -55,6 +56,9 @@ def name_columns(
         heading if heading in times else namer.name(heading, unit)
         for heading, unit in zip(headings, units, strict=True)
     )
+    if hints.namesakes is not None and times and data.num_rows:
+        counts = (hints.namesakes.get(name, 1) for name in written)
+        _check_positions({n: c for n, c in zip(names, counts, strict=True) if n not in times}, memory)
     return NamedColumns(
         data.rename_columns(names),
         {name: unit for name, unit in zip(names, units, strict=True) if unit},
@@ -103,6 +107,21 @@ class _Namer:
         return bool(unit and self._memory.unit(name)) and not self._has_unit(name, unit)
 
 
+def _check_positions(namesakes: Mapping[str, int], memory: ColumnMemory) -> None:
+    """Where only their order tells columns apart, one more or one fewer may have moved the others."""
+    for name, count in namesakes.items():
+        if (before := memory.fact(name, "namesakes") or count) != count:
+            kind = "with no header" if _UNNAMED.fullmatch(name) else f"called {name}"
+            raise PipedeckError(
+                f"Earlier files had {before} columns {kind} and this has {count}, so it is unclear which is which.",
+                "Name the columns in the file, or read it in a step of its own. If only the last ones came or "
+                "went, set `header_line` (0 for no header), and columns are taken in their order.",
+            )
+    for name, count in namesakes.items():
+        if count > 1:
+            memory.note(name, namesakes=count)
+
+
 def _goes_by_position(written: Sequence[str], settings: TypeSettings, memory: ColumnMemory) -> bool:
     """Whether `time: column_1` was set for files whose header is now found."""
     is_positional = any(_UNNAMED.fullmatch(name) and name not in written for name in settings.time)
@@ -122,6 +141,11 @@ def _in_known_order(headings: list[str], known: Collection[str]) -> list[str]:
         by_stem.get(stem, heading) if fold(stem := _REPEAT.sub("", heading)) in twins else heading
         for heading in headings
     ]
+
+
+def _has_had_header(settings: TypeSettings, memory: ColumnMemory) -> bool:
+    is_unnamed = any(map(_UNNAMED.fullmatch, [*settings.time, *memory.names]))
+    return bool(memory.headers) or (bool(memory.names) and not is_unnamed)
 
 
 def _former_header(names: Sequence[str], headers: Sequence[Sequence[str]]) -> list[str]:

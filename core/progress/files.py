@@ -30,6 +30,10 @@ class FilePosition:
     unended: int = 0
     """The length of the last line that was read, if it had no line end."""
     data_start: int = 0
+    header: Sequence[int] | None = None
+    """The offset and lines before the header that holds for the next rows, unless that is the file's first."""
+    was_rewritten: bool | None = None
+    """Whether other content stood under its name before, so that it may have lost its header."""
     digest: int = 0
     """Of all that was read; `head` and `tail` are of its two ends."""
     head: int = 0
@@ -51,9 +55,9 @@ class FilePosition:
         digest = _digest(content, self.offset, to.offset, self.digest)
         tail = _digest(content, max(to.offset - _EDGE, 0), to.offset)
         head = self.head if self.offset >= _EDGE else _digest(content, 0, min(to.offset, _EDGE))
-        return replace(
-            self, offset=to.offset, lines=to.lines, unended=unended, digest=digest, head=head, tail=tail
-        )
+        header = [to.header.offset, to.header.lines] if to.header else None
+        moved = replace(self, offset=to.offset, lines=to.lines, header=header, unended=unended)
+        return replace(moved, digest=digest, head=head, tail=tail)
 
     def has_ends_in(self, content: TextFile) -> bool:
         return (

@@ -6,7 +6,9 @@ from itertools import takewhile
 
 from core.formats.grid.cells import EMPTY, MOMENT, NUMBER, TEXT, TIME_WORD, is_unit
 from core.formats.grid.rows import GridRow, Model
+from core.formats.headings import split_heading
 from core.formats.values.time_columns import Part, parts_named
+from core.formats.values.zone_names import zone_in
 
 _PROSE = {"the", "of", "and", "is", "are", "for", "from", "with", "to"}
 _FAULT = re.compile(
@@ -20,6 +22,17 @@ def looks_like_header(row: GridRow, model: Model) -> bool:
     return (
         words * 2 > len(model.typed) and row.filled * 2 > model.filled and not row.kinds.strip(EMPTY + TEXT)
     )
+
+
+def are_alike(header: GridRow, other: GridRow) -> bool:
+    """Whether two headers are those of one table: most names are the same, but for units, serials and zones."""
+    ours, theirs = ({_plain_name(name) for name in row.names if name} for row in (header, other))
+    shared = len(ours & theirs)
+    return shared >= 2 and shared * 2 > min(len(ours), len(theirs))
+
+
+def _plain_name(name: str) -> str:
+    return split_heading(name).name.replace(zone_in(name) or "", "").strip(",()[] ").casefold()
 
 
 def choose_header(above: Sequence[GridRow], body: Sequence[GridRow], model: Model) -> GridRow | None:

@@ -11,6 +11,7 @@ from typing import Any
 from core.errors import PipedeckError
 from core.formats.grid.cells import EMPTY, MOMENT, NUMBER, TEXT, TIME_WORD, TYPED, is_unit
 from core.formats.grid.headers import (
+    are_alike,
     choose_header,
     looks_like_header,
     names_time,
@@ -247,14 +248,19 @@ def _from_first_header(layout: Layout) -> Layout:
     if layout.header is None:
         return layout
     before = [row for row in layout.above if row.line < layout.header.line]
-    names = set(layout.header.names)
-    for header, row in pairwise(before):
-        shared = len(names.intersection(header.names))
-        has_readings = NUMBER in (row.kinds[1:] if row.used > 2 else row.kinds)  # Not just a line's number.
-        if shared >= 2 and shared * 2 > len(names) and has_readings:
-            earlier = find_layout(before, header.line)
-            return replace(earlier, next_table=layout.header.line) if earlier else layout
+    headers = [row for row in before if are_alike(layout.header, row)]
+    for header, following in pairwise([*headers, layout.header]):
+        rows = [row for row in before if row.line < following.line]
+        below = [row for row in rows if row.line > header.line]
+        first = next((row for row in below[:4] if row.kinds.strip(EMPTY + TEXT)), None)
+        if first and len(first.cells) >= header.used and _has_readings(first):
+            earlier = _under_line(rows, header.line)
+            return replace(earlier, next_table=following.line)
     return layout
+
+
+def _has_readings(row: GridRow) -> bool:
+    return NUMBER in (row.kinds[1:] if row.used > 2 else row.kinds)  # Not just a line's number.
 
 
 def check_header(layout: Layout) -> None:

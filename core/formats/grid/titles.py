@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 from core.formats.grid.cells import EMPTY, MOMENT, TEXT, is_unit
 from core.formats.grid.layout import Layout
@@ -57,6 +58,8 @@ def _header_rows(layout: Layout, header: GridRow) -> list[GridRow]:
 
 def _filled_rightwards(cells: Sequence[str]) -> list[str]:
     """A merged cell has its text in the first of its columns."""
+    if any(cell and cell == after for cell, after in pairwise(cells)):
+        return list(cells)  # A row that repeats its words merges no cells.
     filled = [cells[0]]
     for cell in cells[1:]:
         filled.append(cell or filled[-1])

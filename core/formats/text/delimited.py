@@ -1,59 +1,58 @@
-"""Reads delimited text, block by block. Arrow parses a regular block; Python takes one with oddities."""
+"""Reads delimited text block by block, each row under the heading above it."""
 
-import codecs
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial, reduce
-from typing import Any
-
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from core.formats.content import MB
-from core.formats.grid.body import TableBody
-from core.formats.grid.cells import is_footnote, is_totals
-from core.formats.raw import NamesFrom, RawRows, contiguous, may_hold
+from core.formats.raw import NamesFrom, RawRows
 from core.formats.settings import ReaderSettings
 from core.formats.text import dialect
+from core.formats.text.blocks import BlockParser
 from core.formats.text.heading import Heading
-from core.formats.text.lines import Offset, TextFile, count_lines, last_line_start, split_lines
-
-_PADDING = (b" ", b"\t", b"\xa0")
+from core.formats.text.lines import Offset, TextFile, count_lines
+from core.formats.text.sections import Sections
 
 
 class DelimitedText:
     def __init__(self, file: TextFile, heading: Heading, settings: ReaderSettings, was_emptied: bool) -> None:
         self._file, self._last_line = file, settings.last_line
-        self._delimiter, self._layout = heading.delimiter, heading.layout
+        self._first, self._delimiter, self._layout = heading, heading.delimiter, heading.layout
+        self._sections = Sections(file, heading)
+        self._is_header_set = settings.header_line is not None
         self.start = Offset(len(heading.text), count_lines(heading.text))
-        self._labels = heading.description.labels
-        decimal = {",": ".", ";": ","}.get(heading.delimiter)
-        self._hints = replace(heading.description.hints, decimal=decimal)
-        if was_emptied and not self._layout.header and settings.header_line is None:
-            self._hints = replace(self._hints, names_from=NamesFrom.LOST_HEADER)
-        elif self._layout.header:
-            self._hints = replace(self._hints, names_from=NamesFrom.HEADER)
-        self._header = b""
-        if header := self._layout.header:
-            self._header = heading.text.splitlines()[header.line - 1].removeprefix(codecs.BOM_UTF8)
+        self._names_from = NamesFrom.HEADER if self._layout.header else None
+        if was_emptied and not heading.text and not self._is_header_set:
+            self._names_from = NamesFrom.LOST_HEADER
 
     def read(self, start: Offset, end: int) -> Iterator[tuple[RawRows, Offset]]:
         """Give the rows from `start` to the offset `end`, each batch with the offset after it."""
         start = max(start, self.start)
+        section = self._sections.at(start, end)
+        parser = self._parser(section.heading)
         while block := self._file.block(start.offset, end):
             is_last = start.offset + len(block) >= end
             block = block if is_last else _outside_quotes(block)
+            is_cut = False
             if self._last_line and start.lines + count_lines(block) >= self._last_line:
                 block = b"".join(block.splitlines(keepends=True)[: max(self._last_line - start.lines, 0)])
-                yield self._rows(block, start.lines + 1, True)[0], Offset(end, self._last_line)
-                return
-            rows, count = self._rows(block, start.lines + 1, is_last)
-            start = Offset(start.offset + len(block), start.lines + count)
+                is_cut = True
+            base = start.offset
+            for following in self._sections.within(block, start, end, section):
+                if following.start > start:
+                    above = block[start.offset - base : following.start.offset - base]
+                    rows, _ = parser.rows(above, start.lines + 1, True)
+                    yield rows, replace(following.start, header=section.header)
+                if not following.has_rows:
+                    return  # Its units may be still to come.
+                section, start, parser = following, following.data_start, self._parser(following.heading)
+            rest = block[start.offset - base :]
+            rows, count = parser.rows(rest, start.lines + 1, is_last or is_cut)
+            start = Offset(end if is_cut else start.offset + len(rest), start.lines + count, section.header)
             yield rows, start
 
     def columns(self) -> RawRows:
-        return self._rows(b"", 1, False)[0]
+        return self._parser(self._first).rows(b"", 1, False)[0]
 
     def is_cut_short(self, line: bytes, above: bytes) -> bool:
         """Whether a last line with no line end visibly lacks something that the line above it has."""
@@ -66,70 +65,29 @@ class DelimitedText:
         lacks_cells = len(cells) < min(self._layout.width, len(usual))
         return lacks_cells or (hangs and not usual[-1].endswith(last[-1]))
 
-    def _rows(self, block: bytes, first_line: int, is_last: bool) -> tuple[RawRows, int]:
-        """The rows, and how many lines they take."""
-        repeats_header = bool(self._header and self._header in block)
-        text = self._file.utf8(block)
-        is_strict = cache(partial(dialect.is_strictly_quoted, text, self._delimiter))
-        is_odd = repeats_header or self._layout.next_table or not self._is_regular(text, is_strict)
-        found = None if is_odd else self._by_arrow(text, first_line, is_strict)
-        if found and not (is_last and _ends_in_other_than_data(found[0].data)):
-            return found
-        return self._by_python(text, first_line, is_last), count_lines(text)
-
-    def _is_regular(self, text: bytes, is_strict: Callable[[], bool]) -> bool:
-        if len(self._delimiter) > 1 or not text or (b"#" in text and (b"\n# " in text or text[:2] == b"# ")):
-            return False
-        if b'"' not in text:
-            return True
-        last_line = text[last_line_start(text, len(text) - 2) :]
-        is_simple = last_line.count(b'"') % 2 == 0 and self._delimiter.encode() + b' "' not in text
-        return is_simple or is_strict()
-
-    def _by_arrow(
-        self, text: bytes, first_line: int, is_strict: Callable[[], bool]
-    ) -> tuple[RawRows, int] | None:
-        """None if some row has to be reshaped, or if a stray quote may have swallowed lines."""
-        misfits: dict[int, str] = {}
-        table = _parse(text, self._delimiter, self._layout.width, misfits)
-        names = self._layout.names
-        count = count_lines(text) if b'"' in text else table.num_rows + len(misfits)
-        lines = pa.arange(first_line, first_line + count)
-        if table.num_rows + len(misfits) != count:
-            heights = _heights(table)
-            if misfits or pc.sum(heights).as_py() != count or not is_strict():
-                return None
-            lines = pc.subtract(pc.cumulative_sum(heights, first_line), heights)
-        if any(column.null_count < len(column) for column in table.columns[len(names) :]):
-            return None
-        body = TableBody(self._layout)
-        for number, line in misfits.items():
-            body.add(first_line + number - 1, next(dialect.split_rows([line], self._delimiter))[1], line)
-        if body.rows:
-            return None
-        if misfits:
-            left_out = pa.array([first_line + number - 1 for number in misfits], pa.int64())
-            lines = lines.filter(pc.invert(pc.is_in(lines, left_out)))
-        columns = [_trimmed(column) for column in table.columns[: len(names)]]
-        columns += [pa.nulls(table.num_rows, pa.string())] * (len(names) - len(columns))
-        return _without_blank_rows(self._raw(columns, lines, body)), count
-
-    def _by_python(self, text: bytes, first_line: int, is_last: bool) -> RawRows:
-        lines, body = split_lines(text.decode()), TableBody(self._layout)
-        for index, cells in dialect.split_rows(lines, self._delimiter):
-            body.add(first_line + index, cells, lines[index])
-        if is_last:
-            body.end()
-        cells_by_column = zip(*body.rows, strict=True) if body.rows else [()] * len(self._layout.names)
-        columns = [_emptied(pa.array(cells, pa.string())) for cells in cells_by_column]
-        return self._raw(columns, pa.array(body.lines, pa.int64()), body)
-
-    def _raw(self, columns: list[Any], lines: pa.Array, body: TableBody) -> RawRows:
-        facts = {"encoding": self._file.encoding or "ascii", "delimiter": dialect.describe(self._delimiter)}
-        data = pa.Table.from_arrays(columns, self._layout.names)
-        return RawRows(
-            data, lines, self._hints, body.bad_lines, facts | self._layout.describe(), self._labels
+    def _parser(self, heading: Heading) -> BlockParser:
+        first, own = self._first.description.hints, heading.description.hints
+        hints = replace(
+            own,
+            decimal={",": ".", ";": ","}.get(self._delimiter),
+            zone=own.zone or first.zone,
+            start=own.start or first.start,
+            missing=own.missing or first.missing,
+            names_from=self._names_from,
+            namesakes=None if self._is_header_set else _namesakes(heading),
         )
+        return BlockParser(self._file, heading, self._first, hints)
+
+
+def _namesakes(heading: Heading) -> dict[str, int]:
+    layout = heading.layout
+    if heading.description.hints.titles:
+        return {}
+    if layout.header is None:
+        return dict.fromkeys(layout.names, layout.width)
+    counts = Counter(filter(None, layout.header.names))
+    columns = zip(layout.names, layout.header.names, strict=False)
+    return {name: counts[written] for name, written in columns if counts[written] > 1}
 
 
 def _outside_quotes(block: bytes) -> bytes:
@@ -142,59 +100,3 @@ def _outside_quotes(block: bytes) -> bytes:
         if line.count(b'"') % 2:
             return block[:cut]
     return block
-
-
-def _parse(text: bytes, delimiter: str, width: int, misfits: dict[int, str]) -> pa.Table:
-    def set_aside(row: Any) -> str:
-        misfits[row.number] = row.text
-        return "skip"
-
-    names = [str(column) for column in range(width)]
-    return pyarrow.csv.read_csv(
-        pa.BufferReader(text),
-        # Only without threads are rows numbered.
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            quote_char='"' if b'"' in text else False,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            check_utf8=False,
-        ),
-    )
-
-
-def _heights(table: pa.Table) -> pa.Array:
-    """How many lines each row takes."""
-    # Splitting is several times as fast as count_substring.
-    parts = (pc.split_pattern(column, "\n") for column in table.columns if may_hold(column, b"\n"))
-    breaks = (pc.subtract(pc.list_value_length(each), 1).fill_null(0) for each in parts)
-    return contiguous(reduce(pc.add, breaks, pa.repeat(1, table.num_rows)))
-
-
-def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return _emptied(pc.utf8_trim_whitespace(column)) if may_hold(column, *_PADDING) else column
-
-
-def _emptied(column: Any) -> Any:
-    is_empty = pc.equal(column, "")
-    return pc.if_else(is_empty, None, column) if pc.any(is_empty).as_py() else column
-
-
-def _without_blank_rows(rows: RawRows) -> RawRows:
-    if not all(column.null_count for column in rows.data.columns):
-        return rows
-    filled = pc.is_valid(rows.data[0])
-    for column in rows.data.columns[1:]:
-        filled = pc.or_(filled, pc.is_valid(column))
-    return replace(rows, data=rows.data.filter(filled), lines=rows.lines.filter(filled))
-
-
-def _ends_in_other_than_data(data: pa.Table) -> bool:
-    last = [column[-1].as_py() for column in data.columns] if data.num_rows else []
-    return is_totals(last) or is_footnote(last)

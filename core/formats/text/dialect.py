@@ -15,9 +15,11 @@ from core.formats.settings import SPACES
 MARKS = (",", ";", "\t", "|")
 ONE_COLUMN = "\x1f"
 _TIMES_WHOLE, _WIDE_GAPS = "spaces, but not within a time", "two or more spaces"
+_CLOCKS_WHOLE = "spaces, but not before AM or PM"
 _WORDS = {
     SPACES: re.compile(r'"[^"]*"(?!\S)|\S+'),
     _TIMES_WHOLE: re.compile(r'"[^"]*"(?!\S)|\d+[-/.]\w+[-/.]\d+ \d\d?:\S+(?: [AP]M\b)?|\S+'),
+    _CLOCKS_WHOLE: re.compile(r'"[^"]*"(?!\S)|\d\d?:\S+ [AaPp][Mm]\b|\S+'),
     _WIDE_GAPS: re.compile(r'"[^"]*"(?!\S)|\S+(?: \S+)*'),
 }
 _EXCEL_NOTE = re.compile(r'"?sep=(.)"?\s*$', re.I)
@@ -67,7 +69,7 @@ def find_dialect(
     if delimiter is None and lines and lines[0].startswith(('"TOA5",', "TOA5,")):
         delimiter = ","
     if delimiter and delimiter != SPACES:
-        return delimiter, find_layout(_rows(lines, delimiter), header_line)
+        return delimiter, find_layout(grid_rows(lines, delimiter), header_line)
     text = "".join(lines)
     marks = [] if delimiter else [mark for mark in MARKS if mark in text]
     trials = [_trial(lines, mark, header_line) for mark in marks]
@@ -80,7 +82,7 @@ def find_dialect(
     return delimiter, layout
 
 
-def _rows(lines: Sequence[str], delimiter: str) -> list[GridRow]:
+def grid_rows(lines: Sequence[str], delimiter: str) -> list[GridRow]:
     rows = []
     for index, found in split_rows(lines, delimiter):
         cells = [lines[index]] if found is None else found
@@ -92,7 +94,7 @@ def _rows(lines: Sequence[str], delimiter: str) -> list[GridRow]:
 
 def _trial(lines: Sequence[str], delimiter: str, header_line: int | None) -> tuple[float, str, Layout | None]:
     """The score is the text that the table takes in, weighed by how clean its cells are."""
-    rows = _rows(lines, delimiter)
+    rows = grid_rows(lines, delimiter)
     layout = find_layout(rows, header_line)
     if layout is None or (layout.width == 1 and delimiter != ONE_COLUMN):
         return 0, delimiter, layout

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO
 
 from core.errors import PipedeckError
@@ -24,6 +24,8 @@ class Offset:
     offset: int = 0
     lines: int = 0
     """How many lines come before the offset."""
+    header: "Offset | None" = field(default=None, compare=False)
+    """Where the header that holds here starts, unless that is the file's first."""
 
 
 def count_lines(block: bytes) -> int:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from core.errors import PipedeckError
 from core.formats.raw import StatedZone, Values, may_hold, spelled
 from core.formats.values import numbers
-from core.formats.values.numbers import count
+from core.formats.values.numbers import OTHER_MARK, count
 from core.formats.values.time_parts import Times
 from core.formats.values.time_patterns import SPELLED
 from core.formats.values.times import read_times
@@ -52,6 +52,8 @@ class Known:
     type: Type | None = None
     decimal: str | None = None
     order: str | None = None
+    thousands: str | None = None
+    """The point or comma that its numbers have had between their thousands."""
 
 
 @dataclass(frozen=True)
@@ -212,34 +214,47 @@ def _settle_numbers(text: Values, present: int, style: ValueStyle) -> TypedColum
 
 def _numbers(text: Values, known: Known, is_declared: bool, style: ValueStyle) -> TypedColumn:
     whole_first = known.type is Type.INTEGER
-    mark = style.decimal or style.shown_decimal or known.decimal
+    mark = style.decimal or style.shown_decimal or _remembered_mark(text, known)
     sure_mark = mark or ("." if style.usual_decimal == "." or not may_hold(text, b".", b",") else None)
     values = numbers.cast_plain(text, sure_mark, whole_first) if sure_mark else None
     if values is None:
         text = numbers.tidy(numbers.without_missing_words(text))
         values = numbers.cast_plain(text, sure_mark, whole_first) if sure_mark else None
     if values is None:
-        mark = style.decimal or numbers.evident_mark(text) or mark or _customary_mark(text, style)
+        mark = style.decimal or numbers.evident_mark(text) or mark or _customary_mark(text, known, style)
         values = numbers.cast_any(text, mark or ".", whole_first)
+        if mark and count(pc.and_(pc.match_substring(text, OTHER_MARK[mark]), pc.is_valid(values))):
+            known = replace(known, thousands=OTHER_MARK[mark])
     if whole_first and is_declared and values.type != pa.int64():
         is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
         values = pc.if_else(is_whole, values, None).cast(pa.int64())
     elif values.type == pa.int64() and not is_declared and (codes := numbers.is_code(text)) is not None:
         values = pc.if_else(codes, None, values)
-    return TypedColumn(values, Known(type_of(values.type), mark), _misfits(text, values))
+    known = replace(known, type=type_of(values.type), decimal=mark or known.decimal)
+    return TypedColumn(values, known, _misfits(text, values))
 
 
-def _customary_mark(text: Values, style: ValueStyle) -> str | None:
+def _remembered_mark(text: Values, known: Known) -> str | None:
+    """After 1,5 a value 1.425 may come from a file that was saved otherwise, unless thousands had points before."""
+    if known.decimal is None or known.thousands == (other := OTHER_MARK[known.decimal]):
+        return known.decimal
+    if not may_hold(text, other.encode()):
+        return known.decimal
+    marked = text.filter(pc.match_substring(text, other))
+    return None if count(pc.match_substring_regex(marked, numbers.EITHER_MARK)) else known.decimal
+
+
+def _customary_mark(text: Values, known: Known, style: ValueStyle) -> str | None:
     """For numbers such as 1,234, which fit both marks. Only a spelling that is usual in such a file is trusted."""
     doubtful = pc.unique(text.filter(pc.match_substring_regex(text, numbers.EITHER_MARK)))
     if not len(doubtful):
-        return None
+        return known.decimal
     value, usual = doubtful[0].as_py(), style.usual_decimal or "."
     # Three decimals would be written in every row, or else sometimes fewer. 776 beside 6,718 suggests thousands.
     seems_grouped = count(pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}$")) and (
         usual == "," or len(doubtful) > 4
     )
-    if style.usual_decimal == "." or (usual in value and not seems_grouped):
+    if style.usual_decimal == "." or (usual in value and not seems_grouped and not known.decimal):
         return usual
     whole, fraction = value.replace(",", ".").split(".")
     raise PipedeckError(

@@ -31,7 +31,7 @@ def _pattern(mark: str, group: str) -> str:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_OTHER = {".": ",", ",": "."}
+OTHER_MARK = {".": ",", ",": "."}
 EITHER_MARK = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _CODE = r"^(0\d+|\+\d{8,}|-?\d{20,}|\d{2,}[eE]\d+|\dE\d+)$"
 
@@ -75,11 +75,11 @@ def evident_mark(text: Values) -> str | None:
     if (
         len(text) > SAMPLE
         and (mark := evident_mark(text[:SAMPLE]))
-        and not may_hold(text, _OTHER[mark].encode())
+        and not may_hold(text, OTHER_MARK[mark].encode())
     ):
         return mark
-    votes = dict.fromkeys(_OTHER, 0)
-    for mark, other in _OTHER.items():
+    votes = dict.fromkeys(OTHER_MARK, 0)
+    for mark, other in OTHER_MARK.items():
         if may_hold(text, mark.encode()):
             marked = text.filter(pc.match_substring(text, mark))
             votes[mark] = count(pc.and_not(is_number(marked, mark), is_number(marked, other)))
@@ -116,7 +116,7 @@ def cast_plain(text: Values, mark: str, whole_first: bool) -> Values | None:
 def cast_any(text: Values, mark: str, whole_first: bool) -> Values:
     """Null stands for each value that is not a number."""
     text = pc.if_else(is_number(text, mark), text, None)
-    for sign in (_OTHER[mark], *_GAPS):
+    for sign in (OTHER_MARK[mark], *_GAPS):
         if may_hold(text, sign.encode()):
             text = pc.replace_substring(text, sign, "")
     text = pc.replace_substring(text, ",", ".") if mark == "," else text

@@ -152,14 +152,31 @@ def test_footnotes_are_not_data_and_do_not_hide_the_totals(look):
     assert (column(found, "item"), [reject.line for reject in found.rejects]) == (["nail", "bolt"], [4, 6, 7])
 
 
-@pytest.mark.parametrize("header", ["time,count,level", "time,level,count,volts"])
-def test_rows_under_a_changed_header_are_neither_lost_nor_misread(look, header):
-    later = BODY.replace("\n", ",12\n" if "volts" in header else "\n") * 2
+@pytest.mark.parametrize(
+    ("header", "cells"), [("time,count,level", "4,0.5"), ("time,volts,level,count", "12,0.5,4")]
+)
+def test_rows_under_a_changed_header_go_by_its_names(look, header, cells):
+    later = "".join(f"2026-03-15 1{hour}:00,{cells}\n" for hour in range(6))
 
     found = look(f"{CLEAN}{header}\n{later}", time="time")
 
-    assert (values(found), found.rejected) == (READINGS, 7)
-    assert "another table starts on line 5" in found.rejects[-1].reason
+    assert (column(found, "level")[2:], found.rejected) == ([-3.5] + [0.5] * 6, 0)
+    assert column(found, "count")[2:] == [9] + [4] * 6
+
+
+def test_a_later_preamble_gives_the_zone_of_the_rows_under_it(look):
+    parts = (f"# Time zone: {zone}\n{CLEAN}" for zone in ("UTC", "UTC-03:00"))
+
+    assert column(look("".join(parts), time="time"), "time")[::3] == [
+        "2026-03-14T10:00:00Z",
+        "2026-03-14T13:00:00Z",
+    ]
+
+
+def test_am_and_pm_stay_with_their_clock_among_spaces(look):
+    text = "Date Time a b\n03/14/2026 11:00:00 AM 1.5 7\n03/14/2026 01:00:00 PM 2.5 8\n"
+
+    assert values(look(text, time=["Date", "Time"]))[1] == ["2026-03-14T13:00:00Z", 2.5, 8]
 
 
 def test_a_header_with_too_few_names_is_refused(look):

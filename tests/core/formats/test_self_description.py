@@ -180,6 +180,14 @@ def test_a_tob1_file_is_read_as_it_grows(deck):
     assert [row["Level"] for row in deck.output()] == [None, -1.5]
 
 
+def test_a_second_tob1_header_is_not_read_as_records(look):
+    second = TOB1_HEADER.replace(b"Dam", b"Weir") + tob1_record(1, b"\xa0\x0f")
+
+    found = look(TOB1_HEADER + tob1_record(0, b"\x60\xe9") + second, carry="station")
+
+    assert (column(found, "Level"), column(found, "station")) == ([0.233, -1.5], ["Dam", "Weir"])
+
+
 def test_parquet_loses_no_nanoseconds(look):
     at = pa.array([1_773_482_400_000_000_001, 1_773_482_400_000_000_002], pa.timestamp("ns", "UTC"))
     table = pa.table({"at": at, "clock": pa.array([1000, 2001], pa.time64("ns"))})

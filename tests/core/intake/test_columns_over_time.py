@@ -68,13 +68,63 @@ def test_a_mixed_fleet_is_remarked_on_once(deck):
     assert remarks == [True, False]
 
 
-def test_a_file_that_was_emptied_under_its_writer_keeps_its_columns(deck):
+def test_a_header_that_changes_within_a_file_holds_for_the_next_runs(deck):
+    def header(station, names, units):
+        return f"TOA5,{station},CR6,7,os,p,1,Hourly\nTIMESTAMP,{names}\nTS,{units}\n,Smp,Smp\n"
+
+    text = header("Dam", "x,y", "m,V") + f"{at(1)},1,2\n"
+    found = []
+    for added in ("", header("Weir", "y,x", "V,ft"), f"{at(2)},4,3\n", f"{at(3)},6,5\n"):
+        deck.write("a.dat", text := text + added)
+        found += readings(deck.output({"use": "read_files", "path": "a.dat"}))
+
+    assert [(row["station"], row.get("x"), row.get("x (ft)"), row["y"]) for row in found] == [
+        ("Dam", 1, None, 2),
+        ("Weir", None, 3, 4),
+        ("Weir", None, 5, 6),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "time", "header_line"),
+    [
+        ("{},1.5,2.5\n", "{},9.5,1.5,2.5\n", "column_1", 0),
+        ("time,T,T\n{},1,2\n", "time,T\n{},2\n", "time", 1),
+    ],
+)
+def test_columns_that_go_by_position_do_not_shift_unasked(deck, first, later, time, header_line):
+    deck.write("a.csv", first.format(at(1)))
+    deck.run(FILES | {"time": time})
+    deck.write("b.csv", later.format(at(2)))
+
+    assert "unclear which is which" in deck.run(status="failed").error
+    assert deck.output(FILES | {"time": time, "header_line": header_line})
+
+
+@pytest.mark.parametrize(
+    ("first", "delimiter", "expected"), [("1,5", ",", 1.425), ("1,5", ";", None), ("2.000,5", ";", 1425)]
+)
+def test_a_point_after_decimal_commas_is_not_taken_for_thousands_unseen(deck, first, delimiter, expected):
+    deck.write("a.csv", f"time;x\n{at(1)};{first}\n")
+    deck.run(FILES)
+    deck.write("b.csv", f"time,x\n{at(2)},1.425\n".replace(",", delimiter))
+
+    if expected:
+        assert readings(deck.output()) == [{"x": expected}]
+    else:
+        assert "1.425 could be 1425" in deck.run(status="failed").error
+
+
+@pytest.mark.parametrize("padding", ["", "\0" * 40], ids=["appending writer", "writer at its offset"])
+def test_a_file_that_was_emptied_under_its_writer_keeps_its_columns(deck, padding):
     deck.write("a.csv", f"time,x,y\n{at(1)},1,2\n")
     deck.run(FILES)
-    deck.write("a.csv", "\0" * 40 + f"{at(2)},3,4\n")
+    deck.write("a.csv", f"{padding}{at(2)},3,4\n")
 
     assert readings(deck.output()) == [{"x": 3, "y": 4}]
-    deck.write("a.csv", "\0" * 40 + f"{at(3)},3,4,5\n")
+    deck.write("a.csv", f"{padding}{at(2)},3,4\n{at(4)},5,6\n")
+    assert readings(deck.output()) == [{"x": 5, "y": 6}]
+    deck.write("a.csv", padding + f"{at(3)},3,4,5\n")
     assert "lost its header" in deck.run(status="failed").error
 
 

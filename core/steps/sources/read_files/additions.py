@@ -51,12 +51,12 @@ class Visit:
                     [Piece(self.file, self.provenance, None, replace(known, stamp=self.file.item.stamp))]
                 )
             return self._from_start(self._whole(), Reading.AGAIN if known else None)
-        table = self.document.lines(like)
+        was_rewritten = known.was_rewritten if known else self.provenance.reading is Reading.AGAIN
+        table = self.document.lines(like, bool(was_rewritten))
+        blank = replace(self._blank, was_rewritten=was_rewritten or None)
         if table is None:
-            return iter(
-                [Piece(self.file, self.provenance, None, replace(self._blank, stamp=self.file.item.stamp))]
-            )
-        blank = replace(self._blank, data_start=table.start.offset)
+            return iter([Piece(self.file, self.provenance, None, replace(blank, stamp=self.file.item.stamp))])
+        blank = replace(blank, data_start=table.start.offset)
         # More rows can show that the table starts elsewhere than its first few suggested.
         if known is None or known.data_start != table.start.offset:
             return self._from_start(self._lines(table, blank, Offset()), Reading.AGAIN if known else None)
@@ -77,7 +77,7 @@ class Visit:
         provenance = replace(self.provenance, **how)
         if not self.document.has_lines:
             yield from (Piece(self.file, provenance, rows, None) for rows in self.document.read())
-        elif table := self.document.lines(like):
+        elif table := self.document.lines(like, bool(known.was_rewritten)):
             known = replace(known, data_start=table.start.offset)
             for rows, _ in table.read(Offset(), known.offset):
                 yield Piece(self.file, provenance, rows, None)
@@ -136,8 +136,9 @@ def _resume(content: TextFile, position: FilePosition) -> Offset | None:
     """Where to go on, past any line end that came late. None if a line that was read without its end has grown."""
     around = content.read(position.offset - 1, position.offset + 2)
     before, after = around[:1], around[1:]
+    header = Offset(position.header[0], position.header[1]) if position.header else None
     if not position.unended:
-        return Offset(position.offset + (before == b"\r" and after[:1] == b"\n"), position.lines)
+        return Offset(position.offset + (before == b"\r" and after[:1] == b"\n"), position.lines, header)
     if after[:1] in (b"", b"\r", b"\n"):
-        return Offset(position.offset + (2 if after == b"\r\n" else len(after[:1])), position.lines)
+        return Offset(position.offset + (2 if after == b"\r\n" else len(after[:1])), position.lines, header)
     return None
