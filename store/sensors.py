@@ -25,6 +25,10 @@ def last_ends(db: Session, pipeline_id: int, step: str) -> dict[tuple[str, str],
     return {(sensor, side): until for sensor, side, until in ends if until is not None}
 
 
+def active_alarms(db: Session) -> Sequence[AlarmRow]:
+    return db.exec(select(AlarmRow).where(_ACTIVE)).all()
+
+
 def open_alarms(db: Session) -> Sequence[AlarmRow]:
     return db.exec(select(AlarmRow).where(_ACTIVE | col(AlarmRow.awaits_acknowledgement))).all()
 
@@ -49,6 +53,11 @@ def change_alarms(db: Session, fields_by_id: Mapping[int, Mapping[str, Any]]) ->
         db.connection().execute(update(AlarmRow).where(col(AlarmRow.id) == alarm_id), fields)
 
 
+def end_alarms(db: Session, pipeline_id: int, step: str, time: int) -> None:
+    own = col(AlarmRow.pipeline_id) == pipeline_id, col(AlarmRow.step) == step
+    db.connection().execute(update(AlarmRow).where(*own, _ACTIVE).values(until=time))
+
+
 def delete_alarms(db: Session, ids: Iterable[int]) -> None:
     if rows := [{"gone": each} for each in ids]:
         db.connection().execute(delete(AlarmRow).where(col(AlarmRow.id) == bindparam("gone")), rows)
@@ -60,6 +69,10 @@ def flagged_periods(db: Session, pipeline_id: int | None = None) -> Sequence[Fla
     return db.exec(
         query if pipeline_id is None else query.where(FlaggedPeriodRow.pipeline_id == pipeline_id)
     ).all()
+
+
+def delete_flagged_period(db: Session, period_id: int) -> None:
+    db.connection().execute(delete(FlaggedPeriodRow).where(col(FlaggedPeriodRow.id) == period_id))
 
 
 def copy_sensors(db: Session, original_id: int, duplicate_id: int) -> None:

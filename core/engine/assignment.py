@@ -12,6 +12,7 @@ from core.engine.reports import StepReport, Trigger
 from core.engine.settings import StepSettings
 from core.engine.state import StateStore
 from core.engine.traits import Input, Traits
+from core.sensors.watch.policy import WatchPolicy
 from core.tables.window import Window
 from core.workspace import Workspace
 
@@ -124,6 +125,8 @@ class Host(StateStore, Protocol):
     def stop_requested(self) -> bool: ...
 
     def secret(self, name: str) -> str: ...
+
+    def watch_policy(self) -> WatchPolicy: ...
 
     def watch(self, steps: list[StepReport]) -> None:
         """Take the reports, which the engine keeps current, to show how far the run is."""

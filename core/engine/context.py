@@ -8,7 +8,7 @@ from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -127,6 +127,18 @@ class RunContext:
                 self.log(Level.WARNING, step, f"could not clean up: {explain(error).message}")
 
 
+class Focus(Protocol):
+    """What a change comes to for a step that looks at neighbouring rows. Times are in microseconds."""
+
+    @property
+    def touched(self) -> tuple[int, int] | None:
+        """The first and the last time of the results that can differ."""
+
+    @property
+    def needed(self) -> list[tuple[int, int]]:
+        """The spans of its inputs that those are worked out from."""
+
+
 @dataclass(frozen=True)
 class Horizon:
     """What a step that joins or sums by time must know of its pass. Times are in microseconds."""
@@ -137,6 +149,7 @@ class Horizon:
     """Rows before this time may be missing."""
     changed_from: int | None = None
     """No row before this time has changed."""
+    focus: Focus | None = None
 
 
 class Mode(Enum):

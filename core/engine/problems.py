@@ -1,9 +1,10 @@
 """What a step finds wrong though no run need fail. Each stands until the step clears it, or a person dismisses it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from core.engine.state import Changes, Entries, Kind
+from core.sensors.latest import ALARM, Finding
 
 
 class Problems:
@@ -35,6 +36,34 @@ class Problems:
     def count(self, name: str) -> int:
         return int(self._entries.get(name, {}).get("count", 0))
 
+    def report_sensor(self, finding: Finding) -> None:
+        key = _key_of(finding)
+        if key not in self._entries:
+            self._warn(finding.message)
+        self._entries[key] = finding._asdict() | {
+            "message": self._scrub(finding.message),
+            "since": finding.since.isoformat(),
+        }
+
+    def sensors_with(self, name: str) -> list[str]:
+        return [entry["sensor"] for entry in self._entries.values() if entry.get("name") == name]
+
+    def clear_sensor(self, name: str, sensor: str) -> None:
+        self.clear(f"{name}:{sensor}")
+
+    def replace_alarms(self, findings: Sequence[Finding]) -> None:
+        """One that is over stays until it has been told."""
+        standing = set(map(_key_of, findings))
+        for key, entry in list(self._entries.items()):
+            if entry.get("name") == ALARM and key not in standing and not entry["is_over"]:
+                self.clear(key)
+        for finding in findings:
+            self.report_sensor(finding)
+
     def take_changes(self) -> Changes:
         changes = self._entries.take_changes()
         return Changes({(self._step, Kind.PROBLEM, name): value for name, value in changes.items()})
+
+
+def _key_of(finding: Finding) -> str:
+    return ":".join(filter(None, [finding.name, finding.sensor, finding.variant]))

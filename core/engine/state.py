@@ -35,6 +35,10 @@ class Kind(StrEnum):
     """Which version of the steps made each target's old rows, and any replay that is on offer."""
     USUAL = "usual"
     """How many rows the steps before a target usually give, and how full their columns are."""
+    SENSORS = "sensors"
+    """The latest value and the condition of each of a step's sensors."""
+    REPORT = "report"
+    """Up to when the sensors' report has been mailed."""
     NUMBERS = "numbers"
     PROBLEM = "problem"
     """What is wrong though no run need fail, by name."""
@@ -47,7 +51,17 @@ PIPELINE = ""
 PROGRESS = frozenset({Kind.POSITION, Kind.CURSOR, Kind.FILE})
 """What a resync or a backfill leaves alone."""
 OF_THE_ENGINE = frozenset(
-    {Kind.HISTORY, Kind.PLACE, Kind.REPEAT, Kind.OFFER, Kind.USUAL, Kind.NUMBERS, Kind.PROBLEM}
+    {
+        Kind.HISTORY,
+        Kind.PLACE,
+        Kind.REPEAT,
+        Kind.OFFER,
+        Kind.USUAL,
+        Kind.SENSORS,
+        Kind.REPORT,
+        Kind.NUMBERS,
+        Kind.PROBLEM,
+    }
 )
 _UNSEEN_IN_PREVIEWS = (PROGRESS | OF_THE_ENGINE) - {Kind.USUAL}
 

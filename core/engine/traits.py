@@ -113,6 +113,8 @@ class Traits:
     tells_time: bool = False
     """Whether its result depends on when a row was first read."""
 
+    takes_loose_ends: bool = False
+    """Whether the step also reads each earlier step that no other reads."""
     waits_for_all: bool = False
     """Whether the step starts only when every step before it has finished."""
     child: str = ""
@@ -131,6 +133,8 @@ class Needs(Enum):
     """The rows of each period, `span` long, that holds a changed row."""
     KEYS = auto()
     """The rows that agree with a changed row in `columns`."""
+    NEIGHBOURS = auto()
+    """The rows around a changed one in time. The step, a `LooksAround`, says how far that is."""
     ALL_ROWS = auto()
     """Every row, at once."""
     PRESENT_ROWS = auto()
@@ -151,6 +155,8 @@ class Input:
     span: timedelta = timedelta()
     wait: timedelta = timedelta()
     """How long the step holds a result back from a target that cannot take corrections."""
+    time_as: str = ""
+    """The name in the output of the table's time, if that comes through unchanged under a name of the step's."""
     is_independent: bool = False
     """Whether what a row gives depends on no other row of this input."""
     carries: Callable[[str], str | None] = field(default=lambda column: None)

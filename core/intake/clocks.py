@@ -6,6 +6,10 @@ import pyarrow.compute as pc
 
 from core.formats.raw import Values
 
+WRONG_CLOCK = "its time is"
+"""Begins the reason of a row whose time is well written but cannot be right."""
+SHIFT = "(shift in microseconds)"
+"""The column by which a person has a reject's time moved when it is retried."""
 _ORIGINS = {1970: 366, 1980: 90, 1990: 90, 2000: 90}
 """The years at whose start clocks begin, and for how many days after that a time is suspect."""
 _NEARBY = timedelta(days=3 * 366)

@@ -25,7 +25,7 @@ from core.formats.values.columns import (
 )
 from core.formats.values.time_parts import Times
 from core.formats.values.zone_names import ZoneChoice
-from core.intake.clocks import unset_clock
+from core.intake.clocks import WRONG_CLOCK, unset_clock
 from core.intake.memory import ColumnMemory
 from core.intake.naming import NamedColumns, name_columns
 from core.intake.settings import TypeSettings
@@ -74,9 +74,14 @@ class Converter:
         self._zones, self._announce = ZoneChoice(zone, settings.timezone), announce
 
     def convert(
-        self, data: pa.Table, hints: Hints, latest: datetime | None, sequencing: Sequencing | None
+        self,
+        data: pa.Table,
+        hints: Hints,
+        latest: datetime | None,
+        sequencing: Sequencing | None,
+        shift: int = 0,
     ) -> Converted:
-        """Rows dated after `latest` are faulty."""
+        """Rows dated after `latest` are faulty. Their times are first moved by `shift`, in microseconds."""
         if not data.num_columns:
             return self.empty()
         is_first, header = not self._memory.names, data.column_names
@@ -87,7 +92,9 @@ class Converter:
         time, reasons, timed = None, None, None
         if self._settings.time:
             time, columns, timed = self._with_time(replace(named, data=data), hints, sequencing)
-            reasons = _first(timed.reasons, self._wrong_clock(time, timed.instants, latest))
+            if shift:
+                columns[time] = pc.add(columns[time], pa.scalar(shift, pa.duration("us")))
+            reasons = _first(timed.reasons, self._wrong_clock(time, columns[time], latest))
             style = replace(style, date_order=self._memory.known(time).order)
             if hints.names_from is NamesFrom.HEADER:
                 self._memory.note_header(time, header)
@@ -97,10 +104,13 @@ class Converter:
             # As numbers, the sensors 1.1 and 1.10 would be one.
             declared = {name: Type.TEXT for name in series if not self._memory.known(name).type} | declared
         timeless = None if reasons is None else pc.is_valid(reasons)
+        # A row of a wrong clock keeps its series, so that its time can be shifted.
+        nameless = pc.is_valid(timed.reasons) if timed and timed.reasons is not None else None
         for name, values in columns.items():
             if name != time:
                 # A remark or a line of units has no time, and must have no say in the types.
-                values = values if timeless is None else _blanked(values, timeless)
+                blanks = nameless if name in series else timeless
+                values = values if blanks is None else _blanked(values, blanks)
                 column = self._column(name, values, declared.get(name), style, hints.typed, is_first)
                 columns[name], reasons = column.values, _first(reasons, _why(name, values, column))
                 if name in named.units and name in self._memory.names and not self._memory.unit(name):
@@ -198,13 +208,15 @@ class Converter:
         if latest is None:
             return None
         settings, year = self._settings, self._memory.fact(time, "year")
-        ahead = f"its time is more than {format_duration(settings.max_future)} ahead (`max_future`)"
+        ahead = f"{WRONG_CLOCK} more than {format_duration(settings.max_future)} ahead (`max_future`)"
         faults = {ahead: pc.greater(instants, latest)}
         if settings.earliest:
             earliest = datetime.combine(settings.earliest, datetime.min.time(), UTC)
-            faults[f"its time is before {settings.earliest} (`earliest`)"] = pc.less(instants, earliest)
+            faults[f"{WRONG_CLOCK} before {settings.earliest} (`earliest`)"] = pc.less(instants, earliest)
         elif (unset := unset_clock(instants, year)) is not None:
-            faults["its time is that of a clock that was never set; if it is right, set `earliest`"] = unset
+            faults[f"{WRONG_CLOCK} that of a clock that was never set; if it is right, set `earliest`"] = (
+                unset
+            )
         reasons = None
         for why, is_faulty in faults.items():
             if numbers.count(is_faulty):

@@ -16,10 +16,12 @@ from core.engine.step import Source
 from core.engine.traits import HistoryRule, KeyRule, Traits
 from core.formats.raw import BadLine, Hints, RawRows, StatedZone, Values
 from core.formats.settings import ReaderSettings
+from core.intake.clocks import SHIFT
 from core.intake.conversion import Converter
 from core.intake.labels import labelled
 from core.intake.settings import TypeSettings
 from core.intake.timing import Sequencing
+from core.progress.positions import Positions
 from core.roles import Role
 from core.tables.table import Table
 
@@ -114,18 +116,24 @@ class Intake:
                 rejects, "the line does not fit the table; mend the file, and it is read again"
             )
             return
+        shift = 0
+        if SHIFT in rejects.columns:  # A file of rejects has one for all of its rows.
+            shift, rejects = rejects.data[SHIFT][0].as_py(), rejects.drop([SHIFT])
         offsets = rejects.data[_OFFSET] if _OFFSET in rejects.columns else pa.repeat("", len(rejects))
         for offset in pc.unique(offsets).to_pylist():
             rows = rejects.filter(pc.equal(offsets, offset)).drop([_OFFSET] if offset else [])
             zone = StatedZone(offset, "the file") if offset else None
             hints = Hints(zone=zone, typed=not isinstance(self._settings, ReaderSettings))
-            yield self._sound_rows(rows.data, rows.origins, hints, None)
+            table = self._sound_rows(rows.data, rows.origins, hints, None, shift)
+            # They fill a gap, but say nothing of how far the source was read.
+            Positions(self._run).observe(table)
+            yield table
 
     def _sound_rows(
-        self, data: pa.Table, origins: Values, hints: Hints, sequencing: Sequencing | None
+        self, data: pa.Table, origins: Values, hints: Hints, sequencing: Sequencing | None, shift: int = 0
     ) -> Table:
         converted = self._converter.convert(
-            data, hints, self._run.now() + self._settings.max_future, sequencing
+            data, hints, self._run.now() + self._settings.max_future, sequencing, shift
         )
         table = Table(converted.data, origins, converted.shape)
         if converted.reasons is None:

@@ -33,6 +33,7 @@ class NoticeKind(StrEnum):
     RUN = "run"
     ALERT = "alert"
     RECOVERY = "recovery"
+    REPORT = "report"
     TEST = "test"
 
 

@@ -48,7 +48,7 @@ def _build_step(settings: dict[str, Any], index: int, library: Library, folder: 
         raise refuse(("steps", index, "use"), f"there is no step {use}. {suggest(use, GROUP_OF)}")
     model = step_class(use)
     for key in ("input", "inputs"):
-        if isinstance(settings.get(key), list) and "input" in model.model_fields:
+        if isinstance(settings.get(key), list) and issubclass(model, Follower):
             raise refuse(
                 ("steps", index, key),
                 "an input takes one wire. Stack tables with a `union` step, or match their rows with `join`",
@@ -127,6 +127,8 @@ def _nodes(definition: Definition, library: Library, callers: tuple[str, ...]) -
     nodes: list[Node] = []
     for index, step in enumerate(steps):
         inputs = step.wires(ids[index - 1] if index else None)
+        if step.traits.takes_loose_ends:
+            inputs = [*(step.wires(end)[0] for end in _loose_ends(steps, index)), *inputs]
         wires = [each.step for each in inputs]
         after = [*step.after, *(ids[:index] if step.traits.waits_for_all else _writers(step, steps[:index]))]
         for name in (*wires, *after):
@@ -142,6 +144,13 @@ def _nodes(definition: Definition, library: Library, callers: tuple[str, ...]) -
         if len(nodes) > MOST_NODES:
             raise refuse(("steps", index), f"with its children, the pipeline has over {MOST_NODES} steps")
     return [replace(node, after=_with_their_children(node.after, nodes)) for node in nodes]
+
+
+def _loose_ends(steps: Sequence[Step], index: int) -> list[str]:
+    """The steps before this one that no step reads. A target has delivered its rows, so it is no loose end."""
+    previous = [None, *(step.id for step in steps)]
+    read = {wire.step for step, before in zip(steps, previous, strict=False) for wire in step.wires(before)}
+    return [step.id for step in steps[:index] if step.id not in read and not isinstance(step, Target)]
 
 
 def _writers(step: Step, earlier: Sequence[Step]) -> list[str]:

@@ -1,12 +1,15 @@
 """A pipeline's `notify:` settings: who hears about its runs and its health."""
 
 import re
+from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from core.durations import Duration
 from core.roles import Role
 from core.sensors.alarms.rules import AlarmRule
+from core.sensors.names import PATTERNS_HELP, Patterns
 
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(\.[\w-]+)*")
 _URL = re.compile(r"(https?://[^\s/]|\{\{\s*secret\.).*", re.IGNORECASE)
@@ -92,6 +95,20 @@ class Alarm(AlarmRule):
         return bool(self.to or self.webhook)
 
 
+class MailedReport(BaseModel):
+    """The sensors' report, mailed by the first run after each period."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    to: Addresses = Field(min_length=1, description="Mail addresses.")
+    every: Literal["month", "week", "day"] = Field("month", description="Weeks begin on Monday.")
+    wait: Duration = Field(
+        timedelta(hours=6), description="How long after the period's end, for late uploads."
+    )
+    sensors: Patterns = Field(("*",), description=PATTERNS_HELP)
+    format: Literal["xlsx", "csv"] = Field("xlsx", description="Of the attached file.")
+
+
 class Notices(BaseModel):
     """Who is told about a pipeline's runs and about changes in its health."""
 
@@ -100,3 +117,6 @@ class Notices(BaseModel):
     email: Email = Field(default_factory=Email, description="Mail after runs, and health alerts.")
     webhook: Webhook | None = Field(None, description="Posted the outcome of every run.")
     alert_webhook: Webhook | None = Field(None, description="Posted when health turns bad or recovers.")
+    report: MailedReport | None = Field(
+        None, description="Mail the sensors' report after each month, week or day."
+    )

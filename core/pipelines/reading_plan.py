@@ -24,12 +24,22 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
     wires = [(node, wire) for node in nodes for wire in node.inputs]
     whole_sources = {source for node, wire in wires for source in _read_whole(node, wire, above)}
     needed = {each for _, wire in wires if wire.needs not in _LOCAL for each in above[wire.step]}
+    # An old reading must not lose its neighbours or its inputs when its source no longer shows them.
+    looked_at = {each for _, wire in wires if wire.needs is Needs.NEIGHBOURS for each in above[wire.step]}
+    kept = {
+        source
+        for source in _sources(nodes)
+        if source not in whole_sources and (_can_keep(source) or source in looked_at)
+    }
 
     planned = []
     for node in nodes:
         sources = _sources(above[node.id])
-        gives_all = all(source in whole_sources or source.traits.reads is Reads.ALL for source in sources)
-        is_kept = any(_can_keep(source) and source not in whole_sources for source in sources)
+        gives_all = all(
+            source in whole_sources or (source.traits.reads is Reads.ALL and source not in kept)
+            for source in sources
+        )
+        is_kept = not kept.isdisjoint(sources)
         has_history = is_kept and (not node.inputs or (node.traits.is_costly and node in needed))
         whole = node in whole_sources or (gives_all and node in needed)
         planned.append(replace(node, whole=whole, gives_all=gives_all, has_history=has_history))
@@ -45,6 +55,8 @@ def _read_whole(node: Node, wire: Input, above: dict[str, list[Node]]) -> list[N
     is_rolling = wire.needs is Needs.ALL_ROWS and any(each.traits.tells_time for each in above[node.id])
     if wire.needs is Needs.PRESENT_ROWS or is_rolling or _is_table(node, wire, above):
         return sources
+    if wire.needs is Needs.NEIGHBOURS:
+        return [source for source in sources if source.traits.history is None]
     return [source for source in sources if not _can_keep(source)]
 
 

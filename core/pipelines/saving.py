@@ -17,7 +17,7 @@ def save_version(db: Session, pipeline: PipelineRow | None, document: Document, 
     definition = Definition.model_validate(document)
     pipeline = pipelines.save(db, pipeline, document | {"name": definition.name}, now)
     pipeline.description, pipeline.tags = definition.description, definition.tags
-    pipeline.secrets = sorted(secrets_in([document.get("notify"), definition.steps]))
+    pipeline.secrets = sorted(secrets_in([document.get("notify"), document.get("alarms"), definition.steps]))
     pipeline.limits = stored_limits(
         definition.health.limits(longest_gap(definition.interval, definition.cron))
     )

@@ -12,9 +12,9 @@ from core.clock import DAY, moment
 from core.sensors.coverage import Day
 
 _MINUTE = timedelta(minutes=1)
-_LATE = 1.5
+LATE = 1.5
 """A wait of more than this many rhythms has missed a reading. A shorter one is jitter."""
-_STEADY = 5
+STEADY = 5
 """This many equal waits in a row are a slower rhythm that the logger was set to, and no holes."""
 _EMPTY = Day()
 
@@ -41,7 +41,7 @@ def find_holes(series: str, days: Mapping[int, Day], end: datetime | None = None
     rhythm = usual * _MINUTE / (round(per_minute) if usual == 1 else 1)
     if end and (last := (end - start) // _MINUTE) >= len(timeline):
         timeline = timeline.ljust(last, "0") + "1"
-    for hole in re.finditer(f"1{'0' * int(_LATE * usual)}0*", timeline):
+    for hole in re.finditer(f"1{'0' * int(LATE * usual)}0*", timeline):
         if not _is_steady(timeline, *hole.span()):
             since, until = (start + minute * _MINUTE for minute in hole.span())
             missing = max(round((until - since - usual * _MINUTE) / rhythm), 1)
@@ -58,10 +58,10 @@ def _usual_wait(timeline: str) -> int:
 
 def _is_steady(timeline: str, since: int, until: int) -> bool:
     readings, wait = [since, until], until - since
-    for _ in range(_STEADY - 1):
+    for _ in range(STEADY - 1):
         around = timeline.rfind("1", 0, readings[0]), *readings, timeline.find("1", readings[-1] + 1)
         readings = [minute for minute in around if minute >= 0]
     alike = "".join(
         "=" if abs(later - minute - wait) * 10 <= wait else " " for minute, later in pairwise(readings)
     )
-    return "=" * _STEADY in alike
+    return "=" * STEADY in alike

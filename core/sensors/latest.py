@@ -1,10 +1,11 @@
 """What a step's state holds of each of its sensors. Reading it needs no pyarrow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-LATEST_READINGS, MARK = "latest", "mark"
+LATEST_READINGS, ABOUT, MARK = "latest", "about", "mark"
 """The entries: the sensors, and how far and under which settings they were last looked at."""
 
 
@@ -56,11 +57,43 @@ class Latest(NamedTuple):
     note: str | None
     rhythm: tuple[int, int] | None = None
     """Since when it has been quiet, and its usual gap. Measured only once it is quiet."""
+    condition: str = Condition.OK
+
+
+class About(NamedTuple):
+    """What changes only with the settings."""
+
+    channel: str | None = None
+    """What a register's sensor is read from now. None for a source's own channel."""
+    since: int | None = None
+    until: int | None = None
+    """When the register has it in use."""
+    is_registered: bool = False
+    """For a source's channel: whether a register makes a sensor of it."""
     rules: int = 0
     """A checksum of the alarms that it was last judged by."""
-    condition: str = Condition.OK
-    is_calibrated: bool = False
-    """For a source's channel: whether a register makes a sensor of it."""
+    limits: Sequence[tuple[str, float]] = ()
+    """The level and the value of each of its present limits."""
+
+
+class Finding(NamedTuple):
+    """A sensor's problem."""
+
+    name: str
+    sensor: str
+    message: str
+    hint: str
+    since: datetime
+    series: str = ""
+    variant: str = ""
+    """Tells it from the sensor's other problems of this name."""
+    rule: int | None = None
+    is_over: bool = False
+
+
+def load_about(entries: Mapping[str, Any]) -> dict[str, About]:
+    """A sensor of which there is nothing to say is left out."""
+    return {name: About(*fields) for name, fields in entries.get(ABOUT, {}).items()}
 
 
 def load_latest(entries: Mapping[str, Any]) -> dict[str, Latest]:

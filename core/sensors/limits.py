@@ -21,7 +21,7 @@ def _limit(value: object) -> float | str:
 Limit = Annotated[float | str, PlainValidator(_limit, json_schema_input_type=float | str)]
 
 
-def in_words(value: float, unit: str | None = None) -> str:
+def in_words(value: float, unit: str | None = None, digits: int = 6) -> str:
     """Six digits are more than any sensor gives, but a large count keeps all of its own."""
-    number = f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+    number = f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
     return f"{number} {unit}" if unit else number

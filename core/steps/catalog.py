@@ -31,6 +31,7 @@ GROUP_OF = {
     "join": "tables",
     "union": "tables",
     "lookup": "tables",
+    "sensors": "tables",
     "query": "tables",
     "parse_json": "tables",
     "parse_xml": "tables",

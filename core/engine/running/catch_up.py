@@ -11,17 +11,19 @@ import pyarrow.compute as pc
 
 from core.clock import micros, moment
 from core.engine.assignment import Node
-from core.engine.context import Horizon, RunContext, StepRun
+from core.engine.context import Focus, Horizon, RunContext, StepRun
+from core.engine.looking_around import LooksAround
 from core.engine.running.feeds import Feed
 from core.engine.running.flow import Flow
 from core.engine.running.reach import Reach, own_key_in_feed, reach_of
 from core.engine.running.rounds import ROUND_ROWS
 from core.engine.running.routes import Route
 from core.engine.running.sinks import Sink
+from core.engine.running.surroundings import Surroundings
 from core.errors import PipedeckError
 from core.history.batches import digest_of
 from core.history.columns import CHANGE, CLASHES, ID, READ_AT
-from core.history.parts import INCOMPLETE, Place
+from core.history.parts import INCOMPLETE, Place, time_span
 from core.history.row_log import Increment
 from core.history.scope import Keys, Scope, Spans, WindowScope, spans_of
 from core.tables.matching import among_rows, distinct_rows
@@ -290,13 +292,22 @@ class CatchUp:
                 if self._runs[step].node.traits.has_reference
             }
             current = partial(self._rows, Scope(), place)
-            horizon = self._former_horizon()
+            horizon = replace(self._former_horizon(), focus=self._focus_of_edit(old))
             self._passes.expect(
                 lambda node: old.get(node.id) or current(node), horizon, references, keeps_removed=True
             )
             with self._keeping_removed(references), self._recalculating():
                 self._passes.deliver(current, horizon)
         self._confirm(replace(place, tables=self._head))
+
+    def _focus_of_edit(self, old: Mapping[str, list[Table]]) -> Focus | None:
+        """If only its own table has changed, a step that looks around knows which of its results that touches."""
+        if list(old) != [self._reach.asks] or self._reach.margin is not None:
+            return None
+        run = self._runs[self._reach.asks]
+        assert isinstance(run.node.step, LooksAround)
+        with self._context.working(run):
+            return run.node.step.focus_of_edit(Table.concat(old[run.node.id]), run)
 
     @contextmanager
     def _recalculating(self, is_so: bool = True) -> Iterator[None]:
@@ -312,6 +323,8 @@ class CatchUp:
         current = {step: self._runs[step].reference for step in former}
         for step, table in current.items():
             assert table is not None
+            if not table.shape.key:
+                continue
             keys = table.data.select(table.shape.key)
             removed = former[step].filter(pc.invert(among_rows(former[step].data, keys)))
             if len(removed) and removed.data.schema == table.data.schema:
@@ -332,7 +345,10 @@ class CatchUp:
         if is_changed or is_streamed or (is_waiting and place.change):
             has_had_rows = any(part.changes[0] <= place.change for log in logs for part in log.parts)
             scope, changed_from = self._scope_of_changes() if has_had_rows else (Scope(), None)
-            horizon = replace(self._horizon, changed_from=changed_from)
+            focus = None
+            if reach.asks and isinstance(scope, _ByTime):
+                scope, focus = self._surroundings(self._changed_or_waited, scope)
+            horizon = replace(self._horizon, changed_from=changed_from, focus=focus)
 
             def rows(at: Place | None, node: Node) -> Iterator[Table]:
                 if node in streams:
@@ -343,11 +359,41 @@ class CatchUp:
 
             if has_had_rows and self._has_rows(partial(rows, place)):
                 self._passes.expect(
-                    partial(rows, place), replace(self._former_horizon(), changed_from=changed_from)
+                    partial(rows, place), replace(horizon, final_at=self._former_horizon().final_at)
                 )
             with self._recalculating(reach != Reach()):
                 self._passes.deliver(partial(rows, None), horizon)
         self._confirm(replace(place.at(self._head), clock=self._now if is_waiting else place.clock))
+
+    def _surroundings(self, changed: Rows, scope: "_ByTime") -> tuple["_ByTime", Focus | None]:
+        """Widen the scope of some rows to what the step that looks around must see."""
+        ends = [
+            end for node in self._route.histories for end in time_span(self._feeds[node.id].entries) or ()
+        ]
+        surroundings = Surroundings(
+            self._context,
+            self._runs,
+            self._route,
+            self._reach,
+            lambda spans: partial(self._rows, _ByTime(spans), None),
+            (min(ends, default=0), max(ends, default=0)),
+        )
+        spans, focus = surroundings.of(changed, scope.spans)
+        return _ByTime(spans), focus
+
+    def _changed_or_waited(self, node: Node) -> Iterator[Table]:
+        """The changed rows as they were and as they are, and those whose wait has ended since the last run."""
+        if not node.has_history:
+            yield from self._rows(Scope(), None, node)
+            return
+        feed = self._feeds[node.id]
+        for increment in feed.history.rows.since(self._place):
+            yield from (feed.table(rows) for rows in increment[:2] if rows.num_rows)
+        if self._is_final:
+            yield from self._rows(self._waited(), None, node)
+
+    def _waited(self) -> Spans:
+        return Spans(READ_AT, [(self._place.clock - self._reach.wait, self._now - self._reach.wait)])
 
     def _has_rows(self, rows: Rows) -> bool:
         return any(len(table) for node in self._route.histories for table in rows(node))
@@ -368,7 +414,7 @@ class CatchUp:
                 distinct_rows(pa.concat_tables([history.rows.nothing().select(reach.keys), *changed]))
             ), None
         if reach.margin is None:
-            return None, None
+            return _ByTime([]) if reach.asks else None, None
         spans: list[tuple[int, int]] = []
         for history in self._histories.values():
             for increment in history.rows.since(place) if history.shape.time else ():
@@ -376,9 +422,8 @@ class CatchUp:
         changed_from = min((first for first, _ in spans), default=self._now)
         if self._is_final:  # Periods have closed since the last run, and waits have ended.
             spans.append((min(place.clock, self._now) - reach.wait, self._now))
-            waited = Spans(READ_AT, [(place.clock - reach.wait, self._now - reach.wait)])
             for history in self._histories.values():
-                for rows in history.rows.read(waited) if history.shape.time else ():
+                for rows in history.rows.read(self._waited()) if history.shape.time else ():
                     spans += spans_of(rows[history.shape.time])
         return _ByTime([(first - reach.margin, last + reach.margin) for first, last in spans]), changed_from
 
@@ -458,6 +503,9 @@ class CatchUp:
             scope = _ByTime(
                 [(micros(window.since) - (reach.margin or 0), micros(window.until) + (reach.margin or 0))]
             )
+            if reach.asks:
+                scope, focus = self._surroundings(partial(self._rows, scope, place), scope)
+                horizon = replace(horizon, focus=focus)
         if only or (window and not reach.is_all):
             if any(node.traits.is_costly for node in self._route.inner):
                 if reach != Reach():

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from core.engine.assignment import Node
+from core.engine.calibrator import Calibrator
 from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.records.links import save_links
 from core.engine.reports import StepStatus
@@ -16,6 +17,7 @@ from core.engine.running.flow import Flow
 from core.engine.running.offers import Offers
 from core.engine.running.reach import own_key_in_feed
 from core.engine.running.reading import KeptRound, read_rounds
+from core.engine.running.readings_sink import ReadingsSink
 from core.engine.running.rereading import Rereading
 from core.engine.running.retries import Retries
 from core.engine.running.routes import Route, is_feed, routes_of
@@ -23,6 +25,7 @@ from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
 from core.engine.running.supplies import Supplies
 from core.engine.running.target_sink import TargetSink
+from core.engine.running.watching import Watching
 from core.engine.state import PIPELINE, Changes, Kind, StepState
 from core.engine.step import Source, Step, Target
 from core.history.parts import rows_kept
@@ -70,6 +73,7 @@ class GraphRun:
                 self._flow.finish(only=node.id)
         self._complete(self._sinks.values())
         retries.forget()
+        self._watch()
         self._tidy()
 
     def _sink_of(self, route: Route) -> Sink:
@@ -78,6 +82,8 @@ class GraphRun:
             return TargetSink(*shared, self._feeds)
         if route.sink.traits.is_costly:
             return CostlySink(*shared, self._feeds[route.sink.id], self._emit)
+        if isinstance(route.sink.step, Calibrator):
+            return ReadingsSink(*shared, self._feeds[route.sink.id])
         return Sink(*shared)
 
     def _open(self) -> None:
@@ -256,7 +262,7 @@ class GraphRun:
             self._finish(caught_up)
 
     def _kind_of(self, sink: Sink) -> object:
-        if sink in self._live or not isinstance(sink, TargetSink):
+        if sink in self._live or not isinstance(sink, TargetSink | ReadingsSink):
             return sink.id
         return (
             kind_of(sink, sink.route, self._feeds),
@@ -315,6 +321,11 @@ class GraphRun:
             lag = places.note_lag(sink, self._feeds, context, self._saver.numbers.last_change)
             self._saver.save((), lag, sink.run.problems.take_changes())
 
+    def _watch(self) -> None:
+        sinks = [sink for sink in self._sinks.values() if isinstance(sink, ReadingsSink)]
+        if found := Watching(self._context, self._feeds.values(), sinks).look():
+            self._saver.save((), found, *(run.problems.take_changes() for run in self._runs.values()))
+
     def _tidy(self) -> None:
         """Merge small files, and delete those that no sink needs."""
         shelves = [feed.shelf for feed in self._feeds.values()]
@@ -330,6 +341,9 @@ class GraphRun:
             if isinstance(sink, TargetSink) and not sink.is_halted:
                 sink.written.merge(SMALL_FILES)
                 shelves.append(sink.written.shelf)
+            elif isinstance(sink, ReadingsSink) and not sink.is_halted:
+                sink.tidy(self._feeds)
+                shelves.append(sink.log.shelf)
         self._saver.save(
             [
                 self._runs[step]

@@ -31,7 +31,9 @@ def settle(context: RunContext, sinks: Sequence[Sink], head: int) -> Changes:
             if PLACE in entries and Place.load(entries[PLACE]).change < start.change:
                 start = Place.load(entries[PLACE])
     for sink in new:
-        if renamed := by_address.get(sink.route.sink.traits.address):
+        if sink.starts_from_the_first_row:
+            sink.entries[PLACE] = Place().dump()
+        elif renamed := by_address.get(sink.route.sink.traits.address):
             sink.entries.update(renamed | dict(sink.entries))
         else:
             sink.entries[PLACE] = start.dump()

@@ -30,12 +30,15 @@ class Reach:
     """How long a result may be held back from a target that cannot take corrections."""
     has_totals: bool = False
     """Whether a step sums up all rows, so that its result is wrong if any are missing."""
+    asks: str = ""
+    """The step that says which rows around the changed ones it needs. `margin` is then for the other steps."""
 
 
 def reach_of(route: Route, histories: Mapping[str, History], is_final: bool) -> Reach:
     carried = _carried_columns(route, histories)
     margins: list[int] = []
     keys: list[tuple[str, ...]] = []
+    asked: set[str] = set()
     is_all, has_totals, wait = False, False, 0
     for node in route.inner:
         growing = [each for each in node.inputs if carried[each.step] and node.id in route.steps]
@@ -50,6 +53,9 @@ def reach_of(route: Route, histories: Mapping[str, History], is_final: bool) -> 
                 wait = max(wait, int(each.wait.total_seconds()) * SECOND)
             if each.needs is Needs.ALL_ROWS:
                 is_all = has_totals = True
+            elif each.needs is Needs.NEIGHBOURS:
+                asked.add(node.id)
+                is_all |= not _share_a_time(growing, carried, histories)
             elif _share_a_time(growing, carried, histories):
                 # A day in a zone may have 25 hours, and a period closes when the next one has begun.
                 periods = span * (2 if is_final else 1) + HOUR
@@ -63,11 +69,11 @@ def reach_of(route: Route, histories: Mapping[str, History], is_final: bool) -> 
                 keys.append(own)
             else:
                 is_all = True
-    if is_all or len(keys) > 1 or (keys and (margins or len(route.histories) > 1)):
+    if is_all or len(asked) > 1 or len(keys) > 1 or (keys and (margins or asked or len(route.histories) > 1)):
         return Reach(is_all=True, wait=wait, has_totals=has_totals)
     # What one step changes, the next may spread further, and both ways.
     margin = 2 * sum(margins) - max(margins) if margins else None
-    return Reach(margin=margin, keys=keys[0] if keys else (), wait=wait)
+    return Reach(margin=margin, keys=keys[0] if keys else (), wait=wait, asks=min(asked, default=""))
 
 
 def own_key_in_feed(route: Route, history: History) -> tuple[str, ...]:
@@ -86,15 +92,19 @@ def _carried_columns(route: Route, histories: Mapping[str, History]) -> dict[str
     for feed in route.histories:
         carried[feed.id] = {feed.id: {name: name for name in histories[feed.id].columns.names}}
     for node in route.inner:
-        carried[node.id] = _through(node, carried)
+        carried[node.id] = _through(node, carried, histories)
     return carried
 
 
-def _through(node: Node, carried: Mapping[str, dict[str, Names]]) -> dict[str, Names]:
+def _through(
+    node: Node, carried: Mapping[str, dict[str, Names]], histories: Mapping[str, History]
+) -> dict[str, Names]:
     feeds: dict[str, Names] = {}
     for each in node.inputs:
         for feed, names in carried[each.step].items():
             onward = {own: new for own, name in names.items() if (new := each.carries(name))}
+            if each.time_as and (time := histories[feed].shape.time) and time in names:
+                onward[time] = each.time_as
             # A column that reaches a step by two ways counts only if both leave it alike.
             feeds[feed] = dict(onward.items() & feeds[feed].items()) if feed in feeds else onward
     return feeds

@@ -157,13 +157,17 @@ class Repeater:
                 )
             for sink in sinks:
                 _note_given(sink, window)
+                if window is None and not (sink.is_halted or sink.is_suspended):
+                    sink.after_all_rows()
 
 
 def _is_replayed(sink: Sink, request: Replay) -> bool:
     """A costly step that feeds others is replayed as part of their routes."""
     is_read = any(sink.id in node.wires for node in sink.run.assignment.nodes)
     is_feed = sink.route.sink.traits.is_costly and is_read
-    return not (sink.is_halted or is_feed) and request.target in (None, sink.id)
+    return not (sink.is_halted or is_feed) and (
+        request.target in (None, sink.id) or sink.starts_from_the_first_row
+    )
 
 
 def _note_given(sink: Sink, window: Window | None) -> None:

@@ -1,7 +1,7 @@
 """Cuts a graph into routes. A route leads from feeds, whose rows are kept, to one sink, which has a place.
 
-A feed is a source or a costly step. A sink is a target, a costly step, or a step that nothing reads.
-The steps between them only calculate, so they can be run again on old rows.
+A feed is a source or a costly step. A sink is a target, a costly step, a step whose readings are kept, or a step
+that nothing reads. The steps between them only calculate, so they can be run again on old rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from core.engine.assignment import Node
+from core.engine.calibrator import Calibrator
 from core.engine.step import Target
 from core.engine.traits import Needs
 
@@ -85,7 +86,8 @@ def is_feed(node: Node) -> bool:
 
 def routes_of(nodes: Sequence[Node]) -> list[Route]:
     read = {wire for node in nodes for wire in node.wires}
-    sinks = [node for node in nodes if node.inputs and (acts(node) or node.id not in read)]
+    ends = (node for node in nodes if acts(node) or isinstance(node.step, Calibrator) or node.id not in read)
+    sinks = [node for node in ends if node.inputs]
     return [route_to(sink, nodes, is_feed) for sink in sinks]
 
 

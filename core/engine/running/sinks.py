@@ -26,6 +26,8 @@ class Sink:
 
     waits_for_finish = False
     """Whether what it was given is safe only once it has finished."""
+    starts_from_the_first_row = False
+    """Whether a new one is given all of the history."""
 
     def __init__(self, route: Route, runs: Mapping[str, StepRun], context: RunContext, saver: Saver) -> None:
         self.route, self.run, self.id = route, runs[route.sink.id], route.sink.id
@@ -129,6 +131,9 @@ class Sink:
         self.entries[PLACE], self.saved_place = self.place.dump(), self.place
         inner = (node.id for node in (*self.route.inner, self.route.sink) if node.id in self.route.steps)
         self._saver.save(self._runs[step] for step in dict.fromkeys(inner))
+
+    def after_all_rows(self) -> None:
+        """It has been given all of the history again."""
 
     def finish(self) -> None:
         """It has caught up."""

@@ -45,7 +45,7 @@ class Draft:
 
     @property
     def secrets(self) -> list[str]:
-        return sorted(secrets_in([self.document.get("notify"), self.document["steps"]]))
+        return sorted(secrets_in([self.document.get(name) for name in ("notify", "alarms", "steps")]))
 
 
 @dataclass(frozen=True)

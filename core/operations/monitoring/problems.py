@@ -52,26 +52,33 @@ def list_problems(workspace: Workspace, pipeline: PipelineRef | None = None) -> 
 
 
 def dismiss_problems(
-    workspace: Workspace, pipeline: PipelineRef, name: str | None = None, step: str | None = None
+    workspace: Workspace,
+    pipeline: PipelineRef,
+    name: str | None = None,
+    step: str | None = None,
+    series: str | None = None,
 ) -> list[Problem]:
     """Those of this name and step, or all that can be dismissed. A step that finds one again reports it anew."""
     zone, now = workspace.timezone, workspace.clock.now()
     with changing(workspace, pipeline) as (db, row):
         [summary] = summaries_of(db, [row], zone, now)
-        chosen = dismissible(summary, name, step)
+        chosen = dismissible(summary, name, step, series)
         for problem in chosen:
             owner = problem.step or ""
             if side_effect := ON_DISMISSAL.get(problem.name):
                 side_effect(db, row, owner)
-            state.save(db, row.id, {(owner, Kind.PROBLEM, problem.name): None})
+            state.save(db, row.id, {(owner, Kind.PROBLEM, problem.entry): None})
     return chosen
 
 
-def dismissible(pipeline: PipelineSummary, name: str | None = None, step: str | None = None) -> list[Problem]:
+def dismissible(
+    pipeline: PipelineSummary, name: str | None = None, step: str | None = None, series: str | None = None
+) -> list[Problem]:
     """At least one, or an error that says why there is none."""
     meant = [each for each in pipeline.problems if name in (None, each.name) and step in (None, each.step)]
+    meant = [each for each in meant if series in (None, each.series)]
     if not meant:
-        which = " ".join(filter(None, ["problem", name, step and f"in {step}"]))
+        which = " ".join(filter(None, ["problem", name, series and f"of {series}", step and f"in {step}"]))
         names = sorted({each.name for each in pipeline.problems})
         raise NotFound(f"{pipeline.name} has no {which}.", f"It has: {listed(names)}." if names else "")
     if chosen := [each for each in meant if each.can_dismiss]:

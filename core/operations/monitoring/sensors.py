@@ -57,6 +57,8 @@ class SeriesGap:
     """A backfill from `since` to `until` asks for exactly this gap."""
     missing: int
     rhythm: timedelta
+    sensor: str | None = None
+    """The one channel that gave no values, if its logger reported."""
 
 
 def list_series(workspace: Workspace, pipeline: PipelineRef | None = None) -> list[Series]:

@@ -1,6 +1,6 @@
 """Erasing rows from a pipeline's history for good."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -11,14 +11,17 @@ from core.errors import Conflict
 from core.history.columns import READ_AT
 from core.history.numbers import Numbers
 from core.history.parts import ALL_IDS, COLUMNS
-from core.history.scope import EARLIEST, Scope, Spans, WindowScope
+from core.history.scope import EARLIEST, LATEST, Scope, Spans, WindowScope
 from core.history.shelf import Shelf
 from core.history.source_history import History, Identity
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_series
 from core.operations.running.history import show_history
 from core.secrets.scrubber import Scrubber
+from core.sensors.latest import LATEST_READINGS, MARK, load_latest
+from core.sensors.logs.calibrated import CalibratedLog, ReadingShelf
 from core.service.history_space import remove_unlisted
+from core.tables.table import fold
 from core.tables.window import Window
 from core.workspace import Workspace
 from store import state
@@ -38,19 +41,21 @@ def forget_history(
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline)
         require_series(db, row, series)
-        stored = state.of_kind(db, row.id, Kind.HISTORY)
+        stored, watched = (state.of_kind(db, row.id, kind) for kind in (Kind.HISTORY, Kind.SENSORS))
 
     erased, rewritten, now = 0, dict[str, dict[str, Any]](), micros(workspace.clock.now())
+    limit = micros(before) if before else LATEST
     for step, entries in stored.items():
+        rewritten[step] = dict(entries)
+        shelved = workspace.history_folder(row.id) / file_name(step), rewritten[step], workspace, Scrubber()
         if COLUMNS in entries:
-            rewritten[step] = dict(entries)
-            shelf = Shelf(
-                workspace.history_folder(row.id) / file_name(step), rewritten[step], workspace, Scrubber()
-            )
-            history = History(shelf, Numbers({}), Identity())
+            history = History(Shelf(*shelved), Numbers({}), Identity())
             if scope := _scope(history, series, before):
                 complete_from = micros(before) if before else None if series else now
                 erased += history.erase(scope, ALL_IDS, now, complete_from)
+        elif step in watched:
+            sensors = _sensors_of(watched[step], series) if series else None
+            CalibratedLog(ReadingShelf(*shelved)).erase(limit, sensors)
 
     with changing(workspace, row.id) as (db, row):
         if state.of_kind(db, row.id, Kind.HISTORY) != stored:
@@ -59,9 +64,26 @@ def forget_history(
             )
         for step, entries in rewritten.items():
             state.replace(db, row.id, step, Kind.HISTORY, entries)
+        for step, entries in watched.items():
+            state.replace(db, row.id, step, Kind.SENSORS, _without_erased(entries, series, limit))
         row.state_epoch += 1  # A run in flight has the old list of files.
         remove_unlisted(db, workspace, row.id, keeps_set_aside=False)
     return erased
+
+
+def _sensors_of(entries: Mapping[str, Any], series: Sequence[str]) -> list[str]:
+    """A register may spell a series in another case."""
+    wanted = set(map(fold, series))
+    return [
+        name for name, latest in load_latest(entries).items() if not series or fold(latest.series) in wanted
+    ]
+
+
+def _without_erased(entries: Mapping[str, Any], series: Sequence[str], limit: int) -> dict[str, Any]:
+    """A latest value goes with its reading. Without the mark, the next run looks at every sensor anew."""
+    latest, chosen = load_latest(entries), set(_sensors_of(entries, series))
+    kept = {name: each for name, each in latest.items() if name not in chosen or (each.time or 0) >= limit}
+    return {key: value for key, value in entries.items() if key != MARK} | {LATEST_READINGS: kept}
 
 
 def _scope(history: History, series: Sequence[str], before: datetime | None) -> Scope | None:

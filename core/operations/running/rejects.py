@@ -55,7 +55,7 @@ def retry_rejects(workspace: Workspace, pipeline: PipelineRef, step: str | None 
     One that a later row has outdated is left out.
     """
     count = 0
-    for path, table in stored_rejects(_idle_folder(workspace, pipeline, step), step):
+    for path, table in stored_rejects(idle_folder(workspace, pipeline, step), step):
         if path.suffix != OUTDATED:
             path.replace(path.with_suffix(TO_RETRY))
             count += len(table)
@@ -64,7 +64,7 @@ def retry_rejects(workspace: Workspace, pipeline: PipelineRef, step: str | None 
 
 def dismiss_rejects(workspace: Workspace, pipeline: PipelineRef, step: str | None = None) -> int:
     count = 0
-    for path, table in stored_rejects(_idle_folder(workspace, pipeline, step), step):
+    for path, table in stored_rejects(idle_folder(workspace, pipeline, step), step):
         path.unlink()
         count += len(table)
     with changing(workspace, pipeline) as (_, row):
@@ -81,7 +81,7 @@ def _folder(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> Pa
     return folder
 
 
-def _idle_folder(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> Path:
+def idle_folder(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> Path:
     if running := list_runs(workspace, pipeline, limit=1, statuses=[RunStatus.RUNNING]):
         name = running[0].pipeline
         raise Conflict(f"{name} is running, and may be using its rejects.", "Wait for it, or stop it.")

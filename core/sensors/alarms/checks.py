@@ -36,6 +36,10 @@ class Checks:
         """The same for as long as the sensor's readings would give the same alarms. Zero if it has no check."""
         return zlib.crc32("".join(repr((c.side, c.trigger, c.limits)) for c in self.of(sensor)).encode())
 
+    def present_limits(self, sensor: str) -> list[tuple[str, float]]:
+        pairs = (zip(("warning", "critical"), check.limits[-1][1:], strict=True) for check in self.of(sensor))
+        return [(level, limit) for pair in pairs for level, limit in pair if limit is not None]
+
     def _find(self, sensor: str) -> Iterator[Check]:
         counts: Counter[str] = Counter()
         for number, (rule, matches, sides) in enumerate(self._rules):

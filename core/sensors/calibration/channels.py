@@ -9,30 +9,14 @@ import pyarrow.compute as pc
 from core.errors import PipedeckError
 from core.sensors.calibration.parsing import Period
 from core.sensors.calibration.register import Register, channel_of
+from core.sensors.channels import names_of, number_columns
 from core.sensors.timeline import Timeline, column, finite, last_of_each_time, ranges
-from core.tables.series import series_names, times_of
+from core.tables.series import times_of
 from core.tables.spelling import is_number
 from core.tables.table import ORIGIN, Shape, Table, fold, match_column
 
 Place = tuple[str, str]
 """The folded name of a series, and a column."""
-
-
-def naming_columns(schema: pa.Schema, shape: Shape) -> tuple[str, ...]:
-    """The series, and any text of the key, such as the column that says which channel a row is of."""
-    others = shape.key if shape.time in shape.key else ()
-    texts = [name for name in others if pa.types.is_string(schema.field(name).type)]
-    return tuple(dict.fromkeys([*shape.series, *texts]))
-
-
-def number_columns(schema: pa.Schema, shape: Shape) -> list[str]:
-    taken = {*shape.key, *shape.series, shape.time}
-    return [field.name for field in schema if is_number(field.type) and field.name not in taken]
-
-
-def names_of(table: Table) -> pa.DictionaryArray:
-    names = series_names(table, naming_columns(table.data.schema, table.shape))
-    return names.combine_chunks().dictionary_encode()
 
 
 def spellings(period: Period) -> tuple[str, ...]:

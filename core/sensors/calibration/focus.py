@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.clock import HOUR
-from core.sensors.calibration.channels import names_of, spellings
+from core.sensors.calibration.channels import spellings
 from core.sensors.calibration.parsing import Period
 from core.sensors.calibration.register import Register
+from core.sensors.channels import names_of
 from core.sensors.timeline import EARLIEST, LATEST, Timeline, column, whole_numbers
 from core.tables.series import times_of
 from core.tables.table import Table, fold
@@ -21,7 +22,7 @@ _FIRST_LOOK = 3 * HOUR
 _WIDENING = 8
 
 
-class Inputs(Protocol):
+class InputRows(Protocol):
     """The rows that a step's inputs have now. Each table comes with the id of its step."""
 
     @property
@@ -38,6 +39,14 @@ class Focus:
     reads: dict[str, Span]
     sensors: set[str] | None = None
 
+    @property
+    def touched(self) -> Span | None:
+        return hull(self.gives.values()) if self.gives else None
+
+    @property
+    def needed(self) -> list[Span]:
+        return list(self.reads.values())
+
     def includes(self, periods: Sequence[Period]) -> bool:
         if self.sensors is not None:
             return periods[0].sensor in self.sensors
@@ -49,7 +58,7 @@ def focus_of_edit(before: Register, after: Register) -> Focus:
     return Focus(loggers, loggers, after.differing_from(before))
 
 
-def focus_of_changes(register: Register, changed: Iterable[tuple[str, Table]], inputs: Inputs) -> Focus:
+def focus_of_changes(register: Register, changed: Iterable[tuple[str, Table]], inputs: InputRows) -> Focus:
     """A changed row changes the values within the register's reach, and those change the flags around them."""
     settings, reach = register.settings, register.reach
     loggers = register.remembered("loggers", lambda: _loggers_by_spelling(register))
@@ -126,7 +135,7 @@ class _Sightings:
 
 
 def _with_neighbours(
-    touched: dict[str, Span], seen: _Sightings, inputs: Inputs, look: int
+    touched: dict[str, Span], seen: _Sightings, inputs: InputRows, look: int
 ) -> tuple[dict[str, Span], dict[str, Span]]:
     """The spans with one more reading on either side, and with two. It looks further until it has them."""
     gives: dict[str, Span] = {}

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from core.clock import moment
 from core.errors import suggest
 from core.sensors.calibration.formulas import RAW, template_of
 from core.sensors.calibration.settings import SensorSettings
@@ -37,6 +38,14 @@ class Period:
     """The sensor that each of some of these names stands for."""
     row: int | None = field(default=None, compare=False)
     """Counted from zero. None for a channel that is only named as an input."""
+
+    @property
+    def place(self) -> str:
+        return "/".join(filter(None, [self.series, self.channel]))
+
+    @property
+    def since_moment(self) -> datetime | None:
+        return None if self.since == EARLIEST else moment(self.since)
 
     def number(self, column: str) -> float | None:
         return self.numbers.get(fold(column))

@@ -120,7 +120,7 @@ class Register:
         )
 
     def mistakes_in(self, column: str) -> list[str]:
-        return self._parser.mistakes_in(column)
+        return self.remembered(("mistakes", column), lambda: self._parser.mistakes_in(column))
 
     @cached_property
     def by_logger(self) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from core.durations import Duration
+from core.sensors.calibration.formulas import RAW, template_of
 from core.sensors.quality.rules import QualityRule
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -50,14 +51,21 @@ class SensorSettings(BaseModel):
 
     @model_validator(mode="after")
     def _has_formulas(self) -> Self:
-        from core.sensors.calibration.formulas import template_of
-
         for name, formula in self.formulas.items():
             try:
                 template_of(formula)
             except ValueError as error:
                 raise ValueError(f"in the formula {name}, {error}") from None
         return self
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Those that the register needs for the formulas, the inputs and the tests."""
+        used = (name for formula in self.formulas.values() for name in template_of(formula).names)
+        constants = [
+            name for name in used if name.lower() != RAW and name[0] != "#" and name not in self.ratings
+        ]
+        return [*constants, *self.inputs, *(column for rule in self.tests for column in rule.columns)]
 
     @property
     def looks_at_neighbours(self) -> bool:

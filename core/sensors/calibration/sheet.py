@@ -136,7 +136,7 @@ def _workbook_cells(content: bytes, name: str | None) -> list[list[Cell]]:
                 check_unpacked(sum(member.file_size for member in archive.infolist()), len(content))
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             sheet = book.get_sheet_by_name(
-                find_sheet(name, book.sheet_names) if name else book.sheet_names[0]
+                find_sheet(name, book.sheet_names) if name else book.sheet_names[0], load_merged_cells=False
             )
             if sheet.total_height * sheet.total_width > MOST_CELLS:
                 raise PipedeckError(

@@ -59,8 +59,8 @@ class ReadingShelf(Shelf):
 
 
 class CalibratedLog:
-    def __init__(self, shelf: ReadingShelf, sensor_count: int = 1) -> None:
-        self.shelf, self._sensor_count = shelf, sensor_count
+    def __init__(self, shelf: ReadingShelf) -> None:
+        self.shelf = shelf
 
     @property
     def parts(self) -> list[Part]:
@@ -68,19 +68,27 @@ class CalibratedLog:
 
     @property
     def last_change(self) -> int:
-        return self.parts[-1].changes[1] if self.parts else 0
+        return max((part.changes[1] for part in self.parts), default=0)
 
     def add(self, rows: pa.Table, change: int) -> None:
         """Rows with only a sensor and a time withdraw those readings."""
-        self.shelf.add(KIND, _in_order(conform(rows, _STORED)), _RANGED, change)
+        count = pc.count_distinct(rows["sensor"]).as_py()
+        self.shelf.add(KIND, _in_order(conform(rows, _STORED)), _RANGED, change, sensors=count)
 
     def merge(self) -> None:
         for parts in self.shelf.mergeable(KIND, _SMALL_FILES):
             self.shelf.replace(KIND, parts, _in_order(pa.concat_tables(map(self.shelf.read, parts))))
 
-    def erase_before(self, time: int) -> None:
-        for part in [part for part in self.parts if part.ranges["time"][0] < time]:
-            self.shelf.replace(KIND, [part], Spans("time", [(time, LATEST)]).pick(self.shelf.read(part)))
+    def erase(self, before: int, sensors: Sequence[str] | None = None) -> None:
+        """The readings before this time, of these sensors or of all."""
+        span = Spans("time", [(EARLIEST, before - 1)])
+        for part in [part for part in self.parts if span.may_meet(part.ranges)]:
+            rows = self.shelf.read(part)
+            is_gone = span.holds(rows)
+            if sensors is not None:
+                is_gone = pc.and_(is_gone, pc.is_in(rows["sensor"], pa.array(sensors, pa.string())))
+            if pc.any(is_gone).as_py():
+                self.shelf.replace(KIND, [part], rows.filter(pc.invert(is_gone)))
 
     def news(self, after: int) -> Iterator[Mapping[str, News]]:
         for part in self.parts:
@@ -92,7 +100,8 @@ class CalibratedLog:
     ) -> Iterator[pa.Table]:
         span = Spans("time", [(first, last)])
         parts = [part for part in self.parts if span.may_meet(part.ranges)]
-        at_once = max(ROWS_AT_ONCE * self._sensor_count // max(sum(part.rows for part in parts), 1), 1)
+        known = max([len(sensors), *(part.notes["sensors"] for part in parts)])
+        at_once = max(ROWS_AT_ONCE * known // max(sum(part.rows for part in parts), 1), 1)
         wanted = sorted((name, number) for number, (name, _) in enumerate(sensors))
         for start in range(0, len(wanted), at_once):
             names, numbers = zip(*wanted[start : start + at_once], strict=True)

@@ -13,7 +13,7 @@ from core.history.row_log import RowLog
 from core.history.scope import Scope, Spans
 from core.history.shelf import Shelf
 from core.history.source_history import History, Identity
-from core.sensors.calibration.channels import naming_columns, number_columns
+from core.sensors.channels import naming_columns, number_columns
 from core.sensors.logs.log import READINGS, ROWS_AT_ONCE, News
 from core.sensors.names import channel_name, column_of
 from core.sensors.quality.flags import flagged_by_hand
@@ -35,8 +35,8 @@ from core.tables.table import Table, match_column
 
 
 class ChannelLog:
-    def __init__(self, shelf: Shelf, series_count: int, flagged: Sequence[FlaggedPeriod] = ()) -> None:
-        self._shelf, self._series_count, self._flagged = shelf, series_count, flagged
+    def __init__(self, shelf: Shelf, flagged: Sequence[FlaggedPeriod] = ()) -> None:
+        self._shelf, self._flagged = shelf, flagged
         history = History(shelf, Numbers({}), Identity())
         self._schema, self._shape = history.columns, history.shape
         self._naming = naming_columns(self._schema, self._shape)
@@ -66,9 +66,10 @@ class ChannelLog:
         assert self._shape.time
         span = Spans(self._shape.time, [(first, last)])
         rows = sum(part.rows for part in self._shelf.parts(ADDED) if span.may_meet(part.ranges))
-        at_once = max(ROWS_AT_ONCE * max(self._series_count, 1) // max(rows, 1), 1)
         wanted = [(series, column_of(name, series), number) for number, (name, series) in enumerate(sensors)]
-        wanted = sorted(each for each in wanted if each[1] in self.columns)
+        wanted = sorted((each for each in wanted if each[1] in self.columns), key=lambda each: each[1])
+        # All series together have at most these rows, however many of them are asked for.
+        at_once = max(ROWS_AT_ONCE * len({series for series, _, _ in wanted}) // max(rows, 1), 1)
         for start in range(0, len(wanted), at_once):
             batch = sorted(wanted[start : start + at_once], key=lambda each: each[2])
             yield self._with_flags(self._readings(batch, span), sensors)

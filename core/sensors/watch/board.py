@@ -1,6 +1,7 @@
 """Keeps the latest of one step's sensors up to date with the step's log."""
 
-from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import pyarrow.compute as pc
@@ -8,8 +9,19 @@ import pyarrow.compute as pc
 from core.clock import DAY
 from core.sensors.alarms.checks import Checks
 from core.sensors.alarms.judge import Task
-from core.sensors.latest import LATEST_READINGS, MARK, Condition, Latest, load_latest
+from core.sensors.latest import (
+    ABOUT,
+    LATEST_READINGS,
+    MARK,
+    PROBLEM_OF,
+    About,
+    Condition,
+    Latest,
+    load_about,
+    load_latest,
+)
 from core.sensors.logs.log import Log, News, each_sensor
+from core.sensors.quality.rules import FlaggedPeriod
 from core.sensors.timeline import LATEST
 from core.sensors.watch.conditions import condition_of, needs_rhythm, rhythms
 from core.sensors.watch.policy import WatchPolicy
@@ -17,100 +29,138 @@ from core.sensors.watch.policy import WatchPolicy
 MOST_SENSORS = 100_000
 _STILL_NEWS = 7 * DAY
 """Late readings that fill a gap are a backlog too, if they lie within this long of the newest."""
+_NOTHING = About()
 
-Describe = Callable[[str, Latest], Latest | None]
+Describe = Callable[[str, Latest], tuple[Latest, About] | None]
 """Fills in what a log does not know of a sensor, such as its unit. None if it is no sensor any more."""
 
 
-class TooManySensors(Exception):
-    """The series are the ids of events, and not loggers."""
-
-
 class Board:
-    def __init__(self, entries: MutableMapping[str, Any], log: Log, settings: str, starts_over: bool) -> None:
+    def __init__(self, entries: MutableMapping[str, Any], log: Log, settings: int, starts_over: bool) -> None:
         """`settings` differs whenever anything but the readings has changed."""
-        self._entries, self.log, self._settings = entries, log, settings
-        mark = entries.get(MARK, {})
-        self._after: int = -1 if starts_over else mark.get("change", -1)
-        self._has_other_settings = mark.get("settings") != settings
-        self.is_current = self._after >= log.last_change and not self._has_other_settings
-        self.before = load_latest(entries)
-        self.sensors = {} if starts_over else dict(self.before)
+        self._entries, self.log, self._mark = entries, log, entries.get(MARK, {})
+        self._after: int = -1 if starts_over else self._mark.get("change", -1)
+        self._settings, self._is_edited = settings, self._mark.get("settings") != settings or self._after < 0
+        self.is_current = self._after >= log.last_change and not self._is_edited
+        self.is_too_large: bool = self._after >= 0 and self._mark.get("is_too_large", False)
         self._news: dict[str, News] = {}
+        self._flagged: Sequence[FlaggedPeriod] = ()
 
-    def take_news(self, describe: Describe, disowned: Mapping[str, int] = {}) -> None:
-        """`disowned` has the sensors with periods newly flagged by hand, each with its first such time."""
-        for found in self.log.news(self._after):
-            known = self._news
+    @cached_property
+    def before(self) -> dict[str, Latest]:
+        return load_latest(self._entries)
+
+    @cached_property
+    def sensors(self) -> dict[str, Latest]:
+        return dict(self.before) if self._after >= 0 else {}
+
+    @cached_property
+    def about(self) -> dict[str, About]:
+        return {} if self._is_edited else dict(self._about_before)
+
+    @cached_property
+    def troubles(self) -> dict[str, str]:
+        """The conditions that are problems, after `assess`. A register's sensor speaks for its channel."""
+        ill = (
+            (name, latest.condition)
+            for name, latest in self.sensors.items()
+            if latest.condition in PROBLEM_OF
+        )
+        return {
+            name: condition for name, condition in ill if not self.about.get(name, _NOTHING).is_registered
+        }
+
+    @property
+    def has_other_sensors(self) -> bool:
+        return self._is_edited or self.sensors.keys() != self.before.keys()
+
+    @cached_property
+    def _about_before(self) -> dict[str, About]:
+        return load_about(self._entries)
+
+    def take_news(self, flagged: Sequence[FlaggedPeriod] = ()) -> None:
+        """A log of channels has no change for the periods that people flag, so those are given here."""
+        known = self._news
+        for found in () if self.is_too_large else self.log.news(self._after):
             known |= {name: known[name].then(news) if name in known else news for name, news in found.items()}
-            if len(known) + len(self.sensors) > 2 * MOST_SENSORS:
-                raise TooManySensors
-        for name in disowned.keys() & self.sensors.keys():
-            latest, first = self.sensors[name], disowned[name]
-            news = News(latest.series, first, latest.seen, None, None, None, -1e308, 1e308, first, LATEST)
-            self._news[name] = self._news[name].then(news) if name in self._news else news
+            if len(known.keys() | self.sensors.keys()) > MOST_SENSORS:  # Its series are ids of events.
+                self.is_too_large, self.sensors = True, {}
+                known.clear()
+                return
+        self._flagged = flagged
+        edited = set(flagged) ^ {FlaggedPeriod(*each) for each in self._mark.get("flagged", ())}
+        for name, first, *_ in (period for period in edited if period.sensor in self.sensors):
+            news = News("", first, self.sensors[name].seen, None, None, None, -1e308, 1e308, first, LATEST)
+            known[name] = known[name].then(news) if name in known else news
         lost = []
-        for name, news in self._news.items():
+        for name, news in known.items():
             old = self.sensors.get(name)
-            self.sensors[name] = _with_news(old, news)
+            if old or news.heard is not None:
+                self.sensors[name] = _with_news(old, news)
             if old and _has_lost_its_latest(old, news):
                 lost.append(name)
         self._look_back(lost)
-        self._describe(
-            describe, self.sensors if self._has_other_settings else self._news.keys() - self.before.keys()
-        )
 
-    def tasks(self, checks: Checks, is_recalculating: bool) -> dict[str, Task]:
+    def describe(self, describe: Describe, checks: Checks) -> None:
+        for name in list(self.sensors) if self._is_edited else self.sensors.keys() - self.before.keys():
+            if (described := describe(name, self.sensors[name])) is None:
+                del self.sensors[name]
+                continue
+            self.sensors[name], about = described
+            if rules := checks.checksum(name):
+                about = about._replace(rules=rules, limits=checks.present_limits(name))
+            if about != _NOTHING:
+                self.about[name] = about
+
+    def tasks(self, is_recalculating: bool) -> dict[str, Task]:
         """The sensors whose alarms may have changed."""
         tasks = {}
-        for name in (
-            list(self.sensors) if self._has_other_settings else self._news.keys() & self.sensors.keys()
-        ):
-            old, latest = self.before.get(name), self.sensors[name]
-            if self._has_other_settings or old is None or self._after < 0:
-                self.sensors[name] = latest = latest._replace(rules=checks.checksum(name))
-            if not latest.rules:
+        for name in self._changed():
+            if not (rules := self.about.get(name, _NOTHING).rules):
                 continue
-            if old is None or old.time is None:
-                tasks[name] = Task(
-                    self._news.get(name) if old and old.rules == latest.rules else None, None, LATEST
-                )
-            elif old.rules != latest.rules:
-                tasks[name] = Task(None, old.time, old.time)
+            known_until = self.before[name].time if name in self.before else None
+            if known_until is None:
+                news_from = LATEST
+            else:
+                news_from = known_until if is_recalculating or self._is_edited else known_until - _STILL_NEWS
+            if rules != self._about_before.get(name, _NOTHING).rules:
+                tasks[name] = Task(None, known_until, news_from)
             elif name in self._news:
-                is_past = is_recalculating or self._has_other_settings
-                tasks[name] = Task(
-                    self._news[name], old.time, old.time if is_past else old.time - _STILL_NEWS
-                )
+                tasks[name] = Task(self._news[name], known_until, news_from)
         return tasks
 
-    def assess(self, policy: WatchPolicy, now: int, has_ended: Callable[[str], bool]) -> None:
-        names = list(self.sensors if self._has_other_settings or policy.silence.patterns else self._news)
-        due = {name: self.sensors[name] for name in names if name in self.sensors}
+    def assess(self, policy: WatchPolicy, now: int) -> None:
+        due = (
+            self.sensors
+            if policy.silence.patterns
+            else {name: self.sensors[name] for name in self._changed()}
+        )
         if quiet := {name: latest for name, latest in due.items() if needs_rhythm(name, latest, policy)}:
             for name, rhythm in rhythms(self.log, quiet):
                 self.sensors[name] = due[name] = due[name]._replace(rhythm=rhythm)
         for name, latest in due.items():
-            condition = Condition.RETIRED if has_ended(name) else condition_of(name, latest, policy, now)
+            until = self.about.get(name, _NOTHING).until
+            has_ended = until is not None and until <= now
+            condition = Condition.RETIRED if has_ended else condition_of(name, latest, policy, now)
             if condition != latest.condition:
                 self.sensors[name] = latest._replace(condition=condition)
 
-    def save(self, **more: Any) -> None:
+    def save(self) -> None:
         if self.sensors != self.before:
             self._entries[LATEST_READINGS] = self.sensors
+        if self.about != self._about_before:
+            self._entries[ABOUT] = self.about
         self._entries[MARK] = {
-            "change": max(self.log.last_change, self._after),
+            "change": max(self.log.last_change, self._after, 0),
             "settings": self._settings,
-            **more,
+            "flagged": list(map(list, self._flagged)),
+            "is_too_large": self.is_too_large,
         }
 
-    def _describe(self, describe: Describe, names: Iterable[str]) -> None:
-        for name in list(self.sensors if self._after < 0 else names):
-            described = describe(name, self.sensors[name]) if name in self.sensors else None
-            if described:
-                self.sensors[name] = described
-            else:
-                self.sensors.pop(name, None)
+    def _changed(self) -> Iterable[str]:
+        return (
+            list(self.sensors) if self._is_edited else [name for name in self._news if name in self.sensors]
+        )
 
     def _look_back(self, names: list[str]) -> None:
         """For sensors whose latest reading was withdrawn or has lost its value."""
@@ -132,23 +182,22 @@ def _with_news(old: Latest | None, news: News) -> Latest:
     newer = old if news.time is None or (old.time is not None and old.time > news.time) else news
     heard = old.heard if news.heard is None else max(news.heard, old.heard or news.heard)
     return Latest(
-        series=old.series,
-        unit=news.unit or old.unit,
-        first=min(old.first, news.first),
-        seen=max(old.seen, news.seen),
-        heard=heard,
-        time=newer.time,
-        value=newer.value,
-        flag=newer.flag,
-        note=newer.note,
-        rhythm=old.rhythm if heard == old.heard else None,
-        rules=old.rules,
-        condition=old.condition,
-        is_calibrated=old.is_calibrated,
+        old.series,
+        news.unit or old.unit,
+        min(old.first, news.first),
+        max(old.seen, news.seen),
+        heard,
+        newer.time,
+        newer.value,
+        newer.flag,
+        newer.note,
+        old.rhythm if heard == old.heard else None,
+        old.condition,
     )
 
 
 def _has_lost_its_latest(old: Latest, news: News) -> bool:
-    if old.time is None or news.first_void is None or news.last_void is None:
+    if old.heard is None or news.first_void is None or news.last_void is None:
         return False
-    return news.first_void <= old.time <= news.last_void and (news.time is None or news.time < old.time)
+    last = old.heard if old.time is None else old.time
+    return news.first_void <= last <= news.last_void and (news.time is None or news.time < last)

@@ -1,11 +1,10 @@
 """What is said of a sensor that has a problem."""
 
-from datetime import datetime, tzinfo
-from typing import NamedTuple
+from datetime import tzinfo
 
 from core.clock import moment
 from core.sensors.alarms.judge import Standing
-from core.sensors.latest import ALARM, PASSED, PROBLEM_OF, Condition, Latest
+from core.sensors.latest import ALARM, PASSED, PROBLEM_OF, Condition, Finding, Latest
 from core.sensors.limits import in_words
 
 _HINTS = {
@@ -15,19 +14,6 @@ _HINTS = {
     Condition.NO_RESULT: "Its inputs have no reading near enough, or its formula cannot take its readings. "
     "`pipedeck register check NAME` shows a trial value.",
 }
-
-
-class Finding(NamedTuple):
-    name: str
-    sensor: str
-    message: str
-    hint: str
-    since: datetime
-    series: str = ""
-    variant: str = ""
-    """Tells it from the sensor's other problems of this name."""
-    rule: int | None = None
-    is_over: bool = False
 
 
 def of_condition(sensor: str, latest: Latest, zone: tzinfo) -> Finding:

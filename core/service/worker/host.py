@@ -13,11 +13,14 @@ from sqlmodel import Session
 from core.engine.reports import RunStatus, StepReport
 from core.engine.state import Changes
 from core.errors import Stopped
+from core.health.records import limits_of
+from core.pipelines.notices import Alarm
+from core.sensors.watch.policy import WatchPolicy
 from core.service.activity import Activity
 from core.service.jobs import Job
 from core.service.outcome import Cutoff
 from core.workspace import Workspace
-from store import nodes, runs, state
+from store import nodes, pipelines, runs, state
 from store.errors import StoreError
 
 PROGRESS_SECONDS = 0.3
@@ -58,6 +61,15 @@ class StoreHost:
     def load_kind(self, kind: str) -> dict[str, dict[str, Any]]:
         with self._workspace.store.read() as db:
             return state.of_kind(db, self._job.pipeline_id, kind)
+
+    def watch_policy(self) -> WatchPolicy:
+        with self._workspace.store.read() as db:
+            pipeline = pipelines.by_id(db, self._job.pipeline_id)
+        if pipeline is None:
+            raise Stopped
+        limits, alarms = limits_of(pipeline), self._job.document.get("alarms") or ()
+        calendar = limits.calendar(self._workspace.timezone)
+        return WatchPolicy(list(map(Alarm.model_validate, alarms)), limits.of_sensors, calendar)
 
     def save_state(self, changes: Changes) -> None:
         with self.transaction() as db:

@@ -1,0 +1,212 @@
+"""At the end of a run, looks at the sensors whose readings have changed: their latest values, state and alarms."""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from core.clock import DAY, micros
+from core.engine.calibrator import Calibrator
+from core.engine.context import RunContext, StepRun
+from core.engine.reports import Trigger
+from core.engine.running.feeds import Feed
+from core.engine.running.readings_sink import ReadingsSink
+from core.engine.sensor_logs import flagged_periods
+from core.engine.state import Changes, Entries, Kind
+from core.sensors.alarms.checks import Checks
+from core.sensors.alarms.judge import Judge
+from core.sensors.calibration.channels import is_registered
+from core.sensors.calibration.register import Register
+from core.sensors.latest import ALARM, PROBLEM_OF, About, Latest
+from core.sensors.logs.channels import ChannelLog
+from core.sensors.names import column_of, matcher
+from core.sensors.timeline import EARLIEST, LATEST
+from core.sensors.watch import findings
+from core.sensors.watch.board import MOST_SENSORS, Board, Describe
+from core.words import counted, listed
+from store import sensors as stored
+
+UNMATCHED, IDLE_ALARMS = "unmatched register rows", "idle alarms"
+
+
+class Watching:
+    def __init__(self, context: RunContext, feeds: Iterable[Feed], sinks: Sequence[ReadingsSink]) -> None:
+        self._context, self._assignment, self._sinks = context, context.assignment, sinks
+        self._sources = [feed for feed in feeds if not feed.node.inputs and feed.history.shape.time]
+        self._now = micros(self._assignment.workspace.clock.now())
+        self._changes = Changes()
+
+    def look(self) -> Changes:
+        """What is to be saved, together with the steps' problems."""
+        if self._assignment.dry or not (self._sources or self._sinks):
+            return self._changes
+        self._policy = self._context.host.watch_policy()
+        self._stored = self._context.host.load_kind(Kind.SENSORS)
+        with self._assignment.workspace.store.read() as db:
+            self._flagged = flagged_periods(db, self._assignment.pipeline_id)
+        self._registers = {sink.id: _register_of(sink.run) for sink in self._sinks if sink.run.reference}
+        boards: dict[str, Board] = {}
+        for feed in self._sources:
+            with self._context.sparing_others(feed.node.id):
+                boards[feed.node.id] = self._watch_channels(feed)
+        for sink in self._sinks:
+            if sink.id in self._registers and not sink.is_halted:
+                with self._context.sparing_others(sink.id):
+                    boards[sink.id] = self._watch_register(sink, self._registers[sink.id])
+        if len(boards) == len(self._sources) + len(self._sinks) and not all(
+            b.is_current for b in boards.values()
+        ):
+            self._report_idle_alarms(boards.values())
+        for step in self._stored.keys() - {node.id for node in self._assignment.nodes}:
+            self._forget(step)
+        return self._changes
+
+    def _watch_channels(self, feed: Feed) -> Board:
+        registers = list(self._registers.values())
+        log, types = ChannelLog(feed.shelf, self._flagged), feed.run.state[Kind.TYPES]
+        units = {name: types[name].get("unit") for name in log.columns if name in types}
+
+        def describe(name: str, latest: Latest) -> tuple[Latest, About] | None:
+            column = column_of(name, latest.series)
+            is_taken = any(is_registered(register, latest.series, column) for register in registers)
+            return latest._replace(unit=units.get(column) or latest.unit), About(is_registered=is_taken)
+
+        settings = self._settings(units, self._flagged, [register.checksum for register in registers])
+        entries = Entries(self._stored.get(feed.node.id, {}))
+        board = Board(entries, log, settings, starts_over=bool(self._assignment.reread))
+        was_too_large = board.is_too_large
+        self._bring_up_to_date(board, entries, feed.run, describe, None)
+        if board.is_too_large and not was_too_large:
+            feed.run.log.warn(
+                f"its series and columns make over {MOST_SENSORS:,} sensors, so none is watched"
+            )
+        return board
+
+    def _watch_register(self, sink: ReadingsSink, register: Register) -> Board:
+        entries = Entries(self._stored.get(sink.id, {}))
+        board = Board(entries, sink.log, self._settings(register.checksum), sink.has_started_over)
+        self._bring_up_to_date(board, entries, sink.run, partial(_from_register, register), register)
+        if not board.is_current:
+            self._report_unmatched(sink.run, board, register)
+        return board
+
+    def _settings(self, *facts: object) -> int:
+        policy = self._policy
+        return zlib.crc32(repr((policy.alarms, policy.silence, policy.calendar, facts)).encode())
+
+    def _bring_up_to_date(
+        self, board: Board, entries: Entries, run: StepRun, describe: Describe, register: Register | None
+    ) -> None:
+        if board.is_current and not self._policy.silence.patterns:
+            return
+        checks = Checks(self._policy.alarms, register)
+        board.take_news(() if register else self._flagged)
+        board.describe(describe, checks)
+        board.assess(self._policy, self._now)
+        self._report_conditions(run, board)
+        if self._policy.alarms or run.problems.sensors_with(ALARM):
+            self._judge(run, board, checks)
+        board.save()
+        self._changes.entries |= {
+            (run.node.id, Kind.SENSORS, key): new for key, new in entries.take_changes().items()
+        }
+
+    def _report_conditions(self, run: StepRun, board: Board) -> None:
+        """A problem is reported when it begins, so one that was dismissed stays away until it begins anew."""
+        for condition, name in PROBLEM_OF.items():
+            for sensor in run.problems.sensors_with(name):
+                if board.troubles.get(sensor) != condition:
+                    run.problems.clear_sensor(name, sensor)
+        for sensor, trouble in board.troubles.items():
+            if sensor not in board.before or board.before[sensor].condition != trouble:
+                run.problems.report_sensor(
+                    findings.of_condition(sensor, board.sensors[sensor], self._policy.calendar.zone)
+                )
+
+    def _judge(self, run: StepRun, board: Board, checks: Checks) -> None:
+        assignment, policy = self._assignment, self._policy
+        tasks = board.tasks(
+            is_recalculating=bool(
+                assignment.replay or assignment.reread or assignment.trigger == Trigger.BACKFILL
+            )
+        )
+        judge = Judge((assignment.pipeline_id, run.node.id), board.log, checks, board.sensors)
+        with assignment.workspace.store.read() as db:
+            judge.load(db, tasks)
+        verdict = judge.judge(tasks, self._now)
+        if verdict:
+            self._changes.writes.append(verdict.save)
+        found = []
+        for alarm in verdict.standing:
+            finding = findings.of_alarm(alarm, board.sensors[alarm.sensor].unit, policy.calendar.zone)
+            found.append(
+                finding if policy.alarms[alarm.rule].has_own_recipients else finding._replace(rule=None)
+            )
+        run.problems.replace_alarms(found)
+
+    def _report_unmatched(self, run: StepRun, board: Board, register: Register) -> None:
+        """A row that is in force and has matched no reading is most often a misspelt name."""
+        unmatched = []
+        for name in register.by_logger:
+            latest, period = board.sensors.get(name), register.sensors[name][-1]
+            is_overdue = latest is None or latest.seen < period.since < self._now - DAY
+            if is_overdue and period.since <= self._now < period.until:
+                unmatched.append(f"{name} (row {(period.row or 0) + 1}, {period.place})")
+        if not unmatched or not any(feed.history.rows.parts for feed in self._sources):
+            run.problems.clear(UNMATCHED)
+        elif board.has_other_sensors or run.problems.has(UNMATCHED):
+            run.problems.report(
+                UNMATCHED,
+                f"no readings match {counted(len(unmatched), 'row')} of the register: {listed(unmatched)}",
+                "`pipedeck register check NAME` lists the channels that there are.",
+                len(unmatched),
+            )
+
+    def _report_idle_alarms(self, boards: Iterable[Board]) -> None:
+        """An alarm that cannot go off must not pass for one that is quiet."""
+        run = self._sources[0].run if self._sources else self._sinks[0].run
+        names = [name for board in boards for name in board.sensors] if self._policy.alarms else []
+        names += [name for register in self._registers.values() for name in register.by_logger]
+        if faults := list(self._faults_of_alarms(names)) if names else []:
+            run.problems.report(
+                IDLE_ALARMS, "; ".join(faults[:3]), "Mend the pipeline's `alarms`, or the register."
+            )
+        else:
+            run.problems.clear(IDLE_ALARMS)
+
+    def _faults_of_alarms(self, names: Sequence[str]) -> Iterator[str]:
+        for rule in self._policy.alarms:
+            which, matches = f"the alarm on {', '.join(rule.sensors)}", matcher(*rule.sensors)
+            if not any(map(matches, names)):
+                yield f"{which} matches no sensor"
+                continue
+            registers = [each for each in self._registers.values() if any(map(matches, each.by_logger))]
+            for column in rule.columns:
+                if not registers:
+                    yield f"{which} takes a limit from the column {column}, but its sensors are in no register"
+                for register in registers:
+                    yield from (
+                        f"for {which}, {mistake.strip().rstrip('.')}"
+                        for mistake in register.mistakes_in(column)
+                    )
+
+    def _forget(self, step: str) -> None:
+        """The step was taken out of the pipeline, so nothing would ever end its sensors' problems."""
+        problems = [key for key, entry in self._context.problems.get(step, {}).items() if "sensor" in entry]
+        self._changes.entries |= {(step, Kind.PROBLEM, key): None for key in problems}
+        self._changes.entries |= {(step, Kind.SENSORS, key): None for key in self._stored[step]}
+        self._changes.writes.append(
+            lambda db: stored.end_alarms(db, self._assignment.pipeline_id, step, self._now)
+        )
+
+
+def _register_of(run: StepRun) -> Register:
+    assert isinstance(run.node.step, Calibrator)
+    return run.node.step.register(run)
+
+
+def _from_register(register: Register, name: str, latest: Latest) -> tuple[Latest, About] | None:
+    if name not in register.sensors:
+        return None
+    first, last = register.sensors[name][0], register.sensors[name][-1]
+    since, until = (None if time in (EARLIEST, LATEST) else time for time in (first.since, last.until))
+    return latest._replace(series=last.series, unit=last.unit or None), About(last.channel, since, until)

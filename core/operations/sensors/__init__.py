@@ -1,0 +1,1 @@
+"""Sensors: their latest values and readings, alarms, flags, registers and reports."""

@@ -1,0 +1,140 @@
+from datetime import timedelta
+
+from core.operations.monitoring.problems import dismiss_problems
+from core.operations.monitoring.sensors import list_gaps
+from core.operations.running.clock_shift import retry_with_shift
+from core.operations.running.rejects import list_rejects
+from core.operations.sensors.listing import list_sensors
+from core.operations.sensors.readings import list_readings, read_curves
+from core.operations.sensors.reports import list_channel_gaps
+from tests.support.history import put, table
+from tests.support.site import LOGGERS, at, sensors, site  # noqa: F401
+
+
+def states(site):
+    return {each.sensor: each.state for each in list_sensors(site.workspace)}
+
+
+def test_each_column_of_numbers_is_a_sensor_with_its_unit(site):
+    lines = [
+        '"TOA5","BH01","CR6","1","1","p","1","T"',
+        '"TIMESTAMP","Level","Note"',
+        '"TS","m",""',
+        '"","Smp","Smp"',
+    ]
+    put(site.deck, "a.dat", *lines, '"2026-06-15 10:00:00",1.5,"a"', '"2026-06-15 11:00:00","NAN","b"')
+    site.deck.run({"use": "read_files", "path": "a.dat", "timezone": "UTC"})
+    [sensor] = list_sensors(site.workspace)
+    assert (sensor.sensor, sensor.value, sensor.unit, sensor.time.hour, sensor.state) == (
+        "BH01/T/Level",
+        1.5,
+        "m",
+        10,
+        "ok",
+    )
+    assert [(each.value, each.flag) for each in list_readings(site.workspace, sensor, None)] == [
+        (1.5, 2),
+        (None, 9),
+    ]
+
+
+def test_a_channel_is_silent_by_its_own_rhythm_though_its_logger_reports(site):
+    daily = [7 if hour % 24 == 0 else None for hour in range(70)]
+    site.log("A", good=[1] * 70, cut=[1] * 68 + [None] * 2, daily=daily)
+    site.log("B", other=[1] * 70)
+    site.start()
+    assert states(site) == dict.fromkeys(["A/cut", "A/daily", "A/good", "B/other"], "ok")
+
+    site.log("A", first=70, good=[1], cut=[None], daily=[None])
+    site.deck.run()
+    assert site.problems() == {("no values", "A/cut"): "A/cut has had no value since 2026-06-08 07:00 UTC"}
+    [gap] = list_channel_gaps(site.workspace, "test")
+    assert (gap.sensor, gap.since, gap.missing) == ("A/cut", at(67), 3)
+
+    dismiss_problems(site.workspace, "test", series="A/cut")
+    site.log("A", first=71, good=[1], cut=[None], daily=[None])
+    site.deck.run()
+    assert (site.problems(), states(site)["A/cut"]) == ({}, "retired")
+    site.log("A", first=72, good=[1], cut=[2], daily=[7])
+    site.deck.run()
+    assert states(site)["A/cut"] == "ok"
+
+
+def test_one_missing_value_after_a_loggers_outage_is_no_silence(site):
+    site.log("A", v=[1] * 5)
+    site.log("A", first=100, v=[None])
+    site.start()
+    assert states(site) == {"A/v": "ok"}
+
+
+def test_a_sensor_may_have_a_limit_of_its_own(site, clock):
+    site.register("sensor,series,channel", "PZ,A,p")
+    site.log("A", first=230, p=[1] * 11, rain=[1] * 3 + [None] * 8)
+    site.start(sensors(), health={"silence_limits": {"*/rain": "off", "PZ": "2h"}})
+    assert not site.problems()
+    clock.advance("2h")
+    site.deck.run()
+    assert list(site.problems()) == [("no values", "PZ")]
+
+
+def test_a_cut_cable_a_stuck_channel_and_a_wild_value_each_are_one_problem(site):
+    site.register(
+        "sensor,series,channel,formula,baro", "B,A,b", "CUT,A,c", "STUCK,A,s,raw - baro,B", "WILD,A,w"
+    )
+    site.log("A", b=range(8), c=[1, 2] + [None] * 6, s=[50] * 8, w=[*range(7), 9999])
+    site.start(sensors(inputs={"baro": "0s"}, tests=[{"range": [0, 99], "flat_for": "4h"}]))
+    assert set(site.problems()) == {("no values", "CUT"), ("stuck", "STUCK"), ("out of range", "WILD")}
+    site.log("A", first=8, b=[8], c=[3], s=[51], w=[8])
+    site.deck.run()
+    assert not site.problems()
+
+
+def test_the_latest_value_follows_a_correction_and_a_deleted_line(site):
+    site.register("sensor,series,channel", "S,A,v")
+    rows = [(at(hour).isoformat(), hour) for hour in range(4)]
+    put(site.deck, "in/A.csv", "time,v", *rows)
+    site.start(sensors())
+    for kept, value in (
+        ([*rows[:3], (rows[3][0], 33)], 33),
+        ([*rows[:3], (rows[3][0], "NAN")], 2),
+        (rows[:2], 1),
+    ):
+        put(site.deck, "in/A.csv", "time,v", *kept)
+        site.deck.run()
+        assert [each.value for each in list_sensors(site.workspace)] == [value, value]
+
+
+def test_a_chart_keeps_a_spike_beside_a_dip_and_leaves_a_gap_empty(site):
+    site.log("A", every=0.01, v=[0] * 500 + [50, -40] + [0] * 498)
+    site.log("A", first=20, every=0.01, v=[0] * 100)
+    site.start()
+    [curve] = read_curves(site.workspace, [site.sensor("A/v")], at(0), at(21), 7)
+    assert [(each.place, each.low, each.high, each.is_joined) for each in curve.strokes[1:]] == [
+        (1, -40, 50, True),
+        (2, 0, 0, True),
+        (3, 0, 0, True),
+        (6, 0, 0, False),
+    ]
+
+
+def test_the_rows_of_a_wrong_clock_are_retried_with_a_shift(site):
+    site.log("A", v=range(30))
+    site.log("B", v=range(30))
+    put(site.deck, "in/A.csv", "2099-01-01T00:00Z,30", "2099-01-01T01:00Z,31", "nonsense,1", add=True)
+    put(site.deck, "in/B.csv", "1970-01-01T00:10Z,30", add=True)
+    site.log("A", first=32, v=[32])
+    site.deck.run(LOGGERS, table())
+    assert len(list_gaps(site.workspace, "test")) == 1
+
+    retry_with_shift(site.workspace, "test", at(30), "A")
+    retry_with_shift(site.workspace, "test", timedelta(days=1), "B")
+    site.deck.run()
+    assert [each.value for each in list_readings(site.workspace, site.sensor("A/v"), at(29))] == [
+        29,
+        30,
+        31,
+        32,
+    ]
+    assert site.deck.sql("select count(*) from t") == [(63,)] and not list_gaps(site.workspace, "test")
+    left = list_rejects(site.workspace, "test").rejects
+    assert sorted(each.row["time"] for each in left) == ["1970-01-01T00:10Z", "nonsense"]
