@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from console.api import pipelines, shapes
+from console.api import pipelines, sensors, shapes
 from console.api.access import Caller, Served, Watched
 from console.api.body import in_words
 from console.api.pipelines import answer
@@ -17,6 +17,8 @@ from core.errors import FORESEEN, NotFound, PipedeckError, RequestError, explain
 from core.operations.admin.keys import NotAllowed, UnknownKey
 from core.operations.monitoring.notices import undelivered
 from core.operations.monitoring.overview import Watcher, presence
+from core.operations.sensors.alarms import list_alarms
+from core.operations.sensors.listing import list_sensors
 from core.workspace import Workspace
 
 # Edge Impulse refuses with 200 and `success: false`, and its clients take their message from there.
@@ -43,7 +45,9 @@ def metrics(workspace: Served, caller: Caller, seen: Watched) -> Response:
     from console.api.metrics import Metrics
 
     listed = [summary for summary in seen.pipelines if caller.covers(summary.id)]
-    text = Metrics(seen.service.alive, len(undelivered(workspace)), listed).text()
+    watched = [each for each in list_sensors(workspace) if caller.covers(each.pipeline_id)]
+    alarms = [each for each in list_alarms(workspace) if caller.covers(each.pipeline_id)]
+    text = Metrics(seen.service.alive, len(undelivered(workspace)), listed, watched, alarms).text()
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
@@ -57,6 +61,7 @@ def create_app(workspace: Workspace) -> FastAPI:
     app.state.workspace, app.state.watcher = workspace, Watcher(workspace)
     app.include_router(pipelines.routes, prefix="/v1")
     app.include_router(pipelines.routes, include_in_schema=False)  # For a client whose host lacks the /v1.
+    app.include_router(sensors.routes, prefix="/v1")
     app.include_router(operating)
     # After the handler of `Exception` alone, Starlette also logs a traceback.
     for kind in (*FORESEEN, HTTPException, RequestValidationError, ClientDisconnect, Exception):

@@ -9,6 +9,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
 from core.operations.monitoring.overview import PipelineSummary
+from core.operations.sensors.alarms import Alarm
+from core.operations.sensors.listing import Sensor
 from core.operations.values import Status
 
 _PER_PIPELINE: dict[str, tuple[str, Callable[[PipelineSummary], float | datetime | None]]] = {
@@ -29,6 +31,8 @@ class Metrics:
     service_alive: bool
     undelivered: int
     pipelines: list[PipelineSummary]
+    sensors: list[Sensor]
+    alarms: list[Alarm]
 
     def text(self) -> bytes:
         return generate_latest(self)
@@ -46,6 +50,8 @@ class Metrics:
                 health.add_metric([pipeline.name, status], pipeline.health == status)
         yield health
         yield self._problems()
+        yield from self._of_sensors()
+        yield self._alarms()
         for name, (meaning, read) in _PER_PIPELINE.items():
             family = GaugeMetricFamily(f"pipedeck_pipeline_{name}", meaning, labels=["pipeline"])
             for pipeline in self.pipelines:
@@ -54,6 +60,33 @@ class Metrics:
                         [pipeline.name], value.timestamp() if isinstance(value, datetime) else value
                     )
             yield family
+
+    def _of_sensors(self) -> Iterator[GaugeMetricFamily]:
+        labels = ["pipeline", "step", "sensor"]
+        value = GaugeMetricFamily("pipedeck_sensor_value", "The latest value.", labels=[*labels, "unit"])
+        time = GaugeMetricFamily(
+            "pipedeck_sensor_timestamp_seconds", "The time of that value.", labels=labels
+        )
+        state = GaugeMetricFamily(
+            "pipedeck_sensor_state", "1, for the sensor's state.", labels=[*labels, "state"]
+        )
+        for each in self.sensors:
+            names = [each.pipeline, each.step, each.sensor]
+            state.add_metric([*names, each.state], 1)
+            if each.time and each.value is not None:
+                value.add_metric([*names, each.unit or ""], each.value)
+                time.add_metric(names, each.time.timestamp())
+        yield from (value, time, state)
+
+    def _alarms(self) -> GaugeMetricFamily:
+        labels = ["pipeline", "level", "active", "acknowledged"]
+        family = GaugeMetricFamily(
+            "pipedeck_alarms", "Alarms that are active or not acknowledged.", labels=labels
+        )
+        kinds = Counter((each.pipeline, each.level, each.active, each.acknowledged) for each in self.alarms)
+        for (pipeline, level, *truths), count in kinds.items():
+            family.add_metric([pipeline, level, *(str(each).lower() for each in truths)], count)
+        return family
 
     def _problems(self) -> GaugeMetricFamily:
         family = GaugeMetricFamily(

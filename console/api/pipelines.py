@@ -36,7 +36,7 @@ def answer(reply: ApiShape, status: int = 200) -> Response:
     )
 
 
-def _answers(shape: type[ApiReply]) -> dict[int | str, dict[str, Any]]:
+def answers(shape: type[ApiReply]) -> dict[int | str, dict[str, Any]]:
     refusal = {
         "model": ApiFailure,
         "description": "A missing key, too small a scope, or an unknown id.",
@@ -44,19 +44,19 @@ def _answers(shape: type[ApiReply]) -> dict[int | str, dict[str, Any]]:
     return {200: {"model": shape | ApiFailure, "description": "See `success`."}, "4XX": refusal}
 
 
-@routes.get("", responses=_answers(ApiPipelines))
+@routes.get("", responses=answers(ApiPipelines))
 def list_pipelines(workspace: Served, caller: Caller, project_id: ProjectId = None) -> Response:
     """The pipelines that are not archived."""
     return _listed(caller, views.list_pipelines(workspace, False, project_id))
 
 
-@routes.get("/archived", responses=_answers(ApiPipelines))
+@routes.get("/archived", responses=answers(ApiPipelines))
 def list_archived_pipelines(workspace: Served, caller: Caller, project_id: ProjectId = None) -> Response:
     """The pipelines that are paused."""
     return _listed(caller, views.list_pipelines(workspace, True, project_id))
 
 
-@routes.get("/health", responses=_answers(ApiAllHealth))
+@routes.get("/health", responses=answers(ApiAllHealth))
 def list_health(caller: Caller, seen: Watched) -> Response:
     """Each pipeline's health, problems first."""
     listed = [replies.health(summary) for summary in seen.pipelines if caller.covers(summary.id)]
@@ -66,34 +66,34 @@ def list_health(caller: Caller, seen: Watched) -> Response:
 @routes.post(
     "",
     dependencies=[Depends(may_manage)],
-    responses=_answers(ApiCreated),
+    responses=answers(ApiCreated),
     openapi_extra=body.described(),
 )
 def create_pipeline(workspace: Served, edit: Changes) -> Response:
     return answer(ApiCreated(id=edits.create(workspace, edit)))
 
 
-@routes.get("/{pipelineId}", responses=_answers(ApiOnePipeline))
+@routes.get("/{pipelineId}", responses=answers(ApiOnePipeline))
 def get_pipeline(workspace: Served, pipeline_id: ToRead) -> Response:
     """A pipeline with its health, and its current and last run."""
     return answer(ApiOnePipeline(pipeline=replies.pipeline(views.get_pipeline(workspace, pipeline_id))))
 
 
-@routes.post("/{pipelineId}", responses=_answers(ApiReply), openapi_extra=body.described())
+@routes.post("/{pipelineId}", responses=answers(ApiReply), openapi_extra=body.described())
 def update_pipeline(workspace: Served, pipeline_id: ToManage, edit: Changes) -> Response:
     """Change what the body names, and leave the rest."""
     edits.update(workspace, pipeline_id, edit)
     return answer(ApiReply())
 
 
-@routes.delete("/{pipelineId}", responses=_answers(ApiReply))
+@routes.delete("/{pipelineId}", responses=answers(ApiReply))
 def remove_pipeline(workspace: Served, pipeline_id: ToManage) -> Response:
     """Its runs and state go too. What it wrote to its targets stays."""
     delete_pipeline(workspace, pipeline_id)
     return answer(ApiReply())
 
 
-@routes.post("/{pipelineId}/run", responses=_answers(ApiOneRun))
+@routes.post("/{pipelineId}/run", responses=answers(ApiOneRun))
 def run_pipeline(
     workspace: Served,
     pipeline_id: ToRun,
@@ -109,14 +109,14 @@ def run_pipeline(
     return answer(ApiOneRun(success=not error, error=error, pipeline_run=replies.run(run)))
 
 
-@routes.post("/{pipelineId}/stop", responses=_answers(ApiReply))
+@routes.post("/{pipelineId}/stop", responses=answers(ApiReply))
 def stop_pipeline(workspace: Served, pipeline_id: ToRun) -> Response:
     """Stop its runs, if it has any, and answer when they have ended."""
     views.stop(workspace, pipeline_id)
     return answer(ApiReply())
 
 
-@routes.get("/{pipelineId}/runs/{runId}", responses=_answers(ApiOneRun))
+@routes.get("/{pipelineId}/runs/{runId}", responses=answers(ApiOneRun))
 def get_run(workspace: Served, pipeline_id: ToRead, run_id: Annotated[int, Path(alias="runId")]) -> Response:
     return answer(ApiOneRun(pipeline_run=replies.run(views.get_run(workspace, pipeline_id, run_id))))
 

@@ -26,6 +26,10 @@ _ONLY_LOOK = {
     "trace",
     "sensors",
     "gaps",
+    "readings",
+    "plot",
+    "alarms",
+    "report",
     "versions",
     "outbox",
 }

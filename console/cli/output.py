@@ -42,6 +42,12 @@ def say(*parts: str | Styled, err: bool = False) -> None:
     typer.echo(" ".join(_paint(plain(cell.text), cell) for cell in cells), err=err)
 
 
+def print_lines(lines: Iterable[Sequence[tuple[str, str]]]) -> None:
+    """Print lines of our own drawing, made of pieces that each have a colour."""
+    for pieces in lines:
+        typer.echo("".join(_paint(text, Styled(text, colour or None)) for text, colour in pieces).rstrip())
+
+
 def warn(message: str) -> None:
     say(Styled("Note:", "yellow", bold=True), message, err=True)
 

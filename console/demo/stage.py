@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from console.demo import files, loggers, prices, recordings
+from console.demo import dam, files, loggers, prices, recordings
 from core.operations.admin.service import start_service, stop_service
 from core.operations.authoring.editing import apply_documents
 from core.operations.running.runs import Run, start_run, wait_for
@@ -14,6 +14,7 @@ from core.system.signals import exiting_on_hangup
 from core.workspace import Workspace
 
 _SCENES = {
+    "dam": dam.scene,
     "files": files.scene,
     "loggers": loggers.scene,
     "prices": prices.scene,

@@ -85,6 +85,7 @@ LOG = _group(
 REJECTS = _group(
     "Rejects",
     _main("r", "retry", "Retry", "Send the rejects through the pipeline again"),
+    _main("s", "shift", "Shift time", "Retry the rows of a wrong clock, moved to their true time"),
     _main("D", "dismiss_all", "Dismiss", "Forget the rejects"),
 )
 HISTORY = _group(
@@ -123,10 +124,42 @@ STATE = _group(
 )
 SENSORS = _group(
     "Sensors",
-    _main("b", "backfill", "Backfill gap", "Fetch the selected gap again"),
-    _main("w", "window", "Window", "Show a longer or shorter time in the map"),
-    _main("R", "retire", "Retire", "Stop expecting readings from the series, or expect them again"),
+    _main("a", "acknowledge", "Acknowledge", "Acknowledge the sensor's alarms, with a note"),
+    _main("A", "alarms", "Alarms", "List the alarms"),
+    _main("w", "window", "Window", "Show a longer or shorter time"),
+    _main("e", "register", "Register", "Check or draft the register, with a trial value for each row"),
+    _main("m", "report", "Report", "See how complete a month's readings are, and save that"),
+    _more("b", "backfill", "Backfill gap", "Fetch the selected gap again"),
+    _more("R", "retire", "Retire", "Stop expecting readings from the logger or sensor, or expect them again"),
 )
+CHART = _group(
+    "A chart",
+    _main("left,h", "step(-1)", "Earlier", "Move the cursor back"),
+    _more("right,l", "step(1)", "Later", "Move the cursor on"),
+    _more("shift+left,H", "leap(-1)", "Leap back", "Move the cursor further back"),
+    _more("shift+right,L", "leap(1)", "Leap on", "Move the cursor further on"),
+    _more("pageup,comma", "pan(-1)", "Pan back", "Show an earlier time"),
+    _more("pagedown,full_stop", "pan(1)", "Pan on", "Show a later time"),
+    _main("plus,equals_sign", "scale(-1)", "In", "Show a shorter time"),
+    _main("minus", "scale(1)", "Out", "Show a longer time"),
+    _more("G,end", "latest", "Latest", "Go to the latest reading"),
+    _main("r", "raw", "Raw", "Switch between raw and calibrated"),
+    _main("o", "overlay", "Overlay", "Draw a second sensor, or take it away"),
+    _more("space", "mark", "Mark", "Mark one end of a period to flag"),
+    _main("f", "flag", "Flag", "Flag the readings from the mark to the cursor, with a note"),
+    _more("u", "unflag", "Unflag", "Remove a flag that was set by hand"),
+)
+ALARMS = _group(
+    "Alarms",
+    _main("a", "acknowledge", "Acknowledge", "Acknowledge the selected or marked alarms, with a note"),
+    _main("p", "past", "Past", "Hide or show the alarms that are over"),
+)
+REGISTER = _group(
+    "A register",
+    _main("d", "draft", "Draft", "Write a row for each channel that the register lacks"),
+    _main("t", "try", "Try", "Work out the row's value from a raw reading that you type"),
+)
+REPORT = _group("A report", _main("s", "save", "Save", "Write the report as CSV or as a workbook"))
 INCIDENTS = _group(
     "Incidents",
     _main("e", "replace_secret", "Replace secret", "Enter a new value for the secret that was refused"),

@@ -25,13 +25,18 @@ def gaps(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List the holes in each series, measured against its own rhythm."""
+    """List the holes in each series and in each of its channels, measured against its own rhythm."""
     from core.operations.moments import parse_moment
     from core.operations.monitoring.sensors import list_gaps, list_series
+    from core.operations.sensors.listing import list_sensors
+    from core.operations.sensors.reports import list_channel_gaps
 
     workspace = workspace_of(context)
     start, end = (parse_moment(workspace, text) if text else None for text in (since, until))
-    found = list_gaps(workspace, name, series or (), start, end)
+    of_channels = list_channel_gaps(workspace, name, series or (), start, end)
+    of_series = set(series or ()) - {each.sensor for each in list_sensors(workspace, pipeline=name)}
+    holes = list_gaps(workspace, name, of_series, start, end) if of_series or not series else []
+    found = [*holes, *of_channels]
     if as_json:
         print_json(found)
         return
@@ -39,7 +44,7 @@ def gaps(
         ["SERIES", "FROM", "TO", "LENGTH", "MISSING", "RHYTHM"],
         [
             (
-                gap.series or None,
+                gap.sensor or gap.series or None,
                 gap.since,
                 gap.until,
                 brief(gap.until - gap.since),
@@ -51,8 +56,8 @@ def gaps(
         empty="No gaps." if list_series(workspace, name) else f"{name} has loaded no readings with a time.",
         zone=workspace.timezone,
     )
-    if found:
-        first = found[0]
+    if holes:
+        first = holes[0]
         span = ["--from", f"{first.since:%Y-%m-%dT%H:%MZ}", "--to", f"{first.until:%Y-%m-%dT%H:%MZ}"]
         words = ["pipedeck", "backfill", name, *span, *(["--series", first.series] if first.series else [])]
         say(faint("To fill the first:"), shlex.join(words), err=True)

@@ -40,9 +40,10 @@ def dismiss(
         str | None, typer.Argument(metavar="[PROBLEM]", help="By default, all that can be dismissed.")
     ] = None,
     step: Annotated[str | None, typer.Option(metavar="ID", help="Only this step's.")] = None,
+    sensor: Annotated[str | None, typer.Option(metavar="NAME", help="Only this sensor's.")] = None,
 ) -> None:
     """End a problem that you have dealt with, or accept."""
     from core.operations.monitoring.problems import dismiss_problems
 
-    for each in dismiss_problems(workspace_of(context), name, which, step):
+    for each in dismiss_problems(workspace_of(context), name, which, step, sensor):
         say(f"Dismissed {each.name}: {each.message}")

@@ -6,6 +6,8 @@ import typer
 
 from console.cli.options import Json, PipelineName, RunId, Yes, confirm, workspace_of
 from console.cli.output import Styled, faint, print_json, print_table, say, strong, warn
+from console.wording import exact
+from core.errors import RequestError
 from core.words import counted
 
 commands = typer.Typer()
@@ -94,14 +96,40 @@ def show(
 
 
 @rejects.command()
-def retry(context: typer.Context, name: PipelineName, step: OneStep = None, as_json: Json = False) -> None:
+def retry(
+    context: typer.Context,
+    name: PipelineName,
+    step: OneStep = None,
+    shift: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="Move the rows of a wrong clock, as by 20d4h or -365d."),
+    ] = None,
+    first_at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Or move them so that the earliest has this time.")
+    ] = None,
+    series: Annotated[
+        str | None, typer.Option(metavar="S", help="Whose clock, if several were wrong.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Run the pipeline now, starting with its rejects. Those that fail again are kept."""
     from console.cli.run_report import follow
+    from core.operations.moments import parse_moment
+    from core.operations.running.clock_shift import parse_shift, retry_with_shift
     from core.operations.running.rejects import retry_rejects
     from core.operations.running.runs import run_to_end
 
     workspace = workspace_of(context)
-    say(f"Rejects to try again: {retry_rejects(workspace, name, step):,}.", err=True)
+    if (shift and first_at) or (series and not (shift or first_at)):
+        raise RequestError("Give either --shift or --first-at.", "Both are for the rows of one wrong clock.")
+    if by := shift or first_at:
+        moved = retry_with_shift(
+            workspace, name, parse_shift(by) if shift else parse_moment(workspace, by), series, step
+        )
+        first, last = (exact(time, workspace.timezone) for time in (moved.first, moved.last))
+        say(f"Rejects to try again: {moved.rows:,}, now dated {first} to {last}.", err=True)
+    else:
+        say(f"Rejects to try again: {retry_rejects(workspace, name, step):,}.", err=True)
     follow(lambda progress: run_to_end(workspace, name, progress=progress), as_json)
 
 

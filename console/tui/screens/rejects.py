@@ -5,16 +5,22 @@ from asyncio import to_thread
 from textual.app import ComposeResult
 
 from console.tui import actions
+from console.tui.dialogs.ask import Ask
 from console.tui.dialogs.record import record_reader
 from console.tui.screens.view import View
 from console.tui.text import joined, line, muted
 from console.tui.theme import WARN
 from console.tui.widgets.columns import Column
+from console.tui.widgets.form import Document
 from console.tui.widgets.listing import Listing
+from console.tui.widgets.questions import Question
 from console.tui.widgets.records import cell
 from console.tui.working import background_action
+from core.errors import RequestError
+from core.operations.moments import parse_moment
 from core.operations.monitoring.overview import PipelineSummary
 from core.operations.running import rejects, runs
+from core.operations.running.clock_shift import Shifted, parse_shift, retry_with_shift
 from core.operations.running.rejects import Reject
 from core.operations.running.rows import explained
 from core.words import counted
@@ -22,6 +28,11 @@ from core.workspace import Workspace
 
 MOST_SHOWN = 2000
 
+_SHIFT_QUESTIONS = [
+    Question(("first at",), "The true time of the earliest of these rows, such as 2026-03-01 14:00."),
+    Question(("shift",), "Or how far to move them, such as 20d4h or -365d."),
+    Question(("series",), "Whose clock, if several were wrong."),
+]
 _COLUMNS: list[Column[Reject]] = [
     Column("STEP", lambda reject: muted(reject.step), most=14),
     Column("REASON", lambda reject: line(_reason(reject), WARN), most=36),
@@ -67,6 +78,22 @@ class RejectsScreen(View[rejects.Rejects]):
         self._list.chosen()
         await to_thread(rejects.retry_rejects, self.workspace, self._pipeline_id)
         self.navigator.open_run(await to_thread(runs.start_run, self.workspace, self._pipeline_id))
+
+    @background_action
+    async def action_shift(self) -> None:
+        self._list.chosen()
+        if await Ask("Retry the rows of a wrong clock", _SHIFT_QUESTIONS, self._shift).open():
+            self.navigator.open_run(await to_thread(runs.start_run, self.workspace, self._pipeline_id))
+
+    def _shift(self, answers: Document) -> Shifted:
+        if ("shift" in answers) == ("first at" in answers):
+            raise RequestError("Give either the true time of the first row, or a shift.")
+        by = (
+            parse_shift(answers["shift"])
+            if "shift" in answers
+            else parse_moment(self.workspace, answers["first at"])
+        )
+        return retry_with_shift(self.workspace, self._pipeline_id, by, answers.get("series"))
 
     @background_action
     async def action_dismiss_all(self) -> None:

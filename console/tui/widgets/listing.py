@@ -37,6 +37,8 @@ class Listing(Vertical, Generic[Row]):
         self.table = RowTable(columns, key=key)
         self._search = SearchBox(self.table, "filter: words, or !word to leave out")
         self.only: Callable[[Row], bool] | None = None
+        self.is_folded: Callable[[Row], bool] | None = None
+        """Such rows show only when a filter finds them."""
         self._key = key
         self._words = words
         self._empty = empty
@@ -122,6 +124,8 @@ class Listing(Vertical, Generic[Row]):
         rows = self._all
         if query or self.only:
             rows = [row for row in rows if self._is_shown(row) or self._key(row) == kept]
+        elif self.is_folded:
+            rows = [row for row in rows if not self.is_folded(row) or self._key(row) == kept]
         self.table.empty = "Nothing matches. Esc clears the filter." if query else self._empty
         self.table.show(sorted(rows, key=by.order) if by and by.order else rows)
         marked = len(self.marked) if self.table.marks else 0

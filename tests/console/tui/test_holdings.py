@@ -13,16 +13,15 @@ from tests.support.console import LARGE, console
 from tests.support.mail import hooks  # noqa: F401
 
 
-async def test_one_key_backfills_the_selected_gap_of_the_quietest_series(workspace, logger):
+async def test_one_key_backfills_the_selected_gap_of_a_series(workspace, logger):
     async with console(workspace) as ui:
-        await ui.press("3")
-        assert "■■■···■■■····" in ui.line_with(" B ")
+        await ui.press("3", "j")
         assert "Gaps in B" in ui.text
         await ui.press("b")
         window = runs.list_runs(workspace)[0].window
         assert (window.since.hour, window.until.hour, window.series) == (2, 6, ("B",))
         await ui.press("escape", "w")
-        assert "over 3 days" in ui.text
+        assert "over 30 days" in ui.text
         await ui.press("R", "y")
         assert [each.series for each in sensors.list_series(workspace) if each.retired] == ["B"]
         await ui.press("R")

@@ -62,7 +62,7 @@ async def test_screens_follow_a_resize_and_a_change_of_theme_made_while_they_wer
         ui.app.post_message(events.Resize(Size(*LARGE), Size(*LARGE)))
         await ui.until(lambda: "Goes stale" in ui.text)
         await ui.press("3")
-        assert "Gaps in B" in ui.line_with("Series, quietest first")
+        assert "A/level" in ui.line_with("Sensors, worst first")
         assert ui.app.screen.styles.background == Color.parse(theme.LIGHT.background)
 
 

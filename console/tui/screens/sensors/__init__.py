@@ -1,0 +1,3 @@
+"""Sensors, with their charts, alarms, register and report."""
+
+from console.tui.screens.sensors.screen import SensorsScreen as SensorsScreen
