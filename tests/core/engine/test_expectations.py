@@ -122,7 +122,7 @@ def test_a_channel_that_dies_in_a_sliding_window_holds_no_reading_back(deck):
         put(deck, "a.csv", "time,v,w", *((ago(200 - hour), 1, 1 if hour < 48 else "") for hour in hours))
         deck.run()
     assert stored(deck, "w") == (144, 48)
-    assert not problems(deck)
+    assert list(problems(deck)) == ["no values:w"]
 
 
 def test_a_total_is_not_overwritten_from_a_few_rows_unless_its_period_is_new(deck):
