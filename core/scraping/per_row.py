@@ -36,7 +36,7 @@ def is_the_rows_fault(error: PipedeckError) -> bool:
     return isinstance(error, BadRow | Unsendable)
 
 
-def _may_pass(error: PipedeckError) -> bool:
+def may_pass(error: PipedeckError) -> bool:
     """Whether the server's fault may be over by the next run."""
     return isinstance(error, Unanswered) or (isinstance(error, Refused) and error.answer.status in _PASSING)
 
@@ -92,7 +92,7 @@ class PerRow(Stage):
                 return error
             self._last_fault, self._faults_in_a_row = error, self._faults_in_a_row + 1
             # A table that is to be whole must not lose rows to a server's bad moment.
-            may_wait = _may_pass(error) and self.run.mode is not Mode.ALL
+            may_wait = may_pass(error) and self.run.mode is not Mode.ALL
             if not may_wait or self._faults_in_a_row >= _MOST_FAULTS_IN_A_ROW:
                 raise
             return error
@@ -101,7 +101,7 @@ class PerRow(Stage):
 
     def _is_worth_repeating(self, error: PipedeckError) -> bool:
         """A row whose request may have taken effect waits among the rejects for a person."""
-        return _may_pass(error) and (self.may_repeat or was_not_taken(error))
+        return may_pass(error) and (self.may_repeat or was_not_taken(error))
 
     def _batch(self, table: Table, results: list[Any]) -> Table:
         errors = {row: result for row, result in enumerate(results) if isinstance(result, PipedeckError)}

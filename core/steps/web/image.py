@@ -1,11 +1,13 @@
 import io
 import json
+import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 from uuid import uuid4
 
 import PIL.Image
@@ -17,16 +19,20 @@ from core.connections.http.settings import ClientSettings, RequestSettings
 from core.datasets.item_rows import holds_items
 from core.datasets.items import Item
 from core.engine.context import Mode, StepRun
-from core.engine.http_client import client_for
 from core.engine.step import Follower, Stage, Stocked
 from core.engine.supply import Stock
 from core.engine.traits import KeyRule, Repeat, Traits
-from core.scraping.per_row import BadRow, PerRow
+from core.errors import PipedeckError
+from core.scraping.fetcher import Fetcher
+from core.scraping.per_row import BadRow, PerRow, is_the_rows_fault, may_pass
+from core.tables.spool import Spool
 from core.tables.table import Table
+from core.words import counted
 
 MOST_PIXELS = 80_000_000
 _CONVERTED = "converted"
 """The kind of state that has each item's new file."""
+_BROKEN = "broken images"
 _ANY_SIDE = MOST_PIXELS
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF")
 _FETCH = RequestSettings.model_validate({"url": "{{ url }}"})
@@ -68,11 +74,19 @@ class Image(ClientSettings, Follower, Stocked):
     quality: int = Field(85, ge=1, le=100, description="For JPEG, WebP and AVIF.")
     folder: str = Field("images", description="Where the new files go.")
     into: str = Field("image", description="The column for the new file's path.")
+    keep_broken: bool = Field(
+        False, description="Keep a row whose image is broken or missing, with the reason in INTO_error."
+    )
     parallel: int = Field(4, ge=1, le=64, description="How many images to work on at once.")
 
     @property
+    def error_column(self) -> str:
+        return f"{self.into}_error"
+
+    @property
     def traits(self) -> Traits:
-        return Traits(key=KeyRule.MAKES, is_costly=True, on_repeat=Repeat.MERGES)
+        optional = (self.error_column,) if self.keep_broken else ()
+        return Traits(key=KeyRule.MAKES, is_costly=True, on_repeat=Repeat.MERGES, optional_columns=optional)
 
     def start(self, run: StepRun) -> Stage:
         return _Converting(self, run)
@@ -122,23 +136,48 @@ def _box(crop: tuple[int, ...], width: int, height: int) -> tuple[int, int, int,
     return box
 
 
+class _Broken(NamedTuple):
+    reason: str
+
+
 class _Converting(PerRow):
     def __init__(self, step: Image, run: StepRun) -> None:
         super().__init__(run, step.parallel)
-        self._step, self._client = step, client_for(step, run)
+        self._step, self._fetcher = step, Fetcher(step, run)
+        self._keeps_broken = False
         self._folder = run.scratch if run.mode is Mode.PREVIEW else run.path(step.folder)
         self._edits = repr((step.crop, step.rotate, step.resize, step.format, step.quality)).encode()
 
-    def work(self, row: dict[str, Any]) -> str | None:
+    def receive(self, table: Table) -> Iterator[Table]:
+        self._keeps_broken = self._step.keep_broken and not holds_items(table)  # An item is its file.
+        return super().receive(table)
+
+    def work(self, row: dict[str, Any]) -> str | _Broken | None:
         if not (place := self.run.secrets.lookup(row)(self._step.column)):
             return None
-        content = self._content(str(place))
+        try:
+            return self._new_file(str(place))
+        except PipedeckError as error:
+            # A row that comes only once must wait for a server that is down, or it would never get its image.
+            comes_again = self.run.node.gives_all or self.run.mode is Mode.PREVIEW
+            if self._keeps_broken and (is_the_rows_fault(error) or (may_pass(error) and comes_again)):
+                return _Broken(self.run.secrets.scrubber(error.message))
+            raise
+
+    def _new_file(self, place: str) -> str:
+        if "://" not in place:
+            return self._convert(place, self._read(place))
+        request = self._fetcher.client.build(_FETCH, {"url": place}.__getitem__)
+        manner = f"{self._edits.decode()} {self._folder}"
+        return self._fetcher.derive(request, manner, partial(self._convert, place), os.path.exists)
+
+    def _convert(self, place: str, content: bytes) -> str:
         try:
             with PIL.Image.open(io.BytesIO(content), formats=_FORMATS) as image:
                 if image.width * image.height > MOST_PIXELS:
                     raise ValueError(f"it has over {MOST_PIXELS:,} pixels")
                 kind = self._step.format or str(image.format).lower().replace("mpo", "jpeg")
-                path = self._folder / self._name(str(place), content, kind)
+                path = self._folder / self._name(place, content, kind)
                 converted = None if path.exists() else self._encoded(self._step.edit(image), kind)
         except Exception as error:  # Pillow's decoders raise almost any kind for a damaged file.
             reason = "it is not an image" if isinstance(error, PIL.UnidentifiedImageError) else error
@@ -165,9 +204,7 @@ class _Converting(PerRow):
         table = table.filter(pa.array([item["name"] in known for item in items], pa.bool_()))
         return table.with_columns({"path": paths, "files": files, self._step.into: paths})
 
-    def _content(self, place: str) -> bytes:
-        if "://" in place:
-            return self._client.send(self._client.build(_FETCH, {"url": place}.__getitem__)).content
+    def _read(self, place: str) -> bytes:
         try:
             path = self.run.path(place)
             if not path.is_file() or path.stat().st_size > self._step.max_size:
@@ -194,15 +231,29 @@ class _Converting(PerRow):
         return encoded.getvalue()
 
     def attach(self, table: Table, results: list[Any]) -> Table:
-        paths = pa.array(results, pa.string())
+        paths = pa.array([None if isinstance(each, _Broken) else each for each in results], pa.string())
         if holds_items(table) and table.find(self._step.column) == "path":
             files = [json.dumps(Item.at("", Path(path)).files) for path in results]
             table = table.with_columns({"path": paths, "files": pa.array(files, pa.string())})
-        return table.with_column(self._step.into, paths)
+        table = table.with_column(self._step.into, paths)
+        if not self._keeps_broken:
+            return table
+        reasons = pa.array(
+            [each.reason if isinstance(each, _Broken) else None for each in results], pa.string()
+        )
+        self.run.log.count(_BROKEN, len(reasons) - reasons.null_count)
+        return table.with_column(self._step.error_column, reasons)
+
+    def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
+        if broken := self.run.log.notes.get(_BROKEN):
+            self.run.log.warn(
+                f"kept {counted(broken, 'row')} without an image; {self._step.error_column} says why"
+            )
+        return super().finish(held)
 
     def close(self) -> None:
         super().close()
-        self._client.close()
+        self._fetcher.close()
 
 
 def _publish(path: Path, content: bytes) -> None:
