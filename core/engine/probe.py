@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from core.tables.table import Table
+from core.templates import as_text
 
 
 @dataclass(frozen=True)
@@ -13,9 +14,12 @@ class Sample:
     folder: Path
     """Where the step's relative paths start."""
     rows: Table | None = None
-    """The first that the step's input gave in a recent run."""
-    answer: bytes | None = None
-    """The first that a server gave the step in a recent dry run."""
+    """The first that the step's input gave in a recent run. For a source, the answer that a preview recorded."""
+
+    def texts(self, column: object) -> list[str]:
+        if self.rows is None:
+            return []
+        return [as_text(text) for text in self.rows.column(str(column or "body")).to_pylist() if text]
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,9 @@ class Finding:
 class Probe:
     findings: Sequence[Finding]
     warning: str = ""
+    offers: Sequence[Finding] = ()
     offers_for: str = ""
-    """The setting that each finding's name is a value for, if it is."""
+    """The setting that each offer's name is a value for."""
 
 
 class Probing:
@@ -40,5 +45,5 @@ class Probing:
 
     @classmethod
     def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe | None:
-        """None if the sample has nothing to try them on."""
+        """None if a preview must first give it a sample."""
         raise NotImplementedError

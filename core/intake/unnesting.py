@@ -1,13 +1,15 @@
 """What `explode` and the parsing steps share: one cell becomes several rows, typed as a source's are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
 from core.engine.context import StepRun
+from core.engine.probe import Probe, Probing, Sample
 from core.engine.state import Kind
 from core.engine.step import Follower, Stage
 from core.engine.traits import KeyRule, Traits
@@ -16,6 +18,7 @@ from core.formats.documents.records import table_of
 from core.formats.raw import Hints, Values
 from core.formats.settings import ReaderSettings
 from core.intake.conversion import Converted, Converter
+from core.intake.probing import probe_records
 from core.intake.settings import TypeSettings
 from core.tables.table import Shape, Table, match_column
 from core.templates import as_text
@@ -48,8 +51,14 @@ class Unnest(TypeSettings, Follower):
         return _Unnesting(self, run)
 
 
-class Parse(Unnest):
+class Parse(Unnest, Probing):
     column: str = Field("body", description="The column of text. It is not passed on.")
+
+    @classmethod
+    def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe | None:
+        texts = sample.texts(settings.get("column"))
+        # Unlike a source, these steps take the whole document unless `records` says otherwise.
+        return probe_records(settings, texts[0], guesses=False) if texts else None
 
     def records_in(self, text: str) -> list[object]:
         raise NotImplementedError

@@ -58,12 +58,14 @@ def queue_dry_run(
     pipeline_id: int | None,
     draft: dict[str, Any] | None = None,
     row_limit: int | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> int:
     """Try a saved pipeline, or a checked draft of a saved or a new one. Nothing is written or remembered."""
     with workspace.store.write() as db:
         pipeline = None if pipeline_id is None else _pipeline(db, pipeline_id)
         run = new_run(workspace, pipeline, Trigger.MANUAL)
         run.dry, run.draft, run.row_limit = True, draft, row_limit
+        run.options = dict(options or {})
         runs.add(db, run)
     wake_supervisors(workspace)
     return run.id

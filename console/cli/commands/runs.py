@@ -26,6 +26,7 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Read and transform, but write and remember nothing.")
     ] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="In a dry run, use no saved web page.")] = False,
     accept: Accept = False,
     as_json: Json = False,
 ) -> None:
@@ -34,7 +35,7 @@ def run(
 
     workspace = workspace_of(context)
     if dry_run:
-        follow(partial(wait_for, workspace, start_dry_run(workspace, name).id), as_json)
+        follow(partial(wait_for, workspace, start_dry_run(workspace, name, fresh=fresh).id), as_json)
     else:
         follow(lambda progress: run_to_end(workspace, name, progress=progress, accept=accept), as_json)
 

@@ -22,6 +22,10 @@ _CELLS_WORTH_THREADS = 1_000_000
 class Stream(StrEnum):
     OUTPUT = "rows"
     REJECTS = "rejects"
+    UNMATCHED = "unmatched"
+    """What found no match in a join or a lookup, with the reason."""
+    ANSWER = "answer"
+    """The first answer that a source got in a preview, in the column `body`."""
 
 
 def save_table(path: Path, table: Table) -> None:
@@ -73,8 +77,12 @@ class Recorder:
         self._bytes_left = MOST_BYTES
         self._parts = 0
 
+    @property
+    def has_room(self) -> bool:
+        return self._rows_left != 0
+
     def add(self, table: Table) -> None:
-        if self._rows_left == 0:
+        if not self.has_room:
             return
         if self._rows_left and len(table):
             table = table.slice(0, self._rows_left)

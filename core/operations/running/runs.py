@@ -7,7 +7,7 @@ from typing import Any
 
 from core.datasets.reports import RunReport, run_report
 from core.engine.records.log import LogLine, read_log
-from core.engine.reports import ACCEPT, RunStatus, StepReport, Trigger
+from core.engine.reports import ACCEPT, FRESH, RunStatus, StepReport, Trigger
 from core.errors import RequestError
 from core.operations.lookup import PipelineRef, find_pipeline, find_run, require_series
 from core.operations.moments import require_order
@@ -127,6 +127,7 @@ def start_dry_run(
     pipeline: PipelineRef | None,
     draft: Document | None = None,
     row_limit: int | None = None,
+    fresh: bool = False,
 ) -> Run:
     """Queue a run that writes and remembers nothing: of the saved pipeline, or of a draft as it was typed."""
     if draft is not None:
@@ -134,7 +135,17 @@ def start_dry_run(
 
         draft = prepare_draft(workspace, pipeline, draft)
     pipeline_id = None if pipeline is None else _id_of(workspace, pipeline)
-    return get_run(workspace, queue.queue_dry_run(workspace, pipeline_id, draft, row_limit))
+    options = {FRESH: True} if fresh else None
+    return get_run(workspace, queue.queue_dry_run(workspace, pipeline_id, draft, row_limit, options))
+
+
+def start_afresh(workspace: Workspace, dry_run: Run) -> Run:
+    """Queue the same dry run again, with no saved page."""
+    with workspace.store.read() as db:
+        row = find_run(db, dry_run.id)
+    return get_run(
+        workspace, queue.queue_dry_run(workspace, row.pipeline_id, row.draft, row.row_limit, {FRESH: True})
+    )
 
 
 def run_to_end(

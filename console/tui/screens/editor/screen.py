@@ -28,6 +28,7 @@ from core.operations.admin.secrets import Secret, list_secrets
 from core.operations.authoring import drafts
 from core.operations.authoring.documents import write_yaml
 from core.operations.authoring.drafts import Draft
+from core.operations.authoring.probing import Probe, probe_step
 from core.operations.running import runs
 from core.operations.running.state import State, StateChange
 from core.operations.values import Problem
@@ -51,6 +52,7 @@ class Editor(View[Surroundings]):
         self.draft = draft
         self._opening = tab, step
         self._known_secrets: list[Secret] = []
+        self._previews: list[int] = []
 
     def body(self) -> ComposeResult:
         draft = self.draft
@@ -89,11 +91,26 @@ class Editor(View[Surroundings]):
     def on_form_changed(self) -> None:
         async def after_a_pause() -> None:
             await asyncio.sleep(TYPING_PAUSE)
+            self._try_step()
             await self._review()
 
         in_background(self, after_a_pause, "review", latest=True)
 
     on_steps_tab_changed = on_form_changed
+
+    def _try_step(self) -> None:
+        if self._tabs.current != "Steps":
+            return
+        self._gather()
+        draft, index = self.draft, self._steps.graph.cursor
+
+        def show(probe: Probe | None) -> None:
+            self._steps.matches.show(probe)
+            self.refresh_bindings()
+
+        self.load(lambda: probe_step(self.workspace, draft, index, self._previews), show, "matches")
+
+    on_steps_tab_opened = on_screen_resume = _try_step
 
     async def may_leave(self) -> bool:
         self._gather()
@@ -117,6 +134,7 @@ class Editor(View[Surroundings]):
             run = await asyncio.to_thread(
                 runs.start_dry_run, self.workspace, draft.pipeline_id, draft.document, PREVIEW_ROWS
             )
+            self._previews.append(run.id)
             index = self._steps.graph.cursor if self._tabs.current == "Steps" else -1
             self.navigator.open_run(run, draft.document["steps"][index]["id"])
 

@@ -13,6 +13,7 @@ from textual.widgets import Static
 from console.tui import actions
 from console.tui.dialogs.confirm import Confirm
 from console.tui.dialogs.reader import Reader
+from console.tui.screens.editor.matches import Matches, pick_offer
 from console.tui.screens.editor.step_dialogs import ask_for_inputs, ask_for_pasted, form_of, pick_step
 from console.tui.screens.view import SETTLING, WIDE
 from console.tui.text import line, muted, paragraph
@@ -37,6 +38,9 @@ class StepsTab(Container):
     class Changed(Message):
         """The steps were changed."""
 
+    class Opened(Message):
+        """Another step's form is showing."""
+
     def __init__(
         self, workspace: Workspace, steps: list[Document], retired: Collection[str], first: str = ""
     ) -> None:
@@ -51,12 +55,13 @@ class StepsTab(Container):
         self._form_index = 0
         self._moved_at = -SETTLING
         self._side = Vertical()
+        self.matches = Matches()
         self.graph: RowTable[Document] = RowTable(
             [Column("", self._node), Column("", self._label, fills=True)], row_height=2
         )
 
     def compose(self) -> ComposeResult:
-        yield from (self.graph, self._side)
+        yield from (self.graph, Vertical(self._side, self.matches))
 
     def on_mount(self) -> None:
         self._draw()
@@ -91,6 +96,8 @@ class StepsTab(Container):
             self._form.enter()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "choose_offer":
+            return bool(self.matches.probe and self.matches.probe.offers)
         return self.graph.has_focus != (action == "leave_form")
 
     def on_row_table_moved(self) -> None:
@@ -123,6 +130,15 @@ class StepsTab(Container):
             self._open_form_soon()
         if settings:
             self._change(wiring.replace(self.steps, index, settings), index)
+
+    @background_action
+    async def action_choose_offer(self) -> None:
+        index, probe = self.graph.cursor, self.matches.probe
+        if probe and (offer := await pick_offer(probe)):
+            self.gather()
+            settings = self.steps[index] | {probe.offers_for: offer.name}
+            self._change(wiring.replace(self.steps, index, settings), index)
+            self.screen.set_focus(self.graph)
 
     @background_action
     async def action_remove(self) -> None:
@@ -180,6 +196,7 @@ class StepsTab(Container):
                 await self._side.remove_children()
                 await self._side.mount_all(parts)
                 self.complain(self._problems)
+                self.post_message(self.Opened())
 
     def _draw(self) -> None:
         self._wires = draw(wiring.inputs(self.steps))

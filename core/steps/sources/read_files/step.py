@@ -1,6 +1,7 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from core.clock import micros
@@ -8,9 +9,11 @@ from core.connections.files.listing import File, find_files
 from core.connections.files.remote import S3, Sftp
 from core.connections.files.storage import Storage
 from core.engine.context import Mode, StepRun
+from core.engine.probe import Probe, Probing, Sample
 from core.engine.state import Kind
 from core.engine.step import Checkpoint
 from core.errors import PipedeckError
+from core.intake.probing import probe_file
 from core.intake.typed_source import Intake
 from core.progress.files import FileProgress
 from core.steps.sources.read_files.loading import Loading
@@ -25,11 +28,15 @@ _WAITING = "waiting"
 _PATIENCE_SECONDS = 86_400
 
 
-class ReadFiles(ReadFilesSettings):
+class ReadFiles(ReadFilesSettings, Probing):
     """Read the table in each file: delimited text, xlsx, JSON, JSON Lines, XML, HTML, TOB1, Parquet or zip.
 
     Each run reads only what was added or changed. The files themselves are never moved or changed.
     """
+
+    @classmethod
+    def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe:
+        return probe_file(settings, sample.folder)
 
     def read(self, run: StepRun) -> Iterator[Table | Checkpoint]:
         storage, start, pattern = self._locate(run)

@@ -1,13 +1,16 @@
 import re
 from dataclasses import replace
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Literal, Self
 
+import pyarrow as pa
 from pydantic import Field, field_validator, model_validator
 
 from core.engine.context import StepRun
+from core.engine.exporting import Exporting
 from core.engine.step import Writer
 from core.engine.traits import Traits
+from core.errors import RequestError
 from core.steps.targets.write_files.file_format import FileFormat
 from core.steps.targets.write_files.parts import part_name
 from core.steps.targets.write_files.writers import FolderWriter, SingleFileWriter
@@ -25,7 +28,7 @@ BY_SUFFIX: dict[str, Format] = {
 _SHEET_NAME = re.compile(r"(?!')[^\[\]:*?/\\\x00-\x1f]{1,31}(?<!')")
 
 
-class WriteFiles(TableTarget):
+class WriteFiles(TableTarget, Exporting):
     """Write the rows to a CSV, JSON Lines, Parquet or Excel file, or to a folder of them.
 
     A file is swapped in whole once the run has succeeded. A folder gets a file for each round of new
@@ -111,7 +114,16 @@ class WriteFiles(TableTarget):
     def rehearse(self, run: StepRun) -> Writer:
         return FileRehearsal(self, run.path(self.path).resolve())
 
-    def _file_format(self, run: StepRun) -> FileFormat:
+    @classmethod
+    def export(cls, rows: pa.Table, path: Path) -> None:
+        if path.suffix.lower() not in BY_SUFFIX:
+            raise RequestError(f"{path.name} names no format.", "End it in .csv, .jsonl, .parquet or .xlsx.")
+        stored_as = cls.model_construct(path=str(path))._file_format(None)
+        stored_as.check_size(path, rows.num_rows, rows.num_columns)
+        stored = stored_as.encode(rows)
+        stored_as.publish(path, stored.schema, [stored])
+
+    def _file_format(self, run: StepRun | None) -> FileFormat:
         """Each format's libraries are loaded only by the runs that write it."""
         match self.format or BY_SUFFIX.get(self._suffix, "parquet"):
             case "csv":
@@ -123,9 +135,9 @@ class WriteFiles(TableTarget):
 
                 return JsonLinesFile()
             case "xlsx":
-                from core.steps.targets.write_files.xlsx_file import XlsxFile, owner_of
+                from core.steps.targets.write_files.xlsx_file import KEPT, XlsxFile, owner_of
 
-                return XlsxFile(owner_of(run, self.mode))
+                return XlsxFile(owner_of(run, self.mode) if run else KEPT)
         from core.steps.targets.write_files.parquet_file import ParquetFile
 
         return ParquetFile()
