@@ -1,8 +1,7 @@
 """Tries `records` on a sample of JSON or XML, and offers what else repeats in it."""
 
 from collections.abc import Mapping, Sequence
-from glob import iglob
-from os.path import expanduser
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +57,12 @@ def probe_records(settings: Mapping[str, Any], text: str, guesses: bool = True) 
 
 def probe_file(settings: Mapping[str, Any], folder: Path) -> Probe:
     """On the first file on this machine that `path` matches, if that is JSON or XML."""
-    found = (folder / name for name in iglob(expanduser(str(settings.get("path"))), root_dir=folder))
-    path = next(filter(Path.is_file, found), None)
-    if not path or path.suffix.lower() not in (".json", ".xml") or path.stat().st_size > LARGEST_SAMPLE:
+    path = None
+    with suppress(ValueError, RuntimeError):  # The pattern is half typed.
+        pattern = folder.absolute() / Path(str(settings.get("path"))).expanduser()
+        if pattern.suffix.lower() in (".json", ".xml"):
+            path = next(Path(pattern.anchor).glob(str(pattern.relative_to(pattern.anchor))), None)
+    if not (path and path.is_file() and path.stat().st_size <= LARGEST_SAMPLE):
         return Probe([])
     return probe_records(settings, decode(path.read_bytes(), None))
 

@@ -9,7 +9,7 @@ from console.tui.dialogs.picker import Picker
 from console.tui.text import joined, line, muted, paragraph
 from console.tui.theme import BAD, GOOD, WARN
 from console.tui.widgets.columns import Column
-from core.operations.authoring.probing import Finding, Probe
+from core.operations.running.probing import Finding, Probe
 
 _LONGEST_SAMPLE = 100
 _OFFERS_SHOWN = 3

@@ -28,8 +28,8 @@ from core.operations.admin.secrets import Secret, list_secrets
 from core.operations.authoring import drafts
 from core.operations.authoring.documents import write_yaml
 from core.operations.authoring.drafts import Draft
-from core.operations.authoring.probing import Probe, probe_step
 from core.operations.running import runs
+from core.operations.running.probing import Probe, probe_step
 from core.operations.running.state import State, StateChange
 from core.operations.values import Problem
 from core.workspace import Workspace

@@ -118,7 +118,7 @@ class WriteFiles(TableTarget, Exporting):
     def export(cls, rows: pa.Table, path: Path) -> None:
         if path.suffix.lower() not in BY_SUFFIX:
             raise RequestError(f"{path.name} names no format.", "End it in .csv, .jsonl, .parquet or .xlsx.")
-        stored_as = cls.model_construct(path=str(path))._file_format(None)
+        stored_as = cls.model_construct(use="write_files", path=str(path))._file_format(None)
         stored_as.check_size(path, rows.num_rows, rows.num_columns)
         stored = stored_as.encode(rows)
         stored_as.publish(path, stored.schema, [stored])
