@@ -22,7 +22,7 @@ BACKUPS = "backups"
 SHARED_ID = "shared.id"
 """The file that ties a folder to a PostgreSQL store."""
 ITEM_FOLDERS = ("datasets", "projects", "blocks")
-_FOLDERS = ("runs", "rejects", "history", "sent", "drafts", "cache", *ITEM_FOLDERS)
+_FOLDERS = ("runs", "rejects", "history", "inbox", "sent", "drafts", "cache", *ITEM_FOLDERS)
 _MARKER_FILE = ".pipedeck"
 
 
@@ -104,6 +104,9 @@ class Workspace:
 
     def history_folder(self, pipeline_id: int) -> Path:
         return self.home / "history" / str(pipeline_id)
+
+    def inbox_folder(self, pipeline_id: int) -> Path:
+        return self.home / "inbox" / str(pipeline_id)
 
     @property
     def sent_folder(self) -> Path:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlmodel import Session, Text, and_, cast, col, delete, select, update
+from sqlmodel import Session, Text, and_, cast, col, delete, func, select, update
 
 from store.tables.pipelines import HealthChangeRow, PipelineRow, VersionRow
 
@@ -36,6 +36,12 @@ def names(db: Session) -> list[str]:
 
 def revisions(db: Session) -> dict[int, int]:
     return dict(db.connection().execute(_REVISIONS).all())
+
+
+def edition(db: Session) -> tuple[Any, ...]:
+    """Changes when a pipeline is added, edited or deleted, and not when it runs."""
+    query = select(func.count(), func.max(PipelineRow.id), func.sum(PipelineRow.version))
+    return tuple(db.exec(query).one())
 
 
 def secrets_in_use(db: Session) -> Sequence[tuple[str, Sequence[str]]]:

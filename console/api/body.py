@@ -57,13 +57,18 @@ class ApiBody(shapes.ApiShape):
         )
 
 
-async def read_edit(request: Request) -> Edit:
+async def read_body(request: Request, largest: int) -> bytes:
     """Read here and not by FastAPI, which would take in a body of any size before it looked at the key."""
     content = bytearray()
     async for chunk in request.stream():
         content += chunk
-        if len(content) > LARGEST_BODY:
-            raise HTTPException(413, f"The body is larger than {LARGEST_BODY // 2**20} MiB.")
+        if len(content) > largest:
+            raise HTTPException(413, f"The body is larger than {largest // 2**20} MiB.")
+    return bytes(content)
+
+
+async def read_edit(request: Request) -> Edit:
+    content = await read_body(request, LARGEST_BODY)
     try:
         return ApiBody.model_validate_json(content.removeprefix(b"\xef\xbb\xbf")).edit()
     except ValidationError as error:

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from core.connections.model import Connection
 
 _HTTP, _SQL = "http.kind:HttpConnection", "sql.kind:DatabaseConnection"
+_MQTT, _INFLUX = "mqtt.kind:MqttConnection", "influx.kind:InfluxConnection"
 MODEL_OF_SCHEME = {
     "https": _HTTP,
     "http": _HTTP,
@@ -15,6 +16,10 @@ MODEL_OF_SCHEME = {
     "mysql": _SQL,
     "mariadb": _SQL,
     "sqlite": _SQL,
+    "mqtt": _MQTT,
+    "mqtts": _MQTT,
+    "influxdb": _INFLUX,
+    "influxdbs": _INFLUX,
     "sftp": "files.kinds:SftpConnection",
     "s3": "files.kinds:S3Connection",
 }

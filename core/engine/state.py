@@ -16,6 +16,8 @@ class Kind(StrEnum):
     """Any other mark of how far a source has been asked."""
     FILE = "file"
     """How far each file was read."""
+    INBOX = "inbox"
+    """How many pushed messages are kept. It is never set back, as they may not come twice."""
     TYPES = "types"
     COLUMNS = "columns"
     """What each input of a step looked like when it last gave a table."""
@@ -56,6 +58,7 @@ OF_THE_ENGINE = frozenset(
         Kind.PLACE,
         Kind.REPEAT,
         Kind.OFFER,
+        Kind.INBOX,
         Kind.USUAL,
         Kind.SENSORS,
         Kind.REPORT,
@@ -63,7 +66,7 @@ OF_THE_ENGINE = frozenset(
         Kind.PROBLEM,
     }
 )
-_UNSEEN_IN_PREVIEWS = (PROGRESS | OF_THE_ENGINE) - {Kind.USUAL}
+_UNSEEN_IN_PREVIEWS = (PROGRESS | OF_THE_ENGINE) - {Kind.USUAL, Kind.INBOX}
 
 
 @dataclass

@@ -108,6 +108,7 @@ def delete_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
         own = (
             workspace.rejects_folder,
             workspace.history_folder,
+            workspace.inbox_folder,
             workspace.blocks_folder,
             workspace.drafts_folder,
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
 
 from core.service.error_log import ErrorLog
+from core.service.inboxes import Inboxes
 from core.service.nodes.presence import NodeRole, presence
 from core.service.scheduling.scheduler import Scheduler
 from core.service.supervision.dispatch import Dispatcher
@@ -28,6 +29,8 @@ class Service:
         self._node = self._supervisor.node
         self._dispatcher = Dispatcher(workspace, self._supervisor)
         self._scheduler = Scheduler(workspace, on_queued=self._node.wakeup.wake)
+        self._inboxes = Inboxes(workspace)
+        self._inbox_errors = ErrorLog()
         self._api = ExitStack()
         self._listening: tuple[str, int] | None = None
         self._role: NodeRole | None = None
@@ -52,6 +55,7 @@ class Service:
 
     def close(self) -> None:
         self._scheduler.clear()
+        self._inboxes.close()
         self._api.close()
         self._supervisor.close(SHUTDOWN_GRACE_SECONDS)
         self._scheduler.close()
@@ -68,6 +72,8 @@ class Service:
         if time.monotonic() - self._followed >= POLL_SECONDS / 2:
             self._followed = time.monotonic()
             self._scheduler.follow_store()
+            with self._inbox_errors.log_once():
+                self._inboxes.tend()
         self._dispatcher.dispatch()
 
     def _note_role(self) -> None:
@@ -78,6 +84,7 @@ class Service:
             log.info("The service is following the schedule of %s.", self._workspace.home)
         else:
             self._scheduler.clear()
+            self._inboxes.close()
             log.info("Another service is active. This one stands by, and takes over if that one ends.")
 
     def _serve_api(self, wanted: bool) -> None:

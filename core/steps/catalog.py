@@ -14,6 +14,8 @@ GROUP_OF = {
     "read_files": "sources",
     "read_http": "sources",
     "read_sql": "sources",
+    "read_mqtt": "sources",
+    "read_inbox": "sources",
     "read_dataset": "sources",
     "list_files": "sources",
     "rows": "sources",
@@ -47,9 +49,12 @@ GROUP_OF = {
     "write_sql": "targets",
     "write_files": "targets",
     "write_http": "targets",
+    "write_influx": "targets",
     "write_dataset": "targets",
     "write_project": "targets",
 }
+PUSHED = ("read_mqtt", "read_inbox")
+"""The sources that have an inbox. The service loads the steps only of pipelines that have one."""
 
 
 def step_class(use: str) -> "type[Step]":

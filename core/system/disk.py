@@ -20,6 +20,18 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def locked_if_free(path: Path) -> Iterator[bool]:
+    """Hold the file unless another does, and say whether that worked."""
+    with _opened(path) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_free = True
+        except BlockingIOError:
+            is_free = False
+        yield is_free
+
+
 def sync(path: Path) -> None:
     """Flush a file's content, or a folder's list of names, to the disk."""
     with _opened(path) as descriptor:

@@ -17,13 +17,13 @@ from tests.support.database_servers import free_port
 S3_KEY, S3_SECRET = "tester", "not-a-real-secret"
 
 
-def _program(name, package):
+def program(name, package):
     found = shutil.which(name, path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
     return found or pytest.skip(f"{name} is not installed; it comes with the package {package}")
 
 
 @contextmanager
-def _running(command, log, attempt):
+def running(command, log, attempt):
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:
             deadline = time.monotonic() + 90
@@ -53,7 +53,7 @@ def s3_server(tmp_path_factory):
 
 @contextmanager
 def running_sshd(folder, settings="", host_key="ed25519"):
-    sshd, keygen = _program("sshd", "openssh-server"), _program("ssh-keygen", "openssh-client")
+    sshd, keygen = program("sshd", "openssh-server"), program("ssh-keygen", "openssh-client")
     port = free_port()
     for name in ("host", "user", "stranger"):
         kind = host_key if name == "host" else "ed25519"
@@ -68,7 +68,7 @@ def running_sshd(folder, settings="", host_key="ed25519"):
     for name in ("host", "stranger"):
         (folder / f"known_{name}").write_text(f"[127.0.0.1]:{port} {(folder / f'{name}.pub').read_text()}")
     command = [sshd, "-D", "-e", "-f", folder / "config"]
-    with _running(command, folder / "log", lambda: socket.create_connection(("127.0.0.1", port)).close()):
+    with running(command, folder / "log", lambda: socket.create_connection(("127.0.0.1", port)).close()):
         yield SimpleNamespace(url=f"sftp://{getpass.getuser()}@127.0.0.1:{port}", folder=folder)
 
 
@@ -77,7 +77,7 @@ def running_s3(folder):
     """Has the bucket `logs`. `files` is a client for putting files there."""
     import s3fs
 
-    weed = _program("weed", "seaweedfs")
+    weed = program("weed", "seaweedfs")
     identity = {
         "name": "tester",
         "credentials": [{"accessKey": S3_KEY, "secretKey": S3_SECRET}],
@@ -104,5 +104,5 @@ def running_s3(folder):
         files.makedirs("logs", exist_ok=True)
         files.pipe("logs/ready", b"1")
 
-    with _running(command, folder / "log", attempt):
+    with running(command, folder / "log", attempt):
         yield SimpleNamespace(login={"key": S3_KEY, "secret": S3_SECRET, "endpoint": endpoint}, files=files)

@@ -15,7 +15,7 @@ from core.system.privacy import private_folder
 from core.workspace import ITEM_FOLDERS, SHARED_ID, STORE_FILE, Workspace
 from store.snapshots import take_snapshot
 
-CONTENTS = ("secret.key", "rejects", "drafts", "runs", "history", "sent", *ITEM_FOLDERS)
+CONTENTS = ("secret.key", "rejects", "drafts", "runs", "history", "inbox", "sent", *ITEM_FOLDERS)
 """The folder may hold users' own files too, which are neither saved nor replaced."""
 
 
@@ -23,7 +23,7 @@ def write_archive(workspace: Workspace, file: BinaryIO, scratch: Path, leave_out
     with tarfile.open(fileobj=file, mode="w:gz", compresslevel=1, dereference=True) as archive:
         added: set[tuple[Path, int, int]] = set()
         # A run may replace or merge files at any moment. One of the two passes finds what the snapshot names.
-        _add(archive, workspace.home, ("history", "sent", *ITEM_FOLDERS), added)
+        _add(archive, workspace.home, ("history", "inbox", "sent", *ITEM_FOLDERS), added)
         take_snapshot(workspace.store, scratch / STORE_FILE)
         _add(archive, workspace.home, [name for name in CONTENTS if name not in leave_out], added)
         archive.add(scratch / STORE_FILE, STORE_FILE)

@@ -163,6 +163,9 @@ def _carry_over(workspace: Workspace, live: Session, saved: Session, unpacked: P
     for pipeline_id in since.carry_progress():
         for folder in (workspace.rejects_folder(pipeline_id), workspace.history_folder(pipeline_id)):
             link_or_copy_tree(folder, unpacked / folder.relative_to(workspace.home))
+    for pipeline_id in since.followed:  # Their senders were told that these messages are safe.
+        if (inbox := workspace.inbox_folder(pipeline_id)).exists():
+            link_or_copy_tree(inbox, unpacked / inbox.relative_to(workspace.home))
     # What was sent is never rolled back. Retention removes the files that the restored store does not list.
     if workspace.sent_folder.exists():
         shutil.copytree(workspace.sent_folder, unpacked / workspace.sent_folder.name, dirs_exist_ok=True)

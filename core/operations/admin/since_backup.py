@@ -35,6 +35,11 @@ class SinceBackup:
         }
         self._followed = self._present if is_later else {}
 
+    @property
+    def followed(self) -> list[int]:
+        """The ids of the backup's pipelines whose later life the store knows."""
+        return list(self._followed)
+
     def carry_keys(self) -> list[str]:
         """Gives the names of the backup's keys that no longer work."""
         before = {key.digest: key.name for key, _ in keys.with_pipeline_names(self._saved)}

@@ -1,0 +1,8 @@
+from core.intake.pushed_source import PushedSource
+
+
+class ReadInbox(PushedSource):
+    """Read what is posted to /v1/inbox/PIPELINE on the service's API: JSON, CSV or any other known format.
+
+    Each post is on the disk before it is answered, and a run starts soon after.
+    """

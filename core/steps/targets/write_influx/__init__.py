@@ -1,0 +1,1 @@
+"""The step that writes to InfluxDB."""
