@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
