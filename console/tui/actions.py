@@ -70,9 +70,16 @@ RUN = _group(
     _main("A", "accept", "Accept", "Run again, and publish even far fewer rows or values than expected"),
     _main("e", "edit_step", "Edit step", "Open the selected step in the editor"),
     _main("X", "stop", "Stop", "Stop the run"),
-    _main("slash", "search", "Search log", "Highlight and count the lines that hold some text"),
+    _main("slash", "search", "Search", "Find text in the log, or among the step's rows"),
+    _main("F", "fresh", "Fresh", "Repeat the dry run, and use no saved web page"),
     _main("i", "items", "Item logs", "Read what a block printed for each item"),
     _more("y", "export", "Copy log", "Copy or save the log"),
+)
+STEP_ROWS = _group(
+    "A step's rows",
+    _main("a", "add_entry", "Add entry", "Add the selected miss to the lookup's dictionary"),
+    _main("w", "write", "Write", "Write these rows to a file"),
+    _more("escape", "clear", "Clear", "Clear the search"),
 )
 LOG = _group(
     "A log",
@@ -110,6 +117,7 @@ STEPS = _group(
     _more("J", "shift(1)", "Move down", "Move the step later"),
     _more("y", "export", "Copy step", "Copy or save the step as YAML"),
     _main("v", "paste", "Paste", "Paste steps written in YAML or JSON"),
+    _main("ctrl+g", "choose_offer", "Records", "Choose the repeating element from the sample"),
     _main("escape", "leave_form", "To the steps", "Go from a step's form back to the graph"),
 )
 DRAFT_SECRETS = _group("A pipeline's secrets", _main("e", "replace", "Set", "Enter a value for the secret"))

@@ -16,7 +16,7 @@ from core.clock import micros
 from core.engine.assignment import Assignment, Host, Node
 from core.engine.problems import Problems
 from core.engine.records.log import Level, LogLine, append_log
-from core.engine.records.recording import Recorder, Stream, file_name
+from core.engine.records.recording import REASON, Recorder, Stream, file_name
 from core.engine.records.rejects import RejectKeeper
 from core.engine.reports import StepReport, StepStatus
 from core.engine.state import PROGRESS, Entries, Kind, StepState
@@ -218,6 +218,7 @@ class StepRun:
         """Set by the engine, to end a source whose rows nobody takes any more."""
         most_rows = 0 if is_trial else assignment.recorded_rows
         self._recorder = Recorder(assignment.folder, node.id, Stream.OUTPUT, scrubber, most_rows)
+        self._unmatched = Recorder(assignment.folder, node.id, Stream.UNMATCHED, scrubber, most_rows)
         if not is_trial:
             context.reports.append(report)
 
@@ -232,6 +233,13 @@ class StepRun:
         """Count and keep a table that the step has given. The engine calls this."""
         self.log.report.rows_out += len(table)
         self._recorder.add(table)
+
+    def record_unmatched(self, tables: Iterable[Table], reason: str, count: int) -> None:
+        """Count what found no match, and keep as much of it as there is room for."""
+        self.log.report.unmatched += count
+        unread = iter(tables)
+        while count and self._unmatched.has_room and (table := next(unread, None)) is not None:
+            self._unmatched.add(table.with_column(REASON, pa.repeat(reason, len(table))))
 
     def read_times(self, table: Table) -> pa.Array | pa.ChunkedArray:
         """When the run began that first read each row. The step must have the trait `tells_time`."""

@@ -61,6 +61,8 @@ class StepReport:
     """What else the step counted, such as a join's matches."""
     sifts: bool = False
     """As in the step's traits."""
+    unmatched: int = 0
+    """A join's rows, or a lookup's texts, that found no match."""
 
 
 class RejectCount(NamedTuple):

@@ -47,7 +47,7 @@ class Deck:
 
     def rejected(self, run, step):
         """A step's rejects, each with its `reason` and `origin`."""
-        return rows.recorded_rows(self.workspace, run.id, step, rejected=True).rows
+        return rows.recorded_rows(self.workspace, run.id, step, rows.Stream.REJECTS).rows
 
     def output(self, *steps, **settings):
         return self.rows(self.run(*steps, **settings))

@@ -1,6 +1,7 @@
 """Commands that show rows: those that a run recorded, and those that a pipeline set aside."""
 
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,16 +11,23 @@ from console.wording import exact
 from core.errors import RequestError
 from core.words import counted
 
+if TYPE_CHECKING:
+    from core.operations.running.rows import Stream, Waypoint
+
 commands = typer.Typer()
 rejects = typer.Typer()
 commands.add_typer(rejects, name="rejects", help="Rows that were set aside.", no_args_is_help=True)
 
 _SHOWN = 50
+_TRACED = 5
 _LONGEST_CELL = 60
 
 StepId = Annotated[str, typer.Argument(metavar="STEP", help="The step's id.")]
 OneStep = Annotated[str | None, typer.Option("--step", metavar="STEP", help="Only this step's.")]
 Rejected = Annotated[bool, typer.Option("--rejected", help="The step's rejects, in place of its output.")]
+Unmatched = Annotated[
+    bool, typer.Option("--unmatched", help="A join's rows with no match, or a lookup's misses by frequency.")
+]
 Limit = Annotated[
     int | None, typer.Option(min=0, metavar="N", help=f"The most to show: {_SHOWN}, or all with --json or 0.")
 ]
@@ -31,23 +39,50 @@ def rows(
     run_id: RunId,
     step: StepId,
     rejected: Rejected = False,
+    unmatched: Unmatched = False,
+    search: Annotated[
+        str,
+        typer.Option(
+            metavar="TEXT", help="Only rows with these words. !word leaves out; column=text is exact."
+        ),
+    ] = "",
+    traced: Annotated[
+        bool, typer.Option("--trace", help=f"Trace each row; by default the first {_TRACED}.")
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write them to a new .csv, .xlsx, .jsonl or .parquet.")
+    ] = None,
     limit: Limit = None,
     as_json: Json = False,
 ) -> None:
     """Show the rows that a step gave, during a run or after it."""
-    from core.operations.running.rows import recorded_rows
+    from core.operations.running.rows import recorded_rows, save_rows, trace_row
 
-    page = recorded_rows(workspace_of(context), run_id, step, rejected, limit=_most(limit, as_json))
+    workspace, stream = workspace_of(context), _stream(rejected, unmatched)
+    most = _TRACED if traced and limit is None else _most(limit, as_json or bool(output))
+    page = recorded_rows(workspace, run_id, step, stream, limit=most, search=search)
+    if output:
+        say(f"Wrote {counted(len(page.rows), 'row')} to {save_rows(page, output)}", err=as_json)
+    ways = {number: trace_row(workspace, run_id, step, number, stream) for number in page.numbers if traced}
     if as_json:
-        print_json(page.rows)
-    else:
+        print_json(list(ways.values()) if traced else page.rows)
+    elif ways:
+        for number, way in ways.items():
+            say(faint(f"Row {number:,} of {step}"))
+            _print_way(way)
+    elif not output:
         body = [
             [number, *(_cell(row.get(name), name) for name in page.columns)]
-            for number, row in enumerate(page.rows, 1)
+            for number, row in zip(page.numbers, page.rows, strict=True)
         ]
-        print_table(["ROW", *page.columns], body, empty=f"{step} has no {'rejects' if rejected else 'rows'}.")
-    if len(page.rows) < page.total:
+        kind = "unmatched rows" if unmatched else stream
+        print_table(["ROW", *page.columns], body, empty=f"{step} has no {'such ' if search else ''}{kind}.")
+    if not search and len(page.rows) < page.total:
         warn(f"These are {len(page.rows):,} of {page.total:,} rows; the run recorded {page.recorded:,}.")
+    if search and len(page.rows) < page.listed:
+        warn(f"These are {len(page.rows):,} of {page.listed:,} rows found; --limit 0 shows all.")
+    if search and page.recorded < page.total:
+        warn(f"Only the {page.recorded:,} rows that the run recorded were searched, of {page.total:,}.")
 
 
 @commands.command()
@@ -57,21 +92,17 @@ def trace(
     step: StepId,
     row: Annotated[int, typer.Argument(metavar="ROW", min=1, help="The row's number, from 1.")],
     rejected: Rejected = False,
+    unmatched: Unmatched = False,
     as_json: Json = False,
 ) -> None:
     """Follow one row back to its source, and on to where it went."""
     from core.operations.running.rows import trace_row
 
-    way = trace_row(workspace_of(context), run_id, step, row, rejected)
+    way = trace_row(workspace_of(context), run_id, step, row, _stream(rejected, unmatched))
     if as_json:
         print_json(way)
-        return
-    for point in way:
-        say(strong(point.step), *([faint(f"from {point.origin}")] if point.origin else []))
-        if point.row:
-            say("   ", _pairs(point.row))
-        if point.note:
-            say("   ", Styled(point.note, "yellow"))
+    else:
+        _print_way(way)
 
 
 @rejects.command()
@@ -148,6 +179,25 @@ def dismiss(
         print_json({"dismissed": dismissed})
     else:
         say(f"Dismissed {counted(dismissed, 'reject')}.")
+
+
+def _stream(rejected: bool, unmatched: bool) -> "Stream":
+    from core.operations.running.rows import Stream
+
+    if rejected and unmatched:
+        raise RequestError("Give either --rejected or --unmatched.")
+    if unmatched:
+        return Stream.UNMATCHED
+    return Stream.REJECTS if rejected else Stream.OUTPUT
+
+
+def _print_way(way: list["Waypoint"]) -> None:
+    for point in way:
+        say(strong(point.step), *([faint(f"from {point.origin}")] if point.origin else []))
+        if point.row:
+            say("   ", _pairs(point.row))
+        if point.note:
+            say("   ", Styled(point.note, "yellow"))
 
 
 def _most(limit: int | None, as_json: bool) -> int | None:

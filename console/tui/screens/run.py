@@ -2,7 +2,6 @@
 
 from asyncio import to_thread
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -15,6 +14,7 @@ from console.tui.dialogs.picker import Picker
 from console.tui.dialogs.reader import Reader
 from console.tui.dialogs.record import record_reader, trace_reader, traced
 from console.tui.screens import run_story
+from console.tui.screens.run_rows import StepRows
 from console.tui.screens.runs import accept, pipeline_of, run_again, stop
 from console.tui.screens.view import View
 from console.tui.text import badge, line, muted, number, trouble
@@ -23,7 +23,6 @@ from console.tui.widgets.columns import Column
 from console.tui.widgets.graph import draw, painted
 from console.tui.widgets.log import Log
 from console.tui.widgets.panel import Panel
-from console.tui.widgets.records import Records
 from console.tui.widgets.table import RowTable
 from console.tui.widgets.tabs import Tabs
 from console.tui.working import background_action
@@ -33,9 +32,6 @@ from core.operations.running import runs
 from core.operations.running.runs import Run
 from core.operations.values import LogLine, StepReport, StepStatus
 from core.workspace import Workspace
-
-if TYPE_CHECKING:
-    from core.operations.running.rows import RowPage, Waypoint
 
 Progress = tuple[Run, Sequence[LogLine], int]
 
@@ -50,7 +46,6 @@ class RunScreen(View[Progress]):
         self._wanted_step = step
         self._log_offset = 0
         self._wires: dict[str, tuple[str, str]] = {}
-        self._rows_of: tuple[str, str] | None = None
 
     def body(self) -> ComposeResult:
         self._headline = Static(classes="summary")
@@ -58,10 +53,12 @@ class RunScreen(View[Progress]):
         self.steps = RowTable(self._columns(), key=lambda step: step.id, empty="Not started.", id="steps")
         self.steps.add_class("pane").border_title = line("Steps")
         self._log = Log(lambda: self.zone)
-        self._records = {"Rows": Records(), "Rejects": Records()}
+        self._records = {tab: StepRows(self, self.run.id, tab) for tab in ("Rows", "Rejects", "Unmatched")}
         self._details, self._trace = Panel(), Panel(id="trace", can_focus=False)
         self._tabs = Tabs(
-            {"Log": self._log, **self._records, "Details": self._details}, "Rows" if self.run.dry else "Log"
+            {"Log": self._log, **self._records, "Details": self._details},
+            "Rows" if self.run.dry else "Log",
+            ["Unmatched"],
         )
         yield from (self._headline, self._trouble)
         yield Container(self.steps, Vertical(self._tabs, self._trace), id="run")
@@ -90,12 +87,15 @@ class RunScreen(View[Progress]):
         failed = [step.id for step in self.run.steps if step.status == StepStatus.FAILED]
         if first_sight or (failed and not before.is_over):
             self.steps.select(next(iter(failed), self._wanted_step))
-        self._show_step(again=before != self.run)
+        if first_sight or before != self.run:
+            self._show_step()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         step = self.steps.selected
         offered = {
             "trace": self._tabs.current in self._records,
+            "fresh": self.run.dry and self.run.is_over,
+            "export": self._tabs.current not in self._records,
             "stop": not self.run.is_over,
             "run": self.run.is_over and not self.run.dry,
             "accept": self.run.can_be_accepted,
@@ -110,6 +110,9 @@ class RunScreen(View[Progress]):
         else:
             self._show_trace()
 
+    def on_records_read(self) -> None:
+        self._show_trace()
+
     def on_tabs_switched(self) -> None:
         self._show_step()
 
@@ -117,21 +120,31 @@ class RunScreen(View[Progress]):
         if event.table is self.steps:
             step = self.steps.chosen()
             await self._tabs.switch("Rejects" if step.rejected and not step.rows_out else "Rows")
-        elif records := self._records.get(self._tabs.current):
-            self.app.push_screen(record_reader(f"Row {records.cursor + 1:,}", records.selected_record))
+        elif rows := self._records.get(self._tabs.current):
+            self.app.push_screen(record_reader(f"Row {rows.number:,}", rows.table.selected_record))
         else:
             entry = self._log.table.chosen()
             self.app.push_screen(Reader(exact(entry.at, self.zone), entry.message, "log-line.txt"))
 
     async def action_search(self) -> None:
-        await self._tabs.switch("Log")
-        self._log.action_search()
+        if rows := self._records.get(self._tabs.current):
+            rows.search.open()
+        else:
+            await self._tabs.switch("Log")
+            self._log.action_search()
+
+    @background_action
+    async def action_fresh(self) -> None:
+        queued = await to_thread(runs.start_afresh, self.workspace, self.run)
+        if self.is_active:
+            await self.app.switch_screen(RunScreen(self.workspace, queued, self.steps.chosen().id))
 
     @background_action
     async def action_trace(self) -> None:
-        step, index = self.steps.chosen().id, self._records[self._tabs.current].chosen()
-        way = await to_thread(self._way, step, index, self._tabs.current)
-        await self.app.push_screen(trace_reader(f"The way of row {index + 1:,} of {step}", way))
+        step, rows = self.steps.chosen().id, self._records[self._tabs.current]
+        number = rows.table.number(rows.table.chosen())
+        way = await to_thread(rows.way, number)
+        await self.app.push_screen(trace_reader(f"The way of row {number:,} of {step}", way))
 
     @background_action
     async def action_run(self) -> None:
@@ -176,48 +189,32 @@ class RunScreen(View[Progress]):
             Reader(f"The log of run {self.run.id}", self._log.as_text(), f"run-{self.run.id}.log")
         )
 
-    def _show_step(self, again: bool = False) -> None:
+    def _show_step(self) -> None:
         step, tab = self.steps.selected, self._tabs.current
-        self._tabs.set_counts({"Rows": step.rows_out, "Rejects": step.rejected} if step else {})
+        counts = (
+            {"Rows": step.rows_out, "Rejects": step.rejected, "Unmatched": step.unmatched} if step else {}
+        )
+        self._tabs.set_counts(counts)
         self._trace.set_class(tab in self._records, "-wanted")
-        self.refresh_bindings()
         if tab == "Details":
             self._details.show("", *run_story.details(self, self.run, step))
-        elif step and tab in self._records and self._rows_of != (step.id, tab):
-            self._rows_of = step.id, tab
-            self._records[tab].read_from(
-                lambda offset, limit: self._page(step.id, tab, offset, limit),
-                f"No {tab.lower()} from {step.id}.",
-            )
+        elif step and tab in self._records:
+            self._records[tab].show(step)
             self._show_trace()
-        elif again and tab in self._records:
-            self._records[tab].read_again()
-            self._show_trace()
-        elif tab not in self._records:
-            self._rows_of = None
+        self.refresh_bindings()
 
     def _show_trace(self) -> None:
-        if self._rows_of and self.is_wide:
-            step, tab = self._rows_of
-            index = self._records[tab].cursor
+        rows = self._records.get(self._tabs.current)
+        if rows and self.is_wide:
+            number = rows.number if rows.table.rows else 0
 
             def read() -> RenderableType:
                 try:
-                    return traced(self._way(step, index, tab))
+                    return traced(rows.way(number))
                 except RequestError:
                     return muted("There is no row to trace.")
 
-            self.load(read, lambda way: self._trace.show(f"The way of row {index + 1:,}", way))
-
-    def _page(self, step: str, tab: str, offset: int, limit: int) -> "RowPage":
-        from core.operations.running.rows import recorded_rows  # It loads the engine.
-
-        return recorded_rows(self.workspace, self.run.id, step, tab == "Rejects", offset, limit)
-
-    def _way(self, step: str, index: int, tab: str) -> list["Waypoint"]:
-        from core.operations.running.rows import trace_row
-
-        return trace_row(self.workspace, self.run.id, step, index + 1, tab == "Rejects")
+            self.load(read, lambda way: self._trace.show(f"The way of row {max(1, number):,}", way))
 
     def _node(self, step: StepReport) -> Text:
         return painted(self._wires[step.id], *look(step.status))

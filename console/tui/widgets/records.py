@@ -3,12 +3,14 @@
 import json
 from asyncio import to_thread
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
+from textual.message import Message
 
 from console.tui.text import line, muted
 from console.tui.widgets.columns import Column
@@ -53,20 +55,30 @@ def is_numeric(name: str, records: Sequence[Record]) -> bool:
 class Records(RowTable[int]):
     """Its rows are row numbers, from 0. Their values are fetched when they are first drawn."""
 
+    @dataclass
+    class Read(Message):
+        page: "RowPage"
+
     def __init__(self) -> None:
         super().__init__()
         self._read: ReadPage | None = None
-        self._pages: dict[int, Sequence[Record]] = {}
+        self._pages: dict[int, RowPage] = {}
         self._asked: set[int] = set()
         self._names: list[str] = []
 
     def record(self, index: int) -> Record | None:
         number, place = divmod(index, PAGE)
-        page = self._pages.get(number, ())
-        if place < len(page):
-            return page[place]
+        page = self._pages.get(number)
+        if page and place < len(page.rows):
+            return page.rows[place]
         self._ask(number)
         return None
+
+    def number(self, index: int) -> int:
+        """The row's own number, from 1, which a search does not change."""
+        number, place = divmod(index, PAGE)
+        page = self._pages.get(number)
+        return page.numbers[place] if page and place < len(page.numbers) else index + 1
 
     @property
     def selected_record(self) -> Record:
@@ -102,19 +114,20 @@ class Records(RowTable[int]):
         self._asked.discard(number)
 
     def _take(self, number: int, page: "RowPage") -> None:
-        self._pages[number] = page.rows
+        self._pages[number] = page
         if len(self._pages) > KEPT_PAGES:
             del self._pages[max(self._pages, key=lambda kept: abs(kept - number))]
         if page.columns != self._names:
             self._names = page.columns
             self.set_columns(
                 [
-                    Column("#", lambda index: muted(f"{index + 1:,}"), right=True),
+                    Column("#", lambda index: muted(f"{self.number(index):,}"), right=True),
                     *(self._column(name, page.rows) for name in page.columns),
                 ]
             )
-        self.empty = "These rows were not kept." if page.total else self._nothing
-        self.show(range(page.recorded))
+        self.empty = "These rows were not kept." if page.total and not page.recorded else self._nothing
+        self.show(range(page.listed))
+        self.post_message(self.Read(page))
 
     def _column(self, name: str, sample: Sequence[Record]) -> Column[int]:
         def draw(index: int) -> Text:

@@ -1,5 +1,7 @@
 """A frame that shows one of several panes, with their names in its top edge."""
 
+from collections.abc import Collection
+
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -11,16 +13,16 @@ from console.tui.theme import ACCENT, MUTED
 
 
 class Tabs(Vertical):
-    """A pane is mounted when it is first shown."""
+    """A pane is mounted when it is first shown. An `optional` one is named only while it has a count."""
 
     DEFAULT_CLASSES = "pane"
 
     class Switched(Message):
         """Another pane is showing."""
 
-    def __init__(self, panes: dict[str, Widget], first: str = "") -> None:
+    def __init__(self, panes: dict[str, Widget], first: str = "", optional: Collection[str] = ()) -> None:
         super().__init__()
-        self._panes = panes
+        self._panes, self._optional = panes, optional
         self._counts: dict[str, int] = {}
         self.current = first or next(iter(panes))
         self._draw()
@@ -43,7 +45,7 @@ class Tabs(Vertical):
         self.screen.set_focus(first, scroll_visible=False)
 
     async def turn(self, by: int) -> None:
-        names = list(self._panes)
+        names = self._offered()
         await self.switch(names[(names.index(self.current) + by) % len(names)])
 
     def set_counts(self, counts: dict[str, int]) -> None:
@@ -51,10 +53,14 @@ class Tabs(Vertical):
             self._counts = counts
             self._draw()
 
+    def _offered(self) -> list[str]:
+        idle = {name for name in self._optional if not self._counts.get(name)} - {self.current}
+        return [name for name in self._panes if name not in idle]
+
     def _draw(self) -> None:
         for name, pane in self._panes.items():
             pane.display = name == self.current
-        self.border_title = joined(map(self._label, self._panes), " ")
+        self.border_title = joined(map(self._label, self._offered()), " ")
 
     def _label(self, name: str) -> Text:
         label = f"{name} {self._counts[name]:,}" if self._counts.get(name) else name

@@ -1,7 +1,7 @@
 """Follows one row through what a run recorded: back to its source, and on to where it went."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -44,6 +44,17 @@ class Tracer:
             for earlier in self._matches(wire, reject, Link()):
                 way += self._way_to(wire, earlier)
         return [*way, self._rejection(step, reject)]
+
+    def way_of_unmatched(self, step: str, row: Table) -> list[Waypoint]:
+        """The way of the input's row that it is, or stands for."""
+        found = {wire: self._matches(wire, row, Link()) for wire in self._steps[step].inputs}
+        values = row.records()[0]
+        reason = values.pop(REASON)
+        for wire, rows in _stacked_from(found, row).items():
+            if rows:
+                way = self.way(wire, rows[0])
+                return [replace(point, note=reason) if point.step == step else point for point in way]
+        return [Waypoint(step, values, self._origin(row), reason)]
 
     def _way_to(self, step: str, row: Table) -> Iterator[Waypoint]:
         wires = self._steps[step].inputs

@@ -50,6 +50,7 @@ class Join(Gather):
     how: How = Field(
         "left", description="Whose unmatched rows to keep: the left's, nobody's, the right's or both."
     )
+    only_unmatched: bool = Field(False, description="Give only the rows that `how` keeps without a match.")
     nearest: Duration | None = Field(
         None,
         description="Match each left row with the right row that is nearest in time, at most this far away.",
@@ -64,6 +65,8 @@ class Join(Gather):
     def _says_what_to_match(self) -> Self:
         if self.nearest is None and not self.key:
             raise ValueError("name the columns to match in `key`, or match by time with `nearest`")
+        if self.only_unmatched and self.how == "inner":
+            raise ValueError("an inner join keeps no unmatched rows, so `how` is left, right or full")
         if self.nearest is not None and self._keeps_right:
             raise ValueError("`nearest` finds a match for each left row, so `how` is left or inner")
         return self
@@ -110,6 +113,8 @@ class Join(Gather):
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         left, right = inputs
         if not (left.columns and right.columns):
+            for own, other in ((left, right), (right, left)):
+                run.record_unmatched(own.tables(), _absence(own, other), own.rows)
             for spool, is_kept in ((left, self.how in ("left", "full")), (right, self._keeps_right)):
                 for rows in spool.tables() if is_kept else ():
                     yield self._final(rows, pa.repeat(False, len(rows)), run)
@@ -125,6 +130,9 @@ class Join(Gather):
             shape = self._shape(
                 left.shape, right.shape.follow(names), tuple(pairs), *(s.repeated for s in sides)
             )
+            for side, own, other in zip(sides, (left, right), (right, left), strict=True):
+                places = self._unmatched(side.name[0], left, right, pairs, run.assignment.recorded_rows)
+                run.record_unmatched(_picked(own, db, places), _absence(own, other), side.unmatched)
             db.keep("matches", self._query(left, right, pairs, names))
             right.clear()  # The result can use its room on the disk.
             order = [_LEFT_ROW, _RIGHT_ROW] if sides[1].repeated or self._keeps_right else [_LEFT_ROW]
@@ -140,6 +148,8 @@ class Join(Gather):
 
     def _final(self, rows: Table, is_matched: pa.ChunkedArray, run: StepRun) -> Table:
         """For a target that cannot take corrections, a row that may yet find its match waits."""
+        if self.only_unmatched:
+            rows, is_matched = rows.filter(pc.invert(is_matched)), is_matched.filter(pc.invert(is_matched))
         if run.horizon.final_at is None or any(
             run.assignment.node(wire).gives_all for wire in run.node.wires
         ):
@@ -163,6 +173,17 @@ class Join(Gather):
         mirrored = {"left": "right", "right": "left"}.get(self.how, self.how)
         joined = f"l {self.how} JOIN r" if right.rows <= left.rows else f"r {mirrored} JOIN l"
         return f"SELECT {', '.join(columns)} FROM {joined} ON {' AND '.join(map(' = '.join, keys.values()))}"
+
+    def _unmatched(self, side: str, left: Spool, right: Spool, pairs: dict[str, str], most: int) -> str:
+        """SQL for the places of the first rows of `l` or `r` that have no match."""
+        other, condition = "nearest", f"{side}.{ROW} = nearest.{side}_row"
+        if self.nearest is None:
+            other = "r" if side == "l" else "l"
+            condition = " AND ".join(
+                f"{present(left, ours, 'l')} = {present(right, theirs, 'r')}"
+                for ours, theirs in pairs.items()
+            )
+        return f"SELECT {side}.{ROW} FROM {side} ANTI JOIN {other} ON {condition} ORDER BY 1 LIMIT {most}"
 
     def _key_columns(self, left: Spool, right: Spool) -> dict[str, str]:
         pairs = dict(zip(left.find(self._pairs), right.find(self._pairs.values()), strict=True))
@@ -206,6 +227,16 @@ class Join(Gather):
         return Shape(both if left.key and right.key and self.how == "inner" else (), left.time, left.series)
 
 
+def _picked(rows: Spool, db: Queries, places: str) -> Iterator[Table]:
+    picker = RowPicker(rows)
+    for found in list(db.tables(places, Shape())):
+        yield picker.take(found.data[ROW])
+
+
+def _absence(own: Spool, other: Spool) -> str:
+    return f"in {own.step}, but not in {other.step}"
+
+
 def _beside(left: Table, matches: Table, shape: Shape) -> Table:
     """A row that only the right side has takes its origin from there."""
     columns = {name: table.data[name] for table in (left, matches) for name in table.columns}
@@ -223,13 +254,16 @@ class _Side:
     repeated: int
     """How many keys more than one row has."""
 
+    @property
+    def unmatched(self) -> int:
+        return self.rows - self.matched
+
     def report(self, run: StepRun) -> None:
-        unmatched = self.rows - self.matched
         run.log.notes[f"{self.name} matched"] = self.matched
-        run.log.notes[f"{self.name} unmatched"] = unmatched
+        run.log.notes[f"{self.name} unmatched"] = self.unmatched
         run.log.notes[f"{self.name} repeated keys"] = self.repeated
         run.log.info(
-            f"{self.name}: {counted(self.matched, 'row')} matched and {unmatched:,} did not; "
+            f"{self.name}: {counted(self.matched, 'row')} matched and {self.unmatched:,} did not; "
             f"{counted(self.repeated, 'repeated key')}"
         )
         if self.repeated and self.name == "right":

@@ -1,7 +1,7 @@
 import pytest
 
 from core.errors import NotFound
-from core.operations.running.rows import trace_row
+from core.operations.running.rows import Stream, trace_row
 
 SALES = {"use": "read_files", "id": "sales", "path": "sales.csv"}
 SHOPS = {"use": "read_files", "id": "shops", "path": "shops.csv"}
@@ -38,7 +38,7 @@ def test_a_row_leads_on_to_the_step_that_dropped_or_rejected_it(deck):
     assert way(deck, run, "sales", 1)[-1] == ("filter", "dropped here")
     assert way(deck, run, "sales", 2)[-1] == ("filter", None)
     assert trace_row(deck.workspace, run.id, "sales", 4)[-1].note == "rejected: failed the rule positive"
-    assert way(deck, run, "check", 1, rejected=True)[0] == ("sales", "sales.csv:5")
+    assert way(deck, run, "check", 1, stream=Stream.REJECTS)[0] == ("sales", "sales.csv:5")
 
 
 def test_rows_of_one_origin_are_told_apart(deck):

@@ -1,6 +1,5 @@
-from collections import Counter
+import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -10,79 +9,25 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from core.engine.context import StepRun
+from core.engine.dictionaries import Translating
 from core.engine.step import Follower, Stage
 from core.engine.traits import Input, Traits, unchanged
-from core.errors import PipedeckError
-from core.formats.content import decode
-from core.formats.documents.json_documents import parse_json
-from core.formats.raw import column_of
-from core.formats.reader import open_document
-from core.formats.settings import ReaderSettings
-from core.intake.conversion import Converter
-from core.intake.settings import TypeSettings
+from core.errors import PipedeckError, RequestError
+from core.steps.tables.lookup.adding import add_to_file, like
+from core.steps.tables.lookup.dictionary import Dictionary, from_dataset, from_file, from_mapping
 from core.tables.spelling import is_number
 from core.tables.spool import Spool
-from core.tables.table import Shape, Table, find_column
+from core.tables.table import ORIGIN, Shape, Table
 from core.words import counted
-from core.workspace import Workspace
 
 _COLUMNS = {"key", "value"}
+_SIGN = re.compile(r"[][\\.+*?()|{}^$]")
 _MISSES_NAMED = 10
-_MISSES_COUNTED = 1000
+_MISSES_COUNTED = 10_000
+_MISS = pa.schema({"text": pa.string(), "rows": pa.int64(), ORIGIN: pa.int64()})
 
 
-@dataclass(frozen=True)
-class Dictionary:
-    keys: pa.Array
-    """Text, so that 7 and "7" are one key."""
-    values: pa.Array
-
-
-def from_mapping(entries: Mapping[str, Any]) -> Dictionary:
-    return Dictionary(pa.array(list(entries), pa.string()), column_of(list(entries.values())))
-
-
-def from_file(path: Path, key: str | None, value: str | None, zone: str) -> Dictionary:
-    if not path.exists():
-        raise PipedeckError(
-            f"There is no file {path}.", "Check the path. A dataset's name goes in `dataset`."
-        )
-    if path.suffix.lower() == ".json" and not (key or value):
-        entries = parse_json(decode(path.read_bytes(), None))
-        if isinstance(entries, dict) and not any(isinstance(entry, list) for entry in entries.values()):
-            return from_mapping(entries)
-    with path.open("rb") as file, open_document(file, str(path), ReaderSettings(), zone=zone) as document:
-        batches = list(document.read())
-        for bad in (bad for batch in batches for bad in batch.bad_lines):
-            raise PipedeckError(f"Line {bad.line} does not fit the dictionary: {bad.reason}.", "Mend it.")
-        pairs = _pairs([batch.data for batch in batches], key, value)
-        typed = Converter(TypeSettings(), ReaderSettings(), {}, "UTC", lambda _: None).convert(
-            pairs.select(["value"]), batches[0].hints, None, None
-        )
-    values = typed.data["value"] if typed.reasons is None else pairs["value"]
-    return Dictionary(pairs["key"].combine_chunks(), values.combine_chunks())
-
-
-def from_dataset(workspace: Workspace, name: str, key: str | None, value: str | None) -> Dictionary:
-    from core.datasets.rows import read_rows
-
-    pairs = _pairs(list(read_rows(workspace, name)), key, value)
-    return Dictionary(pairs["key"].combine_chunks(), pairs["value"].combine_chunks())
-
-
-def _pairs(tables: list[pa.Table], key: str | None, value: str | None) -> pa.Table:
-    if not tables or tables[0].num_columns < 2:
-        raise PipedeckError(
-            "The dictionary is empty, or has one column.", "It needs a column of keys and one of values."
-        )
-    rows = pa.concat_tables(tables, promote_options="permissive")
-    names = rows.column_names
-    key = find_column(key, names) if key else names[0]
-    value = find_column(value, names) if value else next(name for name in names if name != key)
-    return pa.table({"key": rows[key].cast(pa.string()), "value": rows[value]}).filter(rows[key].is_valid())
-
-
-class Lookup(Follower):
+class Lookup(Follower, Translating):
     """Translate a column through a dictionary. A row with no match is kept, with an empty result, and counted."""
 
     column: str = Field(description="The column to look up.")
@@ -133,6 +78,35 @@ class Lookup(Follower):
             found = from_dataset(run.workspace, str(self.dataset), self.key, self.value)
         return Table.unpack(pa.table({"key": found.keys, "value": found.values}), Shape(key=("key",)))
 
+    def add_entry(self, key: str, value: str, folder: Path, zone: str) -> dict[str, Any]:
+        if self.dictionary is None:
+            raise RequestError(
+                f"The dictionary is the dataset {self.dataset}.", "Add the entry to what feeds it."
+            )
+        if self.match == "regex":
+            key = "^" + _SIGN.sub(r"\\\g<0>", key) + "$"
+        if isinstance(self.dictionary, dict):
+            self._require_new(key, from_mapping(self.dictionary))
+            return {"dictionary": self.dictionary | {key: like(list(self.dictionary.values()), value)}}
+        path = (folder / Path(self.dictionary).expanduser()).resolve()
+        self._require_new(key, from_file(path, self.key, self.value, zone))
+        add_to_file(path, (self.key, self.value), key, value, zone)
+        return {}
+
+    def _require_new(self, key: str, dictionary: Dictionary) -> None:
+        """A second value for one key would fail every run."""
+        at = pc.index(self.comparable(dictionary.keys), self.comparable(pa.array([key]))[0]).as_py()
+        if at >= 0:
+            raise RequestError(
+                f"The dictionary already gives {dictionary.values[at]} for {dictionary.keys[at]}.",
+                "To change that entry, edit the dictionary.",
+            )
+
+    def comparable(self, texts: pa.Array) -> pa.Array:
+        if not (self.ignore_case or self.match == "fuzzy"):
+            return texts
+        return pc.utf8_lower(pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"[\s\x{a0}]+", " ")))
+
     def start(self, run: StepRun) -> Stage:
         if isinstance(self.dictionary, dict):
             return _LookingUp(self, run, from_mapping(self.dictionary))
@@ -145,16 +119,17 @@ class Lookup(Follower):
 class _LookingUp(Stage):
     def __init__(self, step: Lookup, run: StepRun, dictionary: Dictionary) -> None:
         self._step, self._run, self._values = step, run, dictionary.values
-        self._keys = dictionary.keys if step.match == "regex" else self._comparable(dictionary.keys)
+        self._keys = dictionary.keys if step.match == "regex" else step.comparable(dictionary.keys)
         self._texts = _Index(self._keys, self._values)
         self._nearest: dict[str, tuple[int | None, float | None]] = {}
-        self._misses: Counter[str] = Counter()
+        self._misses = _MISS.empty_table()
+        """The commonest texts, each with its count and the origin of its first row."""
 
     def receive(self, table: Table) -> Iterator[Table]:
         """Each distinct text is matched once."""
         column = table.column(self._step.column)
         texts = column.cast(pa.string()).combine_chunks().dictionary_encode()
-        distinct, scores = self._comparable(texts.dictionary), None
+        distinct, scores = self._step.comparable(texts.dictionary), None
         if self._step.match == "fuzzy":
             entries, scores = self._fuzzy(distinct)
         elif self._step.match == "regex":
@@ -164,18 +139,13 @@ class _LookingUp(Stage):
         else:
             entries = self._texts.find(distinct)
         entries = entries.take(texts.indices)
-        self._count(texts, entries)
+        self._count(texts, entries, table.origins)
         table = table.with_column(self._step.into, self._values.take(entries))
         yield (
             table
             if scores is None
             else table.with_column(f"{self._step.into}_score", scores.take(texts.indices))
         )
-
-    def _comparable(self, texts: pa.Array) -> pa.Array:
-        if not (self._step.ignore_case or self._step.match == "fuzzy"):
-            return texts
-        return pc.utf8_lower(pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, r"[\s\x{a0}]+", " ")))
 
     @cached_property
     def _numbers(self) -> "_Index":
@@ -210,21 +180,26 @@ class _LookingUp(Stage):
             [score for _, score in found], pa.float64()
         )
 
-    def _count(self, texts: pa.Array, entries: pa.Array) -> None:
+    def _count(self, texts: pa.Array, entries: pa.Array, origins: pa.Array) -> None:
         self._run.log.count("matched", len(entries) - entries.null_count)
         self._run.log.count("missed", entries.null_count)
-        missed = pc.value_counts(texts.filter(entries.is_null()).drop_null().dictionary_decode())
-        commonest = missed.sort("descending", by="counts")[:_MISSES_COUNTED].to_pylist()
-        self._misses.update({miss["values"]: miss["counts"] for miss in commonest})
+        if not entries.null_count:
+            return
+        rows = pa.table([texts, pa.repeat(1, len(texts)), origins], _MISS.names)
+        missed = rows.filter(pc.and_(entries.is_null(), texts.is_valid())).cast(_MISS)
+        by_text = pa.concat_tables([self._misses, missed]).group_by("text", use_threads=False)
+        counts = by_text.aggregate([("rows", "sum"), (ORIGIN, "first")]).rename_columns(_MISS.names)
+        self._misses = counts.sort_by([("rows", "descending")])[:_MISSES_COUNTED]
 
     def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
         if self._misses:
-            named = ", ".join(
-                f"{text[:80]} ({count:,})" for text, count in self._misses.most_common(_MISSES_NAMED)
-            )
+            commonest = self._misses[:_MISSES_NAMED].to_pylist()
+            named = ", ".join(f"{miss['text'][:80]} ({miss['rows']:,})" for miss in commonest)
             self._run.log.warn(
                 f"no match for {counted(self._run.log.notes['missed'], 'row')}; the commonest: {named}"
             )
+            misses = self._misses.rename_columns([self._step.column, f"{self._step.column}_rows", ORIGIN])
+            self._run.record_unmatched([Table.unpack(misses, Shape())], "not in the dictionary", len(misses))
         return ()
 
 

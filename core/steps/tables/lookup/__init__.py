@@ -1,0 +1,1 @@
+"""The step `lookup`, which is in `step`, and its parts."""
