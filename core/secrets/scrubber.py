@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections.abc import Iterable
 from functools import cache
 from html.entities import html5
+from math import ceil
 from typing import Any
 
 MASK = "***"
@@ -27,9 +28,7 @@ class Scrubber:
         if len(value) < SHORTEST or value in self._patterns:
             return
         with self._lock:
-            added = {
-                text: _spellings(text) for text in (value, b64encode(value.encode()).decode().rstrip("="))
-            }
+            added = {text: _spellings(text) for text in (value, *_in_base64(value))}
             patterns = self._patterns | added
             # The longest is first, as a secret may begin with a shorter secret.
             self.pattern = "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
@@ -44,6 +43,17 @@ class Scrubber:
         if isinstance(value, list):
             return list(map(self.in_json, value))
         return self(value) if isinstance(value, str) else value
+
+
+def _in_base64(value: str) -> list[str]:
+    """By itself, and within a longer text such as a whole header, where it may start at any of three offsets."""
+    data = value.encode()
+    within = []
+    for offset in range(3):
+        # A character holds 6 bits, and those at each end are shared with the neighbouring bytes.
+        first, end = ceil(offset * 8 / 6), (offset + len(data)) * 8 // 6
+        within.append(b64encode(bytes(offset) + data).decode()[first:end])
+    return [b64encode(data).decode().rstrip("="), *(text for text in within if len(text) > SHORTEST)]
 
 
 def _spellings(text: str) -> str:

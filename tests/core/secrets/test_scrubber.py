@@ -1,5 +1,6 @@
 import html
 import json
+from base64 import b64encode
 from urllib.parse import quote, quote_plus
 
 import pyarrow as pa
@@ -32,3 +33,11 @@ def test_a_secret_is_hidden_however_it_is_escaped(escaped):
     assert pc.replace_substring_regex(pa.array([text]), scrubber.pattern, "***").to_pylist() == [
         "bad key ***."
     ]
+
+
+@pytest.mark.parametrize("before", ["", "Bearer ", "api_key="])
+def test_a_secret_is_hidden_within_a_longer_text_in_base64(before):
+    hidden = Scrubber([SECRET])(b64encode(f"{before}{SECRET}&x".encode()).decode())
+    shown, mask, rest = hidden.partition("***")
+    assert mask
+    assert len(shown + rest) <= len(b64encode(f"{before}&x".encode())) + 4
