@@ -7,13 +7,13 @@ being used again, and the cursor goes back until it finds a row that it knows.
 
 import zlib
 from collections.abc import Generator, Iterator, Sequence
-from math import inf
+from math import inf, nextafter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.clock import DAY, HOUR, micros, moment
+from core.clock import DAY, HOUR, SECOND, micros, moment
 from core.engine.context import StepRun
 from core.engine.running.feeds import ALREADY_KNOWN, shelf_of
 from core.engine.state import Kind
@@ -132,9 +132,13 @@ class Cursor:
             rows, highest = yield from self._read_answer(after)
             if full_tie is not None and highest[-1:] > [full_tie]:
                 self._report_full_tie(full_tie)
-            if (after := self._onward(after, rows, highest)) is None:
+            is_full_tie = len(highest) == 1 and rows >= max(2, self._largest_answer)
+            onward = self._onward(after, rows, highest)
+            full_tie = highest[0] if is_full_tie and highest[0] in (after, onward) else None
+            if onward is None and full_tie is not None:
+                onward = self._just_past(full_tie)
+            if (after := onward) is None:
                 return
-            full_tie = after if highest == [after] and rows >= max(2, self._largest_answer) else None
             self._save_early()
             yield Checkpoint()
 
@@ -181,6 +185,14 @@ class Cursor:
             value for value in (*highest, *ends) if value is not None and (after is None or value > after)
         )
         return next(later, None)
+
+    def _just_past(self, value: Any) -> Any:
+        """A source that includes the value asked for gives the same full answer each time, and hides what follows."""
+        if self._source.gives_all_in_order or isinstance(value, str):
+            return None
+        if self.trail.is_time:
+            return value + SECOND
+        return value + 1 if isinstance(value, int) else nextafter(value, inf)
 
     def _stands(self) -> bool:
         """Whether the row at the cursor is the same, or has only made way for later ones."""

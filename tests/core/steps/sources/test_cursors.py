@@ -94,6 +94,7 @@ def test_a_restored_table_loses_no_row_wherever_the_run_is_killed(deck, log):
             break
 
 
+@pytest.mark.parametrize("way", ["api", "api with >="])
 def test_more_ties_than_an_answer_holds_are_a_problem(deck, log):
     log.cap = 10
     log.add(range(1, 30), minute=lambda number: number // 15)
