@@ -1,15 +1,16 @@
 """Finds the kept rows that a source did not give when it was read again."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.columns import FILE, ID
+from core.history.columns import COPY_OF, FILE, ID
+from core.history.provenance import Provenance
 from core.history.scope import Scope
 from core.history.source_history import History
-from core.tables.matching import lasting_digests
+from core.tables.matching import among_rows, lasting_digests
 from core.tables.series import series_names, times_of
 from core.tables.table import Table
 
@@ -21,6 +22,8 @@ class Leftovers:
         self._seen = [pa.array([], pa.uint64())]
         self._given: Counter[str] = Counter()
         self._spans: dict[str, tuple[int, int]] = {}
+        self._files: set[int] = set()
+        self._shared_before = self._copies()[COPY_OF]
 
     def note(self, table: Table) -> None:
         """Call with each table once the history has taken it."""
@@ -35,6 +38,23 @@ class Leftovers:
             self._given[name] += each["count_all"]
             known = self._spans.get(name, (first, last))
             self._spans[name] = min(first, known[0]), max(last, known[1])
+
+    def note_files(self, read: Iterable[Provenance]) -> None:
+        self._files.update(each.file for each in read)
+
+    def displaced(self) -> pa.Table:
+        """The lines of files that are gone, whose rows now have the values of another file that never held them.
+
+        Another zone does that, where it moves a file's first readings onto the last of the file before.
+        """
+        history, copies = self._history, self._copies()
+        is_gone = pc.invert(pc.is_in(copies[FILE], pa.array(self._files, pa.int64())))
+        lines = copies.filter(pc.and_not(is_gone, pc.is_in(copies[COPY_OF], self._shared_before)))
+        if not len(lines):
+            return lines
+        kept = history.rows.find(lines.select(history.identifying_columns))
+        content = history.columns.names
+        return lines.filter(pc.invert(among_rows(lines.select(content), kept.select(content))))
 
     def count(self) -> int:
         return sum(len(rows) for rows in self._unseen())
@@ -59,6 +79,10 @@ class Leftovers:
             is_inside = pc.and_(pc.greater(times, firsts.take(at)), pc.less(times, lasts.take(at)))
             is_answer = pc.less(rows[FILE], 0)
             yield rows.filter(pc.and_(is_answer, pc.or_(is_whole.take(at), is_inside)))
+
+    def _copies(self) -> pa.Table:
+        copies = self._history.copies
+        return pa.concat_tables([copies.nothing(), *copies.read(Scope())])
 
     def _old_rows(self) -> Iterator[pa.Table]:
         for rows in self._history.rows.read(Scope()):

@@ -44,6 +44,7 @@ class Rereading:
         if damaged := history.shelf.drop_damaged():
             run.log.warn(f"{counted(damaged, 'file')} of the history could not be read, and will be replaced")
             history.note(complete_from=self._context.started)
+            history.note_loss(self._context.started)
         elif self._finds_delivered_rows:
             _require_caught_up(sinks, history)
         history.note(is_lenient=True)
@@ -55,10 +56,11 @@ class Rereading:
             yield from self._poll()
             self._feed.expect(new_answer())
             yield from self._old(aside)
+        displaced = self._reject_displaced() if self._was_edited else 0
         yield KeptRound(self._withdraw_misread() if self._was_edited else [], Changes())
         history.recount()
         history.note(complete_from=None)
-        self._report()
+        self._report(self._leftovers.count() + displaced)
 
     @property
     def _finds_delivered_rows(self) -> bool:
@@ -77,6 +79,7 @@ class Rereading:
             yield from kept(self._feed, [current])
             if current.table is not None:
                 self._leftovers.note(current.table)
+            self._leftovers.note_files(current.provenance.values())
         history.takes_delivered = False
 
     def _read_aside(self) -> Iterator[Round]:
@@ -121,8 +124,14 @@ class Rereading:
             for taken in self._history.withdraw(rows)
         ]
 
-    def _report(self) -> None:
-        run, count = self._run, self._leftovers.count()
+    def _reject_displaced(self) -> int:
+        rows = self._leftovers.displaced()
+        reason = "it could not be read again, and the new settings give its key to another row"
+        self._run.rejects.add(self._feed.table(rows), reason, outdated=True)
+        return len(rows)
+
+    def _report(self, count: int) -> None:
+        run = self._run
         run.problems.clear(NOT_MENDED)
         if count and self._was_edited:
             run.problems.report(

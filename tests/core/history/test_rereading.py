@@ -97,3 +97,16 @@ def test_it_waits_for_a_target_that_is_behind(deck, serve):
     deck.run(files(), down, status="failed")
     deck.apply(files(missing=["1"]), down)
     assert "is behind" in " ".join(deck.log(reread(deck, status="failed")))
+
+
+def test_a_reading_whose_file_is_gone_is_a_reject_if_a_new_zone_gives_its_time_to_another(deck):
+    put(deck, "in/a.csv", "time,s,v", (LOCAL[0], "x", 1), (LOCAL[1], "x", 2))
+    put(deck, "in/b.csv", "time,s,v", (LOCAL[2], "x", 3), (LOCAL[3], "x", 4))
+    deck.run(files("in/*.csv", series="s", timezone="UTC"), table())
+    (deck.folder / "in/a.csv").unlink()
+    deck.apply(files("in/*.csv", series="s", timezone="+01:00"), table())
+
+    run = reread(deck)
+
+    assert (run.rejected, problems(deck)["not mended"]["count"]) == (1, 2)
+    assert "a.csv:3" in " ".join(deck.log(run))
