@@ -106,6 +106,12 @@ class History:
         return found
 
     @property
+    def erased_until(self) -> int | None:
+        """The latest time of which a target may have rows that the history has lost. A reread may not find all."""
+        times = (self._summary.get("erased_until"), self.complete_from)
+        return max((time for time in times if time is not None), default=None)
+
+    @property
     def has_clashes(self) -> bool:
         return bool(self._summary["clashes"] or self._summary.get("wrong_key"))
 
@@ -198,6 +204,8 @@ class History:
         for rows in self.rows.erase(scope, delivered):
             if rows.num_rows:
                 self.forgotten.add(rows, content, self.shape.time, now)
+                last = pc.max(rows[self.shape.time].cast(pa.int64())).as_py() if self.shape.time else None
+                self.note_loss(LATEST if last is None else last)
             erased += rows.num_rows
         for _ in self.copies.erase(scope, delivered):
             pass
@@ -205,6 +213,9 @@ class History:
             ends = [time for time in (complete_from, self.complete_from) if time is not None]
             self.note(rows=self._summary["rows"] - erased, complete_from=max(ends, default=None))
         return erased
+
+    def note_loss(self, until: int) -> None:
+        self.note(erased_until=max(until, self._summary.get("erased_until", until)))
 
     def recount(self) -> None:
         self.note(rows=sum(map(len, self.rows.read(Scope()))))

@@ -7,7 +7,7 @@ from core.history.parts import Part
 from core.history.shelf import Shelf
 from core.tables.matching import among_rows, distinct_rows
 
-_WRITTEN, _ORPHANS = "written", "orphans"
+_WRITTEN, _ORPHANS, _DOUBTS = "written", "orphans", "doubts"
 
 
 class WrittenKeys:
@@ -46,6 +46,23 @@ class WrittenKeys:
 
     def forget_orphans(self) -> None:
         self.shelf.drop(_ORPHANS, self.shelf.parts(_ORPHANS))
+
+    def are_orphans(self, keys: pa.Table) -> pa.Array:
+        return self._are_listed(_ORPHANS, keys)
+
+    def doubt(self, keys: pa.Table) -> None:
+        """These keys are about to get other values. If the run fails, the target may have the old or the new."""
+        self.shelf.add(_DOUBTS, keys, key=keys.column_names)
+
+    def are_in_doubt(self, keys: pa.Table) -> pa.Array:
+        return self._are_listed(_DOUBTS, keys)
+
+    @property
+    def has_doubts(self) -> bool:
+        return bool(self.shelf.parts(_DOUBTS))
+
+    def forget_doubts(self) -> None:
+        self.shelf.drop(_DOUBTS, self.shelf.parts(_DOUBTS))
 
     def snapshot(self) -> list[Part]:
         """Take one before a replay, for `not_given_since`."""
@@ -89,6 +106,10 @@ class WrittenKeys:
     def merge(self, fewest: int) -> None:
         for parts in self.shelf.mergeable(_WRITTEN, fewest):
             self.shelf.replace(_WRITTEN, parts, distinct_rows(self.shelf.read_all(parts)))
+
+    def _are_listed(self, kind: str, keys: pa.Table) -> pa.Array:
+        parts = [part for part in self.shelf.parts(kind) if part.notes["key"] == keys.column_names]
+        return among_rows(keys, self.shelf.read_all(parts)) if parts else pa.repeat(False, len(keys))
 
     def _are_equal(self, part: Part, other: Part | None) -> bool:
         return other is not None and bool(self.shelf.read(part).equals(self.shelf.read(other)))

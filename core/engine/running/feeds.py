@@ -115,9 +115,10 @@ class Feed:
             self.run.record(self.table(rows))
 
     def has_changed_since(self, change: int) -> bool:
-        """Whether a table that old rows have met is another one now."""
+        """Whether a table that old rows have met has been another one since, even if it was then put back."""
         former = self.batches.latest(change)
-        return bool(former) and digest_of(former) != digest_of(self.batches.latest())
+        later = set(map(digest_of, self.batches.editions(change)))
+        return bool(former and later - {None, digest_of(former)})
 
     def as_of(self, change: int | None) -> list[Table]:
         return list(self.batches.read(self.batches.latest(change)))

@@ -21,7 +21,9 @@ from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
 from core.engine.step import Holding, Target, Writer
 from core.engine.traits import Repeat
+from core.history.columns import PREFIX
 from core.history.parts import FED_BY, Part
+from core.history.scope import LATEST, Spans
 from core.history.written import WrittenKeys
 from core.sensors.readings import within
 from core.tables.counts import Counts
@@ -36,6 +38,7 @@ AWAITS_APPROVAL = "awaits approval"
 MOST_RESENT_UNASKED = 1000
 WRITTEN = "written"
 """The entry that says where the target last wrote, and the last key."""
+_IN_DOUBT = f"{PREFIX}in_doubt"
 
 
 class TargetSink(Sink):
@@ -54,9 +57,12 @@ class TargetSink(Sink):
         self._shape = Shape()
         self._resent = 0
         self.entries[FED_BY] = [node.id for node in route.feeds]
-        self._tracks_keys = bool(route_for_replay(route.sink, context.assignment.nodes).histories)
+        replayed = route_for_replay(route.sink, context.assignment.nodes)
+        self._sources = [feeds[node.id] for node in replayed.histories]
+        self._tracks_keys = bool(self._sources)
         self._tally = ClashTally(*self.entries.get("clashes", ()))
         self.written = WrittenKeys(shelf_of(self.run))
+        self._began_in_doubt, self._has_unsaved_doubts = self.written.has_doubts, False
         self.holding = Holding.AS_WRITTEN
         self.is_open = False
 
@@ -103,12 +109,23 @@ class TargetSink(Sink):
             with self._context.working(self.run):
                 self._count(self._writer.finish())
             self._writer = None
+        self.written.forget_doubts()
         self.save()
 
     def abort(self) -> None:
         writer, self._writer = self._writer, None
         if writer:
             writer.abort()
+
+    def expect(self, table: Table) -> None:
+        """A row that a failed run was correcting is marked, so that it differs even if its old values are back."""
+        if not len(table):
+            return
+        table = self.one_for_each_key(table, is_compared=True, is_trial=True)
+        if self._began_in_doubt:
+            keys = _identities(table, self._key_of(table.shape, table.columns))
+            table = table.with_column(_IN_DOUBT, pc.if_else(self.written.are_in_doubt(keys), True, None))
+        self._before.add(table)
 
     def one_for_each_key(self, table: Table, is_compared: bool, is_trial: bool = False) -> Table:
         if self._traits.own_key:
@@ -133,6 +150,8 @@ class TargetSink(Sink):
         stale = self.written.not_given_since(snapshot)
         if window is None:
             self.written.start_over(snapshot, stale)
+        stale = stale and self._without_erased(stale)
+        if window is None:
             self.written.forget_orphans()
             self.run.problems.clear(LOST_ROWS)
             self.run.problems.clear(AWAITS_APPROVAL)
@@ -146,6 +165,19 @@ class TargetSink(Sink):
             self.written.forget(doomed)
             self.entries[WRITTEN] = self.entries[WRITTEN] | {"last": None}
         self._count_orphans(has_grown=bool(stale))
+
+    def _without_erased(self, stale: pa.Table) -> pa.Table:
+        """A key is no orphan just because the history has lost the rows that it was made from."""
+        ends = [end for feed in self._sources if (end := feed.history.erased_until) is not None]
+        if not ends:
+            return stale
+        is_orphan, time = self.written.are_orphans(stale), self._shape.time
+        if time and time in stale.column_names and max(ends) < LATEST:
+            is_orphan = pc.or_(is_orphan, Spans(time, [(max(ends) + 1, LATEST)]).holds(stale))
+        orphans = stale.filter(is_orphan)
+        if spared := len(stale) - len(orphans):
+            self.run.log.info(f"left {counted(spared, 'row')} alone, from a time that the history has erased")
+        return orphans
 
     def _within(self, keys: pa.Table | None, window: Window | None) -> pa.Table | None:
         if keys is None or window is None:
@@ -186,6 +218,9 @@ class TargetSink(Sink):
         is_reading = gone.shape.time in key or bool(self._traits.own_key)
         withholds = self.is_final and (is_reading or self.is_recalculating)
         withholds = withholds or self._awaits_approval(new, old, key)
+        if key and new.rows and self._tracks_keys and not self.is_final:
+            self.written.doubt(old)
+            self._has_unsaved_doubts = True
         orphans, corrections = old, 0
         for table in new.tables():
             identities = _identities(table, key)
@@ -244,6 +279,9 @@ class TargetSink(Sink):
         self.run.record(table)
         if self._writer is None:
             return
+        if self._has_unsaved_doubts:
+            self._saver.save([self.run])
+            self._has_unsaved_doubts = False
         repeat = self.run.assignment.run_id if self.is_repeating else None
         self._writer.attempt = str((self.place.change, self.place.steps, repeat))
         with self._context.working(self.run):

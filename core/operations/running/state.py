@@ -9,7 +9,7 @@ from sqlmodel import Session
 
 from core.engine.state import OF_THE_ENGINE, PROGRESS, Kind
 from core.errors import Conflict, NotFound, RequestError
-from core.history.parts import files_in
+from core.history.parts import FED_BY, files_in
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_series, require_step
 from core.pipelines.state_edits import Rewrite, belongs_to, repeating, rewrite_state, undo_edit
@@ -123,11 +123,18 @@ def _cleared_positions(db: Session, pipeline: PipelineRow, step: str | None) -> 
 def _cleared(db: Session, pipeline: PipelineRow, step: str | None) -> Rewrite:
     """Answers that were paid for go only when their step is named. A target keeps its place unless all goes."""
     kept = (Kind.PLACE, Kind.NUMBERS) if step else (Kind.CACHE, Kind.NUMBERS)
-    return {
+    rewrite: Rewrite = {
         (owner, kind): {}
         for owner, kind in state.sizes(db, pipeline.id)
         if kind not in kept and (not step or belongs_to(owner, step))
     }
+    # The keys that a source's targets were given go with its history, or a prune would delete all of its old rows.
+    disowned: Rewrite = {
+        (target, Kind.HISTORY): {}
+        for target, entries in state.of_kind(db, pipeline.id, Kind.PLACE).items()
+        if any((feed, Kind.HISTORY) in rewrite for feed in entries.get(FED_BY, ()))
+    }
+    return {**rewrite, **disowned}
 
 
 def rewind_state(

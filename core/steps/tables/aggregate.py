@@ -22,6 +22,7 @@ from core.tables.sql import quote
 from core.tables.table import Shape, Table, match_column
 
 _START, _END = "__period_start", "__period_end"
+_SHORT_PERIODS = "short periods"
 
 
 class Aggregate(GatherOne):
@@ -119,12 +120,13 @@ def _complete(totals: Table, run: StepRun) -> Table:
     """Without the periods that began before the history is complete, whose totals would be too small."""
     since, changed_from = run.horizon.complete_from, run.horizon.changed_from
     if since is None:
+        run.problems.clear(_SHORT_PERIODS)
         return totals
     is_short = pc.less(totals.data[_START], since)
     last_end = pc.max(totals.data[_END].filter(is_short)).as_py()
     if last_end is not None and (changed_from is None or last_end > changed_from):
         run.problems.report(
-            "short periods",
+            _SHORT_PERIODS,
             f"{run.node.id} gives no totals for periods that began before {moment(since):%Y-%m-%d %H:%M} UTC, "
             "since the history lacks earlier rows",
             "Have `pipedeck reread NAME` fetch them, or dismiss this.",

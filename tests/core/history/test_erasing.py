@@ -1,5 +1,7 @@
 """Rows leave the history by age, for room or on request, and are not delivered again for that."""
 
+from datetime import timedelta
+
 import duckdb
 import pytest
 
@@ -11,7 +13,7 @@ from core.operations.running.history import show_history
 from core.operations.running.state import clear_state, undo_state
 from core.service.history_space import tidy_histories
 from tests.support.clock import MONDAY_NOON
-from tests.support.history import ago, column, files, problems, put, table
+from tests.support.history import ago, column, files, problems, put, replay, reread, table
 
 TOTAL = {"use": "aggregate", "by": "s", "columns": {"v": "sum(v)"}}
 
@@ -109,3 +111,47 @@ def test_files_that_nothing_lists_go_but_not_while_an_undo_needs_them(deck, cloc
     assert not list(deck.workspace.history_folder(1).glob("*/*"))
     with pytest.raises(Conflict, match="no longer"):
         undo_state(deck.workspace, "test")
+
+
+@pytest.mark.parametrize("how", ["keep", "before", "series", "clear"])
+def test_a_prune_spares_what_only_the_history_has_lost(deck, how):
+    put(deck, "in/a.csv", "time,s,v", (ago(days=9), "a", 1))
+    put(deck, "in/b.csv", "time,s,v", (ago(2), "b", 2), (ago(1), "b", 3))
+    source = files("in/*.csv", series="s", **({"keep": "7d"} if how == "keep" else {}))
+    targets = table(), TOTAL | {"every": "1d"}, table("days", id="days")
+    deck.run(source, *targets)
+    (deck.folder / "in/a.csv").unlink()
+    if how == "before":
+        forget_history(deck.workspace, "test", before=MONDAY_NOON - timedelta(days=7))
+    elif how == "series":
+        forget_history(deck.workspace, "test", ["a"])
+    elif how == "clear":
+        clear_state(deck.workspace, "test", step="read_files")
+        deck.run()
+    deck.apply(source, {"use": "filter", "where": "v <> 3"}, *targets)
+
+    replay(deck, prune=True)
+
+    assert column(deck, "SELECT v FROM t ORDER BY time") == [1, 2]
+    assert column(deck, "SELECT v FROM days ORDER BY time") == [1, 2]
+
+
+def test_a_prune_spares_totals_that_wait_for_the_history(deck):
+    put(deck, "a.csv", "time,s,v", (ago(30), "a", 1), (ago(2), "a", 2))
+    deck.run(files(series="s"), TOTAL, table())
+    forget_history(deck.workspace, "test", before=MONDAY_NOON.replace(hour=0))
+    replay(deck, prune=True)
+    assert column(deck, "SELECT v FROM t") == [3]
+
+
+def test_a_reread_ends_the_problem_of_short_periods(deck):
+    put(deck, "a.csv", "time,s,v", (ago(5), "a", 1), (ago(2), "a", 2))
+    deck.run(files(series="s"), TOTAL | {"every": "1d"}, table())
+    forget_history(deck.workspace, "test", before=MONDAY_NOON - timedelta(hours=3))
+    put(deck, "a.csv", (ago(1), "a", 4), add=True)
+    deck.run()
+    assert list(problems(deck)) == ["short periods"]
+
+    reread(deck)
+
+    assert (column(deck, "SELECT v FROM t"), problems(deck)) == ([7], {})

@@ -191,3 +191,27 @@ def test_small_files_are_merged(deck, workspace):
     deck.sql("DROP TABLE t")
     deck.run()
     assert column(deck, "SELECT v FROM t ORDER BY time") == list(range(36))
+
+
+@pytest.mark.parametrize("slip", [("a.csv", 2, 20), ("gains.csv", 1, 10)])
+def test_a_correction_that_is_taken_back_while_its_target_fails_does_not_stay(deck, platform, slip):
+    name, right, wrong = slip
+    heads = {"a.csv": f"time,s,v\n{ago(2)},a,", "gains.csv": "s,gain\na,"}
+    put(deck, "a.csv", f"{heads['a.csv']}2")
+    put(deck, "gains.csv", f"{heads['gains.csv']}1")
+    deck.run(
+        {"use": "read_files", "id": "gains", "path": "gains.csv"},
+        files(series="s"),
+        {"use": "join", "right": "gains", "key": "s"},
+        {"use": "compute", "columns": {"v": "v * gain"}},
+        platform.step | {"mode": "upsert"},
+    )
+    platform.is_down = True
+    put(deck, name, f"{heads[name]}{wrong}")
+    deck.run(status="failed")
+    platform.is_down = False
+    put(deck, name, f"{heads[name]}{right}")
+
+    deck.run()
+
+    assert ([row["v"] for row in platform.rows], problems(deck)) == ([2, 20, 2], {})
