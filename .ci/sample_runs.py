@@ -54,7 +54,7 @@ def _problems(samples: Path, cases: Mapping[str, Case]) -> Iterator[tuple[str, l
         closing(Workspace.open(Path(folder) / "home")) as workspace,
     ):
         for name, case in cases.items():
-            loaded = _load(workspace, case.steps(f"{server}/{name}"), case.mode, Path(folder) / f"{name}.db")
+            loaded = load(workspace, case.steps(f"{server}/{name}"), case.mode, Path(folder) / f"{name}.db")
             if bool(loaded.error) != case.fails:
                 yield name, [loaded.error or "the run should have failed"]
                 continue
@@ -71,7 +71,7 @@ def _recording(path: Path) -> Reply:
     return Reply(path.read_bytes(), headers={"Content-Type": _CONTENT_TYPES[path.suffix]})
 
 
-def _load(workspace: Workspace, steps: list[Step], mode: str, database: Path) -> Loaded:
+def load(workspace: Workspace, steps: list[Step], mode: str, database: Path) -> Loaded:
     target = {"use": "write_sql", "url": f"sqlite:///{database}", "table": "loaded", "mode": mode}
     apply_documents(workspace, [{"name": database.stem, "steps": [*steps, target]}])
     if error := run_to_end(workspace, database.stem).error:

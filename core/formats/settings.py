@@ -87,6 +87,10 @@ class ReaderSettings(BaseModel):
         None,
         description="Where the rows are: a JMESPath expression in JSON, an element's name or path in XML.",
     )
+    headings: str | None = Field(
+        None,
+        description="In JSON whose records hold their values as a list: where the names of those values are.",
+    )
     carry: Texts = Field(
         [],
         description="Labels of the file, or fields of the objects around the records, to copy into each row.",

@@ -29,6 +29,8 @@ class CopiedStep(BaseModel):
     transformation_parallel: int | None = None
     upload_type: Literal["project", "dataset"] | None = None
     project_id: int | None = None
+    connection: Annotated[str | None, Role.DATA] = None
+    """pipedeck's own. It holds the key of the hosted project, to which the samples then go."""
     new_project_name: str | None = None
     category: Literal["training", "validation", "testing", "split"] | None = None
     label: str | None = None
@@ -38,9 +40,8 @@ class CopiedStep(BaseModel):
 
 
 def is_foreign(step: Mapping[str, Any]) -> bool:
-    return "use" not in step and not {field.alias for field in CopiedStep.model_fields.values()}.isdisjoint(
-        step
-    )
+    theirs = {field.alias for field in CopiedStep.model_fields.values()} - {"connection"}
+    return "use" not in step and not theirs.isdisjoint(step)
 
 
 def masked(step: Mapping[str, Any]) -> Step:
@@ -91,7 +92,7 @@ def _translate(step: CopiedStep) -> list[Step]:
 
 
 def _block(step: CopiedStep, target: list[Step]) -> Step:
-    feeds_project = bool(target) and target[0]["use"] == "write_project"
+    feeds_project = bool(target) and target[0]["use"] != "write_dataset"
     return _given(
         use="block",
         block=str(step.transformation_block_id),
@@ -110,7 +111,9 @@ def _target(step: CopiedStep) -> list[Step]:
     """A standalone step may carry an `uploadType` and name no target."""
     project = step.project_id or step.new_project_name
     if project and step.upload_type != "dataset":
-        return [_given(use="write_project", project=str(project), category=step.category, label=step.label)]
+        use = "write_edge_impulse" if step.connection else "write_project"
+        samples = _given(category=step.category, label=step.label)
+        return [_given(use=use, project=str(project), connection=step.connection) | samples]
     if step.output_dataset_name and step.upload_type != "project":
         placing = _given(folder=step.output_path_in_dataset, layout=_LAYOUTS[step.output_dataset_path_rule])
         return [feed_target(step.output_dataset_name) | placing]

@@ -1,29 +1,32 @@
 """Turns a definition's steps into the graph that the engine runs, or says why they make none."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import permutations
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from core.connections.binding import Misfit, bind
 from core.connections.model import Connected
 from core.engine.assignment import Node
+from core.engine.presettable import Presettable
 from core.engine.step import Follower, Step, Target
 from core.engine.traits import Input, KeyRule, Needs
 from core.errors import NotFound, suggest
 from core.pipelines.definition import Definition
 from core.pipelines.library import Library
-from core.pipelines.problems import InvalidPipeline, Location, Problem, problems_in, refuse
+from core.pipelines.presets.filling import fill
+from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
 from core.pipelines.reading_plan import with_reading_plan
 from core.roles import Role, settings_with, texts_with
 from core.steps.catalog import GROUP_OF, step_class
 
 MOST_NODES = 1000
+Named = TypeVar("Named")
 
 
 def build_steps(written: Sequence[dict[str, Any]], library: Library, folder: str | None) -> list[Step]:
@@ -53,23 +56,32 @@ def _build_step(settings: dict[str, Any], index: int, library: Library, folder: 
                 ("steps", index, key),
                 "an input takes one wire. Stack tables with a `union` step, or match their rows with `join`",
             )
-    if settings.get("connection") is not None and issubclass(model, Connected):
-        settings = _bound(settings, model, library, folder, ("steps", index))
+    try:
+        if issubclass(model, Connected):
+            settings = _completed(settings, model, library, folder)
+    except Misfit as misfit:
+        raise refuse(("steps", index, *misfit.location), str(misfit)) from misfit
     try:
         return model.model_validate(settings)
     except ValidationError as error:
         raise InvalidPipeline(problems_in(error, model, settings, ("steps", index))) from error
 
 
-def _bound(
-    settings: dict[str, Any], model: type[Connected], library: Library, folder: Path, at: Location
+def _completed(
+    settings: dict[str, Any], model: type[Connected], library: Library, folder: Path
 ) -> dict[str, Any]:
+    """With what the step's preset and its connection say."""
+    connection = _named(settings, "connection", library.connection)
+    if issubclass(model, Presettable) and (preset := _named(settings, "preset", library.preset)):
+        settings = fill(preset, settings, connection)
+    return bind(connection, settings, model, folder) if connection else settings
+
+
+def _named(settings: dict[str, Any], setting: str, find: Callable[[str], Named]) -> Named | None:
     try:
-        return bind(library.connection(str(settings["connection"])), settings, model, folder)
+        return None if settings.get(setting) is None else find(str(settings[setting]))
     except NotFound as error:
-        raise refuse((*at, "connection"), error.with_hint) from error
-    except Misfit as misfit:
-        raise refuse((*at, *misfit.location), str(misfit)) from misfit
+        raise Misfit((setting,), error.with_hint) from error
 
 
 def build_graph(definition: Definition, library: Library) -> list[Node]:

@@ -1,4 +1,4 @@
-"""What a pipeline may name: other pipelines, and connections."""
+"""What a pipeline may name: other pipelines, connections and presets."""
 
 from typing import TYPE_CHECKING, Protocol
 
@@ -7,6 +7,8 @@ from sqlmodel import Session
 from core.connections.kinds import model_for
 from core.errors import NotFound, suggest
 from core.pipelines.definition import Definition
+from core.pipelines.presets.finding import find_preset
+from core.pipelines.presets.model import Preset
 from core.pipelines.saving import saved_definition
 from store import connections
 from store.tables.connections import ConnectionRow
@@ -19,6 +21,9 @@ class Library(Protocol):
     def pipeline(self, name: str) -> Definition | None: ...
 
     def connection(self, name: str) -> "Connection":
+        """Raises NotFound."""
+
+    def preset(self, name: str) -> Preset:
         """Raises NotFound."""
 
 
@@ -34,6 +39,9 @@ class SavedLibrary:
         model = model_for(document["url"])
         assert model
         return model.model_validate(document)
+
+    def preset(self, name: str) -> Preset:
+        return find_preset(self._db, name)
 
 
 def find_connection(db: Session, name: str) -> ConnectionRow:

@@ -52,6 +52,7 @@ GROUP_OF = {
     "write_influx": "targets",
     "write_dataset": "targets",
     "write_project": "targets",
+    "write_edge_impulse": "targets",
 }
 PUSHED = ("read_mqtt", "read_inbox")
 """The sources that have an inbox. The service loads the steps only of pipelines that have one."""

@@ -64,6 +64,9 @@ def _answer(call):
         return Reply(LEVELS.encode())
     if call.method == "POST":
         return {"id": 7}
+    if call.path == "/v1/data":
+        sensor = {"sensor_sn": "7-1", "sensor_measurement_type": "RH", "data_type": "CURRENT"}
+        return {"data": [sensor | {"timestamp": row["at"], "value": row["value"]} for row in READINGS]}
     if call.path == "/readings":
         return {"data": READINGS, "next": None}
     return Reply(status=401 if call.path == "/locked" else 404)

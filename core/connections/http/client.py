@@ -34,7 +34,7 @@ from core.templates import SECRET, Lookup, secrets_in
 MOST_REDIRECTS = 10
 LONGEST_WAIT = timedelta(hours=1)
 _HEADERS = {"user-agent": "pipedeck", "accept-encoding": "gzip, deflate"}
-_NOT_TAKEN = (408, 425, 503, 521, 523)
+_NOT_TAKEN = (408, 425, 503, 509, 521, 523)
 """The server did nothing with the request, so any request may be repeated."""
 _PASSING = (500, 502, 504, 520, 522, 524)
 _LOGIN_PLACE = re.compile(

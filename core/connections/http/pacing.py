@@ -1,5 +1,6 @@
 """When the next request may go: a rate, and the pauses that servers ask for."""
 
+import re
 import threading
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -7,6 +8,11 @@ from typing import Protocol
 
 from core.clock import Clock
 from core.connections.http.messages import Answer
+
+_UNIX_TIME = re.compile(r"\b1\d{9}(?:\.\d+)?\b")
+_SECONDS_LEFT = re.compile(r"\b(?:in|after|wait) (\d{1,4}) seconds?\b(?!.*\d seconds?)", re.I)
+_LONGEST_IN_WORDS = 600
+"""A later time in a message is more likely an id."""
 
 
 class Pacer(Protocol):
@@ -48,8 +54,17 @@ def retry_after(answer: Answer, now: datetime) -> float | None:
     reset = answer.headers.get("x-ratelimit-reset", "")
     if not text and reset.isdecimal() and answer.is_throttled:
         return max(float(reset) - now.timestamp(), 0)
+    if not text and answer.is_throttled:
+        return _pause_in_words(answer.excerpt, now)
     try:
         moment = parsedate_to_datetime(text)
     except ValueError:
         return None
     return max((moment.replace(tzinfo=moment.tzinfo or UTC) - now).total_seconds(), 0)
+
+
+def _pause_in_words(message: str, now: datetime) -> float | None:
+    """Some servers say when to come back only in their message, rounded down to a second."""
+    pauses = [float(time) - now.timestamp() for time in _UNIX_TIME.findall(message)]
+    pauses += map(float, _SECONDS_LEFT.findall(message))
+    return next((pause + 1 for pause in pauses if 0 <= pause <= _LONGEST_IN_WORDS), None)

@@ -1,6 +1,6 @@
 """Follows a source from page to page, and tells a loop from an end."""
 
-from collections.abc import Callable, Collection, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import replace
 from hashlib import blake2b
 from typing import Annotated, Any, Self, TypeVar
@@ -12,13 +12,20 @@ from core.connections.http.client import Client
 from core.connections.http.continuations import next_link, require_end
 from core.connections.http.messages import Answer, Refused, Request
 from core.connections.http.network import Unanswered
-from core.connections.http.settings import HttpModel, JmesPath, RequestSettings, with_params
+from core.connections.http.settings import (
+    HeaderName,
+    HttpModel,
+    JmesPath,
+    RequestSettings,
+    header_text,
+    with_params,
+)
 from core.errors import PipedeckError
-from core.templates import Lookup, names_in, render_json, secrets_in
+from core.templates import Lookup, as_text, names_in, render_json, secrets_in
 
 Rows = TypeVar("Rows")
 _MOST_EMPTY_PAGES = 100
-_STYLES = ("next_url", "token", "page", "offset", "link_header", "one_page")
+_STYLES = ("next_url", "token", "token_header", "page", "offset", "link_header", "one_page")
 _FIRST_PAGE = "first page"
 
 
@@ -34,7 +41,10 @@ class Paging(HttpModel):
     next_url: JmesPath | None = Field(None, description="Where the next page's address is in the answer.")
     link_header: bool = Field(False, description="Follow the Link header's next address.")
     token: JmesPath | None = Field(None, description="Where the next page's token is in the answer.")
+    token_header: HeaderName | None = Field(None, description="The answer's header that has that token.")
     param: str | None = Field(None, description="The query parameter that takes the token.")
+    header: HeaderName | None = Field(None, description="The request's header that takes the token.")
+    without: list[str] = Field([], description="Query parameters to leave out once there is a token.")
     page: Annotated[str | None, _named("page")] = Field(
         None, description="The query parameter that takes the page's number."
     )
@@ -64,7 +74,9 @@ class Paging(HttpModel):
     @property
     def mark(self) -> str | None:
         """The name of the value that says which page is wanted. None if the answer gives whole addresses."""
-        return next((style for style in ("token", "page", "offset") if getattr(self, style)), None)
+        if self.token or self.token_header:
+            return "token"
+        return next((style for style in ("page", "offset") if getattr(self, style)), None)
 
 
 _ONE_PAGE = Paging.model_construct()
@@ -79,12 +91,15 @@ class Pager:
         lookup: Lookup,
         memory: MutableMapping[str, Any],
         cap: int | None = None,
-        empty_on: Collection[int] = (),
+        is_empty: Callable[[Answer], bool] = lambda answer: False,
     ) -> None:
-        """`memory` keeps what is found out about the source. The caller sees to an answer with `cap` rows."""
+        """`memory` keeps what is found out about the source. The caller sees to an answer with `cap` rows.
+
+        `is_empty` knows an answer that looks like a failure, and means that there are no rows.
+        """
         self._paging = paging = paging or _ONE_PAGE
         self._settings, self._client, self._lookup = settings, client, lookup
-        self._memory, self._cap, self._empty_on = memory, cap, empty_on
+        self._memory, self._cap, self._is_empty = memory, cap, is_empty
         self._first_page = memory.get(_FIRST_PAGE) if paging.first_page is None else paging.first_page
         first = 1 if self._first_page is None else self._first_page
         self._mark: Any = {"page": first, "offset": 0}.get(paging.mark or "")
@@ -126,14 +141,16 @@ class Pager:
         request, previous, empty = self._marked(), None, 0
         while len(asked) < self._paging.max_pages:
             asked.add(_digest(request))
+            # A page that the source itself has named must be there.
+            is_named = len(asked) > 1 and not (self._paging.page or self._paging.offset)
             try:
                 answer = self._client.send(replace(request, repeatable=True))
             except Refused as refused:
-                # A page that the source itself has named must be there.
-                is_named = len(asked) > 1 and not (self._paging.page or self._paging.offset)
-                if refused.answer.status in self._empty_on and not is_named:
+                if self._is_empty(refused.answer) and not is_named:
                     return
                 raise
+            if self._is_empty(answer) and not is_named:
+                return
             count = size(rows := parse(answer))
             following = self._next(request, answer, count)
             if count and following is None and len(asked) == 1:
@@ -168,10 +185,15 @@ class Pager:
         request = self._client.build(
             self._settings, lambda name: self._mark if name == mark else self._lookup(name)
         )
+        if self._mark is None:
+            return request
+        changes: dict[str, Any] = dict.fromkeys(paging.without if mark == "token" else ())
         parameter = paging.page or paging.offset or paging.param
         if parameter and mark not in set(names_in(self._settings.templates)):
-            return replace(request, url=with_params(request.url, {parameter: self._mark}))
-        return request
+            changes[parameter] = self._mark
+        if paging.header:
+            request = request.with_headers({paging.header.lower(): header_text(as_text(self._mark))})
+        return replace(request, url=with_params(request.url, changes)) if changes else request
 
     def _next(self, request: Request, answer: Answer, count: int) -> Request | None:
         paging = self._paging
@@ -180,6 +202,9 @@ class Pager:
         if paging.page or paging.offset:
             self._mark += 1 if paging.page else count
             return self._marked() if count or paging.more else None
+        if paging.token_header:
+            self._mark = answer.headers.get(paging.token_header)
+            return self._marked() if self._mark else None
         if paging.token:
             self._mark = jmespath.search(paging.token, answer.json())
             return None if self._mark in (None, "") or self._mark is False else self._marked()

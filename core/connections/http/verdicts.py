@@ -22,6 +22,7 @@ _NO_ERROR = ("0", "ok", "none", "null", "false", "success", "no error")
 _COUNTS = re.compile(r"(?:num_?)?(?:failed|failures|rejected|errors)(?:_?count)?")
 _EXPLANATIONS = re.compile(r"message|msg|details?|description|reason|title|type|request_?id|timestamp|errmsg")
 _BAD_TEXT = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?<?(?:err|errors?|failed|failure|denied)\b", re.I)
+_BAD_ITEM = re.compile(r"error(?:$|[ :])", re.I)
 _LOGIN = re.compile(r"auth|api.?key|token|credential|password|log ?in|permission|forbidden|denied", re.I)
 _OVERLOAD = re.compile(r"quota|rate.?limit|too many|throttl|overload|unavailable|maintenance|try again", re.I)
 
@@ -118,9 +119,13 @@ def _refuses(document: Any, answer: Answer) -> bool:
 def _refuses_item(item: Any, answer: Answer) -> bool:
     """Elasticsearch wraps each result in the name of its action, as in {"index": {"status": 400}}."""
     if not isinstance(item, dict):
-        return False
+        return isinstance(item, str) and bool(_BAD_ITEM.match(item)) and not _is_echo(item, answer)
     wrapped = list(item.values()) if len(item) == 1 else []
     return any(_refuses(each, answer) for each in [item, *wrapped] if isinstance(each, dict))
+
+
+def _is_echo(item: str, answer: Answer) -> bool:
+    return json.dumps(item).encode() in (answer.request.content or b"")
 
 
 def _is_refusal(name: str, value: Any) -> bool:

@@ -33,6 +33,9 @@ class Candidate:
     """None takes it from each file's name; empty leaves the samples unlabelled."""
     group: str | None = None
 
+    def label_of(self, file: ItemFile) -> str:
+        return file.name.rpartition("/")[2].partition(".")[0] if self.label is None else self.label
+
 
 @dataclass
 class _Sides:
@@ -137,8 +140,7 @@ class ProjectFeed:
         elif not self._contents.has(file.digest):
             offer.left_out = GONE
         else:
-            from_name = file.name.rpartition("/")[2].partition(".")[0]
-            offer.label = from_name if candidate.label is None else candidate.label
+            offer.label = candidate.label_of(file)
             offer.group_name, offer.by_split = candidate.group, candidate.category == SPLIT
             offer.category = self._side_of(offer, sides) if offer.by_split else candidate.category
             offer.drawn_under = self._split.version

@@ -16,6 +16,8 @@ from core.formats.raw import Hints, RawRows, column_of, numbered, unique_names
 DEEPEST = 64
 _MOST_COLUMNS = 10_000
 _SAMPLE = 20
+EACH_FIELD = "*"
+"""In a path, this passes through every field of an object. The field's name becomes the column `key`."""
 _NAMING = re.compile(r"(id|name|code|label|serial|parameter|units?)(_value)?$", re.I)
 
 Record = dict[str, Any]
@@ -132,6 +134,13 @@ def records_at(
         records = as_records(node)
         return [_with(record, around) for record in records] if around else records
     members = [member for member in (node if isinstance(node, list) else [node]) if isinstance(member, dict)]
+    if path[0] == EACH_FIELD:
+        fields = (field for member in members for field in member.items())
+        return [
+            record
+            for key, value in fields
+            for record in records_at(value, path[1:], carry, {**around, "key": key})
+        ]
     if carry is None and isinstance(node, list):
         carried = _telling_fields(members, path[0])
     else:

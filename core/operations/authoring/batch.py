@@ -33,6 +33,7 @@ from core.pipelines.definition import Definition, Document
 from core.pipelines.files import Written
 from core.pipelines.graph import build_graph, build_steps
 from core.pipelines.library import SavedLibrary
+from core.pipelines.presets.model import Preset
 from core.pipelines.problems import InvalidPipeline, refuse
 from core.pipelines.saving import save_version, saved_definition, saved_document
 from core.pipelines.state_edits import belongs_to, rewrite_state
@@ -198,6 +199,10 @@ class SaveBatch:
             return planned.connection
         with self._workspace.store.read() as db:
             return SavedLibrary(db).connection(name)
+
+    def preset(self, name: str) -> Preset:
+        with self._workspace.store.read() as db:
+            return SavedLibrary(db).preset(name)
 
     def pipeline(self, name: str) -> Definition | None:
         """One that is saved together with its parent counts as it will be."""

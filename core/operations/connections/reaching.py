@@ -14,14 +14,17 @@ from core.connections.logins import note_accepted
 from core.connections.model import Choice as Choice
 from core.connections.model import Connected, Connection, Need
 from core.connections.traffic import Limits, SharedTraffic
+from core.engine.presettable import Presettable
 from core.engine.step import Source, Target
 from core.errors import PipedeckError, explain
 from core.operations.authoring.batch import SaveBatch
 from core.operations.authoring.connections import plan_connection
 from core.pipelines.definition import Document
+from core.pipelines.graph import build_steps
 from core.pipelines.library import SavedLibrary, find_connection
 from core.secrets import vault
 from core.secrets.scrubber import Scrubber
+from core.templates import as_text
 from core.workspace import Workspace
 
 _PATIENCE = timedelta(seconds=15)
@@ -81,6 +84,18 @@ def browse(workspace: Workspace, name: str, place: str = "") -> list[Choice]:
     with _scrubbing() as scrub:
         choices = connection.browse(_caller(workspace, connection, {}, scrub), place)
     return [choice._replace(value=scrub(choice.value), detail=scrub(choice.detail)) for choice in choices]
+
+
+def list_devices(workspace: Workspace, step: Document) -> list[Choice]:
+    """What the server lists for a step's `for_each`. The first field of each is its id."""
+    with workspace.store.read() as db:
+        library = SavedLibrary(db)
+        [built], connection = build_steps([step], library, None), library.connection(step["connection"])
+    assert isinstance(built, Presettable)
+    with _scrubbing() as scrub:
+        devices = built.listed_devices(_caller(workspace, connection, {}, scrub))
+    texts = ([scrub(as_text(value)) for value in device.values()] for device in devices)
+    return [Choice(first, ", ".join(others)) for first, *others in texts]
 
 
 def _needs(workspace: Workspace, document: Document, name: str) -> list[Need]:

@@ -1,42 +1,31 @@
 """The target that feeds a project."""
 
 import shlex
-from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from core.datasets import checklist
-from core.datasets.filters import parse_filter
 from core.datasets.inputs import ItemInput
-from core.datasets.item_rows import Filter
-from core.datasets.items import Item
 from core.datasets.projects.catalog import count_categories, missing_labels, open_project, total
 from core.datasets.projects.changes import SampleChanges, changes_between
 from core.datasets.projects.contents import Contents, drop_unused_content, project_locked
-from core.datasets.projects.feed import FILTERED, SPLIT, Candidate, ProjectFeed
+from core.datasets.projects.feed import FILTERED, SPLIT, ProjectFeed
 from core.datasets.projects.placement import Placement, place_offers
+from core.datasets.projects.sampling import SampleSettings
 from core.datasets.projects.snapshots import expire_snapshots, snapshot_after_run
-from core.datasets.projects.split import CATEGORIES, Split
 from core.datasets.reports import ProjectReport
-from core.datasets.selection import narrow
 from core.datasets.tallies import tally_of
 from core.engine.context import StepRun
 from core.engine.step import Target, Writer
 from core.engine.traits import Repeat, Traits
-from core.errors import PipedeckError, suggest
 from core.tables.counts import Counts
-from core.tables.table import Table, match_column
-from core.templates import PLACEHOLDER, render
+from core.tables.table import Table
 from core.words import counted, listed
-from store.item_search import metadata_field, tests_in
 
 _EMPTY, _DISPUTED = "no samples", "disputed samples"
-_CHOICES = (*CATEGORIES, SPLIT)
 
 
-class WriteProject(Target):
+class WriteProject(SampleSettings, Target):
     """Keep each file of each item in a project, as a labelled sample. The same content is never added twice.
 
     The project follows its items and every edit to the pipeline. In `category`, `label` and `group`,
@@ -44,36 +33,6 @@ class WriteProject(Target):
     """
 
     project: str = Field(min_length=1, description="The project's name or number. It is made on first use.")
-    category: str = Field(SPLIT, description="training, validation, testing, or split to choose by a hash.")
-    label: str | None = Field(
-        None,
-        description="By default the item's metadata `label`, or else the file's name up to its first dot.",
-    )
-    group: str | None = Field(
-        None, description="What to keep on one side of the split, such as {{ speaker }}, or just speaker."
-    )
-    split: dict[Literal["training", "validation", "testing"], Annotated[int, Field(ge=0)]] = Field(
-        {"training": 80, "testing": 20}, description="The share of each category in the split."
-    )
-    filter: Filter = Field(
-        "",
-        description="Which items and files to add. Those that failed the checklist stay out, unless this tests "
-        "metadata->ei_check itself.",
-    )
-
-    @field_validator("category")
-    @classmethod
-    def _known_category(cls, category: str) -> str:
-        if category not in _CHOICES and not PLACEHOLDER.search(category):
-            raise ValueError(f"there is no category {category}. {suggest(category, _CHOICES)}")
-        return category
-
-    @field_validator("split")
-    @classmethod
-    def _some_share(cls, shares: dict[str, int]) -> dict[str, int]:
-        if not any(shares.values()):
-            raise ValueError("give at least one category a share, as in {training: 80, testing: 20}")
-        return shares
 
     @property
     def traits(self) -> Traits:
@@ -88,47 +47,6 @@ class WriteProject(Target):
     def open(self, run: StepRun) -> Writer:
         return _ProjectWriter(self, run)
 
-    def candidates(self, items: Sequence[Item], run: StepRun) -> list[Candidate]:
-        condition = parse_filter(self.filter) if self.filter else None
-        narrowed = narrow(items, condition, run.now()) if condition else items
-        mark = metadata_field(checklist.CHECK)
-        takes_failed = condition is not None and any(test.field == mark for test in tests_in(condition))
-        candidates = []
-        for item, left in zip(items, narrowed, strict=True):
-            if checklist.is_failed(item.metadata) and not (takes_failed and left.files):
-                candidates.append(
-                    Candidate(item, (), f"failed the checklist: {checklist.in_words(item.metadata)}")
-                )
-                continue
-            try:
-                candidates.append(self._labelled(item, left) if left.files else Candidate(item))
-            except PipedeckError as error:
-                candidates.append(Candidate(item, (), error.message, is_rejected=True))
-        return candidates
-
-    def _labelled(self, item: Item, chosen: Item) -> Candidate:
-        category = _filled(self.category, item)
-        if category not in _CHOICES:
-            raise PipedeckError(f"There is no category {category}.")
-        label = item.metadata.get("label") if self.label is None else _filled(self.label, item)
-        template = (
-            self.group if not self.group or PLACEHOLDER.search(self.group) else f"{{{{ {self.group} }}}}"
-        )
-        group = _filled(template, item) if template else None
-        return Candidate(item, chosen.files, category=category, label=label, group=group)
-
-
-def _filled(template: str, item: Item) -> str:
-    values = {"name": item.name, "folder": ["", *item.name.split("/")][-2]} | item.metadata
-
-    def value_of(name: str) -> str:
-        key = match_column(name.removeprefix("metadata.").removeprefix("metadata->"), list(values))
-        if key is None or not values[key].strip():
-            raise PipedeckError(f"The item has no {name}.")
-        return values[key].strip()
-
-    return render(template, value_of)
-
 
 class _ProjectWriter(Writer):
     publishes_at_finish = True
@@ -137,7 +55,7 @@ class _ProjectWriter(Writer):
     def __init__(self, step: WriteProject, run: StepRun) -> None:
         self._step, self._run = step, run
         self._project = open_project(run.workspace, step.project)
-        self._split = Split({str(category): share for category, share in step.split.items()})
+        self._split = step.sides
         self._arrived: list[Table] = []
 
     def write(self, table: Table) -> Counts:

@@ -5,12 +5,12 @@ import pyarrow as pa
 from core.tables.table import Table, match_column
 from core.targets.platform.cells import Cells
 
-SERIES, DESTINATION = "series", "destination"
+SERIES, DESTINATION, TIME = "series", "destination", "time"
 
 
 class Rows:
     def __init__(self, table: Table, extras: dict[str, Cells]) -> None:
-        """`extras` has what `series` and `destination` mean for each row."""
+        """`extras` has what `series`, `destination` and `time` mean for each row."""
         self.table, self.extras, self.size = table, extras, len(table)
         self._columns: dict[str, Cells] = {}
 

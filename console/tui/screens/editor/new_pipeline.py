@@ -1,4 +1,4 @@
-"""Starting a pipeline: from a sample file, a template, or the draft that was left unsaved."""
+"""Starting a pipeline: from a sample file, a vendor, a template, or the draft that was left unsaved."""
 
 from asyncio import to_thread
 from pathlib import Path
@@ -18,7 +18,7 @@ from core.operations.authoring.drafts import Draft
 from core.operations.authoring.starters import list_templates
 from core.workspace import Workspace
 
-_KEPT, _SAMPLE = "Your unsaved draft", "From a sample file"
+_KEPT, _SAMPLE, _VENDOR = "Your unsaved draft", "From a sample file", "From a vendor"
 _PATH = Question(
     ("file",), "A CSV, TOA5, Excel, JSON or XML file, like those that will arrive.", required=True
 )
@@ -43,10 +43,15 @@ async def _first_draft(app: App[Any], workspace: Workspace) -> Draft | None:
     if await to_thread(drafts.kept_file, workspace, None):
         starts[_KEPT] = "Go on where you left off. Starting another drops it."
     starts[_SAMPLE] = "Reads one of your files, and proposes a pipeline for it."
+    starts[_VENDOR] = "Campbell, LI-COR, ZENTRA, USGS and other presets, into InfluxDB or a platform."
     starts |= {name: template["description"] for name, template in templates.items()}
     start = await choose("New pipeline", starts)
     if start == _KEPT:
         return await resume(app, workspace, Draft({}))
     if start == _SAMPLE:
         return await Ask(_SAMPLE, [_PATH], sampled).open()
+    if start == _VENDOR:
+        from console.tui.screens.editor.from_vendor import draft_from_vendor
+
+        return await draft_from_vendor(app, workspace)
     return await to_thread(drafts.new_draft, templates[start]) if start else None

@@ -37,7 +37,8 @@ def _read(answer: Answer, settings: ReaderSettings, zone: str) -> list[RawRows]:
         not settings.format and bool(_JSON_TYPE.search(answer.content_type))
     )
     if not answer.content.strip():
-        if answer.status != 204 and (expects_json or settings.records):
+        expects_document = expects_json or (settings.records and settings.format is not Format.JSONL)
+        if answer.status != 204 and expects_document:
             raise answer.unexpected(
                 "an empty body", "A source with no rows gives an empty list, or the status 204."
             )

@@ -14,6 +14,7 @@ from core.connections.http.addresses import fills_origin
 from core.connections.http.client import Client
 from core.connections.http.messages import Answer
 from core.connections.http.paging import Pager, Paging
+from core.connections.http.verdicts import accepts
 from core.engine.context import StepRun
 from core.engine.state import Kind
 from core.engine.step import Checkpoint
@@ -148,7 +149,9 @@ class Fetcher:
                 yield table
             times, look = _joined(found), partial(self._look, feed)
             memory = self._run.state[Kind.CACHE]
-            cut = None if cap else find_cut(times, micros(since), micros(until), look, memory, takes_end)
+            if cap or self._step.truncated:
+                return
+            cut = find_cut(times, micros(since), micros(until), look, memory, takes_end)
             if cut is None:
                 return
             if cut is Cut.ANYWHERE:
@@ -170,6 +173,11 @@ class Fetcher:
 
     def _pages(self, feed: Feed, values: dict[str, Any]) -> Iterator[Page]:
         def parse(answer: Answer) -> list[RawRows]:
+            if self._step.truncated and accepts(self._step.truncated, answer):
+                raise Overfull(
+                    f"{answer.place} has cut its answer short, and the window cannot be split further.",
+                    "Send {{ since }} and {{ until }}, or ask for fewer series at once with `for_each`.",
+                )
             batches = rows_in(answer, self._step, self._run.workspace.timezone.key, self._step.accept)
             self._run.log.count("requests")
             self._run.log.debug(f"{answer.place} gave {counted(_size(batches), 'row')}")
@@ -180,7 +188,7 @@ class Fetcher:
         step, lookup = self._step, self._run.secrets.lookup(feed.values | values)
         paging = step.paging or (Paging(one_page=True) if step.cursor and not self._has_window else None)
         pager = Pager(
-            paging, step, self._client, lookup, self._run.state[Kind.CACHE], step.max_rows, step.empty_on
+            paging, step, self._client, lookup, self._run.state[Kind.CACHE], step.max_rows, step.means_no_rows
         )
         for answer, batches in pager.pages(parse, _size):
             yield from (Page(feed, answer, raw) for raw in batches)

@@ -5,11 +5,13 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from core.connections.http.messages import Answer
 from core.connections.http.paging import Paging
 from core.connections.http.settings import HttpSettings, Statuses
-from core.connections.http.verdicts import Accept
+from core.connections.http.verdicts import Accept, accepts
 from core.engine.context import StepRun
 from core.engine.http_client import address_of
+from core.engine.presettable import Presettable
 from core.engine.traits import Reads, Traits
 from core.errors import suggest
 from core.formats.settings import ReaderSettings
@@ -22,9 +24,12 @@ from core.templates import names_in, values_in
 _OWN_NAMES = {"since", "until", "cursor"}
 
 
-class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, TypedSource):
+class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, Presettable, TypedSource):
     paging: Paging | None = Field(None, description="How to get the next page.")
     empty_on: Statuses = Field([], description="Statuses that mean no rows, such as 404.")
+    empty_if: Accept | None = Field(
+        None, description="A JMESPath test for an answer that reports an error, and means no rows."
+    )
     accept: Accept | None = Field(
         None,
         description="A JMESPath test that each answer must pass. By default one that reports an error fails.",
@@ -36,6 +41,11 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, TypedSource
     )
     max_rows: int | None = Field(
         None, ge=2, description="The most rows that the source gives for a window. A full one is split."
+    )
+    truncated: Accept | None = Field(
+        None,
+        description="A JMESPath test for an answer that was cut short, whose window is then split. "
+        "false if the source never cuts one.",
     )
     for_each: ForEach | None = Field(
         None,
@@ -58,7 +68,8 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, TypedSource
             raise ValueError("this source is asked by time, so give `start` in place of `cursor_start`")
         if self.max_rows and not {"since", "until"} <= names:
             raise ValueError("max_rows splits a window, so the request needs {{ since }} and {{ until }}")
-        if self.paging and self.paging.token and not self.paging.param and "token" not in names:
+        paging = self.paging
+        if paging and paging.mark == "token" and not (paging.param or paging.header or "token" in names):
             raise ValueError(
                 "say where the token goes: name its parameter in paging.param, or write {{ token }}"
             )
@@ -99,6 +110,9 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, TypedSource
     def has_window(self) -> bool:
         """One highest time would hide a series that lags, so with series a time cursor is {{ since }}."""
         return "since" in self.names or (self.follows_time and bool(self.series))
+
+    def means_no_rows(self, answer: Answer) -> bool:
+        return answer.status in self.empty_on or bool(self.empty_if and accepts(self.empty_if, answer))
 
     def intake(self, run: StepRun) -> Intake:
         series = self.series or (self.item_names if self.time else [])

@@ -1,8 +1,12 @@
 from collections.abc import Iterator
+from typing import Any
 
+from core.connections.caller import Caller
+from core.connections.http.client import Client
 from core.engine.context import StepRun
 from core.engine.http_client import client_for
 from core.engine.step import Checkpoint
+from core.steps.sources.read_http.feeds import DeviceListing, listed_items
 from core.steps.sources.read_http.fetching import Fetcher
 from core.steps.sources.read_http.settings import ReadHttpSettings
 from core.tables.table import Table
@@ -17,6 +21,12 @@ class ReadHttp(ReadHttpSettings):
 
     def retry(self, rejects: Table, run: StepRun) -> Iterator[Table]:
         return self.intake(run).retry(rejects)
+
+    def listed_devices(self, caller: Caller) -> list[dict[str, Any]]:
+        if not isinstance(self.for_each, DeviceListing):
+            return []
+        with Client(self, caller) as client:
+            return listed_items(self.for_each, self.headers, client)
 
     def read(self, run: StepRun) -> Iterator[Table | Checkpoint]:
         with client_for(self, run) as client:

@@ -1,6 +1,6 @@
 """One run of `write_http`."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -16,15 +16,17 @@ from core.steps.targets.write_http.choosing import Choice, Chooser
 from core.steps.targets.write_http.posting import Poster, RowsRefused
 from core.steps.targets.write_http.settings import WriteHttpSettings
 from core.tables.counts import Counts
-from core.tables.table import Table
+from core.tables.table import Table, match_column
 from core.targets.platform import released
 from core.targets.platform.batches import Batch, concatenated, grouped
 from core.targets.platform.bodies import faults_in_text, json_items, text_items, whole_items
 from core.targets.platform.cells import Cells, compact_json, digest, joined
 from core.targets.platform.channels import Claim, claim_channel
 from core.targets.platform.destinations import Destinations
-from core.targets.platform.rows import DESTINATION, SERIES, Rows
+from core.targets.platform.rows import DESTINATION, SERIES, TIME, Rows
 from core.targets.platform.sent_log import SentLog
+from core.targets.platform.stored import StoredTimes
+from core.targets.platform.timelines import Owners, has_values, time_column
 from core.templates import as_json
 from store import deliveries
 
@@ -53,10 +55,14 @@ class Sender(Writer):
         self._destinations = step.destination and Destinations(
             step.destination, step.headers, bool(step.idempotent), self._client, run, platform_id
         )
+        self._stored = step.stored and StoredTimes(step.stored, step.headers, self._client, run)
+        self._owners, self._template = Owners(), step.template
         self._between = "," if step.sends_json else "\n"
 
     def write(self, table: Table) -> Counts:
         unsettled: list[str] = []
+        if self._step.by_series:
+            table = table.take(pc.sort_indices(table.column(time_column(Rows(table, {})))))
         with self._log.turn():
             counts = self._repeat_in_flight()
             for start in range(0, len(table), _ROWS_AT_ONCE):
@@ -92,14 +98,24 @@ class Sender(Writer):
             ids = self._destinations.establish(names, first_row)
             unsettled += [name for name, found in zip(names, ids, strict=True) if found is None]
             extras[DESTINATION] = Cells(ids, coded.indices)
+        used = [*self._step.shared_names, *(self._step.own_names or ())]
+        if TIME in used and table.shape.time and not match_column(TIME, table.columns):
+            extras[TIME] = Cells.of(table.column(table.shape.time))
         rows = Rows(table, extras)
-        for name in [*self._step.shared_names, *(self._step.own_names or ())]:
+        for name in used:
             if not rows.has(name):
-                raise PipedeckError(
-                    f"{{{{ {name} }}}} names nothing that this step has.", suggest(name, rows.names)
-                )
+                hint = suggest(name, rows.names)
+                if self._step.preset:
+                    hint = (
+                        f'Give its value or its column, as in `with: {{{name}: "{{{{ COLUMN }}}}"}}`. {hint}'
+                    )
+                raise PipedeckError(f"{{{{ {name} }}}} names nothing that this step has.", hint.strip())
         if rows.destination:
             rows = rows.filter(rows.destination.json.is_valid())
+        if self._step.by_series:
+            is_whole = has_values(rows, self._step.own_names or [])
+            self._run.log.count("readings with no value", is_whole.false_count)
+            rows = rows.filter(is_whole)
         if self._step.text is not None:
             faults = faults_in_text(self._step.text, rows)
             self._run.rejects.sift(rows.table, faults)
@@ -112,14 +128,27 @@ class Sender(Writer):
         shared = {name: rows.field(name) for name in self._step.request_names}
         if rows.destination:
             shared[DESTINATION] = rows.destination
+        if self._step.by_series:
+            self._owners.claim(rows, tuple(self._step.key) or rows.table.shape.key, shared)
         items = self._items(rows)
         choice = self._chooser.choose(rows, [*(cells.json for cells in shared.values()), items], self.attempt)
         due, done = choice.is_due.true_count, 0
         counts, refused = Counts(unchanged=rows.size - due), dict[int, str]()
-        for batch, chosen in self._batches(choice, shared, items):
+        batch_of = partial(self._batch, choice, shared, items)
+        for chosen in grouped(pc.indices_nonzero(choice.is_due), shared, self._step.batch or 1):
             self._run.check_stop()
             self._run.log.progress("sending", done, due)
-            done += batch.size
+            done += len(chosen)
+            if self._stored:
+                times = rows.times(time_column(rows)).take(chosen)
+                is_there = self._stored.among(times, _values_at(shared, chosen))
+                if is_there.true_count:
+                    self._note_as_sent(batch_of(chosen.filter(is_there)))
+                    counts += Counts(unchanged=is_there.true_count)
+                chosen = chosen.filter(pc.invert(is_there))
+                if not len(chosen):
+                    continue
+            batch = batch_of(chosen)
             try:
                 self._poster.post(batch)
                 counts += _counts_of(batch)
@@ -142,25 +171,27 @@ class Sender(Writer):
             return json_items(step.json_body, rows)
         return whole_items(rows) if step.sends_json else joined([], rows.size)
 
-    def _batches(
-        self, choice: Choice, shared: dict[str, Cells], items: pa.Array
-    ) -> Iterator[tuple[Batch, pa.Array]]:
-        template = self._step.template
-        for chosen in grouped(pc.indices_nonzero(choice.is_due), shared, self._step.batch or 1):
-            batch = Batch(
-                template,
-                {name: cells.at(chosen[0].as_py()) for name, cells in shared.items()},
-                concatenated(items.take(chosen), self._between),
-                len(chosen),
-                choice.is_changed.take(chosen).true_count,
-                choice.scheme,
-                b"" if choice.entries is None else concatenated(choice.entries.take(chosen), b""),
-            )
-            yield batch, chosen
+    def _batch(self, choice: Choice, shared: dict[str, Cells], items: pa.Array, chosen: pa.Array) -> Batch:
+        return Batch(
+            self._template,
+            _values_at(shared, chosen),
+            concatenated(items.take(chosen), self._between),
+            len(chosen),
+            choice.is_changed.take(chosen).true_count,
+            choice.scheme,
+            b"" if choice.entries is None else concatenated(choice.entries.take(chosen), b""),
+        )
+
+    def _note_as_sent(self, batch: Batch) -> None:
+        self._log.begin(None)  # This saves the last confirmation, whose place the next one takes.
+        self._log.confirm(batch)
 
     def _repeat_in_flight(self) -> Counts:
         if (stored := self._log.in_flight()) is None:
             return Counts()
+        if self._stored:
+            self._log.begin(None)
+            return Counts()  # Its rows come again, and the platform is then asked which it has.
         batch = self._released_batch(stored) if "layout" in stored else Batch.load(stored)
         if (
             batch is None
@@ -202,6 +233,10 @@ class Sender(Writer):
             entries,
             key,
         )
+
+
+def _values_at(shared: dict[str, Cells], chosen: pa.Array) -> dict[str, Any]:
+    return {name: cells.at(chosen[0].as_py()) for name, cells in shared.items()}
 
 
 def _counts_of(batch: Batch) -> Counts:

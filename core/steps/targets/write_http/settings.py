@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from core.connections.http.settings import HttpSettings, Method, Statuses
 from core.connections.http.verdicts import Accept
 from core.engine.http_client import address_of
+from core.engine.presettable import Presettable
 from core.engine.settings import Names
 from core.engine.step import Target
 from core.engine.traits import Input, KeyRule, Platform, Repeat, Traits, unchanged
@@ -15,10 +16,11 @@ from core.roles import Role
 from core.secrets.extractor import PREFIX as TYPED
 from core.targets.platform.cells import digest
 from core.targets.platform.destinations import Destination
+from core.targets.platform.stored import StoredRequest
 from core.templates import PLACEHOLDER, SECRET, names_in, render_json, secrets_in
 
 
-class WriteHttpSettings(HttpSettings, Target):
+class WriteHttpSettings(HttpSettings, Presettable, Target):
     method: Method | None = Field("POST", description="The request's method.")
     batch: int | None = Field(
         None,
@@ -30,6 +32,14 @@ class WriteHttpSettings(HttpSettings, Target):
         None, description="JSON to wrap each batch in, with {{ batch }} where the array goes."
     )
     destination: Destination | None = Field(None, description="How to create each series in the platform.")
+    by_series: bool = Field(
+        False,
+        description="For a platform of time series. Readings go oldest first, missing ones stay out, and two "
+        "series never share a place.",
+    )
+    stored: StoredRequest | None = Field(
+        None, description="A request for the times that the platform has of a series. Those are not sent."
+    )
     mode: Literal["upsert", "append"] = Field(
         "upsert", description="upsert sends corrections too; append sends each key once, and needs no key."
     )
@@ -56,13 +66,15 @@ class WriteHttpSettings(HttpSettings, Target):
             not self.batch or self.text or "batch" not in names_in(self.envelope)
         ):
             raise ValueError("envelope wraps a JSON batch: set batch, and write {{ batch }} in the envelope")
+        if self.stored and not (self.by_series and self.mode == "append"):
+            raise ValueError("stored compares the times of one series: set `by_series` and `mode: append`")
         return self
 
     @property
     def traits(self) -> Traits:
-        has_key = self.mode == "upsert" or bool(self.key)
+        has_key = self.mode == "upsert" or bool(self.key) or self.by_series
         return Traits(
-            address=address_of(self.url),
+            address=address_of(self._home_of_rows),
             key=KeyRule.NEEDS if self.mode == "upsert" and not self.key else KeyRule.KEEPS,
             on_repeat=Repeat.SKIPPED if has_key else Repeat.DOUBLES,
             platform=self.platform,
@@ -122,13 +134,18 @@ class WriteHttpSettings(HttpSettings, Target):
     @property
     def place(self) -> str:
         """Stands for where rows go."""
-        return self._place(self.url, self.params)
+        return self._place(self._home_of_rows, self.params)
+
+    @property
+    def _home_of_rows(self) -> str:
+        """One address may take rows for many series. Where they are read back is the place of each."""
+        return self.stored.url if self.stored else self.url
 
     def addresses(self, reveal: Callable[[str], str]) -> list[str]:
         """`place`, and what it was while a key that has since moved to the vault stood in it as typed."""
         typed = sorted(name for name in secrets_in([self.url, self.params]) if name.startswith(TYPED))
         earlier = [{name: reveal(name) for name in names} for names in (*([name] for name in typed), typed)]
-        places = [self._place(*_typed_in([self.url, self.params], values)) for values in earlier]
+        places = [self._place(*_typed_in([self._home_of_rows, self.params], values)) for values in earlier]
         return list(dict.fromkeys([self.place, *places]))
 
     def _place(self, url: str, params: dict[str, Any]) -> str:

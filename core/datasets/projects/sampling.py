@@ -1,0 +1,100 @@
+"""The settings that make labelled samples of items, for a project here or a hosted one."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from core.datasets import checklist
+from core.datasets.filters import parse_filter
+from core.datasets.item_rows import Filter
+from core.datasets.items import Item
+from core.datasets.projects.feed import SPLIT, Candidate
+from core.datasets.projects.split import CATEGORIES, Split
+from core.datasets.selection import narrow
+from core.engine.context import StepRun
+from core.engine.settings import Settings
+from core.errors import PipedeckError, suggest
+from core.tables.table import match_column
+from core.templates import PLACEHOLDER, render
+from store.item_search import metadata_field, tests_in
+
+_CHOICES = (*CATEGORIES, SPLIT)
+
+
+class SampleSettings(Settings):
+    category: str = Field(SPLIT, description="training, validation, testing, or split to choose by a hash.")
+    label: str | None = Field(
+        None,
+        description="By default the item's metadata `label`, or else the file's name up to its first dot.",
+    )
+    group: str | None = Field(
+        None, description="What to keep on one side of the split, such as {{ speaker }}, or just speaker."
+    )
+    split: dict[Literal["training", "validation", "testing"], Annotated[int, Field(ge=0)]] = Field(
+        {"training": 80, "testing": 20}, description="The share of each category in the split."
+    )
+    filter: Filter = Field(
+        "",
+        description="Which items and files to add. Those that failed the checklist stay out, unless this tests "
+        "metadata->ei_check itself.",
+    )
+
+    @field_validator("category")
+    @classmethod
+    def _known_category(cls, category: str) -> str:
+        if category not in _CHOICES and not PLACEHOLDER.search(category):
+            raise ValueError(f"there is no category {category}. {suggest(category, _CHOICES)}")
+        return category
+
+    @field_validator("split")
+    @classmethod
+    def _some_share(cls, shares: dict[str, int]) -> dict[str, int]:
+        if not any(shares.values()):
+            raise ValueError("give at least one category a share, as in {training: 80, testing: 20}")
+        return shares
+
+    @property
+    def sides(self) -> Split:
+        return Split({str(category): share for category, share in self.split.items()})
+
+    def candidates(self, items: Sequence[Item], run: StepRun) -> list[Candidate]:
+        condition = parse_filter(self.filter) if self.filter else None
+        narrowed = narrow(items, condition, run.now()) if condition else items
+        mark = metadata_field(checklist.CHECK)
+        takes_failed = condition is not None and any(test.field == mark for test in tests_in(condition))
+        candidates = []
+        for item, left in zip(items, narrowed, strict=True):
+            if checklist.is_failed(item.metadata) and not (takes_failed and left.files):
+                candidates.append(
+                    Candidate(item, (), f"failed the checklist: {checklist.in_words(item.metadata)}")
+                )
+                continue
+            try:
+                candidates.append(self._labelled(item, left) if left.files else Candidate(item))
+            except PipedeckError as error:
+                candidates.append(Candidate(item, (), error.message, is_rejected=True))
+        return candidates
+
+    def _labelled(self, item: Item, chosen: Item) -> Candidate:
+        category = _filled(self.category, item)
+        if category not in _CHOICES:
+            raise PipedeckError(f"There is no category {category}.")
+        label = item.metadata.get("label") if self.label is None else _filled(self.label, item)
+        template = (
+            self.group if not self.group or PLACEHOLDER.search(self.group) else f"{{{{ {self.group} }}}}"
+        )
+        group = _filled(template, item) if template else None
+        return Candidate(item, chosen.files, category=category, label=label, group=group)
+
+
+def _filled(template: str, item: Item) -> str:
+    values = {"name": item.name, "folder": ["", *item.name.split("/")][-2]} | item.metadata
+
+    def value_of(name: str) -> str:
+        key = match_column(name.removeprefix("metadata.").removeprefix("metadata->"), list(values))
+        if key is None or not values[key].strip():
+            raise PipedeckError(f"The item has no {name}.")
+        return values[key].strip()
+
+    return render(template, value_of)

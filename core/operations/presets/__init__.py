@@ -1,0 +1,1 @@
+"""Listing and adding presets, and starting a pipeline from one."""

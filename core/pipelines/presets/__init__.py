@@ -1,0 +1,1 @@
+"""A preset is a data file that fills in a generic step for one vendor."""

@@ -1,0 +1,1 @@
+"""The target that uploads samples to Edge Impulse."""
