@@ -32,20 +32,22 @@ class Subject(NamedTuple):
 
 def record(db: Session, workspace: Workspace, action: str, subject: Subject, detail: str = "") -> None:
     """`action` is the verb of the command that does it. `detail` must hold no secret."""
-    name, detail = (
-        text.replace("\0", "").encode(errors="replace").decode() for text in (subject.name, detail)
-    )
     db.add(
         ActivityRow(
             at=workspace.clock.now(),
-            who=actor(),
+            who=storable(actor()),
             action=action,
             kind=subject.kind,
-            subject=name,
-            detail=detail[:_LONGEST_DETAIL],
+            subject=storable(subject.name),
+            detail=storable(detail[:_LONGEST_DETAIL]),
             pipeline_id=subject.pipeline_id,
         )
     )
+
+
+def storable(text: str) -> str:
+    """PostgreSQL takes no NUL, and no store takes half of a surrogate pair."""
+    return text.replace("\0", "").encode(errors="replace").decode()
 
 
 @contextmanager

@@ -38,6 +38,7 @@ def _known_zone(name: str) -> str:
 
 
 Port = Annotated[int, Field(ge=1, le=65535)]
+Wait = Annotated[Duration, Field(ge=timedelta(minutes=1))]
 
 
 class WorkspaceSettings(BaseModel):
@@ -67,6 +68,13 @@ class WorkspaceSettings(BaseModel):
     smtp_ca_file: str | None = Field(None, description="Certificates to trust for the mail server.")
     alerts_email: str | None = Field(None, description="Who gets health alerts, with commas between.")
     alerts_webhook: str | None = Field(None, description="Where health alerts are posted.")
+    alerts_repeat: Wait | None = Field(
+        None, description="An alert that nobody has acknowledged is sent again this often."
+    )
+    alerts_escalate_to: str | None = Field(
+        None, description="Mail addresses or a webhook, for an alert that nobody has acknowledged."
+    )
+    alerts_escalate_after: Wait = Field(timedelta(minutes=30), description="When alerts.escalate_to is told.")
     heartbeat_url: str | None = Field(None, description="Called regularly while the service is alive.")
     api_port: Port | None = Field(None, description="The API is on when a port is set.")
     api_host: str = Field("127.0.0.1", description="The address that the API listens on.")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from sqlalchemy import bindparam, func, or_
@@ -28,6 +28,13 @@ def every(db: Session) -> Sequence[ConnectionRow]:
 
 def names(db: Session) -> list[str]:
     return list(db.exec(select(ConnectionRow.name).order_by(ConnectionRow.name)))
+
+
+def ending_unannounced(db: Session, by: date) -> Sequence[ConnectionRow]:
+    """Those whose key ends by this day, and of whose date nobody has been reminded."""
+    expires = col(ConnectionRow.expires)
+    query = select(ConnectionRow).where(expires <= by, expires.is_distinct_from(ConnectionRow.reminded_of))
+    return db.exec(query).all()
 
 
 def is_held(connection: ConnectionRow, now: datetime) -> bool:

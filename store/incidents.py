@@ -7,7 +7,8 @@ from sqlalchemy import false
 from sqlmodel import Session, col, delete, exists, select
 
 from store.tables.notices import IncidentRow, MemberRow
-from store.tables.pipelines import PipelineRow
+from store.tables.pipelines import PipelineRow, VersionRow
+from store.tables.runs import RunRow
 
 _OPEN = col(IncidentRow.closed_at).is_(None)
 _PRESENT = col(MemberRow.left_at).is_(None)
@@ -68,6 +69,22 @@ def members(db: Session, incident_ids: Sequence[int]) -> Sequence[tuple[MemberRo
     query = select(MemberRow, PipelineRow).join(PipelineRow)
     query = query.where(col(MemberRow.incident_id).in_(incident_ids))
     return db.exec(query.order_by(col(MemberRow.joined_at), PipelineRow.name)).all()
+
+
+def busy_pipelines(db: Session) -> dict[int, str]:
+    """Whether each member with an unfinished run is queued or running. `running` sorts last, and so wins."""
+    query = select(MemberRow.pipeline_id, RunRow.status).join(
+        RunRow, col(RunRow.pipeline_id) == MemberRow.pipeline_id
+    )
+    query = query.where(_PRESENT, col(RunRow.status).in_(["queued", "running"]), ~col(RunRow.dry))
+    return dict(db.exec(query.order_by(RunRow.status)).all())
+
+
+def last_saved(db: Session, incident_id: int) -> datetime:
+    """When any of its pipelines was last saved."""
+    query = select(VersionRow.saved_at).join(MemberRow, col(MemberRow.pipeline_id) == VersionRow.pipeline_id)
+    query = query.where(MemberRow.incident_id == incident_id)
+    return db.exec(query.order_by(col(VersionRow.saved_at).desc()).limit(1)).one()
 
 
 def forget_closed(db: Session, before: datetime) -> None:

@@ -1,5 +1,6 @@
 """What every route needs: the workspace, and a key that allows the request."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request, Security
@@ -8,6 +9,7 @@ from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBea
 from console.api.body import LARGEST_ID
 from core.errors import NotFound
 from core.operations.admin.keys import Access, Scope, authenticate
+from core.operations.monitoring.activity import acting_as
 from core.operations.monitoring.overview import Overview, Watcher
 from core.operations.values import ORGANIZATION_ID
 from core.workspace import Workspace
@@ -31,7 +33,7 @@ Watched = Annotated[Overview, Depends(_overview)]
 """Monitors ask again and again, so only the pipelines that changed are read."""
 
 
-def _access(
+def _authenticated(
     workspace: Served,
     key: Annotated[str | None, Security(_header)],
     bearer: Annotated[HTTPAuthorizationCredentials | None, Security(_bearer)],
@@ -39,7 +41,13 @@ def _access(
     return authenticate(workspace, key or (bearer.credentials if bearer else None))
 
 
-Caller = Annotated[Access, Depends(_access)]
+async def _acting(access: Annotated[Access, Depends(_authenticated)]) -> AsyncIterator[Access]:
+    """Async, since what a dependency sets in a thread of its own never reaches the route."""
+    with acting_as(f"key {access.name}"):
+        yield access
+
+
+Caller = Annotated[Access, Depends(_acting)]
 
 
 async def in_organization(

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from console.api import inbox, pipelines, sensors, shapes
+from console.api import activity, inbox, pipelines, sensors, shapes
 from console.api.access import Caller, Served, Watched
 from console.api.body import in_words
 from console.api.pipelines import answer
@@ -63,6 +63,7 @@ def create_app(workspace: Workspace) -> FastAPI:
     app.include_router(pipelines.routes, include_in_schema=False)  # For a client whose host lacks the /v1.
     app.include_router(sensors.routes, prefix="/v1")
     app.include_router(inbox.routes, prefix="/v1")
+    app.include_router(activity.routes, prefix="/v1")
     app.include_router(operating)
     # After the handler of `Exception` alone, Starlette also logs a traceback.
     for kind in (*FORESEEN, HTTPException, RequestValidationError, ClientDisconnect, Exception):

@@ -23,6 +23,8 @@ class Caller:
     """The web origins that the pipeline names in other places."""
     path: Callable[[str], Path] = Path
     gate: Gate = field(default_factory=Gate)
+    show: Callable[[str], None] | None = None
+    """In a preview, takes lines on what was asked and answered."""
 
     def lookup(self, name: str) -> str:
         """What `{{ name }}` means in a setting that may hold only secrets."""

@@ -25,6 +25,7 @@ def caller_for(run: StepRun, rate: float | None = None) -> Caller:
         run.workspace.clock,
         path=run.path,
         gate=_gate(run, rate),
+        show=run.log.info if run.assignment.dry else None,
     )
 
 

@@ -18,7 +18,8 @@ MOST_LISTED = 50
 Members = Sequence[tuple[MemberRow, PipelineRow]]
 
 
-def alert_message(incident: IncidentRow, members: Members, zone: tzinfo) -> Message:
+def alert_message(incident: IncidentRow, members: Members, zone: tzinfo, about: str = "") -> Message:
+    """`about` is a note on what the pipelines share."""
     present = [(member, pipeline) for member, pipeline in members if member.left_at is None] or members
     first, example = present[0]
     cause = causes.in_words(incident.cause, first.health, first.reason)
@@ -31,6 +32,7 @@ def alert_message(incident: IncidentRow, members: Members, zone: tzinfo) -> Mess
         f"{who} since {when(incident.opened_at, zone)}: {cause}.",
         "\n".join(filter(None, [first.error, first.hint])),
         _by_state((pipeline.name, f"{member.health}, {_reason(member)}") for member, pipeline in present),
+        about,
         example.description and f"About {example.name}: {example.description}",
         next_step(f"incident show {incident.id}"),
     )

@@ -5,6 +5,7 @@ from datetime import datetime
 from hashlib import sha256
 from textwrap import shorten
 
+from core.connections.failures import LOGIN
 from core.health.problems import FAILING, Problem, Status
 
 _LONGEST_SUMMARY = 160
@@ -27,6 +28,11 @@ def secret_of(cause: str) -> str | None:
     return cause.removeprefix("secret:") if cause.startswith("secret:") else None
 
 
+def connection_of(cause: str) -> str | None:
+    """The connection whose login was refused."""
+    return cause.removeprefix(LOGIN) if cause.startswith(LOGIN) else None
+
+
 def in_words(cause: str, status: str, reason: str) -> str:
     """`status` and `reason` are those of one pipeline in the incident, which serve if the cause is its own."""
     kind, _, name = cause.partition(":")
@@ -34,6 +40,7 @@ def in_words(cause: str, status: str, reason: str) -> str:
         return "runs are failing"
     shared = {
         "secret": f"the secret {name} does not work",
+        "login": f"the connection {name} refuses the login",
         "host": f"the host {name} is failing",
         "disk": "the disk is full",
         "store": "the store cannot be used",

@@ -11,6 +11,7 @@ from core.errors import PipedeckError, explain
 from core.notify.incidents import bring_up_to_date, close_deserted
 from core.notify.outbox import NEVER, Channel, TurnedDown, Undeliverable
 from core.secrets.scrubber import Scrubber
+from core.templates import SECRET, render_url
 from core.workspace import Workspace
 from store import incidents, notices
 from store.tables.notices import NoticeRow
@@ -50,8 +51,11 @@ def send(workspace: Workspace, notice: NoticeRow) -> str:
             from core.notify import mail
 
             return mail.send(workspace.settings(), notice, secret)
-        from core.notify import webhook
+        from core.notify import services, webhook
 
+        address = render_url(notice.address, lambda name: secret(name.removeprefix(SECRET))).strip()
+        if services.is_service(address):
+            return services.send(address, notice)
         return webhook.post(notice, secret)
 
 

@@ -11,11 +11,11 @@ from core.health.assess import Health
 from core.health.problems import Problem, Status, in_one_line
 from core.notify import causes
 from core.notify.alerts import MOST_LISTED, alert_message
-from core.notify.outbox import NoticeKind, Route, alert_routes, notice_for, notices_of, routes_to
+from core.notify.outbox import Message, NoticeKind, Route, alert_routes, notice_for, notices_of, routes_to
 from core.notify.recoveries import has_recovered, send_recoveries
 from core.pipelines.notices import Alarm
 from core.workspace import Workspace
-from store import incidents, notices, pipelines
+from store import connections, incidents, notices, pipelines
 from store.tables.notices import IncidentRow, MemberRow, NoticeRow
 from store.tables.pipelines import PipelineRow
 
@@ -58,10 +58,17 @@ def bring_up_to_date(db: Session, workspace: Workspace, notice: NoticeRow) -> No
     """An alert names the pipelines that have joined by the time that it goes."""
     if notice.kind != NoticeKind.ALERT or not notice.incident_id:
         return
-    incident, members = incidents.by_id(db, notice.incident_id), incidents.members(db, [notice.incident_id])
-    if incident and members:
-        message = alert_message(incident, members, workspace.timezone)
+    incident = incidents.by_id(db, notice.incident_id)
+    if incident and incidents.members(db, [incident.id]):
+        message = alert_for(db, workspace, incident)
         notice.subject, notice.body = message.subject, message.body(notice.channel)
+
+
+def alert_for(db: Session, workspace: Workspace, incident: IncidentRow) -> Message:
+    about, name = "", causes.connection_of(incident.cause)
+    if name and (connection := connections.by_name(db, name)) and connection.document.get("description"):
+        about = f"About {name}: {connection.document['description']}"
+    return alert_message(incident, incidents.members(db, [incident.id]), workspace.timezone, about)
 
 
 def is_muted(incident: IncidentRow, now: datetime) -> bool:
@@ -139,7 +146,11 @@ def _open(db: Session, cause: str, may_reopen: set[int], now: datetime) -> Incid
     incident = IncidentRow(cause=cause, opened_at=now)
     if latest and is_muted(latest, now):
         # A fault that comes and goes stays quiet for as long as it was muted.
-        incident.muted_until, incident.note = latest.muted_until, latest.note
+        incident.muted_until, incident.muted_by, incident.note = (
+            latest.muted_until,
+            latest.muted_by,
+            latest.note,
+        )
     db.add(incident)
     db.flush()
     return incident
@@ -160,7 +171,7 @@ def _alert(db: Session, workspace: Workspace, incident: IncidentRow, routes: lis
     alerts, now = list(notices.of_incident(db, incident.id)), workspace.clock.now()
     told = {alert.address for alert in alerts}
     if untold := [route for route in routes if route.address not in told]:
-        message = alert_message(incident, incidents.members(db, [incident.id]), workspace.timezone)
+        message = alert_for(db, workspace, incident)
         alerts += [notice_for(route, message, now, incident.id) for route in untold]
     for alert in alerts:
         if not alert.attempts:

@@ -34,6 +34,7 @@ class NoticeKind(StrEnum):
     ALERT = "alert"
     RECOVERY = "recovery"
     REPORT = "report"
+    REMINDER = "reminder"
     TEST = "test"
 
 

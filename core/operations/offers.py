@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.engine.state import PIPELINE, Kind
 from core.errors import NotFound
 from core.history.parts import REREAD as REREAD
@@ -44,7 +45,8 @@ def decline_offers(
             )
         records = state.load(db, row.id, PIPELINE, Kind.OFFER)
         for offer in offers:
-            record = records[offer.step]
-            declined = record | {"offer": None, "declined": record["offer"]["version"]}
+            entry = records[offer.step]
+            declined = entry | {"offer": None, "declined": entry["offer"]["version"]}
             state.save(db, row.id, {(PIPELINE, Kind.OFFER, offer.step): declined})
+            record(db, workspace, "decline", Subject.of(row), f"a {action} of {offer.step}")
     return offers

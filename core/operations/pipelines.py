@@ -1,19 +1,21 @@
 """What is done to a pipeline as a whole: export, pause, resume, rename and delete."""
 
 import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.engine.reports import RunStatus
 from core.errors import Conflict, NotFound
 from core.notify import incidents
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline
+from core.operations.moments import until_in_words
 from core.pipelines.definition import Document
+from core.pipelines.differences import differences
 from core.pipelines.saving import save_version, saved_document
 from core.pipelines.wiring import settings_of
 from core.roles import Role
@@ -59,7 +61,7 @@ def list_versions(workspace: Workspace, pipeline: PipelineRef) -> list[Version]:
     with workspace.store.read() as db:
         saved = pipelines.versions(db, find_pipeline(db, pipeline).id)
     versions = [
-        Version(new.version, new.saved_at, tuple(_differences(old.document, new.document)) if old else ())
+        Version(new.version, new.saved_at, tuple(differences(old.document, new.document)) if old else ())
         for old, new in zip([None, *saved], saved, strict=False)
     ]
     return versions[::-1]
@@ -72,13 +74,15 @@ def pause_pipeline(workspace: Workspace, pipeline: PipelineRef, until: datetime 
             raise Conflict(f"{row.name} is {row.hold}, which only a person can end.", HOLD_HINT)
         row.paused, row.paused_until = True, until
         withdraw_scheduled(db, workspace, row.id)
+        record(db, workspace, "pause", Subject.of(row), until_in_words(workspace, until))
 
 
 def resume_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
     """The stale and silent timers start again from now."""
-    with changing(workspace, pipeline) as (_, row):
+    with changing(workspace, pipeline) as (db, row):
         if row.paused:
             row.paused, row.paused_until, row.hold, row.resumed_at = False, None, None, workspace.clock.now()
+            record(db, workspace, "resume", Subject.of(row))
 
 
 def rename_pipeline(workspace: Workspace, pipeline: PipelineRef, name: str) -> str:
@@ -90,6 +94,7 @@ def rename_pipeline(workspace: Workspace, pipeline: PipelineRef, name: str) -> s
         name = read_definition(document).name
         if name != row.name:
             require_free_name(db, name)
+            record(db, workspace, "rename", Subject.of(row), f"to {name}")
             follow_rename(db, row.name, name, now)
             save_version(db, row, document, now)
     return name
@@ -113,6 +118,7 @@ def delete_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
             workspace.drafts_folder,
         )
         folders += [folder_of(row.id) for folder_of in own]
+        record(db, workspace, "delete", Subject.of(row))
         db.delete(row)
         db.flush()
         deliveries.drop_abandoned_platforms(db)
@@ -142,15 +148,3 @@ def _naming(step: Document, child: str) -> list[str]:
     """The step's settings that name this pipeline as one to run."""
     named = [key for key, value in step.items() if str(value) == child]
     return [key for key in named if key in settings_of(step, Role.CHILD)]
-
-
-def _differences(old: Document, new: Document) -> Iterator[str]:
-    yield from (key for key in old | new if key != "steps" and old.get(key) != new.get(key))
-    before, after = ({step["id"]: step for step in document["steps"]} for document in (old, new))
-    for step in after | before:
-        if step not in before or step not in after:
-            yield f"{'added' if step in after else 'removed'} {step}"
-        elif before[step] != after[step]:
-            yield f"step {step}"
-    if before == after and list(before) != list(after):
-        yield "the order of steps"

@@ -31,6 +31,11 @@ _DATABASE_LOGIN = re.compile(
 _LOGIN = re.compile(r"([^/]*//[^/:?#\s]*:)(?!\d+[/?#])(.+?)(?=@[^@/?#]*(?:[/?#]|$))")
 _TOKEN_LOGIN = re.compile(r"(\s*https?://)([\w.~-]+)(?=:?@[^@:/?#]*(?::\d+)?(?:[/?#]|$))", re.I)
 _CHAT_HOOK = re.compile(r"(.*(?:hooks\.slack\.com/services/\w+/\w+|discord\.com/api/webhooks/\d+)/)([\w-]+)")
+_SERVICE = re.compile(
+    r"\s*(slack|discord|msteams|workflows|ntfys?|pagerduty|opsgenie|tgram|pover|gotifys?|mmosts?|twilio|vonage|sns)://",
+    re.I,
+)
+"""Apprise's addresses, in which even a topic's name may be the password."""
 _PARAMETER = re.compile(r"(?<=[?&;])([^=&;?#]+)=([^&#]+)")
 _PATH_PART = re.compile(r"(?<=[^/][/:=])[\w.-]+(?=[/:=]|$)")
 """A piece of a path. It stops at : and =, as a secret would send those percent-encoded."""
@@ -105,6 +110,8 @@ def replace_in_url(url: str, replace: Replace, place: Place) -> str:
     def path_part(found: re.Match[str]) -> str:
         return replace("key", found[0]) if is_key_in_path(found[0], place) else found[0]
 
+    if (service := _SERVICE.match(url)) and "{{" not in url:
+        return replace(service[1].lower(), url.strip())
     logins = {
         "password": _DATABASE_LOGIN.match(url) or _LOGIN.match(url),
         "token": _TOKEN_LOGIN.match(url),

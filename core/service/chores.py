@@ -9,6 +9,7 @@ from core.engine.reports import Trigger
 from core.notify import events
 from core.notify.delivery import beat, deliver_due
 from core.notify.outbox import Channel
+from core.notify.reminders import press_unacknowledged, remind_of_expiries
 from core.service.history_space import tidy_histories
 from core.service.nodes.presence import presence, wake_supervisors
 from core.service.queue import new_run
@@ -61,6 +62,8 @@ def chores(workspace: Workspace) -> list[tuple[Callable[[], object], int]]:
         *((partial(deliver, channel, itertools.count()), 2) for channel in Channel),
         (partial(end_pauses, workspace), 2),
         (partial(announce_overdue_health, workspace), 5),
+        (partial(press_unacknowledged, workspace), 10),
+        (partial(remind_of_expiries, workspace), 10),
         (partial(vouch_for_service, workspace), 60),
         (partial(prune, workspace), 300),
         (partial(tidy_histories, workspace), 3600),

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.engine.reports import ACCEPT, RunStatus, Trigger
 from core.errors import Conflict, NotFound
 from core.service.nodes.leases import recover_lost_runs
@@ -49,6 +50,8 @@ def queue_run(
         run = new_run(workspace, pipeline, trigger, window)
         run.options = dict(options or {})
         runs.add(db, run)
+        action = "run" if trigger in (Trigger.MANUAL, Trigger.API) else trigger
+        record(db, workspace, action, Subject.of(pipeline))
     wake_supervisors(workspace)
     return run.id
 
@@ -78,6 +81,8 @@ def stop_run(workspace: Workspace, run_id: int) -> bool:
         run = runs.by_id(db, run_id)
         if run is None or run.status not in UNFINISHED:
             return False
+        if run.pipeline_id and not (run.dry or run.stop_requested):
+            record(db, workspace, "stop", Subject.of(_pipeline(db, run.pipeline_id)), f"run {run.id}")
         run.stop_requested = True
         if run.status == RunStatus.QUEUED:
             record_ending(db, workspace, run, Cutoff(RunStatus.STOPPED))

@@ -7,9 +7,10 @@ from datetime import timedelta
 from core.datasets.blocks.results import remove_unused_folders
 from core.notify import outbox
 from core.workspace import Workspace
-from store import deliveries, pipelines, runs
+from store import activity, deliveries, pipelines, runs
 
 DRY_RUNS_KEPT = timedelta(hours=1)
+ACTIVITY_KEPT = timedelta(days=400)
 UNLISTED_FILES_KEPT = timedelta(hours=1)
 RUNS_PER_TRANSACTION = 500
 
@@ -28,6 +29,7 @@ def prune(workspace: Workspace) -> None:
             runs.remove(db, batch)
     with workspace.store.write() as db:
         pipelines.remove_health_changes(db, now - settings.retention_age)
+        activity.forget(db, now - max(settings.retention_age, ACTIVITY_KEPT))
     outbox.prune(workspace)
     _remove_folders_without_a_run(workspace)
     _remove_unlisted_sent_files(workspace)

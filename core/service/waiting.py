@@ -8,6 +8,7 @@ from datetime import timedelta
 from core.engine.reports import RunStatus
 from core.errors import Conflict, NotFound
 from core.notify.delivery import deliver_due
+from core.notify.reminders import remind_of_expiries
 from core.service.history_space import tidy_histories
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import NodeRole, presence
@@ -48,6 +49,7 @@ def _supervise(workspace: Workspace, run_id: int, watcher: "_Watcher") -> None:
                 dispatcher.dispatch()
             supervisor.turn()
     # The service's chores, for those who never start one.
+    remind_of_expiries(workspace)
     deliver_due(workspace, at_once=True)
     if run_id % RUNS_BETWEEN_PRUNES == 0:
         prune(workspace)

@@ -44,11 +44,16 @@ def show(
     incident_id: Annotated[
         int | None, typer.Argument(metavar="[ID]", min=1, max=2**31 - 1, help="By default, the latest.")
     ] = None,
+    last: Annotated[
+        bool, typer.Option("--last", help="The one that began last, even if it is over.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Show an incident's cause, its pipelines and what has happened."""
-    from core.operations.monitoring.incidents import get_incident
+    from core.operations.monitoring.incidents import get_incident, list_incidents
 
+    if last:
+        incident_id = max((each.id for each in list_incidents(workspace_of(context), 1)), default=None)
     found = get_incident(workspace_of(context), incident_id)
     if json:
         return print_json(found)
@@ -59,7 +64,10 @@ def show(
             "Cause": found.summary,
             "Error": found.error,
             "Try": found.hint,
+            "Last success": found.last_success,
+            "Last edit": found.edited_at,
             "Muted until": found.muted_until,
+            "Muted by": found.muted_by,
             "Note": found.note,
         },
         zone,
@@ -72,6 +80,7 @@ def show(
     return print_table(["WHEN", "WHAT"], [(event.at, event.text) for event in found.timeline], zone=zone)
 
 
+@incident.command("ack", hidden=True)
 @incident.command("mute")
 def mute(
     context: typer.Context,
@@ -79,7 +88,7 @@ def mute(
     duration: Annotated[str, typer.Argument(metavar="[DURATION]", help="Such as 2h, or off.")] = "1h",
     note: Annotated[str | None, typer.Option(help="A line for whoever looks next.")] = None,
 ) -> None:
-    """Keep one incident quiet for a time. Other alerts still come through."""
+    """Acknowledge one incident, and keep it quiet for a time. Other alerts still come through."""
     from core.operations.monitoring.incidents import mute_incident
 
     workspace = workspace_of(context)

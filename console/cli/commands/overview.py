@@ -13,6 +13,7 @@ from console.wording import exact, look, relative
 from core.words import counted, listed
 
 if TYPE_CHECKING:
+    from core.operations.connections.status import ConnectionStatus
     from core.operations.monitoring.overview import PipelineSummary
     from core.operations.monitoring.problems import Problem
     from core.operations.monitoring.status import WorkspaceStatus
@@ -24,7 +25,13 @@ _BAD, _GOOD = Styled("✗", "red"), Styled("✓", "green")
 
 
 @commands.command()
-def status(context: typer.Context, as_json: Json = False) -> None:
+def status(
+    context: typer.Context,
+    connection: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this connection: have its pipelines caught up?")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Say whether the service is alive, and what is wrong.
 
     Exits with 1 if anything needs attention.
@@ -32,6 +39,15 @@ def status(context: typer.Context, as_json: Json = False) -> None:
     from core.operations.monitoring.status import workspace_status
 
     workspace = workspace_of(context)
+    if connection is not None:
+        from core.operations.connections.status import connection_status
+
+        own = connection_status(workspace, connection)
+        if as_json:
+            print_json(own)
+        else:
+            _print_connection_status(own, workspace.timezone)
+        raise typer.Exit(own.needs_attention)
     found = workspace_status(workspace)
     if as_json:
         print_json(found)
@@ -110,11 +126,34 @@ def _print_status(found: "WorkspaceStatus", zone: tzinfo) -> None:
     ]
     say(f"  {counted(sum(found.counts.values()), 'pipeline')}{':' if counts else '.'}", *_spaced(counts))
     _print_problems(found, zone)
+    for each in found.connections:
+        if each.state != "refused" or not found.problems:  # Its pipelines' problems have told of a refusal.
+            say(badge(each.state), strong(f"connection {each.name}:"), each.reason)
     if waiting := found.undelivered:
         why = waiting[0].error or "it has not been tried yet"
         say(_BAD, f"{counted(len(waiting), 'notice')} undelivered. To {waiting[0].to}: {why}")
     if found.disk_is_low:
         say(_BAD, f"The workspace's disk has only {found.free_bytes / 1e6:,.0f} MB free.")
+
+
+def _print_connection_status(found: "ConnectionStatus", zone: tzinfo) -> None:
+    _warn_of_dead_service(found.service, found.at)
+    connection = found.connection
+    say(badge(connection.state), strong(f"{connection.name}:"), connection.reason)
+    since = f", with no gap since {exact(found.outage_began, zone)}" if found.outage_began else ""
+    say(f"  {len(found.caught_up)} of {counted(len(connection.used_by), 'pipeline')} caught up{since}.")
+    for pipeline in found.behind:
+        say(badge(pipeline.health), strong(f"{pipeline.name}:"), pipeline.reason)
+    for name, gaps in found.gaps.items():
+        for gap in gaps:
+            span = f"{exact(gap.since, zone)} to {exact(gap.until, zone)}"
+            say(
+                _BAD,
+                strong(f"{name}:"),
+                f"{gap.series or 'it'} lacks {counted(gap.missing, 'reading')}, {span}",
+            )
+    if found.gaps:
+        say(faint("`pipedeck backfill NAME --from TIME --to TIME` asks for a gap again."))
 
 
 def _print_problems(found: "WorkspaceStatus", zone: tzinfo) -> None:

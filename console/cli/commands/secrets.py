@@ -1,5 +1,6 @@
 """Commands on secrets."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -26,6 +27,12 @@ def set_value(
     new_key: Annotated[
         bool, typer.Option("--new-key", help="Go on without the key file that the others were stored with.")
     ] = False,
+    test_first: Annotated[
+        bool | None,
+        typer.Option(
+            "--test/--no-test", help="Set it only if its connections then work. The default at a prompt."
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Set or replace a secret, from a hidden prompt or standard input."""
@@ -36,7 +43,12 @@ def set_value(
             "A value on the command line would stay in the shell's history, so nothing was set.",
             "Give only the name. Then type the value, or pipe it in.",
         )
-    found = set_secret(workspace_of(context), name, read_hidden(name), new_key)
+    workspace, value = workspace_of(context), read_hidden(name)
+    if value.strip() and (sys.stdin.isatty() if test_first is None else test_first):
+        from core.operations.connections.new_keys import require_working
+
+        require_working(workspace, name, value, "Nothing was changed. --no-test sets it all the same.")
+    found = set_secret(workspace, name, value, new_key)
     if as_json:
         return print_json(found)
     usage = f"Use it as {{{{ secret.{name} }}}}."

@@ -27,6 +27,7 @@ from core.connections.http.messages import Answer, Refused, Request
 from core.connections.http.network import GuardedTransport, Unanswered, Untrusted
 from core.connections.http.pacing import LocalPacer, Pacer, retry_after
 from core.connections.http.settings import ClientSettings, RequestSettings, basic_header
+from core.connections.http.transcript import Transcript
 from core.durations import format_duration
 from core.errors import PipedeckError, Stopped
 from core.templates import SECRET, Lookup, secrets_in
@@ -76,6 +77,7 @@ class Client:
     def __init__(self, settings: ClientSettings, caller: Caller, pacer: Pacer | None = None) -> None:
         self._settings, self._caller = settings, caller
         self._allowed = {host.strip().strip("[]").lower() for host in settings.allow_hosts}
+        self.transcript = Transcript(caller.show) if caller.show else None
         self._own: set[Origin] = set()
         self._templates: dict[int, _Template] = {}
         self._pacer = pacer or LocalPacer(settings.rate, caller.clock)
@@ -154,6 +156,10 @@ class Client:
             while len(redirects) <= MOST_REDIRECTS:
                 answer = self.send_once(request, logged_in)
                 answer.response.history = list(redirects)
+                if (
+                    self.transcript and logged_in
+                ):  # The answer to a login holds a token that is not yet hidden.
+                    self.transcript.add(answer)
                 if (onward := redirect(answer)) is None:
                     if not answer.response.is_success:
                         raise answer.refusal()

@@ -168,12 +168,24 @@ class Pager:
                 )
             yield answer, rows
             if following is None:
+                if transcript := self._client.transcript:
+                    transcript.show(f"paging ended at page {len(asked)}: {self._why_ended(answer)}")
                 return
             request, previous = following, rows
         raise PipedeckError(
             f"{answer.place} has more than {self._paging.max_pages:,} pages.",
             "Raise `paging.max_pages` if that is so.",
         )
+
+    def _why_ended(self, answer: Answer) -> str:
+        paging = self._paging
+        if paging.more and not jmespath.search(paging.more, answer.json()):
+            return f"{paging.more} says that there is no more"
+        if paging.page or paging.offset:
+            return "it has no rows"
+        if paging.token or paging.next_url:
+            return f"it has nothing at {paging.token or paging.next_url}"
+        return "its Link header names no next page" if paging.link_header else "the step asks for one page"
 
     def _require_end(self, answer: Answer, count: int) -> None:
         """With `paging` missing or misspelt, the first page would pass for all."""

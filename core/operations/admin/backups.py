@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.datasets.blocks.temporary import remove_temporary_folders
 from core.engine.reports import RunStatus
 from core.errors import Conflict, NotFound, RequestError
@@ -102,6 +103,7 @@ def restore(home: Path | None, path: Path, up_to_date: bool = False) -> Restored
                     share_folder(db, folder)
                 restored = pipelines.every(db)
                 _stop_queued(db, workspace, restored)
+                record(db, workspace, "restore", Subject("backup", path.name))
                 sync_disk(folder)
             recover_lost_runs(workspace)
             wake_supervisors(workspace)

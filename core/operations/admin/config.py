@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
+from core.activity import Subject, record
 from core.durations import parse_duration
 from core.errors import NotFound, RequestError, suggest
+from core.notify.reminders import is_webhook
 from core.pipelines.notices import check_address, check_url, split_addresses
 from core.pipelines.problems import problems_in
 from core.pipelines.schema import as_written
@@ -55,6 +57,7 @@ def set_setting(workspace: Workspace, key: str, value: str) -> Setting:
             settings.save_value(db, key, changed.timezone if key == "timezone" else value)
         else:
             settings.remove_value(db, key)
+        record(db, workspace, "set", Subject("setting", key), "" if value else "to its default")
         if key == "timezone":
             pipelines.recheck_all(db, workspace.clock.now())  # Weekends and cron slots have moved.
     return _setting(changed, key)
@@ -72,6 +75,11 @@ def _require_known(key: str) -> None:
 def _check_addresses(text: str) -> None:
     for address in split_addresses(text) or [text]:
         check_address(address)
+
+
+def _check_recipients(text: str) -> None:
+    check = check_url if is_webhook(text) else _check_addresses
+    check(text)
 
 
 def _check_host(text: str) -> None:
@@ -95,6 +103,7 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "smtp.token_url": check_url,
     "alerts.email": _check_addresses,
     "alerts.webhook": check_url,
+    "alerts.escalate_to": _check_recipients,
     "heartbeat.url": check_url,
     "api.host": _check_host,
     "retention.age": _check_age,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from core.activity import Subject, record
 from core.errors import Conflict, NotFound, RequestError, suggest
 from core.operations.lookup import find_pipeline
 from core.workspace import Workspace
@@ -51,6 +52,7 @@ class Access:
 
     scope: Scope
     pipeline_id: int | None
+    name: str
 
     def covers(self, pipeline_id: int) -> bool:
         return self.pipeline_id in (None, pipeline_id)
@@ -89,6 +91,7 @@ def create_key(workspace: Workspace, name: str, scope: str, pipeline: str | None
                 created_at=now,
             )
         )
+        record(db, workspace, "create", Subject("key", name), f"to {scope} {pipeline or 'all pipelines'}")
     return key
 
 
@@ -106,6 +109,7 @@ def revoke_key(workspace: Workspace, name: str) -> None:
             known = [key.name for key, _ in keys.with_pipeline_names(db)]
             raise NotFound(f"There is no key called {name}.", suggest(name, known))
         db.delete(key)
+        record(db, workspace, "revoke", Subject("key", name))
 
 
 def authenticate(workspace: Workspace, key: str | None) -> Access:
@@ -119,7 +123,7 @@ def authenticate(workspace: Workspace, key: str | None) -> Access:
     if row.last_used_at is None or now - row.last_used_at >= _USE_NOTED_EVERY:
         with workspace.store.write() as db:
             keys.mark_used(db, row.digest, now)
-    return Access(Scope(row.scope), row.pipeline_id)
+    return Access(Scope(row.scope), row.pipeline_id, row.name)
 
 
 def _digest(key: str) -> str:

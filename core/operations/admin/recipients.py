@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from core.activity import Subject, record
 from core.errors import NotFound, RequestError, suggest
 from core.pipelines.notices import check_address
 from core.workspace import Workspace
@@ -28,6 +29,7 @@ def add_recipient(workspace: Workspace, address: str) -> Recipient:
     with workspace.store.write() as db:
         if address not in notices.recipients(db):
             notices.add_recipient(db, address)
+            record(db, workspace, "add", Subject("recipient", address))
         return Recipient(notices.recipients(db)[address], address)
 
 
@@ -38,6 +40,7 @@ def remove_recipient(workspace: Workspace, address_or_id: str) -> Recipient:
         if address_or_id.strip() in (recipient.address, str(recipient.id)):
             with workspace.store.write() as db:
                 notices.remove_recipient(db, recipient.id)
+                record(db, workspace, "remove", Subject("recipient", recipient.address))
             return recipient
     hint = suggest(address_or_id, [recipient.address for recipient in known])
     raise NotFound(f"There is no recipient {address_or_id}.", hint)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.connections.logins import note_new_login
 from core.errors import Conflict, NotFound, RequestError, suggest
 from core.secrets import vault
@@ -49,6 +50,7 @@ def set_secret(workspace: Workspace, name: str, value: str, new_key: bool = Fals
         raise RequestError(f"The value is over {LONGEST_VALUE:,} characters.", "Check what was piped in.")
     with workspace.store.write() as db:
         vault.keep(db, workspace, name, value, new_key)
+        record(db, workspace, "set", Subject("secret", name))
         for connection in connections.every(db):
             if name in connection.secrets:
                 note_new_login(connection, workspace.clock.now())
@@ -66,6 +68,7 @@ def delete_secret(workspace: Workspace, name: str) -> None:
                 "Take it out of them first, or replace its value.",
             )
         db.delete(stored)
+        record(db, workspace, "delete", Subject("secret", name))
 
 
 def unused_secrets(db: Session) -> set[str]:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.connections.model import Connection
 from core.engine.assignment import Node
 from core.engine.running.offers import Offers
@@ -30,6 +31,7 @@ from core.operations.offers import Offer, standing_offers
 from core.operations.pipelines import follow_rename, require_free_name
 from core.pipelines.consequences import consequences
 from core.pipelines.definition import Definition, Document
+from core.pipelines.differences import differences
 from core.pipelines.files import Written
 from core.pipelines.graph import build_graph, build_steps
 from core.pipelines.library import SavedLibrary
@@ -234,18 +236,20 @@ class SaveBatch:
 
     def _store(self, db: Session, plan: Plan) -> PipelineRow:
         name, now = plan.checked.definition.name, self._workspace.clock.now()
-        row = None
+        row, action, changes = None, "add", ""
         if plan.replaces:
             row = find_pipeline(db, plan.replaces.id)
             require_version(row, plan.replaces.version)
             if plan.effect is Effect.UNCHANGED:
                 return row
+            action, changes = "edit", ", ".join(differences(saved_document(db, row), plan.checked.document))
             self._set_state_aside(db, row, plan)
         if row is None or row.name != name:
             require_free_name(db, name)
             if row:
                 follow_rename(db, row.name, name, now)
         row = save_version(db, row, plan.checked.document, now)
+        record(db, self._workspace, action, Subject.of(row), changes)
         announce_health(db, self._workspace, row)
         return row
 

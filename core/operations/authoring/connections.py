@@ -57,13 +57,18 @@ def is_connection(document: Document) -> bool:
     return "connection" in document and "steps" not in document
 
 
+def connection_model(url: object) -> type[Connection]:
+    if model := model_for(url):
+        return model
+    schemes = ", ".join(f"{scheme}://" for scheme in MODEL_OF_SCHEME)
+    raise refuse(("url",), f"give the server's address, starting with one of {schemes}")
+
+
 def plan_connection(workspace: Workspace, given: Document) -> ConnectionPlan:
     """Raises InvalidPipeline for what is wrong with it."""
     check_text(given)
     given = {key: value for key, value in given.items() if value is not None}
-    if (model := model_for(given.get("url"))) is None:
-        schemes = ", ".join(f"{scheme}://" for scheme in MODEL_OF_SCHEME)
-        raise refuse(("url",), f"give the server's address, starting with one of {schemes}")
+    model = connection_model(given.get("url"))
     name = str(given.get("connection", "")).strip()
     with workspace.store.read() as db:
         saved = connections.by_name(db, name) if name.isprintable() else None

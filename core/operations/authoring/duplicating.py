@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.engine.state import Kind
 from core.errors import RequestError
 from core.operations.authoring.batch import Effect, SaveBatch, Saved
@@ -62,6 +63,7 @@ def duplicate_pipeline(
         coverage.copy_coverage(db, original.id, copy.id)
         sensors.copy_sensors(db, original.id, copy.id)
         notes = [_what_was_copied(db, original), *([f"It too is {copy.hold}."] if copy.hold else [])]
+        record(db, workspace, "duplicate", Subject.of(copy), f"from {original.name}")
         note_uses(db, workspace, copy, plan.checked.nodes)
         announce_health(db, workspace, copy)
     wake_supervisors(workspace)

@@ -1,7 +1,7 @@
 """Each connection's state, users and secrets, from the store alone."""
 
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 
 from sqlmodel import Session
 
@@ -81,15 +81,11 @@ def _state(db: Session, workspace: Workspace, row: ConnectionRow) -> tuple[str, 
         return "paused", f"the server has asked for a pause until {until.astimezone(zone):%H:%M:%S}"
     if row.test_failure:
         return "failed", row.test_failure
-    if row.expires and (left := row.expires - now.astimezone(zone).date()) <= REMINDER:
-        return (
-            ("expired", f"its key ended on {row.expires}")
-            if left < timedelta(0)
-            else (
-                "expiring",
-                f"its key ends on {row.expires}",
-            )
-        )
+    today = now.astimezone(zone).date()
+    if row.expires and row.expires < today:
+        return "expired", f"its key ended on {row.expires}"
+    if row.expires and row.expires - today <= REMINDER:
+        return "expiring", f"its key ends on {row.expires}"
     if row.accepted_at:
         return "working", f"last logged in {row.accepted_at.astimezone(zone):%Y-%m-%d %H:%M}"
     return "untested", ""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from core.activity import Subject, record
 from core.datasets.blocks.entry_point import split_words
 from core.datasets.blocks.manifest import BlockMode
 from core.datasets.blocks.parameters import declared_parameters, default_of
@@ -93,6 +94,7 @@ def add_block(
             if earlier.name == name and earlier.id != row.id:
                 blocks.remove(db, earlier.id)
         blocks.save(db, row)
+        record(db, workspace, "add", Subject("block", name))
     return _info(row, with_files=True)
 
 
@@ -110,6 +112,7 @@ def remove_block(workspace: Workspace, name_or_id: str | int) -> None:
     row = find_registered(workspace, name_or_id)
     with workspace.store.write() as db:
         blocks.remove(db, row.id)
+        record(db, workspace, "remove", Subject("block", row.name))
 
 
 def block_step(

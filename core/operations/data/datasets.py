@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.datasets import checklist
 from core.datasets.catalog import Holds, dataset_folder, find_dataset, open_dataset
 from core.datasets.filters import in_dataset, parse_filter
@@ -21,6 +22,7 @@ from core.datasets.tallies import count_checklist
 from core.errors import Conflict, NotFound, RequestError
 from core.operations.data.removing import require_items, require_some, restore
 from core.tables.counts import Counts
+from core.words import listed
 from core.workspace import Workspace
 from store import datasets, item_search, pipelines, removals
 from store.tables.datasets import DatasetRow
@@ -123,6 +125,7 @@ def add_items(
             )
     with workspace.store.write() as db:
         removals.lift(db, dataset, by_name)
+        record(db, workspace, "add items", Subject("dataset", dataset.name), listed(list(by_name)))
     counts = (put_items(workspace, dataset, batch, Author()) for batch in in_batches(due))
     return sum(counts, Counts(unchanged=len(by_name) - len(due)))
 
@@ -145,6 +148,7 @@ def remove_items(workspace: Workspace, name: str, names: Sequence[str]) -> int:
             row for batch in in_batches(names) for row in datasets.items_named(db, dataset.id, batch).values()
         ]
         removals.add(db, dataset, {row.name: lineage_of(row, workspace.home).source for row in rows})
+        record(db, workspace, "remove items", Subject("dataset", dataset.name), listed(names))
     take_out(workspace, rows)
     return len(rows)
 
@@ -157,6 +161,7 @@ def removed_items(workspace: Workspace, name: str) -> list[str]:
 def restore_items(workspace: Workspace, name: str, names: Sequence[str] = ()) -> list[str]:
     """Let pipelines add removed items again; by default all of them."""
     with workspace.store.write() as db:
+        record(db, workspace, "restore items", Subject("dataset", name), listed(names))
         return restore(db, find_dataset(db, name), names)
 
 
@@ -166,6 +171,7 @@ def remove_dataset(workspace: Workspace, name: str) -> None:
         dataset = find_dataset(db, name)
         restore(db, dataset, ())
         datasets.remove(db, dataset.id)
+        record(db, workspace, "remove", Subject("dataset", dataset.name))
     shutil.rmtree(dataset_folder(workspace, dataset), ignore_errors=True)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.datasets.catalog import content_path, project_folder
 from core.datasets.filters import parse_filter
 from core.datasets.items import Item, ItemFile, Lineage
@@ -26,6 +27,7 @@ from core.datasets.projects.placement import place_offers
 from core.datasets.projects.snapshots import Difference as Difference
 from core.datasets.selection import narrow
 from core.operations.data.removing import require_items, require_some, restore
+from core.words import listed
 from core.workspace import Workspace
 from store import projects, removals
 from store.projects import Offer
@@ -135,7 +137,9 @@ def snapshot_project(
 ) -> SnapshotInfo:
     """Keep the project for good as it is, or as the snapshot `of` has it."""
     with workspace.store.write() as db:
-        snapshot = snapshots.tag_snapshot(db, find_project(db, project), tag, of, workspace.clock.now())
+        row = find_project(db, project)
+        snapshot = snapshots.tag_snapshot(db, row, tag, of, workspace.clock.now())
+        record(db, workspace, "snapshot", Subject("project", row.name), tag)
         return _snapshot_info(db, snapshot)
 
 
@@ -153,6 +157,7 @@ def remove_snapshot(workspace: Workspace, project: ProjectRef, tag: str) -> None
     with project_locked(workspace, row.id):
         with workspace.store.write() as db:
             db.delete(snapshots.find_snapshot(db, row, tag))
+            record(db, workspace, "remove snapshot", Subject("project", row.name), tag)
         drop_unused_content(workspace, row.id)
 
 
@@ -193,6 +198,7 @@ def remove_items(workspace: Workspace, project: ProjectRef, names: Sequence[str]
         with workspace.store.write() as db:
             removals.add(db, row, {offer.item: Lineage.from_json(offer.lineage).source for offer in offers})
             contents.save(db, placement)
+            record(db, workspace, "remove items", Subject("project", row.name), listed(names))
         drop_unused_content(workspace, row.id)
     return len(contents.samples.keys() - placement.samples.keys())
 
@@ -200,7 +206,9 @@ def remove_items(workspace: Workspace, project: ProjectRef, names: Sequence[str]
 def restore_items(workspace: Workspace, project: ProjectRef, names: Sequence[str] = ()) -> list[str]:
     """Let pipelines add removed items again; by default all of them."""
     with workspace.store.write() as db:
-        return restore(db, find_project(db, project), names)
+        row = find_project(db, project)
+        record(db, workspace, "restore items", Subject("project", row.name), listed(names))
+        return restore(db, row, names)
 
 
 def remove_project(workspace: Workspace, project: ProjectRef) -> None:
@@ -210,6 +218,7 @@ def remove_project(workspace: Workspace, project: ProjectRef) -> None:
         with workspace.store.write() as db:
             restore(db, row, ())
             projects.remove(db, row.id)
+            record(db, workspace, "remove", Subject("project", row.name))
         for folder in project_folder(workspace, row.id).iterdir():
             shutil.rmtree(folder)
 

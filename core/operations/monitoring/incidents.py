@@ -1,25 +1,26 @@
 """Incidents: the pipelines in trouble, by cause."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlmodel import Session
 
+from core.activity import Subject, actor, record
 from core.durations import parse_duration
 from core.errors import Conflict, NotFound, RequestError
 from core.notify import causes
+from core.notify.alerts import Members
 from core.notify.incidents import is_muted
-from core.operations.monitoring.notices import describe
+from core.operations.moments import until_in_words
+from core.operations.monitoring.timeline import Event, timeline_of
 from core.operations.running.runs import start_run
-from core.words import listed
 from core.workspace import Workspace
-from store import incidents, notices, settings
+from store import connections, incidents
 from store.tables.notices import IncidentRow, MemberRow
-
-_TOGETHER = timedelta(minutes=1)
+from store.tables.pipelines import PipelineRow
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,7 @@ class Affected:
     since: datetime
     left_at: datetime | None
     """When its problems in this incident ended, or got another cause."""
-
-
-@dataclass(frozen=True)
-class Event:
-    at: datetime
-    text: str
+    last_success: datetime | None
 
 
 @dataclass(frozen=True)
@@ -48,15 +44,29 @@ class Incident:
     summary: str
     secret: str | None
     """The secret to replace, if that is the cause."""
+    connection: str | None
+    """The connection whose login is refused."""
     error: str | None
     hint: str | None
     opened_at: datetime
     closed_at: datetime | None
     muted_until: datetime | None
+    muted_by: str | None
     note: str | None
     pipelines: tuple[Affected, ...]
+    running: int
+    queued: int
+    """Of the pipelines that are still in it."""
+    edited_at: datetime
+    """When one of its pipelines, or its connection, was last saved."""
     timeline: tuple[Event, ...] = ()
     """Filled in by `get_incident` only."""
+
+    @property
+    def last_success(self) -> datetime | None:
+        """Of the pipelines that are still in it."""
+        times = [each.last_success for each in self.pipelines if each.last_success and not each.left_at]
+        return max(times, default=None)
 
 
 def list_incidents(workspace: Workspace, closed: int = 0) -> list[Incident]:
@@ -77,7 +87,7 @@ def get_incident(workspace: Workspace, incident_id: int | None = None) -> Incide
             rows = [_find(db, incident_id)]
         if not (found := _described(db, rows, now)):
             raise NotFound("There is no incident to show.")
-        return replace(found[0], timeline=tuple(sorted(_timeline(db, found[0], now), key=lambda e: e.at)))
+        return replace(found[0], timeline=timeline_of(db, _find(db, found[0].id), now))
 
 
 def mute_incident(
@@ -93,7 +103,9 @@ def mute_incident(
         incident = _find(db, incident_id)
         if incident.closed_at:
             raise Conflict(f"Incident {incident_id} is over.")
-        incident.muted_until, incident.note = until, note or incident.note
+        incident.muted_until, incident.muted_by, incident.note = until, actor(), note or incident.note
+        detail = ": ".join(filter(None, [until_in_words(workspace, until), note]))
+        record(db, workspace, "unmute" if is_off else "mute", Subject("incident", str(incident.id)), detail)
     return until
 
 
@@ -117,55 +129,46 @@ def _find(db: Session, incident_id: int) -> IncidentRow:
 def _described(db: Session, rows: Sequence[IncidentRow], now: datetime) -> list[Incident]:
     members = defaultdict(list)
     for member, pipeline in incidents.members(db, [row.id for row in rows]):
-        members[member.incident_id].append((member, pipeline.name))
-    return [_incident(row, members[row.id], now) for row in rows if members[row.id]]
+        members[member.incident_id].append((member, pipeline))
+    busy = incidents.busy_pipelines(db) if members else {}
+    return [_incident(db, row, members[row.id], busy, now) for row in rows if members[row.id]]
 
 
-def _incident(row: IncidentRow, members: list[tuple[MemberRow, str]], now: datetime) -> Incident:
+def _incident(
+    db: Session, row: IncidentRow, members: Members, busy: Mapping[int, str], now: datetime
+) -> Incident:
     example = next((member for member, _ in members if not member.left_at), members[0][0])
     muted = is_muted(row, now) and not row.closed_at
     state = "muted" if muted else "open"
+    connection, secret = causes.connection_of(row.cause), causes.secret_of(row.cause)
+    edited_at = incidents.last_saved(db, row.id)
+    if connection and (stored := connections.by_name(db, connection)):
+        secret = stored.secrets[0] if len(stored.secrets) == 1 else None
+        edited_at = max(edited_at, stored.saved_at)
+    doing = [busy.get(member.pipeline_id) for member, _ in members if not member.left_at]
     return Incident(
         id=row.id,
         state="closed" if row.closed_at else state,
         cause=row.cause,
         summary=causes.in_words(row.cause, example.health, example.reason),
-        secret=causes.secret_of(row.cause),
+        secret=secret,
+        connection=connection,
         error=example.error,
         hint=example.hint,
         opened_at=row.opened_at,
         closed_at=row.closed_at,
         muted_until=row.muted_until if muted else None,
+        muted_by=row.muted_by if muted else None,
         note=row.note,
-        pipelines=tuple(_affected(member, name) for member, name in members),
+        running=doing.count("running"),
+        queued=doing.count("queued"),
+        edited_at=edited_at,
+        pipelines=tuple(_affected(member, pipeline) for member, pipeline in members),
     )
 
 
-def _affected(member: MemberRow, name: str) -> Affected:
+def _affected(member: MemberRow, pipeline: PipelineRow) -> Affected:
     health, reason = member.left_as or member.health, "" if member.left_at else member.reason
-    return Affected(member.pipeline_id, name, health, reason, member.joined_at, member.left_at)
-
-
-def _timeline(db: Session, incident: Incident, now: datetime) -> Iterator[Event]:
-    yield from _together((each.since, each.name, "joined") for each in incident.pipelines)
-    yield from _together(
-        (each.left_at, each.name, f"left, {each.health}") for each in incident.pipelines if each.left_at
+    return Affected(
+        pipeline.id, pipeline.name, health, reason, member.joined_at, member.left_at, pipeline.last_success
     )
-    secret = settings.secret(db, incident.secret) if incident.secret else None
-    if secret and incident.opened_at < secret.updated_at <= (incident.closed_at or now):
-        yield Event(secret.updated_at, f"the secret {secret.name} was replaced")
-    if incident.closed_at:
-        yield Event(incident.closed_at, "the incident ended")
-    for row in notices.of_incident(db, incident.id):
-        notice = describe(row, incident.state == "muted", now)
-        yield Event(notice.delivered_at or notice.created_at, f"{notice.kind} to {notice.to}: {notice.state}")
-
-
-def _together(moves: Iterable[tuple[datetime, str, str]]) -> Iterator[Event]:
-    """Pipelines that did the same within a minute of the first make one event."""
-    left = sorted(moves)
-    while left:
-        first, _, what = left[0]
-        alike = [move for move in left if move[2] == what and move[0] - first < _TOGETHER]
-        yield Event(first, f"{listed([name for _, name, _ in alike], 3)} {what}")
-        left = sorted(set(left) - set(alike))

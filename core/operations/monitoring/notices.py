@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
+from core.activity import Subject, record
 from core.errors import NotFound, PipedeckError, RequestError
 from core.notify import delivery
 from core.notify.messages import trial_message
 from core.notify.outbox import NEVER, Channel, alert_routes, notice_for, notices_of, routes_to
 from core.operations.lookup import find_pipeline
 from core.pipelines.notices import Notices, check_address
+from core.words import counted
 from core.workspace import Workspace
 from store import notices, pipelines
 from store.tables.notices import NoticeRow
@@ -67,7 +69,9 @@ def discard(workspace: Workspace, notice_ids: Collection[int] = ()) -> int:
     if unknown := set(notice_ids) - {notice.id for notice in list_notices(workspace)}:
         raise NotFound(f"No notice {min(unknown)} is waiting.", "`pipedeck notify outbox` lists them.")
     with workspace.store.write() as db:
-        return notices.discard(db, notice_ids)
+        discarded = notices.discard(db, notice_ids)
+        record(db, workspace, "discard", Subject("notices", "outbox"), counted(discarded, "notice"))
+    return discarded
 
 
 def try_routes(workspace: Workspace, pipeline: str | None = None, to: str | None = None) -> list[Trial]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.engine.state import Kind
 from core.errors import Conflict, NotFound
 from core.health.problems import REJECTS
@@ -68,6 +69,7 @@ def dismiss_problems(
             if side_effect := ON_DISMISSAL.get(problem.name):
                 side_effect(db, row, owner)
             state.save(db, row.id, {(owner, Kind.PROBLEM, problem.entry): None})
+            record(db, workspace, "dismiss", Subject.of(row), problem.name)
     return chosen
 
 

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from core.health.problems import HUNG, Status
 from core.health.records import long_run
+from core.operations.connections.listing import ConnectionSummary, list_connections
 from core.operations.monitoring.incidents import Incident, list_incidents
 from core.operations.monitoring.notices import Notice, undelivered
 from core.operations.monitoring.overview import Overview, PipelineSummary, overview
@@ -35,6 +36,8 @@ class WorkspaceStatus:
     problems: list[PipelineSummary]
     """The pipelines that have any."""
     incidents: list[Incident]
+    connections: list[ConnectionSummary]
+    """Those that are held or failing, or whose key is about to end."""
     overrunning: list[Overrun]
     undelivered: list[Notice]
     free_bytes: int
@@ -52,6 +55,7 @@ def workspace_status(workspace: Workspace) -> WorkspaceStatus:
         counts=seen.counts,
         problems=problems,
         incidents=list_incidents(workspace),
+        connections=[each for each in list_connections(workspace) if each.needs_attention],
         overrunning=list(_overruns(workspace, seen)),
         undelivered=waiting,
         free_bytes=free,

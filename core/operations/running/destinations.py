@@ -4,6 +4,7 @@ from uuid import uuid4
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.engine.traits import Platform
 from core.errors import Conflict, NotFound, RequestError, suggest
 from core.operations.changing import changing
@@ -35,6 +36,7 @@ def adopt_destination(
         )
         summary = f"adopted the destination {remote_id} for {series or 'the source'}"
         edit = rewrite_state(db, row, {}, summary, workspace.clock.now(), [former])
+        record(db, workspace, "adopt", Subject.of(row), summary)
         return StateChange(edit.id, edit.at, edit.summary, edit.undone)
 
 
@@ -59,6 +61,7 @@ def forget_destinations(
             else f"forgot {counted(len(former), 'destination')}"
         )
         edit = rewrite_state(db, row, {}, summary, workspace.clock.now(), former)
+        record(db, workspace, "forget", Subject.of(row), summary)
         return StateChange(edit.id, edit.at, edit.summary, edit.undone)
 
 

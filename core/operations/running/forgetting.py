@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from core.activity import Subject, record
 from core.clock import micros
 from core.engine.records.recording import file_name
 from core.engine.state import Kind
@@ -23,6 +24,7 @@ from core.sensors.logs.calibrated import CalibratedLog, ReadingShelf
 from core.service.history_space import remove_unlisted
 from core.tables.table import fold
 from core.tables.window import Window
+from core.words import counted
 from core.workspace import Workspace
 from store import state
 
@@ -66,6 +68,7 @@ def forget_history(
             state.replace(db, row.id, step, Kind.HISTORY, entries)
         for step, entries in watched.items():
             state.replace(db, row.id, step, Kind.SENSORS, _without_erased(entries, series, limit))
+        record(db, workspace, "forget", Subject.of(row), f"{counted(erased, 'row')} of its history")
         row.state_epoch += 1  # A run in flight has the old list of files.
         remove_unlisted(db, workspace, row.id, keeps_set_aside=False)
     return erased

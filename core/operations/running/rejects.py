@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from core.activity import Subject, record
 from core.engine.records.recording import REASON
 from core.engine.records.rejects import BOOKKEEPING, LINE, OUTDATED, PLACE, TO_RETRY, step_of, stored_rejects
 from core.engine.reports import RunStatus
@@ -14,6 +15,7 @@ from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_step
 from core.operations.running.runs import list_runs
 from core.tables.origins import describe
+from core.words import counted
 from core.workspace import Workspace
 
 
@@ -59,6 +61,8 @@ def retry_rejects(workspace: Workspace, pipeline: PipelineRef, step: str | None 
         if path.suffix != OUTDATED:
             path.replace(path.with_suffix(TO_RETRY))
             count += len(table)
+    with changing(workspace, pipeline) as (db, row):
+        record(db, workspace, "retry", Subject.of(row), counted(count, "reject"))
     return count
 
 
@@ -67,7 +71,8 @@ def dismiss_rejects(workspace: Workspace, pipeline: PipelineRef, step: str | Non
     for path, table in stored_rejects(idle_folder(workspace, pipeline, step), step):
         path.unlink()
         count += len(table)
-    with changing(workspace, pipeline) as (_, row):
+    with changing(workspace, pipeline) as (db, row):
+        record(db, workspace, "dismiss", Subject.of(row), counted(count, "reject"))
         record_rejects(row, count_rejects(workspace.rejects_folder(row.id)))
     return count
 

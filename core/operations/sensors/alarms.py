@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlmodel import Session
 
+from core.activity import Subject, record
 from core.clock import micros, moment
 from core.errors import NotFound, RequestError
 from core.operations.sensors.listing import Sensor
@@ -74,6 +75,8 @@ def acknowledge_alarms(workspace: Workspace, ids: Sequence[int], note: str | Non
         for row in rows:
             row.awaits_acknowledgement, row.note = False, note or row.note
             row.acknowledged_at = row.acknowledged_at or workspace.clock.now()
+            subject = Subject("alarm", str(row.id), row.pipeline_id)
+            record(db, workspace, "acknowledge", subject, ": ".join(filter(None, [row.sensor, note])))
         return _alarms(db, rows)
 
 

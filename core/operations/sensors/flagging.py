@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from core.activity import Subject, record
 from core.clock import micros, moment
 from core.errors import NotFound, RequestError
 from core.operations.sensors.alarms import checked_note
@@ -54,6 +55,7 @@ def flag_period(
     with workspace.store.write() as db:
         db.add(row)
         db.flush()
+        record(db, workspace, "flag", Subject("sensor", row.sensor, row.pipeline_id), note)
         return _flagged(row, sensor.pipeline)
 
 
@@ -79,6 +81,7 @@ def remove_flag(workspace: Workspace, flag_id: int) -> Flagged:
         raise NotFound(f"There is no flagged period {flag_id}.", "`pipedeck flag list` lists them.")
     with workspace.store.write() as db:
         sensors.delete_flagged_period(db, flag_id)
+        record(db, workspace, "unflag", Subject("sensor", found.sensor, found.pipeline_id), found.note)
     return found
 
 

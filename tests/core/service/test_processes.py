@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 
 import httpx
@@ -15,6 +16,7 @@ from core.errors import PipedeckError, RequestError
 from core.operations.admin.config import set_setting
 from core.operations.admin.secrets import set_secret
 from core.operations.admin.service import install_service, start_service, stop_service
+from core.operations.connections.editing import save_connection
 from core.operations.running.runs import get_run, list_runs, start_run, wait_for
 from core.service.cluster_worker import ClusterWorker
 from core.service.nodes.presence import presence
@@ -133,6 +135,28 @@ def test_a_named_queue_waits_for_its_worker_which_outlasts_the_database(cluster,
     deck.apply(ROWS, queue="dam")
     assert wait_for(workspace, start_run(workspace, "test").id).status == "succeeded"
     assert "Working again" in cluster.log() and "Traceback" not in cluster.log()
+
+
+def test_three_workers_share_a_connections_rate(cluster, serve):
+    workspace, deck, times = cluster.workspace, Deck(cluster.workspace, cluster.folder), []
+    site = serve(lambda call: times.append(time.monotonic()) or {})
+    save_connection(workspace, {"connection": "vendor", "url": site.url, "rate": 20})
+    rows = {"use": "rows", "rows": [{"id": number} for number in range(20)]}
+    asking = {"use": "request", "connection": "vendor", "url": "{{ id }}", "parallel": 8}
+    for name in "abc":
+        deck.apply(rows, asking, name=name, queue=name)
+        cluster.start("worker", "--queue", name, wait=False)
+    cluster.start("serve", wait=False)
+    eventually(lambda: len(cluster.present()) == 4)
+
+    started = [start_run(workspace, name) for name in "abc"]
+
+    assert [wait_for(workspace, run.id).status for run in started] == ["succeeded"] * 3
+    # Alone, each would send its 20 within a second. A few may arrive late, and so close to the next ones.
+    assert (
+        len(times) == 60
+        and min(later - earlier for earlier, later in zip(times, times[30:], strict=False)) > 1
+    )
 
 
 def test_a_worker_says_when_it_lacks_the_shared_folder_or_the_key(cluster, postgres_url, tmp_path):

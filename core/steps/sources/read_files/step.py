@@ -1,13 +1,11 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from core.clock import micros
 from core.connections.files.listing import File, find_files
-from core.connections.files.remote import S3, Sftp
-from core.connections.files.storage import Storage
+from core.connections.files.logins import Located, locate
+from core.engine.connecting import caller_for
 from core.engine.context import Mode, StepRun
 from core.engine.probe import Probe, Probing, Sample
 from core.engine.state import Kind
@@ -20,7 +18,6 @@ from core.steps.sources.read_files.loading import Loading
 from core.steps.sources.read_files.scan import Scan
 from core.steps.sources.read_files.settings import ReadFilesSettings
 from core.tables.table import Table
-from core.templates import render
 
 _NO_FILES = "no files"
 _WAITING = "waiting"
@@ -102,26 +99,8 @@ class ReadFiles(ReadFilesSettings, Probing):
             self.with_defaults(any("station" in entry for entry in run.state[Kind.FILE].values())), run
         )
 
-    def _locate(self, run: StepRun) -> tuple[Storage, str, str]:
-        """The storage, the folder in it at which the pattern starts, and the pattern."""
-
-        def filled(text: str | None) -> str | None:
-            return text and render(text, run.secrets.lookup())
-
-        scheme, _, rest = self.path.rpartition("://")
-        if not scheme:
-            pattern = Path(filled(rest) or ".").expanduser()
-            return Storage(), "/" if pattern.is_absolute() else run.path(".").as_posix(), pattern.as_posix()
-        server, _, below = rest.partition("/")
-        if scheme == "s3":
-            login = self.s3
-            storage = S3(
-                filled(login.key), filled(login.secret), filled(login.endpoint), login.region, login.anonymous
-            )
-            return storage, server, below
-        key_file = run.path(self.sftp.key_file) if self.sftp.key_file else None
-        server = render(server, run.secrets.lookup(), lambda text: quote(text, safe=""))
-        return Sftp(server, filled(self.sftp.password), key_file, run.path(self.sftp.known_hosts)), "/", below
+    def _locate(self, run: StepRun) -> Located:
+        return locate(self.path, caller_for(run), self.sftp, self.s3)
 
 
 def _in_window(scan: Scan, run: StepRun) -> list[File]:

@@ -142,6 +142,7 @@ def test_an_sftp_servers_key_is_approved_by_its_fingerprint_and_no_other_is_take
     )
     assert problem(cli, "box", "--trust", fingerprint("host.pub"), ok=True) is None
 
+    assert deck.output({"use": "read_files", "connection": "box", "path": "in/?.csv"}) == [{"level": 1.5}]
     assert [each["value"] for each in cli.json("connection", "browse", "box", "in")] == ["in/a.csv"]
     assert problem(cli, "box", "--set", f"sftp.key_file={sftp_server.folder}/stranger") == "refused_login"
     cli("connection", "edit", "box", "--set", f"sftp.host_key={fingerprint('stranger.pub')}")

@@ -1,0 +1,52 @@
+"""Whether a connection's pipelines are well, and have made up for its latest outage."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from core.connections.failures import LOGIN
+from core.operations.connections.listing import ConnectionSummary, get_connection
+from core.operations.monitoring.overview import PipelineSummary, overview
+from core.operations.monitoring.sensors import SeriesGap, list_gaps
+from core.pipelines.library import find_connection
+from core.service.nodes.presence import Presence
+from core.workspace import Workspace
+from store import incidents
+
+
+@dataclass(frozen=True)
+class ConnectionStatus:
+    needs_attention: bool
+    at: datetime
+    service: Presence
+    connection: ConnectionSummary
+    outage_began: datetime | None
+    """That of its latest refused login or hold."""
+    caught_up: list[str]
+    behind: list[PipelineSummary]
+    """The pipelines that have a problem, or whose failed run no success has followed."""
+    gaps: dict[str, list[SeriesGap]]
+    """By pipeline, the readings that are missing since the outage began."""
+
+
+def connection_status(workspace: Workspace, name: str) -> ConnectionStatus:
+    connection, seen = get_connection(workspace, name), overview(workspace)
+    with workspace.store.read() as db:
+        incident = incidents.latest(db, LOGIN + connection.name)
+        starts = [incident.opened_at if incident else None, find_connection(db, name).held_at]
+    began = max(filter(None, starts), default=None)
+    users = [each for each in seen.pipelines if each.name in connection.used_by]
+    behind = [each for each in users if each.problems or each.consecutive_failures]
+    gaps = {
+        each.name: found for each in users if began and (found := list_gaps(workspace, each.id, since=began))
+    }
+    lacking = {each.name for each in behind} | gaps.keys()
+    return ConnectionStatus(
+        needs_attention=bool(lacking or connection.needs_attention or not seen.service.alive),
+        at=seen.at,
+        service=seen.service,
+        connection=connection,
+        outage_began=began,
+        caught_up=[each.name for each in users if each.name not in lacking],
+        behind=behind,
+        gaps=gaps,
+    )
