@@ -38,6 +38,7 @@ PIPELINES = _group(
     _main("e", "edit", "Edit", "Edit the settings and steps"),
     _main("a,n", "new", "New", "Make a pipeline from a template or a sample file"),
     _more("A", "accept", "Accept", "Run, and publish even far fewer rows or values than expected"),
+    _more("u", "pause_until", "Pause until", "Pause the pipelines until a time"),
     _more("X", "stop", "Stop", "Stop the pipelines' queued and running runs"),
     _more("t", "dry_run", "Dry run", "Try the pipeline on real rows, and write nothing"),
     _more("P", "plan", "Plan", "Say which items the next run would process, and why"),
@@ -112,6 +113,7 @@ STEPS = _group(
     "Steps",
     _main("a", "add", "Add", "Add a step or a block after the selected one"),
     _main("i", "wire", "Inputs", "Choose the steps that this one reads"),
+    _main("b", "browse", "Browse", "Pick a table, a remote file or devices from a connection"),
     _main("D", "remove", "Remove", "Remove the step, and join its neighbours"),
     _more("K", "shift(-1)", "Move up", "Move the step earlier"),
     _more("J", "shift(1)", "Move down", "Move the step later"),
@@ -170,16 +172,22 @@ REGISTER = _group(
 REPORT = _group("A report", _main("s", "save", "Save", "Write the report as CSV or as a workbook"))
 INCIDENTS = _group(
     "Incidents",
-    _main("e", "replace_secret", "Replace secret", "Enter a new value for the secret that was refused"),
+    _main("e", "replace_secret", "New key", "Enter a new value for the secret that was refused"),
     _main("r", "rerun", "Rerun all", "Run every pipeline that failed for this cause"),
-    _main("m", "mute", "Mute", "Hold this incident's alerts for a while"),
+    _main("a,m", "mute", "Acknowledge", "Hold this incident's alerts for a while, under your name"),
+    _main("c", "connection", "Connection", "Go to the connection whose login is refused"),
     _main("t", "timeline", "Timeline", "Read, copy or save what happened and when"),
 )
-SECRETS = _group(
-    "Secrets and API keys",
-    _main("a", "add", "Add", "Add a secret, or make an API key"),
-    _main("e", "replace", "Replace", "Enter a new value for the secret"),
-    _main("D", "delete", "Delete", "Delete the secret, or revoke the key"),
+CONNECTIONS = _group(
+    "Connections, secrets and API keys",
+    _main("a", "add", "Add", "Add a connection or a secret, or make an API key"),
+    _main("e", "replace", "Replace key", "Enter a new value for the secret, and test it"),
+    _main("t", "test", "Test", "Log in to the server, and change nothing"),
+    _main("h,p", "hold", "Hold", "Keep all pipelines away from the server for a time, or release it"),
+    _main("E", "edit", "Edit", "Change the connection's settings"),
+    _main("D", "delete", "Delete", "Remove the connection or the secret, or revoke the key"),
+    _more("b", "browse", "Browse", "List the server's tables, files or devices"),
+    _more("y", "export", "Export", "Copy or save the connection as YAML"),
 )
 DATA = _group(
     "Datasets, projects and blocks",
@@ -259,7 +267,7 @@ MOVING = _group(
     _more("right", "sideways(1)", "Right", "Scroll a wide table right"),
     _more("left", "sideways(-1)", "Left", "Scroll a wide table left"),
 )
-VIEWS = ("pipelines", "runs", "sensors", "incidents", "secrets", "data", "settings")
+VIEWS = ("pipelines", "runs", "sensors", "incidents", "connections", "data", "settings", "activity")
 EVERYWHERE = _group(
     "Everywhere",
     _main("escape", "back", "Back", "Go back"),

@@ -70,6 +70,12 @@ class Console(KeyQueueApp):
         if isinstance(home := await self.go("pipelines"), PipelinesScreen):
             home.reveal(name)
 
+    async def go_to_connection(self, name: str) -> None:
+        from console.tui.screens.connections import ConnectionsScreen
+
+        if isinstance(view := await self.go("connections"), ConnectionsScreen):
+            await view.reveal(name)
+
     def open_run(self, run: Run, step: str | None = None) -> None:
         from console.tui.screens.run import RunScreen
 

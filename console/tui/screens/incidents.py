@@ -1,6 +1,7 @@
 """Incidents: one line for each cause, and the two keys that mend most of them."""
 
 from asyncio import to_thread
+from typing import Any
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -51,6 +52,29 @@ def _member(pipeline: Affected) -> Text:
     return joined([badge(pipeline.health, pipeline.name), muted(reason)])
 
 
+async def offer_rerun(view: View[Any], incident: Incident) -> None:
+    names = [pipeline.name for pipeline in _failing(incident)]
+    if not names:
+        raise RequestError("This incident is over, so there is nothing to run again.")
+    if await view.confirm(f"Run {counted(len(names), 'pipeline')} now?", ", ".join(names)):
+        queued = await to_thread(incidents.rerun_incident, view.workspace, incident.id)
+        busy = f" {len(names) - len(queued)} were already under way." if len(queued) < len(names) else ""
+        view.done(f"Queued {counted(len(queued), 'run')}.{busy}")
+
+
+def _progress(incident: Incident) -> Text | None:
+    failing = len(_failing(incident))
+    counts = {
+        "recovered or left": len(incident.pipelines) - failing,
+        "running": incident.running,
+        "queued": incident.queued,
+    }
+    if not any(counts.values()):
+        return None
+    counts["to go"] = failing - incident.running - incident.queued
+    return line(", ".join(f"{count} {words}" for words, count in counts.items() if count), GOOD)
+
+
 class IncidentsScreen(View[list[Incident]]):
     BINDINGS = actions.INCIDENTS
 
@@ -97,11 +121,17 @@ class IncidentsScreen(View[list[Incident]]):
             # More may have failed, or all recovered, while the new value was being fetched.
             incident = await to_thread(incidents.get_incident, self.workspace, incident.id)
             if _failing(incident):
-                await self._rerun(incident)
+                await offer_rerun(self, incident)
+
+    @background_action
+    async def action_connection(self) -> None:
+        if (name := self._list.chosen().connection) is None:
+            raise RequestError("No refused connection is behind this incident.", "5 lists the connections.")
+        await self.navigator.go_to_connection(name)
 
     @background_action
     async def action_rerun(self) -> None:
-        await self._rerun(self._list.chosen())
+        await offer_rerun(self, self._list.chosen())
 
     @background_action
     async def action_mute(self) -> None:
@@ -111,7 +141,7 @@ class IncidentsScreen(View[list[Incident]]):
             until = incidents.mute_incident(self.workspace, incident.id, answers["for"], answers.get("note"))
             return f"Muted until {exact(until, self.zone)}." if until else "No longer muted."
 
-        if news := await Ask("Mute this incident", _MUTING, mute, {"for": "2h"}).open():
+        if news := await Ask("Acknowledge and mute this incident", _MUTING, mute, {"for": "2h"}).open():
             self.done(news)
 
     @background_action
@@ -121,32 +151,30 @@ class IncidentsScreen(View[list[Incident]]):
         text = "\n".join(filter(None, [incident.summary, incident.error, incident.note, *events])) + "\n"
         await self.app.push_screen(Reader(f"Incident {incident.id}", text, f"incident-{incident.id}.txt"))
 
-    async def _rerun(self, incident: Incident) -> None:
-        names = [pipeline.name for pipeline in _failing(incident)]
-        if not names:
-            raise RequestError("This incident is over, so there is nothing to run again.")
-        if await self.confirm(f"Run {counted(len(names), 'pipeline')} now?", ", ".join(names)):
-            queued = await to_thread(incidents.rerun_incident, self.workspace, incident.id)
-            busy = f" {len(names) - len(queued)} were already under way." if len(queued) < len(names) else ""
-            self.done(f"Queued {counted(len(queued), 'run')}.{busy}")
-
     def _describe(self, incident: Incident) -> None:
         failing = _failing(incident)
-        left = len(incident.pipelines) - len(failing)
         keys = [
-            key_hint("e", f"replaces the secret {incident.secret}") if incident.secret else "",
+            key_hint("e", "replaces the secret") if incident.secret else "",
+            key_hint("c", "opens the connection") if incident.connection else "",
             key_hint("r", f"runs {counted(len(failing), 'pipeline')} again") if failing else "",
         ]
+        muted_until = self.when(incident.muted_until)
         advice = stacked("" if incident.secret else incident.hint or "", joined(keys))
         self._detail.show(
             incident.summary,
             trouble(incident.error, advice) if incident.error else advice,
             facts(
+                ("Progress", _progress(incident)),
+                (
+                    "Muted",
+                    joined([f"by {incident.muted_by}, ends", muted_until], " ") if muted_until else None,
+                ),
+                ("Note", incident.note),
                 ("Began", self.when(incident.opened_at)),
                 ("Ended", self.when(incident.closed_at)),
-                ("Muted until", self.when(incident.muted_until)),
-                ("Note", incident.note),
-                ("Progress", line(f"{left} recovered or left, {len(failing)} to go", GOOD) if left else None),
+                ("Last success", self.when(incident.last_success)),
+                ("Last edit", self.when(incident.edited_at)),
+                ("Positions", "held, so nothing is skipped" if incident.error and failing else None),
             ),
             stacked(*map(_member, incident.pipelines)),
         )

@@ -2,6 +2,7 @@
 
 from asyncio import to_thread
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from console.tui import actions
 from console.tui.screens.pipeline_card import Card
@@ -11,6 +12,7 @@ from console.tui.widgets.panel import spaced
 from console.tui.working import background_action, complain, load_engine
 from core.errors import PipedeckError, RequestError
 from core.operations import pipelines
+from core.operations.moments import parse_end
 from core.operations.monitoring import problems
 from core.operations.monitoring.overview import PipelineSummary
 from core.operations.running import runs
@@ -51,6 +53,19 @@ class PipelineActions(View[Facts]):
             await self._for_each("Resume", "Resumed", pipelines.resume_pipeline, targets, bool(holds), holds)
         else:
             await self._for_each("Pause", "Paused", pipelines.pause_pipeline, targets)
+
+    @background_action
+    async def action_pause_until(self) -> None:
+        from console.tui.dialogs.ask import Ask
+        from console.tui.widgets.questions import Question
+
+        targets = self._targets()
+        question = Question(("until",), "Such as 09:00, 2h or 2026-03-01T09:00.", required=True)
+        asking = Ask(
+            "Pause for a time", [question], lambda answers: parse_end(self.workspace, answers["until"])
+        )
+        if until := await asking.open():
+            await self._for_each("Pause", "Paused", partial(pipelines.pause_pipeline, until=until), targets)
 
     @background_action
     async def action_stop(self) -> None:

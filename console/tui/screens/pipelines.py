@@ -25,7 +25,7 @@ from core.operations.values import RunStatus, Status
 from core.words import counted
 
 STRIP = 12
-CAUSES_SHOWN = 2
+CAUSES_SHOWN = 3
 _LONG_AGO, _NEVER = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 WELCOME = stacked(
     line("No pipelines yet", STRONG),
@@ -145,9 +145,12 @@ class PipelinesScreen(PipelineActions[Situation]):
         """What the list alone does not show: shared causes, and alerts that did not get out."""
         alarms = []
         for incident in facts.incidents[:CAUSES_SHOWN]:
-            if (failing := sum(not each.left_at for each in incident.pipelines)) > 1:
-                cause = line(f"✗ {failing} share one cause: {incident.summary}", BAD)
+            failing = [each.name for each in incident.pipelines if not each.left_at]
+            if len(failing) > 1:
+                cause = line(f"✗ {len(failing)} share one cause: {incident.summary}", BAD)
                 alarms.append(joined([cause, key_hint("4", "opens it")]))
+            elif failing and alarms:  # In the list, it may be buried under those that share a cause.
+                alarms.append(line(f"✗ {failing[0]}: {incident.summary}", BAD))
         if facts.undelivered:
             waiting = line(f"! {counted(facts.undelivered, 'notice')} not delivered", WARN)
             alarms.append(joined([waiting, key_hint("7", "has the outbox")]))

@@ -10,6 +10,7 @@ from console.tui.text import fitting, joined, key_hint, line, muted
 from console.tui.theme import ACCENT, MUTED, STRONG
 
 GAP = "  "
+SIGN_OF_LIFE = len(" ● live")
 
 
 class TopBar(Widget):
@@ -33,13 +34,19 @@ class TopBar(Widget):
         return Text.assemble(left, " " * (room - right.cell_len), right, no_wrap=True, overflow="ellipsis")
 
     def _views(self) -> Text:
+        """Where room is short, the last views go by their numbers alone."""
         labels = [
             Text(f"[{number} {view.title()}]", f"bold {ACCENT}")
             if view.title() == self._trail[0]
             else Text.assemble((str(number), MUTED), f" {view.title()}")
             for number, view in enumerate(VIEWS, 1)
         ]
-        return joined(labels, "   " if self.size.width > 110 else " ")
+        gap = "   " if self.size.width > 125 else " "
+        for index in reversed(range(len(VIEWS))):
+            is_short = joined(labels, gap).cell_len > self.size.width - SIGN_OF_LIFE
+            if is_short and VIEWS[index].title() != self._trail[0]:
+                labels[index] = muted(index + 1)
+        return joined(labels, gap)
 
     def _crumbs(self) -> Text:
         *before, here = self._trail

@@ -30,7 +30,7 @@ async def test_one_key_backfills_the_selected_gap_of_a_series(workspace, logger)
 
 async def test_secrets_are_added_replaced_whole_and_deleted(workspace):
     async with console(workspace) as ui:
-        await ui.press("5", "a", *"ssh", "enter", *" first ", "enter")
+        await ui.press("5", "]", "a", *"ssh", "enter", *" first ", "enter")
         assert reveal(workspace, "ssh") == " first "
         await ui.press("a", *"ssh", "enter", "x", "enter")
         assert "There is already a secret ssh" in ui.words
@@ -44,7 +44,7 @@ async def test_secrets_are_added_replaced_whole_and_deleted(workspace):
 
 async def test_an_api_key_is_shown_once_and_revoked(workspace):
     async with console(workspace) as ui:
-        await ui.press("5", "]", "a", *"ci", "down", "right", "enter", "y", "escape")
+        await ui.press("5", "[", "a", *"ci", "down", "right", "enter", "y", "escape")
         key = ui.app.clipboard.strip()
         assert keys.authenticate(workspace, key).scope == "run"
         assert key not in ui.text

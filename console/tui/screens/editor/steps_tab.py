@@ -13,6 +13,7 @@ from textual.widgets import Static
 from console.tui import actions
 from console.tui.dialogs.confirm import Confirm
 from console.tui.dialogs.reader import Reader
+from console.tui.screens.browsing import browse_for
 from console.tui.screens.editor.matches import Matches, pick_offer
 from console.tui.screens.editor.step_dialogs import ask_for_inputs, ask_for_pasted, form_of, pick_step
 from console.tui.screens.view import SETTLING, WIDE
@@ -26,6 +27,7 @@ from console.tui.working import background_action, in_background
 from core.errors import RequestError
 from core.operations.authoring.documents import write_yaml
 from core.operations.authoring.drafts import wiring
+from core.operations.connections.forms import kinds_taken_by
 from core.operations.values import Problem
 from core.workspace import Workspace
 
@@ -98,9 +100,12 @@ class StepsTab(Container):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "choose_offer":
             return bool(self.matches.probe and self.matches.probe.offers)
+        if action == "browse":
+            return self.graph.has_focus and bool(kinds_taken_by(self.steps[self.graph.cursor]))
         return self.graph.has_focus != (action == "leave_form")
 
     def on_row_table_moved(self) -> None:
+        self.refresh_bindings()
         self._open_form_soon()
 
     async def on_row_table_chosen(self) -> None:
@@ -139,6 +144,13 @@ class StepsTab(Container):
             settings = self.steps[index] | {probe.offers_for: offer.name}
             self._change(wiring.replace(self.steps, index, settings), index)
             self.screen.set_focus(self.graph)
+
+    @background_action
+    async def action_browse(self) -> None:
+        self.gather()
+        index = self.graph.cursor
+        if settings := await browse_for(self._workspace, self.steps[index]):
+            self._change(wiring.replace(self.steps, index, settings), index)
 
     @background_action
     async def action_remove(self) -> None:
