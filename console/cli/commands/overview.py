@@ -13,7 +13,7 @@ from console.wording import exact, look, relative
 from core.words import counted, listed
 
 if TYPE_CHECKING:
-    from core.operations.connections.status import ConnectionStatus
+    from core.operations.monitoring.catching_up import ConnectionStatus
     from core.operations.monitoring.overview import PipelineSummary
     from core.operations.monitoring.problems import Problem
     from core.operations.monitoring.status import WorkspaceStatus
@@ -40,7 +40,7 @@ def status(
 
     workspace = workspace_of(context)
     if connection is not None:
-        from core.operations.connections.status import connection_status
+        from core.operations.monitoring.catching_up import connection_status
 
         own = connection_status(workspace, connection)
         if as_json:
