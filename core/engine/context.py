@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
-from core.clock import micros
+from core.clock import micros, moment
 from core.engine.assignment import Assignment, Host, Node
 from core.engine.problems import Problems
 from core.engine.records.log import Level, LogLine, append_log
@@ -259,6 +259,11 @@ class StepRun:
             yield
         finally:
             self.mode, self._window = usual
+
+    @property
+    def started(self) -> datetime:
+        """The same for every step of the run."""
+        return moment(self._context.started)
 
     def now(self) -> datetime:
         return self.workspace.clock.now()

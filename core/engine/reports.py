@@ -16,6 +16,7 @@ class Trigger(StrEnum):
     SCHEDULE = "schedule"
     MANUAL = "manual"
     API = "api"
+    PUSH = "push"
     RESYNC = "resync"
     BACKFILL = "backfill"
     REPLAY = "replay"

@@ -119,7 +119,7 @@ class Inboxes:
                 pipeline.revision += 1  # Screens read only the pipelines that changed.
                 events.announce_health(db, workspace, pipeline)
             if self._is_due(db, step, has_news):
-                runs.add(db, new_run(workspace, pipeline, Trigger.SCHEDULE))
+                runs.add(db, new_run(workspace, pipeline, Trigger.PUSH))
         wake_supervisors(workspace)
 
     def _is_due(self, db: Session, step: PushedStep, has_news: bool) -> bool:

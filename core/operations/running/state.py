@@ -122,7 +122,7 @@ def _cleared_positions(db: Session, pipeline: PipelineRow, step: str | None) -> 
 
 def _cleared(db: Session, pipeline: PipelineRow, step: str | None) -> Rewrite:
     """Answers that were paid for go only when their step is named. A target keeps its place unless all goes."""
-    kept = (Kind.PLACE, Kind.NUMBERS) if step else (Kind.CACHE, Kind.NUMBERS)
+    kept = (Kind.PLACE if step else Kind.CACHE, Kind.NUMBERS, Kind.INBOX)
     rewrite: Rewrite = {
         (owner, kind): {}
         for owner, kind in state.sizes(db, pipeline.id)

@@ -81,7 +81,7 @@ class TestMqtt:
         service.await_messages(6)
         (run,) = service.turn()
 
-        assert (run.trigger, run.status) == ("schedule", "succeeded")
+        assert (run.trigger, run.status) == ("push", "succeeded")
         assert deck.sql("select well, level from readings order by 1, 2") == [
             ("007", 1.5),
             ("007", 2),
@@ -243,7 +243,7 @@ class TestPosts:
         deck.apply({"use": "read_inbox"}, WRITE | {"mode": "append"})
         api.post("/v1/inbox/test", json=[{"door": "open"}, {"door": "open"}])
         deck.run()
-        clear_state(deck.workspace, "test", positions_only=True)
+        clear_state(deck.workspace, "test")
         deck.run()
 
         assert deck.sql("select door from readings") == [("open",)] * 2
