@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from core.datasets.projects.split import CATEGORIES
+from core.datasets.projects.split import CATEGORIES, group_key
 from store.projects import Offer, Sample
 
 COPY = "has the same content as"
@@ -28,7 +28,7 @@ def place_offers(offers: Sequence[Offer], present: Mapping[str, Sample]) -> Plac
     placement = Placement()
     by_content = defaultdict(list)
     for offer in standing:
-        side = sides.get(offer.group_name, offer.category)
+        side = offer.category if offer.group_name is None else sides[group_key(offer.group_name)]
         if offer.by_split or side == offer.category:
             by_content[offer.digest].append((offer, side))
         else:
@@ -58,14 +58,12 @@ def _latest_of_each(offers: Sequence[Offer]) -> list[Offer]:
     return list(latest.values())
 
 
-def _sides_of_groups(offers: Sequence[Offer]) -> dict[str | None, str]:
+def _sides_of_groups(offers: Sequence[Offer]) -> dict[str, str]:
     """A pinned sample takes its group along. Of two pins the held-out side wins, so nothing leaks into training."""
-    grouped = [offer for offer in offers if offer.group_name is not None]
-    drawn = {offer.group_name: offer.category for offer in reversed(grouped)}
-    pins = sorted(
-        (offer for offer in grouped if not offer.by_split), key=lambda pin: CATEGORIES.index(pin.category)
-    )
-    return drawn | {pin.group_name: pin.category for pin in pins}
+    grouped = [(group_key(offer.group_name), offer) for offer in offers if offer.group_name is not None]
+    drawn = {group: offer.category for group, offer in reversed(grouped)}
+    pins = [(group, offer.category) for group, offer in grouped if not offer.by_split]
+    return drawn | dict(sorted(pins, key=lambda pin: CATEGORIES.index(pin[1])))
 
 
 def _under_two_labels(twins: Sequence[Offer]) -> Sequence[Offer]:

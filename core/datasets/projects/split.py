@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +28,11 @@ class Split:
 
     def side_of_group(self, group: str) -> str:
         return _side(hashlib.md5(group.encode(), usedforsecurity=False).hexdigest(), self.shares)
+
+
+def group_key(group: str) -> str:
+    """`Ann Lee` and `ann  lee` are one speaker, typed twice. Two who only seem so lose nothing on one side."""
+    return " ".join(unicodedata.normalize("NFKC", group).casefold().split())
 
 
 def _side(md5: str, shares: Mapping[str, int]) -> str:

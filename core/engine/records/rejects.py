@@ -58,6 +58,8 @@ class RejectKeeper:
         self._rejected: dict[str, list[pa.Array]] = defaultdict(list)
         self.first_seen: Counter[str] = Counter()
         """How many of this run's rejects no earlier run had stored, by step."""
+        self.first_reasons: dict[str, str] = {}
+        """Why each step rejected its first row in this run."""
 
     def add(self, step: str, rejects: Table, keyed: Table, suffix: str) -> pa.ChunkedArray:
         """Give whether each row is new among the step's rejects."""

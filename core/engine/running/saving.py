@@ -1,9 +1,12 @@
 """Saves what steps remember, each time together with their rejects and the pipeline's numbers."""
 
 from collections.abc import Iterable
+from textwrap import shorten
 
 from core.engine.context import RunContext, StepRun
+from core.engine.reports import StepReport
 from core.engine.state import PIPELINE, Changes, Kind
+from core.engine.step import Target
 from core.errors import PipedeckError
 from core.history.numbers import Numbers
 
@@ -38,13 +41,22 @@ class Saver:
         if not (rejected := sum(context.rejects.first_seen[step] for step in steps)):
             return None
         reports = [report for report in context.reports if report.id in steps]
-        rows = max(max(report.rows_in, report.rows_out + report.rejected) for report in reports)
+        rows = max(map(self._rows_tried, reports))
         rows += sum(report.notes.get("already_known", 0) for report in reports)
         if rows < FEWEST_ROWS_TO_JUDGE or min(rejected, rows) <= rows * context.assignment.max_rejects:
             return None
         worst = max(reports, key=lambda report: report.rejected)
+        message = f"{rejected:,} of {rows:,} rows were rejected, most of them by {worst.id}."
+        if reason := context.rejects.first_reasons.get(worst.id):
+            message += f" The first: {shorten(reason, 200, placeholder='…').rstrip('.')}."
         return PipedeckError(
-            f"{rejected:,} of {rows:,} rows were rejected, most of them by {worst.id}.",
+            message,
             f"See why with `pipedeck rows {context.assignment.run_id} {worst.id} --rejected`. They are "
             "read again on the next run; to set them aside and go on, set `max_rejects: 1`.",
         )
+
+    def _rows_tried(self, report: StepReport) -> int:
+        """A target passes all of its input on, so its output includes its rejects."""
+        if isinstance(self._context.assignment.node(report.id).step, Target):
+            return report.rows_in
+        return max(report.rows_in, report.rows_out + report.rejected)

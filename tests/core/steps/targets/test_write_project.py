@@ -1,5 +1,6 @@
 import json
 
+from core.operations.data.projects import find_samples
 from tests.support.blocks import LIST, problems_of, record, scripts  # noqa: F401
 from tests.support.cli import cli  # noqa: F401
 
@@ -131,3 +132,21 @@ def test_old_segments_give_way_to_those_of_an_edited_block(deck, scripts):
     scripts.add("cut", "true")
     deck.run()
     assert placed(scripts) == {}
+
+
+def test_a_group_is_one_however_it_is_typed(deck):
+    for number, speaker in enumerate(
+        ["Zoë Lee", "zoë lee", "ZOË  LEE", "Zoe\u0308 Lee", "Zoë lee", "zoË LEE"]
+    ):
+        record(deck, number, f"sound {number}", speaker=speaker)
+    project = {"use": "write_project", "project": "words", "group": "speaker"}
+    deck.run(LIST | {"sidecar": ".json"}, project | {"split": {"training": 1, "validation": 1, "testing": 1}})
+    assert len({each.category for each in find_samples(deck.workspace, "words").samples}) == 1
+
+
+def test_a_run_that_rejects_most_items_fails_and_says_why(deck):
+    for number in range(20):
+        record(deck, number, f"sound {number}", speaker="ann")
+    project = {"use": "write_project", "project": "words", "group": "speakr"}
+    run = deck.run(LIST | {"sidecar": ".json"}, project, status="failed")
+    assert "The first: 0.wav: The item has no speakr." in run.error
