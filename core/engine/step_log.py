@@ -1,6 +1,6 @@
 """What a step tells of its work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Set
 
 from core.engine.records.log import Level
 from core.engine.reports import StepReport
@@ -13,6 +13,13 @@ class StepLog:
     def __init__(self, report: StepReport, write: Callable[[Level, str, str], None], scrub: Scrubber) -> None:
         self.report, self.notes = report, report.notes
         self._write, self._scrub = write, scrub
+        self._counted_for: dict[Hashable, Set[str]] = {}
+        self.is_recounting = False
+        """Whether the step is working on rows that it has counted in this run."""
+
+    def has_counted(self, rows: Hashable, sinks: Set[str]) -> bool:
+        """A step gets the same rows again when a sink that had to wait takes its turn."""
+        return self._counted_for.setdefault(rows, sinks).isdisjoint(sinks)
 
     def debug(self, message: str) -> None:
         self._write(Level.DEBUG, self.report.id, message)
@@ -27,4 +34,5 @@ class StepLog:
         self.report.progress, self.report.done, self.report.total = self._scrub(text), done, total
 
     def count(self, note: str, amount: int = 1) -> None:
-        self.notes[note] = self.notes.get(note, 0) + amount
+        if not self.is_recounting:
+            self.notes[note] = self.notes.get(note, 0) + amount

@@ -71,13 +71,14 @@ class StepRejects:
         rejects = scrubbed(table.with_column(REASON, reasons), self._scrubber)
         suffix = OUTDATED if outdated else TO_RETRY if retry_next_run else KEPT
         is_new = self._keeper.add(report.id, sealed(rejects, table, self._workspace), typed or table, suffix)
-        if self.expects_repeats:
+        if self.expects_repeats or self._log.is_recounting:
             rejects, reasons = rejects.filter(is_new), reasons.filter(is_new)
         if len(rejects):
             place = self._origins.describe(rejects.origins[0].as_py())
             self._log.warn(
                 f"rejected {len(rejects):,}; the first: {reasons[0]}{f' ({place})' if place else ''}"
             )
+            self._keeper.first_reasons.setdefault(self._step, str(rejects.column(REASON)[0]))
             report.rejected += len(rejects)
             self._recorder.add(rejects)
 

@@ -42,6 +42,14 @@ class _Station:
         self.spools = {wire: Spool(wire, run.assignment.scratch / "spools") for wire in self.inputs}
         self.outlets: list[Outlet] = []
         """Those that depend on it."""
+        self.is_recounting = False
+
+    def count(self, wire: str, table: Table) -> None:
+        sinks = {outlet.route.sink.id for outlet in self.outlets}
+        rows = wire, len(table), pc.min(table.origins).as_py(), pc.sum(table.origins).as_py()
+        self.is_recounting = self.run.log.has_counted(rows, sinks)
+        if not self.is_recounting:
+            self.run.log.report.rows_in += len(table)
 
 
 class Flow:
@@ -124,7 +132,7 @@ class Flow:
         return station.stage or Stage()
 
     def _take(self, station: _Station, wire: str, table: Table) -> None:
-        station.run.log.report.rows_in += len(table)
+        station.count(wire, table)
         if wire in station.spools:
             with self._context.working(station.run):
                 station.spools[wire].add(narrowed(table, _used(station.inputs[wire], table)))
@@ -158,8 +166,10 @@ class Flow:
             spool.add(former)
 
     def _send(self, station: _Station, tables: Iterable[Table]) -> None:
+        station.run.log.is_recounting = station.is_recounting
         for table in tables:
-            station.run.record(table)
+            if not station.is_recounting:
+                station.run.record(table)
             self.give(station.node.id, table)
             self._context.check_stop()
             if not self._is_wanted(station):

@@ -114,3 +114,18 @@ def test_a_filter_step_reads_metadata_as_an_item_filter_does(deck, where, met):
     record(deck, "2", "b", site="rome", age=41)
     record(deck, "3", "c", site="rome", age="unknown")
     assert [row["name"][0] for row in deck.output(RECORDINGS, {"use": "filter", "where": where})] == met
+
+
+def test_steps_above_a_dataset_and_a_block_count_each_item_once(deck, scripts):
+    for name, seconds in enumerate([1, 2, 30]):
+        record(deck, name, f"sound {name}", seconds=seconds)
+    run = deck.run(
+        LIST | {"sidecar": ".json"},
+        {"use": "check", "rules": {"short": "metadata->seconds < 10"}},
+        {"use": "checklist", "rules": {"long": "metadata->seconds > 1"}},
+        {"use": "write_dataset", "dataset": "kept"},
+        scripts.add("copy", 'cp "$1" "$2"'),
+    )
+    check, marks = run.steps[1:3]
+    assert (check.rows_in, check.rows_out, check.rejected) == (3, 2, 1)
+    assert (marks.rows_in, marks.rows_out, marks.notes["failed long"]) == (2, 2, 1)
