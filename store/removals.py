@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import bindparam, delete
+from sqlalchemy import bindparam, delete, update
 from sqlmodel import Session, col, select
 
 from store.tables.datasets import DatasetRow, RemovalRow
@@ -23,6 +23,12 @@ def of(db: Session, holder: Holder) -> dict[str, str]:
 def add(db: Session, holder: Holder, sources: Mapping[str, str]) -> None:
     key = {"holder": holder.__tablename__, "holder_id": holder.id}
     upsert(db, RemovalRow, [key | {"name": name, "source": source} for name, source in sources.items()])
+
+
+def follow(db: Session, moves: Mapping[str, str]) -> None:
+    """Note the new path of each source that was moved."""
+    for source in moves.keys() & set(db.exec(select(RemovalRow.source))):
+        db.exec(update(RemovalRow).where(col(RemovalRow.source) == source).values(source=moves[source]))
 
 
 def lift(db: Session, holder: Holder, names: Collection[str]) -> None:

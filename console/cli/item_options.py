@@ -11,6 +11,8 @@ ItemNames = Annotated[list[str] | None, typer.Argument(metavar="[ITEM]...", help
 ItemFilter = Annotated[str | None, typer.Option(help="Such as \"metadata->speaker = 'bob'\".")]
 Metadata = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="For each item.")]
 
+LATER_ITEMS = "To keep out those that arrive later too, add a filter step to the pipeline."
+
 
 def pairs_in(option: str, given: Sequence[str] | None) -> dict[str, str]:
     pairs = [pair.partition("=") for pair in given or ()]

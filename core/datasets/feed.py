@@ -9,6 +9,7 @@ from core.datasets.inputs import ItemInput
 from core.datasets.item_rows import ItemAt
 from core.datasets.items import Item, files_from_json, in_batches
 from core.datasets.recovery import drop_set_aside, set_aside
+from core.datasets.removed import removed_among
 from core.datasets.storage import (
     Author,
     claim_items,
@@ -86,8 +87,9 @@ class DatasetFeed:
         placings = [(row, self._lay_out(row.item)) for row in given.rows.values()]
         # Of two that want one name, the one that has it keeps it.
         placings.sort(key=lambda placing: not any(map(self._has_its_name, placing[1])))
+        removed = self._removed_among([item for _, laid_out in placings for item in laid_out])
         for row, laid_out in placings:
-            placed = [item for item in laid_out if item.name not in self._removed]
+            placed = [item for item in laid_out if item.name not in removed]
             if reason := self._clash(placed, sorting.accepted, given):
                 sorting.refused.append((row, reason))
                 continue
@@ -96,6 +98,11 @@ class DatasetFeed:
                 sorting.due += due
                 sorting.needed.append(row.item)
         return sorting
+
+    def _removed_among(self, items: Sequence[Item]) -> set[str]:
+        if not self._removed:
+            return set()
+        return removed_among(items, self._removed, set(map(self._source_of, self._stored.values())))
 
     def _has_its_name(self, item: Item) -> bool:
         row = self._stored.get(item.name)

@@ -8,12 +8,12 @@ from functools import cached_property
 from core.datasets.item_rows import FOUND, ItemAt, item_table, items_in, with_origins
 from core.datasets.items import Item
 from core.datasets.recovery import Recovery
+from core.datasets.removed import removed_on_the_way
 from core.engine.context import StepRun
 from core.engine.supply import Stock
 from core.errors import PipedeckError
 from core.tables.table import Table, match_column
 from core.words import counted
-from store import datasets, removals
 
 FEWEST_TO_GUARD = 20
 
@@ -143,15 +143,7 @@ class ItemInput:
         """What a person took out of a dataset that the items pass on their way here: its sources and names."""
         above = self._run.assignment.nodes_above(self._run.node.id)
         with self._run.workspace.store.read() as db:
-            passed = (
-                datasets.named(db, node.traits.keeps_items_in) for node in above if node.traits.keeps_items_in
-            )
-            return {
-                text
-                for dataset in filter(None, passed)
-                for pair in removals.of(db, dataset).items()
-                for text in pair
-            }
+            return removed_on_the_way(db, above)
 
     @cached_property
     def _stocks(self) -> list[Stock]:

@@ -26,6 +26,7 @@ class Planning:
     steps: Sequence[str]
     """The ids of all the pipeline's steps, in order."""
     node: Node
+    above: Sequence[Node]
 
     def state(self, kind: str) -> dict[str, Any]:
         with self.workspace.store.read() as db:

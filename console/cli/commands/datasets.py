@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from console.cli.item_options import ItemFilter, ItemNames, Metadata, pairs_in
+from console.cli.item_options import LATER_ITEMS, ItemFilter, ItemNames, Metadata, pairs_in
 from console.cli.options import Json, Yes, confirm, workspace_of
 from console.cli.output import faint, print_fields, print_json, print_table, say
 from core.words import counted, listed
@@ -113,6 +113,8 @@ def remove(
         count = datasets.remove_items(workspace, name, chosen)
         say(f"Removed {counted(count, 'item')}. What came from them goes with each pipeline's next run.")
         say(faint("They stay out until `dataset restore`."))
+        if filter is not None:
+            say(faint(LATER_ITEMS))
     else:
         info = datasets.get_dataset(workspace, name)
         confirm(f"Remove {name}, with its {info.count:,} {'rows' if info.kind == 'rows' else 'items'}?", yes)

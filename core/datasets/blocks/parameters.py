@@ -53,7 +53,7 @@ def settle_parameters(block: RegisteredBlock, given: Mapping[str, Any]) -> list[
             if needed and parameter.type == "string":
                 settled.append((parameter, ""))
         elif needed and parameter.type != "flag":
-            hint = f"Set it under the step's parameters. {parameter.help or ''}".strip()
+            hint = f"Give it a value: under `parameters` in a step, or with --param. {parameter.help or ''}".strip()
             raise RequestError(f"The block {block.name} needs the parameter {parameter.param}.", hint)
     return settled
 

@@ -7,6 +7,7 @@ from core.datasets.blocks.invocation import Invocation
 from core.datasets.blocks.results import RESULTS, results_in
 from core.datasets.blocks.version import VERSIONS
 from core.datasets.items import Item
+from core.datasets.removed import removed_on_the_way
 from core.engine.planning import Pending, Planning
 
 
@@ -15,9 +16,15 @@ def plan_block(
 ) -> Iterator[Pending]:
     """`selected` has the items of a step that takes them from datasets. Any other gets its own only in the run."""
     results = results_in(planning.state(RESULTS), invocation)
+    standing = [result.given for result in results.values() if not result.is_withdrawn]
     if selected is None:
-        items = [result.given for result in results.values() if not result.is_withdrawn]
+        with planning.workspace.store.read() as db:
+            removed = removed_on_the_way(db, planning.above)
+        items = [item for item in standing if (item.lineage.source or item.name) not in removed]
+        yield Pending(len(standing) - len(items), "removed by hand, so their output is withdrawn")
     else:
+        gone = {item.name for item in standing} - {item.name for item in selected}
+        yield Pending(len(gone), "no longer selected, so their output is withdrawn")
         items = [item for item in selected if item.name in results]
         yield Pending(len(selected) - len(items), "new items")
     version, versions = invocation.version, planning.state(VERSIONS)

@@ -40,9 +40,10 @@ def plan_run(workspace: Workspace, pipeline: PipelineRef) -> list[PlanLine]:
     lines: list[PlanLine] = []
     redone: list[str] = []
     for node in nodes:
-        above = [each.id for each in nodes_above(nodes, node.id)]
+        upstream = list(nodes_above(nodes, node.id))
+        above = [each.id for each in upstream]
         if isinstance(node.step, Planned):
-            planning = Planning(workspace, row.id, [each.id for each in nodes], node)
+            planning = Planning(workspace, row.id, [each.id for each in nodes], node, upstream)
             lines += _own_work(node.step, planning, redone)
         if node.traits.in_workspace:
             touched = [

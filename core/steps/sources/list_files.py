@@ -26,6 +26,7 @@ from core.engine.traits import Traits
 from core.errors import PipedeckError, explain
 from core.formats.clutter import UNFINISHED
 from core.tables.table import Table
+from store import removals
 
 LONGEST_WAIT = timedelta(seconds=5)
 """A run waits this long for files to settle. With a longer `settle`, they are left for a later run."""
@@ -78,14 +79,17 @@ class ListFiles(Source, Stocked, Planned):
     def read(self, run: StepRun) -> Iterator[Table]:
         known = run.state[Kind.FILE]
         found = self._matches(run.path("."))
-        for name in known.keys() - found.keys():
+        vanished = known.keys() - found.keys()
+        for name in vanished:
             del known[name]
-        listed = Listed(
-            run.state[Kind.ITEM], found, any(node.traits.in_workspace for node in run.assignment.nodes)
-        )
+        is_needed = any(node.traits.in_workspace for node in run.assignment.nodes)
+        listed = Listed(run.state[Kind.ITEM], found, vanished, is_needed)
         ready, folder_at = self._settled(self._stirred(found, run), run), cache(Path)
         for batch in list(in_batches(ready)) or [[]]:
-            taken = (_take(each, folder_at, listed, run) for each in batch)
+            taken = [_take(each, folder_at, listed, run) for each in batch]
+            if (moves := listed.take_moves()) and not run.assignment.dry:
+                with run.workspace.store.write() as db:
+                    removals.follow(db, moves)
             yield source_table(list(filter(None, taken)), run)
         if listed.copies:
             run.log.count("identical", listed.copies)
@@ -106,11 +110,13 @@ class ListFiles(Source, Stocked, Planned):
         sighted = filter(None, (self._sight(name, file, notes.append) for name, file in found.items()))
         stirred = [each for each in sighted if known.get(each.name, [""])[0] != each.signature]
         quiet_since = time.time() - (self.settle.total_seconds() if self.settle > LONGEST_WAIT else 0)
-        ready = [each.name for each in stirred if each.written_at() <= quiet_since]
-        notes += ["still_growing"] * (len(stirred) - len(ready))
+        settled = [each for each in stirred if each.written_at() <= quiet_since]
+        notes += ["still_growing"] * (len(stirred) - len(settled))
+        ready = [each.name for each in settled if _has_sound_sidecar(each)]
         new = sum(name not in known for name in ready)
         yield Pending(new, "new files")
         yield Pending(len(ready) - new, "files that were written to")
+        yield Pending(len(settled) - len(ready), "with a sidecar that cannot be read", is_due=False)
         yield from (Pending(notes.count(note), words, is_due=False) for note, words in _NOTES.items())
 
     def _stirred(self, found: dict[str, File], run: StepRun) -> list[_Sighting]:
@@ -199,6 +205,15 @@ def _status(path: str) -> os.stat_result:
 def _look(path: str) -> File | None:
     item = _DISK.item(path)
     return File(path, item, {}) if item else None
+
+
+def _has_sound_sidecar(sighting: _Sighting) -> bool:
+    try:
+        if sighting.sidecar:
+            read_sidecar(sighting.sidecar)
+    except (OSError, PipedeckError):
+        return False
+    return True
 
 
 def _take(sighting: _Sighting, folder_at: Callable[[str], Path], listed: Listed, run: StepRun) -> Item | None:

@@ -23,6 +23,7 @@ from core.datasets.items import Item, in_batches
 from core.datasets.rows import read_rows
 from core.datasets.selection import select
 from core.engine.context import StepRun
+from core.engine.planning import Pending, Planned, Planning
 from core.engine.queries.expressions import Expression, condition
 from core.engine.step import Stocked
 from core.engine.supply import Stock
@@ -32,10 +33,11 @@ from core.formats.raw import Hints
 from core.intake.typed_source import Intake, TypedSource
 from core.progress.positions import Positions
 from core.tables.table import Shape, Table
+from core.workspace import Workspace
 from store.tables.datasets import DatasetRow
 
 
-class ReadDataset(TypedSource, Stocked):
+class ReadDataset(TypedSource, Stocked, Planned):
     """Read all that a dataset holds now: its items, or its rows.
 
     Rows keep their types, key, time and series, unless this step sets them anew.
@@ -69,30 +71,36 @@ class ReadDataset(TypedSource, Stocked):
         )
 
     def read(self, run: StepRun) -> Iterator[Table]:
-        dataset = self._named(run)
+        dataset = self._named(run.workspace)
         if dataset is None or dataset.kind == Holds.ITEMS:
             yield item_table([])
-            yield from (source_table(batch, run) for batch in in_batches(self._items(run)))
+            yield from (source_table(batch, run) for batch in in_batches(self._items(run.workspace)))
         elif dataset.kind == Holds.ROWS:
             yield from self._rows(dataset, run)
 
+    def plan(self, planning: Planning) -> Iterator[Pending]:
+        dataset = self._named(planning.workspace)
+        if dataset is None or dataset.kind == Holds.ITEMS:
+            count = len(self._items(planning.workspace))
+            yield Pending(count, "are read, and later steps follow what has changed in their dataset")
+
     def stock(self, run: StepRun, renewed: Collection[int]) -> Stock | None:
-        if (dataset := self._named(run)) and dataset.kind != Holds.ITEMS:
+        if (dataset := self._named(run.workspace)) and dataset.kind != Holds.ITEMS:
             return None
         save_annotations(run, ())  # Those of steps that the pipeline no longer has go.
-        rows = with_origins(self._items(run, reader_of(run)), run)
+        rows = with_origins(self._items(run.workspace, reader_of(run)), run)
         return Stock([item_table(rows)], rows)
 
-    def _named(self, run: StepRun) -> DatasetRow | None:
-        with run.workspace.store.read() as db:
+    def _named(self, workspace: Workspace) -> DatasetRow | None:
+        with workspace.store.read() as db:
             return find_dataset(db, self.dataset) if self.dataset else None
 
-    def _items(self, run: StepRun, reader: Reader | None = None) -> list[Item]:
+    def _items(self, workspace: Workspace, reader: Reader | None = None) -> list[Item]:
         wanted = parse_filter(self.filter) if self.filter.strip() else None
         paths = paths_by_dataset(self.path_filters)
         if self.dataset:
             paths.setdefault(self.dataset, [])
-        return list(select(run.workspace, wanted, paths, reader))
+        return list(select(workspace, wanted, paths, reader))
 
     def _rows(self, dataset: DatasetRow, run: StepRun) -> Iterator[Table]:
         try:
