@@ -142,6 +142,8 @@ class Join(Gather):
                     picker.take(matches.data[_LEFT_ROW]), matches.drop([_LEFT_ROW, _RIGHT_ROW]), shape
                 )
                 is_matched = pc.and_(matches.data[_LEFT_ROW].is_valid(), matches.data[_RIGHT_ROW].is_valid())
+                if self.nearest is not None or left.shape.time in pairs:
+                    rows, is_matched = _without_erased_matches(rows, is_matched, run)
                 yield self._final(rows, is_matched, run)
         for side in sides:
             side.report(run)
@@ -225,6 +227,21 @@ class Join(Gather):
             return left
         both = tuple(dict.fromkeys((*left.key, *right.key)))
         return Shape(both if left.key and right.key and self.how == "inner" else (), left.time, left.series)
+
+
+def _without_erased_matches(
+    rows: Table, is_matched: pa.ChunkedArray, run: StepRun
+) -> tuple[Table, pa.ChunkedArray]:
+    """A replay must not blank what a row was given by a match that the history has since erased."""
+    since = run.horizon.complete_from
+    if since is None or not (run.assignment.replay and rows.shape.time):
+        return rows, is_matched
+    is_recent = pc.greater_equal(rows.data[rows.shape.time], moment(since)).fill_null(True)
+    is_given = pc.or_(is_matched, is_recent)
+    given = rows.filter(is_given)
+    if spared := len(rows) - len(given):
+        run.log.warn(f"left out {counted(spared, 'old row')} whose match the history may have erased")
+    return given, is_matched.filter(is_given)
 
 
 def _picked(rows: Spool, db: Queries, places: str) -> Iterator[Table]:

@@ -155,3 +155,17 @@ def test_a_reread_ends_the_problem_of_short_periods(deck):
     reread(deck)
 
     assert (column(deck, "SELECT v FROM t"), problems(deck)) == ([7], {})
+
+
+@pytest.mark.parametrize("match", [{"nearest": "30m"}, {"key": "time"}])
+@pytest.mark.parametrize("last", [ago(1), ago(days=8)])
+def test_a_replay_blanks_no_match_that_the_history_has_erased(deck, match, last):
+    put(deck, "baro.csv", "time,p", (ago(days=9), 7), (last, 8))
+    put(deck, "a.csv", "time,v", (ago(days=9), 1), (last, 2), (ago(0), 3))
+    deck.run(
+        files("baro.csv", id="baro", keep="7d"), files(), {"use": "join", "right": "baro", **match}, table()
+    )
+
+    replay(deck, prune=True)
+
+    assert column(deck, "SELECT p FROM t ORDER BY time") == [7, 8, None]
