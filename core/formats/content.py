@@ -53,8 +53,13 @@ def encoding_of(data: bytes, country: str | None) -> str:
     return resolve_encoding(name) or name
 
 
+def without_zero_runs(text: bytes) -> bytes:
+    """A card that loses power while it is written keeps runs of zeros."""
+    return re.sub(rb"\0{2,}", b"", text) if b"\0" in text else text
+
+
 def refuse_binary(start: bytes) -> None:
-    text = re.sub(rb"\0{2,}", b"", start)  # A card that loses power while it is written keeps runs of zeros.
+    text = without_zero_runs(start)
     controls = len(text) - len(text.translate(None, _CONTROLS))
     if start.startswith(_BINARY_STARTS) or controls > max(len(text) / 50, 2):
         is_wide = text.count(0) * 3 > len(text) and text.count(0) == controls

@@ -2,25 +2,27 @@
 
 import codecs
 import io
+import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from pathlib import PurePath
 from typing import IO
 
 from w3lib.encoding import html_body_declared_encoding, resolve_encoding
 
 from core.errors import PipedeckError
 from core.formats.archives import is_workbook, members_of, unpacked
-from core.formats.content import Content, decode, refuse_binary, start_of, unwrapped, whole
+from core.formats.content import Content, decode, refuse_binary, unwrapped, whole
 from core.formats.documents.json_documents import parse_json, read_json
 from core.formats.headings import split_heading
 from core.formats.raw import RawRows
 from core.formats.settings import Format, ReaderSettings
+from core.formats.text.blocks import parsed
 from core.formats.text.delimited import DelimitedText
-from core.formats.text.heading import Heading, find_heading
+from core.formats.text.heading import find_heading
 from core.formats.text.json_lines import JsonLines
+from core.formats.text.known_headings import KnownHeadings
 from core.formats.text.lines import BLOCK, TextFile
 from core.formats.values.zone_names import country_of
 from core.words import listed
@@ -48,8 +50,7 @@ class Document:
 
     def __init__(self, content: Content, name: str, settings: ReaderSettings, country: str | None) -> None:
         self.file = TextFile(content.stream, content.encoding, country)
-        self.format = _format_of(content.stream, name, settings.format)
-        self.heading: Heading | None = None
+        self.format = _format_of(self.file, name, settings.format)
         self.waits = False
         """Whether `read` left the last line unread."""
         self._settings, self._was_emptied = settings, content.was_emptied
@@ -60,15 +61,15 @@ class Document:
         return self.format in (Format.CSV, Format.JSONL)
 
     def lines(
-        self, like: Heading | None = None, was_rewritten: bool = False
+        self, known: KnownHeadings | None = None, data_start: int = 0, was_rewritten: bool = False
     ) -> DelimitedText | JsonLines | None:
-        """None if there is no table yet."""
+        """None if there is no table yet. `data_start` is where its rows began when it was last read."""
         if self.format is Format.JSONL:
             return JsonLines(self.file, self._settings)
-        self.heading = find_heading(self.file, self._settings, like)
-        if self.heading is None:
+        heading = known.find(self.file, data_start) if known else find_heading(self.file, self._settings)
+        if heading is None:
             return None
-        return DelimitedText(self.file, self.heading, self._settings, self._was_emptied or was_rewritten)
+        return DelimitedText(self.file, heading, self._settings, self._was_emptied or was_rewritten)
 
     def read(self, may_grow: bool = False) -> Iterator[RawRows]:
         """A table with a header and no rows gives one empty batch; an empty file gives none.
@@ -81,7 +82,8 @@ class Document:
             above, last = self.file.last_lines(table.start.offset)
             self.waits = may_grow and bool(last) and table.is_cut_short(last, above)
             end = self.file.size - len(last) if self.waits else self.file.size
-            yield from (rows for rows, _ in table.read(table.start, end))
+            for rows, _ in table.read(table.start, end):
+                yield from parsed([rows])
             if table.start.offset >= end:
                 yield table.columns()
 
@@ -169,16 +171,16 @@ def _declared_encoding(content: bytes, kind: Format) -> str | None:
     return None if kind is Format.JSON else html_body_declared_encoding(content)
 
 
-def _format_of(stream: IO[bytes], name: str, setting: Format | None) -> Format:
+def _format_of(file: TextFile, name: str, setting: Format | None) -> Format:
     """Within a zip archive, `format` is that of its files."""
-    start = start_of(stream, 64 * 1024)
+    start = file.read(0, 64 * 1024)
     if start.startswith(b"PK\x03\x04"):
-        return Format.XLSX if is_workbook(stream) else Format.ZIP
+        return Format.XLSX if is_workbook(file.stream) else Format.ZIP
     if found := setting or _SIGNATURES.get(start[:4]):
         return found
     refuse_binary(start)
     text = start.removeprefix(codecs.BOM_UTF8).lstrip()
-    by_name = _SUFFIXES.get(PurePath(name.lower().removesuffix(".gz")).suffix)
+    by_name = _SUFFIXES.get(posixpath.splitext(name.lower().removesuffix(".gz"))[1])
     if (by_name is Format.JSONL and not _JSON_LIST.match(text)) or _JSON_LINES.match(text):
         return Format.JSONL
     if by_name or _JSON_START.match(text):

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 
 from core.tables.origins import LINE_BITS, Origins
 
@@ -64,8 +65,12 @@ def new_answer() -> Provenance:
 
 def header_of(columns: Iterable[str], table: str = "") -> int:
     """One number for a set of columns, in the low half, and for the name of the logger's table, in the high."""
-    names = "\n".join(sorted(name.strip().casefold() for name in columns))
-    return (zlib.crc32(table.encode()) >> 1) << 32 | zlib.crc32(names.encode())
+    return (zlib.crc32(table.encode()) >> 1) << 32 | _digest_of_names(tuple(columns))
+
+
+@lru_cache(256)
+def _digest_of_names(columns: tuple[str, ...]) -> int:
+    return zlib.crc32("\n".join(sorted(name.strip().casefold() for name in columns)).encode())
 
 
 def columns_in(header: int) -> int:

@@ -75,10 +75,8 @@ def _digest(content: TextFile, start: int, end: int, digest: int = 0) -> int:
 
 
 class FileProgress:
-    def __init__(
-        self, memory: MutableMapping[str, Any], files: Sequence[File], is_remote: bool, now: float
-    ) -> None:
-        self._memory, self._is_remote, self._now = memory, is_remote, now
+    def __init__(self, memory: MutableMapping[str, Any], files: Sequence[File], now: float) -> None:
+        self._memory, self._now = memory, now
         self._stamps = {escaped(file.path): file.item.stamp for file in files}
         self._before = dict(memory)
         self._owners: dict[int, str] = {}
@@ -130,11 +128,11 @@ class FileProgress:
     def confirm(self, entry: FilePosition | None, content: TextFile) -> FilePosition | None:
         """The entry, if the content starts with the rows that it has read.
 
-        A large remote file that grows is fetched whole only once a day, which finds an edit in its middle.
+        A large file that grows is read whole only once a day, which finds an edit in its middle.
         """
         if not (entry and entry.has_rows and entry.has_ends_in(content)):
             return None
-        is_costly = self._is_remote and _CHECKED_AT_ONCE < entry.offset < content.size
+        is_costly = _CHECKED_AT_ONCE < entry.offset < content.size
         if is_costly and not self._is_overdue(entry.trusted_since):
             return replace(entry, trusted_since=entry.trusted_since or self._now)
         return (

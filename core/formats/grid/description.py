@@ -23,11 +23,13 @@ def describe(layout: Layout, glue: str = "\t", elsewhere: Sequence[str] = ()) ->
     """`glue` is a space where spaces separate the cells. `elsewhere` has the notes of other sheets."""
     header = layout.header
     preamble = [row.cells for row in layout.above if not header or row.line < header.line]
+    if layout.station:
+        preamble = []  # The first line of a TOA5 file has fixed fields, and no notes.
     notes = Notes([*notes_in_rows(preamble, glue).lines, *elsewhere])
     units, labels = units_of(layout, notes, are_aligned=glue != " "), dict(notes.labels)
     missing = notes.missing
     if layout.station:
-        labels = dict(zip(STATION_COLUMNS, layout.station, strict=True)) | {SERIAL: preamble[0][3]}
+        labels = station_labels(layout)
     if layout.is_ames:
         units, missing = _ames(layout)
     if serial := next(filter(None, (split_heading(name).serial for name in layout.names)), None):
@@ -40,6 +42,10 @@ def describe(layout: Layout, glue: str = "\t", elsewhere: Sequence[str] = ()) ->
         missing=missing,
     )
     return Description(hints, labels)
+
+
+def station_labels(layout: Layout) -> dict[str, str]:
+    return dict(zip(STATION_COLUMNS, layout.station, strict=True)) | {SERIAL: layout.above[0].cells[3]}
 
 
 def _zone_under_header(layout: Layout) -> StatedZone | None:

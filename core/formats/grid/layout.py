@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise, takewhile
 from typing import Any
 
@@ -42,8 +42,7 @@ class Layout:
 
     @cached_property
     def names(self) -> list[str]:
-        written = self.header.names if self.header else []
-        return unique_names([*written, *[""] * (self.model.used - len(written))])
+        return _column_names(self.header, self.model.used)
 
     @cached_property
     def headings(self) -> set[tuple[str, ...]]:
@@ -51,7 +50,7 @@ class Layout:
         start = self.header.line if self.header else self.first_line
         return {tuple(row.cells[: row.used]) for row in self.above if row.line >= start or self.station}
 
-    @property
+    @cached_property
     def station(self) -> list[str]:
         """The station and the table that a Campbell TOA5 file names."""
         return [self.above[0].cells[1], self.above[0].cells[7]] if _is_toa5(self.above) else []
@@ -64,6 +63,13 @@ class Layout:
     def describe(self) -> dict[str, Any]:
         facts = {"header_line": self.header and self.header.line, "first_data_line": self.first_line}
         return facts | dict(zip(STATION_COLUMNS, self.station, strict=False))
+
+
+@lru_cache(256)
+def _column_names(header: GridRow | None, used: int) -> list[str]:
+    """Kept, since thousands of files may share one header."""
+    written = header.names if header else []
+    return unique_names([*written, *[""] * (used - len(written))])
 
 
 def find_layout(rows: Sequence[GridRow], header_line: int | None = None) -> Layout | None:

@@ -2,10 +2,12 @@
 
 import codecs
 import re
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial, reduce
-from typing import Any
+from functools import reduce
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,11 +16,12 @@ import pyarrow.csv
 from core.formats.grid.body import TableBody
 from core.formats.grid.cells import is_footnote, is_totals
 from core.formats.grid.layout import STATION_COLUMNS
-from core.formats.raw import Hints, RawRows, contiguous, may_hold
+from core.formats.raw import BadLine, Hints, RawRows, Values, contiguous, may_hold
 from core.formats.text import dialect
 from core.formats.text.heading import Heading
 from core.formats.text.lines import TextFile, count_lines, last_line_start, split_lines
 
+_SMALL_BYTES = 256 * 1024
 _PADDING = (b" ", b"\t", b"\xa0")
 
 
@@ -26,54 +29,67 @@ class BlockParser:
     """`first` is the file's first heading, which holds for whatever a later one does not say."""
 
     def __init__(self, file: TextFile, heading: Heading, first: Heading, hints: Hints) -> None:
-        self._file, self._hints = file, hints
-        self._delimiter, self._layout = heading.delimiter, heading.layout
+        self._file, self.hints = file, hints
+        self._delimiter, self.layout = heading.delimiter, heading.layout
         self._labels = first.description.labels | heading.description.labels
-        self._facts = first.layout.describe() | dict(zip(STATION_COLUMNS, self._layout.station, strict=False))
-        self._heading, self._header = heading.text.removeprefix(codecs.BOM_UTF8), b""
-        if self._heading and (header := self._layout.header):
-            self._header = self._heading.splitlines()[header.line - 1]
+        self.facts = {
+            "encoding": None,
+            "delimiter": dialect.describe(self._delimiter),
+            **first.layout.describe(),
+            **dict(zip(STATION_COLUMNS, self.layout.station, strict=False)),
+        }
+        self._heading, self._header = heading.text.removeprefix(codecs.BOM_UTF8), heading.header_text
+        self.names_station = bool(self.layout.station)
+        self.form = (self._delimiter, self.layout.width, *self.layout.names)
+        """Blocks of one form can be parsed as one text."""
 
-    def rows(self, block: bytes, first_line: int, is_last: bool) -> tuple[RawRows, int]:
+    def rows(self, block: bytes, first_line: int, is_last: bool) -> "tuple[RawRows | SmallBlock, int]":
         """The rows, and how many lines they take."""
         repeats_header = bool(self._header and self._header in block)
         if repeats_header:
             blank = re.sub(rb"[^\r\n]+", b"", self._heading)
             block = re.sub(rb"(?<![^\r\n])" + re.escape(self._heading), blank, block)
         text = self._file.utf8(block)
-        is_strict = cache(partial(dialect.is_strictly_quoted, text, self._delimiter))
-        is_odd = repeats_header or self._layout.next_table or not self._is_regular(text, is_strict)
-        found = None if is_odd else self._by_arrow(text, first_line, is_strict)
-        if found and not (is_last and _ends_in_other_than_data(found[0].data)):
+        self.facts["encoding"] = self._file.encoding or "ascii"
+        if repeats_header or self.layout.next_table or not self._is_regular(text):
+            return self._by_python(text, first_line, is_last), count_lines(text)
+        if len(text) <= _SMALL_BYTES and text.count(b'"') % 2 == 0:
+            count = count_lines(text)
+            return SmallBlock(self, text, first_line, count, is_last), count
+        return self.regular_rows(text, first_line, is_last)
+
+    def regular_rows(self, text: bytes, first_line: int, is_last: bool) -> tuple[RawRows, int]:
+        found = self.by_arrow(text, first_line)
+        if found and not (is_last and _has_other_than_data(found[0].data[-1:])):
             return found
         return self._by_python(text, first_line, is_last), count_lines(text)
 
-    def _is_regular(self, text: bytes, is_strict: Callable[[], bool]) -> bool:
+    def _is_regular(self, text: bytes) -> bool:
         if len(self._delimiter) > 1 or not text or (b"#" in text and (b"\n# " in text or text[:2] == b"# ")):
             return False
         if b'"' not in text:
             return True
         last_line = text[last_line_start(text, len(text) - 2) :]
         is_simple = last_line.count(b'"') % 2 == 0 and self._delimiter.encode() + b' "' not in text
-        return is_simple or is_strict()
+        return is_simple or dialect.is_strictly_quoted(text, self._delimiter)
 
-    def _by_arrow(
-        self, text: bytes, first_line: int, is_strict: Callable[[], bool]
-    ) -> tuple[RawRows, int] | None:
+    def by_arrow(self, text: bytes, first_line: int) -> tuple[RawRows, int] | None:
         """None if some row has to be reshaped, or if a stray quote may have swallowed lines."""
         misfits: dict[int, str] = {}
-        table = _parse(text, self._delimiter, self._layout.width, misfits)
-        names = self._layout.names
+        table = _parse(text, self._delimiter, self.layout.width, misfits)
+        names = self.layout.names
         count = count_lines(text) if b'"' in text else table.num_rows + len(misfits)
         lines = pa.arange(first_line, first_line + count)
         if table.num_rows + len(misfits) != count:
             heights = _heights(table)
-            if misfits or pc.sum(heights).as_py() != count or not is_strict():
+            if misfits or pc.sum(heights).as_py() != count:
+                return None
+            if not dialect.is_strictly_quoted(text, self._delimiter):
                 return None
             lines = pc.subtract(pc.cumulative_sum(heights, first_line), heights)
         if any(column.null_count < len(column) for column in table.columns[len(names) :]):
             return None
-        body = TableBody(self._layout)
+        body = TableBody(self.layout)
         for number, line in misfits.items():
             body.add(first_line + number - 1, next(dialect.split_rows([line], self._delimiter))[1], line)
         if body.rows:
@@ -86,19 +102,75 @@ class BlockParser:
         return _without_blank_rows(self._raw(columns, lines, body)), count
 
     def _by_python(self, text: bytes, first_line: int, is_last: bool) -> RawRows:
-        lines, body = split_lines(text.decode()), TableBody(self._layout)
+        lines, body = split_lines(text.decode()), TableBody(self.layout)
         for index, cells in dialect.split_rows(lines, self._delimiter):
             body.add(first_line + index, cells, lines[index])
         if is_last:
             body.end()
-        cells_by_column = zip(*body.rows, strict=True) if body.rows else [()] * len(self._layout.names)
+        cells_by_column = zip(*body.rows, strict=True) if body.rows else [()] * len(self.layout.names)
         columns = [_emptied(pa.array(cells, pa.string())) for cells in cells_by_column]
         return self._raw(columns, pa.array(body.lines, pa.int64()), body)
 
     def _raw(self, columns: list[Any], lines: pa.Array, body: TableBody) -> RawRows:
-        facts = {"encoding": self._file.encoding or "ascii", "delimiter": dialect.describe(self._delimiter)}
-        data = pa.Table.from_arrays(columns, self._layout.names)
-        return RawRows(data, lines, self._hints, body.bad_lines, facts | self._facts, self._labels)
+        return self.described(pa.Table.from_arrays(columns, self.layout.names), lines, body.bad_lines)
+
+    def described(self, data: pa.Table, lines: Values, bad_lines: Sequence[BadLine] = ()) -> RawRows:
+        return RawRows(data, lines, self.hints, bad_lines, self.facts, self._labels)
+
+
+class SmallBlock(NamedTuple):
+    """A regular block that is not parsed yet. One call of Arrow costs as much as a hundred wide rows do."""
+
+    parser: BlockParser
+    text: bytes
+    first_line: int
+    line_count: int
+    is_last: bool
+
+    @property
+    def names(self) -> list[str]:
+        return self.parser.layout.names
+
+
+def parsed(blocks: Sequence[RawRows | SmallBlock]) -> list[RawRows]:
+    """The rows of each block. The small blocks of one form are parsed in one call."""
+    rows = {at: block for at, block in enumerate(blocks) if isinstance(block, RawRows)}
+    by_form: dict[object, dict[int, SmallBlock]] = {}
+    for at, block in enumerate(blocks):
+        if isinstance(block, SmallBlock):
+            by_form.setdefault(block.parser.form, {})[at] = block
+    for alike in by_form.values():
+        rows.update(zip(alike, _parsed_together(list(alike.values())), strict=True))
+    return [rows[at] for at in range(len(blocks))]
+
+
+def _parsed_together(blocks: Sequence[SmallBlock]) -> list[RawRows]:
+    if len(blocks) == 1:
+        parser, text, first_line, _, is_last = blocks[0]
+        return [parser.regular_rows(text, first_line, is_last)[0]]
+    ended = (block.text if block.text.endswith(b"\n") else block.text + b"\n" for block in blocks)
+    found = blocks[0].parser.by_arrow(b"".join(ended), 0)
+    if found and not found[0].bad_lines and (rows := _parted(found[0], blocks)):
+        return rows
+    half = len(blocks) // 2  # Halving finds the few blocks that need a look of their own.
+    return _parsed_together(blocks[:half]) + _parsed_together(blocks[half:])
+
+
+def _parted(rows: RawRows, blocks: Sequence[SmallBlock]) -> list[RawRows] | None:
+    """None if a block may end in a total or a footnote."""
+    starts = list(accumulate((block.line_count for block in blocks), initial=0))
+    numbers = rows.lines.to_pylist()
+    cuts = [bisect_left(numbers, start) for start in starts]
+    if _has_other_than_data(rows.data.take(pa.array([cut - 1 for cut in cuts if cut], pa.int64()))):
+        return None
+    lines: list[int] = []
+    for block, start, (first, end) in zip(blocks, starts, pairwise(cuts), strict=False):
+        lines += map((block.first_line - start).__add__, numbers[first:end])
+    own_lines = pa.array(lines, pa.int64())
+    return [
+        block.parser.described(rows.data.slice(first, end - first), own_lines.slice(first, end - first))
+        for block, (first, end) in zip(blocks, pairwise(cuts), strict=True)
+    ]
 
 
 def _parse(text: bytes, delimiter: str, width: int, misfits: dict[int, str]) -> pa.Table:
@@ -152,6 +224,6 @@ def _without_blank_rows(rows: RawRows) -> RawRows:
     return replace(rows, data=rows.data.filter(filled), lines=rows.lines.filter(filled))
 
 
-def _ends_in_other_than_data(data: pa.Table) -> bool:
-    last = [column[-1].as_py() for column in data.columns] if data.num_rows else []
-    return is_totals(last) or is_footnote(last)
+def _has_other_than_data(last_rows: pa.Table) -> bool:
+    rows = zip(*(column.to_pylist() for column in last_rows.columns), strict=True)
+    return any(is_totals(cells) or is_footnote(cells) for cells in rows)

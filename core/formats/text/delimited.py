@@ -8,7 +8,7 @@ from core.formats.content import MB
 from core.formats.raw import NamesFrom, RawRows
 from core.formats.settings import ReaderSettings
 from core.formats.text import dialect
-from core.formats.text.blocks import BlockParser
+from core.formats.text.blocks import BlockParser, SmallBlock, parsed
 from core.formats.text.heading import Heading
 from core.formats.text.lines import Offset, TextFile, count_lines
 from core.formats.text.sections import Sections
@@ -20,12 +20,12 @@ class DelimitedText:
         self._first, self._delimiter, self._layout = heading, heading.delimiter, heading.layout
         self._sections = Sections(file, heading)
         self._is_header_set = settings.header_line is not None
-        self.start = Offset(len(heading.text), count_lines(heading.text))
+        self.start = Offset(len(heading.text), len(heading.lines))
         self._names_from = NamesFrom.HEADER if self._layout.header else None
         if was_emptied and not heading.text and not self._is_header_set:
             self._names_from = NamesFrom.LOST_HEADER
 
-    def read(self, start: Offset, end: int) -> Iterator[tuple[RawRows, Offset]]:
+    def read(self, start: Offset, end: int) -> Iterator[tuple[RawRows | SmallBlock, Offset]]:
         """Give the rows from `start` to the offset `end`, each batch with the offset after it."""
         start = max(start, self.start)
         section = self._sections.at(start, end)
@@ -52,7 +52,7 @@ class DelimitedText:
             yield rows, start
 
     def columns(self) -> RawRows:
-        return self._parser(self._first).rows(b"", 1, False)[0]
+        return parsed([self._parser(self._first).rows(b"", 1, False)[0]])[0]
 
     def is_cut_short(self, line: bytes, above: bytes) -> bool:
         """Whether a last line with no line end visibly lacks something that the line above it has."""
@@ -85,6 +85,8 @@ def _namesakes(heading: Heading) -> dict[str, int]:
         return {}
     if layout.header is None:
         return dict.fromkeys(layout.names, layout.width)
+    if layout.names == layout.header.names:
+        return {}
     counts = Counter(filter(None, layout.header.names))
     columns = zip(layout.names, layout.header.names, strict=False)
     return {name: counts[written] for name, written in columns if counts[written] > 1}

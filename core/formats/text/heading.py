@@ -1,19 +1,21 @@
 """Finds where the table starts in delimited text, from a sample of its first lines."""
 
+import codecs
 from dataclasses import dataclass
 from functools import cached_property
 
 from core.errors import PipedeckError
 from core.formats.content import LONGEST_LINE, MB
 from core.formats.grid.cells import MOMENT
-from core.formats.grid.description import Description, describe
+from core.formats.grid.description import Description, describe, station_labels
 from core.formats.grid.layout import Layout, check_header
 from core.formats.settings import ReaderSettings
 from core.formats.text import dialect
-from core.formats.text.lines import TextFile, split_lines
+from core.formats.text.lines import TextFile, count_lines, split_lines
 
 # A table that starts within the first sample needs no look at the second, which allows a long preamble.
 _SAMPLES = ((64 * 1024, 200), (MB // 2, 3000))
+_FEW_ROWS, _FEW_ROWS_BYTES = 10, 32 * 1024
 _END_BYTES = 64 * 1024
 _PREAMBLE_LINE_BYTES = 1000
 
@@ -25,21 +27,47 @@ class Heading:
     delimiter: str
     layout: Layout
     text: bytes
+    like: "Heading | None" = None
+    """An earlier file's heading, which differs from this one only in its preamble."""
 
     @cached_property
     def description(self) -> Description:
+        if self.like and self.layout.station:
+            return Description(self.like.description.hints, station_labels(self.layout))
         return describe(self.layout, " " if len(self.delimiter) > 1 else "\t")
 
+    @cached_property
+    def lines(self) -> list[bytes]:
+        return self.text.splitlines(keepends=True)
 
-def find_heading(file: TextFile, settings: ReaderSettings, like: Heading | None = None) -> Heading | None:
-    """`like` is another file's heading. The files of one logger start alike, which spares the search."""
-    if (
-        like
-        and like.layout.header
-        and not like.layout.next_table
-        and file.read(0, len(like.text)) == like.text
-    ):
-        return like
+    @cached_property
+    def header_text(self) -> bytes:
+        """The header's line, without a byte-order mark or its end."""
+        if not (self.text and self.layout.header):
+            return b""
+        return self.lines[self.layout.header.line - 1].removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+
+
+def find_heading(file: TextFile, settings: ReaderSettings, data_start: int = 0) -> Heading | None:
+    """`data_start` is where the rows began when the file was last read. If they still do, a few rows suffice."""
+    if data_start:
+        sample = file.block(0, file.size, data_start + _FEW_ROWS_BYTES).splitlines(keepends=True)
+        count = count_lines(file.read(0, data_start)) + _FEW_ROWS
+        if len(sample) > count and not settings.last_line:
+            lines = split_lines(file.utf8(b"".join(sample[:count])).decode())
+            delimiter, layout = dialect.find_dialect(lines, settings.delimiter, settings.header_line)
+            text = b"".join(sample[: layout.first_line - 1]) if layout else b""
+            if layout and len(text) == data_start and _is_whole(layout):
+                return Heading(delimiter, layout, text)
+    return _search(file, settings)
+
+
+def _is_whole(layout: Layout) -> bool:
+    """Whether more rows could add nothing to the layout, as the header names every column."""
+    return layout.header is not None and layout.header.used == layout.width and not layout.rival
+
+
+def _search(file: TextFile, settings: ReaderSettings) -> Heading | None:
     for size, count in _SAMPLES:
         block = file.block(
             0, file.size, min(size + (settings.header_line or 0) * _PREAMBLE_LINE_BYTES, LONGEST_LINE)
@@ -77,6 +105,8 @@ def _is_plain(layout: Layout, lines: list[str], delimiter: str) -> bool:
     Two columns with no time may be the names and values of a preamble. A table that ends within the sample may
     be a summary above the readings.
     """
+    if layout.station:
+        return True
     is_data = layout.model.is_strict and (layout.width > 2 or MOMENT in layout.model.kinds)
     widths = [len(cells or ()) for _, cells in dialect.split_rows(lines[-5:], delimiter)]
     return is_data and layout.first_line < len(lines) / 2 and not layout.next_table and layout.width in widths

@@ -2,13 +2,12 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
 from core.errors import PipedeckError
-from core.formats.content import LONGEST_LINE, MB, decode, encoding_of
+from core.formats.content import LONGEST_LINE, MB, decode, encoding_of, without_zero_runs
 
 BLOCK = 8 * MB
 QUIET_SECONDS = 3600
@@ -98,9 +97,7 @@ class TextFile:
     def utf8(self, block: bytes) -> bytes:
         """Most of a file is ASCII, which says nothing of its encoding and needs no decoding."""
         # 1A is the end-of-file mark of DOS, which old loggers still write.
-        block = block.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")
-        if b"\0" in block:  # A card that loses power while it is written keeps runs of zeros.
-            block = re.sub(rb"\0{2,}", b"", block)
+        block = without_zero_runs(block.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a"))
         if block.isascii():
             return block
         self.encoding = self.encoding or encoding_of(block, self.country)

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import takewhile
 
 from core.formats.grid.cells import EMPTY, MOMENT, NUMBER, TEXT, TIME_WORD, TYPED
@@ -43,7 +44,7 @@ class Sections:
     def __init__(self, file: TextFile, first: Heading) -> None:
         self._file, self._first = file, first
         self._header = first.layout.header
-        self._pattern = _header_start(first)
+        self._pattern = _header_start(first.header_text)
 
     def at(self, place: Offset, end: int) -> Section:
         """The section in which reading stopped at this place."""
@@ -127,10 +128,9 @@ class Sections:
         return row.filled > 1 and not row.is_comment and (is_timed or fits)
 
 
-def _header_start(heading: Heading) -> re.Pattern[bytes] | None:
-    if (header := heading.layout.header) is None:
-        return None
-    line = heading.text.splitlines()[header.line - 1].removeprefix(codecs.BOM_UTF8).lstrip(b'"')
+@lru_cache(256)
+def _header_start(header: bytes) -> re.Pattern[bytes] | None:
+    line = header.lstrip(b'"')
     words = re.finditer(rb"[A-Za-z]+", line)
     time = next((word for word in words if TIME_WORD.search(word[0].decode())), None)
     if time is None:

@@ -9,6 +9,8 @@ from core.system.processes import ProcessTree
 from core.workspace import Workspace
 
 IDLE_SECONDS = 300
+SPARE_SECONDS = 30
+"""For all but the last worker to fall idle, so that the memory of a burst is soon given back."""
 MOST_IDLE_MEMORY = 400 * 10**6
 
 
@@ -57,5 +59,8 @@ class Pool:
             self._idle.append(worker)
 
     def trim(self, idle_seconds: float = IDLE_SECONDS) -> None:
-        while self._idle and time.monotonic() - self._idle[0].idle_since >= idle_seconds:
+        while self._idle:
+            limit = idle_seconds if len(self._idle) == 1 else min(idle_seconds, SPARE_SECONDS)
+            if time.monotonic() - self._idle[0].idle_since < limit:
+                return
             self._idle.pop(0).end()

@@ -7,9 +7,10 @@ from typing import Any
 from core.connections.files.listing import File
 from core.formats.raw import RawRows
 from core.formats.reader import Document
+from core.formats.text.blocks import SmallBlock
 from core.formats.text.delimited import DelimitedText
-from core.formats.text.heading import Heading
 from core.formats.text.json_lines import JsonLines
+from core.formats.text.known_headings import KnownHeadings
 from core.formats.text.lines import QUIET_SECONDS, Offset, TextFile
 from core.history.provenance import Provenance, Reading
 from core.progress.files import FilePosition
@@ -22,7 +23,7 @@ _WRITING_SECONDS = 120
 class Piece:
     file: File
     provenance: Provenance
-    rows: RawRows | None
+    rows: RawRows | SmallBlock | None
     position: FilePosition | None
     """The file's position once these rows are kept; None to leave it as it is."""
     waits: bool = False
@@ -41,8 +42,9 @@ class Visit:
     age: float
     """The seconds since it was changed."""
     is_scheduled: bool
+    headings: KnownHeadings
 
-    def additions(self, known: FilePosition | None, like: Heading | None) -> Iterator[Piece]:
+    def additions(self, known: FilePosition | None) -> Iterator[Piece]:
         """`known` is a position that the file's content is known to start with."""
         known = known and replace(known, file=self.provenance.file, stamp="", gone_at=None)
         if not self.document.has_lines:
@@ -52,7 +54,7 @@ class Visit:
                 )
             return self._from_start(self._whole(), Reading.AGAIN if known else None)
         was_rewritten = known.was_rewritten if known else self.provenance.reading is Reading.AGAIN
-        table = self.document.lines(like, bool(was_rewritten))
+        table = self.document.lines(self.headings, known.data_start if known else 0, bool(was_rewritten))
         blank = replace(self._blank, was_rewritten=was_rewritten or None)
         if table is None:
             return iter([Piece(self.file, self.provenance, None, replace(blank, stamp=self.file.item.stamp))])
@@ -65,19 +67,19 @@ class Visit:
         appended = replace(self.provenance, reading=Reading.APPENDED)
         return (replace(piece, provenance=appended) for piece in self._lines(table, known, start))
 
-    def delivered(self, known: FilePosition, like: Heading | None) -> Iterator[Piece]:
+    def delivered(self, known: FilePosition) -> Iterator[Piece]:
         """The rows before a position from before there was a history, which the targets have had."""
-        return self._behind(replace(known, file=self.provenance.file), like, is_delivered=True)
+        return self._behind(replace(known, file=self.provenance.file), is_delivered=True)
 
-    def again(self, known: FilePosition, like: Heading | None) -> Iterator[Piece]:
+    def again(self, known: FilePosition) -> Iterator[Piece]:
         """The rows before a position, to be compared with what they gave before."""
-        return self._behind(known, like, reading=Reading.COMPLETED)
+        return self._behind(known, reading=Reading.COMPLETED)
 
-    def _behind(self, known: FilePosition, like: Heading | None, **how: Any) -> Iterator[Piece]:
+    def _behind(self, known: FilePosition, **how: Any) -> Iterator[Piece]:
         provenance = replace(self.provenance, **how)
         if not self.document.has_lines:
             yield from (Piece(self.file, provenance, rows, None) for rows in self.document.read())
-        elif table := self.document.lines(like, bool(known.was_rewritten)):
+        elif table := self.document.lines(self.headings, known.data_start, bool(known.was_rewritten)):
             known = replace(known, data_start=table.start.offset)
             for rows, _ in table.read(Offset(), known.offset):
                 yield Piece(self.file, provenance, rows, None)

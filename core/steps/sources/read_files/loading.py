@@ -1,7 +1,9 @@
 """Turns the pieces of many files into tables, and moves their positions with them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,23 +11,23 @@ import pyarrow.compute as pc
 from core.connections.files.listing import File
 from core.connections.files.storage import escaped
 from core.engine.context import StepRun
-from core.engine.running.rounds import ROUND_BYTES, ROUND_ROWS
+from core.engine.running.rounds import ROUND_ROWS
 from core.engine.step import Checkpoint
 from core.errors import PipedeckError
-from core.formats.grid.layout import STATION_COLUMNS
 from core.formats.raw import RawRows, contiguous
 from core.history.provenance import header_of
+from core.intake.labels import label_columns
 from core.intake.typed_source import Intake
 from core.progress.files import FileProgress
 from core.progress.positions import Positions
 from core.sensors.readings import times_of, within
 from core.steps.sources.read_files.additions import Piece
+from core.steps.sources.read_files.batching import FileRows, alike_groups, batches, contents_of
 from core.steps.sources.read_files.scan import Scan
 from core.steps.sources.read_files.settings import ReadFilesSettings
 from core.tables.origins import LINE_BITS
+from core.tables.schemas import conform, merge_schemas
 from core.tables.table import Table, match_column
-
-_MOST_PIECES = 1000
 
 
 class Loading:
@@ -39,16 +41,13 @@ class Loading:
         self._described: set[str] = set()
 
     def tables(self, pieces: Iterable[Piece]) -> Iterator[Table | Checkpoint]:
-        window = self._run.window
-        for batch in _batches(pieces):
-            batch = [piece for piece in batch if piece.file.path not in self._scan.failures]
-            try:
-                table = self._table([(piece.file, piece.rows) for piece in batch if piece.rows])
-            except PipedeckError as error:
-                self._scan.failures |= {piece.file.path: error for piece in batch}
-                continue
-            for piece in batch:
-                self._describe_provenance(piece)
+        window, failures = self._run.window, self._scan.failures
+        for batch in batches(pieces):
+            contents = contents_of([piece for piece in batch if piece.file.path not in failures])
+            table = self._joined(contents)
+            for content in contents:
+                self._describe_provenance(content)
+            batch = [piece for piece in batch if piece.file.path not in failures]
             parts = [] if table is None else _rounds(within(table, window) if window else table)
             for part in parts:
                 self._positions.advance(part)
@@ -59,67 +58,75 @@ class Loading:
             if ended := [piece.provenance for piece in batch if piece.ends_rereading]:
                 yield Checkpoint(ended)
 
-    def _describe_provenance(self, piece: Piece) -> None:
-        if piece.rows:
-            header = header_of(piece.rows.data.column_names, _station(piece.rows))
-            self._run.provenance.describe(
-                self._scan.place(piece.file.path), replace(piece.provenance, header=header)
-            )
+    def _describe_provenance(self, content: FileRows) -> None:
+        if content.file.path not in self._scan.failures:
+            provenance = replace(content.provenance, header=header_of(content.names, content.station))
+            self._run.provenance.describe(self._scan.place(content.file.path), provenance)
 
-    def _table(self, batch: Sequence[tuple[File, RawRows]]) -> Table | None:
-        if not batch:
-            return None
-        file, first = batch[0]
-        self._describe(file, first)
-        places = [self._scan.place(file.path) for file, _ in batch]
-        origins = [
-            self._run.origins.of_lines(place, rows.lines)
-            for place, (_, rows) in zip(places, batch, strict=True)
-        ]
-        intake = self._intake(first)
+    def _joined(self, contents: Sequence[FileRows]) -> Table | None:
+        """The rows in the order of their files, since a later file corrects an earlier one."""
+        numbers = self._run.origins.numbers([self._scan.place(each.file.path) for each in contents])
+        tables = []
+        for group in alike_groups(contents):
+            try:
+                tables.append(self._table(group))
+            except PipedeckError as error:
+                self._scan.failures |= {each.file.path: error for each in group}
+        if len(tables) < 2:
+            return next(iter(tables), None)
+        schema = reduce(merge_schemas, (table.data.schema for table in reversed(tables)))
+        whole = Table.concat([replace(table, data=conform(table.data, schema)) for table in tables])
+        files = pc.shift_right(pa.array(numbers, pa.int64()), LINE_BITS)
+        return whole.take(pc.sort_indices(pc.index_in(pc.shift_right(whole.origins, LINE_BITS), files)))
+
+    def _table(self, group: Sequence[FileRows]) -> Table:
+        first = group[0]
+        self._describe(first.file, first.rows)
+        places = [self._scan.place(each.file.path) for each in group]
+        numbers = self._run.origins.numbers(places)
+        owners = _owners([len(each.rows.lines) for each in group])
+        lines = pa.concat_arrays([contiguous(each.rows.lines) for each in group])
+        origins = pc.add(pa.array(numbers, pa.int64()).take(owners), lines)
+        intake = self._intakes[bool(group[0].station)]
         try:
-            data = pa.concat_tables([self._labelled(*each) for each in batch])
-            table = intake.type(
-                data.combine_chunks(), pa.concat_arrays(list(map(contiguous, origins))), first.hints
-            )
+            data = pa.concat_tables([each.rows.data for each in group]).combine_chunks()
+            for name, values in self._labels(group, places).items():
+                data = data.append_column(name, pa.array(values, pa.string()).take(owners))
+            table = intake.type(data, origins, first.rows.hints)
         except PipedeckError as error:
-            others = f" and {len(set(places)) - 1} more" * (len(set(places)) > 1)
+            others = f" and {len(set(places)) - 1} more" if len(set(places)) > 1 else ""
             raise PipedeckError(f"{places[0]}{others}: {error.message}", error.hint) from error
         if table.shape.time:
-            self._note_spans(table, batch)
-        for place, (_, rows) in zip(places, batch, strict=True):
-            intake.reject_lines(rows.bad_lines, place)
+            self._note_spans(table, dict(zip(numbers, group, strict=True)))
+        for place, each in zip(places, group, strict=True):
+            intake.reject_lines(each.rows.bad_lines, place)
         return table
 
-    def _intake(self, rows: RawRows) -> Intake:
-        return self._intakes[bool(_station(rows))]
-
-    def _labelled(self, file: File, rows: RawRows) -> pa.Table:
-        """The rows, with what their file's path and header say about all of them."""
-        labels, data = {name: escaped(part) for name, part in file.parts.items()}, rows.data
+    def _labels(self, group: Sequence[FileRows], places: list[str]) -> dict[str, list[str]]:
+        """By column, what each file's path and header say about all of its rows."""
+        first = group[0]
+        labels = {name: [escaped(each.file.parts[name]) for each in group] for name in first.file.parts}
         if self._step.file_column:
-            labels[self._step.file_column] = self._scan.place(file.path)
-        if clash := next((name for name in labels if match_column(name, data.column_names)), None):
+            labels[self._step.file_column] = places
+        if clash := next((name for name in labels if match_column(name, first.names)), None):
             raise PipedeckError(
                 f"It has a column {clash} of its own.", "Use another name in `path` or `file_column`."
             )
-        for name, value in labels.items():
-            data = data.append_column(name, pa.repeat(pa.scalar(value, pa.string()), data.num_rows))
-        return self._intake(rows).labelled(replace(rows, data=data))
+        settings = self._defaults[bool(first.station)]
+        wanted = [*settings.series, *settings.carry]
+        for name, label in label_columns(first.rows, wanted, [*first.names, *labels]).items():
+            labels[name] = [each.rows.labels[label] for each in group]
+        return labels
 
-    def _note_spans(self, table: Table, batch: Sequence[tuple[File, RawRows]]) -> None:
+    def _note_spans(self, table: Table, by_number: Mapping[int, FileRows]) -> None:
         """Note when each file's rows lie, so that a resync can pass the file over."""
-        files = {
-            self._run.origins.number(self._scan.place(file.path)) >> LINE_BITS: (file, rows)
-            for file, rows in batch
-        }
-        runs = pc.run_end_encode(contiguous(pc.shift_right(table.origins, LINE_BITS)))
-        times, start = times_of(table), 0
-        for index, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
-            file, rows = files[index]
-            first, last = pc.min_max(times[start:end]).as_py().values()
-            known = self._spans.get(file.path, (first, last))
-            self._spans[file.path], start = (min(first, known[0]), max(last, known[1]), _station(rows)), end
+        times = pa.table({"file": pc.shift_right(table.origins, LINE_BITS), "time": times_of(table)})
+        spans = times.group_by("file", use_threads=False).aggregate([("time", "min"), ("time", "max")])
+        columns = spans.select(["file", "time_min", "time_max"]).to_pydict().values()
+        for index, first, last in zip(*columns, strict=True):
+            content = by_number[index << LINE_BITS]
+            known = self._spans.get(content.file.path, (first, last))
+            self._spans[content.file.path] = (min(first, known[0]), max(last, known[1]), content.station)
 
     def _remember(self, batch: Sequence[Piece]) -> None:
         for path, position in {piece.file.path: piece.position for piece in batch if piece.position}.items():
@@ -136,27 +143,10 @@ class Loading:
             self._run.log.info(f"{self._scan.place(file.path)}: {facts}")
 
 
-def _station(rows: RawRows) -> str:
-    return "/".join(rows.layout[name] for name in STATION_COLUMNS if name in rows.layout)
-
-
-def _batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    """Small files with the same columns are typed together: it is faster, and gives more to decide dates by."""
-    batch: list[Piece] = []
-    kind, fill = None, 0.0
-    for piece in pieces:
-        if rows := piece.rows:
-            own_kind = (rows.data.schema, rows.hints, bool(_station(rows)))
-            if kind is not None and own_kind != kind:
-                yield batch
-                batch, fill = [], 0.0
-            kind = own_kind
-            fill += max(rows.data.num_rows / ROUND_ROWS, rows.data.get_total_buffer_size() / ROUND_BYTES)
-        batch.append(piece)
-        if fill > 0.5 or len(batch) >= _MOST_PIECES:
-            yield batch
-            batch, kind, fill = [], None, 0.0
-    yield batch
+def _owners(counts: list[int]) -> pa.Array:
+    """For each row of tables with these lengths, the number of its table."""
+    ends = pa.array(accumulate(counts, initial=0), pa.int32())
+    return pc.list_parent_indices(pa.ListArray.from_arrays(ends, pa.nulls(sum(counts))))
 
 
 def _rounds(table: Table) -> list[Table]:

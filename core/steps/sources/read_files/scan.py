@@ -11,7 +11,7 @@ from core.engine.reports import Trigger
 from core.errors import PipedeckError, explain
 from core.formats.reader import Document, open_document
 from core.formats.settings import ReaderSettings
-from core.formats.text.heading import Heading
+from core.formats.text.known_headings import KnownHeadings
 from core.history.provenance import Provenance, Reading, new_answer, new_file
 from core.progress.files import FilePosition, FileProgress
 from core.steps.sources.read_files.additions import Piece, Visit
@@ -25,7 +25,7 @@ class Scan:
         self.files = {file.path: file for file in files}
         self.failures: dict[str, PipedeckError] = {}
         """By path. One file that cannot be read must not hold up the others, so the run fails at its end."""
-        self._heading: Heading | None = None
+        self._headings = KnownHeadings(settings)
         self._zone = run.workspace.timezone.key
         self._followed: set[str] = set()
         self.numbers: dict[str, int] = {}
@@ -62,8 +62,7 @@ class Scan:
                 known = known or progress.recognise(file, document.file)
                 if known and not known.file:
                     provenance = Provenance(new_file(), Reading.NEW_FILE)
-                    yield from self._visit(file, document, provenance).delivered(known, self._heading)
-                    self._heading = document.heading or self._heading
+                    yield from self._visit(file, document, provenance).delivered(known)
 
     def pieces_behind(self, progress: FileProgress) -> Iterator[Piece]:
         """What was read of each file that still has it."""
@@ -73,8 +72,7 @@ class Scan:
                 known = progress.confirm(progress.get(file.path), document.file)
                 if known and known.file:
                     visit = self._visit(file, document, self._provenance(file, known, progress))
-                    yield from visit.again(known, self._heading)
-                    self._heading = document.heading or self._heading
+                    yield from visit.again(known)
 
     @contextmanager
     def _sparing_others(self, file: File) -> Iterator[None]:
@@ -103,17 +101,17 @@ class Scan:
     ) -> Iterator[Piece]:
         self._run.log.count("files_read")
         visit = self._visit(file, document, self._provenance(file, known, progress))
-        for piece in visit.additions(known, self._heading):
+        for piece in visit.additions(known):
             if file.path in self.failures:
                 return
             if piece.waits:
                 self._run.log.info(f"the last line of {self.place(file.path)} waits for its end")
             yield piece
-        self._heading = document.heading or self._heading
 
     def _visit(self, file: File, document: Document, provenance: Provenance) -> Visit:
         age = self._run.now().timestamp() - file.item.modified
-        return Visit(file, document, provenance, age, self._run.assignment.trigger == Trigger.SCHEDULE)
+        is_scheduled = self._run.assignment.trigger == Trigger.SCHEDULE
+        return Visit(file, document, provenance, age, is_scheduled, self._headings)
 
     def _provenance(self, file: File, known: FilePosition | None, progress: FileProgress) -> Provenance:
         if self._run.window:

@@ -44,10 +44,10 @@ class ReadFiles(ReadFilesSettings, Probing):
             is_incremental = not (run.mode is Mode.ALL or run.window or self.incremental is False)
             memory = run.state[Kind.FILE] if is_incremental else {}
             now = run.now().timestamp()
-            progress = FileProgress(memory, files, storage.is_remote, now)
+            progress = FileProgress(memory, files, now)
             if progress.predates_history:
                 yield from self._fill_history(scan, progress, run)
-                progress = FileProgress(memory, files, storage.is_remote, now)
+                progress = FileProgress(memory, files, now)
             wanted = (
                 _in_window(scan, run)
                 if run.window
@@ -63,7 +63,7 @@ class ReadFiles(ReadFilesSettings, Probing):
         with closing(storage):
             files = find_files(storage, start, pattern)
             scan = Scan(storage, files, self, run)
-            progress = FileProgress(run.state[Kind.FILE], files, storage.is_remote, run.now().timestamp())
+            progress = FileProgress(run.state[Kind.FILE], files, run.now().timestamp())
             yield from Loading(self, scan, progress, run).tables(scan.pieces_behind(progress))
         _raise_first(list(scan.failures.values()))
 
@@ -108,7 +108,7 @@ def _in_window(scan: Scan, run: StepRun) -> list[File]:
     assert run.window
     since, until = micros(run.window.since), micros(run.window.until)
     files = list(scan.files.values())
-    progress = FileProgress(run.state[Kind.FILE], files, False, run.now().timestamp())
+    progress = FileProgress(run.state[Kind.FILE], files, run.now().timestamp())
     scan.numbers = {file.path: known.file for file in files if (known := progress.get(file.path))}
 
     def may_matter(file: File) -> bool:
