@@ -3,9 +3,8 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from core.connections.files.listing import File
 from core.connections.files.storage import escaped
@@ -19,8 +18,7 @@ _CHECKED_AT_ONCE = MB
 _TRUSTED_SECONDS = 86_400
 
 
-@dataclass(frozen=True)
-class FilePosition:
+class FilePosition(NamedTuple):
     file: int = 0
     """Its number in the history. A position from before there was a history has none."""
     stamp: str = ""
@@ -42,7 +40,7 @@ class FilePosition:
     """With `last`, the span of its readings, in microseconds."""
     last: int | None = None
     station: str = ""
-    parts: Mapping[str, str] = field(default_factory=dict)
+    parts: Mapping[str, str] = {}
     gone_at: float | None = None
     trusted_since: float | None = None
     """When it was first resumed with no look between its two ends."""
@@ -56,8 +54,15 @@ class FilePosition:
         tail = _digest(content, max(to.offset - _EDGE, 0), to.offset)
         head = self.head if self.offset >= _EDGE else _digest(content, 0, min(to.offset, _EDGE))
         header = [to.header.offset, to.header.lines] if to.header else None
-        moved = replace(self, offset=to.offset, lines=to.lines, header=header, unended=unended)
-        return replace(moved, digest=digest, head=head, tail=tail)
+        return self._replace(
+            offset=to.offset,
+            lines=to.lines,
+            header=header,
+            unended=unended,
+            digest=digest,
+            head=head,
+            tail=tail,
+        )
 
     def has_ends_in(self, content: TextFile) -> bool:
         return (
@@ -86,7 +91,7 @@ class FileProgress:
 
     def save(self, path: str, entry: FilePosition) -> None:
         self._memory[escaped(path)] = {
-            key: value for key, value in vars(entry).items() if value not in (None, "", {})
+            key: value for key, value in entry._asdict().items() if value not in (None, "", {})
         }
 
     @property
@@ -121,7 +126,7 @@ class FileProgress:
         """They are remembered for some days, in case they come back or turn up under another name."""
         for path, entry in self.missing().items():
             if entry.gone_at is None:
-                self.save(path, replace(self.get(path) or entry, gone_at=self._now))
+                self.save(path, (self.get(path) or entry)._replace(gone_at=self._now))
             elif self._now - entry.gone_at > _REMEMBERED_SECONDS:
                 del self._memory[path]
 
@@ -134,9 +139,9 @@ class FileProgress:
             return None
         is_costly = _CHECKED_AT_ONCE < entry.offset < content.size
         if is_costly and not self._is_overdue(entry.trusted_since):
-            return replace(entry, trusted_since=entry.trusted_since or self._now)
+            return entry._replace(trusted_since=entry.trusted_since or self._now)
         return (
-            replace(entry, trusted_since=None) if entry.digest == _digest(content, 0, entry.offset) else None
+            entry._replace(trusted_since=None) if entry.digest == _digest(content, 0, entry.offset) else None
         )
 
     def recognise(self, file: File, content: TextFile) -> FilePosition | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from core.connections.files.listing import File
 from core.formats.raw import RawRows
@@ -19,8 +19,7 @@ _WRITING_SECONDS = 120
 """A file that changed so recently may be in the middle of a line, however whole that looks."""
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     file: File
     provenance: Provenance
     rows: RawRows | SmallBlock | None
@@ -46,30 +45,30 @@ class Visit:
 
     def additions(self, known: FilePosition | None) -> Iterator[Piece]:
         """`known` is a position that the file's content is known to start with."""
-        known = known and replace(known, file=self.provenance.file, stamp="", gone_at=None)
+        known = known and known._replace(file=self.provenance.file, stamp="", gone_at=None)
         if not self.document.has_lines:
             if known and known.offset == self.document.file.size:
                 return iter(
-                    [Piece(self.file, self.provenance, None, replace(known, stamp=self.file.item.stamp))]
+                    [Piece(self.file, self.provenance, None, known._replace(stamp=self.file.item.stamp))]
                 )
             return self._from_start(self._whole(), Reading.AGAIN if known else None)
         was_rewritten = known.was_rewritten if known else self.provenance.reading is Reading.AGAIN
         table = self.document.lines(self.headings, known.data_start if known else 0, bool(was_rewritten))
-        blank = replace(self._blank, was_rewritten=was_rewritten or None)
+        blank = self._blank._replace(was_rewritten=was_rewritten or None)
         if table is None:
-            return iter([Piece(self.file, self.provenance, None, replace(blank, stamp=self.file.item.stamp))])
-        blank = replace(blank, data_start=table.start.offset)
+            return iter([Piece(self.file, self.provenance, None, blank._replace(stamp=self.file.item.stamp))])
+        blank = blank._replace(data_start=table.start.offset)
         # More rows can show that the table starts elsewhere than its first few suggested.
         if known is None or known.data_start != table.start.offset:
             return self._from_start(self._lines(table, blank, Offset()), Reading.AGAIN if known else None)
         if (start := _resume(self.document.file, known)) is None:
             return self._from_start(self._lines(table, blank, Offset()), Reading.COMPLETED)
         appended = replace(self.provenance, reading=Reading.APPENDED)
-        return (replace(piece, provenance=appended) for piece in self._lines(table, known, start))
+        return (piece._replace(provenance=appended) for piece in self._lines(table, known, start))
 
     def delivered(self, known: FilePosition) -> Iterator[Piece]:
         """The rows before a position from before there was a history, which the targets have had."""
-        return self._behind(replace(known, file=self.provenance.file), is_delivered=True)
+        return self._behind(known._replace(file=self.provenance.file), is_delivered=True)
 
     def again(self, known: FilePosition) -> Iterator[Piece]:
         """The rows before a position, to be compared with what they gave before."""
@@ -80,7 +79,7 @@ class Visit:
         if not self.document.has_lines:
             yield from (Piece(self.file, provenance, rows, None) for rows in self.document.read())
         elif table := self.document.lines(self.headings, known.data_start, bool(known.was_rewritten)):
-            known = replace(known, data_start=table.start.offset)
+            known = known._replace(data_start=table.start.offset)
             for rows, _ in table.read(Offset(), known.offset):
                 yield Piece(self.file, provenance, rows, None)
         yield Piece(
@@ -99,13 +98,13 @@ class Visit:
             return
         for piece in pieces:
             yield Piece(self.file, provenance, piece.rows, None)
-        yield replace(piece, provenance=provenance, rows=None, ends_rereading=True)
+        yield piece._replace(provenance=provenance, rows=None, ends_rereading=True)
 
     def _whole(self) -> Iterator[Piece]:
         content = self.document.file
         position = self._blank.advanced(content, Offset(content.size))
         yield from (Piece(self.file, self.provenance, rows, None) for rows in self.document.read())
-        yield Piece(self.file, self.provenance, None, replace(position, stamp=self.file.item.stamp))
+        yield Piece(self.file, self.provenance, None, position._replace(stamp=self.file.item.stamp))
 
     def _lines(
         self, table: DelimitedText | JsonLines, position: FilePosition, start: Offset
@@ -119,7 +118,7 @@ class Visit:
             position = position.advanced(content, reached, len(last) if reached.offset == content.size else 0)
             yield Piece(self.file, self.provenance, rows, position)
         columns = table.columns() if is_empty and not position.has_rows else None
-        position = position if waits else replace(position, stamp=self.file.item.stamp)
+        position = position if waits else position._replace(stamp=self.file.item.stamp)
         yield Piece(self.file, self.provenance, columns, position, waits)
 
     def _is_unfinished(

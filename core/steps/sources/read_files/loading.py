@@ -133,7 +133,7 @@ class Loading:
             if path in self._spans:
                 first, last, station = self._spans[path]
                 first, last = min(first, position.first or first), max(last, position.last or last)
-                position = replace(position, first=first, last=last, station=station)
+                position = position._replace(first=first, last=last, station=station)
             self._progress.save(path, position)
 
     def _describe(self, file: File, rows: RawRows) -> None:
