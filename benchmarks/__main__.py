@@ -4,6 +4,9 @@ import subprocess
 import sys
 
 USUAL = [
+    "loggers",
+    "sending",
+    "burst",
     "bulk_load",
     "poll",
     "history",

@@ -21,6 +21,12 @@ SETS = {
     ],
     # Without pandas and pyarrow beside it, dlt starts faster.
     "dlt": ["dlt[sqlalchemy]==1.31.0"],
+    "polars": [
+        "polars==2.2.0",
+        "pyarrow==27.0.0",
+        "adbc-driver-postgresql==1.13.0",
+        "adbc-driver-sqlite==1.13.0",
+    ],
     "dagster": ["dagster==1.13.33", "dagster-webserver==1.13.33"],
     "prefect": ["prefect==3.10.0"],
 }

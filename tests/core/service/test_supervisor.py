@@ -14,6 +14,7 @@ from core.operations.running.runs import get_run, start_run
 from core.service.nodes.presence import NodeRole
 from core.service.queue import stop_run
 from core.service.supervision.active_run import StallLimits
+from core.service.supervision.pool import Pool
 from core.service.supervision.supervisor import Supervisor
 from core.system.processes import lives
 from tests.support.blocks import scripts  # noqa: F401
@@ -85,6 +86,18 @@ def test_a_warm_worker_takes_run_after_run_and_is_replaced_if_it_dies_idle(deck,
     eventually(lambda: not lives(worker) and worker.num_threads() == 1)
 
     assert finish(deck, supervisor, begin(deck, supervisor)).status == "succeeded"
+
+
+def test_the_workers_of_a_burst_end_soon_but_for_one(workspace):
+    pool = Pool(workspace, may_fork=False)
+    for worker in [pool.take() for _ in range(3)]:
+        pool.give_back(worker)
+        worker.idle_since -= 45
+
+    pool.trim()
+    assert len(workers()) == 1
+    pool.trim(idle_seconds=0)
+    assert not workers()
 
 
 def test_the_time_of_a_step_that_hangs_keeps_growing(deck, hanging):
