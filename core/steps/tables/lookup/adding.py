@@ -12,6 +12,7 @@ from core.formats.content import decode
 from core.formats.documents.json_documents import parse_json
 from core.formats.reader import open_document
 from core.formats.settings import Format, ReaderSettings
+from core.formats.text.heading import find_heading
 from core.steps.tables.lookup.dictionary import from_file, key_and_value
 from core.system.disk import locked, sync
 from core.system.privacy import copy_permissions
@@ -57,8 +58,9 @@ def _with_line(path: Path, columns: tuple[str | None, str | None], key: str, val
     with open_document(io.BytesIO(content), str(path), ReaderSettings()) as document:
         is_text = document.format is Format.CSV and not content.startswith(_NOT_APPENDABLE)
         names = next(document.read()).data.column_names
-        heading, encoding = document.heading, document.file.encoding or "utf-8"
-    if not (is_text and heading and len(heading.delimiter) == 1):
+        heading = find_heading(document.file, ReaderSettings()) if is_text else None
+        encoding = document.file.encoding or "utf-8"
+    if not (heading and len(heading.delimiter) == 1):
         raise _by_hand(path, "only plain CSV and JSON can be added to")
     cells = dict(zip(key_and_value(names, *columns), (key, value), strict=True))
     ending = "\r\n" if b"\r\n" in content else "\n"
