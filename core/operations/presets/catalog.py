@@ -114,8 +114,11 @@ def _try_out(db: Session, preset: Preset) -> None:
     """Build a step from it. Nothing is asked of the address."""
     step: Document = {"use": preset.use, "preset": preset.name, "url": "https://vendor.invalid"}
     step["with"] = {key.removeprefix("with."): "1" for key in preset.asks if key.startswith("with.")}
-    if preset.devices and not (preset.devices.listing and preset.devices.all_by_default):
-        step["for_each"] = ["1"]
+    if preset.devices:
+        listing = preset.devices.listing
+        step["for_each"] = (
+            listing | {"url": step["url"]} if listing and "url" in listing else listing or ["1"]
+        )
     try:
         build_steps([step], SavedLibrary(db), None)
     except InvalidPipeline as invalid:

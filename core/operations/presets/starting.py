@@ -21,6 +21,7 @@ from core.words import numbered
 from core.workspace import Workspace
 
 _HIDDEN = re.compile(r"(key|secret|password|bearer|token|authorization)$", re.I)
+_NUMBER = re.compile(r"[1-9][0-9]*")
 _IN_THE_WAY = (Obstacle.UNREACHABLE, Obstacle.UNTRUSTED, Obstacle.REFUSED_LOGIN)
 
 
@@ -93,7 +94,8 @@ def connect(workspace: Workspace, service: Service, answers: Document) -> str:
 
 
 def preset_step(preset: Preset, connection: str, answers: Document) -> Document:
-    """`answers` are to the preset's `asks`."""
+    """`answers` are to the preset's `asks`. An id that was typed as a number is sent as one."""
+    answers = {key: int(text) if _NUMBER.fullmatch(str(text)) else text for key, text in answers.items()}
     return editing.with_settings(
         {"use": preset.use, "preset": preset.name, "connection": connection}, answers
     )

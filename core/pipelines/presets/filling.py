@@ -91,7 +91,7 @@ def _with_devices(devices: Devices, step: Written, keeps_series: bool) -> Writte
         chosen = [item if isinstance(item, dict) else {name: item} for item in items]
     step = step | {"for_each": chosen}
     own = step.get("series") or []
-    series = [own] if isinstance(own, str) else own
+    series = own if isinstance(own, list) else [own]
     if keeps_series or name in series or not step.get("time"):
         return step
     return step | {"series": [name, *series]}

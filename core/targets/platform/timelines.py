@@ -1,10 +1,12 @@
 """For a platform that keeps one value for each time of a series."""
 
+from collections.abc import MutableMapping
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import PipedeckError
-from core.targets.platform.cells import Cells, joined
+from core.targets.platform.cells import Cells, digest, joined
 from core.targets.platform.rows import Rows
 from core.words import listed
 
@@ -24,10 +26,10 @@ def has_values(rows: Rows, names: list[str]) -> pa.Array:
 
 
 class Owners:
-    """Which series each place in the platform was given in this run."""
+    """Which series each place in the platform was given."""
 
-    def __init__(self) -> None:
-        self._series_at: dict[str, str] = {}
+    def __init__(self, memory: MutableMapping[str, str], address: str) -> None:
+        self._series_at, self._address = memory, address
 
     def claim(self, rows: Rows, key: tuple[str, ...], shared: dict[str, Cells]) -> None:
         """Two series in one place would overwrite each other, or pass for one."""
@@ -36,10 +38,15 @@ class Owners:
         series = joined([rows.column(name).text.fill_null("") for name in columns], rows.size, "/")
         pairs = pa.table({"place": places, "series": series})
         distinct = pairs.group_by(pairs.column_names, use_threads=False).aggregate([])
+        claimed: dict[str, str] = {}
         for place, name in zip(*distinct.to_pydict().values(), strict=True):
-            if (other := self._series_at.setdefault(place, name)) != name:
+            entry = digest([self._address, columns, place])
+            if (other := claimed.setdefault(entry, self._series_at.get(entry, name))) != name:
                 raise PipedeckError(
                     f"Both {other} and {name} would go to one series of the platform.",
                     f"The rows differ in {listed(columns)}. Give each its own place, from a column, or keep one "
-                    "with `filter`.",
+                    "with `filter`. If one has replaced the other, give this step a `key` that they share.",
                 )
+        self._series_at.update(
+            {entry: name for entry, name in claimed.items() if entry not in self._series_at}
+        )

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
@@ -78,6 +79,15 @@ def test_an_error_in_a_good_answer_is_no_empty_poll(connect, deck, clock):
     connect(cloud := clouds.NoaaCoops(clock))
 
     assert "Wrong Station ID" in deck.run(source(cloud, for_each=[1]), OUT, status="failed").error
+
+
+def test_a_stream_that_breaks_off_fails_the_run(connect, deck, clock):
+    cloud = clouds.ThingsStack(clock)
+    whole = cloud.answer
+    cloud.answer = lambda call: replace(whole(call), body=whole(call).body + b'{"error":{"code":13}}\n')
+    connect(cloud)
+
+    assert "with a refusal" in deck.run(source(cloud, start="1h"), OUT, status="failed").error
 
 
 def test_a_loggers_marks_for_no_value_are_missing(connect, deck, clock):

@@ -76,6 +76,18 @@ def test_two_series_never_share_a_datastream(connect, deck):
     assert not any(platform.series.values())
 
 
+def test_a_later_series_takes_over_a_datastream_only_under_a_shared_key(connect, deck):
+    connect(platform := Frost())
+    deck.run(*feed(deck, platform, north(1)))
+    lines = [*north(1), ("south", 2, 2.5)]
+
+    deck.run(*feed(deck, platform, lines), status="failed")
+    assert platform.series["7"] == stored(1)
+
+    deck.run(*feed(deck, platform, lines, key="at"))
+    assert platform.series["7"] == stored(1, 2)
+
+
 def test_a_column_gives_each_series_its_datastream(connect, deck):
     connect(platform := Frost())
     source, target = feed(deck, platform, [*north(1), ("south", 1, 9)], **{"with": {"value": "{{ level }}"}})

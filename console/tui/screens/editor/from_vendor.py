@@ -23,7 +23,6 @@ Answer = TypeVar("Answer")
 _ADD, _REMOVE = "Add your own preset", "Remove your own preset"
 _NEW, _ALL, _DONE = "A new connection", "All of them", "No more"
 _INFLUXDB, _SQLITE = "InfluxDB", "A SQLite file"
-_TEXT_OR_NUMBER = frozenset({"string", "number"})
 
 
 class _Cancelled(Exception):
@@ -110,7 +109,7 @@ async def _devices(app: App[Any], workspace: Workspace, preset: Preset, connecti
 
 
 async def _answers_to(preset: Preset) -> Document:
-    asked = [Question((key,), about, _TEXT_OR_NUMBER) for key, about in preset.asks.items()]
+    asked = [Question((key,), about) for key, about in preset.asks.items()]
     return _given(await Ask(f"Settings for {preset.name}", asked, dict).open()) if asked else {}
 
 

@@ -16,6 +16,9 @@ settings:
   # Storage lags a little behind the uplinks.
   overlap: 30m
   format: jsonl
+  # A stream that breaks off ends in a line with an error.
+  accept: >-
+    !starts_with(to_string(@), '{"error"') && !contains(to_string(@), `"\n{\"error\""`)
   # A counter or a port that is 0 is left out of an uplink.
   records: >-
     result && merge(result.uplink_message.decoded_payload || `{}`, {

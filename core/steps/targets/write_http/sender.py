@@ -31,6 +31,8 @@ from core.templates import as_json
 from store import deliveries
 
 _ROWS_AT_ONCE = 100_000
+_OWNERS = "series at"
+"""The kind of state that has which series each of the platform's was given."""
 
 
 class Sender(Writer):
@@ -56,7 +58,7 @@ class Sender(Writer):
             step.destination, step.headers, bool(step.idempotent), self._client, run, platform_id
         )
         self._stored = step.stored and StoredTimes(step.stored, step.headers, self._client, run)
-        self._owners, self._template = Owners(), step.template
+        self._owners, self._template = Owners(run.state[_OWNERS], step.place + step.template), step.template
         self._between = "," if step.sends_json else "\n"
 
     def write(self, table: Table) -> Counts:
