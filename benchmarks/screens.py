@@ -33,7 +33,7 @@ OPENINGS = [
     Opening("Failed runs", "!", "no folder", before="2", after="!1"),
     Opening("Sensors", "3", "PZ-", after="1"),
     Opening("Incidents", "4", "no folder", after="1"),
-    Opening("Secrets", "5", "vendor", after="1"),
+    Opening("Connections", "5", "No connections yet", after="1"),
     Opening("Data", "6", "archive", after="1"),
     Opening("A dataset", ENTER, "PZ-", before="6", after=ESC + "1"),
     Opening("Settings", "7", "smtp.host", after="1"),

@@ -1,4 +1,4 @@
-"""Print as many pipelines as the argument says, as JSON for `pipedeck apply`."""
+"""Print the vendor's connection and as many pipelines as the argument says, as JSON for `pipedeck apply`."""
 
 import argparse
 import json
@@ -13,10 +13,17 @@ def fleet(count: int, address: str = ADDRESS) -> list[dict[str, Any]]:
     pollers = [
         _pipeline(f"river-{number:03}", f"{address}/public")
         if number % ONE_IN
-        else _pipeline(f"well-{number:03}", f"{address}/vendor", auth={"bearer": "{{ secret.vendor }}"})
+        else _pipeline(f"well-{number:03}", "readings", connection="vendor")
         for number in range(count - 1)
     ]
-    return [*pollers, _pipeline("archive", f"{address}/archive", request_timeout="1d")]
+    vendor = {
+        "connection": "vendor",
+        "url": f"{address}/vendor",
+        "auth": {"bearer": "{{ secret.vendor }}"},
+        "rate": 2,
+        "description": "New keys come from the vendor's portal.",
+    }
+    return [vendor, *pollers, _pipeline("archive", f"{address}/archive", request_timeout="1d")]
 
 
 def _pipeline(name: str, url: str, **settings: object) -> dict[str, Any]:

@@ -2,12 +2,14 @@
 
 import json
 import time
+from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
 PORT = 8732
+MOST_IN_A_SECOND = 3
 
 
 class Vendor(ThreadingHTTPServer):
@@ -15,6 +17,13 @@ class Vendor(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), Handler)
         self.keys_issued = 1
         self.pages: list[str] = []
+        self.refused_logins = self.too_many = 0
+        self._calls = deque[float](maxlen=MOST_IN_A_SECOND + 1)
+        self.clock = time.monotonic
+
+    def is_over_limit(self) -> bool:
+        self._calls.append(self.clock())
+        return len(self._calls) > MOST_IN_A_SECOND and self._calls[-1] - self._calls[0] < 1
 
     @property
     def key(self) -> str:
@@ -28,10 +37,17 @@ class Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         if path == "/archive" and self.server.keys_issued > 1:
             self._hang()
-        elif path == "/vendor" and self.headers["Authorization"] != f"Bearer {self.server.key}":
+        elif path == "/complaints":
+            self._answer({"refused_logins": self.server.refused_logins, "too_many": self.server.too_many})
+        elif path.startswith("/vendor") and self.server.is_over_limit():
+            self.server.too_many += 1
+            self._answer({"error": "too many requests"}, 429)
+        elif path.startswith("/vendor") and self.headers["Authorization"] != f"Bearer {self.server.key}":
+            self.server.refused_logins += 1
             self._answer({"error": f"[auth] {self.headers['Authorization']} has expired"}, 401)
         else:
-            self._answer({"data": _readings(**dict(parse_qsl(query)))})
+            asked = dict(parse_qsl(query))
+            self._answer({"data": _readings(**asked) if "since" in asked else []})
 
     def do_POST(self) -> None:
         if self.path == "/expire":

@@ -5,6 +5,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from core.activity import actor
 from core.notify.delivery import deliver_due
 from core.operations.admin.config import set_setting
 from core.operations.admin.secrets import set_secret
@@ -22,6 +23,7 @@ def vendor(deck):
     with runpy.run_path(str(EXAMPLE / "vendor.py"))["Vendor"](0) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         server.url = f"http://127.0.0.1:{server.server_port}"
+        server.clock = lambda: deck.workspace.clock.now().timestamp()
         set_secret(deck.workspace, "vendor", server.key)
         set_setting(deck.workspace, "alerts.webhook", f"{server.url}/pager")
         fleet = runpy.run_path(str(EXAMPLE / "pipelines.py"))["fleet"](26, server.url)
@@ -59,13 +61,16 @@ async def test_an_expired_key_takes_one_page_one_edit_and_one_rerun(deck, vendor
     alert, recovery = vendor.pages
     assert "well-000, well-012, well-024: errored" in alert
     assert recovery.startswith("3 pipelines recovered")
+    assert (vendor.refused_logins, vendor.too_many) == (1, 0)
     counts = deck.sql(
         "select count(*) from readings where station like 'well%' group by station", "readings.db"
     )
     assert counts == [(60 + 33,)] * 3
     assert [event.text for event in get_incident(deck.workspace).timeline if " to " not in event.text] == [
         "well-000, well-012, well-024 joined",
-        "the secret vendor was replaced",
+        f"{actor()}: run well-000, well-012, well-024",
+        f"{actor()}: set secret vendor",
+        f"{actor()}: run well-000, well-012, well-024",
         "well-000, well-012, well-024 left, healthy",
         "the incident ended",
     ]

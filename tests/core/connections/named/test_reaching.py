@@ -117,6 +117,27 @@ def test_a_database_tells_a_wrong_user_from_one_who_may_not_write(request, serve
     assert sql(url, "SELECT count(*) FROM known") == [(0,)]
 
 
+def test_a_preview_shows_the_request_without_secrets_the_answer_and_why_paging_ended(serve, cli, deck):
+    def answer(call):
+        if call.path == "/login":
+            return {"token": "session-0815"}
+        return {
+            "data": [{"page": call.query.get("after", "1")}],
+            "next": None if "after" in call.query else "2",
+        }
+
+    login = "auth.login={url: login, json: {password: hunter-22}, token: token}"
+    cli("connection", "add", "api", serve(answer).url, "--set", login, "--set", "params.api_key=key-4711")
+    paging = {"token": "next", "param": "after"}
+    step = {"use": "read_http", "connection": "api", "url": "rows", "records": "data", "paging": paging}
+
+    log = "\n".join(deck.log(deck.run(step, dry=True)))
+
+    assert "request 2: GET" in log and "after=2" in log and "authorization: ***" in log
+    assert '"page": "2"' in log and "paging ended at page 2: it has nothing at next" in log
+    assert not any(secret in log for secret in ("session-0815", "hunter-22", "key-4711"))
+
+
 def test_an_sqlite_file_is_not_made_by_a_test(cli, tmp_path):
     cli("connection", "add", "new", f"sqlite:///{tmp_path}/a/new.db")
     (tmp_path / "text.db").write_text("This is no database. " * 10)
