@@ -98,7 +98,8 @@ class Watching:
     ) -> None:
         if board.is_current and not self._policy.silence.patterns:
             return
-        checks = Checks(self._policy.alarms, register)
+        make = partial(Checks, self._policy.alarms, register)
+        checks = register.remembered(("checks", repr(self._policy.alarms)), make) if register else make()
         board.take_news(() if register else self._flagged)
         board.describe(describe, checks)
         board.assess(self._policy, self._now)

@@ -27,7 +27,7 @@ class Task(NamedTuple):
     """A sensor to look at."""
 
     news: News | None
-    """None if its limits have changed, or it is new."""
+    """None if its limits have changed."""
     known_until: int | None
     """The time of the last value that it was judged by."""
     news_from: int

@@ -123,7 +123,8 @@ class Board:
                 news_from = LATEST
             else:
                 news_from = known_until if is_recalculating or self._is_edited else known_until - _STILL_NEWS
-            if rules != self._about_before.get(name, _NOTHING).rules:
+            # All of a new sensor's readings are in its news, which tell whether any has reached a limit.
+            if name in self.before and rules != self._about_before.get(name, _NOTHING).rules:
                 tasks[name] = Task(None, known_until, news_from)
             elif name in self._news:
                 tasks[name] = Task(self._news[name], known_until, news_from)
