@@ -11,9 +11,11 @@ import tempfile
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from pathlib import Path
 
 import duckdb
+from pyarrow import csv
 
 from benchmarks.console import idle_service
 from benchmarks.measure import PIPEDECK, Measured, measure, print_table, typical
@@ -41,34 +43,37 @@ ALARM = {"sensors": "PZ-*", "above": {"warning": 400, "critical": 450}, "for": 2
 _START = datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - timedelta(hours=3)
 
 
-def log(folder: Path, logger: int, slots: range) -> None:
+def log(folder: Path, loggers: range, slots: range) -> None:
     """Add a row for each quarter of an hour, counted from three hours ago. One reading in 5,000 is a spike."""
     channels = ", ".join(
-        f"round(7800 + 300 * sin(n / 500 + {at}) + hash(n, {logger}, {at}) % 900 / 100"
-        f" - if(hash({at}, {logger}, n) % 5000 = 0, 400, 0), 2) AS d{at}"
+        f"round(7800 + 300 * sin(n / 500 + {at}) + hash(n, logger, {at}) % 900 / 100"
+        f" - if(hash({at}, logger, n) % 5000 = 0, 400, 0), 2) AS d{at}"
         for at in range(CHANNELS)
     )
     moment = f"TIMESTAMP '{_START:%Y-%m-%d %H:%M}' + to_minutes(15 * n)"
-    rows = duckdb.sql(
-        f"SELECT strftime({moment}, '%Y-%m-%dT%H:%M:%SZ') AS time, {channels} "
-        f"FROM range({slots.start}, {slots.stop}) AS slots(n)"
+    rows = (
+        duckdb.sql(
+            f"SELECT logger, strftime({moment}, '%Y-%m-%dT%H:%M:%SZ') AS time, {channels} "
+            f"FROM range({loggers.start}, {loggers.stop}) AS loggers(logger), "
+            f"range({slots.start}, {slots.stop}) AS slots(n) ORDER BY logger, n"
+        )
+        .to_arrow_table()
+        .drop_columns("logger")
     )
-    path, added = folder / f"in/L{logger:03}.csv", folder / "added.csv"
-    rows.write_csv(str(added), header=not path.exists())
-    with path.open("ab") as file:
-        file.write(added.read_bytes())
+    for place, logger in enumerate(loggers):
+        with (folder / f"in/L{logger:03}.csv").open("ab") as file:
+            options = csv.WriteOptions(include_header=not file.tell(), quoting_style="none")
+            csv.write_csv(rows.slice(place * len(slots), len(slots)), file, options)
 
 
-def make_site(folder: Path, days: list[int]) -> None:
-    """`days` has the length of each logger's record."""
+def make_site(folder: Path, records: dict[range, int]) -> None:
+    """`records` has the days of readings that each group of loggers starts with."""
     (folder / "in").mkdir(parents=True)
     rows = ["sensor,series,channel,unit,formula,G,R0"]
-    for logger, length in enumerate(days):
-        log(folder, logger, range(-length * PER_DAY, 0))
-        rows += [
-            f"PZ-{logger:03}-{at:02},L{logger:03},d{at},kPa,linear,-0.18,{9000 + at}"
-            for at in range(CHANNELS)
-        ]
+    for loggers, days in records.items():
+        log(folder, loggers, range(-days * PER_DAY, 0))
+        for logger, at in product(loggers, range(CHANNELS)):
+            rows.append(f"PZ-{logger:03}-{at:02},L{logger:03},d{at},kPa,linear,-0.18,{9000 + at}")
     (folder / "sensors.csv").write_text("\n".join(rows) + "\n")
 
 
@@ -92,8 +97,7 @@ def poll_seconds(site: Path, workspaces: list[Workspace]) -> list[float]:
     """CPU time in a warm process, when each logger brings one row. The workspaces take turns."""
     seconds: list[list[float]] = [[] for _ in workspaces]
     for slot in range(WARM_UP + POLLS):
-        for logger in range(LOGGERS):
-            log(site, logger, range(slot, slot + 1))
+        log(site, range(LOGGERS), range(slot, slot + 1))
         for workspace, own in zip(workspaces, seconds, strict=True):
             started = time.process_time()
             start_run(workspace, "site")
@@ -129,7 +133,7 @@ def chart_seconds(workspace: Workspace, days: int) -> float:
 
 def fleet(root: Path, days: int) -> None:
     site = root / "fleet"
-    make_site(site, [days] * OLD_LOGGERS + [1] * (LOGGERS - OLD_LOGGERS))
+    make_site(site, {range(OLD_LOGGERS): days, range(OLD_LOGGERS, LOGGERS): 1})
     plain, judged = Workspace.open(root / "plain"), Workspace.open(root / "judged")
     for workspace in (plain, judged):
         apply(workspace, site, workspace is judged, has_target=False)
@@ -165,7 +169,7 @@ def flags_in(database: Path) -> list[tuple[int, int, float]]:
 
 def load(root: Path, days: int) -> None:
     site, home, theirs = root / "site", root / "home", root / "theirs.db"
-    make_site(site, [min(days, LOADED_DAYS)] * LOADED_LOGGERS)
+    make_site(site, {range(LOADED_LOGGERS): min(days, LOADED_DAYS)})
     peer, attempts = [program("qartod"), SCRIPTS / "flag_pandas.py", site, theirs], []
     for _ in range(REPEATS):
         shutil.rmtree(home, ignore_errors=True)

@@ -43,7 +43,7 @@ def _pipeline(folder: Path) -> Document:
         "every": "4s",
         "folder": str(folder),
         "steps": [
-            {"use": "read_files", "path": "*.dat", "timezone": "UTC"},
+            {"use": "read_files", "path": "{logger}.dat", "timezone": "UTC"},
             sensors,
             {"use": "write_sql", "url": "sqlite:///site.db", "table": "readings"},
         ],
