@@ -1,12 +1,20 @@
 """What a step's state holds of each of its sensors. Reading it needs no pyarrow."""
 
+import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from core.sensors.names import channel_name
+
 LATEST_READINGS, ABOUT, MARK = "latest", "about", "mark"
-"""The entries: the sensors, and how far and under which settings they were last looked at."""
+"""The entries: the sensors, and how far and under which settings they were last looked at.
+
+The first two are JSON within a text, so that a run which needs neither does not parse them.
+"""
+NEWEST_ROWS = "newest rows"
+"""The entry with a source's units by column, and the newest row of each series. It goes before `latest`."""
 
 
 class Condition(StrEnum):
@@ -60,6 +68,14 @@ class Latest(NamedTuple):
     condition: str = Condition.OK
 
 
+class NewestRow(NamedTuple):
+    """Of some rows of one series."""
+
+    first: int
+    time: int
+    values: list[float | None]
+
+
 class About(NamedTuple):
     """What changes only with the settings."""
 
@@ -91,10 +107,29 @@ class Finding(NamedTuple):
     is_over: bool = False
 
 
+def packed(sensors: Mapping[str, Latest] | Mapping[str, About]) -> str:
+    return json.dumps(sensors, separators=(",", ":"))
+
+
 def load_about(entries: Mapping[str, Any]) -> dict[str, About]:
     """A sensor of which there is nothing to say is left out."""
-    return {name: About(*fields) for name, fields in entries.get(ABOUT, {}).items()}
+    return {name: About(*fields) for name, fields in json.loads(entries.get(ABOUT, "{}")).items()}
 
 
 def load_latest(entries: Mapping[str, Any]) -> dict[str, Latest]:
-    return {name: Latest(*fields) for name, fields in entries.get(LATEST_READINGS, {}).items()}
+    stored = json.loads(entries.get(LATEST_READINGS, "{}"))
+    units, rows = entries.get(NEWEST_ROWS, ((), {}))
+    found = {}
+    for series, row in rows.items():
+        if row is None:
+            continue
+        first, time, values = row
+        for (column, unit), value in zip(units, values, strict=True):
+            name = channel_name(series, column)
+            fields = stored.pop(name, None)
+            if value is not None:
+                own_unit, own_first = fields[1:3] if fields else (unit, first)
+                found[name] = Latest(series, own_unit, own_first, time, time, time, value, None, None)
+            elif fields:
+                found[name] = Latest(*fields)._replace(seen=time)
+    return found | {name: Latest(*fields) for name, fields in stored.items()}

@@ -1,8 +1,11 @@
 """At the end of a run, looks at the sensors whose readings have changed: their latest values, state and alarms."""
 
+from __future__ import annotations
+
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from core.clock import DAY, micros
 from core.engine.calibrator import Calibrator
@@ -14,16 +17,17 @@ from core.engine.sensor_logs import flagged_periods
 from core.engine.state import Changes, Entries, Kind
 from core.sensors.alarms.checks import Checks
 from core.sensors.alarms.judge import Judge
-from core.sensors.calibration.channels import is_registered
-from core.sensors.calibration.register import Register
 from core.sensors.latest import ALARM, PROBLEM_OF, About, Latest
 from core.sensors.logs.channels import ChannelLog
 from core.sensors.names import column_of, matcher
 from core.sensors.timeline import EARLIEST, LATEST
 from core.sensors.watch import findings
-from core.sensors.watch.board import MOST_SENSORS, Board, Describe
+from core.sensors.watch.board import MOST_SENSORS, Board, Describe, Units
 from core.words import counted, listed
 from store import sensors as stored
+
+if TYPE_CHECKING:  # A pipeline with no register loads neither its code nor DuckDB.
+    from core.sensors.calibration.register import Register
 
 UNMATCHED, IDLE_ALARMS = "unmatched register rows", "idle alarms"
 
@@ -67,14 +71,21 @@ class Watching:
 
         def describe(name: str, latest: Latest) -> tuple[Latest, About] | None:
             column = column_of(name, latest.series)
-            is_taken = any(is_registered(register, latest.series, column) for register in registers)
+            is_taken = any(register.reads(latest.series, column) for register in registers)
             return latest._replace(unit=units.get(column) or latest.unit), About(is_registered=is_taken)
 
         settings = self._settings(units, self._flagged, [register.checksum for register in registers])
         entries = Entries(self._stored.get(feed.node.id, {}))
         board = Board(entries, log, settings, starts_over=bool(self._assignment.reread))
         was_too_large = board.is_too_large
-        self._bring_up_to_date(board, entries, feed.run, describe, None)
+        columns: Units = [[name, units.get(name)] for name in log.columns]
+        admits_new = not (registers or self._policy.alarms or self._flagged)
+        if self._policy.silence.patterns or not (
+            board.is_current or board.move_on(log.newest_rows, columns, admits_new)
+        ):
+            self._look_at_each(board, feed.run, describe, None)
+            board.save(columns)
+        self._keep(feed.run, entries)
         if board.is_too_large and not was_too_large:
             feed.run.log.warn(
                 f"its series and columns make over {MOST_SENSORS:,} sensors, so none is watched"
@@ -84,7 +95,10 @@ class Watching:
     def _watch_register(self, sink: ReadingsSink, register: Register) -> Board:
         entries = Entries(self._stored.get(sink.id, {}))
         board = Board(entries, sink.log, self._settings(register.checksum), sink.has_started_over)
-        self._bring_up_to_date(board, entries, sink.run, partial(_from_register, register), register)
+        if self._policy.silence.patterns or not board.is_current:
+            self._look_at_each(board, sink.run, partial(_from_register, register), register)
+            board.save(None)
+        self._keep(sink.run, entries)
         if not board.is_current:
             self._report_unmatched(sink.run, board, register)
         return board
@@ -93,11 +107,9 @@ class Watching:
         policy = self._policy
         return zlib.crc32(repr((policy.alarms, policy.silence, policy.calendar, facts)).encode())
 
-    def _bring_up_to_date(
-        self, board: Board, entries: Entries, run: StepRun, describe: Describe, register: Register | None
+    def _look_at_each(
+        self, board: Board, run: StepRun, describe: Describe, register: Register | None
     ) -> None:
-        if board.is_current and not self._policy.silence.patterns:
-            return
         make = partial(Checks, self._policy.alarms, register)
         checks = register.remembered(("checks", repr(self._policy.alarms)), make) if register else make()
         board.take_news(() if register else self._flagged)
@@ -106,7 +118,8 @@ class Watching:
         self._report_conditions(run, board)
         if self._policy.alarms or run.problems.sensors_with(ALARM):
             self._judge(run, board, checks)
-        board.save()
+
+    def _keep(self, run: StepRun, entries: Entries) -> None:
         self._changes.entries |= {
             (run.node.id, Kind.SENSORS, key): new for key, new in entries.take_changes().items()
         }

@@ -19,7 +19,7 @@ from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_series
 from core.operations.running.history import show_history
 from core.secrets.scrubber import Scrubber
-from core.sensors.latest import LATEST_READINGS, MARK, load_latest
+from core.sensors.latest import ABOUT, LATEST_READINGS, load_latest, packed
 from core.sensors.logs.calibrated import CalibratedLog, ReadingShelf
 from core.service.history_space import remove_unlisted
 from core.tables.table import fold
@@ -83,10 +83,10 @@ def _sensors_of(entries: Mapping[str, Any], series: Sequence[str]) -> list[str]:
 
 
 def _without_erased(entries: Mapping[str, Any], series: Sequence[str], limit: int) -> dict[str, Any]:
-    """A latest value goes with its reading. Without the mark, the next run looks at every sensor anew."""
+    """A latest value goes with its reading. The next run looks at every sensor anew."""
     latest, chosen = load_latest(entries), set(_sensors_of(entries, series))
     kept = {name: each for name, each in latest.items() if name not in chosen or (each.time or 0) >= limit}
-    return {key: value for key, value in entries.items() if key != MARK} | {LATEST_READINGS: kept}
+    return {LATEST_READINGS: packed(kept), ABOUT: entries.get(ABOUT, "{}")}
 
 
 def _scope(history: History, series: Sequence[str], before: datetime | None) -> Scope | None:

@@ -16,9 +16,8 @@ from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph
 from core.pipelines.library import SavedLibrary
 from core.pipelines.saving import saved_document
-from core.sensors.calibration.channels import is_registered, spellings
 from core.sensors.calibration.parsing import FIXED_COLUMNS, Period
-from core.sensors.calibration.register import Register, read_snapshot, register_of
+from core.sensors.calibration.register import Register, read_snapshot, register_of, spellings
 from core.sensors.calibration.settings import SensorSettings
 from core.sensors.calibration.sheet import as_text, cells_in, delimiter_of, is_workbook, read_content
 from core.sensors.calibration.trial import Trial
@@ -257,7 +256,7 @@ def _site(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> _Sit
 def _unlisted(channels: list[Sensor], register: Register | None) -> Iterator[Sensor]:
     for each in sorted(channels, key=lambda each: each.sensor.casefold()):
         if fold(each.channel) not in _COUNTERS and not (
-            register and is_registered(register, each.series, each.channel)
+            register and register.reads(each.series, each.channel)
         ):
             yield each
 

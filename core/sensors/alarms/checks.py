@@ -3,13 +3,15 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from core.sensors.alarms.episodes import Limits, Trigger
 from core.sensors.alarms.rules import AlarmRule
-from core.sensors.calibration.register import Register
 from core.sensors.names import matcher
 from core.sensors.timeline import EARLIEST
+
+if TYPE_CHECKING:
+    from core.sensors.calibration.register import Register
 
 
 class Check(NamedTuple):
@@ -23,7 +25,7 @@ class Check(NamedTuple):
 
 
 class Checks:
-    def __init__(self, rules: Sequence[AlarmRule], register: Register | None) -> None:
+    def __init__(self, rules: Sequence[AlarmRule], register: "Register | None") -> None:
         self._rules, self._register = [(rule, matcher(*rule.sensors), rule.sides) for rule in rules], register
         self._known: dict[str, list[Check]] = {}
 

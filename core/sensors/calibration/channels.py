@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from core.errors import PipedeckError
 from core.sensors.calibration.parsing import Period
-from core.sensors.calibration.register import Register, channel_of
+from core.sensors.calibration.register import Register, spellings
 from core.sensors.channels import names_of, number_columns
 from core.sensors.timeline import Timeline, column, finite, last_of_each_time, ranges
 from core.tables.series import times_of
@@ -17,25 +17,6 @@ from core.tables.table import ORIGIN, Shape, Table, fold, match_column
 
 Place = tuple[str, str]
 """The folded name of a series, and a column."""
-
-
-def spellings(period: Period) -> tuple[str, ...]:
-    """What the series of a period's rows may be called: by its logger, or with a row for each channel, by both."""
-    series, channel = channel_of(period)
-    if series and channel:
-        return series, f"{series}/{channel}", f"{channel}/{series}"
-    return series, series or channel
-
-
-def is_registered(register: Register, series: str, column: str) -> bool:
-    """Whether some row of the register reads this channel."""
-
-    def places() -> set[Place]:
-        wide = map(channel_of, register.periods)
-        return {*wide, *((name, "") for period in register.periods for name in spellings(period)[1:])}
-
-    known = register.remembered("channels", places)
-    return (fold(series), fold(column)) in known or (fold(series), "") in known
 
 
 class Finder:

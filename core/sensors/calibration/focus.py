@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.clock import HOUR
-from core.sensors.calibration.channels import spellings
 from core.sensors.calibration.parsing import Period
-from core.sensors.calibration.register import Register
+from core.sensors.calibration.register import Register, spellings
 from core.sensors.channels import names_of
 from core.sensors.timeline import EARLIEST, LATEST, Timeline, column, whole_numbers
 from core.tables.series import times_of

@@ -101,6 +101,16 @@ class Register:
         if self.mistakes:
             raise RegisterError(Path(self.settings.register_path).name, self.mistakes)
 
+    def reads(self, series: str, column: str) -> bool:
+        """Whether some row reads this channel."""
+
+        def places() -> set[tuple[str, str]]:
+            wide = map(channel_of, self.periods)
+            return {*wide, *((name, "") for period in self.periods for name in spellings(period)[1:])}
+
+        known = self.remembered("channels", places)
+        return (fold(series), fold(column)) in known or (fold(series), "") in known
+
     def remembered(self, name: object, work_out: Callable[[], Result]) -> Result:
         if name not in self._remembered:
             self._remembered[name] = work_out()
@@ -187,6 +197,14 @@ class Register:
 
 def channel_of(period: Period) -> tuple[str, str]:
     return fold(period.series), fold(period.channel)
+
+
+def spellings(period: Period) -> tuple[str, ...]:
+    """What the series of a period's rows may be called: by its logger, or with a row for each channel, by both."""
+    series, channel = channel_of(period)
+    if series and channel:
+        return series, f"{series}/{channel}", f"{channel}/{series}"
+    return series, series or channel
 
 
 def _by_sensor(periods: Iterable[FlaggedPeriod]) -> Mapping[str, list[FlaggedPeriod]]:

@@ -14,6 +14,7 @@ from core.history.scope import Scope, Spans
 from core.history.shelf import Shelf
 from core.history.source_history import History, Identity
 from core.sensors.channels import naming_columns, number_columns
+from core.sensors.latest import NewestRow
 from core.sensors.logs.log import READINGS, ROWS_AT_ONCE, News
 from core.sensors.names import channel_name, column_of
 from core.sensors.quality.flags import flagged_by_hand
@@ -41,7 +42,8 @@ class ChannelLog:
         self._schema, self._shape = history.columns, history.shape
         self._naming = naming_columns(self._schema, self._shape)
         self.columns = number_columns(self._schema, self._shape) if self._shape.time else []
-        self._unit = match_column("unit", self._schema.names) or match_column("units", self._schema.names)
+        unit = match_column("unit", self._schema.names) or match_column("units", self._schema.names)
+        self._unit_columns = [unit] if unit and unit not in self.columns and len(self.columns) == 1 else []
 
     @property
     def last_change(self) -> int:
@@ -49,8 +51,7 @@ class ChannelLog:
         return max((part.changes[1] for part in parts), default=0)
 
     def news(self, after: int) -> Iterator[Mapping[str, News]]:
-        has_unit = self._unit and self._unit not in self.columns and len(self.columns) == 1
-        texts = [self._unit] if self._unit and has_unit else []
+        texts = self._unit_columns
         log = self._row_log([*self.columns, *texts], CHANGE, CLASHES)
         for before, now, _ in log.since(Place(after)):
             if before.num_rows:
@@ -59,6 +60,16 @@ class ChannelLog:
                 now = pa.concat_tables([conform(gone, now.schema), now])
             if now.num_rows:
                 yield self._summed_up(now, texts)
+
+    def newest_rows(self, after: int) -> Iterator[Mapping[str, NewestRow] | None]:
+        """By series, a file at a time. None where the newest rows do not tell each sensor's latest."""
+        if self._unit_columns:
+            yield None
+        for before, now, _ in self._row_log(self.columns, CHANGE, CLASHES).since(Place(after)):
+            if before.num_rows or pc.any(now[CLASHES]).as_py():
+                yield None
+            elif now.num_rows:
+                yield self._newest(now)
 
     def read(
         self, sensors: Sequence[tuple[str, str]], first: int = EARLIEST, last: int = LATEST
@@ -117,6 +128,25 @@ class ChannelLog:
         fields = [*map(self._schema.field, names), *map(BOOKKEEPING.field, (ID, GONE, *bookkeeping))]
         schema = pa.schema(fields)
         return RowLog(self._shelf, ADDED, REVISED, lambda: schema)
+
+    def _newest(self, rows: pa.Table) -> dict[str, NewestRow] | None:
+        table = Table.unpack(rows, self._shape)
+        names = series_names(table, self._naming).combine_chunks().dictionary_encode()
+        ordered = pa.table(
+            {"series": names.indices, "time": times_of(table), "place": pa.arange(0, len(rows))}
+        )
+        sums = [("time", "min"), ("time", "max"), ("place", "last")]
+        ends = ordered.drop_null().sort_by("time").group_by("series", use_threads=False).aggregate(sums)
+        newest, values = rows.select(self.columns).take(ends["place_last"]), []
+        for name in self.columns:
+            values.append(finite(column(newest, name)))
+            if values[-1].null_count:
+                lacks = pc.is_in(names.indices, ends["series"].filter(values[-1].is_null()))
+                if pc.count(finite(column(rows, name)).filter(lacks)).as_py():
+                    return None
+        by_series = map(list, zip(*(each.to_pylist() for each in values), strict=True))
+        found = map(NewestRow, ends["time_min"].to_pylist(), ends["time_max"].to_pylist(), by_series)
+        return dict(zip(names.dictionary.take(ends["series"]).to_pylist(), found, strict=False))
 
     def _summed_up(self, rows: pa.Table, texts: list[str]) -> dict[str, News]:
         table = Table.unpack(rows, self._shape)

@@ -1,6 +1,6 @@
 """Keeps the latest of one step's sensors up to date with the step's log."""
 
-from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,16 +13,20 @@ from core.sensors.latest import (
     ABOUT,
     LATEST_READINGS,
     MARK,
+    NEWEST_ROWS,
     PROBLEM_OF,
     About,
     Condition,
     Latest,
+    NewestRow,
     load_about,
     load_latest,
+    packed,
 )
 from core.sensors.logs.log import Log, News, each_sensor
 from core.sensors.quality.rules import FlaggedPeriod
 from core.sensors.timeline import LATEST
+from core.sensors.watch import steady
 from core.sensors.watch.conditions import condition_of, needs_rhythm, rhythms
 from core.sensors.watch.policy import WatchPolicy
 
@@ -33,6 +37,9 @@ _NOTHING = About()
 
 Describe = Callable[[str, Latest], tuple[Latest, About] | None]
 """Fills in what a log does not know of a sensor, such as its unit. None if it is no sensor any more."""
+NewestRows = Callable[[int], Iterable[Mapping[str, NewestRow] | None]]
+Units = list[list[str | None]]
+"""Each of a source's columns of numbers, with its unit."""
 
 
 class Board:
@@ -77,6 +84,26 @@ class Board:
     @cached_property
     def _about_before(self) -> dict[str, About]:
         return load_about(self._entries)
+
+    def move_on(self, newest_rows: NewestRows, units: Units, admits_new: bool) -> bool:
+        """Take in a source's news by series, and save that. False if its sensors need a look."""
+        if (self._is_edited and self._entries) or self.is_too_large:
+            return False
+        known_units, known = self._entries.get(NEWEST_ROWS, (units, {}))
+        if known_units != units or (self._entries and NEWEST_ROWS not in self._entries):
+            return False
+        rows = steady.moved_on(known, newest_rows(self._after), admits_new)
+        if rows is None:
+            return False
+        self.is_too_large = steady.count_values(rows) > MOST_SENSORS
+        if self.is_too_large:
+            self._entries.clear()
+        else:
+            self._entries[NEWEST_ROWS] = [units, rows]
+        self._flagged = self._mark.get("flagged", ())
+        self._save_mark()
+        self._after = max(self._after, 0)
+        return True
 
     def take_news(self, flagged: Sequence[FlaggedPeriod] = ()) -> None:
         """A log of channels has no change for the periods that people flag, so those are given here."""
@@ -146,11 +173,17 @@ class Board:
             if condition != latest.condition:
                 self.sensors[name] = latest._replace(condition=condition)
 
-    def save(self) -> None:
-        if self.sensors != self.before:
-            self._entries[LATEST_READINGS] = self.sensors
+    def save(self, units: Units | None) -> None:
+        """`units` are given for a source's channels."""
+        self._entries[LATEST_READINGS] = packed(self.sensors)
         if self.about != self._about_before:
-            self._entries[ABOUT] = self.about
+            self._entries[ABOUT] = packed(self.about)
+        if units is not None:
+            columns = (str(column) for column, _ in units)
+            self._entries[NEWEST_ROWS] = [units, steady.steady_rows(self.sensors, self.about, columns)]
+        self._save_mark()
+
+    def _save_mark(self) -> None:
         self._entries[MARK] = {
             "change": max(self.log.last_change, self._after, 0),
             "settings": self._settings,

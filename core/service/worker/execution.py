@@ -17,7 +17,6 @@ from core.pipelines.graph import build_graph, lacks_input, require_own_places
 from core.pipelines.library import SavedLibrary
 from core.secrets.scrubber import Scrubber
 from core.service.jobs import Job
-from core.service.report_files import mail_if_due
 from core.service.worker.host import StoreHost
 from core.system.privacy import private_folder
 from core.workspace import Workspace
@@ -37,6 +36,8 @@ def execute(workspace: Workspace, job: Job, memory: int | None, stop: threading.
             assignment = _assignment(workspace, job, definition, memory or USUAL_MEMORY)
             outcome = run_graph(assignment, host, _scrubber(job, host))
         if definition.notify.report and not job.dry and outcome.status != RunStatus.STOPPED:
+            from core.service.report_files import mail_if_due
+
             mail_if_due(workspace, job.pipeline_id, definition.notify.report, folder)
     except Exception as error:
         failure = explain(error)

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from console.cli.main import app
 from tests.support.cli import cli  # noqa: F401
+from tests.support.history import files, put, table
 from tests.support.loading import ONE_ROW
 
 HEAVY = {"duckdb", "pyarrow", "fastapi", "textual", "httpx"}
@@ -93,3 +94,11 @@ def test_the_shell_completes_pipeline_names(deck):
         deck.apply(ONE_ROW, name=name)
     typed = {"_PIPEDECK_COMPLETE": "complete_bash", "COMP_WORDS": "pipedeck run no", "COMP_CWORD": "2"}
     assert CliRunner().invoke(app, env=os.environ | typed).stdout.split() == ["north"]
+
+
+def test_a_run_with_no_sensors_step_loads_neither_duckdb_nor_the_register(deck):
+    put(deck, "a.csv", "time,level", "2026-06-15T08:00Z,1.5")
+    deck.apply(files(), table())
+    loaded = modules_after("--home", str(deck.workspace.home), "run", "test")
+    assert deck.sql("select level from t") == [(1.5,)]
+    assert loaded.isdisjoint({"duckdb", "core.sensors.calibration"})

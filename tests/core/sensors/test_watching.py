@@ -1,3 +1,4 @@
+import random
 from datetime import timedelta
 
 from core.operations.monitoring.problems import dismiss_problems
@@ -138,3 +139,22 @@ def test_the_rows_of_a_wrong_clock_are_retried_with_a_shift(site):
     assert site.deck.sql("select count(*) from t") == [(63,)] and not list_gaps(site.workspace, "test")
     left = list_rejects(site.workspace, "test").rejects
     assert sorted(each.row["time"] for each in left) == ["1970-01-01T00:10Z", "nonsense"]
+
+
+def test_latest_values_and_silence_are_the_same_whether_taken_by_series_or_by_sensor(site):
+    """An alarm on every sensor has each one looked at in every run."""
+    chance, deck = random.Random(1), site.deck
+    deck.apply(LOGGERS, every="never")
+    deck.apply(LOGGERS, every="never", name="each", alarms=[{"sensors": "*", "above": 99}])
+    for hour in range(0, 36, 3):
+        cut = [None] * 3 if 6 <= hour < 27 else [hour, 1, 2]
+        site.log("A", first=hour, good=[1, 2, hour], cut=cut, never=[None] * 3)
+        if hour > 3 and chance.random() < 0.4:
+            site.log("B", first=chance.choice([hour, -hour]), good=[hour, chance.choice([1, None])])
+        found = []
+        for name in ("test", "each"):
+            deck.run(name=name)
+            latest = list_sensors(site.workspace, pipeline=name)
+            found.append([(each.sensor, each.time, each.value, each.state) for each in latest])
+        assert found[0] == found[1]
+        assert hour != 24 or found[0][0] == ("A/cut", at(5), 2, "silent")
