@@ -1,6 +1,5 @@
 """What happened in an incident, and who did what about it."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -71,12 +70,12 @@ def _acts(db: Session, incident: IncidentRow, members: Members, now: datetime) -
 
 def _together(moves: Iterable[Move]) -> Iterator[Event]:
     """The same words within a minute of the first make one event, with all the names."""
-    groups: dict[tuple[str, str], list[tuple[datetime, list[str]]]] = defaultdict(list)
-    for at, name, words in sorted(moves):
-        alike = groups[words]
-        if not alike or at - alike[-1][0] >= _TOGETHER:
-            alike.append((at, []))
-        alike[-1][1].append(name)
-    for (before, after), alike in groups.items():
-        for at, names in alike:
-            yield Event(at, f"{before}{listed(list(dict.fromkeys(names)), 3)}{after}")
+    latest: dict[tuple[str, str], tuple[datetime, set[str]]] = {}
+    groups = []
+    for at, name, words in sorted(moves, key=lambda move: move[0]):
+        if words not in latest or at - latest[words][0] >= _TOGETHER:
+            latest[words] = at, set()
+            groups.append((words, latest[words]))
+        latest[words][1].add(name)
+    for (before, after), (at, names) in groups:
+        yield Event(at, f"{before}{listed(sorted(names), 3)}{after}")
