@@ -19,7 +19,8 @@ _BAD_STATE = re.compile(
 _CODES = re.compile(r"status|(?:status_?)?code")
 _ERRORS = re.compile(r"err|errors?|error_?(?:message|msg|code|description)|errcode|fault")
 _NO_ERROR = ("0", "ok", "none", "null", "false", "success", "no error")
-_COUNTS = re.compile(r"(?:num_?)?(?:failed|failures|rejected|errors)(?:_?count)?")
+_COUNTS = re.compile(r"(?:num_?)?(?:failed|failures|rejected|errors)(?:_?count)?|error_?count")
+_WRAPPERS = ("data", "result", "response")
 _EXPLANATIONS = re.compile(r"message|msg|details?|description|reason|title|type|request_?id|timestamp|errmsg")
 _BAD_TEXT = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?<?(?:err|errors?|failed|failure|denied)\b", re.I)
 _BAD_ITEM = re.compile(r"error(?:$|[ :])", re.I)
@@ -55,7 +56,9 @@ def refuses_write(answer: Answer) -> bool:
         has_failed_part = answer.status == 207 and re.search(r"HTTP/1\.1 [45]", answer.text)
         return bool(has_failed_part or _BAD_TEXT.match(answer.text))
     document = answer.json()
-    return _refuses(document, answer) or any(_refuses_item(item, answer) for item in longest_list(document))
+    if _refuses(document, answer) or _refuses(_wrapped_verdict(document), answer) or _takes_none(document):
+        return True
+    return any(_refuses_item(item, answer) for item in longest_list(document))
 
 
 def refused_items(answer: Answer, count: int) -> dict[int, Any]:
@@ -68,7 +71,8 @@ def refused_items(answer: Answer, count: int) -> dict[int, Any]:
 
 def takes_part(answer: Answer) -> bool:
     """Whether a refusal concerns only some items of a batch, as in {"accepted": 98, "failed": 2}."""
-    fields = _lowered(answer.json() if answer.is_json else None)
+    document = answer.json() if answer.is_json else None
+    fields = _wrapped_verdict(document) | _lowered(document)
     counts = [value for name, value in fields.items() if _COUNTS.fullmatch(name) and type(value) is int]
     return answer.status == 207 or any(counts)
 
@@ -95,6 +99,23 @@ def refusal_within(answer: Answer, hint: str) -> Refused:
     return Refused(
         answer, f"{answer.place} answered {answer.status} with a refusal: {answer.excerpt}", hint, cause
     )
+
+
+def _wrapped_verdict(document: Any) -> dict[str, Any]:
+    """The flags and counts one level down. A `status` there may be that of the device which was written to."""
+    inner = (_lowered(_lowered(document).get(wrapper)) for wrapper in _WRAPPERS)
+    return {
+        name: value
+        for fields in inner
+        for name, value in fields.items()
+        if _FLAGS.fullmatch(name) or _COUNTS.fullmatch(name)
+    }
+
+
+def _takes_none(document: Any) -> bool:
+    """As in {"accepted": 0}. Another count, such as that of duplicates, may account for the rows."""
+    numbers = {name: value for name, value in _lowered(document).items() if type(value) is int}
+    return "accepted" in numbers and not any(numbers.values())
 
 
 def _is_envelope(name: str) -> bool:
@@ -132,6 +153,8 @@ def _is_refusal(name: str, value: Any) -> bool:
     if _FLAGS.fullmatch(name):
         return value is False or str(value).lower() == "false"
     if _ERRORS.fullmatch(name):
+        if isinstance(value, dict):  # As in {"count": 0}.
+            return any(value.values())
         return bool(value) and not isinstance(value, float) and str(value).lower() not in _NO_ERROR
     if _CODES.fullmatch(name) and type(value) is int:
         return 400 <= value < 600
