@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from core.operations.data.datasets import find_items
+from core.operations.data.datasets import find_items, remove_items
 from core.operations.data.projects import find_samples
 from core.operations.running.runs import start_run
 from tests.support.blocks import LIST, scripts  # noqa: F401
@@ -36,12 +36,12 @@ class Study:
         self.deck, self.scripts, self.random = deck, scripts, random.Random(seed)
         self.through_dataset = through_dataset
         self.settings = {name: values[0] for name, values in CHOICES.items()}
-        self.recordings, self._takes = {}, itertools.count()
+        self.recordings, self.removed, self._takes = {}, set(), itertools.count()
         scripts.add("check", CHECK)
         self.define()
 
     def arrive(self):
-        self.recordings[name := f"{len(self.recordings)}.wav"] = {}
+        self.recordings[name := f"{next(self._takes)}.wav"] = {}
         self.rerecord(name)
         self.correct(name)
 
@@ -68,6 +68,19 @@ class Study:
             [each for each in CHOICES[name] if each != self.settings[name]]
         )
         self.define()
+
+    def tidy(self):
+        """Between runs, a person renames a file, and may have taken its item out."""
+        name = self.random.choice(list(self.recordings))
+        if name in self.kept() and self.random.random() < 0.5:
+            remove_items(self.deck.workspace, "test", [name])
+            self.removed.add(name)
+        new, folder = f"{next(self._takes)}.wav", self.deck.folder / "incoming"
+        for ending in ("", ".json"):
+            (folder / f"{name}{ending}").rename(folder / f"{new}{ending}")
+        self.recordings[new] = self.recordings.pop(name)
+        if name in self.removed:
+            self.removed.add(new)
 
     def stop(self):
         start_run(self.deck.workspace, "test")
@@ -108,7 +121,9 @@ class Study:
         return {
             name: "loud" not in facts["sound"] and facts["seconds"] <= now["longest"]
             for name, facts in self.recordings.items()
-            if facts["speaker"] != now["banned"] and "corrupt" not in facts["sound"]
+            if facts["speaker"] != now["banned"]
+            and "corrupt" not in facts["sound"]
+            and name not in self.removed
         }
 
     def labels_by_content(self):
@@ -166,6 +181,13 @@ def test_a_project_equals_a_fresh_build_but_for_the_sides_that_samples_keep(deck
         assert all(now[key] == placed[key] for key in now.keys() & placed if now[key][0] == placed[key][0])
         placed = now
 
+    for _ in range(2):
+        study.tidy()
+        deck.run()
+        study.check()
+
+    for name in study.removed & study.recordings.keys():
+        (deck.folder / "incoming" / name).unlink()
     study.define("fresh")
     deck.run(name="fresh")
 
