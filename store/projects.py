@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, or_, update
+from sqlalchemy import String, bindparam, cast, delete, func, insert, or_, update
 from sqlmodel import Session, col, select
 
 from store.tables.projects import OfferRow, ProjectRow, SampleRow, SnapshotRow
@@ -131,14 +131,25 @@ def count_labels(db: Session, project_id: int, revision: int | None = None) -> S
     return db.exec(query.group_by(*columns).order_by(*columns)).all()
 
 
-def count_groups(db: Session, project_id: int, revision: int | None) -> tuple[int, int]:
-    """How many groups there are, and how many of them are in several categories."""
+def sides_of_groups(db: Session, project_id: int, revision: int | None) -> Sequence[tuple[Any, str]]:
+    """Each group with each category that it is in."""
     group = col(SampleRow.group_name)
-    query = select(func.count(col(SampleRow.category).distinct())).where(
-        *_held(project_id, revision), group.is_not(None)
+    query = select(group, SampleRow.category).where(*_held(project_id, revision), group.is_not(None))
+    return db.exec(query.distinct()).all()
+
+
+def count_divided_sources(db: Session, project_id: int, revision: int | None) -> int:
+    """How many sources have samples in several categories, for lack of a group."""
+    lineage = cast(SampleRow.lineage, String)
+    has_source = lineage.not_like('["",%')
+    divided = (
+        select(func.count())
+        .select_from(SampleRow)
+        .where(*_held(project_id, revision), col(SampleRow.group_name).is_(None), has_source)
+        .group_by(lineage)
+        .having(func.count(col(SampleRow.category).distinct()) > 1)
     )
-    sides = db.exec(query.group_by(group)).all()
-    return len(sides), sum(count > 1 for count in sides)
+    return len(db.exec(divided).all())
 
 
 def snapshots(db: Session, project_id: int) -> Sequence[SnapshotRow]:

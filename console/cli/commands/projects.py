@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from console.cli.item_options import ItemFilter, ItemNames
+from console.cli.item_options import LATER_ITEMS, ItemFilter, ItemNames
 from console.cli.options import Json, Yes, confirm, workspace_of
 from console.cli.output import faint, print_json, print_table, say
 from core.words import counted, listed
@@ -55,6 +55,8 @@ def show(context: typer.Context, name: ProjectName, json: Json = False) -> None:
         say(f"{category} has no sample of: {listed(lacking, 20)}")
     if info.groups:
         say(f"{counted(info.groups, 'group')}, {info.groups_in_two_splits:,} in two splits")
+    if info.leak:
+        say(info.leak)
     if left_out:
         say()
         print_table(["LEFT OUT", "WHY"], [(each.item, each.reason) for each in left_out[:_LEFT_OUT_SHOWN]])
@@ -168,6 +170,8 @@ def remove(
         say(
             f"Removed {counted(count, 'sample')}. They stay out until `project restore`. Snapshots keep them."
         )
+        if filter is not None:
+            say(faint(LATER_ITEMS))
     else:
         confirm(f"Remove {info.name}, with its {counted(info.count, 'sample')} and all its snapshots?", yes)
         projects.remove_project(workspace, name)

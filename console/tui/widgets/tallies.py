@@ -43,7 +43,11 @@ def balance(project: ProjectInfo) -> list[RenderableType | None]:
     categories.setdefault("testing", {})
     leaks = project.groups_in_two_splits
     groups = line(f"{counted(project.groups, 'group')}, {leaks:,} in two splits", BAD if leaks else "")
-    return [labels(categories), groups if project.groups else None]
+    return [
+        labels(categories),
+        groups if project.groups else None,
+        line(project.leak, BAD) if project.leak else None,
+    ]
 
 
 def fed(report: RunReport) -> list[RenderableType | None]:

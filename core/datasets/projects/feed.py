@@ -9,7 +9,8 @@ from core.datasets.inputs import ItemInput
 from core.datasets.items import Item, ItemFile, Lineage, in_batches
 from core.datasets.numbering import pick
 from core.datasets.projects.contents import REMOVED, WITHDRAWN, Contents, withdraw
-from core.datasets.projects.split import Split
+from core.datasets.projects.split import Split, group_key
+from core.datasets.removed import removed_among
 from core.engine.context import StepRun
 from store import pipelines, projects, removals
 from store.projects import Offer
@@ -96,7 +97,8 @@ class ProjectFeed:
 
     def lacking(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """Those with content that the project has yet to get."""
-        wanted = (each for each in candidates if each.item.name not in self._removed)
+        removed = self._removed_among(candidates)
+        wanted = (each for each in candidates if each.item.name not in removed)
         return [each for each in wanted if not all(self._contents.has(file.digest) for file in each.chosen)]
 
     def store(self, candidates: Sequence[Candidate]) -> None:
@@ -109,13 +111,13 @@ class ProjectFeed:
 
     def offer(self, own: Sequence[Offer], candidates: Sequence[Candidate]) -> None:
         """Have these take the place of the step's earlier offers."""
-        sides = self._sides_in(own)
+        sides, removed = self._sides_in(own), self._removed_among(candidates)
         earlier = {(offer.item, offer.file): offer for offer in own}
         offers = []
         for candidate in candidates:
             for file in candidate.item.files:
                 before = earlier.pop((candidate.item.name, file.name), None)
-                offer = self._offer_of(candidate, file, before, sides)
+                offer = self._offer_of(candidate, file, before, sides, candidate.item.name in removed)
                 if before is None or _substance(offer) != _substance(before):
                     offer.run_id = self._run.assignment.run_id
                     self.fresh.append(offer)
@@ -126,14 +128,23 @@ class ProjectFeed:
         everything = [*others, *earlier.values(), *offers]
         self._contents.offers = sorted(everything, key=lambda offer: (offer.id is None, offer.id or 0))
 
-    def _offer_of(self, candidate: Candidate, file: ItemFile, before: Offer | None, sides: _Sides) -> Offer:
+    def _removed_among(self, candidates: Sequence[Candidate]) -> set[str]:
+        if not self._removed:
+            return set()
+        standing = (offer for offer in self._contents.offers if offer.left_out not in (WITHDRAWN, REMOVED))
+        held = {Lineage.from_json(offer.lineage).source for offer in standing}
+        return removed_among([each.item for each in candidates], self._removed, held)
+
+    def _offer_of(
+        self, candidate: Candidate, file: ItemFile, before: Offer | None, sides: _Sides, is_removed: bool
+    ) -> Offer:
         item = candidate.item
         blank = Offer(
             self.sender, item.name, file.name, file.digest, None, "", "", True, None, None, {}, None, None
         )
         offer = replace(before or blank, digest=file.digest, size=file.size, item_metadata=item.metadata)
         offer.lineage, offer.left_out = item.lineage.to_json(), None
-        if item.name in self._removed:
+        if is_removed:
             withdraw(offer, REMOVED)
         elif file not in candidate.chosen:
             offer.left_out = candidate.left_out
@@ -156,12 +167,14 @@ class ProjectFeed:
                 if offer.digest in self._contents.samples:
                     sides.of_content[offer.digest] = self._contents.samples[offer.digest].category
             else:
-                sides.of_group.setdefault(offer.group_name, offer.category)
+                sides.of_group.setdefault(group_key(offer.group_name), offer.category)
         return sides
 
     def _side_of(self, offer: Offer, sides: _Sides) -> str:
         if offer.group_name is not None:
-            return sides.of_group.get(offer.group_name) or self._split.side_of_group(offer.group_name)
+            return sides.of_group.setdefault(
+                group_key(offer.group_name), self._split.side_of_group(offer.group_name)
+            )
         known = sides.of_file.get((offer.item, offer.file)) or sides.of_content.get(offer.digest)
         return known or self._split.side_of_file(self._contents.path_of(offer.digest))
 

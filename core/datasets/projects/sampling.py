@@ -80,7 +80,8 @@ class SampleSettings(Settings):
         category = _filled(self.category, item)
         if category not in _CHOICES:
             raise PipedeckError(f"There is no category {category}.")
-        label = item.metadata.get("label") if self.label is None else _filled(self.label, item)
+        given = item.metadata.get("label")
+        label = (given and given.strip()) if self.label is None else _filled(self.label, item)
         template = (
             self.group if not self.group or PLACEHOLDER.search(self.group) else f"{{{{ {self.group} }}}}"
         )

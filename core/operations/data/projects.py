@@ -1,6 +1,7 @@
 """Looking into projects, freezing and exporting them, and taking items out."""
 
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,9 +26,11 @@ from core.datasets.projects.contents import (
 from core.datasets.projects.export import export_samples
 from core.datasets.projects.placement import place_offers
 from core.datasets.projects.snapshots import Difference as Difference
+from core.datasets.projects.split import group_key
+from core.datasets.removed import with_source
 from core.datasets.selection import narrow
 from core.operations.data.removing import require_items, require_some, restore
-from core.words import listed
+from core.words import counted, listed
 from core.workspace import Workspace
 from store import projects, removals
 from store.projects import Offer
@@ -47,6 +50,15 @@ class ProjectInfo:
     """The labels that a category lacks."""
     groups: int
     groups_in_two_splits: int
+    sources_in_two_splits: int
+    """Those whose samples have no group, such as a recording whose segments are in training and in testing."""
+
+    @property
+    def leak(self) -> str | None:
+        if not self.sources_in_two_splits:
+            return None
+        sources = counted(self.sources_in_two_splits, "source")
+        return f"{sources} with samples in two splits. Set `group` on write_project to keep them together."
 
 
 @dataclass(frozen=True)
@@ -174,16 +186,16 @@ def choose_items(
     """These items, and those that meet the filter."""
     row = _found(workspace, project)
     with workspace.store.read() as db:
-        offers = [
-            offer for offer in projects.offers(db, row.id) if offer.left_out not in (WITHDRAWN, REMOVED)
+        named = [
+            (name, offer) for name, offer in _named(projects.offers(db, row.id)) if offer.left_out != REMOVED
         ]
-    require_items(row.name, names, {offer.item for offer in offers})
-    met = (
-        narrow(list(map(_as_item, offers)), parse_filter(filter), workspace.clock.now())
-        if filter is not None
-        else []
-    )
-    return require_some({*names, *(item.name for item in met if item.files)})
+    require_items(row.name, names, {each for name, offer in named for each in (name, offer.item)})
+    asked = set(names)
+    chosen = {name for name, offer in named if name in asked or offer.item in asked}
+    if filter is not None:
+        met = narrow([_as_item(offer) for _, offer in named], parse_filter(filter), workspace.clock.now())
+        chosen |= {name for (name, _), item in zip(named, met, strict=True) if item.files}
+    return require_some(chosen)
 
 
 def remove_items(workspace: Workspace, project: ProjectRef, names: Sequence[str]) -> int:
@@ -191,12 +203,12 @@ def remove_items(workspace: Workspace, project: ProjectRef, names: Sequence[str]
     row, chosen = _found(workspace, project), set(names)
     with project_locked(workspace, row.id):
         contents = Contents(workspace, row.id)
-        offers = [offer for offer in contents.offers if offer.item in chosen]
-        for offer in offers:
+        named = [(name, offer) for name, offer in _named(contents.offers) if {name, offer.item} & chosen]
+        for _, offer in named:
             withdraw(offer, REMOVED)
         placement = place_offers(contents.offers, contents.samples)
         with workspace.store.write() as db:
-            removals.add(db, row, {offer.item: Lineage.from_json(offer.lineage).source for offer in offers})
+            removals.add(db, row, {name: _source_of(offer) for name, offer in named})
             contents.save(db, placement)
             record(db, workspace, "remove items", Subject("project", row.name), listed(names))
         drop_unused_content(workspace, row.id)
@@ -228,6 +240,22 @@ def _found(workspace: Workspace, project: ProjectRef) -> ProjectRow:
         return find_project(db, project)
 
 
+def _named(offers: Sequence[Offer]) -> list[tuple[str, Offer]]:
+    """Those that steps still give, each with a name for its item that no other source's item has."""
+    given = [offer for offer in offers if offer.left_out != WITHDRAWN]
+    sources = defaultdict(set)
+    for offer in given:
+        sources[offer.item].add(_source_of(offer))
+    return [
+        (with_source(offer.item, _source_of(offer)) if len(sources[offer.item]) > 1 else offer.item, offer)
+        for offer in given
+    ]
+
+
+def _source_of(offer: Offer) -> str:
+    return Lineage.from_json(offer.lineage).source
+
+
 def _as_item(offer: Offer) -> Item:
     file = ItemFile(offer.file, offer.size or 0, offer.digest)
     return Item(offer.item, Path(), (file,), offer.item_metadata | {"label": offer.label})
@@ -241,5 +269,10 @@ def _snapshot_info(db: Session, snapshot: SnapshotRow) -> SnapshotInfo:
 def _info(db: Session, project: ProjectRow, revision: int | None = None) -> ProjectInfo:
     categories = count_categories(db, project, revision)
     missing = missing_labels(categories, ("training", "testing"))
-    groups = projects.count_groups(db, project.id, revision)
-    return ProjectInfo(project.id, project.name, total(categories), categories, missing, *groups)
+    placed = {(group_key(group), side) for group, side in projects.sides_of_groups(db, project.id, revision)}
+    sides = Counter(group for group, _ in placed)
+    divided = (
+        sum(count > 1 for count in sides.values()),
+        projects.count_divided_sources(db, project.id, revision),
+    )
+    return ProjectInfo(project.id, project.name, total(categories), categories, missing, len(sides), *divided)

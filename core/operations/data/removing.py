@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from sqlmodel import Session
 
+from core.datasets.removed import with_source
 from core.errors import NotFound, suggest
 from store import removals
 from store.removals import Holder
@@ -23,6 +24,9 @@ def require_some(chosen: Collection[str]) -> list[str]:
 
 def restore(db: Session, holder: Holder, names: Sequence[str]) -> list[str]:
     removed = removals.of(db, holder)
-    require_items(holder.name, names, removed, "removed item")
-    removals.lift(db, holder, names or removed)
-    return sorted(names or removed)
+    plain = {name: name.removesuffix(with_source("", source)) for name, source in removed.items()}
+    require_items(holder.name, names, {*plain, *plain.values()}, "removed item")
+    asked = set(names or removed)
+    chosen = sorted(name for name in removed if name in asked or plain[name] in asked)
+    removals.lift(db, holder, chosen)
+    return chosen

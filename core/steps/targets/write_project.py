@@ -1,11 +1,14 @@
 """The target that feeds a project."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from pydantic import Field
 
 from core.datasets.inputs import ItemInput
+from core.datasets.items import Lineage
+from core.datasets.numbering import pick
 from core.datasets.projects.catalog import count_categories, missing_labels, open_project, total
 from core.datasets.projects.changes import SampleChanges, changes_between
 from core.datasets.projects.contents import Contents, drop_unused_content, project_locked
@@ -13,19 +16,22 @@ from core.datasets.projects.feed import FILTERED, SPLIT, ProjectFeed
 from core.datasets.projects.placement import Placement, place_offers
 from core.datasets.projects.sampling import SampleSettings
 from core.datasets.projects.snapshots import expire_snapshots, snapshot_after_run
+from core.datasets.removed import removed_on_the_way
 from core.datasets.reports import ProjectReport
 from core.datasets.tallies import tally_of
 from core.engine.context import StepRun
+from core.engine.planning import Pending, Planned, Planning
 from core.engine.step import Target, Writer
 from core.engine.traits import Repeat, Traits
 from core.tables.counts import Counts
 from core.tables.table import Table
 from core.words import counted, listed
+from store import projects
 
 _EMPTY, _DISPUTED = "no samples", "disputed samples"
 
 
-class WriteProject(SampleSettings, Target):
+class WriteProject(SampleSettings, Target, Planned):
     """Keep each file of each item in a project, as a labelled sample. The same content is never added twice.
 
     The project follows its items and every edit to the pipeline. In `category`, `label` and `group`,
@@ -46,6 +52,15 @@ class WriteProject(SampleSettings, Target):
 
     def open(self, run: StepRun) -> Writer:
         return _ProjectWriter(self, run)
+
+    def plan(self, planning: Planning) -> Iterator[Pending]:
+        with planning.workspace.store.read() as db:
+            project, removed = pick(projects.every(db), self.project), removed_on_the_way(db, planning.above)
+            offers = projects.offers(db, project.id) if project and removed else []
+        sender = f"{planning.pipeline_id}/{planning.node.id}"
+        own = (offer for offer in offers if offer.sender == sender and not offer.left_out)
+        leaving = {offer.item for offer in own if Lineage.from_json(offer.lineage).source in removed}
+        yield Pending(len(leaving), "removed by hand, so their samples are withdrawn")
 
 
 class _ProjectWriter(Writer):

@@ -39,7 +39,10 @@ def test_a_removed_item_stays_out_when_a_move_or_an_edit_renames_it(deck, script
     copy = scripts.add("copy", COPY)
     deck.run(RECORDINGS, KEEP, copy, PROJECT)
     datasets.remove_items(deck.workspace, "kept", ["2.wav"])
-    assert ("copy", 1, "removed by hand, so their output is withdrawn") in planned(deck)
+    assert planned(deck) == [
+        ("copy", 1, "removed by hand, so their output is withdrawn"),
+        ("write_project", 1, "removed by hand, so their samples are withdrawn"),
+    ]
 
     rename(deck, "2", "3")
     deck.run()
@@ -82,3 +85,29 @@ def test_plan_tells_of_what_left_a_dataset_and_of_a_broken_sidecar(deck, scripts
     assert planned(deck, "cut") == [("copy", 1, "no longer selected, so their output is withdrawn")]
     assert [line[:2] for line in planned(deck, "raw")] == [("read_dataset", 1)]
     assert planned(deck) == [("list_files", 1, "with a sidecar that cannot be read")]
+
+
+def test_an_item_stays_out_of_a_project_when_another_pipeline_sees_it_move(deck):
+    deck.run(RECORDINGS, KEEP)
+    deck.run({"use": "read_dataset", "dataset": "kept"}, PROJECT, name="train")
+    projects.remove_items(deck.workspace, "words", ["2.wav"])
+    rename(deck, "2", "3")
+    deck.run()
+    deck.run(name="train")
+    assert (kept(deck), sampled(deck)) == (["1.wav", "3.wav"], [("1.wav", "yes")])
+
+
+def test_a_filter_spares_the_namesake_from_another_source(deck):
+    deck.write("other/2.wav", "c")
+    deck.run(RECORDINGS, PROJECT)
+    deck.run(LIST | {"path": "other"}, PROJECT | {"label": "noise"}, name="other")
+
+    chosen = projects.choose_items(deck.workspace, "words", [], "label = 'no'")
+    assert projects.remove_items(deck.workspace, "words", chosen) == 1
+    deck.run()
+    deck.run(name="other")
+    assert sampled(deck) == [("1.wav", "yes"), ("2.wav", "noise")]
+
+    projects.restore_items(deck.workspace, "words", ["2.wav"])
+    deck.run()
+    assert ("2.wav", "no") in sampled(deck)

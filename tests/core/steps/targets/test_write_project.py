@@ -1,6 +1,6 @@
 import json
 
-from core.operations.data.projects import find_samples
+from core.operations.data.projects import find_samples, get_project
 from tests.support.blocks import LIST, problems_of, record, scripts  # noqa: F401
 from tests.support.cli import cli  # noqa: F401
 
@@ -142,6 +142,20 @@ def test_a_group_is_one_however_it_is_typed(deck):
     project = {"use": "write_project", "project": "words", "group": "speaker"}
     deck.run(LIST | {"sidecar": ".json"}, project | {"split": {"training": 1, "validation": 1, "testing": 1}})
     assert len({each.category for each in find_samples(deck.workspace, "words").samples}) == 1
+    assert get_project(deck.workspace, "words").groups == 1
+
+
+def test_segments_in_two_splits_are_pointed_out_until_they_have_a_group(deck, scripts, cli):
+    record(deck, 1, "a", label="yes ")
+    record(deck, 2, "b", label="yes")
+    cut = scripts.add("cut", 'for n in $(seq 12); do echo $n $(cat "$1") > "$2/$n"; done')
+    halves = PROJECT | {"split": {"training": 1, "testing": 1}}
+    deck.run(LABELLED, cut, halves)
+    assert "2 sources with samples in two splits" in cli("project", "show", "words").stdout
+    assert {label for label, _ in placed(scripts).values()} == {"yes"}
+
+    deck.run(LABELLED, cut, halves | {"group": "name"})
+    assert get_project(deck.workspace, "words").leak is None
 
 
 def test_a_run_that_rejects_most_items_fails_and_says_why(deck):
