@@ -17,6 +17,8 @@ USUAL = [
     "commands",
     "console",
     "routes",
+    "pushed",
+    "influx",
     "breadth",
     "cluster",
 ]

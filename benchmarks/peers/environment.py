@@ -27,6 +27,7 @@ SETS = {
         "adbc-driver-postgresql==1.13.0",
         "adbc-driver-sqlite==1.13.0",
     ],
+    "influx": ["influxdb-client[ciso]==1.50.0", "pandas==3.1.2"],
     "dagster": ["dagster==1.13.33", "dagster-webserver==1.13.33"],
     "prefect": ["prefect==3.10.0"],
 }

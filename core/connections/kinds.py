@@ -21,6 +21,8 @@ MODEL_OF_SCHEME = {
     "influxdb": _INFLUX,
     "influxdbs": _INFLUX,
     "sftp": "files.kinds:SftpConnection",
+    "ftp": "files.kinds:FtpConnection",
+    "ftps": "files.kinds:FtpConnection",
     "s3": "files.kinds:S3Connection",
 }
 

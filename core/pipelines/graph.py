@@ -130,7 +130,7 @@ def _replaces(target: Node) -> bool:
 def _place_of(target: Node) -> tuple[str, ...]:
     """An address leaves out a server's port, so the URLs must agree too."""
     path = os.path.normpath(target.folder / target.traits.address)
-    return target.step.use, path, *texts_with(target.step, Role.ADDRESS)
+    return target.step.use, path, *(text for text in texts_with(target.step, Role.ADDRESS) if "://" in text)
 
 
 def _nodes(definition: Definition, library: Library, callers: tuple[str, ...]) -> list[Node]:

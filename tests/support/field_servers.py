@@ -1,6 +1,7 @@
 """Debian's mosquitto, InfluxDB and vsftpd on loopback, each started once for the tests that ask for it."""
 
 import getpass
+import os
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -26,6 +27,12 @@ def broker(tmp_path_factory):
 @pytest.fixture(scope="session")
 def influx(tmp_path_factory):
     with running_influx(tmp_path_factory.mktemp("influx")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def ftp_server(tmp_path_factory):
+    with running_vsftpd(tmp_path_factory.mktemp("vsftpd")) as server:
         yield server
 
 
@@ -94,3 +101,30 @@ def running_influx(folder):
             query('CREATE DATABASE "field"')
             login = {"basic": {"user": USER, "password": PASSWORD}}
             yield SimpleNamespace(url=url, port=port, auth=login, query=query)
+
+
+@contextmanager
+def running_vsftpd(folder, settings=""):
+    """`url` and `tls_url` show `folder`, to the user ftp with PASSWORD."""
+    vsftpd, port, ca_file = program("vsftpd", "vsftpd"), free_port(), _certify(folder)
+    for name, mode in (("empty", 0o555), ("root", 0o755), ("root/files", 0o777)):
+        (folder / name).mkdir()
+        (folder / name).chmod(mode)
+    (folder / "passwords").write_text(f"{PASSWORD}\n")
+    options = ["listen", "anonymous_enable", "secure_email_list_enable", "ssl_enable", "allow_anon_ssl"]
+    options += ["write_enable", "anon_upload_enable", "anon_mkdir_write_enable", "anon_other_write_enable"]
+    options += ["run_as_launching_user"] if os.geteuid() else []
+    (folder / "config").write_text(
+        "".join(f"{option}=YES\n" for option in options)
+        + f"listen_address=127.0.0.1\nlisten_port={port}\nanon_root={folder}/root\nanon_umask=022\n"
+        f"secure_chroot_dir={folder}/empty\nemail_password_file={folder}/passwords\n"
+        f"rsa_cert_file={folder}/server.pem\ndelay_failed_login=0\nseccomp_sandbox=NO\n{settings}"
+    )
+    with running([vsftpd, folder / "config"], folder / "log", _knock(port)):
+        place = f"ftp@127.0.0.1:{port}/~/files"
+        yield SimpleNamespace(
+            url=f"ftp://{place}",
+            tls_url=f"ftps://{place}",
+            folder=folder / "root/files",
+            login={"ftp": {"password": PASSWORD}, "ca_file": ca_file},
+        )

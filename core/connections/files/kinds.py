@@ -10,7 +10,7 @@ import humanize
 from pydantic import Field, model_validator
 
 from core.connections.caller import Caller
-from core.connections.files.logins import Located, S3Login, SftpLogin, locate
+from core.connections.files.logins import FileLogins, FtpLogin, Located, S3Login, SftpLogin
 from core.connections.files.storage import DirEntry, escaped
 from core.connections.model import Choice, Connection, Need, Url
 from core.errors import PipedeckError
@@ -67,7 +67,7 @@ class SftpConnection(FolderConnection):
     sftp: SftpLogin = Field(SftpLogin(), description="How to log in.")
 
     def locate(self, path: str, caller: Caller) -> Located:
-        return locate(path, caller, self.sftp, S3Login())
+        return FileLogins(sftp=self.sftp).locate(path, caller)
 
     def step_settings(self, folder: Path) -> dict[str, Any]:
         paths = {"key_file": self.sftp.key_file, "known_hosts": self.sftp.known_hosts}
@@ -85,7 +85,26 @@ class S3Connection(FolderConnection):
     s3: S3Login = Field(S3Login(), description="How to log in.")
 
     def locate(self, path: str, caller: Caller) -> Located:
-        return locate(path, caller, SftpLogin(), self.s3)
+        return FileLogins(s3=self.s3).locate(path, caller)
+
+
+class FtpConnection(FolderConnection):
+    """A folder on an FTP server. With ftps:// it uses TLS."""
+
+    kind: ClassVar[str] = "ftp"
+    example: ClassVar[str] = "ftps://user@host/folder"
+    login_settings: ClassVar[tuple[str, ...]] = ("ftp",)
+
+    ftp: FtpLogin = Field(FtpLogin(), description="How to log in.")
+    ca_file: str | None = Field(
+        None, description="Certificates to trust, for a server with a private authority."
+    )
+
+    def locate(self, path: str, caller: Caller) -> Located:
+        return FileLogins(ftp=self.ftp, ca_file=self.ca_file).locate(path, caller)
+
+    def step_settings(self, folder: Path) -> dict[str, Any]:
+        return {"ftp": self.ftp, "ca_file": self.ca_file and self.path_from(folder, self.ca_file)}
 
 
 def _choice(folder: str, entry: DirEntry) -> Choice:

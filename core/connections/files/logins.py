@@ -1,16 +1,22 @@
 """The settings that log in to a server of files, and the opening of a `path` with them."""
 
+import re
 from pathlib import Path
 from typing import Annotated, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from core.connections.caller import Caller
-from core.connections.files.remote import S3, Sftp
+from core.connections.files.ftp import IMPLICIT_PORT, Ftp, Login
+from core.connections.files.s3 import S3
+from core.connections.files.sftp import Sftp
 from core.connections.files.storage import Storage
+from core.connections.tls import trusting
 from core.roles import Credential, Role
 from core.templates import render
+
+SCHEMES = ("sftp://", "ftp://", "ftps://", "s3://")
 
 
 class _Login(BaseModel):
@@ -48,6 +54,33 @@ class S3Login(_Login):
         return S3(key, secret, endpoint, self.region, self.anonymous, caller.gate)
 
 
+class FtpLogin(_Login):
+    password: Credential | None = Field(None, description="The password: {{ secret.NAME }}.")
+    implicit: bool | None = Field(
+        None, description="Whether ftps:// starts with TLS, and not with AUTH TLS. By default on port 990."
+    )
+    passive: bool = Field(
+        True, description="Turn it off for a server that opens the data connections itself."
+    )
+
+    def open(self, origin: str, caller: Caller, ca_file: str | None) -> Storage:
+        """With no user in the address, the login is anonymous."""
+        url = urlsplit(render(origin, caller.lookup, lambda text: quote(text, safe="")))
+        tls = trusting(caller.path(ca_file) if ca_file else None) if url.scheme == "ftps" else None
+        is_implicit = url.port == IMPLICIT_PORT if self.implicit is None else self.implicit
+        login = Login(
+            url.hostname or "",
+            url.port or (IMPLICIT_PORT if is_implicit else 21),
+            unquote(url.username or ""),
+            _filled(self.password, caller) or unquote(url.password or ""),
+            tls,
+            is_implicit,
+            self.passive,
+        )
+        with caller.gate.connecting():
+            return Ftp(login, without_login(origin))
+
+
 class Located(NamedTuple):
     storage: Storage
     start: str
@@ -55,17 +88,46 @@ class Located(NamedTuple):
     pattern: str
 
 
-def locate(path: str, caller: Caller, sftp: SftpLogin, s3: S3Login) -> Located:
-    """Open the place of a path or a pattern: on this machine, or on the server that its scheme names."""
-    scheme, _, rest = path.rpartition("://")
-    if not scheme:
-        pattern = Path(_filled(rest, caller) or ".").expanduser()
-        start = "/" if pattern.is_absolute() else caller.path(".").as_posix()
-        return Located(Storage(), start, pattern.as_posix())
-    server, _, below = rest.partition("/")
-    if scheme == "s3":
-        return Located(s3.open(caller), server, below)
-    return Located(sftp.open(server, caller), "/", below)
+class FileLogins(_Login):
+    """For a step with a `path`."""
+
+    sftp: SftpLogin = Field(SftpLogin(), description="How to log in, for an sftp:// path.")
+    s3: S3Login = Field(S3Login(), description="How to log in, for an s3:// path.")
+    ftp: Annotated[FtpLogin, Role.TRANSPORT] = Field(
+        FtpLogin(), description="How to log in, for an ftp:// or ftps:// path."
+    )
+    ca_file: Annotated[str | None, Role.TRANSPORT] = Field(
+        None, description="Certificates to trust, for an ftps:// server with a private authority."
+    )
+
+    def locate(self, path: str, caller: Caller) -> Located:
+        """Open the place of a path or a pattern: on this machine, or on the server that its scheme names."""
+        scheme, _, rest = path.rpartition("://")
+        if not scheme:
+            pattern = Path(_filled(rest, caller) or ".").expanduser()
+            start = "/" if pattern.is_absolute() else caller.path(".").as_posix()
+            return Located(Storage(), start, pattern.as_posix())
+        server, _, below = rest.partition("/")
+        if scheme == "s3":
+            return Located(self.s3.open(caller), server, below)
+        if scheme == "sftp":
+            return Located(self.sftp.open(server, caller), "/", below)
+        return Located(self.ftp.open(f"{scheme}://{server}", caller, self.ca_file), "/", below)
+
+
+def check_server(path: str) -> None:
+    """Raises ValueError for a URL that names no server of files."""
+    if "://" not in path:
+        return
+    if not path.startswith(SCHEMES):
+        raise ValueError(f"should be a local path, or start with one of {', '.join(SCHEMES)}")
+    if not re.match(r"\w+://([^/]*@)?(\[[^/]+\]|[^/:@]+)(:(\d{1,5}|\{\{[^/]+))?(/|$)", path):
+        raise ValueError("should name a server, as in ftp://user@host:21/folder")
+
+
+def without_login(path: str) -> str:
+    scheme, slashes, rest = path.rpartition("://")
+    return scheme + slashes + rest.rpartition("@")[2] if scheme in ("sftp", "ftp", "ftps") else path
 
 
 def _filled(text: str | None, caller: Caller) -> str | None:

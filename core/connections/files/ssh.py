@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Awaitable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,7 +91,32 @@ class Session:
         blocks = self.gather(self.ask(file.read_parallel(end - start, start)))
         return b"".join(content for _, content in sorted(blocks))
 
+    def copy(self, transfer: Callable[..., Awaitable[None]], source: str | Path, target: str | Path) -> None:
+        """With `files.get` or `files.put`. It may take any time, as long as it gets on."""
+
+        async def while_moving() -> None:
+            async with asyncio.timeout(SILENCE_SECONDS) as limit:
+                await transfer(
+                    source,
+                    target,
+                    follow_symlinks=True,
+                    sparse=False,
+                    block_size=BLOCK_BYTES,
+                    progress_handler=lambda *_: limit.reschedule(self._loop.time() + SILENCE_SECONDS),
+                )
+
+        self._run(while_moving())
+
+    def rename(self, old: str, new: str) -> None:
+        """Only OpenSSH's extension replaces a file."""
+        try:
+            self.ask(self.files.posix_rename(old, new))
+        except asyncssh.SFTPOpUnsupported:
+            self.ask(self.files.rename(old, new))
+
     def close(self) -> None:
+        if self._loop.is_closed():
+            return
         if self._connection:
             self._loop.call_soon_threadsafe(self._connection.abort)
             self.ask(self._connection.wait_closed())

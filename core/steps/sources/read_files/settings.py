@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field, field_validator
 
 from core.connections.files.listing import part_names
-from core.connections.files.logins import S3Login, SftpLogin
+from core.connections.files.logins import FileLogins, check_server, without_login
 from core.connections.model import Connected
 from core.engine.traits import KeyRule, Reads, Traits
 from core.formats.grid.layout import STATION_COLUMNS
@@ -18,34 +18,31 @@ from core.roles import Role
 _NOT_TOA5 = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".xlsx", ".parquet")
 
 
-class ReadFilesSettings(ReaderSettings, TypedSource, Connected):
-    kinds: ClassVar[tuple[str, ...]] = ("sftp", "s3")
+class ReadFilesSettings(FileLogins, ReaderSettings, TypedSource, Connected):
+    kinds: ClassVar[tuple[str, ...]] = ("sftp", "ftp", "s3")
 
     path: Annotated[str, Role.ADDRESS] = Field(
-        description="A file, a folder or a pattern such as data/{station}_*.csv; local, sftp://user@host/… or s3://…"
+        description="A file, a folder or a pattern such as data/{station}_*.csv; local, or on "
+        "sftp://, ftp://, ftps:// or s3://."
     )
     incremental: bool | None = Field(
         None, description="Read only what is new. By default it does, unless a later step needs every row."
     )
     file_column: str | None = Field(None, description="A column to add, with each row's file.")
-    sftp: SftpLogin = Field(SftpLogin(), description="How to log in, for an sftp:// path.")
-    s3: S3Login = Field(S3Login(), description="How to log in, for an s3:// path.")
 
     @field_validator("path")
     @classmethod
     def _reachable(cls, path: str) -> str:
-        if "://" in path and not path.startswith(("sftp://", "s3://")):
-            raise ValueError(
-                "should be a local path, or start with sftp:// or s3://; read_http reads from the web"
-            )
+        if path.startswith(("http://", "https://")):
+            raise ValueError("is a web address, which read_http reads from")
+        check_server(path)
         if not all(name.isidentifier() for name in part_names(path)):
             raise ValueError("has a {name} that starts with a digit")
         return path
 
     @property
     def address(self) -> str:
-        scheme, _, rest = self.path.rpartition("://")
-        return f"{scheme}://{rest.rpartition('@')[2]}" if scheme == "sftp" else self.path
+        return without_login(self.path)
 
     @property
     def traits(self) -> Traits:

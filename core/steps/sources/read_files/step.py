@@ -4,7 +4,7 @@ from typing import Any
 
 from core.clock import micros
 from core.connections.files.listing import File, find_files
-from core.connections.files.logins import Located, locate
+from core.connections.files.logins import Located
 from core.engine.connecting import caller_for
 from core.engine.context import Mode, StepRun
 from core.engine.probe import Probe, Probing, Sample
@@ -100,7 +100,7 @@ class ReadFiles(ReadFilesSettings, Probing):
         )
 
     def _locate(self, run: StepRun) -> Located:
-        return locate(self.path, caller_for(run), self.sftp, self.s3)
+        return self.locate(self.path, caller_for(run))
 
 
 def _in_window(scan: Scan, run: StepRun) -> list[File]:

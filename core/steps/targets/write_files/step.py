@@ -1,21 +1,33 @@
+import posixpath
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePath
-from typing import Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import pyarrow as pa
 from pydantic import Field, field_validator, model_validator
 
+from core.connections.files.logins import FileLogins, check_server, without_login
+from core.connections.files.remote import Remote
+from core.connections.files.storage import Storage
+from core.connections.model import Connected
+from core.engine.connecting import caller_for
 from core.engine.context import StepRun
 from core.engine.exporting import Exporting
 from core.engine.step import Writer
-from core.engine.traits import Traits
+from core.engine.traits import Repeat, Traits
 from core.errors import RequestError
+from core.roles import Role
+from core.steps.targets.write_files.dated_path import OF_THE_RUN, DatedPath, check_names
 from core.steps.targets.write_files.file_format import FileFormat
+from core.steps.targets.write_files.mirror import Mirror, MirroredWriter, ServerRehearsal
 from core.steps.targets.write_files.parts import part_name
+from core.steps.targets.write_files.routing import RoutingWriter
 from core.steps.targets.write_files.writers import FolderWriter, SingleFileWriter
 from core.targets.rehearsal import FileRehearsal
 from core.targets.table_target import TableTarget
+from core.templates import PLACEHOLDER, names_in
 
 Format = Literal["csv", "jsonl", "parquet", "xlsx"]
 BY_SUFFIX: dict[str, Format] = {
@@ -28,15 +40,19 @@ BY_SUFFIX: dict[str, Format] = {
 _SHEET_NAME = re.compile(r"(?!')[^\[\]:*?/\\\x00-\x1f]{1,31}(?<!')")
 
 
-class WriteFiles(TableTarget, Exporting):
+class WriteFiles(FileLogins, TableTarget, Connected, Exporting):
     """Write the rows to a CSV, JSON Lines, Parquet or Excel file, or to a folder of them.
 
     A file is swapped in whole once the run has succeeded. A folder gets a file for each round of new
-    rows, which suits a table that keeps growing.
+    rows, which suits a table that keeps growing. A name with {{ date }} in it gives a file for each day.
     """
 
-    path: str = Field(
-        min_length=1, description="A file, or a folder: a name with no extension, or with a final /."
+    kinds: ClassVar[tuple[str, ...]] = ("sftp", "ftp", "s3")
+
+    path: Annotated[str, Role.ADDRESS] = Field(
+        min_length=1,
+        description="A file, or a folder: a name with no extension, or with a final /. Local, or on sftp://, "
+        "ftp://, ftps:// or s3://.",
     )
     format: Format | None = Field(None, description="By default from the name; for a folder, parquet.")
     sheet: str | None = Field(
@@ -52,9 +68,9 @@ class WriteFiles(TableTarget, Exporting):
 
     @field_validator("path")
     @classmethod
-    def _is_local(cls, path: str) -> str:
-        if "://" in path or "{{" in path:
-            raise ValueError("give a path on this machine, with no {{ }} in it")
+    def _is_reachable(cls, path: str) -> str:
+        check_server(path)
+        check_names(_below_server(path))
         return path
 
     @field_validator("sheet")
@@ -81,22 +97,62 @@ class WriteFiles(TableTarget, Exporting):
             )
         return self
 
+    @model_validator(mode="after")
+    def _dates_a_file(self) -> Self:
+        if self._dates and self._names_folder:
+            raise ValueError("a path with a date ends in a file's name, as in {{ date }}/levels.csv")
+        return self
+
     @property
     def traits(self) -> Traits:
+        traits, address = super().traits, without_login(self.path)
+        if self._dates:
+            on_repeat = (
+                Repeat.DOUBLES
+                if self._dates & OF_THE_RUN.keys() and self.mode != "replace"
+                else traits.on_repeat
+            )
+            traits = replace(traits, can_delete=False, on_repeat=on_repeat)
         if self.sheet:
-            return replace(super().traits, address=f"{self.path}#{self.sheet.casefold()}", part_of=self.path)
-        return replace(super().traits, address=self.path)
+            return replace(traits, address=f"{address}#{self.sheet.casefold()}", part_of=address)
+        return replace(traits, address=address)
+
+    @property
+    def _dates(self) -> set[str]:
+        return set(names_in(_below_server(self.path)))
 
     @property
     def _suffix(self) -> str:
-        return PurePath(self.path).suffix.lower()
+        return PurePath(PLACEHOLDER.sub("0", _below_server(self.path))).suffix.lower()
 
     @property
     def _names_folder(self) -> bool:
         return self.path.endswith("/") or not self._suffix
 
     def open(self, run: StepRun) -> Writer:
-        path = run.path(self.path).resolve()
+        if "://" in self.path:
+            server, path = self._reach_server(run)
+            return RoutingWriter(self, server, _dated(path, run), partial(self._remote_writer, run, server))
+        if self._dates:
+            return RoutingWriter(self, Storage(), _dated(self.path, run), partial(self._local_writer, run))
+        return self._local_writer(run, self.path)
+
+    def rehearse(self, run: StepRun) -> Writer:
+        if "://" in self.path:
+            return ServerRehearsal(self, partial(self._reach_server, run))
+        return FileRehearsal(self, run.path(_dated(self.path, run).of_the_run()).resolve())
+
+    def _reach_server(self, run: StepRun) -> tuple[Remote, str]:
+        server, start, below = self.locate(self.path, caller_for(run))
+        assert isinstance(server, Remote)
+        return server, posixpath.join(start, below)
+
+    def _remote_writer(self, run: StepRun, server: Remote, path: str) -> Writer:
+        mirror = Mirror(server, path, self._names_folder, run)
+        return MirroredWriter(mirror, self._local_writer(run, str(mirror.local)))
+
+    def _local_writer(self, run: StepRun, written: str) -> Writer:
+        path = run.path(written).resolve()
         if self.sheet:
             from core.steps.targets.write_files.workbook import open_sheet
 
@@ -110,9 +166,6 @@ class WriteFiles(TableTarget, Exporting):
                 self, run, path / part_name(1, stored_as.suffix), stored_as, whole_folder=True
             )
         return FolderWriter(self, run, path, stored_as)
-
-    def rehearse(self, run: StepRun) -> Writer:
-        return FileRehearsal(self, run.path(self.path).resolve())
 
     @classmethod
     def export(cls, rows: pa.Table, path: Path) -> None:
@@ -141,3 +194,11 @@ class WriteFiles(TableTarget, Exporting):
         from core.steps.targets.write_files.parquet_file import ParquetFile
 
         return ParquetFile()
+
+
+def _below_server(path: str) -> str:
+    return path.partition("://")[2].partition("/")[2] if "://" in path else path
+
+
+def _dated(path: str, run: StepRun) -> DatedPath:
+    return DatedPath(path, run.started, run.workspace.timezone)

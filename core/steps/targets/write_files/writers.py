@@ -142,6 +142,11 @@ class SingleFileWriter(_FileWriter):
     def has_work(self) -> bool:
         return bool(self._accepted or (self._doomed and self._path.exists()) or self._step.mode == "replace")
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it has no work, whatever is stored."""
+        return not (self._accepted or self._doomed or self._step.mode == "replace")
+
     def finish(self) -> Counts:
         if not self.has_work:
             return Counts()
@@ -205,7 +210,8 @@ class SingleFileWriter(_FileWriter):
         )
 
     def _scratch_parts(self, name: str) -> Parts:
-        return Parts(private_folder(self._run.scratch / name), ScratchFile(), self._lead, Findings())
+        folder = private_folder(self._run.scratch / hashlib.sha256(bytes(self._path)).hexdigest()[:16] / name)
+        return Parts(folder, ScratchFile(), self._lead, Findings())
 
     def _stored_files(self) -> list[Path]:
         if self._whole_folder:

@@ -9,7 +9,8 @@ import pytest
 from console.demo.loopback import Reply
 from core.connections.failures import ConnectionFailure, Obstacle
 from core.connections.files.listing import find_files
-from core.connections.files.remote import S3, Sftp
+from core.connections.files.s3 import S3
+from core.connections.files.sftp import Sftp
 from core.errors import PipedeckError
 from tests.support.database_servers import free_port
 from tests.support.file_servers import running_sshd, sftp_server  # noqa: F401

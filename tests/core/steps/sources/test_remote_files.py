@@ -8,8 +8,9 @@ import asyncssh
 import pytest
 
 from core.connections.failures import ConnectionFailure, Obstacle
-from core.connections.files import remote
 from core.connections.files.listing import find_files
+from core.connections.files.s3 import S3
+from core.connections.files.sftp import Sftp
 from core.errors import PipedeckError
 from core.progress import files as ledger
 from tests.support.file_servers import s3_server, sftp_server  # noqa: F401
@@ -45,7 +46,7 @@ def place(request, deck):
 @pytest.fixture
 def fetched(monkeypatch):
     sizes = []
-    for storage in (remote.Sftp, remote.S3):
+    for storage in (Sftp, S3):
 
         def counting(self, path, start, end, fetch=storage.fetch):
             sizes.append(end - start)
@@ -146,7 +147,7 @@ def test_a_wrong_s3_secret_is_explained(deck, s3_server):
 
 
 def in_s3(server, **changes):
-    return closing(remote.S3(**server.login | changes, region=None, anonymous=False))
+    return closing(S3(**server.login | changes, region=None, anonymous=False))
 
 
 def test_an_object_that_is_replaced_while_it_is_read_is_not_spliced(s3_server):
