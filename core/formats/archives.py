@@ -17,6 +17,7 @@ from core.formats.content import MB, check_unpacked
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _ABOUT_THE_DATA = ("readme*", "licen[cs]e*", "*.pdf", "*.png", "*.jpg", "*.md")
 _MOST_MEMBERS = 10_000
+_README_BYTES = 64 * 1024
 
 
 @contextmanager
@@ -59,6 +60,16 @@ def members_of(stream: IO[bytes], pattern: str | None) -> list[str]:
         )
     check_unpacked(sum(member.file_size for member in files), size)
     return wanted
+
+
+def readme_of(stream: IO[bytes]) -> bytes:
+    """The start of the archive's readme, if it has one."""
+    with _opened(stream) as archive:
+        for name in archive.namelist():
+            if _matches(name, "readme*"):
+                with archive.open(name) as member:
+                    return member.read(_README_BYTES)
+    return b""
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -11,23 +11,13 @@ from itertools import pairwise
 from typing import Any
 
 from core.formats.raw import StatedZone
-from core.formats.values.zone_names import format_offset, zone_in, zones_meant
+from core.formats.values.zone_names import zone_in
+from core.formats.zone_notes import zone_stated
 
 STATION, SERIAL = "station", "serial_number"
 
 _LONGEST = 300
 _PAIR = re.compile(r"\W*(?P<key>\w[^\t:=;]{0,40}?) *[\t:=;][\s:=]*(?P<value>[^\t]+)")
-_ZONE = re.compile(
-    r"(?<![a-z])(?P<key>time[ _-]?zone|tz|zeitzone|tijdzone|fuseau horaire|zona horaria|time reference"
-    r"|(utc|gmt).?offset|offset (from|to) (utc|gmt))(?P<offset>[ _]?offset)?([ _]?(name|id))?"
-    r"([ _(\[]+(?P<unit>sec|min|h)\w*[)\]]?)?(?:(?P<mark> *[\t:=,;][\s:=]*)| +|(?=UTC))(?P<zone>[^\t|]*)",
-    re.I,
-)
-_OTHER_ZONE = re.compile(r"local|computer|\bpc\b|host|user|browser", re.I)
-_NO_ZONE = re.compile(r"\W*|none|null|n/?a|unknown|not (set|specified)|auto|local( time)?", re.I)
-_ZONE_SENTENCE = re.compile(
-    r"\b(time ?stamps|times?)( (are|is)( [a-z]+ed| given)?( in)?| in) (?P<zone>[^.;\t]+)", re.I
-)
 _START = re.compile(r"start|begin|launch|initiali[sz]ed|deploy", re.I)
 _MISSING = re.compile(
     r"missing(_(value|data|code)s?)?|missval|no_?(value|data)(_value)?|fill_?value|bad_flag"
@@ -76,36 +66,11 @@ class Notes:
 
     @cached_property
     def zone(self) -> StatedZone | None:
-        """Of several statements, one with nothing before its key wins, and then one that gives an offset."""
-        if statements := list(self._zone_statements()):
-            best = max(rank for rank, _ in statements)
-            texts = dict.fromkeys(text for rank, text in statements if rank == best)
-            return StatedZone(" or ".join(texts), "a note in the file")
-        for sentence in filter(None, map(_ZONE_SENTENCE.search, self.lines)):
-            text = sentence["zone"].strip()
-            if zones_meant(text, "UTC") or (text := zone_in(text.partition(" ")[0]) or ""):
-                return StatedZone(text, "a note in the file")
+        if text := zone_stated(self.lines, self.labels):
+            return StatedZone(text, "a note in the file")
         # The start may be by the clock of the computer that set the logger up, so it only suggests a zone.
         zones = (zone_in(re.sub(r"([-+]\d\d:?\d\d|Z)$", r" (\1)", start)) for start in self.starts)
         return next((StatedZone(text, "the start time", is_firm=False) for text in zones if text), None)
-
-    def _zone_statements(self) -> Iterator[tuple[tuple[bool, bool], str]]:
-        for line in self.lines:
-            if not (found := _ZONE.search(line)):
-                continue
-            text, before = _zone_text(found), re.findall(r"\w+", line[: found.start()])
-            is_labelled = found["mark"] and len(before) < 3
-            if _NO_ZONE.fullmatch(text) or _OTHER_ZONE.search(" ".join(before[-2:])):
-                continue
-            if is_labelled or zones_meant(text, "UTC"):
-                yield (not before, "offset" in found[0].lower()), text
-
-
-def _zone_text(found: re.Match[str]) -> str:
-    text, unit = found["zone"].strip(' "<>.'), (found["unit"] or "").lower()
-    if unit and re.fullmatch(r"[-+]?\d{1,5}(\.\d+)?", text):
-        return format_offset(round(float(text) * {"sec": 1 / 60, "min": 1, "h": 60}[unit]))
-    return text
 
 
 def notes_in_rows(rows: Sequence[Sequence[str]], glue: str = "\t") -> Notes:

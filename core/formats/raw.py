@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date, time
+from datetime import date, time, timedelta
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
@@ -120,6 +120,10 @@ def spelled(value: Any) -> str | None:
             return value.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair.
         case date() | time():
             return value.isoformat()
+        case timedelta():  # A sheet keeps 24:00 as a duration.
+            minutes, seconds = divmod(round(abs(value).total_seconds()), 60)
+            sign = "-" if value.days < 0 else ""
+            return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
         case float():
             # With exactly three decimals, it could pass for a thousands separator beside numbers typed as text.
             return repr(value) + "0" * (repr(value)[-4:-3] == ".")

@@ -12,10 +12,11 @@ from typing import IO
 from w3lib.encoding import html_body_declared_encoding, resolve_encoding
 
 from core.errors import PipedeckError
-from core.formats.archives import is_workbook, members_of, unpacked
+from core.formats.archives import is_workbook, members_of, readme_of, unpacked
 from core.formats.content import Content, decode, refuse_binary, unwrapped, whole
 from core.formats.documents.json_documents import parse_json, read_json
 from core.formats.headings import split_heading
+from core.formats.notes import notes_in_rows
 from core.formats.raw import RawRows
 from core.formats.settings import Format, ReaderSettings
 from core.formats.text.blocks import parsed
@@ -120,6 +121,8 @@ class Document:
         if settings.format is Format.ZIP:
             settings = settings.model_copy(update={"format": None})
         names = members_of(stream, settings.member)
+        readme = notes_in_rows([[line] for line in readme_of(stream).decode("latin-1").splitlines()])
+        zone = readme.zone and replace(readme.zone, place="the archive's readme")
         first: tuple[str, set[str]] | None = None
         for name, member in unpacked(stream, names):
             for rows in _member_rows(member, name, settings, self.file.country):
@@ -131,7 +134,10 @@ class Document:
                         f"Set `member` to a name or a pattern. It has {listed(names, 20)}.",
                     )
                 yield replace(
-                    rows, layout={MEMBER: name, **rows.layout}, labels={MEMBER: name, **rows.labels}
+                    rows,
+                    hints=replace(rows.hints, zone=rows.hints.zone or zone),
+                    layout={MEMBER: name, **rows.layout},
+                    labels={MEMBER: name, **rows.labels},
                 )
 
 

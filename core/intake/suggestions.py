@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.formats.values.columns import markers_in
-from core.formats.values.numbers import count
+from core.formats.values.numbers import SAMPLE, all_match, count, evident_mark
 
 _IDENTITY = re.compile(
     r"(?:^|[\W_])(station|site|location|well|sensor|device|logger|serial|channel|param(eter)?|variable|series)s?"
@@ -37,6 +37,35 @@ def distinct_rows(data: pa.Table) -> pa.Table:
     numbers = [str(number) for number in range(data.num_columns)]
     distinct = data.rename_columns(numbers).group_by(numbers, use_threads=False).aggregate([])
     return distinct.rename_columns(data.column_names)
+
+
+def are_rivals(one: pa.Table, other: pa.Table, time: str) -> bool:
+    """Whether two tables have mostly different readings for the period that both cover, as two loggers have."""
+    if not (len(one) and len(other)):
+        return False
+    shared = [field for field in one.schema if field in list(other.schema)]
+    # Whole numbers may count the rows of each download.
+    readings = [field.name for field in shared if pa.types.is_floating(field.type)]
+    readings = readings or [field.name for field in shared if pa.types.is_integer(field.type)]
+    spans = [pc.min_max(table[time].cast(pa.int64())).as_py() for table in (one, other)]
+    start, end = max(span["min"] for span in spans), min(span["max"] for span in spans)
+    parts = []
+    for table in (one, other):
+        micros = table[time].cast(pa.int64())
+        is_covered = pc.and_(pc.greater_equal(micros, start), pc.less_equal(micros, end))
+        parts.append(distinct_rows(table.select([time, *readings]).filter(is_covered)))
+    same = sum(map(len, parts)) - len(distinct_rows(pa.concat_tables(parts)))
+    fewer = min(map(len, parts))
+    return fewer > 1 and same * 2 < fewer
+
+
+def doubtful_comma(written: pa.Table) -> str | None:
+    """A value such as 1,025, if its column has no other kind and no number shows a decimal point."""
+    texts = [column for column in written.columns if column.type == pa.string()]
+    if any(evident_mark(column[:SAMPLE]) for column in texts):
+        return None
+    doubtful = (column for column in texts if all_match(column, r"^-?[1-9]\d{0,2},\d{3}$"))
+    return next((str(column.drop_null()[0]) for column in doubtful), None)
 
 
 def _is_label(values: pa.ChunkedArray) -> bool:

@@ -12,7 +12,7 @@ from core.formats.grid.cells import MOMENT, TIME_WORD, kinds_of
 from core.formats.raw import Values
 from core.formats.values.columns import as_text
 from core.formats.values.numbers import count
-from core.formats.values.time_columns import Part, parts_named
+from core.formats.values.time_columns import Part, is_share_of_second, parts_named
 from core.formats.values.time_parts import Times
 from core.formats.values.zone_names import UnclearTimes, zone_in
 from core.intake.suggestions import distinct_rows, likely_series
@@ -21,7 +21,7 @@ from core.intake.timing import wall_times
 _SAMPLE = 2000
 _MOST_CANDIDATES = 30
 _SIDE_TIME = re.compile(r"modif|updat|creat|receiv|insert|download|elapsed|expir|birth|calib|tm[xn]\b", re.I)
-_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?([-+Z][\d:]*| ?\D+)?")
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?([-+Z][\d:]*| ?\D+)?|[0-2]\d[0-5]\d ?(UTC|GMT|Z)")
 _HAS_CLOCK = re.compile(
     r"[ T_,-]\d\d?[:.h]\d\d(?<!T00:00)|^\d\d?:\d\d\S* |T00:00:(?!00)|\d{9}|\d{6}[T_: ]\d{4}"
 )
@@ -75,6 +75,13 @@ def likely_time(raw: pa.Table, units: Mapping[str, str], start: str | None) -> T
     return _unnamed_parts(sample)
 
 
+def timelike_columns(data: pa.Table) -> list[str]:
+    """The columns whose name or first value suggests a time, whether or not it can be read."""
+    sample = _Sample(data.select([f.name for f in data.schema if not pa.types.is_nested(f.type)]), {}, None)
+    names = sample.data.column_names
+    return [name for name in names if TIME_WORD.search(name) or kinds_of([sample.first(name)]) == MOMENT]
+
+
 def _candidates(sample: _Sample) -> Iterator[list[str]]:
     """A full time comes before its parts, and so wins a tie."""
     names = sample.data.column_names
@@ -84,7 +91,7 @@ def _candidates(sample: _Sample) -> Iterator[list[str]]:
     dates = []
     for name, first in firsts.items():
         looks_timed = kinds_of([first]) == MOMENT or (_UNNAMED.fullmatch(name) and _COMPACT.fullmatch(first))
-        is_named = TIME_WORD.search(name) or re.search("yy?mm?dd?", name, re.I)
+        is_named = TIME_WORD.search(name) or re.search("yy?mm?dd?|aa+mm(jj|dd)|jjmmtt", name, re.I)
         is_count = " since " in f"{name} {sample.units.get(name)}" or (sample.start and _is_seconds(name))
         if first and name not in clocks and (looks_timed or is_named or is_count):
             if _HAS_CLOCK.search(first) or is_count:
@@ -151,7 +158,8 @@ def _with_fraction(sample: _Sample, columns: list[str]) -> list[str]:
     for name in names[names.index(columns[-1]) + 1 :][:1]:
         if parts_named([name]) == [Part.FRACTION]:
             repeats = distinct_rows(sample.data.select(columns)).num_rows < sample.data.num_rows
-            if repeats or not count(pc.match_substring_regex(as_text(sample.data[name]), "[^0]")):
+            is_zero = not count(pc.match_substring_regex(as_text(sample.data[name]), "[^0]"))
+            if repeats or is_zero or is_share_of_second(name):
                 return [*columns, name]
     return columns
 

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from core.formats.raw import Values
 from core.formats.values.columns import as_text, instants
+from core.formats.values.numbers import all_match
 from core.formats.values.time_columns import Part, counted_time, join_time, parts_named
 from core.formats.values.time_parts import Times
 from core.formats.values.time_patterns import COUNT_SINCE
@@ -20,6 +21,7 @@ from core.formats.values.zones import INSTANT, WALL, Order
 from core.tables.table import find_column, fold, match_column
 
 JOINED_TIME = "time"
+_HALF_OF_DAY = re.compile(r"a\.?m[\W_]*(or )?p\.?m|meridi|^column_\d+$", re.I)
 _ORDER_IN_NAME = re.compile(r"(?<![a-z])(dd?|mm?|y{2,4})[-/.:](dd?|mm?)[-/.:](dd?|yy)", re.I)
 
 
@@ -71,11 +73,25 @@ def wall_times(
     joined = None
     if len(names) == 1 and (not time_format or COUNT_SINCE.fullmatch(time_format)):
         joined = counted_time(data[names[0]], time_format or f"{names[0]} {units.get(names[0], '')}", start)
+    if "%" not in (time_format or ""):
+        names = [*names, *_half_of_day(data, names)]
     joined = joined or join_time({name: data[name] for name in names}, time_format)
     times = read_times(joined.text, joined.time_format, order)
     if joined.added is not None:
         times = replace(times, wall=pc.add(times.wall.cast(pa.int64()), joined.added).cast(WALL))
     return replace(times, elapsed=joined.elapsed, zones=times.zones if joined.zones is None else joined.zones)
+
+
+def _half_of_day(data: pa.Table, names: Sequence[str]) -> list[str]:
+    """A column of AM and PM after the clock belongs to it, whether or not it is named in `time`."""
+    last = max(map(data.column_names.index, names))
+    following = [name for name in data.column_names[last + 1 : last + 2] if _HALF_OF_DAY.search(name)]
+    if not following or not all_match(as_text(data[following[0]]), r"(?i)^[ap]\.?m\.?$"):
+        return []
+    is_bare_clock = all_match(as_text(data[names[-1]]), r"\d:\d\d$")
+    return (
+        following if is_bare_clock or parts_named(names)[-1] in (Part.HOUR, Part.MINUTE, Part.SECOND) else []
+    )
 
 
 def with_zone_column(times: Times, data: pa.Table, names: Sequence[str]) -> Times:

@@ -142,7 +142,7 @@ def records_at(
             for record in records_at(value, path[1:], carry, {**around, "key": key})
         ]
     if carry is None and isinstance(node, list):
-        carried = _telling_fields(members, path[0])
+        carried = _telling_fields(members, path)
     else:
         carried = [_carried(member, carry or (), path[0]) for member in members]
     found = []
@@ -151,17 +151,22 @@ def records_at(
     return found
 
 
-def _telling_fields(members: Sequence[Record], onward: str) -> list[Record]:
+def _telling_fields(members: Sequence[Record], path: Path) -> list[Record]:
     """Each member's plain fields and, if those leave two members alike, the names and units nested in it."""
+    onward = path[0]
     plain = [
         {key: value for key, value in member.items() if key != onward and not isinstance(value, dict | list)}
         for member in members
     ]
     if len({tuple(fields.items()) for fields in plain}) == len(members):
         return plain
+    inner: list[Any] = [member.get(onward) for member in members]
+    if len(path) > 1 and all(isinstance(each, dict) for each in inner):
+        # A member may only wrap the element that has the name.
+        plain = [own | more for own, more in zip(plain, _telling_fields(inner, path[1:]), strict=True)]
     nested = [dict(_nested_fields(member, (), onward)) for member in members]
     return [
-        own | {"_".join(path): value for path, value in fields.items() if _NAMING.search("_".join(path))}
+        own | {"_".join(keys): value for keys, value in fields.items() if _NAMING.search("_".join(keys))}
         for own, fields in zip(plain, nested, strict=True)
     ]
 

@@ -1,5 +1,6 @@
 """Chooses among a workbook's sheets or a web page's tables, and reads the table in the chosen one."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
@@ -23,6 +24,7 @@ from core.words import listed
 MOST_CELLS = 50_000_000
 _SAMPLE_ROWS = 1000
 _NOTE_ROWS = 100
+_TEXT_DATE = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d\d")
 
 Grid = list[list[Any]]
 """Its rows are equally wide."""
@@ -154,7 +156,26 @@ def _column(cells: list[Any]) -> pa.Array:
         return texts if texts.null_count < len(texts) else pa.nulls(len(texts))
     if kinds and kinds <= {date, datetime}:
         return pa.array([cell and cell.isoformat() for cell in cells], pa.string())
+    if str in kinds and kinds & {date, datetime}:
+        _refuse_swapped_dates(cells)
     return column_of(list(map(_value, cells)))
+
+
+def _refuse_swapped_dates(cells: Sequence[Any]) -> None:
+    """A spreadsheet that expects the other order swaps day and month where it can, and leaves the rest as text."""
+    dates = [cell for cell in cells if isinstance(cell, date)]
+    texts = [found for cell in cells if isinstance(cell, str) and (found := _TEXT_DATE.match(cell))]
+    pairs = [sorted(map(int, found.groups())) for found in texts]
+    if any(each.day > 12 for each in dates) or any(day <= 12 for _, day in pairs):
+        return
+    months = {month for month, _ in pairs}
+    if sum(each.day in months for each in dates) > sum(each.month in months for each in dates):
+        swapped = next(each for each in dates if each.day in months and each.month not in months)
+        raise PipedeckError(
+            f"The spreadsheet seems to have swapped day and month: it has {swapped.day} {swapped:%B %Y} as a date "
+            f"and {texts[0].string} as text.",
+            "Read the file that it was made from, or correct the column so that all its cells are dates.",
+        )
 
 
 def _value(cell: Any) -> Any:

@@ -17,6 +17,8 @@ from core.formats.documents.records import (
     table_of,
     too_deep,
 )
+from core.formats.documents.sheets import read_sheets
+from core.formats.documents.xml_workbook import WORKBOOK_TAG, grids_of
 from core.formats.notes import notes_in_document
 from core.formats.raw import Hints, NamesFrom, RawRows
 from core.formats.settings import ReaderSettings
@@ -28,18 +30,25 @@ _SCHEMA_NOTES = "{http://www.w3.org/2001/XMLSchema-instance}"
 
 
 def parse_xml(text: str) -> dict[str, Any]:
+    return _document(_root(text))
+
+
+def _root(text: str) -> Any:
     if _WEB_PAGE.search(text, 0, 2000):
         raise PipedeckError("This is a web page, not data.", "It may be a login page or an error page.")
     parser = etree.XMLParser(
         encoding="utf-8", resolve_entities="internal", no_network=True, remove_comments=True, remove_pis=True
     )
     try:
-        root = etree.fromstring(text.lstrip("\ufeff \t\r\n").encode(), parser)
+        return etree.fromstring(text.lstrip("\ufeff \t\r\n").encode(), parser)
     except etree.XMLSyntaxError as error:
         raise PipedeckError(
             f"This is not usable XML: {error.msg}.",
             "Check that it is whole. Outside entities are never loaded.",
         ) from error
+
+
+def _document(root: Any) -> dict[str, Any]:
     return {_local(root.tag): _content(root, 1)}
 
 
@@ -97,7 +106,12 @@ def _paths(node: Any, path: Path) -> Iterator[Path]:
 
 
 def read_xml(text: str, settings: ReaderSettings) -> Iterator[RawRows]:
-    document = parse_xml(text)
+    root = _root(text)
+    if root.tag == WORKBOOK_TAG and not settings.records:
+        yield from read_sheets(grids_of(root), settings)
+        return
+    document = _document(root)
+    del root  # The tree takes more memory than the records.
     records, path = xml_records(document, settings)
     data = table_of(records)
     titles, units = _field_list(document, data.column_names)

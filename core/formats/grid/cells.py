@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from core.formats.values.numbers import MISSING_WORDS
+from core.formats.values.time_parts import MONTHS
 
 EMPTY, NUMBER, MOMENT, TEXT = " ", "n", "m", "t"
 TYPED = NUMBER + MOMENT
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = rf"({'|'.join(MONTHS)})[a-zçé]*\.?"
 _CLOCK = r"99?:99(:99([.,]9+)?)?( *[ap](\.?m\.?)?)?"
 _DATE = (
     rf"9{{1,4}}[-/.] ?99?[-/.] ?9{{1,4}}|9{{1,4}}\.?[-/ ]?{_MONTH}[-/ ,]*9{{1,4}}|{_MONTH} 99?,? 9999"

@@ -23,6 +23,8 @@ _SPREADSHEET_ERRORS = pa.array(["#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!",
 _MOST_MARKERS = 3
 _MARKER = re.compile(r"#[-\w]{1,8}|[^\w<>]{1,8}|(?i:err(or)?|fail(ed)?|fault|bad|invalid|ovr|ovf|over\w*|x+)")
 _MARKER_AMONG_DECIMALS = re.compile(rf"{_MARKER.pattern}|(?:[^\W\d]|[ .-]){{1,16}}|[A-Z]-?\d\d?")
+_FLAGGED = r"^[+-]?0\d{2,},\d$"
+"""In a file separated by commas, +0201,1 is two fields in one cell, such as a reading and its flag."""
 _TRUE, _FALSE = ["true", "t", "yes", "y", "on", "1"], ["false", "f", "no", "n", "off", "0"]
 
 
@@ -205,6 +207,8 @@ def _settle_numbers(text: Values, present: int, style: ValueStyle) -> TypedColum
     """Among readings, a few words are faults. Among whole numbers with no time, they are more likely labels."""
     if not may_hold(text, b".", b",") and numbers.is_code(text) is not None:
         return None
+    if style.usual_decimal == "." and count(pc.match_substring_regex(text[: numbers.SAMPLE], _FLAGGED)):
+        return None
     column = _numbers(text, Known(Type.INTEGER), False, style)
     share = 1 - (0 if column.misfits is None else count(column.misfits)) / present
     are_readings = style.has_time or column.known.type is Type.NUMBER or present < len(text) - text.null_count
@@ -265,7 +269,8 @@ def _customary_mark(text: Values, known: Known, style: ValueStyle) -> str | None
 
 def _times(text: Values, known: Known, style: ValueStyle) -> TypedColumn:
     text = numbers.without_missing_words(text)
-    times = read_times(text, None, known.order or style.date_order)
+    table_order = style.date_order and style.date_order.split()[0]  # One file has one order in any spelling.
+    times = read_times(text, None, known.order or table_order)
     if known.type is Type.DATE:
         is_midnight = pc.equal(pc.floor_temporal(times.wall, unit="day"), times.wall)
         values = pc.if_else(is_midnight, times.wall, None).cast(pa.date32())

@@ -1,5 +1,6 @@
 """Decides the order of day, month and year from a whole column, or says that it cannot."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -17,10 +18,35 @@ from core.formats.values.zones import DAY
 
 @dataclass(frozen=True)
 class Clues:
-    order: str | None
-    """The order that earlier rows proved."""
+    proven: str | None
+    """The order that earlier rows proved, and the spellings that they proved it for: `mdy /12h /24h`."""
+    spelling: str
     moments: int
     """How many different times the column has, at least."""
+
+    @classmethod
+    def of(cls, text: Values, proven: str | None) -> "Clues":
+        """A date's separator and the kind of clock show which country's settings wrote it."""
+        first = "".join(text.drop_null()[:1].to_pylist())
+        spelling = "".join(re.findall(r"[-/.]", first)[:1])
+        if ":" in first:
+            spelling += "12h" if re.search(r"\d\s*[ap](\.? ?m)?\b", first, re.I) else "24h"
+        return cls(proven, spelling, pc.count_distinct(text).as_py())
+
+    @property
+    def order(self) -> str | None:
+        return self.proven and self.proven.split()[0]
+
+    @property
+    def is_spelled_as_before(self) -> bool:
+        spellings = (self.proven or "").split()[1:]
+        # Midnight may be written with no clock, so a separator alone agrees with either clock.
+        agreeing = (known.startswith(self.spelling) or self.spelling.startswith(known) for known in spellings)
+        return not spellings or any(agreeing)
+
+    def proving(self, order: str) -> str:
+        earlier = self.proven.split() if self.proven and order == self.order else [order]
+        return " ".join(dict.fromkeys([*earlier, self.spelling])).strip()
 
 
 def in_best_order(text: Values, parts: Parts, time_format: str | None, clues: Clues) -> Times:
@@ -33,11 +59,12 @@ def in_best_order(text: Values, parts: Parts, time_format: str | None, clues: Cl
     first = next(iter(best.values()))
     if all(times.wall.equals(first.wall) for times in best.values()):
         is_proof = len(best) == 1 and not time_format and fewest < len(text)
-        return replace(first, order=next(iter(best)) if is_proof else None)
-    order = clues.order if clues.order in best else _likeliest(best, parts, clues.moments)
+        return replace(first, order=clues.proving(next(iter(best))) if is_proof else None)
+    is_known = clues.order in best and clues.is_spelled_as_before
+    order = clues.order if is_known else _likeliest(best, parts, clues.moments)
     if order is None:
         raise _two_readings(text, best)
-    return replace(best[order], order=order)
+    return replace(best[order], order=clues.proving(order))
 
 
 def _ordered(parts: Parts, order: str) -> Parts:
@@ -82,9 +109,9 @@ def _likeliest(readings: Mapping[str, Times], parts: Parts, moments: int) -> str
     spans = {order: found[-1] - found[0] for order, found in days.items()}
     if spans.get("ymd", 0) > 20 * min(spans.values()):
         del days["ymd"]
-    if "dmy" in days and (
-        pc.all(pc.equal(parts["gap"], ".")).as_py() or pc.all(pc.utf8_is_alpha(parts["second"])).as_py()
-    ):
+    looks_day_first = pc.all(pc.or_(pc.equal(parts["gap"], "."), pc.utf8_is_alpha(parts["second"]))).as_py()
+    # Read with the day first, 26.07.14 and 26.07.15 would be a year apart.
+    if "dmy" in days and looks_day_first and not spans["dmy"] > 20 * spans.get("ymd", spans["dmy"]):
         return "dmy"
     if len(days) == 1:
         return next(iter(days))

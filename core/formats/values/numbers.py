@@ -40,6 +40,11 @@ def count(mask: Values) -> int:
     return int(pc.sum(mask).as_py() or 0)
 
 
+def all_match(text: Values, pattern: str) -> bool:
+    """Whether the column starts with values, and all of those fit the pattern."""
+    return bool(pc.all(pc.match_substring_regex(text[:SAMPLE], pattern)).as_py())
+
+
 def without_missing_words(text: Values) -> Values:
     is_missing = pc.is_in(text, _MISSING)
     return pc.if_else(is_missing, None, text) if count(is_missing) else text

@@ -29,11 +29,11 @@ class Part(Enum):
 
 
 _NAMES = {
-    Part.YEAR: "y+|year|yr|jahr|jaar|ann[ée]e|a[nñ]n?o",
-    Part.MONTH: "mm?|mo|mon|month|monat|maand|mois|m[eê]se?",
-    Part.DAY: "dd?|dy|day|tag|dag|jour|d[ií]a|giorno",
+    Part.YEAR: "y+|year|yr|jahr|jaar|ann[ée]e|a[nñ]n?o|år|vuosi|rok",
+    Part.MONTH: "mm?|mo|mon|month|monat|maand|mois|m[eê]se?|må(nad|ned)|kuukausi|miesiąc",
+    Part.DAY: "dd?|dy|day|tag|dag|jour|d[ií]a|giorno|päivä|dzień",
     Part.DAY_OF_YEAR: "doy|ddd|jday|yday|day ?of ?(the )?year|julian ?day",
-    Part.HOUR: "hh?|hr|hours?|stunde|uur|heure|h?ora",
+    Part.HOUR: r"hh?|hr|hours?( (end|begin|start)\w*)?|stunde|uur|heure|h?ora",
     Part.MINUTE: "mn|mi|min|minutes?|minuto|minute of (the )?day",
     Part.SECOND: "ss?|secs?|seconds?|sekunde|second of (the )?day",
     Part.FRACTION: "(10+ ?)?(ms|msecs?|millis(ec(ond)?s?)?|[uµμ]s|microsec(ond)?s?|ns|nanosec(ond)?s?)",
@@ -66,10 +66,17 @@ def parts_named(names: Sequence[str]) -> list[Part | None]:
         words = [word, word.replace((zone_in(name) or "").lower(), "").strip()]
         fitting = (part for part, pattern in _NAMES.items() for each in words if re.fullmatch(pattern, each))
         part = next(fitting, None)
+        if is_share_of_second(name):
+            part = Part.FRACTION
         if word in ("m", "mm") and {Part.MONTH, Part.HOUR} & set(parts):
             part = Part.MINUTE
         parts.append(part)
     return parts
+
+
+def is_share_of_second(name: str) -> bool:
+    """Whether a heading such as `Fract. Sec` stands over values from 0 to 1."""
+    return bool(re.search(r"frac\w*\W+(of (a )?)?sec", name, re.I))
 
 
 def join_time(columns: Mapping[str, Values], time_format: str | None) -> Joined:
@@ -86,7 +93,7 @@ def join_time(columns: Mapping[str, Values], time_format: str | None) -> Joined:
     added = []
     if fraction := named.get(Part.FRACTION):
         scale = 10 ** _fraction_digits(fraction)
-        added.append(_micros(texts.pop(fraction), 10**6 / scale, 0, scale - 1))
+        added.append(_micros(texts.pop(fraction), 10**6 / scale, 0, scale * (1 - 1e-9)))
     if not time_format and Part.YEAR in named and named.keys() & {Part.MONTH, Part.DAY_OF_YEAR}:
         date, days = _named_date(texts, named)
         texts, time_format = {"date": date} | texts, "ymd"
@@ -116,8 +123,8 @@ def _named_clock(texts: dict[str, Values], named: Mapping[Part, str]) -> list[Va
     clock = {part: named[part] for part in _CLOCK_PARTS if named.get(part) in texts}
     if len(clock) != len(texts) - 1 or any(_has_colon(texts[name]) for name in clock.values()):
         return []
-    if Part.HOUR in clock and _median(texts[clock[Part.HOUR]]) > 24:
-        return []  # A column called Hour often holds hhmm.
+    if Part.HOUR in clock and not 0 <= _median(texts[clock[Part.HOUR]]) <= 24:
+        return []  # A column called Hour often holds hhmm, or 1000 UTC.
     added: list[Values] = []
     for part, name in clock.items():
         seconds, most = _CLOCK_PARTS[part]
@@ -127,7 +134,7 @@ def _named_clock(texts: dict[str, Values], named: Mapping[Part, str]) -> list[Va
 
 def _side_by_side(texts: Mapping[str, Values], pattern: str) -> Values:
     names, parts = list(texts), list(texts.values())
-    if len(parts) == 2:  # A sheet may keep a date as a time at midnight.
+    if len(parts) > 1:  # A sheet may keep a date as a time at midnight.
         parts[0] = pc.replace_substring_regex(parts[0], r"[T ]00:00:00(\.0+)?Z?$", "")
     for index, text in enumerate(parts[1:], 1):
         if pc.all(pc.utf8_is_digit(text)).as_py() and not pattern.endswith("%f"):
@@ -170,6 +177,8 @@ def counted_time(values: Values, description: str, start: str | None) -> Joined 
 
 def _fraction_digits(name: str) -> int:
     """3 for `ms`, and 1 for `100 ms`."""
+    if is_share_of_second(name):
+        return 0
     word = name.lower().lstrip("10 ")
     digits = 9 if word.startswith("n") else 6 if word.startswith(("u", "µ", "μ", "micro")) else 3
     return digits - name.count("0")

@@ -1,5 +1,6 @@
 """Builds times from their written parts, a whole column at once."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,7 +12,21 @@ from core.formats.values.numbers import count
 from core.formats.values.zones import DAY, WALL
 
 _MINUTE = 60 * 10**6
-_MONTHS = pa.array(["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"])
+MONTHS = (
+    "jan|jän|ene|gen",
+    "feb|fév|fev",
+    "mar|mär|mrz|mrt|maart",
+    "apr|avr|abr",
+    "may|mai|mei|maj|mag",
+    "jun|juin|giu",
+    "jul|juil|lug",
+    "aug|aoû|ago",
+    "sep|set",
+    "oct|okt|ott|out",
+    "nov",
+    "dec|dez|déc|dic",
+)
+"""How the months' names start in the languages of western Europe."""
 
 Parts = Mapping[str, Values]
 """Columns of text, named as in strptime: Y, m, d, H and so on."""
@@ -68,6 +83,10 @@ def _number(parts: Parts, name: str) -> Values:
     return pc.utf8_lpad(parts[name], 1, "0").cast(pa.int64()) if name in parts else pa.scalar(0)
 
 
+def _month_number(name: str) -> str | None:
+    return next((str(number) for number, start in enumerate(MONTHS, 1) if re.match(start, name, re.I)), None)
+
+
 def _midnight(parts: Parts) -> Values:
     lengths = pc.binary_length(parts["Y"])
     is_year = pc.and_(pc.utf8_is_digit(parts["Y"]), pc.or_(pc.equal(lengths, 2), pc.equal(lengths, 4)))
@@ -76,8 +95,9 @@ def _midnight(parts: Parts) -> Values:
     year = pc.if_else(is_year, pc.binary_join_element_wise(century, parts["Y"], ""), None)
     month = parts.get("m", "1")
     if "m" in parts and count(is_named := pc.utf8_is_alpha(month)):
-        named = pc.add(pc.index_in(pc.utf8_lower(pc.utf8_slice_codeunits(month, 0, 3)), _MONTHS), 1)
-        month = pc.if_else(is_named, named.cast(pa.string()), month)
+        names = pc.unique(month.filter(is_named))
+        numbers = pa.array(map(_month_number, names.to_pylist()), pa.string())
+        month = pc.if_else(is_named, numbers.take(pc.index_in(month, names)), month)
     dates = pc.dictionary_encode(pc.binary_join_element_wise(year, month, parts.get("d", "1"), "-"))
     midnights = pc.strptime(dates.dictionary, "%Y-%m-%d", "us", error_is_null=True).cast(pa.int64())
     midnight = midnights.take(dates.indices)

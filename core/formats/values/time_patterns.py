@@ -15,8 +15,8 @@ _ENDING = rf" ?(?P<z>{_ZONE})?(?:(?: [\[(]?|[\[(]){_ZONE_NAME}[\])]?)?$"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 
 SPELLED = (
-    rf"(?i)^{_WEEKDAY}(?P<first>\d{{1,4}}|[a-z]{{3,9}})(?:st|nd|rd|th)?(?P<gap>[-/. ])[ ]*"
-    r"(?P<second>\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(?P<third>\d{1,4})\.?"
+    rf"(?i)^{_WEEKDAY}(?P<first>\d{{1,4}}|\pL{{3,10}})(?:st|nd|rd|th)?(?P<gap>[-/. ])[ ]*"
+    r"(?P<second>\d\d?|\pL{3,10})(?:st|nd|rd|th)?[-/., ]+(?P<third>\d{1,4})\.?"
     rf"(?:[t ,_-]+{_CLOCK})?{_ENDING}"
 )
 """A date in three parts whose order is still open, and perhaps a time of day."""
@@ -51,8 +51,8 @@ _DIRECTIVES = {
     "Y": r"(?P<Y>\d{4})",
     "y": r"(?P<Y>\d\d)",
     "m": r"(?P<m>\d\d?)",
-    "b": r"(?P<m>[a-z]{3,9})",
-    "B": r"(?P<m>[a-z]{3,9})",
+    "b": r"(?P<m>\pL{3,10})",
+    "B": r"(?P<m>\pL{3,10})",
     "d": r"(?P<d>\d\d?)",
     "j": r"(?P<j>\d{1,3})",
     "H": r"(?P<H>\d\d?)",

@@ -60,7 +60,7 @@ def _each_once(text: Values, whole: Values, time_format: str | None, known_order
     """Rows share their times or their dates, so there is often far less to parse than there are rows."""
     coded = pc.dictionary_encode(contiguous(text))
     distinct = without_missing_words(pc.utf8_trim_whitespace(coded.dictionary))
-    clues = Clues(known_order, pc.count_distinct(whole[:_SAMPLE]).as_py())
+    clues = Clues.of(whole[:_SAMPLE], known_order)
     times = _parse(pc.replace_substring(distinct, "\u202f", " "), time_format, clues)
     zones = None if times.zones is None else times.zones.take(coded.indices)
     absolute = times.absolute if isinstance(times.absolute, bool) else times.absolute.take(coded.indices)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
@@ -23,15 +24,21 @@ _UTC_OFFSET = re.compile(
     re.I,
 )
 _BARE_OFFSET = re.compile(r"(?P<sign>[-+−–]) ?\d|\d\d?\.\d|\d\d?(:\d\d)?(?![\w:])")
-_UNIVERSAL = re.compile(r"(coordinated )?universal time.*|ut|z|zulu", re.I)
+_UNIVERSAL = re.compile(r"(coordinated )?universal time.*|greenwich mean time|ut|tu|z|zulu", re.I)
+BESIDE_UTC = re.compile(r"\b(not( in)?|for|from|to|of|behind) (UTC|GMT)\b(?! ?[-+−–]|:)", re.I)
+"""Words that say how the times differ from UTC, and name no zone."""
+NO_SUMMER, WITH_SUMMER = " without daylight saving", " with daylight saving"
+_NO_SUMMER = re.compile(r"\W+(no|without|not adjusted for) (dst|daylight|summer).*", re.I)
+_SEASON = re.compile(r"(?:[A-Z][\w.]* ){1,4}(?:Standard|Daylight|Summer) Time")
+_WITHIN_A_WORD = re.compile(r"(?<=[a-z])(?=UTC|GMT)|(?<=UTC|GMT)(?=[A-Z][a-z])")
 _LOCAL_STANDARD = re.compile(r"lst|local standard( time)?.*", re.I)
-_REGION = re.compile(r"[A-Za-z]+/[\w/+-]+")
+_REGION = re.compile(r"[A-Za-z]+/[\w/+-]+|[A-Z]{3}\d[A-Z]{3}")
 _WINDOWS_LABEL = re.compile(r"\((?:UTC|GMT)[^)]*\) *(?P<places>\w.*)")
 """As Windows lists zones: (UTC+01:00) Amsterdam, Berlin. The offset there holds only in winter."""
 _SHORT = r"(?:[A-Z]{2,3}T|MSK|MES?Z|WIB|WITA)"
 _ABBREVIATION = re.compile(rf"(?<![A-Za-z]){_SHORT}(?:/{_SHORT})?(?![A-Za-z])|(?<=_)[a-z]{{1,2}}[sde]t$")
 _BRACKETED = re.compile(
-    r"(?<=[(\[])((?!LT)[A-Z]{1,3}T|Z|[-+]\d\d:?\d\d|(?i:[\w. ]+ (standard|daylight|summer) time))(?=[)\]])"
+    r"(?<=[(\[])((?!LT)[A-Z]{1,3}T|Z|TU|[-+]\d\d:?\d\d|(?i:zulu|[\w. ]+ (standard|daylight|summer) time))(?=[)\]])"
 )
 _GERMAN = {"MEZ": "CET", "MESZ": "CEST"}
 _ALSO_WORDS = ("est", "west", "wet")
@@ -71,7 +78,7 @@ class ZoneChoice:
 
 
 def _unclear(stated: StatedZone, meanings: tuple[str, ...]) -> UnclearTimes:
-    doubt = f"could be {' or '.join(meanings)}" if meanings else "is not a name that pipedeck knows"
+    doubt = f"could be {' or '.join(meanings)}" if meanings else "names no zone that pipedeck knows"
     return UnclearTimes(
         f"{stated.place} gives the time zone as {stated.text}, which {doubt}.",
         "Set `timezone` to a region such as America/Chicago, or to an offset such as '-06:00' if the clock "
@@ -90,9 +97,11 @@ def format_offset(minutes: int) -> str:
 @lru_cache(1024)
 def zone_in(text: str) -> str | None:
     """The part of a heading or a sentence that names a zone: PDT in `Date-Time (PDT)`."""
-    if (found := _UTC_OFFSET.search(text)) and _offsets(found[0]):
+    if (found := _UTC_OFFSET.search(_WITHIN_A_WORD.sub(" ", text))) and _offsets(found[0]):
         return found[0]
     if found := _BRACKETED.search(text):
+        return found[0]
+    if (found := _SEASON.search(text)) and zones_meant(found[0], "UTC"):
         return found[0]
     for region in _REGION.findall(text):
         if region.casefold() in _regions():
@@ -108,17 +117,34 @@ def zones_meant(text: str, near: str) -> tuple[str, ...]:
     """Each zone that the text may mean, as an IANA name or an offset. `near` is the zone of its reader."""
     if " or " in text:
         return tuple(dict.fromkeys(zone for part in text.split(" or ") for zone in zones_meant(part, near)))
+    if BESIDE_UTC.search(text) or text.endswith(WITH_SUMMER):
+        return ()
+    if remark := _NO_SUMMER.search(text):
+        return tuple(_in_season(zone, min) for zone in zones_meant(text[: remark.start()], near))
     if label := _WINDOWS_LABEL.fullmatch(text):
         return _windows_label(label["places"])
     if text.casefold() in _windows_names() and not _UTC_OFFSET.fullmatch(text):
         return (_windows_names()[text.casefold()],)
+    in_winter = re.sub("(daylight( savings?)?|summer) time", "standard time", text.casefold())
+    if in_winter.endswith("standard time") and (zone := _windows_names().get(in_winter)):
+        return (_in_season(zone, max),)
     if (region := _REGION.search(text)) and region[0].casefold() in _regions():
         return (_regions()[region[0].casefold()],)
     if _UNIVERSAL.fullmatch(text):
         return ("+00:00",)
     if _LOCAL_STANDARD.fullmatch(text):
-        return (near if _is_offset(near) else format_offset(min(_abbreviations_of(near).values())),)
+        return (_in_season(near, min),)
     return _offsets(text) or _abbreviated(text.upper(), near)
+
+
+def _in_season(zone: str, pick: Callable[[Iterable[int]], int]) -> str:
+    """The offset of winter with `min`, and of summer with `max`."""
+    return zone if _is_offset(zone) else format_offset(pick(_abbreviations_of(zone).values()))
+
+
+def has_summer(text: str) -> bool:
+    """Whether the text names a region that changes its clocks."""
+    return any(_in_season(zone, min) != _in_season(zone, max) for zone in zones_meant(text, "UTC"))
 
 
 def _offsets(text: str) -> tuple[str, ...]:
@@ -155,8 +181,9 @@ def _abbreviated(text: str, near: str) -> tuple[str, ...]:
     by_offset = defaultdict(list)
     for zone in users:
         by_offset[_abbreviations_of(zone)[names[0]]].append(zone)
-    # Of regions with the same clocks, the one that has the plainest Windows name is the best known.
-    best_known = [near, *(win_tz[name] for name in sorted(win_tz, key=len)), *users]
+    # Of regions with the same clocks, the best known has the Windows name that is abbreviated, or the plainest.
+    ranked = sorted(win_tz, key=lambda name: (re.sub("[^A-Z]", "", name) not in names, len(name)))
+    best_known = [near, *(win_tz[name] for name in ranked), *users]
     return tuple(next(zone for zone in best_known if zone in alike) for alike in by_offset.values())
 
 

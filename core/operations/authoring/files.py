@@ -21,13 +21,14 @@ from core.formats.reader import MEMBER
 from core.formats.values.columns import type_of
 from core.formats.values.times import read_times
 from core.formats.values.zone_names import WORKSPACE, UnclearTimes
-from core.intake.suggestions import distinct_rows, identity_columns, likely_series
-from core.intake.time_choice import TimeChoice
+from core.intake.suggestions import are_rivals, distinct_rows, doubtful_comma, identity_columns, likely_series
+from core.intake.time_choice import TimeChoice, timelike_columns
 from core.operations.authoring.sampling import SHOWN_REJECTS, FileSample, RejectedLine, Sampler
 from core.words import listed
 from core.workspace import Workspace
 
 _COMPARED_FILES = 10
+_TRACES = ("t", "tr", "trace")
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ def peek(workspace: Workspace, path: Path, settings: Mapping[str, Any], limit: i
         sample.rows,
         sample.rejected,
         sorted(sample.rejects, key=lambda reject: reject.line)[:SHOWN_REJECTS],
-        [*_reading_notes(sample), *notes, *_doubts(timed)],
+        [*_reading_notes(sample), *notes, *_doubts(timed, settings)],
     )
 
 
@@ -142,14 +143,32 @@ def propose_pipeline(workspace: Workspace, path: Path, settings: Mapping[str, An
             f"Most rows of {path} would be rejected; on line {sample.rejects[-1].line}, {sample.rejects[-1].reason}.",
             "Look at it with `pipedeck peek`, and give what is missing with --set. 'time=[]' loads it with no time.",
         )
+    if (
+        sample.time
+        and "decimal" not in source
+        and raw.hints.decimal == "."
+        and (value := doubtful_comma(raw.data))
+    ):
+        raise RequestError(
+            f"In {path}, {value} could be {value.replace(',', '')} or {value.replace(',', '.')}.",
+            "Give the decimal mark: --set decimal=. or --set \"decimal=','\".",
+        )
     if sample.time and "series" not in source and not names_station:
         source |= _series_settings(sampler, path, source, sample)
-        sample = sampler.read(source) if "series" in source else sample
+        if "series" in source:
+            sample = sampler.read(source)
+        elif not part_names(str(path)):
+            _refuse_several_loggers(sampler, source, sample)
     table = (
         re.sub(r"(\{\w+\}|[\W_])+", "_", path.name.partition(".")[0]).strip("_").lower()[:50] or "readings"
     )
     target = {"use": "write_sql", "url": f"sqlite:///{table}.db", "table": table}
-    notes = list(_doubts(sample))
+    notes = list(_doubts(sample, source))
+    if not sample.time and "time" not in source and (timelike := timelike_columns(raw.data)):
+        notes.append(
+            f"The rows get no time, as most have no whole date in {listed(timelike)}. If they do, set `time` and "
+            "`time_format`."
+        )
     if sample.zone_source == WORKSPACE:
         notes.append(f"Times are taken as {sample.zone}, the workspace's zone; `timezone` gives another.")
     if not _is_keyed(sample, source.get("series", [])):
@@ -188,6 +207,22 @@ def _series_settings(
         series, carried = [*shared[:1], *series], shared[1:]
     settings = {"series": _one_or_list([*parts, *series])} if series else {}
     return settings | ({"carry": _one_or_list(carried)} if carried and "carry" not in source else {})
+
+
+def _refuse_several_loggers(sampler: Sampler, source: Mapping[str, Any], sample: FileSample) -> None:
+    assert sample.time
+    for file in sampler.files[1:_COMPARED_FILES]:
+        try:
+            other = sampler.read(source, other=file)
+        except PipedeckError:
+            continue  # The first run names a file that cannot be read.
+        if other.time == sample.time and are_rivals(sample.first_rows, other.first_rows, sample.time):
+            first, second = Path(sampler.files[0].path), Path(file.path)
+            raise RequestError(
+                f"{first.name} and {second.name} have different readings for one period, and name no logger.",
+                f"Mark the part of the path that names it, as in '{first.with_stem('{logger}')}'. If they are "
+                "from one logger, add --set 'series=[]'.",
+            )
 
 
 def _distinct(rows: pa.Table) -> pa.Table:
@@ -252,13 +287,20 @@ def _reading_notes(sample: FileSample) -> Iterator[str]:
             yield f"{name} is left as text: {error.message} As the `time` column, it needs `time_format`."
 
 
-def _doubts(sample: FileSample) -> Iterator[str]:
+def _doubts(sample: FileSample, settings: Mapping[str, Any]) -> Iterator[str]:
     """What was decided on the user's behalf, or left for the user to decide."""
     if others := sample.layout.get("other_sheets"):
         yield f"The sheet {sample.layout['sheet']} is read, and not {listed(others)}; `sheet` chooses another."
     numbers = {f"{number:.10g}": columns for number, columns in sample.missing.numbers.items()}
+    missing = settings.get("missing")
     for value, columns in (numbers | sample.missing.markers).items():
-        yield f"{value} in {listed(sorted(columns))} may mean no reading; if so, add it to `missing`."
+        found = f"{value} in {listed(sorted(columns))}"
+        if value.lower() in _TRACES:
+            yield f"{found} may mean a trace, which is no number. `missing` blanks it, and the type text keeps it."
+        elif value not in (missing if isinstance(missing, list) else [missing]):
+            yield f"{found} may mean no reading; if so, add it to `missing`."
+    if empty := sample.layout.get("uncalculated"):
+        yield f"Formulas have no stored results, and {listed(empty)} has no values. Open the workbook and save it."
     if sample.zone_source == WORKSPACE and (stated := sample.hints.zone):
         yield f"The file's start time names the zone {stated.text}, which has several meanings."
     if sample.layout.get("encoding", "ascii").replace("_", "-") not in ("ascii", "utf-8"):

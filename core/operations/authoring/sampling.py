@@ -116,9 +116,12 @@ class Sampler:
         self.files = _files(path)
         """The newest that is not empty comes first, and is the sample."""
 
-    def read(self, settings: Mapping[str, Any], limit: int | None = 0) -> FileSample:
+    def read(
+        self, settings: Mapping[str, Any], limit: int | None = 0, other: File | None = None
+    ) -> FileSample:
+        """The sample, or the first rows of an `other` file."""
         step, reader = self._settings(settings)
-        file, now, zone = self.files[0], self._workspace.clock.now(), self._workspace.timezone.key
+        file, now, zone = other or self.files[0], self._workspace.clock.now(), self._workspace.timezone.key
         latest, sequencing = now + step.max_future, Sequencing({})
         with (
             Path(file.path).open("rb") as stream,
@@ -131,6 +134,8 @@ class Sampler:
                 converter = Converter(step, reader, sample.memory, zone, lambda _: None)
                 data = labelled(raw, [*step.series, *reader.carry])
                 sample.add(raw, converter.convert(data, raw.hints, latest, sequencing), step.time)
+                if other:
+                    break
             sample.waits = document.waits
         return sample
 

@@ -2,8 +2,9 @@
 
 import io
 import struct
-from datetime import datetime, timedelta
+from datetime import date, datetime, time, timedelta
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -154,6 +155,63 @@ def test_the_files_of_a_zip_archive_are_read_if_they_are_alike(look):
     assert values(look(zipped(files | {"sites.csv": "site,height\nA,5\n"}), member="b.*")) == READINGS
     with pytest.raises(PipedeckError, match="within an archive"):
         look(zipped({"inner.zip": zipped(files)}))
+
+
+def test_a_column_of_am_and_pm_belongs_to_the_clock_before_it(look):
+    text = "Date,Time,AM/PM,x\n2026-03-14,12:30,AM,1\n2026-03-14,01:00,PM,2\n"
+
+    assert column(look(text, time=["Date", "Time"]), "time") == [
+        "2026-03-14T00:30:00Z",
+        "2026-03-14T13:00:00Z",
+    ]
+
+
+def test_a_reading_with_its_flag_in_one_cell_stays_text(look):
+    assert column(look('n,air\n1,"+0154,1"\n2,"-0007,5"\n'), "air") == ["+0154,1", "-0007,5"]
+
+
+def test_dates_that_a_spreadsheet_swapped_are_refused(look):
+    def book(*dates):
+        return workbook(Log=[["time", "x"], *([each, 1.5] for each in (*dates, "13/03/2025", "14/03/2025"))])
+
+    with pytest.raises(PipedeckError, match="swapped day and month"):
+        look(book(datetime(2025, 11, 3), datetime(2025, 12, 3)), time="time")
+    assert look(book(datetime(2025, 3, 11), datetime(2025, 3, 12)), time="time").row_count == 4
+
+
+def test_a_merged_date_holds_for_its_rows_up_to_the_end_of_the_day(look):
+    book = openpyxl.Workbook()
+    for row in (["Date", "Time", "x"], [date(2026, 3, 14), time(23), 1.5], [None, timedelta(hours=24), 2.5]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(content := io.BytesIO())
+
+    found = look(content.getvalue(), time=["Date", "Time"])
+
+    assert column(found, "time") == ["2026-03-14T23:00:00Z", "2026-03-15T00:00:00Z"]
+
+
+def test_a_workbook_saved_as_xml_is_read_as_its_sheet(look):
+    def cell(kind, value, more=""):
+        return f'<Cell{more}><Data ss:Type="{kind}">{value}</Data></Cell>'
+
+    rows = [
+        "".join(cell("String", name) for name in ("time", "level", "count")),
+        cell("DateTime", "2026-03-14T10:00:00.000") + cell("Number", 1.5) + cell("Number", 7),
+        cell("DateTime", "2026-03-14T11:00:00.000") + cell("Number", 8, ' ss:Index="3"'),
+    ]
+    space, table = "urn:schemas-microsoft-com:office:spreadsheet", "</Row><Row>".join(rows)
+    sheet = f"<Worksheet><Table><Row>{table}</Row></Table></Worksheet>"
+    text = f'<Workbook xmlns="{space}" xmlns:ss="{space}">{sheet}</Workbook>'
+
+    assert values(look(text, time="time")) == [READINGS[0], [AT[1], None, 8]]
+
+
+def test_series_that_are_named_within_their_wrappers_stay_apart(look):
+    points = "".join(f"<point><time>{at}</time><value>1.5</value></point>" for at in AT)
+    members = "".join(f'<member><series id="{name}">{points}</series></member>' for name in ("stage", "flow"))
+
+    assert column(look(f"<all>{members}</all>"), "id") == ["stage", "stage", "flow", "flow"]
 
 
 TOB1_HEADER = (

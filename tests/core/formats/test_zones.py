@@ -7,7 +7,7 @@ import pytest
 from core.errors import PipedeckError
 from core.formats.values.zones import WALL, localise
 from core.tables.sql import cursor
-from tests.support.files import look, set_zone, values, workbook  # noqa: F401
+from tests.support.files import look, set_zone, values, workbook, zipped  # noqa: F401
 
 ROW = "2026-05-14 10:00,1.5\n"
 TABLE = "time,x\n" + ROW
@@ -32,6 +32,17 @@ def hours(found):
         ("lat,lon,utc_offset_seconds\n1.5,2.5,7200\n\n" + TABLE, "08:00"),
         ("Logging started: 2026-05-01 09:00 (UTC-6)\n" + TABLE, "16:00"),
         ("Retrieved: 2026-06-01 09:00 EDT\nTime zone of the office unknown\n" + TABLE, "10:00"),
+        ("Zeitbezug;MEZ\n" + TABLE, "09:00"),
+        ("Instrument number = UTC+1\n" + TABLE, "09:00"),
+        ("Time base: 10 s\nSite: WET\nExport time: UTC+3\n" + TABLE, "10:00"),
+        ("Dates: 05/01/2026 through 05/31/2026 in JST\n" + TABLE, "01:00"),
+        ("Station time zone: America/Chicago\nAll times are JST\n" + TABLE, "01:00"),
+        ("Time zone: America/New_York (no daylight saving)\n" + TABLE, "15:00"),
+        ("Time zone: America/New_York\nDST: off\n" + TABLE, "15:00"),
+        ("Time zone: Mountain Daylight Time\n" + TABLE, "16:00"),
+        ("Time zone: EST5EDT\n" + TABLE, "14:00"),
+        ("timeUTC+2,x\n" + ROW, "08:00"),
+        ("time Tokyo Standard Time,x\n" + ROW, "01:00"),
         ("time (MDT),x\n" + ROW, "16:00"),
         ("time (CET/CEST),x\n" + ROW, "08:00"),
         ("time_MESZ,x\n" + ROW, "08:00"),
@@ -63,6 +74,16 @@ def test_another_sheet_can_state_the_zone(look):
     assert hours(look(book, time="time")) == hours(look(book, time="time", sheet="Log")) == ["13:00"]
 
 
+def test_an_archives_readme_can_state_the_zone(look):
+    archive = zipped({"README.txt": "Thank you.\nAll times are UTC-03:00.\n", "a.csv": TABLE})
+
+    assert hours(look(archive, time="time")) == ["13:00"]
+
+
+def test_a_pair_of_abbreviations_is_its_best_known_region(look):
+    assert look("time (EST/EDT),x\n" + ROW, time="time").times.zone == "America/New_York"
+
+
 @pytest.mark.parametrize("time", ["at", ["at", "tz_cd"]])
 def test_a_column_of_zones_tells_the_repeated_hour_apart(look, time):
     text = "at,tz_cd,x\n2025-11-02 01:30,EST,1\n2025-11-02 01:30,EDT,2\n"
@@ -72,7 +93,14 @@ def test_a_column_of_zones_tells_the_repeated_hour_apart(look, time):
 
 @pytest.mark.parametrize(
     "text",
-    ["time (CST),x\n" + ROW, "Time zone: Hora de verano\n" + TABLE, "time,x\n2026-05-14 10:00 IST,1\n"],
+    [
+        "time (CST),x\n" + ROW,
+        "time,x\n2026-05-14 10:00 IST,1\n",
+        "Time zone: Hora de verano\n" + TABLE,
+        "Times are not UTC\n" + TABLE,
+        "All times are in Mountain Standard Time\n" + TABLE,
+        "Time zone: UTC+1\nDaylight saving: on\n" + TABLE,
+    ],
 )
 def test_a_zone_in_doubt_is_asked_for(look, text):
     with pytest.raises(PipedeckError, match="gives the time zone as") as error:

@@ -115,6 +115,17 @@ def test_a_point_after_decimal_commas_is_not_taken_for_thousands_unseen(deck, fi
         assert "1.425 could be 1425" in deck.run(status="failed").error
 
 
+def test_the_order_of_dates_is_remembered_only_for_its_spelling(deck):
+    deck.write("a.csv", "time,x\n01/14/25 01:00 PM,1\n")
+    deck.run(FILES)
+    deck.write("b.csv", "time,x\n02/03/25 01:00 AM,2\n")
+    assert deck.output()[0]["time"].month == 2
+
+    deck.write("c.csv", "time,x\n04/02/25 13:00,3\n")
+
+    assert "could be 4 February 2025 or 2 April 2025" in deck.run(status="failed").error
+
+
 @pytest.mark.parametrize("padding", ["", "\0" * 40], ids=["appending writer", "writer at its offset"])
 def test_a_file_that_was_emptied_under_its_writer_keeps_its_columns(deck, padding):
     deck.write("a.csv", f"time,x,y\n{at(1)},1,2\n")

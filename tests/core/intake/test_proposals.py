@@ -4,7 +4,7 @@ import pytest
 
 from core.errors import PipedeckError
 from core.operations.authoring.files import peek, propose_pipeline
-from tests.support.files import zipped
+from tests.support.files import workbook, zipped
 
 START = "2026-05-14T10:00:00+00:00"
 
@@ -46,6 +46,11 @@ def propose(deck):
         ("t,x\nhours since 2026-05-14,m\n" + rows("{hour},1.5"), "t", "1h"),
         ("Start time: 2026-05-14 10:00\nTime (s),x\n" + rows("{n},1.5"), "Time (s)", "1s"),
         ("period,x\n" + rows("2026-05-14T{hour}:00/2026-05-14T{hour}:59,1"), "period", "1h"),
+        ("Data;Hora UTC;x\n" + rows("2026/05/14;{hour}00 UTC;1"), ["Data", "Hora UTC"], "1h"),
+        ("Date,Hour Ending,x\n" + rows("2026-05-14,{hour},1"), ["Date", "Hour Ending"], "1h"),
+        ("Datum;Zeit;x\n" + rows("14. Mai 2026;{hour}.00 Uhr;1"), ["Datum", "Zeit"], "1h"),
+        ("at,Fract. Sec,x\n" + rows("2026-05-14 10:00:0{n},0.{n},1"), ["at", "Fract. Sec"], "1.1s"),
+        ("AAAAMMJJHH;x\n" + rows("20260514{hour};1"), "AAAAMMJJHH", "1h"),
         (rows("AB 2026 05 14 {hour} {n}.5"), [f"column_{n}" for n in (2, 3, 4, 5)], "1h"),
         (rows("101,2026,134,{hour}00,{n}.5"), [f"column_{n}" for n in (2, 3, 4)], "1h"),
     ],
@@ -62,7 +67,8 @@ def test_the_time_is_chosen_by_evidence(deck, propose, text, time, interval):
     ("text", "message"),
     [
         ("Date,Time,x\n" + rows("14.05.2026,{hour}:00 dop.,1"), "is not a time"),
-        ("Datum;Zeit;x\n" + rows("14. Mai 2026;{hour}:00;1"), "is not a time"),
+        ("Datum;Zeit;x\n" + rows("14. kvetna 2026;{hour}:00;1"), "is not a time"),
+        ("time,x\n" + rows("26.05.1{n} 10:00,1"), "could be 26 May 2010 or 10 May 2026"),
         ("time,x\n" + rows("4609{n}.5,1"), "spreadsheet's days"),
         (rows("2026,5,14,2{n},0.5", 5), "columns that have no names"),
     ],
@@ -104,6 +110,43 @@ def test_the_files_of_a_folder_are_told_apart_by_their_labels(deck, propose):
     source, mode = propose("Site: South\nSerial number: 2\ntime,x\n2026-05-14 10:00,2\n", "in/b.csv")
 
     assert (source["series"], source["carry"], mode) == ("serial_number", "station", None)
+
+
+def test_the_files_of_two_nameless_loggers_are_not_merged(deck, propose):
+    deck.write("in/a.csv", "time,x\n" + rows("2026-05-14 {hour}:00,{n}.5", 4))
+    assert "series" not in propose("time,x\n" + rows("2026-05-14 {hour}:00,{n}.5", 6), "in/b.csv")[0]
+
+    other = "time,x\n" + rows("2026-05-14 {hour}:07,{n}.7", 4)
+    with pytest.raises(PipedeckError, match="different readings for one period"):
+        propose(other, "in/b.csv")
+    assert propose(other, "in/b.csv", series=[])[0]["series"] == []
+
+
+def test_a_comma_that_could_be_either_mark_is_asked_about(propose):
+    text = "time,x\n" + rows('2026-05-14 {hour}:00,"1,{n}25"')
+
+    with pytest.raises(PipedeckError, match=r"1025 or 1\.025"):
+        propose(text)
+    assert propose(text, decimal=",")[0]["decimal"] == ","
+    assert "decimal" not in propose(text + "2026-05-14 15:00,980\n")[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("Time,x\n" + rows("{hour}:00,1.5"), "no whole date in Time"),
+        ("time,rain\n2026-05-14 09:00,T\n" + rows("2026-05-14 {hour}:00,0.{n}"), "may mean a trace"),
+        (
+            workbook(Log=[["depth", "twice"], [1.5, "=A2*2"], [2.5, "=A3*2"]]),
+            "Formulas have no stored results",
+        ),
+    ],
+    ids=["time", "trace", "formulas"],
+)
+def test_what_is_left_empty_is_said(deck, text, note):
+    notes = propose_pipeline(deck.workspace, deck.write("log.txt", text), {}).notes
+
+    assert note in " ".join(notes)
 
 
 def test_series_in_one_file_or_archive_are_told_apart(propose):

@@ -187,7 +187,7 @@ def test_a_late_decimal_widens_and_codes_stay_text(deck, monkeypatch):
 
 
 def test_types_and_the_order_of_dates_are_remembered(deck):
-    deck.write("a.csv", "time;x;id\n13/03/2026;1,5;A1\n")
+    deck.write("a.csv", "time;x;id\n13/03/2026;1.000,5;A1\n")
     deck.run(source("*.csv"), UPSERT)
     deck.write("b.csv", "ID;X;Time\n12;2.500;04/03/2026\n7;ERR;05/03/2026\n")
 
