@@ -20,7 +20,6 @@ from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
 from core.engine.step import Holding, Target, Writer
-from core.engine.traits import Repeat
 from core.history.columns import PREFIX
 from core.history.parts import FED_BY, Part
 from core.history.scope import LATEST, Spans
@@ -34,8 +33,6 @@ from core.tables.window import Window
 from core.words import counted
 
 ORPHANS, LATE_CHANGES, LOST_ROWS = "orphans", "late changes", "lost rows"
-AWAITS_APPROVAL = "awaits approval"
-MOST_RESENT_UNASKED = 1000
 WRITTEN = "written"
 """The entry that says where the target last wrote, and the last key."""
 _IN_DOUBT = f"{PREFIX}in_doubt"
@@ -55,7 +52,6 @@ class TargetSink(Sink):
         self._traits = route.sink.traits
         self._writer: Writer | None = None
         self._shape = Shape()
-        self._resent = 0
         self.entries[FED_BY] = [node.id for node in route.feeds]
         replayed = route_for_replay(route.sink, context.assignment.nodes)
         self._sources = [feeds[node.id] for node in replayed.histories]
@@ -154,7 +150,6 @@ class TargetSink(Sink):
         if window is None:
             self.written.forget_orphans()
             self.run.problems.clear(LOST_ROWS)
-            self.run.problems.clear(AWAITS_APPROVAL)
         if stale := self._within(stale, window):
             self.written.abandon(stale)
         if prunes and self._writer and (doomed := self._within(self.written.orphans(), window)):
@@ -217,7 +212,6 @@ class TargetSink(Sink):
         # An event with an id and no time of its own may come again and again, and each version is appended.
         is_reading = gone.shape.time in key or bool(self._traits.own_key)
         withholds = self.is_final and (is_reading or self.is_recalculating)
-        withholds = withholds or self._awaits_approval(new, old, key)
         if key and new.rows and self._tracks_keys and not self.is_final:
             self.written.doubt(old)
             self._has_unsaved_doubts = True
@@ -243,22 +237,6 @@ class TargetSink(Sink):
             self.written.abandon(orphans)
             self._count_orphans(has_grown=True)
 
-    def _awaits_approval(self, new: Spool, old: pa.Table, key: list[str]) -> bool:
-        """Whether so many readings would go to a platform again that a person must agree. New ones go on."""
-        if self._traits.on_repeat is not Repeat.SKIPPED or self.is_final or self.run.assignment.reread:
-            return False
-        count = sum(among_rows(_identities(table, key), old).true_count for table in new.tables())
-        if self._resent + count <= MOST_RESENT_UNASKED:
-            self._resent += count
-            return False
-        count += self.run.problems.count(AWAITS_APPROVAL)
-        self.run.problems.report(
-            AWAITS_APPROVAL,
-            f"{counted(count, 'old reading')} have changed, and are not yet sent to {self.id} again",
-            f"Send them with `pipedeck replay NAME --target {self.id}`, or dismiss this.",
-            count,
-        )
-        return True
 
     def _count_orphans(self, has_grown: bool = False) -> None:
         """A problem that was dismissed comes back only when there are more."""
