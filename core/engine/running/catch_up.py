@@ -1,10 +1,9 @@
 """Gives sinks what they lack, or old rows again, from what the feeds have kept."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,105 +12,23 @@ from core.clock import micros, moment
 from core.engine.assignment import Node
 from core.engine.context import Focus, Horizon, RunContext, StepRun
 from core.engine.looking_around import LooksAround
+from core.engine.running.editions import Editions
 from core.engine.running.feeds import Feed
 from core.engine.running.flow import Flow
+from core.engine.running.kept_rows import ByTime, KeptRows, Picker, clashes_last
+from core.engine.running.passes import Passes, Rows
 from core.engine.running.reach import Reach, own_key_in_feed, reach_of
-from core.engine.running.rounds import ROUND_ROWS
 from core.engine.running.routes import Route
 from core.engine.running.sinks import Sink
 from core.engine.running.surroundings import Surroundings
 from core.errors import PipedeckError
-from core.history.batches import digest_of
-from core.history.columns import CHANGE, CLASHES, ID, READ_AT
+from core.history.columns import CHANGE, ID, READ_AT
 from core.history.parts import INCOMPLETE, Place, time_span
 from core.history.row_log import Increment
 from core.history.scope import Keys, Scope, Spans, WindowScope, spans_of
 from core.tables.matching import among_rows, distinct_rows
 from core.tables.table import Table
 from core.tables.window import Window
-
-Rows = Callable[[Node], Iterable[Table]]
-"""Gives the tables of a feed for one pass."""
-
-
-@dataclass(frozen=True)
-class _Outlet:
-    """A sink, at the end of the route that this pass takes."""
-
-    route: Route
-    sink: Sink
-    take: Callable[[Table], None]
-
-    def receive(self, table: Table) -> None:
-        self.take(table)
-
-    @property
-    def is_halted(self) -> bool:
-        return self.sink.is_halted or self.sink.has_failure_on(self.route)
-
-
-class Passes:
-    """Runs routes over given rows. The sinks are at one place, and their routes have the same feeds."""
-
-    def __init__(
-        self, context: RunContext, runs: Mapping[str, StepRun], sinks: Sequence[Sink], routes: Sequence[Route]
-    ) -> None:
-        self._context, self._runs, self._sinks, self._routes = context, runs, sinks, routes
-        self._steps = {node.id: node for route in routes for node in route.inner}
-        self._former: dict[tuple[str, str], list[Table]] = {}
-
-    def expect(
-        self, rows: Rows, horizon: Horizon, references: Mapping[str, Table] = {}, keeps_removed: bool = False
-    ) -> None:
-        """Run the steps over rows as they were, and leave no trace but what the sinks now expect."""
-        trials = {step: self._runs[step].trial(references.get(step)) for step in self._steps}
-        with self._flowing(trials, horizon, [sink.expect for sink in self._sinks]) as flow:
-            flow.saved_tables = self._former if keeps_removed else None
-            self._pour(flow, rows)
-
-    def deliver(self, rows: Rows, horizon: Horizon) -> None:
-        with self.judged(horizon) as flow:
-            flow.former_tables, self._former = self._former, {}
-            self._pour(flow, rows)
-        self.flush()
-
-    def flush(self) -> None:
-        for sink in self._sinks:
-            sink.flush()
-        for step in (*self._steps, *(sink.id for sink in self._sinks)):
-            self._runs[step].rejects.forget_known()
-
-    @contextmanager
-    def judged(self, horizon: Horizon) -> Iterator[Flow]:
-        """A flow whose rows are held against what the sinks expect."""
-        for sink in self._sinks:
-            sink.begin_pass()
-        with self.flowing(horizon) as flow:
-            yield flow
-        for sink in self._sinks:
-            sink.end_pass(flow.censuses)
-
-    def flowing(self, horizon: Horizon) -> AbstractContextManager[Flow]:
-        return self._flowing(self._runs, horizon, [sink.receive for sink in self._sinks])
-
-    @contextmanager
-    def _flowing(
-        self, runs: Mapping[str, StepRun], horizon: Horizon, receivers: Sequence[Callable[[Table], None]]
-    ) -> Iterator[Flow]:
-        for step in self._steps:
-            runs[step].horizon = horizon
-        with closing(
-            Flow(self._context, runs, list(map(_Outlet, self._routes, self._sinks, receivers)))
-        ) as flow:
-            yield flow
-
-    def _pour(self, flow: Flow, rows: Rows) -> None:
-        for feed in self._routes[0].feeds:
-            for table in rows(feed):
-                if table.columns:
-                    flow.give(feed.id, table)
-                self._context.check_stop()
-        flow.finish()
 
 
 def kind_of(sink: Sink, route: Route, feeds: Mapping[str, Feed]) -> object:
@@ -135,7 +52,8 @@ class CatchUp:
         """`head` is the last change. A replay gives `routes` of its own."""
         routes = routes or [sink.route for sink in sinks]
         self._context, self._runs, self._feeds, self._sinks, self._head = context, runs, feeds, sinks, head
-        self._route, self._place = routes[0], sinks[0].place
+        self._route = routes[0]
+        self._kept = KeptRows(feeds, self._route)
         self._passes = Passes(context, runs, sinks, routes)
         self._histories = {feed.id: feeds[feed.id].history for feed in self._route.histories}
         self._reach = reach_of(self._route, self._histories, sinks[0].is_final)
@@ -147,9 +65,15 @@ class CatchUp:
             self._now if self._is_final and self._histories else None, self._complete_from
         )
 
+    @property
+    def _place(self) -> Place:
+        return self._passes.place
+
     def run(self) -> None:
         if not self._histories:
-            self._give_batches()
+            editions = Editions(self._passes, self._feeds, self._route, self._horizon)
+            editions.give(self._context.assignment.run_id)
+            self._passes.confirm(self._place.at(self._head))
         elif self._route.is_linear:
             self._spread_tables()
             self._give_increments()
@@ -157,7 +81,7 @@ class CatchUp:
             self._spread_tables()
             self._give_changes()
 
-    def repeat(self, window: Window | None, only: Callable[[pa.Table], pa.Table] | None = None) -> None:
+    def repeat(self, window: Window | None, only: Picker | None = None) -> None:
         """Give rows that the sinks' place covers, all or those of a window. `only` picks among them."""
         if not self._is_complete():
             return
@@ -174,85 +98,19 @@ class CatchUp:
         """As when the sinks were last given what was final. If they never were, they count as having it."""
         return replace(self._horizon, final_at=self._horizon.final_at and (self._place.clock or self._now))
 
-    def _confirm(self, place: Place) -> None:
-        self._place = place
-        for sink in self._sinks:
-            sink.confirm(place)
-
-    def _give_batches(self) -> None:
-        feeds = [self._feeds[feed.id] for feed in self._route.feeds]
-        pending = {feed.node.id: feed.batches.editions(self._place.change) for feed in feeds}
-        sink = self._route.sink
-        if self._route.is_linear and not self._route.replaces:
-            [feed] = feeds
-            # Each run's edition of a whole table is judged by itself.
-            editions = pending[feed.node.id]
-            for parts in editions if feed.node.gives_all else [list(chain.from_iterable(editions))]:
-                with self._passes.judged(self._horizon) as flow:
-                    for part in parts:
-                        self._give(flow, feed, feed.batches.read([part]), self._place.at(part.changes[1]))
-                    flow.finish()
-                self._passes.flush()
-                self._confirm(self._place)
-        elif not any(feed.node.gives_all for feed in feeds):
-            self._passes.deliver(partial(self._pending, None), self._horizon)
-        else:
-            runs = {
-                edition[0].notes["run"]: edition[-1].changes[1]
-                for each in pending.values()
-                for edition in each
-            }
-            this_run = self._context.assignment.run_id
-            takes_each = not (self._route.replaces or (sink.traits.in_workspace and sink.traits.is_costly))
-            for run in sorted(runs, key=runs.__getitem__) if takes_each else ():
-                if run != this_run and self._is_whole(run):
-                    self._passes.deliver(partial(self._pending, run), self._horizon)
-                    ends = (
-                        e[-1].changes[1]
-                        for each in pending.values()
-                        for e in each
-                        if e[0].notes["run"] == run
-                    )
-                    self._confirm(self._place.at(max(ends)))
-            self._passes.deliver(partial(self._pending, this_run), self._horizon)
-        self._confirm(self._place.at(self._head))
-
-    def _is_whole(self, run: int) -> bool:
-        """Whether an earlier run read to the end all that the steps need whole."""
-        editions = (self._feeds[feed].batches.editions() for feed in self._route.needed_whole)
-        return all(
-            any(e[0].notes["run"] == run and digest_of(e) is not None for e in each) for each in editions
-        )
-
-    def _pending(self, run: int | None, node: Node) -> Iterator[Table]:
-        """A feed that gives only what is new loses none of it to a run that is passed over."""
-        batches = self._feeds[node.id].batches
-        for edition in batches.editions(self._place.change):
-            ran = edition[0].notes["run"]
-            if run is None or ran == run or (ran < run and not node.gives_all):
-                yield from batches.read(edition)
-
-    def _give(self, flow: Flow, feed: Feed, tables: Iterable[Table], place: Place) -> None:
-        for table in tables:
-            if table.columns:
-                flow.give(feed.node.id, table)
-        self._passes.flush()
-        self._confirm(place)
-        self._context.check_stop()
-
     def _give_increments(self) -> None:
         feed = self._feeds[self._route.feeds[0].id]
         increments = feed.history.rows.since(self._place)
         with self._passes.judged(self._horizon) as flow:
-            for increment in self._clashes_last(increments):
-                if all(sink.is_halted for sink in self._sinks):
+            for increment in clashes_last(increments):
+                if self._passes.are_halted:
                     return
                 place = (
                     self._place.stepped(increment.last_id, self._head) if increment.last_id else self._place
                 )
                 self._give_increment(flow, feed, increment, place)
             flow.finish()
-        self._confirm(self._place.at(self._head))
+        self._passes.confirm(self._place.at(self._head))
 
     def _give_increment(self, flow: Flow, feed: Feed, increment: Increment, place: Place) -> None:
         for columns in filter(None, {own_key_in_feed(sink.route, feed.history) for sink in self._sinks}):
@@ -261,24 +119,7 @@ class CatchUp:
                 increment = feed.history.with_rivals(increment, columns)
         if increment.before.num_rows:
             self._passes.expect(lambda _: [feed.table(increment.before)], self._horizon)
-        self._give(flow, feed, [feed.table(increment.after)], place)
-
-    def _clashes_last(self, increments: Iterable[Increment]) -> Iterator[Increment]:
-        """Rows that share a key may lie in different files, and a sink that relies on it must see them together."""
-        waiting: list[Increment] = []
-        for before, after, last_id in increments:
-            ids = pa.concat_tables([before, after]).select([ID, CLASHES])
-            ids = ids[ID].filter(ids[CLASHES])
-            if len(ids):
-                flagged = [pc.is_in(rows[ID], ids) for rows in (before, after)]
-                waiting.append(Increment(before.filter(flagged[0]), after.filter(flagged[1])))
-                before, after = before.filter(pc.invert(flagged[0])), after.filter(pc.invert(flagged[1]))
-            yield Increment(before, after, last_id)
-            if sum(len(each.after) for each in waiting) > ROUND_ROWS:
-                yield _joined(waiting)
-                waiting = []
-        if waiting:
-            yield _joined(waiting)
+        self._passes.give(flow, feed, [feed.table(increment.after)], place)
 
     def _spread_tables(self) -> None:
         """Old rows meet the new version of each table that has changed."""
@@ -291,14 +132,14 @@ class CatchUp:
                 for step, tables in old.items()
                 if self._runs[step].node.traits.has_reference
             }
-            current = partial(self._rows, Scope(), place)
+            current = partial(self._kept.within, Scope(), place)
             horizon = replace(self._former_horizon(), focus=self._focus_of_edit(old))
             self._passes.expect(
                 lambda node: old.get(node.id) or current(node), horizon, references, keeps_removed=True
             )
             with self._keeping_removed(references), self._recalculating():
                 self._passes.deliver(current, horizon)
-        self._confirm(replace(place, tables=self._head))
+        self._passes.confirm(replace(place, tables=self._head))
 
     def _focus_of_edit(self, old: Mapping[str, list[Table]]) -> Focus | None:
         """If only its own table has changed, a step that looks around knows which of its results that touches."""
@@ -346,16 +187,16 @@ class CatchUp:
             has_had_rows = any(part.changes[0] <= place.change for log in logs for part in log.parts)
             scope, changed_from = self._scope_of_changes() if has_had_rows else (Scope(), None)
             focus = None
-            if reach.asks and isinstance(scope, _ByTime):
+            if reach.asks and isinstance(scope, ByTime):
                 scope, focus = self._surroundings(self._changed_or_waited, scope)
             horizon = replace(self._horizon, changed_from=changed_from, focus=focus)
 
             def rows(at: Place | None, node: Node) -> Iterator[Table]:
                 if node in streams:
-                    return self._pending(None, node) if at is None else iter(())
+                    return self._kept.pending(place, None, node) if at is None else iter(())
                 if node.has_history and (scope is None or not self._is_scoped(node)):
-                    return self._changed_rows(node, is_before=at is not None)
-                return self._rows(scope or Scope(), at, node)
+                    return self._kept.changed(place, node, is_before=at is not None)
+                return self._kept.within(scope or Scope(), at, node)
 
             if has_had_rows and self._has_rows(partial(rows, place)):
                 self._passes.expect(
@@ -363,9 +204,9 @@ class CatchUp:
                 )
             with self._recalculating(reach != Reach()):
                 self._passes.deliver(partial(rows, None), horizon)
-        self._confirm(replace(place.at(self._head), clock=self._now if is_waiting else place.clock))
+        self._passes.confirm(replace(place.at(self._head), clock=self._now if is_waiting else place.clock))
 
-    def _surroundings(self, changed: Rows, scope: "_ByTime") -> tuple["_ByTime", Focus | None]:
+    def _surroundings(self, changed: Rows, scope: ByTime) -> tuple[ByTime, Focus | None]:
         """Widen the scope of some rows to what the step that looks around must see."""
         ends = [
             end for node in self._route.histories for end in time_span(self._feeds[node.id].entries) or ()
@@ -375,22 +216,22 @@ class CatchUp:
             self._runs,
             self._route,
             self._reach,
-            lambda spans: partial(self._rows, _ByTime(spans), None),
+            lambda spans: partial(self._kept.within, ByTime(spans), None),
             (min(ends, default=0), max(ends, default=0)),
         )
         spans, focus = surroundings.of(changed, scope.spans)
-        return _ByTime(spans), focus
+        return ByTime(spans), focus
 
     def _changed_or_waited(self, node: Node) -> Iterator[Table]:
         """The changed rows as they were and as they are, and those whose wait has ended since the last run."""
         if not node.has_history:
-            yield from self._rows(Scope(), None, node)
+            yield from self._kept.within(Scope(), None, node)
             return
         feed = self._feeds[node.id]
         for increment in feed.history.rows.since(self._place):
             yield from (feed.table(rows) for rows in increment[:2] if rows.num_rows)
         if self._is_final:
-            yield from self._rows(self._waited(), None, node)
+            yield from self._kept.within(self._waited(), None, node)
 
     def _waited(self) -> Spans:
         return Spans(READ_AT, [(self._place.clock - self._reach.wait, self._now - self._reach.wait)])
@@ -402,7 +243,7 @@ class CatchUp:
         """A feed with no time can only be stacked on those that a step needs around some time."""
         return self._reach.is_all or bool(self._reach.keys or self._histories[node.id].shape.time)
 
-    def _scope_of_changes(self) -> tuple["Scope | _ByTime | None", int | None]:
+    def _scope_of_changes(self) -> tuple[Scope | ByTime | None, int | None]:
         """None if the changed rows are all that the steps need. Then the earliest time that has changed."""
         reach, place = self._reach, self._place
         if reach.is_all:
@@ -414,7 +255,7 @@ class CatchUp:
                 distinct_rows(pa.concat_tables([history.rows.nothing().select(reach.keys), *changed]))
             ), None
         if reach.margin is None:
-            return _ByTime([]) if reach.asks else None, None
+            return ByTime([]) if reach.asks else None, None
         spans: list[tuple[int, int]] = []
         for history in self._histories.values():
             for increment in history.rows.since(place) if history.shape.time else ():
@@ -425,38 +266,9 @@ class CatchUp:
             for history in self._histories.values():
                 for rows in history.rows.read(self._waited()) if history.shape.time else ():
                     spans += spans_of(rows[history.shape.time])
-        return _ByTime([(first - reach.margin, last + reach.margin) for first, last in spans]), changed_from
+        return ByTime([(first - reach.margin, last + reach.margin) for first, last in spans]), changed_from
 
-    def _changed_rows(self, node: Node, is_before: bool) -> Iterator[Table]:
-        feed = self._feeds[node.id]
-        yield feed.table(feed.history.rows.nothing())
-        for increment in self._clashes_last(feed.history.rows.since(self._place)):
-            if (rows := increment.before if is_before else increment.after).num_rows:
-                yield feed.table(rows)
-
-    def _rows(
-        self,
-        scope: "Scope | _ByTime",
-        at: Place | None,
-        node: Node,
-        only: Callable[[pa.Table], pa.Table] | None = None,
-    ) -> Iterator[Table]:
-        """A feed's rows in the scope. One that is read whole gives its latest."""
-        feed = self._feeds[node.id]
-        if not node.has_history:
-            yield from feed.as_of(None) if node in self._route.tables else ()
-            return
-        if isinstance(scope, _ByTime):
-            scope = Spans(feed.history.shape.time, scope.spans) if feed.history.shape.time else Scope()
-        nothing = feed.history.rows.nothing()
-        yield feed.table(nothing)
-        increments = (
-            Increment(nothing, only(rows) if only else rows) for rows in feed.history.rows.read(scope, at)
-        )
-        for rows in _in_rounds(each.after for each in self._clashes_last(increments)):
-            yield feed.table(rows)
-
-    def _repeat_linear(self, window: Window | None, only: Callable[[pa.Table], pa.Table] | None) -> None:
+    def _repeat_linear(self, window: Window | None, only: Picker | None) -> None:
         feed = self._feeds[self._route.feeds[0].id]
         history = feed.history
         if window and not history.shape.time:
@@ -466,18 +278,18 @@ class CatchUp:
         found = (rows.filter(pc.less_equal(rows[CHANGE], self._place.change)) for rows in found)
         increments = (Increment(history.rows.nothing(), only(rows) if only else rows) for rows in found)
         with self._passes.judged(self._horizon) as flow:
-            for increment in self._clashes_last(increments):
-                if all(sink.is_halted for sink in self._sinks):
+            for increment in clashes_last(increments):
+                if self._passes.are_halted:
                     return
                 feed.record_repeat(increment.after)
                 if window:
                     self._give_increment(flow, feed, increment, self._place)
                 else:
-                    self._give(flow, feed, [feed.table(increment.after)], self._place)
+                    self._passes.give(flow, feed, [feed.table(increment.after)], self._place)
             flow.finish()
         feed.has_repeated = True
 
-    def _repeat_at_once(self, window: Window | None, only: Callable[[pa.Table], pa.Table] | None) -> None:
+    def _repeat_at_once(self, window: Window | None, only: Picker | None) -> None:
         """The results that a window's rows affect are those that differ when these rows are left out."""
         reach, place = self._reach, self._place
         horizon = self._former_horizon()
@@ -487,24 +299,21 @@ class CatchUp:
             if window and each.shape.time
         }
 
-        def picked(is_inside: bool, node: Node, rows: pa.Table) -> pa.Table:
+        def repeated(node: Node, rows: pa.Table) -> pa.Table:
             if window:
-                inside = windows[node.id].holds(rows) if node.id in windows else pa.repeat(False, len(rows))
-                rows = rows.filter(inside if is_inside else pc.invert(inside))
-            return rows
+                rows = rows.filter(windows[node.id].holds(rows)) if node.id in windows else rows.slice(0, 0)
+            return only(rows) if only else rows
 
         def without(node: Node, rows: pa.Table) -> pa.Table:
-            repeated = picked(True, node, rows)
-            repeated = only(repeated) if only else repeated
-            return rows.filter(pc.invert(pc.is_in(rows[ID], repeated[ID])))
+            return rows.filter(pc.invert(pc.is_in(rows[ID], repeated(node, rows)[ID])))
 
-        scope: Scope | _ByTime = Scope()
+        scope: Scope | ByTime = Scope()
         if window and not (reach.is_all or reach.keys):
-            scope = _ByTime(
+            scope = ByTime(
                 [(micros(window.since) - (reach.margin or 0), micros(window.until) + (reach.margin or 0))]
             )
             if reach.asks:
-                scope, focus = self._surroundings(partial(self._rows, scope, place), scope)
+                scope, focus = self._surroundings(partial(self._kept.within, scope, place), scope)
                 horizon = replace(horizon, focus=focus)
         if only or (window and not reach.is_all):
             if any(node.traits.is_costly for node in self._route.inner):
@@ -514,14 +323,14 @@ class CatchUp:
                         "Leave out --from, --to and --series, and add --resend for a target that appends.",
                     )
                 self._passes.deliver(
-                    lambda node: self._rows(
-                        scope, place, node, lambda rows: (only or _same)(picked(True, node, rows))
-                    ),
+                    lambda node: self._kept.within(scope, place, node, partial(repeated, node)),
                     horizon,
                 )
                 return
-            self._passes.expect(lambda node: self._rows(scope, place, node, partial(without, node)), horizon)
-        self._passes.deliver(partial(self._rows, scope, place), horizon)
+            self._passes.expect(
+                lambda node: self._kept.within(scope, place, node, partial(without, node)), horizon
+            )
+        self._passes.deliver(partial(self._kept.within, scope, place), horizon)
 
     def _is_complete(self) -> bool:
         """A total over all rows would be wrong if the history lacked some, so it is not written."""
@@ -537,30 +346,3 @@ class CatchUp:
             else:
                 sink.run.problems.clear(INCOMPLETE)
         return not is_short
-
-
-@dataclass(frozen=True)
-class _ByTime:
-    """A scope for each feed's own column of times."""
-
-    spans: list[tuple[int, int]]
-
-
-def _same(rows: pa.Table) -> pa.Table:
-    return rows
-
-
-def _joined(increments: Sequence[Increment]) -> Increment:
-    return Increment(*(pa.concat_tables([each[side] for each in increments]) for side in (0, 1)))
-
-
-def _in_rounds(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The rows of many polls go through the steps together."""
-    waiting: list[pa.Table] = []
-    for rows in tables:
-        waiting.append(rows)
-        if sum(map(len, waiting)) > ROUND_ROWS // 2:
-            yield pa.concat_tables(waiting)
-            waiting = []
-    if sum(map(len, waiting)):
-        yield pa.concat_tables(waiting).combine_chunks()

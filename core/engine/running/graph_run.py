@@ -10,11 +10,12 @@ from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.records.links import save_links
 from core.engine.reports import StepStatus
 from core.engine.running import places, repeats
-from core.engine.running.catch_up import CatchUp, Passes, kind_of
+from core.engine.running.catch_up import CatchUp, kind_of
 from core.engine.running.costly_sink import CostlySink, in_rounds
 from core.engine.running.feeds import Change, Feed
 from core.engine.running.flow import Flow
 from core.engine.running.offers import Offers
+from core.engine.running.passes import Passes
 from core.engine.running.reach import own_key_in_feed
 from core.engine.running.reading import KeptRound, read_rounds
 from core.engine.running.readings_sink import ReadingsSink

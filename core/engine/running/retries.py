@@ -8,8 +8,8 @@ import pyarrow as pa
 from core.clock import moment
 from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.running import repeats
-from core.engine.running.catch_up import Passes
 from core.engine.running.feeds import Feed
+from core.engine.running.passes import Passes
 from core.engine.running.reach import Reach, reach_of
 from core.engine.running.reading import KeptRound, retry_rounds
 from core.engine.running.sinks import Sink

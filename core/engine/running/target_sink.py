@@ -237,7 +237,6 @@ class TargetSink(Sink):
             self.written.abandon(orphans)
             self._count_orphans(has_grown=True)
 
-
     def _count_orphans(self, has_grown: bool = False) -> None:
         """A problem that was dismissed comes back only when there are more."""
         if not (count := self.written.orphan_count):
