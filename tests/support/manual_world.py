@@ -26,11 +26,29 @@ LOGGER = """\
 "2026-06-15 08:00:00",1,12.41,9.5
 "2026-06-15 09:00:00",2,12.44,9.6
 """
+WIRES = """\
+"TOA5","BH01","CR6","1","1","CPU:dam.CR6","1","Hourly"
+"TIMESTAMP","Digits(1)","Therm(1)","BattV"
+"TS","digits","ohm","V"
+"","Smp","Smp","Smp"
+"2026-06-15 08:00:00",7749,3000,12.6
+"2026-06-15 09:00:00",7751,3001,12.5
+"""
+MAST = """\
+"TOA5","MET","CR6","2","1","CPU:met.CR6","1","Hourly"
+"TIMESTAMP","BP_kPa"
+"TS","kPa"
+"","Smp"
+"2026-06-15 08:10:00",101.1
+"2026-06-15 09:10:00",101.2
+"""
 LEVELS = "time,level\n2026-06-15 08:00,1.5\n"
 FILES = {
     "incoming/BH01_Hourly.dat": LOGGER,
     "loggers/BH01.dat": LOGGER,
     "dam/BH01.dat": LOGGER,
+    "site/BH01_Hourly.dat": WIRES,
+    "site/MET_Hourly.dat": MAST,
     "weir.csv": "Date,Time,Flow\n2026-06-15,08:00,-999\n2026-06-15,08:15,3.5\n",
     "gains.csv": "logger,gain\nBH01,2\n",
     "baro.csv": "time,pressure\n2026-06-15 08:10,0.5\n",
