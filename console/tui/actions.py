@@ -11,7 +11,7 @@ from textual.screen import Screen
 GROUPS: dict[str, list[Binding]] = {}
 """The actions by where they work, in the order of the footer and the help."""
 
-_KEY_NAMES = {"slash": "/", "escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
+_KEY_NAMES = {"slash": "/", "plus": "+", "minus": "-", "escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
 _ARROWS = {"up": "↑", "down": "↓", "left": "←", "right": "→"}
 
 

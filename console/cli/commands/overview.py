@@ -157,8 +157,14 @@ def _print_connection_status(found: "ConnectionStatus", zone: tzinfo) -> None:
 
 
 def _print_problems(found: "WorkspaceStatus", zone: tzinfo) -> None:
-    """Pipelines that share a cause take one entry, so that no other problem is buried."""
-    troubled = {pipeline.id: pipeline for pipeline in found.problems}
+    """Alarms go first. Pipelines that share a cause take one entry, so that no other problem is buried."""
+    troubled = {}
+    for pipeline in found.problems:
+        if pipeline.health == "alarm":
+            say(badge(pipeline.health), strong(f"{pipeline.name}:"), pipeline.reason)
+            _print_advice(pipeline.problems, zone)
+        else:
+            troubled[pipeline.id] = pipeline
     grouped = set()
     for incident in found.incidents:
         ids = [member.id for member in incident.pipelines if member.id in troubled and not member.left_at]
@@ -171,7 +177,7 @@ def _print_problems(found: "WorkspaceStatus", zone: tzinfo) -> None:
         say(_BAD, f"{len(names)} pipelines, one cause: {incident.summary} (incident {incident.id}).")
         for detail in filter(None, [listed(names), incident.error, incident.hint]):
             say(" ", faint(detail))
-    for pipeline in found.problems:
+    for pipeline in troubled.values():
         own = pipeline.problems
         if pipeline.id in grouped:
             own = tuple(each for each in own if each.alerts and each.name not in ("failing", "stale"))

@@ -142,15 +142,19 @@ class PipelinesScreen(PipelineActions[Situation]):
         return fitting([*counts, *doing], self.app.size.width - 2, "   " if self.is_wide else "  ")
 
     def _alarms(self, facts: Situation) -> list[Text]:
-        """What the list alone does not show: shared causes, and alerts that did not get out."""
+        """What the list alone does not show: shared causes, and alerts that did not get out. Alarms go first."""
         alarms = []
-        for incident in facts.incidents[:CAUSES_SHOWN]:
+        others = [incident for incident in facts.incidents if not incident.is_alarm]
+        for incident in others[:CAUSES_SHOWN]:
             failing = [each.name for each in incident.pipelines if not each.left_at]
             if len(failing) > 1:
                 cause = line(f"✗ {len(failing)} share one cause: {incident.summary}", BAD)
                 alarms.append(joined([cause, key_hint("4", "opens it")]))
             elif failing and alarms:  # In the list, it may be buried under those that share a cause.
                 alarms.append(line(f"✗ {failing[0]}: {incident.summary}", BAD))
+        if alarmed := [each for each in facts.overview.pipelines if each.health == "alarm"]:
+            worst = line(f"▲ {alarmed[0].name}: {alarmed[0].problems[0].message}", BAD)
+            alarms.insert(0, joined([worst, key_hint("3", "has the sensors")]))
         if facts.undelivered:
             waiting = line(f"! {counted(facts.undelivered, 'notice')} not delivered", WARN)
             alarms.append(joined([waiting, key_hint("7", "has the outbox")]))

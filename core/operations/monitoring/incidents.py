@@ -11,6 +11,7 @@ from sqlmodel import Session
 from core.activity import Subject, actor, record
 from core.durations import parse_duration
 from core.errors import Conflict, NotFound, RequestError
+from core.health.problems import Status
 from core.notify import causes
 from core.notify.alerts import Members
 from core.notify.incidents import is_muted
@@ -63,6 +64,10 @@ class Incident:
     """Filled in by `get_incident` only."""
 
     @property
+    def is_alarm(self) -> bool:
+        return any(each.health == Status.ALARM and not each.left_at for each in self.pipelines)
+
+    @property
     def last_success(self) -> datetime | None:
         """Of the pipelines that are still in it."""
         times = [each.last_success for each in self.pipelines if each.last_success and not each.left_at]
@@ -70,12 +75,12 @@ class Incident:
 
 
 def list_incidents(workspace: Workspace, closed: int = 0) -> list[Incident]:
-    """The open incidents, those with the most pipelines first, and then the latest few that are over."""
+    """Open incidents, with alarms and then the widest first; then the latest few that are over."""
     with workspace.store.read() as db:
         found = _described(
             db, [*incidents.still_open(db), *incidents.closed(db, closed)], workspace.clock.now()
         )
-    return sorted(found, key=lambda incident: 0 if incident.closed_at else -len(incident.pipelines))
+    return sorted(found, key=lambda each: (not each.is_alarm, 0 if each.closed_at else -len(each.pipelines)))
 
 
 def get_incident(workspace: Workspace, incident_id: int | None = None) -> Incident:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from core.durations import Duration
 from core.sensors.calibration.formulas import RAW, template_of
-from core.sensors.quality.rules import QualityRule
+from core.sensors.quality.rules import QualityRule, flat_reach
 
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -73,6 +73,6 @@ class SensorSettings(BaseModel):
 
     @property
     def looks_back(self) -> int:
-        """The longest `flat_for`, in microseconds."""
+        """How far back the longest `flat_for` looks, in microseconds."""
         durations = [each for rule in self.tests if rule.flat_for for _, each in rule.flat_for.by_flag()]
-        return max(durations, default=timedelta()) // _MICROSECOND
+        return flat_reach(max(durations, default=timedelta()) // _MICROSECOND)

@@ -19,6 +19,7 @@ from core.sensors.quality.rules import (
     UNTESTED,
     FlaggedPeriod,
     QualityRule,
+    flat_reach,
 )
 from core.sensors.timeline import Timeline, after, before, beginnings, ranges, run_starts, whole_numbers
 
@@ -138,8 +139,12 @@ def _is_flat(sample: Sample, duration: int, tolerance: float) -> pa.Array:
     now = times.take(lasts)
     firsts = Timeline(channels, times).place(channels.take(lasts), pc.subtract(now, duration))
     covered, wait = (pc.subtract(now, times.take(places)) for places in (firsts, pc.subtract(lasts, 1)))
-    is_flat = pc.and_(pc.less(firsts, lasts), pc.greater(pc.add(covered, wait), duration))
-    is_flat = pc.and_(is_flat, pc.less_equal(run_starts(pc.invert(is_still)).take(lasts), firsts))
+    still_from = run_starts(pc.invert(is_still)).take(lasts)
+    # Where the waits differ, a like reading shortly before the window shows that it is full.
+    reached = pc.subtract(now, times.take(pc.max_element_wise(pc.subtract(firsts, 1), still_from)))
+    is_spanned = pc.and_(pc.greater(reached, duration), pc.less_equal(reached, flat_reach(duration)))
+    is_full = pc.or_(pc.greater(pc.add(covered, wait), duration), is_spanned)
+    is_flat = pc.and_(pc.and_(pc.less(firsts, lasts), is_full), pc.less_equal(still_from, firsts))
     if tolerance and is_flat.true_count:
         spans = _spans(values, firsts.filter(is_flat), lasts.filter(is_flat))
         is_flat = pc.replace_with_mask(is_flat, is_flat, pc.less(spans, tolerance))

@@ -41,6 +41,11 @@ class FlaggedPeriod(NamedTuple):
     note: str
 
 
+def flat_reach(duration: int) -> int:
+    """How far back a flat-line test looks."""
+    return duration + duration // 4
+
+
 def _rate(value: object) -> Rate:
     change, _, per = str(value).replace(" per ", "/").partition("/")
     per = per.strip()

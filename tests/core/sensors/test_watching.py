@@ -158,3 +158,13 @@ def test_latest_values_and_silence_are_the_same_whether_taken_by_series_or_by_se
             found.append([(each.sensor, each.time, each.value, each.state) for each in latest])
         assert found[0] == found[1]
         assert hour != 24 or found[0][0] == ("A/cut", at(5), 2, "silent")
+
+
+def test_a_stuck_sensor_stays_stuck_though_its_waits_differ(site):
+    site.register("sensor,series,channel", "S,A,v")
+    site.log("A", v=[5] * 6)
+    site.start(sensors(tests=[{"flat_for": "4h"}]))
+    for hour in (5.01, 5.02, 6.03):
+        site.log("A", first=hour, v=[5])
+        site.deck.run()
+    assert site.column("S", "flag") == [1] * 4 + [3] * 5
