@@ -13,6 +13,7 @@ USUAL = [
     "api_run",
     "footprint",
     "pipes",
+    "scraping",
     "blocks",
     "commands",
     "console",

@@ -30,6 +30,14 @@ SETS = {
     "influx": ["influxdb-client[ciso]==1.50.0", "pandas==3.1.2"],
     "dagster": ["dagster==1.13.33", "dagster-webserver==1.13.33"],
     "prefect": ["prefect==3.10.0"],
+    "scrapy": ["scrapy==2.20.0"],
+    "workbooks": [
+        "adbc-driver-sqlite==1.13.0",
+        "fastexcel==0.22.0",
+        "polars==2.2.0",
+        "pyarrow==27.0.0",
+        "rustpy-xlsxwriter==0.8.0",
+    ],
 }
 
 NO_TELEMETRY = {
