@@ -183,7 +183,11 @@ def _schema() -> dict[str, Any]:
     definitions = whole["$defs"]
     names = {model: reference["$ref"].rpartition("/")[2] for (model, _), reference in references.items()}
     for kind in kinds:
-        definitions[names[kind.model]]["properties"]["use"] = {"const": kind.use}
+        step = definitions[names[kind.model]]
+        step["properties"]["use"] = {"const": kind.use}
+        if "connection" in step["properties"] and "url" in step["required"]:
+            step["required"].remove("url")
+            step["anyOf"] = [{"required": ["url"]}, {"required": ["connection"]}]
     pipeline = definitions.pop(names[Definition])
     edge_impulse = {"type": "object", "required": ["name"], "not": {"required": ["use"]}}
     steps = [references[kind.model, "validation"] for kind in kinds]

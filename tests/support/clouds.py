@@ -2,12 +2,28 @@
 
 import json
 import re
+import socket
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
+
+import pytest
 
 from console.demo.loopback import Reply
 
 KEY = "key-0451-abcdef"
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    """Presets suggest real servers, which a slip in a test must not reach."""
+    find_host = socket.getaddrinfo
+
+    def find_if_loopback(host, *arguments, **options):
+        assert host == "127.0.0.1", f"a test tried to reach {host}"
+        return find_host(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", find_if_loopback)
+    monkeypatch.setenv("no_proxy", "*")
 
 
 def utc(text, pattern="%Y-%m-%d %H:%M:%S"):

@@ -1,44 +1,71 @@
 from core.operations.connections.listing import list_connections
 from core.operations.running import runs
 from tests.support import clouds
-from tests.support.clouds import KEY
+from tests.support.clouds import KEY, only_loopback  # noqa: F401
 from tests.support.console import console
+from tests.support.field_servers import influx  # noqa: F401
 from tests.support.platforms import Eagle
 from tests.support.runs import execute_queued
 
-FROM_A_VENDOR = ("n", *"From a vendor", "enter")
+
+async def answer(ui, *fields):
+    """Fill a dialog's fields from the top, passing over the empty ones, and press Enter."""
+    for place, text in enumerate(fields):
+        if place:
+            await ui.press("down")
+        if text:
+            await ui.paste(text)
+    await ui.press("enter")
 
 
-async def test_a_wrong_key_is_asked_again_and_one_device_is_chosen(
-    workspace, deck, serve, clock, monkeypatch
-):
-    monkeypatch.chdir(deck.folder)
-    site = serve(clouds.Licor(clock))
+async def start(ui, preset):
+    await ui.press("a")
+    await answer(ui, "From a vendor")
+    await answer(ui, preset)
+
+
+async def save_and_run(ui):
+    await ui.press("ctrl+s")
+    await ui.press("r")
+
+
+async def test_from_an_empty_workspace_readings_reach_influxdb_by_keys_alone(workspace, serve, clock, influx):
+    site, login = serve(cloud := clouds.HydroVu(clock)), influx.auth["basic"]
     async with console(workspace) as ui:
-        await ui.press(*FROM_A_VENDOR, *"licor", "enter")
-        await ui.press(*site.url, "down", *"wrong-0451-abcdef", "enter")
+        await start(ui, "hydrovu")
+        await answer(ui, site.url, "", "ops", "wrong-0451-abcdef")
         assert "401" in ui.text
         assert not list_connections(workspace)
 
-        await ui.fill("auth.bearer", KEY)
+        await ui.fill("auth.oauth2.client_secret", KEY)
         assert KEY not in ui.text
-        await ui.press("enter")
-        await ui.press(*"Mast 202", "enter", "enter", *"SQLite", "enter", "ctrl+s", "r")
+        await answer(ui)
+        await answer(ui, "All of them")
+        await answer(ui, "InfluxDB")
+        await answer(ui, influx.url, "field", "", "", "", login["user"], login["password"])
+        await save_and_run(ui)
     execute_queued(workspace)
 
-    assert deck.sql("select distinct logger_sn from licor", "readings.db") == [("202",)]
+    found = influx.query("SELECT count(value), sum(value) FROM hydrovu GROUP BY locationId")
+    assert {row["locationId"]: (row["count"], row["sum"]) for row in found} == {
+        device: (144, sum(value for _, value in cloud.readings(device))) for device in cloud.devices
+    }
 
 
-async def test_typed_devices_reach_a_platform(workspace, serve, clock):
-    site, platform = serve(clouds.Usgs(clock)), Eagle()
+async def test_a_chosen_device_reaches_a_platform(workspace, serve, clock):
+    site, platform = serve(clouds.NoaaCoops(clock)), Eagle()
     async with console(workspace) as ui:
-        await ui.press(*FROM_A_VENDOR, *"usgs", "enter")
-        await ui.press(*site.url, "enter")
-        await ui.press(*"USGS-06904500, USGS-05427718", "enter", *"eagle", "enter", "enter")
-        await ui.press(*serve(platform).url, "down", *KEY, "enter")
-        await ui.press(*"@dam", "enter", "ctrl+s", "r")
+        await start(ui, "noaa")
+        await answer(ui, site.url)
+        await answer(ui, "202")
+        await answer(ui, "No more")
+        await answer(ui, "eagle")
+        await answer(ui, "A new connection")
+        await answer(ui, serve(platform).url, KEY)
+        await answer(ui, "@dam", "{{ v }}")
+        await save_and_run(ui)
     execute_queued(workspace)
 
-    [run] = runs.list_runs(workspace, "usgs")
-    assert (run.status, run.new) == ("succeeded", 288)
-    assert [len(rows) for rows in platform.series.values()] == [144, 144]
+    [run] = runs.list_runs(workspace, "noaa_coops")
+    assert run.status == "succeeded"
+    assert {name: len(rows) for name, rows in platform.series.items()} == {"202": 28}

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.cli import cli  # noqa: F401
+from tests.support.clouds import only_loopback  # noqa: F401
 
 
 @pytest.fixture

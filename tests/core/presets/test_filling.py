@@ -1,6 +1,7 @@
 import pytest
 
 from core.errors import RequestError
+from core.operations.presets.catalog import add_preset, export_preset, list_presets
 from tests.support.clouds import KEY, Licor
 
 STEP = {"use": "read_http", "preset": "licor", "connection": "licor", "start": "2h"}
@@ -128,7 +129,7 @@ def test_a_preset_stays_while_it_is_used(cli, deck):
 
 
 def test_each_shipped_preset_can_be_copied_as_ones_own(cli, deck):
-    for name in [each["name"] for each in cli.json("presets")]:
-        cli("presets", "add", deck.write("copy.yaml", cli("presets", "show", name).stdout))
+    for preset in list_presets(deck.workspace):
+        add_preset(deck.workspace, deck.write("copy.yaml", export_preset(deck.workspace, preset.name)))
 
     assert all(each["own"] for each in cli.json("presets"))

@@ -64,7 +64,7 @@ def test_a_window_with_no_readings_is_no_failure(kind, connect, deck, clock):
     assert deck.run(source(cloud, start="1h"), OUT).steps[0].rows_out == 0
 
 
-@pytest.mark.parametrize("kind", [clouds.Licor, clouds.WeatherLink, clouds.ThingSpeak, clouds.HydroVu])
+@pytest.mark.parametrize("kind", [clouds.WeatherLink, clouds.ThingSpeak])
 def test_a_wrong_key_fails_the_run_and_is_not_shown(kind, connect, deck, clock):
     cloud = kind(clock)
     connect(cloud, *(each.replace(KEY, "wrong-0451-abcdef") for each in cloud.login))

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.history import replay
 from tests.support.platforms import Eagle, Frost, HydroServer
 
 PLATFORMS = [Frost, HydroServer, Eagle]
@@ -98,13 +99,13 @@ def test_a_column_gives_each_series_its_datastream(connect, deck):
     assert platform.series == {"7": stored(1), "8": [(at(1), 9)]}
 
 
-def test_a_replay_gives_another_datastream_the_history(connect, deck, cli):
+def test_a_replay_gives_another_datastream_the_history(connect, deck):
     connect(platform := Frost())
     deck.run(*feed(deck, platform, north(1, 2)))
     platform.values = {"datastream": 8}
 
     deck.run(*feed(deck, platform, north(1, 2, 3)))
-    cli("replay", "test")
+    replay(deck)
 
     assert platform.series["8"] == stored(3, 1, 2)
 

@@ -2,6 +2,7 @@
 
 from asyncio import to_thread
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -52,10 +53,11 @@ def form_of(step: Document, in_full: bool) -> tuple[str, Form | None]:
     except NotFound:
         return "There is no such step. D removes it.", None
     about = " ".join(kind.description.split()) if in_full else f"{kind.summary}."
+    asked = step_questions(kind.use)
+    if step.get("connection"):  # It gives the address.
+        asked = [replace(each, required=False) if each.title == "url" else each for each in asked]
     # What is set comes first, as it would otherwise be lost among the many settings that are not.
-    asked = sorted(
-        step_questions(kind.use), key=lambda each: not (each.required or each.title in step.keys() - {"id"})
-    )
+    asked = sorted(asked, key=lambda each: not (each.required or each.title in step.keys() - {"id"}))
     return about, Form(asked, step)
 
 

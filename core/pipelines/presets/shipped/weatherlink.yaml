@@ -25,3 +25,4 @@ settings:
   time: ts
   time_format: unix
   series: [lsid]
+  types: {sensor_type: text, data_structure_type: text}

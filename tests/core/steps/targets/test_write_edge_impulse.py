@@ -8,6 +8,7 @@ from console.demo.loopback import Reply
 from core.errors import RequestError
 from tests.support.blocks import LIST, problems_of, record, scripts  # noqa: F401
 from tests.support.cli import cli  # noqa: F401
+from tests.support.clouds import only_loopback  # noqa: F401
 
 KEY = "ei_0123456789abcdef"
 LABELLED = LIST | {"sidecar": ".json"}
