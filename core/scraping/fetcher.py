@@ -23,6 +23,8 @@ from core.words import counted
 PREVIEWS_FOR = timedelta(days=1)
 SAVED, UNCHANGED = "from saved pages", "not changed"
 _KEPT_HEADERS = ("content-type", "location", "etag", "last-modified", "date")
+_BEYOND_REACH = 10_000
+"""Requests a second. Such a rate only means no limit, and sharing it through the store would stall each thread."""
 _NOT_MODIFIED = 304
 _GONE = (404, 410)
 
@@ -33,6 +35,8 @@ class Fetcher:
     """Threads may share it."""
 
     def __init__(self, settings: ClientSettings, run: StepRun) -> None:
+        if (settings.rate or 0) >= _BEYOND_REACH:
+            settings = settings.model_copy(update={"rate": None})
         self.client = client_for(settings, run)
         self._run, self._store = run, PageStore(run.workspace, run.secrets.scrubber)
         self._login = settings.model_dump(mode="json", include={"auth", "connection"})

@@ -64,9 +64,9 @@ class WebPage:
     def select(self, css: str) -> list[LexborNode]:
         return self._tree.css(css)
 
-    @property
+    @cached_property
     def text(self) -> str:
-        return visible_text(self.root)
+        return " ".join(_as_shown(self.root).text().split())
 
     @property
     def classes(self) -> set[str]:
@@ -138,17 +138,22 @@ def visible_text(node: LexborNode) -> str:
 
 
 def _shown_text(node: LexborNode) -> str:
-    """As a browser shows it: without scripts, and with a space between lines and between cells."""
     if not any(child.is_element_node for child in node.iter()):
         return node.text()
+    copy = _as_shown(node)
+    text = copy.text()
+    return _with_raised_digits(copy, text) if _TWO_DIGITS.search(text) else text
+
+
+def _as_shown(node: LexborNode) -> LexborNode:
+    """A copy as a browser shows it: without scripts, and with a space between lines and between cells."""
     copy = node.clone()
     copy.strip_tags(["script", "template"])
     for element in copy.css(_BREAKS):
         if element.parent:
             element.insert_before(" ")
             element.insert_after(" ")
-    text = copy.text()
-    return _with_raised_digits(copy, text) if _TWO_DIGITS.search(text) else text
+    return copy
 
 
 def _with_raised_digits(node: LexborNode, text: str) -> str:

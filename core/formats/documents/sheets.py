@@ -19,6 +19,7 @@ from core.formats.grid.rows import GridRow
 from core.formats.notes import notes_in_rows
 from core.formats.raw import BATCH_ROWS, RawRows, column_of
 from core.formats.settings import ReaderSettings
+from core.tables.spelling import spell_times
 from core.words import listed
 
 MOST_CELLS = 50_000_000
@@ -155,7 +156,10 @@ def _column(cells: list[Any]) -> pa.Array:
         texts = pc.if_else(pc.equal(texts, ""), None, texts)
         return texts if texts.null_count < len(texts) else pa.nulls(len(texts))
     if kinds and kinds <= {date, datetime}:
-        return pa.array([cell and cell.isoformat() for cell in cells], pa.string())
+        # Arrow spells times in a fifth of the time. A cell at midnight comes as a date.
+        times = pa.array([cell if type(cell) is datetime else None for cell in cells], pa.timestamp("us"))
+        days = pa.array([cell if type(cell) is date else None for cell in cells], pa.date32())
+        return pc.coalesce(spell_times(times, zone=""), days.cast(pa.string()))
     if str in kinds and kinds & {date, datetime}:
         _refuse_swapped_dates(cells)
     return column_of(list(map(_value, cells)))
