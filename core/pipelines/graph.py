@@ -114,6 +114,11 @@ def require_own_places(nodes: list[Node], definition: Definition) -> None:
     """Refuse a replacement of what another target writes, unless that one waits and then adds to it."""
     targets = [node for node in nodes if isinstance(node.step, Target) and node.traits.address]
     for node, other in permutations(reversed(targets), 2):
+        if node.traits.part_of and _place_of(node, node.traits.part_of) == _place_of(other):
+            raise refuse(
+                ("steps", _index_of(other.id, definition)),
+                f"{other.id} writes all of {other.traits.address}, and {node.id} one sheet. Give both a `sheet`",
+            )
         adds_later = node.id in other.after and not _replaces(other)
         if _replaces(node) and _place_of(node) == _place_of(other) and not adds_later:
             raise refuse(
@@ -127,9 +132,9 @@ def _replaces(target: Node) -> bool:
     return any(wire.needs is Needs.PRESENT_ROWS for wire in target.inputs)
 
 
-def _place_of(target: Node) -> tuple[str, ...]:
+def _place_of(target: Node, address: str = "") -> tuple[str, ...]:
     """An address leaves out a server's port, so the URLs must agree too."""
-    path = os.path.normpath(target.folder / target.traits.address)
+    path = os.path.normpath(target.folder / (address or target.traits.address))
     return target.step.use, path, *(text for text in texts_with(target.step, Role.ADDRESS) if "://" in text)
 
 
@@ -155,7 +160,8 @@ def _nodes(definition: Definition, library: Library, callers: tuple[str, ...]) -
         nodes += _with_child(node, index, library, callers) if node.traits.child else [node]
         if len(nodes) > MOST_NODES:
             raise refuse(("steps", index), f"with its children, the pipeline has over {MOST_NODES} steps")
-    return [replace(node, after=_with_their_children(node.after, nodes)) for node in nodes]
+    nodes = [replace(node, after=_with_their_children(node.after, nodes)) for node in nodes]
+    return [replace(node, after=_with_their_partners(node, nodes)) for node in nodes]
 
 
 def _loose_ends(steps: Sequence[Step], index: int) -> list[str]:
@@ -169,13 +175,22 @@ def _writers(step: Step, earlier: Sequence[Step]) -> list[str]:
     """The targets that write what this step reads. Unless it waited for them, it would get the last run's."""
     reads = "" if isinstance(step, Target) else step.traits.address
     return [
-        other.id for other in earlier if reads and isinstance(other, Target) and other.traits.address == reads
+        other.id
+        for other in earlier
+        if reads and isinstance(other, Target) and reads in (other.traits.address, other.traits.part_of)
     ]
 
 
 def _with_their_children(steps: tuple[str, ...], nodes: list[Node]) -> tuple[str, ...]:
     """To wait for a `pipeline` step is to wait for all of its steps, and for what they publish."""
     return (*steps, *(node.id for node in nodes if "/" in node.id and node.id.partition("/")[0] in steps))
+
+
+def _with_their_partners(waiting: Node, nodes: list[Node]) -> tuple[str, ...]:
+    """A sheet is published with its whole workbook, so to wait for one is to wait for all."""
+    files = {node.id: _place_of(node, node.traits.part_of) for node in nodes if node.traits.part_of}
+    awaited = {files[step] for step in waiting.after if step in files} - {files.get(waiting.id)}
+    return tuple(dict.fromkeys([*waiting.after, *(step for step in files if files[step] in awaited)]))
 
 
 def _with_child(node: Node, index: int, library: Library, callers: tuple[str, ...]) -> list[Node]:

@@ -68,4 +68,22 @@ steps:
     values: price
   - use: write_files
     path: prices.xlsx
+    sheet: Prices
     mode: replace
+
+  - use: join
+    id: lone
+    left: shop_a
+    right: shop_b
+    key: barcode
+    only_unmatched: true
+  - use: select
+    id: lone_offers
+    keep: [barcode, title, price]
+  - use: write_files
+    id: second_sheet
+    path: prices.xlsx
+    sheet: Not in shop B
+    mode: replace
+    allow_empty: true
+    expect: {rows: off}

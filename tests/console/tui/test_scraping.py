@@ -39,6 +39,16 @@ async def test_the_repeating_element_is_chosen_from_a_sample(workspace, deck):
         assert "records 1 record id: 7" in ui.words
 
 
+async def test_an_apis_lists_are_offered_even_if_the_preview_failed(workspace, deck, serve):
+    api = serve(lambda call: {"result": {"products": [{"id": 1}, {"id": 2}]}})
+    deck.apply({"use": "read_http", "url": api.url, "records": "items"})
+    async with console(workspace) as ui:
+        await ui.press("e", "ctrl+t", "P")
+        execute_queued(workspace)
+        await ui.press("escape")
+        assert "or result.products 2 records id: 1" in ui.words
+
+
 async def test_a_miss_is_found_traced_written_out_and_added(workspace, deck):
     deck.write("in.csv", "brand,n\nMira,1\nAlto,2\nBrio,3\nMira,4\n")
     brands = deck.write("brands.csv", "brand,maker\nAlto,A\n")

@@ -20,6 +20,7 @@ from core.engine.state import Kind
 from core.engine.step import Checkpoint
 from core.errors import PipedeckError
 from core.formats.raw import RawRows
+from core.intake.probing import record_answer
 from core.intake.windows import Calendar
 from core.progress.polling import Overfull, Poll, read_window
 from core.progress.positions import Positions
@@ -173,6 +174,8 @@ class Fetcher:
 
     def _pages(self, feed: Feed, values: dict[str, Any]) -> Iterator[Page]:
         def parse(answer: Answer) -> list[RawRows]:
+            if self._run.assignment.dry and not self._run.log.notes.get("requests"):
+                record_answer(self._run, answer.content)
             if self._step.truncated and accepts(self._step.truncated, answer):
                 raise Overfull(
                     f"{answer.place} has cut its answer short, and the window cannot be split further.",

@@ -49,6 +49,13 @@ def test_no_sheet_is_published_or_loses_rows_while_another_fails(deck, fault):
     assert sheets(deck) == [("Readings", [1, 2]), ("Totals", [2])]
 
 
+def test_a_step_that_waits_for_one_sheet_finds_the_whole_workbook(deck):
+    reader = {"use": "read_files", "id": "reader", "path": "book.xlsx", "sheet": "A", "header_line": 1}
+    run = deck.run(source("a", 1), sheet("A"), reader, source("b", 2), sheet("B"))
+
+    assert deck.rows(run, "reader") == [{"v": 1}]
+
+
 def test_two_steps_may_add_to_one_sheet(deck):
     added = sheet("All", mode="upsert", key="v")
     deck.run(source("a", 1), added, source("b", 2), added)
@@ -80,6 +87,7 @@ def test_a_persons_sheet_is_never_lost(deck):
         ([sheet("a/b")], "1 to 31 characters"),
         ([sheet("A", path="book.csv")], "only a workbook has sheets"),
         ([sheet("A"), sheet("a")], "would replace what"),
+        ([sheet("A"), sheet(None)], "Give both a `sheet`"),
     ],
 )
 def test_unfit_sheets_are_refused(deck, steps, message):
