@@ -145,19 +145,19 @@ class SharedLogin:
             error.hint, error.cause = _hint(db.get_one(ConnectionRow, self._name)), LOGIN + self._name
 
 
-def forget_refusal(row: ConnectionRow) -> None:
+def _forget_refusal(row: ConnectionRow) -> None:
     row.refused_since = row.refused_at = row.refusal = None
     row.refusals = 0
 
 
 def note_accepted(row: ConnectionRow, now: datetime) -> None:
-    forget_refusal(row)
+    _forget_refusal(row)
     row.accepted_at, row.test_failure = now, None
 
 
 def note_new_login(row: ConnectionRow, now: datetime) -> None:
     """The credentials have changed, so what is known of the old ones no longer holds."""
-    forget_refusal(row)
+    _forget_refusal(row)
     row.login_changed_at, row.accepted_at, row.test_failure = now, None, None
 
 

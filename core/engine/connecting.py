@@ -1,10 +1,14 @@
 """Gives a step what it needs to reach a server, whether its connection has a name or not."""
 
+from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 from core.connections.caller import Caller
 from core.connections.gate import Gate
+from core.connections.kinds import model_for
 from core.connections.logins import SharedLogin, Visitor
+from core.connections.model import Connected, Need
 from core.connections.traffic import Limits, SharedTraffic, limits_of
 from core.engine.context import StepRun
 from core.errors import PipedeckError
@@ -27,6 +31,20 @@ def caller_for(run: StepRun, rate: float | None = None) -> Caller:
         gate=_gate(run, rate),
         show=run.log.info if run.assignment.dry else None,
     )
+
+
+def try_connection(run: StepRun) -> None:
+    """For the preview of a target that cannot rehearse: test its connection, if it names one."""
+    step = run.node.step
+    if not (isinstance(step, Connected) and step.connection):
+        return
+    with run.workspace.store.read() as db:
+        row = connections.by_name(db, step.connection)
+    if row and (model := model_for(row.document["url"])):
+        connection = model.model_validate(row.document)
+        folder = Path(connection.folder or ".")
+        caller = replace(caller_for(run), path=lambda written: folder / Path(written).expanduser())
+        run.log.info(connection.test(caller, [Need(step.place_on_server, writes=True)]))
 
 
 def _gate(run: StepRun, rate: float | None) -> Gate:

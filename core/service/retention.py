@@ -7,7 +7,7 @@ from datetime import timedelta
 from core.datasets.blocks.results import remove_unused_folders
 from core.notify import outbox
 from core.workspace import Workspace
-from store import activity, deliveries, pipelines, runs
+from store import activity, connections, deliveries, pipelines, runs
 
 DRY_RUNS_KEPT = timedelta(hours=1)
 ACTIVITY_KEPT = timedelta(days=400)
@@ -29,6 +29,7 @@ def prune(workspace: Workspace) -> None:
             runs.remove(db, batch)
     with workspace.store.write() as db:
         pipelines.remove_health_changes(db, now - settings.retention_age)
+        connections.forget_idle_traffic(db, now - settings.retention_age)
         activity.forget(db, now - max(settings.retention_age, ACTIVITY_KEPT))
     outbox.prune(workspace)
     _remove_folders_without_a_run(workspace)

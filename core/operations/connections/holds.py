@@ -5,7 +5,6 @@ from datetime import datetime
 from sqlmodel import Session
 
 from core.activity import Subject, record
-from core.connections.logins import forget_refusal
 from core.engine.reports import RunStatus, Trigger
 from core.operations.changing import announce_health
 from core.operations.connections.listing import ConnectionSummary, get_connection
@@ -44,7 +43,7 @@ def release_connection(workspace: Workspace, name: str) -> ConnectionSummary:
         row = find_connection(db, name)
         if connections.is_held(row, now):
             row.held_until = now
-        forget_refusal(row)
+        row.refused_at = None  # The refusal stands until one pipeline's try has gone well.
         connections.traffic(db, row.name).paused_until = None
         for pipeline in connections.users(db, row.name):
             announce_health(db, workspace, pipeline)

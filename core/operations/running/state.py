@@ -109,7 +109,9 @@ def clear_state(
         if resend:
             deliveries.forget_spans(db, row.id)
         summary = f"cleared {'positions' if positions_only else 'all state'}{f' of {step}' if step else ''}"
-        return _recorded(db, workspace, "clear", row, rewrite_state(db, row, rewrite, summary, workspace.clock.now()))
+        return _recorded(
+            db, workspace, "clear", row, rewrite_state(db, row, rewrite, summary, workspace.clock.now())
+        )
 
 
 def _cleared_positions(db: Session, pipeline: PipelineRow, step: str | None) -> Rewrite:
@@ -169,7 +171,9 @@ def retire_series(
             for step, tracker in _steps_with(db, row, series).items()
         }
         summary = f"{'retired' if retired else 'reinstated'} {listed(sorted(series))}"
-        return _recorded(db, workspace, "retire", row, rewrite_state(db, row, rewrite, summary, workspace.clock.now()))
+        return _recorded(
+            db, workspace, "retire", row, rewrite_state(db, row, rewrite, summary, workspace.clock.now())
+        )
 
 
 def undo_state(workspace: Workspace, pipeline: PipelineRef, change_id: int | None = None) -> StateChange:

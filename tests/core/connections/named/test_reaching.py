@@ -138,6 +138,16 @@ def test_a_preview_shows_the_request_without_secrets_the_answer_and_why_paging_e
     assert not any(secret in log for secret in ("session-0815", "hunter-22", "key-4711"))
 
 
+def test_a_preview_tests_a_targets_login_and_sends_no_row(vendor, deck):
+    vendor.connect()
+    vendor.key = "second-key"
+    sending = {"use": "write_http", "connection": "vendor", "url": "readings", "key": "id"}
+
+    run = deck.run({"use": "rows", "rows": [{"id": 1}]}, sending, dry=True, status="failed")
+
+    assert "401" in run.error and [call.method for call in vendor.site.calls] == ["GET"]
+
+
 def test_an_sqlite_file_is_not_made_by_a_test(cli, tmp_path):
     cli("connection", "add", "new", f"sqlite:///{tmp_path}/a/new.db")
     (tmp_path / "text.db").write_text("This is no database. " * 10)

@@ -129,6 +129,14 @@ class TestARefusedLogin:
 
         assert set(outcomes(deck, NAMES)) == {"succeeded"}
 
+    def test_is_tried_by_only_one_after_a_hold(self, expired, vendor, cli, deck):
+        outcomes(deck, NAMES)
+        cli("connection", "hold", "vendor")
+        cli("connection", "release", "vendor")
+
+        assert len(execute_queued(deck.workspace)) == len(NAMES)
+        assert vendor.refusals == 2
+
     def test_is_over_when_a_test_passes(self, expired, vendor, cli, deck):
         outcomes(deck, NAMES[:2])
         vendor.key = "first-key-4711"
