@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.engine.connecting import try_connection
 from core.engine.context import RunContext, StepRun
 from core.engine.running.clashes import (
     ClashTally,
@@ -76,6 +77,9 @@ class TargetSink(Sink):
         assert isinstance(step, Target)
         if self.run.assignment.dry:
             self._writer = step.rehearse(self.run)
+            if self._writer is None:
+                with self._context.working(self.run):
+                    try_connection(self.run)
             return
         with self._context.working(self.run):
             self._writer = writer = step.open(self.run)

@@ -11,6 +11,7 @@ from core.pipelines.library import find_connection
 from core.service.nodes.presence import Presence
 from core.workspace import Workspace
 from store import incidents
+from store.tables.notices import IncidentRow
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class ConnectionStatus:
 def connection_status(workspace: Workspace, name: str) -> ConnectionStatus:
     connection, seen = get_connection(workspace, name), overview(workspace)
     with workspace.store.read() as db:
-        incident = incidents.latest(db, LOGIN + connection.name)
-        starts = [incident.opened_at if incident else None, find_connection(db, name).held_at]
-    began = max(filter(None, starts), default=None)
+        began = _outage_began(
+            incidents.latest(db, LOGIN + connection.name), find_connection(db, name).held_at
+        )
     users = [each for each in seen.pipelines if each.name in connection.used_by]
     behind = [each for each in users if each.problems or each.consecutive_failures]
     gaps = {
@@ -50,3 +51,10 @@ def connection_status(workspace: Workspace, name: str) -> ConnectionStatus:
         behind=behind,
         gaps=gaps,
     )
+
+
+def _outage_began(incident: IncidentRow | None, held_at: datetime | None) -> datetime | None:
+    """A hold during an incident is part of the same outage."""
+    if incident is None or (held_at and incident.closed_at and held_at > incident.closed_at):
+        return held_at
+    return incident.opened_at

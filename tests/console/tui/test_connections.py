@@ -34,12 +34,12 @@ async def test_a_new_key_is_tested_before_it_is_saved_and_all_run_again(outage, 
     assert "3 of 3 pipelines caught up" in cli("status", "--connection", "vendor").stdout
 
 
-async def test_a_connection_is_held_until_morning_and_released(outage, workspace, health):
+async def test_a_connection_is_held_until_morning_and_released_by_a_new_key(outage, workspace, health):
     async with console(workspace) as ui:
         await ui.press("5", "h", *"09:00", "enter")
         assert ui.line_with("on hold until 2026-06-16 09:00")
         assert set(health().values()) == {"blocked"}
-        await ui.press("h", "y")
+        await ui.press("e", *"second-key", "enter", "y")
     assert not get_connection(workspace, "vendor").held
 
 

@@ -150,10 +150,14 @@ class ConnectionsScreen(View[Holdings]):
         name: str | None = connection.secrets[0]
         if len(connection.secrets) > 1:
             name = await choose("Replace which secret?", dict.fromkeys(connection.secrets, ""))
-        if name and await replace_secret(self, name):
-            for incident in await to_thread(list_incidents, self.workspace):
-                if incident.connection == connection.name:
-                    await offer_rerun(self, incident)
+        if not (name and await replace_secret(self, name)):
+            return
+        if connection.held:
+            await self._offer_release(connection)
+            return
+        for incident in await to_thread(list_incidents, self.workspace):
+            if incident.connection == connection.name:
+                await offer_rerun(self, incident)
 
     @background_action
     async def action_test(self) -> None:
@@ -171,9 +175,8 @@ class ConnectionsScreen(View[Holdings]):
             from console.tui.screens.connections.dialogs import ask_to_hold
 
             await ask_to_hold(self, connection)
-        elif await self.confirm(f"Release {connection.name}?", "Its pipelines catch up now."):
-            await to_thread(release_connection, self.workspace, connection.name)
-            self.done(f"Released {connection.name}.")
+        else:
+            await self._offer_release(connection)
 
     @background_action
     async def action_browse(self) -> None:
@@ -215,6 +218,11 @@ class ConnectionsScreen(View[Holdings]):
             if await self.confirm(f"Delete the secret {name}?", "Its value cannot be brought back."):
                 await to_thread(secrets.delete_secret, self.workspace, name)
                 self.done(f"Deleted the secret {name}.")
+
+    async def _offer_release(self, connection: ConnectionSummary) -> None:
+        if await self.confirm(f"Release {connection.name}?", "Its pipelines catch up now."):
+            await to_thread(release_connection, self.workspace, connection.name)
+            self.done(f"Released {connection.name}.")
 
     def _describe(self, connection: ConnectionSummary) -> None:
         rate = f"{connection.rate:.3g} a second" if connection.rate else ""

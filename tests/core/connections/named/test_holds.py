@@ -56,6 +56,24 @@ def test_the_stale_timer_runs_again_from_the_release(polling, cli, clock):
     assert health(cli)[0] == "stale"
 
 
+def test_the_status_names_a_gap_that_the_outage_has_left(vendor, cli, deck, clock):
+    def offer(*hours):
+        vendor.special["/v1/levels"] = [{"at": f"2026-06-15T{hour:02}:00Z", "level": 1} for hour in hours]
+
+    vendor.connect()
+    offer(*range(6, 13))
+    deck.run({"use": "read_http", "connection": "vendor", "url": "levels", "time": "at"})
+    cli("connection", "hold", "vendor", "--until", "4h")
+    clock.advance("4h")
+    offer(15, 16)
+    deck.run()
+
+    status = cli.json("status", "--connection", "vendor", status=1)
+
+    assert status["caught_up"] == [] and [gap["missing"] for gap in status["gaps"]["test"]] == [2]
+    assert "lacks 2 readings" in cli("status", "--connection", "vendor", status=1).stdout
+
+
 def test_a_run_in_flight_is_stopped_and_queued_again(polling, cli, workspace):
     with present(workspace) as node:
         claim(workspace, runs.start_run(workspace, "a").id, node)
