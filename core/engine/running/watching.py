@@ -56,9 +56,8 @@ class Watching:
             if sink.id in self._registers and not sink.is_halted:
                 with self._context.sparing_others(sink.id):
                     boards[sink.id] = self._watch_register(sink, self._registers[sink.id])
-        if len(boards) == len(self._sources) + len(self._sinks) and not all(
-            b.is_current for b in boards.values()
-        ):
+        is_whole = len(boards) == len(self._sources) + len(self._sinks)
+        if is_whole and any(board.has_other_sensors for board in boards.values()):
             self._report_idle_alarms(boards.values())
         for step in self._stored.keys() - {node.id for node in self._assignment.nodes}:
             self._forget(step)

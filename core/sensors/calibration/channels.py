@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import PipedeckError
-from core.sensors.calibration.parsing import Period
 from core.sensors.calibration.register import Register, spellings
 from core.sensors.channels import names_of, number_columns
 from core.sensors.timeline import Timeline, column, finite, last_of_each_time, ranges
@@ -31,9 +30,9 @@ class Finder:
         if self._value is None and value is None and len(numbers) == 1:
             self._value = numbers[0]
 
-    def find(self, period: Period) -> Place | None:
-        logger, *both = spellings(period)
-        if logger in self._names and (found := self._columns.get(fold(period.channel))):
+    def find(self, channel: str, logger: str, *both: str) -> Place | None:
+        """By a period's folded channel, and its `spellings`."""
+        if logger in self._names and (found := self._columns.get(channel)):
             return logger, found
         name = next((name for name in both if name in self._names), None)
         return (name, self._value) if name is not None and self._value else None
@@ -68,7 +67,10 @@ class Channels:
         self.rows_per_series = sum(map(len, self._codes)) // max(len(self._series), 1)
         value, columns = register.settings.value, self._schema.names
         finder = Finder(self._series, columns, number_columns(self._schema, shape), value)
-        places = [finder.find(period) or ("", None) for period in register.periods]
+        sought = register.remembered(
+            "sought", lambda: [(fold(period.channel), *spellings(period)) for period in register.periods]
+        )
+        places = [finder.find(*names) or ("", None) for names in sought]
         self._series_of = pa.array((self._series[name] if at else None for name, at in places), pa.int32())
         self._column_of = pa.array((at for _, at in places), pa.string())
 

@@ -1,6 +1,6 @@
 """Works out which readings a change can touch, and which others are needed to work those out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.clock import HOUR
-from core.sensors.calibration.parsing import Period
 from core.sensors.calibration.register import Register, spellings
 from core.sensors.channels import names_of
 from core.sensors.timeline import EARLIEST, LATEST, Timeline, column, whole_numbers
@@ -46,10 +45,8 @@ class Focus:
     def needed(self) -> list[Span]:
         return list(self.reads.values())
 
-    def includes(self, periods: Sequence[Period]) -> bool:
-        if self.sensors is not None:
-            return periods[0].sensor in self.sensors
-        return any(fold(period.series) in self.gives for period in periods)
+    def sensors_in(self, register: Register) -> set[str]:
+        return register.sensors_on(self.gives) if self.sensors is None else self.sensors
 
 
 def focus_of_edit(before: Register, after: Register) -> Focus:

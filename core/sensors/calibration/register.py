@@ -101,6 +101,18 @@ class Register:
         if self.mistakes:
             raise RegisterError(Path(self.settings.register_path).name, self.mistakes)
 
+    def sensors_on(self, loggers: Iterable[str]) -> set[str]:
+        """Those with a period on one of these loggers, whose names are folded."""
+
+        def by_logger() -> dict[str, list[str]]:
+            found = defaultdict(list)
+            for period in self.periods:
+                found[fold(period.series)].append(period.sensor)
+            return dict(found)
+
+        known = self.remembered("sensors by logger", by_logger)
+        return {sensor for logger in loggers for sensor in known.get(logger, ())}
+
     def reads(self, series: str, column: str) -> bool:
         """Whether some row reads this channel."""
 

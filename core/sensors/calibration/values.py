@@ -53,7 +53,8 @@ class Calibration:
         register, focus = self._register, self._focus
         names = register.by_logger
         if focus:
-            names = [name for name in names if focus.includes(register.sensors[name])]
+            wanted = focus.sensors_in(register)
+            names = [name for name in names if name in wanted]
         longest = max((each.rows_per_series for each in self._inputs), default=0)
         at_once = max(rows_at_once // max(longest, 1), 1)
         for start in range(0, len(names), at_once):

@@ -50,6 +50,7 @@ class Board:
         self._settings, self._is_edited = settings, self._mark.get("settings") != settings or self._after < 0
         self.is_current = self._after >= log.last_change and not self._is_edited
         self.is_too_large: bool = self._after >= 0 and self._mark.get("is_too_large", False)
+        self._has_moved_on = False
         self._news: dict[str, News] = {}
         self._flagged: Sequence[FlaggedPeriod] = ()
 
@@ -79,7 +80,9 @@ class Board:
 
     @property
     def has_other_sensors(self) -> bool:
-        return self._is_edited or self.sensors.keys() != self.before.keys()
+        if self._is_edited or self.is_current or self._has_moved_on:
+            return self._is_edited
+        return self.sensors.keys() != self.before.keys()
 
     @cached_property
     def _about_before(self) -> dict[str, About]:
@@ -102,7 +105,7 @@ class Board:
             self._entries[NEWEST_ROWS] = [units, rows]
         self._flagged = self._mark.get("flagged", ())
         self._save_mark()
-        self._after = max(self._after, 0)
+        self._after, self._has_moved_on = max(self._after, 0), True
         return True
 
     def take_news(self, flagged: Sequence[FlaggedPeriod] = ()) -> None:
