@@ -4,6 +4,7 @@ Then a load from files to flagged rows, beside pandas with ioos_qc. `python -m b
 """
 
 import argparse
+import gc
 import shutil
 import sqlite3
 import statistics
@@ -96,6 +97,7 @@ def run(workspace: Workspace) -> Measured:
 def poll_seconds(site: Path, workspaces: list[Workspace]) -> list[float]:
     """CPU time in a warm process, when each logger brings one row. The workspaces take turns."""
     seconds: list[list[float]] = [[] for _ in workspaces]
+    gc.freeze()  # As in a worker, collections do not go through all that was imported.
     for slot in range(WARM_UP + POLLS):
         log(site, range(LOGGERS), range(slot, slot + 1))
         for workspace, own in zip(workspaces, seconds, strict=True):

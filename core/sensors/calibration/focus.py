@@ -67,7 +67,7 @@ def focus_of_changes(register: Register, changed: Iterable[tuple[str, Table]], i
             touched[logger] = first - reach, last + reach + settings.looks_back
     gives, reads = touched, touched
     if settings.looks_at_neighbours and touched:
-        gives, reads = _with_neighbours(touched, seen, inputs, max(_FIRST_LOOK, settings.looks_back))
+        gives, reads = _with_neighbours(touched, seen, inputs, _FIRST_LOOK)
     needs: dict[str, Span] = {}
     for logger, (first, last) in gives.items():
         first, last = hull([(first - settings.looks_back, last), reads.get(logger, (first, last))])
