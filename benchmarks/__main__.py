@@ -10,6 +10,7 @@ USUAL = [
     "bulk_load",
     "poll",
     "history",
+    "sensors",
     "api_run",
     "footprint",
     "pipes",

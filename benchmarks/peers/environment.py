@@ -28,6 +28,7 @@ SETS = {
         "adbc-driver-sqlite==1.13.0",
     ],
     "influx": ["influxdb-client[ciso]==1.50.0", "pandas==3.1.2"],
+    "qartod": ["ioos_qc==3.0.0", "pandas==3.1.2"],
     "dagster": ["dagster==1.13.33", "dagster-webserver==1.13.33"],
     "prefect": ["prefect==3.10.0"],
     "scrapy": ["scrapy==2.20.0"],
