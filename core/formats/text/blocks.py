@@ -103,7 +103,10 @@ class BlockParser:
 
     def _by_python(self, text: bytes, first_line: int, is_last: bool) -> RawRows:
         lines, body = split_lines(text.decode()), TableBody(self.layout)
+        header = self._file.utf8(self._header).decode()
         for index, cells in dialect.split_rows(lines, self._delimiter):
+            if cells and len(cells) < self.layout.width:
+                cells = dialect.aligned_cells(lines[index], header, self._delimiter) or cells
             body.add(first_line + index, cells, lines[index])
         if is_last:
             body.end()

@@ -42,6 +42,23 @@ def split_rows(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list
         index += taken
 
 
+def aligned_cells(line: str, header: str, delimiter: str) -> list[str] | None:
+    """The cells of a line with blanks among its columns, if each word stands under just one name.
+
+    A line that lacks its last cell may have been cut short, so it has none.
+    """
+    if (words := _WORDS.get(delimiter)) is None or "\t" in line + header:
+        return None
+    names = [name.span() for name in words.finditer(header)]
+    cells = [""] * len(names)
+    for word in words.finditer(line):
+        above = [at for at, (start, end) in enumerate(names) if start < word.end() and word.start() < end]
+        if len(above) != 1 or cells[above[0]]:
+            return None
+        cells[above[0]] = word[0].strip('"')
+    return cells if cells and cells[0] and cells[-1] else None
+
+
 def _quoted_row(lines: Sequence[str], index: int, delimiter: str) -> tuple[list[str] | None, int]:
     """A row with a stray quote costs only its own line: the lines that it would swallow are read afresh."""
     following = (lines[at] for at in range(index, len(lines)))

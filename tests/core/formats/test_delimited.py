@@ -173,6 +173,14 @@ def test_a_later_preamble_gives_the_zone_of_the_rows_under_it(look):
     ]
 
 
+def test_a_blank_in_aligned_text_is_an_empty_cell(look):
+    lines = ["n  level  flow  temp", *["1   1.25  30.5  12.5"] * 3, "2   1.50        12.0", "3   1.75  31.0"]
+
+    found = look("\n".join(lines) + "\n")
+
+    assert (values(found)[-1], [reject.line for reject in found.rejects]) == ([2, 1.5, None, 12.0], [6])
+
+
 def test_am_and_pm_stay_with_their_clock_among_spaces(look):
     text = "Date Time a b\n03/14/2026 11:00:00 AM 1.5 7\n03/14/2026 01:00:00 PM 2.5 8\n"
 
