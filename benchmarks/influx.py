@@ -21,7 +21,7 @@ def load(tool: str, work: Path, url: str, measurement: str) -> Measured:
     if tool != "pipedeck":
         script = SCRIPTS / "write_influx_client.py"
         return measure(
-            [program("influx"), script, tool, work / "in.csv", url, f"{USER}:{PASSWORD}", measurement]
+            [program("influx"), script, tool, work / "in.csv", url, USER, PASSWORD, measurement]
         )
     login = {"basic": {"user": USER, "password": PASSWORD}}
     steps = [

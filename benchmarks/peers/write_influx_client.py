@@ -7,7 +7,7 @@ from itertools import islice
 from influxdb_client import InfluxDBClient, Point
 from influxdb_client.client.write_api import SYNCHRONOUS
 
-way, path, url, login, measurement = sys.argv[1:]
+way, path, url, user, password, measurement = sys.argv[1:]
 BATCH = 5_000
 
 
@@ -18,11 +18,11 @@ def point(row):
     return made
 
 
-with InfluxDBClient(url, token=login, org="-", timeout=120_000) as client:
+with InfluxDBClient(url, org="-", timeout=120_000) as client:
     # InfluxDB 1.6 lacks the path of version 2. The lines and their precision are the same.
     call = client.api_client.call_api
     client.api_client.call_api = lambda path, method, parts, query, *rest, **options: call(
-        "/write", method, parts, [("db", "field"), *query], *rest, **options
+        "/write", method, parts, [("db", "field"), ("u", user), ("p", password), *query], *rest, **options
     )
     writer = client.write_api(SYNCHRONOUS)
     if way == "points":
