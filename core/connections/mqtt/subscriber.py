@@ -45,6 +45,7 @@ class Subscriber:
         self.had_session = False
         self._received: list[MQTTMessage] = []
         self._answers: list[ReasonCode] = []
+        self._topics: Collection[str] = ()
         with caller.gate.connecting():
             try:
                 self._connect(MQTTProtocolVersion.MQTTv5)
@@ -54,10 +55,14 @@ class Subscriber:
     def subscribe(self, topics: Collection[str], no_longer: Collection[str] = ()) -> None:
         if no_longer:
             self._client.unsubscribe(list(no_longer))
-        self._answers = []
+        self._topics, self._answers = topics, []
         self._client.subscribe([(topic, 1) for topic in topics])
-        self._await(lambda: bool(self._answers))
-        for topic, answer in zip(topics, self._answers, strict=False):
+        # The answer may come only after a long backlog, which must not pile up in memory.
+        self._await(lambda: bool(self._answers or self._received))
+        self._require_topics()
+
+    def _require_topics(self) -> None:
+        for topic, answer in zip(self._topics, self._answers, strict=False):
             if answer.is_failure:
                 message = f"{self.server} refused the subscription to {topic}: {answer}."
                 hint = "Check the topic, and the user's rights on the broker."
@@ -65,6 +70,7 @@ class Subscriber:
 
     def receive(self, seconds: float) -> list[MQTTMessage]:
         """Wait this long at most for a message, and give it with those that are right behind it."""
+        self._require_topics()
         count = size = 0
         status = self._client.socket() is None or self._client.loop(0 if self._received else seconds)
         while not status and count < len(self._received) < _BATCH_MESSAGES and size < _BATCH_BYTES:

@@ -248,6 +248,16 @@ class TestPosts:
 
         assert deck.sql("select door from readings") == [("open",)] * 2
 
+    def test_with_a_wrong_setting_the_messages_wait_until_it_is_mended(self, deck, api, service, clock):
+        deck.apply(POSTED | {"time": "when"}, WRITE)
+        api.post("/v1/inbox/test", content=f"[{','.join(reading(at, 1, sensor='A') for at in range(30))}]")
+        assert [run.status for run in service.turn()] == ["failed"]
+        assert service.turn() == []
+
+        deck.apply(POSTED, WRITE)
+        clock.advance("1m")
+        assert [run.new for run in service.turn()] == [30]
+
     def test_refusals_have_their_status(self, deck, api, workspace):
         deck.apply(POSTED, WRITE)
         deck.apply({"use": "rows", "rows": [{"n": 1}]}, name="other")
