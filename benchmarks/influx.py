@@ -20,9 +20,7 @@ TOOLS = {"pipedeck": "pipedeck", "points": "influxdb-client, points", "frame": "
 def load(tool: str, work: Path, url: str, measurement: str) -> Measured:
     if tool != "pipedeck":
         script = SCRIPTS / "write_influx_client.py"
-        return measure(
-            [program("influx"), script, tool, work / "in.csv", url, USER, PASSWORD, measurement]
-        )
+        return measure([program("influx"), script, tool, work / "in.csv", url, USER, PASSWORD, measurement])
     login = {"basic": {"user": USER, "password": PASSWORD}}
     steps = [
         {"use": "read_files", "path": "in.csv", "time": "time", "series": "sensor_id"},
@@ -34,7 +32,7 @@ def load(tool: str, work: Path, url: str, measurement: str) -> Measured:
     return measure([PIPEDECK, "run", "load"], home)
 
 
-def main(rows: int = 500_000, repeats: int = 3) -> None:
+def main(rows: int = 400_000, repeats: int = 3) -> None:
     results, sums = defaultdict(list), set()
     program("influx")
     with tempfile.TemporaryDirectory() as folder, running_influx(work := Path(folder)) as server:

@@ -1,5 +1,6 @@
 """The files and servers that the manual's examples speak of, all on this machine."""
 
+import json
 import re
 import runpy
 import shutil
@@ -12,6 +13,7 @@ from urllib.parse import urlsplit
 
 from console.api.server import serving
 from console.demo.loopback import Reply
+from tests.support import field_servers
 from tests.support.database_servers import free_port
 from tests.support.databases import sql
 from tests.support.mail import PASSWORD
@@ -127,6 +129,9 @@ class World(ExitStack):
             r"postgresql://.*@db\.example\.org/\w+": lambda: self._fixture("postgres_url"),
             r"mysql://.*@scada\.example\.org/plant": self._scada,
             r"sftp://field@gateway\.example\.org": self._gateway,
+            r"ftps://ftp@ftp\.example\.org": self._ftp,
+            r"mqtt://broker\.example\.org": self._broker,
+            r"http://influx\.example\.org:8086": lambda: self._fixture("influx").url,
             r"https://(\w+\.)?example\.org": lambda: self.web.url,
             r"http://127\.0\.0\.1:4800": lambda: self.api,
         }.items():
@@ -153,6 +158,20 @@ class World(ExitStack):
         self.write(".ssh/field", (server.folder / "user").read_bytes())
         self.write(".ssh/known_hosts", (server.folder / "known_host").read_bytes())
         return server.url
+
+    def _ftp(self):
+        server = self._fixture("ftp_server")
+        self.write("ca.pem", Path(server.login["ca_file"]).read_bytes())
+        (server.folder / "loggers").mkdir(exist_ok=True)
+        (server.folder / "loggers/BH01.dat").write_text(LOGGER)
+        self.cli("secret", "set", "ftp", input=field_servers.PASSWORD)
+        return server.tls_url
+
+    def _broker(self):
+        broker = self._fixture("broker")
+        broker.publish("site/BH01", json.dumps(READINGS[0]), retain=True)
+        self.cli("secret", "set", "influx", input=field_servers.PASSWORD)
+        return broker.url
 
     def with_a_pipeline(self):
         self.deck.apply(*SOME_STEPS, name="north-dam")

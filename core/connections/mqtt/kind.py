@@ -43,5 +43,5 @@ class MqttConnection(Connection, BrokerSettings):
             subscriber.subscribe([f"{place.rstrip('/')}/#" if place else "#"])
             deadline = time.monotonic() + _BROWSING_SECONDS
             while time.monotonic() < deadline and len(heard) < _MOST_CHOICES:
-                heard |= {message.topic: bytes(message.payload[:60]) for message in subscriber.receive(0.2)}
+                heard |= {message.topic: message.payload[:60] for message in subscriber.receive(0.2)}
         return [Choice(topic, heard[topic].decode(errors="replace")) for topic in sorted(heard)]

@@ -5,7 +5,8 @@ import socket
 import ssl
 import time
 from collections.abc import Callable, Collection
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
@@ -27,7 +28,19 @@ _MOST_IN_FLIGHT = 65_535
 """A broker drops messages from a full queue, but never those that are in flight."""
 _BATCH_MESSAGES = 1_000
 _BATCH_BYTES = 4 * 2**20
+_PUBACK = b"\x40\x02"
 _LOGIN_REFUSALS = ("Bad user name or password", "Not authorized", "Banned")
+
+
+class Received(NamedTuple):
+    """Holding a batch of paho's own messages, with their many parts, would keep the garbage collector busy."""
+
+    topic: str
+    payload: bytes
+    mid: int
+    qos: int
+    retain: bool
+    dup: bool
 
 
 def new_client_id() -> str:
@@ -43,7 +56,7 @@ class Subscriber:
         self._host, self._port = self._url.hostname or "", self._url.port or PORTS[self._url.scheme]
         self.server = f"{self._host}:{self._port}"
         self.had_session = False
-        self._received: list[MQTTMessage] = []
+        self._received: list[Received] = []
         self._answers: list[ReasonCode] = []
         self._topics: Collection[str] = ()
         with caller.gate.connecting():
@@ -68,7 +81,7 @@ class Subscriber:
                 hint = "Check the topic, and the user's rights on the broker."
                 raise ConnectionFailure(message, hint, Obstacle.NO_PERMISSION, self._host)
 
-    def receive(self, seconds: float) -> list[MQTTMessage]:
+    def receive(self, seconds: float) -> list[Received]:
         """Wait this long at most for a message, and give it with those that are right behind it."""
         self._require_topics()
         count = size = 0
@@ -81,9 +94,18 @@ class Subscriber:
         received, self._received = self._received, []
         return received
 
-    def acknowledge(self, messages: list[MQTTMessage]) -> None:
-        for message in messages:
-            self._client.ack(message.mid, message.qos)
+    def acknowledge(self, messages: list[Received]) -> None:
+        """In one write, where paho would make one for each. If it fails, `receive` finds the link broken."""
+        link = self._client.socket()
+        if not isinstance(link, socket.socket):
+            return
+        packets = b"".join(_PUBACK + message.mid.to_bytes(2) for message in messages if message.qos)
+        with suppress(OSError):
+            link.settimeout(_KEEPALIVE_SECONDS)
+            self._client.loop_write()  # What paho has begun to send must not be cut in two.
+            link.sendall(packets)
+        with suppress(OSError):
+            link.setblocking(False)
 
     def close(self) -> None:
         self._client.disconnect()
@@ -127,7 +149,7 @@ class Subscriber:
             client.tls_set_context(trusting(caller.path(settings.ca_file) if settings.ca_file else None))
         client.on_connect = self._on_connect
         client.on_subscribe = lambda client, data, number, answers, properties: self._answers.extend(answers)
-        client.on_message = lambda client, data, message: self._received.append(message)
+        client.on_message = self._on_message
         return client
 
     def _open_socket(self, options: dict[str, Any]) -> None:
@@ -146,6 +168,13 @@ class Subscriber:
     def _on_connect(self, client: Client, data: Any, flags: ConnectFlags, answer: ReasonCode, _: Any) -> None:
         self.had_session = flags.session_present
         self._answers.append(answer)
+
+    def _on_message(self, client: Client, data: Any, message: MQTTMessage) -> None:
+        self._received.append(
+            Received(
+                message.topic, bytes(message.payload), message.mid, message.qos, message.retain, message.dup
+            )
+        )
 
     def _require_welcome(self, answer: ReasonCode) -> None:
         if str(answer) in _LOGIN_REFUSALS:

@@ -5,14 +5,14 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Annotated, ClassVar
 
-from paho.mqtt.client import MQTTMessage, topic_matches_sub
+from paho.mqtt.client import topic_matches_sub
 from pydantic import Field, field_validator
 
 from core.clock import micros
 from core.connections.caller import Caller
 from core.connections.model import Connected
 from core.connections.mqtt.settings import BrokerSettings
-from core.connections.mqtt.subscriber import Subscriber, new_client_id
+from core.connections.mqtt.subscriber import Received, Subscriber, new_client_id
 from core.engine.connecting import caller_for
 from core.engine.context import Mode, StepRun
 from core.engine.http_client import address_of
@@ -171,9 +171,9 @@ def _fill(inbox: Inbox, subscriber: Subscriber, caller: Caller, goes_on: Callabl
         subscriber.acknowledge(received)
 
 
-def _message(at: int, received: MQTTMessage) -> Message:
+def _message(at: int, received: Received) -> Message:
     arrival = Arrival.RETAINED if received.retain else Arrival.REPEATED if received.dup else Arrival.FIRST
-    return Message(at, bytes(received.payload), received.topic, received.mid, arrival)
+    return Message(at, received.payload, received.topic, received.mid, arrival)
 
 
 def _filter(topic: str) -> str:
