@@ -37,8 +37,14 @@ def _known_zone(name: str) -> str:
     raise ValueError(f"there is no time zone {name!r}. {advice}")
 
 
+def _a_minute_or_more(wait: timedelta) -> timedelta:
+    if wait < timedelta(minutes=1):
+        raise ValueError("give a minute or more, such as 15m")
+    return wait
+
+
 Port = Annotated[int, Field(ge=1, le=65535)]
-Wait = Annotated[Duration, Field(ge=timedelta(minutes=1))]
+Wait = Annotated[Duration, AfterValidator(_a_minute_or_more)]
 
 
 class WorkspaceSettings(BaseModel):

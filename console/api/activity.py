@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from console.api.access import Caller, Served
-from console.api.pipelines import answer
+from console.api.pipelines import answer, answers
 from console.api.shapes import ApiReply, ApiShape, Time
 from core.operations.monitoring.activity import list_activity
 
@@ -26,7 +26,7 @@ class ApiActivity(ApiReply):
     activity: list[ApiAct]
 
 
-@routes.get("/activity", responses={200: {"model": ApiActivity}, "4XX": {"description": "No good key."}})
+@routes.get("/activity", responses=answers(ApiActivity))
 def get_activity(
     workspace: Served,
     caller: Caller,
