@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import ClassVar, Self
 
 import pyarrow as pa
@@ -22,6 +23,7 @@ from core.tables.table import Table
 from core.targets.keys import key_columns
 from core.words import counted
 
+_REQUESTS_AT_ONCE = 3
 _NOT_STORED = "cannot be stored in InfluxDB"
 
 
@@ -82,9 +84,12 @@ class _PointWriter(Writer):
 
     def write(self, table: Table) -> Counts:
         points, lines = self._points(table)
-        refused: dict[int, str] = {}
-        for start in range(0, len(lines), self._step.batch):
-            refused.update(self._send(lines.slice(start, self._step.batch), start))
+        size, refused = self._step.batch, dict[int, str]()
+        # Under the step's own key two rows may be one point, and then the later must arrive later.
+        with ThreadPoolExecutor(1 if self._step.key else _REQUESTS_AT_ONCE) as threads:
+            starts = range(0, len(lines), size)
+            for found in threads.map(lambda start: list(self._send(lines.slice(start, size), start)), starts):
+                refused.update(found)
         reasons = [f"{_NOT_STORED}: {reason}" for reason in refused.values()]
         self._run.rejects.add(points.take(pa.array(list(refused), pa.int64())), reasons)
         return Counts(new=len(points) - len(refused))
