@@ -32,7 +32,7 @@ def load(tool: str, work: Path, url: str, measurement: str) -> Measured:
     return measure([PIPEDECK, "run", "load"], home)
 
 
-def main(rows: int = 400_000, repeats: int = 3) -> None:
+def main(rows: int = 1_000_000, repeats: int = 3) -> None:
     results, sums = defaultdict(list), set()
     program("influx")
     with tempfile.TemporaryDirectory() as folder, running_influx(work := Path(folder)) as server:
