@@ -110,7 +110,9 @@ class Crawler:
             return Visit(answer.place, None, f"this is {kind}, not a page")
         body = text_of(answer)
         links = WebPage(body, str(answer.request.url)).links(self._follow) if self._follow else []
-        for url in self._new_addresses(links):
+        # A list's next page goes before its items, or all threads would idle at the end of each page.
+        own = _without_numbers(answer.request.url)
+        for url in sorted(self._new_addresses(links), key=lambda url: _without_numbers(url) != own):
             if not _same_site(url, answer.request.url):
                 self._run.log.count("links off the site")
             elif self._step.auth and LOGOUT.search(url.raw_path.decode()):
@@ -178,6 +180,10 @@ class Crawler:
 def _content_of(answer: Answer) -> tuple[str, bytes]:
     """Equal for a list and its own first page, as /shoes and /shoes?page=1 are."""
     return _FIRST_PAGE.sub("", answer.request.url.path), sha256(answer.content).digest()
+
+
+def _without_numbers(url: httpx.URL) -> bytes:
+    return url.raw_path.translate(None, b"0123456789")
 
 
 def _identity(url: httpx.URL) -> str:
