@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import timedelta
 from email.utils import parsedate_tz
 from hashlib import sha256
+from itertools import count
 
 import httpx
 import humanize
@@ -25,6 +26,7 @@ SAVED, UNCHANGED = "from saved pages", "not changed"
 _KEPT_HEADERS = ("content-type", "location", "etag", "last-modified", "date")
 _BEYOND_REACH = 10_000
 """Requests a second. Such a rate only means no limit, and sharing it through the store would stall each thread."""
+_FOR_PREVIEWS = 200
 _NOT_MODIFIED = 304
 _GONE = (404, 410)
 
@@ -41,6 +43,8 @@ class Fetcher:
         self._run, self._store = run, PageStore(run.workspace, run.secrets.scrubber)
         self._login = settings.model_dump(mode="json", include={"auth", "connection"})
         self._uses_copies = run.mode is Mode.PREVIEW and not run.assignment.options.get(FRESH)
+        self._unaskable = count()
+        """Numbers the pages whose server cannot say whether they have changed. Only a preview has use for those."""
         self._lock = threading.Lock()
         self._oldest_copy = run.now().timestamp()
 
@@ -65,7 +69,9 @@ class Fetcher:
             self._store.put(key, replace(answer, asked_at=now))
             return _as_answer(answer, request)
         if answer.status < 400 or answer.status in _GONE:
-            self._store.put(key, _as_saved(answer, now, answer.content))
+            page = _as_saved(answer, now, answer.content)
+            if self._run.mode is Mode.PREVIEW or _condition(page) or next(self._unaskable) < _FOR_PREVIEWS:
+                self._store.put(key, page)
         return answer
 
     def derive(
@@ -90,10 +96,10 @@ class Fetcher:
     def close(self) -> None:
         self.client.close()
         self._store.close()
-        if count := self._run.log.notes.get(SAVED):
+        if used := self._run.log.notes.get(SAVED):
             age = humanize.naturaldelta(self._run.now().timestamp() - self._oldest_copy)
             self._run.log.info(
-                f"used {counted(count, 'saved page')}, up to {age} old; a fresh preview asks again"
+                f"used {counted(used, 'saved page')}, up to {age} old; a fresh preview asks again"
             )
 
     def _unless_unchanged(self, request: Request, send: Send, page: SavedPage | None) -> Answer | SavedPage:
