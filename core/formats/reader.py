@@ -31,6 +31,7 @@ from core.words import listed
 MEMBER = "member"
 """The label that names a file within a zip archive."""
 
+_BINARY_SAMPLE = 8192
 _SIGNATURES = {b"PAR1": Format.PARQUET, b"\xd0\xcf\x11\xe0": Format.XLSX}
 _SUFFIXES = {".json": Format.JSON, ".geojson": Format.JSON, ".jsonl": Format.JSONL, ".ndjson": Format.JSONL}
 _JSON_START = re.compile(rb'\{\s*["}]|\[\s*([\[{"\]]|[-\d.,\s]+\]\s*$)')
@@ -184,7 +185,7 @@ def _format_of(file: TextFile, name: str, setting: Format | None) -> Format:
         return Format.XLSX if is_workbook(file.stream) else Format.ZIP
     if found := setting or _SIGNATURES.get(start[:4]):
         return found
-    refuse_binary(start)
+    refuse_binary(start[:_BINARY_SAMPLE])
     text = start.removeprefix(codecs.BOM_UTF8).lstrip()
     by_name = _SUFFIXES.get(posixpath.splitext(name.lower().removesuffix(".gz"))[1])
     if (by_name is Format.JSONL and not _JSON_LIST.match(text)) or _JSON_LINES.match(text):

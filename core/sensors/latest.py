@@ -74,6 +74,9 @@ class NewestRow(NamedTuple):
     first: int
     time: int
     values: list[float | None]
+    """The latest of each column."""
+    earlier: Sequence[Any] = ()
+    """The place and the time of each value that comes from before the newest row."""
 
 
 class About(NamedTuple):
@@ -123,13 +126,15 @@ def load_latest(entries: Mapping[str, Any]) -> dict[str, Latest]:
     for series, row in rows.items():
         if row is None:
             continue
-        first, time, values = row
-        for (column, unit), value in zip(units, values, strict=True):
+        first, seen, values, earlier = row
+        times = dict(earlier)
+        for place, ((column, unit), value) in enumerate(zip(units, values, strict=True)):
             name = channel_name(series, column)
             fields = stored.pop(name, None)
             if value is not None:
                 own_unit, own_first = fields[1:3] if fields else (unit, first)
-                found[name] = Latest(series, own_unit, own_first, time, time, time, value, None, None)
+                time = times.get(place, seen)
+                found[name] = Latest(series, own_unit, own_first, seen, time, time, value, None, None)
             elif fields:
-                found[name] = Latest(*fields)._replace(seen=time)
+                found[name] = Latest(*fields)._replace(seen=seen)
     return found | {name: Latest(*fields) for name, fields in stored.items()}

@@ -80,7 +80,7 @@ class Watching:
         columns: Units = [[name, units.get(name)] for name in log.columns]
         admits_new = not (registers or self._policy.alarms or self._flagged)
         if self._policy.silence.patterns or not (
-            board.is_current or board.move_on(log.newest_rows, columns, admits_new)
+            board.is_current or board.move_on(log.newest_rows, columns, admits_new, self._policy)
         ):
             self._look_at_each(board, feed.run, describe, None)
             board.save(columns)

@@ -295,4 +295,9 @@ def _text(text: Values) -> TypedColumn:
 
 
 def _misfits(text: Values, values: Values) -> Values | None:
-    return pc.and_(pc.is_valid(text), pc.is_null(values)) if values.null_count > text.null_count else None
+    if values.null_count == text.null_count:
+        return None
+    is_unread = pc.and_(pc.is_valid(text), pc.is_null(values))
+    if numbers.are_missing_words(text.filter(is_unread)):
+        return None
+    return pc.and_(is_unread, pc.is_valid(numbers.without_missing_words(text)))

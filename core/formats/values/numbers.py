@@ -50,6 +50,10 @@ def without_missing_words(text: Values) -> Values:
     return pc.if_else(is_missing, None, text) if count(is_missing) else text
 
 
+def are_missing_words(text: Values) -> bool:
+    return bool(pc.all(pc.is_in(text, _MISSING), min_count=0).as_py())
+
+
 def tidy(text: Values) -> Values:
     """Write (5), 5- and 5 after a typographic minus as -5."""
     if may_hold(text, b" "):
@@ -103,7 +107,7 @@ def is_code(text: Values) -> Values | None:
 
 
 def cast_plain(text: Values, mark: str, whole_first: bool) -> Values | None:
-    """The fast way, for a column of nothing but plain numbers. None for any other column."""
+    """The fast way, for a column of nothing but plain numbers, NAN and INF. None for any other column."""
     if mark == ",":
         if may_hold(text, b"."):
             return None
@@ -113,8 +117,10 @@ def cast_plain(text: Values, mark: str, whole_first: bool) -> Values | None:
         kind = pa.int64() if whole_first else pa.float64()
         text[:50].cast(kind)  # Arrow is slow to fail on many values.
         numbers = text.cast(kind)
-        if whole_first or pc.all(pc.is_finite(numbers), min_count=0).as_py():
+        if whole_first or pc.all(is_finite := pc.is_finite(numbers), min_count=0).as_py():
             return numbers
+        if are_missing_words(text.filter(pc.invert(is_finite))):  # Arrow reads NAN and INF as numbers.
+            return pc.if_else(is_finite, numbers, None)
     return None
 
 

@@ -129,24 +129,27 @@ class ChannelLog:
         schema = pa.schema(fields)
         return RowLog(self._shelf, ADDED, REVISED, lambda: schema)
 
-    def _newest(self, rows: pa.Table) -> dict[str, NewestRow] | None:
+    def _newest(self, rows: pa.Table) -> dict[str, NewestRow]:
         table = Table.unpack(rows, self._shape)
         names = series_names(table, self._naming).combine_chunks().dictionary_encode()
-        ordered = pa.table(
+        places = pa.table(
             {"series": names.indices, "time": times_of(table), "place": pa.arange(0, len(rows))}
         )
-        sums = [("time", "min"), ("time", "max"), ("place", "last")]
-        ends = ordered.drop_null().sort_by("time").group_by("series", use_threads=False).aggregate(sums)
-        newest, values = rows.select(self.columns).take(ends["place_last"]), []
-        for name in self.columns:
-            values.append(finite(column(newest, name)))
-            if values[-1].null_count:
-                lacks = pc.is_in(names.indices, ends["series"].filter(values[-1].is_null()))
-                if pc.count(finite(column(rows, name)).filter(lacks)).as_py():
-                    return None
-        by_series = map(list, zip(*(each.to_pylist() for each in values), strict=True))
-        found = map(NewestRow, ends["time_min"].to_pylist(), ends["time_max"].to_pylist(), by_series)
-        return dict(zip(names.dictionary.take(ends["series"]).to_pylist(), found, strict=False))
+        places = places.drop_null().sort_by("time")
+        ends = _ends_by_series(places).sort_by("series")
+        newest = rows.select(self.columns).take(ends["place_last"])
+        columns = [finite(column(newest, name)) for name in self.columns]
+        by_series = map(list, zip(*(each.to_pylist() for each in columns), strict=True))
+        firsts, lasts = ends["time_min"].to_pylist(), ends["time_max"].to_pylist()
+        found = dict(zip(ends["series"].to_pylist(), map(NewestRow, firsts, lasts, by_series), strict=False))
+        for at, latest in enumerate(columns):
+            if latest.null_count and len(rows) > len(newest):
+                lacking = places.filter(pc.is_in(places["series"], ends["series"].filter(latest.is_null())))
+                for series, time, value in _last_values(rows[self.columns[at]], lacking):
+                    found[series].values[at] = value
+                    found[series] = found[series]._replace(earlier=[*found[series].earlier, [at, time]])
+        spelled = names.dictionary.to_pylist()
+        return {spelled[series]: row for series, row in found.items()}
 
     def _summed_up(self, rows: pa.Table, texts: list[str]) -> dict[str, News]:
         table = Table.unpack(rows, self._shape)
@@ -184,6 +187,19 @@ class ChannelLog:
             news = map(News, series, firsts, lasts, times, times, *values, *voids, nothing, nothing, units)
             found.update(zip((channel_name(each, name) for each in series), news, strict=True))
         return found
+
+
+def _ends_by_series(places: pa.Table) -> pa.Table:
+    """`places` has the series, the time and the place of some rows, in order of time."""
+    sums = [("time", "min"), ("time", "max"), ("place", "last")]
+    return places.group_by("series", use_threads=False).aggregate(sums)
+
+
+def _last_values(values: pa.ChunkedArray, places: pa.Table) -> Iterator[tuple[int, int, float]]:
+    """Each series that has a value in these places, with the time of its last one, and that value."""
+    ends = _ends_by_series(places.filter(finite(values.take(places["place"]).combine_chunks()).is_valid()))
+    last = values.take(ends["place_last"]).cast(pa.float64(), safe=False)
+    return zip(ends["series"].to_pylist(), ends["time_max"].to_pylist(), last.to_pylist(), strict=True)
 
 
 class _OfSeries(Scope):

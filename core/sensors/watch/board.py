@@ -27,7 +27,7 @@ from core.sensors.logs.log import Log, News, each_sensor
 from core.sensors.quality.rules import FlaggedPeriod
 from core.sensors.timeline import LATEST
 from core.sensors.watch import steady
-from core.sensors.watch.conditions import condition_of, needs_rhythm, rhythms
+from core.sensors.watch.conditions import condition_of, needs_rhythm, patience, rhythms
 from core.sensors.watch.policy import WatchPolicy
 
 MOST_SENSORS = 100_000
@@ -88,14 +88,14 @@ class Board:
     def _about_before(self) -> dict[str, About]:
         return load_about(self._entries)
 
-    def move_on(self, newest_rows: NewestRows, units: Units, admits_new: bool) -> bool:
+    def move_on(self, newest_rows: NewestRows, units: Units, admits_new: bool, policy: WatchPolicy) -> bool:
         """Take in a source's news by series, and save that. False if its sensors need a look."""
         if (self._is_edited and self._entries) or self.is_too_large:
             return False
         known_units, known = self._entries.get(NEWEST_ROWS, (units, {}))
         if known_units != units or (self._entries and NEWEST_ROWS not in self._entries):
             return False
-        rows = steady.moved_on(known, newest_rows(self._after), admits_new)
+        rows = steady.moved_on(known, newest_rows(self._after), admits_new, patience("", "", policy))
         if rows is None:
             return False
         self.is_too_large = steady.count_values(rows) > MOST_SENSORS

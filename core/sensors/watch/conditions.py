@@ -36,8 +36,14 @@ def needs_rhythm(name: str, latest: Latest, policy: WatchPolicy) -> bool:
     """Whether it has been quiet for so long that only a slow rhythm could excuse it."""
     if latest.heard is None or latest.heard == latest.seen or latest.rhythm:
         return False
-    limit = policy.silence.of_sensor(name, latest.series, timedelta())
-    return limit is not None and latest.seen - latest.heard >= limit // _MICROSECOND
+    limit = patience(name, latest.series, policy)
+    return limit is not None and latest.seen - latest.heard >= limit
+
+
+def patience(name: str, series: str, policy: WatchPolicy) -> int | None:
+    """The microseconds without a value after which a sensor of the quickest rhythm is silent. None for never."""
+    limit = policy.silence.of_sensor(name, series, timedelta())
+    return None if limit is None else limit // _MICROSECOND
 
 
 def rhythms(log: Log, quiet: Mapping[str, Latest]) -> Iterator[tuple[str, tuple[int, int]]]:

@@ -149,6 +149,7 @@ def test_latest_values_and_silence_are_the_same_whether_taken_by_series_or_by_se
     for hour in range(0, 36, 3):
         cut = [None] * 3 if 6 <= hour < 27 else [hour, 1, 2]
         site.log("A", first=hour, good=[1, 2, hour], cut=cut, never=[None] * 3)
+        site.log("C", first=hour, good=[1, 2, 3], shaky=[hour, *chance.choices([None, 7, 8], k=2)])
         if hour > 3 and chance.random() < 0.4:
             site.log("B", first=chance.choice([hour, -hour]), good=[hour, chance.choice([1, None])])
         found = []
@@ -158,6 +159,16 @@ def test_latest_values_and_silence_are_the_same_whether_taken_by_series_or_by_se
             found.append([(each.sensor, each.time, each.value, each.state) for each in latest])
         assert found[0] == found[1]
         assert hour != 24 or found[0][0] == ("A/cut", at(5), 2, "silent")
+
+
+def test_a_value_from_before_a_few_missing_ones_keeps_its_time_from_poll_to_poll(site):
+    site.deck.apply(LOGGERS, every="never")
+    for minute, shaky in enumerate([5, None, None]):
+        site.log("A", first=minute / 60, good=[minute], shaky=[shaky])
+        site.deck.run()
+
+    found = {each.sensor: (each.time, each.value) for each in list_sensors(site.workspace)}
+    assert found == {"A/good": (at(2 / 60), 2), "A/shaky": (at(0), 5)}
 
 
 def test_a_stuck_sensor_stays_stuck_though_its_waits_differ(site):
