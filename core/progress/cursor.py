@@ -5,8 +5,11 @@ values, and the history drops the rows that it knows. If the row at the cursor i
 being used again, and the cursor goes back until it finds a row that it knows.
 """
 
+import re
 import zlib
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from datetime import date, timedelta
 from math import inf, nextafter
 from typing import Any, NamedTuple
 
@@ -18,6 +21,7 @@ from core.engine.context import StepRun
 from core.engine.running.feeds import ALREADY_KNOWN, shelf_of
 from core.engine.state import Kind
 from core.engine.step import Checkpoint
+from core.errors import PipedeckError, explain
 from core.history.numbers import Numbers
 from core.history.source_history import History, Identity
 from core.progress.polling import LATEST_ARRIVAL, Pieces
@@ -27,6 +31,10 @@ from core.tables.matching import among_rows
 from core.tables.table import Table, fold
 
 _ROWS_EACH_POLL, _ROWS_EACH_DAY, _COUNTED_EACH_POLL = 1_000, 100_000, 10_000
+_STEPS_PAST_A_TIME = (SECOND, 60 * SECOND, HOUR, DAY, DAY + HOUR)
+"""A request may spell a time coarsely, even as a date alone, and a day may have 25 hours."""
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_SMALLEST_CAP = 10
 
 
 class Batch(NamedTuple):
@@ -127,16 +135,24 @@ class Cursor:
         return min(grown, default=len(stretches))
 
     def _read_from(self, start: int) -> Pieces:
-        after, full_tie = self.trail.before(start), None
+        after, full_tie, rows = self.trail.before(start), None, 0
         while True:
-            rows, highest = yield from self._read_answer(after)
+            try:
+                rows, highest = yield from self._read_answer(after)
+            except PipedeckError as error:
+                if not isinstance(full_tie, str) or after == full_tie or explain(error).cause:
+                    raise
+                # The source takes no text but its own, so nothing tells whether it has more.
+                if rows >= _SMALLEST_CAP:
+                    self._report_full_tie(full_tie)
+                return
             if full_tie is not None and highest[-1:] > [full_tie]:
                 self._report_full_tie(full_tie)
             is_full_tie = len(highest) == 1 and rows >= max(2, self._largest_answer)
             onward = self._onward(after, rows, highest)
-            full_tie = highest[0] if is_full_tie and highest[0] in (after, onward) else None
-            if onward is None and full_tie is not None:
-                onward = self._just_past(full_tie)
+            full_tie = highest[0] if is_full_tie and highest[0] in (after, onward, full_tie) else None
+            if onward is None and full_tie is not None and not self._source.gives_all_in_order:
+                onward = next((value for value in self._just_past(full_tie) if value > after), None)
             if (after := onward) is None:
                 return
             self._save_early()
@@ -186,13 +202,17 @@ class Cursor:
         )
         return next(later, None)
 
-    def _just_past(self, value: Any) -> Any:
-        """A source that includes the value asked for gives the same full answer each time, and hides what follows."""
-        if self._source.gives_all_in_order or isinstance(value, str):
-            return None
+    def _just_past(self, value: Any) -> list[Any]:
+        """What to try in turn. A source that includes the value asked for hides what follows a full answer of it."""
         if self.trail.is_time:
-            return value + SECOND
-        return value + 1 if isinstance(value, int) else nextafter(value, inf)
+            return [value + step for step in _STEPS_PAST_A_TIME if value + step <= self._now]
+        if not isinstance(value, str):
+            return [value + 1 if isinstance(value, int) else nextafter(value, inf)]
+        if _DATE.fullmatch(value):
+            with suppress(ValueError, OverflowError):
+                next_day = date.fromisoformat(value) + timedelta(days=1)
+                return [str(next_day)] if next_day <= moment(self._now + DAY // 2).date() else []
+        return [f"{value}!"]  # The lowest sign that no server trims.
 
     def _stands(self) -> bool:
         """Whether the row at the cursor is the same, or has only made way for later ones."""
