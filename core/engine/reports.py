@@ -70,6 +70,8 @@ class RejectCount(NamedTuple):
     stored: int = 0
     distinct: int = 0
     """Without those that only repeat the fault of another, in the same place of the same page."""
+    mended: int = 0
+    """Those whose row has since come again, or whose line an edit has removed."""
 
 
 @dataclass(frozen=True)

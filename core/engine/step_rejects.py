@@ -109,6 +109,11 @@ class StepRejects:
         if not self.trial_of:
             self._keeper.notice(self._step, table)
 
+    def notice_edits(self, places: list[str]) -> None:
+        """A stored reject from one of these files is mended, unless this run has rejected it again."""
+        if places:
+            self._keeper.notice_edits(self._step, places)
+
     def without_retried(self, table: Table) -> Table:
         """A source that gives everything on each run also gives the rows that the step has just tried again."""
         if not (self.has_retried and len(table)):

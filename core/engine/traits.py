@@ -77,8 +77,6 @@ class Traits:
     """Whether a source can be asked for a stretch of time, for a resync or a backfill."""
     is_sample: bool = False
     """Whether a parent pipeline's rows take the place of this source's."""
-    repeats_old_rows: bool = False
-    """Whether a regular run may give rows of any age again, as when a file is mended or copied."""
     selects_from: Callable[[str], bool] = field(default=lambda dataset: False)
     """Whether the step takes items from the dataset with this name."""
     keeps_items_in: str = ""

@@ -191,13 +191,15 @@ def record_run(
 def record_rejects(
     pipeline: PipelineRow, stored: Mapping[str, RejectCount], success: RunRow | None = None
 ) -> None:
-    """`stored` is how many rejects each step has. A step that has none left has no problem with them."""
+    """`stored` is how many rejects each step has. A step that has none left to mend has no problem with them."""
     before, tolerated = _tallies(pipeline), limits_of(pipeline).tolerated_rejects
     reports = {report["id"]: StepReport(**report) for report in success.steps} if success else {}
     tallies = {}
     for step, count in stored.items():
         tally = before.get(step, RejectTally())
-        if success and success.finished_at and step in reports:
+        if count.mended == count.stored:
+            tallies[step] = RejectTally(count)
+        elif success and success.finished_at and step in reports:
             tallies[step] = tally.after_run(reports[step], count, tolerated, success.finished_at)
         elif success:  # The step was taken out of the pipeline.
             tallies[step] = RejectTally(count)

@@ -10,22 +10,27 @@ import pyarrow.compute as pc
 
 from core.engine.records.recording import REASON, SavedTable
 from core.engine.records.reject_keys import KEY_TIME
-from core.engine.records.rejects import LINE, PLACE, step_of, stored_files
+from core.engine.records.rejects import LINE, PLACE, is_mended, step_of, stored_files
 from core.engine.reports import RejectCount
 
 
 def count_rejects(folder: Path) -> dict[str, RejectCount]:
     """By step, for the steps that have any."""
     stored: Counter[str] = Counter()
+    mended: Counter[str] = Counter()
     from_pages = defaultdict(list)
     for path in stored_files(folder):
         with suppress(OSError, pa.ArrowException):  # A run must end even if one of these files is damaged.
             rows, faults = _read(path, path.stat().st_mtime_ns)
             stored[step_of(path)] += rows
+            if is_mended(path):
+                mended[step_of(path)] += rows
             if faults is not None:
                 from_pages[step_of(path)].append(faults)
     return {
-        step: RejectCount(rows, rows - _repeats(from_pages[step])) for step, rows in stored.items() if rows
+        step: RejectCount(rows, rows - _repeats(from_pages[step]), mended[step])
+        for step, rows in stored.items()
+        if rows
     }
 
 

@@ -21,6 +21,8 @@ class Comparison:
     from_time: int | None
     withdrawn: int = 0
     """How many of the vanished sightings no edited line takes the place of."""
+    has_rolled: bool = True
+    """Whether the file has dropped its oldest lines, or all of them."""
 
 
 def compare(
@@ -37,6 +39,7 @@ def compare(
     if not (is_same_file or pc.any(has_survived).as_py()):
         return Comparison(content, known.slice(0, 0), None, from_time)
 
+    has_rolled = False
     if not is_same_file:
         old_ages, new_ages = (
             (ranks(known[time]), ranks(content[time])) if time else (known[ID], content[LINE])
@@ -45,8 +48,8 @@ def compare(
         has_grown = pc.max(new_ages).as_py() != pc.max(new_ages.filter(was_there)).as_py()
         # A file that holds only its latest rows has dropped the oldest, and has not withdrawn them.
         if has_grown or 2 * is_oldest.true_count > len(known):
-            is_missing = pc.and_not(is_missing, is_oldest)
+            is_missing, has_rolled = pc.and_not(is_missing, is_oldest), bool(is_oldest.true_count)
     from_id = pc.min(known[ID].filter(has_survived)).as_py() or 0
     arrivals, vanished = content.filter(is_new), known.filter(is_missing)
     edited = has_survived.filter(is_missing).true_count if rules.key else min(len(arrivals), len(vanished))
-    return Comparison(arrivals, vanished, from_id, from_time, len(vanished) - edited)
+    return Comparison(arrivals, vanished, from_id, from_time, len(vanished) - edited, has_rolled)

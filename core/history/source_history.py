@@ -98,6 +98,8 @@ class History:
         self.outdated: list[pa.Table] = []
         """Retried rows that were not taken, as a later row has their key."""
         self.disputes: list[tuple[str, str]] = []
+        self.edited: list[str] = []
+        """The files that were read again, and have lost no line but by an edit."""
 
     @property
     def complete_from(self) -> int | None:
@@ -174,6 +176,8 @@ class History:
             self._entries[f"file {provenance.file}"] = list(_FileStart(from_id, found.from_time, next_id))
             if found.from_id is None:
                 self.note(sole_file=0)
+            if not found.has_rolled:
+                self.edited += content[PLACE][:1].to_pylist()
             arrivals.append(found.arrivals)
             vanished.append(found.vanished)
         new, gone = pa.concat_tables(arrivals), pa.concat_tables(vanished)

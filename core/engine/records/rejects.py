@@ -2,6 +2,7 @@
 
 They are Arrow files in a folder for each step, so that they keep their types and the store stays small.
 One whose key comes again, with other values or now sound, is outdated: a retry would undo the later row.
+That one is mended, and so is one whose line an edit has taken from its file. Those are no problem any more.
 """
 
 import threading
@@ -25,6 +26,7 @@ from core.workspace import Workspace
 PLACE, LINE = "__place", "__line"
 BOOKKEEPING = (REASON, PLACE, LINE, DIGEST, KEY, KEY_TIME, SEALED)
 KEPT, TO_RETRY, OUTDATED = ".kept", ".retry", ".outdated"
+_MENDED = "-mended"
 _MOST_SMALL_FILES = 32
 _SMALL_BYTES = 100_000
 
@@ -43,6 +45,10 @@ def step_of(path: Path) -> str:
     return unquote(path.parent.name)
 
 
+def is_mended(path: Path) -> bool:
+    return path.stem.endswith(_MENDED)
+
+
 class RejectKeeper:
     """One run's additions to a pipeline's stored rejects. They wait in `staging` until `commit`."""
 
@@ -55,6 +61,7 @@ class RejectKeeper:
         self._retried_files: set[Path] = set()
         self._keyed: dict[str, list[StoredKeys]] = {}
         self._met_again: dict[str, list[pa.Array]] = defaultdict(list)
+        self._edited: dict[str, list[str]] = {}
         self._rejected: dict[str, list[pa.Array]] = defaultdict(list)
         self.first_seen: Counter[str] = Counter()
         """How many of this run's rejects no earlier run had stored, by step."""
@@ -106,6 +113,10 @@ class RejectKeeper:
         if met := met_again(self._keyed[step], rows):
             self._met_again[step] += met
 
+    def notice_edits(self, step: str, places: list[str]) -> None:
+        """These files were edited, and the step has read all of their lines again."""
+        self._edited[step] = places
+
     def _standing(self, step: str) -> list[Path]:
         files = stored_files(self._folder, step)
         return [path for path in files if path.suffix != OUTDATED and path not in self._retried_files]
@@ -143,16 +154,22 @@ class RejectKeeper:
         for step in {step for _, step in staged}:
             self._merge_small_files(step)
         for step in self._met_again.keys() & steps:
-            self._outdate(step, self._met_again.pop(step))
+            if len(met := pa.chunked_array(self._met_again.pop(step), pa.uint64())):
+                self._mend(step, DIGEST, met, OUTDATED)
+        for step in self._edited.keys() & steps:
+            self._mend(step, PLACE, pa.chunked_array([self._edited.pop(step)], pa.string()), KEPT)
 
-    def _outdate(self, step: str, digests: list[pa.Array]) -> None:
-        met = pa.chunked_array(digests, pa.uint64())
-        with self._lock:
-            outdated = met.filter(_absent(met, self._rejected[step]))
-        for path in self._standing(step) if len(outdated) else ():
-            table = load_table(path)
-            if pc.any(mask := pc.is_in(table.data[DIGEST], outdated)).as_py():
-                save_table(path.with_name(f"{time.time_ns()}{OUTDATED}"), table.filter(mask))
+    def _mend(self, step: str, column: str, values: pa.ChunkedArray, suffix: str) -> None:
+        """Set apart the stored rejects with one of these values, unless this run has rejected them again."""
+        for path in self._standing(step):
+            if is_mended(path) and path.suffix == suffix:
+                continue
+            found = SavedTable(path).columns(*{column, DIGEST})
+            with self._lock:
+                is_past = _absent(found[DIGEST], self._rejected[step])
+            if pc.any(mask := pc.and_(pc.is_in(found[column], values), is_past)).as_py():
+                table = load_table(path)
+                save_table(path.with_name(f"{time.time_ns()}{_MENDED}{suffix}"), table.filter(mask))
                 if len(rest := table.filter(pc.invert(mask))):
                     save_table(path, rest)
                 else:
@@ -160,7 +177,7 @@ class RejectKeeper:
 
     def _merge_small_files(self, step: str) -> None:
         """A sensor with a wrong clock adds a file on every poll."""
-        files = stored_files(self._folder, step)
+        files = [path for path in stored_files(self._folder, step) if not is_mended(path)]
         small = [path for path in files if path.suffix == KEPT and path.stat().st_size < _SMALL_BYTES]
         if len(small) <= _MOST_SMALL_FILES:
             return

@@ -130,6 +130,7 @@ class Feed:
     def report_findings(self) -> None:
         """Call once the source has been read."""
         history = self.history
+        self.run.rejects.notice_edits(history.edited)
         for rows in history.outdated:
             self.run.rejects.add(
                 self.table(rows), "a row that was read after it has the same key", outdated=True

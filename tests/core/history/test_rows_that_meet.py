@@ -3,6 +3,7 @@
 import pytest
 
 from core.operations.admin.secrets import set_secret
+from core.operations.monitoring.problems import list_problems
 from core.operations.running import rejects
 from tests.support.history import ago, column, files, problems, put, replay, table
 
@@ -149,3 +150,24 @@ def test_a_secret_in_a_row_is_sealed_in_the_history_and_whole_in_a_replay(deck, 
     deck.sql("DELETE FROM t")
     replay(deck)
     assert column(deck, "SELECT echo FROM t") == ["got s3cr3t-value"]
+
+
+@pytest.mark.parametrize("fault", ["{time},ERR", "{time},1,2,3", "soon,1"])
+def test_the_problem_of_rejects_ends_when_all_their_lines_are_mended(deck, fault):
+    def names():
+        return [problem.name for problem in list_problems(deck.workspace) if problem.name == "rejects"]
+
+    sound = [(ago(hour), 1) for hour in range(30, 0, -1)]
+    faulty = [fault.format(time=ago(minutes=minute)) for minute in range(10, 5, -1)]
+    mended = [(ago(minutes=minute), 2) for minute in range(10, 5, -1)]
+    put(deck, "a.csv", "time,v", *sound)
+    deck.run(files(), table())
+    for line in faulty:
+        put(deck, "a.csv", line, add=True)
+        deck.run()
+    put(deck, "a.csv", "time,v", *sound, *mended[:-1], faulty[-1])
+    deck.run()
+    assert names() == ["rejects"]
+    put(deck, "a.csv", "time,v", *sound, *mended)
+    deck.run()
+    assert names() == []

@@ -55,7 +55,6 @@ class ReadFilesSettings(FileLogins, ReaderSettings, TypedSource, Connected):
             key=KeyRule.MAKES if may_be_timed or self.key else KeyRule.DROPS,
             reads={True: Reads.NEW, False: Reads.ALL, None: Reads.EITHER}[self.incremental],
             has_window=self._may_have_time,
-            repeats_old_rows=True,
             has_time=bool(self.time) or ".dat" in self.path.lower(),
             history=traits.history._replace(
                 names_series=traits.history.names_series or bool(part_names(self.path)),
