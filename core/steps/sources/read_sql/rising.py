@@ -1,39 +1,54 @@
 """Asks a table or a query for the rows that follow a value of its `cursor` column."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.connections.sql.database import Database
 from core.connections.sql.fitting import without_end_zeros
 from core.engine.context import StepRun
+from core.engine.running.feeds import shelf_of
 from core.engine.running.handover import DELIVERED
 from core.engine.state import Kind
 from core.errors import PipedeckError
+from core.history.numbers import Numbers
 from core.history.provenance import Reading, new_answer
+from core.history.shelf import DamagedFile
+from core.history.source_history import History, Identity
 from core.progress.cursor import Batch, Cursor, Rising
 from core.progress.polling import Pieces
 from core.steps.sources.read_sql.released import ReleasedCursor
 from core.steps.sources.read_sql.selection import ISO_DAY, Selection
 from core.tables.origins import LINE_BITS
+from core.tables.schemas import conform, merge_schemas
 from core.tables.spelling import as_text, is_moment, is_number, spell_times
-from core.tables.table import Table
+from core.tables.table import Table, match_column
 
 _AFTER = "pipedeck_after"
+_IDS_AT_ONCE = 10_000
 
 
 class RisingColumn(Rising):
     gives_all_in_order = True
 
     def __init__(
-        self, selection: Selection, column: str, run: StepRun, typed: Callable[[pa.Table], Table]
+        self,
+        selection: Selection,
+        column: str,
+        run: StepRun,
+        typed: Callable[[pa.Table], Table],
+        reconnect: Callable[[], Database],
     ) -> None:
         """`typed` numbers the rows from 1 on, across calls."""
-        self._selection, self._run, self._typed = selection, run, typed
+        self._selection, self._run, self._typed, self._reconnect = selection, run, typed, reconnect
+        self._history = History(shelf_of(run), Numbers({}), Identity())
         self.name = selection.column(column)
         self._column = selection.database.quote(self.name)
         self._released = ReleasedCursor(run.state[Kind.CURSOR], self.name)
@@ -68,7 +83,41 @@ class RisingColumn(Rising):
                 lines = pc.bit_wise_and(table.origins, (1 << LINE_BITS) - 1)
                 table = table.with_column(DELIVERED, was_delivered.take(pc.subtract(lines, self._rows + 1)))
             self._rows += rows.num_rows
+            if rivals := list(self._rivals_of(table)):
+                table = _stacked([*rivals, table])
             yield Batch(table, _comparable(self._past(values.drop_null())))
+
+    def _rivals_of(self, table: Table) -> Iterator[Table]:
+        """The rows of earlier polls that have a key of these under another id, and are still in the database.
+
+        In one answer with them, the new rows clash, as in a first run. Alone, they would be corrections.
+        """
+        if not (ids := self._earlier_ids(table)):
+            return
+        with closing(self._reconnect()) as database:  # The first connection is in the middle of its answer.
+            for start in range(0, len(ids), _IDS_AT_ONCE):
+                listed = ", ".join(map(str, ids[start : start + _IDS_AT_ONCE]))
+                for rows in self._selection.through(database).rows(f"{self._column} IN ({listed})"):
+                    self._rows += rows.num_rows
+                    if rows.num_rows:
+                        yield self._typed(rows)
+
+    def _earlier_ids(self, table: Table) -> list[int]:
+        history, column = self._history, match_column(self.name, table.columns)
+        if DELIVERED in table.columns or self._run.assignment.dry:
+            return []
+        key = list(history.shape.key)
+        if not (key and column and column not in key and pa.types.is_integer(table.data[column].type)):
+            return []
+        if not {column, *key} <= set(table.columns) & set(history.columns.names):
+            return []
+        if not pa.types.is_integer(history.columns.field(column).type):
+            return []
+        try:
+            ids = history.rows.find(table.data.select(key))[column].drop_null()
+        except DamagedFile:  # A run fails on it by itself, and a reread replaces it.
+            return []
+        return sorted(set(ids.filter(pc.invert(pc.is_in(ids, table.data[column]))).to_pylist()))
 
     def count(self, after: Any, lasts: Sequence[Any]) -> list[int]:
         column, bounds = self._column, {f"pipedeck_{number:03}": last for number, last in enumerate(lasts)}
@@ -90,6 +139,11 @@ class RisingColumn(Rising):
         text = pc.replace_substring(as_text(values), " ", "T")
         ahead = pc.greater(pc.utf8_slice_codeunits(text, 0, 19), latest[:19])
         return values.filter(pc.invert(pc.and_(ahead, pc.match_substring_regex(text, ISO_DAY))))
+
+
+def _stacked(tables: list[Table]) -> Table:
+    schema = reduce(merge_schemas, (table.data.schema for table in tables))
+    return Table.concat([replace(table, data=conform(table.data, schema)) for table in tables])
 
 
 def _comparable(values: pa.ChunkedArray) -> pa.ChunkedArray:

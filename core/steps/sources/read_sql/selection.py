@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -44,6 +45,12 @@ class Selection:
         columns = [column for column in self.layout.columns if column.name in key]
         always_there = all(column.required or column.automatic for column in columns)
         return tuple(column.name for column in columns) if always_there and len(columns) == len(key) else ()
+
+    def through(self, database: Database) -> "Selection":
+        """The same, by another connection."""
+        other = copy(self)
+        other.database = database
+        return other
 
     def column(self, name: str) -> str:
         return find_column(name, self._first_row.column_names)

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Self
 
 import pyarrow as pa
@@ -124,7 +125,10 @@ class _Reading:
     def read_on(self) -> Iterator[Table | Checkpoint]:
         step, run = self._step, self._run
         assert step.cursor
-        rising = RisingColumn(self.selection, step.cursor, run, lambda rows: self.noted(self.typed(rows)))
+        reconnect = partial(open_database, step.url, run, create=False)
+        rising = RisingColumn(
+            self.selection, step.cursor, run, lambda rows: self.noted(self.typed(rows)), reconnect
+        )
         # Behind an id no edit is passed on, so a known id with other values belongs to another row.
         is_key = self.selection.primary_key == (rising.name,) and not (step.key or step.series)
         return rising.read(self._place, may_correct=not is_key)

@@ -7,6 +7,7 @@ from itertools import count
 
 import pytest
 
+from console.demo.loopback import Reply
 from core.operations.monitoring.problems import list_problems
 from core.operations.running.rejects import list_rejects
 from tests.support.history import reread
@@ -250,3 +251,46 @@ def test_each_row_is_appended_once_whatever_the_order_of_commits(deck, log, cloc
     clock.advance(DAY)
     deck.run()
     assert log.loaded("id") == [row[0] for row in log.run("SELECT id FROM log ORDER BY id")]
+
+
+@pytest.mark.parametrize("way", ["sql"])
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_later_id_with_a_known_time_counts_as_in_a_fresh_run(deck, log, is_replaced):
+    def steps(name):
+        total = {"use": "aggregate", "by": "state", "columns": {"n": "count(*)", "v": "sum(v)"}}
+        return log.step(time="at", series="state"), total, SQL | {"table": name}
+
+    log.add(range(1, 6))
+    deck.run(*steps("polled"))
+    if is_replaced:
+        log.run("DELETE FROM log WHERE id = 2")
+    for number in (6, 7):
+        log.add([number], minute=lambda _: 2, v=lambda number: 10 * number)
+        deck.run()
+    deck.run(*steps("fresh"), name="fresh")
+    totals = [deck.sql(f"SELECT n, v FROM {name}") for name in ("polled", "fresh")]
+    assert totals == [[(6, 143) if is_replaced else (7, 145)]] * 2
+
+
+@pytest.mark.parametrize(
+    ("values", "settings", "loaded"),
+    [
+        (("batch-a", "batch-b"), {}, 11),
+        (("2026-01-01", "2026-01-02"), {}, 11),
+        (("2026-01-01", "2026-01-02"), {"time": "c"}, 11),
+        (("strict-a", "strict-b"), {}, 10),
+    ],
+)
+def test_a_full_tie_on_text_or_a_date_is_passed_or_named(deck, serve, values, settings, loaded):
+    rows = [{"id": number, "c": values[number // 25]} for number in range(26)]
+
+    def answer(call):
+        after = call.query["after"][:10]
+        if after.startswith("strict") and after not in values:
+            return Reply({}, 400)
+        return [row for row in rows if row["c"] >= after][:10]
+
+    url = serve(answer).url + "?after={{ cursor }}"
+    step = {"use": "read_http", "url": url, "cursor": "c", "cursor_start": "2000-01-01", "key": "id"}
+    assert deck.run(step | settings, SQL).new == loaded
+    assert "full tie" in [problem.name for problem in list_problems(deck.workspace)]
