@@ -147,6 +147,8 @@ class Horizon:
     """For a target that cannot take corrections: give only what was final at this time."""
     complete_from: int | None = None
     """Rows before this time may be missing."""
+    gaps: tuple[tuple[int, int], ...] = ()
+    """The stretches that lack rows which earlier totals counted."""
     changed_from: int | None = None
     """No row before this time has changed."""
     focus: Focus | None = None

@@ -21,6 +21,12 @@ PLACE, FED_BY, AGAIN = "place", "fed by", "again"
 """A target's entries: its place, the steps that keep its rows, and the windows that its next run repeats."""
 INCOMPLETE = "incomplete"
 """The problem of a total that reaches back before the history is complete."""
+MISSING, MISSING_ROWS = "missing", "missing rows"
+"""The list of the rows that a restore or `state clear` took away, and the problem of a period that had some."""
+GAPS = "gaps"
+"""A target's entry: the stretches of time for which its totals were last held back."""
+IS_SUMMED = "is_summed"
+"""In a source's summary: whether a total is made from its rows."""
 REPLAY, REREAD = "replay", "reread"
 
 

@@ -30,6 +30,7 @@ from core.history.edited_files import Comparison, compare
 from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
 from core.history.meeting import Meeting, Rules
+from core.history.missing import Missing
 from core.history.numbers import Numbers
 from core.history.parts import ADDED, COLUMNS, REVISED, SUMMARY, time_span
 from core.history.provenance import Provenance, Reading
@@ -89,7 +90,7 @@ class History:
         self._schema = pa.schema([*self.columns, *BOOKKEEPING])
         self.rows = RowLog(shelf, ADDED, REVISED, lambda: self._schema)
         self.copies = RowLog(shelf, "copies", "uncopied", self._copies_schema)
-        self.forgotten = Forgotten(shelf)
+        self.forgotten, self.missing = Forgotten(shelf), Missing(shelf)
         self.takes_delivered = False
         """Whether the targets have had even the rows that it does not know."""
         self._frontier: Frontier | None = None
@@ -110,7 +111,11 @@ class History:
     @property
     def erased_until(self) -> int | None:
         """The latest time of which a target may have rows that the history has lost. A reread may not find all."""
-        times = (self._summary.get("erased_until"), self.complete_from)
+        times = (
+            self._summary.get("erased_until"),
+            self.complete_from,
+            *(last for _, last in self.missing.spans),
+        )
         return max((time for time in times if time is not None), default=None)
 
     @property

@@ -60,11 +60,7 @@ def restore(
         print_json(restored)
         return
     say(f"Restored {counted(restored.pipelines, 'pipeline')}.")
-    say(
-        faint(
-            "Rows since the backup are read again. A total made anew lacks any that their source has dropped."
-        )
-    )
+    say(faint("Rows since the backup are read again."))
     for name, reason in restored.held.items():
         say(f"{name} is {reason}.")
     if restored.held:

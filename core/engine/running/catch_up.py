@@ -23,7 +23,7 @@ from core.engine.running.sinks import Sink
 from core.engine.running.surroundings import Surroundings
 from core.errors import PipedeckError
 from core.history.columns import CHANGE, ID, READ_AT
-from core.history.parts import INCOMPLETE, Place, time_span
+from core.history.parts import GAPS, INCOMPLETE, Place, time_span
 from core.history.row_log import Increment
 from core.history.scope import Keys, Scope, Spans, WindowScope, spans_of
 from core.tables.matching import among_rows, distinct_rows
@@ -61,8 +61,9 @@ class CatchUp:
         self._now = micros(sinks[0].run.now())
         known = (history.complete_from for history in self._histories.values())
         self._complete_from = max((time for time in known if time is not None), default=None)
+        self._gaps = tuple(span for history in self._histories.values() for span in history.missing.spans)
         self._horizon = Horizon(
-            self._now if self._is_final and self._histories else None, self._complete_from
+            self._now if self._is_final and self._histories else None, self._complete_from, self._gaps
         )
 
     @property
@@ -80,6 +81,7 @@ class CatchUp:
         elif self._is_complete():
             self._spread_tables()
             self._give_changes()
+            self._note_gaps()
 
     def repeat(self, window: Window | None, only: Picker | None = None) -> None:
         """Give rows that the sinks' place covers, all or those of a window. `only` picks among them."""
@@ -96,7 +98,22 @@ class CatchUp:
 
     def _former_horizon(self) -> Horizon:
         """As when the sinks were last given what was final. If they never were, they count as having it."""
-        return replace(self._horizon, final_at=self._horizon.final_at and (self._place.clock or self._now))
+        former = [(first, last) for sink in self._sinks for first, last in sink.entries.get(GAPS, ())]
+        return replace(
+            self._horizon,
+            final_at=self._horizon.final_at and (self._place.clock or self._now),
+            gaps=tuple({*self._gaps, *former}),
+        )
+
+    def _note_gaps(self) -> None:
+        """A total that was held back is due once its rows are back, even if they leave it as it is."""
+        for sink in self._sinks:
+            if sink.is_halted or sink.is_suspended:
+                continue
+            if self._gaps:
+                sink.entries[GAPS] = list(map(list, self._gaps))
+            else:
+                sink.entries.pop(GAPS, None)
 
     def _give_increments(self) -> None:
         feed = self._feeds[self._route.feeds[0].id]
@@ -199,9 +216,8 @@ class CatchUp:
                 return self._kept.within(scope or Scope(), at, node)
 
             if has_had_rows and self._has_rows(partial(rows, place)):
-                self._passes.expect(
-                    partial(rows, place), replace(horizon, final_at=self._former_horizon().final_at)
-                )
+                former = replace(self._former_horizon(), changed_from=changed_from, focus=focus)
+                self._passes.expect(partial(rows, place), former)
             with self._recalculating(reach != Reach()):
                 self._passes.deliver(partial(rows, None), horizon)
         self._passes.confirm(replace(place.at(self._head), clock=self._now if is_waiting else place.clock))
@@ -334,7 +350,7 @@ class CatchUp:
 
     def _is_complete(self) -> bool:
         """A total over all rows would be wrong if the history lacked some, so it is not written."""
-        is_short = self._reach.has_totals and self._complete_from is not None
+        is_short = self._reach.has_totals and (self._complete_from is not None or bool(self._gaps))
         for sink in self._sinks:
             if self._complete_from is not None and is_short:
                 sink.run.problems.report(
@@ -342,6 +358,13 @@ class CatchUp:
                     f"{sink.id} is not given its totals, since the history is complete only from "
                     f"{moment(self._complete_from):%Y-%m-%d %H:%M} UTC",
                     "Have `pipedeck reread NAME` fetch the rest, or dismiss this to count only what is kept.",
+                )
+            elif is_short:
+                sink.run.problems.report(
+                    INCOMPLETE,
+                    f"{sink.id} is not given its totals, since rows that they counted before a restore or "
+                    "`state clear` have not come again",
+                    "Put their files back or use `pipedeck reread NAME`, or dismiss this to count only what is kept.",
                 )
             else:
                 sink.run.problems.clear(INCOMPLETE)

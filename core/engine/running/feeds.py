@@ -15,7 +15,7 @@ from core.history.batches import Batches, content_digest, digest_of
 from core.history.columns import LINE, PLACE, READ_AT, own_columns
 from core.history.expiry import evict, expire
 from core.history.numbers import Numbers
-from core.history.parts import SUMMARY, Place
+from core.history.parts import IS_SUMMED, SUMMARY, Place
 from core.history.provenance import Provenance, new_answer
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity
@@ -145,7 +145,7 @@ class Feed:
                 "as {station}.csv. If one corrects the other, set the source's `key` and use `pipedeck reread`.",
             )
 
-    def tidy(self, places: Sequence[Place], compared: Sequence[Place], has_totals: bool) -> None:
+    def tidy(self, places: Sequence[Place], compared: Sequence[Place], routes: Sequence[Route]) -> None:
         """`places` are those of the sinks that it feeds, and `compared` those of the sinks that use it as a table."""
         history, rule = self.history, self.node.traits.history
         delivered = min((place.change for place in places), default=self._numbers.last_change)
@@ -153,7 +153,8 @@ class Feed:
         if not history.columns.names:
             return
         history.merge(SMALL_FILES, [place.change for place in places])
-        history.note(is_needed=has_totals)
+        has_totals = any(route.has_totals for route in routes)
+        history.note(is_needed=has_totals, **{IS_SUMMED: any(route.sums_up for route in routes)})
         if not self.node.has_history:
             delivered = self._numbers.last_change
         expire(history, rule.keep if rule else None, delivered, self._started)

@@ -207,6 +207,7 @@ class GraphRun:
             self._saver.save((), held.take(), with_rejects_of=[step])
         if step in context.failures:
             feed.load()  # Its thread may have kept more than was saved.
+        feed.history.missing.look_in(feed.history.rows, feed.history.shape.time)
         feed.run.log.report.status = StepStatus.SUCCEEDED
 
     def _emit(self, feed: Feed, changes: list[Change]) -> None:
@@ -336,8 +337,7 @@ class GraphRun:
             fed = [
                 place for route, place in routes if feed.node in route.feeds and feed.node not in route.tables
             ]
-            has_totals = any(feed.node in route.histories and route.has_totals for route, _ in routes)
-            feed.tidy(fed, compared, has_totals)
+            feed.tidy(fed, compared, [route for route, _ in routes if feed.node in route.histories])
         for sink in self._sinks.values():
             if isinstance(sink, TargetSink) and not sink.is_halted:
                 sink.written.merge(SMALL_FILES)

@@ -53,6 +53,13 @@ class Route:
         return any(each.needs is Needs.ALL_ROWS for node in self.inner for each in node.inputs)
 
     @cached_property
+    def sums_up(self) -> bool:
+        """Over all rows, or by period."""
+        return self.has_totals or any(
+            each.needs is Needs.PERIODS for node in self.inner for each in node.inputs
+        )
+
+    @cached_property
     def histories(self) -> list[Node]:
         return [feed for feed in self.feeds if feed.has_history]
 

@@ -162,7 +162,10 @@ def _carry_over(workspace: Workspace, live: Session, saved: Session, unpacked: P
     from core.operations.admin.since_backup import SinceBackup  # It imports the steps.
 
     since = SinceBackup(live, saved)
-    for pipeline_id in since.carry_progress():
+    going_on = since.carry_progress()
+    for pipeline_id in set(since.followed).difference(going_on):
+        since.note_missing_rows(workspace, pipeline_id, unpacked)
+    for pipeline_id in going_on:
         for folder in (workspace.rejects_folder(pipeline_id), workspace.history_folder(pipeline_id)):
             link_or_copy_tree(folder, unpacked / folder.relative_to(workspace.home))
     for pipeline_id in since.followed:  # Their senders were told that these messages are safe.

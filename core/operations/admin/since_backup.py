@@ -4,20 +4,24 @@ The backup is amended from the store that it replaces. Where that store cannot t
 """
 
 from collections import defaultdict
+from pathlib import Path
 
 from sqlmodel import Session
 
 from core.engine.assignment import Node
+from core.engine.state import Kind
 from core.engine.step import Target
 from core.engine.traits import Repeat
 from core.errors import PipedeckError
 from core.health.records import refresh_series
+from core.operations.running.set_aside import noting_missing_rows
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph
 from core.pipelines.library import SavedLibrary
 from core.pipelines.saving import saved_document
 from core.words import listed
-from store import keys, pipelines, restore
+from core.workspace import Workspace
+from store import keys, pipelines, restore, state
 from store.snapshots import last_run_id
 from store.tables.pipelines import PipelineRow
 
@@ -54,6 +58,14 @@ class SinceBackup:
         for family_id, members in families.items():
             restore.carry_deliveries(self._live, self._saved, family_id, members)
         return [row.id for row in self._restored if self._goes_on(row)]
+
+    def note_missing_rows(self, workspace: Workspace, pipeline_id: int, unpacked: Path) -> None:
+        """The history goes back, and the source may no longer have all that was read since."""
+        for step, former in state.of_kind(self._live, pipeline_id, Kind.HISTORY).items():
+            saved = state.load(self._saved, pipeline_id, step, Kind.HISTORY)
+            amended = noting_missing_rows(workspace, pipeline_id, step, former, saved, unpacked)
+            if amended != saved:
+                state.replace(self._saved, pipeline_id, step, Kind.HISTORY, amended)
 
     def _goes_on(self, row: PipelineRow) -> bool:
         nodes, twin = self._nodes(row), self._followed.get(row.id)

@@ -12,11 +12,12 @@ from core.health.problems import REJECTS
 from core.health.problems import Problem as Problem
 from core.health.problems import folded as folded
 from core.health.records import forget_trickle
-from core.history.parts import AGAIN, FED_BY, INCOMPLETE, SUMMARY
+from core.history.parts import AGAIN, FED_BY, GAPS, INCOMPLETE, MISSING, MISSING_ROWS, SUMMARY, parts_in
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef
 from core.operations.monitoring.details import get_pipeline
 from core.operations.monitoring.overview import PipelineSummary, overview, summaries_of
+from core.pipelines.state_edits import repeating
 from core.words import listed
 from core.workspace import Workspace
 from store import state
@@ -30,11 +31,24 @@ def _count_what_is_kept(db: Session, pipeline: PipelineRow, target: str) -> None
         if summary := state.load(db, pipeline.id, feed, Kind.HISTORY).get(SUMMARY):
             state.save(db, pipeline.id, {(feed, Kind.HISTORY, SUMMARY): summary | {"complete_from": None}})
     state.save(db, pipeline.id, {(target, Kind.PLACE, AGAIN): [None]})
+    _give_up_missing_rows(db, pipeline)
+
+
+def _give_up_missing_rows(db: Session, pipeline: PipelineRow) -> None:
+    """The next run makes the totals anew from the rows that are left."""
+    for source, entries in state.of_kind(db, pipeline.id, Kind.HISTORY).items():
+        if parts := parts_in(entries, MISSING):
+            state.save(db, pipeline.id, {(source, Kind.HISTORY, part.name): None for part in parts})
+            for (step, kind), asked in repeating(db, pipeline.id, [source], None).items():
+                state.replace(db, pipeline.id, step, kind, asked)
+    targets = state.of_kind(db, pipeline.id, Kind.PLACE)
+    state.save(db, pipeline.id, {(target, Kind.PLACE, GAPS): None for target in targets})
 
 
 ON_DISMISSAL: dict[str, Callable[[Session, PipelineRow, str], None]] = {
     REJECTS: lambda db, pipeline, step: forget_trickle(pipeline, step),
     INCOMPLETE: _count_what_is_kept,
+    MISSING_ROWS: lambda db, pipeline, step: _give_up_missing_rows(db, pipeline),
 }
 """What else dismissing a problem of this name does, in the same transaction. It gets the step's id."""
 

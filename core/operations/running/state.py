@@ -105,7 +105,7 @@ def clear_state(
     """
     with changing(workspace, pipeline) as (db, row):
         require_step(db, row, step)
-        rewrite = _cleared_positions(db, row, step) if positions_only else _cleared(db, row, step)
+        rewrite = _cleared_positions(db, row, step) if positions_only else _cleared(db, workspace, row, step)
         if resend:
             deliveries.forget_spans(db, row.id)
         summary = f"cleared {'positions' if positions_only else 'all state'}{f' of {step}' if step else ''}"
@@ -123,8 +123,10 @@ def _cleared_positions(db: Session, pipeline: PipelineRow, step: str | None) -> 
     return {**rewrite, **repeating(db, pipeline.id, {owner for owner, _ in rewrite}, None)}
 
 
-def _cleared(db: Session, pipeline: PipelineRow, step: str | None) -> Rewrite:
+def _cleared(db: Session, workspace: Workspace, pipeline: PipelineRow, step: str | None) -> Rewrite:
     """Answers that were paid for go only when their step is named. A target keeps its place unless all goes."""
+    from core.operations.running.set_aside import noting_missing_rows  # It imports pyarrow.
+
     kept = (Kind.PLACE if step else Kind.CACHE, Kind.NUMBERS, Kind.INBOX)
     rewrite: Rewrite = {
         (owner, kind): {}
@@ -137,7 +139,12 @@ def _cleared(db: Session, pipeline: PipelineRow, step: str | None) -> Rewrite:
         for target, entries in state.of_kind(db, pipeline.id, Kind.PLACE).items()
         if any((feed, Kind.HISTORY) in rewrite for feed in entries.get(FED_BY, ()))
     }
-    return {**rewrite, **disowned}
+    successors: Rewrite = {
+        (owner, Kind.HISTORY): noting_missing_rows(workspace, pipeline.id, owner, entries, {}, workspace.home)
+        for owner, entries in state.of_kind(db, pipeline.id, Kind.HISTORY).items()
+        if (owner, Kind.HISTORY) in rewrite
+    }
+    return {**rewrite, **successors, **disowned}
 
 
 def rewind_state(

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Annotated
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import AfterValidator, Field
 
@@ -15,6 +16,8 @@ from core.engine.settings import Names
 from core.engine.step import GatherOne
 from core.engine.traits import Input, KeyRule, Needs, Traits, unchanged
 from core.errors import PipedeckError
+from core.history.parts import MISSING_ROWS
+from core.history.scope import Spans
 from core.tables.periods import checked_period, periods_of
 from core.tables.spelling import INSTANT
 from core.tables.spool import Spool
@@ -107,7 +110,7 @@ class Aggregate(GatherOne):
                     GROUP BY {listed([*by, _START, _END])} ORDER BY {listed([*by, _START])}"""
         with database(run, {"t": dated}, traced=False, in_order=True) as db:
             for table in db.tables(query, Shape()):
-                table = _complete(table.filter(table.data["__is_closed"]), run)
+                table = _without_gaps(_complete(table.filter(table.data["__is_closed"]), run), run)
                 table = table.with_column(_START, table.data[_START].cast(INSTANT)).drop(
                     [_END, "__is_closed"]
                 )
@@ -130,5 +133,27 @@ def _complete(totals: Table, run: StepRun) -> Table:
             f"{run.node.id} gives no totals for periods that began before {moment(since):%Y-%m-%d %H:%M} UTC, "
             "since the history lacks earlier rows",
             "Have `pipedeck reread NAME` fetch them, or dismiss this.",
+        )
+    return totals.filter(pc.invert(is_short))
+
+
+def _without_gaps(totals: Table, run: StepRun) -> Table:
+    """Without the periods that lack rows which their stored totals counted."""
+    gaps, changed_from = Spans(_START, run.horizon.gaps).spans, run.horizon.changed_from
+    if not gaps:
+        run.problems.clear(MISSING_ROWS)
+        return totals
+    firsts, lasts = (pa.array(ends, pa.int64()) for ends in zip(*gaps, strict=True))
+    begun, ended = pc.search_sorted(firsts, totals.data[_END]), pc.search_sorted(lasts, totals.data[_START])
+    is_short = pc.greater(begun, ended)
+    short = totals.data.filter(is_short)
+    if changed_from is not None:
+        short = short.filter(pc.greater(short[_END], changed_from))
+    if short.num_rows:
+        run.problems.report(
+            MISSING_ROWS,
+            f"{run.node.id} leaves the stored totals from {moment(pc.min(short[_START]).as_py()):%Y-%m-%d %H:%M} UTC "
+            "as they are, since rows that they counted before a restore or `state clear` have not come again",
+            "Put their files back or use `pipedeck reread NAME`, or dismiss this to count only what is kept.",
         )
     return totals.filter(pc.invert(is_short))

@@ -6,6 +6,7 @@ import duckdb
 import pytest
 
 from core.errors import Conflict
+from core.operations.admin.backups import back_up, restore
 from core.operations.admin.config import set_setting
 from core.operations.monitoring.problems import dismiss_problems
 from core.operations.running.forgetting import forget_history
@@ -169,3 +170,58 @@ def test_a_replay_blanks_no_match_that_the_history_has_erased(deck, match, last)
     replay(deck, prune=True)
 
     assert column(deck, "SELECT p FROM t ORDER BY time") == [7, 8, None]
+
+
+def lose_a_file(deck, how, total):
+    """The stored total counts 1, 2 and 4. Then the 2 is gone from the history and from the source, and 8 comes."""
+    put(deck, "in/1.csv", "time,s,v", (ago(30), "a", 100), (ago(5), "a", 1))
+    deck.run(files("in/*.csv", series="s"), total, table())
+    backup = back_up(deck.workspace, deck.folder / "backup.tar.gz").path
+    put(deck, "in/2.csv", "time,s,v", (ago(4), "a", 2))
+    put(deck, "in/3.csv", "time,s,v", (ago(3), "a", 4))
+    deck.run()
+    (deck.folder / "in/2.csv").rename(deck.folder / "2.csv")
+    for _ in range(2):
+        if how == "restore":
+            restore(deck.workspace.home, backup)
+        else:
+            clear_state(deck.workspace, "test")
+    put(deck, "in/4.csv", "time,s,v", (ago(2), "a", 8))
+    deck.run()
+
+
+@pytest.mark.parametrize("how", ["restore", "clear"])
+@pytest.mark.parametrize("every", [{"every": "1d"}, {}])
+@pytest.mark.parametrize("is_back", [True, False])
+def test_a_total_stays_while_rows_that_it_counted_have_not_come_again(deck, how, every, is_back):
+    lose_a_file(deck, how, TOTAL | every)
+    reread(deck)
+    replay(deck, prune=True)
+    assert sum(column(deck, "SELECT v FROM t")) == 107
+    assert list(problems(deck)) == ["missing rows" if every else "incomplete"]
+
+    if is_back:
+        (deck.folder / "2.csv").rename(deck.folder / "in/2.csv")
+    else:
+        dismiss_problems(deck.workspace, "test")
+    deck.run()
+
+    assert (sum(column(deck, "SELECT v FROM t")), problems(deck)) == (115 if is_back else 113, {})
+
+
+def test_a_total_that_was_held_back_is_written_though_the_returning_rows_leave_it_as_it_is(deck):
+    lose_a_file(deck, "clear", TOTAL | {"every": "1d", "columns": {"v": "max(v)"}})
+    (deck.folder / "2.csv").rename(deck.folder / "in/2.csv")
+    deck.run()
+    assert column(deck, "SELECT v FROM t ORDER BY time") == [100, 8]
+
+
+def test_a_deleted_line_and_a_whole_day_that_is_gone_hold_back_no_total_after_clearing(deck):
+    put(deck, "in/1.csv", "time,s,v", (ago(30), "a", 100))
+    put(deck, "in/2.csv", "time,s,v", (ago(3), "a", 1), (ago(2), "a", 2))
+    deck.run(files("in/*.csv", series="s"), TOTAL | {"every": "1d"}, table())
+    (deck.folder / "in/1.csv").unlink()
+    put(deck, "in/2.csv", "time,s,v", (ago(3), "a", 1))
+    clear_state(deck.workspace, "test")
+    deck.run()
+    assert (column(deck, "SELECT v FROM t ORDER BY time"), problems(deck)) == ([100, 1], {})
