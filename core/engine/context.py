@@ -25,6 +25,7 @@ from core.engine.step_rejects import StepRejects
 from core.engine.supply import Supply
 from core.errors import PipedeckError, Stopped, explain, suggest
 from core.history.provenance import Provenances
+from core.history.removed_rows import RemovedRows
 from core.secrets.scrubber import Scrubber
 from core.system.privacy import private_folder
 from core.tables.census import Census
@@ -214,6 +215,8 @@ class StepRun:
         self.problems = Problems(node.id, problems, self.now, self.log.warn, scrubber)
         self.horizon = Horizon()
         self.reference: Table | None = None
+        self.removed: RemovedRows | None = None
+        """For a step that matches kept rows with a table."""
         self.supply: Supply | None = None
         """All the input of a target or a costly step, for one that needs more than the rows that it is given."""
         self.is_abandoned = False
@@ -228,7 +231,7 @@ class StepRun:
         """For working out what the step gave before a change. It logs, rejects and saves nothing."""
         run = StepRun(self.node, self._context, is_trial=True)
         run.reference = self.reference if reference is None else reference
-        run.rejects.trial_of = self.rejects
+        run.rejects.trial_of, run.removed = self.rejects, self.removed
         return run
 
     def record(self, table: Table) -> None:

@@ -26,7 +26,7 @@ from core.history.columns import CHANGE, ID, READ_AT
 from core.history.parts import GAPS, INCOMPLETE, Place, time_span
 from core.history.row_log import Increment
 from core.history.scope import Keys, Scope, Spans, WindowScope, spans_of
-from core.tables.matching import among_rows, distinct_rows
+from core.tables.matching import distinct_rows
 from core.tables.table import Table
 from core.tables.window import Window
 
@@ -143,6 +143,7 @@ class CatchUp:
         route, place = self._route, self._place
         changed = [node for node in route.tables if self._feeds[node.id].has_changed_since(place.tables)]
         if changed and (place.change or place.steps):
+            self._context.tells_time = True  # The edit may have removed rows, which only old readings match.
             old = {node.id: self._feeds[node.id].as_of(place.tables) for node in changed}
             references = {
                 step: Table.concat(tables)
@@ -180,11 +181,11 @@ class CatchUp:
         """A row that is removed from a table applies only to new readings, so old ones keep their match."""
         current = {step: self._runs[step].reference for step in former}
         for step, table in current.items():
+            kept = self._runs[step].removed
             assert table is not None
-            if not table.shape.key:
+            if kept is None or not table.shape.key:
                 continue
-            keys = table.data.select(table.shape.key)
-            removed = former[step].filter(pc.invert(among_rows(former[step].data, keys)))
+            removed = kept.note(former[step], table, table.shape.key)
             if len(removed) and removed.data.schema == table.data.schema:
                 self._runs[step].reference = Table.concat([table, removed])
         yield

@@ -1,7 +1,7 @@
 """Moves tables along some routes, from their feeds to their sinks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Protocol
@@ -16,8 +16,8 @@ from core.engine.running.routes import Route
 from core.engine.state import Kind
 from core.engine.step import Stage, Step, Target
 from core.engine.traits import Input
+from core.history.removed_rows import Eras
 from core.tables.census import Census
-from core.tables.matching import among_rows
 from core.tables.spool import Spool, narrowed
 from core.tables.table import Table
 
@@ -38,6 +38,9 @@ class _Station:
     def __init__(self, node: Node, run: StepRun) -> None:
         self.node, self.run = node, run
         self.stage: Stage | None = None
+        self.earlier_stages: dict[int, Stage] = {}
+        """By era, for the readings that still match rows which have been removed from the step's table."""
+        self.eras: Eras | None = None
         self.inputs = {each.step: each for each in node.inputs if each.is_held}
         self.spools = {wire: Spool(wire, run.assignment.scratch / "spools") for wire in self.inputs}
         self.outlets: list[Outlet] = []
@@ -129,6 +132,8 @@ class Flow:
                 station.stage = step.start(station.run)
             self._cleanup.callback(station.stage.close)
             station.run.log.report.status = StepStatus.WAITING
+            if station.run.removed and (reference := station.run.reference) is not None:
+                station.eras = station.run.removed.eras(reference, reference.shape.key)
         return station.stage or Stage()
 
     def _take(self, station: _Station, wire: str, table: Table) -> None:
@@ -138,18 +143,35 @@ class Flow:
                 station.spools[wire].add(narrowed(table, _used(station.inputs[wire], table)))
         else:
             station.run.rejects.notice(table)
-            self._send(
-                station, self._context.worked(station.run, partial(self._stage(station).receive, table))
-            )
+            self._stage(station)
+            self._send(station, self._context.worked(station.run, partial(self._received, station, table)))
+
+    def _received(self, station: _Station, table: Table) -> Iterator[Table]:
+        run, eras = station.run, station.eras
+        if eras is None:
+            yield from self._stage(station).receive(table)
+            return
+        for era, rows in eras.split(table, run.read_times(table)):
+            if era != eras.last and era not in station.earlier_stages:
+                assert isinstance(station.node.step, Step)
+                present, run.reference = run.reference, eras.table(era)
+                try:
+                    station.earlier_stages[era] = station.node.step.start(run)
+                finally:
+                    run.reference = present
+                self._cleanup.callback(station.earlier_stages[era].close)
+            yield from station.earlier_stages.get(era, self._stage(station)).receive(rows)
 
     def _finish(self, station: _Station) -> None:
         for wire, spool in station.spools.items() if len(station.spools) > 1 else ():
             spool.keep_columns(station.run.state[Kind.COLUMNS])
             self._keep_removed_rows(station, wire, spool)
-        finish = partial(self._stage(station).finish, station.spools)
-        self._send(station, self._context.worked(station.run, finish))
-        for spool in station.spools.values():
-            spool.clear()
+        for spools in self._by_era(station):
+            self._send(
+                station, self._context.worked(station.run, partial(self._stage(station).finish, spools))
+            )
+            for spool in spools.values():
+                spool.clear()
         station.run.log.report.status = StepStatus.SUCCEEDED
 
     def _keep_removed_rows(self, station: _Station, wire: str, spool: Spool) -> None:
@@ -159,11 +181,36 @@ class Flow:
             return
         if self.saved_tables is not None:
             self.saved_tables[station.node.id, wire] = list(spool.tables())
-        for former in self.former_tables.get((station.node.id, wire), ()):
-            for table in list(spool.tables()):
-                keys = table.data.select(spool.find(columns))
-                former = former.filter(pc.invert(among_rows(former.data, keys)))
-            spool.add(former)
+        former, removed = self.former_tables.get((station.node.id, wire)), station.run.removed
+        if former and removed is not None:
+            present = Table.concat(list(spool.tables()))
+            spool.add(removed.note(Table.concat(former), present, spool.find(columns)))
+
+    def _by_era(self, station: _Station) -> Iterator[dict[str, Spool]]:
+        """The step's inputs: all at once, or the readings of each era with the table that they match."""
+        run, spools = station.run, station.spools
+        tables = [wire for wire in spools if self._context.assignment.node(wire).gives_all]
+        readings = [wire for wire in spools if wire not in tables and station.inputs[wire].is_independent]
+        if not (run.removed and len(tables) == len(readings) == 1 and spools[readings[0]].rows):
+            yield spools
+            return
+        table, rows = spools[tables[0]], spools[readings[0]]
+        if not (table.columns and (key := table.find(station.inputs[table.step].columns))):
+            yield spools
+            return
+        eras = run.removed.eras(Table.concat(list(table.tables())), key)
+        folder = run.assignment.scratch / "spools"
+        inputs: defaultdict[int, dict[str, Spool]] = defaultdict(
+            lambda: {wire: Spool(wire, folder) for wire in spools}
+        )
+        for each in filter(len, rows.tables()):
+            for era, part in eras.split(each, run.read_times(each)):
+                inputs[era][rows.step].add(part)
+        rows.clear()
+        table.clear()
+        for era in sorted(inputs):
+            inputs[era][table.step].add(eras.table(era))
+            yield inputs[era]
 
     def _send(self, station: _Station, tables: Iterable[Table]) -> None:
         station.run.log.is_recounting = station.is_recounting

@@ -12,7 +12,7 @@ from core.engine.reports import StepStatus
 from core.engine.running import places, repeats
 from core.engine.running.catch_up import CatchUp, kind_of
 from core.engine.running.costly_sink import CostlySink, in_rounds
-from core.engine.running.feeds import Change, Feed
+from core.engine.running.feeds import Change, Feed, shelf_of
 from core.engine.running.flow import Flow
 from core.engine.running.offers import Offers
 from core.engine.running.passes import Passes
@@ -30,6 +30,7 @@ from core.engine.running.watching import Watching
 from core.engine.state import PIPELINE, Changes, Kind, StepState
 from core.engine.step import Source, Step, Target
 from core.history.parts import rows_kept
+from core.history.removed_rows import RemovedRows
 from core.history.shelf import SMALL_FILES
 
 
@@ -44,6 +45,11 @@ class GraphRun:
             for node in nodes
             if is_feed(node) or node.traits.has_reference
         }
+        for node in (node for route in routes if route.tables for node in route.inner):
+            if node.traits.has_reference or len(node.inputs) > 1:
+                run = self._runs[node.id]
+                run.removed = RemovedRows(shelf_of(run), context.started)
+                context.tells_time |= bool(run.removed)
         self._sinks = {route.sink.id: self._sink_of(route) for route in routes}
         self._supplies = Supplies(context, self._runs, self._feeds, self._sinks)
         self._offered = StepState(PIPELINE, context.host, context.assignment.dry)

@@ -123,3 +123,27 @@ def test_a_total_after_a_costly_step_asks_only_about_what_changed(deck, serve):
     put(deck, "a.csv", "time,v", (ago(3), 1), (ago(2), 20), (ago(1), 4))
     deck.run()
     assert (column(deck, "SELECT mm FROM t"), len(asked.calls)) == ([25], 4)
+
+
+@pytest.mark.parametrize("how", [*CALIBRATIONS, "inner"])
+def test_a_removed_row_of_a_table_still_counts_for_the_old_readings_in_a_total(deck, clock, how):
+    def after(gains, hours):
+        clock.advance("1m")
+        put(deck, "gains.csv", "s,gain", *gains)
+        put(deck, "a.csv", *((ago(hours), name) for name in "ABC"), add=True)
+        deck.run()
+        return column(deck, "SELECT mm FROM t")
+
+    *sources, match = CALIBRATIONS.get(how, CALIBRATIONS["join"])
+    match = match | {"how": how} if how == "inner" else match
+    put(deck, "gains.csv", "s,gain", "A,1", "B,10", "C,100")
+    put(deck, "a.csv", "time,s", *((ago(9), name) for name in "ABC"))
+    deck.run(*sources, match, DAILY | {"columns": {"mm": "sum(gain)"}}, table())
+
+    assert after(["B,10", "C,100"], 8) == [221]
+    assert after(["C,100"], 7) == [321]
+    assert after(["C,200"], 6) == [821]
+    replay(deck)
+    assert column(deck, "SELECT mm FROM t") == [821]
+    assert after(["A,2", "C,200"], 5) == [1030]
+    assert after(["C,200"], 4) == [1230]

@@ -1,0 +1,68 @@
+"""The rows that edits have removed from a step's table. The readings from before each edit still match them."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.history.columns import PREFIX, with_values
+from core.history.shelf import Shelf
+from core.tables.matching import among_rows
+from core.tables.schemas import conform_leniently
+from core.tables.table import Table, match_column
+
+_REMOVED, _AT = "removed", f"{PREFIX}removed_at"
+
+
+class RemovedRows:
+    def __init__(self, shelf: Shelf, now: int) -> None:
+        self._shelf, self._now = shelf, now
+
+    def __bool__(self) -> bool:
+        return bool(self._shelf.parts(_REMOVED))
+
+    def note(self, former: Table, present: Table, key: Sequence[str]) -> Table:
+        """Keep the rows whose key an edit has removed, forget those whose key is back, and give the former."""
+        removed = former.filter(pc.invert(among_rows(former.data, present.data.select(key))))
+        known = self._absent_from(present, key)
+        new = conform_leniently(removed.data, present.data.schema)
+        new = new.filter(pc.invert(among_rows(new, known.select(key))))
+        parts = self._shelf.parts(_REMOVED)
+        if len(new) or len(known) != sum(part.rows for part in parts):
+            self._shelf.drop(_REMOVED, parts)
+            if len(rows := pa.concat_tables([known, with_values(new, {_AT: self._now})])):
+                self._shelf.add(_REMOVED, rows)
+        return removed
+
+    def eras(self, present: Table, key: Sequence[str]) -> "Eras":
+        return Eras(self._absent_from(present, key), present)
+
+    def _absent_from(self, present: Table, key: Sequence[str]) -> pa.Table:
+        schema = pa.schema([*present.data.schema, (_AT, pa.int64())])
+        for part in self._shelf.parts(_REMOVED):
+            rows = self._shelf.read(part)
+            if all(match_column(name, rows.column_names) for name in key):
+                rows = conform_leniently(rows, schema)
+                return rows.filter(pc.invert(among_rows(rows, present.data.select(key))))
+        return schema.empty_table()
+
+
+class Eras:
+    """The stretches of time between the removals, numbered from 0. In the last, no removed row applies."""
+
+    def __init__(self, removed: pa.Table, present: Table) -> None:
+        self._removed, self._present = removed, present
+        self._ends = pc.unique(removed[_AT]).sort()
+        self.last = len(self._ends)
+
+    def split(self, rows: Table, read_times: pa.Array | pa.ChunkedArray) -> Iterator[tuple[int, Table]]:
+        eras = pc.search_sorted(self._ends, read_times.cast(pa.int64()), side="right")
+        for era in sorted(pc.unique(eras).to_pylist()) or [self.last]:
+            yield era, rows.filter(pc.equal(eras, era))
+
+    def table(self, era: int) -> Table:
+        """With the rows that were removed after the era."""
+        if era == self.last:
+            return self._present
+        rows = self._removed.filter(pc.greater_equal(self._removed[_AT], self._ends[era])).drop_columns([_AT])
+        return Table.concat([self._present, Table.unpack(rows, self._present.shape)])
