@@ -14,7 +14,7 @@ from core.engine.step import Target
 from core.engine.traits import Repeat
 from core.errors import PipedeckError
 from core.health.records import refresh_series
-from core.operations.running.set_aside import noting_missing_rows
+from core.operations.set_aside import noting_missing_rows
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph
 from core.pipelines.library import SavedLibrary

@@ -125,7 +125,7 @@ def _cleared_positions(db: Session, pipeline: PipelineRow, step: str | None) -> 
 
 def _cleared(db: Session, workspace: Workspace, pipeline: PipelineRow, step: str | None) -> Rewrite:
     """Answers that were paid for go only when their step is named. A target keeps its place unless all goes."""
-    from core.operations.running.set_aside import noting_missing_rows  # It imports pyarrow.
+    from core.operations.set_aside import noting_missing_rows  # It imports pyarrow.
 
     kept = (Kind.PLACE if step else Kind.CACHE, Kind.NUMBERS, Kind.INBOX)
     rewrite: Rewrite = {
