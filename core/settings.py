@@ -48,6 +48,35 @@ Wait = Annotated[Duration, AfterValidator(_a_minute_or_more)]
 
 
 class WorkspaceSettings(BaseModel):
+    """`pipedeck config set KEY VALUE` changes one of these, and `config unset KEY` puts back its default.
+
+    **Mail.** Certificates are always checked. `smtp.security` is one of:
+
+    - `auto`, on port 587: STARTTLS if it is offered, or TLS from the start on port 465. There is no login to
+      another machine without TLS.
+    - `starttls`, on port 587: STARTTLS, or nothing is sent.
+    - `tls`, on port 465: TLS from the start.
+    - `none`, on port 25: plain text, the login included.
+
+    Microsoft 365 and Gmail want a token in place of a password. Set `smtp.client_id`, the secret
+    `smtp_client_secret`, and:
+
+    - For Microsoft 365, `smtp.token_url` to `https://login.microsoftonline.com/TENANT/oauth2/v2.0/token`, and
+      `smtp.scope` to `https://outlook.office365.com/.default`.
+    - For Gmail, `smtp.token_url` to `https://oauth2.googleapis.com/token`, `smtp.grant` to `refresh_token`,
+      and the secret `smtp_refresh_token`.
+
+    **Runs.** Time and memory are checked at least once a second, so a run can pass a limit briefly. Memory
+    counts all child processes. A dry run may start beyond `workers.max`. After 2 minutes without progress a
+    run no longer counts towards it, up to three times that many workers in all. Workers end after 30 idle
+    seconds, the last after 5 minutes, or when a run leaves them above 400 MB.
+
+    **Retention.** `retention.age` also removes old changes of health, and `retention.size` takes the oldest
+    runs of the pipelines that use the most room. Each pipeline keeps its latest run, and dry runs go after an
+    hour. The list of activity is kept for 400 days, or for `retention.age` if that is longer. The service
+    prunes every 5 minutes; without one, `pipedeck run` prunes on every 50th run.
+    """
+
     model_config = ConfigDict(frozen=True, alias_generator=lambda name: name.replace("_", ".", 1))
 
     timezone: Annotated[str, AfterValidator(_known_zone)] = Field(

@@ -1,11 +1,12 @@
 """Writes the reference pages and the pipeline's JSON Schema from the code: `make reference`."""
 
+import inspect
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from itertools import groupby
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -14,10 +15,15 @@ from typer.main import get_command
 
 from console.cli.main import app
 from console.tui import actions
+from core.connections import kinds as connection_kinds
+from core.connections.model import Connection
+from core.engine.expect import Expect
 from core.engine.step import Follower
 from core.operations.authoring.steps import step_kinds
 from core.pipelines.definition import Definition
 from core.pipelines.schema import WithWrittenDefaults, as_written
+from core.settings import WorkspaceSettings
+from core.workspace import Workspace
 
 FOLDER = Path(__file__).with_name("reference")
 NOTICE = "<!-- Written by `make reference`; change the code, not this page. -->"
@@ -27,6 +33,8 @@ def pages() -> dict[str, str]:
     written = {
         "steps.md": _steps(),
         "pipeline.md": _pipeline(),
+        "settings.md": _workspace(),
+        "api.md": _api(),
         "commands.md": _commands(),
         "keys.md": _keys(),
     }
@@ -37,6 +45,10 @@ def pages() -> dict[str, str]:
 def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [headers, ["---"] * len(headers), *rows]
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def _about(model: type[BaseModel]) -> str:
+    return inspect.cleandoc(model.__doc__ or "")
 
 
 def _settings(fields: dict[str, FieldInfo]) -> str:
@@ -105,7 +117,7 @@ def _steps() -> Iterator[str]:
     ]
     yield _table(["Group", "Steps"], links)
     yield "Every step takes these, and `input` if it reads one table:"
-    yield _settings(Follower.model_fields)
+    yield from (_settings(Follower.model_fields), "## expect", _about(Expect))
     for group, members in by_group:
         yield f"## {group.title()}"
         for kind in members:
@@ -120,19 +132,51 @@ def _steps() -> Iterator[str]:
                 for name, field in kind.model.model_fields.items()
                 if (name, field.description) not in inherited
             }
-            yield from (f"### {kind.use}", kind.description, *([_settings(own)] if own else []))
+            yield from (f"### {kind.use}", _about(kind.model), *([_settings(own)] if own else []))
             if titles := [
                 f"[{shared[base].lower()}](#{shared[base].lower().replace(' ', '-')})" for base in bases
             ]:
                 yield f"It also takes the settings of {', '.join(titles)}."
     yield "## Shared settings"
     for model, title in shared.items():
-        yield from (f"### {title}", _settings(model.model_fields))
+        yield from (f"### {title}", _about(model), _settings(model.model_fields))
 
 
 def _pipeline() -> Iterator[str]:
-    yield "# Pipeline settings"
-    yield _settings(Definition.model_fields)
+    yield from ("# Pipeline settings", _about(Definition), _settings(Definition.model_fields))
+    for name in ("health", "notify"):
+        for model in _within(Definition.model_fields[name].annotation, BaseModel):
+            yield from (f"## {name}", _about(model))
+
+
+def _workspace() -> Iterator[str]:
+    yield from ("# Settings", "## The workspace", _about(WorkspaceSettings))
+    yield _settings(WorkspaceSettings.model_fields)
+    yield from ("## Connections", "Every connection takes these:", _settings(Connection.model_fields))
+    for model in connection_kinds.models():
+        yield from (f"### {model.kind}", f"Its `url` is like `{model.example}`.")
+        own = {
+            name: field for name, field in model.model_fields.items() if name not in Connection.model_fields
+        }
+        if own:
+            yield _settings(own)
+
+
+def _api() -> Iterator[str]:
+    from console.api.app import create_app
+    from console.api.metrics import Metrics
+
+    yield from ("# The API's routes", "`GET /openapi.json` has every field.")
+    no_workspace = cast(Workspace, None)  # Describing the routes reads no store.
+    for path, methods in create_app(no_workspace).openapi()["paths"].items():
+        for method, route in methods.items():
+            yield from (f"## `{method.upper()} {path}`", route.get("description", f"{route['summary']}."))
+    gauges = Metrics(service_alive=True, undelivered=0, pipelines=[], sensors=[], alarms=[]).collect()
+    yield "## Metrics"
+    yield _table(
+        ["Gauge", "Labels", "Meaning"],
+        [[f"`{gauge.name}`", ", ".join(gauge._labelnames), gauge.documentation] for gauge in gauges],
+    )
 
 
 def _commands() -> Iterator[str]:
@@ -141,27 +185,30 @@ def _commands() -> Iterator[str]:
         "`pipedeck` alone opens the console. Every command takes `--home DIR` and `--help`. The exit status is "
         "0 when it is done, 1 when the work failed and 2 when the request was wrong."
     )
-    yield _table(["Command", "Options", "Does"], _command_rows(get_command(app), ""))
+    yield (
+        "With `--json`, a command prints one JSON value, with times in UTC. One that destroys asks first, "
+        "unless it has `--yes`."
+    )
+    yield from _command_sections(get_command(app), "")
 
 
-def _command_rows(group: Any, prefix: str) -> Iterator[list[str]]:
+def _command_sections(group: Any, prefix: str) -> Iterator[str]:
     for name, command in sorted(group.commands.items()):
         if hasattr(command, "commands"):
-            yield from _command_rows(command, f"{prefix}{name} ")
+            yield from _command_sections(command, f"{prefix}{name} ")
         elif not command.hidden:
-            arguments = [
-                each.metavar or each.name.upper()
-                for each in command.params
-                if each.param_type_name == "argument"
-            ]
-            options = [
-                f"`{max(each.opts, key=len)}`" for each in command.params if each.param_type_name == "option"
-            ]
-            yield [
-                f"`{' '.join([prefix + name, *arguments])}`",
-                " ".join(options),
-                " ".join(command.help.split()),
-            ]
+            usage, options = [prefix + name], []
+            for each in command.params:
+                option = max(each.opts, key=len)
+                if each.param_type_name == "argument":
+                    usage.append(each.metavar or each.name.upper())
+                elif option in ("--json", "--yes"):
+                    usage.append(f"[{option}]")
+                else:
+                    options.append(f"- `{option}` {each.help or ''}".rstrip())
+            yield from (f"## {prefix}{name}", f"`pipedeck {' '.join(usage)}`", inspect.cleandoc(command.help))
+            if options:
+                yield "\n".join(options)
 
 
 def _keys() -> Iterator[str]:

@@ -49,7 +49,23 @@ EVERY_COLUMN = "*"
 
 
 class Expect(BaseModel):
-    """The least that a step must give for its rows to be published."""
+    """The least that a step must give for its rows to be published.
+
+    Without it, the usual number of rows and of values in each column is the median of the last five published
+    runs.
+
+    - A count has collapsed if over half of it is missing, and more than chance explains: 2 in place of 10
+      has, and 3 in place of 8 has not. So has none in place of 3 or more. A column that is usually under half
+      full is not judged.
+    - A fall is usual if two of the last 100 days went as low, so a list that empties every weekend needs
+      approval twice.
+    - An edit starts the learning anew, for that step and those after it, except after a refusal. A dry run
+      shows whether an edit mends the fault, unless the pipeline has a step such as `request`.
+    - A limit takes the place of the learned one, and later steps may shrink along with it. On a target, it
+      stands for all the steps before it. `expect: off` turns off both parts.
+    - Where a source gives only what is new, a limit applies to the rows that the target has not yet had, so
+      `rows: 1` fails a poll that brings nothing.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 

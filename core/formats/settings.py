@@ -58,6 +58,38 @@ Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str
 
 
 class ReaderSettings(BaseModel):
+    """The reader finds the table by the shape of its rows.
+
+    It skips titles, preambles, comments, unit lines, empty rows and repeated headers. Where a header comes
+    again with other columns, units, station or zone, the rows under it go by it. A line that does not fit is
+    a reject: a remark, a row with too few or too many cells, a row of totals, a footnote or a second table.
+    Besides the formats of `format`, it reads Excel 2003 XML, Campbell's TOB1, and gzip. A workbook needs
+    `sheet` if its table is hidden, or if several sheets hold readings.
+
+    **Names**
+
+    - Columns are named by the header, or else by a list of fields or numbered comments such as
+      `# Col. 2: Wind (m/s)`. Where names repeat, the row above is joined on: `North level`, `South level`.
+      The rest are `column_1`, `column_2` and so on.
+    - Names match whatever their letter case or padding, and a column that a pipeline has had keeps its name.
+      If only their order tells columns apart and their number changes, the run asks for `header_line`.
+    - Headings that differ only in a serial number, as in `Abs Pres, kPa (LGR S/N: 20001)`, fill one column.
+      If `VW` changes its unit from digits to Hz, the new readings go to a column `VW (Hz)`.
+    - Nested objects become columns such as `location_lat`, and parallel lists are read as columns. Other
+      lists stay lists, for `explode`. In XML, attributes and child elements are columns, and an element's own
+      text is `value`.
+    - A label is what a file says of all its rows: `station`, `serial_number`, the `member` of a zip archive,
+      or any note by its key, such as `project_id` for `Project ID: 12`. `pipedeck peek --json` lists them.
+
+    **Limits.** Delimited text, JSON Lines and Parquet can have any size. XML never loads an outside entity.
+
+    - A line: 16 MB. Nesting: 64 levels.
+    - A JSON, XML, HTML or xlsx file, which is held in memory: 512 MB. Cells in a sheet: 50 million.
+    - Files in a zip archive: 10,000. Unpacked size of gzip, zip or xlsx: 128 MB, or 200 times the packed size
+      if that is more.
+    - A preamble: 3,000 lines or 512 KB, unless `header_line` is set.
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
     format: Annotated[Format, BeforeValidator(_format)] | None = Field(

@@ -105,7 +105,25 @@ class Limits:
 
 
 class HealthPolicy(BaseModel):
-    """When a pipeline has a problem."""
+    """When a pipeline has a problem.
+
+    - `errored_after` is 1, 2, 3, 5 or 10. A run that failed or was interrupted by a crash is a failure, also
+      on a closed day. A stopped run, a resync, a backfill, a replay and a dry run are neither failures nor
+      successes.
+    - The default `stale_after` is kept within 1h to 1w. It is off with no schedule, or with a gap of a week
+      or more. Turning it off does not turn off `silent_after`.
+    - The stale timer starts at the last success, or else at the pipeline's creation. The stale and silent
+      timers stop during a pause and start anew after it, except those that had run out. A closed day lasts
+      from midnight to midnight in the workspace's zone, and what was stale before it stays stale.
+    - A series' usual gap is the second longest of its last five waits, so one outage does not stretch it. If
+      a first load finds that one logger ended 18 days ago while the others are current, that logger is silent
+      at once. An archive in which every series is old is not.
+    - Rejects are judged over each step's last 20 runs that brought rows, and a row or an item that fails in
+      every run counts once. By default, a step has a problem when it rejects clearly more than 10%: 3 of 10
+      rows are not enough, and 9 of 30 are. So has any step but `check` with new rejects in 5 of those runs.
+      The problem ends after five runs within the limit, or when the rejects are all mended, retried or
+      dismissed.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 

@@ -75,7 +75,22 @@ Tags = Annotated[list[Line], BeforeValidator(lambda tags: [tags] if isinstance(t
 
 
 class Definition(BaseModel):
-    """A schedule, a health policy, who to notify, and a list of steps."""
+    """A schedule, a health policy, who to notify, and a list of steps.
+
+    - A file is UTF-8 or UTF-16, up to 5 MB, 50 levels deep and 200 steps. In it, `007`, `NO`, `off` and
+      `2026-01-02` stay text.
+    - `every` is a second or more, such as `10s` or `1h30m`. Restarts and runs by hand do not move it.
+    - `cron` also takes `@hourly`, `@daily`, `@weekly`, `@monthly` and `@yearly`. A time that a clock change
+      skips runs when the gap ends, and one that occurs twice runs once.
+    - A pause stops a scheduled run that is still queued, and its slots are not caught up. If the clock is set
+      back by more than a minute, schedules go on from the new time.
+    - The nightly resync also covers earlier nights that were missed or did not succeed.
+    - A run that passes `max_rejects` still delivers its sound rows, but publishes no replacement and saves no
+      further position. A run also fails if a block, or a step such as `request`, fails on all of three or
+      more rows.
+    - `recorded_rows` is at most 64 MB a step. Every reject is recorded.
+    - Steps that gather their input spill to disk, and plan for a run of 1 GB, or of `memory`.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 

@@ -110,7 +110,32 @@ class MailedReport(BaseModel):
 
 
 class Notices(BaseModel):
-    """Who is told about a pipeline's runs and about changes in its health."""
+    """Who is told about a pipeline's runs and about changes in its health.
+
+    - New data is rows or items that are new or changed. A dry run sends nothing. Alerts go to `email.to`
+      whatever `when` says, and each address gets its own mail.
+    - A file in `attach` is read when the mail goes. If it is missing, or all are over 18 MB, the mail says
+      so.
+    - In the run webhook, `newItems` counts the new, changed or withdrawn items of the dataset or project that
+      the run fed, or else its new or changed rows. The checklist counts cover just those items. `projectId`
+      is 0 if the run fed no project. A successful run into a project adds `snapshot`, such as `run-8806`.
+    - The alert webhook gets `event` (`alert` or `recovery`), `incidentId`, `cause`, `since`, `summary`,
+      `text` and `pipelines`, each with `id`, `name`, `health` and, in an alert, `reason`. A recovery also has
+      `incidentIds`, with every incident that it ends. A test has the event `test`.
+    - Failures share an incident if they are on the same secret, connection or host, or on a full disk, the
+      store or the key file. So do pipelines found stale in the same minute with no failed run, and series
+      that go silent together. Any other problem has its own.
+    - An alert waits 5 seconds after each pipeline joins, a minute at most, so that it can name those that
+      fail together. Later ones alert only addresses that have not been told. They start a new incident if the
+      open one has only paused pipelines left, or if a pipeline left it over an hour ago.
+    - So that one fault pages once, a target that is behind alerts after `errored_after` runs. Series that go
+      quiet because runs are not working alert once the source is heard from again.
+    - If an outage ends while a sensor is still dead, the recovery waits for the sensor, and one notice covers
+      both incidents. Stopping a hung run or deleting a pipeline is no recovery.
+    - A notice that fails is tried again after a tenth of its age, from 5 seconds up to 15 minutes, and
+      whenever the service starts. Mail that is turned down for good waits for `notify retry` or the next
+      start. A repeat has the same `Message-ID` or `Idempotency-Key`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

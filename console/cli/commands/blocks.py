@@ -50,7 +50,20 @@ def add(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Register a script, or update its registration."""
+    """Register a script, or update its registration.
+
+    The command is the words after --, or else the Dockerfile's last ENTRYPOINT or CMD, or the folder's only
+    script. It runs in the folder, with no shell. Python is --interpreter, or else .venv or venv in the
+    folder, or python3 on the service's PATH. A shell script finds the --interpreter first on its PATH.
+
+    The mode is --mode, or else `operatesOn` in parameters.json, or whether the script mentions --in-file or
+    --in-directory; otherwise standalone. Parameters come from parameters.json, as an object or a bare array,
+    and from each {name} in the command.
+
+    The block's own files are those that its command names; the scripts, models and YAML, TOML or INI files in
+    its folder that those import or name; and parameters.json, the Dockerfile and requirements.txt. So blocks
+    can share a folder with each other and with your training code.
+    """
     from core.operations.data.blocks import add_block
 
     workspace = workspace_of(context)

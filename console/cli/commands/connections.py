@@ -161,7 +161,11 @@ def test(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Log in and change nothing. With --set or --ask, try those without saving them. Exits 1 if it fails."""
+    """Log in and change nothing. With --set or --ask, try those without saving them. Exits 1 if it fails.
+
+    The failure is `unreachable`, `untrusted`, `refused_login` or `no_permission`. A test cannot tell whether
+    an API would take a write. --trust never approves a key that has changed.
+    """
     from core.operations.connections import editing, reaching
 
     workspace = workspace_of(context)

@@ -67,7 +67,14 @@ def peek(
 
 @commands.command(context_settings=_MORE_FILES)
 def new(context: typer.Context, file: File, settings: Settings = None) -> None:
-    """Print a pipeline that loads a file into SQLite. Save it, adjust it and apply it."""
+    """Print a pipeline that loads a file into SQLite. Save it, adjust it and apply it.
+
+    It chooses `time`, `series`, `split_units` and `missing` from the rows, and lists in comments what to
+    check. Words such as ERR and runs of nines such as -999 count as missing; other suspects, such as -6999,
+    get a comment. If no time and series tell the rows apart, it appends them. It replaces the table only for
+    a single file that lists things by name and has no time. Of a folder or a quoted pattern, it samples the
+    newest file.
+    """
     from core.operations.authoring.files import propose_pipeline
     from core.pipelines.files import write_yaml
 

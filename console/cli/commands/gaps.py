@@ -25,7 +25,12 @@ def gaps(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """List the holes in each series and in each of its channels, measured against its own rhythm."""
+    """List the holes in each series and in each of its channels, measured against its own rhythm.
+
+    A gap is a wait of more than one and a half times the series' median wait, found to the minute, in the 400
+    days before the source's newest reading. With --to, the time since a series' last reading counts too. For
+    several readings a minute, the counts of missing and late ones assume even spacing.
+    """
     from core.operations.moments import parse_moment
     from core.operations.monitoring.sensors import list_gaps, list_series
     from core.operations.sensors.listing import list_sensors

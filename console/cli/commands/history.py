@@ -64,7 +64,12 @@ def forget(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Erase rows from the history for good. Targets and backups keep theirs."""
+    """Erase rows from the history for good. Targets and backups keep theirs.
+
+    A digest of each erased row stays for 400 days, so that it is not delivered again if the source repeats
+    it. The rows that runs recorded are not touched. A forgotten series counts in no total that is made anew,
+    and a replay leaves in the targets what erased rows made, even with --prune.
+    """
     from core.operations.moments import parse_moment
     from core.operations.monitoring.details import get_pipeline
     from core.operations.running.forgetting import forget_history
@@ -125,6 +130,9 @@ def reread(
     """Read again all that the sources still have, with today's settings, and mend the history and the targets.
 
     A source that is asked by time goes back to the first time that is kept, or to --from.
+
+    It counts the rows that it could not read again, and keeps as rejects those that a new time displaces. A
+    target that appends is left as it is.
     """
     from core.operations.moments import parse_moment
     from core.operations.running.replays import plan_reread

@@ -88,7 +88,11 @@ def mute(
     duration: Annotated[str, typer.Argument(metavar="[DURATION]", help="Such as 2h, or off.")] = "1h",
     note: Annotated[str | None, typer.Option(help="A line for whoever looks next.")] = None,
 ) -> None:
-    """Acknowledge one incident, and keep it quiet for a time. Other alerts still come through."""
+    """Acknowledge one incident, and keep it quiet for a time. Other alerts still come through.
+
+    It holds the incident's unsent alerts, drops its pipelines' mail about failed runs, and covers the same
+    cause coming back. The recovery is still sent.
+    """
     from core.operations.monitoring.incidents import mute_incident
 
     workspace = workspace_of(context)

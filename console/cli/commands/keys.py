@@ -75,7 +75,11 @@ def code(
     url: Annotated[str | None, typer.Option(help="Where callers reach the API, as behind a proxy.")] = None,
     json: Json = False,
 ) -> None:
-    """Print curl, Python and Node.js samples that run a pipeline."""
+    """Print curl, Python and Node.js samples that run a pipeline.
+
+    They read the key from PIPEDECK_API_KEY, and need no package. The curl one starts a run. The other two
+    also wait for it, and exit with 1 unless it succeeded.
+    """
     from core.operations.edge_impulse.code_samples import code_samples
 
     samples = code_samples(workspace_of(context), name, url)

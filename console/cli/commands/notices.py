@@ -29,7 +29,10 @@ def test(
     to: Annotated[str | None, typer.Option(help="Only mail this address.")] = None,
     json: Json = False,
 ) -> None:
-    """Send a test the way that real notices go, and show each answer."""
+    """Send a test the way that real notices go, and show each answer.
+
+    It tries every alert route and the heartbeat; with NAME, that pipeline's routes and its run webhook.
+    """
     from core.operations.monitoring.notices import try_routes
 
     trials = try_routes(workspace_of(context), name, to)
@@ -85,7 +88,10 @@ def discard(
     ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...", help="By default, all.")] = None,
     yes: Yes = False,
 ) -> None:
-    """Give up on notices that cannot be delivered."""
+    """Give up on notices that cannot be delivered.
+
+    A notice keeps the address that it was written for, so use this after you have corrected one.
+    """
     from core.operations.monitoring import notices
 
     confirm(f"Discard {'these notices' if ids else 'every notice that is still to go'}?", yes)

@@ -49,7 +49,12 @@ def show(context: typer.Context, name: Name, as_json: Json = False) -> None:
 def add(
     context: typer.Context, file: Annotated[Path, typer.Argument(help="As `presets show` prints.")]
 ) -> None:
-    """Add a preset of your own, or replace one. Its pipelines use it from their next run."""
+    """Add a preset of your own, or replace one. Its pipelines use it from their next run.
+
+    In the file, `settings` are those of read_http or write_http, with addresses relative to the connection.
+    `login` and `asks` list what the connection and the step should give, such as `with.units` for a
+    {{ units }} that you leave open. A preset holds no secret.
+    """
     from core.operations.presets.catalog import add_preset
 
     say("added the preset", strong(add_preset(workspace_of(context), file)))

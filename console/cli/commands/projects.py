@@ -29,7 +29,11 @@ def export(
     tag: Annotated[str | None, typer.Option(help="Export this snapshot, with a manifest.json.")] = None,
     json: Json = False,
 ) -> None:
-    """Write a project's samples as a folder for each category, with Edge Impulse's info.labels."""
+    """Write a project's samples as a folder for each category, with Edge Impulse's info.labels.
+
+    The manifest gives each sample's path, SHA-256 digest, label, split, group, item and source, the run that
+    made it, and the versions of its blocks.
+    """
     from core.operations.data.projects import export_project
 
     info = export_project(workspace_of(context), name, folder, tag)

@@ -35,7 +35,17 @@ def set_value(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Set or replace a secret, from a hidden prompt or standard input."""
+    """Set or replace a secret, from a hidden prompt or standard input.
+
+    A credential that is typed into a pipeline becomes a secret too. These are taken for credentials: in any
+    setting, text body or block argument, a value with a name such as Authorization, Cookie, password, token,
+    secret or api_key; a URL's login; the token of a Slack or Discord webhook; a UUID in the path of a
+    webhook, heartbeat or login; the user of `auth.basic` with no password; and a block's `secret` parameters.
+
+    So is every fixed value in a header, in the fields of `auth.login`, or in the query of a webhook or
+    heartbeat, unless its name describes the request, as Accept, X-Station and username do. Elsewhere, it is
+    what looks generated and has no id's name: 20 or more mixed letters and digits, or a prefix such as sk_.
+    """
     from core.operations.admin.secrets import set_secret
 
     if context.args:

@@ -81,7 +81,11 @@ def stop(context: typer.Context) -> None:
 
 @service.command()
 def install(context: typer.Context) -> None:
-    """Write a systemd user unit, so that the service outlasts logouts and reboots."""
+    """Write a systemd user unit, so that the service outlasts logouts and reboots.
+
+    The unit keeps this shell's PATH, zone and locale, and its variables for proxies, certificates, AWS,
+    PostgreSQL and CUDA, in the workspace's private service.env. Install it again when you change one.
+    """
     from core.operations.admin.service import install_service
 
     unit, next_commands = install_service(workspace_of(context))

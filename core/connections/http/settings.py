@@ -79,7 +79,11 @@ class HttpModel(BaseModel):
 
 
 class RequestSettings(HttpModel):
-    """What to send. Each text may hold `{{ name }}`."""
+    """What to send. Each text may hold `{{ name }}`.
+
+    Values are encoded for their place, and a parameter with no value is left out. A request has one body at
+    most.
+    """
 
     url: UrlTemplate = Field(description="The web address.")
     method: Method | None = Field(None, description="By default GET, or POST when there is a body.")
@@ -181,7 +185,26 @@ class Auth(HttpModel):
 
 
 class ClientSettings(HttpModel):
-    """How a step's requests are made."""
+    """How a step's requests are made.
+
+    - `oauth2` and `login` log in once a run, again shortly before the token's `expires_in` is up, and again
+      when the server ends the session. Cookies last for the run.
+    - A login form's page is opened first, and the form is sent with its hidden fields, such as a CSRF token.
+      The login fails if the next page shows the form again, reports an error, or offers a login and no
+      logout. `welcome` replaces those signs.
+    - A server that is unreachable or busy is asked again. After a timeout, a cut answer or a 500, 502 or 504,
+      only a request that is harmless to repeat is. A `Retry-After` of up to an hour is waited out; the run
+      shows the wait, and can be stopped in it.
+    - Steps with the same server, `rate` and secrets share that rate. `max_size` applies to the unpacked
+      answer, and `ca_file` takes the place of the system's and the public authorities.
+    - `HTTPS_PROXY`, `HTTP_PROXY` and `ALL_PROXY` in the service's environment name an HTTP proxy; SOCKS is
+      refused. `NO_PROXY` takes names, `name:port` and ranges such as `192.168.0.0/16`. Loopback never goes
+      through a proxy.
+    - An address from a row, a page or a redirect may reach a private network only if its host stands in one
+      of the pipeline's `url` settings or in `allow_hosts`. Behind a proxy, that check sees the name's
+      addresses and not the proxy's connection, and a name that this machine cannot look up needs
+      `allow_hosts`.
+    """
 
     auth: Annotated[Auth | None, Role.TRANSPORT] = Field(
         None, description="How to log in: basic, bearer, oauth2 or login."

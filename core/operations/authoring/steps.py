@@ -15,6 +15,7 @@ class StepKind:
     group: str
     summary: str
     description: str
+    """The first two paragraphs of the step's docstring. The reference has the rest."""
     model: type[BaseModel]
 
 
@@ -22,7 +23,7 @@ def step_kind(use: str) -> StepKind:
     if use not in GROUP_OF:
         raise NotFound(f"There is no step {use}.", suggest(use, GROUP_OF))
     model = step_class(use)
-    description = inspect.cleandoc(model.__doc__ or "")
+    description = "\n\n".join(inspect.cleandoc(model.__doc__ or "").split("\n\n")[:2])
     return StepKind(
         use, GROUP_OF[use], description.partition("\n")[0].partition(". ")[0].rstrip("."), description, model
     )

@@ -58,6 +58,53 @@ class Block(Follower, Stocked, Planned):
 
     It starts when every step before it has finished. An item is processed again only if it or the block has
     changed. One that fails is a reject, and is tried again on the next run.
+
+    **Arguments.** After the standard ones come `cliArguments`, the parameters and the step's `arguments`. A
+    `boolean` parameter is `1` or `0`, and a `flag` is there or not. One whose default is empty may be left
+    empty: a `string` is then passed as it is, and a number or a choice is left out. A `secret` parameter is a
+    variable, by default with the workspace's secret of the same name; `"{{ secret.OTHER }}"` chooses another.
+    `--metadata` is left out if the item has none, or if `indMetadata` is false. In the script of `sh -c "…"`,
+    each `{name}` is quoted for you.
+
+    **Variables**
+
+    - `EI_LAST_SUCCESSFUL_RUN`: when the step last began work that it finished, or `1970-01-01T00:00:00.000Z`.
+    - `EI_API_ENDPOINT`: this workspace's API, if `api.port` is set. `EI_ORGANIZATION_ID` is `1`, and
+      `EI_API_KEY` is `none` unless the block declares a secret of that name.
+    - `EI_INGESTION_HOST`, `EI_INGESTION_ENDPOINT`: a name that never resolves, so that no SDK uploads by
+      default.
+    - The secrets of `requiredEnvVariables` and of `block add --secret`.
+    - `TMPDIR`: a private folder, removed when the step ends or its worker is killed.
+    - Inherited: `PATH`, `HOME`, `USER`, `LANG`, `LC_*`, `TZ`, `LD_LIBRARY_PATH` and `CUDA_VISIBLE_DEVICES`.
+
+    **Input and output**
+
+    - The input is a copy, with the item's path and the file's date. Nothing lies beside it, and there is no
+      `/mnt/s3fs`. Files that a `file` or `directory` block makes are private to your user, wherever it puts
+      them.
+    - Hidden files are no output. If two files of one item give output of the same name, each file's output
+      goes into a folder named after it. Items keep their order, whatever `parallel` is.
+    - In `ei-metadata.json`, the action `add` merges, `replace` clears first, and `replace-checks` first
+      clears the keys that start with `ei_check`. Values are kept as text, also in the dataset that the item
+      came from.
+    - The reason for a failed rule is `ei_reason_RULE`, or else the last printed line with the rule's name, or
+      the last line.
+    - A step sees a dataset's items without the metadata that it or a later step wrote. So a block never sets
+      itself off again, and a rule that you take out of a script goes from the dataset too.
+    - An item that fails, no longer meets the `filter` or gives no output has its earlier output withdrawn. A
+      standalone block that fails, fails the run.
+
+    **Kept output.** Each item's latest output and log stay in the workspace. Each run of the step removes
+    those older than `retention.age`, and the oldest beyond `retention.size`. It keeps what that run has
+    passed on, and what a later step has rejected or has yet to finish. Output that is gone is made again if a
+    later step needs it, as long as the source file or a dataset's copy is there.
+
+    **Steps copied from Edge Impulse.** A filter and a target with no block become `read_dataset`.
+    `outputDatasetName`, `outputPathInDataset` and `outputDatasetPathRule` become `write_dataset`. `projectId`
+    or `newProjectName`, `category` and `label` become `write_project`, or with `connection`,
+    `write_edge_impulse`. `transformationBlockId`, `filter`, `pathFilters`, `parameters`, `extraCliArguments`
+    and `transformationParallel` go to this step. `projectApiKey` and `projectHmacKey` are not stored, and a
+    `builtinTransformationBlock` is an error.
     """
 
     block: Annotated[str, Role.BLOCK] = Field(description="The block's name or number.")

@@ -61,6 +61,12 @@ class ListFiles(Source, Stocked, Planned):
     """Make an item of each new or changed file, or folder, once nothing is writing to it.
 
     The item's name is its path from the first wildcard on. The files themselves are never changed.
+
+    - Paths are local, and wildcards ignore letter case. Hidden files, `Thumbs.db` and names that end in
+      `.part`, `.tmp` and the like are passed over.
+    - Links within a folder are followed, unless they lead back to a folder above. A broken link makes its
+      item a reject.
+    - The run's log and `pipedeck plan` say how many items are ready, waiting for a sidecar or still growing.
     """
 
     path: str = Field(description="A folder, or a pattern such as incoming/*/*.wav or incoming/**/*.wav.")

@@ -41,6 +41,19 @@ class ReadDataset(TypedSource, Stocked, Planned):
     """Read all that a dataset holds now: its items, or its rows.
 
     Rows keep their types, key, time and series, unless this step sets them anew.
+
+    An item filter, here or in any other step or command, has these parts:
+
+    - Fields: `dataset`, `id`, `name`, `created`, `total_file_count`, `total_file_size`, `metadata->key`,
+      `label`, `file_name` and `file_names`. `id`, `created` and `dataset` have a meaning only where the
+      filter selects from datasets. Edge Impulse's `bucket` fields are refused.
+    - Comparisons: `=`, `!=`, `<`, `<=`, `>`, `>=`, `LIKE`, `IN`, `BETWEEN`, `IS NULL` and `CONTAINS`, joined
+      by `AND`, `OR` and `NOT`.
+    - `= 1` compares numbers, and `= '1'` text. `LIKE` ignores the case of ASCII letters.
+    - Any comparison with a missing key is false. A dot in a key is written `_`.
+    - A test of `file_name` keeps the item, but only its matching files.
+
+    `path_filters` selects by path instead, with the wildcards of `.gitignore`.
     """
 
     dataset: str = Field("", description="The dataset's name. A filter on items may name it instead.")

@@ -39,6 +39,14 @@ class ReadMqtt(Connected, BrokerSettings, PushedSource):
     """Read the messages of an MQTT broker. The service stays connected, and starts a run soon after they come.
 
     Each row has its `topic`. For messages with no time of their own, set `time: received_at`.
+
+    - A message is JSON, a lone value, or any format of the reader. One that gives no row is a reject. Each
+      topic is a series.
+    - With `time: received_at`, retained messages are passed over, and a backlog gets the time at which it
+      arrives.
+    - A broker that is down for ten seconds fails runs until it is back. A session that it has lost is a
+      problem.
+    - An inbox that reaches `inbox_size` is a problem. Messages then stay with the broker.
     """
 
     kinds: ClassVar[tuple[str, ...]] = ("mqtt",)

@@ -21,7 +21,10 @@ _SHARE_OF_MEMORY = 16
 
 
 class Collect(GatherOne):
-    """Gather rows into lists, one for each group, in their order. With `size`, `part` numbers a group's lists."""
+    """Gather rows into lists, one for each group, in their order. With `size`, `part` numbers a group's lists.
+
+    One list may take a sixteenth of the pipeline's `memory`, or else of 1 GB. `by` becomes the key.
+    """
 
     by: Names = Field([], description="The columns to group by; none makes one group of all rows.")
     into: str = Field("rows", description="The new column of lists.")

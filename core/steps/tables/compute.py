@@ -16,6 +16,19 @@ class Compute(Transform):
 
     A row whose value cannot be worked out, as in a failed cast or a division by zero, is a reject.
     Besides DuckDB's functions there are `parse_number(text)`, `parse_currency(text)` and `squish(text)`.
+
+    - `parse_number` reads `1.299,00 €` and `$1,299.00` as 1299.0. Text with no number, two, a shortened one
+      (`1.2k`), or one such as `1.299` that fits both marks, makes a reject. `parse_number(text, mark := ',')`
+      names the decimal mark.
+    - `parse_currency` gives `EUR` for `3 €`. A sign that many currencies share, such as `$`, stays as it is.
+    - `squish` trims text, and turns each run of spaces into one.
+    - In every step's expressions, `AND` and `OR` stop at the part that decides, so
+      `x <> 'n/a' AND x::DOUBLE > 1` rejects no `n/a`. Inside `NOT (…)` or a function they do not. Outside
+      `compute`, a division by zero gives a missing value.
+    - Common column names that SQL reserves, such as `at` and `from`, need no quotes. A date that is compared
+      with a time stands for its midnight in the workspace's zone.
+    - `now()` and `current_date` give the time of the run that first read the row. A total over all rows that
+      uses them, as for the last 24 hours, has its source read whole on each run.
     """
 
     columns: dict[str, Expression] = Field(min_length=1, description="SQL expressions, by column name.")

@@ -38,6 +38,9 @@ class Join(Gather):
 
     A right column whose name is taken gets the right step's id after it. The step reports how many rows
     matched on each side, and how many keys repeat.
+
+    The result has the left table's key if no right key repeats. A right or full join has the join's key if
+    none repeats.
     """
 
     left: Annotated[str | None, Role.INPUT] = Field(

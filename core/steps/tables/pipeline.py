@@ -14,6 +14,9 @@ class Pipeline(Transform):
 
     The table goes to the other pipeline's first step; if that is `rows`, it takes their place. Its steps
     show in this run, and their state is this pipeline's.
+
+    They are taken as saved at the time of the run, and get ids such as `clean/compute`. A pipeline that
+    starts with `rows` can also be run alone on those; give it `every: never`.
     """
 
     pipeline: Annotated[str, Role.CHILD] = Field(

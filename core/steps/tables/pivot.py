@@ -19,7 +19,10 @@ MOST_COLUMNS = 2000
 
 
 class Pivot(GatherOne):
-    """Turn rows into columns: one row for each `by`, and one column for each value in `names`."""
+    """Turn rows into columns: one row for each `by`, and one column for each value in `names`.
+
+    It makes up to 2,000 columns. `by` becomes the key.
+    """
 
     by: Names = Field(min_length=1, description="The columns that identify a row of the result.")
     names: str = Field("name", description="The column whose values name the new columns.")

@@ -31,6 +31,22 @@ class Sensors(SensorSettings, Calibrator):
     """Turn loggers' rows into calibrated, flagged readings, by a register that you keep in a spreadsheet.
 
     It gives `sensor`, `time`, `value`, `unit`, `raw`, `flag` and `note`. An edit to the register reaches old readings.
+
+    In the register, `series` is the logger as `pipedeck sensors` names it. A row holds from its `from`, in
+    the workspace's zone, until the sensor's next row or its own `to`. `formula` is an expression or the name
+    of one, and `raw` if empty. The other columns are its constants. For example:
+
+    - Geokon, linear: `G * (raw - R0) + K * (temp - T0) - (baro - B0)`. A vented sensor has no last term.
+    - Geokon, polynomial: `A * (raw^2 - R0^2) + B * (raw - R0)`, and the same corrections.
+    - Soil Instruments: `G * (R0 - raw)`.
+    - Roctest, from a pressure: `raw - P0 - CT * (temp - T0) - (baro - B0)`. Its vibrating-wire units are
+      1.0156 times digits.
+    - A logger that gives hertz: `digits(raw)`, which is Hz² / 1000, in place of `raw`.
+    - A thermistor, in °C: `thermistor(raw)` for the usual 3 kΩ, or else `thermistor(raw, A, B, C, D)`.
+    - A flow from a level: `rating(raw, 'weir')`. Outside the table in `ratings`, the value is missing.
+
+    Each test takes one threshold, or `{suspect: …, fail: …}`. Flags do not depend on how readings were split
+    into runs, so `flat_for` goes by time where `ioos_qc` counts readings.
     """
 
     input: Annotated[Names, Role.INPUT] = Field(

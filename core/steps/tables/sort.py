@@ -15,7 +15,11 @@ from core.tables.table import Table, fold, match_column
 
 
 class Sort(GatherOne):
-    """Order the rows. Ties keep their order, and missing values come last."""
+    """Order the rows. Ties keep their order, and missing values come last.
+
+    It works on the rows of one run, unless a later step needs all of them. To keep the highest of each group,
+    use `aggregate` with `max` or `arg_max`.
+    """
 
     by: Names = Field(min_length=1, description="Columns, each with `desc` after it for the largest first.")
 

@@ -21,7 +21,11 @@ _TIME = "__time"
 
 
 class Union(Gather):
-    """Stack tables in the order given, matching columns by name. A column that one lacks is empty there."""
+    """Stack tables in the order given, matching columns by name. A column that one lacks is empty there.
+
+    The key is kept with `source_column`, or if all inputs agree on it, have a series, and no two sources give
+    one series for the same span of time. Otherwise it is lost.
+    """
 
     inputs: Annotated[Names, Role.INPUT] = Field(min_length=2, description="The steps whose rows to stack.")
     source_column: str | None = Field(

@@ -29,6 +29,16 @@ class WriteDataset(TableTarget):
 
     Rows are kept by their key. Items follow their source and every edit to the pipeline. One takes the place
     of the item with its name, unless that is a file from another folder, or the output of another step.
+
+    - Of two items with one name, the later is a reject if both are your own files from different folders, or
+      if either is a block's output and they come from different steps or by hand. `folder` keeps them apart.
+      A pipeline that reads a dataset may replace any item in it.
+    - Each pipeline withdraws only what it put in. What came through `request`, `geocode` or `places` is
+      replaced when it comes again, but not withdrawn.
+    - If an edit withdraws the last copy of a deleted file, undoing the edit within `retention.age` brings it
+      back.
+    - Rows are kept in an SQLite file in the workspace, and their lists and nested values come back as JSON
+      text. A dataset holds rows or items, never both.
     """
 
     dataset: str = Field(min_length=1, description="The dataset's name. It is made on first use.")

@@ -29,6 +29,11 @@ class Geocode(ProviderStep):
     """Add the `latitude`, `longitude`, `matched_address` and `match` (its quality) of each row's address.
 
     They are empty where nothing is found.
+
+    Each distinct address is asked for once, and the answer is kept in the pipeline's state. A row whose
+    address columns are all empty is not asked about. A dry run uses the cache, and does not add to it. All
+    runs of a workspace share one queue for each provider, retries included. By default Nominatim gets 1
+    request a second, and Google 25.
     """
 
     provider: Literal["google", "nominatim"] = Field(

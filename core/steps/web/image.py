@@ -60,6 +60,10 @@ class Image(ClientSettings, Follower, Stocked):
 
     The original is never changed. A broken image is a reject, and a row with no image passes. An item goes on
     with the new file in place of its own.
+
+    It reads JPEG, PNG, WebP, GIF, TIFF, BMP and AVIF of up to 80 million pixels. New files are named by their
+    content and their edits. They keep the colour profile, and of an animation the first frame. A row that
+    meets a server's fault is tried again, as in `request`.
     """
 
     column: str = Field("path", description="The column with the image's path or URL.")

@@ -33,6 +33,9 @@ class Places(ProviderStep):
 
     It adds `place_rank`, which joins the key, and the place's id, name, category, address, latitude,
     longitude and distance in metres. Each text may be a column's name, or hold {{ column }}.
+
+    Each distinct question is asked once. All runs of a workspace share one queue, of 10 requests a second by
+    default.
     """
 
     key: Credential = Field(description="The service key, best as {{ secret.NAME }}.")

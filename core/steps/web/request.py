@@ -22,6 +22,10 @@ class Request(HttpSettings, Follower):
 
     A row whose address is wrong or not found is a reject. One that meets a server's fault is tried again on
     the next run, unless its request may have taken effect. A dry run makes only GET requests.
+
+    The run fails if ten rows in a row meet a server's fault, if none succeeds, or if a later step needs the
+    whole table. A POST that may have taken effect stays among the rejects until you retry it. There is no
+    rate limit unless you set one, and robots.txt is not read; for that, use `crawl` with `url: "{{ link }}"`.
     """
 
     into: str = Field(

@@ -29,6 +29,25 @@ class ReadFiles(ReadFilesSettings, Probing):
     """Read the table in each file: delimited text, xlsx, JSON, JSON Lines, XML, HTML, TOB1, Parquet or zip.
 
     Each run reads only what was added or changed. The files themselves are never moved or changed.
+
+    Files are read oldest first, and one that has not changed is not opened.
+
+    - In `path`, `*` and `?` match within a name, in any letter case, and `**` matches folders at any depth.
+      Hidden files and names that end in `.part` or `.tmp` are skipped.
+    - A missing folder fails the run. A pattern that has matched no file in its first day is a problem, and so
+      is a rotated file that cannot be read.
+    - A renamed file is followed even out of the pattern, with any file that was rotated after it. One that
+      was emptied while its writer went on is read under the header that it had.
+    - A last line with no end waits up to an hour if the file is growing or the line looks cut. Otherwise it
+      is read, and again if it grows.
+    - When a file of over 1 MB grows, only its start, the end of the part already read and the new lines are
+      read. A day later it is read whole, which finds an edit in its middle. Any other edit is found at once.
+    - With neither `series` nor a named part in `path`, two files that disagree about one time fail the run.
+
+    On a server, a path that starts with `/~/` is in the folder where the login starts. `ftps://` checks the
+    certificate and encrypts the data too; `ftp://` encrypts nothing. SFTP uses SHA-1 only with a server that
+    offers nothing better. An S3 object that is replaced while it is read fails the run, and the next run
+    reads the new one.
     """
 
     @classmethod

@@ -19,6 +19,23 @@ class ReadHttp(ReadHttpSettings, Probing):
 
     Write {{ since }} and {{ until }} in the request to ask for a window of time, or {{ cursor }} to ask for what
     follows the highest value of a column. With neither, each run reads everything.
+
+    - Text is read in the charset that the server states, unless `encoding` names another.
+    - For rows under names that vary, write `records: data.*.readings` with `carry`. The name becomes the
+      column `key`.
+    - `empty_on` does not excuse a missing page that the source has named itself.
+    - A `window_format` without `%z` is written in the step's `timezone`.
+    - After an answer that is the largest so far, or that covers over a day, two small requests ask for the
+      ends of the window again. If they find more, the window is split. `max_rows` or `truncated` spares them.
+    - A `cursor` that is the `time` column of a source with `series` works as {{ since }}, so that no series
+      hides another. With a cursor, `overlap: 0s` turns off all looking back.
+    - `paging.page` and `paging.offset` go on until a page is empty. Without `first_page`, page 0 is tried
+      once. To send the mark in a body or a path, write {{ token }}, {{ page }} or {{ offset }} there.
+    - `for_each` takes `[BH01, BH02]` for {{ item }}, `{logger: [BH01, BH02]}` for {{ logger }}, a list of
+      mappings, or a request whose records give the fields. The values that the request uses are added as
+      columns, and are the series unless `series` names another.
+    - A device that fails stops only itself, and the run then fails. After three in a row with no answer or a
+      refused login the run ends, and the next asks those three last.
     """
 
     @classmethod

@@ -8,6 +8,8 @@ class WriteEdgeImpulse(WriteEdgeImpulseSettings):
     """Upload each file of each item to a hosted Edge Impulse project, once, with its label and metadata.
 
     Labels and sides are chosen as in `write_project`. A sample that is there is never changed or removed.
+
+    So a label that changes later is a problem. A file that is refused is a reject.
     """
 
     def open(self, run: StepRun) -> Writer:

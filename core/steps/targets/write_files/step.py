@@ -45,6 +45,31 @@ class WriteFiles(FileLogins, TableTarget, Connected, Exporting):
 
     A file is swapped in whole once the run has succeeded. A folder gets a file for each round of new
     rows, which suits a table that keeps growing. A name with {{ date }} in it gives a file for each day.
+
+    - Rows keep the order in which they first arrived, and a file keeps its mode and group. Stored rows are
+      matched as they are spelled there, so a file whose times a spreadsheet has spelled anew is refused.
+    - A folder's files are named like `part-00000001.parquet`, and its other files are never touched. A
+      changed row is changed in its part, and a replacement is one part. Only the parts whose times overlap a
+      round are read. Rows that come in no order of time take 12 bytes of memory for each stored row near
+      them.
+    - In a path, {{ date }}, {{ year }}, {{ month }}, {{ day }}, {{ hour }} and {{ %Y%m%d }} stand for each
+      row's time in the workspace's zone; with `replace`, or a key without the time, for the run's.
+      {{ today }} and {{ now }} stand for the run's time, so after a crash a row may be in two files.
+    - A file on a server is fetched, merged, uploaded as `NAME.part` and renamed. An S3 object appears whole
+      by itself, and holds up to 5 GB. A folder on a server keeps a copy in the workspace's `cache`.
+
+    **Formats**
+
+    - CSV is UTF-8, with commas and ISO 8601 times in UTC. Text that starts with a tab or a carriage return
+      gets an apostrophe too. A file with a row of over 8 MB can only be replaced.
+    - In JSON Lines, lists and objects stay nested.
+    - Parquet has Snappy compression. A part that was written before a column was added or widened keeps its
+      own columns, so read a folder with DuckDB's `union_by_name` or the like.
+    - An xlsx sheet holds 1,048,575 rows, and 32,767 characters a cell; more is an error. Text is always a
+      text cell. Exact numbers of over 15 digits, and times finer than a millisecond or before March 1900,
+      become text.
+    - A rewrite of a workbook keeps no styles, and one with formulas can only be replaced. Other pipelines'
+      sheets are kept, but a workbook with a sheet that a person added is refused.
     """
 
     kinds: ClassVar[tuple[str, ...]] = ("sftp", "ftp", "s3")

@@ -32,6 +32,8 @@ class WriteInflux(Connected, InfluxSettings, Target):
 
     The key's other columns are tags, and the rest are fields. Every number is written as a float. A missing
     value is left out, and a line that the server refuses is a reject.
+
+    The database must exist. A line break in text becomes a space, and a row with no field is left out.
     """
 
     kinds: ClassVar[tuple[str, ...]] = ("influxdb", "http")

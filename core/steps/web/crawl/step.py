@@ -30,6 +30,10 @@ class Crawl(CrawlSettings, Source):
 
     With a column in `url`, as in {{ link }}, it starts from each row of its input and carries that row along.
     A broken link is a reject.
+
+    It keeps the crawl delay of robots.txt, and visits a page once. A list's first page under a second
+    address, such as `?page=1`, is not given again. With `auth`, it follows no link that logs out. A server's
+    fault fails the run. The key is `url`.
     """
 
     @property

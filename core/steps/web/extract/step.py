@@ -36,6 +36,14 @@ class Extract(Follower, Probing):
 
     The row's other columns are carried along, and links made absolute. Fields are text, and an empty one is
     missing. A selector that matches on no page fails the run, since the site has probably changed.
+
+    - A field is the first match of its selector, with its text as a browser would show it. Raised cents, as
+      in 12⁹⁹ €, become `12.99 €`.
+    - XPath is `//h3`, `./a/@href` or `xpath:count(.//li)`. Within `each`, it starts at the item.
+    - With `each: jsonld:Product`, fields are paths such as `brand.name`.
+    - In a `table`, spans are filled in, stacked headings joined, and the footer left out.
+    - A page counts as a captcha or a block if nothing on it matches, and it either challenges the visitor or
+      has none of the site's links and classes.
     """
 
     column: str = Field("body", description="The column of HTML. It is not passed on.")
