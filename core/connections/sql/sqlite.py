@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 
 from core.connections.failures import Obstacle
 from core.connections.sql.database import Database, SqlColumn, TableLayout
+from core.connections.sql.sqlite_values import values_of
 from core.errors import PipedeckError
 from core.system.privacy import private_file, private_folder
 from core.tables.counts import Counts
@@ -21,7 +23,6 @@ from core.tables.keys import Key
 from core.tables.spelling import INSTANT, is_number, spell_times
 
 LOCK_WAIT_SECONDS = 120
-VALUES_PER_STATEMENT = 4000  # With one row to a statement, bulk_load takes 1.2 to 1.35 times as long.
 UTC_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(?:\.(\d{1,6}))?(Z|\+00(?::?00)?|)")
 OWN_TIME = "2000-01-01 00:00:00.000000Z"  # One width, so that text order is time order.
 
@@ -68,6 +69,7 @@ class SQLite(Database):
         if is_new:
             # In WAL mode, dashboards never block a load. The switch fails if another run is just making it.
             with suppress(sqlite3.OperationalError):
+                self.execute("PRAGMA page_size = 8192")  # Pages of half the size make a load a tenth slower.
                 self.execute("PRAGMA journal_mode = WAL")
 
     def diagnose(self, error: Exception, failed: str) -> PipedeckError:
@@ -277,13 +279,11 @@ class SQLite(Database):
     def _send(self, table: str, rows: pa.Table, ending: str) -> int:
         """Insert the rows, many to a statement, and return how many were written."""
         allowed = self.connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
-        start = f"{self._insert_into(table)} AS t ({self.listed(rows.column_names)})"
-        marks = f"({','.join('?' * rows.num_columns)})"
-        rows_per_statement = max(1, min(VALUES_PER_STATEMENT, allowed) // rows.num_columns)
-        written = 0
-        for batch in rows.combine_chunks().to_batches(rows_per_statement):
-            statement = f"{start} VALUES {','.join([marks] * batch.num_rows)} {ending}"
-            written += self.connection.execute(statement, _row_by_row(batch)).rowcount
+        start, written = f"{self._insert_into(table)} AS t", 0
+        listed = cache(self.listed)
+        for columns, query, parameters in values_of(rows, allowed):
+            statement = f"{start} ({listed(columns)}) {query} {ending}"
+            written += self.connection.execute(statement, parameters).rowcount
         return written
 
     @contextmanager
@@ -298,10 +298,3 @@ class SQLite(Database):
         finally:
             cursor.close()
             self.vacate("pipedeck_answer")
-
-
-def _row_by_row(batch: pa.RecordBatch) -> list[Any]:
-    values: list[Any] = [None] * (batch.num_rows * batch.num_columns)
-    for position, column in enumerate(batch.columns):
-        values[position :: batch.num_columns] = column.to_pylist()
-    return values
