@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 # C0 and C1 controls but for tab and line feed, line separators, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60))
+_MEASURED_DIGITS = 12
 
 
 class Look(NamedTuple):
@@ -65,20 +66,42 @@ def one_line(text: str) -> str:
 
 
 def brief(span: timedelta) -> str:
-    """A length of time in its largest whole unit: 45s, 12m, 3h, 2d."""
-    seconds = int(abs(span.total_seconds()))
-    return next((f"{seconds // size}{unit}" for unit, size in _UNITS if seconds >= size), f"{seconds}s")
+    """A length of time in one unit, to the nearest: 45s, 12m, 90m, 3h, 36h, 2d."""
+    seconds = abs(span.total_seconds())
+    for unit, size in _UNITS:
+        count = seconds / size
+        # One and a half hours are neither 1h nor 2h.
+        if count >= 1.95 or 0.99 <= count < 1.05 or (unit == "m" and count >= 1):
+            return f"{count:.0f}{unit}"
+    return f"{int(seconds)}s"
 
 
 def relative(moment: datetime | None, now: datetime) -> str:
     """A time as seen from now: "12m ago" or "in 3h"."""
     if moment is None:
         return "-"
+    if abs(moment - now) < timedelta(seconds=1):
+        return "now"
     return f"in {brief(moment - now)}" if moment > now else f"{brief(now - moment)} ago"
 
 
 def exact(moment: datetime | None, zone: tzinfo = UTC) -> str:
     return "-" if moment is None else moment.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def local(moment: datetime, zone: tzinfo) -> str:
+    """A time in data. It keeps its fractions of a second, and names its zone if it has one."""
+    if moment.tzinfo is None:
+        return moment.isoformat(" ")
+    there = moment.astimezone(zone)
+    return f"{there.replace(tzinfo=None).isoformat(' ')} {there:%Z}"
+
+
+def rounded(number: float) -> str:
+    """Without the noise of arithmetic. What was typed or measured, such as a coordinate, keeps its digits."""
+    if float(f"{number:.{_MEASURED_DIGITS}g}") == number:
+        return str(number)
+    return f"{number:.3f}" if 1000 <= abs(number) < 1e15 else f"{number:.7g}"
 
 
 def size(count: int) -> str:

@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from console.cli import commands
+from console.cli.jobs import JOBS
 from console.cli.options import require_terminal, workspace_of
 from console.cli.output import Styled, faint, say
 from core.errors import RequestError, explain
@@ -20,6 +21,15 @@ from core.errors import RequestError, explain
 class Pipedeck(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return sorted(self.commands)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), self._summary(name)) for name in names.split()])
+
+    def _summary(self, name: str) -> str:
+        return self.commands[name].get_short_help_str(limit=200)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         return super().parse_args(ctx, _home_first(args))

@@ -35,4 +35,4 @@ def carry_out(workspace: "Workspace", errand: "Errand", yes: bool, as_json: bool
 
     if errand.warning:
         confirm(f"{errand.warning} Go on?", yes)
-    follow(partial(wait_for, workspace, start(workspace, errand).id), as_json)
+    follow(workspace, partial(wait_for, workspace, start(workspace, errand).id), as_json)

@@ -17,14 +17,18 @@ from core.words import counted
 
 if TYPE_CHECKING:
     from core.operations.running.runs import Progress, Run
+    from core.workspace import Workspace
 
 _ERASE_LINE = "\r\x1b[K"
+_WARNINGS_SHOWN = 10
 
 
-def follow(wait: "Callable[[Progress | None], Run]", as_json: bool | None) -> None:
+def follow(workspace: "Workspace", wait: "Callable[[Progress | None], Run]", as_json: bool | None) -> None:
     """Wait for a run and report it; with None, only its error. The command fails unless the run succeeds."""
     with interrupted_by_kill(), _progress_line() as progress:
         run = wait(progress)
+    if as_json is False:
+        _print_warnings(workspace, run)
     if as_json:
         print_json(run)
     elif as_json is None:
@@ -52,6 +56,17 @@ def print_run(run: "Run") -> None:
         say(faint(f"`pipedeck rejects show {shlex.quote(run.pipeline or '')}` says why rows were rejected."))
 
 
+def _print_warnings(workspace: "Workspace", run: "Run") -> None:
+    from core.operations.running.runs import run_log
+
+    lines = [line for line in run_log(workspace, run.id)[0] if line.level == "warning"]
+    warnings = list(dict.fromkeys(f"{line.step or 'run'}: {line.message}" for line in lines))
+    for warning in warnings[:_WARNINGS_SHOWN]:
+        say(Styled("Warning:", "yellow", bold=True), one_line(warning), err=True)
+    if unshown := warnings[_WARNINGS_SHOWN:]:
+        say(faint(f"`pipedeck logs {run.id}` has {len(unshown):,} more."), err=True)
+
+
 def _print_error(run: "Run") -> None:
     if run.error:
         say(Styled("Error:", "red", bold=True), run.error, err=True)
@@ -73,6 +88,8 @@ def _print_collections(run: "Run") -> None:
 
 def outcome_of(run: "Run") -> str:
     parts = ["nothing was written"] if run.dry else [f"{run.new:,} new", f"{run.changed:,} changed"]
+    if run.lacks_target and not run.dry:
+        parts = [f"{counted(run.new, 'row')}, but no target to write to"]
     if run.unchanged and not run.dry:
         parts.append(f"{run.unchanged:,} unchanged")
     if run.rejected:

@@ -128,6 +128,7 @@ def duplicate(
     ] = "7d",
     every: Annotated[str | None, typer.Option(metavar="DURATION", help="Its own interval.")] = None,
     cron: Annotated[str | None, typer.Option(metavar="EXPRESSION", help="Its own cron schedule.")] = None,
+    paused: Annotated[bool, typer.Option("--paused", help="Do not schedule it yet.")] = False,
     as_json: Json = False,
 ) -> None:
     """Copy a pipeline's settings, state and history, but not its runs.
@@ -142,7 +143,7 @@ def duplicate(
     except ValueError as error:
         raise RequestError(f"--backtrack: {error}.") from error
     schedule = {key: value for key, value in (("every", every), ("cron", cron)) if value}
-    saved = duplicate_pipeline(workspace_of(context), name, new, span, schedule)
+    saved = duplicate_pipeline(workspace_of(context), name, new, span, schedule, paused)
     return print_json(saved) if as_json else _print_saved(saved)
 
 

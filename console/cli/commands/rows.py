@@ -1,5 +1,6 @@
 """Commands that show rows: those that a run recorded, and those that a pipeline set aside."""
 
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,7 +8,7 @@ import typer
 
 from console.cli.options import Json, PipelineName, RunId, Yes, confirm, workspace_of
 from console.cli.output import Styled, faint, print_json, print_table, say, strong, warn
-from console.wording import exact
+from console.wording import exact, local, rounded
 from core.errors import RequestError
 from core.words import counted
 
@@ -64,15 +65,16 @@ def rows(
     if output:
         say(f"Wrote {counted(len(page.rows), 'row')} to {save_rows(page, output)}", err=as_json)
     ways = {number: trace_row(workspace, run_id, step, number, stream) for number in page.numbers if traced}
+    zone = workspace.timezone
     if as_json:
         print_json(list(ways.values()) if traced else page.rows)
     elif ways:
         for number, way in ways.items():
             say(faint(f"Row {number:,} of {step}"))
-            _print_way(way)
+            _print_way(way, zone)
     elif not output:
         body = [
-            [number, *(_cell(row.get(name), name) for name in page.columns)]
+            [number, *(_cell(row.get(name), zone, name) for name in page.columns)]
             for number, row in zip(page.numbers, page.rows, strict=True)
         ]
         kind = "unmatched rows" if unmatched else stream
@@ -102,7 +104,7 @@ def trace(
     if as_json:
         print_json(way)
     else:
-        _print_way(way)
+        _print_way(way, workspace_of(context).timezone)
 
 
 @rejects.command()
@@ -120,7 +122,8 @@ def show(
     if as_json:
         print_json(found.rejects)
     else:
-        body = [(each.step, each.origin, each.reason, _pairs(each.row)) for each in found.rejects]
+        zone = workspace_of(context).timezone
+        body = [(each.step, each.origin, each.reason, _pairs(each.row, zone)) for each in found.rejects]
         print_table(["STEP", "ORIGIN", "REASON", "ROW"], body, empty=f"{name} has no rejects.")
     if len(found.rejects) < found.total:
         warn(f"These are {len(found.rejects):,} of {found.total:,}; --limit 0 shows all.")
@@ -161,7 +164,7 @@ def retry(
         say(f"Rejects to try again: {moved.rows:,}, now dated {first} to {last}.", err=True)
     else:
         say(f"Rejects to try again: {retry_rejects(workspace, name, step):,}.", err=True)
-    follow(lambda progress: run_to_end(workspace, name, progress=progress), as_json)
+    follow(workspace, lambda progress: run_to_end(workspace, name, progress=progress), as_json)
 
 
 @rejects.command()
@@ -191,11 +194,11 @@ def _stream(rejected: bool, unmatched: bool) -> "Stream":
     return Stream.REJECTS if rejected else Stream.OUTPUT
 
 
-def _print_way(way: list["Waypoint"]) -> None:
+def _print_way(way: list["Waypoint"], zone: tzinfo) -> None:
     for point in way:
         say(strong(point.step), *([faint(f"from {point.origin}")] if point.origin else []))
         if point.row:
-            say("   ", _pairs(point.row))
+            say("   ", _pairs(point.row, zone))
         if point.note:
             say("   ", Styled(point.note, "yellow"))
 
@@ -206,14 +209,16 @@ def _most(limit: int | None, as_json: bool) -> int | None:
     return limit or None
 
 
-def _cell(value: Any, column: str = "") -> str | None:
+def _cell(value: Any, zone: tzinfo, column: str = "") -> str | None:
     from core.templates import as_text
 
-    text = as_text(value)
+    if isinstance(value, datetime):
+        return local(value, zone)
+    text = rounded(value) if isinstance(value, float) else as_text(value)
     if len(text) > _LONGEST_CELL and column not in ("reason", "origin"):
         return text[: _LONGEST_CELL - 1] + "…"
     return None if value is None else text
 
 
-def _pairs(row: dict[str, Any]) -> str:
-    return "  ".join(f"{name}={_cell(value) or ''}" for name, value in row.items())
+def _pairs(row: dict[str, Any], zone: tzinfo) -> str:
+    return "  ".join(f"{name}={_cell(value, zone) or ''}" for name, value in row.items())

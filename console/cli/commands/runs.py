@@ -35,9 +35,13 @@ def run(
 
     workspace = workspace_of(context)
     if dry_run:
-        follow(partial(wait_for, workspace, start_dry_run(workspace, name, fresh=fresh).id), as_json)
+        follow(
+            workspace, partial(wait_for, workspace, start_dry_run(workspace, name, fresh=fresh).id), as_json
+        )
     else:
-        follow(lambda progress: run_to_end(workspace, name, progress=progress, accept=accept), as_json)
+        follow(
+            workspace, lambda progress: run_to_end(workspace, name, progress=progress, accept=accept), as_json
+        )
 
 
 @commands.command()
@@ -51,7 +55,7 @@ def resync(context: typer.Context, name: PipelineName, accept: Accept = False, a
 
     workspace = workspace_of(context)
     window = resync_window(workspace, name)
-    follow(partial(run_to_end, workspace, name, Trigger.RESYNC, window, accept=accept), as_json)
+    follow(workspace, partial(run_to_end, workspace, name, Trigger.RESYNC, window, accept=accept), as_json)
 
 
 @commands.command()
@@ -78,7 +82,7 @@ def backfill(
     workspace = workspace_of(context)
     start, end = parse_moment(workspace, since), parse_moment(workspace, until)
     window = backfill_window(workspace, name, start, end, series or ())
-    follow(partial(run_to_end, workspace, name, Trigger.BACKFILL, window, accept=accept), as_json)
+    follow(workspace, partial(run_to_end, workspace, name, Trigger.BACKFILL, window, accept=accept), as_json)
 
 
 @commands.command()

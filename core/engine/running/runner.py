@@ -41,6 +41,8 @@ def run_graph(assignment: Assignment, host: Host, scrubber: Scrubber) -> Outcome
     counts = _counts(context.reports, targets, Counts(new=context.reports[-1].rows_out))
     outcome = Outcome(RunStatus.SUCCEEDED, context.reports, counts)
     summary = f"{counts.new:,} new, {counts.changed:,} changed, {outcome.rejected:,} rejected"
+    if not targets:
+        summary = f"{counts.new:,} given with no target to write to, {outcome.rejected:,} rejected"
     _log_ending(context, Level.INFO, "", f"succeeded: {summary}")
     return outcome
 

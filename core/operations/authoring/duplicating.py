@@ -33,6 +33,7 @@ def duplicate_pipeline(
     name: str,
     backtrack: timedelta = LONGEST_BACKTRACK,
     schedule: Document | None = None,
+    paused: bool = False,
 ) -> Saved:
     """Its first run starts at the copied position or `backtrack` ago, whichever is earlier.
 
@@ -51,7 +52,7 @@ def duplicate_pipeline(
         copy = save_version(db, None, plan.checked.document, now)
         copy.original_id = original.family_id
         # It gets the same state, so it would repeat the same rows.
-        copy.paused, copy.hold = bool(original.hold), original.hold
+        copy.paused, copy.hold = paused or bool(original.hold), original.hold
         for (step, kind), tracker in trackers_of(db, original.id).items():
             copied = tracker.backtracked(now - backtrack) if backtrack else tracker
             state.replace(db, copy.id, step, kind, copied.dump())
@@ -63,6 +64,8 @@ def duplicate_pipeline(
         coverage.copy_coverage(db, original.id, copy.id)
         sensors.copy_sensors(db, original.id, copy.id)
         notes = [_what_was_copied(db, original), *([f"It too is {copy.hold}."] if copy.hold else [])]
+        if paused:
+            notes.append("It is paused until you resume it.")
         record(db, workspace, "duplicate", Subject.of(copy), f"from {original.name}")
         note_uses(db, workspace, copy, plan.checked.nodes)
         announce_health(db, workspace, copy)

@@ -61,6 +61,11 @@ class Run:
         return self.status not in UNFINISHED
 
     @property
+    def lacks_target(self) -> bool:
+        """Then `new` counts the rows that its last steps gave, and none was written."""
+        return bool(self.new) and not any(step.new for step in self.steps)
+
+    @property
     def can_be_accepted(self) -> bool:
         """Whether it failed because it gave less than expected."""
         return not self.dry and f"--{ACCEPT}" in (self.hint or "")
@@ -113,6 +118,14 @@ def start_run(
     return get_run(
         workspace, queue.queue_run(workspace, _id_of(workspace, pipeline), trigger, window, options)
     )
+
+
+def start_or_join(workspace: Workspace, pipeline: PipelineRef) -> Run:
+    """Queue a run, unless the schedule has just done so."""
+    try:
+        return start_run(workspace, pipeline)
+    except queue.Busy as busy:
+        return get_run(workspace, busy.run_id)
 
 
 def start_accepting(workspace: Workspace, pipeline: PipelineRef, refused: Run | None = None) -> Run:

@@ -4,8 +4,10 @@ import subprocess
 import sys
 
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
+from console.cli.jobs import JOBS
 from console.cli.main import app
 from tests.support.cli import cli  # noqa: F401
 from tests.support.history import files, put, table
@@ -24,6 +26,26 @@ def modules_after(*arguments):
 
 def test_help_imports_neither_the_store_nor_a_renderer():
     assert not modules_after("--help") & (HEAVY | {"sqlalchemy", "pydantic", "rich"})
+
+
+def test_help_lists_every_command_once_under_its_job():
+    shown = [name for name, command in get_command(app).commands.items() if not command.hidden]
+    assert sorted(" ".join(JOBS.values()).split()) == sorted(shown)
+    assert "Watch sensors:\n  readings " in CliRunner().invoke(app, ["--help"]).output
+
+
+def test_a_run_gives_its_warnings_and_says_if_it_has_no_target(deck):
+    deck.write("a.csv", "x\n1\n")
+    deck.run({"use": "read_files", "path": "*.csv"})
+    deck.write("b.csv", "x,y\n2,3\n")
+    output = CliRunner().invoke(app, ["run", "test"]).output
+    assert "Warning: read_files: new column y" in output and "1 row, but no target to write to" in output
+
+
+def test_a_duplicate_can_start_paused(deck, cli):
+    deck.apply(ONE_ROW)
+    cli.json("duplicate", "test", "copy", "--paused")
+    assert {each["name"]: each["health"] for each in cli.json("list")} == {"test": "new", "copy": "paused"}
 
 
 def test_listing_imports_no_engine_and_no_step(deck):
