@@ -57,7 +57,8 @@ class _Scale:
             count * step for count in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
         ]
         if len(values) < 2:
-            values = [self.low, self.high]
+            places = 2 - math.floor(math.log10(step))
+            return {self.dot(end) // DOWN: _short(round(end, places)) for end in (self.low, self.high)}
         return {self.dot(value) // DOWN: _short(value) for value in values}
 
 

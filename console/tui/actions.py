@@ -31,12 +31,13 @@ def _more(keys: str, action: str, label: str, meaning: str) -> Binding:
 
 PIPELINES = _group(
     "Pipelines",
+    _main("enter", "get_started", "Get started", "Set the time zone, and make and run a first pipeline"),
     _main("r", "run", "Run", "Run the selected or marked pipelines now"),
     _main("p", "pause", "Pause", "Pause the pipelines, or resume paused ones"),
     _main("l", "latest_run", "Last run", "Open the latest run, with its log"),
     _main("w", "why", "Why", "Explain the status, with exact times"),
     _main("e", "edit", "Edit", "Edit the settings and steps"),
-    _main("a,n", "new", "New", "Make a pipeline from a template or a sample file"),
+    _main("a,n", "new", "New", "Make a pipeline from files, a vendor, a connection or a template"),
     _more("A", "accept", "Accept", "Run, and publish even far fewer rows or values than expected"),
     _more("u", "pause_until", "Pause until", "Pause the pipelines until a time"),
     _more("X", "stop", "Stop", "Stop the pipelines' queued and running runs"),
@@ -66,6 +67,7 @@ RUNS = _group(
 )
 RUN = _group(
     "A run",
+    _main("c", "chart", "Chart", "Draw the pipeline's readings"),
     _main("t", "trace", "Trace", "Follow the selected row from its source"),
     _main("r", "run", "Run again", "Run the pipeline now, and watch that run"),
     _main("A", "accept", "Accept", "Run again, and publish even far fewer rows or values than expected"),
@@ -139,6 +141,7 @@ SENSORS = _group(
     _main("w", "window", "Window", "Show a longer or shorter time"),
     _main("e", "register", "Register", "Check or draft the register, with a trial value for each row"),
     _main("m", "report", "Report", "See how complete a month's readings are, and save that"),
+    _more("slash", "filter", "Filter", "Narrow the list of sensors, from any pane"),
     _more("b", "backfill", "Backfill gap", "Fetch the selected gap again"),
     _more("R", "retire", "Retire", "Stop expecting readings from the logger or sensor, or expect them again"),
 )

@@ -10,7 +10,7 @@ from textual.app import App
 
 from console.tui import actions, theme
 from console.tui.dialogs.help import Command, help_dialog, palette
-from console.tui.keyboard import KeyQueueApp
+from console.tui.keyboard import KeyParser, KeyQueueApp
 from console.tui.screens.pipelines import PipelinesScreen
 from console.tui.screens.view import WIDE, View
 from console.tui.working import background_action, load_engine
@@ -139,6 +139,9 @@ class Console(KeyQueueApp):
 
 def open_console(workspace: Workspace) -> None:
     """Run the console until it is closed. It starts a service if none is alive."""
+    from textual.drivers import linux_driver
+
+    vars(linux_driver)["XTermParser"] = KeyParser  # The driver has no setting for its parser.
     gc.freeze()
     gc.set_threshold(GARBAGE_BATCH)
     app = Console(workspace, start_service=True)

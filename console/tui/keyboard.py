@@ -5,20 +5,38 @@ letters typed after `/` or `:` would run as commands before the text field had o
 """
 
 import asyncio
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from math import inf
 from typing import Any, TypeVar
 
 from textual import events
+from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.dom import DOMNode
+from textual.message import Message
 from textual.screen import Screen
 
 from console.tui.working import ACTIONS, in_background
 
 Answer = TypeVar("Answer")
+
+_ESC, _WHOLE_ESC = "\x1b", "\x1b[27u"
+_BARE_ESC = re.compile(r"\x1b(?=[^\[O\x7f])")
+"""Before anything but the rest of a special key, or the backspace of Alt+Backspace."""
+
+
+class KeyParser(XTermParser):
+    """Textual takes Esc and a key that follows at once for Alt with that key, and so loses both."""
+
+    _last = ""
+
+    def feed(self, data: str) -> Iterable[Message]:
+        is_waiting = self._last == _ESC and self._timeout_time is not None
+        waiting, self._last = _ESC if is_waiting else "", data[-1:]
+        return super().feed(_BARE_ESC.sub(_WHOLE_ESC, waiting + data).removeprefix(waiting))
 
 
 class KeyQueueApp(App[None], inherit_bindings=False):
@@ -29,27 +47,26 @@ class KeyQueueApp(App[None], inherit_bindings=False):
         """Seconds that keys wait for a slow action to open its screen."""
         self.reading_time = 1.5
         """Once a toast is this old, a key removes it, as it may cover what the key is meant for."""
-        self._questions = 0
+        self._questions: list[Screen[Any] | str] = []
         self._told_at = inf
 
     @property
     def busy_actions(self) -> int:
         """How many actions are at work, and not waiting for an answer."""
-        return (
-            sum(worker.group == ACTIONS and not worker.is_finished for worker in self.workers)
-            - self._questions
-        )
+        # An action whose question has just been closed is about to go on, perhaps to the next question.
+        waiting = sum(question in self.screen_stack for question in self._questions)
+        return sum(worker.group == ACTIONS and not worker.is_finished for worker in self.workers) - waiting
 
     @property
     def screen_is_ready(self) -> bool:
         raise NotImplementedError
 
     async def push_screen_wait(self, screen: Screen[Answer] | str, *, mode: str | None = None) -> Any:
-        self._questions += 1
+        self._questions.append(screen)
         try:
             return await super().push_screen_wait(screen, mode=mode)
         finally:
-            self._questions -= 1
+            self._questions.remove(screen)
 
     def notify(self, *args: Any, **options: Any) -> None:
         self._told_at = time.monotonic()

@@ -1,5 +1,6 @@
 """Text for the screen. Outside text passes through here, so it is never markup or a control code."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
@@ -8,6 +9,13 @@ from rich.text import Text
 
 from console.tui.theme import ACCENT, BAD, MUTED
 from console.wording import look, one_line, plain
+
+_FOLDERS = re.compile(r"(?<![\w:/.])/(?:[^\s/]+/){2,}(?=[^\s/]+/[^\s/])")
+
+
+def without_folders(message: str) -> str:
+    """A long path keeps only its last two parts, as it would push the rest of a message out of one line."""
+    return _FOLDERS.sub("…/", message)
 
 
 def line(value: object, tone: str = "") -> Text:

@@ -25,6 +25,10 @@ async def console(workspace, size=SMALL, toasts=False):
         yield operator
 
 
+def names(question):
+    return question.key, ".".join(question.place), question.title
+
+
 class Operator:
     def __init__(self, app):
         self.app = app
@@ -70,7 +74,7 @@ class Operator:
 
     async def fill(self, label, text):
         """Replace what a field of the form holds."""
-        fields = [field for field in self.app.screen.query(Field) if field.question.title == label]
+        fields = [field for field in self.app.screen.query(Field) if label in names(field.question)]
         field = next(field for field in fields if field.region)
         with self.app._context():
             field.enter()

@@ -12,7 +12,7 @@ from console.tui.theme import ACCENT
 from console.tui.widgets.columns import Column
 from console.tui.widgets.strips import RUN_LEGEND
 
-_HEALTH = ("errored", "stale", "silent", "new", "healthy", "paused")
+_HEALTH = ("alarm", "errored", "behind", "stale", "silent", "healthy", "paused")
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,8 @@ class HistoryScreen(View[HistoryInfo]):
             return joined([line(counted(each.rows, "row")), muted(span), muted(size(each.bytes))])
         if not each.behind:
             return muted("all of them")
-        return joined([line(f"behind by {counted(each.behind, 'row')}", WARN), self.ago(each.since)])
+        since = self.ago(each.since) if each.since else ""
+        return joined([line(f"behind by {counted(each.behind, 'row')}", WARN), since])
 
     def _day(self, time: datetime | None) -> str:
         return f"{time.astimezone(self.workspace.timezone):%Y-%m-%d}" if time else ""

@@ -101,7 +101,14 @@ class IncidentsScreen(View[list[Incident]]):
         self._list.show(facts)
         self.on_row_table_moved()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        incident = self._list.selected
+        if incident and action in ("replace_secret", "connection"):
+            return bool(incident.secret if action == "replace_secret" else incident.connection)
+        return super().check_action(action, parameters)
+
     def on_row_table_moved(self) -> None:
+        self.refresh_bindings()
         incident = self._list.selected
         self._detail.display = incident is not None
         if incident:
@@ -115,9 +122,7 @@ class IncidentsScreen(View[list[Incident]]):
     @background_action
     async def action_replace_secret(self) -> None:
         incident = self._list.chosen()
-        if incident.secret is None:
-            raise RequestError("No secret is behind this incident.", "Enter goes to its pipeline.")
-        if await replace_secret(self, incident.secret):
+        if incident.secret and await replace_secret(self, incident.secret):
             # More may have failed, or all recovered, while the new value was being fetched.
             incident = await to_thread(incidents.get_incident, self.workspace, incident.id)
             if _failing(incident):
@@ -125,9 +130,8 @@ class IncidentsScreen(View[list[Incident]]):
 
     @background_action
     async def action_connection(self) -> None:
-        if (name := self._list.chosen().connection) is None:
-            raise RequestError("No refused connection is behind this incident.", "5 lists the connections.")
-        await self.navigator.go_to_connection(name)
+        if name := self._list.chosen().connection:
+            await self.navigator.go_to_connection(name)
 
     @background_action
     async def action_rerun(self) -> None:
@@ -158,6 +162,8 @@ class IncidentsScreen(View[list[Incident]]):
             key_hint("c", "opens the connection") if incident.connection else "",
             key_hint("r", f"runs {counted(len(failing), 'pipeline')} again") if failing else "",
         ]
+        if incident.is_alarm and not incident.error:
+            keys = [key_hint("3", "has the chart, and there A lists the alarms")]
         muted_until = self.when(incident.muted_until)
         advice = stacked("" if incident.secret else incident.hint or "", joined(keys))
         self._detail.show(

@@ -75,7 +75,7 @@ class ItemsScreen(View[DatasetInfo]):
         self._filter = ""
 
     def body(self) -> ComposeResult:
-        self._records = Records().add_class("pane")
+        self._records = Records(lambda: self.zone).add_class("pane")
         yield self._records
 
     def on_mount(self) -> None:
@@ -96,7 +96,7 @@ class ItemsScreen(View[DatasetInfo]):
         return super().check_action(action, parameters)
 
     def on_row_table_chosen(self) -> None:
-        self.app.push_screen(record_reader(self._dataset.name, self._records.selected_record))
+        self.app.push_screen(record_reader(self._dataset.name, self._records.selected_record, self.zone))
 
     @background_action
     async def action_query(self) -> None:

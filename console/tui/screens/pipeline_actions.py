@@ -176,11 +176,14 @@ class PipelineActions(View[Facts]):
         await self.navigator.open_editor(self.listing.chosen().id, as_text=True)
 
     @background_action
-    async def action_new(self) -> None:
+    async def action_new(self, is_guided: bool = False) -> None:
         await load_engine()
         from console.tui.screens.editor.new_pipeline import start_pipeline
 
-        await start_pipeline(self)
+        await start_pipeline(self, is_guided)
+
+    def action_get_started(self) -> None:
+        self.action_new(is_guided=True)
 
     @background_action
     async def action_duplicate(self) -> None:
@@ -238,7 +241,6 @@ class PipelineActions(View[Facts]):
         if (always_ask or self.listing.marked) and not await self.confirm(question, detail):
             return
         reached, refusals = await to_thread(self._apply, operation, targets)
-        self.listing.unmark()
         if reached:
             self.done(f"{done} {listed(reached, 3)}.")
         if refusals:

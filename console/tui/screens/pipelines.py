@@ -1,48 +1,48 @@
 """Home: every pipeline, problems first, with the selected one beside them."""
 
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Container
+from textual.containers import Container, Vertical
 from textual.widgets import Static
 
 from console.tui import actions
+from console.tui.screens import attention
+from console.tui.screens.attention import Concern, Situation
 from console.tui.screens.pipeline_actions import PipelineActions
 from console.tui.screens.pipeline_card import Card
-from console.tui.text import badge, fitting, joined, key_hint, line, muted, number, stacked
-from console.tui.theme import BAD, BUSY, STRONG, WARN
+from console.tui.text import badge, fitting, joined, key_hint, line, muted, number, stacked, without_folders
+from console.tui.theme import BUSY, STRONG, WARN
 from console.tui.widgets.columns import Column
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.panel import Panel
 from console.tui.widgets.strips import run_strip
 from console.wording import brief
-from core.operations.monitoring.incidents import Incident, list_incidents
+from core.operations.connections.listing import list_connections
+from core.operations.monitoring.incidents import list_incidents
 from core.operations.monitoring.notices import undelivered
 from core.operations.monitoring.overview import Overview, PipelineSummary, Watcher
+from core.operations.monitoring.status import low_disk
 from core.operations.values import RunStatus, Status
 from core.words import counted
 
 STRIP = 12
-CAUSES_SHOWN = 3
 _LONG_AGO, _NEVER = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
-WELCOME = stacked(
-    line("No pipelines yet", STRONG),
-    Text(" "),
-    key_hint("a", "makes one, from a sample file or a template"),
-    key_hint("?", "lists the keys"),
-    Text(" "),
-    muted("In a shell, `pipedeck apply FILE` adds a pipeline written in YAML,"),
-    muted("and `pipedeck demo` opens a throwaway workspace full of live examples."),
-)
 
 
-@dataclass(frozen=True)
-class Situation:
-    overview: Overview
-    incidents: list[Incident]
-    undelivered: int
+def _welcome(zone: tzinfo) -> Text:
+    return stacked(
+        line("No pipelines yet", STRONG),
+        Text(" "),
+        key_hint("Enter", f"asks for your time zone (now {zone}), and leads from a folder,"),
+        muted("      a vendor or a connection to a scheduled pipeline and its chart"),
+        key_hint("a    ", "only makes a pipeline"),
+        key_hint("?    ", "lists the keys"),
+        Text(" "),
+        muted("In a shell, `pipedeck apply FILE` adds a pipeline written in YAML,"),
+        muted("and `pipedeck demo` opens a throwaway workspace full of live examples."),
+    )
 
 
 def _words(pipeline: PipelineSummary) -> str:
@@ -66,6 +66,7 @@ class PipelinesScreen(PipelineActions[Situation]):
     def body(self) -> ComposeResult:
         self._watcher = Watcher(self.workspace)
         self._wanted: str | None = None
+        self._was_wide = self.is_wide
         self._summary = Static(classes="summary")
         self.listing = Listing(
             "Pipelines, problems first",
@@ -76,25 +77,33 @@ class PipelinesScreen(PipelineActions[Situation]):
             markable=True,
         )
         self._card = Panel(id="card", can_focus=False).add_class("detail")
-        self._welcome = Static(WELCOME, id="welcome")
-        self._split = Container(self.listing, self._card, classes="split")
+        self._welcome = Static(id="welcome")
+        self._attention = Panel(id="attention", can_focus=False)
+        self._concerns: list[Concern] | Text = []
+        self._split = Container(Vertical(self.listing, self._attention), self._card, classes="split")
         yield from (self._summary, self._split, self._welcome)
 
     async def on_mount(self) -> None:
         await self.read()  # Before the first paint, which would otherwise be of an empty list.
 
     def fetch(self) -> Situation:
-        seen = self._watcher.overview()
-        return Situation(seen, list_incidents(self.workspace), len(undelivered(self.workspace)))
+        workspace = self.workspace
+        return Situation(
+            self._watcher.overview(),
+            list_incidents(workspace),
+            list_connections(workspace),
+            len(undelivered(workspace)),
+            low_disk(workspace),
+        )
 
     def show(self, facts: Situation) -> None:
         pipelines = facts.overview.pipelines
         self._welcome.display, self._split.display = not pipelines, bool(pipelines)
         if bool(pipelines) != bool(self.focused):
             self.set_focus(self.listing.table if pipelines else None)
-        summary = stacked(self._counts(facts.overview), *self._alarms(facts)) if pipelines else Text()
-        if summary != self._summary.content:
-            self._summary.update(summary)
+        if not pipelines:
+            self._welcome.update(_welcome(self.zone))
+        self._show_concerns(facts)
         self.listing.show(pipelines)
         if self._wanted and (found := [each.id for each in pipelines if each.name == self._wanted]):
             self._wanted = None
@@ -106,6 +115,8 @@ class PipelinesScreen(PipelineActions[Situation]):
         self.catch_up()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "get_started":
+            return self._welcome.display
         if self._welcome.display and action != "new":
             return action not in ("back", *(binding.action for binding in actions.GROUPS["Pipelines"]))
         return super().check_action(action, parameters)
@@ -117,7 +128,9 @@ class PipelinesScreen(PipelineActions[Situation]):
             self._card.show("")
 
     def on_resize(self) -> None:
-        self.on_row_table_moved()
+        if self._was_wide != self.is_wide:
+            self._was_wide = self.is_wide
+            self.reload()
 
     def on_row_table_chosen(self) -> None:
         from console.tui.screens.runs import RunsScreen
@@ -141,24 +154,20 @@ class PipelinesScreen(PipelineActions[Situation]):
         ]
         return fitting([*counts, *doing], self.app.size.width - 2, "   " if self.is_wide else "  ")
 
-    def _alarms(self, facts: Situation) -> list[Text]:
-        """What the list alone does not show: shared causes, and alerts that did not get out. Alarms go first."""
-        alarms = []
-        others = [incident for incident in facts.incidents if not incident.is_alarm]
-        for incident in others[:CAUSES_SHOWN]:
-            failing = [each.name for each in incident.pipelines if not each.left_at]
-            if len(failing) > 1:
-                cause = line(f"✗ {len(failing)} share one cause: {incident.summary}", BAD)
-                alarms.append(joined([cause, key_hint("4", "opens it")]))
-            elif failing and alarms:  # In the list, it may be buried under those that share a cause.
-                alarms.append(line(f"✗ {failing[0]}: {incident.summary}", BAD))
-        if alarmed := [each for each in facts.overview.pipelines if each.health == "alarm"]:
-            worst = line(f"▲ {alarmed[0].name}: {alarmed[0].problems[0].message}", BAD)
-            alarms.insert(0, joined([worst, key_hint("3", "has the sensors")]))
-        if facts.undelivered:
-            waiting = line(f"! {counted(facts.undelivered, 'notice')} not delivered", WARN)
-            alarms.append(joined([waiting, key_hint("7", "has the outbox")]))
-        return alarms
+    def _show_concerns(self, facts: Situation) -> None:
+        found, lines = attention.concerns(facts), [self._counts(facts.overview)]
+        if not self.is_wide:
+            lines += (
+                attention.in_brief(found, self.app.size.width - 2) if found else [attention.all_clear(facts)]
+            )
+        summary = stacked(*lines) if facts.overview.pipelines else Text()
+        if summary != self._summary.content:
+            self._summary.update(summary)
+        shown = found or attention.all_clear(facts)
+        if self.is_wide and shown != self._concerns:
+            self._concerns = shown
+            title = f"What needs attention ({len(found):,})" if found else "What needs attention"
+            self._attention.show(title, shown if isinstance(shown, Text) else attention.in_full(shown))
 
     def _next(self, pipeline: PipelineSummary) -> Text:
         if pipeline.active:
@@ -167,11 +176,8 @@ class PipelinesScreen(PipelineActions[Situation]):
 
     def _why(self, pipeline: PipelineSummary) -> Text:
         active = pipeline.active
-        if pipeline.health == Status.ERRORED:
-            # The strip already counts the failures, which leaves the room to their cause.
-            return line(pipeline.reason.split(": ", 2)[-1])
         if pipeline.needs_attention or pipeline.consecutive_failures:
-            return line(pipeline.reason)
+            return line(without_folders(attention.cause_of(pipeline)))
         if active and active.started_at:
             return line(f"running for {brief(self.now - active.started_at)}", BUSY)
         rejects = line(counted(pipeline.rejects, "reject"), WARN) if pipeline.rejects else ""

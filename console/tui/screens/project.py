@@ -81,7 +81,7 @@ class ProjectScreen(View[Facts]):
             Column("SAMPLES", lambda each: number(each.count), right=True),
             Column("KEPT", lambda each: muted("expires") if each.expires else "for good"),
         ]
-        self._samples = Records().add_class("pane")
+        self._samples = Records(lambda: self.zone).add_class("pane")
         self._left_out = Listing(
             "",
             _LEFT_OUT,
@@ -130,9 +130,9 @@ class ProjectScreen(View[Facts]):
         if self._tabs.current == "Snapshots":
             self.action_diff()
         elif self._tabs.current == "Left out":
-            self.app.push_screen(record_reader("Left out", asdict(self._left_out.chosen())))
+            self.app.push_screen(record_reader("Left out", asdict(self._left_out.chosen()), self.zone))
         else:
-            self.app.push_screen(record_reader(self._project.name, self._samples.selected_record))
+            self.app.push_screen(record_reader(self._project.name, self._samples.selected_record, self.zone))
 
     @background_action
     async def action_query(self) -> None:

@@ -2,17 +2,20 @@
 
 from asyncio import to_thread
 
+from rich.text import Text
 from textual.app import ComposeResult
 
 from console.tui import actions
 from console.tui.dialogs.ask import Ask
 from console.tui.dialogs.record import record_reader
 from console.tui.screens.view import View
-from console.tui.text import joined, line, muted
+from console.tui.text import facts as labelled
+from console.tui.text import joined, line, muted, paragraph, stacked
 from console.tui.theme import WARN
 from console.tui.widgets.columns import Column
 from console.tui.widgets.form import Document
 from console.tui.widgets.listing import Listing
+from console.tui.widgets.panel import Panel
 from console.tui.widgets.questions import Question
 from console.tui.widgets.records import cell
 from console.tui.working import background_action
@@ -37,7 +40,6 @@ _COLUMNS: list[Column[Reject]] = [
     Column("STEP", lambda reject: muted(reject.step), most=14),
     Column("REASON", lambda reject: line(_reason(reject), WARN), most=36),
     Column("FROM", lambda reject: muted((reject.origin or "")[-36:]), needs=110),
-    Column("ROW", lambda reject: joined(map(cell, reject.row.values())), fills=True),
 ]
 
 
@@ -53,12 +55,16 @@ class RejectsScreen(View[rejects.Rejects]):
     def body(self) -> ComposeResult:
         self._list = Listing(
             "Rejects",
-            _COLUMNS,
+            [*_COLUMNS, Column("ROW", self._values, fills=True)],
             key=repr,
             words=lambda reject: f"{reject.step} {reject.reason} {reject.origin} {reject.row}",
             empty="No rows are set aside.",
         )
-        yield self._list
+        self._detail = Panel(id="reject")
+        yield from (self._list, self._detail)
+
+    def _values(self, reject: Reject) -> Text:
+        return joined(cell(value, self.zone) for value in reject.row.values())
 
     def fetch(self) -> rejects.Rejects:
         return rejects.list_rejects(self.workspace, self._pipeline_id, limit=MOST_SHOWN)
@@ -68,10 +74,19 @@ class RejectsScreen(View[rejects.Rejects]):
         cut = f": the first {MOST_SHOWN:,} of {facts.total:,}" if facts.total > MOST_SHOWN else ""
         self._list.border_title = line(f"Rejects{cut}")
         self._list.show(facts.rejects)
+        self.on_row_table_moved()
+
+    def on_row_table_moved(self) -> None:
+        self._detail.display = self._list.selected is not None
+        if reject := self._list.selected:
+            told = stacked(paragraph(reject.reason, WARN), muted(reject.origin or ""))
+            values = labelled(*((name, cell(value, self.zone)) for name, value in reject.row.items()))
+            self._detail.show(f"Set aside by {reject.step}", told, values)
 
     def on_row_table_chosen(self) -> None:
         reject = self._list.chosen()
-        self.app.push_screen(record_reader(reject.step, explained(reject.row, reject.reason, reject.origin)))
+        row = explained(reject.row, reject.reason, reject.origin)
+        self.app.push_screen(record_reader(reject.step, row, self.zone))
 
     @background_action
     async def action_retry(self) -> None:

@@ -17,7 +17,7 @@ from console.tui.screens import run_story
 from console.tui.screens.run_rows import StepRows
 from console.tui.screens.runs import accept, pipeline_of, run_again, stop
 from console.tui.screens.view import View
-from console.tui.text import badge, line, muted, number, trouble
+from console.tui.text import badge, joined, key_hint, line, muted, number, trouble
 from console.tui.theme import WARN
 from console.tui.widgets.columns import Column
 from console.tui.widgets.graph import draw, painted
@@ -30,6 +30,7 @@ from console.wording import exact, look, took
 from core.errors import RequestError
 from core.operations.running import runs
 from core.operations.running.runs import Run
+from core.operations.sensors.listing import list_sensors
 from core.operations.values import LogLine, StepReport, StepStatus
 from core.workspace import Workspace
 
@@ -45,6 +46,7 @@ class RunScreen(View[Progress]):
         self.run = run
         self._wanted_step = step
         self._log_offset = 0
+        self._has_readings = False
         self._wires: dict[str, tuple[str, str]] = {}
 
     def body(self) -> ComposeResult:
@@ -69,6 +71,8 @@ class RunScreen(View[Progress]):
 
     def fetch(self) -> Progress:
         run = runs.get_run(self.workspace, self.run.id)
+        if run.pipeline_id and run.is_over and not (run.dry or self._has_readings):
+            self._has_readings = bool(list_sensors(self.workspace, pipeline=run.pipeline_id))
         return run, *runs.run_log(self.workspace, run.id, self._log_offset)
 
     @property
@@ -77,7 +81,8 @@ class RunScreen(View[Progress]):
 
     def show(self, facts: Progress) -> None:
         before, (self.run, lines, self._log_offset) = self.run, facts
-        self._headline.update(run_story.headline(self, self.run))
+        chart = key_hint("c", "draws the readings") if self._has_readings and not self.run.error else ""
+        self._headline.update(joined([run_story.headline(self, self.run), chart], "   "))
         self._trouble.display = bool(self.run.error)
         self._trouble.show("What went wrong", trouble(self.run.error or "", self.run.hint or ""))
         self._log.extend(lines)
@@ -93,6 +98,7 @@ class RunScreen(View[Progress]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         step = self.steps.selected
         offered = {
+            "chart": self._has_readings,
             "trace": self._tabs.current in self._records,
             "fresh": self.run.dry and self.run.is_over,
             "export": self._tabs.current not in self._records,
@@ -121,7 +127,7 @@ class RunScreen(View[Progress]):
             step = self.steps.chosen()
             await self._tabs.switch("Rejects" if step.rejected and not step.rows_out else "Rows")
         elif rows := self._records.get(self._tabs.current):
-            self.app.push_screen(record_reader(f"Row {rows.number:,}", rows.table.selected_record))
+            self.app.push_screen(record_reader(f"Row {rows.number:,}", rows.table.selected_record, self.zone))
         else:
             entry = self._log.table.chosen()
             self.app.push_screen(Reader(exact(entry.at, self.zone), entry.message, "log-line.txt"))
@@ -134,6 +140,12 @@ class RunScreen(View[Progress]):
             self._log.action_search()
 
     @background_action
+    async def action_chart(self) -> None:
+        from console.tui.screens.sensors.chart import choose_chart
+
+        await choose_chart(self, pipeline_of(self.run))
+
+    @background_action
     async def action_fresh(self) -> None:
         queued = await to_thread(runs.start_afresh, self.workspace, self.run)
         if self.is_active:
@@ -144,7 +156,7 @@ class RunScreen(View[Progress]):
         step, rows = self.steps.chosen().id, self._records[self._tabs.current]
         number = rows.table.number(rows.table.chosen())
         way = await to_thread(rows.way, number)
-        await self.app.push_screen(trace_reader(f"The way of row {number:,} of {step}", way))
+        await self.app.push_screen(trace_reader(f"The way of row {number:,} of {step}", way, self.zone))
 
     @background_action
     async def action_run(self) -> None:
@@ -210,7 +222,7 @@ class RunScreen(View[Progress]):
 
             def read() -> RenderableType:
                 try:
-                    return traced(rows.way(number))
+                    return traced(rows.way(number), self.zone)
                 except RequestError:
                     return muted("There is no row to trace.")
 

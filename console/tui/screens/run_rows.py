@@ -40,7 +40,7 @@ class StepRows(Vertical):
         super().__init__()
         self._view, self._run_id, self._kind = view, run_id, tab.lower()
         self._step = StepReport("", "")
-        self.table = Records()
+        self.table = Records(lambda: view.zone)
         self.search = SearchBox(self.table, "search: words, !word to leave out, or column=text")
         self._count = Static()
         self._count.display = False

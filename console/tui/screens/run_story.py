@@ -28,7 +28,11 @@ def headline(view: View[Any], run: Run) -> Text:
         parts.append(f"took {took(run.seconds)}")
     elif run.started_at and view.now != run.started_at:
         parts.append(took((view.now - run.started_at).total_seconds()))
-    counts = {"new": run.new, "changed": run.changed, "rejected": run.rejected}
+    counts = {
+        "rows, but no target" if run.lacks_target else "new": run.new,
+        "changed": run.changed,
+        "rejected": run.rejected,
+    }
     parts += [line(f"{n:,} {name}", WARN if name == "rejected" else "") for name, n in counts.items() if n]
     if (fresh := run.report.fresh) and (fresh.passed or fresh.failed):
         parts.append(f"checklist: {fresh.passed:,} passed, {fresh.failed:,} failed")

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 
 from console.tui import actions
 from console.tui.screens.view import View
-from console.tui.text import badge, line, muted, number
+from console.tui.text import badge, line, muted, number, without_folders
 from console.tui.theme import BUSY, WARN
 from console.tui.widgets.columns import Column
 from console.tui.widgets.listing import Listing
@@ -65,7 +65,7 @@ def _note(run: Run) -> Text:
         return line(f"{working[0].id} {working[0].progress}", BUSY)
     if run.late_readings:
         return muted(f"recovered {counted(run.late_readings, 'late reading')}")
-    return line((run.error or "").split(": ", 1)[-1])
+    return line(without_folders((run.error or "").split(": ", 1)[-1]))
 
 
 class RunsScreen(View[list[Run]]):

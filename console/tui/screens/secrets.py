@@ -53,7 +53,7 @@ async def replace_secret(view: View[Any], name: str) -> bool:
     secret = next((secret for secret in known if secret.name == name), Secret(name, None, (), ()))
 
     def store(answers: Document) -> Secret:
-        if secret.connections and answers.get(TEST_FIRST.title, True):
+        if secret.connections and answers.get(TEST_FIRST.key, True):
             from core.operations.connections.new_keys import require_working  # It imports the steps.
 
             require_working(view.workspace, name, answers["value"], "Nothing was saved.")

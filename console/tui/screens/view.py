@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
 from typing import Any, Generic, Protocol, TypeVar, cast
 
@@ -70,11 +70,11 @@ class View(Screen[None], Generic[Facts]):
     def __init__(self, workspace: Workspace, *trail: str) -> None:
         super().__init__()
         self.workspace = workspace
-        self.trail: Sequence[str] = trail
+        self.trail = list(trail)
         self.zone: tzinfo = UTC
         self.has_read = False
         self._acted_at = -EAGER_FOR
-        self._bar = TopBar(trail)
+        self._bar = TopBar(self.trail)
         self._banner = Static(id="banner")
         self._next_reading: Timer | None = None
 
@@ -112,6 +112,12 @@ class View(Screen[None], Generic[Facts]):
 
     async def may_leave(self) -> bool:
         return True
+
+    def rename(self, old: str, new: str) -> None:
+        """Follow a pipeline's new name."""
+        if len(self.trail) > 1:
+            self.trail[:] = [new if crumb == old else crumb for crumb in self.trail]
+            self._bar.refresh()
 
     def reload(self) -> None:
         if self.is_attached and self.is_current:

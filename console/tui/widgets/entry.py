@@ -1,7 +1,13 @@
 """A line to type in, and the one under a list or a log where a search is typed."""
 
+from asyncio import to_thread
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
 from textual import events
 from textual.binding import Binding
+from textual.suggester import Suggester
 from textual.widget import Widget
 from textual.widgets import Input
 
@@ -20,6 +26,31 @@ class Entry(Input):
         event.prevent_default().stop()
         pasted = event.text.replace("\r\n", "\n").replace("\r", "\n").strip("\n")
         self.replace(pasted if self.password else one_line(pasted), *self.selection)
+
+
+class Completion(Suggester):
+    """Completes the last name of a list. `names` gives those that might go on from its start."""
+
+    def __init__(self, names: Callable[[str], Iterable[str]]) -> None:
+        super().__init__(use_cache=False, case_sensitive=True)
+        self._names = names
+
+    async def get_suggestion(self, value: str) -> str | None:
+        start = value.rpartition(",")[2].lstrip()
+        for name in await to_thread(self._names, start) if start else ():
+            if name.startswith(start):
+                return value + one_line(name.removeprefix(start))
+        return None
+
+
+def local_paths(start: str) -> list[str]:
+    """A folder that is typed whole is not completed, as it may well be the answer."""
+    with suppress(OSError, RuntimeError, ValueError):
+        path = Path(start).expanduser()
+        if not path.is_dir():
+            names = sorted(each.name for each in path.parent.iterdir() if each.name.startswith(path.name))
+            return [start + name.removeprefix(path.name) for name in names]
+    return []
 
 
 def matches(query: str, text: str) -> bool:

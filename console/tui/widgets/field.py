@@ -1,5 +1,6 @@
 """One question of a form: its label, its control and its problem."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from rich.text import Text
@@ -7,10 +8,10 @@ from textual.geometry import Size
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from console.tui.text import line, paragraph
-from console.tui.theme import ACCENT, MUTED, WELL
+from console.tui.text import joined, line, paragraph, stacked
+from console.tui.theme import ACCENT, MUTED, STRONG, WELL
 from console.tui.widgets.columns import GAP, fitted
-from console.tui.widgets.entry import Entry
+from console.tui.widgets.entry import Completion, Entry, local_paths
 from console.tui.widgets.inputs import MOST_LINES, Choice, Lines, drawn_choice
 from console.tui.widgets.questions import Question
 
@@ -27,11 +28,13 @@ class Field(Widget, can_focus=True):
         self.question = question
         self.control: Control | None = None
         self.problem = ""
+        self.columns: Sequence[str] = ()
+        """The names that it may take."""
         self._text = question.to_text(value)
         self._label_width = label_width
         self._suggested = suggested
         self._shown_problem: Static | None = None
-        self._has_lines = "object" in question.kinds or "\n" in self._text or question.place[-1] in _PROSE
+        self._has_lines = "object" in question.kinds or "\n" in self._text or question.key in _PROSE
         default = "" if isinstance(question.default, dict) else question.to_text(question.default)
         self._placeholder = "required" if question.required else default
 
@@ -39,6 +42,13 @@ class Field(Widget, can_focus=True):
     def typed(self) -> str | None:
         """None while it holds what it began with."""
         return self.control.value if self.control and self.control.value != self._text else None
+
+    @property
+    def about(self) -> Text:
+        question = self.question
+        name = line(".".join(question.place), STRONG) if question.is_setting else ""
+        columns = line(f"Columns: {', '.join(self.columns)}", ACCENT) if self.columns else ""
+        return stacked(joined([name, paragraph(question.about)]), columns)
 
     def wake(self) -> Control:
         """Put the control in the place of its picture."""
@@ -100,6 +110,7 @@ class Field(Widget, can_focus=True):
         with self.prevent(Input.Changed):
             entry = Entry(self._text, self._placeholder, password=self.question.secret)
         entry.select_on_focus = self._suggested
+        entry.suggester = Completion(local_paths if self.question.is_path else lambda _: self.columns)
         return entry
 
     def _picture(self, width: int) -> list[Text]:

@@ -1,10 +1,9 @@
 """A form over a document, with each problem beside its field."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical, VerticalScroll
@@ -89,9 +88,19 @@ class Form(Vertical):
         faulty = [field for field in self.fields if field.problem]
         (faulty or self.fields)[0].enter()
 
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        about = (field.question.about for field in self.fields if field.control is event.widget)
-        self._about.update(paragraph(next(about, "")), layout=False)
+    def offer(self, keys: Collection[str], columns: Sequence[str]) -> None:
+        """Have the fields with these keys list the columns, and complete their names."""
+        for field in self.fields:
+            if field.question.key in keys:
+                field.columns = columns
+        self._describe()
+
+    def on_descendant_focus(self) -> None:
+        self._describe()
+
+    def _describe(self) -> None:
+        about = (field.about for field in self.fields if field.control and field.control.has_focus)
+        self._about.update(next(about, ""), layout=self._about.styles.is_auto_height)
 
     def on_input_changed(self, event: Message) -> None:
         event.stop()

@@ -10,7 +10,7 @@ from textual.containers import Vertical
 from textual.widgets import Input, Static
 
 from console.tui import actions
-from console.tui.text import joined, line, muted
+from console.tui.text import joined, line, muted, without_folders
 from console.tui.theme import BAD, BUSY, MUTED, WARN
 from console.tui.widgets.columns import Column
 from console.tui.widgets.entry import SearchBox
@@ -116,7 +116,7 @@ class Log(Vertical):
         return [index for index in indexes if query in self._shown[index].message.casefold()]
 
     def _message(self, entry: LogLine) -> Text:
-        text = joined([_SIGNS.get(entry.level, ""), entry.message], " ")
+        text = joined([_SIGNS.get(entry.level, ""), without_folders(entry.message)], " ")
         text.stylize(_TONES[entry.level])
         if self._search.value:
             text.highlight_words([self._search.value], "reverse", case_sensitive=False)

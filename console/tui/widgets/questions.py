@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from textwrap import dedent
 from typing import Any
 
+from console.tui.widgets.labels import label_of
 from core.errors import RequestError
 from core.operations.authoring.documents import read_value, write_yaml
 
@@ -15,7 +16,7 @@ TEXT = frozenset({"string"})
 ANYTHING = frozenset({"string", "number", "boolean", "array", "object"})
 DEFAULT = "default"
 _KINDS = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
-_YES_NO = {"yes": True, "no": False}
+YES_NO = {"yes": True, "no": False}
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,18 @@ class Question:
     verbatim: bool = False
     """Spaces around the text are part of it."""
     label: str = ""
+    is_path: bool = False
+    """The names of local files complete it."""
+    is_setting: bool = False
+    """Its key is a name in the manual and in YAML, so the form gives that too."""
+
+    @property
+    def key(self) -> str:
+        return self.place[-1]
 
     @property
     def title(self) -> str:
-        return self.label or self.place[-1]
+        return self.label or label_of(self.key)
 
     def to_text(self, value: Any) -> str:
         if self.choices is not None:
@@ -95,7 +104,7 @@ def _question(place: Place, field: Schema, required: bool, definitions: Schema) 
         choices = {DEFAULT: None, **choices}
     keys = ", ".join(key for form in forms for key in form.get("properties", ()))
     about = field.get("description", "") + (f" As key: value lines, with {keys}." if keys else "")
-    return Question(place, about, kinds, choices, field.get("default"), required)
+    return Question(place, about, kinds, choices, field.get("default"), required, is_setting=True)
 
 
 def _forms(field: Schema, definitions: Schema) -> Iterator[Schema]:
@@ -117,7 +126,7 @@ def _kinds(form: Schema) -> frozenset[str]:
 
 def _choices(forms: list[Schema], kinds: frozenset[str]) -> dict[str, Any] | None:
     if kinds == {"boolean"}:
-        return _YES_NO
+        return YES_NO
     if not all("enum" in form or "const" in form for form in forms):
         return None
     return {str(value): value for form in forms for value in form.get("enum", [form.get("const")])}

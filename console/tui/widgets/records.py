@@ -4,7 +4,7 @@ import json
 from asyncio import to_thread
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from console.tui.text import line, muted
 from console.tui.widgets.columns import Column
 from console.tui.widgets.table import RowTable
 from console.tui.working import in_background
+from console.wording import local, rounded
 from core.errors import explain
 from core.words import counted
 
@@ -41,10 +42,14 @@ def as_text(value: object) -> str:
     return str(value)
 
 
-def cell(value: object, longest: int = 200) -> Text:
+def in_full(value: object, zone: tzinfo) -> str:
+    return local(value, zone) if isinstance(value, datetime) else as_text(value)
+
+
+def cell(value: object, zone: tzinfo, longest: int = 200) -> Text:
     if value is None:
         return muted("–")
-    text = as_text(value)
+    text = rounded(value) if isinstance(value, float) else in_full(value, zone)
     return line(text if len(text) <= longest else text[: longest - 1] + "…")
 
 
@@ -59,8 +64,9 @@ class Records(RowTable[int]):
     class Read(Message):
         page: "RowPage"
 
-    def __init__(self) -> None:
+    def __init__(self, zone: Callable[[], tzinfo]) -> None:
         super().__init__()
+        self._zone = zone
         self._read: ReadPage | None = None
         self._pages: dict[int, RowPage] = {}
         self._asked: set[int] = set()
@@ -132,6 +138,6 @@ class Records(RowTable[int]):
     def _column(self, name: str, sample: Sequence[Record]) -> Column[int]:
         def draw(index: int) -> Text:
             record = self.record(index)
-            return muted("…") if record is None else cell(record.get(name))
+            return muted("…") if record is None else cell(record.get(name), self._zone())
 
         return Column(name, draw, right=is_numeric(name, sample), most=48)

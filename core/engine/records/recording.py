@@ -11,7 +11,7 @@ import pyarrow as pa
 from core.secrets.scrubber import Scrubber
 from core.system.privacy import private_file
 from core.tables.sealing import scrubbed
-from core.tables.table import Shape, Table
+from core.tables.table import ORIGIN, Shape, Table
 
 REASON = "__reason"
 MOST_BYTES = 64 * 2**20
@@ -98,3 +98,9 @@ class Recorder:
 
 def recorded(run_folder: Path, step: str, stream: Stream = Stream.OUTPUT) -> Iterator[Table]:
     return map(load_table, sorted(run_folder.glob(f"{file_name(step)}.{stream}.*.arrow")))
+
+
+def recorded_columns(run_folder: Path, step: str) -> list[str]:
+    """The columns of a step's last recorded rows, or none if it gave no row."""
+    parts = sorted(run_folder.glob(f"{file_name(step)}.{Stream.OUTPUT}.*.arrow"))
+    return [name for name in SavedTable(parts[-1]).names if name != ORIGIN] if parts else []

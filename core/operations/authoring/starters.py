@@ -1,15 +1,20 @@
 """What a new pipeline or a new step can start from."""
 
 import inspect
+import re
 from importlib.resources import files
 from typing import Any
 
+from core.errors import RequestError
 from core.operations.authoring.steps import step_kind
+from core.operations.connections.forms import kinds_taken_by
+from core.operations.connections.listing import get_connection
 from core.operations.pipelines import free_name
 from core.pipelines.definition import Document
 from core.pipelines.files import read_value
 from core.pipelines.schema import WithWrittenDefaults
 from core.roles import Role, settings_with
+from core.steps.catalog import GROUP_OF
 from core.workspace import Workspace
 
 
@@ -32,3 +37,27 @@ def step_schema(use: str) -> dict[str, Any]:
     left_out = ("use", *settings_with(model, Role.INPUT))
     keys = [model.model_fields[name].alias or name for name in names if name not in left_out]
     return schema | {"properties": {key: schema["properties"][key] for key in keys}}
+
+
+def blank_pipeline(workspace: Workspace, step: Document) -> Document:
+    return {"name": free_name(workspace, "pipeline"), "every": "never", "steps": [step]}
+
+
+def source_for(workspace: Workspace, connection: str) -> Document:
+    """The step that reads from a connection of its kind."""
+    kind = get_connection(workspace, connection).kind
+    for use, group in GROUP_OF.items():
+        if group == "sources" and kind in kinds_taken_by({"use": use}):
+            return {"use": use, "connection": connection}
+    raise RequestError(f"No step reads from {connection}, as its kind is {kind}.", "It can be a target.")
+
+
+def into_sqlite(workspace: Workspace, name: str, source: Document) -> Document:
+    target = {"use": "write_sql", "url": "sqlite:///readings.db", "table": re.sub(r"\W", "_", name)}
+    return {"name": free_name(workspace, name), "every": "15m", "steps": [source, target]}
+
+
+def as_settings(typed: object) -> Document:
+    if not isinstance(typed, dict):
+        raise RequestError("The settings cannot be read.", "Write each as KEY: VALUE, such as time: Date.")
+    return typed

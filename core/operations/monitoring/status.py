@@ -63,6 +63,12 @@ def workspace_status(workspace: Workspace) -> WorkspaceStatus:
     )
 
 
+def low_disk(workspace: Workspace) -> int | None:
+    """The bytes that are free, if they are few."""
+    free = shutil.disk_usage(workspace.home).free
+    return free if free < LOW_DISK else None
+
+
 def _overruns(workspace: Workspace, seen: Overview) -> Iterator[Overrun]:
     for pipeline in seen.pipelines:
         run = pipeline.active

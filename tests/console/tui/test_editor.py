@@ -40,11 +40,11 @@ async def test_settings_are_checked_beside_their_fields_and_only_what_was_touche
         await ui.press("e")
         await ui.fill("every", "often")
         await ui.press("ctrl+s")
-        assert "'often' is not a duration" in ui.lines[ui.lines.index(ui.line_with("every ")) + 1]
+        assert "'often' is not a duration" in ui.lines[ui.lines.index(ui.line_with("Every ")) + 1]
         await ui.fill("every", "6h")
         assert "Next runs: Mon 15 Jun 18:00, Tue 16 Jun 00:00, Tue 16 Jun 06:00 UTC" in ui.text
         await ui.fill("tags", "dam, north face")
-        await ui.fill("email to", "ops@example.org")
+        await ui.fill("Mail to", "ops@example.org")
         await ui.fill("stale_after", "12h")
         await ui.press("up", "right", "down", "down", "down", "space", "ctrl+s")
         assert "Saved test as version 2" in ui.news
@@ -63,7 +63,7 @@ async def test_steps_are_added_previewed_pasted_moved_wired_and_removed(workspac
         assert "this setting is required" in ui.words
         await ui.paste("double: [n * 2")
         await ui.press("escape", "j", "ctrl+s")
-        assert "double: [n * 2" in ui.line_with("❯ columns")
+        assert "double: [n * 2" in ui.line_with("❯ New columns")
         await ui.fill("columns", "double: n * 2")
         await ui.press("escape", "P")
         assert execute_queued(workspace)[0].dry
@@ -93,12 +93,12 @@ async def test_a_step_shows_what_is_set_first_and_a_problem_waits_in_a_tab_not_y
     deck.apply({"use": "read_http", "url": "https://example.org", "time": "at", "series": "sensor"})
     async with console(workspace) as ui:
         await ui.press("e", "ctrl+t")
-        assert "sensor" in ui.line_with(" series ")
+        assert "sensor" in ui.line_with(" Series columns ")
         await ui.press("escape")
         draft = drafts.open_draft(workspace, 1)
         drafts.keep(workspace, replace(draft, document=draft.document | {"every": "x"}))
         await ui.press("s", "enter", "ctrl+s")
-        assert "'x' is not a duration" in ui.lines[ui.lines.index(ui.line_with("❯ every ")) + 1]
+        assert "'x' is not a duration" in ui.lines[ui.lines.index(ui.line_with("❯ Every ")) + 1]
 
 
 async def test_a_draft_that_is_left_is_kept_and_a_newer_edit_is_not_overwritten_unasked(workspace, deck):

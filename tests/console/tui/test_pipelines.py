@@ -31,7 +31,7 @@ async def test_an_empty_workspace_shows_how_to_start_and_that_no_service_runs(wo
     async with console(workspace) as ui:
         assert "No pipelines yet" in ui.text
         assert "The service is not running" in ui.lines[1]
-        assert ui.lines[-1] == " a New  : Commands  ? Help"
+        assert ui.lines[-1] == " Enter Get started  a New  : Commands  ? Help"
         await ui.press("ctrl+r")
         assert started == [workspace]
         assert "Started the service" in ui.news

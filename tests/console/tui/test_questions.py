@@ -6,7 +6,7 @@ from core.steps.catalog import GROUP_OF
 
 
 def question(use, name):
-    return next(asked for asked in step_questions(use) if asked.title == name)
+    return next(asked for asked in step_questions(use) if asked.key == name)
 
 
 def test_defaults_are_shown_as_they_would_be_typed():
@@ -44,4 +44,4 @@ def test_text_that_is_not_yaml_is_refused_where_only_yaml_will_do():
 
 
 def test_every_setting_of_every_step_is_explained():
-    assert [(use, asked.title) for use in GROUP_OF for asked in step_questions(use) if not asked.about] == []
+    assert [(use, asked.key) for use in GROUP_OF for asked in step_questions(use) if not asked.about] == []

@@ -44,7 +44,7 @@ async def test_rows_rejects_and_the_way_of_a_row(workspace, logger):
     async with console(workspace, LARGE) as ui:
         await ui.press("l", "j", "j", "enter")
         await ui.press("j", "j")
-        assert "2026-06-15 02:00:00Z" in ui.line_with("❯  3")
+        assert "2026-06-15 02:00:00 UTC" in ui.line_with("❯  3")
         assert "mm 2000" in ui.words
         await ui.press("t", "y")
         assert "in.csv:4" in ui.app.clipboard

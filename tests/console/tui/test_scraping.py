@@ -12,7 +12,7 @@ async def test_matches_show_as_a_selector_is_typed_and_the_shop_is_asked_once(wo
     )
     async with console(workspace) as ui:
         await ui.press("e", "ctrl+t", "j")
-        assert "After one preview" in ui.words
+        assert "after one preview" in ui.words
         await ui.press("P")
         execute_queued(workspace)
         await ui.press("escape")

@@ -8,6 +8,7 @@ from console.tui.screens.secrets import TEST_FIRST
 from console.tui.screens.view import View
 from console.tui.text import line
 from console.tui.widgets.form import Document
+from console.tui.widgets.labels import label_of
 from console.tui.widgets.questions import Question, questions
 from core.errors import PipedeckError
 from core.operations.connections import editing, forms, reaching
@@ -27,22 +28,24 @@ _HOLDING = [
 ]
 
 
-async def add_connection(view: View[Any]) -> None:
+async def add_connection(view: View[Any]) -> str | None:
+    """Gives its name, if it was saved."""
+
     def begin(answers: Document) -> Document:
         forms.connection_form(answers["url"])
         return editing.new_connection(view.workspace, answers["name"], answers["url"])
 
-    if document := await Ask("New connection", _NEW, begin).open():
-        await edit_connection(view, document)
+    document = await Ask("New connection", _NEW, begin).open()
+    return document["connection"] if document and await edit_connection(view, document) else None
 
 
-async def edit_connection(view: View[Any], document: Document) -> None:
+async def edit_connection(view: View[Any], document: Document) -> bool:
     """A server's unknown key is the one failure that lets it be saved, as the test then offers to approve it."""
     name = document["connection"]
 
     def save(answers: Document) -> Verdict:
         verdict = Verdict(True, None, "")
-        if answers.pop(TEST_FIRST.title, True):
+        if answers.pop(TEST_FIRST.key, True):
             verdict = reaching.try_settings(view.workspace, answers)
         if not (verdict.ok or verdict.fingerprint):
             raise PipedeckError(_in_words(verdict), f"{verdict.hint} Nothing was saved.")
@@ -54,6 +57,7 @@ async def edit_connection(view: View[Any], document: Document) -> None:
         view.done(f"Saved {name}. {verdict.message}")
         if verdict.fingerprint:
             await _offer_approval(view, name, verdict)
+    return verdict is not None
 
 
 async def test_connection(view: View[Any], name: str) -> None:
@@ -93,8 +97,10 @@ def _questions(form: forms.ConnectionForm) -> list[Question]:
     """A key that is typed goes into its section after the section's own text, so it stands after that."""
     url, *others = questions(form.schema)
     about = "Type or paste it. It is kept as a secret, and never shown again."
-    keys = [Question(place, about, secret=True, label=".".join(place)) for place in form.credentials]
+    keys = [
+        Question(place, about, secret=True, label=label_of(".".join(place))) for place in form.credentials
+    ]
     sections = {place[0] for place in form.credentials}
-    logins = [each for each in others if each.title in sections and each.place not in form.credentials]
-    rest = [each for each in others if each.title not in sections]
+    logins = [each for each in others if each.key in sections and each.place not in form.credentials]
+    rest = [each for each in others if each.key not in sections]
     return [url, *logins, *keys, TEST_FIRST, *rest]

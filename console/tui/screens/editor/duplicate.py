@@ -9,7 +9,7 @@ from console.tui.screens.editor.settings_tab import RESYNC
 from console.tui.screens.view import View
 from console.tui.text import facts
 from console.tui.widgets.form import Document
-from console.tui.widgets.questions import Question
+from console.tui.widgets.questions import YES_NO, Question
 from core.operations.authoring.batch import Saved
 from core.operations.authoring.duplicating import LONGEST_BACKTRACK, duplicate_pipeline
 from core.operations.monitoring.details import get_pipeline
@@ -28,6 +28,7 @@ _QUESTIONS = [
         choices={f"{days}d": days for days in _DAYS},
         default=LONGEST_BACKTRACK.days,
     ),
+    Question(("paused",), "So that you can edit it before it first runs.", choices=YES_NO, default=False),
 ]
 
 
@@ -37,7 +38,9 @@ async def duplicate(view: View[Any], pipeline_id: int) -> None:
         kind = "cron" if schedule.startswith("@") or len(schedule.split()) > 2 else "every"
         backtrack = timedelta(days=answers.get("backtrack", LONGEST_BACKTRACK.days))
         timing = {kind: schedule} | {key: answers[key] for key in RESYNC.place if key in answers}
-        return duplicate_pipeline(view.workspace, pipeline_id, answers["name"], backtrack, timing)
+        return duplicate_pipeline(
+            view.workspace, pipeline_id, answers["name"], backtrack, timing, answers.get("paused", False)
+        )
 
     original = await to_thread(get_pipeline, view.workspace, pipeline_id)
     settings = await to_thread(export_pipeline, view.workspace, pipeline_id)

@@ -25,7 +25,7 @@ class Matches(Static):
         self.display = probe is None or bool(probe.findings or probe.warning)
         self.border_title = line("Ctrl+G chooses the records" if probe and probe.offers else "Matches")
         if probe is None:
-            self.update(muted("After one preview (Ctrl+N), matches show here as you type."))
+            self.update(muted("They show after one preview (Ctrl+N)."))
             return
         grid = Grid.grid(padding=(0, 2), expand=True)
         grid.add_column(no_wrap=True, max_width=28)

@@ -5,7 +5,7 @@ from datetime import timedelta, tzinfo
 
 from rich.text import Text
 
-from console.tui.text import joined, line, muted, stacked
+from console.tui.text import joined, key_hint, line, muted, stacked
 from console.tui.theme import BAD, GOOD, MUTED, WARN
 from core.operations.authoring.drafts import Draft, Review, differences
 from core.operations.values import Problem
@@ -13,7 +13,11 @@ from core.operations.values import Problem
 _DIFF_TONES = {"+": GOOD, "-": BAD}
 
 
-def standing(draft: Draft) -> Text:
+def standing(draft: Draft, runs_when_saved: bool) -> Text:
+    if runs_when_saved:
+        return joined(
+            [line("● Not saved yet.", WARN), key_hint("Ctrl+S", "saves, schedules and runs it.")], " "
+        )
     if draft.saved is None:
         return joined([line("● Not saved yet.", WARN), muted("Nothing runs until you save.")], " ")
     if draft.changed:
@@ -27,7 +31,7 @@ def changes(draft: Draft) -> Text:
     return stacked(*(line(text, _DIFF_TONES.get(text[:1], MUTED)) for text in differences(draft)))
 
 
-def faults(draft: Draft, problems: Sequence[Problem]) -> Text:
+def faults(draft: Draft, problems: Sequence[Problem], sign: str = "✗", tone: str = BAD) -> Text:
     """Each step is called by its id, as in the graph."""
     steps = draft.document["steps"]
 
@@ -37,7 +41,7 @@ def faults(draft: Draft, problems: Sequence[Problem]) -> Text:
                 return Problem((steps[index]["id"], *rest), problem.message)
         return problem
 
-    return stacked(*(line(f"✗ {named(problem)}", BAD) for problem in problems))
+    return stacked(*(line(f"{sign} {named(problem)}", tone) for problem in problems))
 
 
 def outlook(review: Review, zone: tzinfo) -> Text:

@@ -18,7 +18,7 @@ from console.tui.screens.editor.steps_tab import StepsTab
 from console.tui.screens.history import offer_after_saving
 from console.tui.screens.view import View
 from console.tui.text import line, paragraph, stacked
-from console.tui.theme import MUTED
+from console.tui.theme import MUTED, WARN
 from console.tui.widgets.form import Form
 from console.tui.widgets.panel import Panel
 from console.tui.widgets.tabs import Tabs
@@ -26,6 +26,7 @@ from console.tui.working import background_action, in_background, tell
 from core.errors import Conflict
 from core.operations.admin.secrets import Secret, list_secrets
 from core.operations.authoring import drafts
+from core.operations.authoring.columns import ColumnFinder, unseen_columns
 from core.operations.authoring.documents import write_yaml
 from core.operations.authoring.drafts import Draft
 from core.operations.running import runs
@@ -45,7 +46,14 @@ class Editor(View[Surroundings]):
     AUTO_FOCUS = ""
     pause = 2.0
 
-    def __init__(self, workspace: Workspace, draft: Draft, tab: str = "Settings", step: str = "") -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        draft: Draft,
+        tab: str = "Settings",
+        step: str = "",
+        runs_when_saved: bool = False,
+    ) -> None:
         super().__init__(
             workspace, "Pipelines", *((draft.saved["name"], "edit") if draft.saved else ("new",))
         )
@@ -53,6 +61,8 @@ class Editor(View[Surroundings]):
         self._opening = tab, step
         self._known_secrets: list[Secret] = []
         self._previews: list[int] = []
+        self._columns = ColumnFinder(workspace)
+        self._runs_when_saved = runs_when_saved
 
     def body(self) -> ComposeResult:
         draft = self.draft
@@ -110,7 +120,12 @@ class Editor(View[Surroundings]):
 
         self.load(lambda: probe_step(self.workspace, draft, index, self._previews), show, "matches")
 
-    on_steps_tab_opened = on_screen_resume = _try_step
+    on_steps_tab_opened = _try_step
+
+    def on_screen_resume(self) -> None:
+        self._try_step()
+        if self._previews:  # It may have shown more columns.
+            in_background(self, self._review, "review", latest=True)
 
     async def may_leave(self) -> bool:
         self._gather()
@@ -168,10 +183,15 @@ class Editor(View[Surroundings]):
             return
         tell(self, " ".join([f"Saved {saved.name} as version {saved.version}.", *saved.notes]))
         app = self.app
+        for screen in app.screen_stack:
+            if draft.saved and isinstance(screen, View):
+                screen.rename(draft.saved["name"], saved.name)
         if self.is_active:
             await app.pop_screen()
         if draft.pipeline_id is None:
             await self.navigator.go_to_pipeline(saved.name)
+        if self._runs_when_saved:
+            self.navigator.open_run(await asyncio.to_thread(runs.start_or_join, self.workspace, saved.id))
         offer_after_saving(app.screen, saved)
 
     def _gather(self) -> list[Problem]:
@@ -196,15 +216,21 @@ class Editor(View[Surroundings]):
     async def _review(self) -> list[Problem]:
         unreadable = self._gather()
         review = await asyncio.to_thread(drafts.review, self.workspace, self.draft)
+        draft = self.draft
+        columns = await asyncio.to_thread(self._columns.find, draft, self._previews)
+        unseen = [] if review.problems else list(unseen_columns(draft, columns))
         places = {problem.location for problem in unreadable}
         problems = [*unreadable, *(problem for problem in review.problems if problem.location not in places)]
         self._form.complain(
             (each.location, each.message) for each in problems if each.location[:1] != ("steps",)
         )
-        self._steps.complain(problems)
+        self._steps.complain([*problems, *unseen])
+        self._steps.offer(columns)
         self._secrets.show_used(self.draft.secrets, self._known_secrets)
-        self._standing.update(standing(self.draft))
-        self._checks.update(faults(self.draft, problems) or outlook(review, self.zone))
+        self._standing.update(standing(self.draft, self._runs_when_saved))
+        self._checks.update(
+            faults(self.draft, problems) or faults(draft, unseen, "!", WARN) or outlook(review, self.zone)
+        )
         self._show_as_text()
         return problems
 

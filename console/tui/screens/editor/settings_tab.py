@@ -18,10 +18,10 @@ RESYNC = Question(
 
 @cache
 def settings_questions() -> list[Question | str]:
-    own = {asked.title: asked for asked in questions(_SCHEMAS["pipeline"])}
+    own = {asked.key: asked for asked in questions(_SCHEMAS["pipeline"])}
     health = questions(_SCHEMAS["health"], ("health",))
     mail = questions(_SCHEMAS["email"], ("notify", "email"))
-    hooks = [asked for asked in questions(_SCHEMAS["notify"], ("notify",)) if asked.title != "email"]
+    hooks = [asked for asked in questions(_SCHEMAS["notify"], ("notify",)) if asked.key != "email"]
     return [
         "Pipeline",
         *(own.pop(name) for name in ("name", "description", "tags")),
@@ -32,8 +32,9 @@ def settings_questions() -> list[Question | str]:
         "Health",
         *(replace(asked, default="automatic") if asked.default is None else asked for asked in health),
         "Notifications",
-        *(replace(asked, label=f"email {asked.title}") for asked in mail),
+        *(replace(asked, label=f"Mail {asked.key}") for asked in mail),
         *hooks,
+        own.pop("alarms"),
         "Limits",
         *(asked for name, asked in own.items() if name not in _PLACED_ELSEWHERE),
     ]

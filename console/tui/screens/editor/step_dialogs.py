@@ -11,6 +11,7 @@ from console.tui.dialogs.picker import Picker
 from console.tui.text import line, muted
 from console.tui.widgets.columns import Column
 from console.tui.widgets.form import Document, Form
+from console.tui.widgets.labels import label_of
 from console.tui.widgets.questions import Question, questions
 from core.errors import NotFound, RequestError
 from core.operations.authoring.drafts import pasted_steps, wiring
@@ -26,6 +27,8 @@ class Addition(NamedTuple):
     summary: str
 
 
+_OFTEN_WANTED = ("time", "timezone", "series", "missing", "records", "table", "mode", "connection")
+_SHORT_FORM = 12
 _BLOCKS = "your blocks"
 _KINDS: list[Column[Addition]] = [
     Column("", lambda kind: kind.name),
@@ -43,7 +46,7 @@ _TEXT = Question(
 
 @cache
 def step_questions(use: str) -> list[Question]:
-    return questions(step_schema(use))
+    return [replace(each, label=label_of(each.key, use)) for each in questions(step_schema(use))]
 
 
 def form_of(step: Document, in_full: bool) -> tuple[str, Form | None]:
@@ -56,9 +59,23 @@ def form_of(step: Document, in_full: bool) -> tuple[str, Form | None]:
     asked = step_questions(kind.use)
     if step.get("connection"):  # It gives the address.
         asked = [replace(each, required=False) if each.title == "url" else each for each in asked]
-    # What is set comes first, as it would otherwise be lost among the many settings that are not.
-    asked = sorted(asked, key=lambda each: not (each.required or each.title in step.keys() - {"id"}))
-    return about, Form(asked, step)
+    asked = step_questions(kind.use)
+    if step.get("connection"):  # It gives the address.
+        asked = [replace(each, required=False) if each.key == "url" else each for each in asked]
+    return about, Form(_leading_first(asked, step), step)
+
+
+def _leading_first(asked: list[Question], step: Document) -> list[Question | str]:
+    """What is needed, set or often wanted would otherwise be lost among the many other settings."""
+    if len(asked) <= _SHORT_FORM:
+        return list(asked)
+    leading = [each for each in asked if each.required or each.key in step.keys() - {"id"}]
+    if "preset" not in step:
+        leading += [
+            each for key in _OFTEN_WANTED for each in asked if each.key == key and each not in leading
+        ]
+    others = [each for each in asked if each not in leading]
+    return [*leading, "More settings", *others] if leading else list(asked)
 
 
 async def pick_step(workspace: Workspace) -> Document | None:

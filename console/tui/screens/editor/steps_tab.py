@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -25,6 +25,7 @@ from console.tui.widgets.graph import NODE, draw, painted
 from console.tui.widgets.table import RowTable
 from console.tui.working import background_action, in_background
 from core.errors import RequestError
+from core.operations.authoring.columns import column_settings
 from core.operations.authoring.documents import write_yaml
 from core.operations.authoring.drafts import wiring
 from core.operations.connections.forms import kinds_taken_by
@@ -53,6 +54,7 @@ class StepsTab(Container):
         self._first = first
         self._problems: Sequence[Problem] = ()
         self._wires: dict[str, tuple[str, str]] = {}
+        self._columns: Mapping[str, Sequence[str]] = {}
         self._form: Form | None = None
         self._form_index = 0
         self._moved_at = -SETTLING
@@ -90,6 +92,13 @@ class StepsTab(Container):
             self._form.complain(
                 (each.location[2:], each.message) for each in self._problems_of(self._form_index)
             )
+
+    def offer(self, columns: Mapping[str, Sequence[str]]) -> None:
+        """`columns` are those that reach each step."""
+        self._columns = columns
+        if self._form:
+            step = self.steps[self._form_index]
+            self._form.offer(column_settings(str(step["use"])), columns.get(step["id"], ()))
 
     async def enter(self, index: int) -> None:
         self.graph.move_to(index)
@@ -208,6 +217,7 @@ class StepsTab(Container):
                 await self._side.remove_children()
                 await self._side.mount_all(parts)
                 self.complain(self._problems)
+                self.offer(self._columns)
                 self.post_message(self.Opened())
 
     def _draw(self) -> None:

@@ -3,6 +3,7 @@
 from asyncio import to_thread
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -60,6 +61,14 @@ class Drawn:
 def title_of(sensor: Sensor) -> Text:
     place = f"{sensor.series} {sensor.channel}".strip() if sensor.is_calibrated else ""
     return joined([sensor.sensor, muted(place), muted(sensor.unit or "")])
+
+
+async def choose_chart(view: View[Any], pipeline_id: int) -> None:
+    found = await to_thread(list_sensors, view.workspace, None, pipeline_id)
+    found = [each for each in found if not each.is_registered]
+    picker = Picker("Draw which sensor?", found, _SENSOR_COLUMNS, lambda each: each.sensor)
+    if sensor := found[0] if len(found) == 1 else await picker.open():
+        await view.app.push_screen(ChartScreen(view.workspace, sensor, timedelta(days=7)))
 
 
 class ChartScreen(View[Drawn]):

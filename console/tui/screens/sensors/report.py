@@ -55,7 +55,7 @@ class ReportScreen(View[None]):
         self._list: Listing[SensorReport] = Listing(
             f"{self._period}, the least complete first",
             [
-                Column("SENSOR", lambda each: each.sensor, fills=True, order=lambda each: each.sensor),
+                Column("SENSOR", lambda each: each.sensor, most=28, order=lambda each: each.sensor),
                 Column("EXPECTED", lambda each: number(each.expected), right=True),
                 Column("RECEIVED", lambda each: number(each.received), right=True),
                 Column("VALID", lambda each: number(each.valid), right=True),

@@ -39,7 +39,8 @@ from core.words import counted
 
 SPANS = {"7 days": 168, "30 days": 720, "24 hours": 24, "1 hour": 1}
 """In hours."""
-CELLS = 12
+CELLS, WIDE_CELLS = 12, 24
+ROOM_FOR_WIDE_CELLS = 100
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,9 @@ class SensorsScreen(View[Situation]):
             [
                 Column("STATE", lambda each: badge(each.state)),
                 Column("SENSOR", self._label, fills=True),
-                Column("PIPELINE", lambda each: muted(_pipeline(each)), most=18, needs=76),
+                Column("PIPELINE", lambda each: muted(_pipeline(each)), most=18, needs=84),
                 Column("NOW", _value, right=True, most=16),
-                Column("TREND", lambda each: self._strips.get(each.key) or Text(" " * CELLS)),
+                Column("TREND", lambda each: self._strips.get(each.key) or Text(" " * self._cells)),
                 Column("AGE", self._age, right=True),
             ],
             key=lambda each: each.key,
@@ -101,6 +102,10 @@ class SensorsScreen(View[Situation]):
         yield Container(
             self._list, Vertical(self._chart, self._gaps, classes="detail"), classes="split", id="sensors"
         )
+
+    @property
+    def _cells(self) -> int:
+        return WIDE_CELLS if self._list.size.width >= ROOM_FOR_WIDE_CELLS else CELLS
 
     def fetch(self) -> Situation:
         fleet = read_fleet(self.workspace)
@@ -139,6 +144,9 @@ class SensorsScreen(View[Situation]):
             self._unfolded ^= {fold_of(chosen.logger)}
             self._list.narrow_to(None)
             self._read_around_cursor()
+
+    def action_filter(self) -> None:
+        self._list.action_filter()
 
     def action_window(self) -> None:
         names = list(SPANS)
@@ -238,8 +246,9 @@ class SensorsScreen(View[Situation]):
 
     def _trends(self, nearby: Sequence[Line], hours: int) -> dict[Hashable, Text]:
         """A sensor's values, and for a logger, which stretches have readings."""
+        cells = self._cells
         lines = [each for each in nearby if each.sensor]
-        curves = self._curves([each.sensor for each in lines if each.sensor], hours, CELLS)
+        curves = self._curves([each.sensor for each in lines if each.sensor], hours, cells)
         strips = {
             each.key: line(chart.sparkline(curve), BUSY) for each, curve in zip(lines, curves, strict=True)
         }
@@ -248,8 +257,8 @@ class SensorsScreen(View[Situation]):
             if each.logger and not each.sensor:
                 names.setdefault(each.logger.pipeline_id, []).append(each.logger.series)
         for pipeline_id, wanted in names.items():
-            for found in sensors.hourly_coverage(self.workspace, pipeline_id, max(hours, CELLS), wanted):
-                strip = coverage_strip(found.readings, found.recovered, len(found.readings) // CELLS)
+            for found in sensors.hourly_coverage(self.workspace, pipeline_id, max(hours, cells), wanted):
+                strip = coverage_strip(found.readings, found.recovered, len(found.readings) // cells)
                 strips[pipeline_id, found.step, found.series] = strip
         return strips
 

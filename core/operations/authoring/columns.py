@@ -1,0 +1,141 @@
+"""The columns that reach each step of a draft, as a recent run or a local sample file shows them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from core.engine.queries.expressions import parse
+from core.engine.records.recording import recorded_columns
+from core.errors import PipedeckError, suggest
+from core.formats.headings import split_heading
+from core.operations.authoring.drafts import Draft
+from core.operations.authoring.sampling import Sampler
+from core.operations.running.runs import list_runs
+from core.pipelines import wiring
+from core.pipelines.definition import Document
+from core.pipelines.files import write_yaml
+from core.pipelines.problems import Problem
+from core.steps.catalog import GROUP_OF
+from core.tables.table import match_column
+from core.workspace import Workspace
+
+_NAMING = {
+    "sources": ("time", "series", "key", "drop"),
+    "targets": ("key", "tags", "time"),
+    "aggregate": ("by",),
+    "collect": ("by", "column"),
+    "dedupe": ("key",),
+    "explode": ("column",),
+    "join": ("key",),
+    "lookup": ("column",),
+    "parse_json": ("column",),
+    "parse_xml": ("column",),
+    "pivot": ("by", "names", "values"),
+    "select": ("keep", "drop", "rename"),
+    "sort": ("by",),
+    "unpivot": ("columns", "keep"),
+}
+"""The settings that name columns, by step or by group of steps."""
+_COMPUTING = {"filter": "where", "check": "rules", "compute": "columns", "aggregate": "columns"}
+"""The setting that holds expressions, by step."""
+_SAME_COLUMNS = ("filter", "check", "sort", "dedupe")
+_DIRECTION = re.compile(r"\s+(asc|desc)$", re.IGNORECASE)
+_CLOCK = re.compile(r"(current_|local)(date|time|timestamp)", re.IGNORECASE)
+"""These are parsed as columns."""
+_RUNS_LOOKED_AT = 5
+
+
+def column_settings(use: str) -> list[str]:
+    """The settings of a step in which columns are named."""
+    computing = [_COMPUTING[use]] if use in _COMPUTING else []
+    return [*_naming(use), *computing]
+
+
+class ColumnFinder:
+    """It reads a sample file once for each set of settings."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._sampled: dict[str, list[str]] = {}
+
+    def find(self, draft: Draft, previews: Sequence[int]) -> dict[str, list[str]]:
+        """By step: what its inputs give, or what a source reads. `previews` are the draft's dry runs, oldest first."""
+        runs = list(reversed(previews))
+        if draft.pipeline_id:
+            runs += [run.id for run in list_runs(self._workspace, draft.pipeline_id, _RUNS_LOOKED_AT)]
+        steps = draft.document["steps"]
+        inputs = wiring.inputs(steps)
+        given: dict[str, list[str]] = {}
+        reaching = {}
+        for step in steps:
+            name = step["id"]
+            found = [column for giver in inputs[name] for column in given.get(giver, ())]
+            if not all(given.get(giver) for giver in inputs[name]):
+                found = []
+            recordings = (recorded_columns(self._workspace.run_folder(run), name) for run in runs)
+            recorded = next(filter(None, recordings), [])
+            if not inputs[name]:
+                sampled = self._sample(draft, step)
+                found, given[name] = [*sampled, *recorded], recorded or sampled
+            else:
+                given[name] = found if step["use"] in _SAME_COLUMNS else recorded
+            reaching[name] = list(dict.fromkeys(found))
+        return reaching
+
+    def _sample(self, draft: Draft, step: Document) -> list[str]:
+        path = str(step.get("path", ""))
+        if step["use"] != "read_files" or not path or "://" in path or step.get("connection"):
+            return []
+        settings = {key: value for key, value in step.items() if key not in _NAMING["sources"]}
+        place = Path(draft.document.get("folder") or ".", Path(path).expanduser())
+        key = f"{place} {settings}"
+        if key not in self._sampled:
+            self._sampled[key] = []
+            with suppress(PipedeckError, OSError):  # The review, or a preview, says what is wrong.
+                if raw := Sampler(self._workspace, place).first_rows(settings):
+                    names = raw.data.column_names
+                    if step.get("split_units"):
+                        names = [split_heading(name).name for name in names]
+                    self._sampled[key] = [*names, *raw.labels]
+        return self._sampled[key]
+
+
+def unseen_columns(draft: Draft, reaching: dict[str, list[str]]) -> Iterator[Problem]:
+    """Names that are likely misspelt. They do not stop a save, as a column may come with later rows."""
+    steps = draft.document["steps"]
+    for index, step in enumerate(steps):
+        if not (columns := reaching.get(step["id"])):
+            continue
+        # An earlier step may have been given the column since the run. A source may have used its own up.
+        makers: list[object] = [*steps[:index], step.get("path", "")]
+        if GROUP_OF.get(step["use"]) == "sources" and draft.saved:
+            makers += [saved for saved in draft.saved["steps"] if saved["id"] == step["id"]]
+        if step["use"] == "compute" and isinstance(step.get("columns"), dict):
+            makers += step["columns"]
+        mentioned = write_yaml(makers)
+        for setting, name in _columns_named(step):
+            is_mentioned = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", mentioned, re.IGNORECASE)
+            if not (is_mentioned or match_column(name, columns)):
+                message = f"no column {name} has been seen here. {suggest(name, columns)}"
+                yield Problem(("steps", index, setting), message)
+
+
+def _naming(use: str) -> tuple[str, ...]:
+    return _NAMING.get(use) or _NAMING.get(GROUP_OF.get(use, ""), ())
+
+
+def _columns_named(step: Document) -> Iterator[tuple[str, str]]:
+    for setting in _naming(step["use"]):
+        value = step.get(setting)
+        for name in value if isinstance(value, list | dict) else [value]:
+            if isinstance(name, str) and not set(name) & set("*?{"):
+                yield setting, _DIRECTION.sub("", name)
+    if setting_name := _COMPUTING.get(step["use"]):
+        value = step.get(setting_name)
+        for expression in value.values() if isinstance(value, dict) else [value]:
+            with suppress(ValueError, PipedeckError):  # The review says what is wrong with it.
+                # An arrow is followed by a key of the metadata, or the body of a lambda.
+                if isinstance(expression, str) and "->" not in expression:
+                    names = parse(expression).columns or ()
+                    yield from ((setting_name, name) for name in names if not _CLOCK.fullmatch(name))
