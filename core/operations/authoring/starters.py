@@ -7,14 +7,11 @@ from typing import Any
 
 from core.errors import RequestError
 from core.operations.authoring.steps import step_kind
-from core.operations.connections.forms import kinds_taken_by
-from core.operations.connections.listing import get_connection
 from core.operations.pipelines import free_name
 from core.pipelines.definition import Document
 from core.pipelines.files import read_value
 from core.pipelines.schema import WithWrittenDefaults
 from core.roles import Role, settings_with
-from core.steps.catalog import GROUP_OF
 from core.workspace import Workspace
 
 
@@ -41,15 +38,6 @@ def step_schema(use: str) -> dict[str, Any]:
 
 def blank_pipeline(workspace: Workspace, step: Document) -> Document:
     return {"name": free_name(workspace, "pipeline"), "every": "never", "steps": [step]}
-
-
-def source_for(workspace: Workspace, connection: str) -> Document:
-    """The step that reads from a connection of its kind."""
-    kind = get_connection(workspace, connection).kind
-    for use, group in GROUP_OF.items():
-        if group == "sources" and kind in kinds_taken_by({"use": use}):
-            return {"use": use, "connection": connection}
-    raise RequestError(f"No step reads from {connection}, as its kind is {kind}.", "It can be a target.")
 
 
 def into_sqlite(workspace: Workspace, name: str, source: Document) -> Document:

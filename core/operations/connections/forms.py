@@ -9,9 +9,11 @@ from core.connections.model import Choice, Connected
 from core.errors import RequestError
 from core.operations.authoring.connections import connection_model
 from core.operations.authoring.steps import step_kind
+from core.operations.connections.listing import get_connection
 from core.pipelines.definition import Document
 from core.roles import Role, fields_of, model_of, settings_with
 from core.steps.catalog import GROUP_OF, step_class
+from core.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,15 @@ def kinds_taken_by(step: Document) -> tuple[str, ...]:
     """Empty for a step that reaches no server."""
     model = step_class(step["use"]) if str(step["use"]) in GROUP_OF else None
     return model.kinds if model and issubclass(model, Connected) else ()
+
+
+def source_for(workspace: Workspace, connection: str) -> Document:
+    """The step that reads from a connection of its kind."""
+    kind = get_connection(workspace, connection).kind
+    for use, group in GROUP_OF.items():
+        if group == "sources" and kind in kinds_taken_by({"use": use}):
+            return {"use": use, "connection": connection}
+    raise RequestError(f"No step reads from {connection}, as its kind is {kind}.", "It can be a target.")
 
 
 def with_choice(step: Document, choice: Choice) -> Document:

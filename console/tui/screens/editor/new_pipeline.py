@@ -20,6 +20,7 @@ from console.tui.widgets.questions import Question
 from core.operations.admin.config import set_setting
 from core.operations.authoring import drafts, starters
 from core.operations.authoring.drafts import Draft
+from core.operations.connections.forms import source_for
 from core.operations.connections.listing import list_connections
 from core.workspace import Workspace
 
@@ -110,7 +111,7 @@ async def _from_connection(view: View[Any]) -> Document | None:
         name = await add_connection(view)
     if name is None:
         return None
-    source: Document | None = await to_thread(starters.source_for, workspace, name)
+    source: Document | None = await to_thread(source_for, workspace, name)
     if source and source["use"] in ("read_sql", "read_files"):
         source = await browse_for(workspace, source)
     return await to_thread(starters.into_sqlite, workspace, name, source) if source else None

@@ -26,10 +26,10 @@ from console.tui.working import background_action, in_background, tell
 from core.errors import Conflict
 from core.operations.admin.secrets import Secret, list_secrets
 from core.operations.authoring import drafts
-from core.operations.authoring.columns import ColumnFinder, unseen_columns
 from core.operations.authoring.documents import write_yaml
 from core.operations.authoring.drafts import Draft
 from core.operations.running import runs
+from core.operations.running.columns import ColumnFinder, unseen_columns
 from core.operations.running.probing import Probe, probe_step
 from core.operations.running.state import State, StateChange
 from core.operations.values import Problem

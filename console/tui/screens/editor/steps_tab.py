@@ -25,10 +25,10 @@ from console.tui.widgets.graph import NODE, draw, painted
 from console.tui.widgets.table import RowTable
 from console.tui.working import background_action, in_background
 from core.errors import RequestError
-from core.operations.authoring.columns import column_settings
 from core.operations.authoring.documents import write_yaml
 from core.operations.authoring.drafts import wiring
 from core.operations.connections.forms import kinds_taken_by
+from core.operations.running.columns import column_settings
 from core.operations.values import Problem
 from core.workspace import Workspace
 
