@@ -1,6 +1,7 @@
 """The rows that edits have removed from a step's table. The readings from before each edit still match them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from core.history.columns import PREFIX, with_values
 from core.history.shelf import Shelf
 from core.tables.matching import among_rows
-from core.tables.schemas import conform_leniently
+from core.tables.schemas import conform, conform_leniently, widened
 from core.tables.table import Table, match_column
 
 _REMOVED, _AT = "removed", f"{PREFIX}removed_at"
@@ -25,12 +26,13 @@ class RemovedRows:
         """Keep the rows whose key an edit has removed, forget those whose key is back, and give the former."""
         removed = former.filter(pc.invert(among_rows(former.data, present.data.select(key))))
         known = self._absent_from(present, key)
-        new = conform_leniently(removed.data, present.data.schema)
-        new = new.filter(pc.invert(among_rows(new, known.select(key))))
+        new = removed.data.filter(pc.invert(among_rows(removed.data, known.select(key))))
         parts = self._shelf.parts(_REMOVED)
         if len(new) or len(known) != sum(part.rows for part in parts):
             self._shelf.drop(_REMOVED, parts)
-            if len(rows := pa.concat_tables([known, with_values(new, {_AT: self._now})])):
+            new = with_values(new, {_AT: self._now})
+            schema = widened(known.schema, new.schema)
+            if len(rows := pa.concat_tables([conform_leniently(each, schema) for each in (known, new)])):
                 self._shelf.add(_REMOVED, rows)
         return removed
 
@@ -42,7 +44,10 @@ class RemovedRows:
         for part in self._shelf.parts(_REMOVED):
             rows = self._shelf.read(part)
             if all(match_column(name, rows.column_names) for name in key):
-                rows = conform_leniently(rows, schema)
+                # The removed rows may have had the only decimals of a column, or its only values.
+                wide = widened(rows.schema, schema)
+                fields = [wide.field(match_column(name, wide.names)).with_name(name) for name in schema.names]
+                rows = conform_leniently(rows, pa.schema(fields))
                 return rows.filter(pc.invert(among_rows(rows, present.data.select(key))))
         return schema.empty_table()
 
@@ -51,7 +56,8 @@ class Eras:
     """The stretches of time between the removals, numbered from 0. In the last, no removed row applies."""
 
     def __init__(self, removed: pa.Table, present: Table) -> None:
-        self._removed, self._present = removed, present
+        self._removed = removed
+        self._present = replace(present, data=conform(present.data, removed.drop_columns([_AT]).schema))
         self._ends = pc.unique(removed[_AT]).sort()
         self.last = len(self._ends)
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.clock import HOUR
-from core.errors import PipedeckError
 from core.history.columns import (
     BOOKKEEPING,
     CHANGE,
@@ -39,7 +38,7 @@ from core.history.scope import LATEST, Scope, Spans
 from core.history.shelf import Shelf, storable
 from core.tables.matching import among_rows, fingerprints, has_repeats
 from core.tables.origins import LINE_BITS, Origins
-from core.tables.schemas import conform, merge_schemas
+from core.tables.schemas import conform, widened
 from core.tables.table import Shape, Table, match_column
 
 _AGAIN = (Reading.AGAIN, Reading.COMPLETED)
@@ -395,7 +394,7 @@ class History:
 
     def _adopt(self, columns: pa.Schema, shape: Shape) -> None:
         if columns != self.columns:
-            columns = _widened(self.columns, columns)
+            columns = widened(self.columns, columns)
         shape = shape.follow(
             {
                 name: match_column(name, columns.names) or name
@@ -438,20 +437,6 @@ class History:
 
     def _copies_schema(self) -> pa.Schema:
         return pa.schema([*self._schema, (COPY_OF, pa.int64()), (SEEN, pa.int64())])
-
-
-def _widened(known: pa.Schema, given: pa.Schema) -> pa.Schema:
-    """All columns of both. Where two types do not agree, the source has been given a new one."""
-    try:
-        return merge_schemas(known, given)
-    except PipedeckError:
-        for field in given:
-            try:
-                known = merge_schemas(known, pa.schema([field]))
-            except PipedeckError:
-                index = known.get_field_index(match_column(field.name, known.names))
-                known = known.set(index, known.field(index).with_type(field.type))
-        return known
 
 
 def _first_equal(values: pa.Array) -> pa.Array:

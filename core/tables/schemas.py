@@ -52,3 +52,17 @@ def conform_leniently(data: pa.Table, schema: pa.Schema) -> pa.Table:
                 )
             data = data.set_column(data.schema.get_field_index(name), name, cast[0])
     return conform(data, schema)
+
+
+def widened(known: pa.Schema, given: pa.Schema) -> pa.Schema:
+    """All columns of both. Where two types do not agree, the given one is new, and wins."""
+    try:
+        return merge_schemas(known, given)
+    except PipedeckError:
+        for field in given:
+            try:
+                known = merge_schemas(known, pa.schema([field]))
+            except PipedeckError:
+                index = known.get_field_index(match_column(field.name, known.names))
+                known = known.set(index, known.field(index).with_type(field.type))
+        return known

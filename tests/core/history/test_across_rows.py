@@ -136,14 +136,14 @@ def test_a_removed_row_of_a_table_still_counts_for_the_old_readings_in_a_total(d
 
     *sources, match = CALIBRATIONS.get(how, CALIBRATIONS["join"])
     match = match | {"how": how} if how == "inner" else match
-    put(deck, "gains.csv", "s,gain", "A,1", "B,10", "C,100")
+    put(deck, "gains.csv", "s,gain", "A,1.5", "B,10", "C,100")
     put(deck, "a.csv", "time,s", *((ago(9), name) for name in "ABC"))
     deck.run(*sources, match, DAILY | {"columns": {"mm": "sum(gain)"}}, table())
 
-    assert after(["B,10", "C,100"], 8) == [221]
-    assert after(["C,100"], 7) == [321]
-    assert after(["C,200"], 6) == [821]
+    assert after(["B,10", "C,100"], 8) == [221.5]
+    assert after(["C,100"], 7) == [321.5]
+    assert after(["C,200"], 6) == [821.5]
     replay(deck)
-    assert column(deck, "SELECT mm FROM t") == [821]
+    assert column(deck, "SELECT mm FROM t") == [821.5]
     assert after(["A,2", "C,200"], 5) == [1030]
     assert after(["C,200"], 4) == [1230]
