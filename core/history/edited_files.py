@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.columns import COPY_OF, HEADER, ID, LINE, SEEN
+from core.history.columns import ID, LINE
 from core.history.meeting import Rules
-from core.tables.keys import latest_by_key
-from core.tables.matching import among_rows, fingerprints, ranks, surplus
+from core.tables.matching import fingerprints, ranks, surplus
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,3 @@ def compare(
     arrivals, vanished = content.filter(is_new), known.filter(is_missing)
     edited = has_survived.filter(is_missing).true_count if rules.key else min(len(arrivals), len(vanished))
     return Comparison(arrivals, vanished, from_id, from_time, len(vanished) - edited, has_rolled)
-
-
-def overruled(lines: pa.Table, copies: pa.Table, rules: Rules) -> pa.Table:
-    """Those of a file's sightings that a later export has corrected. `copies` has all with their keys."""
-    copies = copies.sort_by([(SEEN, "ascending"), (ID, "ascending")])
-    latest = copies.take(latest_by_key(copies, [COPY_OF, HEADER])).select([COPY_OF, *rules.content])
-    own = copies.filter(pc.is_in(copies[ID], lines[ID]))
-    return lines.filter(pc.is_in(lines[ID], own[ID].filter(pc.invert(among_rows(own, latest)))))

@@ -25,7 +25,7 @@ from core.history.columns import (
     SEEN,
     with_values,
 )
-from core.history.edited_files import Comparison, compare, overruled
+from core.history.edited_files import Comparison, compare
 from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
 from core.history.meeting import Meeting, Rules
@@ -36,7 +36,7 @@ from core.history.provenance import Provenance, Reading
 from core.history.row_log import Increment, RowLog
 from core.history.scope import LATEST, Scope, Spans
 from core.history.shelf import Shelf, storable
-from core.tables.matching import among_rows, fingerprints, has_repeats
+from core.tables.matching import fingerprints, has_repeats
 from core.tables.origins import LINE_BITS, Origins
 from core.tables.schemas import conform, widened
 from core.tables.table import Shape, Table, match_column
@@ -100,8 +100,6 @@ class History:
         self.disputes: list[tuple[str, str]] = []
         self.edited: list[str] = []
         """The files that were read again, and have lost no line but by an edit."""
-        self.reverted: list[pa.Table] = []
-        """The lines of edited files that have taken the place of another export's corrections."""
 
     @property
     def complete_from(self) -> int | None:
@@ -186,11 +184,6 @@ class History:
                 self.edited += content[PLACE][:1].to_pylist()
             arrivals.append(found.arrivals)
             vanished.append(found.vanished)
-            if provenance.reading is Reading.AGAIN and len(lines := self._overruled(own, content)):
-                # The file is now the latest export, as a first run would find, so these lines come anew.
-                self.reverted.append(lines)
-                vanished.append(lines)
-                arrivals.append(content.filter(among_rows(content, lines.select(self._rules().content))))
         new, gone = pa.concat_tables(arrivals), pa.concat_tables(vanished)
         if new.num_rows or gone.num_rows:
             yield from self._keep(new, gone, is_delivered=False)
@@ -342,13 +335,6 @@ class History:
             pc.is_in(rows[FILE], pa.array(lasting, pa.int64())), pc.not_equal(rows[FILE], originals[FILE])
         )
         return with_values(rows, {COPY_OF: originals[ID], SEEN: rows[CHANGE]}).filter(is_kept)
-
-    def _overruled(self, own: pa.Table, content: pa.Table) -> pa.Table:
-        rules = self._rules()
-        if not (rules.key and self.copies.parts and len(own)):
-            return own.slice(0, 0)
-        lines = overruled(own, self.copies.find(own.select(rules.key)), rules)
-        return lines.filter(among_rows(lines, content.select(rules.content))) if len(lines) else lines
 
     def _sightings_in(self, files: Sequence[Provenance]) -> pa.Table:
         scope = Scope()

@@ -135,13 +135,6 @@ class Feed:
             self.run.rejects.add(
                 self.table(rows), "a row that was read after it has the same key", outdated=True
             )
-        for lines in history.reverted[:1]:
-            self.run.problems.report(
-                "corrections undone",
-                f"{lines[PLACE][0]} was changed, so it is the latest export, and has undone another's corrections "
-                f"of {counted(len(lines), 'row')}",
-                "To get the corrections back, delete those lines from it. Then dismiss this.",
-            )
         if self._identity.names_series:
             self.run.problems.clear("files disagree")
         for ours, theirs in history.disputes[:1] if self.node.has_history else ():

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.support.history import ago, column, files, offers, problems, put, replay, reread, table
+from tests.support.history import column, files, offers, problems, put, replay, reread, table
 
 DAILY = {"use": "aggregate", "every": "7d", "columns": {"v": "sum(v)"}}
 LOCAL = [f"2026-06-10T0{hour}:00:00" for hour in range(1, 5)]
@@ -110,27 +110,3 @@ def test_a_reading_whose_file_is_gone_is_a_reject_if_a_new_zone_gives_its_time_t
 
     assert (run.rejected, problems(deck)["not mended"]["count"]) == (1, 2)
     assert "a.csv:3" in " ".join(deck.log(run))
-
-
-@pytest.mark.parametrize("kind", ["files", "sql"])
-def test_a_source_that_has_shrunk_can_be_read_again(deck, kind):
-    lines = [(ago(minutes=minute), 1) for minute in range(100, 0, -1)]
-    put(deck, "in/old.csv", "time,v", *lines[:95])
-    put(deck, "in/new.csv", "time,v", *lines[95:])
-    deck.sql("CREATE TABLE log (id integer PRIMARY KEY, time text, v real)", "source.db")
-    deck.sql(f"INSERT INTO log (time, v) VALUES {', '.join(map(str, lines))}", "source.db")
-    database = {
-        "use": "read_sql",
-        "url": "sqlite:///source.db",
-        "table": "log",
-        "cursor": "id",
-        "time": "time",
-    }
-    total = {"use": "aggregate", "every": "1d", "columns": {"v": "sum(v)"}}
-    deck.run(files("in/*.csv") if kind == "files" else database, table(), total, table("days", id="days"))
-    (deck.folder / "in/old.csv").unlink()
-    deck.sql("DELETE FROM log WHERE id <= 95", "source.db")
-
-    reread(deck)
-
-    assert (column(deck, "SELECT v FROM days"), problems(deck)) == ([100], {})

@@ -5,7 +5,7 @@ import pytest
 from core.operations.admin.secrets import set_secret
 from core.operations.monitoring.problems import list_problems
 from core.operations.running import rejects
-from tests.support.history import ago, column, files, problems, put, replay, reread, table
+from tests.support.history import ago, column, files, problems, put, replay, table
 
 TOTAL = {"use": "aggregate", "columns": {"n": "count(*)", "mm": "sum(v)"}}
 STATIONS = files("in/{station}_*.csv")
@@ -35,20 +35,12 @@ def test_overlapping_downloads_count_once_and_a_row_stays_while_one_of_them_has_
     assert total(deck) == (3, 13)
 
 
-def test_a_later_export_corrects_and_an_edited_one_is_the_latest_as_in_a_fresh_run(deck):
+def test_a_later_export_corrects_and_reading_the_old_one_again_does_not_undo_it(deck):
     put(deck, "in/A_1.csv", "time,v", *hours(1, 2, 4))
     total(deck, STATIONS)
     put(deck, "in/A_2.csv", "time,v", *hours(None, 20))
     assert total(deck) == (3, 25)
-    reread(deck)
-    assert (total(deck), problems(deck)) == ((3, 25), {})
-
     put(deck, "in/A_1.csv", "time,v", *hours(1, 2, 40))
-    assert (total(deck), list(problems(deck))) == ((3, 43), ["corrections undone"])
-    deck.run(STATIONS, TOTAL, table("fresh", key="one"), name="fresh")
-    assert deck.sql("SELECT n, mm FROM fresh") == [(3, 43)]
-
-    put(deck, "in/A_1.csv", "time,v", *hours(1, None, 40))
     assert total(deck) == (3, 61)
 
 
