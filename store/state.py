@@ -1,6 +1,6 @@
 """Queries on state and on the history of manual changes to it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import bindparam, delete
@@ -75,16 +75,3 @@ def edits(db: Session, pipeline_id: int) -> Sequence[StateEditRow]:
     query = select(StateEditRow).where(StateEditRow.pipeline_id == pipeline_id)
     query = query.options(defer(StateEditRow.before))  # type: ignore[arg-type]
     return db.exec(query.order_by(col(StateEditRow.id).desc())).all()
-
-
-def of_keys(
-    db: Session, pipeline_id: int, steps: Collection[str], kind: str, keys: Collection[str]
-) -> dict[tuple[str, str, str], Any]:
-    """What these steps remember of just these keys, in the form that `save` takes."""
-    query = select(StateRow.step, StateRow.key, StateRow.value).where(
-        StateRow.pipeline_id == pipeline_id,
-        col(StateRow.step).in_(steps),
-        StateRow.kind == kind,
-        col(StateRow.key).in_(keys),
-    )
-    return {(step, kind, key): value for step, key, value in db.exec(query)}

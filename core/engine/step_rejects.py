@@ -69,7 +69,9 @@ class StepRejects:
             if not len(table):
                 return
         rejects = scrubbed(table.with_column(REASON, reasons), self._scrubber)
-        suffix = OUTDATED if outdated else TO_RETRY if retry_next_run else KEPT
+        suffix = TO_RETRY if retry_next_run else KEPT
+        if outdated:
+            suffix = OUTDATED
         is_new = self._keeper.add(report.id, sealed(rejects, table, self._workspace), typed or table, suffix)
         if self.expects_repeats or self._log.is_recounting:
             rejects, reasons = rejects.filter(is_new), reasons.filter(is_new)

@@ -126,7 +126,8 @@ def spelled(value: Any) -> str | None:
             return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
         case float():
             # With exactly three decimals, it could pass for a thousands separator beside numbers typed as text.
-            return repr(value) + "0" * (repr(value)[-4:-3] == ".")
+            text = repr(value)
+            return f"{text}0" if text[-4:-3] == "." else text
         case int() | list() | dict():
             return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)

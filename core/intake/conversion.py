@@ -134,7 +134,9 @@ class Converter:
         if hints.typed:
             return NamedColumns(data)
         named = name_columns(data, hints, self._settings, self._reader.split_units, self._memory)
-        for name in self._reader.carry if data.num_rows else ():
+        if not data.num_rows:
+            return named
+        for name in self._reader.carry:
             column, known = name.replace(".", "_"), [*named.data.column_names, *self._memory.names]
             if not match_column(column, known):
                 raise PipedeckError(

@@ -13,6 +13,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from core.errors import RequestError
+from core.lists import as_list
 from core.pipelines.definition import Document, absolute_folder
 from core.pipelines.problems import InvalidPipeline, Location
 
@@ -89,8 +90,10 @@ def read_file(path: Path) -> list[Written]:
 def read_pipelines(content: bytes, source: str) -> list[Written]:
     found = []
     for number, value in enumerate(read_values(content, source)):
+        if value is None:
+            continue
         listed = isinstance(value, list)
-        for place, document in enumerate(value if listed else [value] if value is not None else []):
+        for place, document in enumerate(as_list(value)):
             if not isinstance(document, dict):
                 raise RequestError(
                     f"{source} does not hold a pipeline.", "A pipeline has a `name` and `steps`."
@@ -178,6 +181,8 @@ def _walk(value: Any, depth: int) -> Iterator[None]:
     if depth > MOST_DEPTH:
         raise RecursionError
     yield
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for inner in value:
             yield from _walk(inner, depth + 1)

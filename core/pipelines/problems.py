@@ -50,9 +50,9 @@ def problems_in(
 def _written_location(details: ErrorDetails, given: Any) -> Iterator[str | int]:
     """The location without the names that pydantic adds for the members of a union."""
     for part in details["loc"]:
-        if part in (
-            range(len(given)) if isinstance(given, list) else given if isinstance(given, dict) else ()
-        ):
+        is_index = isinstance(given, list) and part in range(len(given))
+        is_key = isinstance(given, dict) and part in given
+        if is_index or is_key:
             given = given[part]
             yield part
     if details["type"] == "missing":

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from core.errors import RequestError
+from core.lists import as_list
 from core.roles import Role, settings_with
 from core.steps.catalog import GROUP_OF, step_class
 from core.words import numbered
@@ -116,4 +117,4 @@ def _redirected(step: Written, new_names: dict[str, Any]) -> Written:
 
 
 def _names(value: object) -> list[str]:
-    return [str(name) for name in (value if isinstance(value, list) else [value]) if name]
+    return [str(name) for name in as_list(value) if name]

@@ -92,8 +92,9 @@ class Poll:
         self._asked = Asked(self._now, self._now if is_sweep else self._asked.swept)
         self._owe(since)
         yield from _in_slices(since, self._now, self._reach, partial(self._read_and_save, since))
-        for first, last in self._after_dead_series(since) if is_sweep else ():
-            yield from _in_slices(first, last, self._reach, self._read)
+        if is_sweep:
+            for first, last in self._after_dead_series(since):
+                yield from _in_slices(first, last, self._reach, self._read)
         while self._waiting:
             behind, since, until = min(self._waiting, key=self._place), self._earliest_waiting(), since
             self._run.log.info(

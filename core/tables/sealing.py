@@ -49,7 +49,8 @@ def unsealed(stored: Table, workspace: Workspace, scrubber: Scrubber | None = No
 def _learn(scrubber: Scrubber, text: str, masked: str) -> None:
     if scrubber(text) != masked:
         found = re.fullmatch("(.+?)".join(map(re.escape, masked.split(MASK))), text, re.DOTALL)
-        for secret in found.groups() if found else [text]:
+        secrets = found.groups() if found else [text]
+        for secret in secrets:
             scrubber.add(secret)
 
 

@@ -75,8 +75,8 @@ def new(context: typer.Context, file: File, settings: Settings = None) -> None:
     a single file that lists things by name and has no time. Of a folder or a quoted pattern, it samples the
     newest file.
     """
+    from core.operations.authoring.documents import write_yaml
     from core.operations.authoring.files import propose_pipeline
-    from core.pipelines.files import write_yaml
 
     proposal = propose_pipeline(workspace_of(context), _only(file, context), _parse(settings))
     for note in proposal.notes:
@@ -106,7 +106,7 @@ def _only(file: Path, context: typer.Context) -> Path:
 
 
 def _parse(settings: list[str] | None) -> dict[str, Any]:
-    from core.pipelines.files import read_value
+    from core.operations.authoring.documents import read_value
 
     parsed = {}
     for setting in settings or ():
@@ -120,4 +120,6 @@ def _parse(settings: list[str] | None) -> dict[str, Any]:
 
 
 def _in_words(value: Any) -> str:
-    return ", ".join(value) if isinstance(value, list) else "none" if value is None else str(value)
+    if isinstance(value, list):
+        return ", ".join(value)
+    return "none" if value is None else str(value)

@@ -64,7 +64,8 @@ def _listed_time(found: re.Match[str]) -> float | None:
         int(found["hour"] or 0),
         int(found["minute"] or 0),
     )
-    for year in [int(found["year"])] if found["year"] else [latest.year, latest.year - 1]:
+    years = [int(found["year"])] if found["year"] else [latest.year, latest.year - 1]
+    for year in years:
         with suppress(ValueError):
             if (at := datetime(year, *rest, tzinfo=UTC)) <= latest:
                 return at.timestamp()

@@ -18,6 +18,7 @@ from core.connections.http.addresses import Unsendable, UnusableAddress, parse_u
 from core.connections.model import Connected
 from core.connections.model import Rate as Rate
 from core.durations import Duration
+from core.lists import as_list
 from core.roles import Credential, Role
 from core.templates import (
     PLACEHOLDER,
@@ -274,7 +275,7 @@ def basic_header(user: str, password: str) -> str:
 
 
 def _query(fields: dict[str, Any]) -> str:
-    listed = ((name, value if isinstance(value, list) else [value]) for name, value in fields.items())
+    listed = ((name, as_list(value)) for name, value in fields.items())
     pairs = [(name, as_text(value)) for name, values in listed for value in values if value is not None]
     return urlencode(pairs, quote_via=quote)
 

@@ -12,6 +12,7 @@ from core.errors import PipedeckError
 from core.formats.grid.cells import MOMENT, kinds_of
 from core.formats.notes import notes_in_document
 from core.formats.raw import Hints, RawRows, column_of, numbered, unique_names
+from core.lists import as_list
 
 DEEPEST = 64
 _MOST_COLUMNS = 10_000
@@ -133,7 +134,7 @@ def records_at(
     if not path:
         records = as_records(node)
         return [_with(record, around) for record in records] if around else records
-    members = [member for member in (node if isinstance(node, list) else [node]) if isinstance(member, dict)]
+    members = [member for member in as_list(node) if isinstance(member, dict)]
     if path[0] == EACH_FIELD:
         fields = (field for member in members for field in member.items())
         return [

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from core.formats.documents.records import DEEPEST, as_records, too_deep
+from core.lists import as_list
 
 _MOST_FIELDS = 200
 _BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -43,7 +44,7 @@ def _in_json(nodes: list[Any], path: str, depth: int) -> Iterator[Repeating]:
 
 def _in_xml(elements: list[Any], path: tuple[str, ...]) -> Iterator[Repeating]:
     for name, values in _fields(elements):
-        children = [child for value in values for child in (value if isinstance(value, list) else [value])]
+        children = [child for value in values for child in as_list(value)]
         if path:
             yield Repeating("/".join((*path, name)), children)
         yield from _in_xml(children, (*path, name))

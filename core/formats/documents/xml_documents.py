@@ -22,6 +22,7 @@ from core.formats.documents.xml_workbook import WORKBOOK_TAG, grids_of
 from core.formats.notes import notes_in_document
 from core.formats.raw import Hints, NamesFrom, RawRows
 from core.formats.settings import ReaderSettings
+from core.lists import as_list
 
 _WEB_PAGE = re.compile(r"<!doctype html|\A\s*<html\b", re.I)
 _NUMBERED = re.compile(r"(v|ch|c|f|col|val|value|field)\d+", re.I)
@@ -98,8 +99,10 @@ def xml_records(document: dict[str, Any], settings: ReaderSettings) -> tuple[lis
 
 
 def _paths(node: Any, path: Path) -> Iterator[Path]:
-    for member in node if isinstance(node, list) else [node]:
-        for name, value in member.items() if isinstance(member, dict) else ():
+    for member in as_list(node):
+        if not isinstance(member, dict):
+            continue
+        for name, value in member.items():
             yield (*path, name)
             if isinstance(value, dict | list):
                 yield from _paths(value, (*path, name))
@@ -128,7 +131,7 @@ def _field_list(document: dict[str, Any], columns: list[str]) -> tuple[dict[str,
         return {}, {}
     fields: dict[str, Any] = {}
     for tag, element in _elements(document, 4):
-        members = element if isinstance(element, list) else [element]
+        members = as_list(element)
         if _FIELD.fullmatch(tag) and len(members) == len(numbered):
             fields |= dict(zip(numbered, members, strict=True))
         elif (column := tag.lower().partition("_")[0]) in numbered:  # As in Ch1_data_header.

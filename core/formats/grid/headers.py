@@ -145,8 +145,14 @@ def _score(row: GridRow, model: Model) -> float:
     names = {name: kind for name, kind in zip(row.cells, row.kinds, strict=True) if name}
     unit_worth = 0.3 if _is_mostly_units(list(names)) and len(names) > 2 else 0.9
     worth = sum(unit_worth if is_unit(name) else _worth(name, kind) for name, kind in names.items())
-    share = (worth + 0.3 * (row.cells[0] == "")) / max(len(model.kinds.rstrip()), row.used)
-    return share + 0.3 * (len(row.cells) == len(model.kinds)) + 0.5 * names_time(row, model)
+    if row.cells[0] == "":
+        worth += 0.3
+    score = worth / max(len(model.kinds.rstrip()), row.used)
+    if len(row.cells) == len(model.kinds):
+        score += 0.3
+    if names_time(row, model):
+        score += 0.5
+    return score
 
 
 def _worth(name: str, kind: str) -> float:

@@ -243,7 +243,8 @@ def _headed(rows: Sequence[GridRow], body: Sequence[GridRow], width: int, model:
     above = list(takewhile(lambda row: not model.fits(row), reversed(earlier)))[::-1] or earlier
     header = choose_header(above, body, model)
     if header is None or header is first:
-        return _starting(rows, header, first.line + bool(header), width, model)
+        data_line = first.line + 1 if header else first.line
+        return _starting(rows, header, data_line, width, model)
     data = skip_subheadings([row for row in above if row.line > header.line], model) or first
     layout = _starting(rows, header, data.line, width, model)
     return replace(layout, rival=rival_header(header, rows, model))

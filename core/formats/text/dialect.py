@@ -127,7 +127,8 @@ def _trial(lines: Sequence[str], delimiter: str, header_line: int | None) -> tup
         return 0, delimiter, layout
     table = [header, *body] if header and named else body
     explains_all = named and typed >= 0.5 and delimiter in MARKS and body[-1] is rows[-1]
-    size = sum(len(",".join(row.cells).replace(" ", "")) + 1 for row in (rows if explains_all else table))
+    explained = rows if explains_all else table
+    size = sum(len(",".join(row.cells).replace(" ", "")) + 1 for row in explained)
     base = 0.1 if delimiter == ONE_COLUMN else 0.5
     if delimiter == ONE_COLUMN and header and any(mark in header.cells[0] for mark in MARKS):
         typed = 0  # 1,2 is two cells, not a decimal, under a header with commas.

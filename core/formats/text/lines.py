@@ -68,7 +68,8 @@ class TextFile:
             for first in (start + max(size - _USUAL_LINE, 0), start):
                 last = self.read(first, start + size)
                 # A carriage return at the very end may be half of a line end.
-                if cut := last_line_start(last, len(last) - last.endswith(b"\r")):
+                certain = len(last) - 1 if last.endswith(b"\r") else len(last)
+                if cut := last_line_start(last, certain):
                     return self.read(start, first + cut)
             if len(last) < size:
                 return last  # The file has shrunk.

@@ -53,8 +53,10 @@ class Sections:
 
     def within(self, block: bytes, start: Offset, end: int, current: Section) -> Iterator[Section]:
         """The sections whose headers are in the block. A heading that merely comes again starts none."""
+        if not self._pattern:
+            return
         counted, lines = 0, start.lines
-        for found in self._pattern.finditer(block) if self._pattern else ():
+        for found in self._pattern.finditer(block):
             at = counted + last_line_start(block[counted : found.start()])
             lines, counted = lines + count_lines(block[counted:at]), at
             header = Offset(start.offset + at, lines)

@@ -180,7 +180,11 @@ def _fraction_digits(name: str) -> int:
     if is_share_of_second(name):
         return 0
     word = name.lower().lstrip("10 ")
-    digits = 9 if word.startswith("n") else 6 if word.startswith(("u", "µ", "μ", "micro")) else 3
+    digits = 3
+    if word.startswith("n"):
+        digits = 9
+    elif word.startswith(("u", "µ", "μ", "micro")):
+        digits = 6
     return digits - name.count("0")
 
 

@@ -88,7 +88,8 @@ def _secrets(db: Session) -> dict[str, Secret]:
             users[name] = sorted({*users[name], *users_of.get(connection.name, [])})
     values = settings.values(db)
     for key, value in values.items():
-        for name in smtp_secrets(values) if key == "smtp.user" else secrets_in(value):
+        mentioned = smtp_secrets(values) if key == "smtp.user" else secrets_in(value)
+        for name in mentioned:
             uses[name].append(key)
     updated = {secret.name: secret.updated_at for secret in settings.secrets(db)}
     return {

@@ -1,16 +1,17 @@
 """Looking into a file before there is a pipeline for it."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.clock import moment
 from core.connections.files.listing import part_names
 from core.durations import format_duration
 from core.errors import PipedeckError, RequestError
@@ -23,6 +24,7 @@ from core.formats.values.times import read_times
 from core.formats.values.zone_names import WORKSPACE, UnclearTimes
 from core.intake.suggestions import are_rivals, distinct_rows, doubtful_comma, identity_columns, likely_series
 from core.intake.time_choice import TimeChoice, timelike_columns
+from core.lists import as_list
 from core.operations.authoring.sampling import SHOWN_REJECTS, FileSample, RejectedLine, Sampler
 from core.words import listed
 from core.workspace import Workspace
@@ -231,11 +233,11 @@ def _distinct(rows: pa.Table) -> pa.Table:
     return distinct_rows(rows.select(plain))
 
 
-def _is_keyed(sample: FileSample, series: str | Sequence[str]) -> bool:
+def _is_keyed(sample: FileSample, series: str | list[str]) -> bool:
     if not sample.time:
         return False
     rows = _distinct(sample.first_rows)
-    wanted = {name.casefold() for name in ([series] if isinstance(series, str) else series)}
+    wanted = {name.casefold() for name in as_list(series)}
     key = [name for name in rows.column_names if name.casefold() in wanted or name == sample.time]
     return STATION_COLUMNS[0] in sample.layout or distinct_rows(rows.select(key)).num_rows == rows.num_rows
 
@@ -263,7 +265,7 @@ def _time_summary(sample: FileSample) -> TimeSummary | None:
     gaps = pc.mode(pc.subtract(times[1:], times[:-1]))
     gap = timedelta(microseconds=gaps[0]["mode"].as_py()) if len(gaps) else None
     interval = gap and (f"{gap.total_seconds():g}s" if gap.microseconds else format_duration(gap))
-    start, end = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=m.micros) for m in (first, last))
+    start, end = moment(first.micros), moment(last.micros)
     return TimeSummary(
         first.written, last.written, start, end, sample.zone, sample.zone_source, interval or None
     )
@@ -297,7 +299,7 @@ def _doubts(sample: FileSample, settings: Mapping[str, Any]) -> Iterator[str]:
         found = f"{value} in {listed(sorted(columns))}"
         if value.lower() in _TRACES:
             yield f"{found} may mean a trace, which is no number. `missing` blanks it, and the type text keeps it."
-        elif value not in (missing if isinstance(missing, list) else [missing]):
+        elif value not in as_list(missing):
             yield f"{found} may mean no reading; if so, add it to `missing`."
     if empty := sample.layout.get("uncalculated"):
         yield f"Formulas have no stored results, and {listed(empty)} has no values. Open the workbook and save it."

@@ -45,7 +45,9 @@ class Checks:
     def _find(self, sensor: str) -> Iterator[Check]:
         counts: Counter[str] = Counter()
         for number, (rule, matches, sides) in enumerate(self._rules):
-            for side, levels in sides.items() if matches(sensor) else ():
+            if not matches(sensor):
+                continue
+            for side, levels in sides.items():
                 trigger, limits = Trigger(side, rule.delay, rule.deadband), self._limits(sensor, levels)
                 counts[side] += 1
                 numbers = [trigger.sign * limit for _, *pair in limits for limit in pair if limit is not None]

@@ -82,8 +82,9 @@ def find_episodes(
     rows = _levels(readings, trigger, limits, starts) if len(readings) else readings
     firsts = rows.filter(beginnings(column(rows, "sensor"))).select(["sensor", "time"])
     first_times = dict(zip(*firsts.to_pydict().values(), strict=True))
-    for sensor, episode in _episodes(rows, trigger.sign) if len(rows) else ():
-        found[sensor].append(episode)
+    if len(rows):
+        for sensor, episode in _episodes(rows, trigger.sign):
+            found[sensor].append(episode)
     for sensor, (_, ongoing) in starts.items():
         if ongoing:
             found[sensor] = _after(ongoing, found[sensor], first_times.get(sensor), trigger.sign)

@@ -114,9 +114,10 @@ class QualityRule(BaseModel):
     def _makes_sense(self) -> Self:
         if not (self.range or self.spike or self.rate or self.flat_for):
             raise ValueError("give a test: `range`, `spike`, `rate` or `flat_for`")
-        for _, (low, high) in self.range.by_flag() if self.range else ():
-            if isinstance(low, float) and isinstance(high, float) and low > high:
-                raise ValueError("in a `range`, the lowest value comes first")
+        if self.range:
+            for _, (low, high) in self.range.by_flag():
+                if isinstance(low, float) and isinstance(high, float) and low > high:
+                    raise ValueError("in a `range`, the lowest value comes first")
         if self.spike and any(isinstance(size, float) and size <= 0 for _, size in self.spike.by_flag()):
             raise ValueError("a `spike` is a size above zero")
         return self

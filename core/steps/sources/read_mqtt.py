@@ -180,7 +180,11 @@ def _fill(inbox: Inbox, subscriber: Subscriber, caller: Caller, goes_on: Callabl
 
 
 def _message(at: int, received: Received) -> Message:
-    arrival = Arrival.RETAINED if received.retain else Arrival.REPEATED if received.dup else Arrival.FIRST
+    arrival = Arrival.FIRST
+    if received.retain:
+        arrival = Arrival.RETAINED
+    elif received.dup:
+        arrival = Arrival.REPEATED
     return Message(at, received.payload, received.topic, received.mid, arrival)
 
 

@@ -20,6 +20,7 @@ from core.connections.http.verdicts import check_read, longest_list, refusal_wit
 from core.engine.context import StepRun
 from core.engine.settings import Names, Settings
 from core.errors import PipedeckError
+from core.lists import as_list
 from core.tables.table import Table, match_column
 from core.templates import Lookup, as_text, names_in, render, render_json, values_in
 from core.words import listed
@@ -203,7 +204,7 @@ class Destinations:
             raise answer.unexpected(
                 f"nothing that {expression} can read", "Check `destination.find.id`."
             ) from error
-        return found if isinstance(found, list) else [found]
+        return as_list(found)
 
     def _ids_of_matches(self, answer: Answer, lookup: Lookup) -> list[Any]:
         """A platform may ignore a filter, or list BH10 for BH1, so items are compared with what `create` sends."""

@@ -18,6 +18,7 @@ from core.steps.sources.read_files.loading import Loading
 from core.steps.sources.read_files.scan import Scan
 from core.steps.sources.read_files.settings import ReadFilesSettings
 from core.tables.table import Table
+from core.words import counted
 
 _NO_FILES = "no files"
 _WAITING = "waiting"
@@ -139,8 +140,7 @@ def _in_window(scan: Scan, run: StepRun) -> list[File]:
 
 def _raise_first(failures: list[PipedeckError]) -> None:
     if failures:
-        others = len(set(failures)) - 1
-        more = f" ({others} more {'file' if others == 1 else 'files'} could not be read either.)" * bool(
-            others
-        )
-        raise PipedeckError(failures[0].message + more, failures[0].hint)
+        message = failures[0].message
+        if others := len(set(failures)) - 1:
+            message += f" ({counted(others, 'more file')} could not be read either.)"
+        raise PipedeckError(message, failures[0].hint)

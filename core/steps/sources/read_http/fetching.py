@@ -78,8 +78,9 @@ class Fetcher:
             feeds = feeds_of(listed_items(step.for_each, step.headers, self._client), step.item_names)
         else:
             feeds = feeds_of(written_items(step.for_each), step.item_names)
-            for feed in feeds if fills_origin(step.url) else ():
-                self._client.name_origin(step.url, feed.values)
+            if fills_origin(step.url):
+                for feed in feeds:
+                    self._client.name_origin(step.url, feed.values)
         if window and window.series and known.keys() >= set(window.series):
             wanted = {known[name].arrivals.feed for name in window.series}
             return [feed for feed in feeds if feed.name in wanted] or feeds

@@ -87,13 +87,14 @@ class PageTyper:
         owners = pa.concat_arrays(
             [pa.repeat(pa.scalar(at, pa.int64()), len(page.raw.lines)) for at, page in enumerate(group)]
         )
-        for name in group[0].feed.values if data.num_columns else ():
-            if own := match_column(name, data.column_names):
-                self._require_one_value(group, own, name)
-            else:
-                data = data.append_column(
-                    name, pa.array([page.feed.values[name] for page in group]).take(owners)
-                )
+        if data.num_columns:
+            for name in group[0].feed.values:
+                if own := match_column(name, data.column_names):
+                    self._require_one_value(group, own, name)
+                else:
+                    data = data.append_column(
+                        name, pa.array([page.feed.values[name] for page in group]).take(owners)
+                    )
         return replace(group[0].raw, data=data, lines=lines), owners
 
     def _require_one_value(self, group: list[Page], own: str, name: str) -> None:

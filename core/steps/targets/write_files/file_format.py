@@ -53,7 +53,9 @@ class FileFormat(ABC):
 
     def read(self, path: Path) -> Iterator[pa.Table]:
         try:
-            for rows in self.parse(path) if path.stat().st_size else ():
+            if not path.stat().st_size:
+                return
+            for rows in self.parse(path):
                 if len(set(map(fold, rows.column_names))) < rows.num_columns:
                     raise Unreadable(path, "two of its columns have one name")
                 yield rows

@@ -229,7 +229,9 @@ class SingleFileWriter(_FileWriter):
         return schema, count
 
     def _fresh_rows(self) -> Iterator[pa.Table]:
-        for rows in self._fresh.tables() if self._fresh else ():
+        if not self._fresh:
+            return
+        for rows in self._fresh.tables():
             self._run.check_stop()
             yield rows
 
