@@ -10,7 +10,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def micros(moment: datetime) -> int:
-    return (moment - _EPOCH) // timedelta(microseconds=1)
+    return span_micros(moment - _EPOCH)
+
+
+def span_micros(span: timedelta) -> int:
+    return span // timedelta(microseconds=1)
 
 
 def moment(microseconds: int) -> datetime:

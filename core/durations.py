@@ -36,6 +36,11 @@ def format_duration(duration: timedelta) -> str:
     return f"{seconds:g}s"
 
 
+def format_if_duration(value: object) -> object:
+    """For a setting that also takes a word, such as `off` or `never`."""
+    return format_duration(value) if isinstance(value, timedelta) else value
+
+
 Duration = Annotated[
     timedelta,
     PlainValidator(parse_duration),

@@ -22,14 +22,14 @@ class Limit:
         return f"{100 * self.share:g}%" if self.share else str(self.count)
 
 
-def _is_off(value: object) -> bool:
+def is_off(value: object) -> bool:
     # Tools that write YAML 1.1 turn `off` into false.
     return value is False or str(value).strip().lower() == "off"
 
 
 def _limit(value: object) -> Limit:
     text = str(value).strip()
-    if _is_off(value):
+    if is_off(value):
         return Limit()
     if re.fullmatch(r"\d+", text):
         return Limit(count=int(text))
@@ -79,9 +79,9 @@ class Expect(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _spelled_out(cls, settings: Any) -> Any:
-        if _is_off(settings):
+        if is_off(settings):
             settings = {"rows": "off", "filled": "off"}
-        if isinstance(settings, dict) and _is_off(settings.get("filled")):
+        if isinstance(settings, dict) and is_off(settings.get("filled")):
             return settings | {"filled": {EVERY_COLUMN: "off"}}
         return settings
 

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 
-from core.durations import format_duration, parse_duration
+from core.durations import format_if_duration, parse_duration
+from core.engine.expect import is_off
 from core.sensors.calendar import Calendar, Closed
 from core.sensors.silence import SilenceLimits
 
@@ -20,13 +21,8 @@ SOONEST_HUNG = timedelta(minutes=10)
 Wait = timedelta | Literal["off"] | None
 
 
-def _is_off(value: object) -> bool:
-    # Tools that write YAML 1.1 turn `off` into false.
-    return value is False or str(value).strip().lower() == OFF
-
-
 def _failures(value: object) -> object:
-    if _is_off(value):
+    if is_off(value):
         return OFF
     if str(value) not in map(str, FAILURE_CHOICES):
         raise ValueError("choose 1, 2, 3, 5 or 10 failures in a row, or off")
@@ -36,7 +32,7 @@ def _failures(value: object) -> object:
 def _wait(value: object) -> Wait:
     if value is None:
         return None
-    if _is_off(value):
+    if is_off(value):
         return OFF
     if not (wait := parse_duration(value)):
         raise ValueError("give a duration above zero, or off")
@@ -53,7 +49,7 @@ def _stale_wait(value: object) -> Wait:
 def _share(value: object) -> object:
     if value is None:
         return None
-    if _is_off(value):
+    if is_off(value):
         return OFF
     text = str(value).strip()
     with suppress(ValueError):
@@ -61,10 +57,6 @@ def _share(value: object) -> object:
         if 0 <= share <= 1:
             return share
     raise ValueError("give a share from 0 to 1, such as 0.3 or 30%, or off")
-
-
-def _written(wait: Wait) -> str | None:
-    return format_duration(wait) if isinstance(wait, timedelta) else wait
 
 
 @dataclass(frozen=True)
@@ -131,14 +123,16 @@ class HealthPolicy(BaseModel):
         3, description="Errored after this many failed runs in a row, or off."
     )
     stale_after: Annotated[
-        Wait, PlainValidator(_stale_wait, json_schema_input_type=str | None), PlainSerializer(_written)
+        Wait,
+        PlainValidator(_stale_wait, json_schema_input_type=str | None),
+        PlainSerializer(format_if_duration),
     ] = Field(
         None,
         description="Stale after this long without a success: 1h to 1w, or off. "
         "By default, three times the schedule's longest gap.",
     )
     silent_after: Annotated[
-        Wait, PlainValidator(_wait, json_schema_input_type=str | None), PlainSerializer(_written)
+        Wait, PlainValidator(_wait, json_schema_input_type=str | None), PlainSerializer(format_if_duration)
     ] = Field(
         None,
         description="Silent when a series brings nothing new for this long, or off. "
@@ -148,13 +142,16 @@ class HealthPolicy(BaseModel):
         False, description="Leave Saturday and Sunday, in the workspace's time zone, out of both timers."
     )
     silence_limits: dict[
-        str, Annotated[Wait, PlainValidator(_wait, json_schema_input_type=str), PlainSerializer(_written)]
+        str,
+        Annotated[
+            Wait, PlainValidator(_wait, json_schema_input_type=str), PlainSerializer(format_if_duration)
+        ],
     ] = Field({}, description="In place of silent_after, by the name or pattern of a series or a sensor.")
     closed: Closed = Field(
         default_factory=Closed, description="Days that count in neither timer, and are no gaps in a report."
     )
     hung_after: Annotated[
-        Wait, PlainValidator(_wait, json_schema_input_type=str | None), PlainSerializer(_written)
+        Wait, PlainValidator(_wait, json_schema_input_type=str | None), PlainSerializer(format_if_duration)
     ] = Field(
         None,
         description="Hung when a run makes no progress for this long, or off. "

@@ -213,7 +213,7 @@ def forget_trickle(pipeline: PipelineRow, step: str) -> None:
     pipeline.rejects = pipeline.rejects | {step: RejectTally(_tallies(pipeline)[step].count).dump()}
 
 
-def refresh_series(db: Session, pipeline: PipelineRow) -> None:
+def refresh_series(pipeline: PipelineRow) -> None:
     """Call this whenever positions have been changed by hand."""
     pipeline.series_summary, pipeline.recheck_at = {}, pipeline.created_at
 

@@ -16,7 +16,7 @@ from core.intake.timing import time_columns
 from core.tables.table import fold
 
 _REPEAT = re.compile(r"_\d+$")
-_UNNAMED = re.compile(r"column_\d+")
+UNNAMED = re.compile(r"column_\d+")
 _RECORD_PREFIX = re.compile(r"(\w+_)?(item|entry|record|row|product|offer|reading|observation|event)_", re.I)
 
 
@@ -111,7 +111,7 @@ def _check_positions(namesakes: Mapping[str, int], memory: ColumnMemory) -> None
     """Where only their order tells columns apart, one more or one fewer may have moved the others."""
     for name, count in namesakes.items():
         if (before := memory.fact(name, "namesakes") or count) != count:
-            kind = "with no header" if _UNNAMED.fullmatch(name) else f"called {name}"
+            kind = "with no header" if UNNAMED.fullmatch(name) else f"called {name}"
             raise PipedeckError(
                 f"Earlier files had {before} columns {kind} and this has {count}, so it is unclear which is which.",
                 "Name the columns in the file, or read it in a step of its own. If only the last ones came or "
@@ -124,10 +124,8 @@ def _check_positions(namesakes: Mapping[str, int], memory: ColumnMemory) -> None
 
 def _goes_by_position(written: Sequence[str], settings: TypeSettings, memory: ColumnMemory) -> bool:
     """Whether `time: column_1` was set for files whose header is now found."""
-    is_positional = any(_UNNAMED.fullmatch(name) and name not in written for name in settings.time)
-    return (
-        is_positional and all(map(_UNNAMED.fullmatch, settings.series)) and memory.names.isdisjoint(written)
-    )
+    is_positional = any(UNNAMED.fullmatch(name) and name not in written for name in settings.time)
+    return is_positional and all(map(UNNAMED.fullmatch, settings.series)) and memory.names.isdisjoint(written)
 
 
 def _in_known_order(headings: list[str], known: Collection[str]) -> list[str]:
@@ -144,7 +142,7 @@ def _in_known_order(headings: list[str], known: Collection[str]) -> list[str]:
 
 
 def _has_had_header(settings: TypeSettings, memory: ColumnMemory) -> bool:
-    is_unnamed = any(map(_UNNAMED.fullmatch, [*settings.time, *memory.names]))
+    is_unnamed = any(map(UNNAMED.fullmatch, [*settings.time, *memory.names]))
     return bool(memory.headers) or (bool(memory.names) and not is_unnamed)
 
 
@@ -153,9 +151,7 @@ def _former_header(names: Sequence[str], headers: Sequence[Sequence[str]]) -> li
         header
         for header in headers
         if len(header) == len(names)
-        and all(
-            name == former or _UNNAMED.fullmatch(name) for name, former in zip(names, header, strict=True)
-        )
+        and all(name == former or UNNAMED.fullmatch(name) for name, former in zip(names, header, strict=True))
     ]
     if len(fitting) != 1:
         raise PipedeckError(

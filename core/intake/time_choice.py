@@ -15,6 +15,7 @@ from core.formats.values.numbers import count
 from core.formats.values.time_columns import Part, is_share_of_second, parts_named
 from core.formats.values.time_parts import Times
 from core.formats.values.zone_names import UnclearTimes, zone_in
+from core.intake.naming import UNNAMED
 from core.intake.suggestions import distinct_rows, likely_series
 from core.intake.timing import wall_times
 
@@ -28,7 +29,6 @@ _HAS_CLOCK = re.compile(
 _DATE_NAME = re.compile(r"(date|datum|data|fecha|dato)\b", re.I)
 _CLOCK_NAME = re.compile(r"(time|(uhr)?zeit|h?ora|heure|tijd|tid)\b( ?[(\[]|$)", re.I)
 _COMPACT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d\d){0,3}|1\d{9}(\d{3})?(\.\d+)?")
-_UNNAMED = re.compile(r"column_\d+")
 _DIGIT_PATTERNS = (
     "%Y %m %d",
     "%Y %j %H%M",
@@ -90,7 +90,7 @@ def _candidates(sample: _Sample) -> Iterator[list[str]]:
     clocks += [after for before, after in pairwise(names) if _name_date_and_clock(before, after, firsts)]
     dates = []
     for name, first in firsts.items():
-        looks_timed = kinds_of([first]) == MOMENT or (_UNNAMED.fullmatch(name) and _COMPACT.fullmatch(first))
+        looks_timed = kinds_of([first]) == MOMENT or (UNNAMED.fullmatch(name) and _COMPACT.fullmatch(first))
         is_named = TIME_WORD.search(name) or re.search("yy?mm?dd?|aa+mm(jj|dd)|jjmmtt", name, re.I)
         is_count = " since " in f"{name} {sample.units.get(name)}" or (sample.start and _is_seconds(name))
         if first and name not in clocks and (looks_timed or is_named or is_count):
@@ -148,7 +148,7 @@ def _with_clock(sample: _Sample, date: list[str], clocks: Sequence[str]) -> Iter
         yield [*date, after]
     yield date
     # A column called `min` may be a minimum, and one with no name anything. They win only if the date repeats.
-    if run or (_UNNAMED.fullmatch(after) and digits.isdecimal() and len(digits) in (4, 6)):
+    if run or (UNNAMED.fullmatch(after) and digits.isdecimal() and len(digits) in (4, 6)):
         yield [*date, after]
 
 
@@ -197,7 +197,7 @@ def _unnamed_parts(sample: _Sample) -> TimeChoice | None:
     """Columns with no names, of which the first is a year. It is sure if just one reading of them always rises."""
     names = sample.data.column_names
     years = (at for at, name in enumerate(names[:4]) if re.fullmatch(r"(19|20)\d\d", sample.first(name)))
-    if (at := next(years, None)) is None or not _UNNAMED.fullmatch(names[at]):
+    if (at := next(years, None)) is None or not UNNAMED.fullmatch(names[at]):
         return None
     readable = list(_digit_choices(sample, names[at:]))
     if not readable:

@@ -17,7 +17,8 @@ from core.formats.values.time_parts import Times
 from core.formats.values.time_patterns import COUNT_SINCE
 from core.formats.values.times import read_times
 from core.formats.values.zone_names import ZoneChoice, zone_in
-from core.formats.values.zones import INSTANT, WALL, Order
+from core.formats.values.zones import WALL, Order
+from core.tables.spelling import INSTANT
 from core.tables.table import find_column, fold, match_column
 
 JOINED_TIME = "time"

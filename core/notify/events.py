@@ -7,13 +7,15 @@ from zoneinfo import ZoneInfo
 from sqlmodel import Session
 
 from core.engine.reports import RunStatus
+from core.engine.state import Kind
 from core.health.records import settle_health
 from core.notify.incidents import track
 from core.notify.messages import run_message
 from core.notify.outbox import notice_for, notices_of, routes_to
 from core.pipelines.definition import absolute_folder
+from core.pipelines.saving import saved_document
 from core.workspace import Workspace
-from store import incidents, pipelines, settings, state
+from store import incidents, settings, state
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
 
@@ -28,13 +30,12 @@ def run_finished(db: Session, workspace: Workspace, pipeline: PipelineRow, run: 
     if wanted and run.status != RunStatus.SUCCEEDED and incidents.is_muted(db, pipeline.id, now):
         wanted = False
     if own.email.attach and run.status == RunStatus.SUCCEEDED:
-        folder = Path(pipelines.document(db, pipeline.id, pipeline.version)["folder"])
+        folder = Path(saved_document(db, pipeline)["folder"])
         message = replace(
             message, attachments=tuple(str(absolute_folder(path, folder)) for path in own.email.attach)
         )
-    db.add_all(
-        notice_for(route, message, now) for route in routes_to(own.email.to if wanted else (), own.webhook)
-    )
+    addresses = own.email.to if wanted else ()
+    db.add_all(notice_for(route, message, now) for route in routes_to(addresses, own.webhook))
 
 
 def announce_health(db: Session, workspace: Workspace, pipeline: PipelineRow) -> None:
@@ -43,5 +44,5 @@ def announce_health(db: Session, workspace: Workspace, pipeline: PipelineRow) ->
     health = settle_health(db, pipeline, zone, workspace.clock.now())
     track(db, workspace, pipeline, health)
     if over := [problem for problem in health.problems if problem.is_over]:
-        state.save(db, pipeline.id, {(each.step or "", "problem", each.entry): None for each in over})
+        state.save(db, pipeline.id, {(each.step or "", Kind.PROBLEM, each.entry): None for each in over})
         announce_health(db, workspace, pipeline)

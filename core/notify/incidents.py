@@ -14,8 +14,9 @@ from core.notify.alerts import MOST_LISTED, alert_message
 from core.notify.outbox import Message, NoticeKind, Route, alert_routes, notice_for, notices_of, routes_to
 from core.notify.recoveries import has_recovered, send_recoveries
 from core.pipelines.notices import Alarm
+from core.pipelines.saving import saved_document
 from core.workspace import Workspace
-from store import connections, incidents, notices, pipelines
+from store import connections, incidents, notices
 from store.tables.notices import IncidentRow, MemberRow, NoticeRow
 from store.tables.pipelines import PipelineRow
 
@@ -110,7 +111,7 @@ def _by_cause(
 
 def _routes(db: Session, workspace: Workspace, pipeline: PipelineRow, problem: Problem) -> list[Route]:
     """An alarm with recipients of its own goes only to them."""
-    alarms = pipelines.document(db, pipeline.id, pipeline.version).get("alarms") or []
+    alarms = saved_document(db, pipeline).get("alarms") or []
     if problem.rule is not None and problem.rule < len(alarms):
         alarm = Alarm.model_validate(alarms[problem.rule])
         if own := routes_to(alarm.to, alarm.webhook):

@@ -11,8 +11,9 @@ from sqlmodel import Session
 
 from core.errors import PipedeckError
 from core.pipelines.notices import Notices, Webhook, split_addresses
+from core.pipelines.saving import saved_document
 from core.workspace import Workspace
-from store import incidents, notices, pipelines
+from store import incidents, notices
 from store.tables.notices import NoticeRow
 from store.tables.pipelines import PipelineRow
 
@@ -65,7 +66,7 @@ class Message:
 
 
 def notices_of(db: Session, pipeline: PipelineRow) -> Notices:
-    return Notices.model_validate(pipelines.document(db, pipeline.id, pipeline.version).get("notify") or {})
+    return Notices.model_validate(saved_document(db, pipeline).get("notify") or {})
 
 
 def routes_to(addresses: tuple[str, ...], *webhooks: Webhook | None) -> list[Route]:

@@ -6,6 +6,7 @@ from sqlmodel import Session
 
 from core.engine.state import Kind
 from core.errors import NotFound, suggest
+from core.pipelines.saving import saved_document
 from core.sensors.series import read_positions
 from store import pipelines, state
 from store.tables.pipelines import PipelineRow
@@ -38,7 +39,7 @@ def require_series(db: Session, pipeline: PipelineRow, series: Collection[str]) 
 
 
 def require_step(db: Session, pipeline: PipelineRow, step: str | None) -> None:
-    known = [each["id"] for each in pipelines.document(db, pipeline.id, pipeline.version)["steps"]]
+    known = [each["id"] for each in saved_document(db, pipeline)["steps"]]
     if step is not None and step.partition("/")[0] not in known:
         raise NotFound(f"{pipeline.name} has no step {step}.", suggest(step, known))
 

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from core.durations import Duration, format_duration, parse_duration
+from core.durations import Duration, format_if_duration, parse_duration
 from core.health.policy import HealthPolicy
 from core.pipelines.notices import Alarm, Notices
 from core.pipelines.schedule import DAY, check_cron
@@ -58,18 +58,16 @@ def _resync(value: object) -> bool | timedelta:
     return window
 
 
-def _written(value: object) -> object:
-    return format_duration(value) if isinstance(value, timedelta) else value
-
-
 Line = Annotated[str, Field(max_length=200), AfterValidator(_one_line)]
 Every = Annotated[
     timedelta | Literal["never"],
     PlainValidator(_every, json_schema_input_type=str),
-    PlainSerializer(_written),
+    PlainSerializer(format_if_duration),
 ]
 Resync = Annotated[
-    bool | timedelta, PlainValidator(_resync, json_schema_input_type=bool | str), PlainSerializer(_written)
+    bool | timedelta,
+    PlainValidator(_resync, json_schema_input_type=bool | str),
+    PlainSerializer(format_if_duration),
 ]
 Tags = Annotated[list[Line], BeforeValidator(lambda tags: [tags] if isinstance(tags, str) else tags)]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
+from sqlmodel import Session
 
 from core.connections.binding import Misfit, bind
 from core.connections.model import Connected
@@ -18,12 +19,14 @@ from core.engine.step import Follower, Step, Target
 from core.engine.traits import Input, KeyRule, Needs
 from core.errors import NotFound, suggest
 from core.pipelines.definition import Definition
-from core.pipelines.library import Library
+from core.pipelines.library import Library, SavedLibrary
 from core.pipelines.presets.filling import fill
 from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
 from core.pipelines.reading_plan import with_reading_plan
+from core.pipelines.saving import saved_document
 from core.roles import Role, settings_with, texts_with
 from core.steps.catalog import GROUP_OF, step_class
+from store.tables.pipelines import PipelineRow
 
 MOST_NODES = 1000
 Named = TypeVar("Named")
@@ -88,6 +91,10 @@ def build_graph(definition: Definition, library: Library) -> list[Node]:
     """The nodes of a pipeline whose steps have their ids, with its children's, each after its inputs."""
     nodes = _in_order(_nodes(definition, library, (definition.name,)), definition)
     return with_reading_plan(nodes, lambda step: ("steps", _index_of(step, definition)))
+
+
+def saved_graph(db: Session, pipeline: PipelineRow) -> list[Node]:
+    return build_graph(Definition.model_validate(saved_document(db, pipeline)), SavedLibrary(db))
 
 
 def lacks_input(node: Node) -> bool:

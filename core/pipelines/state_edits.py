@@ -44,7 +44,7 @@ def rewrite_state(
     for (step, kind), entries in rewrite.items():
         state.replace(db, pipeline.id, step, kind, entries)
     pipeline.state_epoch += 1
-    refresh_series(db, pipeline)
+    refresh_series(pipeline)
     edit = StateEditRow(
         pipeline_id=pipeline.id,
         at=now,

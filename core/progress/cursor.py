@@ -28,6 +28,7 @@ from core.progress.polling import LATEST_ARRIVAL, Pieces
 from core.progress.trail import Stretch, Trail, cut, last_two, merged, up_to
 from core.progress.witnesses import Row, is_same_row, rows_at, witnesses
 from core.tables.matching import among_rows
+from core.tables.spelling import INSTANT
 from core.tables.table import Table, fold
 
 _ROWS_EACH_POLL, _ROWS_EACH_DAY, _COUNTED_EACH_POLL = 1_000, 100_000, 10_000
@@ -269,7 +270,7 @@ class Cursor:
 def _ordered(given: pa.ChunkedArray) -> pa.Array:
     values = given.combine_chunks().drop_null()
     if pa.types.is_timestamp(values.type):
-        values = values.cast(pa.timestamp("us", "UTC")).cast(pa.int64())
+        values = values.cast(INSTANT).cast(pa.int64())
     elif not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
         values = values.cast(pa.string())
     return values.sort()

@@ -87,7 +87,10 @@ class Inbox:
 
     def files(self, with_open: bool = False) -> list[str]:
         """Oldest first."""
-        return [path.name for path in (*self._sealed(), *(self._folder.glob(_OPEN) if with_open else ()))]
+        paths = self._sealed()
+        if with_open:
+            paths += self._folder.glob(_OPEN)
+        return [path.name for path in paths]
 
     def messages(self, file: str) -> Iterator[Message]:
         with suppress(FileNotFoundError), (self._folder / file).open("rb") as lines:

@@ -1,6 +1,5 @@
 """Which windows of time to ask a source for. It is asked generously, since the history drops the rows that it knows.
 
-A poll starts at the oldest position among the live series, and once a day a week before that day's first poll.
 A poll starts at the oldest position among the live series. Once a day it is a sweep, which starts a week back.
 """
 

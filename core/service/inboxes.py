@@ -12,9 +12,6 @@ from core.engine.reports import RunStatus, Trigger
 from core.engine.state import Kind
 from core.errors import PipedeckError
 from core.notify import events
-from core.pipelines.definition import Definition
-from core.pipelines.library import SavedLibrary
-from core.pipelines.saving import saved_document
 from core.progress.inbox import FAILURE, Inbox, InboxFull
 from core.service.listener import Listener
 from core.service.nodes.presence import wake_supervisors
@@ -45,9 +42,9 @@ class PushedStep:
 def pushed_steps(db: Session, workspace: Workspace, pipeline: PipelineRow) -> Iterator[PushedStep]:
     # These import the engine, which a service with no pushed source does without.
     from core.intake.pushed_source import PushedSource
-    from core.pipelines.graph import build_graph
+    from core.pipelines.graph import saved_graph
 
-    for node in build_graph(Definition.model_validate(saved_document(db, pipeline)), SavedLibrary(db)):
+    for node in saved_graph(db, pipeline):
         if isinstance(node.step, PushedSource):
             yield PushedStep(pipeline.id, node, node.step, node.step.inbox(workspace, pipeline.id, node.id))
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from sqlmodel import Session
 
+from core.activity import storable
 from core.datasets.blocks.temporary import remove_temporary_folders
 from core.engine.records.log import Level, LogLine, append_log
 from core.engine.reports import Outcome, RunStatus, StepReport, StepStatus
@@ -80,4 +81,4 @@ def _reconstruct(workspace: Workspace, run: RunRow, cutoff: Cutoff) -> Outcome:
 
 def _storable(text: str | None) -> str | None:
     """An error may quote any bytes, and a run whose error the store refuses could never end."""
-    return text and text.replace("\0", "").encode(errors="replace").decode()
+    return text and storable(text)

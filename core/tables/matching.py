@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from core.errors import PipedeckError
 from core.tables.schemas import conform, merge_schemas
-from core.tables.spelling import is_moment, plain
+from core.tables.spelling import INSTANT, is_moment, plain
 from core.tables.table import find_column
 
 _MOST_CODES = 2**62
@@ -160,6 +160,6 @@ def _raw(values: pa.Array) -> pa.Array:
 def ranks(values: pa.ChunkedArray) -> Any:
     """The values as whole numbers or text, with times in microseconds. None if they are of another type."""
     if is_moment(values.type):
-        return values.cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64())
+        return values.cast(INSTANT, safe=False).cast(pa.int64())
     ordered = pa.types.is_signed_integer(values.type) or pa.types.is_string(values.type)
     return values if ordered else None

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.system.privacy import private_opener
+from core.tables.spelling import INSTANT
 
 LINE_BITS = 36
 NO_LINE = 0
@@ -71,7 +72,7 @@ class Origins:
         indexes = pc.shift_right(origins, LINE_BITS)
         used = pc.unique(indexes)
         times = pa.array([self._read_at.get(index, now) for index in used.to_pylist()], pa.int64())
-        return times.take(pc.index_in(indexes, used)).cast(pa.timestamp("us", "UTC"))
+        return times.take(pc.index_in(indexes, used)).cast(INSTANT)
 
     def of_lines(self, place: str, lines: pa.Array | pa.ChunkedArray | int) -> pa.Array | pa.ChunkedArray:
         """For rows from one file or URL: at these lines, or this many records counted from 1."""

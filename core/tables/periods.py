@@ -6,7 +6,7 @@ from math import gcd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.clock import DAY, HOUR, SECOND, micros, moment
+from core.clock import DAY, HOUR, SECOND, micros, moment, span_micros
 from core.tables.matching import ranks
 
 _QUARTER = HOUR // 4
@@ -15,7 +15,7 @@ _A_MONDAY = datetime(1970, 1, 5)
 
 
 def checked_period(length: timedelta) -> timedelta:
-    span = length // timedelta(microseconds=1)
+    span = span_micros(length)
     if span < SECOND or (DAY % span and span % DAY) or (span < HOUR and HOUR % span):
         raise ValueError("give whole days, or a length that divides an hour or a day, such as 15m, 1h or 6h")
     return length
@@ -25,7 +25,7 @@ def periods_of(
     times: pa.ChunkedArray, length: timedelta, zone: tzinfo
 ) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """The start and the end of each time's period, in microseconds. Weeks begin on Monday."""
-    span = length // timedelta(microseconds=1)
+    span = span_micros(length)
     step = gcd(span, _QUARTER)
     numbers = ranks(times)
     floors = pc.round_to_multiple(numbers, step, "down")

@@ -15,6 +15,7 @@ import duckdb
 import pyarrow as pa
 
 from core.errors import PipedeckError
+from core.tables.spelling import INSTANT
 
 _FUNCTIONS = Path(__file__).with_name("functions.sql")
 _BYTES_PER_THREAD = 125 * 10**6
@@ -160,7 +161,7 @@ def _plain(column: pa.ChunkedArray, keep_decimals: bool) -> pa.ChunkedArray:
     if pa.types.is_integer(kind) and kind.bit_width < 64:
         return column.cast(pa.int64())
     if pa.types.is_timestamp(kind) and kind.tz:
-        return column.cast(pa.timestamp("us", "UTC"))
+        return column.cast(INSTANT)
     if pa.types.is_dictionary(kind):
         return column.cast(kind.value_type)
     return column

@@ -16,3 +16,6 @@ class Window:
     @classmethod
     def onwards(cls, since: datetime, series: Iterable[str] = ()) -> "Window":
         return cls(since, datetime(9999, 1, 1, tzinfo=UTC), tuple(sorted(series)))
+
+
+ALL_TIME = Window.onwards(datetime(1000, 1, 1, tzinfo=UTC))

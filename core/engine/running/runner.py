@@ -77,7 +77,7 @@ def _failed(context: RunContext, targets: set[str]) -> Outcome:
         )
         if not isinstance(error, PipedeckError | OSError):
             _log_ending(context, Level.DEBUG, step, "".join(traceback.format_exception(error)))
-        _log_ending(context, Level.ERROR, step, f"{failure.message} {failure.hint}".strip())
+        _log_ending(context, Level.ERROR, step, failure.with_hint)
     for report in context.reports:
         if report.id in failures:
             report.status = StepStatus.FAILED

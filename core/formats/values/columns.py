@@ -16,7 +16,8 @@ from core.formats.values.time_parts import Times
 from core.formats.values.time_patterns import SPELLED
 from core.formats.values.times import read_times
 from core.formats.values.zone_names import UnclearTimes, ZoneChoice, zones_meant
-from core.formats.values.zones import INSTANT, Order, localise
+from core.formats.values.zones import Order, localise
+from core.tables.spelling import INSTANT
 
 _SPREADSHEET_ERRORS = pa.array(["#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"])
 """These errors have no say in a column's type."""

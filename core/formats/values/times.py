@@ -21,7 +21,8 @@ from core.formats.values.time_patterns import (
     pattern_of,
 )
 from core.formats.values.zone_names import UnclearTimes
-from core.formats.values.zones import INSTANT, WALL
+from core.formats.values.zones import WALL
+from core.tables.spelling import INSTANT
 
 _SAMPLE = 10_000
 _EXCEL_1970 = 25_569

@@ -10,9 +10,10 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.clock import span_micros
 from core.formats.raw import Values, contiguous
+from core.tables.spelling import INSTANT
 
-INSTANT = pa.timestamp("us", "UTC")
 WALL = pa.timestamp("us")
 DAY = 86_400_000_000
 _MINUTE = 60_000_000
@@ -39,7 +40,7 @@ def localise(wall: Values, zone: str, order: Order | None) -> Values:
     micros = wall.cast(pa.int64())
     if zone.startswith(("+", "-")):
         offset = datetime.strptime(zone, "%z").utcoffset() or timedelta()
-        return pc.subtract(micros, offset // timedelta(microseconds=1)).cast(INSTANT)
+        return pc.subtract(micros, span_micros(offset)).cast(INSTANT)
     early, late = (pc.subtract(micros, offsets) for offsets in _offsets(micros, ZoneInfo(zone)))
     doubtful = pc.not_equal(early, late)
     if not pc.any(doubtful).as_py():
@@ -62,7 +63,7 @@ def _offsets(wall: Values, zone: ZoneInfo) -> tuple[Values, Values]:
 
     def offset(micros: int, fold: int) -> int:
         time = _EPOCH + timedelta(microseconds=min(max(micros, _EARLIEST), _LATEST))
-        return (zone.utcoffset(time.replace(fold=fold)) or timedelta()) // timedelta(microseconds=1)
+        return span_micros(zone.utcoffset(time.replace(fold=fold)) or timedelta())
 
     def floored(unit: str) -> Values:
         return pc.floor_temporal(wall.cast(WALL), unit=unit).cast(pa.int64())

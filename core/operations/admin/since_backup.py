@@ -15,10 +15,7 @@ from core.engine.traits import Repeat
 from core.errors import PipedeckError
 from core.health.records import refresh_series
 from core.operations.set_aside import noting_missing_rows
-from core.pipelines.definition import Definition
-from core.pipelines.graph import build_graph
-from core.pipelines.library import SavedLibrary
-from core.pipelines.saving import saved_document
+from core.pipelines.graph import saved_graph
 from core.words import listed
 from core.workspace import Workspace
 from store import keys, pipelines, restore, state
@@ -78,7 +75,7 @@ class SinceBackup:
         feeds_workspace = any(node.traits.in_workspace for node in nodes)
         if twin.state_epoch == row.state_epoch and not feeds_workspace:
             restore.carry_state(self._live, self._saved, row.id)
-            refresh_series(self._saved, row)
+            refresh_series(row)
             return True
         if doubling := [node for node in senders if node.traits.on_repeat is Repeat.DOUBLES]:
             _hold(row, doubling)
@@ -86,9 +83,8 @@ class SinceBackup:
 
     def _nodes(self, row: PipelineRow) -> list[Node]:
         """With those of its children."""
-        definition = Definition.model_validate(saved_document(self._saved, row))
         try:
-            return build_graph(definition, SavedLibrary(self._saved))
+            return saved_graph(self._saved, row)
         except PipedeckError:  # It cannot run either.
             return []
 

@@ -17,6 +17,8 @@ from core.engine.step import Source, Step
 from core.errors import Conflict, PipedeckError, RequestError, Withdrawn
 from core.history.parts import rows_kept
 from core.operations.authoring.connections import (
+    TYPED_SECRET,
+    UNSET_SECRET,
     ConnectionPlan,
     is_connection,
     note_uses,
@@ -218,12 +220,12 @@ class SaveBatch:
     def _about_secrets(self, document: Document) -> Iterator[str]:
         for name in sorted(secrets_in(document)):
             if name in self.extractor.fresh_names:
-                yield f"A password or key that was typed in is kept encrypted, as the secret {name}."
+                yield TYPED_SECRET.format(name=name)
                 continue
             with self._workspace.store.read() as db:
                 is_set = settings.secret(db, name) is not None
             if not is_set:
-                yield f"The secret {name} is not set yet. Set it with `pipedeck secret set {name}`."
+                yield UNSET_SECRET.format(name=name)
 
     def _unmet_needs(self, checked: Checked) -> Iterator[str]:
         for node in checked.nodes:
@@ -232,7 +234,7 @@ class SaveBatch:
             except Withdrawn:
                 raise
             except PipedeckError as error:
-                yield f"{node.id} cannot run yet. {error.message} {error.hint}".strip()
+                yield f"{node.id} cannot run yet. {error.with_hint}"
 
     def _store(self, db: Session, plan: Plan) -> PipelineRow:
         name, now = plan.checked.definition.name, self._workspace.clock.now()

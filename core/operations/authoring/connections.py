@@ -33,6 +33,8 @@ from store import connections, pipelines, settings
 from store.tables.connections import ConnectionRow
 from store.tables.pipelines import PipelineRow
 
+TYPED_SECRET = "A password or key that was typed in is kept encrypted, as the secret {name}."
+UNSET_SECRET = "The secret {name} is not set yet. Set it with `pipedeck secret set {name}`."
 _NO_PART_IN_LOGIN = {"description", "rate", "parallel", "expires", "test_path"}
 
 
@@ -130,9 +132,9 @@ def note_uses(db: Session, workspace: Workspace, pipeline: PipelineRow, nodes: S
 def notes_on(db: Session, plan: ConnectionPlan) -> Iterator[str]:
     for name in sorted(secrets_in(plan.document)):
         if name in plan.typed:
-            yield f"A password or key that was typed in is kept encrypted, as the secret {name}."
+            yield TYPED_SECRET.format(name=name)
         elif settings.secret(db, name) is None:
-            yield f"The secret {name} is not set yet. Set it with `pipedeck secret set {name}`."
+            yield UNSET_SECRET.format(name=name)
     if plan.saved and "url" in plan.changes and connections.users(db, plan.connection.name):
         yield (
             "Its sources keep their positions. If the address is another place, its targets count as new, "

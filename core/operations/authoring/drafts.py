@@ -17,13 +17,12 @@ from core.pipelines.problems import InvalidPipeline, Problem
 from core.pipelines.saving import saved_document
 from core.pipelines.schedule import Schedule
 from core.secrets.extractor import SecretExtractor
+from core.service.jobs import UNSAVED
 from core.system.privacy import private_file, private_folder
 from core.templates import secrets_in
 from core.workspace import Workspace
 
 NEXT_RUNS = 3
-UNSAVED = 0
-"""Stands for the id of a new pipeline."""
 
 
 @dataclass(frozen=True)

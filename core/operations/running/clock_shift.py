@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.clock import moment
+from core.clock import moment, span_micros
 from core.durations import parse_duration
 from core.engine.records.recording import REASON, save_table
 from core.engine.records.reject_keys import KEY, KEY_TIME
@@ -76,7 +76,7 @@ def retry_with_shift(
         )
     for path, table, mask in chosen:
         if len(rows := table.filter(mask)):
-            microseconds = pa.repeat(by // timedelta(microseconds=1), len(rows))
+            microseconds = pa.repeat(span_micros(by), len(rows))
             save_table(path.with_name(f"{time.time_ns()}{TO_RETRY}"), rows.with_column(SHIFT, microseconds))
             _keep_only(path, table.filter(pc.invert(mask)))
     return Shifted(len(times), series, first + by, last + by)

@@ -4,16 +4,12 @@ from uuid import uuid4
 
 from sqlmodel import Session
 
-from core.activity import Subject, record
 from core.engine.traits import Platform
 from core.errors import Conflict, NotFound, RequestError, suggest
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef
-from core.operations.running.state import StateChange
-from core.pipelines.definition import Definition
-from core.pipelines.graph import build_graph
-from core.pipelines.library import SavedLibrary
-from core.pipelines.saving import saved_document
+from core.operations.running.state import StateChange, record_edit
+from core.pipelines.graph import saved_graph
 from core.pipelines.state_edits import rewrite_state
 from core.words import counted, listed
 from core.workspace import Workspace
@@ -36,8 +32,7 @@ def adopt_destination(
         )
         summary = f"adopted the destination {remote_id} for {series or 'the source'}"
         edit = rewrite_state(db, row, {}, summary, workspace.clock.now(), [former])
-        record(db, workspace, "adopt", Subject.of(row), summary)
-        return StateChange(edit.id, edit.at, edit.summary, edit.undone)
+        return record_edit(db, workspace, "adopt", row, edit)
 
 
 def forget_destinations(
@@ -61,13 +56,11 @@ def forget_destinations(
             else f"forgot {counted(len(former), 'destination')}"
         )
         edit = rewrite_state(db, row, {}, summary, workspace.clock.now(), former)
-        record(db, workspace, "forget", Subject.of(row), summary)
-        return StateChange(edit.id, edit.at, edit.summary, edit.undone)
+        return record_edit(db, workspace, "forget", row, edit)
 
 
 def _platform_id(db: Session, pipeline: PipelineRow, step: str | None) -> int:
-    definition = Definition.model_validate(saved_document(db, pipeline))
-    nodes = build_graph(definition, SavedLibrary(db))
+    nodes = saved_graph(db, pipeline)
     platforms: dict[str, Platform] = {node.id: node.traits.platform for node in nodes if node.traits.platform}
     if not platforms:
         raise Conflict(f"No step of {pipeline.name} has a `destination`.")

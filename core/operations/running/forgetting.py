@@ -1,7 +1,7 @@
 """Erasing rows from a pipeline's history for good."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from core.activity import Subject, record
@@ -23,12 +23,10 @@ from core.sensors.latest import ABOUT, LATEST_READINGS, load_latest, packed
 from core.sensors.logs.calibrated import CalibratedLog, ReadingShelf
 from core.service.history_space import remove_unlisted
 from core.tables.table import fold
-from core.tables.window import Window
+from core.tables.window import ALL_TIME, Window
 from core.words import counted
 from core.workspace import Workspace
 from store import state
-
-_ALL_TIME = Window.onwards(datetime(1000, 1, 1, tzinfo=UTC))
 
 
 def forget_history(
@@ -53,7 +51,9 @@ def forget_history(
         if COLUMNS in entries:
             history = History(Shelf(*shelved), Numbers({}), Identity())
             if scope := _scope(history, series, before):
-                complete_from = micros(before) if before else None if series else now
+                complete_from = None if series else now
+                if before:
+                    complete_from = micros(before)
                 erased += history.erase(scope, ALL_IDS, now, complete_from)
         elif step in watched:
             sensors = _sensors_of(watched[step], series) if series else None
@@ -91,7 +91,7 @@ def _without_erased(entries: Mapping[str, Any], series: Sequence[str], limit: in
 
 def _scope(history: History, series: Sequence[str], before: datetime | None) -> Scope | None:
     """None if the source has no such rows. Those with no time go by when they were read."""
-    until = before - timedelta(microseconds=1) if before else _ALL_TIME.until
+    until = before - timedelta(microseconds=1) if before else ALL_TIME.until
     if history.shape.time:
-        return WindowScope(Window(_ALL_TIME.since, until, tuple(series)), history.shape)
+        return WindowScope(Window(ALL_TIME.since, until, tuple(series)), history.shape)
     return None if series else Spans(READ_AT, [(EARLIEST, micros(until))])

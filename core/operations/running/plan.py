@@ -8,9 +8,7 @@ from core.engine.planning import Planned, Planning
 from core.engine.reports import RunStatus
 from core.errors import FORESEEN, explain
 from core.operations.lookup import PipelineRef, find_pipeline
-from core.pipelines.definition import Definition
-from core.pipelines.graph import build_graph
-from core.pipelines.library import SavedLibrary
+from core.pipelines.graph import saved_graph
 from core.pipelines.saving import saved_document
 from core.words import listed
 from core.workspace import Workspace
@@ -31,7 +29,7 @@ def plan_run(workspace: Workspace, pipeline: PipelineRef) -> list[PlanLine]:
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline)
         document = saved_document(db, row)
-        nodes = build_graph(Definition.model_validate(document), SavedLibrary(db))
+        nodes = saved_graph(db, row)
         succeeded = runs.latest(db, row.id, limit=1, statuses=[RunStatus.SUCCEEDED])
         then = pipelines.document(db, row.id, succeeded[0][0].version) if succeeded else document
     former = {step["id"]: step for step in then["steps"]}

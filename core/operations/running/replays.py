@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from sqlmodel import Session
@@ -22,13 +22,12 @@ from core.pipelines.graph import build_graph
 from core.pipelines.library import SavedLibrary
 from core.pipelines.saving import saved_document
 from core.pipelines.validation import read_definition
-from core.tables.window import Window
+from core.tables.window import ALL_TIME, Window
 from core.words import counted, listed
 from core.workspace import Workspace
 from store import state
 from store.tables.pipelines import PipelineRow
 
-_ALL_TIME = Window.onwards(datetime(1000, 1, 1, tzinfo=UTC))
 _NO_HISTORY = "its sources are read whole on every run, or give files"
 
 
@@ -53,7 +52,7 @@ def plan_replay(
 ) -> Errand:
     window = None
     if since or until or series:
-        window = Window(since or _ALL_TIME.since, until or _ALL_TIME.until, tuple(series))
+        window = Window(since or ALL_TIME.since, until or ALL_TIME.until, tuple(series))
         require_order(window.since, window.until)
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline)

@@ -109,7 +109,7 @@ def clear_state(
         if resend:
             deliveries.forget_spans(db, row.id)
         summary = f"cleared {'positions' if positions_only else 'all state'}{f' of {step}' if step else ''}"
-        return _recorded(
+        return record_edit(
             db, workspace, "clear", row, rewrite_state(db, row, rewrite, summary, workspace.clock.now())
         )
 
@@ -165,7 +165,7 @@ def rewind_state(
             raise Conflict(f"{row.name} has no position to rewind.", "Its next run reads from the start.")
         rewrite |= repeating(db, row.id, {step for step, _ in rewrite}, Window.onwards(to, series))
         summary = f"rewound {listed(sorted(series)) or 'positions'} to {to:%Y-%m-%d %H:%M:%S %Z}"
-        return _recorded(db, workspace, "rewind", row, rewrite_state(db, row, rewrite, summary, now))
+        return record_edit(db, workspace, "rewind", row, rewrite_state(db, row, rewrite, summary, now))
 
 
 def retire_series(
@@ -178,7 +178,7 @@ def retire_series(
             for step, tracker in _steps_with(db, row, series).items()
         }
         summary = f"{'retired' if retired else 'reinstated'} {listed(sorted(series))}"
-        return _recorded(
+        return record_edit(
             db, workspace, "retire", row, rewrite_state(db, row, rewrite, summary, workspace.clock.now())
         )
 
@@ -193,10 +193,10 @@ def undo_state(workspace: Workspace, pipeline: PipelineRef, change_id: int | Non
             which = "no change" if change_id is None else f"no change {change_id}"
             raise NotFound(f"{row.name} has {which} to undo.", "`pipedeck state history` lists its changes.")
         _require_files(workspace, edit)
-        return _recorded(db, workspace, "undo", row, undo_edit(db, row, edit, workspace.clock.now()))
+        return record_edit(db, workspace, "undo", row, undo_edit(db, row, edit, workspace.clock.now()))
 
 
-def _recorded(
+def record_edit(
     db: Session, workspace: Workspace, action: str, pipeline: PipelineRow, edit: StateEditRow
 ) -> StateChange:
     """The edit, once it is in the activity."""

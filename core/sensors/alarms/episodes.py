@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.clock import span_micros
 from core.sensors.alarms.rules import Level
 from core.sensors.quality.flags import is_by_hand
 from core.sensors.quality.rules import FAIL, SUSPECT
@@ -131,7 +132,7 @@ def _has_lasted(is_beyond: pa.Array, begins: pa.Array, times: pa.Array, delay: i
     if isinstance(delay, int):
         is_long = pc.greater_equal(pc.subtract(pa.arange(1, len(times) + 1), starts), delay)
     else:
-        is_long = pc.greater_equal(pc.subtract(times, times.take(starts)), delay // timedelta(microseconds=1))
+        is_long = pc.greater_equal(pc.subtract(times, times.take(starts)), span_micros(delay))
     return pc.and_(is_beyond, is_long)
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlmodel import Session
 
-from core.clock import HOUR
+from core.clock import HOUR, span_micros
 from core.sensors.alarms.checks import Check, Checks
 from core.sensors.alarms.episodes import Episode, Limits, Start, Trigger, find_episodes, usable
 from core.sensors.alarms.rules import Level
@@ -200,7 +200,7 @@ def _may_raise(news: News, known_until: int | None, check: Check) -> bool:
 def _first_look(case: _Case) -> int:
     delay = case.check.trigger.delay
     if isinstance(delay, timedelta):
-        return delay // timedelta(microseconds=1) + HOUR
+        return span_micros(delay) + HOUR
     return (delay - 1) * HOUR
 
 
@@ -220,7 +220,7 @@ def _cover_delays(readings: pa.Table, cases: Sequence[tuple[int, _Case]]) -> Ite
         elif isinstance(delay, int):
             yield count >= delay - 1
         else:
-            yield time <= case.start.time - delay // timedelta(microseconds=1)
+            yield time <= case.start.time - span_micros(delay)
 
 
 def _overlap(one: Episode, other: Episode) -> bool:

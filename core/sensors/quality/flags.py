@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.clock import span_micros
 from core.sensors.quality.rules import (
     CAUSES,
     FAIL,
@@ -23,7 +23,6 @@ from core.sensors.quality.rules import (
 )
 from core.sensors.timeline import Timeline, after, before, beginnings, ranges, run_starts, whole_numbers
 
-_MICROSECOND = timedelta(microseconds=1)
 _PER_FLAG = 8
 """A verdict is a flag times this, plus the cause's place in CAUSES. So the worst of several is the largest."""
 
@@ -106,11 +105,11 @@ def _tests(rule: QualityRule, sample: Sample, limit_of: LimitOf) -> Iterator[tup
         steps = pc.abs(pc.subtract(values, before(values, begins)))
         waits = pc.subtract(sample.times, before(sample.times, begins)).cast(pa.float64(), safe=False)
         for flag, rate in rule.rate.by_flag():
-            allowed = pc.multiply(pc.divide(waits, float(rate.per // _MICROSECOND)), rate.change)
+            allowed = pc.multiply(pc.divide(waits, float(span_micros(rate.per))), rate.change)
             yield RATE, flag, pc.greater(steps, allowed).fill_null(False)
     if rule.flat_for:
         for flag, duration in rule.flat_for.by_flag():
-            yield FLAT, flag, _is_flat(sample, duration // _MICROSECOND, rule.tolerance)
+            yield FLAT, flag, _is_flat(sample, span_micros(duration), rule.tolerance)
 
 
 def _spike_heights(values: pa.Array, begins: pa.Array, method: str) -> pa.Array:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import AfterValidator, Field
 
-from core.clock import moment
+from core.clock import moment, span_micros
 from core.durations import Duration
 from core.engine.context import StepRun
 from core.engine.queries.expressions import GroupExpression, enclosed, parse, tells_time
@@ -103,7 +103,7 @@ class Aggregate(GatherOne):
         closed = "true"
         if (final_at := run.horizon.final_at) is not None:
             groups = f"PARTITION BY {listed(by)}" if by else ""
-            waited = final_at - self.wait // timedelta(microseconds=1)
+            waited = final_at - span_micros(self.wait)
             closed = f"{_END} <= {waited} OR lead({_START}) OVER ({groups} ORDER BY {_START}) = {_END}"
         query = f"""SELECT {", ".join([*map(quote, by), _START, _END, *results])}, ({closed}) AS __is_closed
                     FROM t WHERE {_START} IS NOT NULL
