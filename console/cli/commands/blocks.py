@@ -48,7 +48,7 @@ def add(
             metavar="PATH", help="A file, folder or pattern in DIR whose change is a change to the block."
         ),
     ] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Register a script, or update its registration.
 
@@ -70,7 +70,7 @@ def add(
     added = add_block(
         workspace, folder, name, block_id, mode, command or (), interpreter, secret or (), uses or ()
     )
-    if json:
+    if as_json:
         return print_json(added)
     say(f"Registered {added.name} as block {added.id}, in {added.mode} mode.")
     say(faint(f"It runs: {shlex.join(added.command)}"))
@@ -94,7 +94,7 @@ def run(
         str | None, typer.Option(help="The ending of each PATH's metadata, such as .json.")
     ] = None,
     parallel: Annotated[int, typer.Option(min=1, max=256, help="How many invocations run at once.")] = 1,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Run a block by itself, and show its command and output. No dataset or project is changed."""
     from core.operations.data.block_trials import Trial, try_block
@@ -102,8 +102,8 @@ def run(
     given = pairs_in("--param", param), pairs_in("--metadata", metadata)
     trial = Trial(paths or (), filter, *given, sidecar, output, parallel)
     with interrupted_by_kill():
-        outcome = try_block(workspace_of(context), name, trial, lambda line: say(line, err=json))
-    if json:
+        outcome = try_block(workspace_of(context), name, trial, lambda line: say(line, err=as_json))
+    if as_json:
         print_json(outcome)
     else:
         _print_trial(outcome, output)
@@ -131,7 +131,7 @@ def _print_trial(outcome: "TrialOutcome", output: Path | None) -> None:
 
 
 @block.command()
-def step(context: typer.Context, name: BlockName, json: Json = False) -> None:
+def step(context: typer.Context, name: BlockName, as_json: Json = False) -> None:
     """Print a block as a pipeline step. It is JSON, which YAML files take too."""
     from core.operations.data.blocks import block_step
 
@@ -139,12 +139,12 @@ def step(context: typer.Context, name: BlockName, json: Json = False) -> None:
 
 
 @block.command("list")
-def list_(context: typer.Context, json: Json = False) -> None:
+def list_(context: typer.Context, as_json: Json = False) -> None:
     """List the registered blocks."""
     from core.operations.data.blocks import list_blocks
 
     blocks = list_blocks(workspace_of(context))
-    if json:
+    if as_json:
         return print_json(blocks)
     rows = [(each.id, each.name, each.mode, each.problem or each.folder) for each in blocks]
     return print_table(
@@ -169,16 +169,16 @@ def log(
     pipeline: PipelineName,
     step: Annotated[str, typer.Argument(help="The id of a block step.")],
     item: Annotated[str | None, typer.Argument(help="Leave it out to list the items.")] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Show what a block printed for one item."""
     from core.operations.data.blocks import item_log, item_logs
 
     if item is not None:
         text = item_log(workspace_of(context), pipeline, step, item)
-        return print_json(text) if json else say(text.rstrip("\n"))
+        return print_json(text) if as_json else say(text.rstrip("\n"))
     logs = item_logs(workspace_of(context), pipeline, step)
-    if json:
+    if as_json:
         return print_json(logs)
     rows = [(each.item, badge("failed" if each.failed else "succeeded"), each.error or "") for each in logs]
     return print_table(["ITEM", "STATUS", "ERROR"], rows, empty=f"No block step {step} has finished an item.")

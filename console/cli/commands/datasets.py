@@ -26,13 +26,13 @@ def add(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Each becomes one item.")],
     metadata: Metadata = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite other items of these names.")] = False,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Copy files or folders into a dataset, which is made if it is new."""
     from core.operations.data.datasets import add_items
 
     counts = add_items(workspace_of(context), name, paths, pairs_in("--metadata", metadata), replace)
-    if json:
+    if as_json:
         return print_json(counts)
     return say(f"{name}: {counts.new:,} new, {counts.changed:,} changed, {counts.unchanged:,} unchanged.")
 
@@ -46,7 +46,7 @@ def show(
         bool, typer.Option("--failed", help="List what failed the checklist, and why.")
     ] = False,
     limit: Annotated[int, typer.Option(min=0, help="How many to list; 0 for all.")] = 20,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Show a dataset's size, its checklist, and its items or rows."""
     from core.operations.data.datasets import FAILED, find_items, find_rows, get_dataset, removed_items
@@ -58,14 +58,14 @@ def show(
     most = min(limit or info.count, info.count)
     if info.kind == "rows" and not filter:
         rows = find_rows(workspace, name, most)
-        if json:
+        if as_json:
             return print_json(asdict(info) | {"rows": rows})
         print_fields({"Dataset": info.name, "Rows": info.count})
         return _print_page(
             list(rows[0]) if rows else [], [list(row.values()) for row in rows], info.count, len(rows)
         )
     page, removed = find_items(workspace, name, filter, most), removed_items(workspace, name)
-    if json:
+    if as_json:
         return print_json(asdict(info) | {"matching": page.total, "items": page.items, "removed": removed})
     checklist = f"{info.passed:,} passed, {info.failed:,} failed" if info.passed or info.failed else None
     print_fields(
@@ -132,12 +132,12 @@ def restore(context: typer.Context, name: DatasetName, items: ItemNames = None) 
 
 
 @dataset.command("list")
-def list_(context: typer.Context, json: Json = False) -> None:
+def list_(context: typer.Context, as_json: Json = False) -> None:
     """List the datasets."""
     from core.operations.data.datasets import list_datasets
 
     found = list_datasets(workspace_of(context))
-    if json:
+    if as_json:
         return print_json(found)
     rows = [(each.name, each.kind, each.count, each.passed, each.failed) for each in found]
     empty = "No datasets. Make one with `dataset add` or a write_dataset step."

@@ -22,13 +22,13 @@ _CLOSED_SHOWN = 50
 def list_(
     context: typer.Context,
     all_: Annotated[bool, typer.Option("--all", help="Also the latest that are over.")] = False,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """List the open incidents, one for each cause."""
     from core.operations.monitoring.incidents import list_incidents
 
     incidents = list_incidents(workspace_of(context), _CLOSED_SHOWN if all_ else 0)
-    if json:
+    if as_json:
         return print_json(incidents)
     return print_table(
         ["ID", "STATE", "SINCE", "PIPELINES", "CAUSE"],
@@ -47,7 +47,7 @@ def show(
     last: Annotated[
         bool, typer.Option("--last", help="The one that began last, even if it is over.")
     ] = False,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Show an incident's cause, its pipelines and what has happened."""
     from core.operations.monitoring.incidents import get_incident, list_incidents
@@ -55,7 +55,7 @@ def show(
     if last:
         incident_id = max((each.id for each in list_incidents(workspace_of(context), 1)), default=None)
     found = get_incident(workspace_of(context), incident_id)
-    if json:
+    if as_json:
         return print_json(found)
     zone = workspace_of(context).timezone
     print_fields(

@@ -40,12 +40,12 @@ def create(
 
 
 @key.command("list")
-def list_(context: typer.Context, json: Json = False) -> None:
+def list_(context: typer.Context, as_json: Json = False) -> None:
     """List the keys, and when each was last used."""
     from core.operations.admin.keys import list_keys
 
     keys = list_keys(workspace_of(context))
-    if json:
+    if as_json:
         return print_json(keys)
     return print_table(
         ["NAME", "SCOPE", "PIPELINE", "STARTS", "CREATED", "LAST USED"],
@@ -73,7 +73,7 @@ def code(
     name: PipelineName,
     language: Annotated[Language | None, typer.Option(help="Print only this sample, ready to save.")] = None,
     url: Annotated[str | None, typer.Option(help="Where callers reach the API, as behind a proxy.")] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Print curl, Python and Node.js samples that run a pipeline.
 
@@ -83,7 +83,7 @@ def code(
     from core.operations.edge_impulse.code_samples import code_samples
 
     samples = code_samples(workspace_of(context), name, url)
-    if json:
+    if as_json:
         return print_json(samples)
     if language:
         return say(getattr(samples, language).rstrip())

@@ -27,7 +27,7 @@ def test(
         str | None, typer.Argument(metavar="[NAME]", help="Only this pipeline's routes, with its webhook.")
     ] = None,
     to: Annotated[str | None, typer.Option(help="Only mail this address.")] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Send a test the way that real notices go, and show each answer.
 
@@ -36,7 +36,7 @@ def test(
     from core.operations.monitoring.notices import try_routes
 
     trials = try_routes(workspace_of(context), name, to)
-    if json:
+    if as_json:
         print_json(trials)
     else:
         results = {True: Styled("✓ sent", "green"), False: Styled("✗ failed", "red")}
@@ -52,13 +52,13 @@ def test(
 def outbox(
     context: typer.Context,
     all_: Annotated[bool, typer.Option("--all", help="Also the latest that were delivered.")] = False,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """List the notices that are still to go, and why."""
     from core.operations.monitoring.notices import list_notices
 
     notices = list_notices(workspace_of(context), _DELIVERED_SHOWN if all_ else 0)
-    if json:
+    if as_json:
         return print_json(notices)
     print_table(
         ["ID", "STATE", "WRITTEN", "TO", "TRIES", "SUBJECT"],
@@ -99,21 +99,21 @@ def discard(
 
 
 @recipient.command("add")
-def add(context: typer.Context, address: str, json: Json = False) -> None:
+def add(context: typer.Context, address: str, as_json: Json = False) -> None:
     """Give an address an id for `emailRecipientUids`, and print the id."""
     from core.operations.admin.recipients import add_recipient
 
     added = add_recipient(workspace_of(context), address)
-    return print_json(added) if json else say(str(added.id))
+    return print_json(added) if as_json else say(str(added.id))
 
 
 @recipient.command("list")
-def list_(context: typer.Context, json: Json = False) -> None:
+def list_(context: typer.Context, as_json: Json = False) -> None:
     """List the recipients and their ids."""
     from core.operations.admin.recipients import list_recipients
 
     recipients = list_recipients(workspace_of(context))
-    if json:
+    if as_json:
         return print_json(recipients)
     return print_table(
         ["ID", "ADDRESS"],

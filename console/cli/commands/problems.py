@@ -16,14 +16,14 @@ commands.add_typer(problem, name="problem", help="Each thing that is wrong, by n
 def list_(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only this pipeline's.")] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """List the problems that stand, also those of paused pipelines."""
     from core.operations.monitoring.problems import list_problems
 
     workspace = workspace_of(context)
     found = list_problems(workspace, name)
-    if json:
+    if as_json:
         return print_json(found)
     rows = [
         (each.pipeline, each.name, each.since, f"{each.message.rstrip('.')}. {each.hint}".strip())

@@ -27,7 +27,7 @@ def export(
     name: ProjectName,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     tag: Annotated[str | None, typer.Option(help="Export this snapshot, with a manifest.json.")] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Write a project's samples as a folder for each category, with Edge Impulse's info.labels.
 
@@ -37,16 +37,16 @@ def export(
     from core.operations.data.projects import export_project
 
     info = export_project(workspace_of(context), name, folder, tag)
-    return print_json(info) if json else say(f"Exported {counted(info.count, 'sample')} to {folder}.")
+    return print_json(info) if as_json else say(f"Exported {counted(info.count, 'sample')} to {folder}.")
 
 
 @project.command()
-def show(context: typer.Context, name: ProjectName, json: Json = False) -> None:
+def show(context: typer.Context, name: ProjectName, as_json: Json = False) -> None:
     """Count a project's samples by label and category, and say what is missing or left out."""
     from core.operations.data.projects import get_project, left_out_items
 
     info, left_out = get_project(workspace_of(context), name), left_out_items(workspace_of(context), name)
-    if json:
+    if as_json:
         return print_json(asdict(info) | {"left_out": left_out})
     say(f"{info.name} (project {info.id}): {counted(info.count, 'sample')}")
     labels = sorted({label for counts in info.categories.values() for label in counts})
@@ -78,7 +78,7 @@ def samples(
         typer.Argument(metavar="[WORD]...", help="To find in the label, split, group or item."),
     ] = None,
     limit: Annotated[int, typer.Option(min=0, help="How many to list; 0 for all.")] = 20,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """List a project's samples."""
     from core.operations.data.projects import find_samples, get_project
@@ -86,7 +86,7 @@ def samples(
     workspace = workspace_of(context)
     count = get_project(workspace, name).count
     page = find_samples(workspace, name, words or (), min(limit or count, count))
-    if json:
+    if as_json:
         return print_json(page)
     rows = [(each.item, each.file, each.label, each.category, each.group) for each in page.samples]
     print_table(["ITEM", "FILE", "LABEL", "SPLIT", "GROUP"], rows, empty="Nothing matches.")
@@ -101,13 +101,13 @@ def snapshot(
     name: ProjectName,
     tag: Tag,
     of: Annotated[str | None, typer.Option(metavar="TAG", help="Keep this snapshot, such as run-12.")] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Freeze a project under a tag. Later runs do not alter it."""
     from core.operations.data.projects import snapshot_project
 
     made = snapshot_project(workspace_of(context), name, tag, of)
-    if json:
+    if as_json:
         return print_json(made)
     say(f"{made.tag} has {counted(made.count, 'sample')}.")
     return say(
@@ -116,13 +116,13 @@ def snapshot(
 
 
 @project.command()
-def snapshots(context: typer.Context, name: ProjectName, json: Json = False) -> None:
+def snapshots(context: typer.Context, name: ProjectName, as_json: Json = False) -> None:
     """List a project's snapshots, newest first."""
     from core.operations.data.projects import list_snapshots
 
     workspace = workspace_of(context)
     found = list_snapshots(workspace, name)
-    if json:
+    if as_json:
         return print_json(found)
     rows = [(each.tag, each.created, each.count, "expires" if each.expires else "for good") for each in found]
     empty = "No snapshots. Make one with `project snapshot NAME TAG`."
@@ -137,13 +137,13 @@ def diff(
     later: Annotated[
         str | None, typer.Argument(metavar="[TAG]", help="By default the project as it is.")
     ] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Count the samples that were added, removed, moved to another split or relabelled since a snapshot."""
     from core.operations.data.projects import diff_project
 
     items = asdict(diff_project(workspace_of(context), name, tag, later))
-    if json:
+    if as_json:
         return print_json({change: len(names) for change, names in items.items()} | {"items": items})
     rows = [(change, len(names), listed(list(dict.fromkeys(names)))) for change, names in items.items()]
     return print_table(["CHANGE", "SAMPLES", "ITEMS"], rows)
@@ -192,12 +192,12 @@ def restore(context: typer.Context, name: ProjectName, items: ItemNames = None) 
 
 
 @project.command("list")
-def list_(context: typer.Context, json: Json = False) -> None:
+def list_(context: typer.Context, as_json: Json = False) -> None:
     """List the projects."""
     from core.operations.data.projects import list_projects
 
     found = list_projects(workspace_of(context))
-    if json:
+    if as_json:
         return print_json(found)
     rows = [(each.id, each.name, each.count) for each in found]
     return print_table(["ID", "NAME", "SAMPLES"], rows, empty="No projects. A write_project step makes one.")
