@@ -11,7 +11,7 @@ from console.cli.run_report import follow
 
 if TYPE_CHECKING:
     from core.operations.offers import Offer
-    from core.operations.running.replays import Errand
+    from core.operations.running.replays import ReplayPlan
     from core.workspace import Workspace
 
 _CHOICES = {
@@ -28,11 +28,11 @@ def print_offers(pipeline: str, offers: "Sequence[Offer]") -> None:
             say(" ", faint(f"`pipedeck {action} {shlex.quote(pipeline)}` {choices}."))
 
 
-def carry_out(workspace: "Workspace", errand: "Errand", yes: bool, as_json: bool | None) -> None:
+def carry_out(workspace: "Workspace", planned: "ReplayPlan", yes: bool, as_json: bool | None) -> None:
     """With None for `as_json`, nothing is printed unless the run fails."""
     from core.operations.running.replays import start
     from core.operations.running.runs import wait_for
 
-    if errand.warning:
-        confirm(f"{errand.warning} Go on?", yes)
-    follow(workspace, partial(wait_for, workspace, start(workspace, errand).id), as_json)
+    if planned.warning:
+        confirm(f"{planned.warning} Go on?", yes)
+    follow(workspace, partial(wait_for, workspace, start(workspace, planned).id), as_json)

@@ -16,7 +16,7 @@ _FEWEST_FAULTS, _FEWEST_WHERE_TOLERATED = 3, 5
 _SIGMAS = 3
 
 
-class Sample(NamedTuple):
+class RunRows(NamedTuple):
     """A step's rows in one run."""
 
     passed: int
@@ -28,7 +28,7 @@ class Sample(NamedTuple):
 @dataclass(frozen=True)
 class RejectTally:
     count: RejectCount = field(default_factory=RejectCount)
-    samples: Sequence[Sample] = ()
+    samples: Sequence[RunRows] = ()
     since: datetime | None = None
     """When its rejects became a problem."""
     rejected: int = 0
@@ -38,7 +38,7 @@ class RejectTally:
     @classmethod
     def load(cls, fields: dict[str, Any]) -> "RejectTally":
         since = fields["since"] and datetime.fromisoformat(fields["since"])
-        samples = list(map(Sample._make, fields["samples"]))
+        samples = list(map(RunRows._make, fields["samples"]))
         return cls(RejectCount(*fields["count"]), samples, since, fields["rejected"], fields["rows"])
 
     def dump(self) -> dict[str, Any]:
@@ -58,7 +58,7 @@ class RejectTally:
         """`count` is how many of the step's rejects there are now."""
         passed = max(report.rows_in - report.rejected, 0) if report.inputs else report.rows_out
         gained = count.distinct - self.count.distinct if passed else count.stored - self.count.stored
-        sample = Sample(passed, report.rejected, min(report.rejected, max(gained, 0)))
+        sample = RunRows(passed, report.rejected, min(report.rejected, max(gained, 0)))
         if not (sample.passed or sample.new):
             return replace(self, count=count)
         if tolerated is None and report.sifts:
@@ -74,7 +74,7 @@ class RejectTally:
         return RejectTally(count, samples, self.since, self.rejected + rejected, self.rows + rows)
 
 
-def _too_many(samples: list[Sample], tolerated: float | None) -> list[Sample]:
+def _too_many(samples: list[RunRows], tolerated: float | None) -> list[RunRows]:
     """The latest runs that together show a problem, if any do."""
     if tolerated is None and sum(sample.new > 0 for sample in samples) >= STEADY_RUNS:
         return samples
@@ -87,13 +87,13 @@ def _too_many(samples: list[Sample], tolerated: float | None) -> list[Sample]:
     return []
 
 
-def _has_calmed(samples: list[Sample], tolerated: float) -> bool:
+def _has_calmed(samples: list[RunRows], tolerated: float) -> bool:
     latest = samples[-STEADY_RUNS:]
     rejected, passed = sum(sample.rejected for sample in latest), sum(sample.passed for sample in latest)
     return len(latest) == STEADY_RUNS and rejected <= tolerated * (rejected + passed)
 
 
-def _sums(samples: Sequence[Sample]) -> tuple[int, int]:
+def _sums(samples: Sequence[RunRows]) -> tuple[int, int]:
     """The new rejects, and the rows that they are among."""
     rejected = sum(sample.new for sample in samples)
     return rejected, rejected + sum(sample.passed for sample in samples)

@@ -10,7 +10,7 @@ from core.clock import SECOND, micros
 from core.durations import Duration, parse_duration
 from core.engine.context import StepRun
 from core.intake.settings import TypeSettings
-from core.progress.polling import Reach
+from core.progress.polling import PollRange
 
 _ISO, _UNIX = "iso", {"unix": SECOND, "unix_ms": 1_000}
 
@@ -78,11 +78,11 @@ class Calendar:
             written = datetime.fromisoformat(settings.beginning)
             self.start = written.replace(tzinfo=written.tzinfo or self._zone)
 
-    def reach(self, sliced: bool) -> Reach:
+    def reach(self, sliced: bool) -> PollRange:
         overlap, length = (
             int(span.total_seconds()) * SECOND for span in (self._settings.overlap, self._settings.slice)
         )
-        return Reach(micros(self.start), overlap, length if sliced else None)
+        return PollRange(micros(self.start), overlap, length if sliced else None)
 
     def written(self, at: datetime) -> str | int:
         style = self._settings.window_format

@@ -38,7 +38,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _SMALLEST_CAP = 10
 
 
-class Batch(NamedTuple):
+class RisingRows(NamedTuple):
     table: Table
     values: pa.ChunkedArray
     """Of the rising column, without those in the future. Rejects have theirs here too."""
@@ -53,7 +53,7 @@ class Rising:
     feed_columns: Sequence[str] = ()
     """Those that tell its rows from other feeds' rows with the same values."""
 
-    def ask(self, after: Any) -> Iterator[Batch]:
+    def ask(self, after: Any) -> Iterator[RisingRows]:
         """None stands for the beginning. The rows at `after` may come too."""
         raise NotImplementedError
 

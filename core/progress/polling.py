@@ -39,7 +39,7 @@ class Overfull(PipedeckError):
 
 
 @dataclass(frozen=True)
-class Reach:
+class PollRange:
     """In microseconds."""
 
     start: int
@@ -48,7 +48,7 @@ class Reach:
     """None if the source takes no end, and so always answers up to now."""
 
 
-def read_window(window: Window, reach: Reach, positions: Positions, fetch: Fetch) -> Pieces:
+def read_window(window: Window, reach: PollRange, positions: Positions, fetch: Fetch) -> Pieces:
     """A resync or a backfill, which leaves the positions alone."""
 
     def read(since: int, until: int) -> Pieces:
@@ -64,7 +64,7 @@ class Poll:
     def __init__(
         self,
         run: StepRun,
-        reach: Reach,
+        reach: PollRange,
         positions: Positions,
         feed: str,
         own: dict[str, Position],
@@ -174,7 +174,7 @@ def _live(watched: dict[str, Position], polled: int) -> set[str]:
     }
 
 
-def _in_slices(since: int, until: int, reach: Reach, read: Callable[[int, int], Pieces]) -> Pieces:
+def _in_slices(since: int, until: int, reach: PollRange, read: Callable[[int, int], Pieces]) -> Pieces:
     """Read each slice, oldest first. One that is overfull is halved."""
     since, until = _floor(since), _ceiling(until)
     length = reach.slice or until - since

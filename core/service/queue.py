@@ -45,7 +45,7 @@ def queue_run(
         if pipeline.hold:
             raise Conflict(f"{pipeline.name} is {pipeline.hold}.", HOLD_HINT)
         for other in runs.active(db, pipeline_id):
-            if _errand(other.trigger, window_of(other), other.options) == _errand(trigger, window, options):
+            if _purpose(other.trigger, window_of(other), other.options) == _purpose(trigger, window, options):
                 raise Busy(pipeline, other)
         run = new_run(workspace, pipeline, trigger, window)
         run.options = dict(options or {})
@@ -126,7 +126,7 @@ def window_of(run: RunRow) -> Window | None:
     return Window(run.since, run.until, tuple(run.series)) if run.since and run.until else None
 
 
-def _errand(trigger: str, window: Window | None, options: Mapping[str, Any] | None) -> object:
+def _purpose(trigger: str, window: Window | None, options: Mapping[str, Any] | None) -> object:
     """Equal for runs that do the same."""
     options = dict(options or {})
     return (window, options) if trigger == Trigger.REPLAY else (window, ACCEPT in options)

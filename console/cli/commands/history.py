@@ -114,8 +114,8 @@ def replay(
     if decline:
         return _decline(context, name, "replay", target, as_json)
     start, end = (parse_moment(workspace, text) if text else None for text in (since, until))
-    errand = plan_replay(workspace, name, start, end, series or (), target, prune, resend)
-    return carry_out(workspace, errand, yes, as_json)
+    planned = plan_replay(workspace, name, start, end, series or (), target, prune, resend)
+    return carry_out(workspace, planned, yes, as_json)
 
 
 @commands.command()
@@ -140,8 +140,8 @@ def reread(
     workspace = workspace_of(context)
     if decline:
         return _decline(context, name, "reread", None, as_json)
-    errand = plan_reread(workspace, name, parse_moment(workspace, since) if since else None)
-    return carry_out(workspace, errand, yes, as_json)
+    planned = plan_reread(workspace, name, parse_moment(workspace, since) if since else None)
+    return carry_out(workspace, planned, yes, as_json)
 
 
 def _decline(context: typer.Context, name: str, action: str, step: str | None, as_json: bool) -> None:

@@ -44,10 +44,10 @@ def apply(
         print_saved_connections(*connections)
         _print_saved(*saved, with_offers=not replay)
     if replay:
-        from core.operations.running.replays import errands_after_saving
+        from core.operations.running.replays import plans_after_saving
 
-        for errand in errands_after_saving(workspace, [each.id for each in saved]):
-            carry_out(workspace, errand, yes, None if as_json else False)
+        for planned in plans_after_saving(workspace, [each.id for each in saved]):
+            carry_out(workspace, planned, yes, None if as_json else False)
 
 
 @commands.command()

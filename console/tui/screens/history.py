@@ -97,12 +97,12 @@ class HistoryScreen(View[HistoryInfo]):
 
     @background_action
     async def action_reread(self) -> None:
-        def plan(answers: Document) -> replays.Errand:
+        def plan(answers: Document) -> replays.ReplayPlan:
             return replays.plan_reread(self.workspace, self._pipeline_id, _moment(self, answers, "from"))
 
         intro = paragraph("The sources give again all that they still have, and the targets are mended.")
-        if errand := await Ask("Reread", [_FROM], plan, intro=intro).open():
-            await _start(self, errand)
+        if planned := await Ask("Reread", [_FROM], plan, intro=intro).open():
+            await _start(self, planned)
 
     @background_action
     async def action_offers(self) -> None:
@@ -159,19 +159,19 @@ async def take_up(view: View[Any], pipeline_id: int, offers: Sequence[Offer]) ->
 
 
 async def replay(view: View[Any], pipeline_id: int) -> None:
-    def plan(answers: Document) -> replays.Errand:
+    def plan(answers: Document) -> replays.ReplayPlan:
         ends = [_moment(view, answers, end) for end in ("from", "to")]
         chosen = {name: answers[name] for name in ("series", "target", "prune", "resend") if name in answers}
         return replays.plan_replay(view.workspace, pipeline_id, ends[0], ends[1], **chosen)
 
     intro = paragraph("The history goes to the targets again, through today's steps.")
-    if errand := await Ask("Replay", _REPLAY, plan, intro=intro).open():
-        await _start(view, errand)
+    if planned := await Ask("Replay", _REPLAY, plan, intro=intro).open():
+        await _start(view, planned)
 
 
-async def _start(view: View[Any], errand: replays.Errand) -> None:
-    if not errand.warning or await view.confirm("Go on?", errand.warning):
-        view.navigator.open_run(await to_thread(replays.start, view.workspace, errand))
+async def _start(view: View[Any], planned: replays.ReplayPlan) -> None:
+    if not planned.warning or await view.confirm("Go on?", planned.warning):
+        view.navigator.open_run(await to_thread(replays.start, view.workspace, planned))
 
 
 def _moment(view: View[Any], answers: Document, name: str) -> datetime | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from core.connections.failures import ConnectionFailure, Obstacle
-from core.connections.files.ftp_listing import Listed, moment_in, unix_line
+from core.connections.files.ftp_listing import ListedFile, moment_in, unix_line
 from core.connections.files.remote import RangedFile, Remote, timed_entry
 from core.connections.files.storage import DirEntry, escaped
 from core.errors import PipedeckError
@@ -215,16 +215,16 @@ class Ftp(Remote):
             answer = self._answer("MDTM", path)
         return timed_entry(posixpath.basename(path), size, moment_in(answer[4:]) if answer else None)
 
-    def _list(self, folder: str) -> list[Listed]:
+    def _list(self, folder: str) -> list[ListedFile]:
         """A listing in a style that is not known gives way to bare names, so that no file is missed."""
         if not self._answer("CWD", folder):
             raise FileNotFoundError(folder)
         if "MLST" in self._features or "MLSD" in self._features:
-            return [Listed.from_facts(line) for line in self._lines("MLSD")]
+            return [ListedFile.from_facts(line) for line in self._lines("MLSD")]
         listed = [unix_line(line) for line in self._lines("LIST") if not line.startswith("total ")]
         if None not in listed:
             return list(filter(None, listed))
-        return [Listed(posixpath.basename(name)) for name in self._lines("NLST")]
+        return [ListedFile(posixpath.basename(name)) for name in self._lines("NLST")]
 
     def _lines(self, command: str) -> list[str]:
         blocks: list[bytes] = []

@@ -13,7 +13,7 @@ _UNIX = re.compile(
 _UNKNOWN_ZONE = timedelta(days=2)
 
 
-class Listed(NamedTuple):
+class ListedFile(NamedTuple):
     name: str
     is_folder: bool = False
     size: int | None = None
@@ -27,7 +27,7 @@ class Listed(NamedTuple):
         return self.modified is not None and self.modified < (datetime.now(UTC) - _UNKNOWN_ZONE).timestamp()
 
     @classmethod
-    def from_facts(cls, line: str) -> "Listed":
+    def from_facts(cls, line: str) -> "ListedFile":
         """A line of MLSD, as in RFC 3659."""
         written, _, name = line.partition(" ")
         facts = {key: value for key, _, value in (fact.partition("=") for fact in written.lower().split(";"))}
@@ -39,13 +39,13 @@ class Listed(NamedTuple):
         return cls(name, False, int(size), modified, modified is not None)
 
 
-def unix_line(line: str) -> Listed | None:
+def unix_line(line: str) -> ListedFile | None:
     """A line of LIST, as `ls -l` writes it."""
     if (found := _UNIX.fullmatch(line)) is None:
         return None
     if found["kind"] == "l":
-        return Listed(found["name"].partition(" -> ")[0])
-    return Listed(found["name"], found["kind"] == "d", int(found["size"]), _listed_time(found))
+        return ListedFile(found["name"].partition(" -> ")[0])
+    return ListedFile(found["name"], found["kind"] == "d", int(found["size"]), _listed_time(found))
 
 
 def moment_in(text: str) -> float | None:

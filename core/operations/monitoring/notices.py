@@ -38,7 +38,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Trial:
+class RouteTrial:
     channel: str
     to: str
     delivered: bool
@@ -74,7 +74,7 @@ def discard(workspace: Workspace, notice_ids: Collection[int] = ()) -> int:
     return discarded
 
 
-def try_routes(workspace: Workspace, pipeline: str | None = None, to: str | None = None) -> list[Trial]:
+def try_routes(workspace: Workspace, pipeline: str | None = None, to: str | None = None) -> list[RouteTrial]:
     """Send a test to one address; or along one pipeline's routes; or along every route that there is."""
     try:
         routes = routes_to((check_address(to),)) if to else []
@@ -125,11 +125,11 @@ def describe(row: NoticeRow, muted: bool, now: datetime) -> Notice:
     )
 
 
-def _try(channel: str, address: str, attempt: Callable[[], str | None]) -> Trial:
+def _try(channel: str, address: str, attempt: Callable[[], str | None]) -> RouteTrial:
     try:
-        return Trial(channel, _shown(channel, address), True, attempt() or "")
+        return RouteTrial(channel, _shown(channel, address), True, attempt() or "")
     except PipedeckError as error:
-        return Trial(channel, _shown(channel, address), False, error.with_hint)
+        return RouteTrial(channel, _shown(channel, address), False, error.with_hint)
 
 
 def _shown(channel: str, address: str) -> str:

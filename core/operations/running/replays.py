@@ -32,7 +32,7 @@ _NO_HISTORY = "its sources are read whole on every run, or give files"
 
 
 @dataclass(frozen=True)
-class Errand:
+class ReplayPlan:
     pipeline_id: int
     window: Window | None
     options: dict[str, Any]
@@ -49,7 +49,7 @@ def plan_replay(
     target: str | None = None,
     prune: bool = False,
     resend: bool = False,
-) -> Errand:
+) -> ReplayPlan:
     window = None
     if since or until or series:
         window = Window(since or ALL_TIME.since, until or ALL_TIME.until, tuple(series))
@@ -80,18 +80,18 @@ def plan_replay(
         targets = listed([route.sink.id for route in routes])
         warnings.append(f"{targets} will be given {rows} again. One that appends then has them twice.")
     options = {"target": target, "prune": prune, "resend": resend}
-    return Errand(row.id, window, options, " ".join(warnings))
+    return ReplayPlan(row.id, window, options, " ".join(warnings))
 
 
-def plan_reread(workspace: Workspace, pipeline: PipelineRef, since: datetime | None = None) -> Errand:
+def plan_reread(workspace: Workspace, pipeline: PipelineRef, since: datetime | None = None) -> ReplayPlan:
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline)
         if not any(node.has_history for node in _graph(db, row)):
             raise RequestError(f"{row.name} has no history to mend: {_NO_HISTORY}.", "Run it instead.")
-    return Errand(row.id, Window.onwards(since) if since else None, {REREAD: True})
+    return ReplayPlan(row.id, Window.onwards(since) if since else None, {REREAD: True})
 
 
-def errands_after_saving(workspace: Workspace, pipelines: Sequence[PipelineRef]) -> Iterator[Errand]:
+def plans_after_saving(workspace: Workspace, pipelines: Sequence[PipelineRef]) -> Iterator[ReplayPlan]:
     """What applies each pipeline's edits to its old rows. Ask for the next only when the last has run."""
     for pipeline in pipelines:
         for action, plan in ((REREAD, plan_reread), (REPLAY, plan_replay)):
@@ -99,9 +99,9 @@ def errands_after_saving(workspace: Workspace, pipelines: Sequence[PipelineRef])
                 yield plan(workspace, pipeline)
 
 
-def start(workspace: Workspace, errand: Errand) -> Run:
+def start(workspace: Workspace, planned: ReplayPlan) -> Run:
     """Queue it. It waits for any run that has begun."""
-    return start_run(workspace, errand.pipeline_id, Trigger.REPLAY, errand.window, errand.options)
+    return start_run(workspace, planned.pipeline_id, Trigger.REPLAY, planned.window, planned.options)
 
 
 def _graph(db: Session, pipeline: PipelineRow) -> list[Node]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from core.sensors.alarms.episodes import Limits, Trigger
+from core.sensors.alarms.episodes import AlarmTrigger, Limits
 from core.sensors.alarms.rules import AlarmRule
 from core.sensors.names import matcher
 from core.sensors.timeline import EARLIEST
@@ -18,7 +18,7 @@ class Check(NamedTuple):
     side: str
     """above or below, with a number after it from a sensor's second such limit on."""
     rule: int
-    trigger: Trigger
+    trigger: AlarmTrigger
     limits: Limits
     lowest: float
     """The innermost limit at any time, times the trigger's sign."""
@@ -48,7 +48,7 @@ class Checks:
             if not matches(sensor):
                 continue
             for side, levels in sides.items():
-                trigger, limits = Trigger(side, rule.delay, rule.deadband), self._limits(sensor, levels)
+                trigger, limits = AlarmTrigger(side, rule.delay, rule.deadband), self._limits(sensor, levels)
                 counts[side] += 1
                 numbers = [trigger.sign * limit for _, *pair in limits for limit in pair if limit is not None]
                 if numbers:

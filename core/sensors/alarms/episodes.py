@@ -58,7 +58,7 @@ class Start(NamedTuple):
     ongoing: Episode | None = None
 
 
-class Trigger(NamedTuple):
+class AlarmTrigger(NamedTuple):
     side: str
     delay: int | timedelta
     deadband: float
@@ -75,7 +75,7 @@ def usable(readings: pa.Table) -> pa.Table:
 
 
 def find_episodes(
-    readings: pa.Table, trigger: Trigger, limits: Mapping[int, Limits], starts: Mapping[int, Start]
+    readings: pa.Table, trigger: AlarmTrigger, limits: Mapping[int, Limits], starts: Mapping[int, Start]
 ) -> dict[int, list[Episode]]:
     """`readings` are `usable` ones, in order. Sensors go by their numbers in its column `sensor`."""
     readings = readings.filter(pc.is_in(readings["sensor"], whole_numbers(starts)))
@@ -93,7 +93,7 @@ def find_episodes(
 
 
 def _levels(
-    readings: pa.Table, trigger: Trigger, limits: Mapping[int, Limits], starts: Mapping[int, Start]
+    readings: pa.Table, trigger: AlarmTrigger, limits: Mapping[int, Limits], starts: Mapping[int, Start]
 ) -> pa.Table:
     """Each reading's level, and whether it belongs to an episode. A low limit is a high one with the sign turned."""
     sensors, times = column(readings, "sensor"), column(readings, "time")

@@ -12,7 +12,7 @@ from sqlmodel import Session
 
 from core.clock import HOUR, span_micros
 from core.sensors.alarms.checks import Check, Checks
-from core.sensors.alarms.episodes import Episode, Limits, Start, Trigger, find_episodes, usable
+from core.sensors.alarms.episodes import AlarmTrigger, Episode, Limits, Start, find_episodes, usable
 from core.sensors.alarms.rules import Level
 from core.sensors.latest import Latest
 from core.sensors.logs.log import Log, News
@@ -137,7 +137,7 @@ class Judge:
             unread -= set(present)
             readings = usable(rows)
             own = [(number, case) for number in present for case in by_sensor[names[number]]]
-            alike: defaultdict[tuple[str, Trigger], dict[int, _Case]] = defaultdict(dict)
+            alike: defaultdict[tuple[str, AlarmTrigger], dict[int, _Case]] = defaultdict(dict)
             for (number, case), has_enough in zip(own, _cover_delays(readings, own), strict=True):
                 if has_enough or first <= self._sensors[case.sensor].first:
                     alike[case.check.side, case.check.trigger][number] = case

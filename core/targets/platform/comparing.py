@@ -13,7 +13,7 @@ from core.targets.platform.schemes import Scheme
 from core.targets.platform.sent_log import SentLog
 
 
-class Standing(NamedTuple):
+class LastSent(NamedTuple):
     """For each row, what the latest entry for it says. All three are null for a row that has none."""
 
     number: pa.Array
@@ -28,7 +28,7 @@ class Comparer:
 
     def standing(
         self, rows: Rows, present: Scheme, entries: list[pa.Array], schemes: list[Scheme]
-    ) -> Standing | None:
+    ) -> LastSent | None:
         """Under all of a channel's schemes. `entries` are the rows' under the present one. None if all rows are new."""
         latest = None
         for scheme in schemes:
@@ -56,7 +56,7 @@ class Comparer:
         keys: set[tuple[str, ...]],
         shared: list[str],
         own: list[str] | None,
-    ) -> Standing | None:
+    ) -> LastSent | None:
         """Version 0.1 did not record its key's columns, so each of `keys` is tried."""
         latest = None
         for key in keys:
@@ -80,13 +80,13 @@ class Comparer:
         return not self.is_replay or set(scheme.values or ()) == set(present.values or ())
 
 
-def later(first: Standing | None, second: Standing | None) -> Standing | None:
+def later(first: LastSent | None, second: LastSent | None) -> LastSent | None:
     if first is None or second is None:
         return first or second
     is_later = pc.greater(second.number, first.number).fill_null(second.number.is_valid())
-    return Standing(*(pc.if_else(is_later, new, old) for old, new in zip(first, second, strict=True)))
+    return LastSent(*(pc.if_else(is_later, new, old) for old, new in zip(first, second, strict=True)))
 
 
-def _standing(number: pa.Array, is_unchanged: pa.Array, is_coarser: bool) -> Standing:
+def _standing(number: pa.Array, is_unchanged: pa.Array, is_coarser: bool) -> LastSent:
     """Under a key that told fewer rows apart, an entry with other values may be another series' reading."""
-    return Standing(number, is_unchanged if is_coarser else number.is_valid(), is_unchanged)
+    return LastSent(number, is_unchanged if is_coarser else number.is_valid(), is_unchanged)

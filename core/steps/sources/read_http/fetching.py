@@ -37,7 +37,7 @@ from core.tables.table import Table
 from core.words import counted
 
 
-class Fetcher:
+class FeedFetcher:
     def __init__(self, step: ReadHttpSettings, run: StepRun, client: Client) -> None:
         self._step, self._run, self._client = step, run, client
         self._typer, self._positions, self._calendar = (

@@ -13,7 +13,7 @@ from core.connections.http.continuations import require_end
 from core.engine.context import StepRun
 from core.engine.running.handover import DELIVERED
 from core.engine.state import Kind
-from core.progress.cursor import Batch, Cursor, Rising
+from core.progress.cursor import Cursor, Rising, RisingRows
 from core.progress.polling import Pieces
 from core.steps.sources.read_http.pages import Page
 from core.steps.sources.read_http.settings import ReadHttpSettings
@@ -50,10 +50,10 @@ class RisingField(Rising):
         yield from cursor.read()
         entries.pop(f"gaps in {cursor.key}", None)
 
-    def ask(self, after: Any) -> Iterator[Batch]:
+    def ask(self, after: Any) -> Iterator[RisingRows]:
         for table, pages in self._tables_after(after):
             if not any(page.raw.data.num_rows for page in pages):
-                yield Batch(table, pa.chunked_array([], pa.null()))
+                yield RisingRows(table, pa.chunked_array([], pa.null()))
                 continue
             column = table.column(self._column)
             # The next request gives what follows this page, but none would give what lies behind it.
@@ -63,7 +63,7 @@ class RisingField(Rising):
                 table = table.with_column(
                     DELIVERED, pa.array(map(self._was_delivered, column.to_pylist()), pa.bool_())
                 )
-            yield Batch(table, self._values(column, pages))
+            yield RisingRows(table, self._values(column, pages))
 
     def _values(self, values: pa.ChunkedArray, pages: list[Page]) -> pa.ChunkedArray:
         """The cursor passes rejects too where it can, or a page of them would stop it for good."""

@@ -22,7 +22,7 @@ from core.history.numbers import Numbers
 from core.history.provenance import Reading, new_answer
 from core.history.shelf import DamagedFile
 from core.history.source_history import History, Identity
-from core.progress.cursor import Batch, Cursor, Rising
+from core.progress.cursor import Cursor, Rising, RisingRows
 from core.progress.polling import Pieces
 from core.steps.sources.read_sql.released import ReleasedCursor
 from core.steps.sources.read_sql.selection import ISO_DAY, Selection
@@ -68,7 +68,7 @@ class RisingColumn(Rising):
         yield from cursor.read()
         released.forget()
 
-    def ask(self, after: Any) -> Iterator[Batch]:
+    def ask(self, after: Any) -> Iterator[RisingRows]:
         self._run.provenance.describe(self._place, replace(new_answer(), reading=self._reading))
         condition = "" if after is None else f"{self._column} > {_AFTER} OR {self._column} IS NULL"
         for rows in self._selection.rows(condition, {_AFTER: after}, [self.name]):
@@ -85,7 +85,7 @@ class RisingColumn(Rising):
             self._rows += rows.num_rows
             if rivals := list(self._rivals_of(table)):
                 table = _stacked([*rivals, table])
-            yield Batch(table, _comparable(self._past(values.drop_null())))
+            yield RisingRows(table, _comparable(self._past(values.drop_null())))
 
     def _rivals_of(self, table: Table) -> Iterator[Table]:
         """The rows of earlier polls that have a key of these under another id, and are still in the database.

@@ -13,7 +13,7 @@ from core.tables.table import match_column
 from core.targets.keys import key_columns
 from core.targets.platform import released
 from core.targets.platform.cells import joined, packed
-from core.targets.platform.comparing import Comparer, Standing, later
+from core.targets.platform.comparing import Comparer, LastSent, later
 from core.targets.platform.rows import DESTINATION, Rows
 from core.targets.platform.schemes import Attempt, Scheme
 from core.targets.platform.sent_log import SentLog
@@ -26,7 +26,7 @@ MOST_CORRECTIONS = 1000
 _RESEND, _SENT_LONG_AGO = "resend", "sent long ago"
 
 
-class Choice(NamedTuple):
+class RowsToSend(NamedTuple):
     is_due: pa.Array
     is_changed: pa.Array
     scheme: str = ""
@@ -53,7 +53,7 @@ class Chooser:
         self._attempt: Attempt | None = None
         self._corrected = self._held = 0
 
-    def choose(self, rows: Rows, contents: list[pa.Array], attempt: str) -> Choice:
+    def choose(self, rows: Rows, contents: list[pa.Array], attempt: str) -> RowsToSend:
         """`contents` has all that is sent of each row."""
         key = key_columns(self._step.key, rows.table, upsert=self._step.mode == "upsert")
         return self._by_key(rows, key) if key else self._by_content(joined(contents, rows.size, ","), attempt)
@@ -67,7 +67,7 @@ class Chooser:
                 "if the platform lacks any, `pipedeck replay NAME --resend` with --from and --to sends them"
             )
 
-    def _by_key(self, rows: Rows, key: tuple[str, ...]) -> Choice:
+    def _by_key(self, rows: Rows, key: tuple[str, ...]) -> RowsToSend:
         scheme = self._scheme(rows, key)
         digests = scheme.digests(rows)
         assert digests is not None
@@ -87,12 +87,14 @@ class Chooser:
         is_changed = pc.and_(is_changed, is_last)
         if scheme.time and self._holds_back:
             is_changed = self._without_mass_change(is_changed, entries[0])
-        return Choice(pc.or_(pc.and_(is_new, is_last), is_changed), is_changed, scheme.name, packed(entries))
+        return RowsToSend(
+            pc.or_(pc.and_(is_new, is_last), is_changed), is_changed, scheme.name, packed(entries)
+        )
 
-    def _by_content(self, contents: pa.Array, token: str) -> Choice:
+    def _by_content(self, contents: pa.Array, token: str) -> RowsToSend:
         is_due, is_changed = pa.repeat(True, len(contents)), pa.repeat(False, len(contents))
         if not token:
-            return Choice(is_due, is_changed)
+            return RowsToSend(is_due, is_changed)
         if self._attempt is None or self._attempt.token != token:
             self._attempt = attempt = Attempt(self._channel.name, self._run.assignment.pipeline_id, token)
             for scheme in self._log.schemes() - {attempt.name}:
@@ -101,7 +103,7 @@ class Chooser:
         at, count = self._attempt.keys(contents)
         if found := self._comparer.found(self._attempt.name, [at, count]):
             is_due = found[0].is_null()
-        return Choice(is_due, is_changed, self._attempt.name, packed([at, count, count]))
+        return RowsToSend(is_due, is_changed, self._attempt.name, packed([at, count, count]))
 
     def _scheme(self, rows: Rows, key: tuple[str, ...]) -> Scheme:
         time = rows.table.shape.time
@@ -117,7 +119,7 @@ class Chooser:
 
     def _standing(
         self, rows: Rows, present: Scheme, entries: list[pa.Array], key: tuple[str, ...]
-    ) -> Standing | None:
+    ) -> LastSent | None:
         in_use, schemes = self._log.schemes(), self._schemes_with(present)
         used = [scheme for scheme in schemes if scheme.name in in_use]
         standing = self._comparer.standing(rows, present, entries, used)

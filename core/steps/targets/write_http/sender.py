@@ -12,7 +12,7 @@ from core.engine.step import Writer
 from core.engine.traits import Platform
 from core.errors import PipedeckError, suggest
 from core.sensors.readings import series_names
-from core.steps.targets.write_http.choosing import Choice, Chooser
+from core.steps.targets.write_http.choosing import Chooser, RowsToSend
 from core.steps.targets.write_http.posting import Poster, RowsRefused
 from core.steps.targets.write_http.settings import WriteHttpSettings
 from core.tables.counts import Counts
@@ -173,7 +173,9 @@ class Sender(Writer):
             return json_items(step.json_body, rows)
         return whole_items(rows) if step.sends_json else joined([], rows.size)
 
-    def _batch(self, choice: Choice, shared: dict[str, Cells], items: pa.Array, chosen: pa.Array) -> Batch:
+    def _batch(
+        self, choice: RowsToSend, shared: dict[str, Cells], items: pa.Array, chosen: pa.Array
+    ) -> Batch:
         return Batch(
             self._template,
             _values_at(shared, chosen),

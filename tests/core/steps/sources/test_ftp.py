@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 
 from core.connections.caller import Caller
-from core.connections.files.ftp_listing import Listed, unix_line
+from core.connections.files.ftp_listing import ListedFile, unix_line
 from core.connections.files.logins import FileLogins
 from core.errors import PipedeckError
 from tests.support.cli import cli  # noqa: F401
@@ -116,9 +116,9 @@ def test_listings_are_read_or_known_to_be_of_another_style():
         12,
         1_599_955_200,
     )
-    assert unix_line("lrwxrwxrwx 1 0 0 3 Jan 02 09:59 new -> old") == Listed("new")
+    assert unix_line("lrwxrwxrwx 1 0 0 3 Jan 02 09:59 new -> old") == ListedFile("new")
     assert unix_line("09-13-20  12:26PM       12 a.csv") is None
-    assert Listed.from_facts("Type=file;Size=3;Modify=20200913122640.5; a b") == (
+    assert ListedFile.from_facts("Type=file;Size=3;Modify=20200913122640.5; a b") == (
         "a b",
         False,
         3,
