@@ -71,7 +71,9 @@ def silent_series(facts: Facts, found: Sequence[Problem], now: datetime) -> Iter
 def _groups(positions: Mapping[str, Entries]) -> Iterator[tuple[str, Arrivals, dict[str, int]]]:
     for step, entries in positions.items():
         for arrivals, reached in read_arrivals(entries):
-            yield step, arrivals, reached
+            # A rewind moves a position back, and not the last reading.
+            newest = arrivals.rewound_from
+            yield step, arrivals, dict.fromkeys(reached, newest) if newest else reached
 
 
 def _by_limit(

@@ -18,13 +18,14 @@ NEWEST_ROWS = "newest rows"
 
 
 class Condition(StrEnum):
-    """Worst first. The first two come from alarms, and are not stored here."""
+    """Worst first. The first two come from alarms, and `late` from the logger. They are not stored here."""
 
     CRITICAL = "critical"
     WARNING = "warning"
     FAILING = "failing"
     STUCK = "stuck"
     SILENT = "silent"
+    LATE = "late"
     NO_RESULT = "no result"
     OK = "ok"
     RETIRED = "retired"

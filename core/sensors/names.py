@@ -24,6 +24,11 @@ def channel_name(series: str, column: str) -> str:
     return f"{series}/{column}" if series else column
 
 
+def station_of(series: str) -> str:
+    """BH01/Hourly is a table of the station bh01. Empty for a series whose name has one part."""
+    return series.rpartition("/")[0].strip().casefold()
+
+
 def column_of(channel: str, series: str) -> str:
     return channel[len(series) + 1 :] if series else channel
 

@@ -129,14 +129,21 @@ def _tallies(
         sparse.append(rows.filter(pc.and_(others, rows["raw"].is_valid())))
     # A sensor with hardly a reading in the range has the rhythm that it had last.
     if rest := [number for number in due if number not in found]:
-        heard = [chosen[names[number]][0].heard or 0 for number in rest]
-        measured = rhythms_in(
-            log.read([sensors[number] for number in rest], min(heard) - _RHYTHM_FROM, max(heard))
-        )
+        latest = [chosen[names[number]][0] for number in rest]
+        heard = [each.heard or each.seen for each in latest]
+        never_heard = whole_numbers(at for at, each in enumerate(latest) if each.heard is None)
+        earlier = log.read([sensors[number] for number in rest], min(heard) - _RHYTHM_FROM, max(heard))
+        measured = rhythms_in(_as_if_heard(rows, never_heard) for rows in earlier)
         rows = pa.concat_tables([READINGS.empty_table(), *sparse]).sort_by("sensor")
         rhythms = {rest[at]: rhythm for at, rhythm in measured.items()}
         found |= tallies(rows, {number: due[number] for number in rest}, rhythms, calendar)
     return {names[number]: tally for number, tally in found.items()}
+
+
+def _as_if_heard(rows: pa.Table, numbers: pa.Array) -> pa.Table:
+    """Sensors that have never had a reading are due with each of their logger's rows."""
+    raw = pc.if_else(pc.is_in(rows["sensor"], numbers), 0.0, rows["raw"])
+    return rows.drop_columns("raw").append_column("raw", raw)
 
 
 def _gap(gap: Gap) -> SensorGap:

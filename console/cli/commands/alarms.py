@@ -33,11 +33,11 @@ def list_(
     if as_json:
         return print_json(found)
     return print_table(
-        ["ID", "LEVEL", "SENSOR", "PEAK", "LIMIT", "SINCE", "STATE"],
+        ["ID", "LEVEL", "SENSOR", "PEAK", "LIMIT", "SINCE", "STATE", "PIPELINE"],
         [
             (
                 *(each.id, badge(each.level), each.sensor, in_words(each.value, each.unit)),
-                *(f"{each.side} {in_words(each.limit)}", each.since, each.state),
+                *(f"{each.side} {in_words(each.limit)}", each.since, each.state, each.pipeline),
             )
             for each in found
         ],

@@ -86,7 +86,7 @@ def sensors(
         ["STATUS", "PIPELINE", "SERIES", "LAST READING", "LAST ARRIVAL"],
         [
             (
-                faint("retired") if one.retired else badge("silent" if one.silent else "healthy"),
+                badge("healthy" if one.state == "ok" else one.state),
                 one.pipeline,
                 one.series or None,
                 one.last_reading,

@@ -9,7 +9,7 @@ import typer
 
 from console.cli.options import Json, workspace_of
 from console.cli.output import badge, faint, print_json, print_lines, print_table, say, strong
-from console.wording import brief, exact
+from console.wording import exact
 from core.errors import NotFound
 from core.words import counted
 
@@ -126,6 +126,7 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Give each sensor's expected, received and valid readings, its gaps, its extremes and its alarms."""
+    from core.health.timer import in_words
     from core.operations.moments import parse_moment
     from core.operations.sensors.reports import make_report, save_report
 
@@ -155,6 +156,7 @@ def report(
                 "LOWEST",
                 "HIGHEST",
                 "ALARMS",
+                "PIPELINE",
             ],
             [
                 (
@@ -167,10 +169,11 @@ def report(
                         len(each.gaps),
                     ),
                     *(
-                        each.longest_gap and brief(each.longest_gap),
+                        each.longest_gap and in_words(each.longest_gap),
                         _number(each.lowest),
                         _number(each.highest),
                         each.alarms,
+                        each.pipeline,
                     ),
                 )
                 for each in found

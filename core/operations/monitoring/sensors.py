@@ -1,19 +1,22 @@
 """The series that pipelines read: which are silent, what each hour brought, and where the holes are."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, tzinfo
 
 from core.clock import HOUR, micros, moment
 from core.engine.state import Kind
 from core.errors import NotFound, suggest
-from core.health.records import facts_of
+from core.health.lateness import Lateness
+from core.health.records import facts_of, limits_of
 from core.health.silence import watches
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.moments import require_order
+from core.sensors.calendar import Calendar
 from core.sensors.coverage import Day
 from core.sensors.gaps import find_holes
-from core.sensors.series import Entries, read_positions
+from core.sensors.latest import Condition
+from core.sensors.series import Entries, read_arrivals, read_positions
 from core.workspace import Workspace
 from store import coverage, pipelines, state
 from store.tables.pipelines import PipelineRow
@@ -35,6 +38,16 @@ class Series:
     silent_at: datetime | None
     silent: bool
     retired: bool
+    late: bool
+    """Whether its readings end well before those of others. That is no problem until it is silent."""
+
+    @property
+    def state(self) -> Condition:
+        if self.retired:
+            return Condition.RETIRED
+        if self.silent:
+            return Condition.SILENT
+        return Condition.LATE if self.late else Condition.OK
 
 
 @dataclass(frozen=True)
@@ -66,22 +79,48 @@ def list_series(workspace: Workspace, pipeline: PipelineRef | None = None) -> li
     zone, now = workspace.timezone, workspace.clock.now()
     with workspace.store.read() as db:
         chosen = pipelines.every(db) if pipeline is None else [find_pipeline(db, pipeline)]
-        positions = state.by_pipeline(db, Kind.POSITION, None if pipeline is None else chosen[0].id)
-        found = [series for row in chosen for series in _series_of(row, positions.get(row.id, {}), zone, now)]
+        positions = state.by_pipeline(
+            db,
+            Kind.POSITION,
+        )
+        newest = max(map(_newest_reading, positions.values()), default=moment(0))
+        found = [
+            series
+            for row in chosen
+            for series in _series_of(row, positions.get(row.id, {}), zone, now, newest)
+        ]
     return sorted(
-        found, key=lambda one: (one.retired, not one.silent, one.arrived_at, one.last_reading, one.series)
+        found,
+        key=lambda one: (
+            one.retired,
+            not one.silent,
+            not one.late,
+            one.arrived_at,
+            one.last_reading,
+            one.series,
+        ),
     )
 
 
+def _newest_reading(steps: Mapping[str, Entries]) -> datetime:
+    groups = (group for entries in steps.values() for group in read_arrivals(entries))
+    return moment(max((each.rewound_from or max(reached.values()) for each, reached in groups), default=0))
+
+
 def _series_of(
-    pipeline: PipelineRow, steps: Mapping[str, Entries], zone: tzinfo, now: datetime
+    pipeline: PipelineRow, steps: Mapping[str, Entries], zone: tzinfo, now: datetime, newest: datetime
 ) -> Iterator[Series]:
-    for watch in watches(facts_of(pipeline, zone, steps)):
+    """`newest` is the newest reading of all pipelines."""
+    facts = facts_of(pipeline, zone, steps)
+    watched = list(watches(facts))
+    lateness = Lateness(facts, watched, newest, now)
+    for watch in watched:
         arrivals, silent = watch.arrivals, bool(watch.silent_at and watch.silent_at <= now)
         gap = timedelta(seconds=arrivals.usual_gap)
         shared = watch.quiet_since, gap, watch.silent_at, silent, arrivals.retired
         for name, at in watch.reached.items():
-            yield Series(pipeline.id, pipeline.name, watch.step, name, moment(at), *shared)
+            late = lateness.is_late(moment(at), gap)
+            yield Series(pipeline.id, pipeline.name, watch.step, name, moment(at), *shared, late)
 
 
 def hourly_coverage(
@@ -115,7 +154,8 @@ def list_gaps(
     """The holes that reach into the range, by series and time."""
     require_order(since, until)
     with workspace.store.read() as db:
-        stored = coverage.load_days(db, find_pipeline(db, pipeline).id, -_ALL_DAYS, _ALL_DAYS)
+        row = find_pipeline(db, pipeline)
+        stored = coverage.load_days(db, row.id, -_ALL_DAYS, _ALL_DAYS)
     gaps, known, end = [], set(), until and min(until, workspace.clock.now())
     for step, packed in stored.items():
         days = {number: Day(day) for number, day in packed.items()}
@@ -127,4 +167,11 @@ def list_gaps(
         raise NotFound(
             f"No readings of the series {unknown[0]} are recorded.", suggest(unknown[0], sorted(known))
         )
-    return [gap for gap in gaps if (not since or gap.until > since) and (not until or gap.since < until)]
+    calendar = limits_of(row).calendar(workspace.timezone)
+    inside = (gap for gap in gaps if (not since or gap.until > since) and (not until or gap.since < until))
+    return [gap for gap in (_while_open(gap, calendar) for gap in inside) if gap.missing > 0]
+
+
+def _while_open(gap: SeriesGap, calendar: Calendar) -> SeriesGap:
+    closed = calendar.closed_time(gap.since + gap.rhythm, gap.until)
+    return replace(gap, missing=gap.missing - round(closed / gap.rhythm))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from core.clock import moment
+from core.clock import HOUR, moment
 from core.engine.state import Kind
 from core.errors import NotFound, RequestError, suggest
 from core.operations.lookup import PipelineRef, find_pipeline
@@ -14,13 +14,16 @@ from core.sensors.alarms.rules import Level
 from core.sensors.latest import NO_VALUES, About, Latest, load_about, load_latest
 from core.sensors.latest import Condition as Condition
 from core.sensors.limits import in_words as in_words
-from core.sensors.names import column_of, matcher
+from core.sensors.names import column_of, matcher, station_of
+from core.sensors.quality.rules import FAIL
 from core.words import listed
 from core.workspace import Workspace
 from store import pipelines, sensors, state
 
 _moment = lru_cache(maxsize=4096)(moment)
 _CONDITIONS = {condition.value: condition for condition in Condition}
+_WAIT_FOR_RESULT = 3 * HOUR
+"""A value that is this much older than the raw reading is not ok, though that is a problem only later."""
 
 
 @dataclass(slots=True)
@@ -43,6 +46,10 @@ class Sensor:
     """Whether it is a channel that a register makes a sensor of."""
     limits: Sequence[tuple[str, float]]
     """The level and the value of each of its alarms."""
+
+    @property
+    def key(self) -> tuple[int, str, str]:
+        return self.pipeline_id, self.step, self.sensor
 
     def end_of_chart(self, now: datetime, span: timedelta) -> datetime:
         """The present, unless the chart would then be empty."""
@@ -127,6 +134,7 @@ class _LoggerFinder:
         self._exact = {(each.pipeline_id, each.step, each.series): each for each in series}
         latest_last = sorted(series, key=lambda each: each.last_reading)
         self._folded = {(each.pipeline_id, each.series.casefold()): each for each in latest_last}
+        self._of_station = {(each.pipeline_id, station_of(each.series)): each for each in latest_last}
 
     def find(self, pipeline_id: int, step: str, series: str, channel: str | None) -> Series | None:
         if channel is None:
@@ -135,7 +143,7 @@ class _LoggerFinder:
         for name in (f"{series}/{channel}", series, channel):
             if logger := self._folded.get((pipeline_id, name.casefold())):
                 return logger
-        return None
+        return self._of_station.get((pipeline_id, series.casefold())) if series else None
 
 
 def _sensors_in(entries: Mapping[str, object]) -> Iterator[tuple[str, Latest, About]]:
@@ -152,7 +160,17 @@ def _state(
     was_dismissed = condition is Condition.SILENT and not (is_reported or about.is_registered)
     if condition is Condition.RETIRED or was_dismissed or (logger and logger.retired):
         return Condition.RETIRED
-    return Condition.SILENT if logger and logger.silent else condition
+    if logger and logger.silent:
+        return Condition.SILENT
+    if condition is not Condition.OK:
+        return condition
+    if latest.flag == FAIL:
+        return Condition.FAILING
+    if logger and logger.late:
+        return Condition.LATE
+    if latest.time is None or (latest.heard or 0) - latest.time >= _WAIT_FOR_RESULT:
+        return Condition.NO_RESULT
+    return condition
 
 
 def _sensor(

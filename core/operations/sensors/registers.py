@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from core.engine.calibrator import Calibrator
+from core.engine.station_tables import station_tables
 from core.errors import Conflict, NotFound, PipedeckError, RequestError, suggest
 from core.formats.content import decode, encoding_of
 from core.operations.lookup import PipelineRef, find_pipeline
@@ -17,7 +18,7 @@ from core.pipelines.graph import build_graph
 from core.pipelines.library import SavedLibrary
 from core.pipelines.saving import saved_document
 from core.sensors.calibration.parsing import FIXED_COLUMNS, Period
-from core.sensors.calibration.register import Register, read_snapshot, register_of, spellings
+from core.sensors.calibration.register import Register, read_snapshot, register_of, spellings, with_tables
 from core.sensors.calibration.settings import SensorSettings
 from core.sensors.calibration.sheet import as_text, cells_in, delimiter_of, is_workbook, read_content
 from core.sensors.calibration.trial import Trial
@@ -85,7 +86,8 @@ class _Site:
     settings: SensorSettings | None
     folder: Path
     channels: list[Sensor]
-    zone: str
+    workspace: Workspace
+    pipeline_id: int
 
     def locate(self, written: str) -> Path:
         return self.folder / Path(written).expanduser()
@@ -101,9 +103,12 @@ class _Site:
                 "Add `{use: sensors, register: sensors.csv}` after its sources.",
             )
         try:
-            return register_of(read_snapshot(self.settings, self.locate, self.zone, ()), self.settings)
+            snapshot = read_snapshot(self.settings, self.locate, self.workspace.timezone.key, ())
         except PipedeckError as error:
             raise RequestError(error.message, error.hint.replace("NAME", self.name)) from error
+        with self.workspace.store.read() as db:
+            tables = station_tables(db, self.pipeline_id, register_of(snapshot, self.settings))
+        return register_of(with_tables(snapshot, tables), self.settings)
 
 
 def check_register(workspace: Workspace, pipeline: PipelineRef, step: str | None = None) -> RegisterCheck:
@@ -250,7 +255,7 @@ def _site(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> _Sit
         )
     settings = found[0].step if found and isinstance(found[0].step, SensorSettings) else None
     channels = [each for each in list_sensors(workspace, pipeline=row.id) if not each.is_calibrated]
-    return _Site(row.name, definition, settings, (found or nodes)[0].folder, channels, workspace.timezone.key)
+    return _Site(row.name, definition, settings, (found or nodes)[0].folder, channels, workspace, row.id)
 
 
 def _unlisted(channels: list[Sensor], register: Register | None) -> Iterator[Sensor]:

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import PipedeckError
-from core.sensors.calibration.register import Register, spellings
+from core.sensors.calibration.parsing import Period
+from core.sensors.calibration.register import Register, channel_of, spellings
+from core.sensors.calibration.stations import Stations, which_table
 from core.sensors.channels import names_of, number_columns
 from core.sensors.timeline import Timeline, column, finite, last_of_each_time, ranges
 from core.tables.series import times_of
@@ -70,7 +72,12 @@ class Channels:
         sought = register.remembered(
             "sought", lambda: [(fold(period.channel), *spellings(period)) for period in register.periods]
         )
-        places = [finder.find(*names) or ("", None) for names in sought]
+        self._with_values: dict[str, set[int]] = {}
+        stations = Stations(self._series, self._has_values)
+        places = [
+            finder.find(*names) or _by_station(period, register, stations, finder) or ("", None)
+            for period, names in zip(register.periods, sought, strict=True)
+        ]
         self._series_of = pa.array((self._series[name] if at else None for name, at in places), pa.int32())
         self._column_of = pa.array((at for _, at in places), pa.string())
 
@@ -99,6 +106,14 @@ class Channels:
             }
         )
 
+    def _has_values(self, series: str, channel: str) -> bool:
+        if channel not in self._with_values:
+            found = self._with_values[channel] = set()
+            for table, codes in zip(self._tables(), self._codes, strict=True):
+                if name := match_column(channel, table.columns):
+                    found.update(pc.unique(codes.filter(column(table.data, name).is_valid())).to_pylist())
+        return self._series[series] in self._with_values[channel]
+
     def _rows(self, series: pa.Array, names: list[str], first: int, last: int) -> pa.Table:
         """Of these series and columns, in order of series and time. The columns are named by their places."""
         is_wanted = pc.is_in(pa.arange(0, len(self._series)), series.cast(pa.int64()))
@@ -121,3 +136,17 @@ class Channels:
                 f'Give its source `types: {{"{name}": number}}`, or take it out of the register.',
             )
         return values.cast(pa.float64(), safe=False)
+
+
+def _by_station(period: Period, register: Register, stations: Stations, finder: Finder) -> Place | None:
+    """For a station that is new in this run. From the next on, the register knows its table."""
+    station, channel = channel_of(period)
+    if (station, channel) in register.tables:
+        return None
+    places = [
+        place for name in stations.tables_with(station, channel) if (place := finder.find(channel, name))
+    ]
+    if len(places) > 1:
+        mistake = f"for {period.sensor}, {which_table(period.channel, (name for name, _ in places))}"
+        raise register.error([mistake])
+    return places[0] if places else None

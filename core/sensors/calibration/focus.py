@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from core.clock import HOUR
 from core.sensors.calibration.register import Register, spellings
 from core.sensors.channels import names_of
+from core.sensors.names import station_of
 from core.sensors.timeline import EARLIEST, LATEST, Timeline, column, whole_numbers
 from core.tables.series import times_of
 from core.tables.table import Table, fold
@@ -117,17 +118,22 @@ class _Sightings:
         for number, first, last in zip(
             *ends.select(["series", "time_min", "time_max"]).to_pydict().values(), strict=True
         ):
-            for logger in self.loggers[names[number]]:
+            for logger in self._loggers_of(names[number]):
                 found[logger] = hull([(first, last), found.get(logger, (first, last))])
         return found
 
     def pairs(self) -> Iterator[tuple[int, str]]:
         for (_, name), number in self.numbers.items():
-            for logger in self.loggers[name]:
+            for logger in self._loggers_of(name):
                 yield number, logger
 
     def _number(self, step: str, name: str) -> int | None:
-        return self.numbers.setdefault((step, name), len(self.numbers)) if name in self.loggers else None
+        return self.numbers.setdefault((step, name), len(self.numbers)) if self._loggers_of(name) else None
+
+    def _loggers_of(self, name: str) -> list[str]:
+        station = station_of(name)
+        by_station = self.loggers.get(station, []) if station else []
+        return list(dict.fromkeys([*self.loggers.get(name, ()), *by_station]))
 
 
 def _with_neighbours(

@@ -1,22 +1,25 @@
 """Reads the rows of a register, and names the cell of each mistake."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from core.clock import moment
+from core.clock import DAY, HOUR, moment
 from core.errors import suggest
 from core.sensors.calibration.formulas import RAW, template_of
 from core.sensors.calibration.settings import SensorSettings
 from core.sensors.calibration.sheet import Cell, Numbers, Times, address, as_text
+from core.sensors.calibration.stations import which_table
 from core.sensors.timeline import EARLIEST, LATEST
 from core.tables.table import fold
 
 FIXED_COLUMNS = ("sensor", "series", "channel", "unit", "from", "to", "formula")
+Tables = Mapping[tuple[str, str], Sequence[str]]
+"""The series that a station's name may stand for, by the folded station and channel."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,10 @@ class Period:
 class Parser:
     """Goes on past a mistake, so that all are told at once."""
 
-    def __init__(self, cells: Sequence[Sequence[Cell]], settings: SensorSettings, zone: tzinfo) -> None:
+    def __init__(
+        self, cells: Sequence[Sequence[Cell]], settings: SensorSettings, zone: tzinfo, tables: Tables
+    ) -> None:
+        self._tables = tables
         self.mistakes: list[str] = []
         self._cells, self._settings = cells, settings
         self._formulas = {fold(name): formula for name, formula in settings.formulas.items()}
@@ -141,7 +147,17 @@ class Parser:
         cells = {name: self._numbers.get(self._cell(row, name)) for name in self._constants}
         numbers = {name: number for name, number in cells.items() if number is not None}
         return self._with_formula(
-            Period(sensor, series, channel, unit, since, until, numbers=numbers, row=row), row
+            Period(
+                sensor,
+                self._series(row, "series", series, channel),
+                channel,
+                unit,
+                since,
+                until,
+                numbers=numbers,
+                row=row,
+            ),
+            row,
         )
 
     def _with_formula(self, period: Period, row: int) -> Period:
@@ -177,8 +193,14 @@ class Parser:
         if not channel:
             self._mistake(row, column, f"there is no sensor {name}. {suggest(name, self._names.values())}")
             return None
-        self._channels_as_inputs[name] = Period(name, series, channel)
+        self._channels_as_inputs[name] = Period(name, self._series(row, column, series, channel), channel)
         return name
+
+    def _series(self, row: int, column: str, written: str, channel: str) -> str:
+        tables = self._tables.get((fold(written), fold(channel))) or [written]
+        if len(tables) > 1:
+            self._mistake(row, column, which_table(channel, tables))
+        return tables[0]
 
     def _number(self, row: int, column: str) -> None:
         text = self._text(row, column)
@@ -204,8 +226,16 @@ class Parser:
             if period.since == following.since:
                 what = f"row {(period.row or 0) + 1} has {period.sensor} from the same time"
                 self._mistake(following.row or 0, "from", what)
-            yield replace(period, until=min(period.until, following.since))
+            if period.until > following.since or self._ends_the_day_before(period, following):
+                yield replace(period, until=following.since)
+            else:
+                yield period
         yield periods[-1]
+
+    def _ends_the_day_before(self, period: Period, following: Period) -> bool:
+        """People write one row to the 10th and the next from the 11th, and mean no hole."""
+        is_one_day = abs(following.since - period.until - DAY) <= HOUR
+        return is_one_day and ":" not in self._text(period.row or 0, "to")
 
     def _inputs_first(self, found: dict[str, list[Period]]) -> dict[str, list[Period]]:
         needs = {

@@ -15,10 +15,10 @@ import pyarrow as pa
 
 from core.errors import PipedeckError
 from core.sensors.calibration.formulas import Curve
-from core.sensors.calibration.parsing import Parser, Period
+from core.sensors.calibration.parsing import Parser, Period, Tables
 from core.sensors.calibration.settings import Rating, SensorSettings
 from core.sensors.calibration.sheet import Numbers, address, cells_in, read_content
-from core.sensors.names import matcher
+from core.sensors.names import matcher, station_of
 from core.sensors.quality.rules import FlaggedPeriod
 from core.sensors.timeline import whole_numbers
 from core.tables.table import fold
@@ -54,6 +54,14 @@ def read_snapshot(
     return f"{facts}\n{_cells_as_json(read_content(path), settings.sheet)}"
 
 
+def with_tables(snapshot: str, tables: Tables) -> str:
+    """The snapshot, with what its stations' names stand for. So a change in that is an edit like any other."""
+    if not tables:
+        return snapshot
+    facts, cells = snapshot.split("\n")
+    return f"{json.dumps(json.loads(facts) | {'tables': sorted(tables.items())})}\n{cells}"
+
+
 def register_of(snapshot: str, settings: SensorSettings) -> "Register":
     """A worker keeps the latest ones, as parsing thousands of rows would take longer than a poll."""
     own = settings.model_dump_json(include=set(SensorSettings.model_fields), by_alias=True)
@@ -77,7 +85,8 @@ class Register:
         facts, cells = map(json.loads, snapshot.split("\n"))
         self.settings, self.checksum = settings, zlib.crc32(snapshot.encode())
         self.curves = [_stored_curve(facts["curves"].get(name)) for name in settings.ratings]
-        self._parser = Parser(cells, settings, ZoneInfo(facts["zone"]))
+        self.tables: Tables = {tuple(place): names for place, names in facts.get("tables", ())}
+        self._parser = Parser(cells, settings, ZoneInfo(facts["zone"]), self.tables)
         by_sensor = self._parser.periods()
         for rule in settings.tests:
             for column in rule.columns:
@@ -99,7 +108,10 @@ class Register:
 
     def require_sound(self) -> None:
         if self.mistakes:
-            raise RegisterError(Path(self.settings.register_path).name, self.mistakes)
+            raise self.error(self.mistakes)
+
+    def error(self, mistakes: Sequence[str]) -> RegisterError:
+        return RegisterError(Path(self.settings.register_path).name, mistakes)
 
     def sensors_on(self, loggers: Iterable[str]) -> set[str]:
         """Those with a period on one of these loggers, whose names are folded."""
@@ -121,7 +133,10 @@ class Register:
             return {*wide, *((name, "") for period in self.periods for name in spellings(period)[1:])}
 
         known = self.remembered("channels", places)
-        return (fold(series), fold(column)) in known or (fold(series), "") in known
+        if (fold(series), fold(column)) in known or (fold(series), "") in known:
+            return True
+        by_station = station_of(series), fold(column)
+        return bool(by_station[0]) and by_station in known and by_station not in self.tables
 
     def remembered(self, name: object, work_out: Callable[[], Result]) -> Result:
         if name not in self._remembered:

@@ -23,6 +23,7 @@ from core.sensors.latest import (
     load_latest,
     packed,
 )
+from core.sensors.logs.calibrated import CalibratedLog
 from core.sensors.logs.log import Log, News, each_sensor
 from core.sensors.quality.rules import FlaggedPeriod
 from core.sensors.timeline import LATEST
@@ -122,10 +123,11 @@ class Board:
         for name, first, *_ in (period for period in edited if period.sensor in self.sensors):
             news = News("", first, self.sensors[name].seen, None, None, None, -1e308, 1e308, first, LATEST)
             known[name] = known[name].then(news) if name in known else news
-        lost = []
+        # A register's sensor is one even if it has never had a value. A source's empty column is none.
+        lost, is_register = [], isinstance(self.log, CalibratedLog)
         for name, news in known.items():
             old = self.sensors.get(name)
-            if old or news.heard is not None:
+            if old or news.heard is not None or is_register:
                 self.sensors[name] = _with_news(old, news)
             if old and _has_lost_its_latest(old, news):
                 lost.append(name)

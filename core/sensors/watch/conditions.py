@@ -71,7 +71,8 @@ def _rhythm(times: pa.Array, is_real: pa.Array) -> tuple[int, int] | None:
 
 def _is_silent(name: str, latest: Latest, policy: WatchPolicy, now: int) -> bool:
     if latest.heard is None:
-        return False
+        limit = policy.silence.of_sensor(name, latest.series, timedelta())
+        return limit is not None and _has_passed(limit, latest.first, latest.seen, policy)
     if policy.silence.patterns and (own := policy.silence.own_limit(name, latest.series)):
         return _has_passed(own, latest.heard, now, policy)
     if latest.rhythm is None:

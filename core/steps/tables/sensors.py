@@ -14,12 +14,13 @@ from core.engine.running.clashes import resolve
 from core.engine.running.rounds import ROUND_ROWS
 from core.engine.sensor_logs import flagged_periods
 from core.engine.settings import Names
+from core.engine.station_tables import station_tables
 from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.prefetch import prefetch
 from core.roles import Role
 from core.sensors.calibration.channels import Channels
 from core.sensors.calibration.focus import Focus, focus_of_changes, focus_of_edit
-from core.sensors.calibration.register import Register, read_snapshot, register_of
+from core.sensors.calibration.register import Register, read_snapshot, register_of, with_tables
 from core.sensors.calibration.settings import SensorSettings
 from core.sensors.calibration.values import COLUMNS, SHAPE, Calibration
 from core.sensors.channels import naming_columns
@@ -69,6 +70,9 @@ class Sensors(SensorSettings, Calibrator):
         with run.workspace.store.read() as db:
             flagged = flagged_periods(db, run.assignment.pipeline_id)
         snapshot = read_snapshot(self, run.path, run.workspace.timezone.key, flagged)
+        with run.workspace.store.read() as db:
+            tables = station_tables(db, run.assignment.pipeline_id, register_of(snapshot, self))
+        snapshot = with_tables(snapshot, tables)
         register_of(snapshot, self).require_sound()
         return Table.unpack(pa.table({"snapshot": [snapshot]}), Shape())
 

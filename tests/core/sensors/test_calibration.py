@@ -283,3 +283,14 @@ def test_a_step_that_is_added_later_charts_the_whole_history(site):
     site.register("sensor,series,channel,to", f"A,L,a,{at(5).isoformat()}")
     site.deck.run(LOGGERS, table("raw"), sensors())
     assert [row[2] for row in site.kept()] == [1, 2] and site.sensor("A").state == "retired"
+
+
+def test_a_row_to_one_day_and_the_next_from_the_day_after_leave_no_hole(site):
+    site.register(
+        "sensor,series,channel,from,to,formula",
+        "S,A,v,,2026-06-06,raw",
+        "S,A,v,2026-06-07,2026-06-08,2 * raw",
+    )
+    site.log("A", v=[1] * 100)
+    site.start(sensors())
+    assert site.column("S") == [1] * 36 + [2] * 24

@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 
 from core.notify.delivery import deliver_due
+from core.operations.monitoring.sensors import list_gaps
 from core.operations.sensors.reports import make_report, save_report
 from tests.support.mail import mail  # noqa: F401
 from tests.support.site import at, sensors, site  # noqa: F401
@@ -43,6 +44,8 @@ def test_closed_days_are_no_gaps(site, seed):
         site.log("A", first=hour + lag, v=[1])
     site.start(health={"closed": {"weekends": True, "dates": "2026-06-10"}})
     assert counts(site, 0, 230) == {"A/v": (len(open_hours), len(came), len(came))}
+    between = [hour for hour in open_hours if came[0] < hour < came[-1]]
+    assert sum(gap.missing for gap in list_gaps(site.workspace, "test")) == len(set(between) - set(came))
 
 
 def test_a_logger_that_was_set_to_a_slower_rhythm_misses_nothing(site):
@@ -77,3 +80,11 @@ def test_a_pipeline_mails_each_months_report_once(site, mail, clock):
     [attachment] = letter.iter_attachments()
     sheet = openpyxl.load_workbook(io.BytesIO(attachment.get_content()))["Sensors"]
     assert [cell.value for cell in sheet[2]][:6] == ["A/v", "test", None, 720, 200, 200]
+
+
+def test_a_registers_sensor_that_never_had_a_value_is_reported_with_none(site):
+    site.register("sensor,series,channel", "CUT,A,c", "PZ,A,p")
+    site.log("A", p=[1] * 24, c=[None] * 24)
+    site.start(sensors())
+    assert counts(site, 0, 24) == {"CUT": (24, 0, 0), "PZ": (24, 24, 24)}
+    assert (list(site.problems()), site.sensor("CUT").state) == ([("no values", "CUT")], "silent")

@@ -1,0 +1,75 @@
+"""A logger that several pipelines read is still one logger."""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from core.operations.monitoring.sensors import Series
+from core.operations.sensors.listing import Condition, Fleet, Sensor
+from core.sensors.names import station_of
+from core.workspace import Workspace
+from store import pipelines
+
+
+def each_once(workspace: Workspace, fleet: Fleet) -> Fleet:
+    """Series of one name from one place are one. Each logger and sensor is told by the pipeline that knows most."""
+    copies: defaultdict[Hashable, list[Series]] = defaultdict(list)
+    for series, place in zip(fleet.series, _places(workspace, fleet.series), strict=True):
+        copies[series.series, place].append(series)
+    if len(copies) == len(fleet.series):
+        return fleet
+    best = {id(each): max(alike, key=_standing) for alike in copies.values() for each in alike}
+    kept: dict[Hashable, tuple[Sensor, Series | None]] = {}
+    for sensor in sorted(fleet.sensors, key=_telling):
+        own = fleet.loggers.get(sensor.key)
+        logger = best[id(own)] if own else None
+        # A later one of the same name takes the place of an earlier one.
+        kept[(id(logger), sensor.sensor) if logger else sensor.key] = sensor, logger
+    chosen = {id(sensor) for sensor, _ in kept.values()}
+    return Fleet(
+        [each for each in fleet.series if best[id(each)] is each],
+        [each for each in fleet.sensors if id(each) in chosen],
+        {sensor.key: logger for sensor, logger in kept.values() if logger},
+    )
+
+
+def _standing(series: Series) -> tuple[bool, datetime, bool, bool]:
+    return not series.retired, series.last_reading, series.silent, series.late
+
+
+def _telling(sensor: Sensor) -> tuple[int, float, int, int]:
+    """An alarm goes first, then the latest value, then the worst state."""
+    alarm = min(sensor.state.rank, Condition.WARNING.rank + 1)
+    return -alarm, sensor.time.timestamp() if sensor.time else 0, -sensor.state.rank, -sensor.pipeline_id
+
+
+def _places(workspace: Workspace, series: list[Series]) -> list[Hashable]:
+    counts = Counter(each.series for each in series)
+    sharing = {each.pipeline_id for each in series if counts[each.series] > 1}
+    with workspace.store.read() as db:
+        rows = (row for row in pipelines.every(db) if row.id in sharing)
+        documents = {row.id: pipelines.document(db, row.id, row.version) for row in rows}
+    steps = {(number, step.get("id")): step for number, each in documents.items() for step in each["steps"]}
+    places: list[Hashable] = []
+    for each in series:
+        if step := steps.get((each.pipeline_id, each.step)):
+            places.append(_place_of(each.series, step, documents[each.pipeline_id].get("folder", "")))
+        else:
+            places.append((each.pipeline_id, each.step))
+    return places
+
+
+def _place_of(series: str, source: Mapping[str, Any], folder: str) -> Hashable:
+    """Two sites may each have a BH01, so in doubt two places differ."""
+    if source["use"] != "read_files":
+        return folder, json.dumps({**source, "id": None}, sort_keys=True)
+    path = source["path"]
+    if station_of(series):  # A station's table is the same, whichever pattern finds it in its folder.
+        path = path.rpartition("/")[0]
+    is_local = "://" not in path and not source.get("connection")
+    where = os.path.normpath(Path(folder, path)) if is_local else path
+    return where, *(source.get(name) for name in ("connection", "sheet", "member"))
