@@ -35,6 +35,7 @@ LOOKS = {
     "warning": Look("△", "yellow"),
     "failing": Look("✗", "red"),
     "stuck": Look("=", "yellow"),
+    "late": Look("…", "yellow"),
     "no result": Look("?", "yellow"),
     "ok": Look("✓", "green"),
     "held": Look("⊘", "yellow"),

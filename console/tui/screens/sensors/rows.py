@@ -44,7 +44,7 @@ def lines_of(fleet: Fleet) -> list[Line]:
     for sensor in fleet.sensors:
         if sensor.is_registered and sensor.state.rank > Condition.WARNING.rank:
             continue
-        if logger := fleet.loggers.get((sensor.pipeline_id, sensor.step, sensor.sensor)):
+        if logger := fleet.loggers.get(sensor.key):
             members[id(logger)].append(sensor)
         else:
             groups.append([Line(sensor.state, sensor, None)])
@@ -57,8 +57,7 @@ def lines_of(fleet: Fleet) -> list[Line]:
 def _groups(logger: Series, sensors: list[Sensor]) -> list[list[Line]]:
     if len(sensors) == 1:
         return [[Line(sensors[0].state, sensors[0], logger, 1)]]
-    state = Condition.RETIRED if logger.retired else Condition.SILENT if logger.silent else Condition.OK
-    fold = fold_of(logger)
+    state, fold = logger.state, fold_of(logger)
     calm = [Line(each.state, each, logger, 0, fold) for each in sensors if each.state.rank >= state.rank]
     apart = [[Line(each.state, each, logger)] for each in sensors if each.state.rank < state.rank]
     return [*apart, [Line(state, None, logger, len(calm)), *calm]]

@@ -35,6 +35,7 @@ from core.operations.running import runs, state
 from core.operations.sensors.alarms import list_alarms
 from core.operations.sensors.curves import Curve
 from core.operations.sensors.listing import Condition, Fleet, Sensor, in_words, read_fleet
+from core.operations.sensors.overlap import each_once
 from core.words import counted
 
 SPANS = {"7 days": 168, "30 days": 720, "24 hours": 24, "1 hour": 1}
@@ -108,14 +109,16 @@ class SensorsScreen(View[Situation]):
         return WIDE_CELLS if self._list.size.width >= ROOM_FOR_WIDE_CELLS else CELLS
 
     def fetch(self) -> Situation:
-        fleet = read_fleet(self.workspace)
+        fleet = each_once(self.workspace, read_fleet(self.workspace))
         return Situation(
             fleet, lines_of(fleet), sum(not each.acknowledged for each in list_alarms(self.workspace))
         )
 
     def show(self, facts: Situation) -> None:
         watched = [series for series in facts.fleet.series if not series.retired]
-        reporting = line(f"{sum(not series.silent for series in watched):,} of {len(watched):,} reporting")
+        reporting = line(
+            f"{sum(series.state is Condition.OK for series in watched):,} of {len(watched):,} reporting"
+        )
         counts = Counter(each.state for each in facts.lines if each.sensor)
         states = [badge(each, f"{counts[each]:,} {each}") for each in Condition if counts[each]]
         waiting = [line(f"A: {facts.unacknowledged:,} to acknowledge", BUSY)] if facts.unacknowledged else []
@@ -286,7 +289,7 @@ class SensorsScreen(View[Situation]):
         except NotFound:  # Its readings are older than the coverage that is kept.
             gaps = []
         holes = [ListedGap(series.pipeline_id, gap, False) for gap in gaps if gap.step == series.step]
-        if series.silent:
+        if series.silent or series.late:
             silence = SeriesGap(
                 series.step, series.series, series.last_reading, self.now, 0, series.usual_gap
             )
