@@ -8,7 +8,7 @@ from core.health.facts import Facts
 from core.health.silence import Watch
 from core.sensors.gaps import LATE
 
-_LEAST, _MOST = timedelta(hours=3), timedelta(hours=36)
+_LEAST, _MOST = timedelta(hours=12), timedelta(hours=36)
 """How far a series may trail, unless it arrives more rarely than the others."""
 
 
