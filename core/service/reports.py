@@ -13,6 +13,7 @@ from core.clock import DAY, micros, moment
 from core.engine.sensor_logs import with_log
 from core.engine.state import Kind
 from core.health.records import limits_of
+from core.health.timer import in_words
 from core.sensors.calendar import Calendar
 from core.sensors.completeness import Expectation, Gap, Tally, rhythms_in, tallies
 from core.sensors.latest import About, Latest, load_about, load_latest
@@ -60,6 +61,10 @@ class SensorReport:
     @property
     def longest_gap(self) -> timedelta | None:
         return max((gap.until - gap.since for gap in self.gaps), default=None)
+
+    @property
+    def longest_gap_in_words(self) -> str | None:
+        return in_words(self.longest_gap) if self.longest_gap else None
 
 
 def report_on(

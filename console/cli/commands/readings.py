@@ -126,7 +126,6 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Give each sensor's expected, received and valid readings, its gaps, its extremes and its alarms."""
-    from core.health.timer import in_words
     from core.operations.moments import parse_moment
     from core.operations.sensors.reports import make_report, save_report
 
@@ -169,7 +168,7 @@ def report(
                         len(each.gaps),
                     ),
                     *(
-                        each.longest_gap and in_words(each.longest_gap),
+                        each.longest_gap_in_words,
                         _number(each.lowest),
                         _number(each.highest),
                         each.alarms,
