@@ -18,12 +18,12 @@ def latest(
     since: datetime | None = None,
     pipeline_id: int | None = None,
 ) -> Sequence[ActivityRow]:
-    """Newest first."""
+    """Newest first. `who` may be an API key's bare name."""
     query = select(ActivityRow).order_by(col(ActivityRow.id).desc()).limit(limit)
     if subject is not None:
         query = query.where(ActivityRow.subject == subject)
     if who is not None:
-        query = query.where(ActivityRow.who == who)
+        query = query.where(col(ActivityRow.who).in_([who, f"key {who}"]))
     if since is not None:
         query = query.where(ActivityRow.at >= since)
     if pipeline_id is not None:

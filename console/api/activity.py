@@ -31,8 +31,9 @@ def get_activity(
     workspace: Served,
     caller: Caller,
     subject: Annotated[str | None, Query(description="A pipeline's or a connection's name.")] = None,
+    who: Annotated[str | None, Query(description="A user's or an API key's name.")] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
     """Who did what, newest first. A key for one pipeline sees only that one's."""
-    acts = list_activity(workspace, subject, limit=limit, pipeline_id=caller.pipeline_id)
+    acts = list_activity(workspace, subject, who, limit=limit, pipeline_id=caller.pipeline_id)
     return answer(ApiActivity(activity=[ApiAct(**vars(act)) for act in acts]))

@@ -26,7 +26,7 @@ def hung(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator[Prob
     if run is None or (limit := facts.limits.hung_limit(run.usual)) is None:
         return
     hint = (
-        f"`pipedeck logs {run.id}` shows what it waits for, and `pipedeck stop NAME` ends it. "
+        f"`pipedeck logs {run.id}` shows how far it got, and `pipedeck stop NAME` ends it. "
         "If it needs that long, set health.hung_after."
     )
     yield Problem(

@@ -28,8 +28,12 @@ def alert_message(incident: IncidentRow, members: Members, zone: tzinfo, about: 
         if len(present) == 1
         else f"{len(present)} pipelines need attention"
     )
+    # Whoever is woken again must be able to tell that from a new fault, and to stop it.
+    is_pressing = bool(incident.repeated_at or incident.escalated_at)
+    pressing = f"Nobody has acknowledged this. To do so: pipedeck incident mute {incident.id} 2h"
     text = paragraphs(
         f"{who} since {when(incident.opened_at, zone)}: {cause}.",
+        pressing if is_pressing else "",
         "\n".join(filter(None, [first.error, first.hint])),
         _by_state((pipeline.name, f"{member.health}, {_reason(member)}") for member, pipeline in present),
         about,
@@ -40,7 +44,8 @@ def alert_message(incident: IncidentRow, members: Members, zone: tzinfo, about: 
         {"id": pipeline.id, "name": pipeline.name, "health": member.health, "reason": member.reason}
         for member, pipeline in present
     ]
-    return _message(NoticeKind.ALERT, incident, f"{who}: {cause}", text, pipelines=pipelines)
+    marks = {"unacknowledged": True} if is_pressing else {}
+    return _message(NoticeKind.ALERT, incident, f"{who}: {cause}", text, pipelines=pipelines, **marks)
 
 
 def recovery_message(

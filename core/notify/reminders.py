@@ -38,7 +38,10 @@ def press_unacknowledged(workspace: Workspace) -> None:
                 and now - max(since, incident.repeated_at or since) >= settings.alerts_repeat
             ):
                 incident.repeated_at = now
-                routes += [Route(each.channel, each.address, each.headers) for each in sent]
+                # The second address may have been told only a moment ago.
+                fresh = {each.address for each in sent if now - each.created_at < settings.alerts_repeat / 2}
+                due = [each for each in sent if each.address not in fresh]
+                routes += [Route(each.channel, each.address, each.headers) for each in due]
             if second and not incident.escalated_at and now - since >= settings.alerts_escalate_after:
                 incident.escalated_at = now
                 routes += _routes_in(second)

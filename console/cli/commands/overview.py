@@ -1,5 +1,6 @@
 """Commands that say how things are: status, list and show."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Annotated
@@ -129,6 +130,9 @@ def _print_status(found: "WorkspaceStatus", zone: tzinfo) -> None:
     for each in found.connections:
         if each.state != "refused" or not found.problems:  # Its pipelines' problems have told of a refusal.
             say(badge(each.state), strong(f"connection {each.name}:"), each.reason)
+        if each.held and each.used_by:
+            release = f"`pipedeck connection release {each.name}` ends the hold."
+            say(" ", faint(f"It blocks {listed(each.used_by)}. {release}"))
     if waiting := found.undelivered:
         why = waiting[0].error or "it has not been tried yet"
         say(_BAD, f"{counted(len(waiting), 'notice')} undelivered. To {waiting[0].to}: {why}")
@@ -140,10 +144,17 @@ def _print_connection_status(found: "ConnectionStatus", zone: tzinfo) -> None:
     _warn_of_dead_service(found.service, found.at)
     connection = found.connection
     say(badge(connection.state), strong(f"{connection.name}:"), connection.reason)
-    since = f", with no gap since {exact(found.outage_began, zone)}" if found.outage_began else ""
+    since = ""
+    if found.outage_began and found.caught_up:
+        since = f", with no gap since {exact(found.outage_began, zone)}"
     say(f"  {len(found.caught_up)} of {counted(len(connection.used_by), 'pipeline')} caught up{since}.")
+    alike = defaultdict(list)
     for pipeline in found.behind:
-        say(badge(pipeline.health), strong(f"{pipeline.name}:"), pipeline.reason)
+        alike[pipeline.health, pipeline.reason].append(pipeline.name)
+    for (health, reason), names in alike.items():
+        say(badge(health), strong(f"{listed(names)}:"), reason)
+    if found.waiting:
+        say(f"  Yet to run: {listed([pipeline.name for pipeline in found.waiting])}.")
     for name, gaps in found.gaps.items():
         for gap in gaps:
             span = f"{exact(gap.since, zone)} to {exact(gap.until, zone)}"
@@ -165,12 +176,12 @@ def _print_problems(found: "WorkspaceStatus", zone: tzinfo) -> None:
             _print_advice(pipeline.problems, zone)
         else:
             troubled[pipeline.id] = pipeline
-    grouped = set()
+    grouped: dict[int, str] = {}
     for incident in found.incidents:
         ids = [member.id for member in incident.pipelines if member.id in troubled and not member.left_at]
         if len(ids) < 2:
             continue
-        grouped.update(ids)
+        grouped.update(dict.fromkeys(ids, incident.cause))
         names = [
             troubled[each].name + (" (paused)" if troubled[each].health == "paused" else "") for each in ids
         ]
@@ -178,12 +189,16 @@ def _print_problems(found: "WorkspaceStatus", zone: tzinfo) -> None:
         for detail in filter(None, [listed(names), incident.error, incident.hint]):
             say(" ", faint(detail))
     for pipeline in troubled.values():
-        own = pipeline.problems
+        own = [each for each in pipeline.problems if each.name != "blocked"]  # Its connection tells of that.
         if pipeline.id in grouped:
-            own = tuple(each for each in own if each.alerts and each.name not in ("failing", "stale"))
+            own = [each for each in own if each.alerts and not _is_part_of(each, grouped[pipeline.id])]
         if own:
             say(badge(pipeline.health), strong(f"{pipeline.name}:"), pipeline.reason)
             _print_advice(own, zone)
+
+
+def _is_part_of(problem: "Problem", cause: str) -> bool:
+    return problem.name in ("failing", "stale") or problem.cause == cause
 
 
 def _print_advice(problems: Sequence["Problem"], zone: tzinfo) -> None:

@@ -164,17 +164,14 @@ class IncidentsScreen(View[list[Incident]]):
         ]
         if incident.is_alarm and not incident.error:
             keys = [key_hint("3", "has the chart, and there A lists the alarms")]
-        muted_until = self.when(incident.muted_until)
+        muting = f"by {incident.muted_by}, until {exact(incident.muted_until, self.zone)}"
         advice = stacked("" if incident.secret else incident.hint or "", joined(keys))
         self._detail.show(
             incident.summary,
             trouble(incident.error, advice) if incident.error else advice,
             facts(
                 ("Progress", _progress(incident)),
-                (
-                    "Muted",
-                    joined([f"by {incident.muted_by}, ends", muted_until], " ") if muted_until else None,
-                ),
+                ("Muted", muting if incident.muted_until else None),
                 ("Note", incident.note),
                 ("Began", self.when(incident.opened_at)),
                 ("Ended", self.when(incident.closed_at)),

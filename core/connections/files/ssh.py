@@ -169,7 +169,7 @@ async def _connect(login: Login) -> asyncssh.SSHClientConnection:
             host,
         ) from error
     except asyncssh.PermissionDenied as error:
-        hint = "Check the user in `path`, and `password` or `key_file` under `sftp`."
+        hint = "Check the user in the address, and `password` or `key_file` under `sftp`."
         raise ConnectionFailure(f"{host} refused the login.", hint, Obstacle.REFUSED_LOGIN, host) from error
 
 

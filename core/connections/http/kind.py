@@ -11,6 +11,7 @@ from core.connections.failures import ConnectionFailure, Obstacle
 from core.connections.http.addresses import authority, parse_url
 from core.connections.http.client import Client
 from core.connections.http.listing import choices_in
+from core.connections.http.login_pages import is_login_page
 from core.connections.http.messages import Answer, Refused
 from core.connections.http.settings import (
     ClientSettings,
@@ -95,9 +96,16 @@ class HttpConnection(Connection, ClientSettings):
             refusal = refusal_within(answer, "Check the login.")
             if refusal.cause == answer.request.login_cause:
                 raise ConnectionFailure(refusal.message, refusal.hint, Obstacle.REFUSED_LOGIN, self.host)
-        if place and answer.status not in (404, 405):
+        # A site's front page may offer a login to everyone.
+        if place and answer.request.secrets and is_login_page(answer):
+            message = f"{answer.place} answered with a login page."
+            raise ConnectionFailure(message, "Check the login.", Obstacle.REFUSED_LOGIN, self.host)
+        if place and answer.response.is_success:
             return outcome
-        return f"{outcome} That address may need no login; to be sure of the key, set `test_path` to one that does."
+        return (
+            f"{outcome} It refused no login, but may not have looked at it. "
+            "To be sure of the key, set `test_path` to an address that needs it and gives data."
+        )
 
     def browse(self, caller: Caller, place: str) -> list[Choice]:
         return choices_in(self._get(caller, place))

@@ -36,6 +36,13 @@ def login_form(answer: Answer, fields: Collection[str]) -> LoginForm | None:
     return None
 
 
+def is_login_page(answer: Answer) -> bool:
+    """Whether it asks for a password, and offers no logout."""
+    if not answer.is_web_page or LOGOUT.search(answer.text):
+        return False
+    return LexborHTMLParser(answer.text).css_first("input[type=password i]") is not None
+
+
 def sign_of_failure(answer: Answer, fields: Collection[str], login_page: httpx.URL) -> str | None:
     """Why the page that follows a login is not one for members. Sites answer a wrong password with 200."""
     if answer.is_json:

@@ -59,7 +59,7 @@ def note_lag(sink: Sink, feeds: Mapping[str, Feed], context: RunContext, head: i
         problems.report(
             BEHIND,
             f"{sink.id} is behind by {counted(rows, 'row')}",
-            "They are kept, and it catches up once it can be written to.",
+            "The target's rows are kept, and it catches up once it can be written to.",
             rows,
         )
     return changes

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from core.activity import Subject, record
+from core.connections.model import Url
 from core.errors import Conflict, NotFound, RequestError, suggest
 from core.operations.admin.secrets import unused_secrets
 from core.operations.authoring.batch import SaveBatch, SavedConnection
@@ -54,15 +55,17 @@ def remove_connection(workspace: Workspace, name: str) -> None:
     """The secrets that were made for it go too, unless something else has come to use them."""
     with workspace.store.write() as db:
         row = find_connection(db, name)
-        if users := [pipeline.name for pipeline in connections.users(db, row.name)]:
-            raise Conflict(
-                f"The connection {row.name} is used by {listed(users)}.", "Take it out of them first."
-            )
+        require_unused(row.name, [pipeline.name for pipeline in connections.users(db, row.name)])
         connections.remove(db, row)
         db.flush()
         for secret in unused_secrets(db) & set(row.typed_secrets):
             db.delete(settings.secret(db, secret))
         record(db, workspace, "remove", Subject("connection", row.name))
+
+
+def require_unused(name: str, users: Sequence[str]) -> None:
+    if users:
+        raise Conflict(f"The connection {name} is used by {listed(users)}.", "Take it out of them first.")
 
 
 def with_settings(document: Document, changes: Mapping[str, Any], removed: Sequence[str] = ()) -> Document:
@@ -76,6 +79,9 @@ def with_settings(document: Document, changes: Mapping[str, Any], removed: Seque
     for key, value in changes.items():
         parent, last = _place_of(changed, key)
         parent[last] = value
+    if "password" in changes and (url := Url.split(str(changed.get("url")))) and ":" in url.login:
+        # The new password takes the place of the one in the address.
+        changed["url"] = str(url._replace(login=url.login.partition(":")[0] + "@"))
     return _without_empty(changed)
 
 

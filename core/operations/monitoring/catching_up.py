@@ -25,6 +25,8 @@ class ConnectionStatus:
     caught_up: list[str]
     behind: list[PipelineSummary]
     """The pipelines that have a problem, or whose failed run no success has followed."""
+    waiting: list[PipelineSummary]
+    """Those that are well, but have had no successful run since the outage began, or none at all."""
     gaps: dict[str, list[SeriesGap]]
     """By pipeline, the readings that are missing since the outage began."""
 
@@ -37,20 +39,30 @@ def connection_status(workspace: Workspace, name: str) -> ConnectionStatus:
         )
     users = [each for each in seen.pipelines if each.name in connection.used_by]
     behind = [each for each in users if each.problems or each.consecutive_failures]
+    waiting = [each for each in users if each not in behind and not _has_succeeded(each, began)]
     gaps = {
         each.name: found for each in users if began and (found := list_gaps(workspace, each.id, since=began))
     }
-    lacking = {each.name for each in behind} | gaps.keys()
+    lacking = {each.name for each in behind + waiting} | gaps.keys()
+    # A daily pipeline whose time has not come has missed nothing, but one that is queued has.
+    is_catching_up = began is not None and any(each.active for each in waiting)
     return ConnectionStatus(
-        needs_attention=bool(lacking or connection.needs_attention or not seen.service.alive),
+        needs_attention=bool(
+            behind or gaps or is_catching_up or connection.needs_attention or not seen.service.alive
+        ),
         at=seen.at,
         service=seen.service,
         connection=connection,
         outage_began=began,
         caught_up=[each.name for each in users if each.name not in lacking],
         behind=behind,
+        waiting=waiting,
         gaps=gaps,
     )
+
+
+def _has_succeeded(pipeline: PipelineSummary, since: datetime | None) -> bool:
+    return pipeline.last_success is not None and (since is None or pipeline.last_success >= since)
 
 
 def _outage_began(incident: IncidentRow | None, held_at: datetime | None) -> datetime | None:

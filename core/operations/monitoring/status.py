@@ -37,7 +37,7 @@ class WorkspaceStatus:
     """The pipelines that have any."""
     incidents: list[Incident]
     connections: list[ConnectionSummary]
-    """Those that are held or failing, or whose key is about to end."""
+    """Those that are held, paused by their server or failing, or whose key is about to end."""
     overrunning: list[Overrun]
     undelivered: list[Notice]
     free_bytes: int
@@ -55,7 +55,9 @@ def workspace_status(workspace: Workspace) -> WorkspaceStatus:
         counts=seen.counts,
         problems=problems,
         incidents=list_incidents(workspace),
-        connections=[each for each in list_connections(workspace) if each.needs_attention],
+        connections=[
+            each for each in list_connections(workspace) if each.needs_attention or each.state == "paused"
+        ],
         overrunning=list(_overruns(workspace, seen)),
         undelivered=waiting,
         free_bytes=free,

@@ -34,6 +34,8 @@ def timeline_of(db: Session, incident: IncidentRow, now: datetime) -> tuple[Even
             if member.left_at
         ),
     ]
+    if incident.escalated_at:
+        events.append(Event(incident.escalated_at, "escalated, as nobody had acknowledged it"))
     if incident.closed_at:
         events.append(Event(incident.closed_at, "the incident ended"))
     for row in notices.of_incident(db, incident.id):

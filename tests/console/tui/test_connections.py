@@ -31,7 +31,14 @@ async def test_a_new_key_is_tested_before_it_is_saved_and_all_run_again(outage, 
         assert "set" in ui.line_with("secret vendor")
     assert len(execute_queued(workspace)) == 2
     assert health() == {"east": "healthy", "west": "healthy", "daily": "new"}
-    assert "3 of 3 pipelines caught up" in cli("status", "--connection", "vendor").stdout
+    status = cli("status", "--connection", "vendor").stdout
+    assert "2 of 3 pipelines caught up" in status and "Yet to run: daily." in status
+
+
+async def test_one_in_use_is_not_offered_for_removal(outage, workspace):
+    async with console(workspace) as ui:
+        await ui.press("5", "D")
+        assert "is used by" in ui.news and "Remove vendor?" not in ui.text
 
 
 async def test_a_connection_is_held_until_morning_and_released_by_a_new_key(outage, workspace, health):

@@ -102,6 +102,13 @@ class TestAnAlertThatNobodyAcknowledges:
         ]
         assert after("2h") == []
 
+    def test_says_so_and_wakes_the_second_address_once_at_a_time(self, after, hooks, cli):
+        assert [after("20m"), after("19m"), after("1m")] == [["/first"], ["/second"], ["/first"]]
+
+        [call] = hooks.calls
+        assert call.json["unacknowledged"] and "incident mute 1 2h" in call.json["text"]
+        assert "escalated" in cli("incident", "show").stdout
+
     def test_is_quiet_while_it_is_acknowledged_or_its_connection_is_held(self, after, cli):
         cli("incident", "ack", 1, "2h")
         assert [after("2h"), after("20m")] == [[], ["/first"]]

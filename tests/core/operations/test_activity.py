@@ -44,6 +44,8 @@ def test_the_api_acts_under_its_keys_name_and_a_key_for_one_pipeline_sees_no_oth
     seen = api.get("/v1/activity", headers={"x-api-key": key}).json()["activity"]
 
     assert ("key tests", "run", "other") in acts(cli, "--who", "key tests")
+    assert acts(cli, "--who", "tests") == acts(cli, "--who", "key tests")
+    assert api.get("/v1/activity?who=nobody", headers={"x-api-key": key}).json()["activity"] == []
     assert (seen[0]["who"], seen[0]["action"]) == ("key tests", "run")
     assert {each["subject"] for each in seen} == {"test"}
 

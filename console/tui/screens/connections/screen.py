@@ -201,10 +201,12 @@ class ConnectionsScreen(View[Holdings]):
     @background_action
     async def action_delete(self) -> None:
         if self._tabs.current == CONNECTIONS:
-            name = self._connections.chosen().name
+            connection = self._connections.chosen()
+            name = connection.name
             await load_engine()
-            from core.operations.connections.editing import remove_connection
+            from core.operations.connections.editing import remove_connection, require_unused
 
+            require_unused(name, connection.used_by)
             if await self.confirm(f"Remove {name}?", "The passwords that were typed into it go too."):
                 await to_thread(remove_connection, self.workspace, name)
                 self.done(f"Removed {name}.")

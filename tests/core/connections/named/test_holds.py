@@ -74,6 +74,30 @@ def test_the_status_names_a_gap_that_the_outage_has_left(vendor, cli, deck, cloc
     assert "lacks 2 readings" in cli("status", "--connection", "vendor", status=1).stdout
 
 
+def test_a_pipeline_has_not_caught_up_until_it_has_run_after_the_hold(polling, cli, workspace, clock):
+    clock.advance("1m")
+    cli("connection", "hold", "vendor")
+    runs.start_run(workspace, "a")
+    cli("connection", "release", "vendor")
+
+    with present(workspace):
+        status = cli.json("status", "--connection", "vendor", status=1)
+    assert (status["caught_up"], [each["name"] for each in status["waiting"]]) == ([], ["a"])
+
+    execute_queued(workspace)
+    assert cli.json("status", "--connection", "vendor", status=1)["caught_up"] == ["a"]
+
+
+def test_the_status_tells_of_a_hold_once_for_all_its_pipelines(polling, vendor, cli):
+    vendor.poll("b", "c")
+    cli("connection", "hold", "vendor")
+
+    status = cli("status", status=1).stdout
+
+    assert status.count("on hold") == 1 and "It blocks a, b, c." in status
+    assert "a, b, c: vendor is on hold" in cli("status", "--connection", "vendor", status=1).stdout
+
+
 def test_a_run_in_flight_is_stopped_and_queued_again(polling, cli, workspace):
     with present(workspace) as node:
         claim(workspace, runs.start_run(workspace, "a").id, node)

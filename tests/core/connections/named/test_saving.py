@@ -1,5 +1,6 @@
 import pytest
 
+from console.demo.loopback import Reply
 from core.errors import RequestError
 from core.operations.admin.secrets import list_secrets
 from core.secrets import vault
@@ -149,3 +150,22 @@ def test_a_connections_file_lies_where_it_was_added_and_not_beside_the_pipeline(
 
     assert deck.sql("SELECT id FROM t", "../site.db") == [(1,)]
     assert deck.output({"use": "read_sql", "connection": "db", "table": "t"}, name="back") == [{"id": 1}]
+
+
+def test_a_new_password_takes_the_place_of_the_one_in_the_address(cli, workspace):
+    cli("connection", "add", "db", "postgresql://ops:old-word@127.0.0.1/levels")
+
+    cli("connection", "edit", "db", "--ask", "password", input="n3w:p@ss\n")
+
+    saved = cli.json("connection", "export", "db")
+    assert (saved["url"], saved["password"]) == ("postgresql://ops@127.0.0.1/levels", "{{ secret.db }}")
+    assert vault.reveal(workspace, "db") == "n3w:p@ss"
+
+
+def test_a_key_that_leads_to_a_login_page_is_not_saved(vendor, cli):
+    vendor.connect()
+    vendor.poll("a")
+    page = b"<html><body><form><input type=password name=pw></form></body></html>"
+    vendor.special["/v1/devices/a"] = Reply(page, 200, {"Content-Type": "text/html"})
+
+    assert "login page" in cli("secret", "set", "vendor", "--test", input=KEY, status=1).stderr

@@ -91,6 +91,7 @@ class TestLimits:
 
         assert [run.status for run in execute_queued(deck.workspace)] == ["failed"]
         assert cli.json("connection", "list")[0]["state"] == "paused"
+        assert "has asked for a pause until" in cli("status", status=1).stdout
         clock.advance("2h")
         assert [run.status for run in execute_queued(deck.workspace)] == ["succeeded"]
         assert [call.path for call in site.calls] == ["/a", "/b"]
