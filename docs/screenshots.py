@@ -13,7 +13,7 @@ from core.workspace import Workspace
 from tests.support.console import SMALL, console
 
 IMAGES = Path(__file__).with_name("images")
-WIDE = (150, 38)
+WIDE, MEDIUM = (150, 38), (110, 26)
 SECONDS_OF_HISTORY = 150
 
 
@@ -26,7 +26,8 @@ PICTURES = {
     "run": (WIDE, [pipeline("compare-prices"), ["l", *"j" * 12, "enter"], ["j"]]),
     "editor": (WIDE, [pipeline("compare-prices"), ["T", "e", "ctrl+t", "j", "enter"]]),
     "sensors": (SMALL, [["3"]]),
-    "incident": (SMALL, [["4"]]),
+    "chart": (MEDIUM, [["3"], ["enter"]]),
+    "incident": (SMALL, [["4"], ["/", *"secret", "enter"]]),
 }
 
 
