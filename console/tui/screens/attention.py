@@ -70,13 +70,11 @@ def in_full(found: Sequence[Concern]) -> Grid:
     grid = Grid.grid(padding=(0, 1), expand=True)
     grid.add_column(no_wrap=True)
     grid.add_column(no_wrap=True, ratio=1)
-    grid.add_column(no_wrap=True, justify="right")
     for concern in found[:MOST_CONCERNS]:
         sign, tone = look(concern.status)
-        what = line(without_folders(concern.what), tone)
-        grid.add_row(line(sign, tone), what, key_hint(*concern.key) if concern.key else "")
-        if concern.advice:
-            grid.add_row("", muted(without_folders(concern.advice)))
+        key = key_hint(concern.key[0], f"{concern.key[1]}.") if concern.key else ""
+        grid.add_row(line(sign, tone), line(without_folders(concern.what), tone))
+        grid.add_row("", joined([key, muted(without_folders(concern.advice))], " "))
     return grid
 
 
@@ -99,7 +97,7 @@ def _members(incident: Incident) -> list[str]:
 def _alarm(pipeline: PipelineSummary) -> Concern:
     worst, *others = pipeline.problems
     more = f"It has {counted(len(others), 'more problem')}." if others else ""
-    advice = f"A on the sensors lists the alarms, and a acknowledges one. {more}"
+    advice = f"There, A lists the alarms, and a acknowledges one. {more}"
     return Concern(Status.ALARM, f"{pipeline.name}: {worst.message}", ("3", "has the sensors"), advice)
 
 
@@ -124,7 +122,7 @@ def _surroundings(situation: Situation, told: set[str | None]) -> Iterator[Conce
 
 
 def _own(pipeline: PipelineSummary, run_hint: str | None) -> Concern:
-    advice = run_hint or pipeline.problems[0].hint
+    advice = run_hint or pipeline.problems[0].hint or "On its line, l opens the last run and r runs it now."
     return Concern(pipeline.health, f"{pipeline.name}: {cause_of(pipeline)}", None, advice, is_listed=True)
 
 
