@@ -11,6 +11,7 @@ from core.operations.authoring.connections import connection_model
 from core.operations.authoring.steps import step_kind
 from core.operations.connections.listing import get_connection
 from core.pipelines.definition import Document
+from core.pipelines.schema import WithWrittenDefaults
 from core.roles import Role, fields_of, model_of, settings_with
 from core.steps.catalog import GROUP_OF, step_class
 from core.workspace import Workspace
@@ -26,7 +27,7 @@ class ConnectionForm:
 
 def connection_form(url: str) -> ConnectionForm:
     model = connection_model(url)
-    schema = model.model_json_schema()
+    schema = model.model_json_schema(schema_generator=WithWrittenDefaults)
     asked = {
         name: each for name, each in schema["properties"].items() if name not in ("connection", "folder")
     }
