@@ -58,3 +58,15 @@ def test_two_tables_with_the_channel_are_a_mistake_that_names_both(site):
     site.register("sensor,series,channel", "PZ,BH01/Hourly,p")
     site.deck.run()
     assert site.column("PZ") == [5] * 3
+
+
+def test_learning_a_stations_table_repeats_neither_a_reading_nor_an_alarm(site):
+    site.register("sensor,series,channel", "PZ,BH01,p")
+    log(site, "BH01", "Hourly", range(3), p=5)
+    steps = TOA5, sensors(), table() | {"mode": "append"}
+    site.deck.run(*steps, every="never", alarms=[{"sensors": "PZ", "above": 4}])
+    [alarm] = site.alarms()
+    log(site, "BH01", "Hourly", [3], p=5)
+    site.deck.run()
+    assert site.column("PZ") == [5] * 4
+    assert [each.id for each in site.alarms()] == [alarm.id] and list(site.problems()) == [("alarm", "PZ")]
