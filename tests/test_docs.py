@@ -19,10 +19,10 @@ TAKEN_FOR_GRANTED = {
     "api": World.with_a_pipeline,
     "blocks": World.with_recordings,
     "datasets": World.with_recordings,
-    "editing": World.with_a_pipeline,
-    "health-and-alerts": World.with_an_expired_key,
+    "health-and-alerts": World.with_a_pipeline,
     "notifications": World.with_mail,
-    "sensors": World.with_a_pipeline,
+    "rejects-and-tracing": World.with_a_pipeline,
+    "state-and-resync": World.with_a_pipeline,
 }
 
 

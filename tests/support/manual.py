@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,8 @@ NOT_RUN = {
     "pipx install .": "installs",
     "pipx install --force '.[cluster]'": "installs",
     "pipedeck": "needs a terminal",
+    "python3 shops.py '&'": "the world serves it, on a free port",
+    "python3 vendor.py '&'": "the world serves it, on a free port",
     "pipedeck serve": "never ends",
     "pipedeck worker": "never ends",
 }
@@ -64,7 +67,7 @@ class Reader:
                 getattr(self, language)(text)
             self.finish_runs()
         for name in {pipeline["name"] for pipeline in self.cli.json("list")} - loaded:
-            self.check_first_run(name)
+            self.check_first_run(name, failures=page.count(f"$ pipedeck run {name}\n✗"))
         assert self.cli.json("notify", "outbox") == [], "a notice was not delivered"
 
     def finish_runs(self):
@@ -73,11 +76,12 @@ class Reader:
         deliver_due(self.workspace)
         return finished
 
-    def check_first_run(self, name):
+    def check_first_run(self, name, failures):
         history = runs.list_runs(self.workspace, name)
         assert history, f"the page never runs {name}"
-        assert all(run.status == "succeeded" for run in history), [run.error for run in history]
-        empty = [step.id for step in history[-1].steps if not step.rows_out]
+        good = [run for run in history if run.status == "succeeded"]
+        assert len(history) - len(good) == failures, [run.error for run in history]
+        empty = [step.id for step in good[-1].steps if not step.rows_out]
         assert not empty, f"no rows from {empty} in {name}"
 
     def run(self, document):
@@ -101,6 +105,7 @@ class Reader:
         assert text.startswith("$ ")
         for command, shown in re.findall(r"\$ (.*)\n((?:[^$].*\n)*)", text):
             printed = self.carry_out(shlex.split(command), status=int("✗" in shown))
+            self.finish_runs()
             for line in shown.splitlines():
                 assert re.search(".*".join(map(re.escape, line.split("…"))), printed), printed
 
@@ -110,13 +115,21 @@ class Reader:
                 self.world.write(file, self.carry_out(command))
             case [*command, "<", file]:
                 self.carry_out(command, typed=Path(file).read_text())
+            case ["echo", text, "|", *command]:
+                self.carry_out(command, typed=text)
+            case ["cd", example]:
+                shutil.copytree(ROOT / example, ".", dirs_exist_ok=True)
+            case ["python3", *arguments]:
+                subprocess.run([sys.executable, *arguments], check=True)
+                self.world.settle("incoming")
             case ["export", *assignment]:
                 name, value = " ".join(assignment).split("=", 1)
                 value = re.sub(r"\$\((.*)\)", lambda inner: self.carry_out(inner[1].split()).strip(), value)
                 self.world.patch.setenv(name, value)
             case ["curl", *_]:
                 answer = subprocess.run(map(os.path.expandvars, words), capture_output=True, check=True)
-                assert json.loads(answer.stdout)["success"], answer.stdout
+                assert json.loads(answer.stdout).get("success") is not False, answer.stdout
+                return answer.stdout.decode()
             case ["pipedeck", *arguments]:
                 if arguments == ["service", "stop"]:
                     self.world.service.close()  # It is a thread here, so a signal would end the tests.

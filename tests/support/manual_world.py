@@ -1,6 +1,7 @@
 """The files and servers that the manual's examples speak of, all on this machine."""
 
 import json
+import os
 import re
 import runpy
 import shutil
@@ -8,7 +9,10 @@ import socket
 import sys
 from contextlib import ExitStack
 from functools import cached_property
+from http.server import ThreadingHTTPServer
+from itertools import count
 from pathlib import Path
+from threading import Thread
 from urllib.parse import urlsplit
 
 from console.api.server import serving
@@ -62,7 +66,6 @@ READINGS = [
 ]
 PAGES = {
     "/catalogue": '<li class="product"><a href="/tea"><h3>Tea</h3></a><b class="price">3,49 €</b></li>',
-    "/tea": '<p id="ean">0040011000048</p>',
 }
 BUCKET = {
     "": "<CommonPrefixes><Prefix>weir/</Prefix></CommonPrefixes>",
@@ -89,7 +92,7 @@ def _answer(call):
         return {"data": [sensor | {"timestamp": row["at"], "value": row["value"]} for row in READINGS]}
     if call.path == "/readings":
         return {"data": READINGS, "next": None}
-    return Reply(status=401 if call.path == "/locked" else 404)
+    return Reply(status=404)
 
 
 def _find_only_loopback(host, *arguments, **options):
@@ -134,6 +137,8 @@ class World(ExitStack):
             r"http://influx\.example\.org:8086": lambda: self._fixture("influx").url,
             r"https://(\w+\.)?example\.org": lambda: self.web.url,
             r"http://127\.0\.0\.1:4800": lambda: self.api,
+            r"http://127\.0\.0\.1:8731": lambda: self._shops,
+            r"http://127\.0\.0\.1:8732": lambda: self._vendor,
         }.items():
             if re.search(pattern, text):
                 self.own.add(urlsplit(address := stand_in()).netloc)
@@ -146,6 +151,23 @@ class World(ExitStack):
     @cached_property
     def api(self):
         return self.enter_context(serving(self.workspace, "127.0.0.1", free_port()))
+
+    @cached_property
+    def _shops(self):
+        handler = runpy.run_path(str(ROOT / "examples/prices/shops.py"))["Handler"]
+        return self._served(ThreadingHTTPServer(("127.0.0.1", 0), handler))
+
+    @cached_property
+    def _vendor(self):
+        vendor = runpy.run_path(str(ROOT / "examples/on-call/vendor.py"))["Vendor"](0)
+        vendor.clock = count().__next__  # The workspace's clock never waits, so the vendor's must run too.
+        return self._served(vendor)
+
+    def _served(self, server):
+        self.enter_context(server)
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        self.callback(server.shutdown)
+        return f"http://127.0.0.1:{server.server_port}"
 
     def _scada(self):
         url = self._fixture("mariadb_url")
@@ -173,6 +195,11 @@ class World(ExitStack):
         self.cli("secret", "set", "influx", input=field_servers.PASSWORD)
         return broker.url
 
+    def settle(self, folder):
+        """Date its files a minute back, so that no run waits for them to stop growing."""
+        for path in Path(folder).rglob("*"):
+            os.utime(path, (path.stat().st_atime, path.stat().st_mtime - 60))
+
     def with_a_pipeline(self):
         self.deck.apply(*SOME_STEPS, name="north-dam")
         self.cli("run", "north-dam")
@@ -180,25 +207,14 @@ class World(ExitStack):
     def with_mail(self):
         self._fixture("mail")
 
-    def with_an_expired_key(self):
-        self.cli("secret", "set", "vendor", input=PASSWORD)
-        source = {
-            "use": "read_http",
-            "url": f"{self.web.url}/locked",
-            "auth": {"bearer": "{{ secret.vendor }}"},
-        }
-        for name in ("dam-east", "dam-west"):
-            self.deck.apply(source, name=name, health={"errored_after": 1})
-            self.cli("run", name, status=1)
-
     def with_recordings(self):
         example = ROOT / "examples/recordings"
-        shutil.copytree(example / "blocks/check", "blocks/check")
         shutil.copytree(example / "blocks/resample", "blocks/resample")
         Path("blocks/resample/.venv/bin").mkdir(parents=True)
         Path("blocks/resample/.venv/bin/python").symlink_to(sys.executable)
         runpy.run_path(str(example / "record.py"))["record"](Path("wrist"), 1)
         runpy.run_path(str(example / "record.py"))["record"](Path("incoming"), 2)
+        self.settle("incoming")
         self.write("wrist/device-1/accel.csv", LEVELS)
         facts = ["--metadata=word=yes", "--metadata=speaker=s1", "--metadata=site=Oslo"]
         self.cli("dataset", "add", "raw", "wrist/device-1/001.wav", *facts)

@@ -36,6 +36,19 @@ class ReadSql(TypedSource, DatabaseStep):
     """Read a table, or the answer to a query, from SQLite, PostgreSQL, MySQL or MariaDB.
 
     Without a `cursor`, every run reads every row.
+
+    - The `url` is as for `write_sql`. A query is one SELECT, and runs read-only, in a session whose zone is
+      UTC.
+    - The key is the series and the time, or else the table's primary key.
+    - Rows with no value in the `cursor` are read every time. A `cursor` that is the `time` column reads from
+      an hour before the series' positions.
+    - So do {{ since }} and {{ until }}. They are bound as dates, a day or two wider than needed, and the rows
+      are then trimmed by `time`.
+    - To notice late rows, those of the last week are counted once an hour, and the last 10,000 in each poll.
+    - Columns keep their types, but a decimal of over 38 digits becomes text, as does a date or an exact
+      decimal column that holds `infinity`. NaN is a missing value.
+    - A time with no zone is in the step's `timezone`, except in a MySQL `table` whose column has the comment
+      `UTC`.
     """
 
     model_config = ConfigDict(serialize_by_alias=True)
