@@ -26,6 +26,7 @@ from core.progress.inbox import Arrival, Message
 from core.tables.table import Table, match_column
 
 RECEIVED_AT = "received_at"
+_OWN = "message_"
 _RECEIPTS = "receipts"
 _RECEIPTS_KEPT = 3_000
 _RECEIPT_AGE = 120 * SECOND
@@ -150,7 +151,7 @@ class MessageReader:
                 return []
             stamp = {RECEIVED_AT: _stamp(message)}
             objects = [stamp | record for record in objects]
-        return [labels | record for record in objects] if labels else objects
+        return [_with_labels(record, labels) for record in objects] if labels else objects
 
     def _is_new(self, message: Message) -> bool:
         """A new time of arrival would make a second reading of an old message."""
@@ -213,9 +214,25 @@ def _stamp(message: Message) -> str:
     return moment(message.at).isoformat(timespec="microseconds")
 
 
+def _with_labels(record: Record, labels: Record) -> Record:
+    """The topic decides the series. A field of the message that says otherwise is kept beside it."""
+    labelled = labels | record
+    for name in labels.keys() & record.keys():
+        if labels[name] is not None:
+            labelled[name] = labels[name]
+            if record[name] is not None and str(record[name]) != labels[name]:
+                labelled[_OWN + name] = record[name]
+    return labelled
+
+
 def _with_columns(rows: RawRows, labels: dict[str, str | None], number: int) -> RawRows:
     data = rows.data
     for name, value in labels.items():
+        if name in data.column_names and value is not None:
+            if set(data[name].unique().to_pylist()) <= {value, None}:
+                data = data.drop_columns(name)
+            else:
+                data = data.rename_columns({name: _OWN + name})
         if name not in data.column_names:
             data = data.append_column(name, pa.repeat(pa.scalar(value, pa.string()), data.num_rows))
     return replace(rows, data=data, lines=pa.repeat(number, data.num_rows))

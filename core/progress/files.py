@@ -64,6 +64,12 @@ class FilePosition(NamedTuple):
             tail=tail,
         )
 
+    def may_be_cut_to(self, content: TextFile) -> bool:
+        """Whether the content could be the start of what was read, up to the middle of a line."""
+        if self.unended or content.size >= self.offset or not content.last_lines(0)[1]:
+            return False
+        return content.size < _EDGE or self.head == _digest(content, 0, _EDGE)
+
     def has_ends_in(self, content: TextFile) -> bool:
         return (
             self.offset <= content.size

@@ -261,6 +261,8 @@ def _save(workspace: "Workspace", document: dict[str, Any], test_first: bool, as
         if not verdict.ok:
             raise PipedeckError(verdict.message, f"{verdict.hint} Nothing was saved.".strip())
     saved = editing.save_connection(workspace, document)
+    if test_first:
+        reaching.note_working(workspace, saved.name)
     if as_json:
         print_json(saved)
     else:

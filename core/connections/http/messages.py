@@ -153,7 +153,10 @@ class Answer:
         # OAuth2 issuers and many logins say 400 to a wrong password.
         if request.secrets and (self.status in (401, 403) or (to_login and self.status == 400)):
             message = f"The secret {' and '.join(request.secrets)} was refused. {message}"
-            hint = f"Replace it with `pipedeck secret set {request.secrets[0]}`."
+            remedy = (
+                "Give its account that right, or replace" if obstacle is Obstacle.NO_PERMISSION else "Replace"
+            )
+            hint = f"{remedy} it with `pipedeck secret set {request.secrets[0]}`."
             return Refused(self, message, hint, request.login_cause, obstacle)
         if obstacle:
             return Refused(

@@ -17,6 +17,7 @@ from core.engine.running.clashes import (
     resolve,
 )
 from core.engine.running.feeds import Feed, shelf_of
+from core.engine.running.leftovers import count_leftovers
 from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
@@ -33,7 +34,7 @@ from core.tables.table import Shape, Table, match_column
 from core.tables.window import Window
 from core.words import counted
 
-ORPHANS, LATE_CHANGES, LOST_ROWS = "orphans", "late changes", "lost rows"
+ORPHANS, LATE_CHANGES, LOST_ROWS, LEFTOVERS = "orphans", "late changes", "lost rows", "leftovers"
 WRITTEN = "written"
 """The entry that says where the target last wrote, and the last key."""
 _IN_DOUBT = f"{PREFIX}in_doubt"
@@ -147,7 +148,7 @@ class TargetSink(Sink):
 
     def after_replay(self, snapshot: list[Part], window: Window | None, prunes: bool) -> None:
         """Count the keys that were written before the replay and not in it, and delete them if asked to."""
-        stale = self.written.not_given_since(snapshot)
+        stale, known = self.written.not_given_since(snapshot), self.written.orphan_count
         if window is None:
             self.written.start_over(snapshot, stale)
         stale = stale and self._without_erased(stale)
@@ -156,6 +157,10 @@ class TargetSink(Sink):
             self.run.problems.clear(LOST_ROWS)
         if stale := self._within(stale, window):
             self.written.abandon(stale)
+        if not self._traits.can_delete:
+            # The user may have deleted the known ones by hand, and dismissed the problem.
+            self._count_orphans(has_grown=self.written.orphan_count > known)
+            return
         if prunes and self._writer and (doomed := self._within(self.written.orphans(), window)):
             with self._context.working(self.run):
                 deleted = self._writer.delete(doomed)
@@ -219,6 +224,8 @@ class TargetSink(Sink):
         if key and new.rows and self._tracks_keys and not self.is_final:
             self.written.doubt(old)
             self._has_unsaved_doubts = True
+        if key and self._traits.overlays:
+            self._report_leftovers(count_leftovers(new, gone, key, self._traits.tags))
         orphans, corrections = old, 0
         for table in new.tables():
             identities = _identities(table, key)
@@ -240,6 +247,16 @@ class TargetSink(Sink):
         elif key and len(orphans):
             self.written.abandon(orphans)
             self._count_orphans(has_grown=True)
+
+    def _report_leftovers(self, count: int) -> None:
+        if count:
+            total = count + self.run.problems.count(LEFTOVERS)
+            self.run.problems.report(
+                LEFTOVERS,
+                f"{self.id} keeps an old value or tag of {counted(total, 'corrected row')}",
+                f"Delete those points there, run `pipedeck replay NAME --target {self.id}`, and dismiss this.",
+                total,
+            )
 
     def _count_orphans(self, has_grown: bool = False) -> None:
         """A problem that was dismissed comes back only when there are more."""
@@ -275,11 +292,9 @@ class TargetSink(Sink):
         keys, last = table.data.select(key), None
         if key and not self.is_final:
             keys = keys.filter(_is_whole(keys)) if any(keys[name].null_count for name in key) else keys
-            if self._traits.can_delete and len(keys):
+            if len(keys):
                 self.written.add(keys)
                 last = None if self.run.log.report.rejected else _packed(keys.take([len(keys) - 1]))
-            else:
-                self.written.adopt(keys)
             self._count_orphans()
         self.entries[WRITTEN] = {"address": self._traits.address, "has_key": bool(key), "last": last}
         if self._traits.relies_on_key:

@@ -56,7 +56,7 @@ def are_missing_words(text: Values) -> bool:
 
 def tidy(text: Values) -> Values:
     """Write (5), 5- and 5 after a typographic minus as -5."""
-    if may_hold(text, b" "):
+    if may_hold(text, b" ", b"\n", b"\r", b"\t"):
         text = pc.utf8_trim_whitespace(text)
     if may_hold(text, b"\xef\xbc"):  # Full-width digits.
         text = pc.utf8_normalize(text, "NFKC")

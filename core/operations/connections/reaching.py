@@ -1,6 +1,6 @@
 """Testing a connection and looking at what its server has. Neither changes anything there."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -69,8 +69,15 @@ def try_settings(workspace: Workspace, document: Document, secrets: Mapping[str,
         failure, obstacle = explain(error), obstacle_of(error)
         problem = Obstacle.UNREACHABLE if obstacle is Obstacle.BUSY else obstacle
         fingerprint = error.fingerprint if isinstance(error, UnknownHostKey) else None
-        return Verdict(False, problem, scrub(failure.message), scrub(_hint(failure)), fingerprint)
+        hint = _hint(failure, unsaved=plan.typed)
+        return Verdict(False, problem, scrub(failure.message), scrub(hint), fingerprint)
     return Verdict(True, None, scrub(message))
+
+
+def note_working(workspace: Workspace, name: str) -> None:
+    """For a connection that passed its test just before it was saved."""
+    with workspace.store.write() as db:
+        note_accepted(find_connection(db, name), workspace.clock.now())
 
 
 def with_host_key(document: Document, fingerprint: str) -> Document:
@@ -138,6 +145,8 @@ def _scrubbing() -> Iterator[Scrubber]:
         raise PipedeckError(scrub(failure.message), scrub(failure.hint)) from None
 
 
-def _hint(failure: PipedeckError) -> str:
-    """The hints are written for a run."""
+def _hint(failure: PipedeckError, unsaved: Collection[str]) -> str:
+    """The hints are written for a run, whose secrets are saved."""
+    if any(f"`pipedeck secret set {name}`" in failure.hint for name in unsaved):
+        return "Check the login that you typed, and its rights."
     return failure.hint.replace(" The next run asks again.", "").replace("the step's", "the connection's")

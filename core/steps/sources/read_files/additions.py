@@ -66,6 +66,11 @@ class Visit:
         appended = replace(self.provenance, reading=Reading.APPENDED)
         return (piece._replace(provenance=appended) for piece in self._lines(table, known, start))
 
+    def is_half_uploaded(self, former: FilePosition) -> bool:
+        """Many loggers upload the whole file anew. Its cut line would pass for a correction, and the rest as gone."""
+        is_recent = self.is_scheduled and self.age < QUIET_SECONDS
+        return is_recent and self.document.has_lines and former.may_be_cut_to(self.document.file)
+
     def delivered(self, known: FilePosition) -> Iterator[Piece]:
         """The rows before a position from before there was a history, which the targets have had."""
         return self._behind(known._replace(file=self.provenance.file), is_delivered=True)

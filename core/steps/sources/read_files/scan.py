@@ -90,6 +90,9 @@ class Scan:
             own = progress.get(file.path)
             known = progress.confirm(own, document.file)
             if own and own.has_rows and not known:
+                if self._visit(file, document, Provenance(own.file, Reading.AGAIN)).is_half_uploaded(own):
+                    self._run.log.info(f"{self.place(file.path)} is half uploaded, and waits for its end")
+                    return
                 self._run.log.info(f"{self.place(file.path)} was replaced or changed")
                 yield from self._follow(file.path, own, progress)
             yield from self._additions(

@@ -82,8 +82,10 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, Presettable
         if not isinstance(self.for_each, DeviceListing):
             for item in written_items(self.for_each) if self.for_each else [{}]:
                 if unknown := [name for name in self.item_names if name not in item]:
+                    guess = suggest(unknown[0], [*item, *sorted(_OWN_NAMES)])
                     raise ValueError(
-                        f"{{{{ {unknown[0]} }}}} has no value here. {suggest(unknown[0], [*item, *sorted(_OWN_NAMES)])}"
+                        f"{{{{ {unknown[0]} }}}} has no value here. {guess} "
+                        "Values come from `for_each` or, for a preset, from `with`"
                     )
         return self
 

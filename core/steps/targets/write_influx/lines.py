@@ -26,6 +26,11 @@ class Lines(NamedTuple):
 def spell_lines(data: pa.Table, measurement: str, time: str, tags: Sequence[str]) -> Lines:
     """Every other column is a field."""
     faults = [_fault(data[time].is_null(), f"it has no {time}")]
+    # One stray message can add such a column, and must not hold up the rows that have no value in it.
+    for name in data.column_names:
+        if name != time and re.search(UNWRITABLE, name):
+            reason = f"no tag or field can be called {name!r}; rename it in a `select` step"
+            faults.append(_fault(data[name].is_valid(), reason))
     head = [re.sub(r"([, ])", r"\\\1", measurement)]
     for name in sorted(tags):  # The server would have to sort them.
         values = as_text(data[name])
@@ -36,11 +41,11 @@ def spell_lines(data: pa.Table, measurement: str, time: str, tags: Sequence[str]
             )
         )
         values = pc.if_else(pc.equal(values, ""), None, _escaped(values, ", ="))
-        head.append(_pair(name, values))
+        head.append(_pair(name, values, data))
     fields = []
     for name in (name for name in data.column_names if name != time and name not in tags):
         values, fault = _field(name, plain(data[name]))
-        fields.append(_pair(name, values))
+        fields.append(_pair(name, values, data))
         faults.append(fault)
     if not fields:
         raise PipedeckError(
@@ -70,12 +75,12 @@ def _field(name: str, values: pa.ChunkedArray) -> tuple[Values, Values]:
     return pc.binary_join_element_wise('"', _escaped(text, '\\"'), '"', ""), no_fault
 
 
-def _pair(name: str, values: Values) -> Values:
+def _pair(name: str, values: Values, data: pa.Table) -> Values:
     """With its leading comma. Empty where there is no value."""
-    if name == "time" or re.search(UNWRITABLE, name):
-        raise PipedeckError(
-            f"InfluxDB takes no tag or field called {name!r}.", "Rename it in a `select` step."
-        )
+    if name == "time":  # InfluxDB keeps that name for the point's own.
+        name = "time_"
+        while name in data.column_names:
+            name += "_"
     key = re.sub(r"([, =])", r"\\\1", name)
     return pc.binary_join_element_wise(f",{key}=", values, "").fill_null("")
 

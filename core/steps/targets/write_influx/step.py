@@ -33,7 +33,9 @@ class WriteInflux(Connected, InfluxSettings, Target):
     The key's other columns are tags, and the rest are fields. Every number is written as a float. A missing
     value is left out, and a line that the server refuses is a reject.
 
-    The database must exist. A line break in text becomes a space, and a row with no field is left out.
+    The database must exist. A line break in text becomes a space, and a row with no field is left out. A
+    column `time` that is not the point's time is written as `time_`. The server does not say what it had, so
+    every point that is sent counts as new.
     """
 
     kinds: ClassVar[tuple[str, ...]] = ("influxdb", "http")
@@ -63,6 +65,8 @@ class WriteInflux(Connected, InfluxSettings, Target):
             key=KeyRule.KEEPS if self.key else KeyRule.NEEDS,
             on_repeat=Repeat.MERGES,
             takes_corrections=True,
+            overlays=True,
+            tags=tuple(self.tags),
             own_key=tuple(self.key),
             relies_on_key=not self.key,
         )

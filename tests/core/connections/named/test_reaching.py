@@ -37,6 +37,15 @@ class TestAnApi:
         assert problem(cli, "vendor") == expected
         assert len(vendor.site.calls) == 1
 
+    def test_a_test_before_saving_counts_and_names_no_secret_that_was_not_saved(self, cli, serve):
+        site = serve(lambda call: Reply({}, 200 if "right" in call.headers["authorization"] else 401))
+
+        refused = cli("connection", "add", "a", site.url, "--set=auth.bearer=wrong-key", "--test", status=1)
+        cli("connection", "add", "a", site.url, "--set=auth.bearer=right-key", "--test")
+
+        assert "Check the login that you typed" in refused.stderr
+        assert cli.json("connection", "show", "a")["state"] == "working"
+
     def test_a_closed_port_is_unreachable(self, cli):
         cli("connection", "add", "gone", f"http://127.0.0.1:{free_port()}")
 

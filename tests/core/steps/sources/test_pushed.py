@@ -92,6 +92,15 @@ class TestMqtt:
         assert service.turn() == []
         assert not inbox_of(deck.workspace).has_unread({})
 
+    def test_a_message_cannot_choose_another_series_than_its_topic(self, deck, broker, site):
+        deck.run({"use": "read_mqtt", "url": broker.url, "topic": f"{site}/{{well}}", "time": "at"}, WRITE)
+        broker.publish(f"{site}/7", reading(0, 1, well=7), reading(1, 2, well="b"))
+        broker.publish(f"{site}/c", "at,level,well\n2026-06-15T10:01:00Z,3,b\n")
+        deck.run()
+
+        stored = deck.sql("select well, level, message_well from readings order by level")
+        assert stored == [("7", 1, None), ("7", 2, "b"), ("c", 3, "b")]
+
     def test_with_no_service_a_run_takes_what_the_broker_has_queued(self, deck, broker, site):
         deck.run({"use": "read_mqtt", "url": broker.url, "topic": site, "time": "at"}, WRITE)
         broker.publish(site, *(reading(minute, minute) for minute in range(50)))

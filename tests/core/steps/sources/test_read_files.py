@@ -1,4 +1,5 @@
 import gzip
+import json
 import os
 import random
 from datetime import UTC, datetime, timedelta
@@ -66,6 +67,28 @@ def test_an_unfinished_last_line_waits_for_its_end(deck, seen_before):
     deck.run()
 
     assert stored(deck) == [0, 1, 12.75]
+
+
+def test_a_file_that_is_uploaded_anew_waits_until_it_is_whole(deck, clock):
+    content = HEADER + lines(0, 4, ".25")
+    deck.write("log.csv", content)
+    deck.run(source(), UPSERT)
+    path = deck.write("log.csv", content[: content.index("2.25") + 1])
+    os.utime(path, (clock.now().timestamp(),) * 2)
+    deck.run(trigger=Trigger.SCHEDULE)
+    assert (stored(deck), problems(deck)) == ([0.25, 1.25, 2.25, 3.25], {})
+
+    deck.write("log.csv", content + lines(4, 5))
+    run = deck.run(trigger=Trigger.SCHEDULE)
+    assert (run.new, run.changed) == (1, 0)
+
+
+def test_a_number_in_json_may_end_in_a_line_break(deck):
+    rows = [{"time": f"2026-03-14 10:0{n}", "x": x} for n, x in enumerate(["1", "2\r\n", "3.5\n"])]
+    deck.write("log.json", json.dumps(rows))
+    deck.run(source("log.json"), UPSERT)
+
+    assert stored(deck) == [1, 2, 3.5]
 
 
 def test_a_line_that_never_gets_its_end_is_read_once_the_file_is_quiet(deck, clock):
