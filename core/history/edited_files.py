@@ -1,13 +1,33 @@
 """Compares a file that was read again with what it gave before, and tells an edit from a rotation."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.columns import ID, LINE
+from core.history.columns import FILE, ID, LINE
 from core.history.meeting import Rules
+from core.history.scope import LATEST, Spans
 from core.tables.matching import fingerprints, ranks, surplus
+
+
+class FileStart(NamedTuple):
+    """The first sighting and the first time that a file still held when it was last read from its start."""
+
+    id: int = 0
+    time: int | None = None
+    as_of_id: int = 0
+    """Lines that were added since may have any time."""
+
+
+def still_in_file(sightings: pa.Table, file: int, start: FileStart, time: str | None) -> pa.Table:
+    """The file's sightings, without those that it has dropped as it rolled on or started afresh."""
+    is_own = pc.and_(pc.equal(sightings[FILE], file), pc.greater_equal(sightings[ID], start.id))
+    if time and start.time is not None:
+        is_recent = Spans(time, [(start.time, LATEST)]).holds(sightings)
+        is_own = pc.and_(is_own, pc.or_(is_recent, pc.greater(sightings[ID], start.as_of_id)))
+    return sightings.filter(is_own)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,7 +24,7 @@ from core.history.columns import (
     SEEN,
     with_values,
 )
-from core.history.edited_files import Comparison, compare
+from core.history.edited_files import Comparison, FileStart, compare, still_in_file
 from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
 from core.history.meeting import Meeting, Rules
@@ -36,7 +35,8 @@ from core.history.provenance import Provenance, Reading
 from core.history.row_log import Increment, RowLog
 from core.history.scope import LATEST, Scope, Spans
 from core.history.shelf import Shelf, storable
-from core.tables.matching import fingerprints, has_repeats
+from core.history.triage import triage
+from core.tables.matching import has_repeats
 from core.tables.origins import LINE_BITS, Origins
 from core.tables.schemas import conform, widened
 from core.tables.table import Shape, Table, match_column
@@ -66,15 +66,6 @@ class Identity:
     """Columns of the targets' own keys. Rows that differ in these never correct each other."""
     ignored: tuple[str, ...] = ()
     """Columns that say where a row was found, and not what it is."""
-
-
-class _FileStart(NamedTuple):
-    """The first sighting and the first time that a file still held when it was last read from its start."""
-
-    id: int = 0
-    time: int | None = None
-    as_of_id: int = 0
-    """Lines that were added since may have any time."""
 
 
 class History:
@@ -169,7 +160,7 @@ class History:
             content = pa.concat_tables(
                 [self.rows.nothing(), *(conform(rows, self._schema) for rows in tables)]
             )
-            own = self._still_in(provenance.file, known)
+            own = still_in_file(known, provenance.file, self._start_of(provenance.file), self.shape.time)
             found = compare(
                 own, content, self._rules(), self.shape.time, provenance.reading is Reading.COMPLETED
             )
@@ -177,7 +168,7 @@ class History:
                 continue
             next_id = self._numbers.ids(1)
             from_id = next_id if found.from_id is None else found.from_id
-            self._entries[f"file {provenance.file}"] = list(_FileStart(from_id, found.from_time, next_id))
+            self._entries[f"file {provenance.file}"] = list(FileStart(from_id, found.from_time, next_id))
             if found.from_id is None:
                 self.note(sole_file=0)
             if not found.has_rolled:
@@ -286,25 +277,14 @@ class History:
     def _settle(
         self, kept: pa.Table, rows: pa.Table, vanished: pa.Table, rules: Rules, change: int
     ) -> Increment:
-        pool = pa.concat_tables([kept, rows]).combine_chunks()
-        identities, count = rules.identities(pool), kept.num_rows
-        twins = _first_equal(fingerprints(pool, rules.content) if rules.key else identities)
-        is_first = pc.equal(twins, pa.arange(0, len(pool)))
-        # With a key, a row that only repeats another needs no meeting.
-        is_rival = pc.or_(is_first, pc.less(pa.arange(0, len(pool)), count)) if rules.key else None
-        at_stake = _repeated(identities if is_rival is None else identities.filter(is_rival))
-        at_stake = at_stake.filter(pc.is_in(at_stake, identities[count:]))
-        meets = pc.is_in(identities, pa.concat_arrays([at_stake, rules.identities(vanished)]))
-
-        added = rows.filter(pc.and_not(is_first, meets)[count:])
-        is_echo = pc.invert(pc.or_(is_first, meets))[count:]
-        copies = [self._echoes(rows.filter(is_echo), pool.take(twins[count:].filter(is_echo)))]
+        triaged = triage(kept, rows, vanished, rules)
+        added, copies = triaged.new, [self._copies_among(triaged.repeats, triaged.originals)]
         revised, uncopied = rows.slice(0, 0), self.copies.nothing()
-        if pc.any(meets).as_py():
-            met = pool.filter(meets)
-            known = self.copies.find(met.select(rules.key or rules.content))
+        rivals = pa.concat_tables([triaged.kept_rivals, triaged.arriving_rivals]).combine_chunks()
+        if rivals.num_rows:
+            known = self.copies.find(rivals.select(rules.key or rules.content))
             meeting = Meeting(
-                kept.filter(meets[:count]), known, rows.filter(meets[count:]), vanished[ID].to_pylist(), rules
+                triaged.kept_rivals, known, triaged.arriving_rivals, vanished[ID].to_pylist(), rules
             )
             settled = meeting.settle(change)
             is_old = pc.is_in(settled.rows[ID], kept[ID])
@@ -326,7 +306,7 @@ class History:
         standing = revised.filter(pc.invert(revised[GONE]))
         return Increment(kept.filter(pc.is_in(kept[ID], revised[ID])), pa.concat_tables([standing, added]))
 
-    def _echoes(self, rows: pa.Table, originals: pa.Table) -> pa.Table:
+    def _copies_among(self, rows: pa.Table, originals: pa.Table) -> pa.Table:
         """The copies to keep of rows that repeat these originals: those that another file holds as well."""
         lasting = [
             file for file, reading in self._readings.items() if file > 0 and reading is not Reading.EXCERPT
@@ -345,17 +325,8 @@ class History:
         found = (rows for log in (self.rows, self.copies) for rows in log.from_files(wanted, scope, from_id))
         return pa.concat_tables([self.rows.nothing(), *(rows.select(self._schema.names) for rows in found)])
 
-    def _still_in(self, file: int, sightings: pa.Table) -> pa.Table:
-        """Without those that the file has dropped as it rolled on or started afresh."""
-        start = self._start_of(file)
-        is_own = pc.and_(pc.equal(sightings[FILE], file), pc.greater_equal(sightings[ID], start.id))
-        if self.shape.time and start.time is not None:
-            is_recent = Spans(self.shape.time, [(start.time, LATEST)]).holds(sightings)
-            is_own = pc.and_(is_own, pc.or_(is_recent, pc.greater(sightings[ID], start.as_of_id)))
-        return sightings.filter(is_own)
-
-    def _start_of(self, file: int) -> _FileStart:
-        return _FileStart(*self._entries.get(f"file {file}", ()))
+    def _start_of(self, file: int) -> FileStart:
+        return FileStart(*self._entries.get(f"file {file}", ()))
 
     def _rules(self) -> Rules:
         names, identity = self.columns.names, self._identity
@@ -423,13 +394,3 @@ class History:
 
     def _copies_schema(self) -> pa.Schema:
         return pa.schema([*self._schema, (COPY_OF, pa.int64()), (SEEN, pa.int64())])
-
-
-def _first_equal(values: pa.Array) -> pa.Array:
-    """For each value, the position of the first that equals it."""
-    return pc.index_in(values, values).cast(pa.int64())
-
-
-def _repeated(values: pa.Array) -> pa.Array:
-    distinct, counts = pc.value_counts(values).flatten()
-    return distinct.filter(pc.greater(counts, 1))
