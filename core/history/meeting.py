@@ -152,10 +152,11 @@ class Meeting:
         for sighting, row_id in zip(self._sightings[self._kept :], copies_of, strict=False):
             if row_id in rows:
                 rows[row_id].sightings.append(sighting)
-        for row in rows.values() if vanished else ():
-            if gone := [sighting for sighting in row.sightings if sighting.id in vanished]:
-                row.sightings = [sighting for sighting in row.sightings if sighting not in gone]
-                row.vacated_by, row.is_changed = gone[0].file, True
+        if vanished:
+            for row in rows.values():
+                if gone := [sighting for sighting in row.sightings if sighting.id in vanished]:
+                    row.sightings = [sighting for sighting in row.sightings if sighting not in gone]
+                    row.vacated_by, row.is_changed = gone[0].file, True
 
     def _meet(self, file: int, by_key: Mapping[bytes, list[_Sighting]]) -> None:
         reading = self._rules.readings[file]

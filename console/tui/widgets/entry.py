@@ -37,9 +37,10 @@ class Completion(Suggester):
 
     async def get_suggestion(self, value: str) -> str | None:
         start = value.rpartition(",")[2].lstrip()
-        for name in await to_thread(self._names, start) if start else ():
-            if name.startswith(start):
-                return value + one_line(name.removeprefix(start))
+        if start:
+            for name in await to_thread(self._names, start):
+                if name.startswith(start):
+                    return value + one_line(name.removeprefix(start))
         return None
 
 

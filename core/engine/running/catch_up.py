@@ -274,14 +274,15 @@ class CatchUp:
         if reach.margin is None:
             return ByTime([]) if reach.asks else None, None
         spans: list[tuple[int, int]] = []
-        for history in self._histories.values():
-            for increment in history.rows.since(place) if history.shape.time else ():
+        timed = [history for history in self._histories.values() if history.shape.time]
+        for history in timed:
+            for increment in history.rows.since(place):
                 spans += [span for rows in increment[:2] for span in spans_of(rows[history.shape.time])]
         changed_from = min((first for first, _ in spans), default=self._now)
         if self._is_final:  # Periods have closed since the last run, and waits have ended.
             spans.append((min(place.clock, self._now) - reach.wait, self._now))
-            for history in self._histories.values():
-                for rows in history.rows.read(self._waited()) if history.shape.time else ():
+            for history in timed:
+                for rows in history.rows.read(self._waited()):
                     spans += spans_of(rows[history.shape.time])
         return ByTime([(first - reach.margin, last + reach.margin) for first, last in spans]), changed_from
 

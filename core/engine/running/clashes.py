@@ -76,7 +76,7 @@ class ClashTally(NamedTuple):
     def after(self, rows: int, displaced: int, run_id: int) -> "ClashTally":
         if not displaced:
             return self._replace(rows=self.rows + rows)
-        runs = self.runs_with_clashes + (run_id != self.last_run)
+        runs = self.runs_with_clashes if run_id == self.last_run else self.runs_with_clashes + 1
         return ClashTally(self.rows + rows, self.displaced + displaced, runs, run_id)
 
 

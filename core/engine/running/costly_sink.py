@@ -97,8 +97,9 @@ class CostlySink(Sink):
         return table
 
     def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:
-        for table in gone.tables() if self._feed.node.has_history else ():
-            self._withdraw(table)
+        if self._feed.node.has_history:
+            for table in gone.tables():
+                self._withdraw(table)
         return new.tables()
 
     def _withdraw(self, inputs: Table) -> None:
@@ -108,7 +109,9 @@ class CostlySink(Sink):
         columns = (
             list(inputs.shape.key) if inputs.shape.key and set(inputs.shape.key) <= set(shared) else shared
         )
-        for taken in history.withdraw(inputs.data.select(columns)) if columns else ():
+        if not columns:
+            return
+        for taken in history.withdraw(inputs.data.select(columns)):
             before, after = map(self._feed.table, taken.increment[:2])
             self._emit(self._feed, [Change(taken.change, after, before)])
 

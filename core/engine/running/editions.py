@@ -34,7 +34,9 @@ class Editions:
         """Each run's edition of a whole table is judged by itself."""
         passes = self._passes
         editions = feed.batches.editions(passes.place.change)
-        for parts in editions if feed.node.gives_all else [list(chain.from_iterable(editions))]:
+        if not feed.node.gives_all:
+            editions = [list(chain.from_iterable(editions))]
+        for parts in editions:
             with passes.judged(self._horizon) as flow:
                 for part in parts:
                     passes.give(flow, feed, feed.batches.read([part]), passes.place.at(part.changes[1]))

@@ -137,7 +137,8 @@ class Feed:
             )
         if self._identity.names_series:
             self.run.problems.clear("files disagree")
-        for ours, theirs in history.disputes[:1] if self.node.has_history else ():
+        if self.node.has_history and history.disputes:
+            ours, theirs = history.disputes[0]
             self.run.problems.report(
                 "files disagree",
                 f"{ours} and {theirs} disagree about most of the times that they share, and both are kept",

@@ -57,8 +57,9 @@ class ReadingsSink(Sink):
         """The withdrawals go first, so that the rows which replace them have the last word."""
         for table in gone.tables():
             keys = table.data.select(_KEY)
-            for later in new.tables() if not new.is_large else ():
-                keys = keys.filter(pc.invert(among_rows(keys, later.data.select(_KEY))))
+            if not new.is_large:
+                for later in new.tables():
+                    keys = keys.filter(pc.invert(among_rows(keys, later.data.select(_KEY))))
             self._keep(keys)
         return new.tables()
 

@@ -99,7 +99,9 @@ class Repeater:
             windows = list(map(load_window, sink.entries.get(AGAIN, [])))
             windows += filter(None, [self._context.assignment.window])
             if sink.route.histories and not sink.route.sink.traits.is_costly:
-                for window in [None] if None in windows else dict.fromkeys(windows):
+                if None in windows:  # The whole history takes in every window.
+                    windows = [None]
+                for window in dict.fromkeys(windows):
                     due[window].append(sink)
         for window, waiting in due.items():
             targets = {sink: sink.written.snapshot() for sink in waiting if isinstance(sink, TargetSink)}
@@ -182,7 +184,9 @@ def _lacking(lacks: dict[str, Any], feeds: list[Feed], rows: pa.Table) -> pa.Tab
     """The rows that a target was never given."""
     rows = rows.filter(pc.less_equal(rows[CHANGE], lacks["change"]))
     shapes = [feed.history.shape for feed in feeds if feed.history.shape.time in rows.column_names]
-    for window in map(load_window, lacks["windows"]) if shapes else ():
+    if not shapes:
+        return rows
+    for window in map(load_window, lacks["windows"]):
         assert window
         rows = rows.filter(pc.invert(WindowScope(window, shapes[0]).holds(rows)))
     return rows
