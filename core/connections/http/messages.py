@@ -152,7 +152,7 @@ class Answer:
             return Refused(self, message, hint, request.host_cause, obstacle)
         # OAuth2 issuers and many logins say 400 to a wrong password.
         if request.secrets and (self.status in (401, 403) or (to_login and self.status == 400)):
-            message = f"The secret {' and '.join(request.secrets)} was refused. {message}"
+            message = f"The secret {' or '.join(request.secrets)} was refused. {message}"
             remedy = (
                 "Give its account that right, or replace" if obstacle is Obstacle.NO_PERMISSION else "Replace"
             )
