@@ -165,6 +165,10 @@ class Input:
     """The name in the output of a column whose values come through unchanged. None for any other."""
 
     @property
+    def needs_old_rows(self) -> bool:
+        return self.needs not in (Needs.CHANGED_ROWS, Needs.CHANGED_ROWS_AT_ONCE)
+
+    @property
     def is_held(self) -> bool:
         """Whether the rows wait for `Stage.finish`, in place of going to `Stage.receive`."""
         return self.needs not in (Needs.CHANGED_ROWS, Needs.PRESENT_ROWS)

@@ -7,7 +7,6 @@ from core.engine.assignment import Node
 from core.engine.traits import Input, Needs, Reads
 from core.pipelines.problems import InvalidPipeline, Problem
 
-_LOCAL = (Needs.CHANGED_ROWS, Needs.CHANGED_ROWS_AT_ONCE)
 Locate = Callable[[str], tuple[str | int, ...]]
 
 
@@ -23,7 +22,7 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
         raise InvalidPipeline(problems)
     wires = [(node, wire) for node in nodes for wire in node.inputs]
     whole_sources = {source for node, wire in wires for source in _read_whole(node, wire, above)}
-    needed = {each for _, wire in wires if wire.needs not in _LOCAL for each in above[wire.step]}
+    needed = {each for _, wire in wires if wire.needs_old_rows for each in above[wire.step]}
     # An old reading must not lose its neighbours or its inputs when its source no longer shows them.
     looked_at = {each for _, wire in wires if wire.needs is Needs.NEIGHBOURS for each in above[wire.step]}
     kept = {
@@ -48,7 +47,7 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
 
 def _read_whole(node: Node, wire: Input, above: dict[str, list[Node]]) -> list[Node]:
     """The sources that must give all their present rows for this input's sake."""
-    if wire.needs in _LOCAL:
+    if not wire.needs_old_rows:
         return []
     sources = [source for source in _sources(above[wire.step]) if source.traits.reads is not Reads.NEW]
     # A total over the last hours changes as time passes, though no row does.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from hashlib import blake2b
 
-from core.engine.assignment import Node
+from core.engine.assignment import Node, nodes_above
 from core.engine.settings import StepSettings
 from core.engine.traits import Input, Needs
 
@@ -15,12 +15,8 @@ _SHARED_SETTINGS = set(StepSettings.model_fields) - {"use"}
 class Ancestry:
     def __init__(self, sink: Node, nodes: Sequence[Node]) -> None:
         self.sink = sink
-        wanted, self.nodes = {sink.id}, list[Node]()
+        self.nodes = [*nodes_above(nodes, sink.id), sink]
         """In the graph's order, with the sink last. They go on past costly steps, up to the sources."""
-        for node in reversed(nodes):
-            if node.id in wanted:
-                self.nodes.insert(0, node)
-                wanted.update(node.wires)
 
     @property
     def replaces(self) -> bool:

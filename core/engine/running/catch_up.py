@@ -13,7 +13,7 @@ from core.engine.assignment import Node
 from core.engine.context import Focus, Horizon, RunContext, StepRun
 from core.engine.looking_around import LooksAround
 from core.engine.running.editions import Editions
-from core.engine.running.feeds import Feed
+from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.flow import Flow
 from core.engine.running.kept_rows import ByTime, KeptRows, Picker, clashes_last
 from core.engine.running.passes import Passes, Rows
@@ -33,7 +33,7 @@ from core.tables.window import Window
 
 def kind_of(sink: Sink, route: Route, feeds: Mapping[str, Feed]) -> object:
     """Equal for the sinks that can share one pass through the steps."""
-    histories = {node.id: feeds[node.id].history for node in route.histories}
+    histories = histories_of(route, feeds)
     reach = reach_of(route, histories, sink.is_final)
     holds_back = sink.is_final and reach != Reach()
     return route.is_linear, route.replaces, route.feeds, tuple(route.tables), reach, holds_back, sink.place
@@ -55,7 +55,7 @@ class CatchUp:
         self._route = routes[0]
         self._kept = KeptRows(feeds, self._route)
         self._passes = Passes(context, runs, sinks, routes)
-        self._histories = {feed.id: feeds[feed.id].history for feed in self._route.histories}
+        self._histories = histories_of(self._route, feeds)
         self._reach = reach_of(self._route, self._histories, sinks[0].is_final)
         self._is_final = sinks[0].is_final and self._reach != Reach()
         self._now = micros(sinks[0].run.now())

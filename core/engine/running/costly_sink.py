@@ -144,7 +144,8 @@ def in_rounds(tables: Iterable[Table]) -> Iterator[Table]:
                 yield Table.concat(waiting)
                 waiting, due = [], time.monotonic() + ROUND_SECONDS
     except Exception:
-        yield from [Table.concat(waiting)] if waiting else []
+        if waiting:
+            yield Table.concat(waiting)
         raise
     if waiting:
         yield Table.concat(waiting)

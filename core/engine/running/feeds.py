@@ -226,6 +226,10 @@ class Feed:
         self._answer = provenance
 
 
+def histories_of(route: Route, feeds: Mapping[str, Feed]) -> dict[str, History]:
+    return {node.id: feeds[node.id].history for node in route.histories}
+
+
 def _identity_for(run: StepRun, routes: Sequence[Route]) -> Identity:
     sinks = [route.sink.traits for route in routes if run.node in route.feeds]
     rule = run.node.traits.history

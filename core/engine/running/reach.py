@@ -45,7 +45,7 @@ def reach_of(route: Route, histories: Mapping[str, History], is_final: bool) -> 
         for each in growing:
             span = int(each.span.total_seconds()) * SECOND
             feeds = carried[each.step]
-            if each.needs in (Needs.CHANGED_ROWS, Needs.CHANGED_ROWS_AT_ONCE):
+            if not each.needs_old_rows:
                 continue
             if each.needs is Needs.MATCHES and each.is_independent and len(growing) == 1:
                 continue

@@ -13,7 +13,7 @@ from core.clock import moment
 from core.engine.assignment import Replay
 from core.engine.context import RunContext, StepRun
 from core.engine.running.catch_up import CatchUp, kind_of
-from core.engine.running.feeds import Feed
+from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.offers import Offers
 from core.engine.running.places import LACKS
 from core.engine.running.reach import reach_of
@@ -67,7 +67,7 @@ class Repeater:
         if not isinstance(sink, TargetSink) or sink.holding in (Holding.AS_WRITTEN, Holding.LOST_ROWS):
             return
         route = sink.route
-        histories = {node.id: self._feeds[node.id].history for node in route.histories}
+        histories = histories_of(route, self._feeds)
         is_total = reach_of(route, histories, sink.is_final).has_totals
         if sink.holding is Holding.ELSEWHERE:
             sink.entries[LACKS] = {"change": sink.place.change, "windows": []}

@@ -8,7 +8,7 @@ import pyarrow as pa
 from core.clock import moment
 from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.running import repeats
-from core.engine.running.feeds import Feed
+from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.passes import Passes
 from core.engine.running.reach import Reach, reach_of
 from core.engine.running.reading import KeptRound, retry_rounds
@@ -73,7 +73,7 @@ class Retries:
     def _give(self, run: StepRun, rejects: Table, sinks: list[Sink]) -> None:
         step, plain = run.node.id, []
         for sink in sinks:
-            histories = {node.id: self._feeds[node.id].history for node in sink.route.histories}
+            histories = histories_of(sink.route, self._feeds)
             if sink.route.needed_whole or reach_of(sink.route, histories, sink.is_final) != Reach():
                 if histories:  # Its steps need the rows around these.
                     repeats.ask_again(sink, _window_of(rejects))

@@ -13,8 +13,6 @@ from core.engine.calibrator import Calibrator
 from core.engine.step import Target
 from core.engine.traits import Needs
 
-_LOCAL = (Needs.CHANGED_ROWS, Needs.CHANGED_ROWS_AT_ONCE)
-
 
 @dataclass(frozen=True)
 class Route:
@@ -71,7 +69,7 @@ class Route:
             if node.id in needed:
                 needed.update(node.wires)
             elif node.id in self.steps:
-                needed.update(each.step for each in node.inputs if each.needs not in _LOCAL)
+                needed.update(each.step for each in node.inputs if each.needs_old_rows)
         return needed & {feed.id for feed in self.feeds}
 
     @cached_property

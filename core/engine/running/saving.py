@@ -5,6 +5,7 @@ from textwrap import shorten
 
 from core.engine.context import RunContext, StepRun
 from core.engine.reports import StepReport
+from core.engine.running.feeds import ALREADY_KNOWN
 from core.engine.state import PIPELINE, Changes, Kind
 from core.engine.step import Target
 from core.errors import PipedeckError
@@ -42,7 +43,7 @@ class Saver:
             return None
         reports = [report for report in context.reports if report.id in steps]
         rows = max(map(self._rows_tried, reports))
-        rows += sum(report.notes.get("already_known", 0) for report in reports)
+        rows += sum(report.notes.get(ALREADY_KNOWN, 0) for report in reports)
         if rows < FEWEST_ROWS_TO_JUDGE or min(rejected, rows) <= rows * context.assignment.max_rejects:
             return None
         worst = max(reports, key=lambda report: report.rejected)

@@ -5,17 +5,15 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 
-from core.engine.assignment import Node
 from core.engine.context import Focus, RunContext, StepRun
 from core.engine.looking_around import LooksAround
 from core.engine.running.flow import Flow
+from core.engine.running.passes import Rows
 from core.engine.running.reach import Reach
 from core.engine.running.routes import Route, route_to
 from core.tables.table import Table
 
 Span = tuple[int, int]
-Rows = Callable[[Node], Iterable[Table]]
-"""Gives the tables of a feed for one pass."""
 
 
 @dataclass(frozen=True)

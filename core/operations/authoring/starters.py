@@ -40,9 +40,12 @@ def blank_pipeline(workspace: Workspace, step: Document) -> Document:
     return {"name": free_name(workspace, "pipeline"), "every": "never", "steps": [step]}
 
 
+def sqlite_target(name: str) -> Document:
+    return {"use": "write_sql", "url": "sqlite:///readings.db", "table": re.sub(r"\W", "_", name)}
+
+
 def into_sqlite(workspace: Workspace, name: str, source: Document) -> Document:
-    target = {"use": "write_sql", "url": "sqlite:///readings.db", "table": re.sub(r"\W", "_", name)}
-    return {"name": free_name(workspace, name), "every": "15m", "steps": [source, target]}
+    return {"name": free_name(workspace, name), "every": "15m", "steps": [source, sqlite_target(name)]}
 
 
 def as_settings(typed: object) -> Document:

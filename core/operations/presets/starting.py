@@ -11,6 +11,7 @@ from core.connections.failures import Obstacle
 from core.connections.model import Choice as Choice
 from core.connections.model import Url
 from core.errors import RequestError
+from core.operations.authoring.starters import sqlite_target
 from core.operations.connections import editing, reaching
 from core.operations.connections.listing import ConnectionSummary, list_connections
 from core.operations.pipelines import free_name
@@ -116,7 +117,7 @@ def influx_step(connection: str, source: Preset) -> Document:
 
 
 def sqlite_step(source: Preset) -> Document:
-    return {"use": "write_sql", "url": "sqlite:///readings.db", "table": re.sub(r"\W", "_", source.name)}
+    return sqlite_target(source.name)
 
 
 def vendor_pipeline(workspace: Workspace, source: Preset, steps: list[Document]) -> Document:

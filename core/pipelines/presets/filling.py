@@ -8,6 +8,7 @@ from urllib.parse import quote
 from core.connections.binding import Misfit, Written
 from core.connections.model import Connection, Url, joined
 from core.errors import suggest
+from core.lists import as_list
 from core.pipelines.presets.model import Devices, Preset
 from core.templates import PLACEHOLDER, as_text, values_in
 
@@ -87,11 +88,9 @@ def _with_devices(devices: Devices, step: Written, keeps_series: bool) -> Writte
     if chosen is None:
         chosen = devices.listing
     elif not isinstance(chosen, dict):
-        items = chosen if isinstance(chosen, list) else [chosen]
-        chosen = [item if isinstance(item, dict) else {name: item} for item in items]
+        chosen = [item if isinstance(item, dict) else {name: item} for item in as_list(chosen)]
     step = step | {"for_each": chosen}
-    own = step.get("series") or []
-    series = own if isinstance(own, list) else [own]
+    series = as_list(step.get("series") or [])
     if keeps_series or name in series or not step.get("time"):
         return step
     return step | {"series": [name, *series]}

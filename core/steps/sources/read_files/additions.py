@@ -144,7 +144,9 @@ def _resume(content: TextFile, position: FilePosition) -> Offset | None:
     before, after = around[:1], around[1:]
     header = Offset(position.header[0], position.header[1]) if position.header else None
     if not position.unended:
-        return Offset(position.offset + (before == b"\r" and after[:1] == b"\n"), position.lines, header)
+        is_within_line_end = before == b"\r" and after[:1] == b"\n"
+        offset = position.offset + 1 if is_within_line_end else position.offset
+        return Offset(offset, position.lines, header)
     if after[:1] in (b"", b"\r", b"\n"):
         return Offset(position.offset + (2 if after == b"\r\n" else len(after[:1])), position.lines, header)
     return None

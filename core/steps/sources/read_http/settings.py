@@ -80,7 +80,8 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, Presettable
         if self.for_each is not None and not self.item_names:
             raise ValueError("the request must use a value of for_each, such as {{ item }}")
         if not isinstance(self.for_each, DeviceListing):
-            for item in written_items(self.for_each) if self.for_each else [{}]:
+            items = written_items(self.for_each) if self.for_each else [{}]
+            for item in items:
                 if unknown := [name for name in self.item_names if name not in item]:
                     guess = suggest(unknown[0], [*item, *sorted(_OWN_NAMES)])
                     raise ValueError(
