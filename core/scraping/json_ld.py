@@ -10,13 +10,17 @@ Item = dict[str, Any]
 
 _DECODER = json.JSONDecoder(strict=False, parse_float=str, parse_int=str)
 """Numbers stay as they are written, and texts may hold line breaks, as they often do."""
+_LAST_COMMA = re.compile(r",\s*[}\]]")
+_TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[}\]])', re.S)
+"""A template that loops over offers often leaves a comma after the last."""
 _STANDS_FOR_ITEM = ("@value", "name", "url", "@id")
 
 
 class LinkedData:
     def __init__(self, scripts: Iterable[str]) -> None:
         self._documents: list[Any] = []
-        for script in scripts:
+        for written in scripts:
+            script = _TEXT_OR_LAST_COMMA.sub(r"\1", written) if _LAST_COMMA.search(written) else written
             with suppress(
                 ValueError, RecursionError
             ):  # A broken script about the shop must not hide the product.

@@ -17,6 +17,7 @@ from core.scraping.xpath import Twin
 _LINK_PROPERTIES = {"url", "image", "logo", "contentUrl", "thumbnailUrl"}
 _LINK_ATTRIBUTES = {"href", "src", "action", "poster", "data-src", "data-href"}
 _BREAKS = "br, p, div, li, dt, dd, td, th, h1, h2, h3, h4, h5, h6, option, section, blockquote"
+_HIDDEN = '[hidden], [style*="display:none" i], [style*="display: none" i]'
 _TWO_DIGITS = re.compile(r"\d\d")
 _PRICE = re.compile(r"[$€£¥₹₽₺]|\b(?:EUR|USD|GBP|CHF|PLN|CZK|[SND][EOK]K|kr|zł|Kč)\b")
 _PRICE_MARKUP = re.compile(r'(?:class|itemprop)="[^"]*(?:price|cents?\b|fraction|decimal)', re.I)
@@ -146,9 +147,15 @@ def _shown_text(node: LexborNode) -> str:
 
 
 def _as_shown(node: LexborNode) -> LexborNode:
-    """A copy as a browser shows it: without scripts, and with a space between lines and between cells."""
+    """A copy as a browser shows it: without scripts or hidden parts, and with a space between lines and cells.
+
+    An element that is itself hidden keeps its text, since a selector has asked for it.
+    """
     copy = node.clone()
     copy.strip_tags(["script", "template"])
+    for element in reversed(copy.css(_HIDDEN)):
+        if element.parent:
+            element.decompose()
     for element in copy.css(_BREAKS):
         if element.parent:
             element.insert_before(" ")

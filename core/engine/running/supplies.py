@@ -32,7 +32,13 @@ class Supplies:
             sink.run.supply = _SinkSupply(self, sink)
 
     def is_cut_off(self, sink: Sink) -> bool:
-        """A step that failed halfway has old and new results, and the sink must not publish the mixture."""
+        """A step that failed halfway has old and new results, and the sink must not publish the mixture.
+
+        Nor has a costly step given all of its rows if some of its input never came.
+        """
+        unkept = (node.id for node in sink.route.feeds if not node.has_history)
+        if sink.route.sink.whole and sink.route.sink.traits.is_costly and any(map(self._has_failed, unkept)):
+            return True
         feeds = (node.id for node in sink.route.feeds if isinstance(node.step, Stocked))
         return sink.waits_for_finish and any(map(self._has_failed, feeds))
 

@@ -18,6 +18,7 @@ from core.engine.context import StepRun
 from core.errors import PipedeckError
 from core.scraping.fetcher import Fetcher
 from core.scraping.pages import WebPage, place_of, text_of
+from core.scraping.paging import is_later_page
 from core.scraping.per_row import AHEAD, BadRow, is_the_rows_fault
 from core.scraping.selectors import parse_selector
 from core.steps.web.crawl.robots import Robots, as_get
@@ -50,6 +51,8 @@ class Crawler:
         self._links: set[str] = set()
         """As they were written. Most of a page's links are on every page, and need no second look."""
         self._starts: dict[str, Future[_Fetched]] = {}
+        self._list_pages: set[httpx.URL] = set()
+        """Those that go on with the list of the page that links to them."""
         self._fetched = self._failed = 0
         self.is_sample = run.assignment.row_limit is not None and step.max_pages > PAGES_IN_A_SAMPLE
         self.unvisited = 0
@@ -90,6 +93,11 @@ class Crawler:
                 # A site that turns a crawler away says 403, and the pages behind that one would go unread.
                 if not is_the_rows_fault(error) or (error.cause and not self._step.partial):
                     raise
+                if request.url in self._list_pages and not self._step.partial:
+                    raise PipedeckError(
+                        f"The list is incomplete: {error.message}",
+                        "The next run asks again. If its last page always links to nothing, set `partial: true`.",
+                    ) from error
                 self._failed += 1
                 yield Visit(shown(request.url), None, error.message)
         self.unvisited += len(found)
@@ -110,6 +118,8 @@ class Crawler:
             return Visit(answer.place, None, f"this is {kind}, not a page")
         body = text_of(answer)
         links = WebPage(body, str(answer.request.url)).links(self._follow) if self._follow else []
+        if self._follow and not links and self._fetched == 1:
+            self._run.log.warn(f"{self._step.follow} finds no link on the first page")
         # A list's next page goes before its items, or all threads would idle at the end of each page.
         own = _without_numbers(answer.request.url)
         for url in sorted(self._new_addresses(links), key=lambda url: _without_numbers(url) != own):
@@ -121,6 +131,8 @@ class Crawler:
                 self._run.log.count("kept out by robots.txt")
             else:
                 found.append(request)
+                if is_later_page(str(url), str(answer.request.url)):
+                    self._list_pages.add(request.url)
         return Visit(place_of(answer, self._run.secrets.scrubber), body)
 
     def _new_addresses(self, links: list[str]) -> Iterator[httpx.URL]:

@@ -16,7 +16,8 @@ class CrawlSettings(HttpSettings):
     )
     partial: bool = Field(
         False,
-        description="Succeed, with a warning, when `max_pages` cuts the crawl short or a page is forbidden.",
+        description="Succeed, with a warning, when `max_pages` cuts the crawl short, a page is forbidden, or a "
+        "list's next page is missing.",
     )
     rate: Rate = Field(1.0, description="The most requests in a second, or as in 20/m.")
     parallel: Annotated[int, Role.TRANSPORT] = Field(

@@ -1,4 +1,4 @@
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from textwrap import shorten
@@ -16,6 +16,7 @@ from core.engine.traits import KeyRule, Traits
 from core.errors import PipedeckError
 from core.scraping.barriers import SiteLook, needs_javascript
 from core.scraping.pages import WebPage
+from core.scraping.paging import gap_in, list_of
 from core.scraping.selectors import AnySelector, ElementSelector, parse_selector
 from core.steps.web.extract.items import (
     NEEDS_JAVASCRIPT,
@@ -44,6 +45,7 @@ class Extract(Follower, Probing):
     - In a `table`, spans are filled in, stacked headings joined, and the footer left out.
     - A page counts as a captcha or a block if nothing on it matches, and it either challenges the visitor or
       has none of the site's links and classes.
+    - A page with no match between the full pages of a list fails the run too.
     """
 
     column: str = Field("body", description="The column of HTML. It is not passed on.")
@@ -60,7 +62,9 @@ class Extract(Follower, Probing):
         "::html for other than text, and with ::all for a list of every match.",
     )
     optional: Names = Field([], description="Fields that may match on no page.")
-    partial: bool = Field(False, description="Go on past a page that looks like a captcha or a block.")
+    partial: bool = Field(
+        False, description="Go on past a captcha or a block, or a page with no match in the middle of a list."
+    )
     key: Names = Field([], description="The columns that identify a row of the result.")
 
     @model_validator(mode="after")
@@ -96,6 +100,8 @@ class _Extracting(Stage):
         self._unmatched = {name for name in step.fields if name not in step.optional}
         self._filled = Counter[str]()
         self._pages = self._rows = 0
+        self._lists: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        """How many items each page of each list has."""
         self._needs_javascript = False
 
     def receive(self, table: Table) -> Iterator[Table]:
@@ -129,6 +135,8 @@ class _Extracting(Stage):
             return [] if self._step.repeating else [{}]
         items = items_of(page, self._step.each, self._step.table)
         self._pages += 1
+        if page.url and self._step.repeating:
+            self._lists[list_of(page.url)][page.url] = len(items)
         self._run.log.count("pages")
         self._run.log.count("pages with no match", not items)
         return [
@@ -174,6 +182,11 @@ class _Extracting(Stage):
             raise PipedeckError(
                 f"The selector {step.fields[name]} of {name} matched on none of {pages:,} pages.",
                 f"{hint} If the field is often absent, list it in `optional`.",
+            )
+        if not step.partial and (gap := next(filter(None, map(gap_in, self._lists.values())), None)):
+            raise PipedeckError(
+                f"The selector {step.repeating} matched nothing on {gap}, between full pages of its list.",
+                f"{hint} If the page is in order, set `partial: true` here.",
             )
         if bare := log.notes["pages with no match"]:
             log.warn(f"{step.repeating} matched nothing on {bare:,} of {pages:,} pages")

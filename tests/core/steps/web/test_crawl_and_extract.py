@@ -181,3 +181,16 @@ def test_raised_digits_do_not_run_into_the_number(deck):
     pages = {"use": "rows", "rows": [{"body": f"<p>{html}</p>"} for html in texts]}
     found = deck.output(pages, {"use": "extract", "fields": {"text": "p"}})
     assert [row["text"] for row in found] == list(texts.values())
+
+
+def test_hidden_parts_are_left_out_unless_they_are_asked_for(deck):
+    html = '<p><s style="display: none">9 <b hidden>8</b></s>4 €<i hidden>007 <b>x</b></i>'
+    fields = {"price": "p", "code": "i"}
+    found = deck.output({"use": "rows", "rows": [{"body": html}]}, {"use": "extract", "fields": fields})
+    assert found == [{"price": "4 €", "code": "007 x"}]
+
+
+def test_json_ld_may_have_a_comma_after_its_last_value(deck):
+    html = '<script type="application/ld+json">{"@type": "Product", "name": "a \\",}", "sku": [1,],}</script>'
+    extract = {"use": "extract", "each": "jsonld:Product", "fields": {"name": "name", "sku": "sku"}}
+    assert deck.output({"use": "rows", "rows": [{"body": html}]}, extract) == [{"name": 'a ",}', "sku": "1"}]
