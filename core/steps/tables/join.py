@@ -1,3 +1,4 @@
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -25,6 +26,7 @@ from core.tables.table import ORIGIN, Shape, Table, match_column, type_name
 from core.words import counted
 
 _LEFT_ROW, _RIGHT_ROW, _RIGHT_ORIGIN = "__left_row", "__right_row", "__right_origin"
+_GROUPS = "rows in"
 _FAMILIES = (pa.types.is_string, is_number, is_moment)
 
 How = Annotated[
@@ -54,6 +56,11 @@ class Join(Gather):
         "left", description="Whose unmatched rows to keep: the left's, nobody's, the right's or both."
     )
     only_unmatched: bool = Field(False, description="Give only the rows that `how` keeps without a match.")
+    source_column: str | None = Field(
+        None,
+        description="A column that says which steps have each row, as in a+b. The log counts each such group. "
+        "A later join with the same column adds to it, as in a+b+c.",
+    )
     nearest: Duration | None = Field(
         None,
         description="Match each left row with the right row that is nearest in time, at most this far away.",
@@ -97,7 +104,7 @@ class Join(Gather):
             span=self.nearest or timedelta(),
             wait=timedelta() if self.how == "inner" else self.wait,
             is_independent=not self._keeps_right,
-            carries=unchanged(),
+            carries=unchanged(*filter(None, [self.source_column])),
         )
         right = replace(
             left,
@@ -114,12 +121,35 @@ class Join(Gather):
         return next((ours for ours, theirs in self._pairs.items() if match_column(column, [theirs])), None)
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
+        groups = Counter[str]()
+        for rows in self._joined(inputs, run):
+            if self.source_column:
+                counts = pc.value_counts(rows.column(self.source_column)).to_pylist()
+                groups.update({group["values"]: group["counts"] for group in counts})
+            yield rows
+        if groups:
+            run.log.notes[_GROUPS] = dict(groups.most_common())
+            run.log.info(", ".join(f"{count:,} in {steps}" for steps, count in groups.most_common()))
+
+    def _with_sources(self, rows: Table, left: Spool, has_left: pa.Array, has_right: pa.Array) -> Table:
+        if not self.source_column:
+            return rows
+        ours = pc.if_else(has_left, left.step, None)
+        if earlier := match_column(self.source_column, left.columns):
+            ours = pc.coalesce(rows.data[earlier].cast(pa.string()), ours)
+        theirs = pc.if_else(has_right, self.right, None)
+        both = pc.binary_join_element_wise(ours, theirs, "+")
+        return rows.with_column(self.source_column, pc.coalesce(both, ours, theirs))
+
+    def _joined(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         left, right = inputs
         if not (left.columns and right.columns):
             for own, other in ((left, right), (right, left)):
                 run.record_unmatched(own.tables(), _absence(own, other), own.rows)
             for spool, is_kept in ((left, self.how in ("left", "full")), (right, self._keeps_right)):
                 for rows in spool.tables() if is_kept else ():
+                    has_left, has_right = (pa.repeat(spool is side, len(rows)) for side in inputs)
+                    rows = self._with_sources(rows, left, has_left, has_right)
                     yield self._final(rows, pa.repeat(False, len(rows)), run)
             return
         pairs = self._key_columns(left, right)
@@ -144,12 +174,32 @@ class Join(Gather):
                 rows = _beside(
                     picker.take(matches.data[_LEFT_ROW]), matches.drop([_LEFT_ROW, _RIGHT_ROW]), shape
                 )
-                is_matched = pc.and_(matches.data[_LEFT_ROW].is_valid(), matches.data[_RIGHT_ROW].is_valid())
+                has_left, has_right = matches.data[_LEFT_ROW].is_valid(), matches.data[_RIGHT_ROW].is_valid()
+                rows = self._with_sources(rows, left, has_left, has_right)
+                is_matched = pc.and_(has_left, has_right)
                 if self.nearest is not None or left.shape.time in pairs:
                     rows, is_matched = _without_erased_matches(rows, is_matched, run)
                 yield self._final(rows, is_matched, run)
-        for side in sides:
-            side.report(run)
+        self._report(*sides, run)
+
+    def _report(self, left: "_Side", right: "_Side", run: StepRun) -> None:
+        for side in (left, right):
+            run.log.notes[f"{side.name} matched"] = side.matched
+            run.log.notes[f"{side.name} unmatched"] = side.unmatched
+            run.log.notes[f"{side.name} repeated keys"] = side.repeated
+        matched = f"{left.matched:,} matched"
+        if left.matched != right.matched:
+            matched = f"{left.matched:,} of {left.step} matched {right.matched:,} of {right.step}"
+        run.log.info(
+            f"{matched}, {left.unmatched:,} only in {left.step}, {right.unmatched:,} only in {right.step}"
+        )
+        # Many left rows for one right row are what a left or inner join is for.
+        for side in (left, right) if self._keeps_right else (right,):
+            if side.repeated:
+                run.log.warn(
+                    f"{side.step} has {counted(side.repeated, 'repeated key')}, such as {side.example}, so their "
+                    "matches are given more than once; `dedupe` it to avoid that"
+                )
 
     def _final(self, rows: Table, is_matched: pa.ChunkedArray, run: StepRun) -> Table:
         """For a target that cannot take corrections, a row that may yet find its match waits."""
@@ -269,27 +319,17 @@ def _beside(left: Table, matches: Table, shape: Shape) -> Table:
 @dataclass(frozen=True)
 class _Side:
     name: str
+    step: str
     rows: int
     matched: int
     repeated: int
     """How many keys more than one row has."""
+    example: str | None = None
+    """One of those keys."""
 
     @property
     def unmatched(self) -> int:
         return self.rows - self.matched
-
-    def report(self, run: StepRun) -> None:
-        run.log.notes[f"{self.name} matched"] = self.matched
-        run.log.notes[f"{self.name} unmatched"] = self.unmatched
-        run.log.notes[f"{self.name} repeated keys"] = self.repeated
-        run.log.info(
-            f"{self.name}: {counted(self.matched, 'row')} matched and {self.unmatched:,} did not; "
-            f"{counted(self.repeated, 'repeated key')}"
-        )
-        if self.repeated and self.name == "right":
-            run.log.info(
-                "a left row is given once for each right row with its key; `dedupe` the right side to avoid that"
-            )
 
 
 def _count(db: Queries, left: Spool, right: Spool, pairs: dict[str, str]) -> tuple[_Side, _Side]:
@@ -297,16 +337,22 @@ def _count(db: Queries, left: Spool, right: Spool, pairs: dict[str, str]) -> tup
     ours = ", ".join(f"{present(left, name, 'l')} AS k{at}" for at, name in enumerate(pairs))
     theirs = ", ".join(present(right, name, "r") for name in pairs.values())
     keys = [f"k{at}" for at in range(len(pairs))]
+    spelled = f"concat_ws(', ', {', '.join(keys)})"
     [found] = db.fetch(f"""
         SELECT sum(if(r > 0, l, 0)) AS l_matched, count_if(l > 1) AS l_repeated,
-               sum(if(l > 0, r, 0)) AS r_matched, count_if(r > 1) AS r_repeated
-        FROM (SELECT count(is_left) AS l, count(*) - l AS r
+               sum(if(l > 0, r, 0)) AS r_matched, count_if(r > 1) AS r_repeated,
+               min(if(l > 1, {spelled}, NULL)) AS l_example, min(if(r > 1, {spelled}, NULL)) AS r_example
+        FROM (SELECT {", ".join(keys)}, count(is_left) AS l, count(*) - l AS r
               FROM (SELECT {ours}, true AS is_left FROM l UNION ALL SELECT {theirs}, NULL FROM r)
               WHERE {" AND ".join(f"{key} IS NOT NULL" for key in keys)} GROUP BY {", ".join(keys)})""")
-    return (
-        _Side("left", left.rows, int(found["l_matched"] or 0), int(found["l_repeated"] or 0)),
-        _Side("right", right.rows, int(found["r_matched"] or 0), int(found["r_repeated"] or 0)),
-    )
+
+    def side(name: str, own: Spool) -> _Side:
+        matched, repeated, example = (
+            found[f"{name[0]}_{each}"] for each in ("matched", "repeated", "example")
+        )
+        return _Side(name, own.step, own.rows, int(matched or 0), int(repeated or 0), example)
+
+    return side("left", left), side("right", right)
 
 
 def _require_one_series(right: Spool, key: list[str]) -> None:
@@ -342,4 +388,6 @@ def _nearest(left: Spool, right: Spool, pairs: dict[str, str], within: timedelta
 
 def _count_nearest(db: Queries, left: Spool, right: Spool) -> tuple[_Side, _Side]:
     [found] = db.fetch("SELECT count(*) AS l, count(DISTINCT r_row) AS r FROM nearest")
-    return _Side("left", left.rows, found["l"], 0), _Side("right", right.rows, found["r"], 0)
+    return _Side("left", left.step, left.rows, found["l"], 0), _Side(
+        "right", right.step, right.rows, found["r"], 0
+    )

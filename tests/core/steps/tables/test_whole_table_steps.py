@@ -282,3 +282,16 @@ def test_join_names_a_date_that_meets_a_number(deck):
     days = rows({"k": "2026-01-01"}, id="days", types={"k": "date"})
     run = deck.run(days, rows({"k": 7}), {"use": "join", "right": "days", "key": "k"}, status="failed")
     assert "integer in rows but date in days" in run.error
+
+
+def test_joins_say_which_steps_have_each_row_and_count_the_groups(deck):
+    keys = {"a": [1, 2, 2, 3], "b": [1, 2, 4], "c": [1, 4, 5]}
+    shops = [rows(*({"k": key} for key in own), id=shop) for shop, own in keys.items()]
+    join = {"use": "join", "key": "k", "how": "full", "source_column": "shops"}
+    run = deck.run(*shops, join | {"left": "a", "right": "b", "id": "ab"}, join | {"right": "c"})
+
+    assert [row["shops"] for row in deck.rows(run)] == ["a+b+c", "a+b", "a+b", "a", "b+c", "c"]
+    log = deck.log(run)
+    assert "3 of a matched 2 of b, 1 only in a, 1 only in b" in log
+    assert "2 in a+b, 1 in a+b+c, 1 in a, 1 in b+c, 1 in c" in log
+    assert any(line.startswith("a has 1 repeated key, such as 2,") for line in log)
