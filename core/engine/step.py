@@ -195,6 +195,14 @@ class Target(Follower):
         """For a dry run: a writer that finds what would go wrong, and changes nothing."""
         return None
 
+    @property
+    def takes_partial(self) -> bool:
+        """Whether it goes on taking rows after a step above it has failed, for `publish_partial`."""
+        return False
+
+    def publish_partial(self, run: StepRun, failures: Mapping[str, str]) -> None:
+        """Put the rows that came beside the target, marked with each step's failure."""
+
 
 class _Expanding(Stage):
     def __init__(self, step: Expansion, run: StepRun) -> None:

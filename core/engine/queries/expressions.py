@@ -95,10 +95,9 @@ def evaluate(
 ) -> list[Evaluation]:
     """A condition's values say whether each row meets it. NULL has not met it."""
     if tells_time(*expressions):
-        table, expressions = (
-            table.with_column(_NOW, run.read_times(table)),
-            list(map(_with_read_time, expressions)),
-        )
+        # A spreadsheet holds no finer time.
+        table = table.with_column(_NOW, pc.floor_temporal(run.read_times(table), unit="millisecond"))
+        expressions = list(map(_with_read_time, expressions))
     written, zone = expressions, run.workspace.timezone.key
     expressions = [
         with_local_dates(f"SELECT {each}", [table.data.schema], zone).removeprefix("SELECT ")
@@ -228,7 +227,7 @@ def _unbound(error: Exception, table: Table, expression: str) -> PipedeckError:
             return PipedeckError(f"There is no column {name}.", f"{suggest(name, table.columns)} {quoting}")
     return PipedeckError(
         f"Cannot work out {expression}: {sql.reason_of(error)}",
-        "Check the types of the columns that it uses.",
+        "Check the types of the columns that it uses. To calculate with a text, write parse_number(column).",
     )
 
 

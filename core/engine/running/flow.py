@@ -123,7 +123,8 @@ class Flow:
         self._cleanup.close()
 
     def _is_wanted(self, station: _Station) -> bool:
-        return not all(outlet.is_halted for outlet in station.outlets)
+        has_failed = station.node.id in self._context.failures
+        return not (has_failed or all(outlet.is_halted for outlet in station.outlets))
 
     def _stage(self, station: _Station) -> Stage:
         step = station.node.step

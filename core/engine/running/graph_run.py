@@ -29,6 +29,7 @@ from core.engine.running.target_sink import TargetSink
 from core.engine.running.watching import Watching
 from core.engine.state import PIPELINE, Changes, Kind, StepState
 from core.engine.step import Source, Step, Target
+from core.errors import explain
 from core.history.parts import rows_kept
 from core.history.removed_rows import RemovedRows
 from core.history.shelf import SMALL_FILES
@@ -300,7 +301,7 @@ class GraphRun:
 
     def _finish(self, sinks: list[Sink]) -> None:
         for sink in sinks:
-            if self._supplies.is_cut_off(sink):
+            if sink.is_incomplete or self._supplies.is_cut_off(sink):
                 self._context.blocked.add(sink.id)
             self._ready.add(sink.id)
             partners = self._partners(sink)
@@ -315,6 +316,8 @@ class GraphRun:
 
     def _finish_together(self, sinks: list[Sink]) -> None:
         context = self._context
+        if any(sink.is_halted for sink in sinks):
+            self._publish_partial(sinks)
         for sink in sinks:
             if any(partner.is_halted for partner in sinks):
                 context.blocked.add(sink.id)
@@ -328,6 +331,18 @@ class GraphRun:
                 context.clean_up(sink.id, sink.abort)
             lag = places.note_lag(sink, self._feeds, context, self._saver.numbers.last_change)
             self._saver.save((), lag, sink.run.problems.take_changes())
+
+    def _publish_partial(self, sinks: list[Sink]) -> None:
+        """One target does that for all that share its file."""
+        context = self._context
+        sink = next((sink for sink in sinks if sink.takes_partial), None)
+        if sink and isinstance(target := sink.route.sink.step, Target):
+            failures = {
+                step: context.scrubber(explain(error).message) for step, error in context.failures.items()
+            }
+            with context.sparing_others(sink.id):
+                context.host.confirm_lease()
+                target.publish_partial(sink.run, failures)
 
     def _watch(self) -> None:
         sinks = [sink for sink in self._sinks.values() if isinstance(sink, ReadingsSink)]

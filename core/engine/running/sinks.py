@@ -13,6 +13,7 @@ from core.engine.running.rounds import ROUND_ROWS, ROUND_SECONDS
 from core.engine.running.routes import Route
 from core.engine.running.saving import Saver
 from core.engine.state import Kind
+from core.engine.step import Target
 from core.history.parts import PLACE, Place
 from core.tables.census import Census
 from core.tables.matching import digests, surplus
@@ -34,6 +35,7 @@ class Sink:
         self._runs, self._context, self._saver = runs, context, saver
         part_of = route.sink.traits.part_of
         self.shared_file = self.run.path(part_of).resolve() if part_of else None
+        self.takes_partial = isinstance(route.sink.step, Target) and route.sink.step.takes_partial
         self.entries = self.run.state[Kind.PLACE]
         self.place = Place.load(self.entries[PLACE]) if PLACE in self.entries else Place()
         self.saved_place = self.place
@@ -54,7 +56,17 @@ class Sink:
     def is_halted(self) -> bool:
         return self.has_failure_on(self.route)
 
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether a failure keeps rows from it. Only one that takes partial results then goes on."""
+        return self._lacks_rows(self.route)
+
     def has_failure_on(self, route: Route) -> bool:
+        if self.takes_partial:
+            return self.id in self._context.failures or self.id in self._context.blocked
+        return self._lacks_rows(route)
+
+    def _lacks_rows(self, route: Route) -> bool:
         """A source that fails stops only the steps that need all of its rows, and have no history of them."""
         stopped = self._context.failures.keys() | self._context.blocked
         needed = (feed.id for feed in route.feeds if not feed.has_history and feed.id in route.needed_whole)
@@ -80,7 +92,7 @@ class Sink:
         with self._context.sparing_others(self.id):
             if not self.is_halted:
                 self._write_queued()
-            if not (self.is_halted or self.is_suspended):
+            if not (self.is_incomplete or self.is_suspended):
                 self._deliver(self.gate.open())
 
     def expect(self, table: Table) -> None:
@@ -115,7 +127,7 @@ class Sink:
 
     def confirm(self, place: Place) -> None:
         """Everything up to this place has been given to it."""
-        if self.is_halted or self.is_suspended or self.gate.is_shut:
+        if self.is_incomplete or self.is_suspended or self.gate.is_shut:
             return
         self.place = place
         if not self.waits_for_finish:

@@ -1,5 +1,6 @@
 import posixpath
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
@@ -85,6 +86,11 @@ class WriteFiles(FileLogins, TableTarget, Connected, Exporting):
         coerce_numbers_to_str=True,
         description="The sheet to fill. The steps that share a workbook publish together, or not at all.",
     )
+    partial: bool = Field(
+        False,
+        description="For a sheet that is replaced: when a step fails, put the rows that did come in "
+        "NAME.partial.xlsx, behind a sheet that says what failed. The next whole workbook deletes it.",
+    )
     exact: bool = Field(
         False,
         description="In CSV, leave text that starts with = + - or @ as it is. Otherwise it gets an "
@@ -111,6 +117,14 @@ class WriteFiles(FileLogins, TableTarget, Connected, Exporting):
     def _has_sheets(self) -> Self:
         if self.sheet and (self._names_folder or (self.format or BY_SUFFIX.get(self._suffix)) != "xlsx"):
             raise ValueError("only a workbook has sheets: end `path` in .xlsx, or leave `sheet` out")
+        return self
+
+    @model_validator(mode="after")
+    def _may_be_partial(self) -> Self:
+        if self.partial and not (self.sheet and self.mode == "replace"):
+            raise ValueError("`partial` needs a `sheet` and `mode: replace`")
+        if self.partial and ("://" in self.path or self._dates):
+            raise ValueError("`partial` needs a local path with no date in it")
         return self
 
     @model_validator(mode="after")
@@ -166,6 +180,14 @@ class WriteFiles(FileLogins, TableTarget, Connected, Exporting):
         if "://" in self.path:
             return ServerRehearsal(self, partial(self._reach_server, run))
         return FileRehearsal(self, run.path(_dated(self.path, run).of_the_run()).resolve())
+
+    @property
+    def takes_partial(self) -> bool:
+        return self.partial
+
+    def publish_partial(self, run: StepRun, failures: Mapping[str, str]) -> None:
+        if workbook := run.shared.get(run.path(self.path).resolve()):
+            workbook.publish_partial(run, failures)
 
     def _reach_server(self, run: StepRun) -> tuple[Remote, str]:
         server, start, below = self.locate(self.path, caller_for(run))

@@ -1,6 +1,9 @@
+from datetime import datetime, timedelta
+
 import openpyxl
 import pytest
 
+from console.demo.loopback import Reply
 from core.errors import RequestError
 
 
@@ -12,8 +15,8 @@ def sheet(name, **settings):
     return {"use": "write_files", "path": "book.xlsx", "sheet": name, "mode": "replace", **settings}
 
 
-def sheets(deck):
-    book = openpyxl.load_workbook(deck.folder / "book.xlsx")
+def sheets(deck, name="book.xlsx"):
+    book = openpyxl.load_workbook(deck.folder / name)
     return [(each.title, [row[0] for row in each.values][1:]) for each in book]
 
 
@@ -93,3 +96,47 @@ def test_a_persons_sheet_is_never_lost(deck):
 def test_unfit_sheets_are_refused(deck, steps, message):
     with pytest.raises(RequestError, match=message):
         deck.apply(source("a", 1), *steps)
+
+
+def test_the_time_of_collection_is_a_time_in_a_sheet(deck, clock):
+    clock.advance(timedelta(microseconds=1234))
+    deck.run(source("a", 1), {"use": "compute", "columns": {"v": "now()"}}, sheet("A"))
+
+    [(_, [collected])] = sheets(deck)
+    assert isinstance(collected, datetime)
+
+
+@pytest.mark.parametrize("fault", ["gone", "redesigned"])
+def test_a_partial_workbook_is_marked_and_stands_beside_the_whole_one(deck, serve, fault):
+    replies = {"/a": Reply(b"<p>1", headers={"Content-Type": "text/html"})}
+    whole = replies["/a"]
+    shop = serve(lambda call: replies.get(call.path, Reply(b"none", 404)))
+    partial = deck.folder / "book.partial.xlsx"
+
+    def steps(value):
+        return [
+            {"use": "crawl", "url": shop.url + "/a"},
+            {"use": "extract", "each": "p", "fields": {"v": ""}},
+            {"use": "select", "id": "a", "keep": ["v"]},
+            source("b", value),
+            {"use": "union", "inputs": ["a", "b"]},
+            sheet("All", partial=True),
+            {"use": "write_files", "path": "log.csv", "key": "v"},
+        ]
+
+    deck.run(*steps("x"))
+    replies["/a"] = Reply(b"none", 404) if fault == "gone" else Reply(b"<div>1</div>", headers=whole.headers)
+    for value in ("y", "z"):
+        run = deck.run(*steps(value), status="failed")
+        mark, rest = sheets(deck, partial.name)
+        assert (mark[0], mark[1][1:], rest) == ("INCOMPLETE", [run.error], ("All", [value]))
+        assert sheets(deck) == [("All", ["1", "x"])]
+
+    replies["/a"] = whole
+    deck.run(*steps("z"))
+    assert (sheets(deck), partial.exists()) == ([("All", ["1", "z"])], False)
+
+
+def test_only_a_replaced_sheet_can_be_partial(deck):
+    with pytest.raises(RequestError, match="mode: replace"):
+        deck.apply(source("a", 1), sheet("A", mode="append", partial=True))
