@@ -35,6 +35,7 @@ CREATE MACRO parse_number(text, mark := NULL) AS CASE
                       mark::VARCHAR) END;
 
 CREATE MACRO parse_currency(text) AS nullif(
-    replace(replace(regexp_extract(text, '\p{Sc}|\b[A-Z]{3}\b'), '€', 'EUR'), '£', 'GBP'), '');
+    replace(replace(replace(replace(regexp_extract(text, '\p{Sc}|\b[A-Z]{3}\b|Kč|zł'),
+        '€', 'EUR'), '£', 'GBP'), 'Kč', 'CZK'), 'zł', 'PLN'), '');
 
 CREATE MACRO squish(text) AS trim(regexp_replace(text, '[\s\x{a0}]+', ' ', 'g'));

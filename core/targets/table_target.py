@@ -11,6 +11,7 @@ from core.tables.counts import Counts
 from core.tables.keys import Key, Mode
 from core.tables.table import Table
 from core.targets.keys import key_columns
+from core.words import counted
 
 
 class TableTarget(Target):
@@ -59,7 +60,9 @@ def note_repeats(run: StepRun, superseded: int, key: Key) -> None:
     """Under a `key` that the step names, the later row wins, as in a table of latest values."""
     if superseded:
         run.log.count("repeated_keys", superseded)
-        run.log.info(f"{superseded:,} rows gave way to a later row with the same {', '.join(key.columns)}")
+        run.log.info(
+            f"{counted(superseded, 'row')} gave way to a later row with the same {', '.join(key.columns)}"
+        )
 
 
 def empty_replacement(target: str) -> PipedeckError:

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import pyarrow as pa
@@ -11,10 +12,12 @@ from core.engine.step import Stage
 from core.errors import PipedeckError, Withdrawn
 from core.scraping.per_row import BadRow
 from core.scraping.provider import Asking, ProviderStep
+from core.tables.spool import Spool
 from core.tables.table import Table, match_column
 from core.templates import PLACEHOLDER, secrets_in
 from core.workspace import Workspace
 
+_TALLIES = ("from the cache", "looked up", "not found")
 _COLUMNS = {
     "latitude": pa.float64(),
     "longitude": pa.float64(),
@@ -84,6 +87,12 @@ class _Geocoding(Asking):
             values = pa.array([found[index] for found in results], kind)
             table = table.with_new_column(self.step.prefix + name, values, "prefix")
         return table
+
+    def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
+        notes = self.run.log.notes
+        if told := [f"{notes[note]:,} {note}" for note in _TALLIES if note in notes]:
+            self.run.log.info(f"addresses: {', '.join(told)}")
+        return super().finish(held)
 
 
 def nominatim_rate(base: str, trigger: Trigger) -> float:
