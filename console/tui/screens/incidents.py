@@ -162,10 +162,10 @@ class IncidentsScreen(View[list[Incident]]):
             key_hint("c", "opens the connection") if incident.connection else "",
             key_hint("r", f"runs {counted(len(failing), 'pipeline')} again") if failing else "",
         ]
-        if incident.is_alarm and not incident.error:
-            keys = [key_hint("3", "has the chart, and there A lists the alarms")]
         muting = f"by {incident.muted_by}, until {exact(incident.muted_until, self.zone)}"
         advice = stacked("" if incident.secret else incident.hint or "", joined(keys))
+        if incident.is_alarm and not incident.error:
+            advice = key_hint("3", "has the chart, and there A lists the alarms")
         self._detail.show(
             incident.summary,
             trouble(incident.error, advice) if incident.error else advice,
