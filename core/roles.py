@@ -20,6 +20,13 @@ class Role(Enum):
     TRANSPORT = auto()
     """Has no bearing on the rows, as it says how a server is reached or how long rows are kept."""
 
+    COLUMNS = auto()
+    """Names one or more of the columns that reach the step, so a form offers those."""
+    PARSED_COLUMNS = auto()
+    """Names columns of what the step parses. For a source, those are the columns that reach it."""
+    EXPRESSIONS = auto()
+    """SQL on the columns that reach the step: one expression, or several by name."""
+
     CREDENTIAL = auto()
     """Always moved to the vault."""
     USER = auto()

@@ -1,12 +1,13 @@
 """The base of every step's model."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from core.durations import Duration
 from core.engine.expect import Expect
 from core.engine.traits import Input, Traits
+from core.roles import Role
 from core.workspace import Workspace
 
 
@@ -16,6 +17,7 @@ def _listed(value: object) -> object:
 
 Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 """One name, or a list of them."""
+Columns = Annotated[Names, Role.COLUMNS]
 
 
 class Settings(BaseModel):
@@ -24,6 +26,9 @@ class Settings(BaseModel):
 
 class StepSettings(Settings):
     """What can be known of a step without running it."""
+
+    keeps_columns: ClassVar[bool] = False
+    """Whether it gives just the columns that it gets, whatever its settings."""
 
     use: str = Field(description="The kind of step.")
     id: str = Field("", description="The step's name in this pipeline. State belongs to it.")

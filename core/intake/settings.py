@@ -6,10 +6,12 @@ from typing import Annotated, ClassVar
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from core.durations import Duration
-from core.engine.step import Names, Settings
+from core.engine.settings import Names
+from core.engine.step import Settings
 from core.formats.values.columns import Type
 from core.formats.values.time_patterns import checked_format
 from core.formats.values.zone_names import zone_named
+from core.roles import Role
 
 _TYPE_NAMES = {
     Type.INTEGER: ("int", "bigint"),
@@ -73,7 +75,9 @@ class TypeSettings(Settings):
     asks_in_timezone: ClassVar[bool] = False
     """Whether `timezone` also serves to write the times of requests."""
 
-    time: Names = Field([], description="The column with each row's time, or several that together spell it.")
+    time: Annotated[Names, Role.PARSED_COLUMNS] = Field(
+        [], description="The column with each row's time, or several that together spell it."
+    )
     time_format: Annotated[str, AfterValidator(checked_format)] | None = Field(
         None,
         description="How times are written, if in doubt: dmy, mdy, unix, a strptime pattern or seconds since DATE.",
@@ -81,7 +85,9 @@ class TypeSettings(Settings):
     timezone: Annotated[str, AfterValidator(zone_named)] | None = Field(
         None, description="The zone or offset of times that state none; by default the workspace's."
     )
-    series: Names = Field([], description="The columns that tell one sensor's rows from another's.")
+    series: Annotated[Names, Role.PARSED_COLUMNS] = Field(
+        [], description="The columns that tell one sensor's rows from another's."
+    )
     max_future: Duration = Field(
         timedelta(days=1), description="Rows dated further ahead than this are rejects."
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +20,7 @@ from core.formats.settings import ReaderSettings
 from core.intake.conversion import Converted, Converter
 from core.intake.probing import probe_records
 from core.intake.settings import TypeSettings
+from core.roles import Role
 from core.tables.table import Shape, Table, match_column
 from core.templates import as_text
 
@@ -52,7 +53,9 @@ class Unnest(TypeSettings, Follower):
 
 
 class Parse(Unnest, Probing):
-    column: str = Field("body", description="The column of text. It is not passed on.")
+    column: Annotated[str, Role.COLUMNS] = Field(
+        "body", description="The column of text. It is not passed on."
+    )
 
     @classmethod
     def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe | None:

@@ -90,7 +90,8 @@ class Day:
 
     def add(self, tallies: Tallies, late: bool = False) -> int:
         """Give the number of readings that had not been seen before."""
-        slots, mark, unseen = self._slots, _RECOVERED * late, 0
+        slots, unseen = self._slots, 0
+        mark = _RECOVERED if late else 0
         places = {
             at: slots.setdefault(tallies.names[at], len(slots)) * _HOUR.size for at in set(tallies.series)
         }

@@ -12,12 +12,13 @@ from core.engine.context import StepRun
 from core.engine.queries.expressions import GroupExpression, enclosed, parse, tells_time
 from core.engine.queries.gathering import database, listed
 from core.engine.records.links import Link
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.step import GatherOne
 from core.engine.traits import Input, KeyRule, Needs, Traits, unchanged
 from core.errors import PipedeckError
 from core.history.parts import MISSING_ROWS
 from core.history.scope import Spans
+from core.roles import Role
 from core.tables.periods import checked_period, periods_of
 from core.tables.spelling import INSTANT
 from core.tables.spool import Spool
@@ -34,8 +35,8 @@ class Aggregate(GatherOne):
     With `every`, there is a row for each group and period, whose time is the start of the period.
     """
 
-    by: Names = Field([], description="The columns to group by; none makes one group of all rows.")
-    columns: dict[str, GroupExpression] = Field(
+    by: Columns = Field([], description="The columns to group by; none makes one group of all rows.")
+    columns: Annotated[dict[str, GroupExpression], Role.EXPRESSIONS] = Field(
         min_length=1, description="SQL aggregates, such as avg(price), by column name."
     )
     every: Annotated[Duration, AfterValidator(checked_period)] | None = Field(

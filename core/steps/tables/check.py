@@ -1,4 +1,5 @@
 from functools import reduce
+from typing import Annotated, ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,13 +9,18 @@ from core.engine.context import StepRun
 from core.engine.queries.expressions import Expression, evaluate, tells_time
 from core.engine.step import Transform
 from core.engine.traits import Input, Traits, unchanged
+from core.roles import Role
 from core.tables.table import Table
 
 
 class Check(Transform):
     """Pass on the rows that meet every rule, and keep the others as rejects. A missing value meets none."""
 
-    rules: dict[str, Expression] = Field(min_length=1, description="SQL conditions, by name.")
+    keeps_columns: ClassVar[bool] = True
+
+    rules: Annotated[dict[str, Expression], Role.EXPRESSIONS] = Field(
+        min_length=1, description="SQL conditions, by name."
+    )
 
     @property
     def traits(self) -> Traits:

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import reduce
+from typing import Annotated
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,10 +10,11 @@ from pydantic import Field
 from core.engine.context import StepRun
 from core.engine.queries.gathering import ROW, database, listed
 from core.engine.records.links import Link, Relation
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.step import GatherOne
 from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.errors import PipedeckError
+from core.roles import Role
 from core.tables.spool import Spool
 from core.tables.table import Shape, Table
 
@@ -26,10 +28,12 @@ class Collect(GatherOne):
     One list may take a sixteenth of the pipeline's `memory`, or else of 1 GB. `by` becomes the key.
     """
 
-    by: Names = Field([], description="The columns to group by; none makes one group of all rows.")
+    by: Columns = Field([], description="The columns to group by; none makes one group of all rows.")
     into: str = Field("rows", description="The new column of lists.")
     size: int | None = Field(None, ge=1, description="The most rows in one list.")
-    column: str | None = Field(None, description="Collect this column's values, in place of whole rows.")
+    column: Annotated[str | None, Role.COLUMNS] = Field(
+        None, description="Collect this column's values, in place of whole rows."
+    )
 
     @property
     def traits(self) -> Traits:

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from typing import Annotated
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +9,7 @@ from core.engine.context import StepRun
 from core.engine.queries.expressions import Evaluation, Expression, evaluate, parse, tells_time
 from core.engine.step import Transform
 from core.engine.traits import Input, Traits, unchanged
+from core.roles import Role
 from core.tables.table import Table, fold
 
 
@@ -31,7 +33,9 @@ class Compute(Transform):
       uses them, as for the last 24 hours, has its source read whole on each run.
     """
 
-    columns: dict[str, Expression] = Field(min_length=1, description="SQL expressions, by column name.")
+    columns: Annotated[dict[str, Expression], Role.EXPRESSIONS] = Field(
+        min_length=1, description="SQL expressions, by column name."
+    )
 
     @property
     def traits(self) -> Traits:

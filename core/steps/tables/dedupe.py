@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.queries.gathering import ROW, database, listed, present
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.step import GatherOne
 from core.engine.traits import Input, KeyRule, Needs, Traits, unchanged
 from core.tables.spool import RowPicker, Spool
@@ -17,7 +17,11 @@ from core.tables.table import Shape, Table
 class Dedupe(GatherOne):
     """Keep one row for each key. Rows whose key is missing or empty are all kept, since they may differ."""
 
-    key: Names = Field([], description="The columns that identify a row; by default the table's key, or all.")
+    keeps_columns: ClassVar[bool] = True
+
+    key: Columns = Field(
+        [], description="The columns that identify a row; by default the table's key, or all."
+    )
     keep: Literal["last", "first"] = Field(
         "last",
         description="Which row of each key to keep. Of readings that no step has sorted, the last is the newest.",

@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
@@ -6,6 +8,7 @@ from core.engine.context import StepRun
 from core.errors import PipedeckError
 from core.formats.raw import Hints, unique_names
 from core.intake.unnesting import Unnest, Unnested
+from core.roles import Role
 from core.tables.table import Table, type_name
 
 
@@ -15,7 +18,7 @@ class Explode(Unnest):
     The member's number, as `COLUMN_index`, joins the key. With `time`, that does instead.
     """
 
-    column: str = Field(description="The column of lists.")
+    column: Annotated[str, Role.COLUMNS] = Field(description="The column of lists.")
 
     @property
     def hints(self) -> Hints:

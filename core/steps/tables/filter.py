@@ -1,9 +1,12 @@
+from typing import Annotated, ClassVar
+
 from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.queries.expressions import Expression, condition, tells_time
 from core.engine.step import Transform
 from core.engine.traits import Input, Traits, unchanged
+from core.roles import Role
 from core.tables.table import Table
 
 
@@ -13,7 +16,11 @@ class Filter(Transform):
     A missing value meets no condition, and a division by zero gives one.
     """
 
-    where: Expression = Field(description="A SQL condition, such as status = 'ok'.")
+    keeps_columns: ClassVar[bool] = True
+
+    where: Annotated[Expression, Role.EXPRESSIONS] = Field(
+        description="A SQL condition, such as status = 'ok'."
+    )
 
     @property
     def traits(self) -> Traits:

@@ -1,15 +1,16 @@
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.queries.gathering import Queries, database, listed
 from core.engine.records.links import Link
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.step import GatherOne
 from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.errors import PipedeckError
+from core.roles import Role
 from core.tables.spool import Spool
 from core.tables.sql import quote
 from core.tables.table import Table, fold
@@ -24,9 +25,11 @@ class Pivot(GatherOne):
     It makes up to 2,000 columns. `by` becomes the key.
     """
 
-    by: Names = Field(min_length=1, description="The columns that identify a row of the result.")
-    names: str = Field("name", description="The column whose values name the new columns.")
-    values: str = Field("value", description="The column that fills them.")
+    by: Columns = Field(min_length=1, description="The columns that identify a row of the result.")
+    names: Annotated[str, Role.COLUMNS] = Field(
+        "name", description="The column whose values name the new columns."
+    )
+    values: Annotated[str, Role.COLUMNS] = Field("value", description="The column that fills them.")
     aggregate: Literal["first", "last", "min", "max", "sum", "avg", "count"] | None = Field(
         None, description="What to do with several values for one cell; by default that fails the run."
     )

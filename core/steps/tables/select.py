@@ -1,22 +1,23 @@
 from collections import Counter
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from core.engine.context import StepRun
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.step import Transform
 from core.engine.traits import Input
 from core.errors import PipedeckError
+from core.roles import Role
 from core.tables.table import Table, fold, match_column
 
 
 class Select(Transform):
     """Keep, drop, order and rename columns. The key follows a rename, and is lost with any of its columns."""
 
-    keep: Names = Field([], description="The columns to keep, in order; by default all.")
-    drop: Names = Field([], description="The columns to leave out.")
-    rename: dict[str, str] = Field({}, description="New names, by old name.")
+    keep: Columns = Field([], description="The columns to keep, in order; by default all.")
+    drop: Columns = Field([], description="The columns to leave out.")
+    rename: Annotated[dict[str, str], Role.COLUMNS] = Field({}, description="New names, by old name.")
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:

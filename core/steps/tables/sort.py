@@ -1,12 +1,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.queries.gathering import ROW, database
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.step import GatherOne
 from core.engine.traits import Input, Needs, unchanged
 from core.tables.spool import Spool
@@ -21,7 +22,9 @@ class Sort(GatherOne):
     use `aggregate` with `max` or `arg_max`.
     """
 
-    by: Names = Field(min_length=1, description="Columns, each with `desc` after it for the largest first.")
+    keeps_columns: ClassVar[bool] = True
+
+    by: Columns = Field(min_length=1, description="Columns, each with `desc` after it for the largest first.")
 
     def wire(self, step: str) -> Input:
         return Input(step, Needs.CHANGED_ROWS_AT_ONCE, carries=unchanged())

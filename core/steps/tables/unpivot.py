@@ -8,7 +8,7 @@ from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.running.rounds import ROUND_ROWS
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.step import Expansion
 from core.engine.traits import Input, unchanged
 from core.errors import PipedeckError
@@ -19,8 +19,8 @@ from core.tables.table import Table, type_name
 class Unpivot(Expansion):
     """Turn columns into rows: one for each cell. The column of names joins the key and the series."""
 
-    columns: Names = Field([], description="The columns to turn; by default all but the key and `keep`.")
-    keep: Names = Field([], description="Columns to repeat on each row, besides the key.")
+    columns: Columns = Field([], description="The columns to turn; by default all but the key and `keep`.")
+    keep: Columns = Field([], description="Columns to repeat on each row, besides the key.")
     names: str = Field("name", description="The new column that holds the old columns' names.")
     values: str = Field("value", description="The new column that holds their values.")
     drop_missing: bool = Field(False, description="Give no row for an empty cell.")

@@ -9,7 +9,7 @@ from core.connections.http.settings import HttpSettings, Method, Statuses
 from core.connections.http.verdicts import Accept
 from core.engine.http_client import address_of
 from core.engine.presettable import Presettable
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.step import Target
 from core.engine.traits import Input, KeyRule, Platform, Repeat, Traits, unchanged
 from core.roles import Role
@@ -43,7 +43,7 @@ class WriteHttpSettings(HttpSettings, Presettable, Target):
     mode: Literal["upsert", "append"] = Field(
         "upsert", description="upsert sends corrections too; append sends each key once, and needs no key."
     )
-    key: Names = Field([], description="The columns that identify a row; by default the table's key.")
+    key: Columns = Field([], description="The columns that identify a row; by default the table's key.")
     reject_on: Statuses = Field(
         [], description="Statuses that set a request's rows aside as rejects, and do not fail the run."
     )

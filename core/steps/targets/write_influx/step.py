@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,11 +11,12 @@ from core.connections.influx.server import InfluxServer, InfluxSettings
 from core.connections.model import Connected
 from core.engine.context import StepRun
 from core.engine.http_client import address_of, client_for
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.step import Target, Writer
 from core.engine.traits import KeyRule, Repeat, Traits
 from core.errors import PipedeckError
 from core.formats.raw import contiguous
+from core.roles import Role
 from core.steps.targets.write_influx.lines import UNWRITABLE, spell_lines
 from core.tables.counts import Counts
 from core.tables.spelling import is_moment
@@ -41,9 +42,11 @@ class WriteInflux(Connected, InfluxSettings, Target):
     kinds: ClassVar[tuple[str, ...]] = ("influxdb", "http")
 
     measurement: str = Field(min_length=1, description="The measurement's name; in version 3, the table's.")
-    key: Names = Field([], description="The columns that identify a point; by default the input's key.")
-    tags: Names = Field([], description="More columns to write as tags. They must never change for a key.")
-    time: str | None = Field(None, description="The column with each point's time; by default the input's.")
+    key: Columns = Field([], description="The columns that identify a point; by default the input's key.")
+    tags: Columns = Field([], description="More columns to write as tags. They must never change for a key.")
+    time: Annotated[str | None, Role.COLUMNS] = Field(
+        None, description="The column with each point's time; by default the input's."
+    )
     batch: int = Field(5_000, ge=1, le=100_000, description="The most lines in one request.")
 
     @model_validator(mode="after")
