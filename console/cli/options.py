@@ -111,3 +111,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 Series = Annotated[
     list[str] | None, typer.Option("--series", metavar="S", help="Only this series. Repeat it for more.")
 ]
+Until = Annotated[
+    str | None,
+    typer.Option(metavar="T", help="When it ends by itself: such as 09:00, 2h or 2026-03-01T09:00."),
+]

@@ -83,8 +83,9 @@ def tallies(
     counted = {sensor: rest for sensor, *rest in zip(*columns, strict=True)}
     gaps: dict[int, list[Gap]] = {sensor: [] for sensor in due}
     timed = {sensor: (*due[sensor], *rhythms[sensor]) for sensor in due if sensor in rhythms}
-    for sensor, *gap in _gaps(rows, real, timed, calendar) if timed else ():
-        gaps[sensor].append(Gap(*gap))
+    if timed:
+        for sensor, *gap in _gaps(rows, real, timed, calendar):
+            gaps[sensor].append(Gap(*gap))
     found = {}
     for sensor in due:
         interval = rhythms[sensor].interval if sensor in rhythms else None

@@ -5,10 +5,9 @@ import pyarrow.compute as pc
 
 from core.clock import micros
 from core.errors import PipedeckError
+from core.tables.spelling import INSTANT
 from core.tables.table import Table
 from core.tables.window import Window
-
-TIME = pa.timestamp("us", "UTC")
 
 
 def series_names(table: Table, columns: tuple[str, ...] | None = None) -> pa.ChunkedArray:
@@ -22,7 +21,7 @@ def series_names(table: Table, columns: tuple[str, ...] | None = None) -> pa.Chu
 def times_of(table: Table) -> pa.ChunkedArray:
     """In microseconds since 1970."""
     assert table.shape.time
-    return table.column(table.shape.time).cast(TIME).cast(pa.int64())
+    return table.column(table.shape.time).cast(INSTANT).cast(pa.int64())
 
 
 def within(table: Table, window: Window) -> Table:

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.step import Target
 from core.engine.traits import Input, KeyRule, Needs, Repeat, Traits, unchanged
 from core.errors import PipedeckError
@@ -20,7 +20,7 @@ class TableTarget(Target):
         description="upsert adds new rows and changes known ones; append only adds; replace swaps in all "
         "the rows once the run has succeeded.",
     )
-    key: Names = Field(
+    key: Columns = Field(
         [], description="The columns that identify a row. By default the input's: at first, series and time."
     )
     allow_empty: bool = Field(False, description="Whether a replacement with no rows may empty the target.")

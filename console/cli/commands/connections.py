@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from console.cli.hidden import read_hidden
-from console.cli.options import Json, Yes, confirm, workspace_of
+from console.cli.options import Json, Until, Yes, confirm, workspace_of
 from console.cli.output import Styled, badge, faint, print_fields, print_json, print_table, say, strong
 from console.cli.saved import print_saved_connections
-from console.cli.until import Until
 from core.errors import PipedeckError, RequestError
 from core.words import counted, listed
 

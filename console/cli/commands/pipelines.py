@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from console.cli.options import Json, PipelineName, PipelineNames, Yes, confirm, workspace_of
+from console.cli.options import Json, PipelineName, PipelineNames, Until, Yes, confirm, workspace_of
 from console.cli.output import Styled, faint, print_json, print_table, say, strong
 from console.cli.replaying import carry_out, print_offers
 from console.cli.saved import print_saved_connections
-from console.cli.until import Until
 from console.wording import exact
 from core.errors import PipedeckError, RequestError
 

@@ -85,9 +85,13 @@ def tells_time(*expressions: str) -> bool:
 
 def _with_read_time(expression: str) -> str:
     """`now()` is when a row was first read, so that a replay gives what the first run gave."""
-    return _CLOCK.sub(
-        lambda found: _NOW if found[1] else f"({_NOW}::DATE)" if found[2] else found[0], expression
-    )
+
+    def replacement(found: re.Match[str]) -> str:
+        if found[1]:
+            return _NOW
+        return f"({_NOW}::DATE)" if found[2] else found[0]
+
+    return _CLOCK.sub(replacement, expression)
 
 
 def evaluate(

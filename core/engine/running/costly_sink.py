@@ -91,11 +91,6 @@ class CostlySink(Sink):
             with self._context.sparing_others(self.id):
                 self._write(table)
 
-    def _admitted(self, table: Table) -> Table:
-        table = self.run.rejects.without_retried(table)
-        self.run.rejects.notice(table)
-        return table
-
     def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:
         if self._feed.node.has_history:
             for table in gone.tables():

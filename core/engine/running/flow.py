@@ -164,9 +164,10 @@ class Flow:
             yield from station.earlier_stages.get(era, self._stage(station)).receive(rows)
 
     def _finish(self, station: _Station) -> None:
-        for wire, spool in station.spools.items() if len(station.spools) > 1 else ():
-            spool.keep_columns(station.run.state[Kind.COLUMNS])
-            self._keep_removed_rows(station, wire, spool)
+        if len(station.spools) > 1:
+            for wire, spool in station.spools.items():
+                spool.keep_columns(station.run.state[Kind.COLUMNS])
+                self._keep_removed_rows(station, wire, spool)
         for spools in self._by_era(station):
             self._send(
                 station, self._context.worked(station.run, partial(self._stage(station).finish, spools))

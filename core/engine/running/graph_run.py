@@ -225,16 +225,18 @@ class GraphRun:
     def _pass_on(self, feed: Feed, changes: list[Change], is_saved: bool) -> None:
         sinks = [sink for sink in self._live if feed.node in sink.route.feeds]
         linear = [sink for sink in sinks if sink.route.is_linear]
-        for sink in sinks if not is_saved else ():
-            sink.is_suspended = sink.can_wait
+        if not is_saved:
+            for sink in sinks:
+                sink.is_suspended = sink.can_wait
         for change in changes:
             passes = Passes(self._context, self._runs, linear, [sink.route for sink in linear])
             if (before := change.before) is not None and linear:
                 passes.expect(lambda _, rows=before: [rows], Horizon())  # type: ignore[misc]
             self._flow.give(feed.node.id, change.after)
             passes.flush()
-            for sink in linear if change.number else ():
-                sink.confirm(replace(sink.place.at(change.number), tables=change.number))
+            if change.number:
+                for sink in linear:
+                    sink.confirm(replace(sink.place.at(change.number), tables=change.number))
 
     def _wait_for(self, steps: Sequence[str]) -> bool:
         """Whether all of these steps have succeeded."""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from core.engine.context import RunContext, StepRun
 from core.engine.expectations.gate import Gate
 from core.engine.running.rounds import ROUND_ROWS, ROUND_SECONDS
-from core.engine.running.routes import Route
+from core.engine.running.routes import Route, acts
 from core.engine.running.saving import Saver
 from core.engine.state import Kind
 from core.engine.step import Target
@@ -121,7 +121,8 @@ class Sink:
         with self._context.sparing_others(self.id):
             if before.rows:
                 new, gone = _difference(before, after, self._spool)
-                for table in self._reconcile(new, gone) if not self.is_repeating else new.tables():
+                due = new.tables() if self.is_repeating else self._reconcile(new, gone)
+                for table in due:
                     self._queue(table)
             self._write_queued()
 
@@ -163,6 +164,11 @@ class Sink:
         return table
 
     def _admitted(self, table: Table) -> Table:
+        """A step that only calculates has seen to its rejects in the flow."""
+        if not acts(self.route.sink):
+            return table
+        table = self.run.rejects.without_retried(table)
+        self.run.rejects.notice(table)
         return table
 
     def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:

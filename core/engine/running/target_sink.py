@@ -190,11 +190,6 @@ class TargetSink(Sink):
             return None
         return within(Table.unpack(keys, self._shape), window).data
 
-    def _admitted(self, table: Table) -> Table:
-        table = self.run.rejects.without_retried(table)
-        self.run.rejects.notice(table)
-        return table
-
     def _reject_displaced(self, table: Table, displaced: Table) -> None:
         displaced = self.run.rejects.unknown(displaced)
         self._tally = self._tally.after(len(table), len(displaced), self.run.assignment.run_id)

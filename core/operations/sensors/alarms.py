@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlmodel import Session
 
-from core.activity import Subject, record
+from core.activity import Subject, record, storable
 from core.clock import micros, moment
 from core.errors import NotFound, RequestError
 from core.operations.sensors.listing import Sensor
@@ -47,9 +47,9 @@ class Alarm:
 
     @property
     def state(self) -> str:
-        seen = (
-            "acknowledged" if self.acknowledged else "not acknowledged" if self.awaits_acknowledgement else ""
-        )
+        seen = "not acknowledged" if self.awaits_acknowledgement else ""
+        if self.acknowledged:
+            seen = "acknowledged"
         words = ", ".join(filter(None, ["active" if self.active else "over", seen]))
         return f"{words}: {self.note}" if self.note else words
 
@@ -88,7 +88,7 @@ def get_alarm(workspace: Workspace, alarm_id: int) -> Alarm:
 def checked_note(note: str) -> str:
     if len(note) > LONGEST_NOTE:
         raise RequestError(f"The note is longer than {LONGEST_NOTE:,} characters.", "Shorten it.")
-    return note.encode(errors="replace").decode().replace("\0", "").strip()
+    return storable(note).strip()
 
 
 def _find(db: Session, alarm_id: int) -> AlarmRow:

@@ -4,7 +4,6 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import timedelta
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
+from core.clock import span_micros
 from core.errors import PipedeckError
 from core.sensors.calibration.formulas import Curve
 from core.sensors.calibration.parsing import Parser, Period, Tables
@@ -92,9 +92,7 @@ class Register:
             for column in rule.columns:
                 self._parser.require_numbers(column, "which a test names")
         self.mistakes = self._parser.mistakes
-        self.reaches = {
-            fold(name): span // timedelta(microseconds=1) for name, span in settings.inputs.items()
-        }
+        self.reaches = {fold(name): span_micros(span) for name, span in settings.inputs.items()}
         self.levels: dict[str, int] = {}
         """How long the chain of inputs is behind each sensor."""
         for name, periods in by_sensor.items():
@@ -179,7 +177,7 @@ class Register:
                 *channel_of(later),
                 later.since,
             )
-            numbers.append(numbers[-1] + (not is_same))
+            numbers.append(numbers[-1] if is_same else numbers[-1] + 1)
         return whole_numbers(numbers)
 
     @cached_property

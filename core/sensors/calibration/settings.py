@@ -5,11 +5,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from core.clock import span_micros
 from core.durations import Duration
 from core.sensors.calibration.formulas import RAW, template_of
 from core.sensors.quality.rules import QualityRule, flat_reach
-
-_MICROSECOND = timedelta(microseconds=1)
 
 
 class Rating(BaseModel):
@@ -75,4 +74,4 @@ class SensorSettings(BaseModel):
     def looks_back(self) -> int:
         """How far back the longest `flat_for` looks, in microseconds."""
         durations = [each for rule in self.tests if rule.flat_for for _, each in rule.flat_for.by_flag()]
-        return flat_reach(max(durations, default=timedelta()) // _MICROSECOND)
+        return flat_reach(span_micros(max(durations, default=timedelta())))

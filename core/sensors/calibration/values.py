@@ -23,14 +23,14 @@ from core.sensors.timeline import (
     last_of_each_time,
     whole_numbers,
 )
-from core.tables.series import TIME
+from core.tables.spelling import INSTANT
 from core.tables.table import ORIGIN, Shape, Table, fold
 
 SHAPE = Shape(("sensor", "time"), "time", ("sensor",))
 COLUMNS = pa.schema(
     {
         "sensor": pa.string(),
-        "time": TIME,
+        "time": INSTANT,
         "value": pa.float64(),
         "unit": pa.string(),
         "raw": pa.float64(),
@@ -164,7 +164,7 @@ class Calibration:
         periods = column(rows, "period")
         made = {
             "sensor": register.column("sensor", pa.string(), lambda period: period.sensor).take(periods),
-            "time": rows["time"].cast(TIME),
+            "time": rows["time"].cast(INSTANT),
             "unit": register.column("unit", pa.string(), lambda period: period.unit or None).take(periods),
         }
         data = pa.table(

@@ -18,10 +18,10 @@ from core.sensors.logs.log import READINGS, ROWS_AT_ONCE, News
 from core.sensors.quality.flags import is_by_hand
 from core.sensors.timeline import EARLIEST, LATEST, beginnings, column, endings, last_of_each_time
 from core.tables.schemas import conform
-from core.tables.series import TIME
+from core.tables.spelling import INSTANT
 
 KIND = "readings"
-_STORED = READINGS.set(0, pa.field("sensor", pa.string())).set(1, pa.field("time", TIME))
+_STORED = READINGS.set(0, pa.field("sensor", pa.string())).set(1, pa.field("time", INSTANT))
 _RANGED = ("time", "sensor")
 _GROUP_ROWS = 16_384
 _FILE_ROWS = 3_000_000

@@ -112,7 +112,8 @@ class Board:
     def take_news(self, flagged: Sequence[FlaggedPeriod] = ()) -> None:
         """A log of channels has no change for the periods that people flag, so those are given here."""
         known = self._news
-        for found in () if self.is_too_large else self.log.news(self._after):
+        news_by_file = () if self.is_too_large else self.log.news(self._after)
+        for found in news_by_file:
             known |= {name: known[name].then(news) if name in known else news for name, news in found.items()}
             if len(known.keys() | self.sensors.keys()) > MOST_SENSORS:  # Its series are ids of events.
                 self.is_too_large, self.sensors = True, {}
@@ -134,7 +135,8 @@ class Board:
         self._look_back(lost)
 
     def describe(self, describe: Describe, checks: Checks) -> None:
-        for name in list(self.sensors) if self._is_edited else self.sensors.keys() - self.before.keys():
+        undescribed = list(self.sensors) if self._is_edited else self.sensors.keys() - self.before.keys()
+        for name in undescribed:
             if (described := describe(name, self.sensors[name])) is None:
                 del self.sensors[name]
                 continue

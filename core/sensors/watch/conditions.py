@@ -6,7 +6,7 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.clock import DAY, micros, moment
+from core.clock import DAY, micros, moment, span_micros
 from core.sensors.latest import Condition, Latest
 from core.sensors.logs.log import Log, each_sensor
 from core.sensors.quality.rules import FAIL, FLAT, RANGE
@@ -15,7 +15,6 @@ from core.sensors.watch.policy import WatchPolicy
 
 _RHYTHM_FROM = 35 * DAY
 _WAIT_FOR_INPUTS = timedelta(days=2)
-_MICROSECOND = timedelta(microseconds=1)
 
 
 def condition_of(name: str, latest: Latest, policy: WatchPolicy, now: int) -> Condition:
@@ -43,7 +42,7 @@ def needs_rhythm(name: str, latest: Latest, policy: WatchPolicy) -> bool:
 def patience(name: str, series: str, policy: WatchPolicy) -> int | None:
     """The microseconds without a value after which a sensor of the quickest rhythm is silent. None for never."""
     limit = policy.silence.of_sensor(name, series, timedelta())
-    return None if limit is None else limit // _MICROSECOND
+    return None if limit is None else span_micros(limit)
 
 
 def rhythms(log: Log, quiet: Mapping[str, Latest]) -> Iterator[tuple[str, tuple[int, int]]]:
@@ -78,9 +77,9 @@ def _is_silent(name: str, latest: Latest, policy: WatchPolicy, now: int) -> bool
     if latest.rhythm is None:
         return False
     quiet_since, usual_gap = latest.rhythm
-    limit = policy.silence.of_sensor(name, latest.series, usual_gap * _MICROSECOND)
+    limit = policy.silence.of_sensor(name, latest.series, timedelta(microseconds=usual_gap))
     return limit is not None and _has_passed(limit, quiet_since, latest.seen, policy)
 
 
 def _has_passed(limit: timedelta, start: int, end: int, policy: WatchPolicy) -> bool:
-    return end - start >= limit // _MICROSECOND and micros(policy.calendar.after(moment(start), limit)) <= end
+    return end - start >= span_micros(limit) and micros(policy.calendar.after(moment(start), limit)) <= end

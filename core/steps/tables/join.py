@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field, model_validator
 
-from core.clock import moment
+from core.clock import moment, span_micros
 from core.durations import Duration
 from core.engine.context import StepRun
 from core.engine.queries.gathering import ROW, Queries, database, listed, present
@@ -49,7 +49,7 @@ class Join(Gather):
         None, description="The step with the left table; by default the one before."
     )
     right: Annotated[str, Role.INPUT] = Field(description="The step with the right table.")
-    key: Names | dict[str, str] = Field(
+    key: Annotated[Names | dict[str, str], Role.COLUMNS] = Field(
         [], description="The columns to match, or right names by left name where they differ."
     )
     how: How = Field(
@@ -147,10 +147,11 @@ class Join(Gather):
             for own, other in ((left, right), (right, left)):
                 run.record_unmatched(own.tables(), _absence(own, other), own.rows)
             for spool, is_kept in ((left, self.how in ("left", "full")), (right, self._keeps_right)):
-                for rows in spool.tables() if is_kept else ():
-                    has_left, has_right = (pa.repeat(spool is side, len(rows)) for side in inputs)
-                    rows = self._with_sources(rows, left, has_left, has_right)
-                    yield self._final(rows, pa.repeat(False, len(rows)), run)
+                if is_kept:
+                    for rows in spool.tables():
+                        has_left, has_right = (pa.repeat(spool is side, len(rows)) for side in inputs)
+                        rows = self._with_sources(rows, left, has_left, has_right)
+                        yield self._final(rows, pa.repeat(False, len(rows)), run)
             return
         pairs = self._key_columns(left, right)
         names = self._right_names(left, right, pairs)
@@ -194,7 +195,8 @@ class Join(Gather):
             f"{matched}, {left.unmatched:,} only in {left.step}, {right.unmatched:,} only in {right.step}"
         )
         # Many left rows for one right row are what a left or inner join is for.
-        for side in (left, right) if self._keeps_right else (right,):
+        expected_unique = [left, right] if self._keeps_right else [right]
+        for side in expected_unique:
             if side.repeated:
                 run.log.warn(
                     f"{side.step} has {counted(side.repeated, 'repeated key')}, such as {side.example}, so their "
@@ -383,7 +385,7 @@ def _nearest(left: Spool, right: Spool, pairs: dict[str, str], within: timedelta
             SELECT {", ".join([*keys, f"epoch_us(r.{quote(right.shape.time)}) AS micros"])}, max(r.{ROW}) AS r_row
             FROM r GROUP BY ALL)
         SELECT l_row, arg_min(r_row, (distance, micros)) AS r_row FROM ({" UNION ALL ".join(sides)})
-        WHERE distance <= {within // timedelta(microseconds=1)} GROUP BY l_row"""
+        WHERE distance <= {span_micros(within)} GROUP BY l_row"""
 
 
 def _count_nearest(db: Queries, left: Spool, right: Spool) -> tuple[_Side, _Side]:

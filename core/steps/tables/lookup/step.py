@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +13,7 @@ from core.engine.dictionaries import Translating
 from core.engine.step import Follower, Stage
 from core.engine.traits import Input, Traits, unchanged
 from core.errors import PipedeckError, RequestError
+from core.roles import Role
 from core.steps.tables.lookup.adding import add_to_file, like
 from core.steps.tables.lookup.dictionary import Dictionary, from_dataset, from_file, from_mapping
 from core.tables.spelling import is_number
@@ -30,7 +31,7 @@ _MISS = pa.schema({"text": pa.string(), "rows": pa.int64(), ORIGIN: pa.int64()})
 class Lookup(Follower, Translating):
     """Translate a column through a dictionary. A row with no match is kept, with an empty result, and counted."""
 
-    column: str = Field(description="The column to look up.")
+    column: Annotated[str, Role.COLUMNS] = Field(description="The column to look up.")
     into: str = Field(description="The column for the result. A fuzzy match adds its score, as INTO_score.")
     dictionary: dict[str, Any] | str | None = Field(
         None, description="Values by key, written here, or the path of a file with a header."

@@ -33,8 +33,9 @@ def probe_selectors(settings: Mapping[str, Any], rows: Table) -> Probe:
     for name in dict.fromkeys(name for _, item in found for name in item.cells):
         findings.append(_of_values(name, [item.cells.get(name) for _, item in found]))
     fields = settings.get("fields")
-    for name, selector in fields.items() if isinstance(fields, dict) else ():
-        findings.append(_of_field(str(name), selector, found))
+    if isinstance(fields, dict):
+        for name, selector in fields.items():
+            findings.append(_of_field(str(name), selector, found))
     is_bare = all(finding.is_amiss for finding in findings) and findings
     if is_bare and any(map(needs_javascript, pages)):
         return Probe(findings, f"{NEEDS_JAVASCRIPT} {WITHOUT_JAVASCRIPT}")
