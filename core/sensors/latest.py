@@ -94,6 +94,8 @@ class About(NamedTuple):
     """A checksum of the alarms that it was last judged by."""
     limits: Sequence[tuple[str, float]] = ()
     """The level and the value of each of its present limits."""
+    units: Sequence[tuple[int, str | None]] = ()
+    """If the register gives it several: each unit, with the time from which it holds."""
 
 
 class Finding(NamedTuple):

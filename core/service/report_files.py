@@ -146,11 +146,12 @@ def _last_period(every: str, local: datetime) -> tuple[datetime, datetime, str]:
 
 def _message(pipeline: str, period: str, reports: Sequence[SensorReport], path: Path) -> Message:
     expected, valid = sum(each.expected for each in reports), sum(each.valid for each in reports)
+    sensors = len({(each.step, each.sensor) for each in reports})
     short = sorted(
         (each for each in reports if each.valid < each.expected), key=lambda each: each.valid / each.expected
     )
     text = paragraphs(
-        f"{pipeline}, {period}: {valid:,} of {expected:,} readings are valid, from {counted(len(reports), 'sensor')}, "
+        f"{pipeline}, {period}: {valid:,} of {expected:,} readings are valid, from {counted(sensors, 'sensor')}, "
         f"with {counted(sum(each.alarms for each in reports), 'alarm')}.",
         "\n".join(f"  {each.sensor}: {each.valid:,} of {each.expected:,}" for each in short[:_WORST_NAMED]),
         next_step("report --help"),

@@ -139,7 +139,8 @@ def report(
                 "No sensor has readings that are due in that time.", "`pipedeck readings` lists them."
             )
         save_report(workspace, found, output)
-        say(f"Wrote the report on {counted(len(found), 'sensor')} to {output}.", err=True)
+        sensors = {(each.pipeline, each.step, each.sensor) for each in found}
+        say(f"Wrote the report on {counted(len(sensors), 'sensor')} to {output}.", err=True)
     if as_json:
         print_json(found)
     elif not output:
@@ -154,6 +155,7 @@ def report(
                 "LONGEST",
                 "LOWEST",
                 "HIGHEST",
+                "UNIT",
                 "ALARMS",
                 "PIPELINE",
             ],
@@ -171,6 +173,7 @@ def report(
                         each.longest_gap_in_words,
                         _number(each.lowest),
                         _number(each.highest),
+                        each.unit,
                         each.alarms,
                         each.pipeline,
                     ),

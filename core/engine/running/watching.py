@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from core.clock import DAY, micros
@@ -222,4 +223,7 @@ def _from_register(register: Register, name: str, latest: Latest) -> tuple[Lates
         return None
     first, last = register.sensors[name][0], register.sensors[name][-1]
     since, until = (None if time in (EARLIEST, LATEST) else time for time in (first.since, last.until))
-    return latest._replace(series=last.series, unit=last.unit or None), About(last.channel, since, until)
+    alike = groupby(register.sensors[name], key=lambda period: period.unit or None)
+    units = [(next(periods).since, unit) for unit, periods in alike]
+    about = About(last.channel, since, until, units=units if len(units) > 1 else ())
+    return latest._replace(series=last.series, unit=last.unit or None), about

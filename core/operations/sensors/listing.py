@@ -1,5 +1,6 @@
 """Each sensor's latest value and state, from the store alone."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -14,7 +15,8 @@ from core.sensors.alarms.rules import Level
 from core.sensors.latest import NO_VALUES, About, Latest, load_about, load_latest
 from core.sensors.latest import Condition as Condition
 from core.sensors.limits import in_words as in_words
-from core.sensors.names import column_of, matcher, station_of
+from core.sensors.loggers import LoggerFinder
+from core.sensors.names import column_of, matcher
 from core.sensors.quality.rules import FAIL
 from core.words import listed
 from core.workspace import Workspace
@@ -75,15 +77,16 @@ def read_fleet(workspace: Workspace, pipeline: PipelineRef | None = None) -> Fle
         for row in sensors.active_alarms(db):
             key = row.pipeline_id, row.step, row.sensor
             levels[key] = max(row.level, levels.get(key, 0))
-    found, loggers, finder = [], {}, _LoggerFinder(series)
+    series_of: defaultdict[int, dict[tuple[str, str], Series]] = defaultdict(dict)
+    for each in sorted(series, key=lambda each: each.last_reading):
+        series_of[each.pipeline_id][each.step, each.series] = each
+    found, loggers = [], {}
     for pipeline_id, steps in boards.items():
+        finder = LoggerFinder(series_of[pipeline_id])
         for step, entries in steps.items():
             reported = problems.get(pipeline_id, {}).get(step, {})
             for name, latest, about in _sensors_in(entries):
-                key, logger = (
-                    (pipeline_id, step, name),
-                    finder.find(pipeline_id, step, latest.series, about.channel),
-                )
+                key, logger = (pipeline_id, step, name), finder.find(step, latest.series, about.channel)
                 condition = _state(latest, about, levels.get(key), logger, f"{NO_VALUES}:{name}" in reported)
                 found.append(_sensor(key, names[pipeline_id], latest, about, condition))
                 if logger:
@@ -127,23 +130,6 @@ def choose_sensor(known: Sequence[Sensor], name: str) -> Sensor:
         places = listed([f"--pipeline {each.pipeline} --step {each.step}" for each in found])
         raise RequestError(f"There are {len(found)} sensors called {names[0]}.", f"Add one of: {places}.")
     return found[0]
-
-
-class _LoggerFinder:
-    def __init__(self, series: Sequence[Series]) -> None:
-        self._exact = {(each.pipeline_id, each.step, each.series): each for each in series}
-        latest_last = sorted(series, key=lambda each: each.last_reading)
-        self._folded = {(each.pipeline_id, each.series.casefold()): each for each in latest_last}
-        self._of_station = {(each.pipeline_id, station_of(each.series)): each for each in latest_last}
-
-    def find(self, pipeline_id: int, step: str, series: str, channel: str | None) -> Series | None:
-        if channel is None:
-            logger = self._exact.get((pipeline_id, step, series))
-            return logger or self._exact.get((pipeline_id, step, series.rpartition("/")[0]))
-        for name in (f"{series}/{channel}", series, channel):
-            if logger := self._folded.get((pipeline_id, name.casefold())):
-                return logger
-        return self._of_station.get((pipeline_id, series.casefold())) if series else None
 
 
 def _sensors_in(entries: Mapping[str, object]) -> Iterator[tuple[str, Latest, About]]:

@@ -8,6 +8,7 @@ import pytest
 
 from core.notify.delivery import deliver_due
 from core.operations.monitoring.sensors import list_gaps
+from core.operations.running.state import retire_series
 from core.operations.sensors.reports import make_report, save_report
 from tests.support.mail import mail  # noqa: F401
 from tests.support.site import at, sensors, site  # noqa: F401
@@ -88,3 +89,31 @@ def test_a_registers_sensor_that_never_had_a_value_is_reported_with_none(site):
     site.start(sensors())
     assert counts(site, 0, 24) == {"CUT": (24, 0, 0), "PZ": (24, 24, 24)}
     assert (list(site.problems()), site.sensor("CUT").state) == ([("no values", "CUT")], "silent")
+
+
+def test_a_sensor_whose_unit_changed_has_a_line_for_each_unit(site):
+    site.register(
+        "sensor,series,channel,unit,from,formula",
+        "PZ,A,p,kPa,,raw",
+        f"PZ,A,p,m,{at(6).isoformat()},raw / 10",
+        "Q,A,q,V,,raw",
+    )
+    site.log("A", p=[100, 200, None, *[150] * 6, 120], q=[1] * 10)
+    site.start(sensors(), alarms=[{"sensors": "PZ", "above": 180}])
+
+    def lines(since, until):
+        found = make_report(site.workspace, at(since), at(until))
+        return [(e.unit, e.expected, e.valid, e.lowest, e.highest, e.alarms) for e in found if e.unit != "V"]
+
+    assert lines(0, 10) == [("kPa", 6, 5, 100, 200, 1), ("m", 4, 4, 12, 15, 0)]
+    assert lines(3, 6) == [("kPa", 3, 3, 150, 150, 0)]
+
+
+def test_nothing_is_due_from_a_retired_logger_after_its_last_reading(site):
+    site.register("sensor,series,channel,from", "PZ,OLD,p,", "S,OLD,q,", f"S,NEW,q,{at(10).isoformat()}")
+    site.log("OLD", p=[1] * 8 + [None] * 2, q=[1] * 10, v=[1] * 10)
+    site.log("NEW", first=10, q=[1] * 10)
+    site.start(sensors())
+    retire_series(site.workspace, "test", ["OLD"])
+    assert counts(site, 0, 24) == {"OLD/v": (10, 10, 10), "PZ": (10, 8, 8), "S": (24, 20, 20)}
+    assert counts(site, 12, 24) == {"S": (12, 8, 8)}

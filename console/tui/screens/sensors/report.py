@@ -67,11 +67,12 @@ class ReportScreen(View[None]):
                 Column("GAPS", lambda each: number(len(each.gaps)), right=True),
                 Column("LOWEST", lambda each: _extreme(each.lowest), right=True, needs=90),
                 Column("HIGHEST", lambda each: _extreme(each.highest), right=True, needs=90),
+                Column("UNIT", lambda each: each.unit or "", most=10),
                 Column(
                     "ALARMS", lambda each: number(each.alarms), right=True, order=lambda each: -each.alarms
                 ),
             ],
-            key=lambda each: (each.pipeline, each.step, each.sensor),
+            key=lambda each: (each.pipeline, each.step, each.sensor, each.since),
             words=lambda each: f"{each.sensor} {each.pipeline}",
             empty="No sensor has readings that are due in that time.",
         )
