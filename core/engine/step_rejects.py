@@ -59,13 +59,10 @@ class StepRejects:
             return
         report = self._log.report
         reasons = pa.array(reason, pa.string()) if isinstance(reason, Sequence) else reason
-        if self._known:
-            is_new = self._is_unknown(table)
-            table, reasons, typed = (
-                table.filter(is_new),
-                reasons.filter(is_new),
-                typed and typed.filter(is_new),
-            )
+        for sieve in (self._is_unknown, self._is_unshifted):
+            if (is_new := sieve(table)).false_count:
+                table, reasons = table.filter(is_new), reasons.filter(is_new)
+                typed = typed and typed.filter(is_new)
             if not len(table):
                 return
         rejects = scrubbed(table.with_column(REASON, reasons), self._scrubber)
@@ -116,11 +113,20 @@ class StepRejects:
         if places:
             self._keeper.notice_edits(self._step, places)
 
+    def note_shifted(self, table: Table) -> None:
+        """These rejects were retried with a shift. Their source still has the wrong times, which is no news."""
+        self._keeper.note_shifted(self._step, scrubbed(table, self._scrubber))
+
     def without_retried(self, table: Table) -> Table:
         """A source that gives everything on each run also gives the rows that the step has just tried again."""
         if not (self.has_retried and len(table)):
             return table
         return table.filter(self._keeper.not_retried(self._step, scrubbed(table, self._scrubber)))
+
+    def _is_unshifted(self, table: Table) -> pa.Array:
+        if not self._keeper.shifted(self._step):
+            return pa.repeat(True, len(table))
+        return self._keeper.not_shifted(self._step, scrubbed(table, self._scrubber)).combine_chunks()
 
     def _is_unknown(self, table: Table) -> pa.Array:
         rows = table.packed()

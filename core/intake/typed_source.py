@@ -125,9 +125,10 @@ class Intake:
             zone = StatedZone(offset, "the file") if offset else None
             hints = Hints(zone=zone, typed=not isinstance(self._settings, ReaderSettings))
             table = self._sound_rows(rows.data, rows.origins, hints, None, shift)
-            # They fill a gap, but say nothing of how far the source was read.
-            Positions(self._run).observe(table)
+            Positions(self._run).note_retried(table)
             yield table
+        if shift:
+            self._run.rejects.note_shifted(rejects)
 
     def _sound_rows(
         self, data: pa.Table, origins: Values, hints: Hints, sequencing: Sequencing | None, shift: int = 0

@@ -66,6 +66,18 @@ class Positions:
             self.known.update(moved)
             self._run.state.on_save(partial(self._delivered.add_positions, moved))
 
+    def note_retried(self, table: Table) -> None:
+        """Retried rows are arrivals like others, but say nothing of how far the source was read."""
+        heard = {}
+        for name, extent in self.observe(table).items():
+            if (position := self.known.get(name)) and extent.last > position.newest:
+                arrivals = position.arrivals.after_arrival(self._started, position.arrivals.feed)
+                heard[name] = Position(position.reached, arrivals._replace(rewound_from=extent.last))
+        if heard:
+            self.known.update(heard)
+            # The reading that follows in this run starts from the run's state.
+            self._run.state[Kind.POSITION][SERIES] = stored_positions(self.known)
+
     def _last_looked(self) -> int:
         entries = self._run.state[Kind.POSITION]
         polls = [Asked._make(fields).polled for key, fields in entries.items() if key.startswith(ASKED)]

@@ -29,7 +29,7 @@ class Arrivals(NamedTuple):
     feed: str = ""
     retired: bool = False
     rewound_from: int | None = None
-    """Up to here, reading again is not taken for an arrival."""
+    """The last reading, if a rewind or a retry left the position before it. Reading up to here is no arrival."""
 
     @property
     def usual_gap(self) -> int:

@@ -3,6 +3,7 @@
 They are Arrow files in a folder for each step, so that they keep their types and the store stays small.
 One whose key comes again, with other values or now sound, is outdated: a retry would undo the later row.
 That one is mended, and so is one whose line an edit has taken from its file. Those are no problem any more.
+Of one that was loaded with a shift the digest stays, so that reading its line again does not bring it back.
 """
 
 import threading
@@ -26,6 +27,7 @@ from core.workspace import Workspace
 PLACE, LINE = "__place", "__line"
 BOOKKEEPING = (REASON, PLACE, LINE, DIGEST, KEY, KEY_TIME, SEALED)
 KEPT, TO_RETRY, OUTDATED = ".kept", ".retry", ".outdated"
+_SHIFTED = ".shifted"
 _MENDED = "-mended"
 _MOST_SMALL_FILES = 32
 _SMALL_BYTES = 100_000
@@ -45,6 +47,10 @@ def step_of(path: Path) -> str:
     return unquote(path.parent.name)
 
 
+def shifted_files(folder: Path, step: str | None = None) -> list[Path]:
+    return list(folder.glob(f"{file_name(step) if step else '*'}/*{_SHIFTED}"))
+
+
 def is_mended(path: Path) -> bool:
     return path.stem.endswith(_MENDED)
 
@@ -59,6 +65,7 @@ class RejectKeeper:
         self._stored: dict[str, list[pa.Array]] = {}
         self._retried: dict[str, list[pa.Array]] = defaultdict(list)
         self._retried_files: set[Path] = set()
+        self._shifted: dict[str, list[pa.Array]] = {}
         self._keyed: dict[str, list[StoredKeys]] = {}
         self._met_again: dict[str, list[pa.Array]] = defaultdict(list)
         self._edited: dict[str, list[str]] = {}
@@ -81,10 +88,29 @@ class RejectKeeper:
             self._stored[step] += unknown.data[DIGEST].chunks
             if suffix != OUTDATED:  # A row that was corrected is no sign of a misread source.
                 self.first_seen[step] += pc.sum(_absent(unknown.data[DIGEST], self._retried[step])).as_py()
-            path = private_folder(self._staging) / f"{time.time_ns()}{suffix}"
-            save_table(path, unknown)
-            self._staged.append((path, step))
+            self._stage(step, unknown, suffix)
         return is_new
+
+    def _stage(self, step: str, table: Table, suffix: str) -> None:
+        path = private_folder(self._staging) / f"{time.time_ns()}{suffix}"
+        save_table(path, table)
+        self._staged.append((path, step))
+
+    def note_shifted(self, step: str, rows: Table) -> None:
+        """Those that the retry has rejected again are left out."""
+        digests = Table(self._identified(rows).data.select([DIGEST]), rows.origins)
+        with self._lock:
+            if len(loaded := digests.filter(_absent(digests.data[DIGEST], self._rejected[step]))):
+                self.shifted(step).extend(loaded.data[DIGEST].chunks)
+                self._stage(step, loaded, _SHIFTED)
+
+    def shifted(self, step: str) -> list[pa.Array]:
+        if step not in self._shifted:
+            self._shifted[step] = list(map(_digests_in, shifted_files(self._folder, step)))
+        return self._shifted[step]
+
+    def not_shifted(self, step: str, rows: Table) -> pa.ChunkedArray:
+        return _absent(self._identified(rows).data[DIGEST], self.shifted(step))
 
     def _identified(self, rows: Table) -> Table:
         from core.tables import sql  # A poll with no expression and no reject never loads DuckDB.
@@ -101,7 +127,7 @@ class RejectKeeper:
     def _digests(self, step: str) -> list[pa.Array]:
         if step not in self._stored:
             files = (path for path in stored_files(self._folder, step) if path not in self._retried_files)
-            self._stored[step] = [SavedTable(path).columns(DIGEST)[0].combine_chunks() for path in files]
+            self._stored[step] = list(map(_digests_in, files))
         return self._stored[step]
 
     def notice(self, step: str, rows: Table) -> None:
@@ -190,6 +216,10 @@ class RejectKeeper:
             save_table(oldest, Table.concat(list(tables.values())))
             for path in others:
                 path.unlink()
+
+
+def _digests_in(path: Path) -> pa.Array:
+    return SavedTable(path).columns(DIGEST)[0].combine_chunks()
 
 
 def _absent(digests: pa.ChunkedArray, known: list[pa.Array]) -> pa.ChunkedArray:

@@ -108,10 +108,21 @@ def clear_state(
         rewrite = _cleared_positions(db, row, step) if positions_only else _cleared(db, workspace, row, step)
         if resend:
             deliveries.forget_spans(db, row.id)
+        if not positions_only:
+            _forget_shifts(workspace, row, step)
         summary = f"cleared {'positions' if positions_only else 'all state'}{f' of {step}' if step else ''}"
         return record_edit(
             db, workspace, "clear", row, rewrite_state(db, row, rewrite, summary, workspace.clock.now())
         )
+
+
+def _forget_shifts(workspace: Workspace, pipeline: PipelineRow, step: str | None) -> None:
+    """The shifted rows go with the history, so their lines must become rejects again."""
+    from core.engine.records.rejects import shifted_files, step_of  # It imports pyarrow.
+
+    for path in shifted_files(workspace.rejects_folder(pipeline.id)):
+        if not step or belongs_to(step_of(path), step):
+            path.unlink()
 
 
 def _cleared_positions(db: Session, pipeline: PipelineRow, step: str | None) -> Rewrite:
