@@ -4,7 +4,9 @@ import pyarrow as pa
 
 from core.tables.series import series_names
 from core.tables.spelling import is_number
-from core.tables.table import Shape, Table
+from core.tables.table import Shape, Table, fold
+
+_COUNTERS = {"record", "recnbr"}
 
 
 def naming_columns(schema: pa.Schema, shape: Shape) -> tuple[str, ...]:
@@ -17,6 +19,11 @@ def naming_columns(schema: pa.Schema, shape: Shape) -> tuple[str, ...]:
 def number_columns(schema: pa.Schema, shape: Shape) -> list[str]:
     taken = {*shape.key, *shape.series, shape.time}
     return [field.name for field in schema if is_number(field.type) and field.name not in taken]
+
+
+def sensor_columns(schema: pa.Schema, shape: Shape) -> list[str]:
+    """A Campbell logger's count of its rows measures nothing."""
+    return [name for name in number_columns(schema, shape) if fold(name) not in _COUNTERS]
 
 
 def names_of(table: Table) -> pa.DictionaryArray:

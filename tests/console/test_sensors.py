@@ -42,6 +42,15 @@ def test_the_commands_give_values_alarms_and_the_report(dam, cli):
     ]
 
 
+def test_a_check_fails_for_a_current_row_that_matches_no_channel(site, cli):
+    site.register("sensor,series,channel,to", "PZ,A,p,", "OLD,GONE,p,2020-01-01")
+    site.log("A", p=[1])
+    site.start(sensors())
+    assert "OLD" in cli("register", "check", "test").stdout
+    site.register("sensor,series,channel", "PZ,A,typo")
+    assert "No channel matches: PZ" in cli("register", "check", "test", status=1).stdout
+
+
 def test_the_api_and_the_metrics_give_the_same(dam, api):
     [latest] = api.get("/v1/sensors", params={"pattern": "PZ-*"}).json()["sensors"]
     readings = api.get("/v1/readings", params={"sensor": "PZ-1", **SPAN}).json()["readings"]

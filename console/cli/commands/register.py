@@ -40,7 +40,7 @@ def draft(
 
 @register.command()
 def check(context: typer.Context, name: PipelineName, step: Step = None, as_json: Json = False) -> None:
-    """Try each row on the latest readings, and list the mistakes. Exits with 1 if there are any."""
+    """Try each row on the latest readings. Exits with 1 for a mistake, or a current row that matches no channel."""
     from core.operations.sensors.registers import check_register
 
     found = check_register(workspace_of(context), name, step)
@@ -54,10 +54,13 @@ def check(context: typer.Context, name: PipelineName, step: Step = None, as_json
                 listed(found.unlisted, _LISTED),
             )
         if found.unmatched:
-            say(Styled("No channel matches:", "yellow"), listed(found.unmatched, _LISTED))
+            say(
+                Styled("No channel matches:", "yellow" if found.passes else "red"),
+                listed(found.unmatched, _LISTED),
+            )
         for mistake in found.mistakes:
             say(Styled(f"✗ In {found.path.name},", "red"), mistake)
-    raise typer.Exit(1 if found.mistakes else 0)
+    raise typer.Exit(0 if found.passes else 1)
 
 
 @register.command("try")

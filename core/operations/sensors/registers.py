@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from core.clock import micros
 from core.engine.calibrator import Calibrator
 from core.engine.station_tables import station_tables
 from core.errors import Conflict, NotFound, PipedeckError, RequestError, suggest
 from core.formats.content import decode, encoding_of
 from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.sensors.listing import Sensor, in_words, list_sensors
+from core.operations.sensors.samples import ChannelSamples
 from core.pipelines.definition import Definition
 from core.pipelines.graph import build_graph
 from core.pipelines.library import SavedLibrary
 from core.pipelines.saving import saved_document
-from core.sensors.calibration.parsing import FIXED_COLUMNS, Period
-from core.sensors.calibration.register import Register, read_snapshot, register_of, spellings, with_tables
+from core.sensors.calibration.parsing import FIXED_COLUMNS
+from core.sensors.calibration.register import Register, read_snapshot, register_of, with_tables
 from core.sensors.calibration.settings import SensorSettings
 from core.sensors.calibration.sheet import as_text, cells_in, delimiter_of, is_workbook, read_content
 from core.sensors.calibration.trial import Trial
@@ -27,8 +29,6 @@ from core.service.report_files import as_plain_text, write_workbook
 from core.tables.table import fold
 from core.words import counted
 from core.workspace import Workspace
-
-_COUNTERS = {"record", "recnbr"}
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class RegisterCheck:
     """The sensors with a row that matches no channel."""
     unlisted: list[str]
     """The channels that the register lacks."""
+    passes: bool
+    """Whether it has no mistake and, once channels were read, each row that holds now matches one."""
 
 
 @dataclass(frozen=True)
@@ -112,14 +114,14 @@ class _Site:
 
 
 def check_register(workspace: Workspace, pipeline: PipelineRef, step: str | None = None) -> RegisterCheck:
-    """Each row is tried on its channel's latest reading, and on the latest of its inputs."""
+    """Each row is tried on its channel's latest reading, with its inputs as they were at that time."""
     site = _site(workspace, pipeline, step)
-    register, latest = site.register(), _Latest(site.channels)
-    trials = Trial(register, latest.raw_of).all()
+    register, samples = site.register(), ChannelSamples(workspace, site.channels)
+    trials = Trial(register, samples).all()
     rows = []
     for period, trial in zip(register.periods, trials, strict=True):
         if period.row is not None:
-            channel = latest.channel_of(period)
+            channel = samples.channel_of(period)
             since = period.since_moment
             rows.append(
                 TrialRow(
@@ -139,18 +141,17 @@ def check_register(workspace: Workspace, pipeline: PipelineRef, step: str | None
         for column in rule.columns
         if any(map(matcher(*rule.sensors), register.by_logger))
     }
+    mistakes = [*register.mistakes, *(m for column in sorted(columns) for m in register.mistakes_in(column))]
+    now = micros(workspace.clock.now())
+    in_force = (each for each in register.periods if each.row is not None and each.since <= now < each.until)
+    is_matched = not site.channels or all(map(samples.channel_of, in_force))
     return RegisterCheck(
         site.path,
-        [
-            each.strip()
-            for each in (
-                *register.mistakes,
-                *(m for column in sorted(columns) for m in register.mistakes_in(column)),
-            )
-        ],
+        [each.strip() for each in mistakes],
         sorted(rows, key=lambda each: each.row),
         list(dict.fromkeys(each.sensor for each in rows if each.time is None)),
         [each.sensor for each in _unlisted(site.channels, register)],
+        is_matched and not mistakes,
     )
 
 
@@ -163,7 +164,7 @@ def try_sensor(
 ) -> TrialRow:
     """One row, or a sensor's last, with `values` in place of raw, of inputs or of constants."""
     site = _site(workspace, pipeline, step)
-    register, latest = site.register(), _Latest(site.channels)
+    register, samples = site.register(), ChannelSamples(workspace, site.channels)
     register.require_sound()
     chosen = [
         each for each in register.periods if each.row is not None and row in (each.row + 1, each.sensor)
@@ -174,7 +175,7 @@ def try_sensor(
     if unknown := sorted(given.keys() - {"raw", *period.uses}):
         known = ["raw", *(name for name in period.uses if not name.startswith("#"))]
         raise RequestError(f"The formula of {period.sensor} has no {unknown[0]}.", suggest(unknown[0], known))
-    raw, value, inputs = Trial(register, latest.raw_of).one(period, given)
+    raw, value, inputs = Trial(register, samples).one(period, given)
     return TrialRow(
         (period.row or 0) + 1,
         period.sensor,
@@ -219,25 +220,6 @@ def draft_register(
     return Drafted(path, len(rows), site.settings is not None and path == site.path)
 
 
-class _Latest:
-    def __init__(self, channels: list[Sensor]) -> None:
-        self._wide = {(fold(each.series), fold(each.channel)): each for each in channels}
-        self._long = {
-            fold(each.series): each
-            for each in sorted(channels, key=lambda each: fold(each.channel) == "value")
-        }
-
-    def channel_of(self, period: Period) -> Sensor | None:
-        logger, *both = spellings(period)
-        return self._wide.get((logger, fold(period.channel))) or next(
-            filter(None, map(self._long.get, both)), None
-        )
-
-    def raw_of(self, period: Period) -> float | None:
-        channel = self.channel_of(period)
-        return channel.value if channel else None
-
-
 def _or_dash(value: float | None, unit: str = "") -> str:
     return "–" if value is None else in_words(value, unit)
 
@@ -260,9 +242,7 @@ def _site(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> _Sit
 
 def _unlisted(channels: list[Sensor], register: Register | None) -> Iterator[Sensor]:
     for each in sorted(channels, key=lambda each: each.sensor.casefold()):
-        if fold(each.channel) not in _COUNTERS and not (
-            register and register.reads(each.series, each.channel)
-        ):
+        if not (register and register.reads(each.series, each.channel)):
             yield each
 
 

@@ -128,24 +128,36 @@ def _clock(text: str | None) -> str:
 
 
 def _workbook_cells(content: bytes, name: str | None) -> list[list[Cell]]:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
     try:
         if content.startswith(b"PK"):
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 check_unpacked(sum(member.file_size for member in archive.infolist()), len(content))
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
-            sheet = book.get_sheet_by_name(
-                find_sheet(name, book.sheet_names) if name else book.sheet_names[0], load_merged_cells=False
-            )
+            name = find_sheet(name, book.sheet_names) if name else book.sheet_names[0]
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             if sheet.total_height * sheet.total_width > MOST_CELLS:
                 raise PipedeckError(
                     f"The sheet has over {MOST_CELLS:,} cells.", "Delete those that are unused."
                 )
-            rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            rows = [list(map(_cell, row)) for row in values]
+            with suppress(MergedCellsNotSupported):
+                merged = book.get_sheet_by_name(name, load_merged_cells=True).merged_cell_ranges
+                _fill_merged(rows, merged or ())
     except (CalamineError, zipfile.BadZipFile) as error:
         raise PipedeckError(f"This is not a whole workbook: {error}.", "Save it again as xlsx.") from error
-    return [list(map(_cell, row)) for row in rows]
+    return rows
+
+
+def _fill_merged(rows: list[list[Cell]], ranges: Iterable[tuple[tuple[int, int], tuple[int, int]]]) -> None:
+    """A cell that is merged downwards is that of each of its rows. A row with nothing of its own stays empty."""
+    is_used = [any(cell != "" for cell in row) for row in rows]
+    for (top, left), (bottom, _) in ranges:
+        for at in range(top + 1, min(bottom + 1, len(rows))):
+            if is_used[at] and left < len(rows[at]):
+                rows[at][left] = rows[top][left]
 
 
 def _cell(value: object) -> Cell:

@@ -1,7 +1,8 @@
 """Tries the rows of a register on one reading each, whatever their dates."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -13,38 +14,82 @@ Result = tuple[float | None, float | None, dict[str, float | None]]
 """The raw reading, the value, and what each input was."""
 
 
+class Sample(NamedTuple):
+    """A raw reading. Its time is in microseconds."""
+
+    time: int | None = None
+    raw: float | None = None
+
+
+class Samples(Protocol):
+    def latest(self, period: Period) -> Sample: ...
+
+    def nearest(self, period: Period, time: int, reach: int) -> Sample: ...
+
+
+class _Case(NamedTuple):
+    number: int
+    """Of its period in the register."""
+    sample: Sample
+
+
 class Trial:
-    def __init__(self, register: Register, raw_of: Callable[[Period], float | None]) -> None:
-        self._register, self._raw_of = register, raw_of
-        self._values: dict[str, float | None] = {}
-        self._results: dict[int, Result] = {}
-        alike = defaultdict(list)
-        for period in register.periods:
-            alike[register.levels[period.sensor], period.formula].append(period)
-        for periods in (alike[key] for key in sorted(alike)):
-            for period, result in zip(periods, self._worked_out(periods, {}), strict=True):
-                self._results[id(period)] = result
-                if period is register.sensors[period.sensor][-1]:
-                    self._values[period.sensor] = result[1]
+    """As in a run, an input is taken at the time of the reading. With no such time, its latest is taken."""
+
+    def __init__(self, register: Register, samples: Samples) -> None:
+        self._register, self._samples = register, samples
+        self._numbers = {id(period): number for number, period in enumerate(register.periods)}
+        self._inputs: dict[_Case, dict[str, _Case]] = {}
+        self._results: dict[_Case, Result] = {}
 
     def all(self) -> list[Result]:
         """In the order of the register's periods."""
-        return [self._results[id(period)] for period in self._register.periods]
+        cases = [self._case(period, self._samples.latest(period)) for period in self._register.periods]
+        self._work_out(cases)
+        return [self._results[case] for case in cases]
 
     def one(self, period: Period, given: Mapping[str, float]) -> Result:
-        return self._worked_out([period], given)[0]
+        case = self._case(period, Sample() if RAW in given else self._samples.latest(period))
+        self._work_out([case])
+        return self._evaluated([case], given)[0]
 
-    def _worked_out(self, periods: Sequence[Period], given: Mapping[str, float]) -> list[Result]:
-        """The periods share their formula."""
-        rows = []
-        for period in periods:
-            inputs = {name: self._values.get(other) for name, other in period.inputs.items()}
-            rows.append({RAW: self._raw_of(period), **period.numbers, **inputs, **given})
+    def _case(self, period: Period, sample: Sample) -> _Case:
+        return _Case(self._numbers[id(period)], sample)
+
+    def _work_out(self, cases: Sequence[_Case]) -> None:
+        alike, waiting = defaultdict(list), list(cases)
+        while waiting:
+            if (case := waiting.pop()) not in self._inputs:
+                period = self._register.periods[case.number]
+                self._inputs[case] = {
+                    name: self._input(period, name, case.sample.time)
+                    for name, other in period.inputs.items()
+                    if other in self._register.sensors
+                }
+                waiting += self._inputs[case].values()
+                alike[self._register.levels[period.sensor], period.formula].append(case)
+        for _, own in sorted(alike.items()):
+            self._results.update(zip(own, self._evaluated(own, {}), strict=True))
+
+    def _input(self, period: Period, name: str, time: int | None) -> _Case:
+        theirs = self._register.sensors[period.inputs[name]]
+        if time is None:
+            return self._case(theirs[-1], self._samples.latest(theirs[-1]))
+        # A row that is still to begin is tried with the rows that will hold then.
+        begun = [each for each in theirs if each.since <= max(time, period.since)] or theirs[:1]
+        return self._case(begun[-1], self._samples.nearest(begun[-1], time, self._register.reaches[name]))
+
+    def _evaluated(self, cases: Sequence[_Case], given: Mapping[str, float]) -> list[Result]:
+        """The cases share their formula, and their inputs have been worked out."""
+        periods, rows = [self._register.periods[case.number] for case in cases], []
+        for period, case in zip(periods, cases, strict=True):
+            inputs = {name: self._results[other][1] for name, other in self._inputs[case].items()}
+            rows.append({RAW: case.sample.raw, **period.numbers, **inputs, **given})
         columns = {
             name: pa.array((row.get(name) for row in rows), pa.float64()) for name in (RAW, *periods[0].uses)
         }
         values = evaluate(periods[0].formula, columns, self._register.curves).to_pylist()
         return [
-            (row[RAW], None if row[RAW] is None else value, {name: row[name] for name in period.inputs})
+            (row[RAW], None if row[RAW] is None else value, {name: row.get(name) for name in period.inputs})
             for period, row, value in zip(periods, rows, values, strict=True)
         ]

@@ -13,7 +13,7 @@ from core.history.row_log import RowLog
 from core.history.scope import Scope, Spans
 from core.history.shelf import Shelf
 from core.history.source_history import History, Identity
-from core.sensors.channels import naming_columns, number_columns
+from core.sensors.channels import naming_columns, sensor_columns
 from core.sensors.latest import NewestRow
 from core.sensors.logs.log import READINGS, ROWS_AT_ONCE, News
 from core.sensors.names import channel_name, column_of
@@ -41,7 +41,7 @@ class ChannelLog:
         history = History(shelf, Numbers({}), Identity())
         self._schema, self._shape = history.columns, history.shape
         self._naming = naming_columns(self._schema, self._shape)
-        self.columns = number_columns(self._schema, self._shape) if self._shape.time else []
+        self.columns = sensor_columns(self._schema, self._shape) if self._shape.time else []
         unit = match_column("unit", self._schema.names) or match_column("units", self._schema.names)
         self._unit_columns = [unit] if unit and unit not in self.columns and len(self.columns) == 1 else []
 

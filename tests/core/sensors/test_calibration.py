@@ -294,3 +294,32 @@ def test_a_row_to_one_day_and_the_next_from_the_day_after_leave_no_hole(site):
     site.log("A", v=[1] * 100)
     site.start(sensors())
     assert site.column("S") == [1] * 36 + [2] * 24
+
+
+@pytest.mark.parametrize(("baro", "value"), [([1, 2, 3, 4], 8), ([1, None, None, 4], None), ([1], None)])
+def test_a_trial_takes_each_input_at_the_readings_time_as_a_run_does(site, baro, value):
+    site.register("sensor,series,channel,formula,baro", "B,MET,b,raw,", "PZ,A,p,raw - baro,B")
+    site.log("A", p=[10, 10])
+    site.log("MET", first=0.25, b=baro)
+    site.start(sensors(inputs={"baro": "30m"}))
+    assert check_register(site.workspace, "test").rows[1].value == site.column("PZ")[-1] == value
+    assert try_sensor(site.workspace, "test", "PZ", {"raw": 20}).value == 20 - baro[-1]
+
+
+def test_a_cell_that_is_merged_downwards_holds_for_each_of_its_rows(site):
+    book = openpyxl.Workbook()
+    for row in (
+        ["Dam"],
+        ["sensor", "series", "channel", "from", "formula"],
+        [],
+        ["S", "A", "v", None, "2 * raw"],
+        [None, None, None, at(2).isoformat()],
+        ["T", None, "w"],
+    ):
+        book.active.append(row)
+    for cells in ("A1:E1", "A2:A3", "A4:A5", "B4:B9", "C4:C5", "E4:E5", "H4:H6"):
+        book.active.merge_cells(cells)
+    book.save(site.deck.folder / "sensors.xlsx")
+    site.log("A", v=[1] * 4, w=[5] * 4)
+    site.start(sensors(register="sensors.xlsx"))
+    assert (site.column("S"), site.column("T")) == ([2] * 4, [5] * 4)

@@ -1,14 +1,16 @@
 import random
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from core.operations.monitoring.problems import dismiss_problems
-from core.operations.monitoring.sensors import list_gaps
+from core.operations.monitoring.sensors import list_gaps, list_series
 from core.operations.running.clock_shift import retry_with_shift
 from core.operations.running.rejects import list_rejects
+from core.operations.running.state import clear_state, rewind_state
 from core.operations.sensors.listing import list_sensors
 from core.operations.sensors.readings import list_readings, read_curves
 from core.operations.sensors.reports import list_channel_gaps
-from tests.support.history import put, table
+from tests.support.history import put, reread, table
+from tests.support.sensors import HOUR, SQL, every, loggers, positions  # noqa: F401
 from tests.support.site import LOGGERS, at, sensors, site  # noqa: F401
 
 
@@ -139,6 +141,53 @@ def test_the_rows_of_a_wrong_clock_are_retried_with_a_shift(site):
     assert site.deck.sql("select count(*) from t") == [(63,)] and not list_gaps(site.workspace, "test")
     left = list_rejects(site.workspace, "test").rejects
     assert sorted(each.row["time"] for each in left) == ["1970-01-01T00:10Z", "nonsense"]
+
+
+def test_shifted_rows_end_a_silence_and_stay_loaded_when_their_file_is_read_again(site, clock):
+    deck = site.deck
+    site.log("A", first=231, v=range(10))
+    site.log("B", first=231, v=range(10))
+    deck.run(LOGGERS, table(), every="1h", health={"silence_limits": {"*": "3h"}})
+    clock.time = at(250)
+    put(deck, "in/A.csv", "2099-01-01T00:00Z,30", "2099-01-01T01:00Z,31", "2099-01-01T02:00Z,x", add=True)
+    site.log("B", first=249, v=[1])
+    deck.run()
+    assert [each.series for each in list_series(site.workspace) if each.silent] == ["A"]
+
+    retry_with_shift(site.workspace, "test", at(248))
+    site.log("B", first=250, v=[1])
+    deck.run()
+    found = {each.series: (each.last_reading, each.silent) for each in list_series(site.workspace)}
+    assert found == {"A": (at(249), False), "B": (at(250), False)}
+
+    rewind_state(site.workspace, "test", at(0))
+    assert deck.run().rejected == 1
+    reread(deck)
+    assert [each.row["v"] for each in list_rejects(site.workspace, "test").rejects] == ["x"]
+    assert [each.value for each in list_readings(site.workspace, site.sensor("A/v"), at(241))] == [30, 31]
+
+    clear_state(site.workspace, "test")
+    deck.run()
+    assert list_rejects(site.workspace, "test").total == 3
+
+
+def test_a_poll_skips_nothing_for_a_shifted_row_and_does_not_reject_it_again(deck, loggers, clock):
+    now = clock.now()
+    loggers.add("A", *every(HOUR, now - 9 * HOUR, now - 6 * HOUR), datetime(2099, 1, 1, 0, 5, tzinfo=UTC))
+    deck.run(loggers.step(start="1d"), SQL)
+    retry_with_shift(deck.workspace, "test", now)
+    for _ in range(2):
+        deck.run()
+        assert not list_rejects(deck.workspace, "test").total
+    assert positions(deck) == {"A": now - 6 * HOUR}
+    assert [each.last_reading for each in list_series(deck.workspace)] == [now]
+
+
+def test_a_loggers_record_counter_is_no_sensor(site):
+    site.log("A", RECORD=range(3), v=[1] * 3)
+    site.start()
+    assert [each.sensor for each in list_sensors(site.workspace)] == ["A/v"]
+    assert site.deck.sql("select max(RECORD) from t") == [(2,)]
 
 
 def test_latest_values_and_silence_are_the_same_whether_taken_by_series_or_by_sensor(site):

@@ -64,9 +64,9 @@ class RegisterScreen(View[RegisterCheck | RequestError]):
             self._findings.show("No register", paragraph(facts.with_hint))
             return
         self._list.show(facts.rows)
-        told = [paragraph(f"✗ {mistake}", BAD) for mistake in facts.mistakes[:_LISTED]] or [
-            line("✓ No mistakes", GOOD)
-        ]
+        told = [paragraph(f"✗ {mistake}", BAD) for mistake in facts.mistakes[:_LISTED]]
+        if facts.passes:
+            told.append(line("✓ No mistakes", GOOD))
         if facts.unmatched:
             told.append(paragraph(f"No channel matches {listed(facts.unmatched, _LISTED)}", WARN))
         if facts.unlisted:
