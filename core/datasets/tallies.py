@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlmodel import Session
 
+from core.datasets.checklist import RULE
 from core.datasets.reports import CheckTally, DatasetReport, RuleTally
 from core.workspace import Workspace
 from store import datasets
@@ -22,8 +23,8 @@ def count_checklist(
     def results(key: str) -> tuple[int, int]:
         return checks.get((key, True), 0), checks.get((key, False), 0)
 
-    keys = [key for key, _ in checks if key.startswith(f"{CHECK}_")]
-    rules = {key.removeprefix(f"{CHECK}_"): RuleTally(*results(key)) for key in keys}
+    keys = [key for key, _ in checks if key.startswith(RULE)]
+    rules = {key.removeprefix(RULE): RuleTally(*results(key)) for key in keys}
     return CheckTally(datasets.count_items(db, dataset.id, run_id), *results(CHECK)), rules
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from core.durations import Duration
 from core.engine.context import Mode, StepRun
-from core.engine.settings import Names
+from core.engine.settings import Columns
 from core.engine.state import Kind
 from core.engine.step import Source
 from core.engine.traits import HistoryRule, KeyRule, Traits
@@ -34,11 +34,13 @@ _REPEATED_HOUR = "repeated hour"
 class TypedSource(TypeSettings, Source):
     """A source whose rows go through an `Intake`."""
 
-    key: Names = Field([], description="The columns that identify a row; by default the series and the time.")
+    key: Columns = Field(
+        [], description="The columns that identify a row; by default the series and the time."
+    )
     keep: Annotated[Duration | None, Role.TRANSPORT] = Field(
         None, description="How long the history keeps a row; by default for ever."
     )
-    drop: Names = Field([], description="Columns to leave out before the rows are kept.")
+    drop: Columns = Field([], description="Columns to leave out before the rows are kept.")
 
     @property
     def traits(self) -> Traits:

@@ -14,8 +14,8 @@ from core.datasets.item_rows import ItemAt, item_table, save_annotations
 from core.datasets.selection import narrow
 from core.datasets.tallies import DatasetWatch
 from core.engine.context import Mode, StepRun
+from core.engine.running.routes import acts_outside
 from core.engine.state import Kind
-from core.engine.step import Target
 from core.errors import PipedeckError
 from core.system.privacy import private_folder
 from core.tables.table import Table
@@ -93,8 +93,7 @@ class BlockRun:
     def _feeds_others(self) -> bool:
         """Blocks, datasets and projects ask for the files that they lack. Any other step needs them at once."""
         assignment, own = self._run.assignment, self._run.node
-        acting = (node for node in assignment.nodes if isinstance(node.step, Target) or node.traits.is_costly)
-        return any(own in assignment.nodes_above(node.id) for node in acting if not node.traits.in_workspace)
+        return any(own in assignment.nodes_above(node.id) for node in assignment.nodes if acts_outside(node))
 
     def _lacking_output(self, names: Collection[str]) -> set[str]:
         return {name for name in names if (output := self._results.output_of(name)) and not output.exists()}

@@ -90,7 +90,8 @@ class SampleSettings(Settings):
 
 
 def _filled(template: str, item: Item) -> str:
-    values = {"name": item.name, "folder": ["", *item.name.split("/")][-2]} | item.metadata
+    folders = item.name.split("/")[:-1]
+    values = {"name": item.name, "folder": folders[-1] if folders else ""} | item.metadata
 
     def value_of(name: str) -> str:
         key = match_column(name.removeprefix("metadata.").removeprefix("metadata->"), list(values))

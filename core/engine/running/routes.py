@@ -85,6 +85,11 @@ def acts(node: Node) -> bool:
     return isinstance(node.step, Target) or node.traits.is_costly
 
 
+def acts_outside(node: Node) -> bool:
+    """Whether what it does reaches beyond the workspace's datasets, projects and blocks."""
+    return acts(node) and not node.traits.in_workspace
+
+
 def is_feed(node: Node) -> bool:
     return not node.inputs or node.traits.is_costly
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from sqlmodel import Session
 
 from core.engine.assignment import Node
+from core.engine.running.routes import acts_outside
 from core.engine.state import Kind
-from core.engine.step import Target
 from core.engine.traits import Repeat
 from core.errors import PipedeckError
 from core.health.records import refresh_series
@@ -91,8 +91,7 @@ class SinceBackup:
 
 def _sends(node: Node) -> bool:
     """Whether a row that the step gets again may arrive a second time outside the workspace."""
-    acts = isinstance(node.step, Target) or node.traits.is_costly
-    return acts and not node.traits.in_workspace and node.traits.on_repeat is not Repeat.MERGES
+    return acts_outside(node) and node.traits.on_repeat is not Repeat.MERGES
 
 
 def _hold(row: PipelineRow, nodes: list[Node]) -> None:

@@ -9,6 +9,7 @@ from core.engine.queries.expressions import parse
 from core.engine.records.recording import recorded_columns
 from core.errors import PipedeckError, suggest
 from core.formats.headings import split_heading
+from core.lists import as_list
 from core.operations.authoring.drafts import Draft
 from core.operations.authoring.sampling import Sampler
 from core.operations.running.runs import list_runs
@@ -16,40 +17,20 @@ from core.pipelines import wiring
 from core.pipelines.definition import Document
 from core.pipelines.files import write_yaml
 from core.pipelines.problems import Problem
-from core.steps.catalog import GROUP_OF
+from core.roles import Role
+from core.steps.catalog import GROUP_OF, step_class
 from core.tables.table import match_column
 from core.workspace import Workspace
 
-_NAMING = {
-    "sources": ("time", "series", "key", "drop"),
-    "targets": ("key", "tags", "time"),
-    "aggregate": ("by",),
-    "collect": ("by", "column"),
-    "dedupe": ("key",),
-    "explode": ("column",),
-    "join": ("key",),
-    "lookup": ("column",),
-    "parse_json": ("column",),
-    "parse_xml": ("column",),
-    "pivot": ("by", "names", "values"),
-    "select": ("keep", "drop", "rename"),
-    "sort": ("by",),
-    "unpivot": ("columns", "keep"),
-}
-"""The settings that name columns, by step or by group of steps."""
-_COMPUTING = {"filter": "where", "check": "rules", "compute": "columns", "aggregate": "columns"}
-"""The setting that holds expressions, by step."""
-_SAME_COLUMNS = ("filter", "check", "sort", "dedupe")
 _DIRECTION = re.compile(r"\s+(asc|desc)$", re.IGNORECASE)
 _CLOCK = re.compile(r"(current_|local)(date|time|timestamp)", re.IGNORECASE)
 """These are parsed as columns."""
 _RUNS_LOOKED_AT = 5
 
 
-def column_settings(use: str) -> list[str]:
+def column_settings(step: Document) -> list[str]:
     """The settings of a step in which columns are named."""
-    computing = [_COMPUTING[use]] if use in _COMPUTING else []
-    return [*_naming(use), *computing]
+    return [*_naming(step), *wiring.settings_of(step, Role.EXPRESSIONS)]
 
 
 class ColumnFinder:
@@ -79,7 +60,7 @@ class ColumnFinder:
                 sampled = self._sample(draft, step)
                 found, given[name] = [*sampled, *recorded], recorded or sampled
             else:
-                given[name] = found if step["use"] in _SAME_COLUMNS else recorded
+                given[name] = found if step_class(step["use"]).keeps_columns else recorded
             reaching[name] = list(dict.fromkeys(found))
         return reaching
 
@@ -87,7 +68,8 @@ class ColumnFinder:
         path = str(step.get("path", ""))
         if step["use"] != "read_files" or not path or "://" in path or step.get("connection"):
             return []
-        settings = {key: value for key, value in step.items() if key not in _NAMING["sources"]}
+        naming = column_settings(step)
+        settings = {key: value for key, value in step.items() if key not in naming}
         place = Path(draft.document.get("folder") or ".", Path(path).expanduser())
         key = f"{place} {settings}"
         if key not in self._sampled:
@@ -121,21 +103,24 @@ def unseen_columns(draft: Draft, reaching: dict[str, list[str]]) -> Iterator[Pro
                 yield Problem(("steps", index, setting), message)
 
 
-def _naming(use: str) -> tuple[str, ...]:
-    return _NAMING.get(use) or _NAMING.get(GROUP_OF.get(use, ""), ())
+def _naming(step: Document) -> list[str]:
+    parsed = [] if wiring.sockets(step) else wiring.settings_of(step, Role.PARSED_COLUMNS)
+    return [*parsed, *wiring.settings_of(step, Role.COLUMNS)]
 
 
 def _columns_named(step: Document) -> Iterator[tuple[str, str]]:
-    for setting in _naming(step["use"]):
+    for setting in _naming(step):
         value = step.get(setting)
-        for name in value if isinstance(value, list | dict) else [value]:
+        names = list(value) if isinstance(value, dict) else as_list(value)
+        for name in names:
             if isinstance(name, str) and not set(name) & set("*?{"):
                 yield setting, _DIRECTION.sub("", name)
-    if setting_name := _COMPUTING.get(step["use"]):
-        value = step.get(setting_name)
-        for expression in value.values() if isinstance(value, dict) else [value]:
+    for setting in wiring.settings_of(step, Role.EXPRESSIONS):
+        value = step.get(setting)
+        expressions = list(value.values()) if isinstance(value, dict) else [value]
+        for expression in expressions:
             with suppress(ValueError, PipedeckError):  # The review says what is wrong with it.
                 # An arrow is followed by a key of the metadata, or the body of a lambda.
                 if isinstance(expression, str) and "->" not in expression:
-                    names = parse(expression).columns or ()
-                    yield from ((setting_name, name) for name in names if not _CLOCK.fullmatch(name))
+                    used = parse(expression).columns or ()
+                    yield from ((setting, name) for name in used if not _CLOCK.fullmatch(name))

@@ -98,7 +98,7 @@ class StepsTab(Container):
         self._columns = columns
         if self._form:
             step = self.steps[self._form_index]
-            self._form.offer(column_settings(str(step["use"])), columns.get(step["id"], ()))
+            self._form.offer(column_settings(step), columns.get(step["id"], ()))
 
     async def enter(self, index: int) -> None:
         self.graph.move_to(index)
