@@ -19,7 +19,7 @@ CHANNELS = ["Digits(1)", "Therm(1)"]
 UNITS = {"Digits(1)": "digits", "Therm(1)": "ohm", "BattV": "V", "BP_kPa": "kPa"}
 
 # The days of the month on which things happen.
-BACKLOG, NEW_PROGRAM, WRONG_CLOCK, DEATH = range(5, 10), 11, 16, 22
+BACKLOG, NEW_PROGRAM, WRONG_CLOCK, DEATH, RISE = range(5, 10), 11, 16, 22, 23
 
 
 class Field:
@@ -106,7 +106,7 @@ class Field:
 
 def digits(logger: str, hour: int) -> float:
     """The water in BH01 rises in the last week."""
-    rise = max(hour - 23 * 24, 0) * 4.5 if logger == "BH01" else 0
+    rise = max(hour - RISE * 24, 0) * 4.5 if logger == "BH01" else 0
     return round(7400 + 40 * int(logger[-1]) + 60 * math.sin(hour / 50) - rise, 1)
 
 

@@ -47,9 +47,11 @@ class Month:
     def live(self, documents, before_each_run, stride, days, outages=0.0):
         """In its quick form, the pipelines run every `stride` for `days`. `outages` is the share of failing runs."""
         workspace, clock = self.deck.workspace, self.deck.workspace.clock
+        connections = [document for document in documents if "steps" not in document]
+        documents = [document for document in documents if "steps" in document]
         if stride and not IS_WHOLE:
             documents = [document | {"every": stride} for document in documents]
-        apply_documents(workspace, documents)
+        apply_documents(workspace, connections + documents)
         end, made = START + timedelta(days=30 if IS_WHOLE else days), 0
         while clock.now() < end:
             due = min(each.next_run for each in overview(workspace).pipelines)
@@ -78,7 +80,7 @@ def month(deck, alerts):
 
 def test_loggers_with_a_backlog_a_wrong_clock_weekends_and_blips(month, serve, clock):
     site = runpy.run_path(str(EXAMPLES / "loggers/field.py"))["Field"]
-    site.readings.__globals__["DEATH"] = 99  # A death is no false alarm.
+    site.hours.__globals__.update(DEATH=99, RISE=99)  # A death and rising water are no false alarms.
     field = site(month.deck.folder / "incoming", START - timedelta(days=1))
 
     def answer(call):
@@ -89,6 +91,8 @@ def test_loggers_with_a_backlog_a_wrong_clock_weekends_and_blips(month, serve, c
     documents = month.documents("loggers", "http://127.0.0.1:8746", serve(answer).url)
     for document in documents:
         document["steps"][0] |= {"retries": 0} if "url" in document["steps"][0] else {}
+        if not IS_WHOLE:
+            document["health"]["silent_after"] = "12h"  # Longer than a stride.
     month.live(documents, lambda: field.advance(clock.now()), "11h", 6, outages=0.01 if IS_WHOLE else 0)
 
 
@@ -99,7 +103,8 @@ def test_on_call_pollers(month, serve):
     address = serve(lambda call: {"data": vendor["_readings"](**call.query)}).url
     set_secret(month.deck.workspace, "vendor", "example-key-1")
     site = {"folder": str(month.deck.folder), "every": "15m"}
-    month.live([each | site for each in fleet["fleet"](2, address)], lambda: None, "1h", 0.2)
+    documents = [each | site if "steps" in each else each for each in fleet["fleet"](2, address)]
+    month.live(documents, lambda: None, "1h", 0.2)
 
 
 def test_prices_that_change_beside_a_broken_picture_and_a_missing_price(month, serve):
