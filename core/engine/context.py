@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from core.clock import micros, moment
 from core.engine.assignment import Assignment, Host, Node
@@ -249,6 +250,11 @@ class StepRun:
     def read_times(self, table: Table) -> pa.Array | pa.ChunkedArray:
         """When the run began that first read each row. The step must have the trait `tells_time`."""
         return self.origins.read_times(table.origins, self._context.started)
+
+    def has_waited(self, table: Table, wait: timedelta) -> pa.Array | pa.ChunkedArray:
+        """Whether each row was first read at least `wait` before the horizon's `final_at`."""
+        assert self.horizon.final_at is not None
+        return pc.less_equal(self.read_times(table), moment(self.horizon.final_at) - wait)
 
     @property
     def window(self) -> Window | None:

@@ -243,9 +243,8 @@ class Converter:
     ) -> TypedColumn:
         if is_typed:
             values = _in_usual_type(values)
-            if (
-                len(values) and name not in self._memory.names
-            ):  # So that a run with nothing new has the column too.
+            if len(values) and name not in self._memory.names:
+                # So that a run with nothing new has the column too.
                 self._memory.remember(name, Known(declared or type_of(values.type)))
             if not (declared or pa.types.is_timestamp(values.type)):
                 return TypedColumn(values, Known())

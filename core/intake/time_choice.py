@@ -64,8 +64,7 @@ class _Sample:
 
 def likely_time(raw: pa.Table, units: Mapping[str, str], start: str | None) -> TimeChoice | None:
     """`raw` has the values as written. `start` is when the file says that its recording began."""
-    plain = [field.name for field in raw.schema if not pa.types.is_nested(field.type)]
-    sample = _Sample(raw.select(plain).slice(0, _SAMPLE), units, start)
+    sample = _Sample(_plain_columns(raw).slice(0, _SAMPLE), units, start)
     scored: list[tuple[_Score, list[str]]] = []
     for columns in _candidates(sample):
         if len(scored) < _MOST_CANDIDATES and (score := _score(sample, TimeChoice(columns))):
@@ -77,9 +76,13 @@ def likely_time(raw: pa.Table, units: Mapping[str, str], start: str | None) -> T
 
 def timelike_columns(data: pa.Table) -> list[str]:
     """The columns whose name or first value suggests a time, whether or not it can be read."""
-    sample = _Sample(data.select([f.name for f in data.schema if not pa.types.is_nested(f.type)]), {}, None)
+    sample = _Sample(_plain_columns(data), {}, None)
     names = sample.data.column_names
     return [name for name in names if TIME_WORD.search(name) or kinds_of([sample.first(name)]) == MOMENT]
+
+
+def _plain_columns(data: pa.Table) -> pa.Table:
+    return data.select([field.name for field in data.schema if not pa.types.is_nested(field.type)])
 
 
 def _candidates(sample: _Sample) -> Iterator[list[str]]:

@@ -21,9 +21,8 @@ class LinkedData:
         self._documents: list[Any] = []
         for written in scripts:
             script = _TEXT_OR_LAST_COMMA.sub(r"\1", written) if _LAST_COMMA.search(written) else written
-            with suppress(
-                ValueError, RecursionError
-            ):  # A broken script about the shop must not hide the product.
+            with suppress(ValueError, RecursionError):
+                # A broken script about the shop must not hide the product.
                 self._documents.append(_DECODER.raw_decode(script, _start_of(script))[0])
         described = (item for item in _items(self._documents) if len(item) > 1)
         self._by_id = {item["@id"]: item for item in described if isinstance(item.get("@id"), str)}

@@ -60,9 +60,8 @@ class _WorkspacePacer:
         path = private_folder(self._workspace.home / "turns") / sha256(host.encode()).hexdigest()[:16]
         with locked(private_file(path)):
             now = self._workspace.clock.now().timestamp()
-            queued = min(
-                float(path.read_text() or 0) - now, 100 * self._interval
-            )  # The clock may be set back.
+            # The clock may be set back.
+            queued = min(float(path.read_text() or 0) - now, 100 * self._interval)
             wait = max(queued, earliest)
             path.write_text(f"{now + wait + length:.6f}")
         return wait

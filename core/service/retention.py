@@ -51,9 +51,8 @@ def _remove_unlisted_sent_files(workspace: Workspace) -> None:
     """Merges and deleted pipelines leave them. A younger file may be about to be listed."""
     oldest = time.time() - UNLISTED_FILES_KEPT.total_seconds()
     if files := [file for file in workspace.sent_folder.glob("*") if file.stat().st_mtime < oldest]:
-        with (
-            workspace.store.write() as db
-        ):  # A restore, which swaps both the files and their list, has to wait.
+        with workspace.store.write() as db:
+            # A restore, which swaps both the files and their list, has to wait.
             listed = deliveries.listed_files(db)
             for file in files:
                 if file.name not in listed:

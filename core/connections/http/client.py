@@ -156,9 +156,8 @@ class Client:
             while len(redirects) <= MOST_REDIRECTS:
                 answer = self.send_once(request, logged_in)
                 answer.response.history = list(redirects)
-                if (
-                    self.transcript and logged_in
-                ):  # The answer to a login holds a token that is not yet hidden.
+                # The answer to a login holds a token that is not yet hidden.
+                if self.transcript and logged_in:
                     self.transcript.add(answer)
                 if (onward := redirect(answer)) is None:
                     if not answer.response.is_success:

@@ -134,9 +134,8 @@ class GuardedTransport(httpx.BaseTransport):
         key = (threading.get_ident(), origin.scheme, proxy)
         if key not in self._pools:
             through = httpx.Proxy(proxy) if proxy else None
-            is_named = (
-                (lambda _: True) if proxy else self._is_named
-            )  # The proxy itself is the machine's choice.
+            # The proxy itself is the machine's choice.
+            is_named = (lambda _: True) if proxy else self._is_named
             self._pools[key] = httpcore.ConnectionPool(
                 ssl_context=trusting(self._ca_file) if origin.scheme == "https" else None,
                 proxy=httpcore.Proxy(str(through.url), auth=through.raw_auth) if through else None,

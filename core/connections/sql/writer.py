@@ -148,9 +148,8 @@ class TableWriter:
         columns = target.adapt(list(replacement.columns.values()))
         for column in target.layout.columns:
             if column not in columns and not column.automatic:
-                columns.append(
-                    column
-                )  # Rows that stay must not keep old values in a column that is not given.
+                # Rows that stay must not keep old values in a column that is not given.
+                columns.append(column)
         staged = replacement.stage(columns)
         [(count,)] = database.execute(f"SELECT count(*) FROM {staged} AS s")
         if not target.exists:

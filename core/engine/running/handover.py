@@ -86,9 +86,8 @@ class Handover:
         history, key = self._history, list(table.shape.key)
         if key and set(key) <= set(history.columns.names) and pc.any(was_delivered).as_py():
             kept = history.rows.find(table.data.select(key).filter(was_delivered))
-            was_delivered = pc.and_not(
-                was_delivered, among_rows(table.data, kept.select(key))
-            )  # Corrections.
+            # Corrections.
+            was_delivered = pc.and_not(was_delivered, among_rows(table.data, kept.select(key)))
         return table.filter(was_delivered), table.filter(pc.invert(was_delivered))
 
     def _was_read(self, table: Table, positions: dict[str, int]) -> pa.ChunkedArray:

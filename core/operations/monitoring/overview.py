@@ -135,9 +135,8 @@ class Watcher:
         for row in rows:
             health = reader.health(row)
             summary = _summarize(row, health, zone, now)
-            counting = (
-                now + _MINUTE if health.problems else None
-            )  # Their messages tell how long they have lasted.
+            # Their messages tell how long they have lasted.
+            counting = now + _MINUTE if health.problems else None
             moments = (summary.next_run, summary.next_resync, counting, health.changes_at)
             holds_until = min(filter(None, moments), default=_NEVER)
             self._known[row.id] = _Known(row.revision, reported.get(row.id), holds_until, summary)

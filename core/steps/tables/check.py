@@ -35,9 +35,8 @@ class Check(Transform):
         if pc.all(sound, min_count=0).as_py():
             return table
         unsound = pc.indices_nonzero(pc.invert(sound))
-        reasons = pa.nulls(
-            len(unsound), pa.string()
-        )  # The first rule that a row does not meet is its reason.
+        # The first rule that a row does not meet is its reason.
+        reasons = pa.nulls(len(unsound), pa.string())
         for name, (met, faults) in zip(self.rules, outcomes, strict=True):
             if pc.all(met).as_py():
                 continue

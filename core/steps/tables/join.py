@@ -211,8 +211,7 @@ class Join(Gather):
             run.assignment.node(wire).gives_all for wire in run.node.wires
         ):
             return rows
-        has_waited = pc.less_equal(run.read_times(rows), moment(run.horizon.final_at) - self.wait)
-        return rows.filter(pc.or_(is_matched, has_waited))
+        return rows.filter(pc.or_(is_matched, run.has_waited(rows, self.wait)))
 
     def _query(self, left: Spool, right: Spool, pairs: dict[str, str], names: dict[str, str]) -> str:
         """The left rows go by their places alone, since their columns can be picked up in order afterwards."""

@@ -6,7 +6,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from core.clock import moment
 from core.engine.calibrator import Calibrator
 from core.engine.context import StepRun
 from core.engine.looking_around import InputRows
@@ -95,8 +94,7 @@ class Sensors(SensorSettings, Calibrator):
         yield Table.unpack(COLUMNS.empty_table(), SHAPE)
         for table, is_open in prefetch(Calibration(register, channels, focus).tables(ROUND_ROWS)):
             if run.horizon.final_at is not None:
-                has_waited = pc.less_equal(run.read_times(table), moment(run.horizon.final_at) - self.wait)
-                table = table.filter(pc.or_(pc.invert(is_open), has_waited))
+                table = table.filter(pc.or_(pc.invert(is_open), run.has_waited(table, self.wait)))
             yield from (table.slice(start, ROUND_ROWS) for start in range(0, len(table), ROUND_ROWS))
 
     def _register_in(self, reference: Table) -> Register:

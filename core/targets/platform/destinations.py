@@ -95,9 +95,8 @@ class Destinations:
         """The id of each of these series, which are created if need be. None for one that a person must settle."""
         with self._run.workspace.store.read() as db:
             known = deliveries.established(db, self._platform_id)
-        if (
-            known.keys() == {""} and len(names) == 1 and names != [""]
-        ):  # The source's one series has been named.
+        if known.keys() == {""} and len(names) == 1 and names != [""]:
+            # The source's one series has been named.
             known[names[0]] = known[""]
             self._save(names[0], *known[""])
         ids = []

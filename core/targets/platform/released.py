@@ -41,9 +41,8 @@ def in_spans(rows: Rows, spans: dict[str, list[int]]) -> pa.Array:
     prefix = [_json(rows.extras[DESTINATION]), " "] if rows.destination else []
     names = pa.array(list(spans))
     places = pc.index_in(joined([*prefix, series], rows.size), names)
-    places = pc.coalesce(
-        places, pc.index_in(joined(prefix, rows.size), names)
-    )  # The series has been named since.
+    # The series has been named since.
+    places = pc.coalesce(places, pc.index_in(joined(prefix, rows.size), names))
     first, last = (pa.array(ends, pa.int64()).take(places) for ends in zip(*spans.values(), strict=True))
     times = rows.times(time)
     return pc.and_(pc.less_equal(first, times), pc.less_equal(times, last)).fill_null(False)
