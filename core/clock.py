@@ -17,6 +17,11 @@ def span_micros(span: timedelta) -> int:
     return span // timedelta(microseconds=1)
 
 
+def iso_milliseconds(at: datetime) -> str:
+    """As Edge Impulse writes times: 2026-03-01T14:30:00.000Z."""
+    return at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def moment(microseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=microseconds)
 

@@ -1,6 +1,7 @@
 """A workspace: the store, and the folder that holds keys, recorded runs and datasets."""
 
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,6 +96,10 @@ class Workspace:
     @property
     def timezone(self) -> ZoneInfo:
         return ZoneInfo(self.settings().timezone)
+
+    def command(self, *words: str) -> list[str]:
+        """The command line that runs pipedeck on this workspace."""
+        return [sys.executable, "-P", "-m", "console", "--home", str(self.home), *words]
 
     def run_folder(self, run_id: int) -> Path:
         return self.home / "runs" / str(run_id)

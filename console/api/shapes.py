@@ -1,20 +1,16 @@
 """What the API answers. The names and types are those of Edge Impulse's pipeline API, and a few more."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
+from core.clock import iso_milliseconds
 from core.operations.values import RunStatus, Status, Trigger
 
-
-def _in_milliseconds(time: datetime) -> str:
-    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 Time = Annotated[
-    datetime, PlainSerializer(_in_milliseconds), WithJsonSchema({"type": "string", "format": "date-time"})
+    datetime, PlainSerializer(iso_milliseconds), WithJsonSchema({"type": "string", "format": "date-time"})
 ]
 WhenToEmail = Literal["always", "on_new_data", "never"]
 JobStatus = Literal["waiting", "created", "started", "finished", "failed"]

@@ -6,10 +6,11 @@ import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from core.clock import iso_milliseconds
 from core.datasets.blocks.entry_point import split_words
 from core.datasets.blocks.manifest import BlockMode, Parameter
 from core.datasets.blocks.own_files import all_code, is_script
@@ -127,8 +128,7 @@ class Invocation:
         if self.block.interpreter:
             variables["PATH"] = f"{Path(self.block.interpreter).parent}:{variables.get('PATH', os.defpath)}"
         if last_success:
-            time = last_success.astimezone(UTC).isoformat(timespec="milliseconds")
-            variables["EI_LAST_SUCCESSFUL_RUN"] = time.replace("+00:00", "Z")
+            variables["EI_LAST_SUCCESSFUL_RUN"] = iso_milliseconds(last_success)
         variables |= {name: self.reveal(name) for name in self.block.secrets}
         return variables | {
             each.param: self._revealed(value) for each, value in self.parameters if each.type == "secret"

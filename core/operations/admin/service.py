@@ -1,7 +1,6 @@
 """Starting, stopping and installing the service, and being the service or a cluster worker."""
 
 import os
-import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,7 +53,7 @@ def start_service(workspace: Workspace) -> bool:
         log.replace(log.with_suffix(".old.log"))
     earlier = private_file(log).stat().st_size
     store = {"PIPEDECK_DATABASE_URL": str(workspace.store.location) if workspace.store.shared else ""}
-    process = start_detached(_serve_command(workspace), workspace.home, os.environ | store, log)
+    process = start_detached(workspace.command("serve"), workspace.home, os.environ | store, log)
     deadline = time.monotonic() + START_SECONDS
     while process.returncode is None and time.monotonic() < deadline:
         if (found := presence(workspace)).service and found.alive:
@@ -83,12 +82,8 @@ def stop_service(workspace: Workspace) -> bool:
 def install_service(workspace: Workspace) -> tuple[Path, list[str]]:
     """Have the system start the service at boot. Gives the file written, and the commands that turn it on."""
     store = {"PIPEDECK_DATABASE_URL": str(workspace.store.location)} if workspace.store.shared else {}
-    unit = systemd.install_unit(workspace.home, _serve_command(workspace), store, STOP_SECONDS)
+    unit = systemd.install_unit(workspace.home, workspace.command("serve"), store, STOP_SECONDS)
     return unit, ["pipedeck service stop", *systemd.commands_to_enable(unit)]
-
-
-def _serve_command(workspace: Workspace) -> list[str]:
-    return [sys.executable, "-P", "-m", "console", "--home", str(workspace.home), "serve"]
 
 
 def _listens_here(workspace: Workspace, node: NodeInfo) -> bool:

@@ -3,7 +3,6 @@
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -104,8 +103,7 @@ def trial_command(workspace: Workspace, name: str, trial: Trial) -> list[str]:
     options = {"filter": trial.filter, "sidecar": trial.sidecar, "output": trial.output}
     words = [f"--{option}={value}" for option, value in options.items() if value]
     words += [f"--param={key}={value}" for key, value in trial.parameters.items()]
-    program = [sys.executable, "-P", "-m", "console", "--home", str(workspace.home)]
-    return [*program, "block", "run", *words, "--", name, *map(str, trial.paths)]
+    return workspace.command("block", "run", *words, "--", name, *map(str, trial.paths))
 
 
 def _items(workspace: Workspace, block: str, mode: BlockMode, trial: Trial) -> list[Item]:
