@@ -19,7 +19,6 @@ TAKEN_FOR_GRANTED = {
     "api": World.with_a_pipeline,
     "blocks": World.with_recordings,
     "datasets": World.with_recordings,
-    "health-and-alerts": World.with_a_pipeline,
     "notifications": World.with_mail,
     "rejects-and-tracing": World.with_a_pipeline,
     "state-and-resync": World.with_a_pipeline,
