@@ -1,11 +1,17 @@
 """Runs commands in this process, in a test's workspace."""
 
 import json
+from functools import cache
 
 import pytest
+import typer.testing
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from console.cli.main import app
+
+# CliRunner builds every command anew for each call, which takes longer than most commands do.
+typer.testing._get_command = cache(get_command)
 
 
 class Cli:
