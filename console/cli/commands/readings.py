@@ -125,7 +125,11 @@ def report(
     pipeline: Pipeline = None,
     as_json: Json = False,
 ) -> None:
-    """Give each sensor's expected, received and valid readings, its gaps, its extremes and its alarms."""
+    """Give each sensor's expected, received and valid readings, its gaps, its extremes and its alarms.
+
+    A sensor whose unit changed in the register has a line for each unit. Nothing is due from a retired logger
+    after its last reading.
+    """
     from core.operations.moments import parse_moment
     from core.operations.sensors.reports import make_report, save_report
 

@@ -40,7 +40,11 @@ def draft(
 
 @register.command()
 def check(context: typer.Context, name: PipelineName, step: Step = None, as_json: Json = False) -> None:
-    """Try each row on the latest readings. Exits with 1 for a mistake, or a current row that matches no channel."""
+    """Try each row on the latest readings. Exits with 1 for a mistake, or a current row that matches no channel.
+
+    It takes inputs at the reading's time. Once the pipeline has read any channel, a row that holds now and
+    matches none is a mistake too.
+    """
     from core.operations.sensors.registers import check_register
 
     found = check_register(workspace_of(context), name, step)
