@@ -103,7 +103,8 @@ def pgloader_commands(source: Path, url: str) -> str:
     fields = ", ".join(f'{name} [null if "NAN"]' for name in CHANNELS)
     return "".join(
         f"""LOAD CSV FROM '{path}' HAVING FIELDS (at, record, {fields}) INTO {url} TARGET TABLE readings
-            TARGET COLUMNS ("TIMESTAMP" timestamptz USING at, "RECORD" bigint USING record, {", ".join(CHANNELS)},
+            TARGET COLUMNS ("TIMESTAMP" timestamptz USING (identity at), "RECORD" bigint USING (identity record),
+                            {", ".join(CHANNELS)},
                             station text USING "{path.stem}", table_name text USING "Min10")
             WITH skip header = 4, quote identifiers, fields optionally enclosed by '"', fields terminated by ','
             SET timezone TO '{ZONE}';\n"""
