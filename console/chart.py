@@ -122,12 +122,12 @@ def sparkline(curve: Curve) -> str:
     return "".join(cells)
 
 
-def stroke_in_words(stroke: Stroke, unit: str | None, zone: tzinfo) -> str:
+def stroke_in_words(stroke: Stroke, zone: tzinfo) -> str:
     first, last = (time.astimezone(zone) for time in (stroke.first_time, stroke.last_time))
     when = f"{first:%a %Y-%m-%d %H:%M}{f':{first:%S}' if first.second else ''}"
     if stroke.count > 1:
         when += f" to {last:%H:%M}" if last.date() == first.date() else f" to {last:%m-%d %H:%M}"
-    values = in_words(stroke.high, unit)
+    values = in_words(stroke.high, stroke.unit)
     if stroke.low != stroke.high:
         values = f"{in_words(stroke.low)} to {values}"
     flag = {3: "suspect", 4: "failed"}.get(stroke.flag or 0)

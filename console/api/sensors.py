@@ -41,6 +41,7 @@ class ApiSensor(_Copied):
 class ApiReading(_Copied):
     time: Time
     value: float | None = None
+    unit: str | None = None
     raw: float | None = None
     flag: int
     note: str | None = None

@@ -73,3 +73,17 @@ async def test_the_console_shows_an_alarm_first_and_acknowledges_it_and_flags_a_
         assert dam.alarms()[0].note == "ok"
         await ui.press("enter", "f", *"wet", "enter")
         assert [(each.since, each.note) for each in list_flagged(dam.workspace)] == [(at(238), "wet")]
+
+
+def test_each_value_has_the_unit_of_its_time(site, cli):
+    changes = f"PZ,A,p,m,{at(237).isoformat()},raw / 10", f"PZ,A,p,ft,{at(900).isoformat()},raw / 3"
+    site.register("sensor,series,channel,unit,from,formula", "PZ,A,p,kPa,,raw", *changes)
+    site.log("A", first=235, p=[100, 200, 150, 120])
+    site.start(sensors())
+
+    found = cli.json("readings", "PZ", "--from", SPAN["from"])
+    assert [each["unit"] for each in found] == ["kPa", "kPa", "m", "m"]
+    assert site.sensor("PZ").unit == "m"
+    drawn = cli("plot", "PZ", "--from", "900d").stdout
+    assert all(words in drawn for words in ("PZ (kPa, then m)", "from 100 to 200 kPa", "from 12 to 15 m"))
+    assert "PZ (kPa)" in cli("plot", "PZ", "--to", at(236).isoformat()).stdout

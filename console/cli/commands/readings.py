@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import datetime, timedelta
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,9 +53,10 @@ def readings(
         if as_json:
             return print_json(found)
         rows = [
-            (each.time, _number(each.value), _number(each.raw), each.flag, each.note or "") for each in found
+            (each.time, _number(each.value), each.unit or "", _number(each.raw), each.flag, each.note or "")
+            for each in found
         ]
-        headings = ["TIME", f"VALUE {sensor.unit or ''}".strip(), "RAW", "FLAG", "NOTE"]
+        headings = ["TIME", "VALUE", "UNIT", "RAW", "FLAG", "NOTE"]
         return print_table(headings, rows, "No readings in that time.", workspace.timezone)
     sensors = [each for each in list_sensors(workspace, pattern, pipeline) if step in (None, each.step)]
     if as_json:
@@ -97,19 +99,17 @@ def plot(
     end = now if start and not until and end <= start else end
     width = chart.dots_across(max(size.columns, 40), bool(other))
     curve, *overlay = read_curves(workspace, sensors, start or end - _PLOTTED, end, width, raw)
-    zone, unit = workspace.timezone, None if curve.is_raw else curve.sensor.unit
-    titles = (
-        f"{each.sensor.sensor} ({'raw' if each.is_raw else each.sensor.unit or 'no unit'})"
-        for each in [curve, *overlay]
-    )
+    zone = workspace.timezone
+    titles = (f"{each.sensor.sensor} ({each.units_in_words})" for each in [curve, *overlay])
     say(
         strong(", and at the right ".join(titles)), faint(f"{exact(curve.since, zone)} to {exact(end, zone)}")
     )
     print_lines(chart.draw(curve, min(max(size.lines - 4, 8), 20), zone, overlay[0] if overlay else None))
-    if curve.strokes:
-        low, high = min(each.low for each in curve.strokes), max(each.high for each in curve.strokes)
-        count = counted(sum(each.count for each in curve.strokes), "reading")
-        last = in_words(curve.strokes[-1].last, unit)
+    for unit, alike in groupby(curve.strokes, key=lambda each: each.unit):
+        strokes = list(alike)
+        low, high = min(each.low for each in strokes), max(each.high for each in strokes)
+        count = counted(sum(each.count for each in strokes), "reading")
+        last = in_words(strokes[-1].last, unit)
         say(faint(f"{count}, from {in_words(low)} to {in_words(high, unit)}; the last is {last}"))
 
 

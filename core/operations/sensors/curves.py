@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 
 from core.operations.sensors.listing import Sensor
 
@@ -23,6 +24,8 @@ class Stroke:
     note: str | None
     is_joined: bool
     """Whether it follows the stroke before it without a gap."""
+    unit: str | None = None
+    """A column in which the unit changes has a stroke for each."""
 
 
 @dataclass(frozen=True)
@@ -33,3 +36,11 @@ class Curve:
     width: int
     is_raw: bool
     strokes: list[Stroke]
+
+    @property
+    def units_in_words(self) -> str:
+        """Such as `kPa`, or `kPa, then m`."""
+        if self.is_raw:
+            return "raw"
+        units = [unit for unit, _ in groupby(stroke.unit for stroke in self.strokes)]
+        return ", then ".join(unit or "no unit" for unit in units or [self.sensor.unit])

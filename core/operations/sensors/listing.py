@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import pairwise
 
 from core.clock import HOUR, moment
 from core.engine.state import Kind
@@ -48,10 +49,15 @@ class Sensor:
     """Whether it is a channel that a register makes a sensor of."""
     limits: Sequence[tuple[str, float]]
     """The level and the value of each of its alarms."""
+    earlier_units: Sequence[tuple[str | None, datetime]] = ()
+    """Those that it had before `unit`, oldest first, each with the time at which it ended."""
 
     @property
     def key(self) -> tuple[int, str, str]:
         return self.pipeline_id, self.step, self.sensor
+
+    def unit_at(self, time: datetime) -> str | None:
+        return next((unit for unit, end in self.earlier_units if time < end), self.unit)
 
     def end_of_chart(self, now: datetime, span: timedelta) -> datetime:
         """The present, unless the chart would then be empty."""
@@ -163,12 +169,14 @@ def _sensor(
     key: tuple[int, str, str], pipeline: str, latest: Latest, about: About, condition: Condition
 ) -> Sensor:
     pipeline_id, step, name = key
+    # A unit that the register gives only after the last value is not yet that of any value.
+    units = [(since, unit) for since, unit in about.units if since <= (latest.time or latest.seen)]
     return Sensor(
         name,
         pipeline,
         None if latest.time is None else _moment(latest.time),
         latest.value,
-        latest.unit,
+        units[-1][1] if units else latest.unit,
         condition,
         latest.flag,
         pipeline_id,
@@ -178,4 +186,5 @@ def _sensor(
         about.channel is not None,
         about.is_registered,
         about.limits,
+        [(unit, _moment(end)) for (_, unit), (end, _) in pairwise(units)],
     )

@@ -1,13 +1,14 @@
 """A sensor's readings: one by one, or reduced for a chart."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from core.clock import micros, moment
 from core.engine.sensor_logs import with_log
@@ -30,6 +31,7 @@ class Reading:
     raw: float | None
     flag: int
     note: str | None
+    unit: str | None
 
 
 def list_readings(
@@ -45,7 +47,8 @@ def list_readings(
             "Ask for a shorter time.",
         )
     _, times, *rest = rows.to_pydict().values()
-    return list(map(Reading, map(moment, times), *rest))
+    moments = list(map(moment, times))
+    return list(map(Reading, moments, *rest, map(sensor.unit_at, moments)))
 
 
 def read_curves(
@@ -68,8 +71,13 @@ def read_curves(
             workspace, pipeline_id, step, partial(_read, [sensors[at] for at in own], first, last)
         )
         for number, readings in each_sensor([rows]):
-            columns = columns_of(readings, "raw" if is_raw else "value", first, last, width)
-            strokes[own[number]] = list(map(_stroke, columns))
+            sensor = sensors[own[number]]
+            parts = [(None, readings)] if is_raw and sensor.is_calibrated else _by_unit(sensor, readings)
+            strokes[own[number]] = [
+                _stroke(column, unit)
+                for unit, part in parts
+                for column in columns_of(part, "raw" if is_raw else "value", first, last, width)
+            ]
     return [
         Curve(sensor, since, until, width, is_raw and sensor.is_calibrated, strokes.get(place, []))
         for place, sensor in enumerate(sensors)
@@ -80,6 +88,14 @@ def _read(sensors: Sequence[Sensor], first: int, last: int, log: Log) -> pa.Tabl
     return read_all(log, [(each.sensor, each.series) for each in sensors], first, last)
 
 
-def _stroke(fields: dict[str, Any]) -> Stroke:
+def _by_unit(sensor: Sensor, readings: pa.Table) -> Iterator[tuple[str | None, pa.Table]]:
+    for unit, end in sensor.earlier_units:
+        is_earlier = pc.less(readings["time"], micros(end))
+        yield unit, readings.filter(is_earlier)
+        readings = readings.filter(pc.invert(is_earlier))
+    yield sensor.unit, readings
+
+
+def _stroke(fields: dict[str, Any], unit: str | None) -> Stroke:
     fields |= {name: moment(fields[name]) for name in ("first_time", "last_time")}
-    return Stroke(**fields)
+    return Stroke(**fields, unit=unit)

@@ -58,9 +58,10 @@ class Drawn:
     curves: list[Curve]
 
 
-def title_of(sensor: Sensor) -> Text:
+def title_of(sensor: Sensor, curve: Curve | None = None) -> Text:
     place = f"{sensor.series} {sensor.channel}".strip() if sensor.is_calibrated else ""
-    return joined([sensor.sensor, muted(place), muted(sensor.unit or "")])
+    units = curve.units_in_words if curve and (curve.is_raw or sensor.earlier_units) else sensor.unit
+    return joined([sensor.sensor, muted(place), muted(units or "")])
 
 
 async def choose_chart(view: View[Any], pipeline_id: int) -> None:
@@ -111,7 +112,7 @@ class ChartScreen(View[Drawn]):
 
     def show(self, facts: Drawn) -> None:
         self._sensor = facts.sensor
-        titles = [title_of(facts.sensor), muted("raw") if facts.curves[0].is_raw else ""]
+        titles = [title_of(facts.sensor, facts.curves[0])]
         if self._overlay:
             titles.append(line(f"and {self._overlay.sensor}, dashed, at the right", "magenta"))
         self._chart.border_title = joined(titles)
@@ -266,7 +267,7 @@ class ChartScreen(View[Drawn]):
         told = []
         for curve in curves:
             if stroke := self._stroke_at(current.last_time if current else None, curve.strokes):
-                words = chart.stroke_in_words(stroke, None if curve.is_raw else curve.sensor.unit, self.zone)
+                words = chart.stroke_in_words(stroke, self.zone)
                 told.append(line(words, "" if curve is curves[0] else "magenta"))
         sensor = self._sensor
         now = "" if sensor.value is None else muted(f"last {in_words(sensor.value, sensor.unit)}")

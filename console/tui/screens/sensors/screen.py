@@ -301,7 +301,7 @@ class SensorsScreen(View[Situation]):
         self._gaps.set_class(bool(curves), "-beside-chart")
         self._chart.show(curves, self.zone)
         if selected.sensor:
-            self._chart.border_title = title_of(selected.sensor)
+            self._chart.border_title = title_of(selected.sensor, next(iter(curves), None))
         if selected.logger:
             self._gaps.border_title = line(f"Gaps in {selected.logger.series or selected.logger.pipeline}")
             self._gaps.border_subtitle = None if curves else COVERAGE_LEGEND
