@@ -1,6 +1,7 @@
 """Tells from their addresses which pages belong to one list."""
 
 import re
+from itertools import takewhile
 
 _PAGE_NUMBER = re.compile(r"[?&](?:page|pg|paged|seite|offset|start)=\d+|/page[/-]?\d+(?:\.\w+)?", re.I)
 _FEWEST_ON_A_FULL_PAGE = 5
@@ -27,3 +28,9 @@ def gap_in(items: dict[str, int]) -> str | None:
     if len(lengths) != 1 or min(lengths) < _FEWEST_ON_A_FULL_PAGE:
         return None
     return next((url for url, count in pages if not count), None)
+
+
+def bare_end_of(items: dict[str, int]) -> list[str]:
+    """The pages with no items at the end of a list whose other pages are equally long."""
+    end = list(takewhile(lambda url: not items[url], reversed(items)))
+    return end[::-1] if len(set(items.values()) - {0}) == 1 else []

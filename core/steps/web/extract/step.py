@@ -15,8 +15,9 @@ from core.engine.step import Follower, Stage
 from core.engine.traits import KeyRule, Traits
 from core.errors import PipedeckError
 from core.scraping.barriers import SiteLook, needs_javascript
-from core.scraping.pages import WebPage
-from core.scraping.paging import gap_in, list_of
+from core.scraping.pages import Match, WebPage
+from core.scraping.paging import bare_end_of, gap_in, list_of
+from core.scraping.redesigns import is_redesigned
 from core.scraping.selectors import AnySelector, ElementSelector, parse_selector
 from core.steps.web.extract.items import (
     NEEDS_JAVASCRIPT,
@@ -45,7 +46,8 @@ class Extract(Follower, Probing):
     - In a `table`, spans are filled in, stacked headings joined, and the footer left out.
     - A page counts as a captcha or a block if nothing on it matches, and it either challenges the visitor or
       has none of the site's links and classes.
-    - A page with no match between the full pages of a list fails the run too.
+    - A page with no match between the full pages of a list fails the run too. So does a last page that has
+      items in another design.
     """
 
     column: str = Field("body", description="The column of HTML. It is not passed on.")
@@ -63,7 +65,7 @@ class Extract(Follower, Probing):
     )
     optional: Names = Field([], description="Fields that may match on no page.")
     partial: bool = Field(
-        False, description="Go on past a captcha or a block, or a page with no match in the middle of a list."
+        False, description="Go on past a captcha or a block, or a page with no match in a list."
     )
     key: Names = Field([], description="The columns that identify a row of the result.")
 
@@ -102,6 +104,8 @@ class _Extracting(Stage):
         self._pages = self._rows = 0
         self._lists: defaultdict[str, dict[str, int]] = defaultdict(dict)
         """How many items each page of each list has."""
+        self._full_page: tuple[WebPage, list[Match]] | None = None
+        self._redesigned: set[str] = set()
         self._needs_javascript = False
 
     def receive(self, table: Table) -> Iterator[Table]:
@@ -136,7 +140,12 @@ class _Extracting(Stage):
         items = items_of(page, self._step.each, self._step.table)
         self._pages += 1
         if page.url and self._step.repeating:
-            self._lists[list_of(page.url)][page.url] = len(items)
+            pages = self._lists[list_of(page.url)]
+            pages[page.url] = len(items)
+            if items:
+                self._full_page = page, [item.match for item in items]
+            elif self._full_page and len(pages) > 1 and is_redesigned(page, *self._full_page):
+                self._redesigned.add(page.url)
         self._run.log.count("pages")
         self._run.log.count("pages with no match", not items)
         return [
@@ -183,11 +192,19 @@ class _Extracting(Stage):
                 f"The selector {step.fields[name]} of {name} matched on none of {pages:,} pages.",
                 f"{hint} If the field is often absent, list it in `optional`.",
             )
-        if not step.partial and (gap := next(filter(None, map(gap_in, self._lists.values())), None)):
+        if not step.partial and (unread := next(self._unread_pages(), None)):
             raise PipedeckError(
-                f"The selector {step.repeating} matched nothing on {gap}, between full pages of its list.",
+                f"The selector {step.repeating} matched nothing on {unread}.",
                 f"{hint} If the page is in order, set `partial: true` here.",
             )
         if bare := log.notes["pages with no match"]:
             log.warn(f"{step.repeating} matched nothing on {bare:,} of {pages:,} pages")
         return ()
+
+    def _unread_pages(self) -> Iterator[str]:
+        """Each with the reason to think that it is not empty."""
+        for items in self._lists.values():
+            if gap := gap_in(items):
+                yield f"{gap}, between full pages of its list"
+            for url in filter(self._redesigned.__contains__, bare_end_of(items)):
+                yield f"{url}, which seems to list items in another design"

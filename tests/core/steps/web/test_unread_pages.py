@@ -47,6 +47,37 @@ def test_a_page_in_another_design_between_full_pages_fails_the_run(deck, pages, 
     assert len(deck.output(crawl, ITEMS | {"partial": True})) == 10
 
 
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_last_page_in_another_design_fails_the_run(deck, pages, crawl, count):
+    pages[3] = listing(3, count, name="tile")
+
+    assert "page=3, which seems to list items" in deck.run(crawl, ITEMS, FILE, status="failed").error
+    assert not (deck.folder / "items.jsonl").exists()
+    assert len(deck.output(crawl, ITEMS | {"partial": True})) == 10
+
+
+def test_a_redesigned_last_page_is_noticed_where_items_have_no_links(deck, pages, crawl):
+    pages[1] = html('<p class="item">Tea 1.50' * 5 + '<a class="next" href="?page=2">next</a>')
+    pages[2] = html('<a href="?page=1">back</a><ul><li>Tea 2.50<li>Mate 3.10</ul>')
+
+    assert "another design" in deck.run(crawl, ITEMS | {"fields": {"text": "p"}}, status="failed").error
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '<ul class="pager"><li><a href="?page=1">1</a><li><a href="?page=2">2</a></ul>',
+        '<h2>Tyvärr</h2><ul><li><a href="/">Hem</a><li><a href="/hjalp/sok">Hjälp</a></ul>',
+        '<h2>No more products</h2><p class="tip"><a href="/item/77">Mate</a><p class="tip"><a href="/item/78">Chai</a>',
+    ],
+    ids=["pager", "foreign notice", "recommendations"],
+)
+def test_an_empty_last_page_is_in_order(deck, pages, crawl, content):
+    pages[3] = html(content)
+
+    assert len(deck.output(crawl, ITEMS)) == 10
+
+
 def test_a_selector_that_picks_a_few_items_may_find_none_on_a_page(deck, pages, crawl):
     pages.update({1: listing(1, count=2), 2: listing(2, name="tile")})
 
