@@ -17,7 +17,15 @@ from core.connections.failures import Obstacle, ServerError, obstacle_of
 from core.connections.http.addresses import origin_of, shown
 from core.connections.http.login_pages import login_form, sign_of_failure
 from core.connections.http.messages import Answer, Refused, Request
-from core.connections.http.settings import Auth, Login, OAuth2, RequestSettings, basic_header, header_text
+from core.connections.http.settings import (
+    Auth,
+    Login,
+    OAuth2,
+    RequestSettings,
+    basic_header,
+    header_text,
+    render_header,
+)
 from core.connections.http.verdicts import refuses_read
 from core.errors import PipedeckError
 from core.templates import Lookup, render, secrets_in
@@ -56,7 +64,7 @@ def auth_from(settings: Auth, line: Line) -> httpx.Auth:
         return _OAuth2(settings.oauth2, line, secrets)
     if settings.login:
         return _Login(settings.login, line, secrets)
-    return _Bearer(_carrying(render(settings.bearer or "", line.lookup), line))
+    return _Bearer(_carrying(render_header(settings.bearer or "", line.lookup), line))
 
 
 class _Bearer(httpx.Auth):

@@ -18,10 +18,12 @@ from core.connections.http.addresses import Unsendable, UnusableAddress, parse_u
 from core.connections.model import Connected
 from core.connections.model import Rate as Rate
 from core.durations import Duration
+from core.errors import PipedeckError
 from core.lists import as_list
 from core.roles import Credential, Role
 from core.templates import (
     PLACEHOLDER,
+    SECRET,
     Lookup,
     as_json,
     as_text,
@@ -124,7 +126,7 @@ class RequestSettings(HttpModel):
         return with_params(url, render_json(self.params, lookup)) if self.params else url
 
     def render_headers(self, lookup: Lookup) -> dict[str, str]:
-        return {name.lower(): header_text(render(value, lookup)) for name, value in self.headers.items()}
+        return {name.lower(): render_header(value, lookup) for name, value in self.headers.items()}
 
     def render_body(self, lookup: Lookup) -> tuple[str, bytes] | None:
         """The content type and the content."""
@@ -246,6 +248,7 @@ class HttpSettings(ClientSettings, RequestSettings, Connected):
         return ""
 
 
+_NOT_IN_HEADER = re.compile(r"[^ -~]+")
 _parsed: Callable[[str], httpx.URL] = lru_cache(maxsize=64)(parse_url)
 
 
@@ -265,9 +268,28 @@ def json_content(value: Any) -> tuple[str, bytes]:
     return "application/json", json.dumps(value, separators=(",", ":")).encode()
 
 
+def render_header(template: str, lookup: Lookup) -> str:
+    """A secret must arrive as it is, so one that a header cannot hold is refused rather than encoded."""
+
+    def value_of(name: str) -> Any:
+        if not name.startswith(SECRET):
+            return lookup(name)
+        value, secret = lookup(name).strip(), name.removeprefix(SECRET)
+        if _NOT_IN_HEADER.search(value):
+            what = "a line break" if re.search("[\r\n]", value) else "a character that is not printable ASCII"
+            raise PipedeckError(
+                f"The secret {secret} holds {what}, which a header cannot carry.",
+                f"Copy it again, and set it with `pipedeck secret set {secret}`.",
+                f"secret:{secret}",
+            )
+        return value
+
+    return header_text(render(template, value_of))
+
+
 def header_text(text: str) -> str:
     """Percent-encode what a header cannot hold, so that a value never starts another header."""
-    return re.sub(r"[^ -~]+", lambda found: quote(found[0]), text.strip())
+    return _NOT_IN_HEADER.sub(lambda found: quote(found[0]), text.strip())
 
 
 def basic_header(user: str, password: str) -> str:
