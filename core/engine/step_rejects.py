@@ -59,7 +59,7 @@ class StepRejects:
             return
         report = self._log.report
         reasons = pa.array(reason, pa.string()) if isinstance(reason, Sequence) else reason
-        for sieve in (self._is_unknown, self._is_unshifted):
+        for sieve in (self._is_unknown, self.is_unshifted):
             if (is_new := sieve(table)).false_count:
                 table, reasons = table.filter(is_new), reasons.filter(is_new)
                 typed = typed and typed.filter(is_new)
@@ -123,8 +123,12 @@ class StepRejects:
             return table
         return table.filter(self._keeper.not_retried(self._step, scrubbed(table, self._scrubber)))
 
-    def _is_unshifted(self, table: Table) -> pa.Array:
-        if not self._keeper.shifted(self._step):
+    @property
+    def has_shifted(self) -> bool:
+        return bool(self._keeper.shifted(self._step))
+
+    def is_unshifted(self, table: Table) -> pa.Array:
+        if not self.has_shifted:
             return pa.repeat(True, len(table))
         return self._keeper.not_shifted(self._step, scrubbed(table, self._scrubber)).combine_chunks()
 

@@ -57,6 +57,8 @@ class Hints:
     """For each column of a text file that only its position tells from others: how many of them there are."""
     lone_fields: tuple[str, ...] = ()
     """The columns of a lone element, as against those that are added to it, such as its file's name."""
+    uncalculated: Mapping[str, str] = field(default_factory=dict)
+    """By column of a workbook, the first cell whose formula has no stored result."""
 
 
 @dataclass(frozen=True)

@@ -14,16 +14,18 @@ from core.engine.settings import Columns
 from core.engine.state import Kind
 from core.engine.step import Source
 from core.engine.traits import HistoryRule, KeyRule, Traits
+from core.formats.documents.bare_formulas import no_result
+from core.formats.headings import split_heading
 from core.formats.raw import BadLine, Hints, RawRows, StatedZone, Values
 from core.formats.settings import ReaderSettings
 from core.intake.clocks import SHIFT
-from core.intake.conversion import Converter
+from core.intake.conversion import Converted, Converter
 from core.intake.labels import labelled
 from core.intake.settings import TypeSettings
 from core.intake.timing import Sequencing
 from core.progress.positions import Positions
 from core.roles import Role
-from core.tables.table import Table
+from core.tables.table import Table, match_column
 
 LINE_TEXT = "(line)"
 """The one column of a reject that could not be split into cells."""
@@ -86,11 +88,18 @@ class Intake:
         self, data: pa.Table, origins: Values, hints: Hints, not_before: datetime | None = None
     ) -> Table:
         """Give the sound rows, and reject the others."""
+        self._require_results(hints)
         reached = dict(self._cursors.get(_REPEATED_HOUR, {}))
         table = self._sound_rows(data, origins, hints, Sequencing(reached, not_before))
         if reached:
             self._cursors[_REPEATED_HOUR] = reached
         return table
+
+    def _require_results(self, hints: Hints) -> None:
+        dropped = self._settings.drop if isinstance(self._settings, TypedSource) else []
+        for column, cell in hints.uncalculated.items():
+            if not any(match_column(name, dropped) for name in (column, split_heading(column).name)):
+                raise no_result(f"cell {cell} ({column})", f"If you do not need {column}, list it in `drop`.")
 
     def nothing(self) -> Iterator[Table]:
         """A table with no rows, if the columns are known from earlier runs."""
@@ -139,12 +148,24 @@ class Intake:
             data, hints, self._run.now() + self._settings.max_future, sequencing, shift
         )
         table = Table(converted.data, origins, converted.shape)
-        if converted.reasons is None:
-            return table
-        faulty = pc.is_valid(converted.reasons)
-        rejects = Table(converted.written, origins).filter(faulty)
-        was_used = hints.zone and converted.timed and converted.timed.zone_source == hints.zone.place
-        if hints.zone and (hints.zone.is_firm or was_used):  # A retry no longer has the file to ask.
-            rejects = rejects.with_column(_OFFSET, pa.repeat(hints.zone.text, len(rejects)))
-        self._run.rejects.add(rejects, converted.reasons.filter(faulty), typed=table.filter(faulty))
-        return table.filter(pc.invert(faulty))
+        rejects, is_wanted = self._run.rejects, None
+        if converted.reasons is not None:
+            faulty, is_wanted = pc.is_valid(converted.reasons), pc.is_null(converted.reasons)
+            written = _as_written(converted, origins, hints).filter(faulty)
+            rejects.add(written, converted.reasons.filter(faulty), typed=table.filter(faulty))
+        if len(table) and not shift and rejects.has_shifted:
+            # The source still has these rows at their wrong times, which may have become plausible.
+            is_unshifted = rejects.is_unshifted(_as_written(converted, origins, hints))
+            if is_unshifted.false_count:
+                self._run.log.info(f"left out {is_unshifted.false_count:,} that were loaded with a shift")
+                is_wanted = is_unshifted if is_wanted is None else pc.and_(is_wanted, is_unshifted)
+        return table if is_wanted is None else table.filter(is_wanted)
+
+
+def _as_written(converted: Converted, origins: Values, hints: Hints) -> Table:
+    """The rows in the form in which rejects are kept."""
+    rows = Table(converted.written, origins)
+    was_used = hints.zone and converted.timed and converted.timed.zone_source == hints.zone.place
+    if hints.zone and (hints.zone.is_firm or was_used):  # A retry no longer has the file to ask.
+        return rows.with_column(_OFFSET, pa.repeat(hints.zone.text, len(rows)))
+    return rows

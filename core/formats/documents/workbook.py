@@ -1,28 +1,25 @@
 """Reads the sheets of a workbook."""
 
-import fnmatch
 import io
-import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
-from functools import cache, partial
+from functools import cache
 from itertools import chain, pairwise
 from typing import IO, Any
 
-import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
 from core.errors import PipedeckError
-from core.formats.content import MB, check_unpacked, whole
+from core.formats.content import check_unpacked, whole
+from core.formats.documents.bare_formulas import BareFormula, bare_formulas
 from core.formats.documents.sheets import MOST_CELLS, Grid, find_sheet, read_sheets
 from core.formats.raw import RawRows
 from core.formats.settings import ReaderSettings
 
 _SAMPLE_ROWS = 200
-_BARE_FORMULA = re.compile(rb'(?<!t="str")><f>[^<]*</f>(<v ?/>|<v></v>)?</c>')
 
 
 def read_workbook(stream: IO[bytes], settings: ReaderSettings) -> Iterator[RawRows]:
@@ -33,37 +30,37 @@ def read_workbook(stream: IO[bytes], settings: ReaderSettings) -> Iterator[RawRo
                 check_unpacked(sum(member.file_size for member in archive.infolist()), len(content))
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             named = settings.sheet and find_sheet(settings.sheet, book.sheet_names)
-            grids = {
-                sheet.name: _grid(book, sheet.name)
-                for sheet in book.sheets_metadata
-                if sheet.visible == SheetVisibleEnum.Visible or sheet.name == named
-            }
+            grids, margins = {}, {}
+            for each in book.sheets_metadata:
+                if each.visible == SheetVisibleEnum.Visible or each.name == named:
+                    grids[each.name], margins[each.name] = _grid(book, each.name)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise PipedeckError(
             f"This is not a whole workbook: {error}.", "Save it again as xlsx, or set `format`."
         ) from error
-    has_bare_formulas = cache(partial(_has_bare_formulas, content))
+    bare_in = cache(lambda sheet: list(bare_formulas(content, sheet)))
     for rows in read_sheets(grids, settings.model_copy(update={"sheet": named})):
-        empty = [field.name for field in rows.data.schema if pa.types.is_null(field.type)]
-        if empty and rows.data.num_rows and has_bare_formulas():
-            rows = replace(rows, layout={**rows.layout, "uncalculated": empty})
+        sheet = rows.layout["sheet"]
+        if uncalculated := _uncalculated(rows, bare_in(sheet), margins[sheet]):
+            rows = replace(rows, hints=replace(rows.hints, uncalculated=uncalculated))
         yield rows
 
 
-def _has_bare_formulas(content: bytes) -> bool:
-    """A program that writes a formula often stores no result with it."""
-    if not content.startswith(b"PK"):
-        return False
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
-            with archive.open(name) as sheet:
-                if _BARE_FORMULA.search(sheet.read(MB)):
-                    return True
-    return False
+def _uncalculated(rows: RawRows, formulas: list[BareFormula], margin: int) -> dict[str, str]:
+    """Those beside the table or in its footer do not count. Rows of nothing else look like no rows at all."""
+    if not formulas:
+        return {}
+    names, lines = dict(enumerate(rows.data.column_names, margin + 1)), set(rows.lines.to_pylist())
+    found: dict[str, str] = {}
+    for address, line, column in formulas:
+        is_data = line in lines if lines else line >= rows.layout["first_data_line"]
+        if is_data and column in names:
+            found.setdefault(names[column], address)
+    return found
 
 
-def _grid(book: CalamineWorkbook, name: str) -> Grid:
-    """Rows keep their numbers; empty columns to the left of the table are dropped."""
+def _grid(book: CalamineWorkbook, name: str) -> tuple[Grid, int]:
+    """Rows keep their numbers; empty columns to the left of the table are dropped, and counted."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     if sheet.height * sheet.width > MOST_CELLS:
         raise PipedeckError(f"The sheet {sheet.name} has over {MOST_CELLS:,} cells.", "Export it as CSV.")
@@ -72,7 +69,7 @@ def _grid(book: CalamineWorkbook, name: str) -> Grid:
     if _has_gap_under_date(grid):  # Finding the merged cells takes a second reading.
         with suppress(MergedCellsNotSupported):
             _fill_merged_dates(grid, book.get_sheet_by_name(name, load_merged_cells=True))
-    return grid
+    return grid, sheet.start[1] if sheet.start else 0
 
 
 def _has_gap_under_date(grid: Grid) -> bool:

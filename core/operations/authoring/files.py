@@ -301,8 +301,8 @@ def _doubts(sample: FileSample, settings: Mapping[str, Any]) -> Iterator[str]:
             yield f"{found} may mean a trace, which is no number. `missing` blanks it, and the type text keeps it."
         elif value not in as_list(missing):
             yield f"{found} may mean no reading; if so, add it to `missing`."
-    if empty := sample.layout.get("uncalculated"):
-        yield f"Formulas have no stored results, and {listed(empty)} has no values. Open the workbook and save it."
+    if empty := list(sample.hints.uncalculated):
+        yield f"Formulas have no stored results in {listed(empty)}, so a run fails. Open the workbook and save it."
     if sample.zone_source == WORKSPACE and (stated := sample.hints.zone):
         yield f"The file's start time names the zone {stated.text}, which has several meanings."
     if sample.layout.get("encoding", "ascii").replace("_", "-") not in ("ascii", "utf-8"):

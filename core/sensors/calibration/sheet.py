@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from core.clock import micros
 from core.errors import PipedeckError
 from core.formats.content import check_unpacked, decode
+from core.formats.documents.bare_formulas import bare_formulas, no_result
 from core.formats.documents.sheets import find_sheet
 from core.formats.values import numbers
 
@@ -141,6 +142,8 @@ def _workbook_cells(content: bytes, name: str | None) -> list[list[Cell]]:
                 raise PipedeckError(
                     f"The sheet has over {MOST_CELLS:,} cells.", "Delete those that are unused."
                 )
+            if bare := next(bare_formulas(content, name), None):
+                raise no_result(f"cell {bare.address}")
             values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             rows = [list(map(_cell, row)) for row in values]
             with suppress(MergedCellsNotSupported):

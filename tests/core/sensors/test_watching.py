@@ -171,6 +171,24 @@ def test_shifted_rows_end_a_silence_and_stay_loaded_when_their_file_is_read_agai
     assert list_rejects(site.workspace, "test").total == 3
 
 
+def test_a_shifted_row_is_not_loaded_again_once_its_wrong_time_is_plausible(site, clock):
+    site.log("A", first=231, v=range(3))
+    site.log("A", first=400, v=[7])
+    site.deck.run(LOGGERS, table())
+    retry_with_shift(site.workspace, "test", at(234))
+    site.deck.run()
+
+    clock.time = at(500)
+    reread(site.deck)
+    rewind_state(site.workspace, "test", at(0))
+    site.deck.run()
+    assert site.deck.sql("select v from t order by time") == [(0,), (1,), (2,), (7,)]
+
+    site.log("A", first=400, v=[7])
+    site.deck.run()
+    assert site.deck.sql("select count(*) from t") == [(5,)]
+
+
 def test_a_poll_skips_nothing_for_a_shifted_row_and_does_not_reject_it_again(deck, loggers, clock):
     now = clock.now()
     loggers.add("A", *every(HOUR, now - 9 * HOUR, now - 6 * HOUR), datetime(2099, 1, 1, 0, 5, tzinfo=UTC))

@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from core.errors import PipedeckError
 from core.formats.content import decode
+from core.formats.documents.bare_formulas import no_result
 from core.formats.documents.json_documents import parse_json
 from core.formats.raw import column_of
 from core.formats.reader import open_document
 from core.formats.settings import ReaderSettings
 from core.intake.conversion import Converter
 from core.intake.settings import TypeSettings
-from core.tables.table import find_column
+from core.tables.table import find_column, match_column
 from core.workspace import Workspace
 
 
@@ -44,6 +45,9 @@ def from_file(path: Path, key: str | None, value: str | None, zone: str) -> Dict
         for bad in (bad for batch in batches for bad in batch.bad_lines):
             raise PipedeckError(f"Line {bad.line} does not fit the dictionary: {bad.reason}.", "Mend it.")
         pairs = _pairs([batch.data for batch in batches], key, value)
+        for column, cell in (each for batch in batches for each in batch.hints.uncalculated.items()):
+            if not (key and value) or match_column(column, [key, value]):
+                raise no_result(f"cell {cell} of {path.name}")
         typed = Converter(TypeSettings(), ReaderSettings(), {}, "UTC", lambda _: None).convert(
             pairs.select(["value"]), batches[0].hints, None, None
         )
