@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from core.connections.logins import SharedLogin
 from core.connections.traffic import SharedTraffic
+from core.errors import PipedeckError
 
 
 class Gate:
@@ -25,6 +26,11 @@ class Gate:
     def login(self) -> AbstractContextManager[None]:
         """Around whatever shows the credentials. It raises if they are known to be refused."""
         return self._login.attempt() if self._login else nullcontext()
+
+    def report(self, failure: PipedeckError | None) -> None:
+        """Note how a session fares that the service keeps open for this run."""
+        if self._login:
+            self._login.report(failure)
 
     @contextmanager
     def connecting(self) -> Iterator[None]:

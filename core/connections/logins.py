@@ -21,6 +21,7 @@ RETRIES = tuple(timedelta(minutes=minutes) for minutes in (15, 60, 120, 240))
 _PATIENCE = timedelta(seconds=5)
 """How long the others wait for the outcome of a try. Refusals are quick, so a slow answer is a good sign."""
 _POLL_SECONDS = 0.05
+_OUT_OF_REACH = (Obstacle.UNREACHABLE, Obstacle.UNTRUSTED)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,14 @@ class SharedLogin:
                 self._blame(error)
             raise
 
+    def report(self, failure: PipedeckError | None) -> None:
+        with self._workspace.store.write() as db:
+            row = db.get_one(ConnectionRow, self._name)
+            if failure:
+                row.test_failure = self._visitor.scrub(failure.message)
+            else:
+                note_accepted(row, self._workspace.clock.now())
+
     def _first_attempt(self) -> Iterator[None]:
         self._await_turn()
         self._has_tried = True
@@ -66,6 +75,8 @@ class SharedLogin:
             with self._recording() as row:
                 if isinstance(error, ServerError) and error.obstacle is Obstacle.REFUSED_LOGIN:
                     self._note_refusal(row, error)
+                elif isinstance(error, ServerError) and error.obstacle in _OUT_OF_REACH:
+                    row.test_failure = self._visitor.scrub(error.message)
             raise
         with self._recording() as row:
             row.verdicts = row.verdicts | {self._pipeline: True}

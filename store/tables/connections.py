@@ -46,6 +46,7 @@ class ConnectionRow(SQLModel, table=True):
     """By pipeline's id, whether its last login was accepted."""
 
     test_failure: str | None = None
+    """Why a test failed or a run did not reach the server, until a login works."""
     reminded_of: date | None = None
     """The `expires` date for which the reminder was sent."""
 

@@ -140,7 +140,9 @@ class ReadMqtt(Connected, BrokerSettings, PushedSource):
 
         with inbox.listening() as is_free:
             if not is_free:
-                return PipedeckError(**failure) if (failure := inbox.note(FAILURE)) else None
+                failure = PipedeckError(**noted) if (noted := inbox.note(FAILURE)) else None
+                caller_for(run).gate.report(failure)
+                return failure
             try:
                 inbox.drop_read(run.state[Kind.INBOX])
                 self.listen(inbox, caller_for(run), goes_on)

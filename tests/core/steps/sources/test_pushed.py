@@ -14,6 +14,8 @@ from benchmarks.deployment import until
 from benchmarks.pushed import across_kills
 from core.operations.admin.backups import back_up, restore
 from core.operations.admin.keys import create_key
+from core.operations.connections.editing import new_connection, save_connection
+from core.operations.connections.listing import get_connection
 from core.operations.monitoring.problems import list_problems
 from core.operations.pipelines import pause_pipeline, resume_pipeline
 from core.operations.running.state import clear_state
@@ -143,7 +145,8 @@ class TestMqtt:
         self, deck, service, tmp_path, clock
     ):
         port, inbox = free_port(), inbox_of(deck.workspace)
-        deck.apply({"use": "read_mqtt", "url": f"mqtt://127.0.0.1:{port}", "topic": "a", "time": "at"}, WRITE)
+        save_connection(deck.workspace, new_connection(deck.workspace, "broker", f"mqtt://127.0.0.1:{port}"))
+        deck.apply({"use": "read_mqtt", "connection": "broker", "topic": "a", "time": "at"}, WRITE)
         with running_mosquitto(tmp_path, port) as first:
             service.connect(["a"])
             first.publish("a", reading(0, 1))
@@ -157,12 +160,14 @@ class TestMqtt:
         (run,) = service.turn()
         assert run.status == "failed" and "Cannot reach 127.0.0.1" in run.error
         assert deck.sql("select level from readings") == [(1,)]
+        assert get_connection(deck.workspace, "broker").state == "failed"
 
         with running_mosquitto(tmp_path, port):
             until(lambda: not inbox.note(FAILURE), "the new connection", 20)
             clock.advance("1m")
             assert [run.status for run in service.turn()] == ["succeeded"]
         assert problems(deck.workspace) == ["lost session"]
+        assert get_connection(deck.workspace, "broker").state == "working"
 
     def test_a_new_topic_replaces_the_old_one_in_the_session(self, deck, service, broker, site):
         source = {"use": "read_mqtt", "id": "read_mqtt", "url": broker.url, "time": "at"}
