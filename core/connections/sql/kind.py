@@ -55,21 +55,21 @@ class DatabaseConnection(Connection):
             path = caller.path(self.parts.path[1:])
             if not path.exists():
                 return _check_room_for(path)
-        with closing(self._open(caller)) as database:
+        with closing(self.open(caller)) as database:
             for need in needs:
                 _try(database, need)
             rights = "read and write" if any(need.writes for need in needs) else "read"
             return f"The user may {rights} {database.label}."
 
     def browse(self, caller: Caller, place: str) -> list[Choice]:
-        with closing(self._open(caller)) as database, database.explaining("list the tables of"):
+        with closing(self.open(caller)) as database, database.explaining("list the tables of"):
             return [Choice(name) for name in database.tables()]
 
     @property
     def _is_a_file(self) -> bool:
         return self.parts.scheme.lower().startswith("sqlite")
 
-    def _open(self, caller: Caller) -> Database:
+    def open(self, caller: Caller) -> Database:
         url = render_url(self.address("", caller.path(".")), caller.lookup)
         with caller.gate.connecting():
             return connect(url, caller.path, create=False)

@@ -86,11 +86,19 @@ def with_host_key(document: Document, fingerprint: str) -> Document:
 
 def browse(workspace: Workspace, name: str, place: str = "") -> list[Choice]:
     """The tables of a database, the files in a folder, or what an API lists at an address."""
+    scrub = Scrubber()
+    with visiting(workspace, name, scrub) as (connection, caller):
+        choices = connection.browse(caller, place)
+    return [choice._replace(value=scrub(choice.value), detail=scrub(choice.detail)) for choice in choices]
+
+
+@contextmanager
+def visiting(workspace: Workspace, name: str, scrub: Scrubber) -> Iterator[tuple[Connection, Caller]]:
+    """A saved connection, and what reaching it takes. Errors come without its secrets."""
     with workspace.store.read() as db:
         connection = SavedLibrary(db).connection(name)
-    with _scrubbing() as scrub:
-        choices = connection.browse(_caller(workspace, connection, {}, scrub), place)
-    return [choice._replace(value=scrub(choice.value), detail=scrub(choice.detail)) for choice in choices]
+    with _scrubbing(scrub):
+        yield connection, _caller(workspace, connection, {}, scrub)
 
 
 def list_devices(workspace: Workspace, step: Document) -> list[Choice]:
@@ -99,7 +107,7 @@ def list_devices(workspace: Workspace, step: Document) -> list[Choice]:
         library = SavedLibrary(db)
         [built], connection = build_steps([step], library, None), library.connection(step["connection"])
     assert isinstance(built, Presettable)
-    with _scrubbing() as scrub:
+    with _scrubbing(Scrubber()) as scrub:
         devices = built.listed_devices(_caller(workspace, connection, {}, scrub))
     texts = ([scrub(as_text(value)) for value in device.values()] for device in devices)
     return [Choice(first, ", ".join(others)) for first, *others in texts]
@@ -136,8 +144,7 @@ def _caller(
 
 
 @contextmanager
-def _scrubbing() -> Iterator[Scrubber]:
-    scrub = Scrubber()
+def _scrubbing(scrub: Scrubber) -> Iterator[Scrubber]:
     try:
         yield scrub
     except Exception as error:

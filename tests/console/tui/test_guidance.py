@@ -9,6 +9,7 @@ import pytest
 from console.tui.keyboard import KeyParser
 from console.tui.text import without_folders
 from console.wording import brief, rounded
+from core.lists import as_list
 from core.operations.admin.config import set_setting
 from core.operations.connections import editing
 from core.operations.connections.holds import hold_connection
@@ -34,7 +35,11 @@ async def test_seven_keys_lead_from_an_empty_workspace_to_a_chart(workspace, dec
 
 async def test_a_pipeline_starts_from_a_connection_or_from_nothing(workspace, deck):
     with closing(sqlite3.connect(deck.folder / "plant.db")) as db:
-        db.execute("CREATE TABLE flows (n)")
+        db.executescript(
+            "CREATE TABLE flows (station TEXT, at TEXT, n REAL); INSERT INTO flows VALUES "
+            "('A', '2026-06-15 01:00', 1.5), ('B', '2026-06-15 01:00', 2.5), "
+            "('A', '2026-06-15 02:00', 3.5), ('B', '2026-06-15 02:00', 4.5)"
+        )
     editing.save_connection(
         workspace, editing.new_connection(workspace, "plant", f"sqlite:///{deck.folder}/plant.db")
     )
@@ -43,6 +48,7 @@ async def test_a_pipeline_starts_from_a_connection_or_from_nothing(workspace, de
         await ui.press("a", *"Blank", "enter", *"list_files", "enter", "enter", *"in", "ctrl+s")
     source = export_pipeline(workspace, "plant")["steps"][0]
     assert (source["use"], source["connection"], source["table"]) == ("read_sql", "plant", "flows")
+    assert (as_list(source["time"]), as_list(source["series"])) == (["at"], ["station"])
     assert export_pipeline(workspace, "pipeline")["steps"][0]["path"] == "in"
 
 

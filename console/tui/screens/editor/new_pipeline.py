@@ -113,5 +113,14 @@ async def _from_connection(view: View[Any]) -> Document | None:
         return None
     source: Document | None = await to_thread(source_for, workspace, name)
     if source and source["use"] in ("read_sql", "read_files"):
-        source = await browse_for(workspace, source)
+        if not (picked := await browse_for(workspace, source)):
+            return None
+        source, note = await to_thread(_proposed, workspace, picked)
+        view.app.notify(note, markup=False, timeout=15)
     return await to_thread(starters.into_sqlite, workspace, name, source) if source else None
+
+
+def _proposed(workspace: Workspace, source: Document) -> tuple[Document, str]:
+    from core.operations.connections.proposing import propose_source
+
+    return propose_source(workspace, source)

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from core.connections.sql.database import Database, TableLayout
-from core.connections.sql.reader import read_query
+from core.connections.sql.reader import as_declared, read_query
 from core.errors import PipedeckError
 from core.tables.table import find_column, match_column
 from core.templates import render
@@ -62,6 +62,10 @@ class Selection:
         ordered = f" ORDER BY {self.database.listed(order)}" if order else ""
         query = f"SELECT * FROM {self._source}{where}{ordered}" if where or ordered else self._whole
         return read_query(self.database, query, values or {})
+
+    def first_rows(self, count: int) -> pa.Table:
+        batches = read_query(self.database, f"SELECT * FROM {self._source} LIMIT {count}", {})
+        return as_declared(pa.concat_tables(batches, promote_options="permissive"), self.layout)
 
     def counts(self, conditions: Sequence[str], among: str, values: Mapping[str, Any]) -> list[int]:
         """How many rows meet each condition, of those that meet `among`."""

@@ -5,12 +5,16 @@ import subprocess
 import pytest
 
 from console.demo.loopback import Reply
+from core.operations.admin.secrets import set_secret
+from core.operations.connections.proposing import propose_source
 from tests.support.cli import cli  # noqa: F401
 from tests.support.database_servers import free_port
 from tests.support.databases import mariadb_url, mysql_url, postgres_url, sql  # noqa: F401
 from tests.support.file_servers import s3_server, sftp_server  # noqa: F401
 from tests.support.sql_loads import limited_user
 from tests.support.vendor import KEY, vendor  # noqa: F401
+
+SECRET = "{{ secret.key }}"
 
 
 def problem(cli, name, *options, ok=False):
@@ -46,10 +50,27 @@ class TestAnApi:
         assert "Check the login that you typed" in refused.stderr
         assert cli.json("connection", "show", "a")["state"] == "working"
 
+    @pytest.mark.parametrize(
+        ("key", "fault"), [("first\nsecond", "a line break"), ("clé-1234", "not printable")]
+    )
+    @pytest.mark.parametrize("login", [{"auth": {"bearer": SECRET}}, {"headers": {"X-Key": SECRET}}])
+    def test_a_secret_that_no_header_can_carry_is_refused(self, deck, serve, key, fault, login):
+        site = serve(lambda call: Reply([{"a": 1}]))
+        set_secret(deck.workspace, "key", key)
+
+        error = deck.run({"use": "read_http", "url": site.url, **login}, status="failed").error
+        assert "The secret key holds" in error and fault in error and not site.calls
+
     def test_a_closed_port_is_unreachable(self, cli):
         cli("connection", "add", "gone", f"http://127.0.0.1:{free_port()}")
 
         assert problem(cli, "gone") == "unreachable"
+
+    def test_a_run_that_cannot_reach_it_shows_in_its_state(self, cli, deck):
+        cli("connection", "add", "gone", f"http://127.0.0.1:{free_port()}")
+        deck.run({"use": "read_http", "connection": "gone", "url": "log", "retries": 0}, status="failed")
+
+        assert cli.json("connection", "show", "gone")["state"] == "failed"
 
     def test_it_asks_for_what_a_pipeline_reads_and_never_for_where_one_writes(self, vendor, cli, deck):
         vendor.connect()
@@ -184,6 +205,11 @@ def test_an_sftp_servers_key_is_approved_by_its_fingerprint_and_no_other_is_take
 
     assert deck.output({"use": "read_files", "connection": "box", "path": "in/?.csv"}) == [{"level": 1.5}]
     assert [each["value"] for each in cli.json("connection", "browse", "box", "in")] == ["in/a.csv"]
+    deck.write("site/logs/a.csv", "Date,level\n2026-06-15 01:00,1.5\n2026-06-15 02:00,2.5\n")
+    for path, time in (("logs/*", "Date"), ("logs/a.csv", "Date"), ("in/a.csv", None), ("gone/*", None)):
+        source = {"use": "read_files", "connection": "box", "path": path}
+        proposed, _ = propose_source(deck.workspace, source)
+        assert proposed == source | ({"time": time} if time else {})
     assert problem(cli, "box", "--set", f"sftp.key_file={sftp_server.folder}/stranger") == "refused_login"
     cli("connection", "edit", "box", "--set", f"sftp.host_key={fingerprint('stranger.pub')}")
     changed = cli.json("connection", "test", "box", status=1)
