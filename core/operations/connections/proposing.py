@@ -10,6 +10,7 @@ from core.connections.caller import Caller
 from core.connections.files.kinds import FolderConnection
 from core.connections.files.listing import find_files
 from core.connections.sql.kind import DatabaseConnection
+from core.connections.sql.selection import Selection
 from core.errors import PipedeckError
 from core.intake.suggestions import distinct_rows, identity_columns, likely_series
 from core.intake.time_choice import likely_time
@@ -17,7 +18,6 @@ from core.operations.authoring.files import propose_pipeline
 from core.operations.connections.reaching import visiting
 from core.pipelines.definition import Document
 from core.secrets.scrubber import Scrubber
-from core.steps.sources.read_sql.selection import Selection
 from core.words import listed
 from core.workspace import Workspace
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from core.connections.sql.database import Database
 from core.connections.sql.fitting import without_end_zeros
+from core.connections.sql.selection import ISO_DAY, Selection
 from core.engine.context import StepRun
 from core.engine.running.feeds import shelf_of
 from core.engine.running.handover import DELIVERED
@@ -25,7 +26,6 @@ from core.history.source_history import History, Identity
 from core.progress.cursor import Cursor, Rising, RisingRows
 from core.progress.polling import Pieces
 from core.steps.sources.read_sql.released import ReleasedCursor
-from core.steps.sources.read_sql.selection import ISO_DAY, Selection
 from core.tables.origins import LINE_BITS
 from core.tables.schemas import conform, merge_schemas
 from core.tables.spelling import as_text, is_moment, is_number, spell_times

@@ -9,6 +9,7 @@ import pyarrow as pa
 from pydantic import ConfigDict, Field, model_validator
 
 from core.connections.sql.reader import as_declared
+from core.connections.sql.selection import Selection
 from core.engine.context import Mode, StepRun
 from core.engine.database_url import DatabaseStep, DatabaseUrl, address_of, open_database
 from core.engine.state import Kind
@@ -23,7 +24,6 @@ from core.progress.positions import Positions
 from core.sensors.readings import within
 from core.sensors.series import ASKED
 from core.steps.sources.read_sql.rising import RisingColumn
-from core.steps.sources.read_sql.selection import Selection
 from core.tables.table import Table, fold
 from core.tables.window import Window
 from core.templates import names_in
