@@ -59,12 +59,11 @@ class StepRejects:
             return
         report = self._log.report
         reasons = pa.array(reason, pa.string()) if isinstance(reason, Sequence) else reason
-        for sieve in (self._is_unknown, self.is_unshifted):
-            if (is_new := sieve(table)).false_count:
-                table, reasons = table.filter(is_new), reasons.filter(is_new)
-                typed = typed and typed.filter(is_new)
-            if not len(table):
-                return
+        if (is_new := self._is_unknown(table)).false_count:
+            table, reasons = table.filter(is_new), reasons.filter(is_new)
+            typed = typed and typed.filter(is_new)
+        if not len(table):
+            return
         rejects = scrubbed(table.with_column(REASON, reasons), self._scrubber)
         suffix = TO_RETRY if retry_next_run else KEPT
         if outdated:
@@ -115,7 +114,8 @@ class StepRejects:
 
     def note_shifted(self, table: Table) -> None:
         """These rejects were retried with a shift. Their source still has the wrong times, which is no news."""
-        self._keeper.note_shifted(self._step, scrubbed(table, self._scrubber))
+        if len(table):
+            self._keeper.note_shifted(self._step, scrubbed(table, self._scrubber))
 
     def without_retried(self, table: Table) -> Table:
         """A source that gives everything on each run also gives the rows that the step has just tried again."""
@@ -128,8 +128,6 @@ class StepRejects:
         return bool(self._keeper.shifted(self._step))
 
     def is_unshifted(self, table: Table) -> pa.Array:
-        if not self.has_shifted:
-            return pa.repeat(True, len(table))
         return self._keeper.not_shifted(self._step, scrubbed(table, self._scrubber)).combine_chunks()
 
     def _is_unknown(self, table: Table) -> pa.Array:

@@ -25,6 +25,7 @@ from core.intake.settings import TypeSettings
 from core.intake.timing import Sequencing
 from core.progress.positions import Positions
 from core.roles import Role
+from core.tables.origins import LINE_BITS
 from core.tables.table import Table, match_column
 
 LINE_TEXT = "(line)"
@@ -138,8 +139,6 @@ class Intake:
             table = self._sound_rows(rows.data, rows.origins, hints, None, shift)
             Positions(self._run).note_retried(table)
             yield table
-        if shift:
-            self._run.rejects.note_shifted(rejects)
 
     def _sound_rows(
         self, data: pa.Table, origins: Values, hints: Hints, sequencing: Sequencing | None, shift: int = 0
@@ -148,18 +147,28 @@ class Intake:
             data, hints, self._run.now() + self._settings.max_future, sequencing, shift
         )
         table = Table(converted.data, origins, converted.shape)
-        rejects, is_wanted = self._run.rejects, None
-        if converted.reasons is not None:
-            faulty, is_wanted = pc.is_valid(converted.reasons), pc.is_null(converted.reasons)
-            written = _as_written(converted, origins, hints).filter(faulty)
-            rejects.add(written, converted.reasons.filter(faulty), typed=table.filter(faulty))
-        if len(table) and not shift and rejects.has_shifted:
+        rejects, reasons = self._run.rejects, converted.reasons
+        if reasons is None and not (len(table) and (shift or rejects.has_shifted)):
+            return table
+        written = _as_written(converted, origins, hints)
+        reasons = pa.nulls(len(table), pa.string()) if reasons is None else reasons
+        if shift:
+            rejects.note_shifted(self._findable(written).filter(pc.is_null(reasons)))
+        elif rejects.has_shifted:
             # The source still has these rows at their wrong times, which may have become plausible.
-            is_unshifted = rejects.is_unshifted(_as_written(converted, origins, hints))
-            if is_unshifted.false_count:
-                self._run.log.info(f"left out {is_unshifted.false_count:,} that were loaded with a shift")
-                is_wanted = is_unshifted if is_wanted is None else pc.and_(is_wanted, is_unshifted)
-        return table if is_wanted is None else table.filter(is_wanted)
+            is_new = rejects.is_unshifted(self._findable(written))
+            if is_new.false_count:
+                self._run.log.info(f"left out {is_new.false_count:,} that were loaded with a shift")
+                table, written, reasons = table.filter(is_new), written.filter(is_new), reasons.filter(is_new)
+        faulty = pc.is_valid(reasons)
+        rejects.add(written.filter(faulty), reasons.filter(faulty), typed=table.filter(faulty))
+        return table.filter(pc.invert(faulty))
+
+    def _findable(self, rows: Table) -> Table:
+        """A file's row keeps its line, but a database's has another number in each answer."""
+        if isinstance(self._settings, ReaderSettings):
+            return rows
+        return Table(rows.data, pc.shift_left(pc.shift_right(rows.origins, LINE_BITS), LINE_BITS))
 
 
 def _as_written(converted: Converted, origins: Values, hints: Hints) -> Table:

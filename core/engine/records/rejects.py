@@ -97,12 +97,10 @@ class RejectKeeper:
         self._staged.append((path, step))
 
     def note_shifted(self, step: str, rows: Table) -> None:
-        """Those that the retry has rejected again are left out."""
         digests = Table(self._identified(rows).data.select([DIGEST]), rows.origins)
         with self._lock:
-            if len(loaded := digests.filter(_absent(digests.data[DIGEST], self._rejected[step]))):
-                self.shifted(step).extend(loaded.data[DIGEST].chunks)
-                self._stage(step, loaded, _SHIFTED)
+            self.shifted(step).extend(digests.data[DIGEST].chunks)
+            self._stage(step, digests, _SHIFTED)
 
     def shifted(self, step: str) -> list[pa.Array]:
         if step not in self._shifted:

@@ -1,4 +1,6 @@
 import random
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from core.operations.monitoring.problems import dismiss_problems
@@ -187,6 +189,34 @@ def test_a_shifted_row_is_not_loaded_again_once_its_wrong_time_is_plausible(site
     site.log("A", first=400, v=[7])
     site.deck.run()
     assert site.deck.sql("select count(*) from t") == [(5,)]
+
+
+def test_a_shifted_row_of_a_database_is_known_in_any_answer(deck, clock):
+    def add(hour):
+        with closing(sqlite3.connect(deck.folder / "plant.db")) as db, db:
+            db.execute("create table if not exists log (id integer primary key, time text, v real)")
+            db.execute("insert into log values (null, ?, ?)", [at(hour).isoformat(), hour])
+
+    clock.time = at(240)
+    for hour in (231, 400):
+        add(hour)
+        deck.run(
+            {
+                "use": "read_sql",
+                "url": "sqlite:///plant.db",
+                "table": "log",
+                "time": "time",
+                "key": "time",
+                "cursor": "id",
+            },
+            table(),
+        )
+    retry_with_shift(deck.workspace, "test", at(232))
+    deck.run()
+
+    clock.time = at(500)
+    reread(deck)
+    assert deck.sql("select count(*) from t") == [(2,)]
 
 
 def test_a_poll_skips_nothing_for_a_shifted_row_and_does_not_reject_it_again(deck, loggers, clock):
