@@ -7,6 +7,7 @@ from core.workspace import Workspace
 from store.settings import save_value
 from tests.support.clock import FakeClock
 from tests.support.deck import Deck
+from tests.support.file_servers import s3_server  # noqa: F401  Each import would start one, which is slow.
 from tests.support.web import serve  # noqa: F401
 
 settings.register_profile(

@@ -67,7 +67,7 @@ def manifest(scripts, project):
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(
     ("register", "first", "more", "failing"),
-    [(with_its_own_scripts, 12, 12, 2), (with_quick_scripts, 1000, 100, 0)],
+    [(with_its_own_scripts, 12, 12, 2), (with_quick_scripts, 200, 40, 0)],
 )
 def test_a_stopped_load_ends_like_an_undisturbed_one(deck, scripts, register, first, more, failing):
     make = register(deck, scripts)

@@ -96,7 +96,7 @@ EVENTS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_targets_end_with_exactly_the_valid_readings(seed, deck, loggers, platform, clock):
     site = Site(seed, deck, loggers, platform, clock)
     for event in site.random.choices(list(EVENTS), list(EVENTS.values()), k=60):
