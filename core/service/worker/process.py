@@ -21,8 +21,17 @@ def work(channel: Connection, workspace: Workspace) -> NoReturn:
     threading.Thread(target=_listen, args=(channel, orders), name="orders", daemon=True).start()
     from core.service.worker.execution import execute  # The supervisor imports this module, and no engine.
 
+    _choose_allocator()
     while True:
         channel.send(execute(workspace, *orders.get()))
+
+
+def _choose_allocator() -> None:
+    """With Arrow's default, a load of wide logger files spends a tenth more time, on page faults."""
+    import pyarrow as pa
+
+    if "jemalloc" in pa.supported_memory_backends():
+        pa.set_memory_pool(pa.jemalloc_memory_pool())
 
 
 def _listen(channel: Connection, orders: SimpleQueue[Any]) -> None:
