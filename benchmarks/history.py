@@ -65,11 +65,12 @@ def loads(root: Path, rows: int) -> None:
             WITHOUT, ["state", "clear", "p", "--yes"], ["run", "p"]
         ),
         "Replay": lambda: timed([PIPEDECK], ["replay", "p"]),
+        "Reading the file again, with `reread`": lambda: timed([PIPEDECK], ["reread", "p"]),
     }
     attempts = [[attempt() for attempt in contenders.values()] for _ in range(REPEATS)]
     results = [typical(each) for each in zip(*attempts, strict=True)]
     table = [
-        (name, result.seconds, result.seconds / results[place // 2 * 2].seconds, result.peak_mb)
+        (name, result.seconds, result.seconds / results[min(place // 2 * 2, 2)].seconds, result.peak_mb)
         for place, (name, result) in enumerate(zip(contenders, results, strict=True))
     ]
     print_table([f"{rows:,} rows into SQLite", "Seconds", "Ratio", "MB"], table)

@@ -26,12 +26,16 @@ from core.workspace import Workspace
 POLL_ROWS, COMMANDS, WARM_UP = 100, 5, 2
 FEW, MANY = 20, 2_000
 _FIRST = datetime(2026, 1, 1, tzinfo=UTC)
+_LOGGED: dict[str, int] = {}
+"""How many rows there are for each of pipedeck's pollers, which read on to the end. The peers take one answer."""
 
 
 def answer(call: Call) -> Reply:
     """The path gives the number of sensors, which all log once a minute."""
-    sensors, after = int(call.path.strip("/")), int(call.query["after"])
-    return Reply({"data": [_reading(seq, sensors) for seq in range(after, after + int(call.query["limit"]))]})
+    sensors, _, poller = call.path.strip("/").partition("/")
+    after = int(call.query["after"])
+    end = min(after + int(call.query["limit"]), _LOGGED.get(poller, sys.maxsize))
+    return Reply({"data": [_reading(seq, int(sensors)) for seq in range(after, end)]})
 
 
 def _reading(seq: int, sensors: int) -> dict[str, Any]:
@@ -51,13 +55,15 @@ class Poller:
     """One pipeline in a workspace of its own, with its table already loaded."""
 
     def __init__(self, url: str, folder: Path, seeded: int, rows: int) -> None:
-        self.folder, self._url = folder, url
+        self.folder, self._url = folder, f"{url}/{folder.name}"
+        _LOGGED[folder.name] = 0
         self._workspace = Workspace.open(folder / "home")
         self._apply(seeded)
         self.command()
         self._apply(rows)
 
     def _apply(self, limit: int) -> None:
+        self._rows = limit
         source = {
             "use": "read_http",
             "url": self._url,
@@ -71,15 +77,16 @@ class Poller:
         apply_documents(self._workspace, [{"name": "poll", "every": "never", "steps": [source, target]}])
 
     def command(self) -> Measured:
+        _LOGGED[self.folder.name] += self._rows
         return measure([PIPEDECK, "run", "poll"], {"PIPEDECK_HOME": self._workspace.home})
 
     def warm(self, polls: int) -> float:
         """The median seconds from queued to finished, in a running service."""
+        runs = []
         with self._service():
-            runs = [
-                wait_for(self._workspace, start_run(self._workspace, "poll").id)
-                for _ in range(WARM_UP + polls)
-            ]
+            for _ in range(WARM_UP + polls):
+                _LOGGED[self.folder.name] += self._rows
+                runs.append(wait_for(self._workspace, start_run(self._workspace, "poll").id))
         return statistics.median((run.finished_at - run.queued_at).total_seconds() for run in runs[WARM_UP:])
 
     @contextmanager
