@@ -75,6 +75,7 @@ class Cursor:
         self._settings = zlib.crc32(run.node.step.model_dump_json(warnings=False).encode())
         if stored.get("settings") != self._settings:  # An edited step may give the same rows other values.
             trail.stretches = [stretch._replace(witness={}) for stretch in trail.stretches]
+            self._largest_answer = 0  # It may also ask for fewer rows at once.
         self._saves_early = True
         self._begin()
 

@@ -294,3 +294,18 @@ def test_a_full_tie_on_text_or_a_date_is_passed_or_named(deck, serve, values, se
     step = {"use": "read_http", "url": url, "cursor": "c", "cursor_start": "2000-01-01", "key": "id"}
     assert deck.run(step | settings, SQL).new == loaded
     assert "full tie" in [problem.name for problem in list_problems(deck.workspace)]
+
+
+def test_a_run_reads_on_to_the_end_after_its_limit_was_lowered(deck, serve):
+    ids = list(range(1, 51))
+
+    def answer(call):
+        later = [{"id": n} for n in ids if n > int(call.query["after"])]
+        return {"data": later[: int(call.query["limit"])]}
+
+    source = {"use": "read_http", "url": serve(answer).url, "records": "data", "cursor": "id"}
+    target = {"use": "write_sql", "url": "sqlite:///out.db", "table": "events", "key": "id"}
+    deck.run(source | {"params": {"after": "{{ cursor }}", "limit": 100}}, target)
+    ids += range(51, 86)
+
+    assert deck.run(source | {"params": {"after": "{{ cursor }}", "limit": 10}}, target).new == 35
