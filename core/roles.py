@@ -17,6 +17,10 @@ class Role(Enum):
     """Names a block that this step runs."""
     CONNECTION = auto()
     """Names the connection through which this step reaches a server."""
+    PICKED = auto()
+    """Names a table or a file, which can be picked from those that the connection's server has."""
+    DEVICES = auto()
+    """Lists devices, which can be picked likewise, or says where the server lists them."""
     TRANSPORT = auto()
     """Has no bearing on the rows, as it says how a server is reached or how long rows are kept."""
 
@@ -26,6 +30,8 @@ class Role(Enum):
     """Names columns of what the step parses. For a source, those are the columns that reach it."""
     EXPRESSIONS = auto()
     """SQL on the columns that reach the step: one expression, or several by name."""
+    NEW_COLUMNS = auto()
+    """Its keys name columns that the step makes, and that its own later expressions may use."""
 
     CREDENTIAL = auto()
     """Always moved to the vault."""

@@ -87,7 +87,7 @@ def _status(reports: list[StepReport], is_over: bool) -> shapes.JobStatus:
 def _job(facts: Run, number: int, step: StepView, status: shapes.JobStatus) -> shapes.ApiJob:
     reports = step.reports or [StepReport("", "")]
     first, last = reports[0], reports[-1]
-    block, target = first.notes.get("block", {}), step.given.became[-1]
+    block = first.notes.get("block", {})
     seconds = sum(report.seconds for report in step.reports)
     if "total" in block:
         total, succeeded, failed = block["total"], block["done"] + block["reused"], block["failed"]
@@ -104,7 +104,7 @@ def _job(facts: Run, number: int, step: StepView, status: shapes.JobStatus) -> s
         status=status,
         transform_job_status=status,
         upload_job_status=status,
-        upload_type="project" if target["use"] == "write_project" else "dataset",
+        upload_type="project" if step.given.feeds_project else "dataset",
         category=step.given.settings.get("category") or "split",
         operates_on=block.get("mode") or "standalone",
         transformation_parallel=block.get("parallel", 1),

@@ -204,7 +204,14 @@ class StepRun:
         self._context = context
         self.node, self.assignment, self.workspace = node, assignment, assignment.workspace
         self.mode, self._window = _mode_of(node, assignment), assignment.window
-        report = StepReport(node.id, node.step.use, list(node.wires), sifts=node.traits.sifts)
+        report = StepReport(
+            node.id,
+            node.step.use,
+            list(node.wires),
+            sifts=node.traits.sifts,
+            has_item_logs=node.traits.has_item_logs,
+            has_dictionary=node.traits.has_dictionary,
+        )
         self.log = StepLog(report, (lambda *line: None) if is_trial else context.log, scrubber)
         self.rejects = StepRejects(assignment, context.rejects, context.origins, scrubber, self.log)
         self.secrets = StepSecrets(context.host, scrubber)

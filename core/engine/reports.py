@@ -61,7 +61,9 @@ class StepReport:
     notes: dict[str, Any] = field(default_factory=dict)
     """What else the step counted, such as a join's matches."""
     sifts: bool = False
-    """As in the step's traits."""
+    has_item_logs: bool = False
+    has_dictionary: bool = False
+    """These three are as in the step's traits."""
     unmatched: int = 0
     """A join's rows, or a lookup's texts, that found no match."""
 

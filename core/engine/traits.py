@@ -108,6 +108,10 @@ class Traits:
 
     sifts: bool = False
     """Whether setting some rows aside is the step's job. Any other step's reject is a fault."""
+    has_item_logs: bool = False
+    """Whether the step keeps a log for each item that it works on."""
+    has_dictionary: bool = False
+    """Whether its unmatched rows can be added to a dictionary. The step is then `Translating`."""
     has_reference: bool = False
     """Whether the step reads a table by itself, with `read_reference`."""
     optional_columns: tuple[str, ...] = ()

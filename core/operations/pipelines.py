@@ -22,6 +22,7 @@ from core.roles import Role
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import wake_supervisors
 from core.service.queue import HOLD_HINT, withdraw_scheduled
+from core.steps.catalog import PARENT
 from core.words import listed
 from core.workspace import Workspace
 from store import deliveries, pipelines, runs
@@ -140,7 +141,7 @@ def follow_rename(db: Session, old: str, new: str, now: datetime) -> None:
 
 
 def parents_of(db: Session, name: str) -> list[Document]:
-    documents = pipelines.documents_with_word(db, "pipeline")
+    documents = pipelines.documents_with_word(db, PARENT)
     return [document for document in documents if any(_naming(step, name) for step in document["steps"])]
 
 

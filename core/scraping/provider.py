@@ -27,7 +27,9 @@ from core.workspace import Workspace
 
 
 class ProviderStep(Follower):
-    key: Credential | None = Field(None, description="The provider's API key, best as {{ secret.NAME }}.")
+    key: Credential | None = Field(
+        None, title="API key", description="The provider's API key, best as {{ secret.NAME }}."
+    )
     base_url: UrlTemplate | None = Field(None, description="Another server than the provider's own.")
     rate: Rate | None = Field(
         None, description="The most requests in a second, or as in 60/m; by default the provider's limit."

@@ -14,7 +14,14 @@ Replace = Callable[[str, str], str]
 """Given what a credential is called and its value, gives the text to stand in its place."""
 
 _SENT = {Role.FIELDS, Role.JSON, Role.PARAMETERS}
-_ABOUT_COLUMNS = {Role.COLUMNS, Role.PARSED_COLUMNS, Role.EXPRESSIONS}
+_FOR_FORMS = {
+    Role.COLUMNS,
+    Role.PARSED_COLUMNS,
+    Role.EXPRESSIONS,
+    Role.NEW_COLUMNS,
+    Role.PICKED,
+    Role.DEVICES,
+}
 _TAKEN_AS_TEXT = {Role.FIELDS, Role.CREDENTIAL}
 _UNDECLARED = {Role.JSON, Role.TEXT, Role.ARGUMENTS}
 """A misspelt setting may be any of these."""
@@ -59,7 +66,7 @@ def _in_settings(settings: Any, model: type[BaseModel], guarded: set[Role], repl
     passwords = {str(settings.get(name) or "").lower() for name in settings_with(model, Role.CREDENTIAL)}
     for name, value in settings.items():
         field = fields.get(name)
-        roles = guarded | (roles_of(field) - _ABOUT_COLUMNS if field else _UNDECLARED)
+        roles = guarded | (roles_of(field) - _FOR_FORMS if field else _UNDECLARED)
         inner = model_of(field) if field else None
         if Role.USER in roles and passwords <= _NO_PASSWORD:
             replaced[name] = _in_value("api_key", value, {Role.CREDENTIAL}, replace)

@@ -16,7 +16,7 @@ from core.progress.inbox import FAILURE, Inbox, InboxFull
 from core.service.listener import Listener
 from core.service.nodes.presence import wake_supervisors
 from core.service.queue import new_run
-from core.steps.catalog import PUSHED
+from core.steps.catalog import PARENT, PUSHED
 from core.workspace import Workspace
 from store import connections, pipelines, runs, state
 from store.tables.pipelines import PipelineRow
@@ -79,7 +79,7 @@ class Inboxes:
         if edition == self._edition:
             return
         found = [document for use in PUSHED for document in pipelines.documents_with_word(db, use)]
-        parents = pipelines.documents_with_word(db, "pipeline") if found else []
+        parents = pipelines.documents_with_word(db, PARENT) if found else []
         self._edition, self._steps = edition, []
         for name in {document["name"] for document in [*found, *parents]}:
             try:

@@ -4,11 +4,15 @@ The step `filter` in the group `tables` is the class `Filter` in `core/steps/tab
 several files is a package, with its class in `step.py`.
 """
 
+import json
+from collections.abc import Hashable, Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from core.engine.step import Step
+
+Base = TypeVar("Base")
 
 GROUP_OF = {
     "read_files": "sources",
@@ -54,8 +58,14 @@ GROUP_OF = {
     "write_project": "targets",
     "write_edge_impulse": "targets",
 }
+
+# What must be known of steps without importing them.
 PUSHED = ("read_mqtt", "read_inbox")
 """The sources that have an inbox. The service loads the steps only of pipelines that have one."""
+PARENT = "pipeline"
+"""The step that runs another pipeline."""
+_PLACED = ("read_files",)
+"""The sources whose package has a `place.py`, since different settings may read the same thing."""
 
 
 def step_class(use: str) -> "type[Step]":
@@ -64,3 +74,18 @@ def step_class(use: str) -> "type[Step]":
         module = import_module(f"{module.__name__}.step")
     found: type[Step] = getattr(module, use.title().replace("_", ""))
     return found
+
+
+def step_with(base: type[Base], group: str) -> type[Base]:
+    """The group's first step that has this base class."""
+    steps = (step_class(use) for use, its_group in GROUP_OF.items() if its_group == group)
+    return next(step for step in steps if issubclass(step, base))
+
+
+def place_of(series: str, source: Mapping[str, Any], folder: str) -> Hashable:
+    """The same for two sources that read this series from one place. In doubt, two places differ."""
+    if source["use"] not in _PLACED:
+        return folder, json.dumps({**source, "id": None}, sort_keys=True)
+    module = import_module(f"core.steps.sources.{source['use']}.place")
+    place: Hashable = module.place_of(series, source, folder)
+    return place

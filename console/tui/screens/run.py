@@ -106,7 +106,7 @@ class RunScreen(View[Progress]):
             "run": self.run.is_over and not self.run.dry,
             "accept": self.run.can_be_accepted,
             "edit_step": not self.run.dry,
-            "items": bool(step and step.use == "block" and not self.run.dry),
+            "items": bool(step and step.has_item_logs and not self.run.dry),
         }
         return offered[action] if action in offered else super().check_action(action, parameters)
 

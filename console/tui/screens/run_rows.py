@@ -67,7 +67,7 @@ class StepRows(Vertical):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "add_entry":
-            return self._kind == "unmatched" and self._step.use == "lookup"
+            return self._kind == "unmatched" and self._step.has_dictionary
         return bool(self.search.display) if action == "clear" else True
 
     def on_input_changed(self, event: Input.Changed) -> None:

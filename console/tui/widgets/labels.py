@@ -1,4 +1,4 @@
-"""What forms call a setting. One that is not listed goes by its own name, written as words."""
+"""What forms call a setting. A step's own `title` goes first, and an unlisted name is written as words."""
 
 _EVERYWHERE = {
     "accept": "Accept answer if",
@@ -55,19 +55,6 @@ _EVERYWHERE = {
     "where": "Keep rows where",
     "with": "Preset values",
 }
-_IN_ONE_STEP = {
-    ("aggregate", "by"): "Group by",
-    ("collect", "by"): "Group by",
-    ("compute", "columns"): "New columns",
-    ("dedupe", "keep"): "Row to keep",
-    ("geocode", "key"): "API key",
-    ("pivot", "by"): "Row for each",
-    ("places", "key"): "API key",
-    ("read_files", "path"): "Files",
-    ("select", "keep"): "Keep",
-    ("sort", "by"): "Sort by",
-    ("unpivot", "keep"): "Repeat",
-}
 _IN_ANY_STEP = {
     "series": "Series columns",
     "time": "Time column",
@@ -78,8 +65,7 @@ _IN_ANY_STEP = {
 }
 
 
-def label_of(key: str, use: str | None = None) -> str:
-    """`use` is the kind of step whose setting it is."""
-    in_step = use and (_IN_ONE_STEP.get((use, key)) or _IN_ANY_STEP.get(key))
+def label_of(key: str, in_step: bool = False) -> str:
+    labels = _EVERYWHERE | _IN_ANY_STEP if in_step else _EVERYWHERE
     words = key.replace("_", " ").replace(".", " ")
-    return in_step or _EVERYWHERE.get(key) or words[:1].upper() + words[1:]
+    return labels.get(key) or words[:1].upper() + words[1:]

@@ -11,8 +11,10 @@ from pydantic import ValidationError
 
 from core.connections.files.listing import File, find_files, part_names
 from core.connections.files.storage import Storage
+from core.engine.file_steps import Sampled
 from core.errors import NotFound, PipedeckError
 from core.formats.grid.layout import STATION_COLUMNS
+from core.formats.headings import split_heading
 from core.formats.raw import Hints, RawRows
 from core.formats.reader import open_document
 from core.formats.settings import ReaderSettings
@@ -27,7 +29,7 @@ from core.intake.suggestions import MissingValues
 from core.intake.time_choice import TimeChoice, likely_time
 from core.intake.timing import Sequencing, time_columns
 from core.pipelines.problems import InvalidPipeline, problems_in
-from core.steps.catalog import step_class
+from core.steps.catalog import step_with
 from core.templates import as_json
 from core.workspace import Workspace
 
@@ -148,6 +150,14 @@ class Sampler:
         ):
             return next(document.read(may_grow=True), None)
 
+    def column_names(self, settings: Mapping[str, Any]) -> list[str]:
+        if not (raw := self.first_rows(settings)):
+            return []
+        names = raw.data.column_names
+        if self._settings(settings)[1].split_units:
+            names = [split_heading(name).name for name in names]
+        return [*names, *raw.labels]
+
     def likely_time(self, settings: Mapping[str, Any], raw: RawRows) -> TimeChoice | None:
         """It is chosen before any value is typed, since the time helps to type the others."""
         step = self._settings(settings)[0].model_copy(update={"time": []})
@@ -155,12 +165,14 @@ class Sampler:
         return likely_time(named.data, named.units, raw.hints.start)
 
     def _settings(self, settings: Mapping[str, Any]) -> tuple[TypeSettings, ReaderSettings]:
-        given, model = {"use": "read_files", "path": self._path.name, **settings}, step_class("read_files")
+        model = step_with(Sampled, "sources")
+        assert issubclass(model, TypeSettings)
+        given = {**model.for_file(self._path.name), **settings}
         try:
             step = model.model_validate(given)
         except ValidationError as error:
             raise InvalidPipeline(problems_in(error, model, given)) from error
-        assert isinstance(step, TypeSettings) and isinstance(step, ReaderSettings)
+        assert isinstance(step, ReaderSettings)
         # One file's rows all have the same parts of its path.
         series = [name for name in step.series if name not in part_names(str(self._path))]
         return step.model_copy(update={"series": series}), step

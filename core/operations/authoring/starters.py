@@ -11,7 +11,7 @@ from core.operations.pipelines import free_name
 from core.pipelines.definition import Document
 from core.pipelines.files import read_value
 from core.pipelines.schema import WithWrittenDefaults
-from core.roles import Role, settings_with
+from core.roles import Role, fields_of, settings_with
 from core.workspace import Workspace
 
 
@@ -34,6 +34,11 @@ def step_schema(use: str) -> dict[str, Any]:
     left_out = ("use", *settings_with(model, Role.INPUT))
     keys = [model.model_fields[name].alias or name for name in names if name not in left_out]
     return schema | {"properties": {key: schema["properties"][key] for key in keys}}
+
+
+def step_titles(use: str) -> dict[str, str]:
+    """What a form should call the settings to which the step gives a meaning of its own."""
+    return {name: field.title for name, field in fields_of(step_kind(use).model).items() if field.title}
 
 
 def blank_pipeline(workspace: Workspace, step: Document) -> Document:

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 from core.connections.model import Choice, Connected
 from core.errors import RequestError
 from core.operations.authoring.connections import connection_model
-from core.operations.authoring.steps import step_kind
 from core.operations.connections.listing import get_connection
 from core.pipelines.definition import Document
 from core.pipelines.schema import WithWrittenDefaults
+from core.pipelines.wiring import settings_of
 from core.roles import Role, fields_of, model_of, settings_with
 from core.steps.catalog import GROUP_OF, step_class
 from core.workspace import Workspace
@@ -53,28 +53,36 @@ def source_for(workspace: Workspace, connection: str) -> Document:
     raise RequestError(f"No step reads from {connection}, as its kind is {kind}.", "It can be a target.")
 
 
+def picked_setting(step: Document) -> str | None:
+    """The setting that takes a table or a file from the step's server."""
+    return next(iter(settings_of(step, Role.PICKED)), None)
+
+
+def given_by_connection(step: Document) -> list[str]:
+    """The settings that a connection makes unnecessary."""
+    return [name for name in settings_of(step, Role.ADDRESS) if name != picked_setting(step)]
+
+
 def with_choice(step: Document, choice: Choice) -> Document:
     """The step's settings with a table, a file or a device that was picked on its server."""
-    fields = fields_of(step_kind(str(step["use"])).model)
-    if "table" in fields:
+    if picked := picked_setting(step):
         # A database's whole address, from before it named a connection, would now be a foreign one.
-        return {key: value for key, value in step.items() if key != "url"} | {"table": choice.value}
-    if "path" in fields:
-        return step | {"path": choice.value}
-    _require_devices(step)
-    chosen = step["for_each"] if isinstance(step.get("for_each"), list) else []
-    return step | {"for_each": chosen if choice.value in chosen else [*chosen, choice.value]}
+        given = given_by_connection(step)
+        return {key: value for key, value in step.items() if key not in given} | {picked: choice.value}
+    devices = _devices_setting(step)
+    chosen = step[devices] if isinstance(step.get(devices), list) else []
+    return step | {devices: chosen if choice.value in chosen else [*chosen, choice.value]}
 
 
 def with_all_devices(step: Document, place: str, choice: Choice) -> Document:
     """Each run asks for the list at `place`, so a new device is read too."""
-    _require_devices(step)
-    return step | {"for_each": {"url": place, "records": choice.selector}}
+    return step | {_devices_setting(step): {"url": place, "records": choice.selector}}
 
 
-def _require_devices(step: Document) -> None:
-    if "for_each" not in fields_of(step_kind(str(step["use"])).model):
+def _devices_setting(step: Document) -> str:
+    if not (settings := settings_of(step, Role.DEVICES)):
         raise RequestError(f"{step['use']} has no setting for that.", "Type the value into its form.")
+    return settings[0]
 
 
 def _credentials_of(model: type[BaseModel]) -> list[tuple[str, ...]]:

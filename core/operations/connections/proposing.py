@@ -17,6 +17,8 @@ from core.intake.time_choice import likely_time
 from core.operations.authoring.files import propose_pipeline
 from core.operations.connections.reaching import visiting
 from core.pipelines.definition import Document
+from core.pipelines.wiring import settings_of
+from core.roles import Role
 from core.secrets.scrubber import Scrubber
 from core.words import listed
 from core.workspace import Workspace
@@ -28,13 +30,14 @@ _SAMPLE_BYTES = 20 * 10**6
 
 def propose_source(workspace: Workspace, source: Document) -> tuple[Document, str]:
     """The source with what its sample suggests, and what its user should check."""
+    [picked] = [source[name] for name in settings_of(source, Role.PICKED)]
     try:
         with visiting(workspace, source["connection"], Scrubber()) as (connection, caller):
             if isinstance(connection, DatabaseConnection):
-                found = _from_table(connection, caller, source["table"])
+                found = _from_table(connection, caller, picked)
             else:
                 assert isinstance(connection, FolderConnection)
-                found = _from_files(workspace, connection, caller, source["path"])
+                found = _from_files(workspace, connection, caller, picked)
     except PipedeckError as error:
         return source, f"No time column is proposed. {error.message}"
     if not found.get("time"):

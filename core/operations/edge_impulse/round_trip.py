@@ -17,6 +17,10 @@ class GivenStep:
     """Always with a `name`, which Edge Impulse's clients require."""
     became: list[Step]
 
+    @property
+    def feeds_project(self) -> bool:
+        return fed(self.became[-1:], "project") is not None
+
 
 def given_steps(document: Document) -> list[GivenStep]:
     steps = [step for step in document["steps"] if step["id"] not in FEEDS.values()]

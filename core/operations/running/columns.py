@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from core.engine.file_steps import Sampled
 from core.engine.queries.expressions import parse
 from core.engine.records.recording import recorded_columns
 from core.errors import PipedeckError, suggest
-from core.formats.headings import split_heading
 from core.lists import as_list
 from core.operations.authoring.drafts import Draft
 from core.operations.authoring.sampling import Sampler
@@ -65,8 +65,8 @@ class ColumnFinder:
         return reaching
 
     def _sample(self, draft: Draft, step: Document) -> list[str]:
-        path = str(step.get("path", ""))
-        if step["use"] != "read_files" or not path or "://" in path or step.get("connection"):
+        model = step_class(step["use"]) if step["use"] in GROUP_OF else None
+        if not (model and issubclass(model, Sampled) and (path := model.local_path(step))):
             return []
         naming = column_settings(step)
         settings = {key: value for key, value in step.items() if key not in naming}
@@ -75,11 +75,7 @@ class ColumnFinder:
         if key not in self._sampled:
             self._sampled[key] = []
             with suppress(PipedeckError, OSError):  # The review, or a preview, says what is wrong.
-                if raw := Sampler(self._workspace, place).first_rows(settings):
-                    names = raw.data.column_names
-                    if step.get("split_units"):
-                        names = [split_heading(name).name for name in names]
-                    self._sampled[key] = [*names, *raw.labels]
+                self._sampled[key] = Sampler(self._workspace, place).column_names(settings)
         return self._sampled[key]
 
 
@@ -90,11 +86,12 @@ def unseen_columns(draft: Draft, reaching: dict[str, list[str]]) -> Iterator[Pro
         if not (columns := reaching.get(step["id"])):
             continue
         # An earlier step may have been given the column since the run. A source may have used its own up.
-        makers: list[object] = [*steps[:index], step.get("path", "")]
+        makers: list[object] = [*steps[:index], *map(step.get, wiring.settings_of(step, Role.ADDRESS))]
         if GROUP_OF.get(step["use"]) == "sources" and draft.saved:
             makers += [saved for saved in draft.saved["steps"] if saved["id"] == step["id"]]
-        if step["use"] == "compute" and isinstance(step.get("columns"), dict):
-            makers += step["columns"]
+        for setting in wiring.settings_of(step, Role.NEW_COLUMNS):
+            if isinstance(step.get(setting), dict):
+                makers += step[setting]
         mentioned = write_yaml(makers)
         for setting, name in _columns_named(step):
             is_mentioned = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", mentioned, re.IGNORECASE)

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.engine.exporting import Exporting
+from core.engine.file_steps import Exporting
 from core.engine.records.recording import REASON, recorded
 from core.engine.records.recording import Stream as Stream
 from core.engine.records.trace import Tracer
@@ -18,7 +18,7 @@ from core.engine.reports import StepReport
 from core.errors import NotFound, RequestError, suggest
 from core.formats.raw import column_of
 from core.operations.running.runs import get_run
-from core.steps.catalog import step_class
+from core.steps.catalog import step_with
 from core.tables.origins import Origins
 from core.tables.search import found_by
 from core.tables.table import Table
@@ -103,9 +103,7 @@ def save_rows(page: RowPage, path: Path) -> Path:
     if not path.parent.is_dir():
         raise RequestError(f"There is no folder {path.parent}.", "Make it, or choose another.")
     rows = pa.table({name: _column([row.get(name) for row in page.rows]) for name in page.columns})
-    writer = step_class("write_files")
-    assert issubclass(writer, Exporting)
-    writer.export(rows, path)
+    step_with(Exporting, "targets").export(rows, path)
     return path
 
 

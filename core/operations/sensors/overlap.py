@@ -1,16 +1,12 @@
 """A logger that several pipelines read is still one logger."""
 
-import json
-import os
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from datetime import datetime
-from pathlib import Path
-from typing import Any
 
 from core.operations.monitoring.sensors import Series
 from core.operations.sensors.listing import Condition, Fleet, Sensor
-from core.sensors.names import station_of
+from core.steps.catalog import place_of
 from core.workspace import Workspace
 from store import pipelines
 
@@ -48,6 +44,7 @@ def _telling(sensor: Sensor) -> tuple[int, float, int, int]:
 
 
 def _places(workspace: Workspace, series: list[Series]) -> list[Hashable]:
+    """Two sites may each have a BH01, so a name alone does not show that two series are one."""
     counts = Counter(each.series for each in series)
     sharing = {each.pipeline_id for each in series if counts[each.series] > 1}
     with workspace.store.read() as db:
@@ -57,19 +54,7 @@ def _places(workspace: Workspace, series: list[Series]) -> list[Hashable]:
     places: list[Hashable] = []
     for each in series:
         if step := steps.get((each.pipeline_id, each.step)):
-            places.append(_place_of(each.series, step, documents[each.pipeline_id].get("folder", "")))
+            places.append(place_of(each.series, step, documents[each.pipeline_id].get("folder", "")))
         else:
             places.append((each.pipeline_id, each.step))
     return places
-
-
-def _place_of(series: str, source: Mapping[str, Any], folder: str) -> Hashable:
-    """Two sites may each have a BH01, so in doubt two places differ."""
-    if source["use"] != "read_files":
-        return folder, json.dumps({**source, "id": None}, sort_keys=True)
-    path = source["path"]
-    if station_of(series):  # A station's table is the same, whichever pattern finds it in its folder.
-        path = path.rpartition("/")[0]
-    is_local = "://" not in path and not source.get("connection")
-    where = os.path.normpath(Path(folder, path)) if is_local else path
-    return where, *(source.get(name) for name in ("connection", "sheet", "member"))

@@ -147,6 +147,7 @@ class Block(Follower, Stocked, Planned):
             is_costly=True,
             on_repeat=Repeat.MERGES,
             in_workspace=True,
+            has_item_logs=True,
             waits_for_all=True,
         )
 

@@ -35,7 +35,9 @@ class Aggregate(GatherOne):
     With `every`, there is a row for each group and period, whose time is the start of the period.
     """
 
-    by: Columns = Field([], description="The columns to group by; none makes one group of all rows.")
+    by: Columns = Field(
+        [], title="Group by", description="The columns to group by; none makes one group of all rows."
+    )
     columns: Annotated[dict[str, GroupExpression], Role.EXPRESSIONS] = Field(
         min_length=1, description="SQL aggregates, such as avg(price), by column name."
     )

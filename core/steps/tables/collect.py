@@ -28,7 +28,9 @@ class Collect(GatherOne):
     One list may take a sixteenth of the pipeline's `memory`, or else of 1 GB. `by` becomes the key.
     """
 
-    by: Columns = Field([], description="The columns to group by; none makes one group of all rows.")
+    by: Columns = Field(
+        [], title="Group by", description="The columns to group by; none makes one group of all rows."
+    )
     into: str = Field("rows", description="The new column of lists.")
     size: int | None = Field(None, ge=1, description="The most rows in one list.")
     column: Annotated[str | None, Role.COLUMNS] = Field(

@@ -33,8 +33,8 @@ class Compute(Transform):
       uses them, as for the last 24 hours, has its source read whole on each run.
     """
 
-    columns: Annotated[dict[str, Expression], Role.EXPRESSIONS] = Field(
-        min_length=1, description="SQL expressions, by column name."
+    columns: Annotated[dict[str, Expression], Role.EXPRESSIONS, Role.NEW_COLUMNS] = Field(
+        min_length=1, title="New columns", description="SQL expressions, by column name."
     )
 
     @property

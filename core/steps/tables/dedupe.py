@@ -24,6 +24,7 @@ class Dedupe(GatherOne):
     )
     keep: Literal["last", "first"] = Field(
         "last",
+        title="Row to keep",
         description="Which row of each key to keep. Of readings that no step has sorted, the last is the newest.",
     )
 

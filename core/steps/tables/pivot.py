@@ -25,7 +25,9 @@ class Pivot(GatherOne):
     It makes up to 2,000 columns. `by` becomes the key.
     """
 
-    by: Columns = Field(min_length=1, description="The columns that identify a row of the result.")
+    by: Columns = Field(
+        min_length=1, title="Row for each", description="The columns that identify a row of the result."
+    )
     names: Annotated[str, Role.COLUMNS] = Field(
         "name", description="The column whose values name the new columns."
     )

@@ -15,7 +15,7 @@ from core.tables.table import Table, fold, match_column
 class Select(Transform):
     """Keep, drop, order and rename columns. The key follows a rename, and is lost with any of its columns."""
 
-    keep: Columns = Field([], description="The columns to keep, in order; by default all.")
+    keep: Columns = Field([], title="Keep", description="The columns to keep, in order; by default all.")
     drop: Columns = Field([], description="The columns to leave out.")
     rename: Annotated[dict[str, str], Role.COLUMNS] = Field({}, description="New names, by old name.")
 

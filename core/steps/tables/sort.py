@@ -24,7 +24,9 @@ class Sort(GatherOne):
 
     keeps_columns: ClassVar[bool] = True
 
-    by: Columns = Field(min_length=1, description="Columns, each with `desc` after it for the largest first.")
+    by: Columns = Field(
+        min_length=1, title="Sort by", description="Columns, each with `desc` after it for the largest first."
+    )
 
     def wire(self, step: str) -> Input:
         return Input(step, Needs.CHANGED_ROWS_AT_ONCE, carries=unchanged())

@@ -20,7 +20,7 @@ class Unpivot(Expansion):
     """Turn columns into rows: one for each cell. The column of names joins the key and the series."""
 
     columns: Columns = Field([], description="The columns to turn; by default all but the key and `keep`.")
-    keep: Columns = Field([], description="Columns to repeat on each row, besides the key.")
+    keep: Columns = Field([], title="Repeat", description="Columns to repeat on each row, besides the key.")
     names: str = Field("name", description="The new column that holds the old columns' names.")
     values: str = Field("value", description="The new column that holds their values.")
     drop_missing: bool = Field(False, description="Give no row for an empty cell.")

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from typing import Annotated
 
 from pydantic import Field
 
@@ -7,6 +8,7 @@ from core.engine.context import StepRun
 from core.engine.database_url import DatabaseStep, DatabaseUrl, address_of, open_database, sqlite_file
 from core.engine.step import Writer
 from core.engine.traits import Traits
+from core.roles import Role
 from core.targets.rehearsal import FileRehearsal
 from core.targets.sql_writer import SqlRehearsal, SqlWriter
 from core.targets.table_target import TableTarget
@@ -74,7 +76,9 @@ class WriteSql(TableTarget, DatabaseStep):
     """
 
     url: DatabaseUrl
-    table: str = Field(min_length=1, description="The table's name; on a server, also schema.table.")
+    table: Annotated[str, Role.PICKED] = Field(
+        min_length=1, description="The table's name; on a server, also schema.table."
+    )
 
     @property
     def traits(self) -> Traits:

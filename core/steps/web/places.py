@@ -38,7 +38,7 @@ class Places(ProviderStep):
     default.
     """
 
-    key: Credential = Field(description="The service key, best as {{ secret.NAME }}.")
+    key: Credential = Field(title="API key", description="The service key, best as {{ secret.NAME }}.")
     cache_for: Duration = Field(
         timedelta(0), description="How long an answer is reused. Foursquare's usual terms allow no caching."
     )

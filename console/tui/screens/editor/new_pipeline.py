@@ -20,7 +20,7 @@ from console.tui.widgets.questions import Question
 from core.operations.admin.config import set_setting
 from core.operations.authoring import drafts, starters
 from core.operations.authoring.drafts import Draft
-from core.operations.connections.forms import source_for
+from core.operations.connections.forms import picked_setting, source_for
 from core.operations.connections.listing import list_connections
 from core.workspace import Workspace
 
@@ -112,7 +112,7 @@ async def _from_connection(view: View[Any]) -> Document | None:
     if name is None:
         return None
     source: Document | None = await to_thread(source_for, workspace, name)
-    if source and source["use"] in ("read_sql", "read_files"):
+    if source and picked_setting(source):
         if not (picked := await browse_for(workspace, source)):
             return None
         source, note = await to_thread(_proposed, workspace, picked)

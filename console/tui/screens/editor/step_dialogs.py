@@ -15,8 +15,9 @@ from console.tui.widgets.labels import label_of
 from console.tui.widgets.questions import Question, questions
 from core.errors import NotFound, RequestError
 from core.operations.authoring.drafts import pasted_steps, wiring
-from core.operations.authoring.starters import step_schema
+from core.operations.authoring.starters import step_schema, step_titles
 from core.operations.authoring.steps import step_kind, step_kinds
+from core.operations.connections.forms import given_by_connection
 from core.operations.data import blocks
 from core.workspace import Workspace
 
@@ -46,7 +47,11 @@ _TEXT = Question(
 
 @cache
 def step_questions(use: str) -> list[Question]:
-    return [replace(each, label=label_of(each.key, use)) for each in questions(step_schema(use))]
+    titles = step_titles(use)
+    return [
+        replace(each, label=titles.get(each.key) or label_of(each.key, in_step=True))
+        for each in questions(step_schema(use))
+    ]
 
 
 def form_of(step: Document, in_full: bool) -> tuple[str, Form | None]:
@@ -56,12 +61,10 @@ def form_of(step: Document, in_full: bool) -> tuple[str, Form | None]:
     except NotFound:
         return "There is no such step. D removes it.", None
     about = " ".join(kind.description.split()) if in_full else f"{kind.summary}."
-    asked = step_questions(kind.use)
-    if step.get("connection"):  # It gives the address.
-        asked = [replace(each, required=False) if each.title == "url" else each for each in asked]
-    asked = step_questions(kind.use)
-    if step.get("connection"):  # It gives the address.
-        asked = [replace(each, required=False) if each.key == "url" else each for each in asked]
+    given = given_by_connection(step) if step.get("connection") else []
+    asked = [
+        replace(each, required=False) if each.key in given else each for each in step_questions(kind.use)
+    ]
     return about, Form(_leading_first(asked, step), step)
 
 

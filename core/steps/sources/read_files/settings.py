@@ -21,9 +21,10 @@ _NOT_TOA5 = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".geojson", ".xml", "
 class ReadFilesSettings(FileLogins, ReaderSettings, TypedSource, Connected):
     kinds: ClassVar[tuple[str, ...]] = ("sftp", "ftp", "s3")
 
-    path: Annotated[str, Role.ADDRESS] = Field(
+    path: Annotated[str, Role.ADDRESS, Role.PICKED] = Field(
+        title="Files",
         description="A file, a folder or a pattern such as data/{station}_*.csv; local, or on "
-        "sftp://, ftp://, ftps:// or s3://."
+        "sftp://, ftp://, ftps:// or s3://.",
     )
     incremental: bool | None = Field(
         None, description="Read only what is new. By default it does, unless a later step needs every row."

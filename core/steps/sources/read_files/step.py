@@ -7,6 +7,7 @@ from core.connections.files.listing import File, find_files
 from core.connections.files.logins import Located
 from core.engine.connecting import caller_for
 from core.engine.context import Mode, StepRun
+from core.engine.file_steps import Sampled
 from core.engine.probe import Probe, Probing, Sample
 from core.engine.state import Kind
 from core.engine.step import Checkpoint
@@ -15,6 +16,7 @@ from core.intake.probing import probe_file
 from core.intake.typed_source import Intake
 from core.progress.files import FileProgress
 from core.steps.sources.read_files.loading import Loading
+from core.steps.sources.read_files.place import is_local
 from core.steps.sources.read_files.scan import Scan
 from core.steps.sources.read_files.settings import ReadFilesSettings
 from core.tables.table import Table
@@ -26,7 +28,7 @@ _WAITING = "waiting"
 _PATIENCE_SECONDS = 86_400
 
 
-class ReadFiles(ReadFilesSettings, Probing):
+class ReadFiles(ReadFilesSettings, Probing, Sampled):
     """Read the table in each file: delimited text, xlsx, JSON, JSON Lines, XML, HTML, TOB1, Parquet or zip.
 
     Each run reads only what was added or changed. The files themselves are never moved or changed.
@@ -54,6 +56,14 @@ class ReadFiles(ReadFilesSettings, Probing):
     @classmethod
     def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe:
         return probe_file(settings, sample.folder)
+
+    @classmethod
+    def for_file(cls, name: str) -> dict[str, Any]:
+        return {"use": "read_files", "path": name}
+
+    @classmethod
+    def local_path(cls, settings: Mapping[str, Any]) -> str:
+        return str(settings.get("path", "")) if is_local(settings) else ""
 
     def read(self, run: StepRun) -> Iterator[Table | Checkpoint]:
         storage, start, pattern = self._locate(run)

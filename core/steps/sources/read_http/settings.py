@@ -1,7 +1,7 @@
 """The settings of `read_http`."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -17,6 +17,7 @@ from core.errors import suggest
 from core.formats.settings import ReaderSettings
 from core.intake.typed_source import Intake, TypedSource
 from core.intake.windows import WindowSettings
+from core.roles import Role
 from core.steps.sources.read_http.feeds import DeviceListing, ForEach, written_items
 from core.tables.table import match_column
 from core.templates import names_in, values_in
@@ -47,7 +48,7 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, Presettable
         description="A JMESPath test for an answer that was cut short, whose window is then split. "
         "false if the source never cuts one.",
     )
-    for_each: ForEach | None = Field(
+    for_each: Annotated[ForEach | None, Role.DEVICES] = Field(
         None,
         description="Ask once for each of these: a list, known as {{ item }}; a name with its list; "
         "or a request that lists them.",

@@ -3,7 +3,7 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Self
+from typing import Annotated, Self
 
 import pyarrow as pa
 from pydantic import ConfigDict, Field, model_validator
@@ -21,6 +21,7 @@ from core.intake.typed_source import Intake, TypedSource
 from core.intake.windows import Calendar, Start, WindowSettings
 from core.progress.polling import Poll
 from core.progress.positions import Positions
+from core.roles import Role
 from core.sensors.readings import within
 from core.sensors.series import ASKED
 from core.steps.sources.read_sql.rising import RisingColumn
@@ -54,7 +55,9 @@ class ReadSql(TypedSource, DatabaseStep):
     model_config = ConfigDict(serialize_by_alias=True)
 
     url: DatabaseUrl
-    table: str | None = Field(None, description="The table or view to read; on a server, also schema.table.")
+    table: Annotated[str | None, Role.PICKED] = Field(
+        None, description="The table or view to read; on a server, also schema.table."
+    )
     query: str | None = Field(
         None,
         description="A SELECT, in place of a table. With a `time`, it may use {{ since }} and {{ until }}.",

@@ -67,7 +67,7 @@ class Lookup(Follower, Translating):
     @property
     def traits(self) -> Traits:
         address = self.dictionary if isinstance(self.dictionary, str) else self.dataset or ""
-        return Traits(address=address, has_reference=bool(address))
+        return Traits(address=address, has_dictionary=True, has_reference=bool(address))
 
     def wire(self, step: str) -> Input:
         return Input(step, carries=unchanged(self.into, f"{self.into}_score"))

@@ -15,7 +15,7 @@ from core.connections.files.storage import Storage
 from core.connections.model import Connected
 from core.engine.connecting import caller_for
 from core.engine.context import StepRun
-from core.engine.exporting import Exporting
+from core.engine.file_steps import Exporting
 from core.engine.step import Writer
 from core.engine.traits import Repeat, Traits
 from core.errors import RequestError
@@ -75,7 +75,7 @@ class WriteFiles(FileLogins, TableTarget, Connected, Exporting):
 
     kinds: ClassVar[tuple[str, ...]] = ("sftp", "ftp", "s3")
 
-    path: Annotated[str, Role.ADDRESS] = Field(
+    path: Annotated[str, Role.ADDRESS, Role.PICKED] = Field(
         min_length=1,
         description="A file, or a folder: a name with no extension, or with a final /. Local, or on sftp://, "
         "ftp://, ftps:// or s3://.",
