@@ -1,4 +1,7 @@
+import gc
+import os
 import shutil
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,13 +10,21 @@ from core.workspace import Workspace
 from store.settings import save_value
 from tests.support.clock import FakeClock
 from tests.support.deck import Deck
-from tests.support.file_servers import s3_server  # noqa: F401  Each import would start one, which is slow.
+
+# Session fixtures belong here: a module that imported one would start a server of its own.
+from tests.support.field_servers import broker, ftp_server, influx  # noqa: F401
+from tests.support.file_servers import s3_server, sftp_server  # noqa: F401
 from tests.support.web import serve  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# At Python's usual 700, a fifth of the tests' time goes to collecting garbage.
+gc.set_threshold(100_000)
+
+MEMORY_DISK, ROOM_NEEDED = "/dev/shm", 4 * 10**9
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +65,19 @@ def deck(workspace, tmp_path):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
+
+
+def pytest_configure():
+    """Keep temporary files in memory, where no commit waits for a disk."""
+    if "TMPDIR" in os.environ or not os.access(MEMORY_DISK, os.W_OK):
+        return
+    runs_programs = not os.statvfs(MEMORY_DISK).f_flag & os.ST_NOEXEC
+    if runs_programs and shutil.disk_usage(MEMORY_DISK).free > ROOM_NEEDED:
+        tempfile.tempdir = os.environ["TMPDIR"] = MEMORY_DISK
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What is imported by now stays, so no collection need look at it.
 
 
 @pytest.hookimpl(wrapper=True)

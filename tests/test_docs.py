@@ -8,8 +8,6 @@ import pytest
 from docs.write_reference import FOLDER, pages
 from tests.support.cli import cli  # noqa: F401
 from tests.support.databases import mariadb_url, postgres_url  # noqa: F401
-from tests.support.field_servers import broker, ftp_server, influx  # noqa: F401
-from tests.support.file_servers import sftp_server  # noqa: F401
 from tests.support.mail import mail  # noqa: F401
 from tests.support.manual import NOT_RUN, ROOT, Reader, blocks, commands
 from tests.support.manual_world import World

@@ -3,7 +3,6 @@ from core.operations.running import runs
 from tests.support import clouds
 from tests.support.clouds import KEY, only_loopback  # noqa: F401
 from tests.support.console import console
-from tests.support.field_servers import influx  # noqa: F401
 from tests.support.platforms import Eagle
 from tests.support.runs import execute_queued
 

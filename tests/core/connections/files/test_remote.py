@@ -13,7 +13,7 @@ from core.connections.files.s3 import S3
 from core.connections.files.sftp import Sftp
 from core.errors import PipedeckError
 from tests.support.database_servers import free_port
-from tests.support.file_servers import running_sshd, sftp_server  # noqa: F401
+from tests.support.file_servers import running_sshd
 
 OLD, NEW = b"old\n" * 50_000, b"new\n" * 50_000
 

@@ -10,7 +10,6 @@ from core.operations.connections.proposing import propose_source
 from tests.support.cli import cli  # noqa: F401
 from tests.support.database_servers import free_port
 from tests.support.databases import mariadb_url, mysql_url, postgres_url, sql  # noqa: F401
-from tests.support.file_servers import sftp_server  # noqa: F401
 from tests.support.sql_loads import limited_user
 from tests.support.vendor import KEY, vendor  # noqa: F401
 

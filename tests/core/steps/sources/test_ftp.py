@@ -13,7 +13,7 @@ from core.connections.files.logins import FileLogins
 from core.errors import PipedeckError
 from tests.support.cli import cli  # noqa: F401
 from tests.support.database_servers import free_port
-from tests.support.field_servers import PASSWORD, ftp_server, running_vsftpd  # noqa: F401
+from tests.support.field_servers import PASSWORD, running_vsftpd
 
 WRITE = {"use": "write_sql", "url": "sqlite:///out.db", "table": "readings", "mode": "append"}
 

@@ -25,7 +25,7 @@ from core.service.inboxes import Inboxes
 from tests.support.api import api  # noqa: F401
 from tests.support.cli import cli  # noqa: F401
 from tests.support.database_servers import free_port
-from tests.support.field_servers import PASSWORD, USER, broker, running_mosquitto  # noqa: F401
+from tests.support.field_servers import PASSWORD, USER, running_mosquitto
 from tests.support.runs import execute_queued
 
 WRITE = {"use": "write_sql", "url": "sqlite:///out.db", "table": "readings"}

@@ -13,7 +13,6 @@ from core.connections.files.s3 import S3
 from core.connections.files.sftp import Sftp
 from core.errors import PipedeckError
 from core.progress import files as ledger
-from tests.support.file_servers import sftp_server  # noqa: F401
 
 APPEND = {"use": "write_sql", "url": "sqlite:///out.db", "table": "r", "mode": "append"}
 

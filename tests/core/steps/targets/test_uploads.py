@@ -9,8 +9,6 @@ import pytest
 
 from core.operations.admin.config import set_setting
 from core.pipelines.problems import InvalidPipeline
-from tests.support.field_servers import ftp_server  # noqa: F401
-from tests.support.file_servers import sftp_server  # noqa: F401
 from tests.support.loading import READ, add_readings
 
 HEADER = "sensor,at,value\n"

@@ -10,7 +10,7 @@ from console.demo.loopback import Reply
 from core.operations.monitoring.problems import list_problems
 from core.pipelines.problems import InvalidPipeline
 from tests.support.cli import cli  # noqa: F401
-from tests.support.field_servers import PASSWORD, USER, influx  # noqa: F401
+from tests.support.field_servers import PASSWORD, USER
 
 READ = {"use": "read_files", "path": "in.jsonl", "time": "at", "series": "well"}
 
