@@ -10,6 +10,7 @@ from core.engine.state import Kind
 from core.history.parts import COLUMNS
 from core.history.shelf import DamagedFile, Shelf
 from core.secrets.scrubber import Scrubber
+from core.sensors.latest import ROW_UNITS
 from core.sensors.logs.calibrated import CalibratedLog, ReadingShelf
 from core.sensors.logs.channels import ChannelLog
 from core.sensors.logs.log import Log
@@ -36,7 +37,8 @@ def with_log(workspace: Workspace, pipeline_id: int, step: str, use: Callable[[L
 def _open(workspace: Workspace, pipeline_id: int, step: str) -> Log:
     with workspace.store.read() as db:
         entries, flagged = state.load(db, pipeline_id, step, Kind.HISTORY), flagged_periods(db, pipeline_id)
+        units = state.load(db, pipeline_id, step, Kind.SENSORS).get(ROW_UNITS, {})
     folder = workspace.history_folder(pipeline_id) / file_name(step)
     if COLUMNS in entries:
-        return ChannelLog(Shelf(folder, entries, workspace, Scrubber()), flagged)
+        return ChannelLog(Shelf(folder, entries, workspace, Scrubber()), flagged, units)
     return CalibratedLog(ReadingShelf(folder, entries, workspace, Scrubber()))

@@ -15,6 +15,8 @@ The first two are JSON within a text, so that a run which needs neither does not
 """
 NEWEST_ROWS = "newest rows"
 """The entry with a source's units by column, and the newest row of each series. It goes before `latest`."""
+ROW_UNITS = "row units"
+"""The entry with the units that a source's rows have stated for each series."""
 
 
 class Condition(StrEnum):

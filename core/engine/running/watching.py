@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ from core.engine.sensor_logs import flagged_periods
 from core.engine.state import Changes, Entries, Kind
 from core.sensors.alarms.checks import Checks
 from core.sensors.alarms.judge import Judge
-from core.sensors.latest import ALARM, PROBLEM_OF, About, Latest
+from core.sensors.latest import ALARM, PROBLEM_OF, ROW_UNITS, About, Latest
 from core.sensors.logs.channels import ChannelLog
 from core.sensors.names import column_of, matcher
 from core.sensors.timeline import EARLIEST, LATEST
@@ -31,6 +32,7 @@ if TYPE_CHECKING:  # A pipeline with no register loads neither its code nor Duck
     from core.sensors.calibration.register import Register
 
 UNMATCHED, IDLE_ALARMS = "unmatched register rows", "idle alarms"
+OTHER_UNIT = "changed unit"
 
 
 class Watching:
@@ -66,7 +68,9 @@ class Watching:
 
     def _watch_channels(self, feed: Feed) -> Board:
         registers = list(self._registers.values())
-        log, types = ChannelLog(feed.shelf, self._flagged), feed.run.state[Kind.TYPES]
+        entries = Entries(self._stored.get(feed.node.id, {}))
+        row_units = copy.deepcopy(entries.get(ROW_UNITS, {}))
+        log, types = ChannelLog(feed.shelf, self._flagged, row_units), feed.run.state[Kind.TYPES]
         units = {name: types[name].get("unit") for name in log.columns if name in types}
 
         def describe(name: str, latest: Latest) -> tuple[Latest, About] | None:
@@ -75,16 +79,26 @@ class Watching:
             return latest._replace(unit=units.get(column) or latest.unit), About(is_registered=is_taken)
 
         settings = self._settings(units, self._flagged, [register.checksum for register in registers])
-        entries = Entries(self._stored.get(feed.node.id, {}))
-        board = Board(entries, log, settings, starts_over=bool(self._assignment.reread))
+        lacks_units = bool(log.units.columns) and ROW_UNITS not in entries
+        board = Board(entries, log, settings, starts_over=bool(self._assignment.reread) or lacks_units)
         was_too_large = board.is_too_large
         columns: Units = [[name, units.get(name)] for name in log.columns]
         admits_new = not (registers or self._policy.alarms or self._flagged)
         if self._policy.silence.patterns or not (
             board.is_current or board.move_on(log.newest_rows, columns, admits_new, self._policy)
         ):
-            self._look_at_each(board, feed.run, describe, None)
+            board.take_news(self._flagged)
+            later = log.units.later_sensors()
+            checks = Checks(self._policy.alarms, None, {name: unit for name, (*_, unit) in later.items()})
+            self._look_at_each(board, feed.run, describe, checks)
             board.save(columns)
+            if log.units.columns:
+                entries[ROW_UNITS] = {} if board.is_too_large else row_units
+            _report_units(
+                feed.run,
+                list(_unjudged(board, later, checks)),
+                "Give each an alarm whose pattern ends as its name does, with a limit in that unit.",
+            )
         self._keep(feed.run, entries)
         if board.is_too_large and not was_too_large:
             feed.run.log.warn(
@@ -96,8 +110,16 @@ class Watching:
         entries = Entries(self._stored.get(sink.id, {}))
         board = Board(entries, sink.log, self._settings(register.checksum), sink.has_started_over)
         if self._policy.silence.patterns or not board.is_current:
-            self._look_at_each(board, sink.run, partial(_from_register, register), register)
+            board.take_news()
+            make = partial(Checks, self._policy.alarms, register, {})
+            checks = register.remembered(("checks", repr(self._policy.alarms)), make)
+            self._look_at_each(board, sink.run, partial(_from_register, register), checks)
             board.save(None)
+            _report_units(
+                sink.run,
+                list(_faults_of_raw_units(sink.run, board, register)),
+                "Add a row to the register, `from` the change, with a formula and limits for the new unit.",
+            )
         self._keep(sink.run, entries)
         if not board.is_current:
             self._report_unmatched(sink.run, board, register)
@@ -107,12 +129,7 @@ class Watching:
         policy = self._policy
         return zlib.crc32(repr((policy.alarms, policy.silence, policy.calendar, facts)).encode())
 
-    def _look_at_each(
-        self, board: Board, run: StepRun, describe: Describe, register: Register | None
-    ) -> None:
-        make = partial(Checks, self._policy.alarms, register)
-        checks = register.remembered(("checks", repr(self._policy.alarms)), make) if register else make()
-        board.take_news(() if register else self._flagged)
+    def _look_at_each(self, board: Board, run: StepRun, describe: Describe, checks: Checks) -> None:
         board.describe(describe, checks)
         board.assess(self._policy, self._now)
         self._report_conditions(run, board)
@@ -211,6 +228,32 @@ class Watching:
         self._changes.writes.append(
             lambda db: stored.end_alarms(db, self._assignment.pipeline_id, step, self._now)
         )
+
+
+def _report_units(run: StepRun, faults: list[str], hint: str) -> None:
+    if faults:
+        run.problems.report(OTHER_UNIT, "; ".join(faults[:3]), hint, len(faults))
+    else:
+        run.problems.clear(OTHER_UNIT)
+
+
+def _unjudged(board: Board, later: Mapping[str, tuple[str, str, str]], checks: Checks) -> Iterator[str]:
+    """The sensors whose newest readings have left their alarms behind by coming in another unit."""
+    for name, (former, first, unit) in later.items():
+        new, old = board.sensors.get(name), board.sensors.get(former)
+        if (
+            new
+            and not (old and (old.time or 0) > (new.time or 0))
+            and checks.of(former)
+            and not checks.of(name)
+        ):
+            yield f"{former} changed its unit from {first} to {unit}, and no alarm has a limit for {name}"
+
+
+def _faults_of_raw_units(run: StepRun, board: Board, register: Register) -> Iterator[str]:
+    from core.sensors.calibration.raw_units import RawUnits
+
+    return RawUnits(register, run.state[Kind.TYPES]).faults(board.sensors)
 
 
 def _register_of(run: StepRun) -> Register:

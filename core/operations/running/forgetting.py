@@ -19,7 +19,7 @@ from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_series
 from core.operations.running.history import show_history
 from core.secrets.scrubber import Scrubber
-from core.sensors.latest import ABOUT, LATEST_READINGS, load_latest, packed
+from core.sensors.latest import ABOUT, LATEST_READINGS, ROW_UNITS, load_latest, packed
 from core.sensors.logs.calibrated import CalibratedLog, ReadingShelf
 from core.service.history_space import remove_unlisted
 from core.tables.table import fold
@@ -86,7 +86,12 @@ def _without_erased(entries: Mapping[str, Any], series: Sequence[str], limit: in
     """A latest value goes with its reading. The next run looks at every sensor anew."""
     latest, chosen = load_latest(entries), set(_sensors_of(entries, series))
     kept = {name: each for name, each in latest.items() if name not in chosen or (each.time or 0) >= limit}
-    return {LATEST_READINGS: packed(kept), ABOUT: entries.get(ABOUT, "{}")}
+    left = {each.series for each in kept.values()}
+    units = {
+        column: {name: had for name, had in by_series.items() if name in left}
+        for column, by_series in entries.get(ROW_UNITS, {}).items()
+    }
+    return {LATEST_READINGS: packed(kept), ABOUT: entries.get(ABOUT, "{}"), ROW_UNITS: units}
 
 
 def _scope(history: History, series: Sequence[str], before: datetime | None) -> Scope | None:

@@ -2,13 +2,14 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from core.sensors.alarms.episodes import AlarmTrigger, Limits
 from core.sensors.alarms.rules import AlarmRule
 from core.sensors.names import matcher
 from core.sensors.timeline import EARLIEST
+from core.sensors.units import in_unit
 
 if TYPE_CHECKING:
     from core.sensors.calibration.register import Register
@@ -25,7 +26,11 @@ class Check(NamedTuple):
 
 
 class Checks:
-    def __init__(self, rules: Sequence[AlarmRule], register: "Register | None") -> None:
+    def __init__(
+        self, rules: Sequence[AlarmRule], register: "Register | None", later_units: Mapping[str, str]
+    ) -> None:
+        """`later_units` are those of the sensors that came of a change of unit."""
+        self._later_units = later_units
         self._rules, self._register = [(rule, matcher(*rule.sensors), rule.sides) for rule in rules], register
         self._known: dict[str, list[Check]] = {}
 
@@ -45,7 +50,7 @@ class Checks:
     def _find(self, sensor: str) -> Iterator[Check]:
         counts: Counter[str] = Counter()
         for number, (rule, matches, sides) in enumerate(self._rules):
-            if not matches(sensor):
+            if not matches(sensor) or not _suits(rule, self._later_units.get(sensor)):
                 continue
             for side, levels in sides.items():
                 trigger, limits = AlarmTrigger(side, rule.delay, rule.deadband), self._limits(sensor, levels)
@@ -67,3 +72,9 @@ class Checks:
             )
             found.append((period.since, warning, critical))
         return found
+
+
+def _suits(rule: AlarmRule, later_unit: str | None) -> bool:
+    """A limit was meant for the unit that its sensors began in, unless its pattern names another."""
+    ending = in_unit("", later_unit or "").strip().casefold()
+    return later_unit is None or any(each.strip().casefold().endswith(ending) for each in rule.sensors)

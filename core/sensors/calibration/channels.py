@@ -8,10 +8,12 @@ import pyarrow.compute as pc
 
 from core.errors import PipedeckError
 from core.sensors.calibration.parsing import Period
+from core.sensors.calibration.raw_units import RAW_UNIT
 from core.sensors.calibration.register import Register, channel_of, spellings
 from core.sensors.calibration.stations import Stations, which_table
 from core.sensors.channels import names_of, number_columns
 from core.sensors.timeline import Timeline, column, finite, last_of_each_time, ranges
+from core.sensors.units import stated_units, unit_columns
 from core.tables.series import times_of
 from core.tables.spelling import is_number
 from core.tables.table import ORIGIN, Shape, Table, fold, match_column
@@ -68,7 +70,11 @@ class Channels:
             self._codes.append(pa.array(codes, pa.int32()).take(names.indices))
         self.rows_per_series = sum(map(len, self._codes)) // max(len(self._series), 1)
         value, columns = register.settings.value, self._schema.names
-        finder = Finder(self._series, columns, number_columns(self._schema, shape), value)
+        numbers = number_columns(self._schema, shape)
+        finder, self._unit_columns = (
+            Finder(self._series, columns, numbers, value),
+            unit_columns(self._schema, numbers),
+        )
         sought = register.remembered(
             "sought", lambda: [(fold(period.channel), *spellings(period)) for period in register.periods]
         )
@@ -82,7 +88,7 @@ class Channels:
         self._column_of = pa.array((at for _, at in places), pa.string())
 
     def readings(self, wanted: Wanted) -> pa.Table | None:
-        """The period, time, raw reading and origin of each, in order."""
+        """The period, time, raw reading, stated unit and origin of each, in order."""
         is_here = self._series_of.take(wanted.periods).is_valid()
         if not is_here.true_count:
             return None
@@ -97,11 +103,13 @@ class Channels:
         places, owners = ranges(starts.fill_null(0), ends.fill_null(0))
         stacked = pa.concat_arrays([self._numbers(rows, at, name) for at, name in enumerate(names)])
         offsets = pc.multiply(columns.indices.cast(pa.int64()), len(rows)).take(owners)
+        cells = pc.add(offsets, places)
         return pa.table(
             {
                 "period": periods.take(owners),
                 "time": timeline.times.take(places),
-                "raw": finite(stacked).take(pc.add(offsets, places)),
+                "raw": finite(stacked).take(cells),
+                RAW_UNIT: self._units(rows, names, cells),
                 ORIGIN: column(rows, ORIGIN).take(places),
             }
         )
@@ -122,9 +130,21 @@ class Channels:
             times = times_of(table).combine_chunks()
             is_inside = pc.and_(pc.greater_equal(times, first), pc.less_equal(times, last))
             values = {str(at): table.data[name] for at, name in enumerate(names)}
+            values |= {
+                f"unit {name}": table.data[self._unit_columns[name]]
+                for name in names
+                if name in self._unit_columns
+            }
             rows = pa.table({"series": codes, "time": times, ORIGIN: table.origins, **values})
             pieces.append(rows.filter(pc.and_(is_wanted.take(codes), is_inside)))
         return last_of_each_time(pa.concat_tables(pieces), "series")
+
+    def _units(self, rows: pa.Table, names: list[str], cells: pa.Array) -> pa.Array:
+        if self._unit_columns.keys().isdisjoint(names):
+            return pa.nulls(len(cells), pa.string())
+        nothing = pa.nulls(len(rows), pa.string())
+        units = [column(rows, f"unit {name}") if name in self._unit_columns else nothing for name in names]
+        return stated_units(pa.concat_arrays(units).take(cells))
 
     def _numbers(self, rows: pa.Table, at: int, name: str) -> pa.Array:
         values = column(rows, str(at))

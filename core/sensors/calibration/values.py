@@ -10,6 +10,7 @@ from core.sensors.calibration.channels import Channels, Wanted
 from core.sensors.calibration.focus import Focus
 from core.sensors.calibration.formulas import RAW, evaluate
 from core.sensors.calibration.parsing import Period
+from core.sensors.calibration.raw_units import REMARK, RawUnits
 from core.sensors.calibration.register import Register
 from core.sensors.quality import flags
 from core.sensors.quality.rules import FAIL, INPUT, SUSPECT
@@ -41,8 +42,10 @@ COLUMNS = pa.schema(
 
 
 class Calibration:
-    def __init__(self, register: Register, inputs: Sequence[Channels], focus: Focus | None) -> None:
-        self._register, self._inputs, self._focus = register, inputs, focus
+    def __init__(
+        self, register: Register, inputs: Sequence[Channels], focus: Focus | None, units: RawUnits
+    ) -> None:
+        self._register, self._inputs, self._focus, self._units = register, inputs, focus, units
         self._firsts, self._lasts = self._bounds(focus.reads if focus else None)
         self._firsts = pc.max_element_wise(self._firsts, self._of("since"), skip_nulls=False)
         self._lasts = pc.min_element_wise(self._lasts, pc.subtract(self._of("until"), 1), skip_nulls=False)
@@ -72,6 +75,7 @@ class Calibration:
         rows = self._raw(Wanted(periods, self._firsts.take(periods), self._lasts.take(periods)))
         if rows is None:
             return None
+        rows = self._units.screened(rows)
         done: list[pa.Table] = []
         levels = register.column("level", pa.int64(), lambda period: register.levels[period.sensor])
         start = 0
@@ -134,7 +138,7 @@ class Calibration:
             if rule.spike:
                 is_open = pc.or_(is_open, pc.and_(applies, endings(beginnings(channels))))
         flag, note = flags.flags_and_notes(verdicts, sample.values)
-        is_bad = flags.is_out_of_range(verdicts)
+        note, is_bad = pc.coalesce(column(rows, REMARK), note), flags.is_out_of_range(verdicts)
         if register.flagged:
             numbers = (register.numbers[each.sensor] for each in register.flagged)
             said, remark = flags.flagged_by_hand(register.flagged, numbers, sensors, sample.times)

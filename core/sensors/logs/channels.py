@@ -29,21 +29,22 @@ from core.sensors.timeline import (
     ranges,
     whole_numbers,
 )
+from core.sensors.units import KnownUnits, RowUnits, unit_columns
 from core.tables.matching import among_rows
 from core.tables.schemas import conform
 from core.tables.series import series_names, times_of
-from core.tables.table import Table, match_column
+from core.tables.table import Table
 
 
 class ChannelLog:
-    def __init__(self, shelf: Shelf, flagged: Sequence[FlaggedPeriod] = ()) -> None:
+    def __init__(self, shelf: Shelf, flagged: Sequence[FlaggedPeriod], units: KnownUnits) -> None:
+        """`news` brings `units` up to date."""
         self._shelf, self._flagged = shelf, flagged
         history = History(shelf, Numbers({}), Identity())
         self._schema, self._shape = history.columns, history.shape
         self._naming = naming_columns(self._schema, self._shape)
         self.columns = sensor_columns(self._schema, self._shape) if self._shape.time else []
-        unit = match_column("unit", self._schema.names) or match_column("units", self._schema.names)
-        self._unit_columns = [unit] if unit and unit not in self.columns and len(self.columns) == 1 else []
+        self.units = RowUnits(unit_columns(self._schema, self.columns), units)
 
     @property
     def last_change(self) -> int:
@@ -51,19 +52,18 @@ class ChannelLog:
         return max((part.changes[1] for part in parts), default=0)
 
     def news(self, after: int) -> Iterator[Mapping[str, News]]:
-        texts = self._unit_columns
-        log = self._row_log([*self.columns, *texts], CHANGE, CLASHES)
+        log = self._row_log(self.columns, CHANGE, CLASHES)
         for before, now, _ in log.since(Place(after)):
             if before.num_rows:
                 places = now.select([*self._naming, self._shape.time])
                 gone = before.filter(pc.invert(among_rows(before, places))).drop_columns(self.columns)
                 now = pa.concat_tables([conform(gone, now.schema), now])
             if now.num_rows:
-                yield self._summed_up(now, texts)
+                yield self._summed_up(now)
 
     def newest_rows(self, after: int) -> Iterator[Mapping[str, NewestRow] | None]:
         """By series, a file at a time. None where the newest rows do not tell each sensor's latest."""
-        if self._unit_columns:
+        if self.units.columns:
             yield None
         for before, now, _ in self._row_log(self.columns, CHANGE, CLASHES).since(Place(after)):
             if before.num_rows or pc.any(now[CLASHES]).as_py():
@@ -78,7 +78,8 @@ class ChannelLog:
         span = Spans(self._shape.time, [(first, last)])
         rows = sum(part.rows for part in self._shelf.parts(ADDED) if span.may_meet(part.ranges))
         wanted = [(series, column_of(name, series), number) for number, (name, series) in enumerate(sensors)]
-        wanted = sorted((each for each in wanted if each[1] in self.columns), key=lambda each: each[1])
+        known = {*self.columns, *self.units.later_columns()}
+        wanted = sorted((each for each in wanted if each[1] in known), key=lambda each: each[1])
         # All series together have at most these rows, however many of them are asked for.
         at_once = max(ROWS_AT_ONCE * len({series for series, _, _ in wanted}) // max(rows, 1), 1)
         for start in range(0, len(wanted), at_once):
@@ -91,10 +92,11 @@ class ChannelLog:
         )
         names = columns.dictionary.to_pylist()
         scope = _OfSeries(span, self._naming, series.dictionary)
-        log = self._row_log(names)
+        later = self.units.later_columns()
+        log = self._row_log([later[name][0] if name in later else name for name in names])
         table = Table.unpack(pa.concat_tables([log.nothing(), *log.read(scope)]), self._shape)
-        codes = pc.index_in(series_names(table, self._naming), series.dictionary).combine_chunks()
-        times = times_of(table).combine_chunks()
+        owners, times = series_names(table, self._naming).combine_chunks(), times_of(table).combine_chunks()
+        codes, data = pc.index_in(owners, series.dictionary), self.units.spread(table.data, owners, times)
         order = pc.array_sort_indices(Timeline(codes, times).keys)
         codes = codes.take(order)
         starts, ends = (
@@ -102,7 +104,7 @@ class ChannelLog:
         )
         places, owners = ranges(starts, ends)
         places = order.take(places).cast(pa.int64())
-        stacked = pa.concat_arrays([finite(column(table.data, name)) for name in names])
+        stacked = pa.concat_arrays([finite(column(data, name)) for name in names])
         values = stacked.take(
             pc.add(pc.multiply(columns.indices.cast(pa.int64()), len(table)).take(owners), places)
         )
@@ -124,7 +126,7 @@ class ChannelLog:
         return pa.table([rows["sensor"], rows["time"], values, values, flags, notes], schema=READINGS)
 
     def _row_log(self, columns: Sequence[str], *bookkeeping: str) -> RowLog:
-        names = dict.fromkeys([*self._naming, self._shape.time, *columns])
+        names = dict.fromkeys([*self._naming, self._shape.time, *columns, *self.units.unit_columns])
         fields = [*map(self._schema.field, names), *map(BOOKKEEPING.field, (ID, GONE, *bookkeeping))]
         schema = pa.schema(fields)
         return RowLog(self._shelf, ADDED, REVISED, lambda: schema)
@@ -151,15 +153,15 @@ class ChannelLog:
         spelled = names.dictionary.to_pylist()
         return {spelled[series]: row for series, row in found.items()}
 
-    def _summed_up(self, rows: pa.Table, texts: list[str]) -> dict[str, News]:
+    def _summed_up(self, rows: pa.Table) -> dict[str, News]:
         table = Table.unpack(rows, self._shape)
         times = times_of(table).combine_chunks()
-        names = series_names(table, self._naming).combine_chunks().dictionary_encode()
+        owners = series_names(table, self._naming).combine_chunks()
+        rows, names = self.units.spread(rows, owners, times), owners.dictionary_encode()
+        columns = [*self.columns, *self.units.later_columns()]
         inputs = {"series": names.indices, "time": times}
-        if texts:
-            inputs["unit"] = rows[texts[0]]
-        sums = [("time", "min"), ("time", "max"), *(("unit", "last") for _ in texts)]
-        for at, name in enumerate(self.columns):
+        sums = [("time", "min"), ("time", "max")]
+        for at, name in enumerate(columns):
             inputs[f"value{at}"] = values = finite(column(rows, name))
             sums += [(f"value{at}", "min_max"), (f"value{at}", "last")]
             if values.null_count:
@@ -173,14 +175,17 @@ class ChannelLog:
             ordered.filter(ordered["time"].is_valid()).group_by("series", use_threads=False).aggregate(sums)
         )
         return self._as_news(
-            names.dictionary.take(totals["series"]).to_pylist(), totals.flatten().to_pydict()
+            names.dictionary.take(totals["series"]).to_pylist(), columns, totals.flatten().to_pydict()
         )
 
-    def _as_news(self, series: list[str], totals: dict[str, list[Any]]) -> dict[str, News]:
+    def _as_news(
+        self, series: list[str], columns: list[str], totals: dict[str, list[Any]]
+    ) -> dict[str, News]:
         found: dict[str, News] = {}
         nothing = [None] * len(series)
-        firsts, lasts, units = totals["time_min"], totals["time_max"], totals.get("unit_last", nothing)
-        for at, name in enumerate(self.columns):
+        firsts, lasts = totals["time_min"], totals["time_max"]
+        for at, name in enumerate(columns):
+            units = self.units.of(series, name)
             times = totals.get(f"time{at}_max", lasts)
             values = (totals[f"value{at}_{what}"] for what in ("last", "min_max.min", "min_max.max"))
             voids = (totals.get(f"void{at}_{end}", nothing) for end in ("min", "max"))

@@ -13,12 +13,14 @@ from core.engine.running.clashes import resolve
 from core.engine.running.rounds import ROUND_ROWS
 from core.engine.sensor_logs import flagged_periods
 from core.engine.settings import Names
+from core.engine.state import Kind
 from core.engine.station_tables import station_tables
 from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.prefetch import prefetch
 from core.roles import Role
 from core.sensors.calibration.channels import Channels
 from core.sensors.calibration.focus import Focus, focus_of_changes, focus_of_edit
+from core.sensors.calibration.raw_units import RawUnits
 from core.sensors.calibration.register import Register, read_snapshot, register_of, with_tables
 from core.sensors.calibration.settings import SensorSettings
 from core.sensors.calibration.values import COLUMNS, SHAPE, Calibration
@@ -92,10 +94,13 @@ class Sensors(SensorSettings, Calibrator):
             Channels(spool.step, _Settled(spool, run).tables, register) for spool in inputs if spool.rows
         ]
         yield Table.unpack(COLUMNS.empty_table(), SHAPE)
-        for table, is_open in prefetch(Calibration(register, channels, focus).tables(ROUND_ROWS)):
+        units = dict(run.state[Kind.TYPES])  # The calibration has a thread of its own.
+        calibration = Calibration(register, channels, focus, RawUnits(register, units))
+        for table, is_open in prefetch(calibration.tables(ROUND_ROWS)):
             if run.horizon.final_at is not None:
                 table = table.filter(pc.or_(pc.invert(is_open), run.has_waited(table, self.wait)))
             yield from (table.slice(start, ROUND_ROWS) for start in range(0, len(table), ROUND_ROWS))
+        run.state[Kind.TYPES].update(units)
 
     def _register_in(self, reference: Table) -> Register:
         return register_of(reference.data["snapshot"][0].as_py(), self)
