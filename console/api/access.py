@@ -8,7 +8,7 @@ from fastapi.security import APIKeyHeader, HTTPAuthorizationCredentials, HTTPBea
 
 from console.api.body import LARGEST_ID
 from core.errors import NotFound
-from core.operations.admin.keys import Access, Scope, authenticate
+from core.operations.admin.keys import Access, KeyScope, authenticate
 from core.operations.monitoring.activity import acting_as
 from core.operations.monitoring.overview import Overview, Watcher
 from core.operations.values import ORGANIZATION_ID
@@ -58,10 +58,10 @@ async def in_organization(
 
 
 async def may_manage(caller: Caller) -> None:
-    caller.require(Scope.MANAGE)
+    caller.require(KeyScope.MANAGE)
 
 
-def _pipeline_for(scope: Scope) -> Any:
+def _pipeline_for(scope: KeyScope) -> Any:
     async def allowed(
         caller: Caller,
         pipeline_id: Annotated[int, Path(alias="pipelineId", le=LARGEST_ID, ge=0, examples=[1])],
@@ -72,6 +72,6 @@ def _pipeline_for(scope: Scope) -> Any:
     return Depends(allowed)
 
 
-ToRead = Annotated[int, _pipeline_for(Scope.READ)]
-ToRun = Annotated[int, _pipeline_for(Scope.RUN)]
-ToManage = Annotated[int, _pipeline_for(Scope.MANAGE)]
+ToRead = Annotated[int, _pipeline_for(KeyScope.READ)]
+ToRun = Annotated[int, _pipeline_for(KeyScope.RUN)]
+ToManage = Annotated[int, _pipeline_for(KeyScope.MANAGE)]

@@ -9,7 +9,7 @@ from console.api.access import Caller, Served
 from console.api.body import LARGEST_ID
 from console.api.pipelines import answer, answers
 from console.api.shapes import ApiReply, ApiShape, Time
-from core.operations.admin.keys import Scope
+from core.operations.admin.keys import KeyScope
 from core.operations.moments import parse_moment
 from core.operations.sensors import alarms
 from core.operations.sensors.listing import Condition, choose_sensor, list_sensors
@@ -161,7 +161,7 @@ def acknowledge_alarm(
     note: str | None = None,
 ) -> Response:
     """Needs a key that may run the alarm's pipeline."""
-    caller.require(Scope.RUN, alarms.get_alarm(workspace, alarm_id).pipeline_id)
+    caller.require(KeyScope.RUN, alarms.get_alarm(workspace, alarm_id).pipeline_id)
     done = alarms.acknowledge_alarms(workspace, [alarm_id], note)
     return answer(ApiAlarms(alarms=list(map(ApiAlarm.model_validate, done))))
 

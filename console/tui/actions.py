@@ -289,7 +289,7 @@ EVERYWHERE = _group(
 
 
 @dataclass(frozen=True)
-class Offer:
+class AvailableAction:
     """An action that works just now, and the key for it."""
 
     group: str
@@ -305,12 +305,12 @@ def key_name(key: str) -> str:
     return _ARROWS.get(key) or _KEY_NAMES.get(key) or key.title()
 
 
-def available(screen: Screen[Any]) -> list[Offer]:
+def available(screen: Screen[Any]) -> list[AvailableAction]:
     """Keys that a text field takes as typing are left out, and an action's other key is offered."""
     active = {(key, found.binding.id): found.node for key, found in screen.active_bindings.items()}
     offers = []
     for group, bindings in GROUPS.items():
         for binding in bindings:
             if key := next((key for key in binding.key.split(",") if (key, binding.id) in active), None):
-                offers.append(Offer(group, binding, key_name(key), active[key, binding.id]))
+                offers.append(AvailableAction(group, binding, key_name(key), active[key, binding.id]))
     return offers

@@ -22,7 +22,7 @@ Updates = dict[str, Update]
 
 
 @dataclass(frozen=True)
-class Reader:
+class ItemReader:
     """A step that takes items from datasets."""
 
     pipeline_id: int
@@ -51,7 +51,7 @@ class Reader:
 
 def annotate(
     workspace: Workspace,
-    reader: Reader,
+    reader: ItemReader,
     results: Iterable[tuple[Item, Item]],
     run_id: int,
     transaction: Callable[[], AbstractContextManager[Session]],

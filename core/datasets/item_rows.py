@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import pyarrow as pa
 from pydantic import AfterValidator, Field
 
-from core.datasets.annotations import Reader, annotate
+from core.datasets.annotations import ItemReader, annotate
 from core.datasets.checklist import updated
 from core.datasets.filters import may_select, parse_filter
 from core.datasets.items import Item, Lineage, as_metadata, digest_of, files_from_json, files_under
@@ -65,8 +65,8 @@ def place_of(item: Item) -> str:
     return f"{item.dataset}/{item.name}" if item.dataset else item.lineage.source or item.path
 
 
-def reader_of(run: StepRun) -> Reader:
-    return Reader(run.assignment.pipeline_id, [node.id for node in run.assignment.nodes], run.node.id)
+def reader_of(run: StepRun) -> ItemReader:
+    return ItemReader(run.assignment.pipeline_id, [node.id for node in run.assignment.nodes], run.node.id)
 
 
 def save_annotations(run: StepRun, results: Iterable[tuple[Item, Item]]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 from sqlmodel import Session
 
-from core.datasets.annotations import Reader
+from core.datasets.annotations import ItemReader
 from core.datasets.catalog import Holds, find_dataset
 from core.datasets.checklist import difference
 from core.datasets.filters import in_dataset
@@ -25,7 +25,7 @@ def select(
     workspace: Workspace,
     condition: Condition | None,
     paths: Mapping[str, Sequence[str]],
-    reader: Reader | None = None,
+    reader: ItemReader | None = None,
 ) -> Iterator[Item]:
     """The items that meet a condition now, oldest first, as `reader` sees them.
 
@@ -44,7 +44,7 @@ def select(
         yield from (item for item in items if item.files)
 
 
-def _matches(db: Session, home: Path, condition: Condition, reader: Reader | None) -> list[Item]:
+def _matches(db: Session, home: Path, condition: Condition, reader: ItemReader | None) -> list[Item]:
     found = load_items(db, home, condition, item_search.matching_ids(db, condition), reader)
     if reader and (disguised := _seen_otherwise(db, condition, reader)):
         # The store searches the metadata with all annotations, so these items are searched in a copy.
@@ -57,7 +57,7 @@ def _matches(db: Session, home: Path, condition: Condition, reader: Reader | Non
     return [found[id] for id in sorted(found)]
 
 
-def _seen_otherwise(db: Session, condition: Condition, reader: Reader) -> list[dict[str, Any]]:
+def _seen_otherwise(db: Session, condition: Condition, reader: ItemReader) -> list[dict[str, Any]]:
     """The items that the reader sees with other values in a field that the condition tests."""
     tested = {test.field for test in tests_in(condition)}
     if not any(field.startswith(metadata_field("")) for field in tested):
@@ -84,7 +84,7 @@ def _path_matcher(patterns: Sequence[str]) -> GitIgnoreSpec:
 
 
 def load_items(
-    db: Session, home: Path, condition: Condition, ids: Sequence[int], reader: Reader | None = None
+    db: Session, home: Path, condition: Condition, ids: Sequence[int], reader: ItemReader | None = None
 ) -> dict[int, Item]:
     items = {}
     for batch in in_batches(ids):

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from core.clock import micros, moment
 from core.engine.assignment import Assignment, Host, Node
 from core.engine.problems import Problems
-from core.engine.records.log import Level, LogLine, append_log
+from core.engine.records.log import LogLevel, LogLine, append_log
 from core.engine.records.recording import REASON, Recorder, Stream, file_name
 from core.engine.records.rejects import RejectKeeper
 from core.engine.reports import StepReport, StepStatus
@@ -69,7 +69,7 @@ class RunContext:
         self.problems: dict[str, dict[str, Any]] = problems
         host.watch(self.reports)
 
-    def log(self, level: Level, step: str, message: str) -> None:
+    def log(self, level: LogLevel, step: str, message: str) -> None:
         line = LogLine(self.assignment.workspace.clock.now(), level, step, self.scrubber(message))
         append_log(self.assignment.folder, line)
 
@@ -126,7 +126,7 @@ class RunContext:
             action()
         except Exception as error:
             with suppress(OSError):
-                self.log(Level.WARNING, step, f"could not clean up: {explain(error).message}")
+                self.log(LogLevel.WARNING, step, f"could not clean up: {explain(error).message}")
 
 
 class Focus(Protocol):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Set
 
-from core.engine.records.log import Level
+from core.engine.records.log import LogLevel
 from core.engine.reports import StepReport
 from core.secrets.scrubber import Scrubber
 
@@ -10,7 +10,9 @@ from core.secrets.scrubber import Scrubber
 class StepLog:
     """What a step tells of its work: lines in the run's log, and its report."""
 
-    def __init__(self, report: StepReport, write: Callable[[Level, str, str], None], scrub: Scrubber) -> None:
+    def __init__(
+        self, report: StepReport, write: Callable[[LogLevel, str, str], None], scrub: Scrubber
+    ) -> None:
         self.report, self.notes = report, report.notes
         self._write, self._scrub = write, scrub
         self._counted_for: dict[Hashable, Set[str]] = {}
@@ -22,13 +24,13 @@ class StepLog:
         return self._counted_for.setdefault(rows, sinks).isdisjoint(sinks)
 
     def debug(self, message: str) -> None:
-        self._write(Level.DEBUG, self.report.id, message)
+        self._write(LogLevel.DEBUG, self.report.id, message)
 
     def info(self, message: str) -> None:
-        self._write(Level.INFO, self.report.id, message)
+        self._write(LogLevel.INFO, self.report.id, message)
 
     def warn(self, message: str) -> None:
-        self._write(Level.WARNING, self.report.id, message)
+        self._write(LogLevel.WARNING, self.report.id, message)
 
     def progress(self, text: str, done: int | None = None, total: int | None = None) -> None:
         self.report.progress, self.report.done, self.report.total = self._scrub(text), done, total

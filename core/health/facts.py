@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from core.health.policy import Limits
+from core.health.policy import HealthLimits
 from core.health.rejects import RejectTally
 from core.health.timer import Timer
 from core.sensors.series import Entries
@@ -32,7 +32,7 @@ class Facts:
     id: int
     name: str
     created_at: datetime
-    limits: Limits
+    limits: HealthLimits
     timer: Timer
     hold: str | None = None
     paused_until: datetime | None = None

@@ -60,7 +60,7 @@ def _share(value: object) -> object:
 
 
 @dataclass(frozen=True)
-class Limits:
+class HealthLimits:
     """None turns a condition off."""
 
     errored_after: int | None
@@ -165,13 +165,13 @@ class HealthPolicy(BaseModel):
         "By default 10% for a check step, and any steady trickle for the others.",
     )
 
-    def limits(self, longest_gap: timedelta | None) -> Limits:
+    def limits(self, longest_gap: timedelta | None) -> HealthLimits:
         """The limits for a schedule whose slots are at most `longest_gap` apart; None is no schedule."""
         usual = None
         if longest_gap and longest_gap < LATEST_STALE:
             usual = min(max(MISSED_SLOTS * longest_gap, SOONEST_STALE), LATEST_STALE)
         stale_after = None if self.stale_after == OFF else self.stale_after or usual
-        return Limits(
+        return HealthLimits(
             errored_after=None if self.errored_after == OFF else self.errored_after,
             stale_after=stale_after,
             silent_after=None if self.silent_after == OFF else self.silent_after or stale_after or usual,

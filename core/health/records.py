@@ -11,7 +11,7 @@ from core.engine.reports import RejectCount, RunStatus, StepReport, Trigger
 from core.engine.state import Kind
 from core.health.assess import Health, assess
 from core.health.facts import ConnectionHold, Facts, Running
-from core.health.policy import Limits
+from core.health.policy import HealthLimits
 from core.health.problems import BEHIND, Status
 from core.health.rejects import RejectTally
 from core.health.timer import Pause, Timer
@@ -57,15 +57,15 @@ def recent_runs(pipeline: PipelineRow) -> tuple[RunSummary, ...]:
     return tuple(_SUMMARIES[letter] for letter in pipeline.recent)
 
 
-def stored_limits(limits: Limits) -> dict[str, Any]:
+def stored_limits(limits: HealthLimits) -> dict[str, Any]:
     fields = asdict(limits)
     return fields | {name: fields[name] and fields[name].total_seconds() for name in _WAITS}
 
 
-def limits_of(pipeline: PipelineRow) -> Limits:
+def limits_of(pipeline: PipelineRow) -> HealthLimits:
     fields = dict(pipeline.limits)
     fields.update({name: timedelta(seconds=fields[name]) for name in _WAITS if fields.get(name)})
-    return Limits(**fields)
+    return HealthLimits(**fields)
 
 
 def stored_rejects(pipeline: PipelineRow) -> int:

@@ -11,9 +11,17 @@ from core.health.assess import Health
 from core.health.problems import Problem, Status, in_one_line
 from core.notify import causes
 from core.notify.alerts import MOST_LISTED, alert_message
-from core.notify.outbox import Message, NoticeKind, Route, alert_routes, notice_for, notices_of, routes_to
+from core.notify.outbox import (
+    Message,
+    NoticeKind,
+    NoticeRoute,
+    alert_routes,
+    notice_for,
+    notices_of,
+    routes_to,
+)
 from core.notify.recoveries import has_recovered, send_recoveries
-from core.pipelines.notices import Alarm
+from core.pipelines.notices import AlarmSettings
 from core.pipelines.saving import saved_document
 from core.workspace import Workspace
 from store import connections, incidents, notices
@@ -109,11 +117,11 @@ def _by_cause(
     return dict(by_cause)
 
 
-def _routes(db: Session, workspace: Workspace, pipeline: PipelineRow, problem: Problem) -> list[Route]:
+def _routes(db: Session, workspace: Workspace, pipeline: PipelineRow, problem: Problem) -> list[NoticeRoute]:
     """An alarm with recipients of its own goes only to them."""
     alarms = saved_document(db, pipeline).get("alarms") or []
     if problem.rule is not None and problem.rule < len(alarms):
-        alarm = Alarm.model_validate(alarms[problem.rule])
+        alarm = AlarmSettings.model_validate(alarms[problem.rule])
         if own := routes_to(alarm.to, alarm.webhook):
             return own
     return alert_routes(workspace, notices_of(db, pipeline))
@@ -167,7 +175,7 @@ def _is_going_on(db: Session, incident: IncidentRow, now: datetime) -> bool:
     return not has_passed and any(member.left_at is None and not each.paused for member, each in members)
 
 
-def _alert(db: Session, workspace: Workspace, incident: IncidentRow, routes: list[Route]) -> None:
+def _alert(db: Session, workspace: Workspace, incident: IncidentRow, routes: list[NoticeRoute]) -> None:
     """Alert those who have not been told, and give the alerts that are still gathering a little longer."""
     alerts, now = list(notices.of_incident(db, incident.id)), workspace.clock.now()
     told = {alert.address for alert in alerts}

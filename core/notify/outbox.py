@@ -45,7 +45,7 @@ class Channel(StrEnum):
 
 
 @dataclass(frozen=True)
-class Route:
+class NoticeRoute:
     channel: str
     address: str
     headers: dict[str, str] = field(default_factory=dict)
@@ -69,14 +69,14 @@ def notices_of(db: Session, pipeline: PipelineRow) -> Notices:
     return Notices.model_validate(saved_document(db, pipeline).get("notify") or {})
 
 
-def routes_to(addresses: tuple[str, ...], *webhooks: Webhook | None) -> list[Route]:
+def routes_to(addresses: tuple[str, ...], *webhooks: Webhook | None) -> list[NoticeRoute]:
     """A route for each address and webhook, once."""
-    routes = [Route(Channel.MAIL, address) for address in addresses]
-    routes += [Route(Channel.WEBHOOK, hook.url, hook.headers) for hook in webhooks if hook]
+    routes = [NoticeRoute(Channel.MAIL, address) for address in addresses]
+    routes += [NoticeRoute(Channel.WEBHOOK, hook.url, hook.headers) for hook in webhooks if hook]
     return list({route.address: route for route in routes}.values())
 
 
-def alert_routes(workspace: Workspace, own: Notices) -> list[Route]:
+def alert_routes(workspace: Workspace, own: Notices) -> list[NoticeRoute]:
     """Who hears about a pipeline's health: those named for the workspace, and its own."""
     settings = workspace.settings()
     shared_hook = Webhook.model_construct(url=settings.alerts_webhook) if settings.alerts_webhook else None
@@ -85,7 +85,9 @@ def alert_routes(workspace: Workspace, own: Notices) -> list[Route]:
     )
 
 
-def notice_for(route: Route, message: Message, now: datetime, incident_id: int | None = None) -> NoticeRow:
+def notice_for(
+    route: NoticeRoute, message: Message, now: datetime, incident_id: int | None = None
+) -> NoticeRow:
     return NoticeRow(
         uid=uuid4().hex,
         kind=message.kind,

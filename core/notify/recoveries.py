@@ -8,7 +8,7 @@ from sqlmodel import Session
 from core.health.assess import Health
 from core.health.problems import Status
 from core.notify.alerts import Members, recovery_message
-from core.notify.outbox import Route, alert_routes, notice_for, notices_of
+from core.notify.outbox import NoticeRoute, alert_routes, notice_for, notices_of
 from core.sensors.latest import PASSED
 from core.workspace import Workspace
 from store import incidents, notices
@@ -33,7 +33,7 @@ def has_recovered(member: MemberRow, pipeline: PipelineRow, health: Health) -> b
 
 @dataclass
 class _Recovery:
-    route: Route
+    route: NoticeRoute
     due_at: datetime
     incident: IncidentRow
     members: Members
@@ -65,7 +65,7 @@ def send_recoveries(db: Session, workspace: Workspace) -> None:
 
 def _audience(
     db: Session, workspace: Workspace, incident: IncidentRow, members: Members, now: datetime
-) -> list[tuple[Route, datetime]]:
+) -> list[tuple[NoticeRoute, datetime]]:
     """Who is told, and how soon: never before their alert. Those whose alert someone muted are told too."""
     audience = {}
     if incident.muted_until and not incidents.has_inherited_mute(db, incident):
@@ -73,6 +73,6 @@ def _audience(
             for route in alert_routes(workspace, notices_of(db, pipeline)):
                 audience[route.address] = route, now
     for alert in notices.of_incident(db, incident.id):
-        route = Route(alert.channel, alert.address, alert.headers)
+        route = NoticeRoute(alert.channel, alert.address, alert.headers)
         audience[alert.address] = route, now if alert.delivered_at else max(now, alert.due_at)
     return list(audience.values())

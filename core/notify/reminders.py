@@ -8,7 +8,15 @@ from core.health.connections import REMINDER
 from core.health.problems import Status
 from core.notify.incidents import alert_for, is_muted
 from core.notify.messages import next_step, paragraphs
-from core.notify.outbox import Message, NoticeKind, Route, alert_routes, notice_for, notices_of, routes_to
+from core.notify.outbox import (
+    Message,
+    NoticeKind,
+    NoticeRoute,
+    alert_routes,
+    notice_for,
+    notices_of,
+    routes_to,
+)
 from core.pipelines.notices import Notices, Webhook, split_addresses
 from core.words import counted, listed
 from core.workspace import Workspace
@@ -41,7 +49,7 @@ def press_unacknowledged(workspace: Workspace) -> None:
                 # The second address may have been told only a moment ago.
                 fresh = {each.address for each in sent if now - each.created_at < settings.alerts_repeat / 2}
                 due = [each for each in sent if each.address not in fresh]
-                routes += [Route(each.channel, each.address, each.headers) for each in due]
+                routes += [NoticeRoute(each.channel, each.address, each.headers) for each in due]
             if second and not incident.escalated_at and now - since >= settings.alerts_escalate_after:
                 incident.escalated_at = now
                 routes += _routes_in(second)
@@ -87,7 +95,7 @@ def _is_seen_to(db: Session, member: MemberRow, pipeline: PipelineRow, now: date
     return any(connections.is_held(row, now) for row in connections.used_by(db, pipeline.id))
 
 
-def _routes_in(recipients: str) -> list[Route]:
+def _routes_in(recipients: str) -> list[NoticeRoute]:
     if is_webhook(recipients):
         return routes_to((), Webhook.model_construct(url=recipients))
     return routes_to(tuple(split_addresses(recipients)))

@@ -19,7 +19,7 @@ from pydantic import (
 
 from core.durations import Duration, format_if_duration, parse_duration
 from core.health.policy import HealthPolicy
-from core.pipelines.notices import Alarm, Notices
+from core.pipelines.notices import AlarmSettings, Notices
 from core.pipelines.schedule import DAY, check_cron
 from core.roles import Role
 
@@ -110,7 +110,7 @@ class Definition(BaseModel):
     notify: Annotated[Notices, Role.GUARDED] = Field(
         default_factory=Notices, description="Who hears about runs and health."
     )
-    alarms: list[Alarm] = Field([], description="Limits on the values of sensors.")
+    alarms: list[AlarmSettings] = Field([], description="Limits on the values of sensors.")
     timeout: Duration | None = Field(None, description="The longest that a run may take.")
     memory: ByteSize | None = Field(
         None, ge=LEAST_MEMORY, description="The most memory for a run, such as 2GB."

@@ -21,7 +21,7 @@ from core.errors import NotFound, suggest
 from core.pipelines.definition import Definition
 from core.pipelines.library import Library, SavedLibrary
 from core.pipelines.presets.filling import fill
-from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
+from core.pipelines.problems import InvalidPipeline, Mistake, problems_in, refuse
 from core.pipelines.reading_plan import with_reading_plan
 from core.pipelines.saving import saved_document
 from core.roles import Role, settings_with, texts_with
@@ -35,7 +35,7 @@ Named = TypeVar("Named")
 def build_steps(written: Sequence[dict[str, Any]], library: Library, folder: str | None) -> list[Step]:
     """`folder` is where their relative paths start."""
     steps: list[Step] = []
-    problems: list[Problem] = []
+    problems: list[Mistake] = []
     for index, settings in enumerate(written):
         try:
             steps.append(_build_step(settings, index, library, Path(folder or ".")))

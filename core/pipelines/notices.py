@@ -82,7 +82,7 @@ class Webhook(BaseModel):
         return {"url": value} if isinstance(value, str) else value
 
 
-class Alarm(AlarmRule):
+class AlarmSettings(AlarmRule):
     """Limits on some sensors' values."""
 
     to: Addresses = Field((), description="Mail addresses that are told, in place of the usual ones.")

@@ -13,7 +13,7 @@ Location = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
-class Problem:
+class Mistake:
     location: Location
     message: str
 
@@ -24,26 +24,26 @@ class Problem:
 
 
 class InvalidPipeline(RequestError):
-    def __init__(self, problems: Iterable[Problem]) -> None:
+    def __init__(self, problems: Iterable[Mistake]) -> None:
         self.problems = tuple(problems)
         super().__init__("\n".join(map(str, self.problems)))
 
 
 def refuse(location: Location, message: str) -> InvalidPipeline:
-    return InvalidPipeline([Problem(location, message)])
+    return InvalidPipeline([Mistake(location, message)])
 
 
 def problems_in(
     error: ValidationError, model: type[BaseModel], given: Any, at: Location = ()
-) -> list[Problem]:
+) -> list[Mistake]:
     """Pydantic's findings in users' words. A misspelt key is one problem, not also a missing one."""
     found = error.errors(include_url=False)
     unknown = {details["loc"][:-1] for details in found if details["type"] == "extra_forbidden"}
-    problems: dict[Location, Problem] = {}
+    problems: dict[Location, Mistake] = {}
     for details in found:
         if details["type"] != "missing" or details["loc"][:-1] not in unknown:
             location = (*at, *_written_location(details, given))
-            problems.setdefault(location, Problem(location, _message(details, model)))
+            problems.setdefault(location, Mistake(location, _message(details, model)))
     return list(problems.values())
 
 

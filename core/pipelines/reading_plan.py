@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from core.engine.assignment import Node
 from core.engine.traits import Input, Needs, Reads
-from core.pipelines.problems import InvalidPipeline, Problem
+from core.pipelines.problems import InvalidPipeline, Mistake
 
 Locate = Callable[[str], tuple[str | int, ...]]
 
@@ -68,19 +68,19 @@ def _is_table(node: Node, wire: Input, above: dict[str, list[Node]]) -> bool:
     return side > 0 or is_timed[1] or not wire.is_independent
 
 
-def _problems(nodes: list[Node], above: dict[str, list[Node]], locate: Locate) -> Iterator[Problem]:
+def _problems(nodes: list[Node], above: dict[str, list[Node]], locate: Locate) -> Iterator[Mistake]:
     for node in nodes:
         for wire in node.inputs:
             for source in _sources(above[wire.step]):
                 rule = source.traits.history
                 if wire.needs is Needs.PRESENT_ROWS and source.traits.reads is Reads.NEW:
-                    yield Problem(
+                    yield Mistake(
                         locate(source.id),
                         f"{node.id} needs the whole table, but {source.id} gives only what is new. Let it read "
                         "everything, or choose another `mode`, such as upsert",
                     )
                 elif wire.needs is Needs.ALL_ROWS and rule and rule.keep:
-                    yield Problem(
+                    yield Mistake(
                         (*locate(source.id), "keep"),
                         f"{node.id} needs all rows, so none may be forgotten. Take `keep` out, or sum up by "
                         "period with `aggregate` and `every`",

@@ -13,7 +13,7 @@ from core.pipelines.definition import Definition, Document, absolute_folder
 from core.pipelines.graph import build_graph, build_steps, require_keys, require_own_places
 from core.pipelines.identity import assign_ids, replaced
 from core.pipelines.library import Library
-from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
+from core.pipelines.problems import InvalidPipeline, Mistake, problems_in, refuse
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def why_no_window(nodes: list[Node]) -> str | None:
 
 def _steps_of(document: Document, library: Library) -> list[Step]:
     """Reports the problems of the settings and of the steps together."""
-    problems: list[Problem] = []
+    problems: list[Mistake] = []
     try:
         read_definition(document)
     except InvalidPipeline as invalid:

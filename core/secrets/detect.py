@@ -4,7 +4,7 @@ import re
 from enum import IntEnum
 
 
-class Place(IntEnum):
+class Exposure(IntEnum):
     SETTING = 0
     SENT = 1
     """A parameter or a body, which mostly holds ordinary values."""
@@ -49,27 +49,27 @@ def words_of(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
 
 
-def is_credential(name: str, value: str, place: Place) -> bool:
+def is_credential(name: str, value: str, place: Exposure) -> bool:
     words = words_of(name)
     if not value or "{{" in value or _BOOKMARK.search(words):
         return False
     if _CREDENTIAL.search(words):
         return True
-    if place == Place.SETTING or _IDENTIFIER.search(words):
+    if place == Exposure.SETTING or _IDENTIFIER.search(words):
         return False
     # Outside a guarded place, a bare `key` as often names a column or a sort order.
-    if words.endswith("key") and (place == Place.GUARDED or _KEY_VALUE.fullmatch(value)):
+    if words.endswith("key") and (place == Exposure.GUARDED or _KEY_VALUE.fullmatch(value)):
         return True
     unexplained = not (_DESCRIBES.search(words) or OPTION.fullmatch(value))
-    return _is_generated(value) or (unexplained and (place == Place.GUARDED or _is_scrambled(value)))
+    return _is_generated(value) or (unexplained and (place == Exposure.GUARDED or _is_scrambled(value)))
 
 
 def is_address(name: str, value: str) -> bool:
     return bool(_ADDRESS.search(words_of(name))) and ("://" in value or value.startswith("{{"))
 
 
-def is_key_in_path(part: str, place: Place) -> bool:
-    return _is_generated(part) or (place == Place.GUARDED and bool(_UUID.fullmatch(part)))
+def is_key_in_path(part: str, place: Exposure) -> bool:
+    return _is_generated(part) or (place == Exposure.GUARDED and bool(_UUID.fullmatch(part)))
 
 
 def _is_scrambled(value: str) -> bool:

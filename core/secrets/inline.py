@@ -8,7 +8,7 @@ from urllib.parse import unquote, unquote_plus
 from pydantic import BaseModel
 
 from core.roles import Role, fields_of, model_of, roles_of, settings_with
-from core.secrets.detect import OPTION, Place, is_address, is_credential, is_key_in_path
+from core.secrets.detect import OPTION, Exposure, is_address, is_credential, is_key_in_path
 
 Replace = Callable[[str, str], str]
 """Given what a credential is called and its value, gives the text to stand in its place."""
@@ -94,13 +94,13 @@ def _in_value(name: str, value: Any, roles: set[Role], replace: Replace) -> Any:
 
 
 def _in_text(name: str, text: str, roles: set[Role], replace: Replace) -> str:
-    place = Place.GUARDED if Role.GUARDED in roles else Place.SENT
+    place = Exposure.GUARDED if Role.GUARDED in roles else Exposure.SENT
     if Role.PARAMETERS in roles and OPTION.fullmatch(text):
         return text
     if Role.ADDRESS in roles or is_address(name, text):
         return replace_in_url(text, replace, place)
     is_declared = Role.CREDENTIAL in roles and text and "{{" not in text
-    if is_declared or is_credential(name, text, place if roles & _SENT else Place.SETTING):
+    if is_declared or is_credential(name, text, place if roles & _SENT else Exposure.SETTING):
         scheme = found[0] if (found := _SCHEME.match(text)) else ""
         return scheme + replace(name, text.removeprefix(scheme))
     if Role.TEXT in roles:
@@ -110,7 +110,7 @@ def _in_text(name: str, text: str, roles: set[Role], replace: Replace) -> str:
     return text
 
 
-def replace_in_url(url: str, replace: Replace, place: Place) -> str:
+def replace_in_url(url: str, replace: Replace, place: Exposure) -> str:
     def parameter(found: re.Match[str]) -> str:
         name, value = found[1], unquote_plus(found[2])
         return f"{name}={replace(name, value)}" if is_credential(name, value, place) else found[0]
@@ -140,7 +140,7 @@ def _replace_in_pairs(text: str, patterns: tuple[re.Pattern[str], ...], replace:
 
     def pair(found: re.Match[str]) -> str:
         group = found.lastindex or 0
-        if OPTION.fullmatch(found[group]) or not is_credential(found[1], found[group], Place.SENT):
+        if OPTION.fullmatch(found[group]) or not is_credential(found[1], found[group], Exposure.SENT):
             return found[0]
         start, end = found.span(group)
         before, after = found.string[found.start() : start], found.string[end : found.end()]

@@ -8,7 +8,7 @@ from sqlmodel import Session
 
 from core.activity import storable
 from core.datasets.blocks.temporary import remove_temporary_folders
-from core.engine.records.log import Level, LogLine, append_log
+from core.engine.records.log import LogLevel, LogLine, append_log
 from core.engine.reports import Outcome, RunStatus, StepReport, StepStatus
 from core.health.records import record_run
 from core.notify import events
@@ -69,7 +69,7 @@ def _reconstruct(workspace: Workspace, run: RunRow, cutoff: Cutoff) -> Outcome:
             report.status = StepStatus.STOPPED if report.status == StepStatus.RUNNING else StepStatus.SKIPPED
     message = f"{cutoff.reason or 'stopped'} {cutoff.hint or ''}".strip()
     with suppress(OSError):
-        level = Level.WARNING if stopped else Level.ERROR
+        level = LogLevel.WARNING if stopped else LogLevel.ERROR
         append_log(folder, LogLine(workspace.clock.now(), level, step, message))
     remove_temporary_folders(folder / "scratch")
     shutil.rmtree(folder / "scratch", ignore_errors=True)

@@ -76,7 +76,7 @@ class SensorReport:
         return in_words(self.longest_gap) if self.longest_gap else None
 
 
-class _Line(NamedTuple):
+class _SensorEntry(NamedTuple):
     latest: Latest
     unit: str | None
     due: Expectation
@@ -101,7 +101,7 @@ def report_on(
     for step, entries in sorted(steps.items()):
         abouts = load_about(entries)
         # Each sensor's first line is tallied in one reading of the log, any second line in another.
-        rounds: defaultdict[int, dict[str, _Line]] = defaultdict(dict)
+        rounds: defaultdict[int, dict[str, _SensorEntry]] = defaultdict(dict)
         for name, latest in load_latest(entries).items():
             about = abouts.get(name, About())
             logger = loggers.find(step, latest.series, about.channel)
@@ -138,7 +138,7 @@ def _expectation(
     return Expectation(since, until) if since < until and latest.first < until else None
 
 
-def _lines(latest: Latest, about: About, due: Expectation, alarms: list[int]) -> Iterator[_Line]:
+def _lines(latest: Latest, about: About, due: Expectation, alarms: list[int]) -> Iterator[_SensorEntry]:
     """One for each unit that the sensor had. `alarms` are the times at which its alarms began."""
     units = about.units or [(EARLIEST, latest.unit)]
     ends = [*(since for since, _ in units[1:]), LATEST]
@@ -146,10 +146,10 @@ def _lines(latest: Latest, about: About, due: Expectation, alarms: list[int]) ->
         own = Expectation(max(due.since, start), min(due.until, end))
         if own.since < own.until:
             count = sum(start <= max(began, due.since) < end for began in alarms)
-            yield _Line(latest, unit, own, count)
+            yield _SensorEntry(latest, unit, own, count)
 
 
-def _report(sensor: str, pipeline: str, step: str, line: _Line, tally: Tally) -> SensorReport:
+def _report(sensor: str, pipeline: str, step: str, line: _SensorEntry, tally: Tally) -> SensorReport:
     return SensorReport(
         sensor,
         pipeline,
@@ -169,7 +169,7 @@ def _report(sensor: str, pipeline: str, step: str, line: _Line, tally: Tally) ->
     )
 
 
-def _tallies(chosen: Mapping[str, _Line], calendar: Calendar, log: Log) -> dict[str, Tally]:
+def _tallies(chosen: Mapping[str, _SensorEntry], calendar: Calendar, log: Log) -> dict[str, Tally]:
     names = list(chosen)
     sensors = [(name, chosen[name].latest.series) for name in names]
     due = {number: chosen[name].due for number, name in enumerate(names)}

@@ -97,10 +97,10 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a block by itself, and show its command and output. No dataset or project is changed."""
-    from core.operations.data.block_trials import Trial, try_block
+    from core.operations.data.block_trials import BlockTrial, try_block
 
     given = pairs_in("--param", param), pairs_in("--metadata", metadata)
-    trial = Trial(paths or (), filter, *given, sidecar, output, parallel)
+    trial = BlockTrial(paths or (), filter, *given, sidecar, output, parallel)
     with interrupted_by_kill():
         outcome = try_block(workspace_of(context), name, trial, lambda line: say(line, err=as_json))
     if as_json:

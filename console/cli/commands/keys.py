@@ -16,7 +16,7 @@ commands.add_typer(key, name="key", help="Make and revoke API keys.", no_args_is
 KeyName = Annotated[str, typer.Argument(metavar="NAME", help="What the key is for, such as ci.")]
 
 
-class Language(StrEnum):
+class SampleLanguage(StrEnum):
     CURL = "curl"
     PYTHON = "python"
     NODE = "node"
@@ -71,7 +71,9 @@ def revoke(context: typer.Context, name: KeyName, yes: Yes = False) -> None:
 def code(
     context: typer.Context,
     name: PipelineName,
-    language: Annotated[Language | None, typer.Option(help="Print only this sample, ready to save.")] = None,
+    language: Annotated[
+        SampleLanguage | None, typer.Option(help="Print only this sample, ready to save.")
+    ] = None,
     url: Annotated[str | None, typer.Option(help="Where callers reach the API, as behind a proxy.")] = None,
     as_json: Json = False,
 ) -> None:

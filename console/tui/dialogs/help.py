@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from console.tui.actions import Offer
+from console.tui.actions import AvailableAction
 from console.tui.dialogs.picker import Picker
 from console.tui.text import badge, joined, line, muted, stacked
 from console.tui.theme import ACCENT
@@ -20,7 +20,7 @@ class Command:
     key: str
     label: str
     meaning: str
-    offer: Offer | None = None
+    offer: AvailableAction | None = None
     """With none, the command goes to the pipeline that `label` names."""
 
 
@@ -31,17 +31,17 @@ _COLUMNS: list[Column[Command]] = [
 ]
 
 
-def help_dialog(offers: Sequence[Offer]) -> Picker[Command]:
+def help_dialog(offers: Sequence[AvailableAction]) -> Picker[Command]:
     legend = stacked(joined(map(badge, _HEALTH)), RUN_LEGEND)
     return _picker("Keys that work here", _commands(offers), legend)
 
 
-def palette(offers: Sequence[Offer], pipelines: Sequence[str]) -> Picker[Command]:
+def palette(offers: Sequence[AvailableAction], pipelines: Sequence[str]) -> Picker[Command]:
     places = [Command("", name, "Go to this pipeline") for name in pipelines]
     return _picker("Commands and pipelines", [*_commands(offers), *places])
 
 
-def _commands(offers: Sequence[Offer]) -> list[Command]:
+def _commands(offers: Sequence[AvailableAction]) -> list[Command]:
     return [Command(offer.key, offer.binding.description, offer.binding.tooltip, offer) for offer in offers]
 
 

@@ -23,7 +23,7 @@ from console.tui.widgets.questions import Question
 from console.tui.widgets.table import RowTable
 from console.tui.working import background_action
 from core.operations.data import blocks
-from core.operations.data.block_trials import Trial, check_trial, trial_command
+from core.operations.data.block_trials import BlockTrial, check_trial, trial_command
 from core.operations.data.blocks import BlockInfo
 from core.system.scripts import output_lines, start_script
 from core.workspace import Workspace
@@ -37,14 +37,14 @@ _ON_ITEMS = [
 ]
 
 
-async def ask_for_trial(workspace: Workspace, block: BlockInfo) -> Trial | None:
+async def ask_for_trial(workspace: Workspace, block: BlockInfo) -> BlockTrial | None:
     # A secret's default names the workspace's secret, and nobody should type its value here.
     defaults = {name: value for name, value in block.parameters.items() if "{{" not in value}
     questions = [Question(("parameters", name), label=name) for name in defaults]
     if block.mode != "standalone":
         questions = [*_ON_ITEMS, *questions]
 
-    def checked(answers: Document) -> Trial:
+    def checked(answers: Document) -> BlockTrial:
         given = {
             name: Path(answers[name]).expanduser().absolute()
             for name in ("path", "output")
@@ -52,7 +52,7 @@ async def ask_for_trial(workspace: Workspace, block: BlockInfo) -> Trial | None:
         }
         paths = [given["path"]] if "path" in given else []
         parameters = answers.get("parameters", {})
-        trial = Trial(
+        trial = BlockTrial(
             paths, answers.get("filter"), parameters, {}, answers.get("sidecar"), given.get("output")
         )
         check_trial(workspace, block.id, trial)
@@ -69,7 +69,7 @@ class BlockRunScreen(View[int | None]):
     BINDINGS = actions.BLOCK_RUN
     pause = 0.2
 
-    def __init__(self, workspace: Workspace, block: str, trial: Trial) -> None:
+    def __init__(self, workspace: Workspace, block: str, trial: BlockTrial) -> None:
         super().__init__(workspace, "Data", block)
         self._block, self._trial = block, trial
         self._lines: deque[str] = deque(maxlen=_MOST_LINES)

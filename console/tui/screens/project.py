@@ -44,7 +44,7 @@ _LEFT_OUT: list[Column[LeftOut]] = [
 ]
 
 
-class Facts(NamedTuple):
+class ProjectContents(NamedTuple):
     project: ProjectInfo
     left_out: list[LeftOut]
     snapshots: list[SnapshotInfo]
@@ -65,7 +65,7 @@ async def ask_to_export(workspace: Workspace, project: ProjectInfo, tag: str | N
     return await Ask(f"Export {tag or project.name}", [question], export).open()
 
 
-class ProjectScreen(View[Facts]):
+class ProjectScreen(View[ProjectContents]):
     BINDINGS = [*actions.PROJECT, *actions.TABS]
     pause = 3.0
 
@@ -105,13 +105,13 @@ class ProjectScreen(View[Facts]):
     def on_mount(self) -> None:
         self._samples.read_from(self._page, "The project is empty.")
 
-    def fetch(self) -> Facts:
+    def fetch(self) -> ProjectContents:
         asked = self.workspace, self._project.id
-        return Facts(
+        return ProjectContents(
             projects.get_project(*asked), projects.left_out_items(*asked), projects.list_snapshots(*asked)
         )
 
-    def show(self, facts: Facts) -> None:
+    def show(self, facts: ProjectContents) -> None:
         self._samples.read_again()
         self._project = project = facts.project
         self._left_out.show(facts.left_out)

@@ -21,7 +21,7 @@ from console.tui.text import badge, joined, key_hint, line, muted, number, troub
 from console.tui.theme import WARN
 from console.tui.widgets.columns import Column
 from console.tui.widgets.graph import draw, painted
-from console.tui.widgets.log import Log
+from console.tui.widgets.log import LogView
 from console.tui.widgets.panel import Panel
 from console.tui.widgets.table import RowTable
 from console.tui.widgets.tabs import Tabs
@@ -54,7 +54,7 @@ class RunScreen(View[Progress]):
         self._trouble = Panel(id="trouble")
         self.steps = RowTable(self._columns(), key=lambda step: step.id, empty="Not started.", id="steps")
         self.steps.add_class("pane").border_title = line("Steps")
-        self._log = Log(lambda: self.zone)
+        self._log = LogView(lambda: self.zone)
         self._records = {tab: StepRows(self, self.run.id, tab) for tab in ("Rows", "Rejects", "Unmatched")}
         self._details, self._trace = Panel(), Panel(id="trace", can_focus=False)
         self._tabs = Tabs(

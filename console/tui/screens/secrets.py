@@ -13,7 +13,7 @@ from console.tui.widgets.form import Document
 from console.tui.widgets.questions import Question
 from core.errors import Conflict
 from core.operations.admin import keys, secrets
-from core.operations.admin.keys import Scope
+from core.operations.admin.keys import KeyScope
 from core.operations.admin.secrets import Secret
 from core.words import counted
 
@@ -24,8 +24,8 @@ _KEY = [
     Question(
         ("scope",),
         "read may look; run may also start and stop runs; manage may also change pipelines.",
-        choices={scope.value: scope.value for scope in Scope},
-        default=Scope.READ.value,
+        choices={scope.value: scope.value for scope in KeyScope},
+        default=KeyScope.READ.value,
     ),
     Question(("pipeline",), "The only pipeline that the key is for.", default="all"),
 ]
@@ -83,7 +83,7 @@ async def add_secret(view: View[Any]) -> None:
 
 async def make_key(view: View[Any]) -> None:
     def create(answers: Document) -> str:
-        scope = answers.get("scope", Scope.READ)
+        scope = answers.get("scope", KeyScope.READ)
         return keys.create_key(view.workspace, answers["name"], scope, answers.get("pipeline"))
 
     if key := await Ask("New API key", _KEY, create).open():

@@ -12,10 +12,10 @@ from console.tui.text import joined, line, paragraph, stacked
 from console.tui.theme import ACCENT, MUTED, STRONG, WELL
 from console.tui.widgets.columns import GAP, fitted
 from console.tui.widgets.entry import Completion, Entry, local_paths
-from console.tui.widgets.inputs import MOST_LINES, Choice, Lines, drawn_choice
+from console.tui.widgets.inputs import MOST_LINES, TextBox, WordChoice, drawn_choice
 from console.tui.widgets.questions import Question
 
-Control = Entry | Lines | Choice
+Control = Entry | TextBox | WordChoice
 
 _PROSE = ("sql", "query", "text")
 
@@ -104,9 +104,9 @@ class Field(Widget, can_focus=True):
 
     def _new_control(self) -> Control:
         if self.question.choices is not None:
-            return Choice(list(self.question.choices), self._text)
+            return WordChoice(list(self.question.choices), self._text)
         if self._has_lines:
-            return Lines(self._text, self._placeholder)
+            return TextBox(self._text, self._placeholder)
         with self.prevent(Input.Changed):
             entry = Entry(self._text, self._placeholder, password=self.question.secret)
         entry.select_on_focus = self._suggested

@@ -106,7 +106,7 @@ class Form(Vertical):
         event.stop()
         self.post_message(self.Changed())
 
-    on_text_area_changed = on_choice_changed = on_input_changed
+    on_text_area_changed = on_word_choice_changed = on_input_changed
 
 
 def _concerns(field: Place, problem: Sequence[str | int]) -> bool:

@@ -17,7 +17,7 @@ from console.wording import one_line, plain
 MOST_LINES = 10
 
 
-class Lines(TextArea):
+class TextBox(TextArea):
     """Text of several lines. The arrows leave it at its top and bottom."""
 
     def __init__(self, value: str = "", placeholder: str = "") -> None:
@@ -63,7 +63,7 @@ def drawn_choice(options: Sequence[str], value: str, width: int) -> Text:
     )
 
 
-class Choice(Widget, can_focus=True):
+class WordChoice(Widget, can_focus=True):
     """One of a few words, turned with the left and right arrows or the space bar."""
 
     BINDINGS = [Binding("right,space", "turn(1)", show=False), Binding("left", "turn(-1)", show=False)]

@@ -16,15 +16,15 @@ from console.tui.widgets.columns import Column
 from console.tui.widgets.entry import SearchBox
 from console.tui.widgets.table import RowTable
 from console.wording import exact
-from core.operations.values import Level, LogLine
+from core.operations.values import LogLevel, LogLine
 from core.words import counted
 
-LEVELS = list(Level)
-_TONES = {Level.DEBUG: MUTED, Level.INFO: "", Level.WARNING: WARN, Level.ERROR: BAD}
-_SIGNS = {Level.WARNING: "!", Level.ERROR: "✗"}
+LEVELS = list(LogLevel)
+_TONES = {LogLevel.DEBUG: MUTED, LogLevel.INFO: "", LogLevel.WARNING: WARN, LogLevel.ERROR: BAD}
+_SIGNS = {LogLevel.WARNING: "!", LogLevel.ERROR: "✗"}
 
 
-class Log(Vertical):
+class LogView(Vertical):
     """It follows while the cursor is on the last line."""
 
     BINDINGS = actions.LOG
@@ -35,7 +35,7 @@ class Log(Vertical):
         self._lines: list[LogLine] = []
         self._shown: list[LogLine] = []
         self._matches: list[int] = []
-        self._level = Level.INFO
+        self._level = LogLevel.INFO
         self._following = True
         self.table: RowTable[LogLine] = RowTable(
             [

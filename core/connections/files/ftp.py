@@ -27,7 +27,7 @@ _NOT_IMPLEMENTED = ("500", "502", "504")
 
 
 @dataclass(frozen=True)
-class Login:
+class FtpAccount:
     host: str
     port: int
     user: str
@@ -56,7 +56,7 @@ class _Secure(ftplib.FTP_TLS):
 class Ftp(Remote):
     """/~/ is the folder in which the login starts."""
 
-    def __init__(self, login: Login, prefix: str) -> None:
+    def __init__(self, login: FtpAccount, prefix: str) -> None:
         self._login, self._host, self.prefix = login, login.host, prefix
         self._lock = threading.RLock()
         self._home, self._features = "/", ""

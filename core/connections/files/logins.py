@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 from pydantic import BaseModel, ConfigDict, Field
 
 from core.connections.caller import Caller
-from core.connections.files.ftp import IMPLICIT_PORT, Ftp, Login
+from core.connections.files.ftp import IMPLICIT_PORT, Ftp, FtpAccount
 from core.connections.files.s3 import S3
 from core.connections.files.sftp import Sftp
 from core.connections.files.storage import Storage
@@ -19,11 +19,11 @@ from core.templates import render
 SCHEMES = ("sftp://", "ftp://", "ftps://", "s3://")
 
 
-class _Login(BaseModel):
+class _LoginSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
 
-class SftpLogin(_Login):
+class SftpLogin(_LoginSettings):
     password: Credential | None = Field(
         None, description="The password, or the key file's: {{ secret.NAME }}."
     )
@@ -42,7 +42,7 @@ class SftpLogin(_Login):
             return Sftp(server, password, key_file, known_hosts, self.host_key)
 
 
-class S3Login(_Login):
+class S3Login(_LoginSettings):
     key: str | None = Field(None, description="The access key's id; by default AWS's usual places are tried.")
     secret: Credential | None = Field(None, description="The access key's secret: {{ secret.NAME }}.")
     endpoint: str | None = Field(None, description="The address of a server other than Amazon's.")
@@ -54,7 +54,7 @@ class S3Login(_Login):
         return S3(key, secret, endpoint, self.region, self.anonymous, caller.gate)
 
 
-class FtpLogin(_Login):
+class FtpLogin(_LoginSettings):
     password: Credential | None = Field(None, description="The password: {{ secret.NAME }}.")
     implicit: bool | None = Field(
         None, description="Whether ftps:// starts with TLS, and not with AUTH TLS. By default on port 990."
@@ -68,7 +68,7 @@ class FtpLogin(_Login):
         url = urlsplit(render(origin, caller.lookup, lambda text: quote(text, safe="")))
         tls = trusting(caller.path(ca_file) if ca_file else None) if url.scheme == "ftps" else None
         is_implicit = url.port == IMPLICIT_PORT if self.implicit is None else self.implicit
-        login = Login(
+        login = FtpAccount(
             url.hostname or "",
             url.port or (IMPLICIT_PORT if is_implicit else 21),
             unquote(url.username or ""),
@@ -88,7 +88,7 @@ class Located(NamedTuple):
     pattern: str
 
 
-class FileLogins(_Login):
+class FileLogins(_LoginSettings):
     """For a step with a `path`."""
 
     sftp: SftpLogin = Field(SftpLogin(), description="How to log in, for an sftp:// path.")

@@ -24,7 +24,7 @@ class Sftp(Remote):
         host_key: str | None = None,
     ) -> None:
         require("asyncssh", "sftp")
-        from core.connections.files.ssh import Login, Session
+        from core.connections.files.ssh import Session, SshAccount
 
         if key_file and not key_file.is_file():
             raise PipedeckError(f"There is no key file {key_file}.", "Check `key_file` under `sftp`.")
@@ -35,7 +35,7 @@ class Sftp(Remote):
         password = password or unquote(address.password or "") or None
         with self.reaching("/"):
             self._session = Session(
-                Login(self._host, address.port or 22, user, password, key_file, known_hosts, host_key)
+                SshAccount(self._host, address.port or 22, user, password, key_file, known_hosts, host_key)
             )
 
     def items(self, folder: str) -> list[DirEntry]:

@@ -27,7 +27,7 @@ SHA_1: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Login:
+class SshAccount:
     host: str
     port: int
     user: str | None
@@ -39,7 +39,7 @@ class Login:
     """A fingerprint that was approved. No other key is then taken."""
 
 
-def _unknown_key(login: Login, key: asyncssh.SSHKey) -> UnknownHostKey:
+def _unknown_key(login: SshAccount, key: asyncssh.SSHKey) -> UnknownHostKey:
     name = login.host if login.port == 22 else f"[{login.host}]:{login.port}"
     fingerprint, line = key.get_fingerprint(), f"{name} {key.export_public_key().decode().strip()}"
     hint = (
@@ -52,7 +52,7 @@ def _unknown_key(login: Login, key: asyncssh.SSHKey) -> UnknownHostKey:
 class Session:
     """The connection has a thread of its own, which answers the server while a round is being delivered."""
 
-    def __init__(self, login: Login) -> None:
+    def __init__(self, login: SshAccount) -> None:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="sftp", daemon=True)
         self._thread.start()
@@ -133,7 +133,7 @@ class Session:
             raise PermissionError(error.reason) from error
 
 
-async def _connect(login: Login) -> asyncssh.SSHClientConnection:
+async def _connect(login: SshAccount) -> asyncssh.SSHClientConnection:
     host, shown = login.host, []
     known = asyncssh.SSHKnownHosts() if login.host_key else _known_hosts(login.known_hosts)
 
@@ -173,7 +173,7 @@ async def _connect(login: Login) -> asyncssh.SSHClientConnection:
         raise ConnectionFailure(f"{host} refused the login.", hint, Obstacle.REFUSED_LOGIN, host) from error
 
 
-def _keys(login: Login) -> Any:
+def _keys(login: SshAccount) -> Any:
     if login.key_file is None:
         return None
     try:

@@ -40,7 +40,7 @@ class LoginFailed(ServerError):
 
 
 @dataclass(frozen=True)
-class Line:
+class LoginTools:
     """What a login needs from its client."""
 
     build: Callable[[RequestSettings], Request]
@@ -52,7 +52,7 @@ class Line:
     clock: Clock
 
 
-def auth_from(settings: Auth, line: Line) -> httpx.Auth:
+def auth_from(settings: Auth, line: LoginTools) -> httpx.Auth:
     secrets = tuple(sorted(secrets_in(settings.model_dump())))
     if settings.basic:
         user, password = (
@@ -85,7 +85,7 @@ class _Grant:
 class _Renewing(httpx.Auth):
     """Threads share one login. A refused one is not tried again, as that could lock the account."""
 
-    def __init__(self, line: Line, secrets: tuple[str, ...]) -> None:
+    def __init__(self, line: LoginTools, secrets: tuple[str, ...]) -> None:
         self._line, self._secrets = line, secrets
         self._lock = threading.Lock()
         self._grant: _Grant | None = None
@@ -146,7 +146,7 @@ class _Renewing(httpx.Auth):
 
 
 class _OAuth2(_Renewing):
-    def __init__(self, client: OAuth2, line: Line, secrets: tuple[str, ...]) -> None:
+    def __init__(self, client: OAuth2, line: LoginTools, secrets: tuple[str, ...]) -> None:
         super().__init__(line, secrets)
         self._client = client
 
@@ -175,7 +175,7 @@ class _OAuth2(_Renewing):
 
 
 class _Login(_Renewing):
-    def __init__(self, login: Login, line: Line, secrets: tuple[str, ...]) -> None:
+    def __init__(self, login: Login, line: LoginTools, secrets: tuple[str, ...]) -> None:
         super().__init__(line, secrets)
         self._login, self._fields = login, list(login.form or ())
         self._page = RequestSettings(url=login.page or login.url, headers=login.headers)
@@ -263,7 +263,7 @@ class _Login(_Renewing):
         return not is_welcome and login_form(answer, self._fields) is not None
 
 
-def access_token(client: OAuth2, line: Line) -> str:
+def access_token(client: OAuth2, line: LoginTools) -> str:
     """For a protocol other than HTTP, such as mail."""
     grant = _OAuth2(client, line, tuple(sorted(secrets_in(client.model_dump())))).current()
     return grant.headers["authorization"].removeprefix("Bearer ")
@@ -273,7 +273,7 @@ def _as_answer(response: httpx.Response) -> Answer:
     return Answer(Request(response.request.method, response.request.url), response)
 
 
-def _carrying(token: str, line: Line, header: str = "authorization") -> dict[str, str]:
+def _carrying(token: str, line: LoginTools, header: str = "authorization") -> dict[str, str]:
     scheme = "Bearer " if header == "authorization" else ""
     token = header_text(token.removeprefix(scheme))
     line.hide(token)

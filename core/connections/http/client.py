@@ -22,7 +22,7 @@ from core.connections.http.addresses import (
     parse_url,
     shown,
 )
-from core.connections.http.auth import Line, LoginFailed, auth_from
+from core.connections.http.auth import LoginFailed, LoginTools, auth_from
 from core.connections.http.messages import Answer, Refused, Request
 from core.connections.http.network import GuardedTransport, Unanswered, Untrusted
 from core.connections.http.pacing import LocalPacer, Pacer, retry_after
@@ -86,7 +86,7 @@ class Client:
         # Cookies know no ports and cross subdomains, so each foreign origin has a jar of its own.
         self._home = self._session()
         self._away = lru_cache(_FOREIGN_SITES)(lambda origin: self._session())
-        self.line = Line(
+        self.line = LoginTools(
             self.build,
             lambda request: self.send(request, logged_in=False),
             self.with_secrets(),

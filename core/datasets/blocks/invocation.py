@@ -16,7 +16,7 @@ from core.datasets.blocks.manifest import BlockMode, Parameter
 from core.datasets.blocks.own_files import all_code, is_script
 from core.datasets.blocks.parameters import SLOT, slots_of
 from core.datasets.blocks.registry import RegisteredBlock
-from core.datasets.blocks.version import Version
+from core.datasets.blocks.version import BlockVersion
 from core.datasets.items import describe_files, digest_of
 from core.errors import PipedeckError, RequestError
 from core.templates import PLACEHOLDER, secrets_in
@@ -49,7 +49,7 @@ class Invocation:
             )
 
     @cached_property
-    def version(self) -> Version:
+    def version(self) -> BlockVersion:
         block = self.block
         files = describe_files(block.folder, block.files([*self._settings, *self._slot_values.values()]))
         settings = {
@@ -65,7 +65,7 @@ class Invocation:
             for word in (Path(block.command[0]).name, *block.command[1:])
         ]
         command[0] = re.sub(r"^python[\d.]*$", "python", command[0])
-        return Version({file.name: file.digest for file in files}, command, settings)
+        return BlockVersion({file.name: file.digest for file in files}, command, settings)
 
     @cached_property
     def released_fingerprint(self) -> str:

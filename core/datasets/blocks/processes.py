@@ -25,7 +25,7 @@ ITEM_TIMEOUT = timedelta(hours=8)
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ProcessSetup:
     folder: Path
     environment: Mapping[str, str]
     limit: timedelta
@@ -36,7 +36,7 @@ class Surroundings:
 class Processes:
     """A block's processes. They stay in the worker's process group, so that whatever ends the worker ends them too."""
 
-    def __init__(self, surroundings: Surroundings, orphans: OrphanReaper) -> None:
+    def __init__(self, surroundings: ProcessSetup, orphans: OrphanReaper) -> None:
         self._surroundings, self._limit, self._orphans = surroundings, surroundings.limit, orphans
         self._lock = threading.Lock()
         self._deadlines: dict[Script, float] = {}
@@ -95,7 +95,7 @@ def processes_for(
     is_private = block.mode != BlockMode.STANDALONE
     with temporary_folder(scratch) as name, closing(OrphanReaper()) as orphans:
         yield Processes(
-            Surroundings(block.folder, environment | {"TMPDIR": name}, limit, is_private), orphans
+            ProcessSetup(block.folder, environment | {"TMPDIR": name}, limit, is_private), orphans
         )
 
 

@@ -12,7 +12,7 @@ VERSIONS = "version"
 
 
 @dataclass(frozen=True)
-class Version:
+class BlockVersion:
     files: dict[str, str]
     """The digest of each."""
     command: list[str]
@@ -29,7 +29,7 @@ class Version:
         """In words, such as `segment.py changed`."""
         if stored is None:
             return "the block or its settings changed"
-        older = Version(**stored)
+        older = BlockVersion(**stored)
         changed = [
             *_differing(older.files, self.files),
             *(["the command"] if older.command != self.command else []),

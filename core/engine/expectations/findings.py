@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from core.engine.assignment import Node
 from core.engine.expect import EVERY_COLUMN, Expect, Limit
-from core.engine.expectations.usual import Level, Usual
+from core.engine.expectations.usual import Usual, UsualCount
 from core.errors import PipedeckError
 from core.tables.census import FEWEST_MISSED, Census
 from core.tables.table import match_column
@@ -14,7 +14,7 @@ from core.words import counted, listed
 
 
 @dataclass(frozen=True)
-class Finding:
+class Shortfall:
     step: str
     message: str
     column: str | None = None
@@ -23,7 +23,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Subject:
+class JudgedOutput:
     """A step's output in one pass, or the table that the step reads by itself."""
 
     node: Node
@@ -52,28 +52,28 @@ def limit_for(column: str, expect: Expect) -> Limit | None:
     return expect.filled.get(match_column(column, list(expect.filled)) or EVERY_COLUMN)
 
 
-def below_limits(subject: Subject) -> Iterator[Finding]:
+def below_limits(subject: JudgedOutput) -> Iterator[Shortfall]:
     node, census, expect = subject.node, subject.census, subject.node.step.expect
     if limit := expect.rows:
         usual = subject.usual.rows.usual
         if census.rows < max(limit.count, round(limit.share * usual, 6)):
             wanted = f"{limit} of the usual {usual:,.0f}" if limit.share else f"{limit.count:,}"
             message = f"{node.id} gave {counted(census.rows, 'row')}, expected at least {wanted}"
-            yield Finding(node.id, message, is_learned=False)
+            yield Shortfall(node.id, message, is_learned=False)
     for name, limit in expect.filled.items():
         if limit.is_off or not census.rows:
             continue
         columns = list(census.filled)
         if name != EVERY_COLUMN and not match_column(name, columns):
             message = f"{node.id} gave no column {name}, only {listed(columns, 12)}"
-            yield Finding(node.id, message, name, is_learned=False)
+            yield Shortfall(node.id, message, name, is_learned=False)
         for column in (column for column in columns if limit_for(column, expect) is limit):
             if census.filled[column] < max(limit.count, round(limit.share * census.rows, 6)):
                 message = f"{_filled(subject, column)}, expected at least {limit}"
-                yield Finding(node.id, message, column, is_learned=False)
+                yield Shortfall(node.id, message, column, is_learned=False)
 
 
-def collapses(subjects: Sequence[Subject], sink: Node, now: int) -> Iterator[Finding]:
+def collapses(subjects: Sequence[JudgedOutput], sink: Node, now: int) -> Iterator[Shortfall]:
     """In the graph's order, so the first is where it began.
 
     A step's own limit takes the place of the learned one, and the steps after it may shrink along with it.
@@ -91,7 +91,7 @@ def collapses(subjects: Sequence[Subject], sink: Node, now: int) -> Iterator[Fin
             share = min(census.rows / usual.rows.usual, 1) if usual.rows.usual else 1
         elif usual.rows.is_collapse(census.rows, share, now, subject.fewest_missed):
             rows = counted(census.rows, "row")
-            yield Finding(node.id, f"{subject.name} gave {rows}, usually {usual.rows.usual:,.0f}")
+            yield Shortfall(node.id, f"{subject.name} gave {rows}, usually {usual.rows.usual:,.0f}")
         names = {*expect.filled, *sink.step.expect.filled, *node.traits.optional_columns}
         names.update(name for wire in wires for name in exempt.get(wire, ()))
         allowed[node.id], exempt[node.id] = share, set(names)
@@ -99,10 +99,10 @@ def collapses(subjects: Sequence[Subject], sink: Node, now: int) -> Iterator[Fin
             if EVERY_COLUMN in names or match_column(column, list(names)):
                 exempt[node.id].add(EVERY_COLUMN)  # Any later column may be worked out from it.
             else:
-                yield Finding(node.id, f"{_filled(subject, column)}, usually in {level.usual:.0%}", column)
+                yield Shortfall(node.id, f"{_filled(subject, column)}, usually in {level.usual:.0%}", column)
 
 
-def _emptied_columns(subject: Subject, now: int) -> Iterator[tuple[str, Level]]:
+def _emptied_columns(subject: JudgedOutput, now: int) -> Iterator[tuple[str, UsualCount]]:
     census = subject.census
     for column, level in subject.usual.full_columns.items():
         # Only a source is held to its columns. Those of a pivot come and go with its data.
@@ -111,6 +111,6 @@ def _emptied_columns(subject: Subject, now: int) -> Iterator[tuple[str, Level]]:
             yield column, level
 
 
-def _filled(subject: Subject, column: str) -> str:
+def _filled(subject: JudgedOutput, column: str) -> str:
     census = subject.census
     return f"{subject.name} filled {column} in {census.filled[column]:,} of {counted(census.rows, 'row')}"

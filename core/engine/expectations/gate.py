@@ -6,8 +6,8 @@ from core.engine.assignment import Node
 from core.engine.context import RunContext, StepRun
 from core.engine.expectations.ancestry import Ancestry
 from core.engine.expectations.findings import (
-    Finding,
-    Subject,
+    JudgedOutput,
+    Shortfall,
     below_limits,
     collapses,
     how_to_accept,
@@ -91,13 +91,13 @@ class Gate:
     def _held_back(self) -> Iterator[Table]:
         return (table for spool in self._aside for table in spool.tables())
 
-    def _references(self) -> Iterator[Subject]:
+    def _references(self) -> Iterator[JudgedOutput]:
         for node in self._ancestry.nodes:
             table = self._runs[node.id].reference
             if table is not None and (self._replaces or not node.gives_all):
                 yield self._memory.subject(node, Census.of(table.data), is_reference=True)
 
-    def _subjects(self) -> Iterator[Subject]:
+    def _subjects(self) -> Iterator[JudgedOutput]:
         """A target, or a step that acts and that nothing reads, is judged by what it is given."""
         read = {wire for node in self._run.assignment.nodes for wire in node.wires}
         for node in self._watched:
@@ -106,7 +106,7 @@ class Gate:
             if census is not None and (is_end or node is not self._sink or not node.traits.is_costly):
                 yield self._memory.subject(node, census)
 
-    def _findings(self, subjects: Sequence[Subject]) -> Iterator[Finding]:
+    def _findings(self, subjects: Sequence[JudgedOutput]) -> Iterator[Shortfall]:
         for subject in subjects:
             yield from below_limits(subject)
         if subjects and self._sink.traits.may_be_empty and not subjects[-1].census.rows:
@@ -116,7 +116,7 @@ class Gate:
             if finding.column is None or self._ancestry.may_use(finding.step, finding.column):
                 yield finding
 
-    def _does_harm(self, finding: Finding) -> bool:
+    def _does_harm(self, finding: Shortfall) -> bool:
         if self._replaces or not finding.is_learned or finding.step in self._ancestry.tables:
             return True
         if not self._overwrites:
@@ -128,14 +128,14 @@ class Gate:
         is_by_period = any(spool.shape.time in spool.shape.key for spool in self._aside)
         return not is_by_period or next(losses, None) is not None
 
-    def _refuse(self, findings: Sequence[Finding]) -> None:
+    def _refuse(self, findings: Sequence[Shortfall]) -> None:
         if findings and self._run.assignment.accepts:
             self._run.log.info(f"{findings[0].message}; published as asked")
         elif findings:
             self._memory.note_refusal()
             raise refusal(findings[0].message, findings[0].step, self._run.assignment.name)
 
-    def _report_emptied(self, findings: Sequence[Finding]) -> bool:
+    def _report_emptied(self, findings: Sequence[Shortfall]) -> bool:
         """New rows of a list that lack a value harm nothing stored, and yet are wrong. Readings may have gaps."""
         is_list = not any(node.traits.has_time for node in self._ancestry.nodes)
         emptied = next((each for each in findings if each.column), None)

@@ -6,8 +6,8 @@ from functools import cached_property
 from core.engine.assignment import Node
 from core.engine.context import StepRun
 from core.engine.expectations.ancestry import Ancestry
-from core.engine.expectations.findings import Subject
-from core.engine.expectations.usual import Level, Usual
+from core.engine.expectations.findings import JudgedOutput
+from core.engine.expectations.usual import Usual, UsualCount
 from core.engine.expectations.witnesses import Sample
 from core.engine.state import Kind
 from core.tables.census import FEWEST_MISSED, Census
@@ -20,7 +20,7 @@ _SAMPLE, _REFUSED = "/sample", "/refused"
 class Memory:
     def __init__(self, run: StepRun, ancestry: Ancestry, now: int) -> None:
         self._run, self._state, self._ancestry, self._now = run, run.state, ancestry, now
-        self._seen: dict[str, Subject] = {}
+        self._seen: dict[str, JudgedOutput] = {}
 
     @property
     def sample(self) -> Sample:
@@ -30,7 +30,7 @@ class Memory:
     def knows(self, node: Node) -> bool:
         return node.id in self._state[Kind.USUAL]
 
-    def subject(self, node: Node, census: Census, is_reference: bool = False) -> Subject:
+    def subject(self, node: Node, census: Census, is_reference: bool = False) -> JudgedOutput:
         """An edit starts the learning anew, unless it follows a refusal: then it must prove to be a mend."""
         entries, usual = self._state[Kind.USUAL], Usual()
         if stored := entries.get(_entry(node, is_reference)):
@@ -38,10 +38,10 @@ class Memory:
         if usual.settings != self._ancestry.settings[node.id] and _REFUSED not in entries:
             usual = Usual()
         if not (stored or is_reference) and self._ancestry.replaces and node.id in self._last_counts:
-            usual = Usual(rows=Level((self._last_counts[node.id],)))
+            usual = Usual(rows=UsualCount((self._last_counts[node.id],)))
         # One row of a table may have met millions of readings.
         is_table = is_reference or node.id in self._ancestry.tables
-        return Subject(node, census, usual, 1 if is_table else FEWEST_MISSED, is_reference)
+        return JudgedOutput(node, census, usual, 1 if is_table else FEWEST_MISSED, is_reference)
 
     @cached_property
     def _last_counts(self) -> dict[str, int]:
@@ -50,7 +50,7 @@ class Memory:
             last = runs.success_before(db, self._run.assignment.run_id)
             return {step["id"]: step["rows_out"] for step in last.steps} if last else {}
 
-    def note(self, subjects: Iterable[Subject]) -> None:
+    def note(self, subjects: Iterable[JudgedOutput]) -> None:
         """Of several passes in one run, the last is learned from."""
         self._seen |= {_entry(subject.node, subject.is_reference): subject for subject in subjects}
 

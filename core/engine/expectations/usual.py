@@ -16,7 +16,7 @@ _MOSTLY = 0.5
 
 
 @dataclass(frozen=True)
-class Level:
+class UsualCount:
     """A number of rows, or the share of them that fill a column. `scale` turns it into a count."""
 
     recent: tuple[float, ...] = ()
@@ -36,15 +36,15 @@ class Level:
         ]
         return has_collapsed(count, self.usual * scale, fewest_missed) and len(alike) < _FALLS_OF_A_HABIT
 
-    def after(self, count: int, scale: int, now: int, fewest_missed: int) -> "Level":
+    def after(self, count: int, scale: int, now: int, fewest_missed: int) -> "UsualCount":
         """A collapse that is published is the usual from then on."""
         value = round(count / scale, 3)
         if has_collapsed(count, self.usual * scale, fewest_missed):
-            return Level((value,), (*self.falls, (now, value))[-_FALLS_OF_A_HABIT:])
-        return Level((*self.recent, value)[-_RUNS_KEPT:], self.falls)
+            return UsualCount((value,), (*self.falls, (now, value))[-_FALLS_OF_A_HABIT:])
+        return UsualCount((*self.recent, value)[-_RUNS_KEPT:], self.falls)
 
     @classmethod
-    def load(cls, stored: list[Any]) -> "Level":
+    def load(cls, stored: list[Any]) -> "UsualCount":
         return cls(tuple(stored[0]), tuple(map(tuple, stored[1])))
 
     def dump(self) -> list[Any]:
@@ -55,11 +55,11 @@ class Level:
 class Usual:
     settings: str = ""
     """A digest of the settings of the step and of those before it. Other settings give other rows."""
-    rows: Level = field(default_factory=Level)
-    columns: dict[str, Level] = field(default_factory=dict)
+    rows: UsualCount = field(default_factory=UsualCount)
+    columns: dict[str, UsualCount] = field(default_factory=dict)
 
     @property
-    def full_columns(self) -> dict[str, Level]:
+    def full_columns(self) -> dict[str, UsualCount]:
         return {name: level for name, level in self.columns.items() if level.usual >= _MOSTLY}
 
     def after(self, census: Census, settings: str, now: int, fewest_missed: int) -> "Usual":
@@ -67,15 +67,15 @@ class Usual:
         if not census.rows:
             return Usual(settings, rows, self.columns)
         columns = {
-            name: self.columns.get(name, Level()).after(filled, census.rows, now, fewest_missed)
+            name: self.columns.get(name, UsualCount()).after(filled, census.rows, now, fewest_missed)
             for name, filled in census.filled.items()
         }
         return Usual(settings, rows, columns)
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Usual":
-        columns = {name: Level.load(level) for name, level in stored["columns"].items()}
-        return cls(stored["settings"], Level.load(stored["rows"]), columns)
+        columns = {name: UsualCount.load(level) for name, level in stored["columns"].items()}
+        return cls(stored["settings"], UsualCount.load(stored["rows"]), columns)
 
     def dump(self) -> dict[str, Any]:
         columns = {name: level.dump() for name, level in self.columns.items()}

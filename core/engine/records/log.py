@@ -13,7 +13,7 @@ _START = b"\x1e"
 LONGEST_MESSAGE = 20_000
 
 
-class Level(StrEnum):
+class LogLevel(StrEnum):
     DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"
@@ -23,7 +23,7 @@ class Level(StrEnum):
 @dataclass(frozen=True)
 class LogLine:
     at: datetime
-    level: Level
+    level: LogLevel
     step: str
     """The step's id, or empty for the run as a whole."""
     message: str
@@ -50,4 +50,4 @@ def read_log(run_folder: Path, offset: int = 0) -> tuple[list[LogLine], int]:
 def _parse(line: bytes) -> LogLine:
     # A full disk can leave the start of one line in front of the next.
     at, level, step, message = json.loads(line.rpartition(_START)[2])
-    return LogLine(datetime.fromisoformat(at), Level(level), step, message)
+    return LogLine(datetime.fromisoformat(at), LogLevel(level), step, message)

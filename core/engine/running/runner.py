@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from core.engine.assignment import Assignment, Host
 from core.engine.context import RunContext
-from core.engine.records.log import Level
+from core.engine.records.log import LogLevel
 from core.engine.reports import Outcome, RunStatus, StepReport, StepStatus
 from core.engine.running.graph_run import GraphRun
 from core.engine.step import Target
@@ -26,12 +26,12 @@ def run_graph(assignment: Assignment, host: Host, scrubber: Scrubber) -> Outcome
     try:
         with ExitStack() as cleanup:
             cleanup.callback(shutil.rmtree, assignment.scratch, ignore_errors=True)
-            context.log(Level.INFO, "", _opening(assignment))
+            context.log(LogLevel.INFO, "", _opening(assignment))
             GraphRun(context, cleanup).run()
     except Exception as error:
         _mark_unfinished(context)
         if isinstance(error, Stopped):
-            _log_ending(context, Level.WARNING, context.blame(error), "stopped")
+            _log_ending(context, LogLevel.WARNING, context.blame(error), "stopped")
             return Outcome(RunStatus.STOPPED, context.reports, _counts(context.reports, targets, Counts()))
         context.failures = {context.blame(error): error} | context.failures
     else:
@@ -43,7 +43,7 @@ def run_graph(assignment: Assignment, host: Host, scrubber: Scrubber) -> Outcome
     summary = f"{counts.new:,} new, {counts.changed:,} changed, {outcome.rejected:,} rejected"
     if not targets:
         summary = f"{counts.new:,} given with no target to write to, {outcome.rejected:,} rejected"
-    _log_ending(context, Level.INFO, "", f"succeeded: {summary}")
+    _log_ending(context, LogLevel.INFO, "", f"succeeded: {summary}")
     return outcome
 
 
@@ -76,8 +76,8 @@ def _failed(context: RunContext, targets: set[str]) -> Outcome:
             _unfit_column(error) if isinstance(error, _ARROW_REFUSALS) else explain(error)
         )
         if not isinstance(error, PipedeckError | OSError):
-            _log_ending(context, Level.DEBUG, step, "".join(traceback.format_exception(error)))
-        _log_ending(context, Level.ERROR, step, failure.with_hint)
+            _log_ending(context, LogLevel.DEBUG, step, "".join(traceback.format_exception(error)))
+        _log_ending(context, LogLevel.ERROR, step, failure.with_hint)
     for report in context.reports:
         if report.id in failures:
             report.status = StepStatus.FAILED
@@ -103,7 +103,7 @@ def _unfit_column(error: Exception) -> PipedeckError:
     )
 
 
-def _log_ending(context: RunContext, level: Level, step: str, message: str) -> None:
+def _log_ending(context: RunContext, level: LogLevel, step: str, message: str) -> None:
     with suppress(OSError):  # On a full disk, the outcome must still be told.
         context.log(level, step, message)
 

@@ -13,7 +13,7 @@ from core.notify.reminders import is_webhook
 from core.pipelines.notices import check_address, check_url, split_addresses
 from core.pipelines.problems import problems_in
 from core.pipelines.schema import as_written
-from core.secrets.detect import Place
+from core.secrets.detect import Exposure
 from core.secrets.extractor import SecretExtractor
 from core.secrets.inline import replace_in_url
 from core.settings import SMTP_PASSWORD, WorkspaceSettings
@@ -42,7 +42,7 @@ def set_setting(workspace: Workspace, key: str, value: str) -> Setting:
     if not value.strip().isprintable():
         raise RequestError(f"{key}: the value holds a control character.", "Write it as one line of text.")
     extractor = SecretExtractor(workspace)
-    value = replace_in_url(value.strip(), extractor.reference, Place.GUARDED)
+    value = replace_in_url(value.strip(), extractor.reference, Exposure.GUARDED)
     if key == "timezone" and not value:
         value = "UTC"
     try:

@@ -19,7 +19,7 @@ _LONGEST_NAME = 100
 _USE_NOTED_EVERY = timedelta(minutes=1)
 
 
-class Scope(StrEnum):
+class KeyScope(StrEnum):
     """Each allows all that the ones before it do."""
 
     READ = "read"
@@ -38,7 +38,7 @@ class NotAllowed(RequestError):
 @dataclass(frozen=True)
 class KeyInfo:
     name: str
-    scope: Scope
+    scope: KeyScope
     pipeline: str | None
     start: str
     """The first characters, to tell which key a script holds."""
@@ -50,15 +50,15 @@ class KeyInfo:
 class Access:
     """What the holder of a key may do."""
 
-    scope: Scope
+    scope: KeyScope
     pipeline_id: int | None
     name: str
 
     def covers(self, pipeline_id: int) -> bool:
         return self.pipeline_id in (None, pipeline_id)
 
-    def require(self, scope: Scope, pipeline_id: int | None = None) -> None:
-        order = list(Scope)
+    def require(self, scope: KeyScope, pipeline_id: int | None = None) -> None:
+        order = list(KeyScope)
         if order.index(self.scope) < order.index(scope):
             raise NotAllowed(f"This key has the scope {self.scope}.", f"Use one with the scope {scope}.")
         if pipeline_id is not None and not self.covers(pipeline_id):
@@ -70,9 +70,9 @@ def create_key(workspace: Workspace, name: str, scope: str, pipeline: str | None
     name = name.strip()
     if not 0 < len(name) <= _LONGEST_NAME or not name.isprintable():
         raise RequestError(f"A key's name is one line of 1 to {_LONGEST_NAME} characters.")
-    if scope not in list(Scope):
-        raise RequestError(f"There is no scope {scope!r}.", suggest(scope, Scope))
-    if pipeline and scope == Scope.MANAGE:
+    if scope not in list(KeyScope):
+        raise RequestError(f"There is no scope {scope!r}.", suggest(scope, KeyScope))
+    if pipeline and scope == KeyScope.MANAGE:
         # By editing its one pipeline, the holder could reach all that any pipeline can.
         raise RequestError("A key that manages cannot be limited to one pipeline.", "Choose read or run.")
     key = PREFIX + secrets.token_hex(32)
@@ -98,7 +98,7 @@ def create_key(workspace: Workspace, name: str, scope: str, pipeline: str | None
 def list_keys(workspace: Workspace) -> list[KeyInfo]:
     with workspace.store.read() as db:
         return [
-            KeyInfo(key.name, Scope(key.scope), pipeline, key.start, key.created_at, key.last_used_at)
+            KeyInfo(key.name, KeyScope(key.scope), pipeline, key.start, key.created_at, key.last_used_at)
             for key, pipeline in keys.with_pipeline_names(db)
         ]
 
@@ -123,7 +123,7 @@ def authenticate(workspace: Workspace, key: str | None) -> Access:
     if row.last_used_at is None or now - row.last_used_at >= _USE_NOTED_EVERY:
         with workspace.store.write() as db:
             keys.mark_used(db, row.digest, now)
-    return Access(Scope(row.scope), row.pipeline_id, row.name)
+    return Access(KeyScope(row.scope), row.pipeline_id, row.name)
 
 
 def _digest(key: str) -> str:

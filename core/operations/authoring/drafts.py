@@ -13,7 +13,7 @@ from core.operations.lookup import find_pipeline
 from core.pipelines import wiring as wiring
 from core.pipelines.definition import Definition, Document
 from core.pipelines.files import read_pipelines, read_value, write_yaml
-from core.pipelines.problems import InvalidPipeline, Problem
+from core.pipelines.problems import InvalidPipeline, Mistake
 from core.pipelines.saving import saved_document
 from core.pipelines.schedule import Schedule
 from core.secrets.extractor import SecretExtractor
@@ -49,7 +49,7 @@ class Draft:
 
 @dataclass(frozen=True)
 class Review:
-    problems: tuple[Problem, ...]
+    problems: tuple[Mistake, ...]
     notes: tuple[str, ...] = ()
     """What saving would mean for state and secrets."""
     next_runs: tuple[datetime, ...] = ()
@@ -73,7 +73,7 @@ def review(workspace: Workspace, draft: Draft) -> Review:
     except InvalidPipeline as invalid:
         return Review(invalid.problems)
     except RequestError as error:
-        return Review((Problem((), error.with_hint),))
+        return Review((Mistake((), error.with_hint),))
     return Review((), notes, tuple(_next_runs(workspace, draft)))
 
 

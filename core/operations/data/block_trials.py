@@ -36,7 +36,7 @@ Echo = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Trial:
+class BlockTrial:
     """What to run the block on, and how."""
 
     paths: Sequence[Path] = ()
@@ -65,7 +65,7 @@ class TrialOutcome:
     seconds: float
 
 
-def try_block(workspace: Workspace, name_or_id: str | int, trial: Trial, echo: Echo) -> TrialOutcome:
+def try_block(workspace: Workspace, name_or_id: str | int, trial: BlockTrial, echo: Echo) -> TrialOutcome:
     """`echo` gets each command, and each line of output as it comes. It is called from other threads."""
     block, scrubber = load_block(find_registered(workspace, name_or_id)), Scrubber()
 
@@ -91,14 +91,14 @@ def try_block(workspace: Workspace, name_or_id: str | int, trial: Trial, echo: E
     )
 
 
-def check_trial(workspace: Workspace, name_or_id: str | int, trial: Trial) -> None:
+def check_trial(workspace: Workspace, name_or_id: str | int, trial: BlockTrial) -> None:
     """Raise what the trial would raise before it starts."""
     block = load_block(find_registered(workspace, name_or_id))
     settle_parameters(block, trial.parameters)
     _items(workspace, block.name, block.mode, trial)
 
 
-def trial_command(workspace: Workspace, name: str, trial: Trial) -> list[str]:
+def trial_command(workspace: Workspace, name: str, trial: BlockTrial) -> list[str]:
     """For a caller that has other child processes, which a trial in its own process would end."""
     options = {"filter": trial.filter, "sidecar": trial.sidecar, "output": trial.output}
     words = [f"--{option}={value}" for option, value in options.items() if value]
@@ -106,7 +106,7 @@ def trial_command(workspace: Workspace, name: str, trial: Trial) -> list[str]:
     return workspace.command("block", "run", *words, "--", name, *map(str, trial.paths))
 
 
-def _items(workspace: Workspace, block: str, mode: BlockMode, trial: Trial) -> list[Item]:
+def _items(workspace: Workspace, block: str, mode: BlockMode, trial: BlockTrial) -> list[Item]:
     if mode == BlockMode.STANDALONE:
         if trial.paths or trial.filter or trial.output:
             raise RequestError(
@@ -129,7 +129,7 @@ def _items(workspace: Workspace, block: str, mode: BlockMode, trial: Trial) -> l
     return _told_apart(items)
 
 
-def _metadata(path: Path, trial: Trial) -> dict[str, object]:
+def _metadata(path: Path, trial: BlockTrial) -> dict[str, object]:
     if not (trial.sidecar and path.exists()):
         return dict(trial.metadata)
     beside = Path(f"{path}{trial.sidecar}")

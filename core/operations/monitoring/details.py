@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from core.health.policy import Limits
+from core.health.policy import HealthLimits
 from core.health.problems import Status
 from core.health.records import HealthChange, limits_of
 from core.health.timer import in_words
@@ -54,7 +54,7 @@ def get_pipeline(workspace: Workspace, pipeline: PipelineRef) -> PipelineDetail:
         )
 
 
-def _conditions(limits: Limits, resync: timedelta | None) -> dict[str, str]:
+def _conditions(limits: HealthLimits, resync: timedelta | None) -> dict[str, str]:
     words = dict.fromkeys(("errored", "stale", "silent", "hung", "resync"), "off")
     weekends = ", not counting weekends" if limits.pause_on_weekends else ""
     if limits.closed:

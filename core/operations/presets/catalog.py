@@ -14,7 +14,7 @@ from core.pipelines.graph import build_graph, build_steps
 from core.pipelines.library import SavedLibrary
 from core.pipelines.presets.finding import find_preset, preset_names, preset_text
 from core.pipelines.presets.model import Preset as Preset
-from core.pipelines.problems import InvalidPipeline, Problem, problems_in, refuse
+from core.pipelines.problems import InvalidPipeline, Mistake, problems_in, refuse
 from core.pipelines.validation import check_text
 from core.secrets.inline import replace_credentials
 from core.steps.catalog import GROUP_OF, step_class
@@ -122,7 +122,7 @@ def _try_out(db: Session, preset: Preset) -> None:
     try:
         build_steps([step], SavedLibrary(db), None)
     except InvalidPipeline as invalid:
-        problems = [Problem(("settings", *each.location[2:]), each.message) for each in invalid.problems]
+        problems = [Mistake(("settings", *each.location[2:]), each.message) for each in invalid.problems]
         raise InvalidPipeline(problems) from invalid
 
 

@@ -27,7 +27,7 @@ _IN_THE_WAY = (Obstacle.UNREACHABLE, Obstacle.UNTRUSTED, Obstacle.REFUSED_LOGIN)
 
 
 @dataclass(frozen=True)
-class Service:
+class VendorServer:
     """What it takes to connect to one."""
 
     name: str
@@ -40,7 +40,7 @@ class Service:
     """What shows whether the login works. With None, nothing does."""
 
 
-INFLUXDB = Service(
+INFLUXDB = VendorServer(
     "influxdb",
     "influxdb",
     "influxdb://localhost:8086",
@@ -56,29 +56,29 @@ INFLUXDB = Service(
 )
 
 
-def service_of(preset: Preset) -> Service:
+def service_of(preset: Preset) -> VendorServer:
     listing = preset.devices and preset.devices.listing
     test_path = str(httpx.URL(listing["url"], params=listing.get("params"))) if listing else None
     # On the connection, the rate holds for all of its pipelines together.
     rate = {"rate": preset.settings["rate"]} if "rate" in preset.settings else {}
-    return Service(preset.name, "http", preset.server, preset.login, rate | preset.connection, test_path)
+    return VendorServer(preset.name, "http", preset.server, preset.login, rate | preset.connection, test_path)
 
 
 def is_hidden(setting: str) -> bool:
     return bool(_HIDDEN.search(setting))
 
 
-def connections_for(workspace: Workspace, service: Service) -> list[ConnectionSummary]:
+def connections_for(workspace: Workspace, service: VendorServer) -> list[ConnectionSummary]:
     return [each for each in list_connections(workspace) if each.kind == service.kind]
 
 
-def first_answers(workspace: Workspace, service: Service) -> Document:
+def first_answers(workspace: Workspace, service: VendorServer) -> Document:
     taken = {each.name for each in list_connections(workspace)}
     name = next(name for name in numbered(service.name) if name not in taken)
     return {"name": name, "url": service.url or None, **service.suggested}
 
 
-def connect(workspace: Workspace, service: Service, answers: Document) -> str:
+def connect(workspace: Workspace, service: VendorServer, answers: Document) -> str:
     """Save a new connection, unless the server is not there or refuses the login. Gives its name."""
     settings = {key: value for key, value in answers.items() if key not in ("name", "url")}
     url = answers["url"].strip()

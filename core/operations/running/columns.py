@@ -16,7 +16,7 @@ from core.operations.running.runs import list_runs
 from core.pipelines import wiring
 from core.pipelines.definition import Document
 from core.pipelines.files import write_yaml
-from core.pipelines.problems import Problem
+from core.pipelines.problems import Mistake
 from core.roles import Role
 from core.steps.catalog import GROUP_OF, step_class
 from core.tables.table import match_column
@@ -79,7 +79,7 @@ class ColumnFinder:
         return self._sampled[key]
 
 
-def unseen_columns(draft: Draft, reaching: dict[str, list[str]]) -> Iterator[Problem]:
+def unseen_columns(draft: Draft, reaching: dict[str, list[str]]) -> Iterator[Mistake]:
     """Names that are likely misspelt. They do not stop a save, as a column may come with later rows."""
     steps = draft.document["steps"]
     for index, step in enumerate(steps):
@@ -97,7 +97,7 @@ def unseen_columns(draft: Draft, reaching: dict[str, list[str]]) -> Iterator[Pro
             is_mentioned = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", mentioned, re.IGNORECASE)
             if not (is_mentioned or match_column(name, columns)):
                 message = f"no column {name} has been seen here. {suggest(name, columns)}"
-                yield Problem(("steps", index, setting), message)
+                yield Mistake(("steps", index, setting), message)
 
 
 def _naming(step: Document) -> list[str]:

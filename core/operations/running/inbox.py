@@ -2,7 +2,7 @@
 
 from core.clock import micros
 from core.errors import NotFound
-from core.operations.admin.keys import Access, Scope
+from core.operations.admin.keys import Access, KeyScope
 from core.operations.lookup import find_pipeline
 from core.progress.inbox import Inbox, Message
 from core.progress.inbox import InboxFull as InboxFull
@@ -13,11 +13,11 @@ from store import pipelines
 
 def open_inboxes(workspace: Workspace, caller: Access, pipeline: str) -> list[Inbox]:
     """Those of the pipeline with this name or id, if the caller may post to them and they have room."""
-    caller.require(Scope.RUN)
+    caller.require(KeyScope.RUN)
     with workspace.store.read() as db:
         is_id = pipeline.isdecimal() and len(pipeline) < 10 and not pipelines.by_name(db, pipeline)
         row = find_pipeline(db, int(pipeline) if is_id else pipeline)
-        caller.require(Scope.RUN, row.id)
+        caller.require(KeyScope.RUN, row.id)
         inboxes = [step.inbox for step in pushed_steps(db, workspace, row) if not step.source.listens]
     if not inboxes:
         raise NotFound(f"{row.name} has no inbox.", "Give it a `read_inbox` step.")

@@ -82,7 +82,7 @@ class Drafted:
 
 
 @dataclass(frozen=True)
-class _Site:
+class _SensorsStep:
     name: str
     definition: Definition
     settings: SensorSettings | None
@@ -224,7 +224,7 @@ def _or_dash(value: float | None, unit: str = "") -> str:
     return "–" if value is None else in_words(value, unit)
 
 
-def _site(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> _Site:
+def _site(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> _SensorsStep:
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline)
         definition = Definition.model_validate(saved_document(db, row))
@@ -237,7 +237,9 @@ def _site(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> _Sit
         )
     settings = found[0].step if found and isinstance(found[0].step, SensorSettings) else None
     channels = [each for each in list_sensors(workspace, pipeline=row.id) if not each.is_calibrated]
-    return _Site(row.name, definition, settings, (found or nodes)[0].folder, channels, workspace, row.id)
+    return _SensorsStep(
+        row.name, definition, settings, (found or nodes)[0].folder, channels, workspace, row.id
+    )
 
 
 def _unlisted(channels: list[Sensor], register: Register | None) -> Iterator[Sensor]:
@@ -246,7 +248,7 @@ def _unlisted(channels: list[Sensor], register: Register | None) -> Iterator[Sen
             yield each
 
 
-def _constants(site: _Site) -> list[str]:
+def _constants(site: _SensorsStep) -> list[str]:
     """The columns that the step's formulas and tests, and the alarms, will ask for."""
     names = [*site.settings.named_columns] if site.settings else []
     names += [column for rule in site.definition.alarms for column in rule.columns]

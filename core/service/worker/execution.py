@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from core.engine.assignment import Assignment, Node, Replay, Reread
-from core.engine.records.log import Level, LogLine, append_log
+from core.engine.records.log import LogLevel, LogLine, append_log
 from core.engine.reports import ACCEPT, Outcome, RunStatus, Trigger
 from core.engine.running.runner import run_graph
 from core.errors import PipedeckError, explain
@@ -42,7 +42,7 @@ def execute(workspace: Workspace, job: Job, memory: int | None, stop: threading.
     except Exception as error:
         failure = explain(error)
         with suppress(OSError):
-            append_log(folder, LogLine(workspace.clock.now(), Level.ERROR, "", failure.message))
+            append_log(folder, LogLine(workspace.clock.now(), LogLevel.ERROR, "", failure.message))
         hint = failure.hint or None
         return Outcome(RunStatus.FAILED, [], error=failure.message, hint=hint, cause=failure.cause)
     if not job.dry:

@@ -14,7 +14,7 @@ from core.engine.reports import RunStatus, StepReport
 from core.engine.state import Changes
 from core.errors import Stopped
 from core.health.records import limits_of
-from core.pipelines.notices import Alarm
+from core.pipelines.notices import AlarmSettings
 from core.sensors.watch.policy import WatchPolicy
 from core.service.activity import Activity
 from core.service.jobs import Job
@@ -69,7 +69,7 @@ class StoreHost:
             raise Stopped
         limits, alarms = limits_of(pipeline), self._job.document.get("alarms") or ()
         calendar = limits.calendar(self._workspace.timezone)
-        return WatchPolicy(list(map(Alarm.model_validate, alarms)), limits.of_sensors, calendar)
+        return WatchPolicy(list(map(AlarmSettings.model_validate, alarms)), limits.of_sensors, calendar)
 
     def save_state(self, changes: Changes) -> None:
         with self.transaction() as db:

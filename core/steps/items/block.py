@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from core.datasets.annotations import Reader
+from core.datasets.annotations import ItemReader
 from core.datasets.blocks.invocation import Invocation
 from core.datasets.blocks.jobs import Bench
 from core.datasets.blocks.log import ItemLog
@@ -172,7 +172,7 @@ class Block(Follower, Stocked, Planned):
         invocation = self.invocation(planning.workspace, reveal=str)
         if invocation.block.mode == BlockMode.STANDALONE:
             return [Pending(1, "it runs once in every run")]
-        reader = Reader(planning.pipeline_id, planning.steps, planning.node.id)
+        reader = ItemReader(planning.pipeline_id, planning.steps, planning.node.id)
         selected = None if planning.node.inputs else self.selected(planning.workspace, reader)
         return plan_block(planning, invocation, selected)
 
@@ -186,7 +186,7 @@ class Block(Follower, Stocked, Planned):
             invocation.refuse_secrets_in_arguments()
         return invocation
 
-    def selected(self, workspace: Workspace, reader: Reader) -> list[Item]:
+    def selected(self, workspace: Workspace, reader: ItemReader) -> list[Item]:
         """The items of a step that has no input."""
         condition, paths = (
             parse_filter(self.filter) if self.filter else None,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from core.datasets.annotations import Reader
+from core.datasets.annotations import ItemReader
 from core.datasets.catalog import Holds, find_dataset
 from core.datasets.filters import parse_filter
 from core.datasets.item_rows import (
@@ -108,7 +108,7 @@ class ReadDataset(TypedSource, Stocked, Planned):
         with workspace.store.read() as db:
             return find_dataset(db, self.dataset) if self.dataset else None
 
-    def _items(self, workspace: Workspace, reader: Reader | None = None) -> list[Item]:
+    def _items(self, workspace: Workspace, reader: ItemReader | None = None) -> list[Item]:
         wanted = parse_filter(self.filter) if self.filter.strip() else None
         paths = paths_by_dataset(self.path_filters)
         if self.dataset:

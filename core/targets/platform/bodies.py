@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from core.connections.http.settings import missing_in_text
 from core.targets.platform.cells import compact_json, joined
-from core.targets.platform.rows import Rows
+from core.targets.platform.rows import RequestRows
 from core.templates import PLACEHOLDER, SECRET, values_in
 
 _SECRET_MARK = re.compile("\0([^\0]+)\0")
@@ -18,21 +18,21 @@ _SECRET_MARK = re.compile("\0([^\0]+)\0")
 Parts = Iterator[pa.Array | str]
 
 
-def json_items(template: Any, rows: Rows) -> pa.Array:
+def json_items(template: Any, rows: RequestRows) -> pa.Array:
     return joined(_json_parts(template, rows), rows.size)
 
 
-def whole_items(rows: Rows) -> pa.Array:
+def whole_items(rows: RequestRows) -> pa.Array:
     """Each row as a JSON object."""
     members = [(name, iter([rows.column(name).json.fill_null("null")])) for name in rows.table.columns]
     return joined(_object_parts(members), rows.size)
 
 
-def text_items(template: str, rows: Rows) -> pa.Array:
+def text_items(template: str, rows: RequestRows) -> pa.Array:
     return joined(_text_parts(template, str, lambda name: rows.field(name).text), rows.size)
 
 
-def faults_in_text(template: str, rows: Rows) -> pa.Array:
+def faults_in_text(template: str, rows: RequestRows) -> pa.Array:
     """For each row that a text body cannot hold, why not."""
     faults = pa.nulls(rows.size, pa.string())
     for name in sorted(values_in(template)):
@@ -51,7 +51,7 @@ def with_secrets(body: str, reveal: Callable[[str], str], is_json: bool) -> str:
     return _SECRET_MARK.sub(lambda mark: _escaped(reveal(mark[1])) if is_json else reveal(mark[1]), body)
 
 
-def _json_parts(template: Any, rows: Rows) -> Parts:
+def _json_parts(template: Any, rows: RequestRows) -> Parts:
     if isinstance(template, dict):
         yield from _object_parts([(str(name), _json_parts(item, rows)) for name, item in template.items()])
     elif isinstance(template, list):

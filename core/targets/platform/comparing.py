@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from core.targets.platform import released
 from core.targets.platform.cells import packed
-from core.targets.platform.rows import Rows
+from core.targets.platform.rows import RequestRows
 from core.targets.platform.schemes import Scheme
 from core.targets.platform.sent_log import SentLog
 
@@ -27,7 +27,7 @@ class Comparer:
     is_replay: bool
 
     def standing(
-        self, rows: Rows, present: Scheme, entries: list[pa.Array], schemes: list[Scheme]
+        self, rows: RequestRows, present: Scheme, entries: list[pa.Array], schemes: list[Scheme]
     ) -> LastSent | None:
         """Under all of a channel's schemes. `entries` are the rows' under the present one. None if all rows are new."""
         latest = None
@@ -51,7 +51,7 @@ class Comparer:
 
     def released_standing(
         self,
-        rows: Rows,
+        rows: RequestRows,
         present: Scheme,
         keys: set[tuple[str, ...]],
         shared: list[str],

@@ -7,19 +7,19 @@ import pyarrow.compute as pc
 
 from core.sensors.readings import series_names
 from core.targets.platform.cells import Cells, hashed, joined, levelled, sorted_json
-from core.targets.platform.rows import DESTINATION, SERIES, Rows
+from core.targets.platform.rows import DESTINATION, SERIES, RequestRows
 
 SCHEME = "0.1"
 _HALF = 2**32 - 1
 
 
-def keys(rows: Rows, channel: str, key: tuple[str, ...]) -> list[pa.Array]:
+def keys(rows: RequestRows, channel: str, key: tuple[str, ...]) -> list[pa.Array]:
     place = _json(rows.destination) if rows.destination else "null"
     items = [f'"{channel}"', place, *(_json(rows.column(name)).fill_null("null") for name in key)]
     return hashed(joined(["[", joined(items, rows.size, ", "), "]"], rows.size), 2)
 
 
-def is_unchanged(rows: Rows, digests: pa.Array, shared: list[str], own: list[str] | None) -> pa.Array:
+def is_unchanged(rows: RequestRows, digests: pa.Array, shared: list[str], own: list[str] | None) -> pa.Array:
     """One half of a digest stands for the request's values, and the other for the whole row. Either will do."""
     columns = {name: rows.column(name) for name in rows.table.columns}
     place = _object({name: rows.field(name) for name in shared}, rows.size)
@@ -32,7 +32,7 @@ def is_unchanged(rows: Rows, digests: pa.Array, shared: list[str], own: list[str
     return pc.or_(same_request, same_row)
 
 
-def in_spans(rows: Rows, spans: dict[str, list[int]]) -> pa.Array:
+def in_spans(rows: RequestRows, spans: dict[str, list[int]]) -> pa.Array:
     """Which rows lie between the first and the last time at which their series was sent."""
     time = rows.table.shape.time
     if not (time and rows.is_time(time)):

@@ -8,7 +8,7 @@ from core.targets.platform.cells import Cells
 SERIES, DESTINATION, TIME = "series", "destination", "time"
 
 
-class Rows:
+class RequestRows:
     def __init__(self, table: Table, extras: dict[str, Cells]) -> None:
         """`extras` has what `series`, `destination` and `time` mean for each row."""
         self.table, self.extras, self.size = table, extras, len(table)
@@ -22,13 +22,13 @@ class Rows:
     def destination(self) -> Cells | None:
         return self.extras.get(DESTINATION)
 
-    def filter(self, is_kept: pa.Array) -> "Rows":
+    def filter(self, is_kept: pa.Array) -> "RequestRows":
         if is_kept.true_count == self.size:
             return self
         extras = {
             name: Cells(cells.distinct, cells.codes.filter(is_kept)) for name, cells in self.extras.items()
         }
-        return Rows(self.table.filter(is_kept), extras)
+        return RequestRows(self.table.filter(is_kept), extras)
 
     def has(self, name: str) -> bool:
         return match_column(name, self.names) is not None

@@ -12,7 +12,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from core.targets.platform.cells import Cells, digest, hashed, summed_hashes
-from core.targets.platform.rows import DESTINATION, Rows
+from core.targets.platform.rows import DESTINATION, RequestRows
 
 _NO_TIME = -(2**63)
 
@@ -49,7 +49,7 @@ class Scheme:
         """Without the time."""
         return tuple(name for name in self.columns if name != self.time)
 
-    def following(self, rows: Rows, present: "Scheme") -> "Scheme | None":
+    def following(self, rows: RequestRows, present: "Scheme") -> "Scheme | None":
         """With today's names for the columns that were renamed. None if the rows cannot give its key."""
         time = self.time and (self.time if rows.is_time(self.time) else present.time)
         key = self.key if all(map(rows.has_column, self.key)) else present.key
@@ -57,7 +57,7 @@ class Scheme:
             return None
         return replace(self, columns=key, time=time)
 
-    def keys(self, rows: Rows) -> tuple[pa.Array, pa.Array]:
+    def keys(self, rows: RequestRows) -> tuple[pa.Array, pa.Array]:
         """Each row's `at` and `key`."""
         fields = _numbered(map(rows.column, self.key))
         if rows.destination:
@@ -67,7 +67,7 @@ class Scheme:
         at, key = summed_hashes(fields, rows.size, 2)
         return at, key
 
-    def digests(self, rows: Rows) -> pa.Array | None:
+    def digests(self, rows: RequestRows) -> pa.Array | None:
         """None if the rows lack one of its values."""
         if self.values is None:
             fields = {name: rows.column(name) for name in rows.table.columns if name != self.time}

@@ -7,18 +7,18 @@ import pyarrow.compute as pc
 
 from core.errors import PipedeckError
 from core.targets.platform.cells import Cells, digest, joined
-from core.targets.platform.rows import Rows
+from core.targets.platform.rows import RequestRows
 from core.words import listed
 
 
-def time_column(rows: Rows) -> str:
+def time_column(rows: RequestRows) -> str:
     time = rows.table.shape.time
     if not (time and rows.is_time(time)):
         raise PipedeckError("These rows have no time, which the platform needs.", "Set `time` on the source.")
     return time
 
 
-def has_values(rows: Rows, names: list[str]) -> pa.Array:
+def has_values(rows: RequestRows, names: list[str]) -> pa.Array:
     is_whole = pa.repeat(True, rows.size)
     for name in names:
         is_whole = pc.and_(is_whole, rows.field(name).json.is_valid())
@@ -31,7 +31,7 @@ class Owners:
     def __init__(self, memory: MutableMapping[str, str], address: str) -> None:
         self._series_at, self._address = memory, address
 
-    def claim(self, rows: Rows, key: tuple[str, ...], shared: dict[str, Cells]) -> None:
+    def claim(self, rows: RequestRows, key: tuple[str, ...], shared: dict[str, Cells]) -> None:
         """Two series in one place would overwrite each other, or pass for one."""
         columns = [name for name in key if rows.table.find(name) != time_column(rows)]
         places = joined([cells.json.fill_null("null") for cells in shared.values()], rows.size, ",")

@@ -1,4 +1,4 @@
-from core.engine.records.log import Level, LogLine, append_log
+from core.engine.records.log import LogLevel, LogLine, append_log
 from core.engine.reports import RunStatus
 from core.operations.running import rejects, runs
 from core.service.outcome import Cutoff, end_run
@@ -75,12 +75,12 @@ async def test_any_row_of_a_long_wide_table_can_be_reached(workspace, deck):
 
 
 async def test_the_log_follows_until_it_is_scrolled_or_searched(workspace, logger, clock):
-    def log(*messages, level=Level.INFO):
+    def log(*messages, level=LogLevel.INFO):
         for message in messages:
             append_log(workspace.run_folder(logger.id), LogLine(clock.now(), level, "check", message))
 
     log("needle one", *(f"hay {n}" for n in range(40)), "Needle two", "hay last")
-    log("whisper", level=Level.DEBUG)
+    log("whisper", level=LogLevel.DEBUG)
     async with console(workspace) as ui:
         await ui.press("l")
         assert "hay last" in ui.text

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from console.demo.loopback import Reply
-from core.engine.expectations.usual import Level
+from core.engine.expectations.usual import UsualCount
 from core.engine.reports import Trigger
 from core.errors import RequestError
 from core.operations.running import runs
@@ -291,7 +291,7 @@ def test_a_later_answer_does_not_blank_a_column_unasked(deck, serve):
 
 def approvals(counts):
     """How many of these daily counts need one."""
-    level, needed = Level(), 0
+    level, needed = UsualCount(), 0
     for day, count in enumerate(counts):
         now = timedelta(days=day) // timedelta(microseconds=1)
         needed += level.is_collapse(count, 1, now)

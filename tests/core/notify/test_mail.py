@@ -1,7 +1,7 @@
 import pytest
 
 from core.notify.delivery import deliver_due, send
-from core.notify.outbox import Channel, Message, NoticeKind, Route, notice_for
+from core.notify.outbox import Channel, Message, NoticeKind, NoticeRoute, notice_for
 from core.operations.admin.config import set_setting
 from core.operations.admin.secrets import set_secret
 from core.operations.monitoring.notices import try_routes, undelivered
@@ -84,7 +84,7 @@ def test_a_domain_need_not_be_ascii(workspace, mail):
 
 def test_control_characters_reach_no_mail(workspace, mail):
     message = Message(NoticeKind.TEST, "bad \x1b[2J\r\nBcc: x", "row \x1b]0;x\x07\n", {})
-    send(workspace, notice_for(Route(Channel.MAIL, TO), message, workspace.clock.now()))
+    send(workspace, notice_for(NoticeRoute(Channel.MAIL, TO), message, workspace.clock.now()))
     assert (mail.subjects, mail.letters[0].get_content().split()) == (["bad [2J Bcc: x"], ["row", "]0;x"])
 
 

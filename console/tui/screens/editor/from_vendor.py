@@ -15,7 +15,7 @@ from core.errors import PipedeckError
 from core.operations.authoring import drafts
 from core.operations.presets import catalog, starting
 from core.operations.presets.catalog import Preset
-from core.operations.presets.starting import Service
+from core.operations.presets.starting import VendorServer
 from core.words import counted
 from core.workspace import Workspace
 
@@ -67,7 +67,7 @@ async def _source_preset(workspace: Workspace) -> Preset:
             return await to_thread(catalog.get_preset, workspace, chosen)
 
 
-async def _connection(workspace: Workspace, service: Service) -> str:
+async def _connection(workspace: Workspace, service: VendorServer) -> str:
     if known := await to_thread(starting.connections_for, workspace, service):
         offered = {_NEW: "Its address and login."} | {each.name: each.url for each in known}
         if (chosen := _given(await choose(f"Reach {service.name} through", offered))) != _NEW:

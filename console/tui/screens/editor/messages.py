@@ -8,7 +8,7 @@ from rich.text import Text
 from console.tui.text import joined, key_hint, line, muted, stacked
 from console.tui.theme import BAD, GOOD, MUTED, WARN
 from core.operations.authoring.drafts import Draft, Review, differences
-from core.operations.values import Problem
+from core.operations.values import Mistake
 
 _DIFF_TONES = {"+": GOOD, "-": BAD}
 
@@ -31,14 +31,14 @@ def changes(draft: Draft) -> Text:
     return stacked(*(line(text, _DIFF_TONES.get(text[:1], MUTED)) for text in differences(draft)))
 
 
-def faults(draft: Draft, problems: Sequence[Problem], sign: str = "✗", tone: str = BAD) -> Text:
+def faults(draft: Draft, problems: Sequence[Mistake], sign: str = "✗", tone: str = BAD) -> Text:
     """Each step is called by its id, as in the graph."""
     steps = draft.document["steps"]
 
-    def named(problem: Problem) -> Problem:
+    def named(problem: Mistake) -> Mistake:
         match problem.location:
             case ("steps", int(index), *rest) if index < len(steps):
-                return Problem((steps[index]["id"], *rest), problem.message)
+                return Mistake((steps[index]["id"], *rest), problem.message)
         return problem
 
     return stacked(*(line(f"{sign} {named(problem)}", tone) for problem in problems))

@@ -32,7 +32,7 @@ from core.operations.running import runs
 from core.operations.running.columns import ColumnFinder, unseen_columns
 from core.operations.running.probing import Probe, probe_step
 from core.operations.running.state import State, StateChange
-from core.operations.values import Problem
+from core.operations.values import Mistake
 from core.workspace import Workspace
 
 Surroundings = tuple[list[Secret], tuple[State, list[StateChange]] | None]
@@ -194,11 +194,11 @@ class Editor(View[Surroundings]):
             self.navigator.open_run(await asyncio.to_thread(runs.start_or_join, self.workspace, saved.id))
         offer_after_saving(app.screen, saved)
 
-    def _gather(self) -> list[Problem]:
+    def _gather(self) -> list[Mistake]:
         settings, unreadable = self._form.read()
         in_steps = self._steps.gather()
         self.draft = replace(self.draft, document=settings | {"steps": self._steps.steps})
-        return [*(Problem(place, message) for place, message in unreadable), *in_steps]
+        return [*(Mistake(place, message) for place, message in unreadable), *in_steps]
 
     async def _is_sound(self) -> bool:
         """If it is not, go to the first problem."""
@@ -213,7 +213,7 @@ class Editor(View[Surroundings]):
                 self._form.enter()
         return False
 
-    async def _review(self) -> list[Problem]:
+    async def _review(self) -> list[Mistake]:
         unreadable = self._gather()
         review = await asyncio.to_thread(drafts.review, self.workspace, self.draft)
         draft = self.draft

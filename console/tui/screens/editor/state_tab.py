@@ -37,7 +37,7 @@ _DESTINATION = [
 ]
 
 
-class Memory(NamedTuple):
+class StateLine(NamedTuple):
     step: str
     kind: str
     of: str
@@ -53,7 +53,7 @@ class StateTab(Container):
         super().__init__()
         self._view, self._pipeline_id, self._pipeline = view, pipeline_id, name
         self._workspace = view.workspace
-        self._memories: RowTable[Memory] = RowTable(
+        self._memories: RowTable[StateLine] = RowTable(
             [
                 Column("STEP", lambda memory: muted(memory.step), most=16),
                 Column("STATE", lambda memory: muted(memory.kind)),
@@ -84,7 +84,7 @@ class StateTab(Container):
 
     def show(self, remembered: State, changes: list[StateChange]) -> None:
         positions = [
-            Memory(
+            StateLine(
                 each.step,
                 "retired" if each.retired else "position",
                 each.series or "",
@@ -93,10 +93,11 @@ class StateTab(Container):
             for each in remembered.positions
         ]
         places = [
-            Memory(each.step, "destination", each.series, each.shown_id) for each in remembered.destinations
+            StateLine(each.step, "destination", each.series, each.shown_id)
+            for each in remembered.destinations
         ]
         others = [
-            Memory(each.step, each.kind, "", f"{each.entries:,} known") for each in remembered.remembered
+            StateLine(each.step, each.kind, "", f"{each.entries:,} known") for each in remembered.remembered
         ]
         self._memories.show([*positions, *places, *others])
         self._changes.show(changes)

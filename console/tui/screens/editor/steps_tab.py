@@ -29,7 +29,7 @@ from core.operations.authoring.documents import write_yaml
 from core.operations.authoring.drafts import wiring
 from core.operations.connections.forms import kinds_taken_by
 from core.operations.running.columns import column_settings
-from core.operations.values import Problem
+from core.operations.values import Mistake
 from core.workspace import Workspace
 
 
@@ -52,7 +52,7 @@ class StepsTab(Container):
         self.steps = steps
         self._retired = retired
         self._first = first
-        self._problems: Sequence[Problem] = ()
+        self._problems: Sequence[Mistake] = ()
         self._wires: dict[str, tuple[str, str]] = {}
         self._columns: Mapping[str, Sequence[str]] = {}
         self._form: Form | None = None
@@ -74,7 +74,7 @@ class StepsTab(Container):
     async def on_show(self) -> None:
         await self._open_form()
 
-    def gather(self) -> list[Problem]:
+    def gather(self) -> list[Mistake]:
         """Take in what is typed in the form, and give the problems of text that makes no sense."""
         if self._form is None:
             return []
@@ -83,9 +83,9 @@ class StepsTab(Container):
             self.steps = wiring.replace(self.steps, self._form_index, settings)
         except RequestError as error:
             unreadable.append((("id",), error.message))
-        return [Problem(("steps", self._form_index, *place), message) for place, message in unreadable]
+        return [Mistake(("steps", self._form_index, *place), message) for place, message in unreadable]
 
-    def complain(self, problems: Sequence[Problem]) -> None:
+    def complain(self, problems: Sequence[Mistake]) -> None:
         self._problems = [problem for problem in problems if problem.location[:1] == ("steps",)]
         self._draw()
         if self._form:
@@ -224,7 +224,7 @@ class StepsTab(Container):
         self._wires = draw(wiring.inputs(self.steps))
         self.graph.show(self.steps)
 
-    def _problems_of(self, index: int) -> list[Problem]:
+    def _problems_of(self, index: int) -> list[Mistake]:
         return [problem for problem in self._problems if problem.location[1:2] == (index,)]
 
     def _node(self, step: Document) -> Text:

@@ -16,7 +16,7 @@ from console.tui import actions
 from console.tui.screens.backfill import start_backfill
 from console.tui.screens.sensors.alarms import AlarmsScreen, acknowledge
 from console.tui.screens.sensors.chart import ChartScreen, title_of
-from console.tui.screens.sensors.rows import Fold, Line, fold_of, lines_of
+from console.tui.screens.sensors.rows import FleetLine, Fold, fold_of, lines_of
 from console.tui.screens.view import View
 from console.tui.text import badge, fitting, line, muted, number
 from console.tui.theme import BUSY
@@ -45,9 +45,9 @@ ROOM_FOR_WIDE_CELLS = 100
 
 
 @dataclass(frozen=True)
-class Situation:
+class FleetFacts:
     fleet: Fleet
-    lines: list[Line]
+    lines: list[FleetLine]
     unacknowledged: int
 
 
@@ -59,7 +59,7 @@ class ListedGap:
     """Whether it is the silence since the last reading."""
 
 
-class SensorsScreen(View[Situation]):
+class SensorsScreen(View[FleetFacts]):
     BINDINGS = actions.SENSORS
     pause = 2.0
 
@@ -68,7 +68,7 @@ class SensorsScreen(View[Situation]):
         self._unfolded: set[Fold] = set()
         self._strips: dict[Hashable, Text] = {}
         self._summary = Static(classes="summary")
-        self._list: Listing[Line] = Listing(
+        self._list: Listing[FleetLine] = Listing(
             "",
             [
                 Column("STATE", lambda each: badge(each.state)),
@@ -108,13 +108,13 @@ class SensorsScreen(View[Situation]):
     def _cells(self) -> int:
         return WIDE_CELLS if self._list.size.width >= ROOM_FOR_WIDE_CELLS else CELLS
 
-    def fetch(self) -> Situation:
+    def fetch(self) -> FleetFacts:
         fleet = each_once(self.workspace, read_fleet(self.workspace))
-        return Situation(
+        return FleetFacts(
             fleet, lines_of(fleet), sum(not each.acknowledged for each in list_alarms(self.workspace))
         )
 
-    def show(self, facts: Situation) -> None:
+    def show(self, facts: FleetFacts) -> None:
         watched = [series for series in facts.fleet.series if not series.retired]
         reporting = line(
             f"{sum(series.state is Condition.OK for series in watched):,} of {len(watched):,} reporting"
@@ -219,7 +219,7 @@ class SensorsScreen(View[Situation]):
             )
             self.done(f"{series.pipeline}: {change.summary}.")
 
-    def _label(self, each: Line) -> Text:
+    def _label(self, each: FleetLine) -> Text:
         if each.sensor:
             return line(f"  {each.sensor.sensor}" if each.within else each.sensor.sensor)
         assert each.logger
@@ -229,7 +229,7 @@ class SensorsScreen(View[Situation]):
             muted(f", {counted(each.size, 'sensor')}"),
         )
 
-    def _age(self, each: Line) -> Text:
+    def _age(self, each: FleetLine) -> Text:
         last = each.sensor.time if each.sensor else each.logger and each.logger.last_reading
         return line(brief(self.now - last)) if last else muted("–")
 
@@ -247,7 +247,7 @@ class SensorsScreen(View[Situation]):
             lambda: self._detail(selected, hours, width), lambda found: self._show_detail(selected, *found)
         )
 
-    def _trends(self, nearby: Sequence[Line], hours: int) -> dict[Hashable, Text]:
+    def _trends(self, nearby: Sequence[FleetLine], hours: int) -> dict[Hashable, Text]:
         """A sensor's values, and for a logger, which stretches have readings."""
         cells = self._cells
         lines = [each for each in nearby if each.sensor]
@@ -278,7 +278,7 @@ class SensorsScreen(View[Situation]):
         self._strips = strips
         self._list.table.redraw()
 
-    def _detail(self, selected: Line, hours: int, width: int) -> tuple[list[Curve], list[ListedGap]]:
+    def _detail(self, selected: FleetLine, hours: int, width: int) -> tuple[list[Curve], list[ListedGap]]:
         curves = self._curves([selected.sensor] if selected.sensor else [], hours, width, is_own_time=True)
         return curves, self._holes(selected.logger) if selected.logger and selected.stands_for_logger else []
 
@@ -296,7 +296,7 @@ class SensorsScreen(View[Situation]):
             holes.append(ListedGap(series.pipeline_id, silence, True))
         return holes[::-1]
 
-    def _show_detail(self, selected: Line, curves: list[Curve], holes: list[ListedGap]) -> None:
+    def _show_detail(self, selected: FleetLine, curves: list[Curve], holes: list[ListedGap]) -> None:
         self._chart.display, self._gaps.display = bool(curves), bool(holes or not curves)
         self._gaps.set_class(bool(curves), "-beside-chart")
         self._chart.show(curves, self.zone)
@@ -308,16 +308,16 @@ class SensorsScreen(View[Situation]):
         self._gaps.show(holes)
 
 
-def _pipeline(each: Line) -> str:
+def _pipeline(each: FleetLine) -> str:
     owner = each.sensor or each.logger
     return owner.pipeline if owner else ""
 
 
-def _words(each: Line) -> str:
+def _words(each: FleetLine) -> str:
     return f"{each.sensor.sensor if each.sensor else ''} {each.logger.series if each.logger else ''}"
 
 
-def _value(each: Line) -> Text:
+def _value(each: FleetLine) -> Text:
     if each.sensor is None:
         return Text()
     if each.sensor.value is None or each.state in (Condition.SILENT, Condition.RETIRED):

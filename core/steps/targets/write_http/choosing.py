@@ -14,7 +14,7 @@ from core.targets.keys import key_columns
 from core.targets.platform import released
 from core.targets.platform.cells import joined, packed
 from core.targets.platform.comparing import Comparer, LastSent, later
-from core.targets.platform.rows import DESTINATION, Rows
+from core.targets.platform.rows import DESTINATION, RequestRows
 from core.targets.platform.schemes import Attempt, Scheme
 from core.targets.platform.sent_log import SentLog
 from core.words import counted
@@ -53,7 +53,7 @@ class Chooser:
         self._attempt: Attempt | None = None
         self._corrected = self._held = 0
 
-    def choose(self, rows: Rows, contents: list[pa.Array], attempt: str) -> RowsToSend:
+    def choose(self, rows: RequestRows, contents: list[pa.Array], attempt: str) -> RowsToSend:
         """`contents` has all that is sent of each row."""
         key = key_columns(self._step.key, rows.table, upsert=self._step.mode == "upsert")
         return self._by_key(rows, key) if key else self._by_content(joined(contents, rows.size, ","), attempt)
@@ -67,7 +67,7 @@ class Chooser:
                 "if the platform lacks any, `pipedeck replay NAME --resend` with --from and --to sends them"
             )
 
-    def _by_key(self, rows: Rows, key: tuple[str, ...]) -> RowsToSend:
+    def _by_key(self, rows: RequestRows, key: tuple[str, ...]) -> RowsToSend:
         scheme = self._scheme(rows, key)
         digests = scheme.digests(rows)
         assert digests is not None
@@ -105,7 +105,7 @@ class Chooser:
             is_due = found[0].is_null()
         return RowsToSend(is_due, is_changed, self._attempt.name, packed([at, count, count]))
 
-    def _scheme(self, rows: Rows, key: tuple[str, ...]) -> Scheme:
+    def _scheme(self, rows: RequestRows, key: tuple[str, ...]) -> Scheme:
         time = rows.table.shape.time
         if time not in key or not rows.is_time(time):
             time = next(filter(rows.is_time, key), None)
@@ -118,7 +118,7 @@ class Chooser:
         return Scheme(self._channel.name, key, time, names)
 
     def _standing(
-        self, rows: Rows, present: Scheme, entries: list[pa.Array], key: tuple[str, ...]
+        self, rows: RequestRows, present: Scheme, entries: list[pa.Array], key: tuple[str, ...]
     ) -> LastSent | None:
         in_use, schemes = self._log.schemes(), self._schemes_with(present)
         used = [scheme for scheme in schemes if scheme.name in in_use]

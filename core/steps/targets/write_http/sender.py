@@ -23,7 +23,7 @@ from core.targets.platform.bodies import faults_in_text, json_items, text_items,
 from core.targets.platform.cells import Cells, compact_json, digest, joined
 from core.targets.platform.channels import Claim, claim_channel
 from core.targets.platform.destinations import Destinations
-from core.targets.platform.rows import DESTINATION, SERIES, TIME, Rows
+from core.targets.platform.rows import DESTINATION, SERIES, TIME, RequestRows
 from core.targets.platform.sent_log import SentLog
 from core.targets.platform.stored import StoredTimes
 from core.targets.platform.timelines import Owners, has_values, time_column
@@ -64,7 +64,7 @@ class Sender(Writer):
     def write(self, table: Table) -> Counts:
         unsettled: list[str] = []
         if self._step.by_series:
-            table = table.take(pc.sort_indices(table.column(time_column(Rows(table, {})))))
+            table = table.take(pc.sort_indices(table.column(time_column(RequestRows(table, {})))))
         with self._log.turn():
             counts = self._repeat_in_flight()
             for start in range(0, len(table), _ROWS_AT_ONCE):
@@ -85,7 +85,7 @@ class Sender(Writer):
     def abort(self) -> None:
         self._client.close()
 
-    def _sendable(self, table: Table, unsettled: list[str]) -> Rows:
+    def _sendable(self, table: Table, unsettled: list[str]) -> RequestRows:
         """Without the rows that the body cannot hold, and those of the series that it adds to `unsettled`."""
         columns = self._destinations.columns(table) if self._destinations else table.shape.series
         coded = series_names(table, columns).combine_chunks().dictionary_encode()
@@ -103,7 +103,7 @@ class Sender(Writer):
         used = [*self._step.shared_names, *(self._step.own_names or ())]
         if TIME in used and table.shape.time and not match_column(TIME, table.columns):
             extras[TIME] = Cells.of(table.column(table.shape.time))
-        rows = Rows(table, extras)
+        rows = RequestRows(table, extras)
         for name in used:
             if not rows.has(name):
                 hint = suggest(name, rows.names)
@@ -124,7 +124,7 @@ class Sender(Writer):
             rows = rows.filter(faults.is_null())
         return rows
 
-    def _write(self, rows: Rows) -> Counts:
+    def _write(self, rows: RequestRows) -> Counts:
         if not rows.size:
             return Counts()
         shared = {name: rows.field(name) for name in self._step.request_names}
@@ -164,7 +164,7 @@ class Sender(Writer):
         self._run.rejects.add(rows.table.take(list(refused)), list(refused.values()))
         return counts
 
-    def _items(self, rows: Rows) -> pa.Array:
+    def _items(self, rows: RequestRows) -> pa.Array:
         """Each row's part of a body."""
         step = self._step
         if step.text is not None:
@@ -225,7 +225,7 @@ class Sender(Writer):
         if step.own_names is None:
             body = ",".join(map(compact_json, records))
         else:
-            body = concatenated(self._items(Rows(Table(pa.table({}), places), fields)), self._between)
+            body = concatenated(self._items(RequestRows(Table(pa.table({}), places), fields)), self._between)
         entries, key = released.entries_of(stored), stored["idempotency_key"]
         return Batch(
             step.template,

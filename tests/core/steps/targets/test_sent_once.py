@@ -16,7 +16,7 @@ from core.operations.running.state import clear_state
 from core.service.retention import prune
 from core.tables.table import Table
 from core.tables.window import Window
-from core.targets.platform.rows import Rows
+from core.targets.platform.rows import RequestRows
 from core.targets.platform.schemes import Scheme
 from tests.support.history import ago, files, problems, put, replay
 from tests.support.sensors import DAY, HOUR, MINUTE, backfill, every, loggers, platform, resync  # noqa: F401
@@ -202,7 +202,7 @@ def test_stored_digests_stay_as_they_are():
     table = pa.table(
         {"sensor": ["é"], "at": [at], "seen": [at], "v": [20.0], "w": [1e-7], "ok": [True], "no": [None]}
     )
-    rows, found = Rows(Table(table, pa.array([1])), {}), []
+    rows, found = RequestRows(Table(table, pa.array([1])), {}), []
     for scheme in (
         Scheme("c", ("sensor", "at"), "at", None),
         Scheme("c", ("v",), None, ("seen", "w", "ok", "no")),

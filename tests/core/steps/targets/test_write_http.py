@@ -19,7 +19,7 @@ from core.operations.running.state import clear_state, show_state, undo_state
 from core.tables.table import Table
 from core.targets.platform.batches import Batch
 from core.targets.platform.bodies import json_items, whole_items
-from core.targets.platform.rows import Rows
+from core.targets.platform.rows import RequestRows
 from core.templates import as_json, render_json
 from tests.support.runs import execute_queued
 from tests.support.sensors import (  # noqa: F401
@@ -283,7 +283,7 @@ def test_a_body_for_many_rows_is_what_it_would_be_for_each():
     )
     each = [f"{{{{ {name} }}}}" for name in table.column_names]
     template = {"alone": each, "within": '"' + " ".join(each), "fixed": [None, 1.5, {}, "é"]}
-    given, records = Rows(Table(table, pa.arange(0, 4)), {}), table.to_pylist()
+    given, records = RequestRows(Table(table, pa.arange(0, 4)), {}), table.to_pylist()
     expected = [json_content(render_json(template, record.get))[1].decode() for record in records]
     assert json_items(template, given).to_pylist() == expected
     assert whole_items(given).to_pylist() == [json_content(as_json(row))[1].decode() for row in records]
