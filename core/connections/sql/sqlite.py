@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from core.connections.failures import Obstacle
 from core.connections.sql.database import Database, SqlColumn, TableLayout
-from core.connections.sql.sqlite_values import values_of
+from core.connections.sql.sqlite_values import Values
 from core.errors import PipedeckError
 from core.system.privacy import private_file, private_folder
 from core.tables.counts import Counts
@@ -278,13 +278,15 @@ class SQLite(Database):
 
     def _send(self, table: str, rows: pa.Table, ending: str) -> int:
         """Insert the rows, many to a statement, and return how many were written."""
-        allowed = self.connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
-        start, written = f"{self._insert_into(table)} AS t", 0
-        listed = cache(self.listed)
-        for columns, query, parameters in values_of(rows, allowed):
-            statement = f"{start} ({listed(columns)}) {query} {ending}"
-            written += self.connection.execute(statement, parameters).rowcount
-        return written
+        if not rows.num_rows:
+            return 0
+        values = Values(rows, self.connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER))
+        start = f"{self._insert_into(table)} AS t ({self.listed(values.columns)})"
+        statement = cache(lambda count: f"{start} {values.query(count)} {ending}")
+        return sum(
+            self.connection.execute(statement(count), parameters).rowcount
+            for count, parameters in values.statements()
+        )
 
     @contextmanager
     def select(self, query: str, values: Mapping[str, Any]) -> Iterator[sqlite3.Cursor]:
