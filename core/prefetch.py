@@ -1,7 +1,7 @@
 """Puts a second core to work between a maker of items and their user."""
 
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -15,3 +15,21 @@ def prefetch(items: Iterator[Item]) -> Generator[Item, None, None]:
             coming = thread.submit(next, items, None)
             yield item
             item = coming.result()
+
+
+class Background:
+    """Does one task at a time in a thread. A task's failure is raised by the next call."""
+
+    def __init__(self) -> None:
+        self._task: Future[None] | None = None
+
+    def start(self, task: Callable[[], None]) -> None:
+        self.wait()
+        thread = ThreadPoolExecutor(1, "background")
+        self._task = thread.submit(task)
+        thread.shutdown(wait=False)
+
+    def wait(self) -> None:
+        task, self._task = self._task, None
+        if task:
+            task.result()

@@ -13,7 +13,7 @@ from core.history.parts import SUMMARY, Part, Place
 from core.history.scope import Keys, Scope
 from core.history.shelf import Shelf
 from core.tables.hash_index import HashIndex
-from core.tables.keys import latest_by_key
+from core.tables.keys import latest_rows
 from core.tables.schemas import conform, conform_leniently
 
 _ROWS_PER_REVISION = 10
@@ -114,7 +114,7 @@ class RowLog:
         for parts in self._shelf.mergeable(self._revised, fewest, places):
             rows = self._concat(parts)
             if all(parts[-1].changes[1] <= place for place in places):  # Nobody needs the versions between.
-                rows = rows.take(latest_by_key(rows, [ID]))
+                rows = latest_rows(rows, [ID])
             self._shelf.replace(self._revised, parts, rows)
 
     def _fold(self) -> None:
@@ -190,7 +190,5 @@ def _had(versions: pa.Table, place: Place) -> pa.ChunkedArray:
 def _as_of(versions: pa.Table, place: Place | None) -> pa.Table:
     if place:
         versions = versions.filter(_had(versions, place))
-    ids = versions[ID]
-    if len(ids) > 1 and not pc.all(pc.less(ids[:-1], ids[1:])).as_py():
-        versions = versions.take(latest_by_key(versions, [ID]))
+    versions = latest_rows(versions, [ID])
     return versions.filter(pc.invert(versions[GONE])) if pc.any(versions[GONE]).as_py() else versions

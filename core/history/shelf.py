@@ -50,7 +50,7 @@ class Shelf:
         self.folder, self.entries = folder, entries
         self._workspace, self._scrubber = workspace, scrubber
         self._lists: dict[str, list[Part]] = {}
-        self._cache: dict[str, pa.Table] = {}
+        self._last_reads: dict[str, tuple[list[int], pa.Table]] = {}
         self._dropped: list[str] = []
 
     def parts(self, kind: str) -> list[Part]:
@@ -105,19 +105,12 @@ class Shelf:
 
     def read(self, part: Part, scope: Scope | None = None, columns: Sequence[str] | None = None) -> pa.Table:
         """At least the file's rows in the scope, in no certain order, and at least those of `columns` that it has."""
-        if part.name in self._cache:
-            return self._cache[part.name]
+        _, rows = self._last_reads.get(part.name, (None, None))
+        if rows is not None and rows.num_rows == part.rows:
+            return rows
         try:
             with pq.ParquetFile(self.folder / part.name) as file:
-                wanted, is_whole = self.groups_for(file, scope), True
-                if columns is not None and SEALED not in (names := file.schema_arrow.names):
-                    columns = list(filter(None, (match_column(name, names) for name in columns)))
-                    is_whole = len(columns) == len(names)
-                rows = file.read_row_groups(
-                    wanted, None if is_whole else columns, use_threads=len(wanted) > 1
-                )
-                is_whole &= len(wanted) == file.num_row_groups
-            rows = unseal_rows(rows, self._scrubber, self._workspace)
+                return self._read_groups(part, file, self.groups_for(file, scope), columns)
         except (OSError, pa.ArrowInvalid) as error:
             if getattr(error, "errno", None) not in (None, errno.ENOENT):
                 raise  # The disk is at fault, and not the file.
@@ -125,9 +118,6 @@ class Shelf:
                 f"A file of the history is missing or damaged: {self.folder / part.name}",
                 "Restore a backup, or have `pipedeck reread` build the history anew.",
             ) from error
-        if part.rows <= _CACHED_ROWS and is_whole:
-            self._cache[part.name] = rows
-        return rows
 
     def read_all(self, parts: Sequence[Part]) -> pa.Table:
         """The rows of files whose columns may differ."""
@@ -147,10 +137,13 @@ class Shelf:
                 runs.append([])
             runs[-1].append(part)
         for run in runs:
-            # A file that outweighs those after it is left, or it would be written again and again.
-            while run and run[0].rows > sum(part.rows for part in run[1:]):
+            while run and self.stays_apart(run[0], run[1:]):
                 del run[0]
         return [run for run in runs if len(run) >= fewest]
+
+    def stays_apart(self, part: Part, later: Sequence[Part]) -> bool:
+        """A file that outweighs those after it is not merged, or it would be written again and again."""
+        return part.rows > sum(each.rows for each in later)
 
     def sweep(self) -> None:
         """Delete the files that were dropped, once that is saved."""
@@ -178,6 +171,23 @@ class Shelf:
         """The row groups that may hold rows of the scope."""
         groups = range(file.num_row_groups)
         return [at for at in groups if len(groups) < 2 or _may_hold(file, at, scope)]
+
+    def _read_groups(
+        self, part: Part, file: pq.ParquetFile, groups: list[int], columns: Sequence[str] | None
+    ) -> pa.Table:
+        """A poll looks at the same few rows several times, so each file's last small read is remembered."""
+        last_groups, rows = self._last_reads.get(part.name, (None, None))
+        if groups == last_groups:
+            return rows
+        names = wanted = file.schema_arrow.names
+        if columns is not None and SEALED not in names:
+            wanted = list(filter(None, (match_column(column, names) for column in columns)))
+        is_whole = len(wanted) == len(names)
+        rows = file.read_row_groups(groups, None if is_whole else wanted, use_threads=len(groups) > 1)
+        rows = unseal_rows(rows, self._scrubber, self._workspace)
+        if is_whole and rows.num_rows <= _CACHED_ROWS:
+            self._last_reads[part.name] = groups, rows
+        return rows
 
     def _enter(self, kind: str, part: Part) -> Part:
         parts = self.parts(kind)

@@ -15,7 +15,7 @@ from core.connections.sql.database import Database, SqlColumn, TableLayout
 from core.connections.sql.merging import Merge
 from core.connections.sql.row_fitter import EXACT_IN_A_DOUBLE, Fitted, RowFitter
 from core.connections.sql.target_table import TargetTable
-from core.tables.keys import Key, latest_by_key
+from core.tables.keys import Key, latest_rows
 
 STAGED = "pipedeck_replacement"
 
@@ -62,7 +62,7 @@ class Replacement:
             database.check_inline_size(self._file.tell())
             rows = pa.concat_tables(self._read(), promote_options="permissive")
             if key.unique:
-                rows = rows.take(latest_by_key(rows, key.columns))
+                rows = latest_rows(rows, key.columns)
             return database.stage(columns, rows)
         staged = database.create_temporary(STAGED, columns, key)
         key_columns = [column for column in columns if column.name in key.columns]

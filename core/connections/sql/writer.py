@@ -15,7 +15,7 @@ from core.connections.sql.row_fitter import Fitted
 from core.connections.sql.target_table import TargetTable
 from core.errors import PipedeckError
 from core.tables.counts import Counts
-from core.tables.keys import Key, Mode, latest_by_key
+from core.tables.keys import Key, Mode, latest_rows
 
 
 @dataclass(frozen=True)
@@ -179,8 +179,8 @@ class TableWriter:
     def _ready(self, fitted: Fitted) -> pa.Table:
         """Leave one row for each key, in the order of the keys, which is the quickest to index."""
         rows, key = fitted.rows, fitted.key
-        if key.unique and rows.num_rows:
-            rows = rows.take(latest_by_key(rows, key.columns))
+        if key.unique:
+            rows = latest_rows(rows, key.columns)
         return self._database.spelled_for(self._table, rows, key)
 
     def _staged(self, target: TargetTable, fitted: Fitted) -> Merge:

@@ -1,6 +1,7 @@
 """The sink that keeps what a `sensors` step gives, for charts, alarms and reports."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +12,9 @@ from core.engine.running.routes import Route
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
 from core.engine.state import Kind
+from core.prefetch import Background
 from core.sensors.logs.calibrated import KIND, CalibratedLog, ReadingShelf
+from core.tables.census import Census
 from core.tables.matching import among_rows
 from core.tables.spool import Spool
 from core.tables.table import Table
@@ -34,6 +37,19 @@ class ReadingsSink(Sink):
         self._outdated = list(self.log.parts)
         self.has_started_over = False
         self._has_written = False
+        self._writing = Background()
+        """Writes each file while the targets take the same rows. It ends before any state is saved."""
+
+    def end_pass(self, censuses: Mapping[str, Census]) -> None:
+        super().end_pass(censuses)
+        self._end_writing()
+
+    def flush(self) -> None:
+        super().flush()
+        self._end_writing()
+
+    def abort(self) -> None:
+        self._writing.wait()
 
     def after_all_rows(self) -> None:
         """The steps may no longer give some of the readings from before."""
@@ -68,5 +84,9 @@ class ReadingsSink(Sink):
 
     def _keep(self, rows: pa.Table) -> None:
         if rows.num_rows and not self.run.assignment.dry:
-            self.log.add(rows, self.run.assignment.run_id)
+            self._writing.start(partial(self.log.add, rows, self.run.assignment.run_id))
             self._has_written = True
+
+    def _end_writing(self) -> None:
+        with self._context.sparing_others(self.id):
+            self._writing.wait()
