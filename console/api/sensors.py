@@ -10,7 +10,7 @@ from console.api.body import LARGEST_ID
 from console.api.pipelines import answer, answers
 from console.api.shapes import ApiReply, ApiShape, Time
 from core.operations.admin.keys import KeyScope
-from core.operations.moments import parse_moment
+from core.operations.moments import optional_moment, parse_moment
 from core.operations.sensors import alarms
 from core.operations.sensors.listing import Condition, choose_sensor, list_sensors
 
@@ -129,7 +129,7 @@ def list_readings(
         [each for each in known if pipeline_id in (None, each.pipeline_id) and step in (None, each.step)],
         sensor,
     )
-    end = parse_moment(workspace, until) if until else None
+    end = optional_moment(workspace, until)
     found = readings.list_readings(workspace, chosen, parse_moment(workspace, since), end)
     return answer(
         ApiReadings(
@@ -147,7 +147,7 @@ def list_alarms(
     ] = None,
 ) -> Response:
     """The alarms that are active or not yet acknowledged."""
-    found = alarms.list_alarms(workspace, parse_moment(workspace, since) if since else None)
+    found = alarms.list_alarms(workspace, optional_moment(workspace, since))
     return answer(
         ApiAlarms(alarms=[ApiAlarm.model_validate(each) for each in found if caller.covers(each.pipeline_id)])
     )

@@ -28,11 +28,12 @@ def print_offers(pipeline: str, offers: "Sequence[Offer]") -> None:
             say(" ", faint(f"`pipedeck {action} {shlex.quote(pipeline)}` {choices}."))
 
 
-def carry_out(workspace: "Workspace", planned: "ReplayPlan", yes: bool, as_json: bool | None) -> None:
-    """With None for `as_json`, nothing is printed unless the run fails."""
+def carry_out(
+    workspace: "Workspace", planned: "ReplayPlan", yes: bool, as_json: bool = False, is_quiet: bool = False
+) -> None:
     from core.operations.running.replays import start
     from core.operations.running.runs import wait_for
 
     if planned.warning:
         confirm(f"{planned.warning} Go on?", yes)
-    follow(workspace, partial(wait_for, workspace, start(workspace, planned).id), as_json)
+    follow(workspace, partial(wait_for, workspace, start(workspace, planned).id), as_json, is_quiet)

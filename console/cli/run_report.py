@@ -23,17 +23,18 @@ _ERASE_LINE = "\r\x1b[K"
 _WARNINGS_SHOWN = 10
 
 
-def follow(workspace: "Workspace", wait: "Callable[[Progress | None], Run]", as_json: bool | None) -> None:
-    """Wait for a run and report it; with None, only its error. The command fails unless the run succeeds."""
+def follow(
+    workspace: "Workspace", wait: "Callable[[Progress | None], Run]", as_json: bool, is_quiet: bool = False
+) -> None:
+    """Wait for a run and report it; if quiet, only its error. The command fails unless the run succeeds."""
     with interrupted_by_kill(), _progress_line() as progress:
         run = wait(progress)
-    if as_json is False:
-        _print_warnings(workspace, run)
     if as_json:
         print_json(run)
-    elif as_json is None:
+    elif is_quiet:
         _print_error(run)
     else:
+        _print_warnings(workspace, run)
         print_run(run)
     if run.status != "succeeded":
         raise typer.Exit(1)

@@ -22,6 +22,10 @@ def parse_moment(workspace: Workspace, text: str) -> datetime:
         return _from_iso(workspace, text, hint)
 
 
+def optional_moment(workspace: Workspace, text: str | None) -> datetime | None:
+    return parse_moment(workspace, text) if text else None
+
+
 def parse_end(workspace: Workspace, text: str) -> datetime:
     """When something that starts now is to end: after a duration, at the next 09:00, or at a date and time."""
     now, written = workspace.clock.now(), text.strip().lower()

@@ -19,6 +19,10 @@ def sockets(step: Written) -> list[str]:
     return settings_of(step, Role.INPUT)
 
 
+def takes_several(step: Written, socket: str) -> bool:
+    return bool(step_class(step["use"]).model_fields[socket].annotation == list[str])
+
+
 def settings_of(step: Written, role: Role) -> list[str]:
     use = step.get("use")
     return settings_with(step_class(use), role) if isinstance(use, str) and use in GROUP_OF else []
@@ -100,8 +104,7 @@ def _pinned(step: Written, previous: str) -> Written:
     socket = next(iter(sockets(step)), None)
     if socket is None or step.get(socket) or previous not in _inputs_of(step, previous):
         return step
-    is_list = step_class(step["use"]).model_fields[socket].annotation == list[str]
-    return step | {socket: [previous] if is_list else previous}
+    return step | {socket: [previous] if takes_several(step, socket) else previous}
 
 
 def _redirected(step: Written, new_names: dict[str, Any]) -> Written:

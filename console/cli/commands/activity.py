@@ -23,11 +23,11 @@ def activity(
     as_json: Json = False,
 ) -> None:
     """List who changed or started what, newest first."""
-    from core.operations.moments import parse_moment
+    from core.operations.moments import optional_moment
     from core.operations.monitoring.activity import list_activity
 
     workspace = workspace_of(context)
-    acts = list_activity(workspace, subject, who, parse_moment(workspace, since) if since else None, limit)
+    acts = list_activity(workspace, subject, who, optional_moment(workspace, since), limit)
     if as_json:
         return print_json(acts)
     rows = [(act.at, act.who, act.action, f"{act.kind} {act.subject}", act.detail) for act in acts]

@@ -24,12 +24,12 @@ def list_(
     """List the alarms that are active or not yet acknowledged."""
     if context.invoked_subcommand:
         return None
-    from core.operations.moments import parse_moment
+    from core.operations.moments import optional_moment
     from core.operations.sensors.alarms import list_alarms
     from core.operations.sensors.listing import in_words
 
     workspace = workspace_of(context)
-    found = list_alarms(workspace, parse_moment(workspace, since) if since else None)
+    found = list_alarms(workspace, optional_moment(workspace, since))
     if as_json:
         return print_json(found)
     return print_table(

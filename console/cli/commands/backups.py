@@ -7,6 +7,7 @@ import typer
 
 from console.cli.options import Json, Yes, confirm, workspace_of
 from console.cli.output import faint, print_json, say
+from console.wording import size
 from core.words import counted
 
 commands = typer.Typer()
@@ -23,15 +24,13 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Save the whole workspace in one file. The service may keep running."""
-    import humanize
-
     from core.operations.admin.backups import back_up
 
     made = back_up(workspace_of(context), file, runs, key)
     if as_json:
         print_json(made)
         return
-    say(f"Wrote {made.path} ({humanize.naturalsize(made.bytes)}).")
+    say(f"Wrote {made.path} ({size(made.bytes)}).")
     if key:
         say(faint("Whoever can read it can read the workspace's secrets; --no-key leaves their key out."))
 

@@ -6,7 +6,7 @@ import typer
 
 from console.cli.commands.state import report_change
 from console.cli.options import Json, PipelineName, Yes, confirm, workspace_of
-from console.cli.output import print_json, print_table, say
+from console.cli.output import print_json, print_table
 
 commands = typer.Typer()
 destination = typer.Typer()
@@ -25,11 +25,9 @@ def list_(context: typer.Context, name: PipelineName, as_json: Json = False) -> 
 
     found = show_state(workspace_of(context), name).destinations
     if as_json:
-        print_json(found)
-    elif found:
-        print_table(("STEP", "SERIES", "DESTINATION"), [(d.step, d.series, d.shown_id) for d in found])
-    else:
-        say(f"{name} has no destinations yet.")
+        return print_json(found)
+    rows = [(each.step, each.series, each.shown_id) for each in found]
+    return print_table(["STEP", "SERIES", "DESTINATION"], rows, f"{name} has no destinations yet.")
 
 
 @destination.command()

@@ -31,13 +31,13 @@ def gaps(
     days before the source's newest reading. With --to, the time since a series' last reading counts too. For
     several readings a minute, the counts of missing and late ones assume even spacing.
     """
-    from core.operations.moments import parse_moment
+    from core.operations.moments import optional_moment
     from core.operations.monitoring.sensors import list_gaps, list_series
     from core.operations.sensors.listing import list_sensors
     from core.operations.sensors.reports import list_channel_gaps
 
     workspace = workspace_of(context)
-    start, end = (parse_moment(workspace, text) if text else None for text in (since, until))
+    start, end = (optional_moment(workspace, text) for text in (since, until))
     of_channels = list_channel_gaps(workspace, name, series or (), start, end)
     of_series = set(series or ()) - {each.sensor for each in list_sensors(workspace, pipeline=name)}
     holes = list_gaps(workspace, name, of_series, start, end) if of_series or not series else []

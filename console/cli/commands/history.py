@@ -70,12 +70,12 @@ def forget(
     it. The rows that runs recorded are not touched. A forgotten series counts in no total that is made anew,
     and a replay leaves in the targets what erased rows made, even with --prune.
     """
-    from core.operations.moments import parse_moment
+    from core.operations.moments import optional_moment
     from core.operations.monitoring.details import get_pipeline
     from core.operations.running.forgetting import forget_history
 
     workspace = workspace_of(context)
-    found, limit = get_pipeline(workspace, name), parse_moment(workspace, before) if before else None
+    found, limit = get_pipeline(workspace, name), optional_moment(workspace, before)
     which = [
         "all rows",
         series and f"of {listed(series)}",
@@ -107,13 +107,13 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Give the history to the targets again, through today's steps. No source is asked."""
-    from core.operations.moments import parse_moment
+    from core.operations.moments import optional_moment
     from core.operations.running.replays import plan_replay
 
     workspace = workspace_of(context)
     if decline:
         return _decline(context, name, "replay", target, as_json)
-    start, end = (parse_moment(workspace, text) if text else None for text in (since, until))
+    start, end = (optional_moment(workspace, text) for text in (since, until))
     planned = plan_replay(workspace, name, start, end, series or (), target, prune, resend)
     return carry_out(workspace, planned, yes, as_json)
 
@@ -134,13 +134,13 @@ def reread(
     It counts the rows that it could not read again, and keeps as rejects those that a new time displaces. A
     target that appends is left as it is.
     """
-    from core.operations.moments import parse_moment
+    from core.operations.moments import optional_moment
     from core.operations.running.replays import plan_reread
 
     workspace = workspace_of(context)
     if decline:
         return _decline(context, name, "reread", None, as_json)
-    planned = plan_reread(workspace, name, parse_moment(workspace, since) if since else None)
+    planned = plan_reread(workspace, name, optional_moment(workspace, since))
     return carry_out(workspace, planned, yes, as_json)
 
 

@@ -178,7 +178,7 @@ def _print_problems(found: "WorkspaceStatus", zone: tzinfo) -> None:
             troubled[pipeline.id] = pipeline
     grouped: dict[int, str] = {}
     for incident in found.incidents:
-        ids = [member.id for member in incident.pipelines if member.id in troubled and not member.left_at]
+        ids = [member.id for member in incident.failing if member.id in troubled]
         if len(ids) < 2:
             continue
         grouped.update(dict.fromkeys(ids, incident.cause))

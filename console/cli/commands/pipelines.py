@@ -1,19 +1,16 @@
 """Commands that create, change and remove pipelines."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from console.cli.options import Json, PipelineName, PipelineNames, Until, Yes, confirm, workspace_of
-from console.cli.output import Styled, faint, print_json, print_table, say, strong
-from console.cli.replaying import carry_out, print_offers
-from console.cli.saved import print_saved_connections
+from console.cli.output import faint, print_json, print_table, say, strong
+from console.cli.replaying import carry_out
+from console.cli.saved import print_saved, print_saved_connections
 from console.wording import exact
 from core.errors import PipedeckError, RequestError
-
-if TYPE_CHECKING:
-    from core.operations.authoring.batch import Saved
 
 commands = typer.Typer()
 
@@ -41,12 +38,12 @@ def apply(
         print_json([*connections, *saved])
     else:
         print_saved_connections(*connections)
-        _print_saved(*saved, with_offers=not replay)
+        print_saved(*saved, with_offers=not replay)
     if replay:
         from core.operations.running.replays import plans_after_saving
 
         for planned in plans_after_saving(workspace, [each.id for each in saved]):
-            carry_out(workspace, planned, yes, None if as_json else False)
+            carry_out(workspace, planned, yes, is_quiet=as_json)
 
 
 @commands.command()
@@ -82,7 +79,7 @@ def edit(
     path = drafts.kept_file(workspace, draft.pipeline_id) or drafts.keep(workspace, draft)
     try:
         edit_file(path)
-        _print_saved(drafts.save_draft(workspace, drafts.read_kept(draft, path)))
+        print_saved(drafts.save_draft(workspace, drafts.read_kept(draft, path)))
     except PipedeckError as error:
         error.hint = f"Your draft is kept at {path}. `edit` opens it again, and `edit --afresh` drops it."
         raise
@@ -114,7 +111,7 @@ def revert(
     from core.operations.authoring.editing import restore_version
 
     saved = restore_version(workspace_of(context), name, version)
-    return print_json(saved) if as_json else _print_saved(saved)
+    return print_json(saved) if as_json else print_saved(saved)
 
 
 @commands.command()
@@ -143,7 +140,7 @@ def duplicate(
         raise RequestError(f"--backtrack: {error}.") from error
     schedule = {key: value for key, value in (("every", every), ("cron", cron)) if value}
     saved = duplicate_pipeline(workspace_of(context), name, new, span, schedule, paused)
-    return print_json(saved) if as_json else _print_saved(saved)
+    return print_json(saved) if as_json else print_saved(saved)
 
 
 @commands.command()
@@ -205,13 +202,3 @@ def _switch(
             say("paused" if paused else "resumed", strong(pipeline.name), *ending)
     if as_json:
         print_json([get_pipeline(workspace, pipeline.id) for pipeline in chosen])
-
-
-def _print_saved(*saved: "Saved", with_offers: bool = True) -> None:
-    for each in saved:
-        effect = Styled(each.effect, None if each.effect == "unchanged" else "green")
-        say(effect, strong(each.name), faint(f"(version {each.version})"))
-        for note in each.notes:
-            say(" ", Styled("Note:", "yellow", bold=True), note)
-        if with_offers:
-            print_offers(each.name, each.offers)

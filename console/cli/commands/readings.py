@@ -1,7 +1,7 @@
 """The commands that look at sensors' values: `readings`, `plot`, `report` and `flag`."""
 
 import shutil
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +15,7 @@ from core.errors import NotFound
 from core.words import counted
 
 if TYPE_CHECKING:
-    from core.workspace import Workspace
+    from core.operations.sensors.reports import SensorReport
 
 commands = typer.Typer()
 flag = typer.Typer()
@@ -28,6 +28,8 @@ Step = Annotated[str | None, typer.Option(metavar="ID", help="For a name that tw
 _SINCE = typer.Option("--from", metavar="TIME", help="Such as 2026-03-01, or 7d for seven days ago.")
 _UNTIL = typer.Option("--to", metavar="TIME", help="The end, which is left out.")
 _NO_SENSORS = "No sensors yet. A source with a `time` has them once it has run."
+_NONE_DUE = "No sensor has readings that are due in that time."
+_REPORT_HEADINGS = "SENSOR EXPECTED RECEIVED VALID % GAPS LONGEST LOWEST HIGHEST UNIT ALARMS PIPELINE"
 _PLOTTED = timedelta(days=7)
 
 
@@ -42,6 +44,7 @@ def readings(
     as_json: Json = False,
 ) -> None:
     """List each sensor's latest value, worst first; or with --from, one sensor's readings."""
+    from core.operations.moments import optional_moment
     from core.operations.sensors.listing import find_sensor, list_sensors
 
     workspace = workspace_of(context)
@@ -49,7 +52,9 @@ def readings(
         from core.operations.sensors.readings import list_readings
 
         sensor = find_sensor(workspace, pattern or "*", pipeline, step)
-        found = list_readings(workspace, sensor, _moment(workspace, since), _moment(workspace, until))
+        found = list_readings(
+            workspace, sensor, optional_moment(workspace, since), optional_moment(workspace, until)
+        )
         if as_json:
             return print_json(found)
         rows = [
@@ -87,15 +92,18 @@ def plot(
 ) -> None:
     """Draw a sensor's readings; by default those of its last seven days."""
     from console import chart
+    from core.operations.moments import optional_moment
     from core.operations.sensors.listing import find_sensor, in_words
     from core.operations.sensors.readings import read_curves
 
     workspace, size = workspace_of(context), shutil.get_terminal_size()
     sensors = [find_sensor(workspace, name, pipeline, step)]
     sensors += [find_sensor(workspace, other, pipeline)] if other else []
-    start = _moment(workspace, since)
+    start = optional_moment(workspace, since)
     now = workspace.clock.now()
-    end = _moment(workspace, until) or sensors[0].end_of_chart(now, now - start if start else _PLOTTED)
+    end = optional_moment(workspace, until) or sensors[0].end_of_chart(
+        now, now - start if start else _PLOTTED
+    )
     end = now if start and not until and end <= start else end
     width = chart.dots_across(max(size.columns, 40), bool(other))
     curve, *overlay = read_curves(workspace, sensors, start or end - _PLOTTED, end, width, raw)
@@ -139,53 +147,21 @@ def report(
     )
     if output:
         if not found:
-            raise NotFound(
-                "No sensor has readings that are due in that time.", "`pipedeck readings` lists them."
-            )
+            raise NotFound(_NONE_DUE, "`pipedeck readings` lists them.")
         save_report(workspace, found, output)
         sensors = {(each.pipeline, each.step, each.sensor) for each in found}
         say(f"Wrote the report on {counted(len(sensors), 'sensor')} to {output}.", err=True)
     if as_json:
         print_json(found)
     elif not output:
-        print_table(
-            [
-                "SENSOR",
-                "EXPECTED",
-                "RECEIVED",
-                "VALID",
-                "%",
-                "GAPS",
-                "LONGEST",
-                "LOWEST",
-                "HIGHEST",
-                "UNIT",
-                "ALARMS",
-                "PIPELINE",
-            ],
-            [
-                (
-                    *(
-                        each.sensor,
-                        each.expected,
-                        each.received,
-                        each.valid,
-                        each.valid_percent,
-                        len(each.gaps),
-                    ),
-                    *(
-                        each.longest_gap_in_words,
-                        _number(each.lowest),
-                        _number(each.highest),
-                        each.unit,
-                        each.alarms,
-                        each.pipeline,
-                    ),
-                )
-                for each in found
-            ],
-            "No sensor has readings that are due in that time.",
-        )
+        print_table(_REPORT_HEADINGS.split(), map(_report_row, found), _NONE_DUE)
+
+
+def _report_row(each: "SensorReport") -> list[object]:
+    counts = [each.expected, each.received, each.valid, each.valid_percent]
+    gaps = [len(each.gaps), each.longest_gap_in_words]
+    extremes = [_number(each.lowest), _number(each.highest), each.unit]
+    return [each.sensor, *counts, *gaps, *extremes, each.alarms, each.pipeline]
 
 
 @flag.command("add")
@@ -205,11 +181,8 @@ def add(
     from core.operations.sensors.listing import find_sensor
 
     workspace = workspace_of(context)
-    sensor, start, end = (
-        find_sensor(workspace, name, pipeline, step),
-        parse_moment(workspace, since),
-        parse_moment(workspace, until),
-    )
+    sensor = find_sensor(workspace, name, pipeline, step)
+    start, end = parse_moment(workspace, since), parse_moment(workspace, until)
     require_order(start, end)
     flagged = flag_period(workspace, sensor, start, end - timedelta(microseconds=1), note, word)
     say(f"Flagged {sensor.sensor} as {word}, in period {flagged.id}. {what_follows(sensor)}")
@@ -245,12 +218,6 @@ def remove(
     say(
         f"Removed period {gone.id} of {gone.sensor}. The next run of {gone.pipeline} flags those readings anew."
     )
-
-
-def _moment(workspace: "Workspace", text: str | None) -> datetime | None:
-    from core.operations.moments import parse_moment
-
-    return parse_moment(workspace, text) if text else None
 
 
 def _number(value: float | None) -> float | None:

@@ -21,6 +21,7 @@ commands.add_typer(
 
 Step = Annotated[str | None, typer.Option(metavar="ID", help="Which `sensors` step, if there are several.")]
 _LISTED = 40
+_HEADINGS = ("ROW", "SENSOR", "CHANNEL", "RAW", "VALUE", "INPUTS")
 
 
 @register.command()
@@ -51,7 +52,7 @@ def check(context: typer.Context, name: PipelineName, step: Step = None, as_json
     if as_json:
         print_json(found)
     else:
-        print_table(["ROW", "SENSOR", "CHANNEL", "RAW", "VALUE", "INPUTS"], map(_cells, found.rows))
+        print_table(_HEADINGS, map(_cells, found.rows))
         if found.unlisted:
             say(
                 f"{counted(len(found.unlisted), 'channel')} not in the register:",
@@ -91,7 +92,7 @@ def try_(
     found = try_sensor(workspace_of(context), name, sensor, given, step)
     if as_json:
         return print_json(found)
-    return print_table(["ROW", "SENSOR", "CHANNEL", "RAW", "VALUE", "INPUTS"], [_cells(found)])
+    return print_table(_HEADINGS, [_cells(found)])
 
 
 def _cells(each: "TrialRow") -> tuple[object, ...]:

@@ -64,7 +64,9 @@ def rows(
     page = recorded_rows(workspace, run_id, step, stream, limit=most, search=search)
     if output:
         say(f"Wrote {counted(len(page.rows), 'row')} to {save_rows(page, output)}", err=as_json)
-    ways = {number: trace_row(workspace, run_id, step, number, stream) for number in page.numbers if traced}
+    ways = {}
+    if traced:
+        ways = {number: trace_row(workspace, run_id, step, number, stream) for number in page.numbers}
     zone = workspace.timezone
     if as_json:
         print_json(list(ways.values()) if traced else page.rows)

@@ -91,7 +91,7 @@ def all_clear(situation: Situation) -> Text:
 
 
 def _members(incident: Incident) -> list[str]:
-    return [each.name for each in incident.pipelines if not each.left_at]
+    return [each.name for each in incident.failing]
 
 
 def _alarm(pipeline: PipelineSummary) -> Concern:

@@ -4,9 +4,11 @@ import json
 import os
 from asyncio import to_thread
 from collections import deque
+from collections.abc import Mapping
 from pathlib import Path
 from textwrap import wrap
 from threading import Thread
+from typing import Any
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -61,6 +63,15 @@ async def ask_for_trial(workspace: Workspace, block: BlockInfo) -> BlockTrial | 
     if not questions:
         return await to_thread(checked, {})
     return await Ask(f"Run {block.name}", questions, checked, {"parameters": defaults}).open()
+
+
+async def show_as_step(
+    view: View[Any], block: str, parameters: Mapping[str, str] = {}, filter: str = ""
+) -> None:
+    step = await to_thread(blocks.block_step, view.workspace, block, parameters, filter)
+    await view.app.push_screen(
+        Reader(f"{block} as a step", json.dumps(step, indent=2) + "\n", f"{block}.json")
+    )
 
 
 class BlockRunScreen(View[int | None]):
@@ -118,13 +129,7 @@ class BlockRunScreen(View[int | None]):
 
     @background_action
     async def action_copy_step(self) -> None:
-        trial = self._trial
-        step = await to_thread(
-            blocks.block_step, self.workspace, self._block, trial.parameters, trial.filter or ""
-        )
-        await self.app.push_screen(
-            Reader(f"{self._block} as a step", json.dumps(step, indent=2) + "\n", f"{self._block}.json")
-        )
+        await show_as_step(self, self._block, self._trial.parameters, self._trial.filter or "")
 
     def _read_output(self) -> None:
         with self._process:

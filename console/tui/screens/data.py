@@ -1,6 +1,5 @@
 """Datasets, projects and blocks."""
 
-import json
 import shlex
 from asyncio import to_thread
 from collections.abc import Callable
@@ -12,8 +11,7 @@ from textual.containers import Container
 
 from console.tui import actions
 from console.tui.dialogs.ask import Ask, confirm_by_name
-from console.tui.dialogs.reader import Reader
-from console.tui.screens.block_run import BlockRunScreen, ask_for_trial
+from console.tui.screens.block_run import BlockRunScreen, ask_for_trial, show_as_step
 from console.tui.screens.items import ItemsScreen
 from console.tui.screens.project import ProjectScreen, ask_to_export
 from console.tui.screens.view import View
@@ -36,12 +34,6 @@ from core.workspace import Workspace
 
 Holdings = tuple[list[DatasetInfo], list[ProjectInfo], list[BlockInfo]]
 
-_TABS_OF = {
-    "add": ("Datasets", "Blocks"),
-    "export": ("Projects",),
-    "copy_step": ("Blocks",),
-    "run_block": ("Blocks",),
-}
 _DATASETS: list[Column[DatasetInfo]] = [
     Column("DATASET", lambda dataset: dataset.name, fills=True),
     Column("HOLDS", lambda dataset: muted(dataset.kind)),
@@ -81,6 +73,12 @@ _NEW_BLOCK = [
 
 class DataScreen(View[Holdings]):
     BINDINGS = [*actions.DATA, *actions.TABS]
+    tabs_of = {
+        "add": ("Datasets", "Blocks"),
+        "export": ("Projects",),
+        "copy_step": ("Blocks",),
+        "run_block": ("Blocks",),
+    }
     pause = 3.0
 
     def body(self) -> ComposeResult:
@@ -105,11 +103,6 @@ class DataScreen(View[Holdings]):
         self._blocks.show(facts[2])
         self._tabs.set_counts({"Datasets": len(facts[0]), "Projects": len(facts[1]), "Blocks": len(facts[2])})
         self._describe()
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action in _TABS_OF:
-            return self._tabs.current in _TABS_OF[action]
-        return super().check_action(action, parameters)
 
     def on_row_table_moved(self) -> None:
         self._describe()
@@ -139,11 +132,7 @@ class DataScreen(View[Holdings]):
 
     @background_action
     async def action_copy_step(self) -> None:
-        name = self._blocks.chosen().name
-        step = await to_thread(blocks.block_step, self.workspace, name)
-        await self.app.push_screen(
-            Reader(f"{name} as a step", json.dumps(step, indent=2) + "\n", f"{name}.json")
-        )
+        await show_as_step(self, self._blocks.chosen().name)
 
     @background_action
     async def action_run_block(self) -> None:

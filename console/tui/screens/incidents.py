@@ -34,12 +34,8 @@ _MUTING = [
 ]
 
 
-def _failing(incident: Incident) -> list[Affected]:
-    return [pipeline for pipeline in incident.pipelines if pipeline.left_at is None]
-
-
 def _spread(incident: Incident) -> str:
-    failing, every = len(_failing(incident)), len(incident.pipelines)
+    failing, every = len(incident.failing), len(incident.pipelines)
     return f"{failing} of {every}" if 0 < failing < every else str(every)
 
 
@@ -53,7 +49,7 @@ def _member(pipeline: Affected) -> Text:
 
 
 async def offer_rerun(view: View[Any], incident: Incident) -> None:
-    names = [pipeline.name for pipeline in _failing(incident)]
+    names = [pipeline.name for pipeline in incident.failing]
     if not names:
         raise RequestError("This incident is over, so there is nothing to run again.")
     if await view.confirm(f"Run {counted(len(names), 'pipeline')} now?", ", ".join(names)):
@@ -63,7 +59,7 @@ async def offer_rerun(view: View[Any], incident: Incident) -> None:
 
 
 def _progress(incident: Incident) -> Text | None:
-    failing = len(_failing(incident))
+    failing = len(incident.failing)
     counts = {
         "recovered or left": len(incident.pipelines) - failing,
         "running": incident.running,
@@ -117,7 +113,7 @@ class IncidentsScreen(View[list[Incident]]):
     @background_action
     async def on_row_table_chosen(self) -> None:
         incident = self._list.chosen()
-        await self.navigator.go_to_pipeline((_failing(incident) or incident.pipelines)[0].name)
+        await self.navigator.go_to_pipeline((incident.failing or incident.pipelines)[0].name)
 
     @background_action
     async def action_replace_secret(self) -> None:
@@ -125,7 +121,7 @@ class IncidentsScreen(View[list[Incident]]):
         if incident.secret and await replace_secret(self, incident.secret):
             # More may have failed, or all recovered, while the new value was being fetched.
             incident = await to_thread(incidents.get_incident, self.workspace, incident.id)
-            if _failing(incident):
+            if incident.failing:
                 await offer_rerun(self, incident)
 
     @background_action
@@ -156,7 +152,7 @@ class IncidentsScreen(View[list[Incident]]):
         await self.app.push_screen(Reader(f"Incident {incident.id}", text, f"incident-{incident.id}.txt"))
 
     def _describe(self, incident: Incident) -> None:
-        failing = _failing(incident)
+        failing = incident.failing
         keys = [
             key_hint("e", "replaces the secret") if incident.secret else "",
             key_hint("c", "opens the connection") if incident.connection else "",

@@ -33,7 +33,6 @@ from core.workspace import Workspace
 if TYPE_CHECKING:
     from core.operations.running.rows import RowPage
 
-_TABS_OF = {"query": ("Samples",), "restore": ("Left out",), "diff": ("Snapshots",)}
 _SHOWN = ["label", "split", "group", "item", "file", "run"]
 _WORDS = Question(
     ("words",), "To find in the label, the split, the group or the item. Empty for every sample."
@@ -67,6 +66,7 @@ async def ask_to_export(workspace: Workspace, project: ProjectInfo, tag: str | N
 
 class ProjectScreen(View[ProjectContents]):
     BINDINGS = [*actions.PROJECT, *actions.TABS]
+    tabs_of = {"query": ("Samples",), "restore": ("Left out",), "diff": ("Snapshots",)}
     pause = 3.0
 
     def __init__(self, workspace: Workspace, project: ProjectInfo) -> None:
@@ -120,11 +120,6 @@ class ProjectScreen(View[ProjectContents]):
             {"Samples": project.count, "Left out": len(facts.left_out), "Snapshots": len(facts.snapshots)}
         )
         self._counts.show(project.name, *balance(project))
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action in _TABS_OF:
-            return self._tabs.current in _TABS_OF[action]
-        return super().check_action(action, parameters)
 
     def on_row_table_chosen(self) -> None:
         if self._tabs.current == "Snapshots":

@@ -10,7 +10,7 @@ from console.tui.text import line, muted, paragraph, stacked
 from console.tui.theme import BAD, STRONG
 from console.tui.widgets.columns import Column
 from console.tui.widgets.form import Document
-from console.tui.widgets.questions import Question
+from console.tui.widgets.questions import YES_NO, Question
 from core.errors import Conflict
 from core.operations.admin import keys, secrets
 from core.operations.admin.keys import KeyScope
@@ -31,9 +31,7 @@ _KEY = [
 ]
 
 
-TEST_FIRST = Question(
-    ("test first",), "Save it only if the server takes it.", choices={"yes": True, "no": False}, default=True
-)
+TEST_FIRST = Question(("test first",), "Save it only if the server takes it.", choices=YES_NO, default=True)
 
 
 def secret_columns(view: View[Any]) -> list[Column[Secret]]:

@@ -4,7 +4,6 @@ from asyncio import to_thread
 from dataclasses import dataclass
 from pathlib import Path
 
-import humanize
 from rich.text import Text
 from textual.app import ComposeResult
 
@@ -20,6 +19,7 @@ from console.tui.widgets.listing import Listing
 from console.tui.widgets.questions import Question
 from console.tui.widgets.tabs import Tabs
 from console.tui.working import background_action
+from console.wording import size
 from core.errors import PipedeckError
 from core.operations.admin import config, recipients
 from core.operations.admin.config import Setting
@@ -30,12 +30,6 @@ from core.operations.monitoring.overview import presence
 from core.operations.values import NodeInfo
 from core.words import counted
 
-_TABS_OF = {
-    "change": ("Settings",),
-    "retry": ("Outbox",),
-    "add": ("Recipients",),
-    "remove": ("Outbox", "Recipients"),
-}
 _ADDRESS = Question(("address",), "Its id stands for it in the API's emailRecipientUids.", required=True)
 _BACKUP = Question(("file",), "A new file, or a folder for one with a dated name.", required=True)
 
@@ -60,6 +54,12 @@ def _value(setting: Setting) -> Text:
 
 class SettingsScreen(View[Arrangements]):
     BINDINGS = [*actions.SETTINGS, *actions.TABS]
+    tabs_of = {
+        "change": ("Settings",),
+        "retry": ("Outbox",),
+        "add": ("Recipients",),
+        "remove": ("Outbox", "Recipients"),
+    }
 
     def body(self) -> ComposeResult:
         self._settings: Listing[Setting] = Listing(
@@ -110,11 +110,6 @@ class SettingsScreen(View[Arrangements]):
         self._tabs.set_counts(
             {"Outbox": len(facts.outbox), "Recipients": len(facts.recipients), "Workers": len(facts.workers)}
         )
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action in _TABS_OF:
-            return self._tabs.current in _TABS_OF[action]
-        return super().check_action(action, parameters)
 
     def on_row_table_chosen(self) -> None:
         if self._tabs.current == "Settings":
@@ -195,7 +190,7 @@ class SettingsScreen(View[Arrangements]):
         warning = paragraph("Whoever can read the backup can read the workspace's secrets.")
         dialog = Ask("Back up the workspace", [_BACKUP], save, {"file": str(Path.cwd())}, intro=warning)
         if made := await dialog.open():
-            self.done(f"Wrote {made.path} ({humanize.naturalsize(made.bytes)}).")
+            self.done(f"Wrote {made.path} ({size(made.bytes)}).")
 
     def _explain(self, notice: Notice) -> None:
         shown = facts(

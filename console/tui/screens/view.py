@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, tzinfo
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -66,6 +66,9 @@ class View(Screen[None], Generic[Facts]):
 
     pause = 1.0
     """The seconds between readings."""
+    tabs_of: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """The actions that work only on some of the screen's tabs, and those tabs."""
+    _tabs: Tabs
 
     def __init__(self, workspace: Workspace, *trail: str) -> None:
         super().__init__()
@@ -168,6 +171,8 @@ class View(Screen[None], Generic[Facts]):
             pane.set_class(pane in around, "-current")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in self.tabs_of:
+            return self._tabs.current in self.tabs_of[action]
         return len(self.trail) > 1 if action == "back" else True
 
     @background_action
@@ -180,7 +185,7 @@ class View(Screen[None], Generic[Facts]):
         await self.navigator.go(view)
 
     async def action_turn_tab(self, by: int) -> None:
-        await self.query_one(Tabs).turn(by)
+        await self._tabs.turn(by)
 
     def action_zoom(self) -> None:
         panes = self.query(".-current")

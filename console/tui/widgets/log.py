@@ -112,7 +112,9 @@ class LogView(Vertical):
 
     def _matching(self, start: int) -> list[int]:
         query = self._search.value.casefold()
-        indexes = range(start, len(self._shown)) if query else ()
+        if not query:
+            return []
+        indexes = range(start, len(self._shown))
         return [index for index in indexes if query in self._shown[index].message.casefold()]
 
     def _message(self, entry: LogLine) -> Text:

@@ -64,13 +64,18 @@ class Incident:
     """Filled in by `get_incident` only."""
 
     @property
+    def failing(self) -> list[Affected]:
+        """The pipelines that are still in it."""
+        return [each for each in self.pipelines if each.left_at is None]
+
+    @property
     def is_alarm(self) -> bool:
-        return any(each.health == Status.ALARM and not each.left_at for each in self.pipelines)
+        return any(each.health == Status.ALARM for each in self.failing)
 
     @property
     def last_success(self) -> datetime | None:
         """Of the pipelines that are still in it."""
-        times = [each.last_success for each in self.pipelines if each.last_success and not each.left_at]
+        times = [each.last_success for each in self.failing if each.last_success]
         return max(times, default=None)
 
 

@@ -27,7 +27,6 @@ from core.operations.monitoring.incidents import list_incidents
 from core.words import counted, listed
 
 CONNECTIONS, SECRETS, KEYS = "Connections", "Secrets", "API keys"
-_ONLY_FOR_CONNECTIONS = ("test", "hold", "edit", "browse", "export")
 
 
 class Holdings(NamedTuple):
@@ -40,6 +39,10 @@ class ConnectionsScreen(View[Holdings]):
     """What reaches a server imports the steps, so it is loaded on use."""
 
     BINDINGS = [*actions.CONNECTIONS, *actions.TABS]
+    tabs_of = {
+        **dict.fromkeys(("test", "hold", "edit", "browse", "export"), (CONNECTIONS,)),
+        "replace": (CONNECTIONS, SECRETS),
+    }
 
     def body(self) -> ComposeResult:
         self._wanted: str | None = None
@@ -99,11 +102,6 @@ class ConnectionsScreen(View[Holdings]):
         self._wanted = name
         await self._tabs.switch(CONNECTIONS)
         self.catch_up()
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action in _ONLY_FOR_CONNECTIONS:
-            return self._tabs.current == CONNECTIONS
-        return self._tabs.current != KEYS if action == "replace" else super().check_action(action, parameters)
 
     def on_row_table_moved(self) -> None:
         chosen = self._connections.selected if self._tabs.current == CONNECTIONS else None

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from console.tui.text import joined, key_hint, line, muted, stacked
 from console.tui.theme import BAD, GOOD, MUTED, WARN
+from core.operations.authoring.batch import Saved
 from core.operations.authoring.drafts import Draft, Review, differences
 from core.operations.values import Mistake
 
@@ -25,6 +26,10 @@ def standing(draft: Draft, runs_when_saved: bool) -> Text:
             [line("● Changed.", WARN), muted(f"Runs use version {draft.version} until you save.")], " "
         )
     return muted(f"Version {draft.version}, as saved.")
+
+
+def saved_in_words(saved: Saved) -> str:
+    return " ".join([f"Saved {saved.name} as version {saved.version}.", *saved.notes])
 
 
 def changes(draft: Draft) -> Text:

@@ -10,7 +10,7 @@ from textual.widgets import Static
 
 from console.tui import actions
 from console.tui.screens.editor.as_text import edit_as_text
-from console.tui.screens.editor.messages import changes, faults, outlook, standing
+from console.tui.screens.editor.messages import changes, faults, outlook, saved_in_words, standing
 from console.tui.screens.editor.secrets_tab import SecretsTab
 from console.tui.screens.editor.settings_tab import settings_questions
 from console.tui.screens.editor.state_tab import StateTab
@@ -181,7 +181,7 @@ class Editor(View[Surroundings]):
             if await self.confirm("Save over a newer version?", stacked(told, changes(latest))):
                 await self._save(latest)
             return
-        tell(self, " ".join([f"Saved {saved.name} as version {saved.version}.", *saved.notes]))
+        tell(self, saved_in_words(saved))
         app = self.app
         for screen in app.screen_stack:
             if draft.saved and isinstance(screen, View):

@@ -109,7 +109,7 @@ async def ask_for_inputs(steps: Sequence[Document], index: int) -> Document | No
     choices = {"the step before": None, **{name: name for name in others}}
     asked = [
         Question((socket,), f"With commas between: {', '.join(others)}.", frozenset({"array"}))
-        if socket == "inputs"
+        if wiring.takes_several(step, socket)
         else Question((socket,), "The left and right arrows choose.", choices=choices)
         for socket in sockets
     ]

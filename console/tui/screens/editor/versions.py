@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from console.tui.dialogs.picker import Picker
-from console.tui.screens.editor.messages import changes
+from console.tui.screens.editor.messages import changes, saved_in_words
 from console.tui.screens.history import offer_after_saving
 from console.tui.screens.view import View
 from console.tui.text import muted
@@ -39,5 +39,5 @@ async def show_versions(view: View[Any], pipeline: PipelineSummary) -> None:
     )
     if await view.confirm(f"Go back to version {chosen.version}?", changes(draft)):
         saved = await to_thread(restore_version, workspace, pipeline.id, chosen.version)
-        view.done(" ".join([f"Saved {saved.name} as version {saved.version}.", *saved.notes]))
+        view.done(saved_in_words(saved))
         offer_after_saving(view, saved)

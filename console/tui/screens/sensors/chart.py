@@ -1,6 +1,7 @@
 """One sensor's chart, with a cursor. It zooms and pans, and a period can be flagged from it."""
 
 from asyncio import to_thread
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -101,10 +102,8 @@ class ChartScreen(View[Drawn]):
         sensor = (
             old if not self.has_read else find_sensor(self.workspace, old.sensor, old.pipeline_id, old.step)
         )
-        until, chosen = (
-            self._until or sensor.end_of_chart(self.now, self._span),
-            [sensor, *filter(None, [self._overlay])],
-        )
+        until = self._until or sensor.end_of_chart(self.now, self._span)
+        chosen = [sensor, self._overlay] if self._overlay else [sensor]
         width = self._chart.columns(has_overlay=len(chosen) > 1)
         return Drawn(
             sensor, read_curves(self.workspace, chosen, until - self._span, until, width, self._is_raw)
@@ -222,15 +221,12 @@ class ChartScreen(View[Drawn]):
         )
 
     async def _deliver(self, news: str) -> None:
-        if not self._sensor.is_calibrated:
-            self.done(f"{news} {flagging.what_follows(self._sensor)}")
-            return
-        try:
-            await to_thread(runs.start_run, self.workspace, self._sensor.pipeline_id)
-        except Conflict:
-            self.done(f"{news} {flagging.what_follows(self._sensor)}")
-        else:
-            self.done(f"{news} A run is taking it to the targets.")
+        sequel = flagging.what_follows(self._sensor)
+        if self._sensor.is_calibrated:
+            with suppress(Conflict):  # A run is queued already.
+                await to_thread(runs.start_run, self.workspace, self._sensor.pipeline_id)
+                sequel = "A run is taking it to the targets."
+        self.done(f"{news} {sequel}")
 
     def _written(self, time: datetime) -> str:
         """An hour that the clocks repeat needs its offset."""
