@@ -161,7 +161,10 @@ class Connection(BaseModel):
     def step_settings(self, folder: Path) -> dict[str, Any]:
         """What a step would have to say, beside the address, if it named no connection."""
         own = {*Connection.model_fields, *self.own_settings}
-        return {name: getattr(self, name) for name in self.model_fields_set - own}
+        settings = {name: getattr(self, name) for name in self.model_fields_set - own}
+        if ca_file := settings.get("ca_file"):
+            settings["ca_file"] = self.path_from(folder, ca_file)
+        return settings
 
     def path_from(self, folder: Path, written: str) -> str:
         """One of its paths, for a step whose relative paths start at `folder`."""

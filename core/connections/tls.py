@@ -7,6 +7,7 @@ from pathlib import Path
 
 import certifi
 
+from core.connections.failures import ConnectionFailure, Obstacle
 from core.errors import PipedeckError
 
 
@@ -17,6 +18,12 @@ def trusting(ca_file: Path | None, setting: str = "ca_file") -> ssl.SSLContext:
     except OSError as error:
         message = f"Cannot read certificates from {ca_file}: {error.strerror}."
         raise PipedeckError(message, f"`{setting}` must be a PEM file.") from error
+
+
+def untrusted(error: ssl.SSLCertVerificationError, server: str, host: str) -> ConnectionFailure:
+    message = f"The certificate of {server} is not trusted: {error.verify_message}."
+    hint = "If your own authority signed it, name that in `ca_file`."
+    return ConnectionFailure(message, hint, Obstacle.UNTRUSTED, host)
 
 
 @lru_cache(maxsize=8)

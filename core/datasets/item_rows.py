@@ -15,8 +15,8 @@ from core.datasets.checklist import updated
 from core.datasets.filters import may_select, parse_filter
 from core.datasets.items import Item, Lineage, as_metadata, digest_of, files_from_json, files_under
 from core.engine.context import StepRun
-from core.engine.settings import Settings
 from core.errors import PipedeckError, explain
+from core.models import Settings
 from core.tables.table import Shape, Table
 
 COLUMNS = ("name", "path", "metadata", "files", "dataset")

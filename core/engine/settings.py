@@ -2,11 +2,12 @@
 
 from typing import Annotated, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
 from core.durations import Duration
 from core.engine.expect import Expect
 from core.engine.traits import Input, Traits
+from core.models import Settings as Settings
 from core.roles import Role
 from core.workspace import Workspace
 
@@ -18,10 +19,6 @@ def _listed(value: object) -> object:
 Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 """One name, or a list of them."""
 Columns = Annotated[Names, Role.COLUMNS]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
 
 class StepSettings(Settings):

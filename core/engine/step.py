@@ -10,11 +10,11 @@ from pydantic import Field
 
 from core.engine.context import StepRun
 from core.engine.settings import Names as Names
-from core.engine.settings import Settings as Settings
 from core.engine.settings import StepSettings
 from core.engine.supply import Stock
 from core.engine.traits import Input, Needs, unchanged
 from core.history.provenance import Provenance
+from core.models import Settings as Settings
 from core.roles import Role
 from core.tables.counts import Counts
 from core.tables.spool import Spool

@@ -7,10 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ByteSize,
-    ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -19,6 +17,7 @@ from pydantic import (
 
 from core.durations import Duration, format_if_duration, parse_duration
 from core.health.policy import HealthPolicy
+from core.models import Settings
 from core.pipelines.notices import AlarmSettings, Notices
 from core.pipelines.schedule import DAY, check_cron
 from core.roles import Role
@@ -72,7 +71,7 @@ Resync = Annotated[
 Tags = Annotated[list[Line], BeforeValidator(lambda tags: [tags] if isinstance(tags, str) else tags)]
 
 
-class Definition(BaseModel):
+class Definition(Settings):
     """A schedule, a health policy, who to notify, and a list of steps.
 
     - A file is UTF-8 or UTF-16, up to 5 MB, 50 levels deep and 200 steps. In it, `007`, `NO`, `off` and
@@ -89,8 +88,6 @@ class Definition(BaseModel):
     - `recorded_rows` is at most 64 MB a step. Every reject is recorded.
     - Steps that gather their input spill to disk, and plan for a run of 1 GB, or of `memory`.
     """
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
     name: Line = Field(description="Any one line of text, unique in the workspace.")
     description: str = Field("", description="What the pipeline is for, or a note for whoever is on call.")

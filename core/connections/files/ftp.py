@@ -15,7 +15,7 @@ from core.connections.failures import ConnectionFailure, Obstacle
 from core.connections.files.ftp_listing import ListedFile, moment_in, unix_line
 from core.connections.files.remote import RangedFile, Remote, timed_entry
 from core.connections.files.storage import DirEntry, escaped
-from core.errors import PipedeckError
+from core.connections.tls import untrusted
 
 T = TypeVar("T")
 IMPLICIT_PORT = 990
@@ -67,7 +67,9 @@ class Ftp(Remote):
         with self.reaching(folder):
             listed = self._ask(lambda: self._list(folder))
         found = []
-        for each in (each for each in listed if each.name not in (".", "..")):
+        for each in listed:
+            if each.name in (".", ".."):
+                continue
             path = posixpath.join(folder, each.name)
             if each.is_folder:
                 found.append(DirEntry(each.name, True))
@@ -99,8 +101,7 @@ class Ftp(Remote):
                 if len(content) < end - start or (
                     has_changed and self._ask(lambda: self._range(path, 0, len(beginning))) != beginning
                 ):
-                    message = f"{self.prefix}{escaped(path)} was replaced while it was being read."
-                    raise PipedeckError(message, "The next run reads the new one.")
+                    raise self._replaced(escaped(path))
             return content
 
         return RangedFile(fetch, size)  # type: ignore[return-value]
@@ -285,9 +286,7 @@ class Ftp(Remote):
 
     def _diagnose(self, error: Exception, path: str, verb: str) -> Exception:
         if isinstance(error, ssl.SSLCertVerificationError):
-            message = f"The certificate of {self._host} is not trusted: {error.verify_message}."
-            hint = "If your own authority signed it, name that in `ca_file`."
-            return ConnectionFailure(message, hint, Obstacle.UNTRUSTED, self._host)
+            return untrusted(error, self._host, self._host)
         is_refusal = isinstance(error, ftplib.error_perm)
         return super()._diagnose(PermissionError(error) if is_refusal else error, path, verb)
 

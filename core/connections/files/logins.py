@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from core.connections.caller import Caller
 from core.connections.files.ftp import IMPLICIT_PORT, Ftp, FtpAccount
@@ -13,17 +13,14 @@ from core.connections.files.s3 import S3
 from core.connections.files.sftp import Sftp
 from core.connections.files.storage import Storage
 from core.connections.tls import trusting
+from core.models import Settings
 from core.roles import Credential, Role
-from core.templates import render
+from core.templates import render, render_url
 
 SCHEMES = ("sftp://", "ftp://", "ftps://", "s3://")
 
 
-class _LoginSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
-
-
-class SftpLogin(_LoginSettings):
+class SftpLogin(Settings):
     password: Credential | None = Field(
         None, description="The password, or the key file's: {{ secret.NAME }}."
     )
@@ -42,7 +39,7 @@ class SftpLogin(_LoginSettings):
             return Sftp(server, password, key_file, known_hosts, self.host_key)
 
 
-class S3Login(_LoginSettings):
+class S3Login(Settings):
     key: str | None = Field(None, description="The access key's id; by default AWS's usual places are tried.")
     secret: Credential | None = Field(None, description="The access key's secret: {{ secret.NAME }}.")
     endpoint: str | None = Field(None, description="The address of a server other than Amazon's.")
@@ -54,7 +51,7 @@ class S3Login(_LoginSettings):
         return S3(key, secret, endpoint, self.region, self.anonymous, caller.gate)
 
 
-class FtpLogin(_LoginSettings):
+class FtpLogin(Settings):
     password: Credential | None = Field(None, description="The password: {{ secret.NAME }}.")
     implicit: bool | None = Field(
         None, description="Whether ftps:// starts with TLS, and not with AUTH TLS. By default on port 990."
@@ -65,7 +62,7 @@ class FtpLogin(_LoginSettings):
 
     def open(self, origin: str, caller: Caller, ca_file: str | None) -> Storage:
         """With no user in the address, the login is anonymous."""
-        url = urlsplit(render(origin, caller.lookup, lambda text: quote(text, safe="")))
+        url = urlsplit(render_url(origin, caller.lookup))
         tls = trusting(caller.path(ca_file) if ca_file else None) if url.scheme == "ftps" else None
         is_implicit = url.port == IMPLICIT_PORT if self.implicit is None else self.implicit
         login = FtpAccount(
@@ -88,7 +85,7 @@ class Located(NamedTuple):
     pattern: str
 
 
-class FileLogins(_LoginSettings):
+class FileLogins(Settings):
     """For a step with a `path`."""
 
     sftp: SftpLogin = Field(SftpLogin(), description="How to log in, for an sftp:// path.")

@@ -78,10 +78,12 @@ class Remote(Storage):
                 yield
             except PipedeckError:
                 raise
-            except (
-                Exception
-            ) as error:  # asyncssh and botocore share no base class with each other or OSError.
+            except Exception as error:  # The errors of asyncssh and botocore share no other base class.
                 raise self._diagnose(error, escaped(path), verb) from error
+
+    def _replaced(self, path: str) -> PipedeckError:
+        message = f"{self.prefix}{path} was replaced while it was being read."
+        return PipedeckError(message, "The next run reads the new one.")
 
     def _diagnose(self, error: Exception, path: str, verb: str) -> Exception:
         if isinstance(error, FileNotFoundError) and verb == "read":

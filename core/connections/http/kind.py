@@ -1,7 +1,6 @@
 """A connection to a web API."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, model_validator
@@ -74,12 +73,6 @@ class HttpConnection(Connection, ClientSettings):
     @property
     def host(self) -> str:
         return authority(parse_url(self.parts.origin))
-
-    def step_settings(self, folder: Path) -> dict[str, Any]:
-        settings = super().step_settings(folder)
-        if self.ca_file:
-            settings["ca_file"] = self.path_from(folder, self.ca_file)
-        return settings
 
     def test(self, caller: Caller, needs: Sequence[Need]) -> str:
         """One GET. An API's own root often asks for no login, so an address that a step reads says more."""

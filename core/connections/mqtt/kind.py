@@ -32,9 +32,8 @@ class MqttConnection(Connection, BrokerSettings):
         with closing(Subscriber(self, caller)) as subscriber:
             if topics:
                 subscriber.subscribe(topics)
-        return f"{subscriber.server} took the login" + (
-            f" and the topics {listed(topics)}." if topics else "."
-        )
+        taken = f"the login and the topics {listed(topics)}" if topics else "the login"
+        return f"{subscriber.server} took {taken}."
 
     def browse(self, caller: Caller, place: str) -> list[Choice]:
         """A broker lists nothing, so these are the topics that are heard in a short while."""

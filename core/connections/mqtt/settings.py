@@ -3,8 +3,9 @@
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
+from core.models import Settings
 from core.roles import Credential, Role
 from core.templates import PLACEHOLDER
 
@@ -28,9 +29,7 @@ def _broker_url(url: str) -> str:
 BrokerUrl = Annotated[str, AfterValidator(_broker_url), Role.ADDRESS]
 
 
-class BrokerSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
-
+class BrokerSettings(Settings):
     url: BrokerUrl = Field(description="The broker: mqtt://host:1883 or, with TLS, mqtts://host:8883.")
     user: Annotated[str | None, Role.USER, Role.TRANSPORT] = Field(None, description="The user name.")
     password: Annotated[Credential | None, Role.TRANSPORT] = Field(

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
@@ -18,8 +18,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 from core.connections.caller import Caller
 from core.connections.failures import ConnectionFailure, Obstacle
 from core.connections.mqtt.settings import PORTS, BrokerSettings
-from core.connections.tls import trusting
-from core.templates import render
+from core.connections.tls import trusting, untrusted
+from core.templates import render, render_url
 
 _PATIENCE_SECONDS = 10
 _KEEPALIVE_SECONDS = 30
@@ -52,7 +52,7 @@ class Subscriber:
     def __init__(self, settings: BrokerSettings, caller: Caller, client_id: str | None = None) -> None:
         """With a `client_id` the broker keeps a session, and queues messages while nobody is connected."""
         self._settings, self._caller, self._client_id = settings, caller, client_id
-        self._url = urlsplit(render(settings.url, caller.lookup, lambda text: quote(text, safe="")))
+        self._url = urlsplit(render_url(settings.url, caller.lookup))
         self._host, self._port = self._url.hostname or "", self._url.port or PORTS[self._url.scheme]
         self.server = f"{self._host}:{self._port}"
         self.had_session = False
@@ -156,9 +156,7 @@ class Subscriber:
         try:
             self._client.connect(self._host, self._port, _KEEPALIVE_SECONDS, **options)
         except ssl.SSLCertVerificationError as error:
-            message = f"The certificate of {self.server} is not trusted: {error.verify_message}."
-            hint = "If your own authority signed it, name that in `ca_file`."
-            raise ConnectionFailure(message, hint, Obstacle.UNTRUSTED, self._host) from error
+            raise untrusted(error, self.server, self._host) from error
         except (OSError, UnicodeError) as error:
             reason = getattr(error, "strerror", None) or error
             raise self._failure(f"Cannot reach {self.server}: {reason}.") from error

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from core.engine.settings import Settings
+from core.models import Settings
 
 
 class Devices(Settings):

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
 
 from core.durations import format_duration, parse_duration
+from core.models import Settings
 from core.sensors.limits import Limit
 from core.sensors.names import PATTERNS_HELP, Patterns
 
@@ -45,9 +46,7 @@ class Levels(BaseModel):
     critical: Limit | None = Field(None, description="Likewise, and further out.")
 
 
-class AlarmRule(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
-
+class AlarmRule(Settings):
     sensors: Patterns = Field(description=PATTERNS_HELP)
     above: Levels | Limit | None = Field(
         None, description="A number, a column of the register, or one each for `warning` and `critical`."

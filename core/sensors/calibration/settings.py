@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from core.clock import span_micros
 from core.durations import Duration
+from core.models import Settings
 from core.sensors.calibration.formulas import RAW, template_of
 from core.sensors.quality.rules import QualityRule, flat_reach
 
@@ -23,9 +24,7 @@ class Rating(BaseModel):
     offset: float = Field(0, description="On a log scale: the reading at which the value would be zero.")
 
 
-class SensorSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
-
+class SensorSettings(Settings):
     register_path: str = Field(
         alias="register", description="The CSV file or workbook with a row for each sensor and period."
     )

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from core.durations import Duration, format_duration, parse_duration
+from core.models import Settings
 from core.sensors.limits import Limit
 from core.sensors.names import PATTERNS_HELP, Patterns
 
@@ -85,10 +86,8 @@ def _alone_it_is(level: str, written: Any) -> BeforeValidator:
     )
 
 
-class QualityRule(BaseModel):
+class QualityRule(Settings):
     """Tests for some sensors. Each takes one threshold, or `{suspect: …, fail: …}`."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
     sensors: Patterns = Field(("*",), description=PATTERNS_HELP)
     range: Annotated[Thresholds[Span] | None, _alone_it_is("fail", Span)] = Field(

@@ -34,11 +34,11 @@ from core.datasets.selection import narrow, select
 from core.durations import Duration
 from core.engine.context import Mode, StepRun
 from core.engine.planning import Pending, Planned, Planning
-from core.engine.settings import Settings
 from core.engine.step import Follower, Stage, Stocked
 from core.engine.supply import Stock
 from core.engine.traits import Input, KeyRule, Needs, Repeat, Traits
 from core.errors import PipedeckError
+from core.models import Settings
 from core.roles import Role
 from core.tables.spool import Spool
 from core.tables.table import Table

@@ -18,9 +18,10 @@ from core.connections.http.messages import Answer, Refused, Request
 from core.connections.http.settings import JmesPath, RequestSettings
 from core.connections.http.verdicts import check_read, longest_list, refusal_within, refuses_write
 from core.engine.context import StepRun
-from core.engine.settings import Names, Settings
+from core.engine.settings import Names
 from core.errors import PipedeckError
 from core.lists import as_list
+from core.models import Settings
 from core.tables.table import Table, match_column
 from core.templates import Lookup, as_text, names_in, render, render_json, values_in
 from core.words import listed

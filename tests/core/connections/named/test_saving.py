@@ -3,6 +3,7 @@ import pytest
 from console.demo.loopback import Reply
 from core.errors import RequestError
 from core.operations.admin.secrets import list_secrets
+from core.operations.authoring.connections import connection_model
 from core.secrets import vault
 from tests.support.cli import cli  # noqa: F401
 from tests.support.vendor import KEY, vendor  # noqa: F401
@@ -169,3 +170,12 @@ def test_a_key_that_leads_to_a_login_page_is_not_saved(vendor, cli):
     vendor.special["/v1/devices/a"] = Reply(page, 200, {"Content-Type": "text/html"})
 
     assert "login page" in cli("secret", "set", "vendor", "--test", input=KEY, status=1).stderr
+
+
+@pytest.mark.parametrize("url", ["https://host", "mqtts://host", "influxdbs://host", "ftps://host"])
+def test_certificates_are_looked_for_beside_the_connection_and_not_the_pipeline(url, tmp_path):
+    written = {"connection": "server", "url": url, "folder": str(tmp_path / "servers"), "ca_file": "ca.pem"}
+
+    settings = connection_model(url).model_validate(written).step_settings(tmp_path / "pipelines")
+
+    assert settings["ca_file"] == str(tmp_path / "servers" / "ca.pem")
