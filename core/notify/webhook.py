@@ -11,6 +11,7 @@ from core.connections.http import messages
 from core.connections.http.addresses import shown
 from core.connections.http.client import Caller, Client
 from core.connections.http.settings import ClientSettings, RequestSettings
+from core.connections.http.stand_ins import is_page_for_people
 from core.errors import PipedeckError
 from core.notify.chat import shaped_for
 from core.notify.outbox import Undeliverable
@@ -44,7 +45,7 @@ def call(url: str, secret: Callable[[str], str], headers: dict[str, str], body: 
             request = replace(request, headers=typed, content=shaped_for(request.url, body).encode())
         host = request.url.netloc.decode()
         try:
-            return f"{host} answered {client.send(request).status}"
+            answer = client.send(request)
         except messages.Refused as refusal:
             status = f"{refusal.answer.status} {refusal.answer.response.reason_phrase}".strip()
             kind = Undeliverable if refusal.answer.status in _ABOUT_THE_BODY else PipedeckError
@@ -53,3 +54,9 @@ def call(url: str, secret: Callable[[str], str], headers: dict[str, str], body: 
         except PipedeckError as error:
             place = shown(request.url)
             raise PipedeckError(error.message.replace(place, host), "Check the address.") from None
+    if body and is_page_for_people(answer):
+        raise PipedeckError(
+            f"{host} answered with a web page, such as a login page, in place of a receipt.",
+            "Check the address and its headers. A receiver should answer with JSON, plain text or nothing.",
+        )
+    return f"{host} answered {answer.status}"

@@ -14,7 +14,9 @@ from core.errors import PipedeckError
 
 _HARMLESS_HEADERS = {"accept", "accept-language", "content-type", "user-agent"}
 _PAGE = re.compile(
-    rb"\A(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|head|body|form|h1|title)", re.I
+    rb"\A(?:\xef\xbb\xbf)?\s*+(?:<\?xml[^>]*>\s*+)?(?><!--.*?-->\s*)*+<(?:!doctype html|html|head|body|form|h[1-6]"
+    rb"|title|meta|link|script|noscript|style|iframe|div|main|center|p|br)[\s/>]",
+    re.I | re.S,
 )
 _BAD, _KEY = r"invalid|expired|revoked|unknown|missing|bad|wrong|incorrect", r"key|token|credential|password"
 _BAD_KEY = re.compile(rf"(?:{_BAD}).{{0,20}}(?:{_KEY})|(?:{_KEY}).{{0,30}}(?:{_BAD}|not valid)", re.I)

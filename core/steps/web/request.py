@@ -1,20 +1,25 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pydantic import Field
 
 from core.connections.http.settings import HttpSettings
+from core.connections.http.stand_ins import StandIns, Visit, visit_of
 from core.connections.http.verdicts import Accept, check_read
 from core.engine.context import Mode, StepRun
 from core.engine.http_client import address_of
+from core.engine.state import Kind
 from core.engine.step import Follower, Stage
 from core.engine.traits import KeyRule, Repeat, Traits
+from core.errors import PipedeckError
 from core.scraping.fetcher import Fetcher
 from core.scraping.pages import place_of, text_of
 from core.scraping.per_row import PerRow
 from core.tables.table import Table
+
+_JSON_HOSTS = "hosts that answer with JSON"
 
 
 class Request(HttpSettings, Follower):
@@ -26,6 +31,10 @@ class Request(HttpSettings, Follower):
     The run fails if ten rows in a row meet a server's fault, if none succeeds, or if a later step needs the
     whole table. A POST that may have taken effect stays among the rejects until you retry it. There is no
     rate limit unless you set one, and robots.txt is not read; for that, use `crawl` with `url: "{{ link }}"`.
+
+    A login page or a captcha is a server's fault. It shows as a web page where data was asked for or has come
+    before, or as one page for different requests, after a redirect or with a field for a password. `accept`
+    replaces that test.
     """
 
     into: str = Field(
@@ -65,20 +74,50 @@ class _Skipping(Stage):
         yield self._step.with_answers(table, [(None, None)] * len(table))
 
 
+class _Answered(NamedTuple):
+    text: str
+    place: str
+    visit: Visit
+
+
 class _Requesting(PerRow):
     def __init__(self, step: Request, run: StepRun) -> None:
         super().__init__(run, step.parallel)
         self._step, self._fetcher = step, Fetcher(step, run)
+        self._stand_ins = StandIns(run.state[Kind.CACHE].get(_JSON_HOSTS, ()))
         self.may_repeat = step.verb not in ("POST", "PATCH") if step.idempotent is None else step.idempotent
 
-    def work(self, row: dict[str, Any]) -> tuple[str, str]:
+    def work(self, row: dict[str, Any]) -> _Answered:
         request = self._fetcher.client.build(self._step, self.run.secrets.lookup(row))
         answer = self._fetcher.send(replace(request, repeatable=self.may_repeat))
         check_read(answer, self._step.accept, has_rows=True)
-        return text_of(answer), place_of(answer, self.run.secrets.scrubber)
+        return _Answered(
+            text_of(answer), place_of(answer, self.run.secrets.scrubber), visit_of(request, answer)
+        )
 
     def attach(self, table: Table, results: list[Any]) -> Table:
-        return self._step.with_answers(table, results)
+        sound = range(len(results)) if self._step.accept else self._without_stand_ins(table, results)
+        return self._step.with_answers(table.take(list(sound)), [results[row][:2] for row in sound])
+
+    def _without_stand_ins(self, table: Table, results: list[_Answered]) -> Sequence[int]:
+        faults = self._stand_ins.faults([each.visit for each in results])
+        if self._stand_ins.json_hosts:
+            self.run.state[Kind.CACHE][_JSON_HOSTS] = sorted(self._stand_ins.json_hosts)
+        reasons = {
+            row: f"{results[row].place} answered with {what}." for row, what in enumerate(faults) if what
+        }
+        # Sites send whoever asks for a page that is gone to the home page, in place of a 404.
+        gone = [row for row in reasons if results[row].visit.is_parent]
+        barred = [row for row in reasons if not results[row].visit.is_parent]
+        if barred and (self.run.mode is Mode.ALL or len(reasons) == len(results)):
+            raise PipedeckError(
+                reasons[barred[0]],
+                "It may be a login page or a captcha: check `auth`, or lower `rate`. If it is right, set `accept: true`.",
+                f"host:{results[barred[0]].visit.host}",
+            )
+        for rows, may_pass in ((gone, False), (barred, self.may_repeat)):
+            self.run.rejects.add(table.take(rows), [reasons[row] for row in rows], retry_next_run=may_pass)
+        return [row for row in range(len(results)) if row not in reasons]
 
     def close(self) -> None:
         super().close()

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from w3lib.encoding import http_content_type_encoding
@@ -11,9 +11,11 @@ from core.connections.http.messages import Answer
 from core.connections.http.verdicts import check_read
 from core.errors import PipedeckError
 from core.formats.documents.json_documents import read_json
+from core.formats.headings import split_heading
 from core.formats.raw import RawRows
 from core.formats.reader import Document, open_document
 from core.formats.settings import Format, ReaderSettings
+from core.tables.table import fold
 
 _JSON_TYPE = re.compile(r"[/+]json\b")
 
@@ -28,6 +30,20 @@ def rows_in(answer: Answer, settings: ReaderSettings, zone: str, accept: str | N
     if not any(rows.data.num_rows for rows in batches):
         check_read(answer, accept, has_rows=False)
     return batches
+
+
+def require_known_column(answer: Answer, batches: list[RawRows], known: Collection[str]) -> None:
+    """A notice such as {"message": "Please log in"} reads as a row, but has nothing that the data has had."""
+    names = {_plain(name) for rows in batches for name in rows.data.column_names}
+    if names and known and names.isdisjoint(map(_plain, known)):
+        raise answer.unexpected(
+            "none of the columns that it has had",
+            "Check the address, and whether it wants a login. If the answer is right, set `accept: true`.",
+        )
+
+
+def _plain(name: str) -> str:
+    return fold(split_heading(name).name)
 
 
 def _read(answer: Answer, settings: ReaderSettings, zone: str) -> list[RawRows]:

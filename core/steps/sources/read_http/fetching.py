@@ -26,7 +26,7 @@ from core.progress.polling import Overfull, Poll, read_window
 from core.progress.positions import Positions
 from core.sensors.readings import times_of
 from core.sensors.series import Position
-from core.steps.sources.read_http.answers import rows_in
+from core.steps.sources.read_http.answers import require_known_column, rows_in
 from core.steps.sources.read_http.caps import Cut, find_cut
 from core.steps.sources.read_http.feeds import DeviceListing, Feed, feeds_of, listed_items, written_items
 from core.steps.sources.read_http.pages import Page, PageTyper
@@ -48,6 +48,7 @@ class FeedFetcher:
         self._reach = self._calendar.reach(sliced="until" in step.names)
         self._has_window = step.has_window
         self._turns = Turns(run, share_a_server=not fills_origin(step.url))
+        self._known_columns = list(run.state[Kind.TYPES])
         self._asks = 0
         """How often the present feed has been asked in this run."""
 
@@ -183,6 +184,8 @@ class FeedFetcher:
                     "Send {{ since }} and {{ until }}, or ask for fewer series at once with `for_each`.",
                 )
             batches = rows_in(answer, self._step, self._run.workspace.timezone.key, self._step.accept)
+            if not (self._step.time or self._step.accept):  # The lack of a time says as much.
+                require_known_column(answer, batches, self._known_columns)
             self._run.log.count("requests")
             self._run.log.debug(f"{answer.place} gave {counted(_size(batches), 'row')}")
             self._run.log.progress(f"{counted(self._run.log.notes['requests'], 'page')} read")

@@ -1,13 +1,13 @@
 """Sends one batch, and judges the answer."""
 
 import json
-import re
 from dataclasses import replace
 
 from core.connections.http.addresses import Unsendable
 from core.connections.http.client import Client
 from core.connections.http.messages import Answer, Refused, Request
 from core.connections.http.settings import json_content
+from core.connections.http.stand_ins import is_page_for_people
 from core.connections.http.verdicts import accepts, refusal_within, refused_items, refuses_write, takes_part
 from core.engine.context import StepRun
 from core.steps.targets.write_http.settings import WriteHttpSettings
@@ -19,7 +19,6 @@ from core.templates import render_json
 
 _NOT_FINAL = (401, 403, 408, 409, 425, 429)
 """Refusals after which the very same request may yet succeed."""
-_LOGIN_FORM = re.compile(r"password|log ?in|sign ?in", re.I)
 
 
 class RowsRefused(Refused):
@@ -60,10 +59,11 @@ class Poster:
         if self._step.accept:
             return accepts(self._step.accept, answer)
         hint = "Nothing counts as sent. Check the step's `url` and `auth`, or say what a good answer is with `accept`."
-        if answer.is_web_page and _LOGIN_FORM.search(answer.text):
-            raise Refused(answer, answer.unexpected("a login page").message, hint, answer.request.login_cause)
+        if is_page_for_people(answer):
+            message = answer.unexpected("a web page, such as a login page, in place of a receipt").message
+            raise Refused(answer, message, hint, answer.request.login_cause)
         was_moved = any(earlier.status_code == 302 for earlier in answer.response.history)
-        if was_moved and (answer.is_web_page or (answer.is_json and isinstance(answer.json(), list))):
+        if was_moved and answer.is_json and isinstance(answer.json(), list):
             raise answer.unexpected("a page that is no receipt, after a redirect", hint)
         return not refuses_write(answer)
 
