@@ -70,6 +70,7 @@ class GraphRun:
         )
         self._open()
         retries = Retries(context, self._runs, self._feeds, self._sinks)
+        self._keep_output_for_readers()
         retries.between_steps()
         self._go_live()
         for node in nodes:
@@ -125,6 +126,12 @@ class GraphRun:
             feed.keep(feed.run.reference, {}, ())
             feed.complete()
         self._saver.save((), feed.take_changes())
+
+    def _keep_output_for_readers(self) -> None:
+        """Rejects are tried again before any sink is live, so what a costly step gives for them must wait."""
+        for node in (node for sink in self._sinks.values() for node in sink.route.feeds):
+            if node.inputs and not node.whole:
+                self._feeds[node.id].is_streamed = True
 
     def _go_live(self) -> None:
         self._live = [sink for sink in self._sinks.values() if self._is_up_to_date(sink)]

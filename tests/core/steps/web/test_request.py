@@ -39,6 +39,19 @@ def test_a_missing_page_is_a_reject_and_a_servers_fault_is_tried_again(deck, ser
     assert [reject.row["n"] for reject in list_rejects(deck.workspace, "test").rejects] == [1]
 
 
+@pytest.mark.parametrize("source", [{"use": "read_files", "path": "a.csv"}, numbers(3)])
+@pytest.mark.parametrize("requests", [1, 2])
+def test_a_row_that_is_tried_again_reaches_the_target_once(deck, serve, source, requests):
+    faults = {"/1": 500}
+    deck.write("a.csv", "n,x\n0,a\n1,a\n2,a\n")
+    site = serve(lambda call: Reply(b"ok", faults.get(call.path, 200)))
+    steps = [request(site, into=f"got{number}") for number in range(requests)]
+    deck.run(source, *steps, {"use": "write_sql", "url": "sqlite:///out.db", "table": "t", "key": "n"})
+    faults.clear()
+    assert (deck.run().new, deck.run().new) == (1, 0)
+    assert deck.sql("select n from t order by n") == [(0,), (1,), (2,)]
+
+
 def test_a_server_that_is_down_fails_the_run(deck, serve):
     site = serve(lambda call: Reply(b"", 503))
     assert deck.run(numbers(2), request(site), status="failed").cause == "host:127.0.0.1"
