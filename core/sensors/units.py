@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.formats.headings import is_same_unit
+from core.sensors.latest import Latest
 from core.sensors.names import channel_name
 from core.tables.table import fold, match_column
 
@@ -18,6 +19,8 @@ _MOST_LATER_UNITS = 50
 
 KnownUnits = dict[str, dict[str, list[str]]]
 """By column of units and by series: the units that the series has had, in the order in which they came."""
+LaterSensors = dict[str, tuple[str, str, str]]
+"""For each sensor that came of a change of unit: the sensor in the first unit, that unit, and its own."""
 
 
 def unit_columns(schema: pa.Schema, numbers: Sequence[str]) -> dict[str, str]:
@@ -46,6 +49,18 @@ def in_unit(column: str, unit: str) -> str:
     return f"{column} ({unit})"
 
 
+def sensors_of_later_headings(sensors: Mapping[str, Latest], units: Mapping[str, str | None]) -> LaterSensors:
+    """A heading whose unit changed has filled a new column, such as `VW (Hz)`. `units` are by column."""
+    found: LaterSensors = {}
+    for column, unit in units.items():
+        former = column.removesuffix(in_unit("", unit or ""))
+        if unit and former != column and (first := units.get(former)):
+            for name, latest in sensors.items():
+                if name == channel_name(latest.series, column):
+                    found[name] = channel_name(latest.series, former), first, unit
+    return found
+
+
 class RowUnits:
     """Spreads a column of numbers over one column for each series' first unit, and one for each later unit."""
 
@@ -71,8 +86,7 @@ class RowUnits:
         known = self._known.get(holder, {}) if is_alone else {}
         return [known[name][0] if name in known else None for name in series]
 
-    def later_sensors(self) -> dict[str, tuple[str, str, str]]:
-        """By name: the sensor of the same readings in the first unit, that unit, and its own."""
+    def later_sensors(self) -> LaterSensors:
         return {
             in_unit(channel_name(series, column), unit): (channel_name(series, column), first, unit)
             for column, holder in self.columns.items()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from core.sensors.latest import ALARM, PROBLEM_OF, ROW_UNITS, About, Latest
 from core.sensors.logs.channels import ChannelLog
 from core.sensors.names import column_of, matcher
 from core.sensors.timeline import EARLIEST, LATEST
+from core.sensors.units import LaterSensors, sensors_of_later_headings
 from core.sensors.watch import findings
 from core.sensors.watch.board import MOST_SENSORS, Board, Describe, Units
 from core.words import counted, listed
@@ -32,7 +33,7 @@ if TYPE_CHECKING:  # A pipeline with no register loads neither its code nor Duck
     from core.sensors.calibration.register import Register
 
 UNMATCHED, IDLE_ALARMS = "unmatched register rows", "idle alarms"
-OTHER_UNIT = "changed unit"
+OTHER_UNIT, UNWATCHED = "changed unit", "too many sensors"
 
 
 class Watching:
@@ -88,7 +89,7 @@ class Watching:
             board.is_current or board.move_on(log.newest_rows, columns, admits_new, self._policy)
         ):
             board.take_news(self._flagged)
-            later = log.units.later_sensors()
+            later = log.units.later_sensors() | sensors_of_later_headings(board.sensors, units)
             checks = Checks(self._policy.alarms, None, {name: unit for name, (*_, unit) in later.items()})
             self._look_at_each(board, feed.run, describe, checks)
             board.save(columns)
@@ -100,10 +101,14 @@ class Watching:
                 "Give each an alarm whose pattern ends as its name does, with a limit in that unit.",
             )
         self._keep(feed.run, entries)
-        if board.is_too_large and not was_too_large:
-            feed.run.log.warn(
-                f"its series and columns make over {MOST_SENSORS:,} sensors, so none is watched"
-            )
+        unwatched = f"its series and columns make over {MOST_SENSORS:,} sensors, so none is watched"
+        if board.is_too_large and self._policy.alarms and not registers:
+            hint = "No alarm can go off. Check `series`, `drop` some columns, or split the source; then reread it."
+            feed.run.problems.report(UNWATCHED, unwatched, hint)
+        else:
+            feed.run.problems.clear(UNWATCHED)
+            if board.is_too_large and not was_too_large:
+                feed.run.log.warn(unwatched)
         return board
 
     def _watch_register(self, sink: ReadingsSink, register: Register) -> Board:
@@ -237,7 +242,7 @@ def _report_units(run: StepRun, faults: list[str], hint: str) -> None:
         run.problems.clear(OTHER_UNIT)
 
 
-def _unjudged(board: Board, later: Mapping[str, tuple[str, str, str]], checks: Checks) -> Iterator[str]:
+def _unjudged(board: Board, later: LaterSensors, checks: Checks) -> Iterator[str]:
     """The sensors whose newest readings have left their alarms behind by coming in another unit."""
     for name, (former, first, unit) in later.items():
         new, old = board.sensors.get(name), board.sensors.get(former)

@@ -79,3 +79,23 @@ def test_a_register_gives_no_value_for_another_unit_until_it_has_a_row_for_it(si
     site.register(*lines, f"P,PZ1,kPa,{at(2).isoformat()},raw * 7 - 100")
     site.deck.run()
     assert (site.column("P"), site.problems(), site.alarms()) == ([200, 210, 250], {}, [])
+
+
+def test_a_heading_in_another_unit_leaves_its_alarm_behind_too(site):
+    def header(unit):
+        return '"TOA5","A","CR6","1","1","p","1","T"', '"TIMESTAMP","VW"', f'"TS","{unit}"', '"","Smp"'
+
+    put(site.deck, "1.dat", *header("digits"), '"2026-06-15 09:00:00",9000')
+    source = {"use": "read_files", "path": "*.dat", "timezone": "UTC"}
+    site.deck.run(source, every="never", alarms=[{"sensors": "A/*", "below": 5000}])
+    put(site.deck, "2.dat", *header("Hz"), '"2026-06-15 10:00:00",3000')
+    site.deck.run()
+    assert site.alarms() == []
+    assert "from digits to Hz" in site.problems()["changed unit", None]
+
+
+def test_alarms_on_more_sensors_than_are_watched_are_a_problem(site):
+    header = ("sensor", "time", *(f"c{number}" for number in range(101)))
+    log(site, *((f"PZ{number}", 0, *[1] * 101) for number in range(1000)), header=header)
+    site.deck.run(SOURCE, every="never", alarms=[LOW])
+    assert "none is watched" in site.problems()["too many sensors", None]
