@@ -39,10 +39,7 @@ _DATABASE_LOGIN = re.compile(
 _LOGIN = re.compile(r"([^/]*//[^/:?#\s]*:)(?!\d+[/?#])(.+?)(?=@[^@/?#]*(?:[/?#]|$))")
 _TOKEN_LOGIN = re.compile(r"(\s*https?://)([\w.~-]+)(?=:?@[^@:/?#]*(?::\d+)?(?:[/?#]|$))", re.I)
 _CHAT_HOOK = re.compile(r"(.*(?:hooks\.slack\.com/services/\w+/\w+|discord\.com/api/webhooks/\d+)/)([\w-]+)")
-_SERVICE = re.compile(
-    r"\s*(slack|discord|msteams|workflows|ntfys?|pagerduty|opsgenie|tgram|pover|gotifys?|mmosts?|twilio|vonage|sns)://",
-    re.I,
-)
+_SERVICE = re.compile(r"\s*(?!https?:)(\w+)://", re.I)
 """Apprise's addresses, in which even a topic's name may be the password."""
 _PARAMETER = re.compile(r"(?<=[?&;])([^=&;?#]+)=([^&#]+)")
 _PATH_PART = re.compile(r"(?<=[^/][/:=])[\w.-]+(?=[/:=]|$)")
@@ -118,7 +115,7 @@ def replace_in_url(url: str, replace: Replace, place: Exposure) -> str:
     def path_part(found: re.Match[str]) -> str:
         return replace("key", found[0]) if is_key_in_path(found[0], place) else found[0]
 
-    if (service := _SERVICE.match(url)) and "{{" not in url:
+    if place is Place.GUARDED and (service := _SERVICE.match(url)) and "{{" not in url:
         return replace(service[1].lower(), url.strip())
     logins = {
         "password": _DATABASE_LOGIN.match(url) or _LOGIN.match(url),

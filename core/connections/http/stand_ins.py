@@ -1,9 +1,10 @@
 """Tells by shape, in any language, a page that stands in for the answer, as a login or a captcha does."""
 
 import re
+import zlib
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import MutableMapping, Sequence
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import httpx
@@ -15,6 +16,8 @@ from core.connections.http.messages import Answer, Request
 _RECEIPT = re.compile(r"\W*(?:ok|success(?:ful)?|done|saved|received|accepted|created|true|\d*)[\W\d]*", re.I)
 _DATA_FILE = re.compile(r"\.(?:json|jsonl|geojson|csv|tsv|xml|txt|dat)$", re.I)
 _WORD = re.compile(r"[^\W_]+")
+_JSON_HOSTS, _SUSPECTS = "hosts that answer with JSON", "pages that may be stand-ins"
+_SUSPECTS_KEPT = 50
 
 
 def is_page_for_people(answer: Answer) -> bool:
@@ -45,7 +48,7 @@ def visit_of(request: Request, answer: Answer) -> Visit:
     asked, reached = request.url, answer.request.url
     if not answer.is_web_page:
         return Visit(asked.host, is_json=answer.is_json)
-    visit = Visit(asked.host, is_page=True, asked=hash((asked.raw_path, request.content)))
+    visit = Visit(asked.host, is_page=True, asked=zlib.crc32(asked.raw_path + (request.content or b"")))
     if _DATA_FILE.search(asked.path) or "json" in request.headers.get("accept", "").partition(",")[0]:
         return visit._replace(fault="a web page in place of data")
     was_moved = _path_of(asked) != _path_of(reached)
@@ -58,30 +61,36 @@ def visit_of(request: Request, answer: Answer) -> Visit:
     # Two addresses of one product lead to one page too, but that page has their last word.
     if was_moved and _last_word(asked) in _WORD.findall(f"{reached.path} {text}".lower()):
         return visit
-    is_parent = was_moved and _path_of(asked).startswith(_path_of(reached)) and not asks_for_password
-    return visit._replace(suspect=hash((reached.host, text)), is_parent=is_parent)
+    if was_moved and asks_for_password:
+        return visit._replace(fault="a login page")
+    is_parent = was_moved and _path_of(asked).startswith(_path_of(reached))
+    return visit._replace(suspect=zlib.crc32(f"{reached.host} {text}".encode()), is_parent=is_parent)
 
 
 class StandIns:
-    """Compares the answers that one step gets."""
+    """Compares the answers that one step gets. `memory` lasts from run to run."""
 
-    def __init__(self, json_hosts: Collection[str]) -> None:
-        self.json_hosts = set(json_hosts)
-        self._seen: set[tuple[int, int]] = set()
-        self._requests = Counter[int]()
+    def __init__(self, memory: MutableMapping[str, Any]) -> None:
+        self._memory = memory
+        self._json_hosts = set(memory.get(_JSON_HOSTS, ()))
+        self._seen = {(page, asked) for page, asked in memory.get(_SUSPECTS, ())}
+        self._requests = Counter(page for page, _ in self._seen)
 
     def faults(self, visits: Sequence[Visit]) -> list[str | None]:
         """For each, what it was answered with if that is a stand-in."""
-        self.json_hosts.update(visit.host for visit in visits if visit.is_json)
-        new = {(visit.suspect, visit.asked) for visit in visits if visit.suspect is not None} - self._seen
-        self._seen |= new
-        self._requests.update(page for page, _ in new)
+        if hosts := {visit.host for visit in visits if visit.is_json} - self._json_hosts:
+            self._json_hosts |= hosts
+            self._memory[_JSON_HOSTS] = sorted(self._json_hosts)
+        if new := {(visit.suspect, visit.asked) for visit in visits if visit.suspect is not None} - self._seen:
+            self._seen |= new
+            self._requests.update(page for page, _ in new)
+            self._memory[_SUSPECTS] = [*self._memory.get(_SUSPECTS, ()), *map(list, new)][-_SUSPECTS_KEPT:]
         return list(map(self._fault, visits))
 
     def _fault(self, visit: Visit) -> str | None:
         if visit.suspect is not None and self._requests[visit.suspect] > 1:
             return "the same page as for other requests"
-        if visit.is_page and visit.host in self.json_hosts:
+        if visit.is_page and visit.host in self._json_hosts:
             return "a web page in place of JSON"
         return visit.fault
 

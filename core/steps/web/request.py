@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,9 +17,8 @@ from core.errors import PipedeckError
 from core.scraping.fetcher import Fetcher
 from core.scraping.pages import place_of, text_of
 from core.scraping.per_row import PerRow
+from core.tables.spool import Spool
 from core.tables.table import Table
-
-_JSON_HOSTS = "hosts that answer with JSON"
 
 
 class Request(HttpSettings, Follower):
@@ -33,7 +32,8 @@ class Request(HttpSettings, Follower):
     rate limit unless you set one, and robots.txt is not read; for that, use `crawl` with `url: "{{ link }}"`.
 
     A login page or a captcha is a server's fault. It shows as a web page where data was asked for or has come
-    before, or as one page for different requests, after a redirect or with a field for a password. `accept`
+    before, as a redirect to a field for a password, or as one page for different requests that were
+    redirected or asked for a password. `accept`
     replaces that test.
     """
 
@@ -84,7 +84,9 @@ class _Requesting(PerRow):
     def __init__(self, step: Request, run: StepRun) -> None:
         super().__init__(run, step.parallel)
         self._step, self._fetcher = step, Fetcher(step, run)
-        self._stand_ins = StandIns(run.state[Kind.CACHE].get(_JSON_HOSTS, ()))
+        self._stand_ins = StandIns(run.state[Kind.CACHE])
+        self._barred: PipedeckError | None = None
+        self._has_answers = False
         self.may_repeat = step.verb not in ("POST", "PATCH") if step.idempotent is None else step.idempotent
 
     def work(self, row: dict[str, Any]) -> _Answered:
@@ -101,23 +103,29 @@ class _Requesting(PerRow):
 
     def _without_stand_ins(self, table: Table, results: list[_Answered]) -> Sequence[int]:
         faults = self._stand_ins.faults([each.visit for each in results])
-        if self._stand_ins.json_hosts:
-            self.run.state[Kind.CACHE][_JSON_HOSTS] = sorted(self._stand_ins.json_hosts)
         reasons = {
             row: f"{results[row].place} answered with {what}." for row, what in enumerate(faults) if what
         }
         # Sites send whoever asks for a page that is gone to the home page, in place of a 404.
         gone = [row for row in reasons if results[row].visit.is_parent]
         barred = [row for row in reasons if not results[row].visit.is_parent]
-        if barred and (self.run.mode is Mode.ALL or len(reasons) == len(results)):
-            raise PipedeckError(
+        self._has_answers |= len(reasons) < len(results)
+        if barred:
+            self._barred = PipedeckError(
                 reasons[barred[0]],
                 "It may be a login page or a captcha: check `auth`, or lower `rate`. If it is right, set `accept: true`.",
                 f"host:{results[barred[0]].visit.host}",
             )
+            if self.run.mode is Mode.ALL:
+                raise self._barred
         for rows, may_pass in ((gone, False), (barred, self.may_repeat)):
             self.run.rejects.add(table.take(rows), [reasons[row] for row in rows], retry_next_run=may_pass)
         return [row for row in range(len(results)) if row not in reasons]
+
+    def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
+        if self._barred and not self._has_answers:
+            raise self._barred
+        return super().finish(held)
 
     def close(self) -> None:
         super().close()

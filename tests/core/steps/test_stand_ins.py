@@ -70,11 +70,22 @@ def test_a_row_that_got_a_page_in_place_of_json_is_asked_for_again(deck, serve):
     target = {"use": "write_sql", "url": "sqlite:///out.db", "table": "t", "key": "n"}
     deck.run({"use": "read_files", "path": "in.csv"}, request(site), target)
     assert deck.sql("select n from t") == [(1,), (3,)]
-    deck.run(status=None)  # By itself, the page is no answer either.
-    assert deck.sql("select count(*) from t") == [(2,)]
+    deck.run(status="failed")  # By itself, the page is no answer either.
+    answers["/item/4"] = {"a": 4}
+    deck.write("in.csv", "n\n1\n2\n3\n4\n")
+    deck.run()
+    assert deck.sql("select n from t") == [(1,), (3,), (4,)]
     answers["/item/2"] = {"a": 2}
     deck.run()
     assert deck.sql("select body from t where n = 2") == [('{"a": 2}',)]
+
+
+def test_one_row_in_each_run_is_enough_to_find_a_gate(deck, serve):
+    site = serve(lambda call: GATE if call.path == "/portti" else moved("/portti"))
+    deck.run(numbers(1), request(site))
+    assert "the same page" in deck.run(numbers(2), request(site), status="failed").error
+    site = serve(lambda call: FORM if call.path == "/portti" else moved("/portti"))
+    assert "a login page" in deck.run(numbers(1), request(site), status="failed").error
 
 
 def test_addresses_of_one_page_are_answers_and_pages_that_lead_home_are_rejects(deck, serve):
