@@ -115,7 +115,7 @@ def replace_in_url(url: str, replace: Replace, place: Exposure) -> str:
     def path_part(found: re.Match[str]) -> str:
         return replace("key", found[0]) if is_key_in_path(found[0], place) else found[0]
 
-    if place is Place.GUARDED and (service := _SERVICE.match(url)) and "{{" not in url:
+    if place is Exposure.GUARDED and (service := _SERVICE.match(url)) and "{{" not in url:
         return replace(service[1].lower(), url.strip())
     logins = {
         "password": _DATABASE_LOGIN.match(url) or _LOGIN.match(url),

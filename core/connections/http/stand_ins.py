@@ -81,7 +81,10 @@ class StandIns:
         if hosts := {visit.host for visit in visits if visit.is_json} - self._json_hosts:
             self._json_hosts |= hosts
             self._memory[_JSON_HOSTS] = sorted(self._json_hosts)
-        if new := {(visit.suspect, visit.asked) for visit in visits if visit.suspect is not None} - self._seen:
+        if (
+            new := {(visit.suspect, visit.asked) for visit in visits if visit.suspect is not None}
+            - self._seen
+        ):
             self._seen |= new
             self._requests.update(page for page, _ in new)
             self._memory[_SUSPECTS] = [*self._memory.get(_SUSPECTS, ()), *map(list, new)][-_SUSPECTS_KEPT:]

@@ -138,3 +138,8 @@ def test_a_keys_end_is_announced_two_weeks_ahead_and_once(vendor, hooks, cli, wo
     assert "its key ends on 2026-07-01" in cli("status", status=1).stdout
     cli("connection", "edit", "vendor", "--set", "expires=2027-07-01")
     assert reminders_after("365d") == ["2026-07-01", "2027-07-01"]
+
+
+def test_the_address_of_a_rare_service_is_a_secret_too(cli):
+    cli("config", "set", "alerts.webhook", "bark://push.example.org/nightshift")
+    assert "nightshift" not in cli("config", "show").stdout

@@ -130,8 +130,3 @@ def test_a_uuid_in_a_webhooks_address_is_its_key(replaced):
 )
 def test_what_is_not_a_credential_is_left_alone(replaced, settings):
     assert replaced(settings) == (settings, [])
-
-
-def test_the_address_of_any_service_that_takes_alerts_is_a_secret(cli):
-    cli("config", "set", "alerts.webhook", "bark://push.example.org/nightshift")
-    assert "nightshift" not in str(cli.json("config", "show"))
