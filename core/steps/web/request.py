@@ -113,7 +113,7 @@ class _Requesting(PerRow):
         if barred:
             self._barred = PipedeckError(
                 reasons[barred[0]],
-                "It may be a login page or a captcha: check `auth`, or lower `rate`. If it is right, set `accept: true`.",
+                "It may be a login or a captcha: check `auth`, or lower `rate`. If it is right, set `accept: true`.",
                 f"host:{results[barred[0]].visit.host}",
             )
             if self.run.mode is Mode.ALL:
