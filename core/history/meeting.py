@@ -6,7 +6,7 @@ Only rows that meet come here, and the loop looks at their digests alone.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
@@ -30,6 +30,7 @@ from core.history.columns import (
     with_values,
 )
 from core.history.provenance import Reading, columns_in, table_in
+from core.history.records import Answered, Marks
 from core.tables.matching import fingerprints
 
 MERGED = 0
@@ -49,6 +50,8 @@ class _Sighting(NamedTuple):
     file: int
     header: int
     content: bytes
+    record: bytes | None
+    """Its own id, if it has one."""
 
 
 @dataclass(eq=False)
@@ -95,6 +98,11 @@ class Rules:
     """By file."""
     doubts_exports: bool
     """Whether a later file may as well be another logger's, since nothing tells loggers apart."""
+    marks: Marks
+
+    @property
+    def record(self) -> list[str]:
+        return [*self.key, *self.marks.ids]
 
     def identities(self, rows: pa.Table) -> pa.Array:
         """Bytes that are equal for rows that meet. A row that lacks part of the key is known by its content."""
@@ -106,7 +114,13 @@ class Rules:
 
 class Meeting:
     def __init__(
-        self, kept: pa.Table, copies: pa.Table, arrivals: pa.Table, vanished: Collection[int], rules: Rules
+        self,
+        kept: pa.Table,
+        copies: pa.Table,
+        arrivals: pa.Table,
+        vanished: Collection[int],
+        rules: Rules,
+        answered: Mapping[int, Answered],
     ) -> None:
         """`kept` has all rows with the keys at stake, and `vanished` the ids of sightings that are gone."""
         copies = copies.sort_by([(SEEN, "ascending"), (ID, "ascending")])
@@ -117,7 +131,8 @@ class Meeting:
         contents = fingerprints(pool, rules.content).to_pylist()
         self._keys = rules.identities(pool).to_pylist()
         columns = (pool[name].to_pylist() for name in (ID, FILE, HEADER))
-        self._sightings = list(map(_Sighting, range(len(pool)), *columns, contents))
+        self._sightings = list(map(_Sighting, range(len(pool)), *columns, contents, _records(pool, rules)))
+        self._answered = answered
         self._rivals: defaultdict[bytes, list[_Row]] = defaultdict(list)
         self._outdated: list[int] = []
         self._clashes = 0
@@ -164,15 +179,44 @@ class Meeting:
         is_disputed = self._is_disputed(file, reading, differing)
         for key, (sightings, confirmed) in differing.items():
             rivals = self._rivals[key]
-            free = self._replaceable(rivals, confirmed, sightings, is_disputed)
-            for sighting in sightings:
-                if reading is Reading.RETRY and self._is_outdated(sighting, rivals):
-                    self._outdated.append(sighting.at)
-                elif free:
-                    self._replace(free.pop(0), sighting, reading)
-                else:
-                    self._clashes += any(row.sightings for row in rivals[:1]) and bool(self._rules.key)
-                    rivals.append(_Row(sighting, [sighting], is_changed=True))
+            for arrivals, candidates in list(self._by_record(file, sightings, rivals)):
+                free = self._replaceable(candidates, confirmed, arrivals, is_disputed)
+                for sighting in arrivals:
+                    if reading is Reading.RETRY and self._is_outdated(sighting, rivals):
+                        self._outdated.append(sighting.at)
+                    elif free:
+                        self._replace(free.pop(0), sighting, reading)
+                    else:
+                        self._clashes += any(row.sightings for row in rivals[:1]) and bool(self._rules.key)
+                        rivals.append(_Row(sighting, [sighting], is_changed=True))
+
+    def _by_record(
+        self, file: int, arrivals: list[_Sighting], rivals: list[_Row]
+    ) -> Iterator[tuple[list[_Sighting], list[_Row]]]:
+        """Groups of arrivals, each with the rows that it may correct."""
+        if not (arrivals and self._rules.marks.ids):
+            yield arrivals, rivals
+            return
+        rows: defaultdict[bytes | None, list[_Row]] = defaultdict(list)
+        for row in rivals:
+            rows[(row.sightings or [row.first])[-1].record].append(row)
+        groups: defaultdict[bytes | None, list[_Sighting]] = defaultdict(list)
+        for sighting in arrivals:
+            groups[sighting.record if sighting.record in rows else None].append(sighting)
+        strangers = groups.pop(None, [])
+        for record, group in groups.items():
+            yield group, rows.pop(record)
+        if strangers:
+            unclaimed = [row for each in rows.values() for row in each]
+            yield strangers, [row for row in unclaimed if self._has_made_way(file, row, strangers[0])]
+
+    def _has_made_way(self, file: int, row: _Row, arrival: _Sighting) -> bool:
+        """Whether a row with another id is gone from the source, or has only been numbered anew."""
+        if row.first.id in self._answered[file].covered or None in (row.first.record, arrival.record):
+            return True
+        marks = self._rules.marks
+        values = (self._pool[name] for name in self._rules.content if name not in marks.ids)
+        return not marks.is_by_cursor and all(each[row.first.at] == each[arrival.at] for each in values)
 
     def _without_twins(
         self, rivals: list[_Row], arrivals: list[_Sighting]
@@ -216,11 +260,20 @@ class Meeting:
             row
             for row in others
             if row.sightings
-            and (reading is Reading.EXCERPT or not row.is_in(arrival.file))
+            and (reading is Reading.EXCERPT or not self._come_together(row, arrival))
             and self._may_replace(row, arrival, reading)
         ]
         # Where rows share a key and only some come again, nothing says which is which.
         return free if len(free) == len(arrivals) and not is_disputed else []
+
+    def _come_together(self, row: _Row, arrival: _Sighting) -> bool:
+        """Whether one file or answer gives both, and not as two versions of one record."""
+        if not (row.is_in(arrival.file) or row.first.id in self._answered[arrival.file].repeated):
+            return False
+        last, version = row.sightings[-1], self._rules.marks.version
+        if version is None or last.record != arrival.record:
+            return True
+        return not pc.less(self._pool[version][last.at], self._pool[version][arrival.at]).as_py()
 
     def _may_replace(self, row: _Row, arrival: _Sighting, reading: Reading) -> bool:
         alike = [each for each in row.latest if columns_in(each.header) == columns_in(arrival.header)]
@@ -333,6 +386,13 @@ class Meeting:
 
     def _take(self, rows: list[int]) -> pa.Table:
         return self._pool.take(pa.array(rows, pa.int64()))
+
+
+def _records(rows: pa.Table, rules: Rules) -> list[bytes | None]:
+    if not (ids := rules.marks.ids):
+        return [None] * len(rows)
+    is_whole = reduce(pc.and_, (rows[name].is_valid() for name in ids))
+    return list(pc.if_else(is_whole, fingerprints(rows, ids), None).to_pylist())
 
 
 def _first_value(values: pa.ChunkedArray, layers: list[pa.Array]) -> pa.ChunkedArray:

@@ -27,6 +27,16 @@ class Reading(Enum):
 
 
 @dataclass(frozen=True)
+class Asked:
+    """What a source knows of the records in an answer."""
+
+    cursor: str = ""
+    primary_key: tuple[str, ...] = ()
+    since: int | None = None
+    """From this time on, a record that the answer lacks is no longer in the source."""
+
+
+@dataclass(frozen=True)
 class Provenance:
     file: int
     """Stays with a file when it is renamed. An answer's is below zero."""
@@ -38,6 +48,7 @@ class Provenance:
     """The first and the last time that the file held before, if they are known."""
     path: str = ""
     """Of a file that is read again, as its position is stored."""
+    asked: Asked | None = None
 
 
 class Provenances:
@@ -59,8 +70,8 @@ def new_file() -> int:
     return secrets.randbits(52) + 1
 
 
-def new_answer() -> Provenance:
-    return Provenance(-new_file())
+def new_answer(asked: Asked | None = None) -> Provenance:
+    return Provenance(-new_file(), asked=asked)
 
 
 def header_of(columns: Iterable[str], table: str = "") -> int:

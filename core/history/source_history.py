@@ -3,24 +3,19 @@
 from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.clock import HOUR
 from core.history.columns import (
     BOOKKEEPING,
     CHANGE,
-    CLASHES,
     COPY_OF,
     FILE,
     GONE,
-    HEADER,
     ID,
-    LINE,
     PLACE,
-    READ_AT,
     SEEN,
     with_values,
 )
@@ -32,12 +27,14 @@ from core.history.missing import Missing
 from core.history.numbers import Numbers
 from core.history.parts import ADDED, COLUMNS, REVISED, SUMMARY, time_span
 from core.history.provenance import Provenance, Reading
+from core.history.records import Answers, are_channels, in_stages, is_outdated
 from core.history.row_log import Increment, RowLog
 from core.history.scope import LATEST, Scope, Spans
 from core.history.shelf import Shelf, storable
+from core.history.stamping import stamped
 from core.history.triage import triage
 from core.tables.matching import has_repeats
-from core.tables.origins import LINE_BITS, Origins
+from core.tables.origins import Origins
 from core.tables.schemas import conform, widened
 from core.tables.table import Shape, Table, match_column
 
@@ -66,6 +63,8 @@ class Identity:
     """Columns of the targets' own keys. Rows that differ in these never correct each other."""
     ignored: tuple[str, ...] = ()
     """Columns that say where a row was found, and not what it is."""
+    keeps_versions: bool = False
+    """Whether a target appends, and so is given each version of a record."""
 
 
 class History:
@@ -85,6 +84,7 @@ class History:
         """Whether the targets have had even the rows that it does not know."""
         self._frontier: Frontier | None = None
         self._readings: dict[int, Reading] = {}
+        self._answers = Answers()
         self._read_again: defaultdict[int, list[pa.Table]] = defaultdict(list)
         self.outdated: list[pa.Table] = []
         """Retried rows that were not taken, as a later row has their key."""
@@ -139,13 +139,16 @@ class History:
         self._adopt(data.schema, table.shape)
         if not len(table):
             return
-        rows, described = self._stamped(data, table, origins, provenance, now)
+        rows, described = stamped(conform(data, self.columns), table.origins, origins, provenance, now)
+        self._readings |= {each.file: each.reading for each in described}
+        self._answers.describe(described)
         if again := [each.file for each in described if each.reading in _AGAIN]:
             for file in set(again):
                 self._read_again[file].append(rows.filter(pc.equal(rows[FILE], file)))
             rows = rows.filter(pc.invert(pc.is_in(rows[FILE], pa.array(again, pa.int64()))))
         if rows.num_rows:
-            yield from self._keep(rows, rows.slice(0, 0), described[0].is_delivered)
+            for stage in self._stages(rows):
+                yield from self._keep(stage, rows.slice(0, 0), described[0].is_delivered, page=rows)
 
     def end(
         self, files: Sequence[Provenance], admits: Callable[[Provenance, pa.Table, Comparison], bool]
@@ -177,7 +180,7 @@ class History:
             vanished.append(found.vanished)
         new, gone = pa.concat_tables(arrivals), pa.concat_tables(vanished)
         if new.num_rows or gone.num_rows:
-            yield from self._keep(new, gone, is_delivered=False)
+            yield from self._keep(new, gone, is_delivered=False, page=new)
 
     def withdraw(self, keys: pa.Table) -> Iterator[Taken]:
         """Withdraw the rows that agree with one of these in all of its columns."""
@@ -223,7 +226,20 @@ class History:
         self.rows.merge(fewest, places)
         self.copies.merge(fewest, ())
 
-    def _keep(self, rows: pa.Table, vanished: pa.Table, is_delivered: bool) -> Iterator[Taken]:
+    def _stages(self, rows: pa.Table) -> list[pa.Table]:
+        rules = self._rules()
+        if (version := rules.marks.version) is None:
+            return [rows]
+        values = [name for name in rules.content if name not in (*rules.record, version)]
+        if rules.record == [*self.shape.series, self.shape.time] and are_channels(rows, rules.record, values):
+            self.note(has_channels=rules.key)
+            return [rows]
+        return in_stages(rows, rules.record, version, self._identity.keeps_versions)
+
+    def _keep(
+        self, rows: pa.Table, vanished: pa.Table, is_delivered: bool, page: pa.Table
+    ) -> Iterator[Taken]:
+        """`page` has all the rows that came with these."""
         is_delivered = is_delivered or self.takes_delivered
         change = 0 if is_delivered else self._numbers.change()
         if self.forgotten and rows.num_rows:
@@ -235,6 +251,9 @@ class History:
         may_be_known = self._may_be_known(rows, rules)
         wanted = pa.concat_tables([may_be_known, vanished]).select(rules.key or rules.content)
         kept = self.rows.find(wanted) if wanted.num_rows else self.rows.nothing()
+        if kept.num_rows and (version := rules.marks.version):
+            standing = self._answers.still_given(kept, page.select([*rules.record, version]))
+            rows = rows.filter(pc.invert(is_outdated(rows, standing, rules.record, version)))
         if kept.num_rows or self._meet_each_other(rows, rules):
             increment = self._settle(kept, rows, vanished, rules, change)
         else:
@@ -283,9 +302,10 @@ class History:
         rivals = pa.concat_tables([triaged.kept_rivals, triaged.arriving_rivals]).combine_chunks()
         if rivals.num_rows:
             known = self.copies.find(rivals.select(rules.key or rules.content))
-            meeting = Meeting(
-                triaged.kept_rivals, known, triaged.arriving_rivals, vanished[ID].to_pylist(), rules
-            )
+            ours, theirs, time = triaged.kept_rivals, triaged.arriving_rivals, self.shape.time
+            files = pc.unique(theirs[FILE]).to_pylist()
+            answered = {file: self._answers.about(ours, file, rows, rules.marks, time) for file in files}
+            meeting = Meeting(ours, known, theirs, vanished[ID].to_pylist(), rules, answered)
             settled = meeting.settle(change)
             is_old = pc.is_in(settled.rows[ID], kept[ID])
             added = pa.concat_tables([added, settled.rows.filter(pc.invert(is_old))]).sort_by(ID)
@@ -298,6 +318,7 @@ class History:
             self.disputes += settled.disputes
             self.note(clashes=self._summary["clashes"] + settled.clashes)
 
+        self._answers.note_repeats(triaged.repeats, triaged.originals)
         copied = pa.concat_tables(copies)
         first_id = self._numbers.ids(copied.num_rows)
         copied = with_values(copied, {ID: pa.arange(first_id, first_id + copied.num_rows)})
@@ -337,7 +358,12 @@ class History:
         content = [
             name for name in names if not self.shape.key or name not in identity.ignored or name in key
         ]
-        return Rules(key, content, self._readings, self.shape.time in key and not identity.names_series)
+        marks = self._answers.marks(self.columns, self.shape, key)
+        if self._summary.get("has_channels") == key:
+            marks = replace(marks, version=None)
+        return Rules(
+            key, content, self._readings, self.shape.time in key and not identity.names_series, marks
+        )
 
     def _note_wrong_key(self, rows: pa.Table) -> None:
         """Where most rows share their key with others, it says nothing of which row corrects which."""
@@ -363,34 +389,6 @@ class History:
                 self._frontier = None
             self.columns, self.shape, self._schema = columns, shape, pa.schema([*columns, *BOOKKEEPING])
             self._entries[COLUMNS] = [b64encode(columns.serialize()).decode(), shape.to_json()]
-
-    def _stamped(
-        self,
-        data: pa.Table,
-        table: Table,
-        origins: Origins,
-        provenance: Callable[[int], Provenance],
-        now: int,
-    ) -> tuple[pa.Table, list[Provenance]]:
-        indexes = pc.shift_right(table.origins, LINE_BITS).fill_null(-1)
-        used = pc.unique(indexes)
-        described = list(map(provenance, used.to_pylist()))
-        self._readings |= {each.file: each.reading for each in described}
-        at = pc.index_in(indexes, used)
-        places, lines = origins.split(table.origins)
-        bookkeeping = {
-            ID: 0,
-            CHANGE: 0,
-            # A join must not hold back a row that the targets have had, and then give it again.
-            READ_AT: now - HOUR if described[0].is_delivered else now,
-            PLACE: places,
-            LINE: lines,
-            FILE: pa.array([each.file for each in described], pa.int64()).take(at),
-            HEADER: pa.array([each.header for each in described], pa.int64()).take(at),
-            CLASHES: False,
-            GONE: False,
-        }
-        return with_values(conform(data, self.columns), bookkeeping), described
 
     def _copies_schema(self) -> pa.Schema:
         return pa.schema([*self._schema, (COPY_OF, pa.int64()), (SEEN, pa.int64())])

@@ -9,14 +9,14 @@ from core.engine.context import RunContext, StepRun
 from core.engine.expectations.losses import Losses
 from core.engine.records.recording import file_name
 from core.engine.running.handover import Handover
-from core.engine.running.routes import Route
+from core.engine.running.routes import Route, acts
 from core.engine.state import Changes, Entries, Kind
 from core.history.batches import Batches, content_digest, digest_of
 from core.history.columns import LINE, PLACE, READ_AT, own_columns
 from core.history.expiry import evict, expire
 from core.history.numbers import Numbers
 from core.history.parts import IS_SUMMED, SUMMARY, Place
-from core.history.provenance import Provenance, new_answer
+from core.history.provenance import Asked, Provenance, new_answer
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity
 from core.tables.spool import Spool
@@ -53,7 +53,7 @@ class Feed:
         self.run, self.node, self._context, self._numbers = run, run.node, context, numbers
         self._identity = _identity_for(run, routes)
         self._started = context.started
-        self._answer = new_answer()
+        self._answer = self._plain_answer = new_answer(Asked() if run.node.has_history else None)
         self._provenance: dict[int, Provenance] = {}
         self.is_streamed = False
         """Whether a sink may have to be given this run's rows later."""
@@ -221,9 +221,9 @@ class Feed:
     def _provenance_of(self, place: int) -> Provenance:
         return self._provenance.get(place, self._answer)
 
-    def expect(self, provenance: Provenance) -> None:
-        """For the rows of every place that the step does not describe."""
-        self._answer = provenance
+    def expect(self, provenance: Provenance | None) -> None:
+        """For the rows of every place that the step does not describe. None stands for the run's own answer."""
+        self._answer = provenance or self._plain_answer
 
 
 def histories_of(route: Route, feeds: Mapping[str, Feed]) -> dict[str, History]:
@@ -233,7 +233,12 @@ def histories_of(route: Route, feeds: Mapping[str, Feed]) -> dict[str, History]:
 def _identity_for(run: StepRun, routes: Sequence[Route]) -> Identity:
     sinks = [route.sink.traits for route in routes if run.node in route.feeds]
     rule = run.node.traits.history
-    identity = Identity(bool(rule and rule.names_series), ignored=rule.incidental if rule else ())
+    fed_directly = (route.sink for route in routes if run.node in route.feeds and route.is_linear)
+    identity = Identity(
+        bool(rule and rule.names_series),
+        ignored=rule.incidental if rule else (),
+        keeps_versions=any(acts(sink) and not sink.traits.takes_corrections for sink in fed_directly),
+    )
     if (rule and rule.key) or any(sink.relies_on_key for sink in sinks):
         return identity
     return replace(identity, also=tuple(name for sink in sinks for name in sink.own_key))

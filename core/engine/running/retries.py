@@ -14,7 +14,7 @@ from core.engine.running.reach import Reach, reach_of
 from core.engine.running.reading import KeptRound, retry_rounds
 from core.engine.running.sinks import Sink
 from core.engine.step import Source
-from core.history.provenance import Provenance, Reading, new_answer, new_file
+from core.history.provenance import Provenance, Reading, new_file
 from core.tables.matching import ValueRange
 from core.tables.table import Table
 from core.tables.window import Window
@@ -39,7 +39,7 @@ class Retries:
         for rejects in self._take(feed.run):
             feed.expect(Provenance(-new_file(), Reading.RETRY))
             yield from retry_rounds(source, feed, rejects, self._context)
-            feed.expect(new_answer())
+            feed.expect(None)
 
     def between_steps(self) -> None:
         """The rejects of a step wait while any sink that depends on it is down, or they would reach only some."""

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.clock import micros
 from core.connections.http.messages import Answer
 from core.engine.context import StepRun
 from core.errors import PipedeckError
 from core.formats.raw import RawRows
-from core.history.provenance import header_of, new_answer
+from core.history.provenance import Asked, header_of, new_answer
 from core.sensors.readings import series_names
 from core.steps.sources.read_http.answers import quoting
 from core.steps.sources.read_http.feeds import Feed
@@ -64,11 +65,11 @@ class PageTyper:
         raw, owners = self._joined(group)
         places = [page.answer.place for page in group]
         origins = pc.add(pa.array(self._run.origins.numbers(places), pa.int64()).take(owners), raw.lines)
+        asked = Asked(self._step.cursor or "", since=micros(since) if since else None)
+        answer = replace(self._answer, header=header_of(raw.data.column_names), asked=asked)
         for page, place in zip(group, places, strict=True):
             self._intake.reject_lines(page.raw.bad_lines, place)
-            self._run.provenance.describe(
-                place, replace(self._answer, header=header_of(raw.data.column_names))
-            )
+            self._run.provenance.describe(place, answer)
         with quoting(group[0].answer):
             table = self._intake.type(raw.data, origins, raw.hints, since)
         if group[0].feed.name and table.shape.time:

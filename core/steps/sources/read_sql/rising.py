@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.clock import DAY, moment
 from core.connections.sql.database import Database
 from core.connections.sql.fitting import without_end_zeros
 from core.connections.sql.selection import ISO_DAY, Selection
@@ -20,19 +21,28 @@ from core.engine.running.handover import DELIVERED
 from core.engine.state import Kind
 from core.errors import PipedeckError
 from core.history.numbers import Numbers
-from core.history.provenance import Reading, new_answer
+from core.history.provenance import Asked, Reading, new_answer
+from core.history.records import marks_of
+from core.history.scope import EARLIEST, Spans, spans_of
 from core.history.shelf import DamagedFile
 from core.history.source_history import History, Identity
 from core.progress.cursor import Cursor, Rising, RisingRows
 from core.progress.polling import Pieces
 from core.steps.sources.read_sql.released import ReleasedCursor
+from core.tables.matching import among_rows
 from core.tables.origins import LINE_BITS
 from core.tables.schemas import conform, merge_schemas
 from core.tables.spelling import as_text, is_moment, is_number, spell_times
-from core.tables.table import Table, match_column
+from core.tables.table import Table
 
 _AFTER = "pipedeck_after"
 _IDS_AT_ONCE = 10_000
+_NEAR = 30 * DAY
+
+
+def asked_of(selection: Selection, cursor: str | None) -> Asked:
+    """A new row comes with the earlier ones that share its key, so any that its answer lacks are gone."""
+    return Asked(cursor or "", selection.primary_key, since=EARLIEST)
 
 
 class RisingColumn(Rising):
@@ -51,6 +61,7 @@ class RisingColumn(Rising):
         self._history = History(shelf_of(run), Numbers({}), Identity())
         self.name = selection.column(column)
         self._column = selection.database.quote(self.name)
+        self._asked = asked_of(selection, self.name)
         self._released = ReleasedCursor(run.state[Kind.CURSOR], self.name)
         self._place, self._reading, self._rows = "", Reading.ANSWER, 0
 
@@ -69,7 +80,7 @@ class RisingColumn(Rising):
         released.forget()
 
     def ask(self, after: Any) -> Iterator[RisingRows]:
-        self._run.provenance.describe(self._place, replace(new_answer(), reading=self._reading))
+        self._run.provenance.describe(self._place, replace(new_answer(self._asked), reading=self._reading))
         condition = "" if after is None else f"{self._column} > {_AFTER} OR {self._column} IS NULL"
         for rows in self._selection.rows(condition, {_AFTER: after}, [self.name]):
             values = rows[self.name]
@@ -92,32 +103,47 @@ class RisingColumn(Rising):
 
         In one answer with them, the new rows clash, as in a first run. Alone, they would be corrections.
         """
-        if not (ids := self._earlier_ids(table)):
+        key = self._history.shape.key
+        ids = (
+            marks_of(table.data.schema, self._history.shape, key, self._asked).ids
+            if key and len(table)
+            else ()
+        )
+        if not (earlier := self._earlier(table, ids)):
             return
         with closing(self._reconnect()) as database:  # The first connection is in the middle of its answer.
-            for start in range(0, len(ids), _IDS_AT_ONCE):
-                listed = ", ".join(map(str, ids[start : start + _IDS_AT_ONCE]))
-                for rows in self._selection.through(database).rows(f"{self._column} IN ({listed})"):
-                    self._rows += rows.num_rows
-                    if rows.num_rows:
-                        yield self._typed(rows)
+            for rows in self._rows_like(earlier, ids, self._selection.through(database)):
+                self._rows += rows.num_rows
+                if rows.num_rows:
+                    found = self._typed(rows)
+                    yield found.filter(among_rows(found.data, earlier))
 
-    def _earlier_ids(self, table: Table) -> list[int]:
-        history, column = self._history, match_column(self.name, table.columns)
-        if DELIVERED in table.columns or self._run.assignment.dry:
-            return []
-        key = list(history.shape.key)
-        if not (key and column and column not in key and pa.types.is_integer(table.data[column].type)):
-            return []
-        if not {column, *key} <= set(table.columns) & set(history.columns.names):
-            return []
-        if not pa.types.is_integer(history.columns.field(column).type):
-            return []
+    def _earlier(self, table: Table, ids: Sequence[str]) -> pa.Table | None:
+        """The keys and ids of the kept rows that have a key of these rows, but none of their ids."""
+        history, key = self._history, list(self._history.shape.key)
+        if not ids or DELIVERED in table.columns or self._run.assignment.dry:
+            return None
+        if not {*key, *ids} <= set(table.columns) & set(history.columns.names):
+            return None
         try:
-            ids = history.rows.find(table.data.select(key))[column].drop_null()
+            kept = history.rows.find(table.data.select(key)).select([*key, *ids]).drop_null()
         except DamagedFile:  # A run fails on it by itself, and a reread replaces it.
-            return []
-        return sorted(set(ids.filter(pc.invert(pc.is_in(ids, table.data[column]))).to_pylist()))
+            return None
+        return kept.filter(pc.invert(among_rows(kept, table.data.select(kept.column_names))))
+
+    def _rows_like(self, earlier: pa.Table, ids: Sequence[str], selection: Selection) -> Iterator[pa.Table]:
+        """At least these rows. Only whole numbers are sure to be spelled in the database as in the history."""
+        time, is_unique = self._history.shape.time, ids in ((self.name,), selection.primary_key)
+        if is_unique and len(ids) == 1 and pa.types.is_integer(earlier[ids[0]].type):
+            column, numbers = selection.database.quote(ids[0]), pc.unique(earlier[ids[0]]).to_pylist()
+            for start in range(0, len(numbers), _IDS_AT_ONCE):
+                listed = ", ".join(map(str, numbers[start : start + _IDS_AT_ONCE]))
+                yield from selection.rows(f"{column} IN ({listed})")
+        elif time and time in earlier.column_names:
+            # Each request is for whole days, so those that are near each other are asked for together.
+            near = Spans(time, ((first, last + _NEAR) for first, last in spans_of(earlier[time])))
+            for first, last in near.spans:
+                yield from selection.around([time], moment(first), moment(last - _NEAR))
 
     def count(self, after: Any, lasts: Sequence[Any]) -> list[int]:
         column, bounds = self._column, {f"pipedeck_{number:03}": last for number, last in enumerate(lasts)}

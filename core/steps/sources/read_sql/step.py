@@ -24,7 +24,7 @@ from core.progress.positions import Positions
 from core.roles import Role
 from core.sensors.readings import within
 from core.sensors.series import ASKED
-from core.steps.sources.read_sql.rising import RisingColumn
+from core.steps.sources.read_sql.rising import RisingColumn, asked_of
 from core.tables.table import Table, fold
 from core.tables.window import Window
 from core.templates import names_in
@@ -150,7 +150,7 @@ class _Reading:
         return rising.read(self._place, may_correct=not is_key)
 
     def between(self, window: Window) -> Iterator[Table]:
-        self._run.provenance.describe(self._place, new_answer())
+        self._run.provenance.describe(self._place, new_answer(asked_of(self.selection, self._step.cursor)))
         batches = self.selection.around(self._step.time, window.since, window.until)
         return (within(self.typed(rows, window.since), window) for rows in batches)
 
