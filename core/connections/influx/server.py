@@ -1,16 +1,25 @@
-"""Posts line protocol. Version 3 takes it at the paths of both earlier versions."""
+"""Posts line protocol and queries. Version 3 takes them at the paths of both earlier versions."""
 
 import gzip
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, Any, NamedTuple
+from urllib.parse import urlencode
 
 from pydantic import Field
 
 from core.connections.http.client import Client
 from core.connections.http.messages import Answer, Refused
-from core.connections.http.settings import ClientSettings, Headers, Params, RequestSettings, UrlTemplate
+from core.connections.http.settings import (
+    ClientSettings,
+    Headers,
+    Params,
+    RequestSettings,
+    UrlTemplate,
+    json_content,
+)
 from core.errors import PipedeckError
 from core.roles import Credential, Role
 
@@ -18,6 +27,7 @@ _OWN_PATH = re.compile(r"(/api/v2/write|/api/v3/write_lp|/write)?/*$")
 _ABOUT_LINES = re.compile(
     r"partial write|pars(e|ing)|conflict|retention|\b(line|point|field|tag|column)s?\b", re.I
 )
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _DROPPED = re.compile(r"dropped=(\d+)\s*$")
 
 
@@ -54,19 +64,32 @@ class Refusal(NamedTuple):
 
 class InfluxServer:
     def __init__(self, settings: InfluxSettings, client: Client) -> None:
-        self._settings, self._client = settings, client
+        self.settings, self._client = settings, client
+        self._writes = cache(self._write_to)
+        # Version 2 knows a bucket `a/b` to InfluxQL as the database a with the retention policy b.
+        database, _, policy = (settings.bucket or "").partition("/")
+        self._query = settings.request(
+            "POST", "/query", db=database or settings.database, rp=policy, epoch="ns"
+        )
+        self._delete = settings.request("POST", "/api/v2/delete", bucket=settings.bucket, org=settings.org)
+
+    def _write_to(self, policy: str) -> RequestSettings:
         # Version 1.6 takes `precision=us` for nanoseconds. All agree on `ns`.
+        settings = self.settings
         if settings.bucket:
             place = {"bucket": settings.bucket, "org": settings.org}
-            self._write = settings.request("POST", "/api/v2/write", precision="ns", **place)
-        else:
-            place = {"db": settings.database, "rp": settings.retention_policy}
-            self._write = settings.request("POST", "/write", precision="ns", **place)
+            return settings.request("POST", "/api/v2/write", precision="ns", **place)
+        place = {"db": settings.database, "rp": policy or settings.retention_policy}
+        return settings.request("POST", "/write", precision="ns", **place)
 
-    def write(self, lines: bytes) -> Refusal | None:
+    def write(self, lines: bytes, policy: str = "") -> Refusal | None:
         """A point that comes twice takes its own place, so the request may be repeated."""
-        request = self._client.build(self._write, body=("text/plain; charset=utf-8", gzip.compress(lines, 1)))
-        request = replace(request.with_headers({"content-encoding": "gzip"}), repeatable=True)
+        request = self._client.build(self._writes(policy), body=("text/plain; charset=utf-8", lines))
+        request = replace(request, repeatable=True)
+        if request.url.host not in _THIS_MACHINE:  # Packing takes longer than a trip within the machine.
+            request = replace(
+                request.with_headers({"content-encoding": "gzip"}), content=gzip.compress(lines, 1)
+            )
         try:
             answer = self._client.send(request)
         except Refused as refused:
@@ -85,8 +108,33 @@ class InfluxServer:
         """With no points. A complaint about that comes only after the login and the database are accepted."""
         self.write(b"")
 
+    def query(self, statements: str) -> list[dict[str, Any]]:
+        """The series that InfluxQL statements give, with times in nanoseconds."""
+        form = "application/x-www-form-urlencoded", urlencode({"q": statements}).encode()
+        answer = self._ask(self._query, form)
+        said = answer.json()
+        if not (isinstance(said, dict) and said.get("results")):
+            raise answer.unexpected("something that InfluxDB would not say")
+        found = [series for result in said["results"] for series in result.get("series", ())]
+        for part in (*said["results"], *found):
+            if part.get("error") or part.get("partial"):
+                reason = part.get("error", "it gives only a part of its answer")
+                raise PipedeckError(f"{answer.place} said: {reason}")
+        return [series for series in found if series.get("values")]
+
+    def delete(self, selection: dict[str, str]) -> None:
+        """For version 2."""
+        self._ask(self._delete, json_content(selection))
+
+    def _ask(self, settings: RequestSettings, body: tuple[str, bytes]) -> Answer:
+        # Not with `send`: a token that may only write gets 401 here, and the connection must not be held for that.
+        answer = self._client.send_once(self._client.build(settings, body=body))
+        if not answer.response.is_success:
+            raise PipedeckError(f"{answer.place} answered {answer.status}: {_reason(answer)}")
+        return answer
+
     def _hint_for_missing(self, reason: str) -> str:
-        settings = self._settings
+        settings = self.settings
         if (name := settings.bucket or settings.database) and (name in reason or "organization" in reason):
             return "Check the name, or create it in InfluxDB first."
         return "Check `url`. Version 1 takes a `database`, and version 2 a `bucket`."

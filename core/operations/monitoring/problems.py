@@ -13,6 +13,7 @@ from core.health.problems import Problem as Problem
 from core.health.problems import folded as folded
 from core.health.records import forget_trickle
 from core.history.parts import AGAIN, FED_BY, GAPS, INCOMPLETE, MISSING, MISSING_ROWS, SUMMARY, parts_in
+from core.history.superseded import LEFTOVERS, SUCCESSORS
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef
 from core.operations.monitoring.details import get_pipeline
@@ -45,7 +46,13 @@ def _give_up_missing_rows(db: Session, pipeline: PipelineRow) -> None:
     state.save(db, pipeline.id, {(target, Kind.PLACE, GAPS): None for target in targets})
 
 
+def _give_up_erasing(db: Session, pipeline: PipelineRow, target: str) -> None:
+    parts = parts_in(state.load(db, pipeline.id, target, Kind.HISTORY), SUCCESSORS)
+    state.save(db, pipeline.id, {(target, Kind.HISTORY, part.name): None for part in parts})
+
+
 ON_DISMISSAL: dict[str, Callable[[Session, PipelineRow, str], None]] = {
+    LEFTOVERS: _give_up_erasing,
     REJECTS: lambda db, pipeline, step: forget_trickle(pipeline, step),
     INCOMPLETE: _count_what_is_kept,
     MISSING_ROWS: lambda db, pipeline, step: _give_up_missing_rows(db, pipeline),

@@ -1,8 +1,7 @@
 """Spells rows in InfluxDB's line protocol, a column at a time."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,73 +15,111 @@ UNWRITABLE = r"[\r\n\x00]|\\([,= ]|$)"
 _LARGEST_EXACT = 2**53
 
 
-class Lines(NamedTuple):
-    text: pa.Array
-    """Null for a row that has no value, of which no point can be made."""
-    faults: Values
-    """Why a row cannot be written, or null."""
+class Points:
+    """Rows as points. Every column but the time and the tags is a field."""
 
+    def __init__(self, data: pa.Table, measurement: str, time: str, tags: Collection[str]) -> None:
+        self._data, self._measurement, self._time, self._tags = data, measurement, time, tags
+        self._fields = {
+            name: plain(data[name]) for name in data.column_names if name != time and name not in tags
+        }
 
-def spell_lines(data: pa.Table, measurement: str, time: str, tags: Sequence[str]) -> Lines:
-    """Every other column is a field."""
-    faults = [_fault(data[time].is_null(), f"it has no {time}")]
-    # One stray message can add such a column, and must not hold up the rows that have no value in it.
-    for name in data.column_names:
-        if name != time and re.search(UNWRITABLE, name):
-            reason = f"no tag or field can be called {name!r}; rename it in a `select` step"
-            faults.append(_fault(data[name].is_valid(), reason))
-    head = [re.sub(r"([, ])", r"\\\1", measurement)]
-    for name in sorted(tags):  # The server would have to sort them.
-        values = as_text(data[name])
-        faults.append(
-            _fault(
-                pc.match_substring_regex(values, UNWRITABLE),
-                f"the tag {name} holds a line break, or a backslash at its end or before a separator",
+    def faults(self) -> Values:
+        """Why a row cannot be written, or null."""
+        if not self._fields:
+            raise PipedeckError(
+                "Every column is the time or a tag, so a point would have no value.",
+                "Check `key` and `tags`.",
             )
-        )
-        values = pc.if_else(pc.equal(values, ""), None, _escaped(values, ", ="))
-        head.append(_pair(name, values, data))
-    fields = []
-    for name in (name for name in data.column_names if name != time and name not in tags):
-        values, fault = _field(name, plain(data[name]))
-        fields.append(_pair(name, values, data))
-        faults.append(fault)
-    if not fields:
-        raise PipedeckError(
-            "Every column is the time or a tag, so a point would have no value.", "Check `key` and `tags`."
-        )
-    body = pc.binary_replace_slice(pc.binary_join_element_wise(*fields, ""), 0, 1, "")
-    body = pc.if_else(pc.equal(body, ""), None, body)
-    micros = data[time].cast(INSTANT).cast(pa.int64()).cast(pa.string())
-    text = pc.binary_join_element_wise(*head, " ", body, " ", micros, "000\n", "")
-    return Lines(contiguous(text), pc.coalesce(*faults))
+        data = self._data
+        found = {f"it has no {self._time}": data[self._time].is_null()}
+        # One stray message can add such a column, and must not hold up the rows that have no value in it.
+        for name in data.column_names:
+            if name != self._time and re.search(UNWRITABLE, name):
+                reason = f"no tag or field can be called {name!r}; rename it in a `select` step"
+                found[reason] = data[name].is_valid()
+        for name in self._tags:
+            if may_hold(text := as_text(data[name]), b"\r", b"\n", b"\x00", b"\\"):
+                reason = f"the tag {name} holds a line break, or a backslash at its end or before a separator"
+                found[reason] = pc.match_substring_regex(text, UNWRITABLE)
+        for name, values in self._fields.items():
+            if pa.types.is_floating(values.type):
+                found[f"{name} is infinite"] = pc.is_inf(values)
+            elif is_number(values.type):
+                reason = f"{name} has more digits than a float holds; make it text with the source's `types`"
+                sizes = pc.abs(values.cast(pa.float64(), safe=False))
+                found[reason] = pc.greater_equal(sizes, float(_LARGEST_EXACT))
+        faults = [pc.if_else(holds, reason, None) for reason, holds in found.items() if pc.any(holds).as_py()]
+        return pc.coalesce(*faults, pa.nulls(len(data), pa.string()))
+
+    def times(self) -> pa.Array:
+        return contiguous(self._data[self._time].cast(INSTANT))
+
+    def series(self, tags: Collection[str]) -> pa.Array:
+        """How each line begins: the measurement and these tags."""
+        parts = [pa.repeat(spell_series(self._measurement, {}), len(self._data))]
+        for name in sorted(tags):  # The server would have to sort them.
+            text = as_text(self._data[name])
+            parts.append(self._pair(name, pc.if_else(pc.equal(text, ""), None, _escaped(text, ", ="))))
+        return contiguous(pc.binary_join_element_wise(*parts, ""))
+
+    def field_names(self) -> pa.Array:
+        """The fields in which each row has a value, one to a line."""
+        always, sometimes = "", []
+        for name, values in sorted(self._fields.items()):
+            line = f"{self._stored_name(name)}\n"
+            if values.null_count:
+                sometimes.append(pc.if_else(values.is_valid(), line, ""))
+            else:
+                always += line
+        return contiguous(pc.binary_join_element_wise(pa.repeat(always, len(self._data)), *sometimes, ""))
+
+    def after_series(self) -> pa.Array:
+        """How each line goes on. Every row must have a value."""
+        pairs = [self._pair(name, _literals(values)) for name, values in self._fields.items()]
+        fields = pc.binary_replace_slice(pc.binary_join_element_wise(*pairs, ""), 0, 1, " ")
+        micros = self.times().cast(pa.int64()).cast(pa.string())
+        return contiguous(pc.binary_join_element_wise(fields, " ", micros, "000\n", ""))
+
+    def _pair(self, name: str, values: Values) -> Values:
+        """With its leading comma. Empty where there is no value."""
+        key = spell_name(self._stored_name(name))
+        return pc.binary_join_element_wise(f",{key}=", values, "").fill_null("")
+
+    def _stored_name(self, name: str) -> str:
+        if name == "time":  # InfluxDB keeps that name for the point's own.
+            while name in self._data.column_names:
+                name += "_"
+        return name
 
 
-def _field(name: str, values: pa.ChunkedArray) -> tuple[Values, Values]:
+def spell_name(name: str) -> str:
+    return re.sub(r"([, =])", r"\\\1", name)
+
+
+def spell_series(measurement: str, tags: Mapping[str, str]) -> str:
+    pairs = [f"{spell_name(name)}={spell_name(value)}" for name, value in sorted(tags.items())]
+    return ",".join([re.sub(r"([, ])", r"\\\1", measurement), *pairs])
+
+
+def tags_of(series: str) -> dict[str, str]:
+    """Of a series that `Points` has spelt, in which a backslash before a separator is always an escape."""
+    pairs = [re.split(r"(?<!\\)=", pair) for pair in re.split(r"(?<!\\),", series)[1:]]
+    return {_unescaped(name): _unescaped(value) for name, value in pairs}
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\([, =])", r"\1", text)
+
+
+def _literals(values: pa.ChunkedArray) -> Values:
     """Whole numbers are floats too, as a field's first value fixes its type."""
-    no_fault = pa.nulls(len(values), pa.string())
-    if pa.types.is_boolean(values.type):
-        return values.cast(pa.string()), no_fault
-    if pa.types.is_floating(values.type):
-        return values.cast(pa.string()), _fault(pc.is_inf(values), f"{name} is infinite")
-    if is_number(values.type):
-        is_rounded = pc.greater_equal(pc.abs(values.cast(pa.float64(), safe=False)), float(_LARGEST_EXACT))
-        reason = f"{name} has more digits than a float holds; make it text with the source's `types`"
-        return values.cast(pa.string()), _fault(is_rounded, reason)
+    if pa.types.is_boolean(values.type) or is_number(values.type):
+        return values.cast(pa.string())
     text = as_text(values)
     if may_hold(text, b"\r", b"\n"):
         text = pc.replace_substring_regex(text, r"\r\n?|\n", " ")
-    return pc.binary_join_element_wise('"', _escaped(text, '\\"'), '"', ""), no_fault
-
-
-def _pair(name: str, values: Values, data: pa.Table) -> Values:
-    """With its leading comma. Empty where there is no value."""
-    if name == "time":  # InfluxDB keeps that name for the point's own.
-        name = "time_"
-        while name in data.column_names:
-            name += "_"
-    key = re.sub(r"([, =])", r"\\\1", name)
-    return pc.binary_join_element_wise(f",{key}=", values, "").fill_null("")
+    return pc.binary_join_element_wise('"', _escaped(text, '\\"'), '"', "")
 
 
 def _escaped(text: Values, signs: str) -> Values:
@@ -90,7 +127,3 @@ def _escaped(text: Values, signs: str) -> Values:
         if may_hold(text, sign.encode()):
             text = pc.replace_substring(text, sign, f"\\{sign}")
     return text
-
-
-def _fault(is_faulty: Values, reason: str) -> Values:
-    return pc.if_else(is_faulty, reason, pa.scalar(None, pa.string()))

@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Annotated, ClassVar, Self
 
 import pyarrow as pa
@@ -15,9 +16,11 @@ from core.engine.settings import Columns
 from core.engine.step import Target, Writer
 from core.engine.traits import KeyRule, Repeat, Traits
 from core.errors import PipedeckError
-from core.formats.raw import contiguous
+from core.history.superseded import LEFTOVERS
 from core.roles import Role
-from core.steps.targets.write_influx.lines import UNWRITABLE, spell_lines
+from core.steps.targets.write_influx.erasing import Eraser
+from core.steps.targets.write_influx.ledger import Ledger
+from core.steps.targets.write_influx.lines import UNWRITABLE, Points
 from core.tables.counts import Counts
 from core.tables.spelling import is_moment
 from core.tables.table import Table
@@ -26,6 +29,10 @@ from core.words import counted
 
 _REQUESTS_AT_ONCE = 3
 _NOT_STORED = "cannot be stored in InfluxDB"
+_HOW_TO_ERASE = (
+    "Each run tries to erase them, for which the login must be allowed to read and delete. "
+    "Version 3 deletes no points: fill a new measurement with `pipedeck replay`, or dismiss the problem."
+)
 
 
 class WriteInflux(Connected, InfluxSettings, Target):
@@ -36,14 +43,17 @@ class WriteInflux(Connected, InfluxSettings, Target):
 
     The database must exist. A line break in text becomes a space, and a row with no field is left out. A
     column `time` that is not the point's time is written as `time_`. The server does not say what it had, so
-    every point that is sent counts as new.
+    a point that the step sends again counts as changed.
+
+    When a row loses a value or changes a tag, the step erases what it wrote before. Fields that others wrote
+    are read first, and written back. That needs the right to read, and in version 2 InfluxQL access.
     """
 
     kinds: ClassVar[tuple[str, ...]] = ("influxdb", "http")
 
     measurement: str = Field(min_length=1, description="The measurement's name; in version 3, the table's.")
     key: Columns = Field([], description="The columns that identify a point; by default the input's key.")
-    tags: Columns = Field([], description="More columns to write as tags. They must never change for a key.")
+    tags: Columns = Field([], description="More columns to write as tags.")
     time: Annotated[str | None, Role.COLUMNS] = Field(
         None, description="The column with each point's time; by default the input's."
     )
@@ -62,17 +72,19 @@ class WriteInflux(Connected, InfluxSettings, Target):
 
     @property
     def traits(self) -> Traits:
-        place = [address_of(self.url), self.bucket or self.database, self.retention_policy, self.measurement]
         return Traits(
-            address=" ".join(filter(None, place)),
+            address=f"{address_of(self.url)} {self.place}",
             key=KeyRule.KEEPS if self.key else KeyRule.NEEDS,
             on_repeat=Repeat.MERGES,
             takes_corrections=True,
-            overlays=True,
-            tags=tuple(self.tags),
+            can_delete=True,
             own_key=tuple(self.key),
             relies_on_key=not self.key,
         )
+
+    @property
+    def place(self) -> str:
+        return " ".join(filter(None, [self.bucket or self.database, self.retention_policy, self.measurement]))
 
     @property
     def place_on_server(self) -> str:
@@ -90,37 +102,97 @@ class _PointWriter(Writer):
         self._step, self._run = step, run
         self._client = client_for(step, run)
         self._server = InfluxServer(step, self._client)
+        self._time = ""
 
     def write(self, table: Table) -> Counts:
-        points, lines = self._points(table)
-        size, refused = self._step.batch, dict[int, str]()
-        # Under the step's own key two rows may be one point, and then the later must arrive later.
-        with ThreadPoolExecutor(1 if self._step.key else _REQUESTS_AT_ONCE) as threads:
-            starts = range(0, len(lines), size)
-            for found in threads.map(lambda start: list(self._send(lines.slice(start, size), start)), starts):
-                refused.update(found)
-        reasons = [f"{_NOT_STORED}: {reason}" for reason in refused.values()]
-        self._run.rejects.add(points.take(pa.array(list(refused), pa.int64())), reasons)
-        return Counts(new=len(points) - len(refused))
+        table, time, key, tags = self._writable(table)
+        self._time, points = time, Points(table.data, self._step.measurement, time, tags)
+        series = points.series(tags)
+        keys = series if key == tags else points.series(key)
+        entries = pa.table(
+            {"time": points.times(), "key": keys, "series": series, "fields": points.field_names()}
+        )
+        standing = self._ledger.enter(entries, self.attempt, may_repeat=bool(self._step.key))
+        has_value = pc.not_equal(entries["fields"], "").combine_chunks()
+        if blank := has_value.false_count:
+            self._run.log.count("without_values", blank)
+            self._run.log.info(f"left out {counted(blank, 'row')} with no value")
+        # The server takes a batch of few series much faster. The sort keeps the order within a point.
+        order = pc.sort_indices(keys.dictionary_encode().indices)
+        refused = self._send_all(
+            table.data.combine_chunks(), tags, series, order.filter(has_value.take(order))
+        )
+        places = pa.array(sorted(refused), pa.int64())
+        self._run.rejects.add(table.take(places), [f"{_NOT_STORED}: {refused[at]}" for at in sorted(refused)])
+        is_taken = pc.invert(pc.is_in(pa.arange(0, len(table)), places))
+        self._ledger.confirm(entries.filter(pc.and_(is_taken, standing["has_rivals"])))
+        changed = pc.sum(pc.and_(is_taken, standing["is_known"]), min_count=0).as_py()
+        new = pc.sum(pc.and_not(pc.and_(is_taken, has_value), standing["is_known"]), min_count=0).as_py()
+        return Counts(new=new, changed=changed)
+
+    def delete(self, keys: pa.Table) -> int:
+        moments = (field.name for field in keys.schema if is_moment(field.type))
+        time = self._time or next(moments, "")
+        points = Points(keys, self._step.measurement, time, ())
+        wanted = {"key": points.series(set(keys.column_names) - {time})}
+        if time in keys.column_names:
+            wanted["time"] = points.times()
+        count = self._ledger.withdraw(pa.table(wanted))
+        self._erase_leftovers()
+        return count
 
     def finish(self) -> Counts:
+        self._ledger.merge()
+        self._erase_leftovers()
         self._client.close()
         return Counts()
 
     def abort(self) -> None:
         self._client.close()
 
-    def _points(self, table: Table) -> tuple[Table, pa.Array]:
-        """The rows that make a point, and their lines."""
+    @cached_property
+    def _ledger(self) -> Ledger:
+        return Ledger(self._run, self._step.place)
+
+    def _erase_leftovers(self) -> None:
+        """After the writing, so that a server that cannot delete still gets every row."""
+        eraser = Eraser(self._server, self._step.measurement, self._ledger, self._run)
+        eraser.write_back()
+        if (successors := self._ledger.successors()) is not None:
+            leftovers = list(self._ledger.leftovers(successors))
+            try:
+                eraser.erase(leftovers)
+            except PipedeckError as error:
+                count = sum(len(leftover.times) for leftover in leftovers)
+                message = f"InfluxDB keeps an old value or tag of up to {counted(count, 'point')}"
+                self._run.problems.report(LEFTOVERS, message, _HOW_TO_ERASE, count)
+                raise PipedeckError(f"{message}. {error.message}", _HOW_TO_ERASE) from error
+            self._ledger.settle(successors)
+        self._run.problems.clear(LEFTOVERS)
+
+    def _writable(self, table: Table) -> tuple[Table, str, set[str], set[str]]:
+        """The rows that a line can hold, their time, the tags of their key, and all of their tags."""
         step, time = self._step, self._time_of(table)
-        tags = {*key_columns(step.key, table, upsert=True), *map(table.find, step.tags)} - {time}
-        lines, faults = spell_lines(table.data, step.measurement, time, list(tags))
-        table, lines = self._run.rejects.sift(table, faults, _NOT_STORED), lines.filter(faults.is_null())
-        if lines.null_count:
-            self._run.log.count("without_values", lines.null_count)
-            self._run.log.info(f"left out {counted(lines.null_count, 'row')} with no value")
-            table, lines = table.filter(lines.is_valid()), lines.drop_null()
-        return table, contiguous(lines)
+        key = set(key_columns(step.key, table, upsert=True)) - {time}
+        tags = {*key, *map(table.find, step.tags)} - {time}
+        faults = Points(table.data, step.measurement, time, tags).faults()
+        return self._run.rejects.sift(table, faults, _NOT_STORED), time, key, tags
+
+    def _send_all(self, data: pa.Table, tags: set[str], series: pa.Array, order: pa.Array) -> dict[int, str]:
+        """Give the place of each row that is refused, and why. One batch is spelt while others are under way."""
+
+        def send(start: int) -> dict[int, str]:
+            places = order.slice(start, step.batch)
+            rest = Points(data.take(places), step.measurement, self._time, tags).after_series()
+            lines = pc.binary_join_element_wise(series.take(places), rest, "")
+            return {places[at].as_py(): reason for at, reason in self._send(lines, 0)}
+
+        step, refused = self._step, dict[int, str]()
+        # Under the step's own key two rows may be one point, and then the later must arrive later.
+        with ThreadPoolExecutor(1 if step.key else _REQUESTS_AT_ONCE) as threads:
+            for found in threads.map(send, range(0, len(order), step.batch)):
+                refused |= found
+        return refused
 
     def _time_of(self, table: Table) -> str:
         time = table.find(self._step.time) if self._step.time else table.shape.time
@@ -145,9 +217,10 @@ class _PointWriter(Writer):
 
 class _Rehearsal(_PointWriter):
     def write(self, table: Table) -> Counts:
-        self._points(table)
+        self._writable(table)
         return Counts()
 
     def finish(self) -> Counts:
         self._server.try_writing()
-        return super().finish()
+        self._client.close()
+        return Counts()

@@ -7,7 +7,6 @@ from uuid import uuid4
 import pytest
 
 from console.demo.loopback import Reply
-from core.operations.monitoring.problems import list_problems
 from core.pipelines.problems import InvalidPipeline
 from tests.support.cli import cli  # noqa: F401
 from tests.support.field_servers import PASSWORD, USER
@@ -134,7 +133,10 @@ def test_versions_2_and_3_get_a_token_and_batches_that_fit(deck, serve, place, p
         stored.update(lines)
         return Reply(b"", 204)
 
-    step = {"use": "write_influx", "url": serve(answer).url, "token": "t0k3n", "measurement": "m", **place}
+    url = serve(answer).url.replace(
+        "127.0.0.1", "127.1"
+    )  # So spelt, it passes for a far server, which gets gzip.
+    step = {"use": "write_influx", "url": url, "token": "t0k3n", "measurement": "m", **place}
     run = deck.run(load(deck, {"level": 1}, {"level": 99}, {"level": 3}), step)
 
     assert stored == {"m,well=A level=1 1781517600000000000", "m,well=A level=3 1781517720000000000"}
@@ -159,30 +161,3 @@ def test_a_stray_column_holds_up_no_other_row(deck, influx, target):
 
     assert [(point["n"], point["time_"]) for point in points(influx, target)] == [(1, None), (2, "up 3 days")]
     assert [row["n"] for row in deck.rejected(run, "write_influx")] == [3]
-
-
-def test_a_replay_reports_the_points_that_it_cannot_delete(deck, cli, target):
-    def orphans():
-        return [each.count for each in list_problems(deck.workspace)]
-
-    deck.run(load(deck, {"n": 1}, {"n": 2}, {"n": 3}, {"n": 4}), target)
-    load(deck, {"n": 1}, {"n": 2}, {"n": 3})
-    deck.run()
-    cli("replay", "test", "--prune", "--yes")
-    assert orphans() == [1]
-
-    deck.apply(READ, {"use": "filter", "where": "n > 1"}, target)
-    cli("replay", "test", "--yes")
-    assert orphans() == [2]
-
-
-def test_a_correction_that_influx_cannot_take_is_a_problem(deck, target):
-    row = {"n": 1, "m": None, "site": "x"}
-    deck.run(load(deck, row, row, row, row | {"m": 1}), target | {"tags": "site"})
-    load(deck, row | {"n": 2}, row, row, row | {"m": 1})
-    deck.run()
-    assert list_problems(deck.workspace) == []
-
-    load(deck, row | {"n": 2}, row | {"site": "y"}, row, row)
-    deck.run()
-    assert [(each.name, each.count) for each in list_problems(deck.workspace)] == [("leftovers", 2)]

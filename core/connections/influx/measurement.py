@@ -1,0 +1,129 @@
+"""Reads and deletes the points of one series. All versions answer InfluxQL; version 3 deletes nothing."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from core.clock import SECOND, moment
+from core.connections.influx.server import InfluxServer
+from core.errors import PipedeckError
+
+Tags = dict[str, str]
+_NANOS = SECOND * 1000
+_STATEMENTS_AT_ONCE = 20
+
+
+class Cell(NamedTuple):
+    """One field of one point."""
+
+    policy: str
+    tags: Tags
+    time: int
+    """In nanoseconds."""
+    field: str
+    literal: str
+    """The value, in line protocol."""
+
+
+class Measurement:
+    def __init__(self, server: InfluxServer, name: str) -> None:
+        self._server, self._settings, self._name = server, server.settings, name
+
+    @cached_property
+    def own_policy(self) -> str:
+        """The retention policy that the step writes to."""
+        if self._settings.bucket:
+            return ""
+        usual = next((policy["name"] for policy in self._policies if policy.get("default")), "")
+        return self._settings.retention_policy or usual
+
+    def read(self, tags: Tags, first: int, last: int, limit: int = 0) -> tuple[list[Cell], int]:
+        """All that `delete` would take between two times, and the time up to which that is complete."""
+        cells = list[Cell]()
+        if limit and any(len(kinds) > 1 for types in self._types.values() for kinds in types.values()):
+            last = first  # An answer that spans shards would give each field in one of its types only.
+        for policy, types in self._types.items():
+            statement = (
+                f"SELECT *::field FROM {self._source(policy)} WHERE {self._condition(tags, first, last)}"
+            )
+            for series in self._server.query(f"{statement} GROUP BY * LIMIT {limit}"):
+                cells += _cells(policy, series, types)
+                if len(series["values"]) == limit:
+                    last = min(last, series["values"][-1][0])
+        return [cell for cell in cells if cell.time <= last], last
+
+    def delete(self, tags: Tags, stretches: Sequence[tuple[int, int]]) -> None:
+        """With both ends. Version 2 cannot ask for the lack of a tag, so it also takes series with more tags."""
+        if self._settings.bucket:
+            pairs = {"_measurement": self._name, **tags}.items()
+            predicate = " AND ".join(f"{_quoted(name)}={_quoted(value)}" for name, value in pairs)
+            for first, last in stretches:
+                self._server.delete({"start": _iso(first), "stop": _iso(last), "predicate": predicate})
+            return
+        statements = [
+            f"DELETE FROM {_quoted(self._name)} WHERE {self._condition(tags, *ends)}" for ends in stretches
+        ]
+        for start in range(0, len(statements), _STATEMENTS_AT_ONCE):
+            self._server.query(";".join(statements[start : start + _STATEMENTS_AT_ONCE]))
+
+    def _condition(self, tags: Tags, first: int, last: int) -> str:
+        pairs = (dict.fromkeys(self._tag_names, "") | tags).items()
+        terms = [f"{_quoted(name)}::tag = " + _quoted(value, "'") for name, value in pairs]
+        return " AND ".join([*terms, f"time >= {first}", f"time <= {last}"])
+
+    def _source(self, policy: str) -> str:
+        return f"{_quoted(policy)}.{_quoted(self._name)}" if policy else _quoted(self._name)
+
+    @cached_property
+    def _policies(self) -> list[dict[str, Any]]:
+        return [] if self._settings.bucket else self._rows("SHOW RETENTION POLICIES")
+
+    @cached_property
+    def _tag_names(self) -> list[str]:
+        if self._settings.bucket:
+            return []
+        return [row["tagKey"] for row in self._rows(f"SHOW TAG KEYS FROM {_quoted(self._name)}")]
+
+    @cached_property
+    def _types(self) -> dict[str, dict[str, set[str]]]:
+        """By retention policy and field. A field's type may differ between shards."""
+        found: dict[str, dict[str, set[str]]] = {}
+        for policy in [policy["name"] for policy in self._policies] or [""]:
+            found[policy] = {}
+            for row in self._rows(f"SHOW FIELD KEYS FROM {self._source(policy)}"):
+                found[policy].setdefault(row["fieldKey"], set()).add(row["fieldType"])
+        return found
+
+    def _rows(self, statement: str) -> list[dict[str, Any]]:
+        answer = self._server.query(statement)
+        return [dict(zip(each["columns"], row, strict=True)) for each in answer for row in each["values"]]
+
+
+def _cells(policy: str, series: dict[str, Any], types: dict[str, set[str]]) -> Iterator[Cell]:
+    tags = {name: value for name, value in series.get("tags", {}).items() if value}
+    for time, *values in series["values"]:
+        for field, value in zip(series["columns"][1:], values, strict=True):
+            if value is not None:
+                yield Cell(policy, tags, time, field, _literal(field, value, types.get(field, set())))
+
+
+def _literal(field: str, value: Any, types: set[str]) -> str:
+    """JSON spells the float 2 as it does the integer."""
+    if isinstance(value, str):
+        return _quoted(value)
+    if isinstance(value, bool | float):
+        return str(value)
+    suffixes = {"float": "", "integer": "i", "unsigned": "u"}
+    if len(possible := types & suffixes.keys()) != 1:
+        raise PipedeckError(f"The field {field} has no one type of number, so it could not be written back.")
+    return f"{value}{suffixes[possible.pop()]}"
+
+
+def _quoted(text: str, mark: str = '"') -> str:
+    return mark + re.sub(rf"([\\{mark}])", r"\\\1", text) + mark
+
+
+def _iso(nanos: int) -> str:
+    seconds, fraction = divmod(nanos, _NANOS)
+    return f"{moment(seconds * SECOND):%Y-%m-%dT%H:%M:%S}.{fraction:09}Z"
