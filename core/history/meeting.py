@@ -187,7 +187,8 @@ class Meeting:
                     elif free:
                         self._replace(free.pop(0), sighting, reading)
                     else:
-                        self._clashes += any(row.sightings for row in rivals[:1]) and bool(self._rules.key)
+                        if self._rules.key and rivals and rivals[0].sightings:
+                            self._clashes += 1
                         rivals.append(_Row(sighting, [sighting], is_changed=True))
 
     def _by_record(

@@ -314,7 +314,8 @@ class History:
             uncopied = with_values(
                 known.filter(pc.is_in(known[ID], vanished[ID])), {CHANGE: change, GONE: True}
             )
-            self.outdated += [settled.outdated] if settled.outdated.num_rows else []
+            if settled.outdated.num_rows:
+                self.outdated.append(settled.outdated)
             self.disputes += settled.disputes
             self.note(clashes=self._summary["clashes"] + settled.clashes)
 

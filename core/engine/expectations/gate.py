@@ -28,7 +28,7 @@ def is_counted(node: Node) -> bool:
     return node.gives_all or node.step.expect.sets_a_least
 
 
-class Gate:
+class PublishingGate:
     def __init__(
         self, run: StepRun, runs: Mapping[str, StepRun], context: RunContext, spool: Callable[[], Spool]
     ) -> None:

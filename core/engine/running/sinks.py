@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.engine.context import RunContext, StepRun
-from core.engine.expectations.gate import Gate
+from core.engine.expectations.gate import PublishingGate
 from core.engine.running.rounds import ROUND_ROWS, ROUND_SECONDS
 from core.engine.running.routes import Route, acts
 from core.engine.running.saving import Saver
@@ -50,7 +50,7 @@ class Sink:
         self._queued: list[Table] = []
         self._queued_at = 0.0
         self._before, self._after = self._spool(), self._spool()
-        self.gate = Gate(self.run, runs, context, self._spool)
+        self.gate = PublishingGate(self.run, runs, context, self._spool)
 
     @property
     def is_halted(self) -> bool:

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from sqlmodel import Session
 
 from core.activity import Subject, record
+from core.engine.presettable import Presettable
 from core.errors import Conflict, NotFound, RequestError
 from core.pipelines.definition import Definition, Document
 from core.pipelines.files import read_file, write_yaml
@@ -97,7 +98,7 @@ def _checked(document: Document) -> Preset:
         preset = Preset.model_validate(document)
     except ValidationError as error:
         raise InvalidPipeline(problems_in(error, Preset, document)) from error
-    if preset.use not in GROUP_OF or "preset" not in step_class(preset.use).model_fields:
+    if preset.use not in GROUP_OF or not issubclass(step_class(preset.use), Presettable):
         raise refuse(("use",), "a preset fills in read_http or write_http")
     sent = [preset.settings, preset.settings | {"for_each": preset.devices and preset.devices.listing}]
     marked = [

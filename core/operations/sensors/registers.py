@@ -23,7 +23,7 @@ from core.sensors.calibration.parsing import FIXED_COLUMNS
 from core.sensors.calibration.register import Register, read_snapshot, register_of, with_tables
 from core.sensors.calibration.settings import SensorSettings
 from core.sensors.calibration.sheet import as_text, cells_in, delimiter_of, is_workbook, read_content
-from core.sensors.calibration.trial import Trial
+from core.sensors.calibration.trial import RegisterTrial
 from core.sensors.names import matcher
 from core.service.report_files import as_plain_text, write_workbook
 from core.tables.table import fold
@@ -117,7 +117,7 @@ def check_register(workspace: Workspace, pipeline: PipelineRef, step: str | None
     """Each row is tried on its channel's latest reading, with its inputs as they were at that time."""
     site = _site(workspace, pipeline, step)
     register, samples = site.register(), ChannelSamples(workspace, site.channels)
-    trials = Trial(register, samples).all()
+    trials = RegisterTrial(register, samples).all()
     rows = []
     for period, trial in zip(register.periods, trials, strict=True):
         if period.row is not None:
@@ -175,7 +175,7 @@ def try_sensor(
     if unknown := sorted(given.keys() - {"raw", *period.uses}):
         known = ["raw", *(name for name in period.uses if not name.startswith("#"))]
         raise RequestError(f"The formula of {period.sensor} has no {unknown[0]}.", suggest(unknown[0], known))
-    raw, value, inputs = Trial(register, samples).one(period, given)
+    raw, value, inputs = RegisterTrial(register, samples).one(period, given)
     return TrialRow(
         (period.row or 0) + 1,
         period.sensor,

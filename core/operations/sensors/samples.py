@@ -7,7 +7,7 @@ from core.operations.sensors.listing import Sensor
 from core.operations.sensors.readings import list_readings
 from core.sensors.calibration.parsing import Period
 from core.sensors.calibration.register import spellings
-from core.sensors.calibration.trial import Sample
+from core.sensors.calibration.trial import RawReading
 from core.tables.table import fold
 from core.workspace import Workspace
 
@@ -28,22 +28,22 @@ class ChannelSamples:
             filter(None, map(self._long.get, both)), None
         )
 
-    def latest(self, period: Period) -> Sample:
+    def latest(self, period: Period) -> RawReading:
         channel = self.channel_of(period)
-        return Sample(micros(channel.time), channel.value) if channel and channel.time else Sample()
+        return RawReading(micros(channel.time), channel.value) if channel and channel.time else RawReading()
 
-    def nearest(self, period: Period, time: int, reach: int) -> Sample:
+    def nearest(self, period: Period, time: int, reach: int) -> RawReading:
         channel, latest = self.channel_of(period), self.latest(period)
         if channel is None or latest.time is None or latest.time < time - reach:
-            return Sample()
+            return RawReading()
         return latest if latest.time <= time else self._around(channel.key, time, reach)
 
-    def _read_around(self, key: tuple[int, str, str], time: int, reach: int) -> Sample:
+    def _read_around(self, key: tuple[int, str, str], time: int, reach: int) -> RawReading:
         """Of two readings that are as near, the earlier is taken."""
         span = moment(time - reach), moment(time + reach + 1)
         found = list_readings(self._workspace, self._by_key[key], *span)
         real = [each for each in found if each.value is not None]
         if not real:
-            return Sample()
+            return RawReading()
         nearest = min(real, key=lambda each: abs(micros(each.time) - time))
-        return Sample(micros(nearest.time), nearest.value)
+        return RawReading(micros(nearest.time), nearest.value)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from core.sensors.calibration.register import Register
 
 
-class Check(NamedTuple):
+class LimitCheck(NamedTuple):
     side: str
     """above or below, with a number after it from a sensor's second such limit on."""
     rule: int
@@ -32,9 +32,9 @@ class Checks:
         """`later_units` are those of the sensors that came of a change of unit."""
         self._later_units = later_units
         self._rules, self._register = [(rule, matcher(*rule.sensors), rule.sides) for rule in rules], register
-        self._known: dict[str, list[Check]] = {}
+        self._known: dict[str, list[LimitCheck]] = {}
 
-    def of(self, sensor: str) -> list[Check]:
+    def of(self, sensor: str) -> list[LimitCheck]:
         if sensor not in self._known:
             self._known[sensor] = list(self._find(sensor))
         return self._known[sensor]
@@ -47,7 +47,7 @@ class Checks:
         pairs = (zip(("warning", "critical"), check.limits[-1][1:], strict=True) for check in self.of(sensor))
         return [(level, limit) for pair in pairs for level, limit in pair if limit is not None]
 
-    def _find(self, sensor: str) -> Iterator[Check]:
+    def _find(self, sensor: str) -> Iterator[LimitCheck]:
         counts: Counter[str] = Counter()
         for number, (rule, matches, sides) in enumerate(self._rules):
             if not matches(sensor) or not _suits(rule, self._later_units.get(sensor)):
@@ -58,7 +58,7 @@ class Checks:
                 numbers = [trigger.sign * limit for _, *pair in limits for limit in pair if limit is not None]
                 if numbers:
                     name = side if counts[side] == 1 else f"{side} {counts[side]}"
-                    yield Check(name, number, trigger, limits, min(numbers))
+                    yield LimitCheck(name, number, trigger, limits, min(numbers))
 
     def _limits(self, sensor: str, levels: tuple[float | str | None, float | str | None]) -> Limits:
         periods = self._register.sensors.get(sensor) if self._register else None

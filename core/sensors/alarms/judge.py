@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from sqlmodel import Session
 
 from core.clock import HOUR, span_micros
-from core.sensors.alarms.checks import Check, Checks
+from core.sensors.alarms.checks import Checks, LimitCheck
 from core.sensors.alarms.episodes import AlarmTrigger, Episode, Limits, Start, find_episodes, usable
 from core.sensors.alarms.rules import Level
 from core.sensors.latest import Latest
@@ -44,7 +44,7 @@ class Standing(NamedTuple):
 
 
 @dataclass
-class Verdict:
+class AlarmChanges:
     standing: list[Standing] = field(default_factory=list)
     added: list[dict[str, Any]] = field(default_factory=list)
     changed: dict[int, dict[str, Any]] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Verdict:
 
 class _Case(NamedTuple):
     sensor: str
-    check: Check
+    check: LimitCheck
     start: Start
     rows: list[AlarmRow]
     """The stored alarms that are worked out anew."""
@@ -84,8 +84,8 @@ class Judge:
             self._last_ends = stored.last_ends(db, *self._owner)
         db.expunge_all()
 
-    def judge(self, tasks: Mapping[str, Task], now: int) -> Verdict:
-        verdict = Verdict()
+    def judge(self, tasks: Mapping[str, Task], now: int) -> AlarmChanges:
+        verdict = AlarmChanges()
         cases = [case for name, task in tasks.items() for case in self._cases(name, task)]
         for case, episodes in self._episodes(cases):
             self._settle(case, episodes, tasks[case.sensor], verdict)
@@ -150,7 +150,7 @@ class Judge:
         for case in (case for number in unread for case in by_sensor[names[number]]):
             yield case, [case.start.ongoing] if case.start.ongoing else []
 
-    def _settle(self, case: _Case, episodes: list[Episode], task: Task, verdict: Verdict) -> None:
+    def _settle(self, case: _Case, episodes: list[Episode], task: Task, verdict: AlarmChanges) -> None:
         """An episode that overlaps a stored alarm is that alarm, and keeps its acknowledgement."""
         unmatched, passed = list(case.rows), []
         for episode in episodes:
@@ -173,7 +173,9 @@ class Judge:
             verdict.standing.append(Standing(case.sensor, case.check.side, case.check.rule, worst))
         verdict.deleted += [row.id for row in unmatched]
 
-    def _carry_over(self, row: AlarmRow, checks: Sequence[Check], now: int, verdict: Verdict) -> None:
+    def _carry_over(
+        self, row: AlarmRow, checks: Sequence[LimitCheck], now: int, verdict: AlarmChanges
+    ) -> None:
         """An active alarm of a sensor with no new reading stands, unless its limit or its sensor has gone."""
         if check := next((check for check in checks if check.side == row.side), None):
             verdict.standing.append(Standing(row.sensor, row.side, check.rule, _episode_of(row)))
@@ -188,7 +190,7 @@ class Judge:
         return names | _fields_of(episode) | {"unit": unit, "awaits_acknowledgement": is_news}
 
 
-def _may_raise(news: News, known_until: int | None, check: Check) -> bool:
+def _may_raise(news: News, known_until: int | None, check: LimitCheck) -> bool:
     """A reading that goes missing can join the readings on both sides of it into one run."""
     outermost = news.high if check.trigger.side == "above" else news.low
     if outermost is not None and check.trigger.sign * outermost >= check.lowest:

@@ -28,7 +28,7 @@ _FUNCTIONS = {
 }
 
 
-class Curve(NamedTuple):
+class RatingCurve(NamedTuple):
     """A rating, with its points in rising order."""
 
     points: tuple[tuple[float, float], ...]
@@ -62,7 +62,7 @@ def template_of(formula: str) -> Template:
     return Template(*_checked(text), numbers)
 
 
-def evaluate(expression: str, values: Mapping[str, pa.Array], curves: Sequence[Curve]) -> pa.Array:
+def evaluate(expression: str, values: Mapping[str, pa.Array], curves: Sequence[RatingCurve]) -> pa.Array:
     """A reading that the formula cannot take, as in a division by zero, gives a missing value."""
     with sql.cursor() as connection, sql.sql_errors():
         return _evaluated(connection, expression, values, curves)
@@ -95,7 +95,7 @@ def _evaluated(
     connection: duckdb.DuckDBPyConnection,
     expression: str,
     values: Mapping[str, pa.Array],
-    curves: Sequence[Curve],
+    curves: Sequence[RatingCurve],
 ) -> pa.Array:
     for name, definition in _FUNCTIONS.items():
         if name in expression.lower():
@@ -109,13 +109,13 @@ def _evaluated(
     return finite(column(connection.sql(f"SELECT {selected} FROM readings").to_arrow_table(), "value"))
 
 
-def _curve(curve: Curve) -> str:
+def _curve(curve: RatingCurve) -> str:
     """SQL for a rating. Outside its table it gives a missing value."""
     low, high = _double(curve.points[0][0]), _double(curve.points[-1][0])
     return f"CASE WHEN x BETWEEN {low} AND {high} THEN {_between(curve, 0, len(curve.points) - 1)} END"
 
 
-def _between(curve: Curve, first: int, last: int) -> str:
+def _between(curve: RatingCurve, first: int, last: int) -> str:
     if last - first > 1:
         middle = (first + last) // 2
         below, above = _between(curve, first, middle), _between(curve, middle, last)

@@ -12,7 +12,7 @@ from core.clock import DAY, HOUR, moment
 from core.errors import suggest
 from core.sensors.calibration.formulas import RAW, template_of
 from core.sensors.calibration.settings import SensorSettings
-from core.sensors.calibration.sheet import Cell, Numbers, Times, address, as_text
+from core.sensors.calibration.sheet import Cell, NumberCells, TimeCells, address, as_text
 from core.sensors.calibration.stations import which_table
 from core.sensors.timeline import EARLIEST, LATEST
 from core.tables.table import fold
@@ -70,8 +70,10 @@ class Parser:
         self.columns = self._read_heading()
         self._rows = [at for at in range(self._top + 1, len(cells)) if _is_in_use(cells[at])]
         self._constants = [name for name in self.columns if name not in FIXED_COLUMNS]
-        self._numbers = Numbers(self._cell(row, name) for row in self._rows for name in self._constants)
-        self._times = Times((self._cell(row, name) for row in self._rows for name in ("from", "to")), zone)
+        self._numbers = NumberCells(self._cell(row, name) for row in self._rows for name in self._constants)
+        self._times = TimeCells(
+            (self._cell(row, name) for row in self._rows for name in ("from", "to")), zone
+        )
         self._names: dict[str, str] = {}
         for row in self._rows:
             self._names.setdefault(fold(self._text(row, "sensor")), self._text(row, "sensor"))

@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from core.clock import span_micros
 from core.errors import PipedeckError
-from core.sensors.calibration.formulas import Curve
+from core.sensors.calibration.formulas import RatingCurve
 from core.sensors.calibration.parsing import Parser, Period, Tables
 from core.sensors.calibration.settings import Rating, SensorSettings
-from core.sensors.calibration.sheet import Numbers, address, cells_in, read_content
+from core.sensors.calibration.sheet import NumberCells, address, cells_in, read_content
 from core.sensors.names import matcher, station_of
 from core.sensors.quality.rules import FlaggedPeriod
 from core.sensors.timeline import whole_numbers
@@ -239,26 +239,26 @@ def _by_sensor(periods: Iterable[FlaggedPeriod]) -> Mapping[str, list[FlaggedPer
     return found
 
 
-def _stored_curve(stored: list[Any] | None) -> Curve:
+def _stored_curve(stored: list[Any] | None) -> RatingCurve:
     """An earlier snapshot may lack a rating that the step has now."""
     points, is_log, offset = stored or ([(0, 0), (1e-300, 0)], False, 0)
-    return Curve(tuple((reading, value) for reading, value in points), is_log, offset)
+    return RatingCurve(tuple((reading, value) for reading, value in points), is_log, offset)
 
 
-def _curve(name: str, rating: Rating, locate: Callable[[str], Path]) -> Curve:
+def _curve(name: str, rating: Rating, locate: Callable[[str], Path]) -> RatingCurve:
     points = sorted(_points_in(locate(rating.table)) if isinstance(rating.table, str) else rating.table)
     if not 2 <= len(points) <= _MOST_POINTS:
         raise PipedeckError(f"The rating {name} has {len(points):,} points.", f"Give 2 to {_MOST_POINTS:,}.")
     for (reading, _), (following, _) in pairwise(points):
         if reading == following:
             raise PipedeckError(f"The rating {name} has two values for {reading:g}.", "Keep one.")
-    return Curve(tuple(points), rating.scale == "log", rating.offset)
+    return RatingCurve(tuple(points), rating.scale == "log", rating.offset)
 
 
 def _points_in(path: Path) -> list[tuple[float, float]]:
     """The first two columns, below any headings."""
     rows = [[*row, "", ""][:2] for row in cells_in(read_content(path))]
-    numbers = Numbers(cell for row in rows for cell in row)
+    numbers = NumberCells(cell for row in rows for cell in row)
     points = []
     for at, row in enumerate(rows):
         reading, value = map(numbers.get, row)

@@ -72,7 +72,7 @@ def as_text(cell: Cell) -> str:
     return cell if isinstance(cell, str) else f"{cell:.15g}"
 
 
-class Numbers:
+class NumberCells:
     """The numbers among some cells, which share one decimal mark."""
 
     def __init__(self, cells: Iterable[Cell]) -> None:
@@ -88,7 +88,7 @@ class Numbers:
         return self._values.get(cell) if isinstance(cell, str) else cell
 
 
-class Times:
+class TimeCells:
     """The times among some cells, which share one order of day and month."""
 
     def __init__(self, cells: Iterable[Cell], zone: tzinfo) -> None:

@@ -14,7 +14,7 @@ Result = tuple[float | None, float | None, dict[str, float | None]]
 """The raw reading, the value, and what each input was."""
 
 
-class Sample(NamedTuple):
+class RawReading(NamedTuple):
     """A raw reading. Its time is in microseconds."""
 
     time: int | None = None
@@ -22,25 +22,25 @@ class Sample(NamedTuple):
 
 
 class Samples(Protocol):
-    def latest(self, period: Period) -> Sample: ...
+    def latest(self, period: Period) -> RawReading: ...
 
-    def nearest(self, period: Period, time: int, reach: int) -> Sample: ...
+    def nearest(self, period: Period, time: int, reach: int) -> RawReading: ...
 
 
-class _Case(NamedTuple):
+class _RowTrial(NamedTuple):
     number: int
     """Of its period in the register."""
-    sample: Sample
+    sample: RawReading
 
 
-class Trial:
+class RegisterTrial:
     """As in a run, an input is taken at the time of the reading. With no such time, its latest is taken."""
 
     def __init__(self, register: Register, samples: Samples) -> None:
         self._register, self._samples = register, samples
         self._numbers = {id(period): number for number, period in enumerate(register.periods)}
-        self._inputs: dict[_Case, dict[str, _Case]] = {}
-        self._results: dict[_Case, Result] = {}
+        self._inputs: dict[_RowTrial, dict[str, _RowTrial]] = {}
+        self._results: dict[_RowTrial, Result] = {}
 
     def all(self) -> list[Result]:
         """In the order of the register's periods."""
@@ -49,14 +49,14 @@ class Trial:
         return [self._results[case] for case in cases]
 
     def one(self, period: Period, given: Mapping[str, float]) -> Result:
-        case = self._case(period, Sample() if RAW in given else self._samples.latest(period))
+        case = self._case(period, RawReading() if RAW in given else self._samples.latest(period))
         self._work_out([case])
         return self._evaluated([case], given)[0]
 
-    def _case(self, period: Period, sample: Sample) -> _Case:
-        return _Case(self._numbers[id(period)], sample)
+    def _case(self, period: Period, sample: RawReading) -> _RowTrial:
+        return _RowTrial(self._numbers[id(period)], sample)
 
-    def _work_out(self, cases: Sequence[_Case]) -> None:
+    def _work_out(self, cases: Sequence[_RowTrial]) -> None:
         alike, waiting = defaultdict(list), list(cases)
         while waiting:
             if (case := waiting.pop()) not in self._inputs:
@@ -71,7 +71,7 @@ class Trial:
         for _, own in sorted(alike.items()):
             self._results.update(zip(own, self._evaluated(own, {}), strict=True))
 
-    def _input(self, period: Period, name: str, time: int | None) -> _Case:
+    def _input(self, period: Period, name: str, time: int | None) -> _RowTrial:
         theirs = self._register.sensors[period.inputs[name]]
         if time is None:
             return self._case(theirs[-1], self._samples.latest(theirs[-1]))
@@ -79,7 +79,7 @@ class Trial:
         begun = [each for each in theirs if each.since <= max(time, period.since)] or theirs[:1]
         return self._case(begun[-1], self._samples.nearest(begun[-1], time, self._register.reaches[name]))
 
-    def _evaluated(self, cases: Sequence[_Case], given: Mapping[str, float]) -> list[Result]:
+    def _evaluated(self, cases: Sequence[_RowTrial], given: Mapping[str, float]) -> list[Result]:
         """The cases share their formula, and their inputs have been worked out."""
         periods, rows = [self._register.periods[case.number] for case in cases], []
         for period, case in zip(periods, cases, strict=True):
