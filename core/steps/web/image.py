@@ -10,11 +10,15 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, NamedTuple
 from uuid import uuid4
 
+import httpx
 import PIL.Image
 import pyarrow as pa
 from PIL import ImageOps
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from core.connections.http.login_pages import is_login_page
+from core.connections.http.messages import Answer, Request
+from core.connections.http.network import Unanswered
 from core.connections.http.settings import ClientSettings, RequestSettings
 from core.datasets.item_rows import holds_items
 from core.datasets.items import Item
@@ -173,7 +177,14 @@ class _Converting(PerRow):
             return self._convert(place, self._read(place))
         request = self._fetcher.client.build(_FETCH, {"url": place}.__getitem__)
         manner = f"{self._edits.decode()} {self._folder}"
-        return self._fetcher.derive(request, manner, partial(self._convert, place), os.path.exists)
+        return self._fetcher.derive(
+            request, manner, partial(self._convert_download, request, place), os.path.exists
+        )
+
+    def _convert_download(self, request: Request, place: str, content: bytes) -> str:
+        if is_login_page(Answer(request, httpx.Response(200, content=content))):
+            raise Unanswered(request.url, "a login page came in place of the image", sent=True)
+        return self._convert(place, content)
 
     def _convert(self, place: str, content: bytes) -> str:
         try:

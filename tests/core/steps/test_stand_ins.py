@@ -116,3 +116,11 @@ def test_a_notice_that_got_a_page_is_not_delivered(deck, serve):
     deliver_due(deck.workspace)
     [notice] = list_notices(deck.workspace)
     assert "web page" in notice.error
+
+
+def test_a_login_page_is_no_broken_image_that_a_replacement_may_leave_out(deck, serve):
+    site = serve(lambda call: FORM)
+    rows = {"use": "rows", "rows": [{"url": None}, {"url": f"{site.url}/1.png"}]}
+    image = {"use": "image", "column": "url", "allow_hosts": ["127.0.0.1"]}
+    assert "a login page" in deck.run(rows, image, OUT, status="failed").error
+    assert not (deck.folder / "out.csv").exists()
