@@ -14,6 +14,7 @@ from tests.support.deck import Deck
 # Session fixtures belong here: a module that imported one would start a server of its own.
 from tests.support.field_servers import broker, ftp_server, influx  # noqa: F401
 from tests.support.file_servers import s3_server, sftp_server  # noqa: F401
+from tests.support.stores import copy_of
 from tests.support.web import serve  # noqa: F401
 
 settings.register_profile(
@@ -52,7 +53,7 @@ def clock():
 
 @pytest.fixture
 def workspace(empty_home, tmp_path, clock):
-    opened = Workspace.open(shutil.copytree(empty_home, tmp_path / "home"), clock=clock)
+    opened = copy_of(empty_home, tmp_path, clock)
     yield opened
     opened.close()
 

@@ -57,9 +57,7 @@ def mariadb_server():
         options.append(f"--tmpdir={data}")  # A server that starts deletes any temporary tables that it finds.
         _set_up([install, *options, "--auth-root-authentication-method=normal", "--skip-test-db"])
         command = [mariadbd, *options, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={data}/s"]
-        with _running(
-            command, lambda: pymysql.connect(host="127.0.0.1", port=port, user="root"), stop=signal.SIGKILL
-        ):
+        with _running(command, partial(_connect_as_root, port), stop=signal.SIGKILL):
             yield f"mysql://root@127.0.0.1:{port}"
 
 
@@ -76,8 +74,7 @@ def mysql_server():
         _set_up([MYSQLD, *options, "--initialize-insecure"], account={})
         command = [MYSQLD, *options, "--bind-address=127.0.0.1", f"--port={port}", f"--socket={data}/s"]
         command += ["--mysqlx=0", f"--tmpdir={data}", "--sql-require-primary-key"]
-        connect = partial(pymysql.connect, host="127.0.0.1", port=port, user="root")
-        with _running(command, connect, stop=signal.SIGKILL, account={}):
+        with _running(command, partial(_connect_as_root, port), stop=signal.SIGKILL, account={}):
             yield f"mysql://root@127.0.0.1:{port}"
 
 
@@ -95,6 +92,10 @@ def pgbouncer(database_url):
         )
         with _running([program, settings], lambda: psycopg.connect(url), stop=signal.SIGKILL):
             yield url
+
+
+def _connect_as_root(port):
+    return pymysql.connect(host="127.0.0.1", port=port, user="root", ssl_disabled=True)
 
 
 def _program(name, package):

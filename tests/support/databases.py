@@ -19,6 +19,8 @@ def sql(url, statement):
         url.replace("mysql://", "mysql+pymysql://").replace("postgresql://", "postgresql+psycopg://"),
         isolation_level="AUTOCOMMIT",
         poolclass=sqlalchemy.NullPool,
+        # PyMySQL would load all of the system's certificates for each statement.
+        connect_args={"ssl_disabled": True} if url.startswith("mysql://root") else {},
     )
     with engine.connect() as connection:
         if url.startswith("mysql"):

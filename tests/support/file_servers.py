@@ -94,8 +94,6 @@ def running_s3(folder):
     command += [f"-s3.config={folder}/s3.json", "-master.volumeSizeLimitMB=16", "-master.peers=none"]
     command += [
         "-master.telemetry=false",
-        "-master.electionTimeout=100ms",
-        "-master.heartbeatInterval=20ms",
         "-s3.port.iceberg=0",
         *(f"-{name}={port}" for name, port in ports.items()),
     ]

@@ -14,6 +14,19 @@ from store.tables.catalog import all_tables
 from store.tables.service import NodeRow
 
 _migrated = []
+_dialects, _compiled = {}, {}
+
+
+def sharing_compiled_sql(workspace):
+    """SQLAlchemy compiles a statement once for each dialect object, and each store would bring a new one."""
+    engine = workspace.store.engine
+    engine.dialect = _dialects.setdefault(engine.name, engine.dialect)
+    engine.update_execution_options(compiled_cache=_compiled)
+    return workspace
+
+
+def copy_of(empty_home, folder, clock):
+    return sharing_compiled_sql(Workspace.open(shutil.copytree(empty_home, folder / "home"), clock=clock))
 
 
 @pytest.fixture
@@ -21,7 +34,7 @@ def postgres_workspace(request, tmp_path, clock):
     """One database is migrated, and emptied for each test."""
     if not _migrated:
         _migrated.append(request.getfixturevalue("postgres_url"))
-    opened = Workspace.open(tmp_path / "home", _migrated[0], clock)
+    opened = sharing_compiled_sql(Workspace.open(tmp_path / "home", _migrated[0], clock))
     with opened.store.write() as db:
         for table in reversed(all_tables().sorted_tables):
             db.exec(table.delete())
@@ -35,7 +48,7 @@ def workspace(request, empty_home, tmp_path, clock):
     if request.param == "postgres":
         yield request.getfixturevalue("postgres_workspace")
         return
-    opened = Workspace.open(shutil.copytree(empty_home, tmp_path / "home"), clock=clock)
+    opened = copy_of(empty_home, tmp_path, clock)
     yield opened
     opened.close()
 

@@ -4,6 +4,7 @@ import posixpath
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import urlsplit
@@ -16,6 +17,14 @@ from core.errors import PipedeckError
 
 _S3_TIMEOUT_SECONDS = 30
 _S3_REFUSED_LOGIN = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
+
+
+@cache
+def _api_descriptions() -> Any:
+    """Each new session would parse botocore's large JSON files again."""
+    import botocore.loaders
+
+    return botocore.loaders.create_loader()
 
 
 class S3(Remote):
@@ -48,7 +57,9 @@ class S3(Remote):
         )
         login = {} if anonymous else {"aws_access_key_id": key, "aws_secret_access_key": secret}
         with self.reaching(""):
-            self._client = botocore.session.get_session().create_client(
+            session = botocore.session.get_session()
+            session.register_component("data_loader", _api_descriptions())
+            self._client = session.create_client(
                 "s3", region_name=region, endpoint_url=endpoint, config=config, **login
             )
         self._gate = gate or Gate()
