@@ -80,7 +80,7 @@ def read_file(path: Path) -> list[Written]:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
     except OSError as error:
-        raise RequestError(f"Cannot read {path}: {error.strerror}.", "Name a pipeline file.") from error
+        raise RequestError(f"Cannot read {path}: {error.strerror}.", "Name a YAML or JSON file.") from error
     found = read_pipelines(content, str(path))
     for written in found:
         written.document["folder"] = str(absolute_folder(written.document.get("folder") or ".", path.parent))

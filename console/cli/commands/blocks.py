@@ -125,7 +125,9 @@ def _print_trial(outcome: "TrialOutcome", output: Path | None) -> None:
     if files:
         say(
             faint(
-                f"They are in {output}." if output else "They were not kept. To keep them, add --output DIR."
+                f"They are in {output}."
+                if output
+                else "They were not kept. To keep them, name an output folder (--output)."
             )
         )
 

@@ -105,7 +105,7 @@ class Picker(Dialog[Row]):
         return any(columns[-1].lines(row)[0].cell_len > room for row in sample)
 
 
-async def choose(title: str, meanings: Mapping[str, str]) -> str | None:
+async def choose(title: str, meanings: Mapping[str, str], note: Text | None = None) -> str | None:
     """One of a few names, each shown with its meaning."""
     columns: list[Column[str]] = [Column("", str), Column("", lambda name: muted(meanings[name]), fills=True)]
-    return await Picker(title, list(meanings), columns, str).open()
+    return await Picker(title, list(meanings), columns, str, note).open()

@@ -32,10 +32,20 @@ from core.workspace import Workspace
 
 _MOST_LINES, _LONGEST_LINE, _FRAME = 1000, 2000, 7
 _ON_ITEMS = [
-    Question(("path",), "A file or a folder, which is one item."),
-    Question(("filter",), "Or items of datasets, such as dataset = 'raw' AND name LIKE '001%'."),
-    Question(("sidecar",), "The ending of the file beside the path that has its metadata, such as .json."),
-    Question(("output",), "A folder for the output. Empty to keep none."),
+    Question(("path",), "A file or a folder, which is one item.", label="File or folder", is_path=True),
+    Question(
+        ("filter",),
+        "Or items of datasets, such as dataset = 'raw' AND name LIKE '001%'.",
+        label="Or items where",
+    ),
+    Question(
+        ("sidecar",),
+        "The ending of the file beside the path that has its metadata, such as .json.",
+        label="Sidecar ending",
+    ),
+    Question(
+        ("output",), "A folder for the output. Empty to keep none.", label="Output folder", is_path=True
+    ),
 ]
 
 
@@ -85,6 +95,7 @@ class BlockRunScreen(View[int | None]):
         self._block, self._trial = block, trial
         self._lines: deque[str] = deque(maxlen=_MOST_LINES)
         self._shown: list[Text] = []
+        self._is_over = False
 
     @property
     def is_watched(self) -> bool:
@@ -120,6 +131,11 @@ class BlockRunScreen(View[int | None]):
             self._output.action_last()
         ended = line("✗ failed", BAD) if facts else line("✓ succeeded", GOOD)
         self._output.border_title = line("running", BUSY) if facts is None else ended
+        self._is_over = facts is not None
+        self.refresh_bindings()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return not self._is_over if action == "stop" else super().check_action(action, parameters)
 
     def on_row_table_chosen(self) -> None:
         self.app.push_screen(Reader(self._block, "\n".join(list(self._lines)) + "\n", f"{self._block}.log"))

@@ -28,7 +28,7 @@ from core.operations.moments import parse_moment
 from core.operations.offers import REREAD, Offer, decline_offers
 from core.operations.running import forgetting, history, replays
 from core.operations.running.history import HistoryInfo, KeptSource, TargetPlace
-from core.words import counted
+from core.words import counted, listed
 from core.workspace import Workspace
 
 _NO_OR_YES = {"no": False, "yes": True}
@@ -37,15 +37,20 @@ _REPLAY = [
     _FROM,
     Question(("to",), MOMENT, default="the end"),
     SERIES,
-    Question(("target",), "A step's id.", default="all"),
+    Question(("target",), "The name of one target's step, as History lists it.", default="all"),
     Question(
         ("prune",),
-        "Delete the rows that it wrote and the steps no longer give.",
+        "Delete the rows that a target wrote and the steps no longer give.",
+        label="Delete outdated",
         choices=_NO_OR_YES,
         default=False,
     ),
     Question(
-        ("resend",), "Also give a platform or an append what it has had.", choices=_NO_OR_YES, default=False
+        ("resend",),
+        "Platforms and targets that append also get the rows they have had, and may hold them twice.",
+        label="Send again",
+        choices=_NO_OR_YES,
+        default=False,
     ),
 ]
 
@@ -82,7 +87,7 @@ class HistoryScreen(View[HistoryInfo]):
     def show(self, facts: HistoryInfo) -> None:
         self._offers = facts.offers
         self._list.show([*facts.sources, *facts.targets])
-        notes = [f"{each.message}. a chooses what to do." for each in facts.offers]
+        notes = [f"{each.message}. Press a to choose what to do." for each in facts.offers]
         notes += [
             f"{each.step} may lack rows before {self._day(each.complete_from)}."
             for each in facts.sources
@@ -115,10 +120,14 @@ class HistoryScreen(View[HistoryInfo]):
         def read(answers: Document) -> tuple[Sequence[str], datetime | None]:
             return answers.get("series", ()), _moment(self, answers, "before")
 
-        questions = [Question(("before",), MOMENT, default="all"), SERIES]
+        questions = [Question(("before",), MOMENT, default="any time"), SERIES]
         if not (chosen := await Ask("Erase from the history", questions, read).open()):
             return
-        if await self.confirm("Erase these rows for good?", "Targets and backups keep theirs."):
+        series, before = chosen
+        rows = f"All kept rows of {listed(series) or 'every series'}"
+        if before:
+            rows += f" before {before.astimezone(self.workspace.timezone):%Y-%m-%d %H:%M}"
+        if await self.confirm("Erase for good?", f"{rows} will go. Targets and backups keep theirs."):
             erased = await to_thread(forgetting.forget_history, self.workspace, self._pipeline_id, *chosen)
             self.done(f"Erased {counted(erased, 'row')}.")
 
@@ -147,8 +156,11 @@ async def take_up(view: View[Any], pipeline_id: int, offers: Sequence[Offer]) ->
     meanings = {"all": f"{offer.action.title()} all old rows now"}
     if not is_reread:
         meanings["part"] = "Choose a time, series or target"
-    meanings |= {"none": "Leave the old rows as they are", "later": "Decide on the pipeline's History screen"}
-    match await choose(f"{offer.message}.", meanings):
+    meanings |= {
+        "none": "Leave the old rows as they are",
+        "later": "Keep the offer on the pipeline's History screen",
+    }
+    match await choose("What about the old rows?", meanings, paragraph(f"{offer.message}.")):
         case "all":
             plan = replays.plan_reread if is_reread else replays.plan_replay
             await _start(view, await to_thread(plan, view.workspace, pipeline_id))

@@ -1,5 +1,9 @@
 """What forms call a setting. A step's own `title` goes first, and an unlisted name is written as words."""
 
+import re
+
+_SECTION = re.compile(r"^(headers|params|with)\.")
+"""A preset's question is about a value, wherever that is sent."""
 _EVERYWHERE = {
     "accept": "Accept answer if",
     "after": "Run after",
@@ -9,6 +13,9 @@ _EVERYWHERE = {
     "auth.basic.password": "Password",
     "auth.basic.user": "User",
     "auth.bearer": "Bearer token",
+    "auth.oauth2.client_id": "Client id",
+    "auth.oauth2.client_secret": "Client secret",
+    "auth.oauth2.token_url": "Token address",
     "backtrack": "Reach back",
     "base_url": "Server",
     "ca_file": "Certificates",
@@ -23,6 +30,9 @@ _EVERYWHERE = {
     "follow": "Follow links",
     "form": "Form body",
     "ftp": "FTP login",
+    "headers.X-API-Key": "API key",
+    "headers.X-Api-Key": "API key",
+    "headers.X-Api-Secret": "API secret",
     "how": "Keep unmatched",
     "idempotent": "Safe to repeat",
     "incremental": "Only what is new",
@@ -41,6 +51,8 @@ _EVERYWHERE = {
     "org": "Organization",
     "parallel": "At once",
     "params": "Query",
+    "params.api-key": "API key",
+    "params.api_key": "API key",
     "partial": "Allow partial",
     "rate": "Rate limit",
     "recorded_rows": "Rows to record",
@@ -67,5 +79,5 @@ _IN_ANY_STEP = {
 
 def label_of(key: str, in_step: bool = False) -> str:
     labels = _EVERYWHERE | _IN_ANY_STEP if in_step else _EVERYWHERE
-    words = key.replace("_", " ").replace(".", " ")
+    words = _SECTION.sub("", key).replace("_", " ").replace(".", " ")
     return labels.get(key) or words[:1].upper() + words[1:]

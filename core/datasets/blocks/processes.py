@@ -1,5 +1,6 @@
 """Runs a block's processes, from many threads, and ends them when they are overdue or no longer wanted."""
 
+import re
 import threading
 import time
 from collections import Counter
@@ -21,6 +22,8 @@ from core.errors import Stopped
 from core.system.scripts import OrphanReaper, Script, kill_script, output_lines, start_script
 from core.workspace import Workspace
 
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+"""Many tools colour their output even in a pipe, and a log would spell the codes out."""
 ITEM_TIMEOUT = timedelta(hours=8)
 
 
@@ -52,7 +55,7 @@ class Processes:
             try:
                 if not self._ended:
                     for line in output_lines(process):
-                        on_line(line.decode(errors="replace"))
+                        on_line(_COLOUR.sub("", line.decode(errors="replace")))
                     process.wait()
             finally:
                 kill_script(process)

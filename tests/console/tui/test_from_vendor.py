@@ -59,7 +59,6 @@ async def test_a_chosen_device_reaches_a_platform(workspace, serve, clock):
         await answer(ui, "202")
         await answer(ui, "No more")
         await answer(ui, "eagle")
-        await answer(ui, "A new connection")
         await answer(ui, serve(platform).url, KEY)
         await answer(ui, "@dam", "{{ v }}")
         await save_and_run(ui)

@@ -29,3 +29,13 @@ async def test_the_history_screen_shows_an_offer_and_declines_it(workspace, deck
         assert "older version" in ui.words
         await ui.press("a", *"none", "enter")
     assert not offers(deck)
+
+
+async def test_erasing_says_which_rows_will_go(workspace, deck):
+    put(deck, "a.csv", "time,v", (ago(2), 1))
+    deck.run(*steps(2))
+    async with console(workspace) as ui:
+        await ui.press("h", "D", *"2026-06-15 11:59", "enter")
+        assert "rows of every series before 2026-06-15 11:59" in ui.words
+        await ui.press("y")
+        assert ui.news == "Erased 1 row."

@@ -111,7 +111,9 @@ async def test_failures_samples_snapshots_and_removals(workspace, deck):
 
 
 async def test_a_block_is_run_by_itself_and_copied_with_its_settings(workspace, deck, scripts):
-    scripts.add("copy", 'echo "at rate $3"; cp "$1" "$2"', "{in_file}", "{out_dir}", "{rate}")
+    scripts.add(
+        "copy", r'printf "at \033[1;32mrate\033[0m $3\n"; cp "$1" "$2"', "{in_file}", "{out_dir}", "{rate}"
+    )
     async with console(workspace, LARGE) as ui:
         await ui.press("6", "[", "r")
         await ui.fill("path", str(deck.write("a.wav", "a")))
@@ -119,6 +121,7 @@ async def test_a_block_is_run_by_itself_and_copied_with_its_settings(workspace, 
         await ui.press("enter")
         await ui.until(lambda: "1 file made" in ui.words)
         assert "at rate 8" in ui.words
+        await ui.until(lambda: "Stop" not in ui.lines[-1])
         await ui.press("y", "y")
         assert read_value(ui.app.clipboard)["parameters"] == {"rate": "8"}
 

@@ -35,7 +35,7 @@ async def draft_from_vendor(app: App[Any], workspace: Workspace) -> drafts.Draft
         connection = await _connection(workspace, starting.service_of(preset))
         devices = await _devices(app, workspace, preset, connection)
         source = starting.preset_step(preset, connection, devices | await _answers_to(preset))
-        steps = [source, await _target(workspace, preset)]
+        steps = [source, await _target(workspace, preset, connection)]
     except _Cancelled:
         return None
     return await to_thread(lambda: drafts.new_draft(starting.vendor_pipeline(workspace, preset, steps)))
@@ -60,22 +60,25 @@ async def _source_preset(workspace: Workspace) -> Preset:
             offered[_REMOVE] = "One that no pipeline uses."
         chosen = _given(await choose("From which vendor?", offered))
         if chosen == _ADD:
-            await Ask(_ADD, [Question(("file",), "The preset's YAML file.", required=True)], add).open()
+            await Ask(
+                _ADD, [Question(("file",), "The preset's YAML file.", required=True, is_path=True)], add
+            ).open()
         elif chosen == _REMOVE:
             await to_thread(catalog.remove_preset, workspace, _given(await choose(_REMOVE, own)))
         else:
             return await to_thread(catalog.get_preset, workspace, chosen)
 
 
-async def _connection(workspace: Workspace, service: VendorServer) -> str:
-    if known := await to_thread(starting.connections_for, workspace, service):
+async def _connection(workspace: Workspace, service: VendorServer, besides: str = "") -> str:
+    suitable = await to_thread(starting.connections_for, workspace, service)
+    if known := [each for each in suitable if each.name != besides]:
         offered = {_NEW: "Its address and login."} | {each.name: each.url for each in known}
         if (chosen := _given(await choose(f"Reach {service.name} through", offered))) != _NEW:
             return chosen
     asked = [
         Question(("url",), "The server's address.", required=True),
         *(Question((key,), about, secret=starting.is_hidden(key)) for key, about in service.login.items()),
-        Question(("name",), "What other pipelines know this connection by.", required=True),
+        Question(("name",), "What other pipelines know this connection by.", required=True, label="Save as"),
     ]
     values = await to_thread(starting.first_answers, workspace, service)
     connect = partial(starting.connect, workspace, service)
@@ -113,7 +116,7 @@ async def _answers_to(preset: Preset) -> Document:
     return _given(await Ask(f"Settings for {preset.name}", asked, dict).open()) if asked else {}
 
 
-async def _target(workspace: Workspace, source: Preset) -> Document:
+async def _target(workspace: Workspace, source: Preset, source_connection: str) -> Document:
     offered = {_INFLUXDB: "Version 1, 2 or 3.", _SQLITE: "readings.db. The editor can name another database."}
     presets = await to_thread(catalog.list_presets, workspace)
     offered |= {each.name: each.description for each in presets if not each.is_source}
@@ -123,5 +126,5 @@ async def _target(workspace: Workspace, source: Preset) -> Document:
     if chosen == _INFLUXDB:
         return starting.influx_step(await _connection(workspace, starting.INFLUXDB), source)
     preset = await to_thread(catalog.get_preset, workspace, chosen)
-    connection = await _connection(workspace, starting.service_of(preset))
+    connection = await _connection(workspace, starting.service_of(preset), besides=source_connection)
     return starting.preset_step(preset, connection, await _answers_to(preset))
