@@ -77,6 +77,11 @@ def pytest_configure():
         tempfile.tempdir = os.environ["TMPDIR"] = MEMORY_DISK
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests often wait for a server or a process."""
+    return (os.cpu_count() or 1) + 1
+
+
 def pytest_collection_finish():
     gc.freeze()  # What is imported by now stays, so no collection need look at it.
 
