@@ -4,7 +4,6 @@ Then a load from files to flagged rows, beside pandas with ioos_qc. `python -m b
 """
 
 import argparse
-import gc
 import shutil
 import sqlite3
 import statistics
@@ -27,6 +26,7 @@ from core.operations.authoring.editing import apply_documents
 from core.operations.running.runs import start_run
 from core.operations.sensors.listing import find_sensor
 from core.operations.sensors.readings import read_curves
+from core.system.garbage import collect_in_batches
 from core.workspace import Workspace
 from tests.support.runs import execute_queued
 
@@ -97,7 +97,7 @@ def run(workspace: Workspace) -> Measured:
 def poll_seconds(site: Path, workspaces: list[Workspace]) -> list[float]:
     """CPU time in a warm process, when each logger brings one row. The workspaces take turns."""
     seconds: list[list[float]] = [[] for _ in workspaces]
-    gc.freeze()  # As in a worker, collections do not go through all that was imported.
+    collect_in_batches()  # As a worker does.
     for slot in range(WARM_UP + POLLS):
         log(site, range(LOGGERS), range(slot, slot + 1))
         for workspace, own in zip(workspaces, seconds, strict=True):

@@ -1,6 +1,5 @@
 """A case, and how it is timed. Everything happens in the current folder, which is the case's own."""
 
-import gc
 import resource
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from core.engine.records.recording import recorded
+from core.system.garbage import collect_in_batches
 from core.workspace import Workspace
 from tests.support.deck import Deck
 
@@ -56,7 +56,7 @@ def cpu_seconds() -> float:
 def time_pipeline(steps: list[dict], clock: Callable[[], float]):
     with deck() as pipelines:
         pipelines.apply(*steps, name=own_name(), max_rejects=1)
-        gc.freeze()  # As in a worker, collections do not go through all that was imported.
+        collect_in_batches()  # As a worker does.
         started = clock()
         run = pipelines.run(name=own_name())
         return run, clock() - started

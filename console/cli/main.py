@@ -16,6 +16,7 @@ from console.cli.jobs import JOBS
 from console.cli.options import require_terminal, workspace_of
 from console.cli.output import Styled, faint, say
 from core.errors import RequestError, explain
+from core.system import garbage
 
 
 class Pipedeck(TyperGroup):
@@ -104,11 +105,10 @@ for _module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
 
 
 def main() -> None:
-    # With garbage collected during the imports and at the exit, `list` takes 1.3 times as long and `run` 1.2.
-    gc.set_threshold(1_000_000)
+    garbage.pause_for_imports()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A terminal that is not UTF-8 lacks some signs.
     try:
         app()
     finally:
-        gc.freeze()
+        gc.freeze()  # Or the exit would go through every object.

@@ -1,6 +1,5 @@
 """The arguments, options and questions that commands share."""
 
-import gc
 import sys
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
@@ -11,11 +10,11 @@ import typer
 from console.cli.output import warn
 from console.wording import plain
 from core.errors import PipedeckError, RequestError
+from core.system import garbage
 
 if TYPE_CHECKING:
     from core.workspace import Workspace
 
-USUAL_GC_THRESHOLD = gc.get_threshold()
 _ONLY_LOOK = {
     "status",
     "list",
@@ -44,7 +43,7 @@ def workspace_of(context: typer.Context) -> "Workspace":
         # The pool would print a traceback for a Ctrl+C that lands in it, before passing it on.
         logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
         root.obj = root.with_resource(_opened(root.params.get("home"), context.info_name))
-        resume_garbage_collection()
+        garbage.end_pause()
     workspace: Workspace = root.obj
     return workspace
 
@@ -62,13 +61,6 @@ def _opened(home: Path | None, command: str | None) -> "AbstractContextManager[W
         raise PipedeckError(absence, advice)
     warn(f"{absence} {advice}")
     return blank_workspace()
-
-
-def resume_garbage_collection() -> None:
-    """End the pause that `main` makes for the imports, whose objects live as long as the process."""
-    if gc.get_threshold() != USUAL_GC_THRESHOLD:
-        gc.freeze()
-        gc.set_threshold(*USUAL_GC_THRESHOLD)
 
 
 def require_terminal(hint: str) -> None:

@@ -1,6 +1,5 @@
 """The console: its themes, its views, and the way from one to another."""
 
-import gc
 import os
 from asyncio import to_thread
 from importlib import import_module
@@ -16,10 +15,8 @@ from console.tui.screens.view import WIDE, View
 from console.tui.working import background_action, load_engine
 from core.operations.pipelines import pipeline_names
 from core.operations.running.runs import Run
+from core.system.garbage import collect_in_batches
 from core.workspace import Workspace
-
-GARBAGE_BATCH = 50_000
-"""At Python's usual 700, collections of the whole heap make screens take 1.3 to 1.4 times as long to open."""
 
 
 class Console(KeyQueueApp):
@@ -142,8 +139,7 @@ def open_console(workspace: Workspace) -> None:
     from textual.drivers import linux_driver
 
     vars(linux_driver)["XTermParser"] = KeyParser  # The driver has no setting for its parser.
-    gc.freeze()
-    gc.set_threshold(GARBAGE_BATCH)
+    collect_in_batches()
     app = Console(workspace, start_service=True)
     app.run()
     if app._exception:

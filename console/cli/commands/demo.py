@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from console.cli.commands.overview import print_pipelines
-from console.cli.options import require_terminal, resume_garbage_collection
+from console.cli.options import require_terminal
 from console.cli.output import badge, faint, say, strong
 from console.cli.run_report import outcome_of
+from core.system import garbage
 
 commands = typer.Typer()
 
@@ -28,7 +29,7 @@ def demo(
     from console.demo.stage import run_in_turn, staged, start_all
     from core.operations.monitoring.overview import overview
 
-    resume_garbage_collection()
+    garbage.end_pause()
     with staged() as (workspace, names):
         if headless:
             for run in run_in_turn(workspace, names):

@@ -211,8 +211,9 @@ class SQLite(Database):
                         hint="Compute the column in that form, or write to another table.",
                     )
                 separator, fraction, zone = spelling.groups("")
-                text = spell_times(rows[position], separator=separator, digits=len(fraction), zone=zone)
-                rows = rows.set_column(position, field.name, text)
+                times = rows[position].combine_chunks().dictionary_encode()  # Sensors share their times.
+                text = spell_times(times.dictionary, separator=separator, digits=len(fraction), zone=zone)
+                rows = rows.set_column(position, field.name, text.take(times.indices))
             elif pa.types.is_date(field.type):
                 rows = rows.set_column(position, field.name, rows[position].cast(pa.string()))
         return rows

@@ -19,6 +19,8 @@ Span = tuple[int, int]
 """A first and a last time, in microseconds."""
 _FIRST_LOOK = 3 * HOUR
 _WIDENING = 8
+_NEAR_SHARE = 16
+"""A first look at this share of a flat-line test's span shows most sensors to be moving."""
 
 
 class InputRows(Protocol):
@@ -37,6 +39,8 @@ class Focus:
     gives: dict[str, Span]
     reads: dict[str, Span]
     sensors: set[str] | None = None
+    near: dict[str, Span] | None = None
+    """Less than `reads`, and enough for a sensor that is not standing still."""
 
     @property
     def touched(self) -> Span | None:
@@ -69,12 +73,17 @@ def focus_of_changes(register: Register, changed: Iterable[tuple[str, Table]], i
     gives, reads = touched, touched
     if settings.looks_at_neighbours and touched:
         gives, reads = _with_neighbours(touched, seen, inputs, _FIRST_LOOK)
-    needs: dict[str, Span] = {}
-    for logger, (first, last) in gives.items():
-        first, last = hull([(first - settings.looks_back, last), reads.get(logger, (first, last))])
-        for other in register.loggers_needed_by[logger]:
-            needs[other] = hull([(first - reach, last + reach), needs.get(other, (first, last))])
-    return Focus(gives, needs)
+
+    def needs(looks_back: int) -> dict[str, Span]:
+        found: dict[str, Span] = {}
+        for logger, (first, last) in gives.items():
+            first, last = hull([(first - looks_back, last), reads.get(logger, (first, last))])
+            for other in register.loggers_needed_by[logger]:
+                found[other] = hull([(first - reach, last + reach), found.get(other, (first, last))])
+        return found
+
+    near = needs(settings.looks_back // _NEAR_SHARE) if settings.looks_back else None
+    return Focus(gives, needs(settings.looks_back), near=near)
 
 
 def hull(spans: Iterable[Span]) -> Span:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.sensors.calibration.channels import Channels, Wanted
-from core.sensors.calibration.focus import Focus
+from core.sensors.calibration.focus import Focus, Span
 from core.sensors.calibration.formulas import RAW, evaluate
 from core.sensors.calibration.parsing import Period
 from core.sensors.calibration.raw_units import REMARK, RawUnits
@@ -39,6 +39,8 @@ COLUMNS = pa.schema(
         "note": pa.string(),
     }
 )
+Bounds = tuple[pa.Array, pa.Array]
+"""A first and a last time for each period of the register."""
 
 
 class Calibration:
@@ -46,9 +48,7 @@ class Calibration:
         self, register: Register, inputs: Sequence[Channels], focus: Focus | None, units: RawUnits
     ) -> None:
         self._register, self._inputs, self._focus, self._units = register, inputs, focus, units
-        self._firsts, self._lasts = self._bounds(focus.reads if focus else None)
-        self._firsts = pc.max_element_wise(self._firsts, self._of("since"), skip_nulls=False)
-        self._lasts = pc.min_element_wise(self._lasts, pc.subtract(self._of("until"), 1), skip_nulls=False)
+        self._read = self._in_force(focus.reads if focus else None)
         self._given = self._bounds(focus.gives if focus else None)
 
     def tables(self, rows_at_once: int) -> Iterator[tuple[Table, pa.Array]]:
@@ -61,18 +61,29 @@ class Calibration:
         longest = max((each.rows_per_series for each in self._inputs), default=0)
         at_once = max(rows_at_once // max(longest, 1), 1)
         for start in range(0, len(names), at_once):
-            if given := self._batch(names[start : start + at_once]):
-                yield given
+            if (rows := self._given_rows(names[start : start + at_once])) is not None:
+                yield self._output(rows)
 
-    def _batch(self, names: list[str]) -> tuple[Table, pa.Array] | None:
-        register = self._register
+    def _given_rows(self, names: list[str]) -> pa.Table | None:
+        """Few sensors stand still, and only theirs are worked out over the whole span of a flat-line test."""
+        if not (self._focus and self._focus.near):
+            return self._batch(names, self._read)
+        rows = self._batch(names, self._in_force(self._focus.near), marks_stillness=True)
+        if rows is None or not pc.any(rows["is_still"]).as_py():
+            return rows
+        numbers = pc.unique(rows["sensor"].filter(rows["is_still"]))
+        still = set(numbers.to_pylist())
+        again = self._batch([name for name in names if self._register.numbers[name] in still], self._read)
+        others = rows.filter(pc.invert(pc.is_in(rows["sensor"], numbers)))
+        return pa.concat_tables([others, again]).sort_by("period")
+
+    def _batch(self, names: list[str], read: Bounds, marks_stillness: bool = False) -> pa.Table | None:
+        register, (firsts, lasts) = self._register, read
         inputs = set().union(*(register.inputs_of[name] for name in names))
         is_given = self._is_among(names)
-        periods = pc.indices_nonzero(
-            pc.and_(pc.or_(is_given, self._is_among(inputs)), self._firsts.is_valid())
-        )
+        periods = pc.indices_nonzero(pc.and_(pc.or_(is_given, self._is_among(inputs)), firsts.is_valid()))
         periods = periods.cast(pa.int64())
-        rows = self._raw(Wanted(periods, self._firsts.take(periods), self._lasts.take(periods)))
+        rows = self._raw(Wanted(periods, firsts.take(periods), lasts.take(periods)))
         if rows is None:
             return None
         rows = self._units.screened(rows)
@@ -80,9 +91,9 @@ class Calibration:
         levels = register.column("level", pa.int64(), lambda period: register.levels[period.sensor])
         start = 0
         for end in pc.run_end_encode(levels.take(column(rows, "period"))).run_ends.to_pylist():
-            done.append(self._flagged(self._valued(rows.slice(start, end - start), done)))
+            done.append(self._flagged(self._valued(rows.slice(start, end - start), done), marks_stillness))
             start = end
-        return self._output(pa.concat_tables(done), is_given)
+        return self._only_given(pa.concat_tables(done), is_given)
 
     def _raw(self, wanted: Wanted) -> pa.Table | None:
         """Where two inputs have a reading, the later one's counts, unless it is missing."""
@@ -103,7 +114,7 @@ class Calibration:
             if (example := register.periods[number]).formula != RAW:
                 is_own = pc.equal(numbers, number)
                 for name, values in self._worked_out(example, rows.filter(is_own), inputs).items():
-                    found[name] = pc.replace_with_mask(found[name], is_own, values)
+                    found[name] = _placed(values, is_own, found[name])
         for name, values in found.items():
             rows = rows.append_column(name, values)
         return rows
@@ -121,20 +132,23 @@ class Calibration:
         result = pc.if_else(raw.is_valid(), evaluate(example.formula, values, self._register.curves), None)
         return {"value": result, "has_bad_input": is_bad, "is_open": pc.and_(is_lacking, raw.is_valid())}
 
-    def _flagged(self, rows: pa.Table) -> pa.Table:
+    def _flagged(self, rows: pa.Table, marks_stillness: bool) -> pa.Table:
         register, periods = self._register, column(rows, "period")
         sensors, channels = register.sensor_numbers.take(periods), register.channel_numbers.take(periods)
         sample = flags.Sample(channels, *(column(rows, name) for name in ("time", "value", "raw")))
         verdicts = pc.if_else(column(rows, "has_bad_input"), flags.verdict(SUSPECT, INPUT), None)
-        is_open = column(rows, "is_open")
+        is_open, is_still = column(rows, "is_open"), pa.repeat(False, len(rows))
         for rule in register.settings.tests:
             applies = register.matching(rule.sensors).take(periods)
             if not applies.true_count:
                 continue
-            found = flags.judge(rule, sample.filter(applies), partial(self._limit, periods.filter(applies)))
-            verdicts = pc.replace_with_mask(
-                verdicts, applies, pc.max_element_wise(verdicts.filter(applies), found)
-            )
+            tested = sample.filter(applies)
+            found = flags.judge(rule, tested, partial(self._limit, periods.filter(applies)))
+            verdicts = pc.max_element_wise(verdicts, _placed(found, applies))
+            if marks_stillness and rule.flat_for:
+                is_still = pc.or_(
+                    is_still, _placed(flags.has_always_been_still(rule, tested), applies, is_still)
+                )
             if rule.spike:
                 is_open = pc.or_(is_open, pc.and_(applies, endings(beginnings(channels))))
         flag, note = flags.flags_and_notes(verdicts, sample.values)
@@ -148,23 +162,25 @@ class Calibration:
             )
             is_bad = pc.coalesce(pc.equal(said, FAIL), is_bad)
         kept = {name: rows[name] for name in ("period", "time", "value", "raw", ORIGIN)}
-        return pa.table(
-            kept | {"sensor": sensors, "flag": flag, "note": note, "is_bad": is_bad, "is_open": is_open}
-        )
+        marks = {"is_bad": is_bad, "is_open": is_open, "is_still": is_still}
+        return pa.table(kept | {"sensor": sensors, "flag": flag, "note": note} | marks)
 
     def _limit(self, periods: pa.Array, limit: float | str) -> pa.Array | pa.Scalar:
         if isinstance(limit, str):
             return self._register.constant(limit).take(periods)
         return pa.scalar(limit, pa.float64())
 
-    def _output(self, rows: pa.Table, is_given: pa.Array) -> tuple[Table, pa.Array]:
-        register, periods = self._register, rows["period"]
+    def _only_given(self, rows: pa.Table, is_given: pa.Array) -> pa.Table:
+        periods = rows["period"]
         is_wanted = is_given.take(periods)
         if self._focus:
             firsts, lasts = (bounds.take(periods) for bounds in self._given)
             is_inside = pc.and_(pc.greater_equal(rows["time"], firsts), pc.less_equal(rows["time"], lasts))
             is_wanted = pc.and_(is_wanted, is_inside)
-        rows = rows.filter(is_wanted).combine_chunks()
+        return rows if pc.all(is_wanted, skip_nulls=False).as_py() else rows.filter(is_wanted)
+
+    def _output(self, rows: pa.Table) -> tuple[Table, pa.Array]:
+        register, rows = self._register, rows.combine_chunks()
         periods = column(rows, "period")
         made = {
             "sensor": register.column("sensor", pa.string(), lambda period: period.sensor).take(periods),
@@ -183,8 +199,15 @@ class Calibration:
     def _of(self, attribute: str) -> pa.Array:
         return self._register.column(attribute, pa.int64(), lambda period: getattr(period, attribute))
 
-    def _bounds(self, by_logger: dict[str, tuple[int, int]] | None) -> tuple[pa.Array, pa.Array]:
-        """For each period, the first and the last time of its logger's span. Missing if that has none."""
+    def _in_force(self, by_logger: dict[str, Span] | None) -> Bounds:
+        firsts, lasts = self._bounds(by_logger)
+        return (
+            pc.max_element_wise(firsts, self._of("since"), skip_nulls=False),
+            pc.min_element_wise(lasts, pc.subtract(self._of("until"), 1), skip_nulls=False),
+        )
+
+    def _bounds(self, by_logger: dict[str, Span] | None) -> Bounds:
+        """Those of each period's logger. Missing if that has no span."""
         loggers = self._register.column("logger", pa.string(), lambda period: fold(period.series))
         if by_logger is None:
             return pa.repeat(EARLIEST, len(loggers)), pa.repeat(LATEST, len(loggers))
@@ -193,6 +216,13 @@ class Calibration:
             whole_numbers(span[end] for span in by_logger.values()).take(places) for end in (0, 1)
         )
         return firsts, lasts
+
+
+def _placed(values: pa.Array, mask: pa.Array, others: pa.Array | None = None) -> pa.Array:
+    """The values at the places of the mask, and `others` or nothing elsewhere."""
+    if len(values) == len(mask):
+        return values
+    return pc.replace_with_mask(pa.nulls(len(mask), values.type) if others is None else others, mask, values)
 
 
 class _Inputs:

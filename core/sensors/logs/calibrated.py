@@ -14,9 +14,10 @@ import pyarrow.parquet as pq
 from core.history.parts import Part
 from core.history.scope import Scope, Spans
 from core.history.shelf import Shelf
-from core.sensors.logs.log import READINGS, ROWS_AT_ONCE, News
+from core.sensors.logs.log import READINGS, ROWS_AT_ONCE, News, add_news
 from core.sensors.quality.flags import is_by_hand
 from core.sensors.timeline import EARLIEST, LATEST, beginnings, column, endings, last_of_each_time
+from core.tables.keys import latest_rows
 from core.tables.schemas import conform
 from core.tables.spelling import INSTANT
 
@@ -43,6 +44,12 @@ class ReadingShelf(Shelf):
             store_schema=False,
         )
 
+    def stays_apart(self, part: Part, later: Sequence[Part]) -> bool:
+        """A first load gives large files of a few sensors each, and a chart already reads only one of them."""
+        ends = [each.ranges.get("sensor") for each in (part, *later[:1])]
+        has_own_sensors = len(ends) == 2 and ends[0] and ends[1] and str(ends[0][1]) <= str(ends[1][0])
+        return bool(has_own_sensors and part.rows > _GROUP_ROWS) or super().stays_apart(part, later)
+
     def groups_for(self, file: pq.ParquetFile, scope: Scope | None) -> list[int]:
         groups, metadata = range(file.num_row_groups), file.metadata
         if not isinstance(scope, _OfSensors) or len(scope.names) > len(groups):
@@ -61,6 +68,9 @@ class ReadingShelf(Shelf):
 class CalibratedLog:
     def __init__(self, shelf: ReadingShelf) -> None:
         self.shelf = shelf
+        self._added: set[str] = set()
+        self._news: dict[str, News] = {}
+        """Of the files in `_added`, which saves reading them again."""
 
     @property
     def parts(self) -> list[Part]:
@@ -72,8 +82,10 @@ class CalibratedLog:
 
     def add(self, rows: pa.Table, change: int) -> None:
         """Rows with only a sensor and a time withdraw those readings."""
-        count = pc.count_distinct(rows["sensor"]).as_py()
-        self.shelf.add(KIND, _in_order(conform(rows, _STORED)), _RANGED, change, sensors=count)
+        rows = _in_order(conform(rows, _STORED))
+        news = _summed_up(rows)
+        self._added.add(self.shelf.add(KIND, rows, _RANGED, change, sensors=len(news)).name)
+        add_news(self._news, news)
 
     def merge(self) -> None:
         for parts in self.shelf.mergeable(KIND, _SMALL_FILES):
@@ -92,8 +104,9 @@ class CalibratedLog:
 
     def news(self, after: int) -> Iterator[Mapping[str, News]]:
         for part in self.parts:
-            if part.changes[1] > after:
+            if part.changes[1] > after and part.name not in self._added:
                 yield _summed_up(self.shelf.read(part))
+        yield self._news
 
     def read(
         self, sensors: Sequence[tuple[str, str]], first: int = EARLIEST, last: int = LATEST
@@ -132,13 +145,7 @@ class _OfSensors(Scope):
 
 
 def _in_order(rows: pa.Table) -> pa.Table:
-    names = column(rows, "sensor").dictionary_encode()
-    keys = {
-        "rank": pc.rank(names.dictionary).cast(pa.int64()).take(names.indices),
-        "time": rows["time"].cast(pa.int64()),
-    }
-    places = last_of_each_time(pa.table(keys | {"place": pa.arange(0, len(rows))}), "rank")["place"]
-    return rows.take(places)
+    return latest_rows(rows, ["sensor", "time"])
 
 
 def _summed_up(rows: pa.Table) -> dict[str, News]:

@@ -52,6 +52,10 @@ class News(NamedTuple):
         return newer._replace(**lowest, **highest)  # type: ignore[arg-type]
 
 
+def add_news(known: dict[str, News], later: Mapping[str, News]) -> None:
+    known |= {name: known[name].then(news) if name in known else news for name, news in later.items()}
+
+
 class Log(Protocol):
     @property
     def last_change(self) -> int: ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -61,6 +62,11 @@ def judge(rule: QualityRule, sample: Sample, limit_of: LimitOf) -> pa.Array:
     return pc.max_element_wise(pa.nulls(len(sample.times), pa.int8()), *found)
 
 
+def has_always_been_still(rule: QualityRule, sample: Sample) -> pa.Array:
+    """Whether no change shows up to each reading. Only then can earlier readings decide its flat-line test."""
+    return _Stillness(sample, rule.tolerance).shows_no_change()
+
+
 def flags_and_notes(verdicts: pa.Array, values: pa.Array) -> tuple[pa.Array, pa.Array]:
     verdicts = pc.if_else(values.is_valid(), verdicts, None)
     flags = pc.divide(verdicts, _PER_FLAG).cast(pa.int64())
@@ -108,8 +114,9 @@ def _tests(rule: QualityRule, sample: Sample, limit_of: LimitOf) -> Iterator[tup
             allowed = pc.multiply(pc.divide(waits, float(span_micros(rate.per))), rate.change)
             yield RATE, flag, pc.greater(steps, allowed).fill_null(False)
     if rule.flat_for:
+        stillness = _Stillness(sample, rule.tolerance)
         for flag, duration in rule.flat_for.by_flag():
-            yield FLAT, flag, _is_flat(sample, span_micros(duration), rule.tolerance)
+            yield FLAT, flag, stillness.is_flat(span_micros(duration))
 
 
 def _spike_heights(values: pa.Array, begins: pa.Array, method: str) -> pa.Array:
@@ -121,34 +128,52 @@ def _spike_heights(values: pa.Array, begins: pa.Array, method: str) -> pa.Array:
     return pc.if_else(pc.less(pc.multiply(step_in, step_out), 0), smaller, 0.0)
 
 
-def _is_flat(sample: Sample, duration: int, tolerance: float) -> pa.Array:
-    """Whether the readings of the last `duration` are all the same, and fill it but for less than one wait.
+class _Stillness:
+    """With no tolerance the raw readings count, as a barometer's correction moves the value of a stuck sensor."""
 
-    With no tolerance the raw readings count, as a barometer's correction moves the value of a stuck sensor.
-    """
-    tested = sample.values if tolerance else sample.raw
-    is_real = tested.is_valid()
-    values, times, channels = (each.filter(is_real) for each in (tested, sample.times, sample.channels))
-    begins = beginnings(channels)
-    steps = pc.abs(pc.subtract(values, before(values, begins)))
-    is_still = (pc.less(steps, tolerance) if tolerance else pc.equal(steps, 0)).fill_null(False)
-    if not is_still.true_count:
-        return pa.repeat(False, len(tested))
-    lasts = pc.indices_nonzero(is_still).cast(pa.int64())
-    now = times.take(lasts)
-    firsts = Timeline(channels, times).place(channels.take(lasts), pc.subtract(now, duration))
-    covered, wait = (pc.subtract(now, times.take(places)) for places in (firsts, pc.subtract(lasts, 1)))
-    still_from = run_starts(pc.invert(is_still)).take(lasts)
-    # Where the waits differ, a like reading shortly before the window shows that it is full.
-    reached = pc.subtract(now, times.take(pc.max_element_wise(pc.subtract(firsts, 1), still_from)))
-    is_spanned = pc.and_(pc.greater(reached, duration), pc.less_equal(reached, flat_reach(duration)))
-    is_full = pc.or_(pc.greater(pc.add(covered, wait), duration), is_spanned)
-    is_flat = pc.and_(pc.and_(pc.less(firsts, lasts), is_full), pc.less_equal(still_from, firsts))
-    if tolerance and is_flat.true_count:
-        spans = _spans(values, firsts.filter(is_flat), lasts.filter(is_flat))
-        is_flat = pc.replace_with_mask(is_flat, is_flat, pc.less(spans, tolerance))
-    among_real = pc.replace_with_mask(is_still, is_still, is_flat)
-    return pc.replace_with_mask(is_real, is_real, among_real)
+    def __init__(self, sample: Sample, tolerance: float) -> None:
+        tested = sample.values if tolerance else sample.raw
+        self._tolerance, self._is_real = tolerance, tested.is_valid()
+        self._values, self._times, self._channels = (
+            each.filter(self._is_real) for each in (tested, sample.times, sample.channels)
+        )
+        self._begins = beginnings(self._channels)
+        steps = pc.abs(pc.subtract(self._values, before(self._values, self._begins)))
+        self._is_still = (pc.less(steps, tolerance) if tolerance else pc.equal(steps, 0)).fill_null(False)
+
+    def shows_no_change(self) -> pa.Array:
+        return self._among_all(self._begins.take(self._still_from))
+
+    def is_flat(self, duration: int) -> pa.Array:
+        """Whether the readings of the last `duration` are all the same, and fill it but for less than one wait."""
+        times, is_still = self._times, self._is_still
+        if not is_still.true_count:
+            return pa.repeat(False, len(self._is_real))
+        lasts = pc.indices_nonzero(is_still).cast(pa.int64())
+        now = times.take(lasts)
+        firsts = self._timeline.place(self._channels.take(lasts), pc.subtract(now, duration))
+        covered, wait = (pc.subtract(now, times.take(places)) for places in (firsts, pc.subtract(lasts, 1)))
+        still_from = self._still_from.take(lasts)
+        # Where the waits differ, a like reading shortly before the window shows that it is full.
+        reached = pc.subtract(now, times.take(pc.max_element_wise(pc.subtract(firsts, 1), still_from)))
+        is_spanned = pc.and_(pc.greater(reached, duration), pc.less_equal(reached, flat_reach(duration)))
+        is_full = pc.or_(pc.greater(pc.add(covered, wait), duration), is_spanned)
+        is_flat = pc.and_(pc.and_(pc.less(firsts, lasts), is_full), pc.less_equal(still_from, firsts))
+        if self._tolerance and is_flat.true_count:
+            spans = _spans(self._values, firsts.filter(is_flat), lasts.filter(is_flat))
+            is_flat = pc.replace_with_mask(is_flat, is_flat, pc.less(spans, self._tolerance))
+        return self._among_all(pc.replace_with_mask(is_still, is_still, is_flat))
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline(self._channels, self._times)
+
+    @cached_property
+    def _still_from(self) -> pa.Array:
+        return run_starts(pc.invert(self._is_still))
+
+    def _among_all(self, of_real: pa.Array) -> pa.Array:
+        return pc.replace_with_mask(self._is_real, self._is_real, of_real)
 
 
 def _spans(values: pa.Array, firsts: pa.Array, lasts: pa.Array) -> pa.Array:

@@ -24,7 +24,7 @@ from core.sensors.latest import (
     packed,
 )
 from core.sensors.logs.calibrated import CalibratedLog
-from core.sensors.logs.log import Log, News, each_sensor
+from core.sensors.logs.log import Log, News, add_news, each_sensor
 from core.sensors.quality.rules import FlaggedPeriod
 from core.sensors.timeline import LATEST
 from core.sensors.watch import steady
@@ -114,7 +114,7 @@ class Board:
         known = self._news
         news_by_file = () if self.is_too_large else self.log.news(self._after)
         for found in news_by_file:
-            known |= {name: known[name].then(news) if name in known else news for name, news in found.items()}
+            add_news(known, found)
             if len(known.keys() | self.sensors.keys()) > MOST_SENSORS:  # Its series are ids of events.
                 self.is_too_large, self.sensors = True, {}
                 known.clear()
