@@ -107,4 +107,18 @@ def test_any_split_gives_the_flags_and_alarms_of_one_run(site, seed):
     ) == alarms_by_hand(readings, 1, lambda time: (9, 12 if time < at(20) else 14), hours, 2)
 
 
+def test_polls_find_a_long_flat_line_beside_a_sensor_that_moves(site):
+    site.register("sensor,series,channel", "STUCK,A,x", "LIVE,A,y")
+    site.log("A", x=[1, 5, 5, 5, 5, 5], y=[1, 2, 3, 4, 5, 6])
+    site.deck.run(LOGGERS, sensors(tests=[{"flat_for": "6h"}]), table(), every="never")
+    for hour, stuck in enumerate([5, 5, None, 5, 6], 6):
+        site.log("A", first=hour, x=[stuck], y=[hour + 1])
+        site.deck.run()
+
+    flags = {"STUCK": "", "LIVE": ""}
+    for sensor, _, _, _, flag, _ in site.written():
+        flags[sensor] += str(flag)
+    assert flags == {"STUCK": "11111113931", "LIVE": "1" * 11}
+
+
 IDENTITY = dict.fromkeys(["id", "pipeline", "pipeline_id", "awaits_acknowledgement"])
