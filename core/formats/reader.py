@@ -24,6 +24,7 @@ from core.formats.text.delimited import DelimitedText
 from core.formats.text.heading import find_heading
 from core.formats.text.json_lines import JsonLines
 from core.formats.text.known_headings import KnownHeadings
+from core.formats.text.last_line import Cut
 from core.formats.text.lines import BLOCK, TextFile
 from core.formats.values.zone_names import country_of
 from core.words import listed
@@ -81,8 +82,10 @@ class Document:
         if self.file.size and not self.has_lines:
             yield from self._read_whole()
         elif self.has_lines and (table := self.lines()):
-            above, last = self.file.last_lines(table.start.offset)
-            self.waits = may_grow and bool(last) and table.is_cut_short(last, above)
+            last = self.file.unended_line(table.start.offset)
+            self.waits = (
+                may_grow and bool(last) and table.judge_last_line(last) in (Cut.SURELY, Cut.MISSHAPEN)
+            )
             end = self.file.size - len(last) if self.waits else self.file.size
             for rows, _ in table.read(table.start, end):
                 yield from parsed([rows])

@@ -108,6 +108,10 @@ class ReaderSettings(BaseModel):
     )
     last_line: int | None = Field(None, ge=1, description="The table's last line, if notes follow it.")
     missing: Texts = Field([], description="More values that mean no reading, such as -999.")
+    missing_in: dict[str, Texts] = Field(
+        {},
+        description="The same by column. An empty list says that numbers such as -999 are readings there.",
+    )
     sheet: str | None = Field(
         None, description="A workbook's sheet, or the number of a page's table; by default the largest."
     )

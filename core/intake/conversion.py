@@ -1,9 +1,9 @@
 """Turns raw rows into typed ones, by the types that were declared or that earlier rows settled."""
 
-from collections.abc import Callable, MutableMapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, MutableMapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +23,7 @@ from core.formats.values.columns import (
     convert,
     type_of,
 )
+from core.formats.values.fill_values import find_fill_values, is_among
 from core.formats.values.time_parts import Times
 from core.formats.values.zone_names import ZoneChoice
 from core.intake.clocks import WRONG_CLOCK, unset_clock
@@ -42,6 +43,7 @@ from core.intake.timing import (
 )
 from core.tables.table import Shape, find_column, match_column
 
+_Entry = TypeVar("_Entry")
 _SAMPLE_CELLS = 20_000
 _LONGEST_NUMBER = 64
 _NOUNS = {Type.INTEGER: "a whole number", Type.BOOLEAN: "true or false"}
@@ -57,6 +59,8 @@ class Converted:
     written: pa.Table
     """The rows as the source gave them, under the names of their columns."""
     timed: Timed | None = None
+    fill_values: Mapping[str, list[float]] = field(default_factory=dict)
+    """By column, the numbers such as -9999 that made rows faulty."""
 
 
 class Converter:
@@ -86,7 +90,8 @@ class Converter:
             return self.empty()
         is_first, header = not self._memory.names, data.column_names
         named = self._named(data, hints)
-        data = _without_missing(named.data, [*self._reader.missing, *hints.missing])
+        missing_in = _by_column(self._reader.missing_in, named, must_exist=False)
+        data = _without_missing(named.data, [*self._reader.missing, *hints.missing], missing_in)
         style = self._style(data, hints)
         columns: dict[str, Values] = dict(zip(data.column_names, data.columns, strict=True))
         time, reasons, timed = None, None, None
@@ -99,7 +104,8 @@ class Converter:
             if hints.names_from is NamesFrom.HEADER:
                 self._memory.note_header(time, header)
         series = tuple(find_column(named.name_for(name), list(columns)) for name in self._settings.series)
-        declared = self._declared(named, list(columns), is_first and bool(data.num_rows))
+        must_exist = is_first and bool(data.num_rows)
+        declared = _by_column(self._settings.types, named, must_exist, list(columns))
         if not hints.typed:
             # As numbers, the sensors 1.1 and 1.10 would be one.
             declared = {name: Type.TEXT for name in series if not self._memory.known(name).type} | declared
@@ -115,12 +121,15 @@ class Converter:
                 columns[name], reasons = column.values, _first(reasons, _why(name, values, column))
                 if name in named.units and name in self._memory.names and not self._memory.unit(name):
                     self._memory.note(name, unit=named.units[name])
+        fill_values = self._fill_values(columns, named, missing_in) if not hints.typed else {}
+        for name, found in fill_values.items():
+            reasons = _first(reasons, _why_no_reading(name, columns[name], found))
         for name in series:
             if columns[name].null_count:
                 reasons = _first(reasons, pc.if_else(pc.is_null(columns[name]), f"it has no {name}", None))
         if not hints.typed:
             columns = self._with_absent_columns(columns, data.num_rows)
-        return Converted(pa.table(columns), reasons, _shape(time, series), named.data, timed)
+        return Converted(pa.table(columns), reasons, _shape(time, series), named.data, timed, fill_values)
 
     def empty(self) -> Converted:
         """No rows, under the columns that are known."""
@@ -228,9 +237,26 @@ class Converter:
             self._memory.note(time, year=max(last, year or 0))
         return reasons
 
-    def _declared(self, named: NamedColumns, columns: list[str], must_exist: bool) -> dict[str, Type]:
-        find, types = find_column if must_exist else match_column, self._settings.types
-        return {found: kind for name, kind in types.items() if (found := find(named.name_for(name), columns))}
+    def _fill_values(
+        self, columns: Mapping[str, Values], named: NamedColumns, missing_in: Mapping[str, list[str]]
+    ) -> dict[str, list[float]]:
+        """Only a source that has the setting `missing` is asked about them."""
+        if not isinstance(self._settings, ReaderSettings):
+            return {}
+        exempt = {match_column(named.name_for(name), list(columns)) for name in self._settings.unmeasured}
+        exempt |= {name for name, marks in missing_in.items() if not marks}
+        by_column = {}
+        for name, values in columns.items():
+            if values.type in (pa.int64(), pa.float64()) and len(values):
+                earlier = self._memory.fact(name, "range")
+                found, readings = find_fill_values(values, earlier)
+                if readings != earlier:
+                    self._memory.note(name, range=readings)
+                # In a list of things, 9999 is as likely a price or an id.
+                found = [number for number in found if number < 0 or self._settings.time]
+                if found and name not in exempt:
+                    by_column[name] = found
+        return by_column
 
     def _column(
         self,
@@ -277,10 +303,22 @@ class Converter:
         }
 
 
-def _without_missing(data: pa.Table, marks: list[str]) -> pa.Table:
-    if not marks:
+def _by_column(
+    setting: Mapping[str, _Entry], named: NamedColumns, must_exist: bool, columns: list[str] | None = None
+) -> dict[str, _Entry]:
+    """A setting's entries under the names that their columns have."""
+    find, columns = find_column if must_exist else match_column, columns or named.data.column_names
+    return {found: entry for name, entry in setting.items() if (found := find(named.name_for(name), columns))}
+
+
+def _without_missing(data: pa.Table, marks: list[str], by_column: Mapping[str, list[str]]) -> pa.Table:
+    if not (marks or by_column):
         return data
-    return pa.table([numbers.without_marks(column, marks) for column in data.columns], data.column_names)
+    columns = dict(zip(data.column_names, data.columns, strict=True))
+    for name, values in columns.items():
+        if own := [*marks, *by_column.get(name, [])]:
+            columns[name] = numbers.without_marks(values, own)
+    return pa.table(columns)
 
 
 def _shape(time: str | None, series: tuple[str, ...]) -> Shape:
@@ -305,6 +343,12 @@ def _why(name: str, values: Values, column: TypedColumn) -> Values | None:
     return pc.binary_join_element_wise(
         f"{name} is ", faulty, f", which is not {_NOUNS.get(kind, f'a {kind}')}", ""
     )
+
+
+def _why_no_reading(name: str, values: Values, fill_values: list[float]) -> Values:
+    found = pc.if_else(is_among(values, fill_values), values, None).cast(pa.string())
+    advice = f"if so, add it to `missing`, or else set `missing_in: {{{name}: []}}`"
+    return pc.binary_join_element_wise(f"{name} is ", found, f", which may mean no reading; {advice}", "")
 
 
 def _first(earlier: Values | None, later: Values | None) -> Values | None:

@@ -11,8 +11,9 @@ _MOST_HEADERS = 8
 class ColumnMemory:
     """An entry is such as {"type": "number", "decimal": ",", "unit": "kPa"}.
 
-    `sparse` marks a column that some files lack, and `namesakes` counts those that share its heading. The time's
-    entry also has the latest `year` of its readings, and the `headers` of the files that they came from.
+    `range` has its least and greatest reading, `sparse` marks a column that some files lack, and `namesakes`
+    counts those that share its heading. The time's entry also has the latest `year` of its readings, and the
+    `headers` of the files that they came from.
     """
 
     def __init__(self, entries: MutableMapping[str, Any]) -> None:
@@ -29,7 +30,9 @@ class ColumnMemory:
     def known(self, name: str) -> Known:
         entry = self._entries.get(name, {})
         kind = Type(entry["type"]) if "type" in entry else None
-        return Known(kind, entry.get("decimal"), entry.get("order"), entry.get("thousands"))
+        return Known(
+            kind, entry.get("decimal"), entry.get("order"), entry.get("thousands"), entry.get("range")
+        )
 
     def unit(self, name: str) -> str | None:
         return self.fact(name, "unit")  # type: ignore[no-any-return]
@@ -38,7 +41,8 @@ class ColumnMemory:
         return self._entries.get(name, {}).get(key)
 
     def remember(self, name: str, known: Known) -> None:
-        self.note(name, **{key: str(value) if value else None for key, value in vars(known).items()})
+        kind = str(known.type) if known.type else None
+        self.note(name, type=kind, decimal=known.decimal, order=known.order, thousands=known.thousands)
 
     def note(self, name: str, **facts: Any) -> None:
         entry = self._entries.get(name, {}) | facts

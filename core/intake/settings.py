@@ -37,10 +37,13 @@ class TypeSettings(Settings):
 
     - `007` and `12E3` stay text, and so do the names of series and values with a currency or a unit.
     - Decimal commas, thousands separators and negatives written `(5)` or `5-` are understood. If nothing
-      shows whether `2.500` is 2500 or 2.5, the run asks for `decimal`. In a file separated by commas, `1,234`
-      is 1234.
+      shows whether `2.500` is 2500 or 2.5, the run asks for `decimal`. It is 2.5 in a file separated by
+      commas, as `2,500` is in one separated by semicolons.
     - Empty cells are missing. In a column of numbers, so are `NAN`, `NA`, `n/a`, `null`, `INF`, `MM`, `-`,
       `#N/A` and the like, and a value that the file calls missing, as in `Missing value: -999`.
+    - A fill value far outside the range of its column's readings makes a reject, until `missing` or
+      `missing_in` decides. These are -99, -999 and so on, 9999 and longer runs of nines, also with decimals as
+      in -999.9, and -999.25, -7999 and -8888. In a table with no time, only the negative ones count.
 
     **Times**
 
@@ -98,3 +101,8 @@ class TypeSettings(Settings):
     types: dict[str, Annotated[Type, BeforeValidator(_type)]] = Field(
         {}, description="Types for columns whose values would suggest another, such as text for an id."
     )
+
+    @property
+    def unmeasured(self) -> list[str]:
+        """The columns in which no number is a reading."""
+        return self.series

@@ -2,21 +2,23 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.formats.values.columns import markers_in
-from core.formats.values.numbers import SAMPLE, all_match, count, evident_mark
+from core.formats.values.fill_values import is_among
+from core.formats.values.numbers import count
+from core.intake.conversion import Converted
 
 _IDENTITY = re.compile(
     r"(?:^|[\W_])(station|site|location|well|sensor|device|logger|serial|channel|param(eter)?|variable|series)s?"
     r"[\W_]?(id|no|number|name|code)?$",
     re.I,
 )
-_NINES = re.compile(r"-9{2,}(\.9+)?|9{4,}(\.9+)?")
-"""Numbers that no instrument gives as a reading."""
-_SUSPECT = re.compile(rf"{_NINES.pattern}|9{{2,}}(\.9+)?|-999\.25|-?[678]999|-8888|-?3276[78]|65535")
+_SUSPECT = re.compile(r"9{2,}(\.9+)?|-?[678]999|-?3276[78]|65535")
+"""Numbers that some loggers write for no reading, but that are too often true to reject their rows."""
 
 
 def likely_series(data: pa.Table, time: str) -> list[str] | None:
@@ -59,15 +61,6 @@ def are_rivals(one: pa.Table, other: pa.Table, time: str) -> bool:
     return fewer > 1 and same * 2 < fewer
 
 
-def doubtful_comma(written: pa.Table) -> str | None:
-    """A value such as 1,025, if its column has no other kind and no number shows a decimal point."""
-    texts = [column for column in written.columns if column.type == pa.string()]
-    if any(evident_mark(column[:SAMPLE]) for column in texts):
-        return None
-    doubtful = (column for column in texts if all_match(column, r"^-?[1-9]\d{0,2},\d{3}$"))
-    return next((str(column.drop_null()[0]) for column in doubtful), None)
-
-
 def _is_label(values: pa.ChunkedArray) -> bool:
     return not values.null_count and len(values.unique()) * 2 <= len(values)
 
@@ -84,38 +77,43 @@ class MissingValues:
     """Gathers the values that seem to stand for no reading, each with the columns that hold it."""
 
     markers: dict[str, set[str]] = field(default_factory=dict)
-    numbers: dict[float, set[str]] = field(default_factory=dict)
+    fill_values: dict[float, set[str]] = field(default_factory=dict)
+    suspects: dict[float, set[str]] = field(default_factory=dict)
     plausible: set[float] = field(default_factory=set)
-    """Those numbers that lie among the readings of some column."""
+    """Those fill values that are readings in some other column."""
 
-    def add(self, written: pa.Table, typed: pa.Table) -> None:
-        """`written` has the rows with a time, as their file has them."""
-        numeric = [
-            f.name for f in typed.schema if pa.types.is_integer(f.type) or pa.types.is_floating(f.type)
-        ]
-        for name in numeric:
+    def add(self, converted: Converted) -> None:
+        typed, timed = converted.data, converted.timed
+        written = converted.written.filter(pc.is_valid(timed.instants)) if timed else converted.written[:0]
+        for name, found in converted.fill_values.items():
+            for number in found:
+                self.fill_values.setdefault(number, set()).add(name)
+        for name in (f.name for f in typed.schema if f.type in (pa.int64(), pa.float64())):
             if name in written.column_names and written[name].type == pa.string():
                 for marker in markers_in(written[name]):
                     self.markers.setdefault(marker, set()).add(name)
             for end in set(pc.min_max(typed[name]).as_py().values()) - {None}:
-                if _SUSPECT.fullmatch(f"{end:.10g}") and not _has_near(typed[name], end):
-                    self.numbers.setdefault(float(end), set()).add(name)
-        for number in self.numbers:
-            if any(_holds(typed[name], number) and _has_near(typed[name], number) for name in numeric):
-                self.plausible.add(number)
+                is_known = end in converted.fill_values.get(name, [])
+                if _SUSPECT.fullmatch(f"{end:.10g}") and not (is_known or _has_near(typed[name], end)):
+                    self.suspects.setdefault(float(end), set()).add(name)
+            for number, columns in self.fill_values.items():
+                if name not in columns and count(is_among(typed[name], [number])):
+                    self.plausible.add(number)
 
     @property
-    def sure(self) -> list[str | float]:
-        """`missing` holds for every column, so of the numbers only runs of nines that no column comes near."""
-        numbers = (n for n in self.numbers if _NINES.fullmatch(f"{n:.10g}") and n not in self.plausible)
-        return [
-            *(int(number) if number.is_integer() else number for number in sorted(numbers)),
-            *self.markers,
-        ]
-
-
-def _holds(values: pa.ChunkedArray, number: float) -> bool:
-    return bool(count(pc.equal(values.cast(pa.float64(), safe=False), number)))
+    def settings(self) -> dict[str, Any]:
+        """`missing` holds for every column, and a counter reaches 9999 one day. So that goes by column."""
+        everywhere: list[float] = []
+        by_column: dict[str, list[float]] = {}
+        for number, columns in sorted(self.fill_values.items()):
+            plain = int(number) if number == int(number) else number
+            if number < -100 and number not in self.plausible:
+                everywhere.append(plain)
+            else:
+                for name in sorted(columns):
+                    by_column.setdefault(name, []).append(plain)
+        settings = {"missing": [*everywhere, *self.markers], "missing_in": by_column}
+        return {key: value for key, value in settings.items() if value}
 
 
 def _has_near(values: pa.ChunkedArray, number: float) -> bool:

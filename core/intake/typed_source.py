@@ -46,6 +46,10 @@ class TypedSource(TypeSettings, Source):
     drop: Columns = Field([], description="Columns to leave out before the rows are kept.")
 
     @property
+    def unmeasured(self) -> list[str]:
+        return [*self.series, *self.key, *self.drop]
+
+    @property
     def traits(self) -> Traits:
         return Traits(
             key=KeyRule.MAKES if self.time or self.key else KeyRule.DROPS,

@@ -27,6 +27,8 @@ class FilePosition(NamedTuple):
     lines: int = 0
     unended: int = 0
     """The length of the last line that was read, if it had no line end."""
+    waited_at: int | None = None
+    """The file's size when its last line was left unread, unless an earlier run saw the file end with a line end."""
     data_start: int = 0
     header: Sequence[int] | None = None
     """The offset and lines before the header that holds for the next rows, unless that is the file's first."""
@@ -66,7 +68,7 @@ class FilePosition(NamedTuple):
 
     def may_be_cut_to(self, content: TextFile) -> bool:
         """Whether the content could be the start of what was read, up to the middle of a line."""
-        if self.unended or content.size >= self.offset or not content.last_lines(0)[1]:
+        if self.unended or content.size >= self.offset or not content.unended_line():
             return False
         return content.size < _EDGE or self.head == _digest(content, 0, _EDGE)
 

@@ -1,5 +1,6 @@
 """Reads delimited text block by block, each row under the heading above it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,8 +11,12 @@ from core.formats.settings import ReaderSettings
 from core.formats.text import dialect
 from core.formats.text.blocks import BlockParser, SmallBlock, parsed
 from core.formats.text.heading import Heading
+from core.formats.text.last_line import Cut, judge_cell
 from core.formats.text.lines import Offset, TextFile, count_lines
 from core.formats.text.sections import Sections
+
+_COMPARED_LINES = 100
+_COORDINATE = re.compile(r"-?\d{1,3}\.\d{4,}")
 
 
 class DelimitedText:
@@ -54,22 +59,37 @@ class DelimitedText:
     def columns(self) -> RawRows:
         return parsed([self._parser(self._first).rows(b"", 1, False)[0]])[0]
 
-    def is_cut_short(self, line: bytes, above: bytes) -> bool:
-        """Whether a last line with no line end visibly lacks something that the line above it has."""
-        texts = [text.decode("latin-1") for text in (line, above)]
-        cells, usual = (next(dialect.split_rows([text], self._delimiter))[1] for text in texts)
-        if cells is None or usual is None:
-            return usual is not None
-        last = cells[-1] if cells else ""
-        hangs = last.endswith((".", ",", "-", "+")) and not last.strip("0123456789.,-+")
-        lacks_cells = len(cells) < min(self._layout.width, len(usual))
-        return lacks_cells or (hangs and not usual[-1].endswith(last[-1]))
+    def judge_last_line(self, line: bytes) -> Cut:
+        """Whether a last line with no line end lacks something that the lines above it have."""
+        lines = [*self._file.lines_above_last(self.start.offset, _COMPARED_LINES), line]
+        *above, cells = (
+            next(dialect.split_rows([each.decode("latin-1")], self._delimiter))[1] for each in lines
+        )
+        if above and above[-1] is None:
+            return Cut.NO  # The line ends a quoted cell that has line breaks.
+        width = min(self._layout.width, len(above[-1] or [])) if above else 0
+        if self.start.offset + len(line) == self._file.size:
+            width = self._layout.width  # The only row has the header to compare with.
+        if cells is None or len(cells) < width:
+            return Cut.MISSHAPEN
+        if not cells or line.endswith((b'"', b"\x1a")):
+            return Cut.NO
+        return judge_cell(
+            cells[-1].strip(), [row[-1].strip() for row in above if row and len(row) == len(cells)]
+        )
+
+    @property
+    def _usual_decimal(self) -> str | None:
+        """A number such as 52.1320 in the preamble says more than the delimiter does."""
+        if any(map(_COORDINATE.fullmatch, self._first.description.labels.values())):
+            return "."
+        return {",": ".", ";": ","}.get(self._delimiter)
 
     def _parser(self, heading: Heading) -> BlockParser:
         first, own = self._first.description.hints, heading.description.hints
         hints = replace(
             own,
-            decimal={",": ".", ";": ","}.get(self._delimiter),
+            decimal=self._usual_decimal,
             zone=own.zone or first.zone,
             start=own.start or first.start,
             missing=own.missing or first.missing,

@@ -13,6 +13,7 @@ from core.formats.documents.json_documents import json_records, parse_json
 from core.formats.documents.records import table_of
 from core.formats.raw import BadLine, RawRows, Values, unique_names
 from core.formats.settings import ReaderSettings
+from core.formats.text.last_line import Cut
 from core.formats.text.lines import Offset, TextFile
 
 _SAMPLE_BYTES = 64 * 1024
@@ -36,8 +37,8 @@ class JsonLines:
     def columns(self) -> RawRows:
         return self._by_python(b"", 1)
 
-    def is_cut_short(self, line: bytes, above: bytes) -> bool:
-        return bool(self._by_python(line.decode("latin-1").encode(), 1).bad_lines)
+    def judge_last_line(self, line: bytes) -> Cut:
+        return Cut.MISSHAPEN if self._by_python(line.decode("latin-1").encode(), 1).bad_lines else Cut.NO
 
     def _by_python(self, block: bytes, first_line: int) -> RawRows:
         records, lines, bad_lines = [], [], []

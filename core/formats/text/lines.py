@@ -86,14 +86,18 @@ class TextFile:
             yield start, block, after
             start = after
 
-    def last_lines(self, start: int) -> tuple[bytes, bytes]:
-        """The last whole line and the unended line after it. Both are empty if all lines after `start` end."""
+    def unended_line(self, start: int = 0) -> bytes:
+        """The last line, if it has no line end and does not end before `start`."""
         if start >= self.size or self.read(self.size - 1, self.size) in (b"\n", b"\r"):
-            return b"", b""
+            return b""
         end = self.read(max(self.size - _LOOK_BACK, 0), self.size)
-        cut = last_line_start(end)
-        whole = end[:cut].rstrip(b"\r\n")
-        return whole[last_line_start(whole) :], end[cut:]
+        return end[last_line_start(end) :]
+
+    def lines_above_last(self, start: int, most: int) -> list[bytes]:
+        """The lines from `start` on that come just before an unended one."""
+        first = max(self.size - _LOOK_BACK, start)
+        lines = self.read(first, self.size).splitlines()[0 if first == start else 1 : -1]
+        return [line for line in lines[-most:] if line]
 
     def utf8(self, block: bytes) -> bytes:
         """Most of a file is ASCII, which says nothing of its encoding and needs no decoding."""

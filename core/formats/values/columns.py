@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from core.errors import PipedeckError
 from core.formats.raw import StatedZone, Values, may_hold, spelled
 from core.formats.values import numbers
+from core.formats.values.fill_values import Range
 from core.formats.values.numbers import OTHER_MARK, count
 from core.formats.values.time_parts import Times
 from core.formats.values.time_patterns import SPELLED
@@ -26,6 +27,8 @@ _MARKER = re.compile(r"#[-\w]{1,8}|[^\w<>]{1,8}|(?i:err(or)?|fail(ed)?|fault|bad
 _MARKER_AMONG_DECIMALS = re.compile(rf"{_MARKER.pattern}|(?:[^\W\d]|[ .-]){{1,16}}|[A-Z]-?\d\d?")
 _FLAGGED = r"^[+-]?0\d{2,},\d$"
 """In a file separated by commas, +0201,1 is two fields in one cell, such as a reading and its flag."""
+_LIST = r"^\d\d?(,\d\d?){2,}$"
+"""Beside 2,5,8, a value 2,5 is a list of codes too."""
 _TRUE, _FALSE = ["true", "t", "yes", "y", "on", "1"], ["false", "f", "no", "n", "off", "0"]
 
 
@@ -57,6 +60,7 @@ class Known:
     order: str | None = None
     thousands: str | None = None
     """The point or comma that its numbers have had between their thousands."""
+    range: Range | None = None
 
 
 @dataclass(frozen=True)
@@ -208,7 +212,9 @@ def _settle_numbers(text: Values, present: int, style: ValueStyle) -> TypedColum
     """Among readings, a few words are faults. Among whole numbers with no time, they are more likely labels."""
     if not may_hold(text, b".", b",") and numbers.is_code(text) is not None:
         return None
-    if style.usual_decimal == "." and count(pc.match_substring_regex(text[: numbers.SAMPLE], _FLAGGED)):
+    several_in_one = f"{_LIST}|{_FLAGGED}" if style.usual_decimal == "." else _LIST
+    sample = text[: numbers.SAMPLE]
+    if may_hold(sample, b",") and count(pc.match_substring_regex(sample, several_in_one)):
         return None
     column = _numbers(text, Known(Type.INTEGER), False, style)
     share = 1 - (0 if column.misfits is None else count(column.misfits)) / present
@@ -254,18 +260,32 @@ def _customary_mark(text: Values, known: Known, style: ValueStyle) -> str | None
     doubtful = pc.unique(text.filter(pc.match_substring_regex(text, numbers.EITHER_MARK)))
     if not len(doubtful):
         return known.decimal
-    value, usual = doubtful[0].as_py(), style.usual_decimal or "."
+    usual = style.usual_decimal or "."
+    unusual = doubtful.filter(pc.match_substring(doubtful, OTHER_MARK[usual]))
+    value = (unusual or doubtful)[0].as_py()
     # Three decimals would be written in every row, or else sometimes fewer. 776 beside 6,718 suggests thousands.
     seems_grouped = count(pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}$")) and (
         usual == "," or len(doubtful) > 4
     )
-    if style.usual_decimal == "." or (usual in value and not seems_grouped and not known.decimal):
+    if style.usual_decimal == ".":
+        if not len(unusual) or seems_grouped or _has_shown_thousands(text, known):
+            return usual
+    elif usual in value and not seems_grouped and not known.decimal:
         return usual
     whole, fraction = value.replace(",", ".").split(".")
     raise PipedeckError(
-        f"{value} could be {whole}{fraction} or about {round(float(f'{whole}.{fraction}'), 1)}.",
+        f"{value} could be {whole}{fraction} or about {round(float(f'{whole}.{fraction}'), 2)}.",
         "Set `decimal` to '.' or ',', whichever is the decimal mark.",
     )
+
+
+def _has_shown_thousands(text: Values, known: Known) -> bool:
+    """Whether the column has had decimal points, or whole numbers such as 998 or 1,000,000."""
+    if known.type is Type.NUMBER and known.range and known.decimal != ",":
+        return True
+    had_hundreds = known.range and max(map(abs, known.range)) >= 100 and known.type is Type.INTEGER
+    has_hundreds = count(pc.match_substring_regex(text, r"^-?([1-9]\d\d|\d+(,\d{3}){2,})$"))
+    return known.decimal == "." or bool(had_hundreds or has_hundreds)
 
 
 def _times(text: Values, known: Known, style: ValueStyle) -> TypedColumn:

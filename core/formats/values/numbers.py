@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.formats.raw import Values, may_hold
+from core.formats.values.fill_values import is_among
 
 _WORDS = "nan -nan na n/a n.a. n/d nd n.d. null none nil missing nodata mm inf -inf +inf infinity -infinity #n/a #nv"
 _MARKS = ["no data", "\\N", "NaN", "-NaN", "NoData", "M", "?", "–", "—", "∞", "-∞", "--.-", "---.-", "-.-"]
@@ -145,8 +146,7 @@ def without_marks(values: Values, marks: Sequence[str]) -> Values:
     """Blank the values that the user calls missing. A number counts however it is written: -999 is -999.0 too."""
     plain = [mark for mark in marks if re.fullmatch(r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?", mark, re.I)]
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-        as_floats = values.cast(pa.float64(), safe=False)
-        return pc.if_else(pc.is_in(as_floats, pa.array(map(float, plain), pa.float64())), None, values)
+        return pc.if_else(is_among(values, list(map(float, plain))), None, values)
     if values.type != pa.string():
         return values
     is_missing = pc.is_in(values, pa.array(marks, pa.string()))

@@ -22,7 +22,7 @@ from core.formats.reader import MEMBER
 from core.formats.values.columns import type_of
 from core.formats.values.times import read_times
 from core.formats.values.zone_names import WORKSPACE, UnclearTimes
-from core.intake.suggestions import are_rivals, distinct_rows, doubtful_comma, identity_columns, likely_series
+from core.intake.suggestions import are_rivals, distinct_rows, identity_columns, likely_series
 from core.intake.time_choice import TimeChoice, timelike_columns
 from core.lists import as_list
 from core.operations.authoring.sampling import SHOWN_REJECTS, FileSample, RejectedLine, Sampler
@@ -137,23 +137,13 @@ def propose_pipeline(workspace: Workspace, path: Path, settings: Mapping[str, An
     if any(split_heading(name).name != name for name in raw.data.column_names):
         source.setdefault("split_units", True)
     sample = sampler.read(source)
-    if "missing" not in source and (missing := sample.missing.sure):
-        source["missing"] = missing
+    if "missing" not in source and (missing := sample.missing.settings):
+        source = source | missing | source
         sample = sampler.read(source)
     if sample.rejected > sample.count:
         raise RequestError(
             f"Most rows of {path} would be rejected; on line {sample.rejects[-1].line}, {sample.rejects[-1].reason}.",
             "Look at it with `pipedeck peek`, and give what is missing with --set. 'time=[]' loads it with no time.",
-        )
-    if (
-        sample.time
-        and "decimal" not in source
-        and raw.hints.decimal == "."
-        and (value := doubtful_comma(raw.data))
-    ):
-        raise RequestError(
-            f"In {path}, {value} could be {value.replace(',', '')} or {value.replace(',', '.')}.",
-            "Give the decimal mark: --set decimal=. or --set \"decimal=','\".",
         )
     if sample.time and "series" not in source and not names_station:
         source |= _series_settings(sampler, path, source, sample)
@@ -293,7 +283,7 @@ def _doubts(sample: FileSample, settings: Mapping[str, Any]) -> Iterator[str]:
     """What was decided on the user's behalf, or left for the user to decide."""
     if others := sample.layout.get("other_sheets"):
         yield f"The sheet {sample.layout['sheet']} is read, and not {listed(others)}; `sheet` chooses another."
-    numbers = {f"{number:.10g}": columns for number, columns in sample.missing.numbers.items()}
+    numbers = {f"{number:.10g}": columns for number, columns in sample.missing.suspects.items()}
     missing = settings.get("missing")
     for value, columns in (numbers | sample.missing.markers).items():
         found = f"{value} in {listed(sorted(columns))}"

@@ -80,8 +80,7 @@ class FileSample:
 
     def add(self, raw: RawRows, converted: Converted, time: list[str]) -> None:
         data, written = converted.data, converted.written
-        timed = converted.timed
-        self.missing.add(written.filter(pc.is_valid(timed.instants)) if timed else written[:0], data)
+        self.missing.add(converted)
         self.rejected += len(raw.bad_lines)
         self.rejects += [RejectedLine(bad.line, bad.reason) for bad in raw.bad_lines[:SHOWN_REJECTS]]
         if (reasons := converted.reasons) is not None:

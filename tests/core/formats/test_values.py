@@ -25,7 +25,8 @@ def times(look, cells, **settings):
         (["1\u00a0234,5", "1'234"], [1234.5, 1234.0]),
         (["(2.5)", "2.5-", "−２.５"], [-2.5, -2.5, -2.5]),
         (["1", "NAN", "n/a", "-", "", "INF", "#N/A"], [1, *[None] * 6]),
-        (["-999", "5"], [-999, 5]),
+        (["-999", "-950"], [-999, -950]),
+        (["5", "2,5,8", "2,5"], ["5", "2,5,8", "2,5"]),
         (["007", "12"], ["007", "12"]),
         (["007.5", "012"], [7.5, 12.0]),
         (["0x1F", "0x20"], ["0x1F", "0x20"]),
@@ -45,9 +46,7 @@ def test_a_column_gets_the_type_that_loses_nothing(look, cells, expected):
     assert (found, list(map(type, found))) == (expected, list(map(type, expected)))
 
 
-@pytest.mark.parametrize(
-    ("cell", "delimiter", "value"), [("1,234", ",", 1234), ("1.234", ",", 1.234), ("1,234", ";", 1.234)]
-)
+@pytest.mark.parametrize(("cell", "delimiter", "value"), [("1.234", ",", 1.234), ("1,234", ";", 1.234)])
 def test_a_number_that_fits_both_marks_is_read_as_such_files_mean_it(look, cell, delimiter, value):
     assert column(look(table([cell], delimiter)), "x") == [value]
 
@@ -61,6 +60,33 @@ def test_a_number_that_stays_in_doubt_asks_for_the_mark(look, cell, delimiter):
     assert column(look(table([cell], delimiter), decimal=cell[1]), "x") == [2.5]
 
 
+@pytest.mark.parametrize("cells", [["1,025"], ["1,025", "1,031", "2"]])
+def test_a_comma_in_a_file_of_commas_asks_too(look, cells):
+    with pytest.raises(PipedeckError, match="1,025 could be 1025"):
+        look(table(cells, ","))
+
+
+@pytest.mark.parametrize("other", ["998", "2.5", "1,000,000"])
+def test_another_value_shows_that_a_comma_marks_thousands(look, other):
+    assert column(look(table(["1,025", other], ",")), "x")[0] == 1025
+
+
+@pytest.mark.parametrize(("earlier", "status"), [("998", "succeeded"), ("2.5", "succeeded"), ("2", "failed")])
+def test_so_does_an_earlier_file(deck, earlier, status):
+    deck.write("in/a.csv", f"x\n{earlier}\n")
+    deck.run(
+        {"use": "read_files", "path": "in"},
+        {"use": "write_sql", "url": "sqlite:///o.db", "table": "r", "mode": "append"},
+    )
+    deck.write("in/b.csv", 'x,y\n"1,025",1\n')
+
+    assert deck.run(status=None).status == status
+
+
+def test_a_coordinate_in_the_preamble_settles_the_mark(look):
+    assert column(look("latitude;52.13204\n\n" + table(["12.758", "12.754"], ";")), "x") == [12.758, 12.754]
+
+
 def test_another_column_can_settle_the_mark(look):
     assert look("a;b\n2.500;1,5\n").rows == [{"a": 2500, "b": 1.5}]
 
@@ -69,7 +95,7 @@ def test_a_number_is_missing_only_when_said_and_peek_points_it_out(look):
     text = table(["-999.0", "1.5", "-999", "-9990", "void"])
 
     assert column(look(text, missing=[-999, "void"]), "x") == [None, 1.5, None, -9990, None]
-    assert "-999 in x may mean no reading" in " ".join(look(table(["-999", "4"])).notes)
+    assert "999 in x may mean no reading" in " ".join(look(table(["999", "4"])).notes)
 
 
 def test_declared_types(look):

@@ -125,7 +125,7 @@ def test_the_files_of_two_nameless_loggers_are_not_merged(deck, propose):
 def test_a_comma_that_could_be_either_mark_is_asked_about(propose):
     text = "time,x\n" + rows('2026-05-14 {hour}:00,"1,{n}25"')
 
-    with pytest.raises(PipedeckError, match=r"1025 or 1\.025"):
+    with pytest.raises(PipedeckError, match=r"could be 1025 or"):
         propose(text)
     assert propose(text, decimal=",")[0]["decimal"] == ","
     assert "decimal" not in propose(text + "2026-05-14 15:00,980\n")[0]

@@ -86,7 +86,7 @@ def test_a_cut_cable_a_stuck_channel_and_a_wild_value_each_are_one_problem(site)
     site.register(
         "sensor,series,channel,formula,baro", "B,A,b", "CUT,A,c", "STUCK,A,s,raw - baro,B", "WILD,A,w"
     )
-    site.log("A", b=range(8), c=[1, 2] + [None] * 6, s=[50] * 8, w=[*range(7), 9999])
+    site.log("A", b=range(8), c=[1, 2] + [None] * 6, s=[50] * 8, w=[*range(7), 9000])
     site.start(sensors(inputs={"baro": "0s"}, tests=[{"range": [0, 99], "flat_for": "4h"}]))
     assert set(site.problems()) == {("no values", "CUT"), ("stuck", "STUCK"), ("out of range", "WILD")}
     site.log("A", first=8, b=[8], c=[3], s=[51], w=[8])

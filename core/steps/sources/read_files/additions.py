@@ -1,22 +1,25 @@
 """Reads what was added to one file since its position, or all of it if it has changed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from core.connections.files.listing import File
-from core.formats.raw import RawRows
+from core.formats.raw import BadLine, RawRows
 from core.formats.reader import Document
 from core.formats.text.blocks import SmallBlock
 from core.formats.text.delimited import DelimitedText
 from core.formats.text.json_lines import JsonLines
 from core.formats.text.known_headings import KnownHeadings
+from core.formats.text.last_line import Cut
 from core.formats.text.lines import QUIET_SECONDS, Offset, TextFile
 from core.history.provenance import Provenance, Reading
 from core.progress.files import FilePosition
 
 _WRITING_SECONDS = 120
 """A file that changed so recently may be in the middle of a line, however whole that looks."""
+_STALLED_SECONDS = 600
+"""How long an upload may stall, as far as a last line that is only suspect is concerned."""
 
 
 class Piece(NamedTuple):
@@ -41,6 +44,8 @@ class Visit:
     age: float
     """The seconds since it was changed."""
     is_scheduled: bool
+    grows: Callable[[], bool]
+    """Watches the file for a moment, if it has only just changed."""
     headings: KnownHeadings
 
     def additions(self, known: FilePosition | None) -> Iterator[Piece]:
@@ -68,8 +73,13 @@ class Visit:
 
     def is_half_uploaded(self, former: FilePosition) -> bool:
         """Many loggers upload the whole file anew. Its cut line would pass for a correction, and the rest as gone."""
-        is_recent = self.is_scheduled and self.age < QUIET_SECONDS
-        return is_recent and self.document.has_lines and former.may_be_cut_to(self.document.file)
+        content = self.document.file
+        if not (self.document.has_lines and (last := content.unended_line())):
+            return False
+        if former.may_be_cut_to(content):
+            return self.age < (QUIET_SECONDS if self.is_scheduled else _STALLED_SECONDS)
+        table = self.document.lines(self.headings) if self.age < _STALLED_SECONDS else None
+        return table is not None and table.judge_last_line(last) is Cut.PERHAPS
 
     def delivered(self, known: FilePosition) -> Iterator[Piece]:
         """The rows before a position from before there was a history, which the targets have had."""
@@ -115,27 +125,39 @@ class Visit:
         self, table: DelimitedText | JsonLines, position: FilePosition, start: Offset
     ) -> Iterator[Piece]:
         content = self.document.file
-        above, last = content.last_lines(max(start.offset, table.start.offset))
-        waits = bool(last) and self._is_unfinished(table, position, last, above)
-        is_empty = True
-        for rows, reached in table.read(start, content.size - len(last) if waits else content.size):
+        last = content.unended_line(max(start.offset, table.start.offset))
+        cut = table.judge_last_line(last) if last else Cut.NO
+        has_ended_its_lines = (
+            position.has_rows and not position.unended and position.waited_at != content.size
+        )
+        waits = bool(last) and self._is_unfinished(position, cut, has_ended_its_lines)
+        position = position._replace(waited_at=content.size if waits and not has_ended_its_lines else None)
+        end = content.size - len(last) if waits or cut is Cut.SURELY else content.size
+        is_empty, reached = True, max(start, table.start)
+        for rows, reached in table.read(start, end):
             is_empty = False
             position = position.advanced(content, reached, len(last) if reached.offset == content.size else 0)
             yield Piece(self.file, self.provenance, rows, position)
+        if cut is Cut.SURELY and not waits:
+            reached = replace(reached, offset=content.size, lines=reached.lines + 1)
+            position = position.advanced(content, reached, len(last))
+            bad = BadLine(
+                reached.lines, last.decode(errors="replace"), "the file ends within this line's last value"
+            )
+            yield Piece(self.file, self.provenance, replace(table.columns(), bad_lines=[bad]), position)
         columns = table.columns() if is_empty and not position.has_rows else None
         position = position if waits else position._replace(stamp=self.file.item.stamp)
         yield Piece(self.file, self.provenance, columns, position, waits)
 
-    def _is_unfinished(
-        self, table: DelimitedText | JsonLines, position: FilePosition, last: bytes, above: bytes
-    ) -> bool:
-        if self.age >= QUIET_SECONDS:
-            return False
-        has_ended_its_lines = position.has_rows and not position.unended
+    def _is_unfinished(self, position: FilePosition, cut: Cut, has_ended_its_lines: bool) -> bool:
+        """Whether to wait for the end of the last line. The stronger the signs, the longer the wait."""
+        if has_ended_its_lines or cut in (Cut.SURELY, Cut.MISSHAPEN):
+            return self.age < QUIET_SECONDS
+        if cut is Cut.PERHAPS:
+            return self.age < _STALLED_SECONDS
         # An edited file may have had this very line, which would be withdrawn if it were left out.
-        is_being_written = self.is_scheduled and self.age < _WRITING_SECONDS
-        is_being_written &= self.provenance.reading is not Reading.AGAIN or position.has_rows
-        return has_ended_its_lines or is_being_written or table.is_cut_short(last, above)
+        is_edited = self.provenance.reading is Reading.AGAIN and not position.has_rows
+        return self.age < _WRITING_SECONDS if self.is_scheduled and not is_edited else self.grows()
 
 
 def _resume(content: TextFile, position: FilePosition) -> Offset | None:

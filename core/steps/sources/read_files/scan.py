@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from core.connections.files.listing import File, find_relatives
 from core.connections.files.storage import Storage, escaped
@@ -16,6 +17,8 @@ from core.history.provenance import Provenance, Reading, new_answer, new_file
 from core.progress.files import FilePosition, FileProgress
 from core.steps.sources.read_files.additions import Piece, Visit
 
+_WATCHED_SECONDS = 2
+
 
 class Scan:
     def __init__(
@@ -27,6 +30,7 @@ class Scan:
         """By path. One file that cannot be read must not hold up the others, so the run fails at its end."""
         self._headings = KnownHeadings(settings)
         self._zone = run.workspace.timezone.key
+        self._listed = run.now().timestamp()
         self._followed: set[str] = set()
         self.numbers: dict[str, int] = {}
         """For a window: the number in the history of each file that is known, by its path."""
@@ -114,7 +118,18 @@ class Scan:
     def _visit(self, file: File, document: Document, provenance: Provenance) -> Visit:
         age = self._run.now().timestamp() - file.item.modified
         is_scheduled = self._run.assignment.trigger == Trigger.SCHEDULE
-        return Visit(file, document, provenance, age, is_scheduled, self._headings)
+        grows = partial(self._grows, file)
+        return Visit(file, document, provenance, age, is_scheduled, grows, self._headings)
+
+    def _grows(self, file: File) -> bool:
+        """All files are watched in the same moments, so a run waits once however many there are."""
+        if abs(self._listed - file.item.modified) < _WATCHED_SECONDS:
+            until = min(file.item.modified, self._listed) + _WATCHED_SECONDS
+            self._run.wait(until - self._run.now().timestamp())
+        elif self._storage.is_remote:
+            return False
+        item = self._storage.item(file.path)
+        return item is not None and item.size != file.item.size
 
     def _provenance(self, file: File, known: FilePosition | None, progress: FileProgress) -> Provenance:
         if self._run.window:

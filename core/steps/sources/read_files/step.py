@@ -41,8 +41,10 @@ class ReadFiles(ReadFilesSettings, Probing, Sampled):
       is a rotated file that cannot be read.
     - A renamed file is followed even out of the pattern, with any file that was rotated after it. One that
       was emptied while its writer went on is read under the header that it had.
-    - A last line with no end waits up to an hour if the file is growing or the line looks cut. Otherwise it
-      is read, and again if it grows.
+    - A last line with no end waits until the file has been left alone: for an hour if the line is plainly cut
+      or the file used to end its lines, for ten minutes if its last value is shorter than those above it, and
+      otherwise for two minutes, or two seconds in a run by hand. A value that stays cut, such as `12.`, is a
+      reject. A line that was read without its end is read again if it grows.
     - When a file of over 1 MB grows, only its start, the end of the part already read and the new lines are
       read. A day later it is read whole, which finds an edit in its middle. Any other edit is found at once.
     - With neither `series` nor a named part in `path`, two files that disagree about one time fail the run.

@@ -85,11 +85,11 @@ def test_an_edit_in_the_middle_of_a_large_file_that_has_grown_is_found_within_a_
     lines = [f"{START + timedelta(minutes=n):%F %R},{n},{'x' * 500}\n" for n in range(2200)]
     deck.write("log.csv", "time,x,note\n" + "".join(lines[:-1]))
     deck.run({"use": "read_files", "path": "log.csv", "time": "time"}, TARGET)
-    lines[1000] = lines[1000].replace(",1000,", ",9999,")
+    lines[1000] = lines[1000].replace(",1000,", ",9000,")
     deck.write("log.csv", "time,x,note\n" + "".join(lines))
     assert deck.run().new == 1
 
     clock.advance(timedelta(days=1))
 
     assert deck.run().changed == 1
-    assert deck.sql("select count(*), max(x) from r") == [(2200, 9999)]
+    assert deck.sql("select count(*), max(x) from r") == [(2200, 9000)]

@@ -69,13 +69,67 @@ def test_an_unfinished_last_line_waits_for_its_end(deck, seen_before):
     assert stored(deck) == [0, 1, 12.75]
 
 
-def test_a_file_that_is_uploaded_anew_waits_until_it_is_whole(deck, clock):
+def log_ending_in(*cells):
+    return HEADER + "\n".join(f"2026-03-14 10:{at:02},{cell}" for at, cell in enumerate(cells))
+
+
+def write_now(deck, clock, content):
+    path = deck.write("log.csv", content)
+    os.utime(path, (clock.now().timestamp(),) * 2)
+    return path
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("12.50", "12.7"),
+        ("12.25", "12.41", "12"),
+        ("1013.2", "10"),
+        (21, 22, 23, 24, 2),
+        ("OK", "OK", "O"),
+        (1, 2, ""),
+    ],
+)
+def test_a_last_value_that_is_shorter_than_those_above_waits_for_ten_minutes(deck, clock, cells):
+    write_now(deck, clock, log_ending_in(*cells))
+    assert deck.run(source(), APPEND).new == len(cells) - 1
+
+    clock.advance("10m")
+
+    assert deck.run().new == 1
+
+
+@pytest.mark.parametrize("cells", [("12.5", "12."), (*["12.50"] * 10, "12.7")])
+def test_a_value_that_stays_cut_is_a_reject_until_its_end_comes(deck, clock, cells):
+    path = write_now(deck, clock, log_ending_in(*cells))
+    deck.run(source(), APPEND)
+    clock.advance("2h")
+    run = deck.run()
+    assert "ends within this line's last value" in deck.rejected(run, "read_files")[0]["reason"]
+
+    append(path, "5\n")
+    deck.run()
+
+    assert stored(deck) == [*map(float, cells[:-1]), float(cells[-1] + "5")]
+
+
+def test_a_last_line_that_looks_whole_waits_if_the_file_grows_while_it_is_watched(deck, clock, monkeypatch):
+    path = write_now(deck, clock, log_ending_in(1, 2))
+    monkeypatch.setattr(clock, "sleep", lambda _: append(path, "5"))
+
+    deck.run(source(), APPEND)
+
+    assert stored(deck) == [1]
+
+
+@pytest.mark.parametrize("trigger", [Trigger.SCHEDULE, Trigger.MANUAL])
+def test_a_file_that_is_uploaded_anew_waits_until_it_is_whole(deck, clock, trigger):
     content = HEADER + lines(0, 4, ".25")
     deck.write("log.csv", content)
     deck.run(source(), UPSERT)
     path = deck.write("log.csv", content[: content.index("2.25") + 1])
     os.utime(path, (clock.now().timestamp(),) * 2)
-    deck.run(trigger=Trigger.SCHEDULE)
+    deck.run(trigger=trigger)
     assert (stored(deck), problems(deck)) == ([0.25, 1.25, 2.25, 3.25], {})
 
     deck.write("log.csv", content + lines(4, 5))

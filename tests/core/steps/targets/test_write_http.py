@@ -162,16 +162,16 @@ def test_an_unconfirmed_request_is_repeated_as_it_was_and_holds_no_secret(
 def test_a_request_that_can_never_succeed_does_not_outlive_its_cause(
     deck, loggers, platform, clock, two_sensors
 ):
-    loggers.add("A", clock.now() - MINUTE, value=-999.0)
-    platform.interfere = lambda call: b"-999" in call.body and Reply({"error": "out of range"}, 422)
+    loggers.add("A", clock.now() - MINUTE, value=-500.0)
+    platform.interfere = lambda call: b"-500" in call.body and Reply({"error": "out of range"}, 422)
     assert "out of range" in deck.run(loggers.step(), platform.step(), status="failed").error
     deck.run(loggers.step(), {"use": "filter", "where": "value > 0"}, platform.step())
     assert len(platform.received) == 6
 
 
 def test_refused_rows_can_become_rejects(deck, loggers, platform, clock, two_sensors):
-    loggers.add("A", clock.now() - MINUTE, value=-999.0)
-    platform.interfere = lambda call: b"-999" in call.body and Reply({"error": "out of range"}, 422)
+    loggers.add("A", clock.now() - MINUTE, value=-500.0)
+    platform.interfere = lambda call: b"-500" in call.body and Reply({"error": "out of range"}, 422)
     run = deck.run(loggers.step(), platform.step(batch=None, reject_on=[422]))
     assert (run.new, run.rejected) == (6, 1)
 
