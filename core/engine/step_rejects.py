@@ -112,10 +112,10 @@ class StepRejects:
         if places:
             self._keeper.notice_edits(self._step, places)
 
-    def note_shifted(self, table: Table) -> None:
+    def note_shifted(self, table: Table, times: pa.Array) -> None:
         """These rejects were retried with a shift. Their source still has the wrong times, which is no news."""
         if len(table):
-            self._keeper.note_shifted(self._step, scrubbed(table, self._scrubber))
+            self._keeper.note_shifted(self._step, scrubbed(table, self._scrubber), times)
 
     def without_retried(self, table: Table) -> Table:
         """A source that gives everything on each run also gives the rows that the step has just tried again."""
@@ -127,8 +127,12 @@ class StepRejects:
     def has_shifted(self) -> bool:
         return bool(self._keeper.shifted(self._step))
 
-    def is_unshifted(self, table: Table) -> pa.Array:
-        return self._keeper.not_shifted(self._step, scrubbed(table, self._scrubber)).combine_chunks()
+    @property
+    def shifted(self) -> pa.Table:
+        return pa.concat_tables(self._keeper.shifted(self._step))
+
+    def as_shifted(self, table: Table) -> pa.Table:
+        return self._keeper.as_shifted(scrubbed(table, self._scrubber))
 
     def _is_unknown(self, table: Table) -> pa.Array:
         rows = table.packed()

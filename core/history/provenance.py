@@ -57,9 +57,18 @@ class Provenances:
     def __init__(self, origins: Origins) -> None:
         self._origins = origins
         self._described: dict[int, Provenance] = {}
+        self._latest: dict[int, Provenance] = {}
 
     def describe(self, place: str, provenance: Provenance) -> None:
-        self._described[self._origins.number(place) >> LINE_BITS] = provenance
+        index = self._origins.number(place) >> LINE_BITS
+        self._described[index] = self._latest[index] = provenance
+
+    def announce(self, origin: int, provenance: Provenance) -> None:
+        """For a file whose rows are about to be typed. It is described only if that succeeds."""
+        self._latest[origin >> LINE_BITS] = provenance
+
+    def of(self, origin: int) -> Provenance | None:
+        return self._latest.get(origin >> LINE_BITS)
 
     def take(self) -> dict[int, Provenance]:
         described, self._described = self._described, {}

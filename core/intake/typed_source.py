@@ -22,10 +22,11 @@ from core.intake.clocks import SHIFT
 from core.intake.conversion import Converted, Converter
 from core.intake.labels import labelled
 from core.intake.settings import TypeSettings
+from core.intake.shifted import ShiftedRows
 from core.intake.timing import Sequencing
 from core.progress.positions import Positions
 from core.roles import Role
-from core.tables.origins import LINE_BITS
+from core.tables.matching import ranks
 from core.tables.table import Table, match_column
 
 LINE_TEXT = "(line)"
@@ -69,6 +70,7 @@ class Intake:
     def __init__(self, settings: TypeSettings, run: StepRun) -> None:
         self._settings, self._run = settings, run
         self._reader = settings if isinstance(settings, ReaderSettings) else ReaderSettings()
+        self._shifted = ShiftedRows(run)
         self._zone = run.workspace.timezone.key
         self._converter = Converter(settings, self._reader, run.state[Kind.TYPES], self._zone, run.log.warn)
         self._cursors: MutableMapping[str, Any] = (
@@ -157,22 +159,17 @@ class Intake:
         written = _as_written(converted, origins, hints)
         reasons = pa.nulls(len(table), pa.string()) if reasons is None else reasons
         if shift:
-            rejects.note_shifted(self._findable(written).filter(pc.is_null(reasons)))
+            times = ranks(table.data[table.shape.time]).filter(pc.is_null(reasons))
+            rejects.note_shifted(written.filter(pc.is_null(reasons)), times)
         elif rejects.has_shifted:
             # The source still has these rows at their wrong times, which may have become plausible.
-            is_new = rejects.is_unshifted(self._findable(written))
+            is_new = self._shifted.are_new(written, table, pc.is_null(reasons))
             if is_new.false_count:
                 self._run.log.info(f"left out {is_new.false_count:,} that were loaded with a shift")
                 table, written, reasons = table.filter(is_new), written.filter(is_new), reasons.filter(is_new)
         faulty = pc.is_valid(reasons)
         rejects.add(written.filter(faulty), reasons.filter(faulty), typed=table.filter(faulty))
         return table.filter(pc.invert(faulty))
-
-    def _findable(self, rows: Table) -> Table:
-        """A file's row keeps its line, but a database's has another number in each answer."""
-        if isinstance(self._settings, ReaderSettings):
-            return rows
-        return Table(rows.data, pc.shift_left(pc.shift_right(rows.origins, LINE_BITS), LINE_BITS))
 
 
 def _as_written(converted: Converted, origins: Values, hints: Hints) -> Table:

@@ -3,7 +3,7 @@
 They are Arrow files in a folder for each step, so that they keep their types and the store stays small.
 One whose key comes again, with other values or now sound, is outdated: a retry would undo the later row.
 That one is mended, and so is one whose line an edit has taken from its file. Those are no problem any more.
-Of one that was loaded with a shift the digest stays, so that reading its line again does not bring it back.
+Of one that was loaded with a shift the digest stays, so that reading it again does not bring it back.
 """
 
 import threading
@@ -27,7 +27,7 @@ from core.workspace import Workspace
 PLACE, LINE = "__place", "__line"
 BOOKKEEPING = (REASON, PLACE, LINE, DIGEST, KEY, KEY_TIME, SEALED)
 KEPT, TO_RETRY, OUTDATED = ".kept", ".retry", ".outdated"
-_SHIFTED = ".shifted"
+_SHIFTED, SHIFTED_TO = ".shifted", "__shifted_to"
 _MENDED = "-mended"
 _MOST_SMALL_FILES = 32
 _SMALL_BYTES = 100_000
@@ -65,7 +65,7 @@ class RejectKeeper:
         self._stored: dict[str, list[pa.Array]] = {}
         self._retried: dict[str, list[pa.Array]] = defaultdict(list)
         self._retried_files: set[Path] = set()
-        self._shifted: dict[str, list[pa.Array]] = {}
+        self._shifted: dict[str, list[pa.Table]] = {}
         self._keyed: dict[str, list[StoredKeys]] = {}
         self._met_again: dict[str, list[pa.Array]] = defaultdict(list)
         self._edited: dict[str, list[str]] = {}
@@ -96,19 +96,22 @@ class RejectKeeper:
         save_table(path, table)
         self._staged.append((path, step))
 
-    def note_shifted(self, step: str, rows: Table) -> None:
-        digests = Table(self._identified(rows).data.select([DIGEST]), rows.origins)
+    def note_shifted(self, step: str, rows: Table, times: pa.Array) -> None:
+        notes = Table(self.as_shifted(rows).append_column(SHIFTED_TO, times), rows.origins)
         with self._lock:
-            self.shifted(step).extend(digests.data[DIGEST].chunks)
-            self._stage(step, digests, _SHIFTED)
+            self.shifted(step).append(notes.data)
+            self._stage(step, notes, _SHIFTED)
 
-    def shifted(self, step: str) -> list[pa.Array]:
+    def shifted(self, step: str) -> list[pa.Table]:
         if step not in self._shifted:
-            self._shifted[step] = list(map(_digests_in, shifted_files(self._folder, step)))
+            self._shifted[step] = [load_table(path).data for path in shifted_files(self._folder, step)]
         return self._shifted[step]
 
-    def not_shifted(self, step: str, rows: Table) -> pa.ChunkedArray:
-        return _absent(self._identified(rows).data[DIGEST], self.shifted(step))
+    def as_shifted(self, rows: Table) -> pa.Table:
+        """Each row's place and line, and a digest of its content alone."""
+        places, lines = self._origins.split(rows.origins)
+        nowhere = Table(rows.data, pa.nulls(len(rows), pa.int64()))
+        return pa.table({DIGEST: self._identified(nowhere).data[DIGEST], PLACE: places, LINE: lines})
 
     def _identified(self, rows: Table) -> Table:
         from core.tables import sql  # A poll with no expression and no reject never loads DuckDB.

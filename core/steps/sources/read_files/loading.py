@@ -84,6 +84,8 @@ class Loading:
         self._describe(first.file, first.rows)
         places = [self._scan.place(each.file.path) for each in group]
         numbers = self._run.origins.numbers(places)
+        for number, each in zip(numbers, group, strict=True):
+            self._run.provenance.announce(number, each.provenance)
         owners = _owners([len(each.rows.lines) for each in group])
         lines = pa.concat_arrays([contiguous(each.rows.lines) for each in group])
         origins = pc.add(pa.array(numbers, pa.int64()).take(owners), lines)

@@ -1,0 +1,36 @@
+"""A row that was loaded with a shift is loaded once, wherever its line turns up later."""
+
+from datetime import datetime
+
+import pytest
+
+from core.operations.running.clock_shift import retry_with_shift
+from core.operations.running.rejects import list_rejects
+from tests.support.history import ago, column, files, put, table
+
+BEFORE, WRONG, AFTER = (ago(3), 1), (ago(-100), 7), (ago(1), 2)
+
+
+@pytest.fixture(autouse=True)
+def _shifted(deck):
+    put(deck, "in/a.csv", "time,v", (ago(9), 0), BEFORE, WRONG, AFTER)
+    deck.run(files("in/*.csv"), table())
+    retry_with_shift(deck.workspace, "test", datetime.fromisoformat(ago(2)))
+    deck.run()
+
+
+@pytest.mark.parametrize(("name", "later"), [("a", "1h"), ("a", "9d"), ("download", "9d")])
+def test_its_line_may_move(deck, clock, name, later):
+    clock.advance(later)
+    put(deck, f"in/{name}.csv", "time,v", BEFORE, WRONG, AFTER, (ago(0), 3))
+    deck.run()
+    assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, 7, 2, 3]
+    assert not list_rejects(deck.workspace, "test").total
+
+
+@pytest.mark.parametrize("older", [[], [BEFORE, WRONG, AFTER]])
+def test_a_true_reading_that_looks_like_it_is_loaded(deck, clock, older):
+    clock.advance("9d")
+    put(deck, "in/a.csv", "time,v", *older, (ago(-99), 3), WRONG)
+    deck.run()
+    assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, 7, 2, 3, 7]
