@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
 from core.datasets.checklist import marked
+from core.datasets.waves import require_whole
 from core.errors import PipedeckError
 from core.formats.clutter import is_clutter
 from core.templates import as_text
@@ -71,7 +72,7 @@ class Item:
     def of(
         cls, name: str, source: str, folder: Path, names: Iterable[str], metadata: Mapping[str, Any] | None
     ) -> "Item":
-        files, values = describe_files(folder, names), marked(as_metadata(metadata or {}))
+        files, values = whole_files(folder, names), marked(as_metadata(metadata or {}))
         return cls(_storable(name), folder, files, values, lineage=Lineage(_storable(source)))
 
     @property
@@ -153,6 +154,14 @@ def describe_files(folder: Path, names: Iterable[str]) -> tuple[ItemFile, ...]:
     return tuple(
         ItemFile(_storable(name), *hash_file(f"{folder}/{name}", hashlib.sha256())) for name in names
     )
+
+
+def whole_files(folder: Path, names: Iterable[str]) -> tuple[ItemFile, ...]:
+    """Those of an item, none of which may be cut short."""
+    files = describe_files(folder, names)
+    for file in files:
+        require_whole(f"{folder}/{file.name}")
+    return files
 
 
 def hash_file(path: str | Path, digest: "hashlib._Hash") -> tuple[int, str]:

@@ -16,6 +16,10 @@ _LONGEST_NOTICE = 1500
 _LONGEST_FRAME = 200
 
 
+def challenges(text: str) -> bool:
+    return bool(_CHALLENGE.search(text))
+
+
 def needs_javascript(page: WebPage) -> bool:
     """For a page on which nothing matched: it is an empty frame for scripts to fill, or says that it needs them."""
     if not page.select('script:not([type*="json" i])'):
@@ -42,7 +46,7 @@ class SiteLook:
         text = page.text
         if not text or len(text) > _LONGEST_NOTICE:
             return not text and bool(page.select("script, iframe")) and self._is_foreign(page)
-        return bool(_CHALLENGE.search(text)) or (self._is_foreign(page) and not _NOTHING_LISTED.search(text))
+        return challenges(text) or (self._is_foreign(page) and not _NOTHING_LISTED.search(text))
 
     def _is_foreign(self, page: WebPage) -> bool:
         return self._has_links and not page.select("a[href]") and self._classes.isdisjoint(page.classes)

@@ -17,7 +17,7 @@ from core.datasets.blocks.metadata import apply_updates
 from core.datasets.blocks.processes import Processes
 from core.datasets.blocks.results import Result, StepFolder
 from core.datasets.copies import copy_file, place_files
-from core.datasets.items import Item, ItemFile, describe_files, files_under
+from core.datasets.items import Item, ItemFile, files_under, whole_files
 from core.errors import PipedeckError, explain
 from core.system.privacy import FOLDER_MODE, private_folder, private_opener
 
@@ -91,7 +91,7 @@ class ItemJob:
             return replace(result, error=self._errors[min(self._errors)])
         try:
             metadata, wrote_metadata = self._take_metadata()
-            output = self._output(describe_files(self._out, self._take_files()), metadata, wrote_metadata)
+            output = self._output(whole_files(self._out, self._take_files()), metadata, wrote_metadata)
             size = self._log.stat().st_size
         except (OSError, PipedeckError) as error:
             return replace(result, error=self._bench.scrub(_item_problem(error)))

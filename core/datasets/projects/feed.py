@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from core.datasets.inputs import ItemInput
 from core.datasets.items import Item, ItemFile, Lineage, in_batches
 from core.datasets.numbering import pick
 from core.datasets.projects.contents import REMOVED, WITHDRAWN, Contents, withdraw
+from core.datasets.projects.sides import SourceSides, source_of
 from core.datasets.projects.split import Split, group_key
 from core.datasets.removed import removed_among
 from core.engine.context import StepRun
@@ -34,17 +35,12 @@ class Candidate:
     """None takes it from each file's name; empty leaves the samples unlabelled."""
     group: str | None = None
 
+    @property
+    def is_split_by_source(self) -> bool:
+        return self.category == SPLIT and self.group is None
+
     def label_of(self, file: ItemFile) -> str:
         return file.name.rpartition("/")[2].partition(".")[0] if self.label is None else self.label
-
-
-@dataclass
-class _Sides:
-    """The sides that the split has drawn under today's settings. What is placed stays placed."""
-
-    of_group: dict[str, str] = field(default_factory=dict)
-    of_file: dict[tuple[str, str], str] = field(default_factory=dict)
-    of_content: dict[str, str] = field(default_factory=dict)
 
 
 class ProjectFeed:
@@ -61,6 +57,8 @@ class ProjectFeed:
         siblings = {f"{assignment.pipeline_id}/{step}" for step, fed in named if fed and fed.id == project.id}
         self._others = siblings - {self.sender}
         self._living = tuple(living)
+        self._sides = SourceSides(split, lambda _, file: contents.path_of(file.digest))
+        self._sides_of_groups: dict[str, str] = {}
         self.fresh: list[Offer] = []
         """The offers that are new or differ."""
 
@@ -111,13 +109,19 @@ class ProjectFeed:
 
     def offer(self, own: Sequence[Offer], candidates: Sequence[Candidate]) -> None:
         """Have these take the place of the step's earlier offers."""
-        sides, removed = self._sides_in(own), self._removed_among(candidates)
+        removed = self._removed_among(candidates)
+        self._recall_sides(candidates)
+        self._sides.draw(
+            (each.item, [file for file in each.chosen if self._contents.has(file.digest)])
+            for each in candidates
+            if each.is_split_by_source and each.item.name not in removed
+        )
         earlier = {(offer.item, offer.file): offer for offer in own}
         offers = []
         for candidate in candidates:
             for file in candidate.item.files:
                 before = earlier.pop((candidate.item.name, file.name), None)
-                offer = self._offer_of(candidate, file, before, sides, candidate.item.name in removed)
+                offer = self._offer_of(candidate, file, before, candidate.item.name in removed)
                 if before is None or _substance(offer) != _substance(before):
                     offer.run_id = self._run.assignment.run_id
                     self.fresh.append(offer)
@@ -136,7 +140,7 @@ class ProjectFeed:
         return removed_among([each.item for each in candidates], self._removed, held)
 
     def _offer_of(
-        self, candidate: Candidate, file: ItemFile, before: Offer | None, sides: _Sides, is_removed: bool
+        self, candidate: Candidate, file: ItemFile, before: Offer | None, is_removed: bool
     ) -> Offer:
         item = candidate.item
         blank = Offer(
@@ -153,30 +157,37 @@ class ProjectFeed:
         else:
             offer.label = candidate.label_of(file)
             offer.group_name, offer.by_split = candidate.group, candidate.category == SPLIT
-            offer.category = self._side_of(offer, sides) if offer.by_split else candidate.category
+            offer.category = self._side_of(candidate, file) if offer.by_split else candidate.category
             offer.drawn_under = self._split.version
         return offer
 
-    def _sides_in(self, own: Sequence[Offer]) -> _Sides:
-        sides = _Sides()
-        for offer in own:
-            if not (offer.by_split and offer.category and offer.drawn_under in (self._split.version, None)):
+    def _recall_sides(self, candidates: Sequence[Candidate]) -> None:
+        """Those drawn under today's settings. What is left out counts only where its source has nothing in."""
+        sides, samples = self._sides, self._contents.samples
+        sources = {each.item.name: source_of(each.item) for each in candidates}
+        former: defaultdict[str, set[str]] = defaultdict(set)
+        for offer in self._contents.offers:
+            if not (offer.by_split and offer.category and self._split.keeps(offer.drawn_under)):
                 continue
-            if offer.group_name is None:
+            is_own = offer.sender == self.sender
+            if offer.group_name is not None:
+                if is_own:
+                    self._sides_of_groups.setdefault(group_key(offer.group_name), offer.category)
+                continue
+            source = Lineage.from_json(offer.lineage).source
+            if is_own:
+                source = sources.get(offer.item, source)
                 sides.of_file[offer.item, offer.file] = offer.category
-                if offer.digest in self._contents.samples:
-                    sides.of_content[offer.digest] = self._contents.samples[offer.digest].category
-            else:
-                sides.of_group.setdefault(group_key(offer.group_name), offer.category)
-        return sides
+                if offer.digest in samples:
+                    sides.of_content[offer.digest] = samples[offer.digest].category
+            (former if offer.left_out else sides.of_source)[source].add(offer.category)
+        for source, categories in former.items():
+            sides.of_source.setdefault(source, categories)
 
-    def _side_of(self, offer: Offer, sides: _Sides) -> str:
-        if offer.group_name is not None:
-            return sides.of_group.setdefault(
-                group_key(offer.group_name), self._split.side_of_group(offer.group_name)
-            )
-        known = sides.of_file.get((offer.item, offer.file)) or sides.of_content.get(offer.digest)
-        return known or self._split.side_of_file(self._contents.path_of(offer.digest))
+    def _side_of(self, candidate: Candidate, file: ItemFile) -> str:
+        if (group := candidate.group) is None:
+            return self._sides.side_of(candidate.item, file)
+        return self._sides_of_groups.setdefault(group_key(group), self._split.side_of_group(group))
 
     def _size_of(self, offer: Offer) -> int:
         """An earlier version did not note it."""

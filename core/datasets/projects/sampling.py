@@ -31,6 +31,11 @@ class SampleSettings(Settings):
     group: str | None = Field(
         None, description="What to keep on one side of the split, such as {{ speaker }}, or just speaker."
     )
+    split_by: Literal["source", "file"] = Field(
+        "source",
+        description="With no `group`: source keeps all that came from one file or folder of yours on one side; "
+        "file places each sample by itself.",
+    )
     split: dict[Literal["training", "validation", "testing"], Annotated[int, Field(ge=0)]] = Field(
         {"training": 80, "testing": 20}, description="The share of each category in the split."
     )
@@ -56,7 +61,8 @@ class SampleSettings(Settings):
 
     @property
     def sides(self) -> Split:
-        return Split({str(category): share for category, share in self.split.items()})
+        shares = {str(category): share for category, share in self.split.items()}
+        return Split(shares, self.split_by == "file" and not self.group)
 
     def candidates(self, items: Sequence[Item], run: StepRun) -> list[Candidate]:
         condition = parse_filter(self.filter) if self.filter else None

@@ -11,17 +11,25 @@ from pathlib import Path
 from core.datasets.items import hash_file
 
 CATEGORIES = ("training", "validation", "testing")
+_BY_FILE = " by file"
 
 
 @dataclass(frozen=True)
 class Split:
     shares: Mapping[str, int]
+    is_by_file: bool = False
+    """Whether the files of one source may part."""
 
     @cached_property
     def version(self) -> str:
         """The same for 80/20 and 4/1. Sides are drawn anew when it changes."""
         unit = math.gcd(*self.shares.values())
-        return "/".join(str(self.shares.get(category, 0) // unit) for category in CATEGORIES)
+        shares = "/".join(str(self.shares.get(category, 0) // unit) for category in CATEGORIES)
+        return shares + _BY_FILE if self.is_by_file else shares
+
+    def keeps(self, version: str | None) -> bool:
+        """Whether a side that was drawn under this version stands. The first release noted none."""
+        return version in (self.version, self.version.removesuffix(_BY_FILE), None)
 
     def side_of_file(self, path: str | Path) -> str:
         return _side(hash_file(path, hashlib.md5(usedforsecurity=False))[1], self.shares)

@@ -1,5 +1,6 @@
 """What a sink makes of rows that share a key."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -9,11 +10,12 @@ import pyarrow.compute as pc
 
 from core.errors import PipedeckError
 from core.tables.keys import latest_by_key
-from core.tables.matching import fingerprints, has_repeats, telling_columns
+from core.tables.matching import among_rows, fingerprints, has_repeats, telling_columns
 from core.tables.origins import Origins
 from core.tables.table import Table
 
 _FEWEST_RUNS = 4
+_PLACE = "__place"
 
 
 @dataclass(frozen=True)
@@ -118,3 +120,38 @@ def last_of_each(table: Table, key: list[str]) -> Table:
         return table
     keys = pa.table({"key": fingerprints(table.data, key)})
     return table.take(latest_by_key(keys, ["key"]).sort())
+
+
+def displaced_under(key: list[str], tables: Sequence[Table], origins: Origins | None) -> Table | None:
+    """The rows that give way to a later one with other values, under a key that the target names.
+
+    A row that a newer reading follows has not clashed with it. Nor, given the `origins`, has one that another
+    file or answer corrects.
+    """
+    keys = pa.concat_tables(table.data.select(key) for table in tables)
+    if not has_repeats(keys, key):
+        return None
+    if origins:
+        keys = keys.append_column(_PLACE, [origins.split(table.origins)[0] for table in tables])
+    identities = fingerprints(keys, keys.column_names)
+    places = pa.arange(0, len(keys))
+    winners = pc.subtract(len(keys) - 1, pc.index_in(identities, identities[::-1])).cast(pa.int64())
+    is_whole = reduce(pc.and_, (keys[name].is_valid() for name in key))
+    losers = places.filter(pc.and_(pc.not_equal(winners, places), is_whole).combine_chunks())
+    earlier, later = _rows_at(losers, tables), _rows_at(pc.unique(winners.take(losers)).sort(), tables)
+    has_lost = pc.invert(among_rows(earlier.data, later.data))
+    if time := earlier.shape.time:
+        ranks = pc.subtract(pc.rank(winners.take(losers), tiebreaker="dense"), pa.scalar(1, pa.uint64()))
+        is_older = pc.less(earlier.data[time], later.data[time].take(ranks))
+        has_lost = pc.and_not(has_lost, is_older.fill_null(False))
+    return earlier.filter(has_lost)
+
+
+def _rows_at(places: pa.Array, tables: Sequence[Table]) -> Table:
+    """The places rise, and count through all the tables. Those may be too large to join in memory."""
+    pieces, start = [], 0
+    for table in tables:
+        own = places.filter(pc.and_(pc.greater_equal(places, start), pc.less(places, start + len(table))))
+        pieces.append(table.take(pc.subtract(own, start)))
+        start += len(table)
+    return Table.concat(pieces)

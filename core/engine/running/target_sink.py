@@ -1,7 +1,7 @@
 """A target's sink: it writes, notes which keys it wrote, and reports what the target cannot be given."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +11,7 @@ from core.engine.context import RunContext, StepRun
 from core.engine.running.clashes import (
     ClashTally,
     Resolved,
+    displaced_under,
     in_order_of_time,
     last_of_each,
     require_fitting_key,
@@ -27,6 +28,7 @@ from core.history.parts import FED_BY, Part
 from core.history.scope import LATEST, Spans
 from core.history.written import WrittenKeys
 from core.sensors.readings import within
+from core.tables.census import Census
 from core.tables.counts import Counts
 from core.tables.matching import among_rows
 from core.tables.spool import Spool
@@ -63,6 +65,9 @@ class TargetSink(Sink):
         self._began_in_doubt, self._has_unsaved_doubts = self.written.has_doubts, False
         self.holding = Holding.AS_WRITTEN
         self.is_open = False
+        self._edition = self._spool()
+        """Under its own key: the rows of this pass, if they are all of a list. Any two of them may clash."""
+        self._new_in_edition = self._displaced = 0
 
     @property
     def is_final(self) -> bool:
@@ -104,12 +109,24 @@ class TargetSink(Sink):
             self.written.forget()
             self._count_orphans()
 
+    def end_pass(self, censuses: Mapping[str, Census]) -> None:
+        super().end_pass(censuses)
+        edition, self._edition = self._edition, self._spool()
+        if edition.rows > self._new_in_edition and not self.is_halted:
+            tables = list(edition.tables())
+            with self._context.sparing_others(self.id):
+                # A target that takes no corrections keeps what the earliest round gave it.
+                self._displaced += self._reject_rivals(tables[::-1] if self.is_final else tables)
+        edition.clear()
+        self._new_in_edition = 0
+
     def finish(self) -> None:
         if self._writer:
             self._context.host.confirm_lease()
             with self._context.working(self.run):
                 self._count(self._writer.finish())
             self._writer = None
+        self._discount_displaced()
         self.written.forget_doubts()
         self.save()
 
@@ -132,7 +149,11 @@ class TargetSink(Sink):
         if self._traits.own_key:
             key = [table.find(name) for name in self._traits.own_key]
             table = in_order_of_time(table, key)
-            return last_of_each(table, key) if is_compared and not self.is_final else table
+            if not is_compared or self.is_final:
+                return table
+            if len(latest := last_of_each(table, key)) < len(table):
+                self._reject_rivals([table], is_trial)
+            return latest
         if not self._traits.relies_on_key or self.run.assignment.dry:
             return table
         # The history has looked for clashes already, and a step that keeps a key keeps it unique.
@@ -202,10 +223,40 @@ class TargetSink(Sink):
         key = ", ".join(table.shape.key)
         self.run.rejects.add(
             displaced,
-            f"another row has the same {key} and other values; set the source's `series` to keep both, "
-            f"or `key: [{key}]` on this step to drop the earlier",
+            f"another row has the same {key} and other values; set the source's `series` to keep both",
             outdated=True,
         )
+
+    def _look_for_rivals(self, table: Table, counts: Counts) -> None:
+        """Rows that were all new to the target cannot have clashed, which spares a large load the search."""
+        if not self.route.histories:
+            self._edition.add(table)
+            self._new_in_edition += counts.new
+        elif counts.new < len(table):
+            self._displaced += self._reject_rivals([table])
+
+    def _reject_rivals(self, tables: Sequence[Table], is_trial: bool = False) -> int:
+        """Those that give way under the target's own key. Gives how many they are."""
+        key = self._key_of(tables[0].shape, tables[0].columns)
+        displaced = displaced_under(key, tables, self.run.origins if self.route.histories else None)
+        if displaced is None:
+            return 0
+        if is_trial:
+            self.run.rejects.know(displaced)
+            return 0
+        reason = (
+            f"another row has the same {', '.join(key)} and other values; "
+            "add a column to `key` to keep both, or choose one with `dedupe`"
+        )
+        self.run.rejects.add(displaced, reason, outdated=True)
+        return len(displaced)
+
+    def _discount_displaced(self) -> None:
+        """The writer has counted them as unchanged or, if a later round displaced them, as changed."""
+        report = self.run.log.report
+        unchanged = min(self._displaced, report.unchanged)
+        changed = min(self._displaced - unchanged, report.changed)
+        self._count(Counts(changed=-changed, unchanged=-unchanged))
 
     def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:
         if not gone.rows or (self._writer and self._writer.withdraws):
@@ -278,7 +329,10 @@ class TargetSink(Sink):
         repeat = self.run.assignment.run_id if self.is_repeating else None
         self._writer.attempt = str((self.place.change, self.place.steps, repeat))
         with self._context.working(self.run):
-            self._count(self._writer.write_again(table) if self.is_repeating else self._writer.write(table))
+            counts = self._writer.write_again(table) if self.is_repeating else self._writer.write(table)
+        self._count(counts)
+        if self._traits.own_key and not self._writer.withdraws:
+            self._look_for_rivals(table, counts)
         if self._tracks_keys and not self.run.assignment.dry:
             self._note_written(table)
 

@@ -58,7 +58,7 @@ class ProjectInfo:
         if not self.sources_in_two_splits:
             return None
         sources = counted(self.sources_in_two_splits, "source")
-        return f"{sources} with samples in two splits. Set `group` on write_project to keep them together."
+        return f"{sources} with samples in two splits. `group: name` on write_project brings them together."
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from core.datasets.blocks.manifest import read_sidecar
 from core.datasets.item_rows import item_table, source_table, with_origins
 from core.datasets.items import Item, digest_of, files_under, in_batches
 from core.datasets.listed import Listed
+from core.datasets.waves import CutShort, require_whole
 from core.durations import Duration
 from core.engine.context import Mode, StepRun
 from core.engine.planning import Pending, Planned, Planning
@@ -66,6 +67,8 @@ class ListFiles(Source, Stocked, Planned):
       `.part`, `.tmp` and the like are passed over.
     - Links within a folder are followed, unless they lead back to a folder above. A broken link makes its
       item a reject.
+    - So does a WAV file that is shorter than its header says, until it is whole. A header with a stream's
+      placeholder for the length is believed. If the item was whole before, that version stays.
     - The run's log and `pipedeck plan` say how many items are ready, waiting for a sidecar or still growing.
     """
 
@@ -118,11 +121,13 @@ class ListFiles(Source, Stocked, Planned):
         quiet_since = time.time() - (self.settle.total_seconds() if self.settle > LONGEST_WAIT else 0)
         settled = [each for each in stirred if each.written_at() <= quiet_since]
         notes += ["still_growing"] * (len(stirred) - len(settled))
-        ready = [each.name for each in settled if _has_sound_sidecar(each)]
+        ready = [each.name for each in settled if _is_sound(each)]
         new = sum(name not in known for name in ready)
         yield Pending(new, "new files")
         yield Pending(len(ready) - new, "files that were written to")
-        yield Pending(len(settled) - len(ready), "with a sidecar that cannot be read", is_due=False)
+        yield Pending(
+            len(settled) - len(ready), "cut short, or with a sidecar that cannot be read", is_due=False
+        )
         yield from (Pending(notes.count(note), words, is_due=False) for note, words in _NOTES.items())
 
     def _stirred(self, found: dict[str, File], run: StepRun) -> list[_Sighting]:
@@ -213,8 +218,10 @@ def _look(path: str) -> File | None:
     return File(path, item, {}) if item else None
 
 
-def _has_sound_sidecar(sighting: _Sighting) -> bool:
+def _is_sound(sighting: _Sighting) -> bool:
     try:
+        for name in sighting.files:
+            require_whole(f"{sighting.folder}/{name}")
         if sighting.sidecar:
             read_sidecar(sighting.sidecar)
     except (OSError, PipedeckError):
@@ -233,7 +240,8 @@ def _take(sighting: _Sighting, folder_at: Callable[[str], Path], listed: Listed,
         run.rejects.add(
             item_table([(Item(name, Path(path), ()), run.origins.number(path))]), reason, retry_next_run=True
         )
-        listed.forget(sighting.name)
+        if not isinstance(error, CutShort):  # What was made of the whole file may be all that is left of it.
+            listed.forget(sighting.name)
         return None
     known, content = run.state[Kind.FILE], digest_of(item.files, item.metadata)
     is_new = known.get(item.name, [""])[-1] != content

@@ -37,13 +37,12 @@ class WriteProject(SampleSettings, Target, Planned):
     The project follows its items and every edit to the pipeline. In `category`, `label` and `group`,
     `{{ key }}` inserts the item's metadata; `{{ folder }}` is the folder in its name.
 
-    - The split reads the MD5 of the `group`, or else of the file. Edge Impulse's own service may place the
+    - The split reads the MD5 of the `group`, or else of the content. Edge Impulse's own service may place the
       same file differently.
     - Groups match whatever their letter case or spacing. A pinned sample takes its group along, and of two
       pins the one nearer to testing wins.
-    - A block's segments have their item's metadata, and so its group. With no `group`, each is placed by
-      itself, and `project show` counts the sources that this divides. `group: name` keeps each item's files
-      together.
+    - A block's segments have their item's metadata, and so its group. With no `group`, all that came from
+      one file or folder of yours is on one side.
     """
 
     project: str = Field(min_length=1, description="The project's name or number. It is made on first use.")

@@ -153,7 +153,7 @@ class Study:
         assert len({tuple(each.blocks.items()) for each in samples}) <= 1
         sides = defaultdict(set)
         for each in samples:
-            sides[each.group or each.digest].add(each.category)
+            sides[each.group or each.item].add(each.category)
             assert each.category == "testing" or each.metadata["site"] != self.settings["pinned"]
         assert all(len(taken) == 1 for taken in sides.values())
 

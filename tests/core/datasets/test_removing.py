@@ -84,7 +84,7 @@ def test_plan_tells_of_what_left_a_dataset_and_of_a_broken_sidecar(deck, scripts
 
     assert planned(deck, "cut") == [("copy", 1, "no longer selected, so their output is withdrawn")]
     assert [line[:2] for line in planned(deck, "raw")] == [("read_dataset", 1)]
-    assert planned(deck) == [("list_files", 1, "with a sidecar that cannot be read")]
+    assert planned(deck) == [("list_files", 1, "cut short, or with a sidecar that cannot be read")]
 
 
 def test_an_item_stays_out_of_a_project_when_another_pipeline_sees_it_move(deck):

@@ -137,6 +137,10 @@ class _LookingUp(Stage):
             entries = self._regex(distinct)
         elif is_number(column.type):
             entries = self._numbers.find(_without_idle_zeros(distinct))
+        elif self._step.ignore_case:
+            # A dictionary may tell Maße from Masse, so the same spelling comes first.
+            alike = pc.index_in(_folded(distinct), self._folded_keys).cast(pa.int64())
+            entries = pc.coalesce(self._texts.find(distinct).cast(pa.int64()), alike)
         else:
             entries = self._texts.find(distinct)
         entries = entries.take(texts.indices)
@@ -147,6 +151,10 @@ class _LookingUp(Stage):
             if scores is None
             else table.with_column(f"{self._step.into}_score", scores.take(texts.indices))
         )
+
+    @cached_property
+    def _folded_keys(self) -> pa.Array:
+        return _folded(self._keys)
 
     @cached_property
     def _numbers(self) -> "_Index":
@@ -217,6 +225,11 @@ class _Index:
         places = pc.search_sorted(self._sorted, texts)
         places = pc.if_else(pc.less(places, len(self._sorted)), places, None)
         return self._order.take(pc.if_else(pc.equal(self._sorted.take(places), texts), places, None))
+
+
+def _folded(texts: pa.Array) -> pa.Array:
+    """Lower case leaves apart what capitals join, as in STRASSE, and an accent that is typed by itself."""
+    return pc.utf8_normalize(pc.utf8_upper(pc.replace_substring(texts, "ß", "ss")), "NFD")
 
 
 def _without_idle_zeros(numbers: pa.Array) -> pa.Array:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from core.datasets.inputs import ItemInput
-from core.datasets.items import ItemFile, digest_of
+from core.datasets.items import Item, ItemFile, digest_of
 from core.datasets.projects.feed import SPLIT, Candidate
 from core.datasets.projects.placement import place_offers
+from core.datasets.projects.sides import SourceSides, source_of
 from core.engine.context import StepRun
 from core.engine.http_client import client_for
 from core.engine.step import Writer
@@ -20,6 +21,8 @@ from store.projects import Offer, Sample
 
 _UPLOADED = "uploaded"
 """The kind of state that has each content's category and label."""
+_SOURCES = "sides of sources"
+"""The kind of state that has each source's side, so that what an edited block makes of it goes there too."""
 _OUTDATED = "outdated samples"
 
 
@@ -31,6 +34,7 @@ class Uploader(Writer):
         self._step, self._run, self._split = step, run, step.sides
         self._arrived: list[Table] = []
         self._uploaded = run.state[_UPLOADED]
+        self._sides = SourceSides(self._split, Item.path_of)
         # Only the key says which project it is. With a new key all is offered again, and the project knows its own.
         key = render(step.all_headers[KEY_HEADER], run.secrets.lookup({}))
         self._project = digest_of(step.url, key)[:8]
@@ -74,13 +78,30 @@ class Uploader(Writer):
 
     def _offers(self, candidates: Sequence[Candidate], refused: dict[str, str]) -> list[Offer]:
         """What is uploaded comes first, so that a group stays on the side where it has begun."""
-        offers = []
+        present = []
         for candidate in candidates:
             if any(map(self._is_due, candidate.chosen)) and not candidate.item.exists():
                 refused[candidate.item.name] = "its files have changed or gone"
             else:
-                offers += [self._offer(candidate, file) for file in candidate.chosen]
+                present.append(candidate)
+        self._draw_sides([each for each in present if each.is_split_by_source])
+        offers = [self._offer(candidate, file) for candidate in present for file in candidate.chosen]
         return sorted(offers, key=self._is_due)
+
+    def _draw_sides(self, candidates: Sequence[Candidate]) -> None:
+        """A source's side is saved before its first upload."""
+        sides, saved = self._sides, self._run.state[_SOURCES]
+        for each in candidates:
+            source = source_of(each.item)
+            sides.of_source[source].update(saved.get(f"{self._project}/{source}", ()))
+            for file in each.chosen:
+                if not self._is_due(file):
+                    sides.of_content[file.digest] = self._uploaded[self._entry(file)][0]
+        sides.draw((each.item, each.chosen) for each in candidates)
+        saved.update(
+            {f"{self._project}/{source}": sorted(drawn) for source, drawn in sides.of_source.items()}
+        )
+        self._run.state.save_now(_SOURCES)
 
     def _offer(self, candidate: Candidate, file: ItemFile) -> Offer:
         item, by_split = candidate.item, candidate.category == SPLIT
@@ -105,7 +126,7 @@ class Uploader(Writer):
             return str(self._uploaded[self._entry(file)][0])
         if candidate.group is not None:
             return self._split.side_of_group(candidate.group)
-        return self._split.side_of_file(candidate.item.path_of(file))
+        return self._sides.side_of(candidate.item, file)
 
     def _report_outdated(self, samples: Iterable[Sample]) -> None:
         outdated = [

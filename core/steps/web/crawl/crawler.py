@@ -14,11 +14,12 @@ from core.connections.http.addresses import UnusableAddress, parse_url, shown
 from core.connections.http.client import MOST_REDIRECTS, redirect
 from core.connections.http.login_pages import LOGOUT
 from core.connections.http.messages import Answer, Request
+from core.connections.http.stand_ins import visit_of
 from core.engine.context import StepRun
 from core.errors import PipedeckError
 from core.scraping.fetcher import Fetcher
 from core.scraping.pages import WebPage, place_of, text_of
-from core.scraping.paging import is_later_page
+from core.scraping.paging import is_later_page, marked_as_next
 from core.scraping.per_row import AHEAD, BadRow, is_the_rows_fault
 from core.scraping.selectors import parse_selector
 from core.steps.web.crawl.robots import Robots, as_get
@@ -85,7 +86,9 @@ class Crawler:
             self._show_progress(len(found) + len(begun))
             request, future = begun.popleft()
             try:
-                answer = self._taken(future.result())
+                answer = self._taken(fetched := future.result())
+                if answer and fetched.redirects and (stand_in := visit_of(request, answer).fault):
+                    raise BadRow(f"{shown(request.url)} redirects to {stand_in}, at {answer.place}.")
                 if answer and (content := _content_of(answer)) not in copies:
                     copies.add(content)
                     yield self._read(answer, start, found)
@@ -117,9 +120,11 @@ class Crawler:
         if not any(word in kind for word in ("text", "html", "xml", "json")):
             return Visit(answer.place, None, f"this is {kind}, not a page")
         body = text_of(answer)
-        links = WebPage(body, str(answer.request.url)).links(self._follow) if self._follow else []
+        page = WebPage(body, str(answer.request.url)) if self._follow else None
+        links = page.links(self._follow) if page and self._follow else []
         if self._follow and not links and self._fetched == 1:
             self._run.log.warn(f"{self._step.follow} finds no link on the first page")
+        marked = marked_as_next(page) if page and links else set()
         # A list's next page goes before its items, or all threads would idle at the end of each page.
         own = _without_numbers(answer.request.url)
         for url in sorted(self._new_addresses(links), key=lambda url: _without_numbers(url) != own):
@@ -131,7 +136,7 @@ class Crawler:
                 self._run.log.count("kept out by robots.txt")
             else:
                 found.append(request)
-                if is_later_page(str(url), str(answer.request.url)):
+                if str(url) in marked or is_later_page(str(url), str(answer.request.url)):
                     self._list_pages.add(request.url)
         return Visit(place_of(answer, self._run.secrets.scrubber), body)
 

@@ -1,4 +1,5 @@
-from collections import Counter, defaultdict
+import shlex
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from textwrap import shorten
@@ -15,9 +16,7 @@ from core.engine.step import Follower, Stage
 from core.engine.traits import KeyRule, Traits
 from core.errors import PipedeckError
 from core.scraping.barriers import SiteLook, needs_javascript
-from core.scraping.pages import Match, WebPage
-from core.scraping.paging import bare_end_of, gap_in, list_of
-from core.scraping.redesigns import is_redesigned
+from core.scraping.pages import WebPage
 from core.scraping.selectors import AnySelector, ElementSelector, parse_selector
 from core.steps.web.extract.items import (
     NEEDS_JAVASCRIPT,
@@ -26,6 +25,7 @@ from core.steps.web.extract.items import (
     pages_in,
     requested_from,
 )
+from core.steps.web.extract.lists import Lists
 from core.steps.web.extract.probe import probe_selectors
 from core.tables.spool import Spool
 from core.tables.table import Table
@@ -46,8 +46,10 @@ class Extract(Follower, Probing):
     - In a `table`, spans are filled in, stacked headings joined, and the footer left out.
     - A page counts as a captcha or a block if nothing on it matches, and it either challenges the visitor or
       has none of the site's links and classes.
-    - A page with no match between the full pages of a list fails the run too. So does a last page that has
-      items in another design.
+    - A page of a list that gives nothing fails the run too, unless it plainly says that it has no results, or
+      looks like an empty page of an earlier run. `--accept` teaches it another look. A first run believes
+      any last page that shows neither items nor a login.
+    - So does a list that has become shorter, and has a next link to a page that never came.
     """
 
     column: str = Field("body", description="The column of HTML. It is not passed on.")
@@ -102,10 +104,7 @@ class _Extracting(Stage):
         self._unmatched = {name for name in step.fields if name not in step.optional}
         self._filled = Counter[str]()
         self._pages = self._rows = 0
-        self._lists: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        """How many items each page of each list has."""
-        self._full_page: tuple[WebPage, list[Match]] | None = None
-        self._redesigned: set[str] = set()
+        self._lists = Lists(run)
         self._needs_javascript = False
 
     def receive(self, table: Table) -> Iterator[Table]:
@@ -139,19 +138,16 @@ class _Extracting(Stage):
             return [] if self._step.repeating else [{}]
         items = items_of(page, self._step.each, self._step.table)
         self._pages += 1
-        if page.url and self._step.repeating:
-            pages = self._lists[list_of(page.url)]
-            pages[page.url] = len(items)
-            if items:
-                self._full_page = page, [item.match for item in items]
-            elif self._full_page and len(pages) > 1 and is_redesigned(page, *self._full_page):
-                self._redesigned.add(page.url)
         self._run.log.count("pages")
         self._run.log.count("pages with no match", not items)
-        return [
+        records = [
             {**cells, **{name: page.value(match, selector) for name, selector in self._selectors.items()}}
             for match, cells in items
         ]
+        self._lists.add(
+            page, [item.match for item, row in zip(items, records, strict=True) if any(row.values())]
+        )
+        return records
 
     def _column(self, name: str, records: list[dict[str, Any]]) -> pa.Array:
         values = [record.get(name) for record in records]
@@ -192,19 +188,23 @@ class _Extracting(Stage):
                 f"The selector {step.fields[name]} of {name} matched on none of {pages:,} pages.",
                 f"{hint} If the field is often absent, list it in `optional`.",
             )
-        if not step.partial and (unread := next(self._unread_pages(), None)):
-            raise PipedeckError(
-                f"The selector {step.repeating} matched nothing on {unread}.",
-                f"{hint} If the page is in order, set `partial: true` here.",
-            )
+        if not (step.partial or self._run.assignment.accepts):
+            self._require_whole_lists(hint)
+        self._lists.remember(self._rows)
         if bare := log.notes["pages with no match"]:
             log.warn(f"{step.repeating} matched nothing on {bare:,} of {pages:,} pages")
         return ()
 
-    def _unread_pages(self) -> Iterator[str]:
-        """Each with the reason to think that it is not empty."""
-        for items in self._lists.values():
-            if gap := gap_in(items):
-                yield f"{gap}, between full pages of its list"
-            for url in filter(self._redesigned.__contains__, bare_end_of(items)):
-                yield f"{url}, which seems to list items in another design"
+    def _require_whole_lists(self, hint: str) -> None:
+        accept = f"`pipedeck run {shlex.quote(self._run.assignment.name)} --accept`, or A in the console"
+        if unread := next(self._lists.unread_pages(self._rows), None):
+            selector = self._step.repeating or next(iter(self._step.fields.values()))
+            raise PipedeckError(
+                f"The selector {selector} got nothing on {unread}.",
+                f"{hint} If the page is in order, use {accept}.",
+            )
+        if not self._run.assignment.dry and (unreached := self._lists.unreached_page(self._rows)):
+            raise PipedeckError(
+                f"The list is shorter than it was, and goes on at {unreached}, which the crawl did not give.",
+                f"That page may redirect, or `follow` may miss its link. If the list is whole, use {accept}.",
+            )

@@ -369,7 +369,7 @@ def test_a_reading_that_shares_its_time_with_a_later_one_is_kept_as_a_reject(dec
     run = deck.run(source("*.csv"), target)
 
     assert (run.new, [row["x"] for row in deck.rejected(run, target["use"])]) == (9, [4])
-    assert deck.run(source("*.csv"), target | {"key": "time"}, name="told").rejected == 0
+    assert deck.run(source("*.csv"), target | {"key": "time"}, name="told").rejected == 1
 
 
 def test_one_unreadable_file_fails_the_run_but_holds_up_no_other(deck):

@@ -28,6 +28,12 @@ def test_a_file_as_people_save_it(deck):
     ]
 
 
+def test_capitals_match_a_sharp_s_and_the_same_spelling_comes_first(deck):
+    dictionary = {"Straße": 1, "Maße": 2, "Masse": 3, "Café": 4}
+    texts = ["STRASSE", "MASSE", "maße", "CAFE\u0301", "cafe"]
+    assert results(deck, texts, dictionary=dictionary, ignore_case=True) == [1, 3, 2, 4, None]
+
+
 def test_a_dataset(deck):
     source = {"use": "rows", "rows": [{"note": "x", "code": 7, "name": "seven"}]}
     deck.run(source, {"use": "write_dataset", "dataset": "codes", "key": "code"}, name="codes")

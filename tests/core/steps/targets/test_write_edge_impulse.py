@@ -64,6 +64,16 @@ def test_each_content_goes_once_with_its_label_and_side(deck, scripts, hosted):
     assert len(hosted.site.calls) == 3
 
 
+def test_all_that_is_ever_made_of_one_recording_goes_to_one_side(deck, scripts, hosted):
+    scripts.arrive(**{name: name for name in "abcd"})
+    for mark in ("old", "new"):
+        cut = scripts.add("cut", f'for n in 1 2 3; do echo "$(cat "$1") {mark} $n" > "$2/$n.txt"; done')
+        deck.run(LIST, cut, hosted.step | {"split": {"training": 1, "testing": 1}})
+
+    assert len(hosted.samples) == 24
+    assert len({(content[:1], side) for content, (_, side) in hosted.samples.items()}) == 4
+
+
 def test_labels_and_metadata_stay_text(deck, scripts, hosted):
     record(deck, "1", "a", label="läuft 50%", site="Zürich\nx-label: other")
 

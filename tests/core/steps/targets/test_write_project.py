@@ -1,11 +1,15 @@
 import json
 
+from sqlalchemy import update
+
 from core.operations.data.projects import find_samples, get_project
+from store.tables.projects import OfferRow
 from tests.support.blocks import LIST, problems_of, record, scripts  # noqa: F401
 from tests.support.cli import cli  # noqa: F401
 
 LABELLED = LIST | {"sidecar": ".json"}
 PROJECT = {"use": "write_project", "project": "words"}
+HALVES = PROJECT | {"split": {"training": 1, "testing": 1}}
 
 
 def placed(scripts):
@@ -145,16 +149,48 @@ def test_a_group_is_one_however_it_is_typed(deck):
     assert get_project(deck.workspace, "words").groups == 1
 
 
-def test_segments_in_two_splits_are_pointed_out_until_they_have_a_group(deck, scripts, cli):
-    record(deck, 1, "a", label="yes ")
-    record(deck, 2, "b", label="yes")
-    cut = scripts.add("cut", 'for n in $(seq 12); do echo $n $(cat "$1") > "$2/$n"; done')
-    halves = PROJECT | {"split": {"training": 1, "testing": 1}}
-    deck.run(LABELLED, cut, halves)
-    assert "2 sources with samples in two splits" in cli("project", "show", "words").stdout
+def segments(scripts, count):
+    """The first is silence, which all recordings share."""
+    return scripts.add(
+        "cut", f'echo > "$2/0"; for n in $(seq {count}); do echo $(cat "$1") $n > "$2/$n"; done'
+    )
+
+
+def sides_of_segments(deck):
+    samples = find_samples(deck.workspace, "words", limit=1000).samples
+    return {(each.item, each.file): each.category for each in samples if each.file != "0"}
+
+
+def test_the_segments_of_a_recording_stay_together_through_edits_and_moves(deck, scripts):
+    for number in range(6):
+        record(deck, number, f"sound {number}", label="yes " if number else "yes")
+    deck.run(LABELLED, segments(scripts, 3), HALVES)
+    sides = {(item, side) for (item, _), side in sides_of_segments(deck).items()}
+    assert len(sides) == 6 and {side for _, side in sides} == {"training", "testing"}
     assert {label for label, _ in placed(scripts).values()} == {"yes"}
 
-    deck.run(LABELLED, cut, halves | {"group": "name"})
+    record(deck, 1, "another take", label="yes")
+    deck.run(LABELLED, segments(scripts, 5), HALVES)
+    for ending in ("wav", "json"):
+        (deck.folder / f"incoming/1.{ending}").rename(deck.folder / f"incoming/new.{ending}")
+    deck.run()
+    assert {(item.replace("new", "1"), side) for (item, _), side in sides_of_segments(deck).items()} == sides
+
+
+def test_what_an_earlier_version_divided_moves_only_when_asked(deck, scripts, cli):
+    record(deck, 1, "a", label="yes")
+    cut = segments(scripts, 12)
+    deck.run(LABELLED, cut, HALVES | {"split_by": "file"})
+    before = sides_of_segments(deck)
+    with deck.workspace.store.write() as db:
+        db.exec(update(OfferRow).values(drawn_under=None))
+
+    record(deck, 2, "b", label="yes")
+    deck.run(LABELLED, cut, HALVES)
+    assert sides_of_segments(deck).items() > before.items()
+    assert "1 source with samples in two splits" in cli("project", "show", "words").stdout
+
+    deck.run(LABELLED, cut, HALVES | {"group": "name"})
     assert get_project(deck.workspace, "words").leak is None
 
 

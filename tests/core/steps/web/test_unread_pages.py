@@ -5,6 +5,8 @@ import json
 import pytest
 
 from console.demo.loopback import Reply
+from core.operations.running.runs import start_run
+from tests.support.runs import execute_queued
 
 ITEMS = {"use": "extract", "each": ".item", "fields": {"link": "a::attr(href)"}}
 FILE = {"use": "write_files", "path": "items.jsonl", "mode": "replace"}
@@ -76,6 +78,102 @@ def test_an_empty_last_page_is_in_order(deck, pages, crawl, content):
     pages[3] = html(content)
 
     assert len(deck.output(crawl, ITEMS)) == 10
+
+
+UNREAD = {
+    "one plain item": '<a href="/">Shop</a><div class="tile">Green tea</div>',
+    "plain items": '<a href="/">Shop</a><p>Your cart is empty</p><ul><li>Green tea<li>Mate</ul>',
+    "login": '<!doctype html><a href="/">Shop</a><form>Anmelden <input type="password"></form>',
+    "captcha": '<a href="/">Shop</a><p>Bitte lösen Sie das Rätsel</p>',
+    "frame": '<a href="/">Shop</a><div id="app"></div>',
+    "hollow items": '<p class="item"><b>Tea</b><p class="item"><b>Mate</b>',
+}
+
+
+def links_in(deck):
+    return len((deck.folder / "items.jsonl").read_text().splitlines())
+
+
+def test_a_last_page_that_gives_nothing_replaces_no_whole_list_until_it_is_accepted(deck, pages, crawl):
+    deck.run(crawl, ITEMS, FILE)
+    for content in UNREAD.values():
+        pages[3] = html(content)
+        assert "page=3, which" in deck.run(status="failed").error
+        assert links_in(deck) == 15
+
+    pages[3] = html(UNREAD["captcha"])
+    start_run(deck.workspace, "test", options={"accept": True})
+    execute_queued(deck.workspace)
+    deck.run()
+    assert links_in(deck) == 10
+
+
+@pytest.mark.parametrize("kind", ["plain items", "login"])
+def test_a_first_run_fails_on_a_last_page_that_is_plainly_not_empty(deck, pages, crawl, kind):
+    pages[3] = html(UNREAD[kind])
+
+    assert "page=3, which seems" in deck.run(crawl, ITEMS, FILE, status="failed").error
+
+
+def test_the_usual_empty_page_raises_no_alarm_when_the_list_shrinks_and_grows(deck, pages, crawl):
+    def empty(page):
+        return html(
+            f'<h2>Tyvärr, sida {page}</h2><a class="tip" href="/tips/{page}">Tips {"x" * page}</a>' * 2
+        )
+
+    pages[3] = empty(3)
+    deck.run(crawl, ITEMS, FILE)
+    pages[2] = empty(2)
+    deck.run()
+    assert links_in(deck) == 5
+
+    pages.update({2: listing(2), 3: html("<p>No products found</p>")})
+    deck.run()
+    assert links_in(deck) == 10
+
+
+@pytest.mark.parametrize(
+    ("last", "error"),
+    [
+        (html(UNREAD["one plain item"]), "c, which is unlike"),
+        (Reply(b"", 302, {"Location": "/a"}), "goes on at"),
+    ],
+)
+def test_a_list_is_followed_by_its_links_whatever_its_addresses(deck, serve, last, error):
+    def page(name, onward=""):
+        return html(f'<p class="item"><a href="/item/{name}">Tea</a>' * 5 + f"<div>{onward}</div>")
+
+    site = {"/a": page("a", '<a href="b">mer</a>'), "/b": page("b", '<a href="c">mer</a>'), "/c": page("c")}
+    url = serve(lambda call: site.get(call.path, Reply(b"", 404))).url
+    deck.run({"use": "crawl", "url": f"{url}/a", "follow": "div > a"}, ITEMS, FILE)
+
+    site["/c"] = last
+    assert error in deck.run(status="failed").error
+    assert links_in(deck) == 15
+
+
+def test_a_next_page_that_redirects_to_a_login_fails_the_crawl(deck, serve):
+    def answer(call):
+        if call.path == "/login":
+            return html(UNREAD["login"])
+        return Reply(b"", 302, {"Location": "/login"}) if call.query else listing(1)
+
+    crawl = {"use": "crawl", "url": serve(answer).url + "/list", "follow": "a.next"}
+    assert "redirects to a login" in deck.run(crawl, status="failed").error
+
+
+def test_a_login_in_place_of_a_detail_page_gives_no_row_of_blanks(deck, serve):
+    site = serve(
+        lambda call: html(UNREAD["login"] if call.path == "/1" else '<a href="/">Shop</a><h1>Tea</h1>')
+    )
+    rows = {"use": "rows", "rows": [{"id": 1}, {"id": 2}]}
+    steps = (
+        rows,
+        {"use": "request", "url": site.url + "/{{ id }}"},
+        {"use": "extract", "fields": {"title": "h1"}},
+    )
+
+    assert "/1, which seems to ask for a login" in deck.run(*steps, status="failed").error
 
 
 def test_a_selector_that_picks_a_few_items_may_find_none_on_a_page(deck, pages, crawl):

@@ -1,0 +1,123 @@
+"""Follows each list from page to page, so that one that was read in part never passes for all of it.
+
+No page can prove that it is empty. So the step remembers how its lists ended in the last run that succeeded, and an
+end that is new must be a plain one, or be accepted.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from urllib.parse import unquote
+
+from core.engine.context import StepRun
+from core.engine.state import Kind
+from core.scraping.bare_pages import BarePage, challenge_fields
+from core.scraping.pages import Match, WebPage
+from core.scraping.paging import FollowsLinks, bare_end_of, gap_in, is_even, list_of, next_pages
+from core.scraping.selectors import parse_selector
+from store import runs
+
+_ENDS = "/ends of lists"
+_LOOKS_KEPT = 200
+
+
+class Lists:
+    def __init__(self, run: StepRun) -> None:
+        self._run, self._last = run, run.state[Kind.USUAL].get(_ENDS, {})
+        above: list[object] = [node.step for node in run.assignment.nodes_above(run.node.id)]
+        crawls = [step for step in above if isinstance(step, FollowsLinks)]
+        self._follow = parse_selector(crawls[-1].follow) if crawls and crawls[-1].follow else None
+        self._may_stop_early = bool(crawls and crawls[-1].partial)
+        self._lists: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        """How many items each page of each list has."""
+        self._list_at: dict[str, str] = {}
+        """The list that each next link goes on with."""
+        self._awaited: set[str] = set()
+        """The next links of pages with several items."""
+        self._seen: set[str] = set()
+        self._full_page: tuple[WebPage, Sequence[Match]] | None = None
+        self._waiting: list[WebPage] = []
+        """Bare pages that have no full one to be compared with yet."""
+        self._bare: dict[str, BarePage] = {}
+
+    def add(self, page: WebPage, items: Sequence[Match]) -> None:
+        """With the items from which the selectors got anything."""
+        if not page.url:
+            return
+        self._seen.add(address := unquote(page.url))
+        name = self._list_at.get(address) or list_of(page.url)
+        self._lists[name][page.url] = len(items)
+        if self._follow:
+            onward = set(map(unquote, next_pages(page, page.links(self._follow), items)))
+            self._list_at |= dict.fromkeys(onward, name)
+            if len(items) > 1:
+                self._awaited |= onward
+        if items:
+            self._full_page = page, items
+        elif self._is_list(name) or (not self._follow and challenge_fields(page)):
+            self._waiting.append(page)  # A crawl that follows links may well come by the site's login.
+        while self._full_page and self._waiting:
+            bare = self._waiting.pop(0)
+            self._bare[str(bare.url)] = BarePage(bare, *self._full_page)
+
+    def unread_pages(self, rows: int) -> Iterator[str]:
+        """Each with the reason to think that it is not empty. `rows` is how many the step has given."""
+        for name, items in self._lists.items():
+            if gap := gap_in(items):
+                yield f"{gap}, between full pages of its list"
+            for url in filter(self._bare.__contains__, items):
+                if doubt := self._doubt_about(url, name, rows):
+                    yield f"{url}, {doubt}"
+
+    def unreached_page(self, rows: int) -> str | None:
+        """One that a next link names, and that has never come: the link redirects, or is no longer followed."""
+        if self._may_stop_early or len(self._unreached) <= self._last.get("unreached", 0):
+            return None
+        return min(self._unreached) if rows < self._last.get("rows", 0) else None
+
+    def remember(self, rows: int) -> None:
+        """This is saved only once a target has taken the rows."""
+        lists = sorted(name for name, items in self._lists.items() if len(items) > 1 and any(items.values()))
+        if not (lists or self._bare or self._last):
+            return
+        looks = dict.fromkeys([*(page.look for page in self._bare.values()), *self._last.get("looks", ())])
+        self._run.state[Kind.USUAL][_ENDS] = {
+            "rows": rows,
+            "lists": lists,
+            "bare": sorted(self._bare),
+            "looks": list(looks)[:_LOOKS_KEPT],
+            "unreached": len(self._unreached),
+        }
+
+    def _doubt_about(self, url: str, name: str, rows: int) -> str | None:
+        page, items = self._bare[url], self._lists[name]
+        if page.look in self._last.get("looks", ()):
+            return None
+        if page.is_barrier:
+            return "which seems to ask for a login or a captcha"
+        if not self._is_list(name):
+            return None
+        has_content = page.shows_items or page.has_a_series
+        if has_content and url in bare_end_of(items) and not page.says_no_results:
+            return "which seems to list items in another design"
+        is_plain = page.says_no_results and not has_content
+        is_passed_over = page.is_in_known_design and not is_even(items)
+        is_new = url not in self._last["bare"] if self._last else rows < self._rows_of_last_success
+        if is_new and not (is_plain or is_passed_over):
+            return "which is unlike any empty page that its list has had"
+        return None
+
+    def _is_list(self, name: str) -> bool:
+        return any(self._lists[name].values()) or name in self._last.get("lists", ())
+
+    @property
+    def _unreached(self) -> set[str]:
+        return self._awaited - self._seen
+
+    @cached_property
+    def _rows_of_last_success(self) -> int:
+        """After an upgrade, or once the state was cleared, this still tells that a list has become shorter."""
+        with self._run.workspace.store.read() as db:
+            last = runs.success_before(db, self._run.assignment.run_id)
+            counts = {step["id"]: step["rows_out"] for step in last.steps} if last else {}
+        return int(counts.get(self._run.node.id, 0))

@@ -1,0 +1,60 @@
+"""Under a key that the target names, a row that gives way does not vanish."""
+
+import pytest
+
+from console.demo.loopback import Reply
+
+SQL = {"use": "write_sql", "id": "out", "url": "sqlite:///out.db", "table": "prices", "key": ["barcode"]}
+FILE = {"use": "write_files", "id": "out", "path": "prices.csv", "key": ["barcode"]}
+FILES = {"use": "read_files", "path": "in/*.csv"}
+
+
+def rejected(deck, run):
+    return [(row["barcode"], row["price"]) for row in deck.rejected(run, "out")]
+
+
+@pytest.mark.parametrize("target", [SQL, SQL | {"mode": "replace"}, SQL | {"mode": "append"}, FILE])
+def test_a_repeated_key_with_other_values_is_a_reject(deck, target):
+    deck.write("in/a.csv", "barcode,price\na,1\nb,2\na,3\nb,2\n")
+
+    run = deck.run(FILES, target)
+
+    assert rejected(deck, run) == [("a", 1)]
+    assert (run.new, run.changed, run.steps[-1].unchanged, run.rejected) == (2, 0, 1, 1)
+
+
+@pytest.mark.parametrize("mode", ["upsert", "replace"])
+def test_the_rows_of_a_list_clash_across_its_pages(deck, serve, mode):
+    pages = {"/1": '<p id="a">1</p><p id="b">2</p><a href="/2">next</a>', "/2": '<p id="a">3</p>'}
+    site = serve(lambda call: Reply(pages.get(call.path, "").encode(), headers={"Content-Type": "text/html"}))
+    items = {"use": "extract", "each": "p", "fields": {"barcode": "::attr(id)", "price": "p"}}
+
+    run = deck.run({"use": "crawl", "url": f"{site.url}/1", "follow": "a"}, items, SQL | {"mode": mode})
+
+    assert deck.sql("SELECT price FROM prices WHERE barcode = 'a'") == [("3",)]
+    assert rejected(deck, run) == [("a", "1")]
+    assert (run.new, run.changed, run.steps[-1].unchanged) == (2, 0, 0)
+
+
+def test_a_later_file_corrects_an_earlier_one(deck):
+    deck.write("in/a.csv", "barcode,price\na,1\n")
+    deck.write("in/b.csv", "barcode,price\na,2\n")
+
+    assert deck.run(FILES, SQL).rejected == 0
+    assert deck.sql("SELECT price FROM prices") == [(2,)]
+
+
+def test_a_clash_that_an_edit_makes_is_a_reject(deck):
+    deck.write("in/a.csv", "barcode,price\na,1\nb,2\nc,3\n")
+    deck.run(FILES, SQL)
+    deck.write("in/a.csv", "barcode,price\na,1\na,20\nc,3\n")
+
+    assert rejected(deck, deck.run()) == [("a", 1)]
+
+
+def test_only_a_row_that_is_not_older_clashes(deck):
+    deck.write(
+        "in/a.csv", "at,barcode,price\n2026-01-01,a,1\n2026-01-03,b,2\n2026-01-02,a,3\n2026-01-02,b,4\n"
+    )
+
+    assert rejected(deck, deck.run(FILES | {"time": "at"}, SQL)) == [("b", 2)]
