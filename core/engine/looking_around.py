@@ -1,20 +1,11 @@
 """The base of a step that must see a changed row's neighbours, however far away in time they are."""
 
 from collections.abc import Iterable
-from typing import Protocol
 
 from core.engine.context import Focus, StepRun
 from core.engine.step import Gather
+from core.tables.series import InputRows
 from core.tables.table import Table
-
-
-class InputRows(Protocol):
-    """The rows that the step's inputs have now. Each table comes with the id of its step."""
-
-    @property
-    def extent(self) -> tuple[int, int]: ...
-
-    def between(self, first: int, last: int) -> Iterable[tuple[str, Table]]: ...
 
 
 class LooksAround(Gather):

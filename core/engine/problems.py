@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from core.engine.state import Changes, Entries, Kind
-from core.sensors.latest import ALARM, Finding
+from core.sensors.latest import ALARM, SensorProblem
 
 
 class Problems:
@@ -36,7 +36,7 @@ class Problems:
     def count(self, name: str) -> int:
         return int(self._entries.get(name, {}).get("count", 0))
 
-    def report_sensor(self, finding: Finding) -> None:
+    def report_sensor(self, finding: SensorProblem) -> None:
         key = _key_of(finding)
         if key not in self._entries:
             self._warn(finding.message)
@@ -51,7 +51,7 @@ class Problems:
     def clear_sensor(self, name: str, sensor: str) -> None:
         self.clear(f"{name}:{sensor}")
 
-    def replace_alarms(self, findings: Sequence[Finding]) -> None:
+    def replace_alarms(self, findings: Sequence[SensorProblem]) -> None:
         """One that is over stays until it has been told."""
         standing = set(map(_key_of, findings))
         for key, entry in list(self._entries.items()):
@@ -65,5 +65,5 @@ class Problems:
         return Changes({(self._step, Kind.PROBLEM, name): value for name, value in changes.items()})
 
 
-def _key_of(finding: Finding) -> str:
+def _key_of(finding: SensorProblem) -> str:
     return ":".join(filter(None, [finding.name, finding.sensor, finding.variant]))

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.tables.series import series_names, times_of
+from core.tables.series import extremes_by, series_names, times_of
 from core.tables.table import Shape, Table
 
 _ENTRY = "frontier"
@@ -30,11 +30,8 @@ class Frontier:
         """Move past these rows, and give which of them lay at or behind the frontier. None if none did."""
         table = Table.unpack(rows, self._shape)
         readings = pa.table({"series": series_names(table), "time": times_of(table)})
-        ends = readings.group_by("series", use_threads=False).aggregate([("time", "min"), ("time", "max")])
         before, is_late = dict(self.last), bool(readings["time"].null_count)
-        for name, first, last in zip(
-            *ends.select(["series", "time_min", "time_max"]).to_pydict().values(), strict=True
-        ):
+        for name, first, last in extremes_by(readings, "series", "time"):
             if first is not None:
                 is_late |= first <= before.get(name, first - 1)
                 self.last[name] = max(last, before.get(name, last))

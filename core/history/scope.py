@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from core.clock import micros
 from core.tables.matching import ValueRange, among_rows, ranks
-from core.tables.series import series_names
+from core.tables.series import extremes_by, series_names
 from core.tables.table import Shape, Table
 from core.tables.window import Window
 
@@ -65,8 +65,7 @@ def spans_of(values: pa.ChunkedArray) -> list[tuple[int, int]]:
     low, high = pc.min_max(numbers).as_py().values()
     bucket = pc.divide(pc.subtract(numbers, low), (high - low) // _MOST_SPANS + 1)
     rows = pa.table({"bucket": bucket, "value": numbers})
-    ends = rows.group_by("bucket", use_threads=False).aggregate([("value", "min"), ("value", "max")])
-    return list(zip(ends["value_min"].to_pylist(), ends["value_max"].to_pylist(), strict=True))
+    return [(first, last) for _, first, last in extremes_by(rows, "bucket", "value")]
 
 
 class Keys(Scope):

@@ -12,7 +12,7 @@ from core.formats.grid.cells import MOMENT, TIME_WORD, kinds_of
 from core.formats.raw import Values
 from core.formats.values.columns import as_text
 from core.formats.values.numbers import count
-from core.formats.values.time_columns import Part, is_share_of_second, parts_named
+from core.formats.values.time_columns import TimePart, is_share_of_second, parts_named
 from core.formats.values.time_parts import Times
 from core.formats.values.zone_names import UnclearTimes, zone_in
 from core.intake.naming import UNNAMED
@@ -113,15 +113,15 @@ def _name_date_and_clock(date: str, clock: str, firsts: Mapping[str, str]) -> bo
 
 
 def _is_seconds(name: str) -> bool:
-    return parts_named([name]) == [Part.SECOND] or "elapsed" in name.lower()
+    return parts_named([name]) == [TimePart.SECOND] or "elapsed" in name.lower()
 
 
 def _named_dates(names: Sequence[str]) -> Iterator[list[str]]:
     """Neighbouring columns that are named as a year with a month and a day, or with a day of the year."""
-    dates = [{Part.YEAR, Part.MONTH, Part.DAY}, {Part.YEAR, Part.DAY_OF_YEAR}]
+    dates = [{TimePart.YEAR, TimePart.MONTH, TimePart.DAY}, {TimePart.YEAR, TimePart.DAY_OF_YEAR}]
     dates.append(dates[0] | dates[1])
-    if Part.DAY not in parts_named(names):
-        dates.append({Part.YEAR, Part.MONTH})
+    if TimePart.DAY not in parts_named(names):
+        dates.append({TimePart.YEAR, TimePart.MONTH})
     for index in range(len(names)):
         for parts in dates:
             if set(parts_named(run := list(names[index : index + len(parts)]))) == parts:
@@ -134,8 +134,8 @@ def _with_clock(sample: _Sample, date: list[str], clocks: Sequence[str]) -> Iter
     at = names.index(date[-1])
     following = names[at + 1 : at + 4]
     parts = parts_named([*date, *following])[len(date) :]
-    run = list(takewhile(lambda part: part in (Part.HOUR, Part.MINUTE, Part.SECOND), parts))
-    if run and run[0] is Part.HOUR and following[0] not in clocks:
+    run = list(takewhile(lambda part: part in (TimePart.HOUR, TimePart.MINUTE, TimePart.SECOND), parts))
+    if run and run[0] is TimePart.HOUR and following[0] not in clocks:
         for length in range(len(run), 0, -1):
             yield _with_fraction(sample, [*date, *following[:length]])
     if clocks:
@@ -159,7 +159,7 @@ def _with_fraction(sample: _Sample, columns: list[str]) -> list[str]:
     """A column `ms` may be a delay. It is part of the time if the seconds repeat, or if it is always 0."""
     names = sample.data.column_names
     for name in names[names.index(columns[-1]) + 1 :][:1]:
-        if parts_named([name]) == [Part.FRACTION]:
+        if parts_named([name]) == [TimePart.FRACTION]:
             repeats = distinct_rows(sample.data.select(columns)).num_rows < sample.data.num_rows
             is_zero = not count(pc.match_substring_regex(as_text(sample.data[name]), "[^0]"))
             if repeats or is_zero or is_share_of_second(name):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from core.formats.raw import Values
 from core.formats.values.columns import as_text, instants
 from core.formats.values.numbers import all_match
-from core.formats.values.time_columns import Part, counted_time, join_time, parts_named
+from core.formats.values.time_columns import TimePart, counted_time, join_time, parts_named
 from core.formats.values.time_parts import Times
 from core.formats.values.time_patterns import COUNT_SINCE
 from core.formats.values.times import read_times
@@ -91,7 +91,9 @@ def _half_of_day(data: pa.Table, names: Sequence[str]) -> list[str]:
         return []
     is_bare_clock = all_match(as_text(data[names[-1]]), r"\d:\d\d$")
     return (
-        following if is_bare_clock or parts_named(names)[-1] in (Part.HOUR, Part.MINUTE, Part.SECOND) else []
+        following
+        if is_bare_clock or parts_named(names)[-1] in (TimePart.HOUR, TimePart.MINUTE, TimePart.SECOND)
+        else []
     )
 
 
@@ -100,7 +102,7 @@ def with_zone_column(times: Times, data: pa.Table, names: Sequence[str]) -> Time
     if times.zones is not None or times.absolute is True:
         return times
     likely = [name for name in data.column_names if re.search("tz|zone|offset", name, re.I)]
-    found = [name for name in likely if parts_named([name]) == [Part.ZONE]]
+    found = [name for name in likely if parts_named([name]) == [TimePart.ZONE]]
     if len(found) != 1:
         return times
     # Beside dates with no time of day, it is more likely a fact about a place or a person.

@@ -64,7 +64,7 @@ class WindowSettings(TypeSettings):
     )
 
 
-class Calendar:
+class WindowClock:
     """Reads and writes the times of a step's windows."""
 
     def __init__(self, settings: WindowSettings, run: StepRun) -> None:

@@ -100,7 +100,7 @@ class About(NamedTuple):
     """If the register gives it several: each unit, with the time from which it holds."""
 
 
-class Finding(NamedTuple):
+class SensorProblem(NamedTuple):
     """A sensor's problem."""
 
     name: str

@@ -1,5 +1,8 @@
 """The series and the time of each of a table's rows."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -8,6 +11,15 @@ from core.errors import PipedeckError
 from core.tables.spelling import INSTANT
 from core.tables.table import Table
 from core.tables.window import Window
+
+
+class InputRows(Protocol):
+    """The rows that a step's inputs have now. Each table comes with the id of its step."""
+
+    @property
+    def extent(self) -> tuple[int, int]: ...
+
+    def between(self, first: int, last: int) -> Iterable[tuple[str, Table]]: ...
 
 
 def series_names(table: Table, columns: tuple[str, ...] | None = None) -> pa.ChunkedArray:
@@ -22,6 +34,12 @@ def times_of(table: Table) -> pa.ChunkedArray:
     """In microseconds since 1970."""
     assert table.shape.time
     return table.column(table.shape.time).cast(INSTANT).cast(pa.int64())
+
+
+def extremes_by(rows: pa.Table, group: str, column: str) -> Iterator[tuple[Any, Any, Any]]:
+    """Each value of `group`, with its least and its greatest in `column`."""
+    ends = rows.group_by(group, use_threads=False).aggregate([(column, "min"), (column, "max")])
+    return zip(*(ends[name].to_pylist() for name in (group, f"{column}_min", f"{column}_max")), strict=True)
 
 
 def within(table: Table, window: Window) -> Table:

@@ -24,7 +24,7 @@ from console.tui.working import background_action
 from console.wording import size
 from core.errors import RequestError
 from core.operations.authoring.batch import Saved
-from core.operations.moments import parse_moment
+from core.operations.moments import optional_moment
 from core.operations.offers import REREAD, Offer, decline_offers
 from core.operations.running import forgetting, history, replays
 from core.operations.running.history import HistoryInfo, KeptSource, TargetPlace
@@ -103,7 +103,9 @@ class HistoryScreen(View[HistoryInfo]):
     @background_action
     async def action_reread(self) -> None:
         def plan(answers: Document) -> replays.ReplayPlan:
-            return replays.plan_reread(self.workspace, self._pipeline_id, _moment(self, answers, "from"))
+            return replays.plan_reread(
+                self.workspace, self._pipeline_id, optional_moment(self.workspace, answers.get("from"))
+            )
 
         intro = paragraph("The sources give again all that they still have, and the targets are mended.")
         if planned := await Ask("Reread", [_FROM], plan, intro=intro).open():
@@ -118,7 +120,7 @@ class HistoryScreen(View[HistoryInfo]):
     @background_action
     async def action_forget(self) -> None:
         def read(answers: Document) -> tuple[Sequence[str], datetime | None]:
-            return answers.get("series", ()), _moment(self, answers, "before")
+            return answers.get("series", ()), optional_moment(self.workspace, answers.get("before"))
 
         questions = [Question(("before",), MOMENT, default="any time"), SERIES]
         if not (chosen := await Ask("Erase from the history", questions, read).open()):
@@ -172,9 +174,9 @@ async def take_up(view: View[Any], pipeline_id: int, offers: Sequence[Offer]) ->
 
 async def replay(view: View[Any], pipeline_id: int) -> None:
     def plan(answers: Document) -> replays.ReplayPlan:
-        ends = [_moment(view, answers, end) for end in ("from", "to")]
+        since, until = (optional_moment(view.workspace, answers.get(end)) for end in ("from", "to"))
         chosen = {name: answers[name] for name in ("series", "target", "prune", "resend") if name in answers}
-        return replays.plan_replay(view.workspace, pipeline_id, ends[0], ends[1], **chosen)
+        return replays.plan_replay(view.workspace, pipeline_id, since, until, **chosen)
 
     intro = paragraph("The history goes to the targets again, through today's steps.")
     if planned := await Ask("Replay", _REPLAY, plan, intro=intro).open():
@@ -184,7 +186,3 @@ async def replay(view: View[Any], pipeline_id: int) -> None:
 async def _start(view: View[Any], planned: replays.ReplayPlan) -> None:
     if not planned.warning or await view.confirm("Go on?", planned.warning):
         view.navigator.open_run(await to_thread(replays.start, view.workspace, planned))
-
-
-def _moment(view: View[Any], answers: Document, name: str) -> datetime | None:
-    return parse_moment(view.workspace, answers[name]) if name in answers else None

@@ -149,9 +149,7 @@ class S3(Remote):
         if status == 404:
             return super()._diagnose(FileNotFoundError(), path, verb)
         if status == 412:
-            return PipedeckError(
-                f"{place} was replaced while it was being read.", "The next run reads the new one."
-            )
+            return self._replaced(path)
         if code == "InvalidObjectState":
             hint = "Restore it from its storage class, or leave it out of `path`."
             return PipedeckError(f"{place} is archived, and cannot be read.", hint)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import jmespath
 from pydantic import Field
@@ -45,12 +45,6 @@ class InfluxConnection(Connection, InfluxSettings):
 
     def address(self, relative: str, folder: Path) -> str:
         return str(joined(self._web, relative))
-
-    def step_settings(self, folder: Path) -> dict[str, Any]:
-        settings = super().step_settings(folder)
-        if self.ca_file:
-            settings["ca_file"] = self.path_from(folder, self.ca_file)
-        return settings
 
     def test(self, caller: Caller, needs: Sequence[Need]) -> str:
         places = [need.place.partition(" ") for need in needs if need.place]

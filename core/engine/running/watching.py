@@ -150,10 +150,10 @@ class Watching:
         """A problem is reported when it begins, so one that was dismissed stays away until it begins anew."""
         for condition, name in PROBLEM_OF.items():
             for sensor in run.problems.sensors_with(name):
-                if board.troubles.get(sensor) != condition:
+                if board.problems.get(sensor) != condition:
                     run.problems.clear_sensor(name, sensor)
-        for sensor, trouble in board.troubles.items():
-            if sensor not in board.before or board.before[sensor].condition != trouble:
+        for sensor, present in board.problems.items():
+            if sensor not in board.before or board.before[sensor].condition != present:
                 run.problems.report_sensor(
                     findings.of_condition(sensor, board.sensors[sensor], self._policy.calendar.zone)
                 )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from core.errors import PipedeckError
-from core.formats.documents.sheets import MOST_CELLS, Grid, read_sheets
+from core.formats.documents.sheets import Grid, check_cell_count, read_sheets
 from core.formats.grid.cells import TYPED, kinds_of
 from core.formats.raw import RawRows
 from core.formats.settings import ReaderSettings
@@ -67,8 +67,7 @@ def lay_out(rows: Iterable[Sequence[Cell]], fills_columns: bool) -> Grid:
                 spanning[column] = texts[column], last
                 column += 1
             width = max(width, column)
-            if width * (number + 1) > MOST_CELLS:
-                raise PipedeckError(f"A table has over {MOST_CELLS:,} cells.", "Export it as CSV.")
+            check_cell_count(width * (number + 1), "A table")
         grid.append([texts.get(column, "") for column in range(width)])
     return [cells + [""] * (width - len(cells)) for cells in grid]
 

@@ -19,6 +19,7 @@ from core.formats.grid.rows import GridRow
 from core.formats.notes import notes_in_rows
 from core.formats.raw import BATCH_ROWS, RawRows, column_of
 from core.formats.settings import ReaderSettings
+from core.formats.values.numbers import are_whole
 from core.tables.spelling import spell_times
 from core.words import listed
 
@@ -46,6 +47,11 @@ class _Sheet:
     @property
     def has_readings(self) -> bool:
         return MOMENT in self.layout.model.kinds and self.layout.model.is_strict
+
+
+def check_cell_count(count: int, holder: str) -> None:
+    if count > MOST_CELLS:
+        raise PipedeckError(f"{holder} has over {MOST_CELLS:,} cells.", "Export it as CSV.")
 
 
 def find_sheet(wanted: str, names: Sequence[str]) -> str:
@@ -149,8 +155,7 @@ def _column(cells: list[Any]) -> pa.Array:
     kinds = set(map(type, cells)) - {type(None)}
     if kinds == {float}:
         numbers = pa.array(cells, pa.float64())
-        is_whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**53))
-        return numbers if is_whole.false_count else numbers.cast(pa.int64())
+        return numbers if are_whole(numbers).false_count else numbers.cast(pa.int64())
     if kinds == {str}:
         texts = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
         texts = pc.if_else(pc.equal(texts, ""), None, texts)

@@ -3,7 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date
 from functools import cache
@@ -15,29 +15,34 @@ from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSuppo
 from core.errors import PipedeckError
 from core.formats.content import check_unpacked, whole
 from core.formats.documents.bare_formulas import BareFormula, bare_formulas
-from core.formats.documents.sheets import MOST_CELLS, Grid, find_sheet, read_sheets
+from core.formats.documents.sheets import Grid, check_cell_count, find_sheet, read_sheets
 from core.formats.raw import RawRows
 from core.formats.settings import ReaderSettings
 
 _SAMPLE_ROWS = 200
 
 
-def read_workbook(stream: IO[bytes], settings: ReaderSettings) -> Iterator[RawRows]:
-    content = whole(stream)
+@contextmanager
+def opened_workbook(content: bytes, hint: str) -> Iterator[CalamineWorkbook]:
+    """`hint` is what to try if it is damaged."""
     try:
         if content.startswith(b"PK"):
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 check_unpacked(sum(member.file_size for member in archive.infolist()), len(content))
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
-            named = settings.sheet and find_sheet(settings.sheet, book.sheet_names)
-            grids, margins = {}, {}
-            for each in book.sheets_metadata:
-                if each.visible == SheetVisibleEnum.Visible or each.name == named:
-                    grids[each.name], margins[each.name] = _grid(book, each.name)
+            yield book
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise PipedeckError(
-            f"This is not a whole workbook: {error}.", "Save it again as xlsx, or set `format`."
-        ) from error
+        raise PipedeckError(f"This is not a whole workbook: {error}.", hint) from error
+
+
+def read_workbook(stream: IO[bytes], settings: ReaderSettings) -> Iterator[RawRows]:
+    content = whole(stream)
+    with opened_workbook(content, "Save it again as xlsx, or set `format`.") as book:
+        named = settings.sheet and find_sheet(settings.sheet, book.sheet_names)
+        grids, margins = {}, {}
+        for each in book.sheets_metadata:
+            if each.visible == SheetVisibleEnum.Visible or each.name == named:
+                grids[each.name], margins[each.name] = _grid(book, each.name)
     bare_in = cache(lambda sheet: list(bare_formulas(content, sheet)))
     for rows in read_sheets(grids, settings.model_copy(update={"sheet": named})):
         sheet = rows.layout["sheet"]
@@ -62,8 +67,7 @@ def _uncalculated(rows: RawRows, formulas: list[BareFormula], margin: int) -> di
 def _grid(book: CalamineWorkbook, name: str) -> tuple[Grid, int]:
     """Rows keep their numbers; empty columns to the left of the table are dropped, and counted."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-    if sheet.height * sheet.width > MOST_CELLS:
-        raise PipedeckError(f"The sheet {sheet.name} has over {MOST_CELLS:,} cells.", "Export it as CSV.")
+    check_cell_count(sheet.height * sheet.width, f"The sheet {sheet.name}")
     empty_rows: Grid = [[None] * sheet.width] * (sheet.start[0] if sheet.start else 0)
     grid = empty_rows + list(sheet.to_python(preserve_errors=True, empty_as_none=True))
     if _has_gap_under_date(grid):  # Finding the merged cells takes a second reading.

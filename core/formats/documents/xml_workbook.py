@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from core.errors import PipedeckError
-from core.formats.documents.sheets import MOST_CELLS, Grid
+from core.formats.documents.sheets import Grid, check_cell_count
 
 _NAMESPACE = "{urn:schemas-microsoft-com:office:spreadsheet}"
 WORKBOOK_TAG = f"{_NAMESPACE}Workbook"
@@ -25,8 +24,7 @@ def _grid(sheet: Any) -> Grid:
             column = max(_count(cell, "Index"), column + 1)
             cells[height, column] = _value(cell.find(f"{_NAMESPACE}Data"))
             width, column = max(width, column), column + _count(cell, "MergeAcross")
-    if height * max(width, 1) > MOST_CELLS:
-        raise PipedeckError(f"A sheet has over {MOST_CELLS:,} cells.", "Export it as CSV.")
+    check_cell_count(height * max(width, 1), "A sheet")
     return [[cells.get((row, column)) for column in range(1, width + 1)] for row in range(1, height + 1)]
 
 

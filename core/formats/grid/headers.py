@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from core.formats.grid.cells import EMPTY, MOMENT, NUMBER, TEXT, TIME_WORD, is_unit
+from core.formats.grid.cells import MOMENT, NUMBER, TEXT, TIME_WORD, is_unit
 from core.formats.grid.rows import GridRow, Model
 from core.formats.headings import split_heading
-from core.formats.values.time_columns import Part, parts_named
+from core.formats.values.time_columns import TimePart, parts_named
 from core.formats.values.zone_names import zone_in
 
 _PROSE = {"the", "of", "and", "is", "are", "for", "from", "with", "to"}
@@ -19,9 +19,7 @@ _FAULT = re.compile(
 def looks_like_header(row: GridRow, model: Model) -> bool:
     """Whether words stand over most of the columns that hold numbers and times."""
     words = sum(row.kinds[column : column + 1] == TEXT for column in model.typed)
-    return (
-        words * 2 > len(model.typed) and row.filled * 2 > model.filled and not row.kinds.strip(EMPTY + TEXT)
-    )
+    return words * 2 > len(model.typed) and row.filled * 2 > model.filled and not row.has_values
 
 
 def are_alike(header: GridRow, other: GridRow) -> bool:
@@ -115,7 +113,7 @@ def names_time(row: GridRow, model: Model) -> bool:
 
 def _names_date_parts(row: GridRow) -> bool:
     """Whether it starts as `YY MM DD` does. A line of units that does so comes second, and loses the tie."""
-    return row.kinds[:6].count(TEXT) > 2 and {Part.YEAR, Part.MONTH, Part.DAY} <= set(
+    return row.kinds[:6].count(TEXT) > 2 and {TimePart.YEAR, TimePart.MONTH, TimePart.DAY} <= set(
         parts_named(row.cells[:6])
     )
 

@@ -162,7 +162,7 @@ def _dominant_shape(rows: Sequence[GridRow]) -> tuple[int, Model]:
     widths: Counter[int] = Counter()
     for row in rows:
         widths[len(row.cells)] += 1 if row.is_comment else row.weight * min(row.filled, 8)
-    for width in {len(row.cells) for row in rows if row.filled > 1 and not row.kinds.strip(EMPTY + TEXT)}:
+    for width in {len(row.cells) for row in rows if row.filled > 1 and not row.has_values}:
         widths[width] *= 2
     width = max(widths, key=lambda width: widths[width])
     shapes: Counter[str] = Counter()
@@ -259,7 +259,7 @@ def _from_first_header(layout: Layout) -> Layout:
     for header, following in pairwise([*headers, layout.header]):
         rows = [row for row in before if row.line < following.line]
         below = [row for row in rows if row.line > header.line]
-        first = next((row for row in below[:4] if row.kinds.strip(EMPTY + TEXT)), None)
+        first = next((row for row in below[:4] if row.has_values), None)
         if first and len(first.cells) >= header.used and _has_readings(first):
             earlier = _under_line(rows, header.line)
             return replace(earlier, next_table=following.line)

@@ -28,6 +28,11 @@ class GridRow:
         """How much the row looks like data."""
 
     @property
+    def has_values(self) -> bool:
+        """Whether any cell is a number or a time."""
+        return NUMBER in self.kinds or MOMENT in self.kinds
+
+    @property
     def names(self) -> list[str]:
         """The cells as a header, which may be written as a comment."""
         first, *rest = self.cells[: self.used]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from core.formats.grid.cells import EMPTY, MOMENT, TEXT, is_unit
+from core.formats.grid.cells import MOMENT, is_unit
 from core.formats.grid.layout import Layout
 from core.formats.grid.rows import GridRow
 from core.formats.headings import split_heading
@@ -52,7 +52,7 @@ def titles_of(layout: Layout, notes: Notes) -> dict[str, str]:
 def _header_rows(layout: Layout, header: GridRow) -> list[GridRow]:
     """The rows of words next to the header, which may be part of it. The top one comes first."""
     near = (row for row in layout.above if 0 < abs(row.line - header.line) <= 2 and row.filled > 1)
-    words = (row for row in near if len(row.cells) >= header.used and not row.kinds.strip(EMPTY + TEXT))
+    words = (row for row in near if len(row.cells) >= header.used and not row.has_values)
     return [row for row in words if _unit_share(row) < 0.5]
 
 

@@ -221,9 +221,7 @@ def _emptied(column: Any) -> Any:
 def _without_blank_rows(rows: RawRows) -> RawRows:
     if not all(column.null_count for column in rows.data.columns):
         return rows
-    filled = pc.is_valid(rows.data[0])
-    for column in rows.data.columns[1:]:
-        filled = pc.or_(filled, pc.is_valid(column))
+    filled = reduce(pc.or_, map(pc.is_valid, rows.data.columns))
     return replace(rows, data=rows.data.filter(filled), lines=rows.lines.filter(filled))
 
 

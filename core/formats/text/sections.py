@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import takewhile
 
-from core.formats.grid.cells import EMPTY, MOMENT, NUMBER, TEXT, TIME_WORD, TYPED
+from core.formats.grid.cells import MOMENT, NUMBER, TIME_WORD, TYPED
 from core.formats.grid.headers import are_alike
 from core.formats.grid.layout import find_layout
 from core.formats.grid.rows import GridRow
@@ -80,7 +80,7 @@ class Sections:
         sample = self._file.block(header.offset, end, (len(self._first.text) + _SLACK) * _MOST_SUBHEADINGS)
         lines = sample.splitlines(keepends=True)[:_SAMPLE_LINES]
         rows = self._rows(b"".join(lines))
-        if not rows or rows[0].filled < 2 or rows[0].kinds.strip(EMPTY + TEXT):
+        if not rows or rows[0].filled < 2 or rows[0].has_values:
             return None
         names, *below = rows
         if not (self._first.layout.station or are_alike(self._header, names)):

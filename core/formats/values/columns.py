@@ -237,8 +237,7 @@ def _numbers(text: Values, known: Known, is_declared: bool, style: ValueStyle) -
         if mark and count(pc.and_(pc.match_substring(text, OTHER_MARK[mark]), pc.is_valid(values))):
             known = replace(known, thousands=OTHER_MARK[mark])
     if whole_first and is_declared and values.type != pa.int64():
-        is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
-        values = pc.if_else(is_whole, values, None).cast(pa.int64())
+        values = pc.if_else(numbers.are_whole(values), values, None).cast(pa.int64())
     elif values.type == pa.int64() and not is_declared and (codes := numbers.is_code(text)) is not None:
         values = pc.if_else(codes, None, values)
     known = replace(known, type=type_of(values.type), decimal=mark or known.decimal)

@@ -8,12 +8,12 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.clock import DAY
 from core.formats.raw import Values
 from core.formats.values.numbers import count
 from core.formats.values.time_parts import Parts, Times, assemble
 from core.formats.values.time_patterns import ORDERS
 from core.formats.values.zone_names import UnclearTimes
-from core.formats.values.zones import DAY
 
 
 @dataclass(frozen=True)

@@ -142,6 +142,16 @@ def cast_any(text: Values, mark: str, whole_first: bool) -> Values:
     return pc.if_else(pc.is_finite(numbers), numbers, None)
 
 
+def cast_count(text: Values) -> Values:
+    """For the numbers in a time, which have either decimal mark and never group their digits."""
+    return cast_any(pc.replace_substring(text, ",", "."), ".", whole_first=False)
+
+
+def are_whole(numbers: Values) -> Values:
+    """Which decimals can be held as whole numbers with no loss."""
+    return pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**53))
+
+
 def without_marks(values: Values, marks: Sequence[str]) -> Values:
     """Blank the values that the user calls missing. A number counts however it is written: -999 is -999.0 too."""
     plain = [mark for mark in marks if re.fullmatch(r"[-+]?\d+(\.\d+)?(e[-+]?\d+)?", mark, re.I)]

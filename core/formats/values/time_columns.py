@@ -4,19 +4,20 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.clock import DAY
 from core.formats.raw import Values
 from core.formats.values.columns import as_text
-from core.formats.values.numbers import cast_any
+from core.formats.values.numbers import cast_count
 from core.formats.values.time_patterns import COUNT_SINCE, microseconds_in
 from core.formats.values.zone_names import UnclearTimes, zone_in
-from core.formats.values.zones import DAY
 
 
-class Part(Enum):
+class TimePart(Enum):
     YEAR = auto()
     MONTH = auto()
     DAY = auto()
@@ -29,17 +30,17 @@ class Part(Enum):
 
 
 _NAMES = {
-    Part.YEAR: "y+|year|yr|jahr|jaar|ann[ée]e|a[nñ]n?o|år|vuosi|rok",
-    Part.MONTH: "mm?|mo|mon|month|monat|maand|mois|m[eê]se?|må(nad|ned)|kuukausi|miesiąc",
-    Part.DAY: "dd?|dy|day|tag|dag|jour|d[ií]a|giorno|päivä|dzień",
-    Part.DAY_OF_YEAR: "doy|ddd|jday|yday|day ?of ?(the )?year|julian ?day",
-    Part.HOUR: r"hh?|hr|hours?( (end|begin|start)\w*)?|stunde|uur|heure|h?ora",
-    Part.MINUTE: "mn|mi|min|minutes?|minuto|minute of (the )?day",
-    Part.SECOND: "ss?|secs?|seconds?|sekunde|second of (the )?day",
-    Part.FRACTION: "(10+ ?)?(ms|msecs?|millis(ec(ond)?s?)?|[uµμ]s|microsec(ond)?s?|ns|nanosec(ond)?s?)",
-    Part.ZONE: "tz( cd| code)?|time ?zone( code| name| offset)?|zeitzone|(utc|gmt) ?offset",
+    TimePart.YEAR: "y+|year|yr|jahr|jaar|ann[ée]e|a[nñ]n?o|år|vuosi|rok",
+    TimePart.MONTH: "mm?|mo|mon|month|monat|maand|mois|m[eê]se?|må(nad|ned)|kuukausi|miesiąc",
+    TimePart.DAY: "dd?|dy|day|tag|dag|jour|d[ií]a|giorno|päivä|dzień",
+    TimePart.DAY_OF_YEAR: "doy|ddd|jday|yday|day ?of ?(the )?year|julian ?day",
+    TimePart.HOUR: r"hh?|hr|hours?( (end|begin|start)\w*)?|stunde|uur|heure|h?ora",
+    TimePart.MINUTE: "mn|mi|min|minutes?|minuto|minute of (the )?day",
+    TimePart.SECOND: "ss?|secs?|seconds?|sekunde|second of (the )?day",
+    TimePart.FRACTION: "(10+ ?)?(ms|msecs?|millis(ec(ond)?s?)?|[uµμ]s|microsec(ond)?s?|ns|nanosec(ond)?s?)",
+    TimePart.ZONE: "tz( cd| code)?|time ?zone( code| name| offset)?|zeitzone|(utc|gmt) ?offset",
 }
-_CLOCK_PARTS = {Part.HOUR: (3600, 24), Part.MINUTE: (60, 60), Part.SECOND: (1, 60)}
+_CLOCK_PARTS = {TimePart.HOUR: (3600, 24), TimePart.MINUTE: (60, 60), TimePart.SECOND: (1, 60)}
 """The seconds in one of each, and how many there are at most."""
 _HOUR_AND_MINUTE = re.compile(r"hh.?mm|hrmn|hour.?min", re.I)
 _DURATION = re.compile(r"\b(ms|milliseconds?|s|secs?|seconds?|min|minutes?|h|hrs?|hours?|days?)\b", re.I)
@@ -58,18 +59,18 @@ class Joined:
     zones: Values | None = None
 
 
-def parts_named(names: Sequence[str]) -> list[Part | None]:
+def parts_named(names: Sequence[str]) -> list[TimePart | None]:
     """What each heading calls its column. `mm` is the minute once a month or an hour has gone before."""
-    parts: list[Part | None] = []
+    parts: list[TimePart | None] = []
     for name in names:
         word = re.sub(r"\(.*\)|\[.*\]|_\d$", "", name).replace("_", " ").strip("# ").lower()
         words = [word, word.replace((zone_in(name) or "").lower(), "").strip()]
         fitting = (part for part, pattern in _NAMES.items() for each in words if re.fullmatch(pattern, each))
         part = next(fitting, None)
         if is_share_of_second(name):
-            part = Part.FRACTION
-        if word in ("m", "mm") and {Part.MONTH, Part.HOUR} & set(parts):
-            part = Part.MINUTE
+            part = TimePart.FRACTION
+        if word in ("m", "mm") and {TimePart.MONTH, TimePart.HOUR} & set(parts):
+            part = TimePart.MINUTE
         parts.append(part)
     return parts
 
@@ -85,31 +86,31 @@ def join_time(columns: Mapping[str, Values], time_format: str | None) -> Joined:
     texts = {name: as_text(values) for name, values in columns.items()}
     named = {part: name for name, part in zip(texts, parts_named(list(texts)), strict=True) if part}
     pattern = time_format if time_format and "%" in time_format else ""
-    zones = texts.pop(named[Part.ZONE]) if Part.ZONE in named and "%z" not in pattern.lower() else None
+    zones = (
+        texts.pop(named[TimePart.ZONE]) if TimePart.ZONE in named and "%z" not in pattern.lower() else None
+    )
     if pattern:
-        if fraction := named.get(Part.FRACTION):
+        if fraction := named.get(TimePart.FRACTION):
             texts[fraction] = pc.utf8_lpad(texts[fraction], _fraction_digits(fraction), "0")
         return Joined(_side_by_side(texts, pattern), pattern, zones=zones)
     added = []
-    if fraction := named.get(Part.FRACTION):
+    if fraction := named.get(TimePart.FRACTION):
         scale = 10 ** _fraction_digits(fraction)
         added.append(_micros(texts.pop(fraction), 10**6 / scale, 0, scale * (1 - 1e-9)))
-    if not time_format and Part.YEAR in named and named.keys() & {Part.MONTH, Part.DAY_OF_YEAR}:
+    if not time_format and TimePart.YEAR in named and named.keys() & {TimePart.MONTH, TimePart.DAY_OF_YEAR}:
         date, days = _named_date(texts, named)
         texts, time_format = {"date": date} | texts, "ymd"
         added += days
     added += _named_clock(texts, named)
-    total = added[0] if added else None
-    for more in added[1:]:
-        total = pc.add(total, more)
+    total = reduce(pc.add, added) if added else None
     return Joined(_side_by_side(texts, ""), time_format, total, zones=zones)
 
 
-def _named_date(texts: dict[str, Values], named: Mapping[Part, str]) -> tuple[Values, list[Values]]:
+def _named_date(texts: dict[str, Values], named: Mapping[TimePart, str]) -> tuple[Values, list[Values]]:
     """Take the date's columns out of `texts`. A day of the year is given as time to add to 1 January."""
     year, month, day, day_of_year = (
         texts.pop(named[part]) if part in named else None
-        for part in (Part.YEAR, Part.MONTH, Part.DAY, Part.DAY_OF_YEAR)
+        for part in (TimePart.YEAR, TimePart.MONTH, TimePart.DAY, TimePart.DAY_OF_YEAR)
     )
     if day is None and day_of_year is not None:
         days = pc.subtract(_micros(day_of_year, DAY, 1, 367), DAY)
@@ -118,12 +119,12 @@ def _named_date(texts: dict[str, Values], named: Mapping[Part, str]) -> tuple[Va
     return pc.binary_join_element_wise(*padded, "-"), []
 
 
-def _named_clock(texts: dict[str, Values], named: Mapping[Part, str]) -> list[Values]:
+def _named_clock(texts: dict[str, Values], named: Mapping[TimePart, str]) -> list[Values]:
     """Take hours, minutes and seconds out of `texts`. The first of them counts from midnight."""
     clock = {part: named[part] for part in _CLOCK_PARTS if named.get(part) in texts}
     if len(clock) != len(texts) - 1 or any(_has_colon(texts[name]) for name in clock.values()):
         return []
-    if Part.HOUR in clock and not 0 <= _median(texts[clock[Part.HOUR]]) <= 24:
+    if TimePart.HOUR in clock and not 0 <= _median(texts[clock[TimePart.HOUR]]) <= 24:
         return []  # A column called Hour often holds hhmm, or 1000 UTC.
     added: list[Values] = []
     for part, name in clock.items():
@@ -152,7 +153,7 @@ def _clock_width(text: Values, names: Sequence[str], pattern: str) -> int:
         return 6
     if longest > 2 or _HOUR_AND_MINUTE.search(names[-1]):
         return 4
-    if len(names) == _MOST_DATE_PARTS or parts_named(names)[-1] is Part.HOUR:
+    if len(names) == _MOST_DATE_PARTS or parts_named(names)[-1] is TimePart.HOUR:
         return 2
     raise UnclearTimes(
         f"{text[0]} could be an hour, or the minutes after midnight.",
@@ -188,13 +189,9 @@ def _fraction_digits(name: str) -> int:
     return digits - name.count("0")
 
 
-def _numbers(text: Values) -> Values:
-    return cast_any(pc.replace_substring(text, ",", "."), ".", whole_first=False)
-
-
 def _median(text: Values) -> float:
     """-1 if the column holds no numbers."""
-    median = pc.approximate_median(_numbers(text[:1000])).as_py()
+    median = pc.approximate_median(cast_count(text[:1000])).as_py()
     return -1 if median is None else float(median)
 
 
@@ -203,7 +200,7 @@ def _has_colon(text: Values) -> bool:
 
 
 def _micros(text: Values, unit: float, least: float, most: float) -> Values:
-    numbers = _numbers(text)
+    numbers = cast_count(text)
     micros = pc.round(pc.multiply(numbers, float(unit)))
     fits = pc.and_(pc.greater_equal(numbers, least), pc.less_equal(numbers, most))
     return pc.if_else(pc.and_(fits, pc.less(pc.abs(micros), 1e17)), micros, None).cast(pa.int64(), safe=False)

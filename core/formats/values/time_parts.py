@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.clock import DAY, MINUTE
 from core.formats.raw import Values
 from core.formats.values.numbers import count
-from core.formats.values.zones import DAY, WALL
+from core.formats.values.zones import WALL
 
-_MINUTE = 60 * 10**6
 MONTHS = (
     "jan|jän|ene|gen",
     "feb|fév|fev",
@@ -60,7 +60,7 @@ def assemble(parts: Parts) -> Times:
             pc.if_else(pc.equal(pc.utf8_lower(parts["p"]), "p"), 12, 0),
         )
         hours = pc.if_else(pc.or_(pc.equal(parts["p"], ""), pc.greater(hours, 12)), hours, noon)
-    clock = pc.add(pc.multiply(pc.add(pc.multiply(hours, 60), minutes), _MINUTE), pc.multiply(seconds, 10**6))
+    clock = pc.add(pc.multiply(pc.add(pc.multiply(hours, 60), minutes), MINUTE), pc.multiply(seconds, 10**6))
     # Loggers write the end of a day as 24:00.
     is_valid = pc.and_(pc.less_equal(clock, DAY), pc.and_(pc.less(minutes, 60), pc.less_equal(seconds, 60)))
     if "f" in parts:
@@ -74,7 +74,7 @@ def assemble(parts: Parts) -> Times:
     if "z" not in parts or not count(has_offset := pc.not_equal(parts["z"], "")):
         return Times(micros.cast(WALL), zones=zones)
     offset = parts_of(parts["z"], r"(?:(?P<sign>[+-])(?P<H>\d\d??):?(?P<M>\d\d)?)?$")
-    shift = pc.multiply(pc.add(pc.multiply(_number(offset, "H"), 60), _number(offset, "M")), _MINUTE)
+    shift = pc.multiply(pc.add(pc.multiply(_number(offset, "H"), 60), _number(offset, "M")), MINUTE)
     shift = pc.if_else(pc.equal(offset["sign"], "-"), pc.negate(shift), shift)
     return Times(pc.subtract(micros, shift).cast(WALL), has_offset, zones=zones)
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from core.formats.raw import Values, contiguous
 from core.formats.values.date_order import Clues, in_best_order
-from core.formats.values.numbers import cast_any, without_missing_words
+from core.formats.values.numbers import cast_count, without_missing_words
 from core.formats.values.time_parts import Times, assemble, parts_of
 from core.formats.values.time_patterns import (
     COMPACT,
@@ -105,7 +105,7 @@ def _parse(text: Values, time_format: str | None, clues: Clues) -> Times:
 
 
 def _counted(text: Values, unit: str) -> Times:
-    numbers = cast_any(pc.replace_substring(text, ",", "."), ".", whole_first=False)
+    numbers = cast_count(text)
     size = float((EPOCHS | WALL_EPOCHS)[unit])
     if unit == "excel":  # A day's fraction is only good to the millisecond.
         micros = pc.round(pc.multiply(pc.subtract(numbers, _EXCEL_1970), size), -3)

@@ -10,13 +10,11 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.clock import span_micros
+from core.clock import DAY, MINUTE, span_micros
 from core.formats.raw import Values, contiguous
 from core.tables.spelling import INSTANT
 
 WALL = pa.timestamp("us")
-DAY = 86_400_000_000
-_MINUTE = 60_000_000
 _EPOCH = datetime(1970, 1, 1)
 _EARLIEST, _LATEST = (int((datetime(year, 1, 1) - _EPOCH).total_seconds()) * 10**6 for year in (2, 9999))
 
@@ -70,7 +68,7 @@ def _offsets(wall: Values, zone: ZoneInfo) -> tuple[Values, Values]:
 
     keys = floored("day")
     days = pc.unique(keys).drop_null().to_pylist()
-    if changing := [day for day in days if offset(day, 0) != offset(day + DAY - _MINUTE, 1)]:
+    if changing := [day for day in days if offset(day, 0) != offset(day + DAY - MINUTE, 1)]:
         keys = pc.if_else(pc.is_in(keys, pa.array(changing)), floored("minute"), keys)
     coded = pc.dictionary_encode(contiguous(keys))
     distinct = coded.dictionary.to_pylist()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +11,7 @@ from core.sensors.calibration.register import Register, spellings
 from core.sensors.channels import names_of
 from core.sensors.names import station_of
 from core.sensors.timeline import EARLIEST, LATEST, Timeline, column, whole_numbers
-from core.tables.series import times_of
+from core.tables.series import InputRows, extremes_by, times_of
 from core.tables.table import Table, fold
 
 Span = tuple[int, int]
@@ -23,17 +22,8 @@ _NEAR_SHARE = 16
 """A first look at this share of a flat-line test's span shows most sensors to be moving."""
 
 
-class InputRows(Protocol):
-    """The rows that a step's inputs have now. Each table comes with the id of its step."""
-
-    @property
-    def extent(self) -> Span: ...
-
-    def between(self, first: int, last: int) -> Iterable[tuple[str, Table]]: ...
-
-
 @dataclass(frozen=True)
-class Focus:
+class RegisterFocus:
     """Spans are by the folded name of the register's `series`, which is called the logger here."""
 
     gives: dict[str, Span]
@@ -54,12 +44,14 @@ class Focus:
         return register.sensors_on(self.gives) if self.sensors is None else self.sensors
 
 
-def focus_of_edit(before: Register, after: Register) -> Focus:
+def focus_of_edit(before: Register, after: Register) -> RegisterFocus:
     loggers = dict.fromkeys([*before.loggers_needed_by, *after.loggers_needed_by], (EARLIEST, LATEST))
-    return Focus(loggers, loggers, after.differing_from(before))
+    return RegisterFocus(loggers, loggers, after.differing_from(before))
 
 
-def focus_of_changes(register: Register, changed: Iterable[tuple[str, Table]], inputs: InputRows) -> Focus:
+def focus_of_changes(
+    register: Register, changed: Iterable[tuple[str, Table]], inputs: InputRows
+) -> RegisterFocus:
     """A changed row changes the values within the register's reach, and those change the flags around them."""
     settings, reach = register.settings, register.reach
     loggers = register.remembered("loggers", lambda: _loggers_by_spelling(register))
@@ -83,7 +75,7 @@ def focus_of_changes(register: Register, changed: Iterable[tuple[str, Table]], i
         return found
 
     near = needs(settings.looks_back // _NEAR_SHARE) if settings.looks_back else None
-    return Focus(gives, needs(settings.looks_back), near=near)
+    return RegisterFocus(gives, needs(settings.looks_back), near=near)
 
 
 def hull(spans: Iterable[Span]) -> Span:
@@ -121,12 +113,9 @@ class _Sightings:
         return pa.concat_tables(pieces)
 
     def spans(self) -> dict[str, Span]:
-        ends = self.rows.group_by("series", use_threads=False).aggregate([("time", "min"), ("time", "max")])
         names = [name for _, name in self.numbers]
         found: dict[str, Span] = {}
-        for number, first, last in zip(
-            *ends.select(["series", "time_min", "time_max"]).to_pydict().values(), strict=True
-        ):
+        for number, first, last in extremes_by(self.rows, "series", "time"):
             for logger in self._loggers_of(names[number]):
                 found[logger] = hull([(first, last), found.get(logger, (first, last))])
         return found

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, tzinfo
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 
 from core.clock import micros
 from core.errors import PipedeckError
-from core.formats.content import check_unpacked, decode
+from core.formats.content import decode
 from core.formats.documents.bare_formulas import bare_formulas, no_result
 from core.formats.documents.sheets import find_sheet
 from core.formats.values import numbers
@@ -129,28 +128,22 @@ def _clock(text: str | None) -> str:
 
 
 def _workbook_cells(content: bytes, name: str | None) -> list[list[Cell]]:
-    from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
+    from python_calamine import MergedCellsNotSupported
 
-    try:
-        if content.startswith(b"PK"):
-            with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                check_unpacked(sum(member.file_size for member in archive.infolist()), len(content))
-        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
-            name = find_sheet(name, book.sheet_names) if name else book.sheet_names[0]
-            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-            if sheet.total_height * sheet.total_width > MOST_CELLS:
-                raise PipedeckError(
-                    f"The sheet has over {MOST_CELLS:,} cells.", "Delete those that are unused."
-                )
-            if bare := next(bare_formulas(content, name), None):
-                raise no_result(f"cell {bare.address}")
-            values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-            rows = [list(map(_cell, row)) for row in values]
-            with suppress(MergedCellsNotSupported):
-                merged = book.get_sheet_by_name(name, load_merged_cells=True).merged_cell_ranges
-                _fill_merged(rows, merged or ())
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise PipedeckError(f"This is not a whole workbook: {error}.", "Save it again as xlsx.") from error
+    from core.formats.documents.workbook import opened_workbook
+
+    with opened_workbook(content, "Save it again as xlsx.") as book:
+        name = find_sheet(name, book.sheet_names) if name else book.sheet_names[0]
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        if sheet.total_height * sheet.total_width > MOST_CELLS:
+            raise PipedeckError(f"The sheet has over {MOST_CELLS:,} cells.", "Delete those that are unused.")
+        if bare := next(bare_formulas(content, name), None):
+            raise no_result(f"cell {bare.address}")
+        values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        rows = [list(map(_cell, row)) for row in values]
+        with suppress(MergedCellsNotSupported):
+            merged = book.get_sheet_by_name(name, load_merged_cells=True).merged_cell_ranges
+            _fill_merged(rows, merged or ())
     return rows
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.sensors.calibration.channels import Channels, Wanted
-from core.sensors.calibration.focus import Focus, Span
+from core.sensors.calibration.focus import RegisterFocus, Span
 from core.sensors.calibration.formulas import RAW, evaluate
 from core.sensors.calibration.parsing import Period
 from core.sensors.calibration.raw_units import REMARK, RawUnits
@@ -45,7 +45,7 @@ Bounds = tuple[pa.Array, pa.Array]
 
 class Calibration:
     def __init__(
-        self, register: Register, inputs: Sequence[Channels], focus: Focus | None, units: RawUnits
+        self, register: Register, inputs: Sequence[Channels], focus: RegisterFocus | None, units: RawUnits
     ) -> None:
         self._register, self._inputs, self._focus, self._units = register, inputs, focus, units
         self._read = self._in_force(focus.reads if focus else None)
@@ -135,7 +135,7 @@ class Calibration:
     def _flagged(self, rows: pa.Table, marks_stillness: bool) -> pa.Table:
         register, periods = self._register, column(rows, "period")
         sensors, channels = register.sensor_numbers.take(periods), register.channel_numbers.take(periods)
-        sample = flags.Sample(channels, *(column(rows, name) for name in ("time", "value", "raw")))
+        sample = flags.OrderedReadings(channels, *(column(rows, name) for name in ("time", "value", "raw")))
         verdicts = pc.if_else(column(rows, "has_bad_input"), flags.verdict(SUSPECT, INPUT), None)
         is_open, is_still = column(rows, "is_open"), pa.repeat(False, len(rows))
         for rule in register.settings.tests:

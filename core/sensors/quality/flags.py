@@ -29,7 +29,7 @@ _PER_FLAG = 8
 
 
 @dataclass(frozen=True)
-class Sample:
+class OrderedReadings:
     """Readings in the order of channel and time."""
 
     channels: pa.Array
@@ -38,8 +38,10 @@ class Sample:
     values: pa.Array
     raw: pa.Array
 
-    def filter(self, mask: pa.Array) -> "Sample":
-        return Sample(*(values.filter(mask) for values in (self.channels, self.times, self.values, self.raw)))
+    def filter(self, mask: pa.Array) -> "OrderedReadings":
+        return OrderedReadings(
+            *(values.filter(mask) for values in (self.channels, self.times, self.values, self.raw))
+        )
 
 
 LimitOf = Callable[[float | str], pa.Array | pa.Scalar]
@@ -53,7 +55,7 @@ def verdict(flag: int, cause: str) -> pa.Scalar:
 _PASSED = pa.scalar(GOOD * _PER_FLAG, pa.int8())
 
 
-def judge(rule: QualityRule, sample: Sample, limit_of: LimitOf) -> pa.Array:
+def judge(rule: QualityRule, sample: OrderedReadings, limit_of: LimitOf) -> pa.Array:
     """The worst verdict of the rule's tests on each reading. Missing where none could be made."""
     found = (
         pc.if_else(is_beyond, verdict(flag, cause), _PASSED)
@@ -62,7 +64,7 @@ def judge(rule: QualityRule, sample: Sample, limit_of: LimitOf) -> pa.Array:
     return pc.max_element_wise(pa.nulls(len(sample.times), pa.int8()), *found)
 
 
-def has_always_been_still(rule: QualityRule, sample: Sample) -> pa.Array:
+def has_always_been_still(rule: QualityRule, sample: OrderedReadings) -> pa.Array:
     """Whether no change shows up to each reading. Only then can earlier readings decide its flat-line test."""
     return _Stillness(sample, rule.tolerance).shows_no_change()
 
@@ -95,7 +97,9 @@ def is_by_hand(notes: pa.Array) -> pa.Array:
     return pc.and_not(notes.is_valid(), pc.is_in(notes, pa.array(CAUSES)))
 
 
-def _tests(rule: QualityRule, sample: Sample, limit_of: LimitOf) -> Iterator[tuple[str, int, pa.Array]]:
+def _tests(
+    rule: QualityRule, sample: OrderedReadings, limit_of: LimitOf
+) -> Iterator[tuple[str, int, pa.Array]]:
     """Each test, with whether each reading is beyond its threshold."""
     values, begins = sample.values, beginnings(sample.channels)
     if rule.range:
@@ -131,7 +135,7 @@ def _spike_heights(values: pa.Array, begins: pa.Array, method: str) -> pa.Array:
 class _Stillness:
     """With no tolerance the raw readings count, as a barometer's correction moves the value of a stuck sensor."""
 
-    def __init__(self, sample: Sample, tolerance: float) -> None:
+    def __init__(self, sample: OrderedReadings, tolerance: float) -> None:
         tested = sample.values if tolerance else sample.raw
         self._tolerance, self._is_real = tolerance, tested.is_valid()
         self._values, self._times, self._channels = (

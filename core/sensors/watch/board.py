@@ -68,15 +68,12 @@ class Board:
         return {} if self._is_edited else dict(self._about_before)
 
     @cached_property
-    def troubles(self) -> dict[str, str]:
+    def problems(self) -> dict[str, str]:
         """The conditions that are problems, after `assess`. A register's sensor speaks for its channel."""
-        ill = (
-            (name, latest.condition)
-            for name, latest in self.sensors.items()
-            if latest.condition in PROBLEM_OF
-        )
         return {
-            name: condition for name, condition in ill if not self.about.get(name, _NOTHING).is_registered
+            name: latest.condition
+            for name, latest in self.sensors.items()
+            if latest.condition in PROBLEM_OF and not self.about.get(name, _NOTHING).is_registered
         }
 
     @property

@@ -4,7 +4,7 @@ from datetime import tzinfo
 
 from core.clock import moment
 from core.sensors.alarms.judge import Standing
-from core.sensors.latest import ALARM, PASSED, PROBLEM_OF, Condition, Finding, Latest
+from core.sensors.latest import ALARM, PASSED, PROBLEM_OF, Condition, Latest, SensorProblem
 from core.sensors.limits import in_words
 
 _HINTS = {
@@ -16,7 +16,7 @@ _HINTS = {
 }
 
 
-def of_condition(sensor: str, latest: Latest, zone: tzinfo) -> Finding:
+def of_condition(sensor: str, latest: Latest, zone: tzinfo) -> SensorProblem:
     condition = Condition(latest.condition)
     since = latest.heard if condition is Condition.SILENT else latest.time
     since = latest.first if since is None else since
@@ -27,7 +27,7 @@ def of_condition(sensor: str, latest: Latest, zone: tzinfo) -> Finding:
         Condition.STUCK: f"is stuck at {value}",
         Condition.FAILING: f"is out of its range, at {value}",
     }
-    return Finding(
+    return SensorProblem(
         PROBLEM_OF[condition],
         sensor,
         f"{sensor} {words[condition]}",
@@ -37,7 +37,7 @@ def of_condition(sensor: str, latest: Latest, zone: tzinfo) -> Finding:
     )
 
 
-def of_alarm(alarm: Standing, unit: str | None, zone: tzinfo) -> Finding:
+def of_alarm(alarm: Standing, unit: str | None, zone: tzinfo) -> SensorProblem:
     """A worse level is a new problem, and so is told. A milder one is not."""
     episode, side = alarm.episode, alarm.side.split()[0]
     message = (
@@ -49,7 +49,7 @@ def of_alarm(alarm: Standing, unit: str | None, zone: tzinfo) -> Finding:
     is_over = episode.until is not None
     variant = f"{alarm.side} {episode.worst!s}{PASSED if is_over else ''}"
     hint = "`pipedeck alarms` lists the alarms, and `pipedeck alarms ack ID` acknowledges one."
-    return Finding(
+    return SensorProblem(
         ALARM, alarm.sensor, message, hint, moment(episode.since), "", variant, alarm.rule, is_over
     )
 

@@ -8,7 +8,6 @@ from pydantic import Field
 
 from core.engine.calibrator import Calibrator
 from core.engine.context import StepRun
-from core.engine.looking_around import InputRows
 from core.engine.running.clashes import resolve
 from core.engine.running.rounds import ROUND_ROWS
 from core.engine.sensor_logs import flagged_periods
@@ -19,12 +18,13 @@ from core.engine.traits import Input, KeyRule, Needs, Traits
 from core.prefetch import prefetch
 from core.roles import Role
 from core.sensors.calibration.channels import Channels
-from core.sensors.calibration.focus import Focus, focus_of_changes, focus_of_edit
+from core.sensors.calibration.focus import RegisterFocus, focus_of_changes, focus_of_edit
 from core.sensors.calibration.raw_units import RawUnits
 from core.sensors.calibration.register import Register, read_snapshot, register_of, with_tables
 from core.sensors.calibration.settings import SensorSettings
 from core.sensors.calibration.values import COLUMNS, SHAPE, Calibration
 from core.sensors.channels import naming_columns
+from core.tables.series import InputRows
 from core.tables.spool import Spool
 from core.tables.table import Shape, Table
 
@@ -81,15 +81,15 @@ class Sensors(SensorSettings, Calibrator):
         assert run.reference
         return self._register_in(run.reference)
 
-    def focus(self, changed: Iterable[tuple[str, Table]], inputs: InputRows, run: StepRun) -> Focus:
+    def focus(self, changed: Iterable[tuple[str, Table]], inputs: InputRows, run: StepRun) -> RegisterFocus:
         return focus_of_changes(self.register(run), changed, inputs)
 
-    def focus_of_edit(self, former: Table, run: StepRun) -> Focus:
+    def focus_of_edit(self, former: Table, run: StepRun) -> RegisterFocus:
         return focus_of_edit(self._register_in(former), self.register(run))
 
     def combine(self, inputs: list[Spool], run: StepRun) -> Iterator[Table]:
         register, focus = self.register(run), run.horizon.focus
-        assert focus is None or isinstance(focus, Focus)
+        assert focus is None or isinstance(focus, RegisterFocus)
         channels = [
             Channels(spool.step, _Settled(spool, run).tables, register) for spool in inputs if spool.rows
         ]

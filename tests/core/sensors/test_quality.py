@@ -21,7 +21,7 @@ def flags_of(values, seconds=60, times=None, **rule):
     times = times or [number * seconds for number in range(len(values))]
     channels = pa.array([0] * 3 + [1] * len(values) + [2] * 3)
     numbers = pa.array([5, 5, 5, *values, 900, 5, 5], pa.float64())
-    sample = flags.Sample(
+    sample = flags.OrderedReadings(
         channels, pa.array([time * 10**6 for time in [0, 1, 2, *times, 0, 1, 2]]), numbers, numbers
     )
     verdicts = flags.judge(QualityRule(**rule), sample, lambda limit: pa.scalar(limit, pa.float64()))

@@ -34,7 +34,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Visit:
+class FileVisit:
     """One look at a file."""
 
     file: File

@@ -15,7 +15,7 @@ from core.formats.settings import ReaderSettings
 from core.formats.text.known_headings import KnownHeadings
 from core.history.provenance import Provenance, Reading, new_answer, new_file
 from core.progress.files import FilePosition, FileProgress
-from core.steps.sources.read_files.additions import Piece, Visit
+from core.steps.sources.read_files.additions import FileVisit, Piece
 
 _WATCHED_SECONDS = 2
 
@@ -115,11 +115,11 @@ class Scan:
                 self._run.log.info(f"the last line of {self.place(file.path)} waits for its end")
             yield piece
 
-    def _visit(self, file: File, document: Document, provenance: Provenance) -> Visit:
+    def _visit(self, file: File, document: Document, provenance: Provenance) -> FileVisit:
         age = self._run.now().timestamp() - file.item.modified
         is_scheduled = self._run.assignment.trigger == Trigger.SCHEDULE
         grows = partial(self._grows, file)
-        return Visit(file, document, provenance, age, is_scheduled, grows, self._headings)
+        return FileVisit(file, document, provenance, age, is_scheduled, grows, self._headings)
 
     def _grows(self, file: File) -> bool:
         """All files are watched in the same moments, so a run waits once however many there are."""

@@ -87,7 +87,8 @@ class ReadFiles(ReadFilesSettings, Probing, Sampled):
             )
             yield from Loading(self, scan, progress, run).tables(scan.pieces(wanted, progress))
             progress.mark_missing()
-            yield from () if wanted else self._intake(run).nothing()
+            if not wanted:
+                yield from self._intake(run).nothing()
         _raise_first(list(scan.failures.values()))
 
     def reread(self, run: StepRun) -> Iterator[Table | Checkpoint]:

@@ -21,7 +21,7 @@ from core.engine.step import Checkpoint
 from core.errors import PipedeckError
 from core.formats.raw import RawRows
 from core.intake.probing import record_answer
-from core.intake.windows import Calendar
+from core.intake.windows import WindowClock
 from core.progress.polling import Overfull, Poll, read_window
 from core.progress.positions import Positions
 from core.sensors.readings import times_of
@@ -43,7 +43,7 @@ class FeedFetcher:
         self._typer, self._positions, self._calendar = (
             PageTyper(step, run),
             Positions(run),
-            Calendar(step, run),
+            WindowClock(step, run),
         )
         self._reach = self._calendar.reach(sliced="until" in step.names)
         self._has_window = step.has_window

@@ -18,7 +18,7 @@ from core.engine.traits import KeyRule, Reads, Traits
 from core.formats.raw import Hints, RawRows
 from core.history.provenance import new_answer
 from core.intake.typed_source import Intake, TypedSource
-from core.intake.windows import Calendar, Start, WindowSettings
+from core.intake.windows import Start, WindowClock, WindowSettings
 from core.progress.polling import Poll
 from core.progress.positions import Positions
 from core.roles import Role
@@ -135,7 +135,7 @@ class _Reading:
         was_read_whole = known and ASKED not in run.state[Kind.POSITION] and not run.state[Kind.CURSOR]
         start = ALL_TIME.since if was_read_whole else step.beginning or ALL_TIME.since
         asking = {"start": start, "timezone": step.timezone, "overlap": _LONGEST_COMMIT}
-        reach = Calendar(WindowSettings.model_validate(asking), run).reach(sliced=False)
+        reach = WindowClock(WindowSettings.model_validate(asking), run).reach(sliced=False)
         return Poll(run, reach, self._positions, "", known, lambda *ends: self.between(Window(*ends))).read()
 
     def read_on(self) -> Iterator[Table | Checkpoint]:
