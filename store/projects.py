@@ -12,7 +12,7 @@ from store.tables.projects import OfferRow, ProjectRow, SampleRow, SnapshotRow
 
 
 @dataclass
-class Offer:
+class SampleOffer:
     """An `OfferRow`, without the cost of a mapped object."""
 
     sender: str
@@ -69,19 +69,19 @@ def remove(db: Session, project_id: int) -> None:
     db.exec(delete(ProjectRow).where(col(ProjectRow.id) == project_id))
 
 
-def offers(db: Session, project_id: int) -> list[Offer]:
+def offers(db: Session, project_id: int) -> list[SampleOffer]:
     """Oldest first."""
-    query = select(*_columns(OfferRow, Offer)).where(OfferRow.project_id == project_id)
-    return [Offer(*row) for row in db.exec(query.order_by(col(OfferRow.id)))]
+    query = select(*_columns(OfferRow, SampleOffer)).where(OfferRow.project_id == project_id)
+    return [SampleOffer(*row) for row in db.exec(query.order_by(col(OfferRow.id)))]
 
 
-def save_offers(db: Session, project_id: int, changed: Sequence[Offer]) -> None:
+def save_offers(db: Session, project_id: int, changed: Sequence[SampleOffer]) -> None:
     if known := [vars(offer) for offer in changed if offer.id is not None]:
         db.exec(update(OfferRow), params=known)
     _insert(db, OfferRow, [offer for offer in changed if offer.id is None], project_id=project_id)
 
 
-def remove_offers(db: Session, gone: Sequence[Offer]) -> None:
+def remove_offers(db: Session, gone: Sequence[SampleOffer]) -> None:
     if gone:
         query = delete(OfferRow).where(col(OfferRow.id) == bindparam("id"))
         db.connection().execute(query, [{"id": offer.id} for offer in gone])
@@ -192,7 +192,7 @@ def _columns(table: Any, record: Any) -> list[Any]:
     return [getattr(table, each.name) for each in fields(record)]
 
 
-def _insert(db: Session, table: Any, records: Sequence[Offer | Sample], **shared: int) -> None:
+def _insert(db: Session, table: Any, records: Sequence[SampleOffer | Sample], **shared: int) -> None:
     if records:
         rows = [{name: value for name, value in vars(record).items() if name != "id"} for record in records]
         db.connection().execute(insert(table).values(**shared), rows)

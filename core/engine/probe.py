@@ -10,7 +10,7 @@ from core.templates import as_text
 
 
 @dataclass(frozen=True)
-class Sample:
+class ProbeInput:
     folder: Path
     """Where the step's relative paths start."""
     rows: Table | None = None
@@ -44,6 +44,6 @@ class Probing:
     """A base class of the steps that can be probed."""
 
     @classmethod
-    def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe | None:
+    def probe(cls, settings: Mapping[str, Any], sample: ProbeInput) -> Probe | None:
         """None if a preview must first give it a sample."""
         raise NotImplementedError

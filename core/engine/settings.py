@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from core.durations import Duration
 from core.engine.expect import Expect
 from core.engine.traits import Input, Traits
-from core.models import Settings as Settings
+from core.models import Settings
 from core.roles import Role
 from core.workspace import Workspace
 

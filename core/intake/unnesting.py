@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from core.engine.context import StepRun
-from core.engine.probe import Probe, Probing, Sample
+from core.engine.probe import Probe, ProbeInput, Probing
 from core.engine.state import Kind
 from core.engine.step import Follower, Stage
 from core.engine.traits import KeyRule, Traits
@@ -58,7 +58,7 @@ class Parse(Unnest, Probing):
     )
 
     @classmethod
-    def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe | None:
+    def probe(cls, settings: Mapping[str, Any], sample: ProbeInput) -> Probe | None:
         texts = sample.texts(settings.get("column"))
         # Unlike a source, these steps take the whole document unless `records` says otherwise.
         return probe_records(settings, texts[0], guesses=False) if texts else None

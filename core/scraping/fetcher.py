@@ -12,7 +12,7 @@ from itertools import count
 import httpx
 import humanize
 
-from core.connections.http.messages import Answer, Refused, Request
+from core.connections.http.messages import Answer, HttpRequest, Refused
 from core.connections.http.settings import ClientSettings
 from core.engine.context import Mode, StepRun
 from core.engine.http_client import client_for
@@ -30,7 +30,7 @@ _FOR_PREVIEWS = 200
 _NOT_MODIFIED = 304
 _GONE = (404, 410)
 
-Send = Callable[[Request], Answer]
+Send = Callable[[HttpRequest], Answer]
 
 
 class Fetcher:
@@ -48,14 +48,14 @@ class Fetcher:
         self._lock = threading.Lock()
         self._oldest_copy = run.now().timestamp()
 
-    def send(self, request: Request) -> Answer:
+    def send(self, request: HttpRequest) -> Answer:
         """As `Client.send` does."""
         answer = self.exchange(request, self._send_to_the_end, "followed")
         if not answer.response.is_success:
             raise answer.refusal()
         return answer
 
-    def exchange(self, request: Request, send: Send, manner: str = "") -> Answer:
+    def exchange(self, request: HttpRequest, send: Send, manner: str = "") -> Answer:
         """What `send` answers or would answer, whatever the status. Each `manner` of sending has its own copy."""
         if request.method != "GET":
             return send(request)
@@ -75,7 +75,7 @@ class Fetcher:
         return answer
 
     def derive(
-        self, request: Request, manner: str, make: Callable[[bytes], str], stands: Callable[[str], bool]
+        self, request: HttpRequest, manner: str, make: Callable[[bytes], str], stands: Callable[[str], bool]
     ) -> str:
         """What `make` gives for the content, such as a file's name. Only that is saved, and used while it `stands`."""
         if self._run.mode is Mode.PREVIEW:
@@ -102,7 +102,9 @@ class Fetcher:
                 f"used {counted(used, 'saved page')}, up to {age} old; a fresh preview asks again"
             )
 
-    def _unless_unchanged(self, request: Request, send: Send, page: SavedPage | None) -> Answer | SavedPage:
+    def _unless_unchanged(
+        self, request: HttpRequest, send: Send, page: SavedPage | None
+    ) -> Answer | SavedPage:
         if page is None or not (condition := _condition(page)):
             return send(request)
         answer = send(request.with_headers(condition))
@@ -115,7 +117,7 @@ class Fetcher:
         self._count(UNCHANGED, self._oldest_copy)
         return page
 
-    def _send_to_the_end(self, request: Request) -> Answer:
+    def _send_to_the_end(self, request: HttpRequest) -> Answer:
         try:
             return self.client.send(request)
         except Refused as refused:
@@ -123,7 +125,7 @@ class Fetcher:
                 raise
             return refused.answer
 
-    def _key(self, request: Request, manner: str) -> str:
+    def _key(self, request: HttpRequest, manner: str) -> str:
         """Another login may be shown other prices."""
         secrets = [self._run.secrets.reveal(name) for name in sorted(secrets_in(self._login))]
         asked = json.dumps([manner, str(request.url), request.headers, self._login, secrets])
@@ -153,7 +155,7 @@ def _as_saved(answer: Answer, now: float, content: bytes) -> SavedPage:
     return SavedPage(str(answer.request.url), answer.status, headers, now, content)
 
 
-def _as_answer(page: SavedPage, request: Request) -> Answer:
+def _as_answer(page: SavedPage, request: HttpRequest) -> Answer:
     url = httpx.URL(page.url)
     response = httpx.Response(page.status, headers=httpx.Headers(page.headers, "utf-8"), content=page.content)
     if response.has_redirect_location:

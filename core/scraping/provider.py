@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from core.connections.http.messages import Answer, Refused, Request
+from core.connections.http.messages import Answer, HttpRequest, Refused
 from core.connections.http.settings import ClientSettings, Rate, RequestSettings, UrlTemplate
 from core.durations import Duration
 from core.engine.context import StepRun
@@ -99,7 +99,7 @@ class Asking(PerRow):
         self.run.log.count("looked up")
         return self._fresh[key][1]
 
-    def _send(self, request: Request) -> Answer:
+    def _send(self, request: HttpRequest) -> Answer:
         try:
             return self._client.send(request)
         except Refused as refused:

@@ -50,11 +50,8 @@ def show(context: typer.Context, name: ProjectName, as_json: Json = False) -> No
         return print_json(asdict(info) | {"left_out": left_out})
     say(f"{info.name} (project {info.id}): {counted(info.count, 'sample')}")
     labels = sorted({label for counts in info.categories.values() for label in counts})
-    # An empty testing set must not go unseen.
-    shown: dict[str, dict[str, int]] = {"training": {}} | info.categories
-    shown.setdefault("testing", {})
-    rows = [(label or None, *(counts.get(label, 0) for counts in shown.values())) for label in labels]
-    print_table(["LABEL", *map(str.upper, shown)], rows)
+    rows = [(label or None, *(counts.get(label, 0) for counts in info.splits.values())) for label in labels]
+    print_table(["LABEL", *map(str.upper, info.splits)], rows)
     for category, lacking in info.missing.items():
         say(f"{category} has no sample of: {listed(lacking, 20)}")
     if info.groups:

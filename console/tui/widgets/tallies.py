@@ -38,13 +38,11 @@ def labels(categories: Mapping[str, Mapping[str, int]]) -> Grid | None:
 
 
 def balance(project: ProjectInfo) -> list[RenderableType | None]:
-    """Its counts, and whether any group is on two sides. An empty testing set must not go unseen."""
-    categories = {"training": {}, **project.categories}
-    categories.setdefault("testing", {})
+    """Its counts, and whether any group is on two sides."""
     leaks = project.groups_in_two_splits
     groups = line(f"{counted(project.groups, 'group')}, {leaks:,} in two splits", BAD if leaks else "")
     return [
-        labels(categories),
+        labels(project.splits),
         groups if project.groups else None,
         line(project.leak, BAD) if project.leak else None,
     ]

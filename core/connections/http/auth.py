@@ -16,7 +16,7 @@ from core.clock import Clock
 from core.connections.failures import Obstacle, ServerError, obstacle_of
 from core.connections.http.addresses import origin_of, shown
 from core.connections.http.login_pages import login_form, sign_of_failure
-from core.connections.http.messages import Answer, Refused, Request
+from core.connections.http.messages import Answer, HttpRequest, Refused
 from core.connections.http.settings import (
     Auth,
     Login,
@@ -43,8 +43,8 @@ class LoginFailed(ServerError):
 class LoginTools:
     """What a login needs from its client."""
 
-    build: Callable[[RequestSettings], Request]
-    send: Callable[[Request], Answer]
+    build: Callable[[RequestSettings], HttpRequest]
+    send: Callable[[HttpRequest], Answer]
     """Without `auth`."""
     lookup: Lookup
     hide: Callable[[str], None]
@@ -98,7 +98,7 @@ class _Renewing(httpx.Auth):
             response = yield self._signed(request, self.current(ended=grant))
             if response.status_code < 400 and self._has_ended(response):
                 message = f"{shown(request.url)} asks for a login again, straight after one."
-                cause = Request(request.method, request.url, secrets=self._secrets).login_cause
+                cause = HttpRequest(request.method, request.url, secrets=self._secrets).login_cause
                 raise LoginFailed(
                     message, "Check the user name and the password.", cause, Obstacle.REFUSED_LOGIN
                 )
@@ -128,7 +128,7 @@ class _Renewing(httpx.Auth):
         """Some servers say 403 to a token that has expired."""
         return response.status_code in (401, 403) and not _as_answer(response).is_throttled
 
-    def _ask(self, request: Request) -> Answer:
+    def _ask(self, request: HttpRequest) -> Answer:
         try:
             return self._line.send(replace(request, secrets=self._secrets, repeatable=True))
         except Refused as refused:
@@ -201,7 +201,7 @@ class _Login(_Renewing):
                 line.hide(cookie.value)
         return _Grant()
 
-    def _filled_in(self, page: Request, request: Request) -> Request:
+    def _filled_in(self, page: HttpRequest, request: HttpRequest) -> HttpRequest:
         """As a browser would send it: with the form's hidden fields, such as a CSRF token, and to its action."""
         form = None
         with suppress(Refused):  # A login's address need not have a page.
@@ -218,7 +218,7 @@ class _Login(_Renewing):
             request, url=url, content=content, headers={"referer": str(page.url)} | request.headers
         )
 
-    def _ask_for_session(self, request: Request) -> Answer:
+    def _ask_for_session(self, request: HttpRequest) -> Answer:
         """A login may send people on to a page that is gone, and work all the same."""
         try:
             return self._ask(replace(request, is_login=True))
@@ -270,7 +270,7 @@ def access_token(client: OAuth2, line: LoginTools) -> str:
 
 
 def _as_answer(response: httpx.Response) -> Answer:
-    return Answer(Request(response.request.method, response.request.url), response)
+    return Answer(HttpRequest(response.request.method, response.request.url), response)
 
 
 def _carrying(token: str, line: LoginTools, header: str = "authorization") -> dict[str, str]:

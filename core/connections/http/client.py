@@ -23,7 +23,7 @@ from core.connections.http.addresses import (
     shown,
 )
 from core.connections.http.auth import LoginFailed, LoginTools, auth_from
-from core.connections.http.messages import Answer, Refused, Request
+from core.connections.http.messages import Answer, HttpRequest, Refused
 from core.connections.http.network import GuardedTransport, Unanswered, Untrusted
 from core.connections.http.pacing import LocalPacer, Pacer, retry_after
 from core.connections.http.settings import ClientSettings, RequestSettings, basic_header
@@ -125,7 +125,7 @@ class Client:
 
     def build(
         self, settings: RequestSettings, lookup: Lookup = _no_values, body: tuple[str, bytes] | None = None
-    ) -> Request:
+    ) -> HttpRequest:
         """Fill in the settings. `lookup` gives every value but secrets; `body` replaces that of the settings."""
         template, lookup = self._template(settings), self.with_secrets(lookup)
         url, headers = settings.render_url(lookup), settings.render_headers(lookup)
@@ -139,18 +139,18 @@ class Client:
         if body := body or settings.render_body(lookup):
             headers.setdefault("content-type", body[0])
         secrets = template.secrets if at_home else ()
-        return Request(
+        return HttpRequest(
             settings.verb, url, headers, body[1] if body else None, origin if at_home else None, secrets
         )
 
-    def send(self, request: Request, logged_in: bool = True) -> Answer:
+    def send(self, request: HttpRequest, logged_in: bool = True) -> Answer:
         """The successful answer, after redirects. Raises `Refused` for any other, and `Unanswered` for none."""
         if not (logged_in and request.at_home):
             return self._follow(request, logged_in)
         with self._caller.gate.login():
             return self._follow(request, logged_in)
 
-    def _follow(self, request: Request, logged_in: bool) -> Answer:
+    def _follow(self, request: HttpRequest, logged_in: bool) -> Answer:
         first, redirects = request, list[httpx.Response]()
         try:
             while len(redirects) <= MOST_REDIRECTS:
@@ -174,7 +174,7 @@ class Client:
             # The first request was taken, and only the page with its result is missing.
             raise Unanswered(first.url, error.message.rstrip("."), sent=True) from error
 
-    def send_once(self, request: Request, logged_in: bool = True) -> Answer:
+    def send_once(self, request: HttpRequest, logged_in: bool = True) -> Answer:
         """The answer, whatever its status, after retries but without following a redirect."""
         auth = self._auth if logged_in and request.at_home else None
         if auth:
@@ -201,7 +201,7 @@ class Client:
             self._caller.wait(pause, f"{trouble} Waiting {_in_words(pause)} to ask again.")
         return self._exchange(request, auth)
 
-    def _exchange(self, request: Request, auth: httpx.Auth | None) -> Answer:
+    def _exchange(self, request: HttpRequest, auth: httpx.Auth | None) -> Answer:
         session = self._home if request.at_home else self._away(origin_of(request.url))
         built = session.build_request(
             request.method, request.url, headers=request.headers, content=request.content
@@ -240,7 +240,7 @@ class Client:
         return own or any(host == origin.host for origin in self._named)
 
 
-def redirect(answer: Answer) -> Request | None:
+def redirect(answer: Answer) -> HttpRequest | None:
     """The request that httpx would follow a redirect with, less what may not go there."""
     request, onward = answer.request, answer.response.next_request
     if onward is None:

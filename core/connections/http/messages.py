@@ -24,7 +24,7 @@ _EXCERPT = 300
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     method: str
     url: httpx.URL
     headers: dict[str, str] = field(default_factory=dict)
@@ -54,10 +54,10 @@ class Request:
     def at_home(self) -> bool:
         return origin_of(self.url) == self.home
 
-    def with_headers(self, headers: dict[str, str]) -> "Request":
+    def with_headers(self, headers: dict[str, str]) -> "HttpRequest":
         return replace(self, headers=self.headers | headers)
 
-    def moved(self, url: httpx.URL) -> "Request":
+    def moved(self, url: httpx.URL) -> "HttpRequest":
         """The same request for an address that a server chose, such as a redirect or a next page."""
         here, there = origin_of(self.url), origin_of(url)
         if there == here:
@@ -75,7 +75,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
-    request: Request
+    request: HttpRequest
     """The request that was answered: the last one, after redirects."""
     response: httpx.Response
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from core.connections.http.client import Client
 from core.connections.http.continuations import next_link, require_end
-from core.connections.http.messages import Answer, Refused, Request
+from core.connections.http.messages import Answer, HttpRequest, Refused
 from core.connections.http.network import Unanswered
 from core.connections.http.settings import (
     HeaderName,
@@ -192,7 +192,7 @@ class Pager:
         if not (self._paging.one_page or self._paging.more or (self._cap and count >= self._cap)):
             require_end(answer, count if self._paging is _ONE_PAGE else None)
 
-    def _marked(self) -> Request:
+    def _marked(self) -> HttpRequest:
         paging, mark = self._paging, self._paging.mark
         request = self._client.build(
             self._settings, lambda name: self._mark if name == mark else self._lookup(name)
@@ -207,7 +207,7 @@ class Pager:
             request = request.with_headers({paging.header.lower(): header_text(as_text(self._mark))})
         return replace(request, url=with_params(request.url, changes)) if changes else request
 
-    def _next(self, request: Request, answer: Answer, count: int) -> Request | None:
+    def _next(self, request: HttpRequest, answer: Answer, count: int) -> HttpRequest | None:
         paging = self._paging
         if paging.more and not jmespath.search(paging.more, answer.json()):
             return None
@@ -231,7 +231,7 @@ class Pager:
             )
         return self._keyed(request.moved(answer.link(link))) if link else None
 
-    def _keyed(self, request: Request) -> Request:
+    def _keyed(self, request: HttpRequest) -> HttpRequest:
         """Servers leave the caller's key out of the addresses that they give."""
         keys = {
             name: text
@@ -245,7 +245,7 @@ class Pager:
         )
 
 
-def _digest(request: Request) -> bytes:
+def _digest(request: HttpRequest) -> bytes:
     return blake2b(
         repr((str(request.url), request.headers, request.content)).encode(), digest_size=16
     ).digest()

@@ -11,7 +11,7 @@ import httpx
 from selectolax.lexbor import LexborHTMLParser
 
 from core.connections.http.login_pages import is_login_page
-from core.connections.http.messages import Answer, Request
+from core.connections.http.messages import Answer, HttpRequest
 
 _RECEIPT = re.compile(r"\W*(?:ok|success(?:ful)?|done|saved|received|accepted|created|true|\d*)[\W\d]*", re.I)
 _DATA_FILE = re.compile(r"\.(?:json|jsonl|geojson|csv|tsv|xml|txt|dat)$", re.I)
@@ -44,7 +44,7 @@ class Visit(NamedTuple):
     """Whether it lies above the address that was asked for, as a shop's home page does."""
 
 
-def visit_of(request: Request, answer: Answer) -> Visit:
+def visit_of(request: HttpRequest, answer: Answer) -> Visit:
     asked, reached = request.url, answer.request.url
     if not answer.is_web_page:
         return Visit(asked.host, is_json=answer.is_json)

@@ -17,7 +17,7 @@ from core.system.disk import locked, sync_disk
 from core.system.privacy import private_folder
 from core.workspace import Workspace
 from store import projects
-from store.projects import Offer
+from store.projects import SampleOffer
 from store.tables.projects import ProjectRow
 
 WITHDRAWN, REMOVED = "is no longer given", "was removed by hand"
@@ -71,7 +71,7 @@ class Contents:
         return project
 
 
-def withdraw(offer: Offer, reason: str = WITHDRAWN) -> None:
+def withdraw(offer: SampleOffer, reason: str = WITHDRAWN) -> None:
     """It is remembered only so that it returns to its side."""
     offer.left_out, offer.label, offer.item_metadata = reason, "", {}
 

@@ -14,7 +14,7 @@ from core.datasets.projects.split import Split, group_key
 from core.datasets.removed import removed_among
 from core.engine.context import StepRun
 from store import pipelines, projects, removals
-from store.projects import Offer
+from store.projects import SampleOffer
 from store.tables.projects import ProjectRow
 
 SPLIT = "split"
@@ -59,14 +59,14 @@ class ProjectFeed:
         self._living = tuple(living)
         self._sides = SourceSides(split, lambda _, file: contents.path_of(file.digest))
         self._sides_of_groups: dict[str, str] = {}
-        self.fresh: list[Offer] = []
+        self.fresh: list[SampleOffer] = []
         """The offers that are new or differ."""
 
     @property
     def standing(self) -> int:
         return sum(offer.sender == self.sender and not offer.left_out for offer in self._contents.offers)
 
-    def adopt(self, given: ItemInput) -> list[Offer]:
+    def adopt(self, given: ItemInput) -> list[SampleOffer]:
         """Give the step's offers. They include those of removed steps, and of deleted pipelines with its items."""
         own_pipeline = f"{self._run.assignment.pipeline_id}/"
         known = {
@@ -81,7 +81,7 @@ class ProjectFeed:
                     offer.sender = self.sender
         return [offer for offer in self._contents.offers if offer.sender == self.sender]
 
-    def earlier_items(self, own: Sequence[Offer], given: ItemInput) -> Iterator[Item]:
+    def earlier_items(self, own: Sequence[SampleOffer], given: ItemInput) -> Iterator[Item]:
         """Those that are not given, as the project knows them."""
         by_item = defaultdict(list)
         for offer in own:
@@ -107,7 +107,7 @@ class ProjectFeed:
                 {digest: path for digest, path in files.items() if not self._contents.has(digest)}
             )
 
-    def offer(self, own: Sequence[Offer], candidates: Sequence[Candidate]) -> None:
+    def offer(self, own: Sequence[SampleOffer], candidates: Sequence[Candidate]) -> None:
         """Have these take the place of the step's earlier offers."""
         removed = self._removed_among(candidates)
         self._recall_sides(candidates)
@@ -140,10 +140,10 @@ class ProjectFeed:
         return removed_among([each.item for each in candidates], self._removed, held)
 
     def _offer_of(
-        self, candidate: Candidate, file: ItemFile, before: Offer | None, is_removed: bool
-    ) -> Offer:
+        self, candidate: Candidate, file: ItemFile, before: SampleOffer | None, is_removed: bool
+    ) -> SampleOffer:
         item = candidate.item
-        blank = Offer(
+        blank = SampleOffer(
             self.sender, item.name, file.name, file.digest, None, "", "", True, None, None, {}, None, None
         )
         offer = replace(before or blank, digest=file.digest, size=file.size, item_metadata=item.metadata)
@@ -189,13 +189,13 @@ class ProjectFeed:
             return self._sides.side_of(candidate.item, file)
         return self._sides_of_groups.setdefault(group_key(group), self._split.side_of_group(group))
 
-    def _size_of(self, offer: Offer) -> int:
+    def _size_of(self, offer: SampleOffer) -> int:
         """An earlier version did not note it."""
         stored = Path(self._contents.path_of(offer.digest))
         return stored.stat().st_size if offer.size is None and stored.exists() else offer.size or 0
 
 
-def _substance(offer: Offer) -> Mapping[str, object]:
+def _substance(offer: SampleOffer) -> Mapping[str, object]:
     """All but what an earlier version did not note, and what the project works out."""
     blocks = Lineage.from_json(offer.lineage).blocks
     return vars(offer) | {"size": None, "drawn_under": None, "lineage": blocks, "clash": None}

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from core.datasets.projects.split import CATEGORIES, group_key
-from store.projects import Offer, Sample
+from store.projects import Sample, SampleOffer
 
 COPY = "has the same content as"
 
@@ -14,12 +14,12 @@ COPY = "has the same content as"
 class Placement:
     samples: dict[str, Sample] = field(default_factory=dict)
     """By digest."""
-    disputed: list[Offer] = field(default_factory=list)
+    disputed: list[SampleOffer] = field(default_factory=list)
     """Those that contradict others, so that a person must settle it."""
-    copies: list[Offer] = field(default_factory=list)
+    copies: list[SampleOffer] = field(default_factory=list)
 
 
-def place_offers(offers: Sequence[Offer], present: Mapping[str, Sample]) -> Placement:
+def place_offers(offers: Sequence[SampleOffer], present: Mapping[str, Sample]) -> Placement:
     """Also sets each offer's `clash`. `offers` come oldest first, and `present` has today's samples."""
     for offer in offers:
         offer.clash = None
@@ -48,9 +48,9 @@ def place_offers(offers: Sequence[Offer], present: Mapping[str, Sample]) -> Plac
     return placement
 
 
-def _latest_of_each(offers: Sequence[Offer]) -> list[Offer]:
+def _latest_of_each(offers: Sequence[SampleOffer]) -> list[SampleOffer]:
     """Where two steps offer the very same file, the one that changed its offer last has the word."""
-    latest: dict[tuple[str, str, str], Offer] = {}
+    latest: dict[tuple[str, str, str], SampleOffer] = {}
     for offer in offers:
         earlier = latest.setdefault(key := (offer.item, offer.file, offer.digest), offer)
         if (offer.run_id or 0) > (earlier.run_id or 0):
@@ -58,7 +58,7 @@ def _latest_of_each(offers: Sequence[Offer]) -> list[Offer]:
     return list(latest.values())
 
 
-def _sides_of_groups(offers: Sequence[Offer]) -> dict[str, str]:
+def _sides_of_groups(offers: Sequence[SampleOffer]) -> dict[str, str]:
     """A pinned sample takes its group along. Of two pins the held-out side wins, so nothing leaks into training."""
     grouped = [(group_key(offer.group_name), offer) for offer in offers if offer.group_name is not None]
     drawn = {group: offer.category for group, offer in reversed(grouped)}
@@ -66,7 +66,7 @@ def _sides_of_groups(offers: Sequence[Offer]) -> dict[str, str]:
     return drawn | dict(sorted(pins, key=lambda pin: CATEGORIES.index(pin[1])))
 
 
-def _under_two_labels(twins: Sequence[Offer]) -> Sequence[Offer]:
+def _under_two_labels(twins: Sequence[SampleOffer]) -> Sequence[SampleOffer]:
     by_label = {offer.label: offer for offer in twins}
     for offer in twins:
         other = next(other for label, other in by_label.items() if label != offer.label)
@@ -76,10 +76,12 @@ def _under_two_labels(twins: Sequence[Offer]) -> Sequence[Offer]:
     return twins
 
 
-def _best_first(twins: list[tuple[Offer, str]], present: Sample | None) -> list[tuple[Offer, str]]:
+def _best_first(
+    twins: list[tuple[SampleOffer, str]], present: Sample | None
+) -> list[tuple[SampleOffer, str]]:
     """A pin counts most. A copy that arrives later moves no sample."""
 
-    def rank(twin: tuple[Offer, str]) -> tuple[int, bool, str, str]:
+    def rank(twin: tuple[SampleOffer, str]) -> tuple[int, bool, str, str]:
         offer, side = twin
         pin = 1 if offer.by_split else -CATEGORIES.index(side)
         return pin, present is not None and side != present.category, offer.item, offer.file
@@ -87,7 +89,7 @@ def _best_first(twins: list[tuple[Offer, str]], present: Sample | None) -> list[
     return sorted(twins, key=rank)
 
 
-def _sample(offer: Offer, side: str) -> Sample:
+def _sample(offer: SampleOffer, side: str) -> Sample:
     return Sample(
         offer.digest,
         offer.item,

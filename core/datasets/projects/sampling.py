@@ -13,8 +13,8 @@ from core.datasets.projects.feed import SPLIT, Candidate
 from core.datasets.projects.split import CATEGORIES, Split
 from core.datasets.selection import narrow
 from core.engine.context import StepRun
-from core.engine.settings import Settings
 from core.errors import PipedeckError, suggest
+from core.models import Settings
 from core.tables.table import match_column
 from core.templates import PLACEHOLDER, render
 from store.item_search import metadata_field, tests_in

@@ -33,7 +33,7 @@ from core.operations.data.removing import require_items, require_some, restore
 from core.words import counted, listed
 from core.workspace import Workspace
 from store import projects, removals
-from store.projects import Offer
+from store.projects import SampleOffer
 from store.tables.projects import ProjectRow, SnapshotRow
 
 ProjectRef = str | int
@@ -52,6 +52,13 @@ class ProjectInfo:
     groups_in_two_splits: int
     sources_in_two_splits: int
     """Those whose samples have no group, such as a recording whose segments are in training and in testing."""
+
+    @property
+    def splits(self) -> dict[str, dict[str, int]]:
+        """The categories, always with training and testing: an empty testing set must not go unseen."""
+        splits = {"training": {}, **self.categories}
+        splits.setdefault("testing", {})
+        return splits
 
     @property
     def leak(self) -> str | None:
@@ -240,7 +247,7 @@ def _found(workspace: Workspace, project: ProjectRef) -> ProjectRow:
         return find_project(db, project)
 
 
-def _named(offers: Sequence[Offer]) -> list[tuple[str, Offer]]:
+def _named(offers: Sequence[SampleOffer]) -> list[tuple[str, SampleOffer]]:
     """Those that steps still give, each with a name for its item that no other source's item has."""
     given = [offer for offer in offers if offer.left_out != WITHDRAWN]
     sources = defaultdict(set)
@@ -252,11 +259,11 @@ def _named(offers: Sequence[Offer]) -> list[tuple[str, Offer]]:
     ]
 
 
-def _source_of(offer: Offer) -> str:
+def _source_of(offer: SampleOffer) -> str:
     return Lineage.from_json(offer.lineage).source
 
 
-def _as_item(offer: Offer) -> Item:
+def _as_item(offer: SampleOffer) -> Item:
     file = ItemFile(offer.file, offer.size or 0, offer.digest)
     return Item(offer.item, Path(), (file,), offer.item_metadata | {"label": offer.label})
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from core.engine.probe import Finding as Finding
 from core.engine.probe import Probe as Probe
-from core.engine.probe import Probing, Sample
+from core.engine.probe import ProbeInput, Probing
 from core.engine.records.recording import Stream, recorded
 from core.errors import PipedeckError
 from core.operations.authoring.drafts import Draft
@@ -32,7 +32,7 @@ def probe_step(workspace: Workspace, draft: Draft, index: int, previews: list[in
     samples = (_first_rows(workspace.run_folder(run), giver, stream) for run in runs)
     try:
         return kind.probe(
-            step, Sample(Path(draft.document.get("folder") or "."), next(filter(None, samples), None))
+            step, ProbeInput(Path(draft.document.get("folder") or "."), next(filter(None, samples), None))
         )
     except PipedeckError as error:
         return Probe([], error.with_hint)

@@ -39,7 +39,7 @@ _NOTES = {
 _DISK = Storage()
 
 
-class _Sighting(NamedTuple):
+class _ItemOnDisk(NamedTuple):
     """What the file system says of an item, without reading it."""
 
     name: str
@@ -130,7 +130,7 @@ class ListFiles(Source, Stocked, Planned):
         )
         yield from (Pending(notes.count(note), words, is_due=False) for note, words in _NOTES.items())
 
-    def _stirred(self, found: dict[str, File], run: StepRun) -> list[_Sighting]:
+    def _stirred(self, found: dict[str, File], run: StepRun) -> list[_ItemOnDisk]:
         """Those that the file system says may have changed."""
         known, listed = run.state[Kind.FILE], run.state[Kind.ITEM]
         sighted = filter(None, (self._sight(name, file, run.log.count) for name, file in found.items()))
@@ -163,7 +163,7 @@ class ListFiles(Source, Stocked, Planned):
         }
         return {name: found[name] for name in sorted(found)}
 
-    def _sight(self, name: str, file: File, count: Callable[[str], None]) -> _Sighting | None:
+    def _sight(self, name: str, file: File, count: Callable[[str], None]) -> _ItemOnDisk | None:
         sidecar = self._sidecar_of(file.path)
         if self.sidecar and not sidecar:
             count("waiting_for_sidecar")
@@ -171,7 +171,7 @@ class ListFiles(Source, Stocked, Planned):
         beside, stamp = (sidecar.path, sidecar.item.stamp) if sidecar else (None, "")
         if not file.item.is_folder:
             folder = file.path.rpartition("/")[0] or "/"
-            return _Sighting(name, file.path, folder, [file.item.name], beside, file.item.stamp + stamp)
+            return _ItemOnDisk(name, file.path, folder, [file.item.name], beside, file.item.stamp + stamp)
         try:
             files = files_under(Path(file.path))
         except FileNotFoundError:
@@ -182,7 +182,7 @@ class ListFiles(Source, Stocked, Planned):
             return None
         stamps = [(item := _DISK.item(f"{file.path}/{each}")) and item.stamp for each in files]
         signature = digest_of(files, stamps, stamp)
-        return _Sighting(name, file.path, file.path, files, beside, signature) if files else None
+        return _ItemOnDisk(name, file.path, file.path, files, beside, signature) if files else None
 
     def _sidecar_of(self, path: str) -> File | None:
         if self.sidecar is None:
@@ -192,7 +192,7 @@ class ListFiles(Source, Stocked, Planned):
         found = (_look(stem + ending) for ending in endings for stem in stems)
         return next((file for file in found if file and not file.item.is_folder), None)
 
-    def _settled(self, sightings: list[_Sighting], run: StepRun) -> list[_Sighting]:
+    def _settled(self, sightings: list[_ItemOnDisk], run: StepRun) -> list[_ItemOnDisk]:
         quiet_since = time.time() - self.settle.total_seconds()
         times = {each.name: each.written_at() for each in sightings}
         young = [each for each in sightings if times[each.name] > quiet_since]
@@ -203,7 +203,7 @@ class ListFiles(Source, Stocked, Planned):
             run.log.count("still_growing", len(growing))
         return [each for each in sightings if each.name not in growing]
 
-    def _is_unchanged(self, sighting: _Sighting, run: StepRun) -> bool:
+    def _is_unchanged(self, sighting: _ItemOnDisk, run: StepRun) -> bool:
         file = _look(sighting.path)
         return file is not None and self._sight(sighting.name, file, run.log.count) == sighting
 
@@ -218,7 +218,7 @@ def _look(path: str) -> File | None:
     return File(path, item, {}) if item else None
 
 
-def _is_sound(sighting: _Sighting) -> bool:
+def _is_sound(sighting: _ItemOnDisk) -> bool:
     try:
         for name in sighting.files:
             require_whole(f"{sighting.folder}/{name}")
@@ -229,7 +229,9 @@ def _is_sound(sighting: _Sighting) -> bool:
     return True
 
 
-def _take(sighting: _Sighting, folder_at: Callable[[str], Path], listed: Listed, run: StepRun) -> Item | None:
+def _take(
+    sighting: _ItemOnDisk, folder_at: Callable[[str], Path], listed: Listed, run: StepRun
+) -> Item | None:
     """The item, unless it cannot be read or only its dates have changed."""
     run.check_stop()
     try:

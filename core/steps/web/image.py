@@ -17,7 +17,7 @@ from PIL import ImageOps
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from core.connections.http.login_pages import is_login_page
-from core.connections.http.messages import Answer, Request
+from core.connections.http.messages import Answer, HttpRequest
 from core.connections.http.network import Unanswered
 from core.connections.http.settings import ClientSettings, RequestSettings
 from core.datasets.item_rows import holds_items
@@ -181,7 +181,7 @@ class _Converting(PerRow):
             request, manner, partial(self._convert_download, request, place), os.path.exists
         )
 
-    def _convert_download(self, request: Request, place: str, content: bytes) -> str:
+    def _convert_download(self, request: HttpRequest, place: str, content: bytes) -> str:
         if is_login_page(Answer(request, httpx.Response(200, content=content))):
             raise Unanswered(request.url, "a login page came in place of the image", sent=True)
         return self._convert(place, content)

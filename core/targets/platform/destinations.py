@@ -14,7 +14,7 @@ from pydantic import Field
 
 from core.connections.http.client import Client, was_not_taken
 from core.connections.http.continuations import require_end
-from core.connections.http.messages import Answer, Refused, Request
+from core.connections.http.messages import Answer, HttpRequest, Refused
 from core.connections.http.settings import JmesPath, RequestSettings
 from core.connections.http.verdicts import check_read, longest_list, refusal_within, refuses_write
 from core.engine.context import StepRun
@@ -51,7 +51,7 @@ class Destination(Settings):
     per: Names = Field([], description="The columns that tell destinations apart; by default the series.")
 
 
-def with_idempotency_key(request: Request, key: str, may_repeat: bool) -> Request:
+def with_idempotency_key(request: HttpRequest, key: str, may_repeat: bool) -> HttpRequest:
     return replace(request, repeatable=may_repeat, headers={"idempotency-key": key} | request.headers)
 
 

@@ -8,7 +8,7 @@ from core.connections.files.logins import Located
 from core.engine.connecting import caller_for
 from core.engine.context import Mode, StepRun
 from core.engine.file_steps import Sampled
-from core.engine.probe import Probe, Probing, Sample
+from core.engine.probe import Probe, ProbeInput, Probing
 from core.engine.state import Kind
 from core.engine.step import Checkpoint
 from core.errors import PipedeckError
@@ -56,7 +56,7 @@ class ReadFiles(ReadFilesSettings, Probing, Sampled):
     """
 
     @classmethod
-    def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe:
+    def probe(cls, settings: Mapping[str, Any], sample: ProbeInput) -> Probe:
         return probe_file(settings, sample.folder)
 
     @classmethod

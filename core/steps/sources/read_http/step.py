@@ -5,7 +5,7 @@ from core.connections.caller import Caller
 from core.connections.http.client import Client
 from core.engine.context import StepRun
 from core.engine.http_client import client_for
-from core.engine.probe import Probe, Probing, Sample
+from core.engine.probe import Probe, ProbeInput, Probing
 from core.engine.step import Checkpoint
 from core.intake.probing import probe_records
 from core.steps.sources.read_http.feeds import DeviceListing, listed_items
@@ -39,7 +39,7 @@ class ReadHttp(ReadHttpSettings, Probing):
     """
 
     @classmethod
-    def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe | None:
+    def probe(cls, settings: Mapping[str, Any], sample: ProbeInput) -> Probe | None:
         answers = sample.texts("body")
         return probe_records(settings, answers[0]) if answers else None
 

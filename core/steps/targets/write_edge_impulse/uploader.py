@@ -17,7 +17,7 @@ from core.tables.counts import Counts
 from core.tables.table import Table
 from core.templates import render
 from core.words import counted, listed
-from store.projects import Offer, Sample
+from store.projects import Sample, SampleOffer
 
 _UPLOADED = "uploaded"
 """The kind of state that has each content's category and label."""
@@ -76,7 +76,7 @@ class Uploader(Writer):
         given.reject([(given.rows[item], reason) for item, reason in refused.items()])
         return counts
 
-    def _offers(self, candidates: Sequence[Candidate], refused: dict[str, str]) -> list[Offer]:
+    def _offers(self, candidates: Sequence[Candidate], refused: dict[str, str]) -> list[SampleOffer]:
         """What is uploaded comes first, so that a group stays on the side where it has begun."""
         present = []
         for candidate in candidates:
@@ -103,9 +103,9 @@ class Uploader(Writer):
         )
         self._run.state.save_now(_SOURCES)
 
-    def _offer(self, candidate: Candidate, file: ItemFile) -> Offer:
+    def _offer(self, candidate: Candidate, file: ItemFile) -> SampleOffer:
         item, by_split = candidate.item, candidate.category == SPLIT
-        return Offer(
+        return SampleOffer(
             sender=self._run.node.id,
             item=item.name,
             file=file.name,
@@ -151,8 +151,8 @@ class Uploader(Writer):
             len(outdated),
         )
 
-    def _is_due(self, content: ItemFile | Offer | Sample) -> bool:
+    def _is_due(self, content: ItemFile | SampleOffer | Sample) -> bool:
         return self._entry(content) not in self._uploaded
 
-    def _entry(self, content: ItemFile | Offer | Sample) -> str:
+    def _entry(self, content: ItemFile | SampleOffer | Sample) -> str:
         return f"{self._project}/{content.digest}"

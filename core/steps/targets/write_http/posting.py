@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from core.connections.http.addresses import Unsendable
 from core.connections.http.client import Client
-from core.connections.http.messages import Answer, Refused, Request
+from core.connections.http.messages import Answer, HttpRequest, Refused
 from core.connections.http.settings import json_content
 from core.connections.http.stand_ins import is_page_for_people
 from core.connections.http.verdicts import accepts, refusal_within, refused_items, refuses_write, takes_part
@@ -87,7 +87,7 @@ class Poster:
         )
         return RowsRefused(refusal, list(refused), is_fatal)
 
-    def _request(self, batch: Batch) -> Request:
+    def _request(self, batch: Batch) -> HttpRequest:
         return self._client.build(self._step, self._run.secrets.lookup(batch.shared), self._body(batch))
 
     def _body(self, batch: Batch) -> tuple[str, bytes] | None:

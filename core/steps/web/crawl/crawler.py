@@ -13,7 +13,7 @@ from w3lib.url import canonicalize_url
 from core.connections.http.addresses import UnusableAddress, parse_url, shown
 from core.connections.http.client import MOST_REDIRECTS, redirect
 from core.connections.http.login_pages import LOGOUT
-from core.connections.http.messages import Answer, Request
+from core.connections.http.messages import Answer, HttpRequest
 from core.connections.http.stand_ins import visit_of
 from core.engine.context import StepRun
 from core.errors import PipedeckError
@@ -59,13 +59,13 @@ class Crawler:
         self.unvisited = 0
         """Pages that were found, but lay beyond the cap."""
 
-    def prepare(self, start: Request) -> None:
+    def prepare(self, start: HttpRequest) -> None:
         """Fetch a later start ahead, unless links from an earlier one could get there first."""
         identity = _identity(start.url)
         if not (self._follow or identity in self._seen or identity in self._starts):
             self._starts[identity] = self._threads.submit(self._fetch, start, None)
 
-    def visits(self, start: Request) -> Iterator[Visit]:
+    def visits(self, start: HttpRequest) -> Iterator[Visit]:
         """A start page that cannot be had is an error; a broken link is a visit with a fault."""
         prepared = self._starts.pop(identity := _identity(start.url), None)
         is_new = self._first_sight(identity)
@@ -75,8 +75,8 @@ class Crawler:
             self._run.log.count("already visited")
             return
         start, copies = as_get(first.request), {_content_of(first)}
-        found: deque[Request] = deque()
-        begun: deque[tuple[Request, Future[_Fetched]]] = deque()
+        found: deque[HttpRequest] = deque()
+        begun: deque[tuple[HttpRequest, Future[_Fetched]]] = deque()
         pages_left = (PAGES_IN_A_SAMPLE if self.is_sample else self._step.max_pages) - 1
         yield self._read(first, start, found)
         while begun or (found and pages_left):
@@ -114,7 +114,7 @@ class Crawler:
             f"{self._fetched:,} fetched, {self._failed:,} failed, {left:,} to go", done, done + left
         )
 
-    def _read(self, answer: Answer, start: Request, found: deque[Request]) -> Visit:
+    def _read(self, answer: Answer, start: HttpRequest, found: deque[HttpRequest]) -> Visit:
         self._fetched += 1
         kind = answer.headers.get("content-type", "text/html")
         if not any(word in kind for word in ("text", "html", "xml", "json")):
@@ -160,7 +160,7 @@ class Crawler:
             raise fetched.result
         return fetched.result
 
-    def _fetch(self, request: Request, site: httpx.URL | None) -> _Fetched:
+    def _fetch(self, request: HttpRequest, site: httpx.URL | None) -> _Fetched:
         """Called in a thread, so it adds nothing to what was seen."""
         fetched = _Fetched()
         try:
@@ -169,7 +169,9 @@ class Crawler:
             fetched.result = error
         return fetched
 
-    def _to_the_end(self, request: Request, site: httpx.URL | None, redirects: list[str]) -> Answer | None:
+    def _to_the_end(
+        self, request: HttpRequest, site: httpx.URL | None, redirects: list[str]
+    ) -> Answer | None:
         first = request.url
         for _ in range(MOST_REDIRECTS):
             self._robots.require_allowed(request)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from protego import Protego
 
 from core.connections.http.addresses import Origin, origin_of, shown
-from core.connections.http.messages import Answer, Refused, Request
+from core.connections.http.messages import Answer, HttpRequest, Refused
 from core.connections.http.pacing import LocalPacer
 from core.engine.context import StepRun
 from core.scraping.fetcher import Fetcher
@@ -30,16 +30,16 @@ class Robots:
         self._sites: dict[Origin, _Site] = {}
         self._lock = threading.Lock()
 
-    def allows(self, request: Request) -> bool:
+    def allows(self, request: HttpRequest) -> bool:
         return bool(self._site(request).rules.can_fetch(str(request.url), ROBOT_NAME))
 
-    def require_allowed(self, request: Request) -> None:
+    def require_allowed(self, request: HttpRequest) -> None:
         if not self.allows(request):
             raise BadRow(
                 f"The site's robots.txt forbids {shown(request.url)}.", "Ask its owner, or use its API."
             )
 
-    def send_in_turn(self, request: Request) -> Answer:
+    def send_in_turn(self, request: HttpRequest) -> Answer:
         """The site's crawl delay lies between two requests, and also after each answer."""
         site, host = self._site(request), request.url.host
         self._run.wait(site.pacer.take_turn(host))
@@ -47,7 +47,7 @@ class Robots:
         site.pacer.hold(host, site.delay)
         return answer
 
-    def _site(self, request: Request) -> _Site:
+    def _site(self, request: HttpRequest) -> _Site:
         origin = origin_of(request.url)
         with self._lock:
             if origin not in self._sites:
@@ -57,7 +57,7 @@ class Robots:
                 self._sites[origin] = _Site(rules, delay, pacer)
             return self._sites[origin]
 
-    def _text(self, request: Request) -> str:
+    def _text(self, request: HttpRequest) -> str:
         """As RFC 9309 has it: a 4xx allows everything, and a 5xx nothing, which here fails the run."""
         asking = as_get(request).moved(request.url.join("/robots.txt"))
         try:
@@ -68,6 +68,6 @@ class Robots:
             return ""
 
 
-def as_get(request: Request) -> Request:
+def as_get(request: HttpRequest) -> HttpRequest:
     """A crawl may start with a search form, but links are followed without its body."""
     return replace(request, method="GET", content=None)

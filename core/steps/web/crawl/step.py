@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 
 import pyarrow as pa
 
-from core.connections.http.messages import Request
+from core.connections.http.messages import HttpRequest
 from core.engine.context import StepRun
 from core.engine.http_client import address_of
 from core.engine.step import Source, Stage
@@ -83,7 +83,7 @@ class _Crawling(Stage):
                     raise
                 self._run.rejects.add(table.slice(row, 1), error.message)
 
-    def _start(self, table: Table, row: int) -> Request:
+    def _start(self, table: Table, row: int) -> HttpRequest:
         [values] = table.slice(row, 1).records()
         return self._fetcher.client.build(self._step, self._run.secrets.lookup(values))
 

@@ -14,21 +14,21 @@ NEEDS_JAVASCRIPT = "The page seems to be filled in by JavaScript, which pipedeck
 WITHOUT_JAVASCRIPT = "Try its JSON-LD, or `read_http` on the address that its scripts ask."
 
 
-class Item(NamedTuple):
+class PagePart(NamedTuple):
     match: Match
     cells: Mapping[str, str] = {}
 
 
-def items_of(page: WebPage, each: str | None, table: str | None) -> list[Item]:
+def items_of(page: WebPage, each: str | None, table: str | None) -> list[PagePart]:
     if not table:
-        return list(map(Item, page.find(parse_selector(each or ""))))
+        return list(map(PagePart, page.find(parse_selector(each or ""))))
     found = (
         match.css_first("table")
         for match in page.find(parse_selector(table))
         if isinstance(match, LexborNode)
     )
     tables = {element.mem_id: element for element in found if element}
-    return [Item(*row) for element in tables.values() for row in table_rows(element)]
+    return [PagePart(*row) for element in tables.values() for row in table_rows(element)]
 
 
 def pages_in(rows: Table, column: str) -> Iterator[WebPage | None]:

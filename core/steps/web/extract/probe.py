@@ -8,14 +8,14 @@ from core.errors import PipedeckError
 from core.scraping.barriers import needs_javascript
 from core.scraping.pages import WebPage
 from core.scraping.selectors import check_selector, parse_selector
-from core.steps.web.extract.items import NEEDS_JAVASCRIPT, WITHOUT_JAVASCRIPT, Item, items_of, pages_in
+from core.steps.web.extract.items import NEEDS_JAVASCRIPT, WITHOUT_JAVASCRIPT, PagePart, items_of, pages_in
 from core.tables.table import Table
 from core.words import counted
 
 _SAMPLES = 10
 _MOST_ITEMS = 1000
 
-Found = list[tuple[WebPage, Item]]
+Found = list[tuple[WebPage, PagePart]]
 
 
 def probe_selectors(settings: Mapping[str, Any], rows: Table) -> Probe:

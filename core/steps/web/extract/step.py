@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from core.engine.context import StepRun
-from core.engine.probe import Probe, Probing, Sample
+from core.engine.probe import Probe, ProbeInput, Probing
 from core.engine.settings import Names
 from core.engine.step import Follower, Stage
 from core.engine.traits import KeyRule, Traits
@@ -89,7 +89,7 @@ class Extract(Follower, Probing):
         return Traits(key=KeyRule.MAKES if self.key else rule, optional_columns=tuple(self.optional))
 
     @classmethod
-    def probe(cls, settings: Mapping[str, Any], sample: Sample) -> Probe | None:
+    def probe(cls, settings: Mapping[str, Any], sample: ProbeInput) -> Probe | None:
         return probe_selectors(settings, sample.rows) if sample.rows else None
 
     def start(self, run: StepRun) -> Stage:
