@@ -25,7 +25,7 @@ from core.formats.values.columns import (
 )
 from core.formats.values.fill_values import find_fill_values, is_among
 from core.formats.values.time_parts import Times
-from core.formats.values.zone_names import ZoneChoice
+from core.formats.values.zone_names import WORKSPACE, ZoneChoice
 from core.intake.clocks import WRONG_CLOCK, unset_clock
 from core.intake.memory import ColumnMemory
 from core.intake.naming import NamedColumns, name_columns
@@ -181,6 +181,7 @@ class Converter:
             self._check_unix(name, times)
             order = order_of(data, series, sequencing) if sequencing else None
             timed = place_in_time(times, [data[part] for part in parts], zones, order, settings.time_format)
+            self._check_zone(name, timed)
         except PipedeckError as error:
             raise PipedeckError(f"In {' and '.join(parts)}, {error.message}", error.hint) from error
         self._memory.remember(name, Known(Type.TIME, order=times.order or known_order))
@@ -214,6 +215,18 @@ class Converter:
                 "Set `time_format` to unix if they are, or to unix_local (unix_ms_local for milliseconds) if "
                 "the logger counts by its own clock.",
             )
+
+    def _check_zone(self, name: str, timed: Timed) -> None:
+        """In another zone, new readings would take the times of old ones, and old ones would come twice."""
+        if timed.zone_source != WORKSPACE or not len(timed.instants):
+            return
+        if (before := self._memory.fact(name, "zone") or timed.zone) != timed.zone:
+            raise PipedeckError(
+                f"the times state no zone and were read as {before}, but the workspace's is now {timed.zone}.",
+                f"Give the step `timezone: {before}`. If that was wrong, give it the right one and use "
+                "`pipedeck reread NAME`.",
+            )
+        self._memory.note(name, zone=timed.zone)
 
     def _wrong_clock(self, time: str, instants: Values, latest: datetime | None) -> Values | None:
         if latest is None:

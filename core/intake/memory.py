@@ -12,8 +12,8 @@ class ColumnMemory:
     """An entry is such as {"type": "number", "decimal": ",", "unit": "kPa"}.
 
     `range` has its least and greatest reading, `sparse` marks a column that some files lack, and `namesakes`
-    counts those that share its heading. The time's entry also has the latest `year` of its readings, and the
-    `headers` of the files that they came from.
+    counts those that share its heading. The time's entry also has the latest `year` of its readings, the
+    `headers` of the files that they came from, and the workspace's `zone` if they were read in that.
     """
 
     def __init__(self, entries: MutableMapping[str, Any]) -> None:

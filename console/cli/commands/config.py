@@ -43,7 +43,7 @@ def set_value(context: typer.Context, key: Key, value: str) -> None:
     if zone != workspace.timezone and pipeline_names(workspace):
         warn(
             f"Source times without a zone were read as {zone} until now. "
-            f"Give a step `timezone: {zone}` to keep its new readings in line with those already loaded."
+            "Such a source now fails until its step has a `timezone` of its own."
         )
 
 
