@@ -162,6 +162,10 @@ class Writer:
         """Asked at the start of each run after the first that wrote."""
         return Holding.AS_WRITTEN
 
+    def differing(self, table: Table) -> Table | None:
+        """The rows whose key it holds with other values. None if it cannot be read."""
+        return None
+
     def write_again(self, table: Table) -> Counts:
         """Deliver rows that it may have had. One that appends must pass over the keys that it holds."""
         return self.write(table)

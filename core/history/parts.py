@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from core.clock import micros, moment
 from core.tables.window import Window
@@ -27,7 +27,18 @@ GAPS = "gaps"
 """A target's entry: the stretches of time for which its totals were last held back."""
 IS_SUMMED = "is_summed"
 """In a source's summary: whether a total is made from its rows."""
+RESTORED, DISPUTED = "restored", "disputed rows"
+"""A target's entry after a restore, and the problem of rows that it may have in a later state than the history."""
 REPLAY, REREAD = "replay", "reread"
+
+
+class Restored(NamedTuple):
+    at: int
+    is_traced: bool
+    """Whether the store that was replaced could tell what the history lacks."""
+    is_checked: bool = False
+    is_known: bool = False
+    """Whether that check could read the target, so that all rows but the disputed ones are as the history says."""
 
 
 @dataclass(frozen=True)

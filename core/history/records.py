@@ -19,7 +19,7 @@ from core.tables.matching import among_rows, fingerprints, has_repeats, ranks, t
 from core.tables.spelling import is_moment
 from core.tables.table import Shape, match_column
 
-_ID = re.compile(r"_?(id|uuid|guid)|(record|reading|observation|measurement|event|message)[ _]?id", re.I)
+ID_NAME = re.compile(r"_?(id|uuid|guid)|(record|reading|observation|measurement|event|message)[ _]?id", re.I)
 _RISES_WITH_EDITS = re.compile(r"updat|modif|chang|edit|revis|version|sync|mtime|^_?rev$", re.I)
 _IS_SET_ONCE = re.compile(r"creat|insert|receiv|arriv|ingest|added", re.I)
 _MOST_STAGES = 16
@@ -61,6 +61,11 @@ class Answers:
             return Marks()
         return marks_of(columns, shape, key, next(reversed(self._asked.values())))
 
+    def implied_key(self, columns: pa.Schema) -> list[str]:
+        """For rows with no key: their id, if the cursor brings them again whenever they are edited."""
+        cursor = next((asked.cursor for asked in self._asked.values()), "")
+        return list(filter(ID_NAME.fullmatch, columns.names))[:1] if _RISES_WITH_EDITS.search(cursor) else []
+
     def note_repeats(self, repeats: pa.Table, originals: pa.Table) -> None:
         for file in self._asked.keys() & pc.unique(repeats[FILE]).to_pylist():
             self._repeated[file] += originals[ID].filter(pc.equal(repeats[FILE], file)).chunks
@@ -99,7 +104,7 @@ class Answers:
 
 def marks_of(columns: pa.Schema, shape: Shape, key: Sequence[str], asked: Asked) -> Marks:
     primary = filter(None, (match_column(name, columns.names) for name in asked.primary_key))
-    named = [name for name in columns.names if _ID.fullmatch(name) and name not in shape.series]
+    named = [name for name in columns.names if ID_NAME.fullmatch(name) and name not in shape.series]
     own = list(primary) or named[:1]
     ids = tuple(name for name in own if name not in key)
     cursor = match_column(asked.cursor, columns.names) if asked.cursor else None

@@ -65,6 +65,8 @@ class Identity:
     """Columns that say where a row was found, and not what it is."""
     keeps_versions: bool = False
     """Whether a target appends, and so is given each version of a record."""
+    infers_key: bool = False
+    """Whether no target needs the earlier versions of a record with no key, which a total would count too."""
 
 
 class History:
@@ -353,8 +355,10 @@ class History:
     def _rules(self) -> Rules:
         names, identity = self.columns.names, self._identity
         also = filter(None, (match_column(name, names) for name in identity.also))
-        key = list(dict.fromkeys([*self.shape.key, *also]))
-        if not self.shape.key or self._summary.get("wrong_key") == key:
+        implied = self._answers.implied_key(self.columns) if identity.infers_key else []
+        own = self.shape.key or implied
+        key = list(dict.fromkeys([*own, *also] if self.shape.key else own))
+        if not own or self._summary.get("wrong_key") == key:
             key = []
         content = [
             name for name in names if not self.shape.key or name not in identity.ignored or name in key

@@ -7,7 +7,7 @@ from core.history.parts import Part
 from core.history.shelf import Shelf
 from core.tables.matching import among_rows, distinct_rows
 
-_WRITTEN, _ORPHANS, _DOUBTS = "written", "orphans", "doubts"
+_WRITTEN, _ORPHANS, _DOUBTS, DISPUTED_KEYS = "written", "orphans", "doubts", "disputed"
 
 
 class WrittenKeys:
@@ -64,6 +64,22 @@ class WrittenKeys:
     def forget_doubts(self) -> None:
         self.shelf.drop(_DOUBTS, self.shelf.parts(_DOUBTS))
 
+    @property
+    def has_disputes(self) -> bool:
+        return bool(self.shelf.parts(DISPUTED_KEYS))
+
+    def disputed(self) -> pa.Table | None:
+        return self.shelf.read_all(self.shelf.parts(DISPUTED_KEYS)) if self.has_disputes else None
+
+    def are_disputed(self, keys: pa.Table) -> pa.Array:
+        return self._are_listed(DISPUTED_KEYS, keys)
+
+    def dispute(self, keys: pa.Table) -> None:
+        """Just these keys are left as the target has them."""
+        self.shelf.drop(DISPUTED_KEYS, self.shelf.parts(DISPUTED_KEYS))
+        if keys.num_rows:
+            self.shelf.add(DISPUTED_KEYS, keys, key=keys.column_names)
+
     def snapshot(self) -> list[Part]:
         """Take one before a replay, for `not_given_since`."""
         return list(self.shelf.parts(_WRITTEN))
@@ -96,6 +112,7 @@ class WrittenKeys:
         if keys is None:
             self.shelf.drop(_WRITTEN, self.snapshot())
             self.forget_orphans()
+            self.dispute(pa.table({}))
             return
         for part in self.snapshot():
             rows = self.shelf.read(part)

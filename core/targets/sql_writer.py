@@ -7,6 +7,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.connections.sql.comparing import differing_rows
 from core.connections.sql.database import Database
 from core.connections.sql.writer import TableWriter
 from core.engine.context import StepRun
@@ -27,7 +28,7 @@ class SqlWriter(Writer):
     ) -> None:
         self._step, self._run, self._database, self._called = step, run, database, called or table
         self.publishes_at_finish = step.mode == "replace"
-        self._rows_aside = 0
+        self._table, self._rows_aside = table, 0
         scratch = run.scratch if self.publishes_at_finish else None
         self._writer = TableWriter(database, table, step.mode, run.log.info, scratch)
 
@@ -35,6 +36,10 @@ class SqlWriter(Writer):
         if not self._writer.exists():
             return Holding.NO_TABLE
         return Holding.LOST_ROWS if last_key and not self._writer.count_held(last_key) else Holding.AS_WRITTEN
+
+    def differing(self, table: Table) -> Table:
+        found = differing_rows(self._database, self._table, table.data, self._step.key_of(table))
+        return table.take(pa.array(found, pa.int64()))
 
     def delete(self, keys: pa.Table) -> int:
         return sum(self._writer.delete(pa.table(batch)) for batch in keys.to_batches(_KEYS_AT_ONCE))

@@ -67,7 +67,7 @@ def forget(
     """Erase rows from the history for good. Targets and backups keep theirs.
 
     A digest of each erased row stays for 400 days, so that it is not delivered again if the source repeats
-    it. The rows that runs recorded are not touched. A forgotten series counts in no total that is made anew,
+    it. The rows that runs recorded are not touched. A total that counted erased rows stays as it is,
     and a replay leaves in the targets what erased rows made, even with --prune.
     """
     from core.operations.moments import optional_moment

@@ -45,6 +45,14 @@ class Merge:
         )
         return int(count)
 
+    def differing(self, number: str) -> list[int]:
+        """Give this column of the staged rows whose key the table has with other values."""
+        found = self.database.execute(
+            f"SELECT s.{self.database.quote(number)} FROM {self.staged} AS s "
+            f"JOIN {self.table} AS t ON {self._same_key} WHERE NOT ({self._same_values})"
+        )
+        return [int(each) for (each,) in found]
+
     def delete(self) -> int:
         return self.database.delete_matching(self.table, self.staged, self._same_key)
 

@@ -364,8 +364,8 @@ class CatchUp:
             elif is_short:
                 sink.run.problems.report(
                     INCOMPLETE,
-                    f"{sink.id} is not given its totals, since rows that they counted before a restore or "
-                    "`state clear` have not come again",
+                    f"{sink.id} is not given its totals, since a restore, `state clear` or `history forget` "
+                    "took away what they counted",
                     "Put their files back or use `pipedeck reread NAME`, or dismiss this to count only what is kept.",
                 )
             else:

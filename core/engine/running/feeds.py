@@ -17,6 +17,7 @@ from core.history.expiry import evict, expire
 from core.history.numbers import Numbers
 from core.history.parts import IS_SUMMED, SUMMARY, Place
 from core.history.provenance import Asked, Provenance, new_answer
+from core.history.records import ID_NAME
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity
 from core.tables.spool import Spool
@@ -156,6 +157,7 @@ class Feed:
         history.merge(SMALL_FILES, [place.change for place in places])
         has_totals = any(route.has_totals for route in routes)
         history.note(is_needed=has_totals, **{IS_SUMMED: any(route.sums_up for route in routes)})
+        history.note(mixes_series=any(route.sums_across(history.shape.series) for route in routes))
         if not self.node.has_history:
             delivered = self._numbers.last_change
         expire(history, rule.keep if rule else None, delivered, self._started)
@@ -230,14 +232,21 @@ def histories_of(route: Route, feeds: Mapping[str, Feed]) -> dict[str, History]:
     return {node.id: feeds[node.id].history for node in route.histories}
 
 
+def _is_kept_by_id(route: Route) -> bool:
+    key = route.sink.traits.own_key
+    return route.sink.traits.takes_corrections and bool(key) and all(map(ID_NAME.fullmatch, key))
+
+
 def _identity_for(run: StepRun, routes: Sequence[Route]) -> Identity:
-    sinks = [route.sink.traits for route in routes if run.node in route.feeds]
+    fed = [route for route in routes if run.node in route.feeds]
+    sinks = [route.sink.traits for route in fed]
     rule = run.node.traits.history
-    fed_directly = (route.sink for route in routes if run.node in route.feeds and route.is_linear)
+    fed_directly = (route.sink for route in fed if route.is_linear)
     identity = Identity(
         bool(rule and rule.names_series),
         ignored=rule.incidental if rule else (),
         keeps_versions=any(acts(sink) and not sink.traits.takes_corrections for sink in fed_directly),
+        infers_key=all(route.sums_up or _is_kept_by_id(route) for route in fed),
     )
     if (rule and rule.key) or any(sink.relies_on_key for sink in sinks):
         return identity

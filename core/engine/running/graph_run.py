@@ -20,6 +20,7 @@ from core.engine.running.reach import own_key_in_feed
 from core.engine.running.reading import KeptRound, read_rounds
 from core.engine.running.readings_sink import ReadingsSink
 from core.engine.running.rereading import Rereading
+from core.engine.running.restored_sink import RestoredSink, was_restored
 from core.engine.running.retries import Retries
 from core.engine.running.routes import Route, is_feed, routes_of
 from core.engine.running.saving import Saver
@@ -88,7 +89,8 @@ class GraphRun:
     def _sink_of(self, route: Route) -> Sink:
         shared = route, self._runs, self._context, self._saver
         if isinstance(route.sink.step, Target):
-            return TargetSink(*shared, self._feeds)
+            kind = RestoredSink if was_restored(self._runs[route.sink.id]) else TargetSink
+            return kind(*shared, self._feeds)
         if route.sink.traits.is_costly:
             return CostlySink(*shared, self._feeds[route.sink.id], self._emit)
         if isinstance(route.sink.step, Calibrator):
@@ -300,6 +302,7 @@ class GraphRun:
             elif sinks[0].route.histories or not context.assignment.replay:
                 self._repeater.give_due(sinks)
                 CatchUp(context, self._runs, self._feeds, sinks, head).run()
+                self._repeater.check_restored(sinks)
         for sink in sinks:
             with context.sparing_others(sink.id):
                 if not sink.is_halted and (error := sink.too_many_rejects()):

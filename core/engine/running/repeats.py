@@ -17,6 +17,7 @@ from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.offers import Offers
 from core.engine.running.places import LACKS
 from core.engine.running.reach import reach_of
+from core.engine.running.restored_sink import RestoredSink
 from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.sinks import Sink
 from core.engine.running.target_sink import TargetSink
@@ -46,7 +47,8 @@ def ask_again(sink: Sink, window: Window | None) -> None:
 
 
 def are_due(sink: Sink) -> bool:
-    return bool(sink.route.histories and (AGAIN in sink.entries or sink.run.assignment.window))
+    is_disputed = isinstance(sink, RestoredSink) and sink.disputes.are_open
+    return bool(sink.route.histories and (AGAIN in sink.entries or sink.run.assignment.window or is_disputed))
 
 
 class Repeater:
@@ -64,6 +66,8 @@ class Repeater:
         were_whole = [self._feeds[node.id].handover.was_read_whole for node in sink.route.histories]
         if were_whole and all(were_whole):  # Each run gave it all their rows, and so any corrections.
             ask_again(sink, None)
+        if isinstance(sink, RestoredSink):
+            sink.disputes.follows_edit = self._offers.is_outdated(sink.id)
         if not isinstance(sink, TargetSink) or sink.holding in (Holding.AS_WRITTEN, Holding.LOST_ROWS):
             return
         route = sink.route
@@ -96,6 +100,8 @@ class Repeater:
         """Before the new rows, so that those have the last word. Only a replay repeats a costly step."""
         due: defaultdict[Window | None, list[Sink]] = defaultdict(list)
         for sink in sinks:
+            if isinstance(sink, RestoredSink):
+                sink.disputes.review()
             windows = list(map(load_window, sink.entries.get(AGAIN, [])))
             windows += filter(None, [self._context.assignment.window])
             if sink.route.histories and not sink.route.sink.traits.is_costly:
@@ -114,6 +120,23 @@ class Repeater:
         for sink in sinks:
             if not (sink.is_halted or sink.is_suspended):
                 sink.entries.pop(AGAIN, None)
+
+    def check_restored(self, sinks: Sequence[Sink]) -> None:
+        """Once the sources have been read after a restore, compare all rows with what each target has."""
+        assignment = self._context.assignment
+        if assignment.replay or assignment.window:
+            return
+        for sink in sinks:
+            if not (isinstance(sink, RestoredSink) and sink.disputes.is_unchecked and sink.route.histories):
+                continue
+            if sink.is_halted or sink.is_suspended or sink.disputes.follows_edit:
+                continue
+            snapshot, sink.disputes.is_comparing = sink.written.snapshot(), True
+            with self._context.sparing_others(sink.id):
+                CatchUp(self._context, self._runs, self._feeds, [sink], sink.place.change).repeat(None)
+            sink.disputes.is_comparing = False
+            if not (sink.is_halted or sink.is_suspended):
+                sink.after_comparing(snapshot)
 
     def replay(self, sinks: Sequence[Sink], request: Replay) -> None:
         nodes = self._context.assignment.nodes

@@ -57,6 +57,12 @@ class Route:
             each.needs is Needs.PERIODS for node in self.inner for each in node.inputs
         )
 
+    def sums_across(self, columns: Sequence[str]) -> bool:
+        """Whether a total may count rows that differ in these columns."""
+        inputs = (each for node in self.inner for each in node.inputs)
+        totals = (each for each in inputs if each.needs in (Needs.ALL_ROWS, Needs.PERIODS))
+        return any(not set(columns) <= set(each.link.columns) for each in totals)
+
     @cached_property
     def histories(self) -> list[Node]:
         return [feed for feed in self.feeds if feed.has_history]

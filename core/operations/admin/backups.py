@@ -163,8 +163,7 @@ def _carry_over(workspace: Workspace, live: Session, saved: Session, unpacked: P
 
     since = SinceBackup(live, saved)
     going_on = since.carry_progress()
-    for pipeline_id in set(since.followed).difference(going_on):
-        since.note_missing_rows(workspace, pipeline_id, unpacked)
+    since.note_what_is_lost(workspace, going_on, unpacked)
     for pipeline_id in going_on:
         for folder in (workspace.rejects_folder(pipeline_id), workspace.history_folder(pipeline_id)):
             link_or_copy_tree(folder, unpacked / folder.relative_to(workspace.home))

@@ -4,18 +4,24 @@ The backup is amended from the store that it replaces. Where that store cannot t
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 from sqlmodel import Session
 
+from core.clock import micros
 from core.engine.assignment import Node
+from core.engine.records.recording import file_name
 from core.engine.running.routes import acts_outside
 from core.engine.state import Kind
+from core.engine.step import Target
 from core.engine.traits import Repeat
 from core.errors import PipedeckError
 from core.health.records import refresh_series
+from core.history.parts import RESTORED, Restored, files_in
 from core.operations.set_aside import noting_missing_rows
 from core.pipelines.graph import saved_graph
+from core.system.disk import link_or_copy_tree
 from core.words import listed
 from core.workspace import Workspace
 from store import keys, pipelines, restore, state
@@ -56,13 +62,40 @@ class SinceBackup:
             restore.carry_deliveries(self._live, self._saved, family_id, members)
         return [row.id for row in self._restored if self._goes_on(row)]
 
-    def note_missing_rows(self, workspace: Workspace, pipeline_id: int, unpacked: Path) -> None:
-        """The history goes back, and the source may no longer have all that was read since."""
-        for step, former in state.of_kind(self._live, pipeline_id, Kind.HISTORY).items():
-            saved = state.load(self._saved, pipeline_id, step, Kind.HISTORY)
-            amended = noting_missing_rows(workspace, pipeline_id, step, former, saved, unpacked)
-            if amended != saved:
-                state.replace(self._saved, pipeline_id, step, Kind.HISTORY, amended)
+    def note_what_is_lost(self, workspace: Workspace, going_on: Collection[int], unpacked: Path) -> None:
+        """The histories go back and the targets do not. The sources may no longer have all that was read since."""
+        now = micros(workspace.clock.now())
+        for row in self._restored:
+            if row.id in going_on:
+                continue
+            targets = [node.id for node in self._nodes(row) if _is_overwritten(node)]
+            is_traced = row.id in self._followed and self._trace(workspace, row.id, targets, unpacked)
+            for step in targets:
+                stores = (self._saved, self._live) if is_traced else (self._saved,)
+                earlier = (state.load(db, row.id, step, Kind.PLACE).get(RESTORED) for db in stores)
+                has_hole = any(each and not Restored(*each).is_traced for each in earlier)
+                restored = Restored(now, is_traced and not has_hole)
+                state.save(self._saved, row.id, {(step, Kind.PLACE, RESTORED): list(restored)})
+
+    def _trace(self, workspace: Workspace, pipeline_id: int, targets: list[str], unpacked: Path) -> bool:
+        """Note what each history lacks, and keep the keys that each target has. False if a history is damaged."""
+        present, amended = state.of_kind(self._live, pipeline_id, Kind.HISTORY), {}
+        try:
+            for step in present.keys() - targets:
+                saved = state.load(self._saved, pipeline_id, step, Kind.HISTORY)
+                amended[step] = noting_missing_rows(
+                    workspace, pipeline_id, step, present[step], saved, unpacked
+                )
+        except PipedeckError:
+            return False
+        for step in present.keys() & targets:
+            folder = workspace.history_folder(pipeline_id) / file_name(step)
+            if all((folder / name).exists() for name in files_in(present[step])):
+                link_or_copy_tree(folder, unpacked / folder.relative_to(workspace.home))
+                amended[step] = dict(present[step])
+        for step, entries in amended.items():
+            state.replace(self._saved, pipeline_id, step, Kind.HISTORY, entries)
+        return True
 
     def _goes_on(self, row: PipelineRow) -> bool:
         nodes, twin = self._nodes(row), self._followed.get(row.id)
@@ -92,6 +125,10 @@ class SinceBackup:
 def _sends(node: Node) -> bool:
     """Whether a row that the step gets again may arrive a second time outside the workspace."""
     return acts_outside(node) and node.traits.on_repeat is not Repeat.MERGES
+
+
+def _is_overwritten(node: Node) -> bool:
+    return isinstance(node.step, Target) and acts_outside(node) and node.traits.takes_corrections
 
 
 def _hold(row: PipelineRow, nodes: list[Node]) -> None:

@@ -12,7 +12,18 @@ from core.health.problems import REJECTS
 from core.health.problems import Problem as Problem
 from core.health.problems import folded as folded
 from core.health.records import forget_trickle
-from core.history.parts import AGAIN, FED_BY, GAPS, INCOMPLETE, MISSING, MISSING_ROWS, SUMMARY, parts_in
+from core.history.parts import (
+    AGAIN,
+    DISPUTED,
+    FED_BY,
+    GAPS,
+    INCOMPLETE,
+    MISSING,
+    MISSING_ROWS,
+    RESTORED,
+    SUMMARY,
+    parts_in,
+)
 from core.history.superseded import LEFTOVERS, SUCCESSORS
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef
@@ -54,6 +65,7 @@ def _give_up_erasing(db: Session, pipeline: PipelineRow, target: str) -> None:
 ON_DISMISSAL: dict[str, Callable[[Session, PipelineRow, str], None]] = {
     LEFTOVERS: _give_up_erasing,
     REJECTS: lambda db, pipeline, step: forget_trickle(pipeline, step),
+    DISPUTED: lambda db, pipeline, step: state.save(db, pipeline.id, {(step, Kind.PLACE, RESTORED): None}),
     INCOMPLETE: _count_what_is_kept,
     MISSING_ROWS: lambda db, pipeline, step: _give_up_missing_rows(db, pipeline),
 }

@@ -11,7 +11,7 @@ from core.engine.state import Kind
 from core.errors import Conflict
 from core.history.columns import READ_AT
 from core.history.numbers import Numbers
-from core.history.parts import ALL_IDS, COLUMNS
+from core.history.parts import ALL_IDS, COLUMNS, SUMMARY
 from core.history.scope import EARLIEST, LATEST, Scope, Spans, WindowScope
 from core.history.shelf import Shelf
 from core.history.source_history import History, Identity
@@ -54,6 +54,9 @@ def forget_history(
                 complete_from = None if series else now
                 if before:
                     complete_from = micros(before)
+                if series and entries.get(SUMMARY, {}).get("mixes_series"):  # Its totals would shrink unseen.
+                    names = history.identifying_columns
+                    history.missing.add(history.rows.read(scope), (), names, names, history.shape.time)
                 erased += history.erase(scope, ALL_IDS, now, complete_from)
         elif step in watched:
             sensors = _sensors_of(watched[step], series) if series else None

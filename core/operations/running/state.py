@@ -136,7 +136,7 @@ def _cleared_positions(db: Session, pipeline: PipelineRow, step: str | None) -> 
 
 def _cleared(db: Session, workspace: Workspace, pipeline: PipelineRow, step: str | None) -> Rewrite:
     """Answers that were paid for go only when their step is named. A target keeps its place unless all goes."""
-    from core.operations.set_aside import noting_missing_rows  # It imports pyarrow.
+    from core.operations.set_aside import after_clearing  # It imports pyarrow.
 
     kept = (Kind.PLACE if step else Kind.CACHE, Kind.NUMBERS, Kind.INBOX)
     rewrite: Rewrite = {
@@ -151,7 +151,7 @@ def _cleared(db: Session, workspace: Workspace, pipeline: PipelineRow, step: str
         if any((feed, Kind.HISTORY) in rewrite for feed in entries.get(FED_BY, ()))
     }
     successors: Rewrite = {
-        (owner, Kind.HISTORY): noting_missing_rows(workspace, pipeline.id, owner, entries, {}, workspace.home)
+        (owner, Kind.HISTORY): after_clearing(workspace, pipeline.id, owner, entries)
         for owner, entries in state.of_kind(db, pipeline.id, Kind.HISTORY).items()
         if (owner, Kind.HISTORY) in rewrite
     }

@@ -156,7 +156,7 @@ def _without_gaps(totals: Table, run: StepRun) -> Table:
         run.problems.report(
             MISSING_ROWS,
             f"{run.node.id} leaves the stored totals from {moment(pc.min(short[_START]).as_py()):%Y-%m-%d %H:%M} UTC "
-            "as they are, since rows that they counted before a restore or `state clear` have not come again",
+            "as they are, since a restore, `state clear` or `history forget` took away what they counted",
             "Put their files back or use `pipedeck reread NAME`, or dismiss this to count only what is kept.",
         )
     return totals.filter(pc.invert(is_short))

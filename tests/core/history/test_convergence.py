@@ -32,12 +32,17 @@ class Site:
         self.calibration = pick(["join", "lookup", None])
         self.barometer = pick(["left", "inner", "nearest", None])
         self.ending = pick(["unpivot", "daily", "total", "latest", None])
+        self.lists_versions = pick([True, False])
+        self.gauge = pick(["id", "ulid", None])
         self.offset, self.name = 0, "test"
+        self.versions, self.tips = [], []
         self.levels = {logger: {} for logger in LOGGERS}
         self.downloads = {logger: {} for logger in LOGGERS}
         self.pressures, self.gains = {}, {"A": 1, "B": 2}
         self.posts, self.is_down = [], False
         self.api, self.platform = serve(self._give), serve(self._take)
+        self.gauge_api = serve(self._give_tips)
+        self.the_gauge_tips()
         self.readings_arrive()
         self.first = {logger: min(levels) for logger, levels in self.levels.items()}
         self.pressures_arrive()
@@ -47,11 +52,18 @@ class Site:
 
     def steps(self):
         steps = []
+        if self.gauge:
+            asking = {"url": self.gauge_api.url, "params": {"after": "{{ cursor }}"}, "cursor": self.gauge}
+            steps.append({"use": "read_http", "id": "gauge", "time": "time", **asking})
+            steps.append({"use": "aggregate", "id": "rain", "every": "1d", "columns": {"mm": "sum(mm)"}})
+            steps.append(table("rain", id="rain_table"))
         if self.calibration == "join":
             steps.append({"use": "read_files", "id": "gains", "path": "gains.csv"})
         if self.barometer:
             window = {"from": "{{ since }}", "to": "{{ until }}"}
             asking = {"url": self.api.url, "params": window, "overlap": "30d", "start": "30d"}
+            if self.lists_versions:
+                asking |= {"params": {"after": "{{ cursor }}"}, "cursor": "updated_at"}
             steps.append({"use": "read_http", "id": "baro", "time": "time", **asking})
         steps.append(files("in/{logger}_*.csv", id="levels"))
         if self.calibration == "join":
@@ -83,7 +95,13 @@ class Site:
             {"use": "write_dataset", "dataset": "rows"},
         ]
 
+    def _give_tips(self, call):
+        read = int if self.gauge == "id" else str
+        return [tip for tip in self.tips if tip[self.gauge] > read(call.query["after"])]
+
     def _give(self, call):
+        if self.lists_versions:
+            return self.versions
         return [{"time": time.isoformat(), "p": p} for time, p in self.pressures.items()]
 
     def _take(self, call):
@@ -114,10 +132,25 @@ class Site:
 
     def pressures_arrive(self):
         for time in self._free_times(self.pressures):
-            self.pressures[time + self.random.choice([0, 0, 1]) * HOUR] = self.random.randrange(9)
+            self._set_pressure(time + self.random.choice([0, 0, 1]) * HOUR, self.random.randrange(9))
 
     def a_pressure_is_corrected(self):
-        self.pressures[self.random.choice(list(self.pressures))] += 1
+        time = self.random.choice(list(self.pressures))
+        self._set_pressure(time, self.pressures[time] + 1)
+
+    def _set_pressure(self, time, value):
+        self.clock.advance("1s")
+        self.pressures[time] = value
+        self.versions.append(
+            {"time": time.isoformat(), "p": value, "updated_at": self.clock.now().isoformat()}
+        )
+
+    def the_gauge_tips(self):
+        """Its records often share a time."""
+        for time in self.random.choices([START, START + HOUR, START + 30 * HOUR], k=3):
+            number = len(self.tips) + 1
+            own = {"ulid": f"01H{number:04}"} if self.gauge == "ulid" else {"id": number}
+            self.tips.append({"time": time.isoformat(), "mm": self.random.randint(1, 2), **own})
 
     def a_line_is_corrected(self):
         logger, time = self._pick()
@@ -237,6 +270,7 @@ EVENTS = {
     Site.readings_arrive: 4,
     Site.pressures_arrive: 3,
     Site.a_pressure_is_corrected: 2,
+    Site.the_gauge_tips: 2,
     Site.a_line_is_corrected: 3,
     Site.a_line_is_deleted: 2,
     Site.a_download_overlaps: 1,
@@ -263,6 +297,8 @@ def test_targets_end_as_a_fresh_load_would_leave_them(seed, deck, clock, serve, 
     # A replay would mend what the polls had got wrong, so they are judged first.
     for name, rows in {**site.stored(), "platform": list(site.keyed(site.posts))}.items():
         assert {key: dict(rows).get(key) for key in expected} == expected, name
+    if site.gauge:
+        assert deck.sql("SELECT sum(mm) FROM rain") == [(sum(tip["mm"] for tip in site.tips),)]
     posts = len(site.posts)
     replay(deck, site.name, prune=True)
 

@@ -225,3 +225,13 @@ def test_a_deleted_line_and_a_whole_day_that_is_gone_hold_back_no_total_after_cl
     clear_state(deck.workspace, "test")
     deck.run()
     assert (column(deck, "SELECT v FROM t ORDER BY time"), problems(deck)) == ([100, 1], {})
+
+
+@pytest.mark.parametrize(("by", "total", "found"), [("s", 7, []), ([], 3, ["missing rows"])])
+def test_forgetting_a_series_shrinks_no_total_across_series_unasked(deck, by, total, found):
+    put(deck, "a.csv", "time,s,v", (ago(3), "a", 1), (ago(3), "b", 2))
+    deck.run(files(series="s"), TOTAL | {"every": "1d", "by": by}, table())
+    forget_history(deck.workspace, "test", ["b"])
+    put(deck, "a.csv", (ago(1), "a", 4), add=True)
+    deck.run()
+    assert (sum(column(deck, "SELECT v FROM t")), list(problems(deck))) == (total, found)

@@ -136,3 +136,11 @@ def test_a_row_that_a_database_replaces_under_a_new_id_is_corrected(deck):
     store(2, 8)
     deck.run()
     assert deck.sql("SELECT n, v FROM t") == [(1, 2)]
+
+
+def test_an_edited_record_with_an_id_but_no_key_counts_once(deck, serve):
+    rows = [{"id": number, "s": "a", "v": 1, "updated_at": ago(number)} for number in (2, 1)]
+    feed(deck, serve, rows, table("latest", key="id"), TOTAL, table())
+    rows[0] |= {"v": 5, "updated_at": ago(0)}
+    deck.run()
+    assert deck.sql("SELECT n, v FROM t") == deck.sql("SELECT count(*), sum(v) FROM latest") == [(2, 6)]

@@ -31,6 +31,11 @@ class RoutingWriter(Writer):
     def write_again(self, table: Table) -> Counts:
         return sum((self._writer(path).write_again(rows) for path, rows in self._split(table)), Counts())
 
+    def differing(self, table: Table) -> Table | None:
+        found = [self._writer(path).differing(rows) for path, rows in self._split(table)]
+        tables = [each for each in found if each is not None]
+        return Table.concat(tables) if tables and len(tables) == len(found) else None
+
     def delete(self, keys: pa.Table) -> int:
         return self._usual.delete(keys)
 

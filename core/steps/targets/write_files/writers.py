@@ -20,6 +20,7 @@ from core.system.disk import locked
 from core.system.privacy import private_file, private_folder
 from core.tables.counts import Counts
 from core.tables.keys import Key, latest_by_key, missing_key_faults
+from core.tables.matching import among_rows
 from core.tables.schemas import conform, merge_schemas
 from core.tables.spelling import plain
 from core.tables.table import Table, match_column
@@ -45,6 +46,26 @@ class _FileWriter(Writer):
 
     def holds(self, last_key: pa.Table | None) -> Holding:
         return Holding.AS_WRITTEN if self._path.exists() else Holding.NO_FILE
+
+    def differing(self, table: Table) -> Table:
+        rows = self._format.encode(table.data)
+        key = [rows.column_names[table.columns.index(name)] for name in self._step.key_of(table).columns]
+        differs = pa.repeat(False, len(table))
+        for stored in (each for path in self._stored_files() for each in self._format.read(path)):
+            own = {
+                name: found
+                for name in rows.column_names
+                if (found := match_column(name, stored.column_names))
+            }
+            if own.keys() >= set(key):
+                has_key = among_rows(rows, stored.select([own[name] for name in key]))
+                differs = pc.or_(
+                    differs, pc.and_not(has_key, among_rows(rows, stored.select(list(own.values()))))
+                )
+        return table.filter(differs)
+
+    def _stored_files(self) -> list[Path]:
+        return list_parts(self._path, self._format.suffix) if self._path.exists() else []
 
     def write_again(self, table: Table) -> Counts:
         self._skips_known_keys = True
