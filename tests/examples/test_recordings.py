@@ -1,10 +1,10 @@
 """Loads recordings in two lots, stops halfway through the second, and compares with an undisturbed load."""
 
 import json
-import os
 import runpy
 import shutil
 import sys
+import wave
 from collections import defaultdict
 from pathlib import Path
 
@@ -40,7 +40,11 @@ def with_quick_scripts(deck, scripts):
         record(incoming, count)
         for path in incoming.glob("*/*.wav"):
             if path.stat().st_size > 100:
-                os.truncate(path, 100)
+                with wave.open(str(path)) as sound:
+                    settings, frames = sound.getparams(), sound.readframes(28)
+                with wave.open(str(path), "wb") as sound:
+                    sound.setparams(settings)
+                    sound.writeframes(frames)
 
     return record_briefly
 
