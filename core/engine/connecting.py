@@ -60,5 +60,7 @@ def _gate(run: StepRun, rate: float | None) -> Gate:
         raise PipedeckError(f"The connection {name} has been removed.")
     started_at = (stored and stored.started_at) or run.now()
     visitor = Visitor(run.assignment.pipeline_id, started_at, run.wait, run.secrets.scrubber)
-    traffic = SharedTraffic(workspace, limits_of(connection), run.wait, LONGEST_WAIT, run_id)
+    # A preset's rate is its vendor's, for all pipelines of the account together.
+    limits = replace(limits_of(connection), rate=connection.rate or rate)
+    traffic = SharedTraffic(workspace, limits, run.wait, LONGEST_WAIT, run_id)
     return Gate(traffic, SharedLogin(workspace, name, visitor))

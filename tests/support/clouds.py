@@ -4,6 +4,8 @@ import json
 import re
 import socket
 from base64 import b64encode
+from collections import deque
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -38,6 +40,24 @@ def iso(time):
     return time.isoformat().replace("+00:00", "Z")
 
 
+class Quota:
+    """So many requests in any stretch of this length."""
+
+    def __init__(self, clock, most, seconds):
+        self.clock, self.most, self.period = clock, most, timedelta(seconds=seconds)
+        self.taken, self.refused = deque(), 0
+
+    def admits(self):
+        now = self.clock.now()
+        while self.taken and now - self.taken[0] >= self.period:
+            self.taken.popleft()
+        if len(self.taken) >= self.most:
+            self.refused += 1
+            return False
+        self.taken.append(now)
+        return True
+
+
 class Cloud:
     """Two devices with one sensor each, which has read every `step` for `days`."""
 
@@ -45,10 +65,13 @@ class Cloud:
     value, days, step = "value", 3, timedelta(minutes=30)
     settings = {}
     shortest_gap = timedelta()
+    """Between two requests about one device."""
+    limits = ()
+    """The account's, each as a number of requests and of seconds."""
 
     def __init__(self, clock):
         self.clock, self.began = clock, clock.now() - timedelta(days=self.days, minutes=-7)
-        self._asked = {}
+        self._asked, self.quotas = {}, [Quota(clock, *limit) for limit in self.limits]
 
     def readings(self, device, since=None, until=None):
         """With both ends."""
@@ -66,6 +89,8 @@ class Cloud:
         return 0
 
     def __call__(self, call):
+        if not all(quota.admits() for quota in self.quotas):
+            return self.throttled()
         try:
             return self.answer(call) if self.admits(call) else self.refusal
         except (KeyError, ValueError, TypeError) as error:
@@ -75,6 +100,9 @@ class Cloud:
 
     def admits(self, call):
         return True
+
+    def throttled(self):
+        return Reply({"message": "API rate limit exceeded"}, 429)
 
 
 class Campbell(Cloud):
@@ -105,15 +133,13 @@ class Campbell(Cloud):
 
 
 class Licor(Cloud):
-    preset, login, shortest_gap = "licor", (f"auth.bearer={KEY}",), timedelta(seconds=0.99)
+    preset, login, limits = "licor", (f"auth.bearer={KEY}",), [(60, 60)]
     most, is_busy = 100, True
 
     def admits(self, call):
         return call.headers.get("authorization") == f"Bearer {KEY}"
 
     def answer(self, call):
-        if self.pause_for("account"):
-            return Reply({"message": "60 requests a minute"}, 400)  # A 429 would let a retry hide it.
         if call.path == "/v2/devices":
             return {
                 "devices": [{"deviceSerialNumber": sn, "deviceName": f"Mast {sn}"} for sn in self.devices]
@@ -194,14 +220,12 @@ class ZentraV4(Cloud):
 class WeatherLink(Cloud):
     preset, value = "weatherlink", "temp_out"
     login = ("params.api-key=public-part-77", f"headers.X-Api-Secret={KEY}")
-    shortest_gap = timedelta(seconds=0.1)
+    limits = [(10, 1), (1000, 3600)]
 
     def admits(self, call):
         return (call.query.get("api-key"), call.headers.get("x-api-secret")) == ("public-part-77", KEY)
 
     def answer(self, call):
-        if self.pause_for("account"):
-            return Reply({"message": "10 requests a second"}, 400)
         if call.path == "/v2/stations":
             return {"stations": [{"station_id": int(each), "station_name": "Roof"} for each in self.devices]}
         station = call.path.removeprefix("/v2/historic/")
@@ -219,7 +243,7 @@ class WeatherLink(Cloud):
 
 
 class HydroVu(Cloud):
-    preset = "hydrovu"
+    preset, limits = "hydrovu", [(1000, 60)]
     login = (
         "auth.oauth2.token_url=public-api/oauth/token",
         "auth.oauth2.client_id=ops",
@@ -230,11 +254,13 @@ class HydroVu(Cloud):
         if call.path == "/public-api/oauth/token":
             basic = "Basic " + b64encode(f"ops:{KEY}".encode()).decode()
             return call.headers.get("authorization") == basic or f"client_secret={KEY}".encode() in call.body
-        return call.headers.get("authorization") == "Bearer one-hour"
+        issued = call.headers.get("authorization", "").removeprefix("Bearer issued-")
+        return issued.isdecimal() and self.clock.now() - unix(issued) < timedelta(hours=1)
 
     def answer(self, call):
         if call.path == "/public-api/oauth/token":
-            return {"access_token": "one-hour", "expires_in": 3600, "token_type": "bearer"}
+            token = f"issued-{self.clock.now().timestamp():.0f}"
+            return {"access_token": token, "expires_in": 3600, "token_type": "bearer"}
         page = int(call.headers.get("x-isi-start-page", "page-0").removeprefix("page-"))
         onward = {"X-ISI-Next-Page": f"page-{page + 1}"}
         if call.path == "/public-api/v1/locations/list":
@@ -279,6 +305,7 @@ class ThingsStack(Cloud):
         path = "/api/v3/as/applications/(.+)/packages/storage/uplink_message"
         application, query = re.fullmatch(path, call.path)[1], call.query
         since, until = (datetime.fromisoformat(query[name]) for name in ("after", "before"))
+        since = max(since, self.clock.now() - timedelta(days=30))
         lines = (
             {
                 "end_device_ids": {"device_id": "probe"},
@@ -293,11 +320,27 @@ class ThingsStack(Cloud):
 
 class Usgs(Cloud):
     preset, devices, lists_devices = "usgs", ("USGS-06904500", "USGS-05427718"), False
+    limits = [(50, 3600)]
+    """USGS gives the size only in its answers' headers."""
+
+    def __call__(self, call):
+        reply, [quota] = super().__call__(call), self.quotas
+        left = {
+            "X-RateLimit-Limit": str(quota.most),
+            "X-RateLimit-Remaining": str(quota.most - len(quota.taken)),
+        }
+        return replace(reply if isinstance(reply, Reply) else Reply(reply), headers=left)
+
+    def throttled(self):
+        return Reply({"error": {"code": "OVER_RATE_LIMIT", "message": "Try again later."}}, 429)
 
     def answer(self, call):
         assert call.path == "/ogcapi/v1/collections/continuous/items"
         site, skipped = call.query["monitoring_location_id"], int(call.query.get("offset", 0))
-        found = self.readings(site, *map(datetime.fromisoformat, call.query["time"].split("/")))[skipped:]
+        since, until = map(datetime.fromisoformat, call.query["time"].split("/"))
+        if until - since > timedelta(days=3 * 365) or int(call.query.get("limit", 0)) > 50_000:
+            return Reply({"code": "InvalidQuery", "description": "Too much for one request"}, 400)
+        found = self.readings(site, since, until)[skipped:]
         fixed = {"monitoring_location_id": site, "parameter_code": "00065", "time_series_id": "12e4"}
         features = [
             {"properties": fixed | {"time": time.isoformat(), "value": str(value), "qualifier": qualifier}}
@@ -315,14 +358,16 @@ class NoaaCoops(Cloud):
 
     def answer(self, call):
         if call.path == "/mdapi/prod/webapi/stations.json":
+            assert call.query["type"] == "waterlevels"
             return {"count": 2, "stations": [{"id": each, "name": "Pier"} for each in self.devices]}
         query = call.query
         assert (query["time_zone"], query["units"], query["datum"]) == ("gmt", "metric", "MLLW")
         since, until = (utc(query[name], "%Y%m%d %H:%M") for name in ("begin_date", "end_date"))
         if query["station"] not in self.devices:
             return {"error": {"message": "Wrong Station ID: Please submit a valid station ID"}}
-        if until - since > timedelta(days=31):
-            return Reply({"error": {"message": "Range Limit Exceeded: 31 days"}}, 400)
+        most = {"one_minute_water_level": 4, "hourly_height": 365}.get(query["product"], 31)
+        if until - since > timedelta(days=most):
+            return Reply({"error": {"message": f"Range Limit Exceeded: {most} days"}}, 400)
         if not (found := self.readings(query["station"], since, until)):
             return {
                 "error": {"message": "No data was found. This product may not be offered at this station."}
@@ -337,11 +382,21 @@ class EnvironmentAgency(Cloud):
     preset, devices, lists_devices = "environment_agency", ("1-level-m", "2-flow-m3_s"), False
 
     def answer(self, call):
+        if call.path == "/flood-monitoring/id/measures":
+            names = [*(f"{n}-rainfall-mm" for n in range(150)), *self.devices]
+            return self.page(call, [{"notation": name, "label": f"Cherwell - {name}"} for name in names])
         measure = re.fullmatch("/flood-monitoring/id/measures/(.+)/readings", call.path)[1]
-        found = self.readings(measure, datetime.fromisoformat(call.query["since"]) + timedelta(seconds=1))
-        page = found[::-1][int(call.query.get("_offset", 0)) :][:100]
-        items = [{"dateTime": iso(time), "measure": f"/id/{measure}", "value": value} for time, value in page]
-        return {"meta": {"limit": 100}, "items": items}
+        since = datetime.fromisoformat(call.query["since"]) + timedelta(seconds=1)
+        found = self.readings(measure, max(since, self.clock.now() - timedelta(weeks=4)))[::-1]
+        items = [
+            {"dateTime": iso(time), "measure": f"/id/{measure}", "value": value} for time, value in found
+        ]
+        return self.page(call, items)
+
+    def page(self, call, items):
+        """Its usual and its largest page are smaller than the real ones, of 500 and 10,000."""
+        size = min(int(call.query.get("_limit", 5)), 100)
+        return {"meta": {"limit": size}, "items": items[int(call.query.get("_offset", 0)) :][:size]}
 
 
 CLOUDS = [

@@ -1,17 +1,19 @@
 """Stand-ins for the platforms that presets write to, with their documented answers to repeats and bad rows."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import datetime
 
 from console.demo.loopback import Reply
-from tests.support.clouds import KEY
+from core.clock import Clock
+from tests.support.clouds import KEY, Quota
 
 
 class Platform:
     login = (f"headers.X-Api-Key={KEY}",)
 
-    def __init__(self):
+    def __init__(self, clock=None):
+        self.clock = clock or Clock()
         self.series = defaultdict(list)
         """Times and values, in the order in which they came."""
         self.loses_next_answer = False
@@ -76,11 +78,31 @@ class HydroServer(Platform):
         name, query = re.fullmatch("/api/data/datastreams/(.+)/observations", call.path)[1], call.query
         found = self.between(name, query["phenomenon_time_min"], query["phenomenon_time_max"])
         size, page = int(query.get("page_size", 100)), int(query.get("page", 1))
+        if size > 1000:
+            return Reply({"detail": "page_size is at most 1000"}, 422)
         return {"fields": ["phenomenonTime", "result"], "data": found[(page - 1) * size : page * size]}
 
 
 class Eagle(Platform):
     preset, place, values = "eagle_io", "north", {"node": "@dam"}
+
+    def __init__(self, clock=None, daily=20_000):
+        super().__init__(clock)
+        self.quota, self.daily = Quota(self.clock, 350, 300), daily
+        self.arrived, self.is_overloaded = Counter(), False
+
+    def __call__(self, call):
+        if not self.quota.admits():
+            return Reply({"error": {"code": 429, "message": "Too many requests"}}, 429)
+        return super().__call__(call)
+
+    def count(self, records):
+        """An overload raises an alarm in the platform, of which the sender is not told."""
+        today = self.clock.now().date().isoformat()
+        dated = Counter(time[:10] for rows in self.series.values() for time, _ in rows)
+        if dated[today]:
+            self.arrived[today] += records
+        self.is_overloaded |= max(self.arrived[today], *dated.values()) > self.daily
 
     def write(self, call):
         assert (call.method, call.path) == ("PUT", "/api/v1/nodes/@dam/historic")
@@ -93,4 +115,5 @@ class Eagle(Platform):
         for number, column in document["header"]["columns"].items():
             fresh = {row["ts"]: row["f"][number]["v"] for row in document["data"]}
             self.series[column["series"]] = list((dict(self.series[column["series"]]) | fresh).items())
+        self.count(len(times))
         return Reply({"status": {"code": 202, "message": "Operation accepted but not yet complete"}}, 202)

@@ -3,6 +3,8 @@ from datetime import datetime
 
 import pytest
 
+from core.operations.presets.catalog import get_preset
+from core.operations.presets.starting import devices_of
 from tests.support import clouds
 from tests.support.clouds import CLOUDS, KEY
 
@@ -54,6 +56,46 @@ def test_a_backlog_and_later_polls_arrive_whole_and_once(kind, connect, deck, cl
     assert rows[: len(held(cloud, began))] == held(cloud, began)
     assert len(set(rows)) == len(rows)
     assert (first.rejected, second.rejected, second.steps[-1].changed) == (0, 0, 0)
+    assert not any(quota.refused for quota in cloud.quotas)
+
+
+@pytest.mark.parametrize("kind", [clouds.Licor, clouds.WeatherLink, clouds.HydroVu])
+def test_pipelines_of_one_connection_keep_to_the_vendors_rate_together(kind, connect, deck, clock):
+    connect(cloud := kind(clock))
+    most, seconds = kind.limits[-1]
+    cloud.quotas.append(clouds.Quota(clock, 1, seconds / most))  # The documented rate, with no burst.
+
+    for name in ("first", "second"):
+        deck.run(source(cloud, start="1h"), OUT, name=name)
+
+    assert not any(quota.refused for quota in cloud.quotas)
+
+
+@pytest.mark.parametrize("kind", [clouds.WeatherLink, clouds.Usgs])
+def test_a_spent_quota_stops_a_run_and_later_runs_read_on(kind, connect, deck, clock):
+    connect(cloud := kind(clock))
+    cloud.quotas[-1].most = 6  # Others have used the rest.
+    began = clock.now()
+
+    run = deck.run(source(cloud, slice="1d"), OUT, status="failed")
+    assert "429" in run.error and 0 < len(loaded(deck, cloud)) < len(held(cloud, began))
+    for _ in range(3):
+        clock.advance("1h")
+        run = deck.run(status=None)
+
+    rows = loaded(deck, cloud)
+    assert (run.status, len(set(rows))) == ("succeeded", len(rows))
+    assert rows[: len(held(cloud, began))] == held(cloud, began)
+
+
+@pytest.mark.parametrize(("kind", "count"), [(clouds.NoaaCoops, 2), (clouds.EnvironmentAgency, 152)])
+def test_public_services_list_all_of_their_devices(kind, count, connect, deck, clock):
+    connect(cloud := kind(clock))
+
+    listed = devices_of(deck.workspace, get_preset(deck.workspace, cloud.preset), cloud.preset)
+
+    assert len(listed) == count
+    assert tuple(choice.value for choice in listed[-2:]) == cloud.devices
 
 
 @pytest.mark.parametrize("kind", CLOUDS)

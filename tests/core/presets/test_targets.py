@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.clouds import Quota
 from tests.support.history import replay
 from tests.support.platforms import Eagle, Frost, HydroServer
 
@@ -117,3 +118,38 @@ def test_eagle_takes_a_correction(connect, deck):
     deck.run(*feed(deck, platform, [("north", 1, 7.5), ("south", 1, 2.5)]))
 
     assert platform.series == {"north": [(at(1), 7.5)], "south": [(at(1), 2.5)]}
+
+
+def test_eagle_gets_no_more_than_its_rate(connect, deck, clock):
+    connect(platform := Eagle(clock))
+    platform.quota = Quota(clock, 7, 6)  # A fiftieth of 350 in five minutes.
+
+    deck.run(*feed(deck, platform, north(*range(12)), batch=1))
+
+    assert (len(platform.series["north"]), platform.quota.refused) == (12, 0)
+
+
+def test_eagle_gets_a_backlog_at_once_and_then_only_its_daily_limit(connect, deck, clock):
+    connect(platform := Eagle(clock, daily=8))
+    source, target = feed(deck, platform, [], daily_limit=8, batch=3)
+
+    def add(file, *days, hours=range(3)):
+        times = [f"2026-06-{day:02}T{hour:02}:00:00Z" for day in days for hour in hours]
+        lines = [f"{name},{time},1\n" for name in ("north", "south") for time in times]
+        deck.write(file, "sensor,at,level\n" + "".join(lines))
+
+    add("a.csv", 12, 13, 14, 15)
+    assert deck.run(source | {"path": "a.csv"}, target).new == 24
+
+    add("b.csv", 10, 11)
+    run = deck.run(source | {"path": "b.csv"}, target, name="other", status="failed")
+    assert "8 readings that it allows in a day" in run.error
+    assert sum(platform.arrived.values()) == 8
+
+    clock.advance("12h")
+    deck.run(name="other")
+    assert [len(rows) for rows in platform.series.values()] == [18, 18]
+
+    add("b.csv", 10, hours=range(5))
+    assert deck.run(name="other").rejected == 2
+    assert not platform.is_overloaded

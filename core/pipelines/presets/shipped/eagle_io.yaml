@@ -19,6 +19,8 @@ settings:
     version: "1.0"
     header: {columns: {"0": {series: "{{ series }}", name: "{{ series }}", dataType: NUMBER}}}
     data: "{{ batch }}"
-  batch: 10000
+  # Eagle.io advises no more, and answers 413 to a request that takes too long.
+  batch: 1000
   by_series: true
   rate: 345/5m
+  daily_limit: 20000

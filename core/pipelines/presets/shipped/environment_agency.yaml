@@ -9,6 +9,8 @@ devices:
   description: A measure's id, such as 1491TH-level-stage-i-15_min-mASD.
   listing:
     url: flood-monitoring/id/measures
+    params: {_limit: 10000}
+    paging: {offset: _offset, more: "length(items) >= (meta.limit || `10000`)"}
     records: "items[].{measure: notation, name: label}"
   all_by_default: false
 settings:

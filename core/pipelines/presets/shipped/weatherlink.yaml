@@ -17,8 +17,8 @@ settings:
   params: {start-timestamp: "{{ since }}", end-timestamp: "{{ until }}"}
   window_format: unix
   slice: 24h
-  rate: 8
-  # An account has 1,000 requests an hour, so none is spent on checking an answer's ends.
+  rate: 1000/h
+  # Requests are scarce, so none is spent on checking an answer's ends.
   truncated: false
   records: sensors[].data[]
   carry: [lsid, sensor_type, data_structure_type]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from core.connections.failures import blames_login
+from core.connections.failures import Obstacle, blames_login, obstacle_of
 from core.connections.http.messages import Refused
 from core.connections.http.network import Unanswered
 from core.engine.context import StepRun
@@ -14,7 +14,7 @@ from core.words import listed
 
 _FAILING = "failing devices"
 _MOST_IN_A_ROW = 3
-"""After so many with no answer or a refused login, the server is at fault, and asking on would take hours."""
+"""After so many with no answer, a refused login or a spent quota, asking on would take hours, and be in vain."""
 
 
 class Turns:
@@ -62,4 +62,5 @@ class Turns:
 
 def _may_be_the_server(error: PipedeckError) -> bool:
     is_forbidden = isinstance(error, Refused) and error.answer.status == 403
-    return isinstance(error, Unanswered) or (blames_login(error) and not is_forbidden)
+    is_busy = obstacle_of(error) is Obstacle.BUSY
+    return isinstance(error, Unanswered) or is_busy or (blames_login(error) and not is_forbidden)

@@ -22,6 +22,7 @@ from core.targets.platform.batches import Batch, concatenated, grouped
 from core.targets.platform.bodies import faults_in_text, json_items, text_items, whole_items
 from core.targets.platform.cells import Cells, compact_json, digest, joined
 from core.targets.platform.channels import Claim, claim_channel
+from core.targets.platform.daily_limit import DailyLimit
 from core.targets.platform.destinations import Destinations
 from core.targets.platform.rows import DESTINATION, SERIES, TIME, RequestRows
 from core.targets.platform.sent_log import SentLog
@@ -59,6 +60,7 @@ class Sender(Writer):
         )
         self._stored = step.stored and StoredTimes(step.stored, step.headers, self._client, run)
         self._owners, self._template = Owners(run.state[_OWNERS], step.place + step.template), step.template
+        self._limit = DailyLimit(step.daily_limit, step.url, run) if step.daily_limit else None
         self._between = "," if step.sends_json else "\n"
 
     def write(self, table: Table) -> Counts:
@@ -71,6 +73,8 @@ class Sender(Writer):
                 counts += self._write(self._sendable(table.slice(start, _ROWS_AT_ONCE), unsettled))
         if self._destinations and unsettled:
             raise self._destinations.unsettled(list(dict.fromkeys(unsettled)))
+        if self._limit:
+            self._limit.require_room()
         return counts
 
     def finish(self) -> Counts:
@@ -137,24 +141,40 @@ class Sender(Writer):
         due, done = choice.is_due.true_count, 0
         counts, refused = Counts(unchanged=rows.size - due), dict[int, str]()
         batch_of = partial(self._batch, choice, shared, items)
-        for chosen in grouped(pc.indices_nonzero(choice.is_due), shared, self._step.batch or 1):
+        batches = grouped(pc.indices_nonzero(choice.is_due), shared, self._step.batch or 1)
+        times = rows.times(time_column(rows)) if self._step.by_series else pa.nulls(0)
+        if self._limit:
+            batches = self._limit.past_first(batches, times)
+        for chosen in batches:
             self._run.check_stop()
             self._run.log.progress("sending", done, due)
             done += len(chosen)
             if self._stored:
-                times = rows.times(time_column(rows)).take(chosen)
-                is_there = self._stored.among(times, _values_at(shared, chosen))
+                is_there = self._stored.among(times.take(chosen), _values_at(shared, chosen))
                 if is_there.true_count:
                     self._note_as_sent(batch_of(chosen.filter(is_there)))
                     counts += Counts(unchanged=is_there.true_count)
                 chosen = chosen.filter(pc.invert(is_there))
-                if not len(chosen):
-                    continue
+            counted: dict[str, int] = {}
+            if self._limit and len(chosen):
+                address, is_new = (
+                    self._limit.address(_values_at(shared, chosen)),
+                    pc.invert(choice.is_changed),
+                )
+                is_surplus = self._limit.surplus(address, times.take(chosen), is_new.take(chosen))
+                refused |= dict.fromkeys(chosen.filter(is_surplus).to_pylist(), self._limit.surplus_reason)
+                chosen = chosen.filter(pc.invert(is_surplus))
+                chosen = chosen[: self._limit.fitting(address, times.take(chosen))]
+                counted = self._limit.count(address, times.take(chosen), is_new.take(chosen))
+            if not len(chosen):
+                continue
             batch = batch_of(chosen)
             try:
                 self._poster.post(batch)
                 counts += _counts_of(batch)
             except RowsRefused as refusal:
+                if self._limit and len(refusal.places) == batch.size:
+                    self._limit.take_back(counted)
                 if refusal.is_fatal:
                     raise
                 lost = chosen.take(refusal.places)

@@ -40,6 +40,12 @@ class WriteHttpSettings(HttpSettings, Presettable, Target):
     stored: StoredRequest | None = Field(
         None, description="A request for the times that the platform has of a series. Those are not sent."
     )
+    daily_limit: int | None = Field(
+        None,
+        ge=1,
+        description="The most readings that one `url` takes in a UTC day. More wait for the next day, but old "
+        "ones go uncounted until one of today was sent. More that are dated on one day are rejects.",
+    )
     mode: Literal["upsert", "append"] = Field(
         "upsert", description="upsert sends corrections too; append sends each key once, and needs no key."
     )
@@ -68,6 +74,8 @@ class WriteHttpSettings(HttpSettings, Presettable, Target):
             raise ValueError("envelope wraps a JSON batch: set batch, and write {{ batch }} in the envelope")
         if self.stored and not (self.by_series and self.mode == "append"):
             raise ValueError("stored compares the times of one series: set `by_series` and `mode: append`")
+        if self.daily_limit and not self.by_series:
+            raise ValueError("daily_limit counts readings by their times: set `by_series`")
         return self
 
     @property
