@@ -68,7 +68,7 @@ def _scrub(values: pa.Array, pattern: str) -> pa.Array:
     if pa.types.is_dictionary(kind):
         return _scrub(values.dictionary_decode(), pattern)
     if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
-        return pc.replace_substring_regex(values, pattern, MASK)
+        return pc.replace_substring_regex(values, pattern, MASK) if _may_match(values, pattern) else values
     if pa.types.is_struct(kind) and kind.num_fields:
         fields = [_scrub(field, pattern) for field in values.flatten()]
         return pa.StructArray.from_arrays(fields, [field.name for field in kind], mask=values.is_null())
@@ -76,6 +76,13 @@ def _scrub(values: pa.Array, pattern: str) -> pa.Array:
         whole = pa.concat_arrays([values])  # A slice's offsets cannot be given a mask.
         return type(whole).from_arrays(whole.offsets, _scrub(whole.values, pattern), mask=whole.is_null())
     return values
+
+
+def _may_match(values: pa.Array, pattern: str) -> bool:
+    """Few columns hold a secret, and one search of all their text is far quicker than one for each row."""
+    present = values.drop_null()
+    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(present)], present), pa.scalar("", values.type))
+    return bool(pc.match_substring_regex(whole, pattern)[0].as_py())
 
 
 def seal_rows(rows: pa.Table, scrubber: Scrubber, workspace: Workspace) -> pa.Table:
