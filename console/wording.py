@@ -105,6 +105,10 @@ def rounded(number: float) -> str:
     return f"{number:.3f}" if 1000 <= abs(number) < 1e15 else f"{number:.7g}"
 
 
+def backlog(waiting: int, since: datetime, now: datetime) -> str:
+    return f"{size(waiting)} waiting; the oldest came {relative(since, now)}"
+
+
 def size(count: int) -> str:
     from humanize import naturalsize  # Most commands do without it.
 

@@ -123,6 +123,9 @@ class Workspace:
     def drafts_folder(self, pipeline_id: int) -> Path:
         return self.home / "drafts" / str(pipeline_id)
 
+    def cache_folder(self, pipeline_id: int) -> Path:
+        return self.home / "cache" / "pipelines" / str(pipeline_id)
+
     def _adopt_host_zone(self) -> None:
         """Done once, so that moving the workspace or the machine never changes how times are read."""
         import tzlocal

@@ -117,6 +117,7 @@ def delete_pipeline(workspace: Workspace, pipeline: PipelineRef) -> None:
             workspace.inbox_folder,
             workspace.blocks_folder,
             workspace.drafts_folder,
+            workspace.cache_folder,
         )
         folders += [folder_of(row.id) for folder_of in own]
         record(db, workspace, "delete", Subject.of(row))

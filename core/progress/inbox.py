@@ -5,6 +5,7 @@ and saves how far it has read each sealed one together with the rows.
 """
 
 import json
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -22,6 +23,7 @@ ALL = -1
 FAILURE = "failure"
 """The note that says why the listener is not connected."""
 _OPEN = "open.jsonl"
+_FIRST_TIME = re.compile(rb"\n\[\[(\d+),")
 
 Taken = Mapping[str, int]
 """By file, how many of its messages runs have kept, or ALL."""
@@ -45,6 +47,13 @@ class Message(NamedTuple):
     number: int = 0
     """Its sender's, which a repeat has too."""
     arrival: int = Arrival.FIRST
+
+
+class Backlog(NamedTuple):
+    size: int
+    """In bytes."""
+    since: int
+    """When its oldest message arrived, in microseconds."""
 
 
 class InboxFull(PipedeckError):
@@ -125,6 +134,17 @@ class Inbox:
 
     def _sealed(self) -> list[Path]:
         return sorted(self._folder.glob("[0-9]*.jsonl"))
+
+
+def backlog_in(folder: Path, taken: Taken) -> Backlog | None:
+    """Of all inboxes in a pipeline's folder. Only the start of each file is read, as screens ask often."""
+    sizes, times = [], []
+    for path in folder.glob("*/*.jsonl"):
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            if taken.get(path.name) != ALL and (first := _FIRST_TIME.search(file.read(4096))):
+                sizes.append(_size(path))
+                times.append(int(first[1]))
+    return Backlog(sum(sizes), min(times)) if sizes else None
 
 
 def _messages(line: bytes) -> list[Message]:

@@ -10,7 +10,7 @@ import typer
 from console.cli.options import Json, PipelineName, workspace_of
 from console.cli.output import Styled, badge, faint, print_fields, print_json, print_table, say, strong
 from console.cli.replaying import print_offers
-from console.wording import exact, look, relative
+from console.wording import backlog, exact, look, relative
 from core.words import counted, listed
 
 if TYPE_CHECKING:
@@ -108,6 +108,7 @@ def show(context: typer.Context, name: PipelineName, as_json: Json = False) -> N
             "Next run": when(found.next_run),
             "Next resync": when(found.next_resync),
             "Stale at": when(found.stale_at),
+            "Inbox": found.inbox and backlog(found.inbox.bytes, found.inbox.since, now),
             "Rejects": found.rejects or None,
             "Series": reporting if found.series else None,
             **{condition.title(): words for condition, words in found.conditions.items()},

@@ -13,7 +13,7 @@ from console.tui.text import badge, facts, joined, key_hint, line, muted, paragr
 from console.tui.theme import ACCENT, BAD, BUSY, WARN
 from console.tui.widgets.graph import NODE, SOURCE, draw, painted
 from console.tui.widgets.plot import Plot
-from console.wording import look, took
+from console.wording import backlog, look, took
 from core.operations.monitoring.details import PipelineDetail, get_pipeline
 from core.operations.monitoring.problems import Problem, folded
 from core.operations.running.runs import Run, list_runs
@@ -77,6 +77,7 @@ class Card:
                 view.when(pipeline.stale_at) if pipeline.stale_at and pipeline.stale_at > view.now else None,
             ),
             ("Series", reporting if pipeline.series else None),
+            ("Inbox", pipeline.inbox and backlog(pipeline.inbox.bytes, pipeline.inbox.since, view.now)),
             ("Rejects", f"{pipeline.rejects:,}" if pipeline.rejects else None),
             ("Tags", ", ".join(pipeline.tags)),
         )

@@ -1,8 +1,12 @@
 """One pipeline in full: its status, the conditions behind it, its steps and its changes of health."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from sqlmodel import Session
+
+from core.clock import moment
+from core.engine.state import Kind
 from core.health.policy import HealthLimits
 from core.health.problems import Status
 from core.health.records import HealthChange, limits_of
@@ -11,9 +15,10 @@ from core.operations.lookup import PipelineRef, find_pipeline
 from core.operations.monitoring.overview import PipelineSummary, summaries_of
 from core.operations.offers import Offer, standing_offers
 from core.pipelines.saving import saved_document
+from core.progress.inbox import backlog_in
 from core.service.nodes.leases import recover_lost_runs
 from core.workspace import Workspace
-from store import pipelines
+from store import pipelines, state
 
 _CHANGES_SHOWN = 10
 
@@ -25,10 +30,19 @@ class StepOutline:
 
 
 @dataclass(frozen=True)
+class InboxBacklog:
+    """Pushed messages that no run has kept yet."""
+
+    bytes: int
+    since: datetime
+
+
+@dataclass(frozen=True)
 class PipelineDetail(PipelineSummary):
     steps: tuple[StepOutline, ...]
     conditions: dict[str, str]
     """In words, when it is errored, stale, silent and hung, and what its resync covers."""
+    inbox: InboxBacklog | None
     secrets: tuple[str, ...]
     offers: tuple[Offer, ...]
     health_changes: tuple[HealthChange, ...]
@@ -45,6 +59,7 @@ def get_pipeline(workspace: Workspace, pipeline: PipelineRef) -> PipelineDetail:
             **vars(summaries_of(db, [row], zone, now)[0]),
             steps=tuple(StepOutline(step["id"], step["use"]) for step in saved_document(db, row)["steps"]),
             conditions=_conditions(limits_of(row), resync),
+            inbox=_backlog(db, workspace, row.id),
             secrets=tuple(row.secrets),
             offers=tuple(standing_offers(db, row.id)),
             health_changes=tuple(
@@ -52,6 +67,13 @@ def get_pipeline(workspace: Workspace, pipeline: PipelineRef) -> PipelineDetail:
                 for change in pipelines.health_changes(db, row.id, _CHANGES_SHOWN)
             ),
         )
+
+
+def _backlog(db: Session, workspace: Workspace, pipeline_id: int) -> InboxBacklog | None:
+    by_step = state.of_kind(db, pipeline_id, Kind.INBOX)
+    taken = {file: count for files in by_step.values() for file, count in files.items()}
+    backlog = backlog_in(workspace.inbox_folder(pipeline_id), taken)
+    return InboxBacklog(backlog.size, moment(backlog.since)) if backlog else None
 
 
 def _conditions(limits: HealthLimits, resync: timedelta | None) -> dict[str, str]:

@@ -26,7 +26,7 @@ def open_inboxes(workspace: Workspace, caller: Access, pipeline: str) -> list[In
     return inboxes
 
 
-def post(workspace: Workspace, inboxes: list[Inbox], content: bytes) -> None:
-    """It is on the disk when this returns. The service starts a run for it."""
+def post(workspace: Workspace, inboxes: list[Inbox], payloads: list[bytes]) -> None:
+    """They are on the disk when this returns. The service starts a run for them."""
     for inbox in inboxes:
-        inbox.add([Message(micros(workspace.clock.now()), content)])
+        inbox.add([Message(micros(workspace.clock.now()), payload) for payload in payloads])

@@ -32,7 +32,9 @@ class Mirror:
         self._server, self._path, self._is_folder, self._run = server, path.rstrip("/") or "/", is_folder, run
         self._folder, self._name = (self._path, "") if is_folder else posixpath.split(self._path)
         digest = hashlib.sha256(f"{server.prefix}{self._path}".encode()).hexdigest()[:16]
-        self._home = run.workspace.home / "cache" / "mirrors" / digest
+        self._home = run.workspace.cache_folder(run.assignment.pipeline_id) / "mirrors" / digest
+        self._lock = run.workspace.home / "cache" / "locks" / digest
+        """An empty folder, at which all pipelines that write to this path take turns."""
         self._copies, self._notes = self._home / "files", self._home / "stamps.json"
         self.local = self._copies / self._name
 
@@ -43,7 +45,7 @@ class Mirror:
     def visit(self) -> Iterator[None]:
         if failure := self._run.shared.get(self._home):  # The sheets of one workbook fail together.
             raise failure
-        with locked(private_folder(self._home)):
+        with locked(private_folder(self._lock)):
             try:
                 stamps = self._fetch_parts() if self._is_folder else self._fetch_file()
                 before = self._states()

@@ -16,6 +16,7 @@ from core.operations.admin.backups import back_up, restore
 from core.operations.admin.keys import create_key
 from core.operations.connections.editing import new_connection, save_connection
 from core.operations.connections.listing import get_connection
+from core.operations.monitoring.details import get_pipeline
 from core.operations.monitoring.problems import list_problems
 from core.operations.pipelines import pause_pipeline, resume_pipeline
 from core.operations.running.state import clear_state
@@ -242,6 +243,31 @@ class TestPosts:
 
         assert [(run.new, run.rejected) for run in service.turn()] == [(7, 0)]
         assert deck.sql("select sum(level) from readings") == [(26,)]
+
+    def test_forms_and_their_files_give_readings(self, deck, api):
+        deck.apply(POSTED, WRITE)
+        fields, url = {"sensor": "A&é", "at": "2026-06-15T10:00:00+02:00", "level": "1.5"}, "/v1/inbox/test"
+        as_curl = {"content-type": "application/x-www-form-urlencoded"}
+        api.post(url, data=fields)
+        api.post(url, files={name: (None, value) for name, value in (fields | {"sensor": "B"}).items()})
+        api.post(url, files={"log": ("log.csv", "sensor,at,level\nC,2026-06-15 10:00,2\n")})
+        api.post(url, content=reading(0, 3, sensor="D=1"), headers=as_curl)
+
+        assert deck.run().rejected == 0
+        stored = deck.sql("select sensor, level from readings order by 1")
+        assert stored == [("A&é", 1.5), ("B", 1.5), ("C", 2), ("D=1", 3)]
+
+    def test_what_waits_in_the_inbox_is_shown_until_a_run_has_it(self, deck, api, cli, clock):
+        deck.apply(POSTED, WRITE)
+        began = clock.now()
+        for minute in (0, 1):
+            api.post("/v1/inbox/test", content=reading(minute, 1, sensor="A"))
+            clock.advance("10m")
+
+        assert get_pipeline(deck.workspace, "test").inbox.since == began
+        assert "Bytes waiting; the oldest came" in cli("show", "test").stdout
+        deck.run()
+        assert "waiting" not in cli("show", "test").stdout
 
     def test_what_is_no_reading_is_a_reject_and_holds_up_nothing(self, deck, api):
         deck.apply(POSTED, WRITE)

@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 from core.operations.admin.config import set_setting
+from core.operations.pipelines import delete_pipeline
 from core.pipelines.problems import InvalidPipeline
 from tests.support.loading import READ, add_readings
 
@@ -70,6 +71,18 @@ def test_a_file_and_a_folder_on_a_server_are_kept_up_to_date(deck, server):
         "parts/part-00000001.csv": HEADER + first,
         "parts/part-00000002.csv": HEADER + second,
     }
+
+
+def test_the_copy_of_a_folder_goes_with_its_pipeline(deck, ftp):
+    add_readings(deck, "A,2026-06-15 10:00,1")
+    deck.run(READ, target(ftp, "parts/", format="csv"))
+    cache = deck.workspace.home / "cache"
+    assert list(cache.rglob("part-*"))
+
+    delete_pipeline(deck.workspace, "test")
+
+    assert [path for path in cache.rglob("*") if path.is_file()] == []
+    assert list(ftp.files()) == ["parts/part-00000001.csv"]
 
 
 def test_a_refused_upload_leaves_the_file_and_is_made_up_for(deck, ftp):
