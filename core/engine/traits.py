@@ -95,10 +95,8 @@ class Traits:
     platform: Platform | None = None
     takes_corrections: bool = False
     """Whether a target's row takes the place of the one with its key."""
-    overlays: bool = False
-    """Whether a target keeps its old value where a correction has none."""
-    tags: tuple[str, ...] = ()
-    """Columns beside the key in which a change makes a second row, in a target that overlays."""
+    overlays: tuple[str, ...] = ()
+    """The columns in which a target keeps its old value where a correction has none."""
     own_key: tuple[str, ...] = ()
     relies_on_key: bool = False
     """Whether a target would lose one of two rows that have the table's key."""

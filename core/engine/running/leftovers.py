@@ -11,11 +11,10 @@ from core.tables.spool import Spool
 from core.tables.table import match_column
 
 
-def count_leftovers(new: Spool, gone: Spool, key: list[str], tags: Sequence[str]) -> int:
-    """The corrected rows that lost a value or changed a tag, so that the target still shows the old one."""
-    tags = [name for tag in tags if (name := match_column(tag, gone.columns)) and name not in key]
-    fields = [name for name in gone.columns if name not in (*key, *tags)]
-    blanked, tagged = defaultdict[str, list[pa.Table]](list), list[pa.Table]()
+def count_leftovers(new: Spool, gone: Spool, key: list[str], overlaid: Sequence[str]) -> int:
+    """The corrected rows that lost a value, so that the target still shows the old one."""
+    fields = [name for each in overlaid if (name := match_column(each, gone.columns)) and name not in key]
+    blanked = defaultdict[str, list[pa.Table]](list)
     for table in new.tables():
         keys = table.data.select(key)
         for name in fields:
@@ -23,16 +22,11 @@ def count_leftovers(new: Spool, gone: Spool, key: list[str], tags: Sequence[str]
                 blanked[name].append(keys)
             elif table.data[name].null_count:
                 blanked[name].append(keys.filter(table.data[name].is_null()))
-        if tags:
-            tagged.append(table.data.select([*key, *tags]))
     count = 0
     for table in gone.tables():
         old, is_left = table.data, pa.repeat(False, len(table))
         for name in blanked.keys() & table.columns:
             is_left = pc.or_(is_left, pc.and_(old[name].is_valid(), among_rows(old, _joined(blanked[name]))))
-        if tagged:
-            now = _joined(tagged)
-            is_left = pc.or_(is_left, pc.and_not(among_rows(old, now.select(key)), among_rows(old, now)))
         count += pc.sum(is_left, min_count=0).as_py()
     return count
 

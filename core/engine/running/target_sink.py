@@ -26,6 +26,7 @@ from core.engine.step import Holding, Target, Writer
 from core.history.columns import PREFIX
 from core.history.parts import FED_BY, Part
 from core.history.scope import LATEST, Spans
+from core.history.superseded import LEFTOVERS
 from core.history.written import WrittenKeys
 from core.sensors.readings import within
 from core.tables.census import Census
@@ -36,7 +37,7 @@ from core.tables.table import Shape, Table, match_column
 from core.tables.window import Window
 from core.words import counted
 
-ORPHANS, LATE_CHANGES, LOST_ROWS, LEFTOVERS = "orphans", "late changes", "lost rows", "leftovers"
+ORPHANS, LATE_CHANGES, LOST_ROWS = "orphans", "late changes", "lost rows"
 WRITTEN = "written"
 """The entry that says where the target last wrote, and the last key."""
 _IN_DOUBT = f"{PREFIX}in_doubt"
@@ -271,7 +272,7 @@ class TargetSink(Sink):
             self.written.doubt(old)
             self._has_unsaved_doubts = True
         if key and self._traits.overlays:
-            self._report_leftovers(count_leftovers(new, gone, key, self._traits.tags))
+            self._report_leftovers(count_leftovers(new, gone, key, self._traits.overlays))
         orphans, corrections = old, 0
         for table in new.tables():
             identities = _identities(table, key)
@@ -299,8 +300,8 @@ class TargetSink(Sink):
             total = count + self.run.problems.count(LEFTOVERS)
             self.run.problems.report(
                 LEFTOVERS,
-                f"{self.id} keeps an old value or tag of {counted(total, 'corrected row')}",
-                f"Delete those points there, run `pipedeck replay NAME --target {self.id}`, and dismiss this.",
+                f"{self.id} keeps the old value of {counted(total, 'reading')} that a correction has blanked",
+                "The platform takes no missing value. Delete those readings there, and dismiss this.",
                 total,
             )
 

@@ -1,5 +1,6 @@
 import pytest
 
+from core.operations.monitoring.problems import list_problems
 from tests.support.clouds import Quota
 from tests.support.history import replay
 from tests.support.platforms import Eagle, Frost, HydroServer
@@ -118,6 +119,10 @@ def test_eagle_takes_a_correction(connect, deck):
     deck.run(*feed(deck, platform, [("north", 1, 7.5), ("south", 1, 2.5)]))
 
     assert platform.series == {"north": [(at(1), 7.5)], "south": [(at(1), 2.5)]}
+    assert list_problems(deck.workspace) == []
+
+    deck.run(*feed(deck, platform, [("north", 1, ""), ("south", 1, 2.5)]))
+    assert [(each.name, each.count) for each in list_problems(deck.workspace)] == [("leftovers", 1)]
 
 
 def test_eagle_gets_no_more_than_its_rate(connect, deck, clock):

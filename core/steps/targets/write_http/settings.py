@@ -87,6 +87,7 @@ class WriteHttpSettings(HttpSettings, Presettable, Target):
             on_repeat=Repeat.SKIPPED if has_key else Repeat.DOUBLES,
             platform=self.platform,
             takes_corrections=self.mode == "upsert",
+            overlays=tuple(self.own_names or ()) if self.by_series and self.mode == "upsert" else (),
             own_key=tuple(self.key),
             relies_on_key=not self.key and not (self.destination and self.destination.per),
         )
