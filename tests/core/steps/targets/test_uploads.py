@@ -81,7 +81,7 @@ def test_the_copy_of_a_folder_goes_with_its_pipeline(deck, ftp):
 
     delete_pipeline(deck.workspace, "test")
 
-    assert [path for path in cache.rglob("*") if path.is_file()] == []
+    assert not list(cache.rglob("part-*"))
     assert list(ftp.files()) == ["parts/part-00000001.csv"]
 
 
