@@ -65,7 +65,7 @@ class Card:
         return stacked(*told, *(_problem(problem, view) for problem in problems))
 
     def _times(self, view: View[Any]) -> Grid:
-        pipeline = self.pipeline
+        pipeline, inbox = self.pipeline, self.pipeline.inbox
         reporting = f"{pipeline.series - pipeline.silent_series} of {pipeline.series} reporting"
         return facts(
             ("Schedule", pipeline.schedule),
@@ -77,7 +77,7 @@ class Card:
                 view.when(pipeline.stale_at) if pipeline.stale_at and pipeline.stale_at > view.now else None,
             ),
             ("Series", reporting if pipeline.series else None),
-            ("Inbox", pipeline.inbox and backlog(pipeline.inbox.bytes, pipeline.inbox.since, view.now)),
+            ("Inbox", backlog(inbox.bytes, inbox.since, view.now) if inbox else None),
             ("Rejects", f"{pipeline.rejects:,}" if pipeline.rejects else None),
             ("Tags", ", ".join(pipeline.tags)),
         )
