@@ -52,6 +52,8 @@ class Hints:
     """By column, where they are not in its heading."""
     missing: tuple[str, ...] = ()
     """The values that the source says mean no reading."""
+    missing_in: Mapping[str, list[str]] = field(default_factory=dict)
+    """The same by column."""
     names_from: NamesFrom | None = None
     namesakes: Mapping[str, int] | None = None
     """For each column of a text file that only its position tells from others: how many of them there are."""

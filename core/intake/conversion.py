@@ -90,7 +90,7 @@ class Converter:
             return self.empty()
         is_first, header = not self._memory.names, data.column_names
         named = self._named(data, hints)
-        missing_in = _by_column(self._reader.missing_in, named, must_exist=False)
+        missing_in = _by_column({**hints.missing_in, **self._reader.missing_in}, named, must_exist=False)
         data = _without_missing(named.data, [*self._reader.missing, *hints.missing], missing_in)
         style = self._style(data, hints)
         columns: dict[str, Values] = dict(zip(data.column_names, data.columns, strict=True))
@@ -121,7 +121,7 @@ class Converter:
                 columns[name], reasons = column.values, _first(reasons, _why(name, values, column))
                 if name in named.units and name in self._memory.names and not self._memory.unit(name):
                     self._memory.note(name, unit=named.units[name])
-        fill_values = self._fill_values(columns, named, missing_in) if not hints.typed else {}
+        fill_values = self._fill_values(columns, named, missing_in)
         for name, found in fill_values.items():
             reasons = _first(reasons, _why_no_reading(name, columns[name], found))
         for name in series:
@@ -258,15 +258,18 @@ class Converter:
             return {}
         exempt = {match_column(named.name_for(name), list(columns)) for name in self._settings.unmeasured}
         exempt |= {name for name, marks in missing_in.items() if not marks}
+        # In a list of things by name, 9999 is as likely a price or an id.
+        is_list = not self._settings.time and pa.string() in [each.type for each in columns.values()][:2]
         by_column = {}
         for name, values in columns.items():
-            if values.type in (pa.int64(), pa.float64()) and len(values):
+            if (pa.types.is_integer(values.type) or values.type in (pa.float32(), pa.float64())) and len(
+                values
+            ):
                 earlier = self._memory.fact(name, "range")
                 found, readings = find_fill_values(values, earlier)
                 if readings != earlier:
                     self._memory.note(name, range=readings)
-                # In a list of things, 9999 is as likely a price or an id.
-                found = [number for number in found if number < 0 or self._settings.time]
+                found = [number for number in found if number < 0 or not is_list]
                 if found and name not in exempt:
                     by_column[name] = found
         return by_column

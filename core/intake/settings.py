@@ -43,7 +43,7 @@ class TypeSettings(Settings):
       `#N/A` and the like, and a value that the file calls missing, as in `Missing value: -999`.
     - A fill value far outside the range of its column's readings makes a reject, until `missing` or
       `missing_in` decides. These are -99, -999 and so on, 9999 and longer runs of nines, also with decimals as
-      in -999.9, and -999.25, -7999 and -8888. In a table with no time, only the negative ones count.
+      in -999.9, and -999.25, -7999 and -8888. In a list of names with no time, only the negative ones count.
 
     **Times**
 

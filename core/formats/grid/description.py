@@ -27,11 +27,11 @@ def describe(layout: Layout, glue: str = "\t", elsewhere: Sequence[str] = ()) ->
         preamble = []  # The first line of a TOA5 file has fixed fields, and no notes.
     notes = Notes([*notes_in_rows(preamble, glue).lines, *elsewhere])
     units, labels = units_of(layout, notes, are_aligned=glue != " "), dict(notes.labels)
-    missing = notes.missing
+    missing_in: dict[str, list[str]] = {}
     if layout.station:
         labels = station_labels(layout)
     if layout.is_ames:
-        units, missing = _ames(layout)
+        units, missing_in = _ames(layout)
     if serial := next(filter(None, (split_heading(name).serial for name in layout.names)), None):
         labels.setdefault(SERIAL, serial)
     hints = Hints(
@@ -39,7 +39,8 @@ def describe(layout: Layout, glue: str = "\t", elsewhere: Sequence[str] = ()) ->
         start=next(iter(notes.starts), None),
         titles=titles_of(layout, notes),
         units=notes.unit_of_value(layout.names) | units,
-        missing=missing,
+        missing=notes.missing,
+        missing_in=missing_in,
     )
     return Description(hints, labels)
 
@@ -59,7 +60,7 @@ def _zone_under_header(layout: Layout) -> StatedZone | None:
     return None
 
 
-def _ames(layout: Layout) -> tuple[dict[str, str], tuple[str, ...]]:
+def _ames(layout: Layout) -> tuple[dict[str, str], dict[str, list[str]]]:
     """NASA Ames and ICARTT files give the date, the scales, the missing values and the units on fixed lines."""
     lines = {row.line: " ".join(row.cells) for row in layout.above}
     date, scales, missing = (re.split(r"[\s,]+", lines.get(line, "").strip()) for line in (7, 11, 12))
@@ -69,4 +70,4 @@ def _ames(layout: Layout) -> tuple[dict[str, str], tuple[str, ...]]:
             units[name] = unit if re.fullmatch(r"1(\.0*)?", scale) else f"{scale} {unit}"
     if re.search(r"\bsec|\bs\b|_utc", lines.get(9, ""), re.I):
         units[layout.names[0]] = f"seconds since {'-'.join(date[:3])} 00:00 UTC"
-    return units, tuple(missing[:1]) if len(set(missing)) == 1 else ()
+    return units, {name: [mark] for name, mark in zip(layout.names[1:], missing, strict=False)}

@@ -1,5 +1,6 @@
 """Tells the numbers that loggers write for no reading, such as -9999, from readings that happen to equal them."""
 
+import math
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -48,7 +49,11 @@ def is_among(values: Values, numbers: Sequence[float]) -> Values:
 
 def _range_of(values: Values) -> Range | None:
     ends = pc.min_max(values).as_py()
-    return None if ends["min"] is None else [ends["min"], ends["max"]]
+    if ends["min"] is None:
+        return None
+    if not all(map(math.isfinite, ends.values())):  # Parquet files may hold infinities.
+        return _range_of(values.filter(pc.is_finite(values)))
+    return [ends["min"], ends["max"]]
 
 
 def _joined(one: Range | None, other: Range | None) -> Range | None:

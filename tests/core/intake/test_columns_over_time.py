@@ -196,3 +196,15 @@ def test_a_clock_that_was_never_set_is_told_from_old_readings(look, times, rejec
 
     assert look(text, time="time").rejected == rejected
     assert look(text, time="time", earliest="1900-01-01").rejected == 0
+
+
+def test_a_file_that_was_copied_aside_and_emptied_keeps_its_columns(deck):
+    first = "time,x\n2026-03-14 10:00,1\n"
+    deck.write("log.csv", first)
+    read = {"use": "read_files", "path": "log.csv", "time": "time"}
+    deck.run(read, {"use": "write_sql", "url": "sqlite:///out.db", "table": "r"})
+    deck.write("log.csv.1", first + "2026-03-14 11:00,2\n")
+    deck.write("log.csv", "2026-03-14 12:00,3\n2026-03-14 13:00,4\n")
+    deck.run()
+
+    assert deck.sql("select x from r") == [(1,), (2,), (3,), (4,)]

@@ -1,5 +1,9 @@
 """Numbers such as -9999, which are no readings in one column and true ones in another."""
 
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from core.operations.authoring.files import propose_pipeline
@@ -33,6 +37,13 @@ def test_a_price_a_key_and_a_column_that_is_said_to_have_none_are_left_alone(loo
     assert not look("item,price\nnail,2\nsafe,9999\n").rejects
     assert not look(log(1, 9999), time="time", key=["time", "x"]).rejects
     assert column(look(log(1, -999), time="time", missing_in={"X": []}), "x") == [1, -999]
+
+
+def test_a_parquet_file_and_a_table_with_no_time_have_them_too(look):
+    content = io.BytesIO()
+    pq.write_table(pa.table({"x": pa.array([1.5, -9999, float("inf")], pa.float32())}), content)
+
+    assert look(content.getvalue()).rejected == look("depth,x\n1,2.5\n2,9999\n").rejected == 1
 
 
 def test_a_later_row_is_judged_by_the_earlier_runs(deck):

@@ -44,6 +44,8 @@ class FileVisit:
     age: float
     """The seconds since it was changed."""
     is_scheduled: bool
+    had_rows: bool
+    """Whether rows were read under its name before."""
     grows: Callable[[], bool]
     """Watches the file for a moment, if it has only just changed."""
     headings: KnownHeadings
@@ -57,7 +59,7 @@ class FileVisit:
                     [Piece(self.file, self.provenance, None, known._replace(stamp=self.file.item.stamp))]
                 )
             return self._from_start(self._whole(), Reading.AGAIN if known else None)
-        was_rewritten = known.was_rewritten if known else self.provenance.reading is Reading.AGAIN
+        was_rewritten = known.was_rewritten if known else self.had_rows
         table = self.document.lines(self.headings, known.data_start if known else 0, bool(was_rewritten))
         blank = self._blank._replace(was_rewritten=was_rewritten or None)
         if table is None:

@@ -30,6 +30,9 @@ class Scan:
         """By path. One file that cannot be read must not hold up the others, so the run fails at its end."""
         self._headings = KnownHeadings(settings)
         self._zone = run.workspace.timezone.key
+        self._is_scheduled = run.assignment.trigger == Trigger.SCHEDULE
+        self._tell = run.log.info if self._is_scheduled else run.log.warn
+        """Someone who starts a run expects all rows from it."""
         self._listed = run.now().timestamp()
         self._followed: set[str] = set()
         self.numbers: dict[str, int] = {}
@@ -95,7 +98,7 @@ class Scan:
             known = progress.confirm(own, document.file)
             if own and own.has_rows and not known:
                 if self._visit(file, document, Provenance(own.file, Reading.AGAIN)).is_half_uploaded(own):
-                    self._run.log.info(f"{self.place(file.path)} is half uploaded, and waits for its end")
+                    self._tell(f"{self.place(file.path)} is half uploaded, and waits for its end")
                     return
                 self._run.log.info(f"{self.place(file.path)} was replaced or changed")
                 yield from self._follow(file.path, own, progress)
@@ -107,19 +110,23 @@ class Scan:
         self, file: File, document: Document, known: FilePosition | None, progress: FileProgress
     ) -> Iterator[Piece]:
         self._run.log.count("files_read")
-        visit = self._visit(file, document, self._provenance(file, known, progress))
+        own = progress.get(file.path)
+        visit = self._visit(
+            file, document, self._provenance(file, known, progress), bool(own and own.has_rows)
+        )
         for piece in visit.additions(known):
             if file.path in self.failures:
                 return
             if piece.waits:
-                self._run.log.info(f"the last line of {self.place(file.path)} waits for its end")
+                self._tell(f"the last line of {self.place(file.path)} waits for its end")
             yield piece
 
-    def _visit(self, file: File, document: Document, provenance: Provenance) -> FileVisit:
+    def _visit(
+        self, file: File, document: Document, provenance: Provenance, had_rows: bool = False
+    ) -> FileVisit:
         age = self._run.now().timestamp() - file.item.modified
-        is_scheduled = self._run.assignment.trigger == Trigger.SCHEDULE
         grows = partial(self._grows, file)
-        return FileVisit(file, document, provenance, age, is_scheduled, grows, self._headings)
+        return FileVisit(file, document, provenance, age, self._is_scheduled, had_rows, grows, self._headings)
 
     def _grows(self, file: File) -> bool:
         """All files are watched in the same moments, so a run waits once however many there are."""

@@ -48,9 +48,12 @@ def from_file(path: Path, key: str | None, value: str | None, zone: str) -> Dict
         for column, cell in (each for batch in batches for each in batch.hints.uncalculated.items()):
             if not (key and value) or match_column(column, [key, value]):
                 raise no_result(f"cell {cell} of {path.name}")
-        typed = Converter(TypeSettings(), ReaderSettings(), {}, "UTC", lambda _: None).convert(
-            pairs.select(["value"]), batches[0].hints, None, None
-        )
+        converter = Converter(TypeSettings(), ReaderSettings(), {}, "UTC", lambda _: None)
+        try:
+            typed = converter.convert(pairs.select(["value"]), batches[0].hints, None, None)
+        except PipedeckError as error:
+            hint = "Write it plainly, or read the file with `read_files`, which has settings for this, and `join` it."
+            raise PipedeckError(error.message, hint) from error
     values = typed.data["value"] if typed.reasons is None else pairs["value"]
     return Dictionary(pairs["key"].combine_chunks(), values.combine_chunks())
 
