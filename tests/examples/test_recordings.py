@@ -6,6 +6,7 @@ import shutil
 import sys
 import wave
 from collections import defaultdict
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -40,11 +41,10 @@ def with_quick_scripts(deck, scripts):
         record(incoming, count)
         for path in incoming.glob("*/*.wav"):
             if path.stat().st_size > 100:
-                with wave.open(str(path)) as sound:
-                    settings, frames = sound.getparams(), sound.readframes(28)
+                digest = sha256(path.read_bytes()).digest()
                 with wave.open(str(path), "wb") as sound:
-                    sound.setparams(settings)
-                    sound.writeframes(frames)
+                    sound.setparams((1, 2, 16000, 0, "NONE", ""))
+                    sound.writeframes(digest)
 
     return record_briefly
 
