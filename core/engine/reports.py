@@ -8,6 +8,8 @@ from core.tables.counts import Counts
 
 ACCEPT = "accept"
 """The option of a run that publishes what falls short of expectations."""
+REPEATED_KEYS = "repeated_keys"
+"""The note that counts the rows whose key a target was given again."""
 FRESH = "fresh"
 """The option of a dry run that uses no saved page."""
 

@@ -68,6 +68,7 @@ class SqlWriter(Writer):
         if tally is None:
             raise empty_replacement(self._called)
         self._database.close()
+        note_repeats(self._run, self._writer.superseded_across_rounds, Key(tuple(self._step.key)))
         return counts_of(tally, self._rows_aside)
 
     def abort(self) -> None:

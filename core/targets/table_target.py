@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from core.engine.context import StepRun
+from core.engine.reports import REPEATED_KEYS
 from core.engine.settings import Columns
 from core.engine.step import Target
 from core.engine.traits import Input, KeyRule, Needs, Repeat, Traits, unchanged
@@ -59,7 +60,7 @@ def counts_of(tally: Counts, rows: int) -> Counts:
 def note_repeats(run: StepRun, superseded: int, key: Key) -> None:
     """Under a `key` that the step names, the later row wins, as in a table of latest values."""
     if superseded:
-        run.log.count("repeated_keys", superseded)
+        run.log.count(REPEATED_KEYS, superseded)
         run.log.info(
             f"{counted(superseded, 'row')} gave way to a later row with the same {', '.join(key.columns)}"
         )

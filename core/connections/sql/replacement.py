@@ -25,7 +25,7 @@ class Replacement:
         self._database = database
         self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._rounds = 0
+        self._rounds = self.row_count = 0
         self._with_huge_numbers: set[str] = set()
         self.columns: dict[str, SqlColumn] = {}
         self.key = Key()
@@ -47,6 +47,7 @@ class Replacement:
         with pa.ipc.new_stream(self._file, rows.schema) as stream:
             stream.write_table(rows)
         self._rounds += 1
+        self.row_count += rows.num_rows
         self.columns |= {column.name: column for column in fitted.columns}
         self.key = fitted.key
         for name, values in zip(rows.column_names, rows.columns, strict=True):

@@ -45,6 +45,8 @@ class TableWriter:
             self._table = database.locate(name)
         self._replacement = Replacement(database, scratch) if mode == "replace" else None
         self._left_out: set[str] = set()
+        self.superseded_across_rounds = 0
+        """Known once a replacement is published."""
 
     def exists(self) -> bool:
         with self._database.explaining(f"look for {self._name} in"):
@@ -152,6 +154,7 @@ class TableWriter:
                 columns.append(column)
         staged = replacement.stage(columns)
         [(count,)] = database.execute(f"SELECT count(*) FROM {staged} AS s")
+        self.superseded_across_rounds = replacement.row_count - count
         if not target.exists:
             database.create(self._table, columns, key)
         merge = Merge(

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from core.engine.connecting import try_connection
 from core.engine.context import RunContext, StepRun
+from core.engine.reports import REPEATED_KEYS
 from core.engine.running.clashes import (
     ClashTally,
     Resolved,
@@ -112,14 +113,9 @@ class TargetSink(Sink):
 
     def end_pass(self, censuses: Mapping[str, Census]) -> None:
         super().end_pass(censuses)
-        edition, self._edition = self._edition, self._spool()
-        if edition.rows > self._new_in_edition and not self.is_halted:
-            tables = list(edition.tables())
+        if not self.route.replaces:
             with self._context.sparing_others(self.id):
-                # A target that takes no corrections keeps what the earliest round gave it.
-                self._displaced += self._reject_rivals(tables[::-1] if self.is_final else tables)
-        edition.clear()
-        self._new_in_edition = 0
+                self._end_edition(self._edition.rows > self._new_in_edition and not self.is_halted)
 
     def finish(self) -> None:
         if self._writer:
@@ -127,6 +123,8 @@ class TargetSink(Sink):
             with self._context.working(self.run):
                 self._count(self._writer.finish())
             self._writer = None
+        # A replacement has counted its repeated keys by now.
+        self._end_edition(bool(self.run.log.notes.get(REPEATED_KEYS)))
         self._discount_displaced()
         self.written.forget_doubts()
         self.save()
@@ -235,6 +233,13 @@ class TargetSink(Sink):
             self._new_in_edition += counts.new
         elif counts.new < len(table):
             self._displaced += self._reject_rivals([table])
+
+    def _end_edition(self, may_clash: bool) -> None:
+        edition, self._edition, self._new_in_edition = self._edition, self._spool(), 0
+        if may_clash and (tables := list(edition.tables())):
+            # A target that takes no corrections keeps what the earliest round gave it.
+            self._displaced += self._reject_rivals(tables[::-1] if self.is_final else tables)
+        edition.clear()
 
     def _reject_rivals(self, tables: Sequence[Table], is_trial: bool = False) -> int:
         """Those that give way under the target's own key. Gives how many they are."""
