@@ -29,6 +29,7 @@ class SqlWriter(Writer):
         self._step, self._run, self._database, self._called = step, run, database, called or table
         self.publishes_at_finish = step.mode == "replace"
         self._table, self._rows_aside = table, 0
+        self._key = Key()
         scratch = run.scratch if self.publishes_at_finish else None
         self._writer = TableWriter(database, table, step.mode, run.log.info, scratch)
 
@@ -59,6 +60,7 @@ class SqlWriter(Writer):
             note_repeats(self._run, written.superseded, key)
         if self.publishes_at_finish:
             self._rows_aside += accepted
+            self._key = written.key
             return Counts()
         return counts_of(written.tally, accepted)
 
@@ -68,7 +70,7 @@ class SqlWriter(Writer):
         if tally is None:
             raise empty_replacement(self._called)
         self._database.close()
-        note_repeats(self._run, self._writer.superseded_across_rounds, Key(tuple(self._step.key)))
+        note_repeats(self._run, self._writer.superseded_across_rounds, self._key)
         return counts_of(tally, self._rows_aside)
 
     def abort(self) -> None:

@@ -36,6 +36,13 @@ def test_the_rows_of_a_list_clash_across_its_pages(deck, serve, mode):
     assert (run.new, run.changed, run.steps[-1].unchanged) == (2, 0, 0)
 
 
+def test_a_replaced_file_has_its_rejects_too(deck):
+    deck.write("in/a.csv", "barcode,price\na,1\n")
+    deck.write("in/b.csv", "barcode,price\na,2\n")
+
+    assert rejected(deck, deck.run(FILES, FILE | {"mode": "replace"})) == [("a", 1)]
+
+
 def test_a_later_file_corrects_an_earlier_one(deck):
     deck.write("in/a.csv", "barcode,price\na,1\n")
     deck.write("in/b.csv", "barcode,price\na,2\n")
