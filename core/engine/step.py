@@ -14,7 +14,6 @@ from core.engine.settings import StepSettings
 from core.engine.supply import Stock
 from core.engine.traits import Input, Needs, unchanged
 from core.history.provenance import Provenance
-from core.models import Settings as Settings
 from core.roles import Role
 from core.tables.counts import Counts
 from core.tables.spool import Spool

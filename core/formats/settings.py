@@ -3,7 +3,9 @@
 from enum import StrEnum
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from core.models import Settings
 
 
 class Format(StrEnum):
@@ -57,7 +59,7 @@ def _listed(value: object) -> object:
 Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | float | list[str | float])]
 
 
-class ReaderSettings(BaseModel):
+class ReaderSettings(Settings):
     """The reader finds the table by the shape of its rows.
 
     It skips titles, preambles, comments, unit lines, empty rows and repeated headers. Where a header comes
@@ -89,8 +91,6 @@ class ReaderSettings(BaseModel):
       if that is more.
     - A preamble: 3,000 lines or 512 KB, unless `header_line` is set.
     """
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
     format: Annotated[Format, BeforeValidator(_format)] | None = Field(
         None, description="The file's format; by default found from its content."

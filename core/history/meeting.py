@@ -29,7 +29,7 @@ from core.history.columns import (
     own_columns,
     with_values,
 )
-from core.history.provenance import Reading, columns_in, table_in
+from core.history.provenance import ReadKind, columns_in, table_in
 from core.history.records import Answered, Marks
 from core.tables.matching import fingerprints
 
@@ -39,7 +39,7 @@ _MIXED = 1
 """The header of a row that is made from answers with different columns."""
 _MOST_RIVALS = 16
 """Among more rows with one key, none is taken for another's correction."""
-_CORRECTS = (Reading.ANSWER, Reading.NEW_FILE, Reading.AGAIN, Reading.COMPLETED, Reading.EXCERPT)
+_CORRECTS = (ReadKind.ANSWER, ReadKind.NEW_FILE, ReadKind.AGAIN, ReadKind.COMPLETED, ReadKind.EXCERPT)
 _FEWEST_DISPUTED = 2
 
 
@@ -94,7 +94,7 @@ class Rules:
     key: list[str]
     """Empty if a row is known by its content alone."""
     content: list[str]
-    readings: Mapping[int, Reading]
+    readings: Mapping[int, ReadKind]
     """By file."""
     doubts_exports: bool
     """Whether a later file may as well be another logger's, since nothing tells loggers apart."""
@@ -182,7 +182,7 @@ class Meeting:
             for arrivals, candidates in list(self._by_record(file, sightings, rivals)):
                 free = self._replaceable(candidates, confirmed, arrivals, is_disputed)
                 for sighting in arrivals:
-                    if reading is Reading.RETRY and self._is_outdated(sighting, rivals):
+                    if reading is ReadKind.RETRY and self._is_outdated(sighting, rivals):
                         self._outdated.append(sighting.at)
                     elif free:
                         self._replace(free.pop(0), sighting, reading)
@@ -261,7 +261,7 @@ class Meeting:
             row
             for row in others
             if row.sightings
-            and (reading is Reading.EXCERPT or not self._come_together(row, arrival))
+            and (reading is ReadKind.EXCERPT or not self._come_together(row, arrival))
             and self._may_replace(row, arrival, reading)
         ]
         # Where rows share a key and only some come again, nothing says which is which.
@@ -276,16 +276,16 @@ class Meeting:
             return True
         return not pc.less(self._pool[version][last.at], self._pool[version][arrival.at]).as_py()
 
-    def _may_replace(self, row: _Row, arrival: _Sighting, reading: Reading) -> bool:
+    def _may_replace(self, row: _Row, arrival: _Sighting, reading: ReadKind) -> bool:
         alike = [each for each in row.latest if columns_in(each.header) == columns_in(arrival.header)]
         if alike:
             return reading in _CORRECTS and alike[0].header == arrival.header
         other = row.latest[0]
         is_other_table = table_in(other.header) != table_in(arrival.header) and other.file > 0
-        return reading is not Reading.RETRY and not (is_other_table and self._disagree(other, arrival))
+        return reading is not ReadKind.RETRY and not (is_other_table and self._disagree(other, arrival))
 
-    def _replace(self, row: _Row, sighting: _Sighting, reading: Reading) -> None:
-        if reading is Reading.EXCERPT:
+    def _replace(self, row: _Row, sighting: _Sighting, reading: ReadKind) -> None:
+        if reading is ReadKind.EXCERPT:
             row.sightings = [
                 each for each in row.sightings if each.file != sighting.file or each.id != row.first.id
             ]
@@ -293,7 +293,7 @@ class Meeting:
         row.is_changed = True
 
     def _is_disputed(
-        self, file: int, reading: Reading, differing: Mapping[bytes, tuple[list[_Sighting], set[_Row]]]
+        self, file: int, reading: ReadKind, differing: Mapping[bytes, tuple[list[_Sighting], set[_Row]]]
     ) -> bool:
         """Whether the file disagrees with another about most of the times that they share."""
         if file < 0 or not self._rules.doubts_exports:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from core.tables.origins import LINE_BITS, Origins
 
 
-class Reading(Enum):
+class ReadKind(Enum):
     ANSWER = auto()
     """It may correct earlier answers, and withdraws nothing."""
     NEW_FILE = auto()
@@ -27,7 +27,7 @@ class Reading(Enum):
 
 
 @dataclass(frozen=True)
-class Asked:
+class RecordFacts:
     """What a source knows of the records in an answer."""
 
     cursor: str = ""
@@ -40,7 +40,7 @@ class Asked:
 class Provenance:
     file: int
     """Stays with a file when it is renamed. An answer's is below zero."""
-    reading: Reading = Reading.ANSWER
+    reading: ReadKind = ReadKind.ANSWER
     header: int = 0
     is_delivered: bool = False
     """Whether the targets got these rows before there was a history."""
@@ -48,7 +48,7 @@ class Provenance:
     """The first and the last time that the file held before, if they are known."""
     path: str = ""
     """Of a file that is read again, as its position is stored."""
-    asked: Asked | None = None
+    asked: RecordFacts | None = None
 
 
 class Provenances:
@@ -79,7 +79,7 @@ def new_file() -> int:
     return secrets.randbits(52) + 1
 
 
-def new_answer(asked: Asked | None = None) -> Provenance:
+def new_answer(asked: RecordFacts | None = None) -> Provenance:
     return Provenance(-new_file(), asked=asked)
 
 

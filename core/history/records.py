@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.history.columns import FILE, ID
-from core.history.provenance import Asked, Provenance
+from core.history.provenance import Provenance, RecordFacts
 from core.tables.keys import latest_by_key
 from core.tables.matching import among_rows, fingerprints, has_repeats, ranks, telling_columns
 from core.tables.spelling import is_moment
@@ -50,7 +50,7 @@ class Answers:
     """What the answers of one run were asked for, and which kept rows they have given again."""
 
     def __init__(self) -> None:
-        self._asked: dict[int, Asked] = {}
+        self._asked: dict[int, RecordFacts] = {}
         self._repeated: defaultdict[int, list[pa.Array]] = defaultdict(list)
 
     def describe(self, described: Iterable[Provenance]) -> None:
@@ -102,7 +102,7 @@ class Answers:
         return set(kept[ID].to_pylist())
 
 
-def marks_of(columns: pa.Schema, shape: Shape, key: Sequence[str], asked: Asked) -> Marks:
+def marks_of(columns: pa.Schema, shape: Shape, key: Sequence[str], asked: RecordFacts) -> Marks:
     primary = filter(None, (match_column(name, columns.names) for name in asked.primary_key))
     named = [name for name in columns.names if ID_NAME.fullmatch(name) and name not in shape.series]
     own = list(primary) or named[:1]

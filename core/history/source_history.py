@@ -26,7 +26,7 @@ from core.history.meeting import Meeting, Rules
 from core.history.missing import Missing
 from core.history.numbers import Numbers
 from core.history.parts import ADDED, COLUMNS, REVISED, SUMMARY, time_span
-from core.history.provenance import Provenance, Reading
+from core.history.provenance import Provenance, ReadKind
 from core.history.records import Answers, are_channels, in_stages, is_outdated
 from core.history.row_log import Increment, RowLog
 from core.history.scope import LATEST, Scope, Spans
@@ -38,7 +38,7 @@ from core.tables.origins import Origins
 from core.tables.schemas import conform, widened
 from core.tables.table import Shape, Table, match_column
 
-_AGAIN = (Reading.AGAIN, Reading.COMPLETED)
+_AGAIN = (ReadKind.AGAIN, ReadKind.COMPLETED)
 _RANGED_COLUMNS = 4
 _MANY_CLASHES = 2_000
 
@@ -85,7 +85,7 @@ class History:
         self.takes_delivered = False
         """Whether the targets have had even the rows that it does not know."""
         self._frontier: Frontier | None = None
-        self._readings: dict[int, Reading] = {}
+        self._readings: dict[int, ReadKind] = {}
         self._answers = Answers()
         self._read_again: defaultdict[int, list[pa.Table]] = defaultdict(list)
         self.outdated: list[pa.Table] = []
@@ -167,7 +167,7 @@ class History:
             )
             own = still_in_file(known, provenance.file, self._start_of(provenance.file), self.shape.time)
             found = compare(
-                own, content, self._rules(), self.shape.time, provenance.reading is Reading.COMPLETED
+                own, content, self._rules(), self.shape.time, provenance.reading is ReadKind.COMPLETED
             )
             if not admits(provenance, content, found):
                 continue
@@ -268,7 +268,7 @@ class History:
 
     def _was_forgotten(self, rows: pa.Table) -> pa.Array:
         """With no key, a line that is added to a file is a new row, whatever it holds."""
-        growing = [file for file, reading in self._readings.items() if reading is Reading.APPENDED]
+        growing = [file for file, reading in self._readings.items() if reading is ReadKind.APPENDED]
         is_added = pc.is_in(rows[FILE], pa.array([] if self.shape.key else growing, pa.int64()))
         return pc.and_not(self.forgotten.holds(rows, self.shape.time), is_added)
 
@@ -287,7 +287,7 @@ class History:
                 return rows.slice(0, 0)
             rows = rows.filter(is_late)
         # With no key, each line of one file is a row of its own.
-        is_plain = is_sole and not rules.key and self._readings[files[0]] is not Reading.EXCERPT
+        is_plain = is_sole and not rules.key and self._readings[files[0]] is not ReadKind.EXCERPT
         return rows.slice(0, 0) if is_plain else rows
 
     def _meet_each_other(self, rows: pa.Table, rules: Rules) -> bool:
@@ -333,7 +333,7 @@ class History:
     def _copies_among(self, rows: pa.Table, originals: pa.Table) -> pa.Table:
         """The copies to keep of rows that repeat these originals: those that another file holds as well."""
         lasting = [
-            file for file, reading in self._readings.items() if file > 0 and reading is not Reading.EXCERPT
+            file for file, reading in self._readings.items() if file > 0 and reading is not ReadKind.EXCERPT
         ]
         is_kept = pc.and_(
             pc.is_in(rows[FILE], pa.array(lasting, pa.int64())), pc.not_equal(rows[FILE], originals[FILE])

@@ -22,7 +22,7 @@ from core.formats.reader import open_document
 from core.formats.settings import Format, ReaderSettings
 from core.intake.timing import bare
 from core.intake.typed_source import Intake, TypedSource
-from core.progress.inbox import Arrival, Message
+from core.progress.inbox import Arrival, PushedMessage
 from core.tables.table import Table, match_column
 
 RECEIVED_AT = "received_at"
@@ -36,7 +36,7 @@ _LONGEST_REJECT = 2**20
 _BATCH_MESSAGES = 50_000
 _BATCH_BYTES = 8 * 2**20
 
-_Parsed = tuple[int, Message, list[Record]]
+_Parsed = tuple[int, PushedMessage, list[Record]]
 """A message with its number and its records."""
 
 
@@ -70,7 +70,7 @@ class MessageReader:
         self._receipts: dict[int, int] = dict(run.state[Kind.CURSOR].get(_RECEIPTS, []))
         """When each of the latest stamped messages arrived, by its digest."""
 
-    def tables(self, messages: Iterable[Message], start: int) -> Iterator[tuple[Table, int]]:
+    def tables(self, messages: Iterable[PushedMessage], start: int) -> Iterator[tuple[Table, int]]:
         """Of the messages after the first `start`. Each table comes with the number of the last one that it covers."""
         for parts, number in self._groups(islice(enumerate(messages, 1), start, None)):
             if tables := [table for rows in parts for table in self._typed(rows)]:
@@ -78,7 +78,9 @@ class MessageReader:
                 packed = pa.concat_tables([table.packed() for table in tables], promote_options="permissive")
                 yield Table.unpack(packed, tables[0].shape), number
 
-    def _groups(self, messages: Iterable[tuple[int, Message]]) -> Iterator[tuple[Iterable[RawRows], int]]:
+    def _groups(
+        self, messages: Iterable[tuple[int, PushedMessage]]
+    ) -> Iterator[tuple[Iterable[RawRows], int]]:
         """Neighbours that are JSON share a table. Any other message is a document with a header of its own."""
         parsed: list[_Parsed] = []
         size = 0
@@ -102,7 +104,7 @@ class MessageReader:
         if parsed:
             yield self._joined(parsed), parsed[-1][0]
 
-    def _report_lost_session(self, notice: Message) -> None:
+    def _report_lost_session(self, notice: PushedMessage) -> None:
         when = moment(notice.at).astimezone(self._run.workspace.timezone)
         self._run.problems.report(
             "lost session",
@@ -115,7 +117,7 @@ class MessageReader:
             self._receipts = {digest: at for digest, at in latest if at >= latest[-1][1] - _RECEIPT_AGE}
             self._run.state[Kind.CURSOR][_RECEIPTS] = list(map(list, self._receipts.items()))
 
-    def _records(self, message: Message) -> list[Any] | None:
+    def _records(self, message: PushedMessage) -> list[Any] | None:
         """None if it is neither JSON nor a lone value."""
         if not self._is_json:
             return None
@@ -143,7 +145,7 @@ class MessageReader:
             return not isinstance(fields[self._needed[0]], list)
         return list not in map(type, fields.values())
 
-    def _labelled(self, records: list[Any], message: Message) -> list[Record]:
+    def _labelled(self, records: list[Any], message: PushedMessage) -> list[Record]:
         labels: dict[str, Any] = self._labels(message.topic)
         objects = [record if isinstance(record, dict) else {"value": record} for record in records]
         if self._stamps and not all(RECEIVED_AT in record for record in objects):
@@ -153,7 +155,7 @@ class MessageReader:
             objects = [stamp | record for record in objects]
         return [_with_labels(record, labels) for record in objects] if labels else objects
 
-    def _is_new(self, message: Message) -> bool:
+    def _is_new(self, message: PushedMessage) -> bool:
         """A new time of arrival would make a second reading of an old message."""
         if message.arrival == Arrival.RETAINED:
             return False
@@ -165,7 +167,7 @@ class MessageReader:
         self._receipts[digest] = message.at
         return True
 
-    def _document(self, number: int, message: Message) -> list[RawRows]:
+    def _document(self, number: int, message: PushedMessage) -> list[RawRows]:
         stream, zone = io.BytesIO(message.payload), self._run.workspace.timezone.key
         with open_document(stream, "the message", self._settings, zone=zone) as document:
             batches = list(document.read())
@@ -204,13 +206,13 @@ class MessageReader:
             table = Table(rows.data, self._run.origins.of_lines(self._place, rows.lines))
             self._run.rejects.add(table, f"the message has no {lacking[0]}. {suggest(lacking[0], names)}")
 
-    def _reject(self, number: int, message: Message, error: PipedeckError) -> None:
+    def _reject(self, number: int, message: PushedMessage, error: PipedeckError) -> None:
         text = message.payload[:_LONGEST_REJECT].decode(errors="backslashreplace")
         reason = f"{message.topic}: {error.message}" if message.topic else error.message
         self._intake.reject_lines([BadLine(number, text, reason)], self._place)
 
 
-def _stamp(message: Message) -> str:
+def _stamp(message: PushedMessage) -> str:
     return moment(message.at).isoformat(timespec="microseconds")
 
 

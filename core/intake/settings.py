@@ -7,10 +7,10 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from core.durations import Duration
 from core.engine.settings import Names
-from core.engine.step import Settings
 from core.formats.values.columns import Type
 from core.formats.values.time_patterns import checked_format
 from core.formats.values.zone_names import zone_named
+from core.models import Settings
 from core.roles import Role
 
 _TYPE_NAMES = {

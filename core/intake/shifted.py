@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from core.engine.context import StepRun
 from core.engine.records.reject_keys import DIGEST
 from core.engine.records.rejects import LINE, PLACE, SHIFTED_TO
-from core.history.provenance import Reading
+from core.history.provenance import ReadKind
 from core.tables.matching import ranks
 from core.tables.origins import LINE_BITS
 from core.tables.table import Table
 
-_SAME_FILE = (Reading.AGAIN, Reading.COMPLETED, Reading.EXCERPT)
+_SAME_FILE = (ReadKind.AGAIN, ReadKind.COMPLETED, ReadKind.EXCERPT)
 
 
 class _Loaded(NamedTuple):
@@ -66,11 +66,11 @@ class ShiftedRows:
         return was_shifted
 
 
-def _is_same_line(row: _Lookalike, loaded: _Loaded, reading: Reading) -> bool:
+def _is_same_line(row: _Lookalike, loaded: _Loaded, reading: ReadKind) -> bool:
     if (row.place, row.line) == (loaded.place, loaded.line):
         return True
     is_same_file = row.place == loaded.place
-    if is_same_file and reading is Reading.APPENDED:
+    if is_same_file and reading is ReadKind.APPENDED:
         return False
     if row.time is None:  # Elsewhere it is rejected again, so a clock that is reset twice loses nothing.
         return is_same_file and reading in _SAME_FILE

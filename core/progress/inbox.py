@@ -39,7 +39,7 @@ class Arrival(IntEnum):
     """No message. What was sent before this time may be missing."""
 
 
-class Message(NamedTuple):
+class PushedMessage(NamedTuple):
     at: int
     """When it arrived, in microseconds."""
     payload: bytes
@@ -65,7 +65,7 @@ class Inbox:
         """`limit` is in bytes."""
         self._folder, self._limit = folder, limit
 
-    def add(self, messages: Sequence[Message]) -> None:
+    def add(self, messages: Sequence[PushedMessage]) -> None:
         """They are on the disk when this returns."""
         rows = [(at, payload.decode(errors="surrogateescape"), *rest) for at, payload, *rest in messages]
         # The line break comes first, to end a line that a crash has cut short.
@@ -101,7 +101,7 @@ class Inbox:
             paths += self._folder.glob(_OPEN)
         return [path.name for path in paths]
 
-    def messages(self, file: str) -> Iterator[Message]:
+    def messages(self, file: str) -> Iterator[PushedMessage]:
         with suppress(FileNotFoundError), (self._folder / file).open("rb") as lines:
             for line in lines:
                 yield from _messages(line)
@@ -147,13 +147,13 @@ def backlog_in(folder: Path, taken: Taken) -> Backlog | None:
     return Backlog(sum(sizes), min(times)) if sizes else None
 
 
-def _messages(line: bytes) -> list[Message]:
+def _messages(line: bytes) -> list[PushedMessage]:
     """A line that was cut short was never acknowledged, so its messages come again."""
     try:
         rows = json.loads(line)
     except ValueError:
         return []
-    return [Message(at, payload.encode(errors="surrogateescape"), *rest) for at, payload, *rest in rows]
+    return [PushedMessage(at, payload.encode(errors="surrogateescape"), *rest) for at, payload, *rest in rows]
 
 
 def _size(path: Path) -> int:

@@ -29,7 +29,7 @@ def is_page_for_people(answer: Answer) -> bool:
     return leads_on or not _RECEIPT.fullmatch(_text_of(page))
 
 
-class Visit(NamedTuple):
+class RequestOutcome(NamedTuple):
     """What came of one request, with no more than it takes to compare it with others."""
 
     host: str
@@ -44,11 +44,13 @@ class Visit(NamedTuple):
     """Whether it lies above the address that was asked for, as a shop's home page does."""
 
 
-def visit_of(request: HttpRequest, answer: Answer) -> Visit:
+def visit_of(request: HttpRequest, answer: Answer) -> RequestOutcome:
     asked, reached = request.url, answer.request.url
     if not answer.is_web_page:
-        return Visit(asked.host, is_json=answer.is_json)
-    visit = Visit(asked.host, is_page=True, asked=zlib.crc32(asked.raw_path + (request.content or b"")))
+        return RequestOutcome(asked.host, is_json=answer.is_json)
+    visit = RequestOutcome(
+        asked.host, is_page=True, asked=zlib.crc32(asked.raw_path + (request.content or b""))
+    )
     if _DATA_FILE.search(asked.path) or "json" in request.headers.get("accept", "").partition(",")[0]:
         return visit._replace(fault="a web page in place of data")
     was_moved = _path_of(asked) != _path_of(reached)
@@ -76,7 +78,7 @@ class StandIns:
         self._seen = {(page, asked) for page, asked in memory.get(_SUSPECTS, ())}
         self._requests = Counter(page for page, _ in self._seen)
 
-    def faults(self, visits: Sequence[Visit]) -> list[str | None]:
+    def faults(self, visits: Sequence[RequestOutcome]) -> list[str | None]:
         """For each, what it was answered with if that is a stand-in."""
         if hosts := {visit.host for visit in visits if visit.is_json} - self._json_hosts:
             self._json_hosts |= hosts
@@ -90,7 +92,7 @@ class StandIns:
             self._memory[_SUSPECTS] = [*self._memory.get(_SUSPECTS, ()), *map(list, new)][-_SUSPECTS_KEPT:]
         return list(map(self._fault, visits))
 
-    def _fault(self, visit: Visit) -> str | None:
+    def _fault(self, visit: RequestOutcome) -> str | None:
         if visit.suspect is not None and self._requests[visit.suspect] > 1:
             return "the same page as for other requests"
         if visit.is_page and visit.host in self._json_hosts:

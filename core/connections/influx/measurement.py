@@ -14,7 +14,7 @@ _NANOS = SECOND * 1000
 _STATEMENTS_AT_ONCE = 20
 
 
-class Cell(NamedTuple):
+class PointField(NamedTuple):
     """One field of one point."""
 
     policy: str
@@ -38,9 +38,9 @@ class Measurement:
         usual = next((policy["name"] for policy in self._policies if policy.get("default")), "")
         return self._settings.retention_policy or usual
 
-    def read(self, tags: Tags, first: int, last: int, limit: int = 0) -> tuple[list[Cell], int]:
+    def read(self, tags: Tags, first: int, last: int, limit: int = 0) -> tuple[list[PointField], int]:
         """All that `delete` would take between two times, and the time up to which that is complete."""
-        cells = list[Cell]()
+        cells = list[PointField]()
         if limit and any(len(kinds) > 1 for types in self._types.values() for kinds in types.values()):
             last = first  # An answer that spans shards would give each field in one of its types only.
         for policy, types in self._types.items():
@@ -100,12 +100,12 @@ class Measurement:
         return [dict(zip(each["columns"], row, strict=True)) for each in answer for row in each["values"]]
 
 
-def _cells(policy: str, series: dict[str, Any], types: dict[str, set[str]]) -> Iterator[Cell]:
+def _cells(policy: str, series: dict[str, Any], types: dict[str, set[str]]) -> Iterator[PointField]:
     tags = {name: value for name, value in series.get("tags", {}).items() if value}
     for time, *values in series["values"]:
         for field, value in zip(series["columns"][1:], values, strict=True):
             if value is not None:
-                yield Cell(policy, tags, time, field, _literal(field, value, types.get(field, set())))
+                yield PointField(policy, tags, time, field, _literal(field, value, types.get(field, set())))
 
 
 def _literal(field: str, value: Any, types: set[str]) -> str:

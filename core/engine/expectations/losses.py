@@ -7,7 +7,7 @@ from core.engine.context import StepRun
 from core.engine.expectations.findings import limit_for, refusal
 from core.history.columns import ID, own_columns
 from core.history.edited_files import Comparison
-from core.history.provenance import Provenance, Reading
+from core.history.provenance import Provenance, ReadKind
 from core.history.row_log import Increment
 from core.tables.census import Census, has_collapsed, has_value
 from core.tables.table import Table
@@ -25,7 +25,7 @@ class Losses:
 
     def admits(self, file: Provenance, content: pa.Table, found: Comparison) -> bool:
         """`content` is all that an edited file holds now."""
-        loss = self._loss_in(content, found) if file.reading is Reading.AGAIN else None
+        loss = self._loss_in(content, found) if file.reading is ReadKind.AGAIN else None
         if loss and self._run.assignment.accepts:
             self._run.log.info(f"{file.path} {loss}; taken as asked")
         elif loss:

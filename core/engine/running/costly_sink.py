@@ -13,7 +13,7 @@ from core.engine.running.sinks import Sink
 from core.engine.state import Kind
 from core.engine.step import Stage, Step
 from core.errors import PipedeckError
-from core.history.provenance import Provenance, Reading
+from core.history.provenance import Provenance, ReadKind
 from core.tables.spool import Spool
 from core.tables.table import Table
 
@@ -40,7 +40,7 @@ class CostlySink(Sink):
         self._held = {each.step: self._spool() for each in route.sink.inputs if each.is_held}
         self.waits_for_finish = bool(self._held)
         # Its output is like one file that grows: each row is new, unless it has been withdrawn first.
-        feed.expect(Provenance(1, Reading.APPENDED))
+        feed.expect(Provenance(1, ReadKind.APPENDED))
 
     def open(self) -> None:
         if not self.route.waits_for:

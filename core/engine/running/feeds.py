@@ -16,7 +16,7 @@ from core.history.columns import LINE, PLACE, READ_AT, own_columns
 from core.history.expiry import evict, expire
 from core.history.numbers import Numbers
 from core.history.parts import IS_SUMMED, SUMMARY, Place
-from core.history.provenance import Asked, Provenance, new_answer
+from core.history.provenance import Provenance, RecordFacts, new_answer
 from core.history.records import ID_NAME
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity
@@ -54,7 +54,7 @@ class Feed:
         self.run, self.node, self._context, self._numbers = run, run.node, context, numbers
         self._identity = _identity_for(run, routes)
         self._started = context.started
-        self._answer = self._plain_answer = new_answer(Asked() if run.node.has_history else None)
+        self._answer = self._plain_answer = new_answer(RecordFacts() if run.node.has_history else None)
         self._provenance: dict[int, Provenance] = {}
         self.is_streamed = False
         """Whether a sink may have to be given this run's rows later."""

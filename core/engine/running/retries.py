@@ -14,7 +14,7 @@ from core.engine.running.reach import Reach, reach_of
 from core.engine.running.reading import KeptRound, retry_rounds
 from core.engine.running.sinks import Sink
 from core.engine.step import Source
-from core.history.provenance import Provenance, Reading, new_file
+from core.history.provenance import Provenance, ReadKind, new_file
 from core.tables.matching import ValueRange
 from core.tables.table import Table
 from core.tables.window import Window
@@ -37,7 +37,7 @@ class Retries:
 
     def of_source(self, source: Source, feed: Feed) -> Iterator[KeptRound]:
         for rejects in self._take(feed.run):
-            feed.expect(Provenance(-new_file(), Reading.RETRY))
+            feed.expect(Provenance(-new_file(), ReadKind.RETRY))
             yield from retry_rounds(source, feed, rejects, self._context)
             feed.expect(None)
 

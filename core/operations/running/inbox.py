@@ -4,7 +4,7 @@ from core.clock import micros
 from core.errors import NotFound
 from core.operations.admin.keys import Access, KeyScope
 from core.operations.lookup import find_pipeline
-from core.progress.inbox import Inbox, Message
+from core.progress.inbox import Inbox, PushedMessage
 from core.progress.inbox import InboxFull as InboxFull
 from core.service.inboxes import pushed_steps
 from core.workspace import Workspace
@@ -29,4 +29,4 @@ def open_inboxes(workspace: Workspace, caller: Access, pipeline: str) -> list[In
 def post(workspace: Workspace, inboxes: list[Inbox], payloads: list[bytes]) -> None:
     """They are on the disk when this returns. The service starts a run for them."""
     for inbox in inboxes:
-        inbox.add([Message(micros(workspace.clock.now()), payload) for payload in payloads])
+        inbox.add([PushedMessage(micros(workspace.clock.now()), payload) for payload in payloads])

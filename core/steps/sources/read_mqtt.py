@@ -23,7 +23,7 @@ from core.engine.traits import Traits
 from core.errors import PipedeckError
 from core.intake.pushed_source import PushedSource
 from core.intake.typed_source import Intake
-from core.progress.inbox import FAILURE, Arrival, Inbox, InboxFull, Message
+from core.progress.inbox import FAILURE, Arrival, Inbox, InboxFull, PushedMessage
 from core.roles import Role
 from core.tables.table import Table
 
@@ -124,7 +124,7 @@ class ReadMqtt(Connected, BrokerSettings, PushedSource):
         with closing(Subscriber(self, caller, client_id)) as subscriber:
             name = f"{client_id}@{subscriber.server}"
             if session.get("name") == name and not subscriber.had_session:
-                inbox.add([Message(micros(caller.clock.now()), b"", arrival=Arrival.LOST_SESSION)])
+                inbox.add([PushedMessage(micros(caller.clock.now()), b"", arrival=Arrival.LOST_SESSION)])
             subscriber.subscribe(topics, set(session.get("topics", ())) - set(topics))
             own_id = None if self.client_id else client_id
             inbox.save_note(_SESSION, {"name": name, "own_id": own_id, "topics": topics})
@@ -181,13 +181,13 @@ def _fill(inbox: Inbox, subscriber: Subscriber, caller: Caller, goes_on: Callabl
         subscriber.acknowledge(received)
 
 
-def _message(at: int, received: Received) -> Message:
+def _message(at: int, received: Received) -> PushedMessage:
     arrival = Arrival.FIRST
     if received.retain:
         arrival = Arrival.RETAINED
     elif received.dup:
         arrival = Arrival.REPEATED
-    return Message(at, received.payload, received.topic, received.mid, arrival)
+    return PushedMessage(at, received.payload, received.topic, received.mid, arrival)
 
 
 def _filter(topic: str) -> str:

@@ -6,7 +6,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.connections.http.settings import HttpSettings
-from core.connections.http.stand_ins import StandIns, Visit, visit_of
+from core.connections.http.stand_ins import RequestOutcome, StandIns, visit_of
 from core.connections.http.verdicts import Accept, check_read
 from core.engine.context import Mode, StepRun
 from core.engine.http_client import address_of
@@ -77,7 +77,7 @@ class _Skipping(Stage):
 class _Answered(NamedTuple):
     text: str
     place: str
-    visit: Visit
+    visit: RequestOutcome
 
 
 class _Requesting(PerRow):

@@ -13,7 +13,7 @@ from core.formats.text.json_lines import JsonLines
 from core.formats.text.known_headings import KnownHeadings
 from core.formats.text.last_line import Cut
 from core.formats.text.lines import QUIET_SECONDS, Offset, TextFile
-from core.history.provenance import Provenance, Reading
+from core.history.provenance import Provenance, ReadKind
 from core.progress.files import FilePosition
 
 _WRITING_SECONDS = 120
@@ -58,7 +58,7 @@ class FileVisit:
                 return iter(
                     [Piece(self.file, self.provenance, None, known._replace(stamp=self.file.item.stamp))]
                 )
-            return self._from_start(self._whole(), Reading.AGAIN if known else None)
+            return self._from_start(self._whole(), ReadKind.AGAIN if known else None)
         was_rewritten = known.was_rewritten if known else self.had_rows
         table = self.document.lines(self.headings, known.data_start if known else 0, bool(was_rewritten))
         blank = self._blank._replace(was_rewritten=was_rewritten or None)
@@ -67,10 +67,10 @@ class FileVisit:
         blank = blank._replace(data_start=table.start.offset)
         # More rows can show that the table starts elsewhere than its first few suggested.
         if known is None or known.data_start != table.start.offset:
-            return self._from_start(self._lines(table, blank, Offset()), Reading.AGAIN if known else None)
+            return self._from_start(self._lines(table, blank, Offset()), ReadKind.AGAIN if known else None)
         if (start := _resume(self.document.file, known)) is None:
-            return self._from_start(self._lines(table, blank, Offset()), Reading.COMPLETED)
-        appended = replace(self.provenance, reading=Reading.APPENDED)
+            return self._from_start(self._lines(table, blank, Offset()), ReadKind.COMPLETED)
+        appended = replace(self.provenance, reading=ReadKind.APPENDED)
         return (piece._replace(provenance=appended) for piece in self._lines(table, known, start))
 
     def is_half_uploaded(self, former: FilePosition) -> bool:
@@ -89,7 +89,7 @@ class FileVisit:
 
     def again(self, known: FilePosition) -> Iterator[Piece]:
         """The rows before a position, to be compared with what they gave before."""
-        return self._behind(known, reading=Reading.COMPLETED)
+        return self._behind(known, reading=ReadKind.COMPLETED)
 
     def _behind(self, known: FilePosition, **how: Any) -> Iterator[Piece]:
         provenance = replace(self.provenance, **how)
@@ -100,17 +100,17 @@ class FileVisit:
             for rows, _ in table.read(Offset(), known.offset):
                 yield Piece(self.file, provenance, rows, None)
         yield Piece(
-            self.file, provenance, None, known, ends_rereading=provenance.reading is Reading.COMPLETED
+            self.file, provenance, None, known, ends_rereading=provenance.reading is ReadKind.COMPLETED
         )
 
     @property
     def _blank(self) -> FilePosition:
         return FilePosition(self.provenance.file, parts=self.file.parts)
 
-    def _from_start(self, pieces: Iterator[Piece], reading: Reading | None) -> Iterator[Piece]:
+    def _from_start(self, pieces: Iterator[Piece], reading: ReadKind | None) -> Iterator[Piece]:
         """A file that is read again is compared as a whole, so its position moves only at its end."""
         provenance = replace(self.provenance, reading=reading) if reading else self.provenance
-        if provenance.reading not in (Reading.AGAIN, Reading.COMPLETED):
+        if provenance.reading not in (ReadKind.AGAIN, ReadKind.COMPLETED):
             yield from pieces
             return
         for piece in pieces:
@@ -158,7 +158,7 @@ class FileVisit:
         if cut is Cut.PERHAPS:
             return self.age < _STALLED_SECONDS
         # An edited file may have had this very line, which would be withdrawn if it were left out.
-        is_edited = self.provenance.reading is Reading.AGAIN and not position.has_rows
+        is_edited = self.provenance.reading is ReadKind.AGAIN and not position.has_rows
         return self.age < _WRITING_SECONDS if self.is_scheduled and not is_edited else self.grows()
 
 

@@ -13,7 +13,7 @@ from core.errors import PipedeckError, explain
 from core.formats.reader import Document, open_document
 from core.formats.settings import ReaderSettings
 from core.formats.text.known_headings import KnownHeadings
-from core.history.provenance import Provenance, Reading, new_answer, new_file
+from core.history.provenance import Provenance, ReadKind, new_answer, new_file
 from core.progress.files import FilePosition, FileProgress
 from core.steps.sources.read_files.additions import FileVisit, Piece
 
@@ -68,7 +68,7 @@ class Scan:
                 known = progress.confirm(progress.get(file.path), document.file)
                 known = known or progress.recognise(file, document.file)
                 if known and not known.file:
-                    provenance = Provenance(new_file(), Reading.NEW_FILE)
+                    provenance = Provenance(new_file(), ReadKind.NEW_FILE)
                     yield from self._visit(file, document, provenance).delivered(known)
 
     def pieces_behind(self, progress: FileProgress) -> Iterator[Piece]:
@@ -97,7 +97,7 @@ class Scan:
             own = progress.get(file.path)
             known = progress.confirm(own, document.file)
             if own and own.has_rows and not known:
-                if self._visit(file, document, Provenance(own.file, Reading.AGAIN)).is_half_uploaded(own):
+                if self._visit(file, document, Provenance(own.file, ReadKind.AGAIN)).is_half_uploaded(own):
                     self._tell(f"{self.place(file.path)} is half uploaded, and waits for its end")
                     return
                 self._run.log.info(f"{self.place(file.path)} was replaced or changed")
@@ -141,13 +141,13 @@ class Scan:
     def _provenance(self, file: File, known: FilePosition | None, progress: FileProgress) -> Provenance:
         if self._run.window:
             number = self.numbers.get(file.path)
-            return Provenance(number, Reading.EXCERPT) if number else new_answer()
+            return Provenance(number, ReadKind.EXCERPT) if number else new_answer()
         former = known or progress.get(file.path)
         number = progress.number(file.path, former)
         if former is None or number != former.file or (former.stamp and not former.has_rows):
-            return Provenance(number, Reading.NEW_FILE)
+            return Provenance(number, ReadKind.NEW_FILE)
         span = (former.first, former.last) if former.first and former.last else None
-        return Provenance(number, Reading.AGAIN, span=span, path=escaped(file.path))
+        return Provenance(number, ReadKind.AGAIN, span=span, path=escaped(file.path))
 
     def _follow(self, path: str, entry: FilePosition, progress: FileProgress) -> Iterator[Piece]:
         """A file that was set aside under a name outside the pattern may hold rows that were never read."""

@@ -17,7 +17,7 @@ Look = Callable[[int, int], pa.ChunkedArray]
 """Gives the times that the source has in a window. All times are in microseconds."""
 
 
-class Cut(Enum):
+class Truncation(Enum):
     AFTER_LAST_ROW = auto()
     """The rows come oldest first, so all before the last one's time are there."""
     ANYWHERE = auto()
@@ -30,7 +30,7 @@ def find_cut(
     look: Look,
     memory: MutableMapping[str, Any],
     takes_end: bool,
-) -> Cut | None:
+) -> Truncation | None:
     """An answer smaller than an earlier one has met no cap. Long windows are checked anyway, as caps may change."""
     largest = memory.get(_LARGEST, 0)
     memory[_LARGEST] = max(largest, len(times))
@@ -45,13 +45,13 @@ def find_cut(
         return _between(found, first, last) > _between(times, first, last)
 
     if takes_end and has_more(since, ordered[edge].as_py()):
-        return Cut.ANYWHERE
+        return Truncation.ANYWHERE
     if not has_more(ordered[-1 - edge].as_py(), until):
         return None
     if times.equals(ordered) and times[-1].as_py() - 2 * SECOND > since:
-        return Cut.AFTER_LAST_ROW
+        return Truncation.AFTER_LAST_ROW
     # A window with no end cannot be split, and the run fails. So make sure that no row has merely come meanwhile.
-    return Cut.ANYWHERE if takes_end or len(look(since, until)) == len(times) else None
+    return Truncation.ANYWHERE if takes_end or len(look(since, until)) == len(times) else None
 
 
 def _between(times: pa.ChunkedArray, first: int, last: int) -> int:

@@ -1,4 +1,4 @@
-"""One run of `read_http`: each feed, each window of it, and each page of that."""
+"""One run of `read_http`: each device, each window of it, and each page of that."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -27,8 +27,14 @@ from core.progress.positions import Positions
 from core.sensors.readings import times_of
 from core.sensors.series import Position
 from core.steps.sources.read_http.answers import require_known_column, rows_in
-from core.steps.sources.read_http.caps import Cut, find_cut
-from core.steps.sources.read_http.feeds import DeviceListing, Feed, feeds_of, listed_items, written_items
+from core.steps.sources.read_http.caps import Truncation, find_cut
+from core.steps.sources.read_http.devices import (
+    Device,
+    DeviceListing,
+    devices_of,
+    listed_items,
+    written_items,
+)
 from core.steps.sources.read_http.pages import Page, PageTyper
 from core.steps.sources.read_http.rising import RisingField
 from core.steps.sources.read_http.settings import ReadHttpSettings
@@ -37,7 +43,7 @@ from core.tables.table import Table
 from core.words import counted
 
 
-class FeedFetcher:
+class DeviceFetcher:
     def __init__(self, step: ReadHttpSettings, run: StepRun, client: Client) -> None:
         self._step, self._run, self._client = step, run, client
         self._typer, self._positions, self._calendar = (
@@ -50,75 +56,75 @@ class FeedFetcher:
         self._turns = Turns(run, share_a_server=not fills_origin(step.url))
         self._known_columns = list(run.state[Kind.TYPES])
         self._asks = 0
-        """How often the present feed has been asked in this run."""
+        """How often the present device has been asked in this run."""
 
     def read(self) -> Iterator[Table | Checkpoint]:
         if self._has_window or self._step.cursor:
-            for feed in self._turns.order(self._feeds):
+            for device in self._turns.order(self._devices):
                 self._asks = 0
-                with self._turns.sparing_others(feed):
-                    yield from self._poll(feed) if self._has_window else self._read_on(feed)
+                with self._turns.sparing_others(device):
+                    yield from self._poll(device) if self._has_window else self._read_on(device)
         else:
             yield from self._read_all()
         yield Checkpoint()  # What was found out about the source lasts, though the run may fail.
         self._turns.raise_failures()
 
     @cached_property
-    def _by_feed(self) -> defaultdict[str, dict[str, Position]]:
-        feeds: defaultdict[str, dict[str, Position]] = defaultdict(dict)
+    def _by_device(self) -> defaultdict[str, dict[str, Position]]:
+        devices: defaultdict[str, dict[str, Position]] = defaultdict(dict)
         for name, position in self._positions.known.items():
-            feeds[position.arrivals.feed][name] = position
-        return feeds
+            devices[position.arrivals.feed][name] = position
+        return devices
 
     @cached_property
-    def _feeds(self) -> list[Feed]:
+    def _devices(self) -> list[Device]:
         step, window, known = self._step, self._run.window, self._positions.known
         if step.for_each is None:
-            return [Feed()]
+            return [Device()]
         if isinstance(step.for_each, DeviceListing):
-            feeds = feeds_of(listed_items(step.for_each, step.headers, self._client), step.item_names)
+            devices = devices_of(listed_items(step.for_each, step.headers, self._client), step.item_names)
         else:
-            feeds = feeds_of(written_items(step.for_each), step.item_names)
+            devices = devices_of(written_items(step.for_each), step.item_names)
             if fills_origin(step.url):
-                for feed in feeds:
-                    self._client.name_origin(step.url, feed.values)
+                for device in devices:
+                    self._client.name_origin(step.url, device.values)
         if window and window.series and known.keys() >= set(window.series):
             wanted = {known[name].arrivals.feed for name in window.series}
-            return [feed for feed in feeds if feed.name in wanted] or feeds
-        return feeds
+            return [device for device in devices if device.name in wanted] or devices
+        return devices
 
-    def _poll(self, feed: Feed) -> Iterator[Table | Checkpoint]:
-        fetch = partial(self._read_between, feed)
+    def _poll(self, device: Device) -> Iterator[Table | Checkpoint]:
+        fetch = partial(self._read_between, device)
         if self._run.window:
             return read_window(self._run.window, self._reach, self._positions, fetch)
         return Poll(
-            self._run, self._reach, self._positions, feed.name, self._by_feed[feed.name], fetch
+            self._run, self._reach, self._positions, device.name, self._by_device[device.name], fetch
         ).read()
 
     def _read_all(self) -> Iterator[Table]:
         def pages() -> Iterator[Page]:
-            for feed in self._turns.order(self._feeds):
-                with self._turns.sparing_others(feed):
-                    yield from self._pages_after(feed, None)
+            for device in self._turns.order(self._devices):
+                with self._turns.sparing_others(device):
+                    yield from self._pages_after(device, None)
 
         for group in self._typer.grouped(pages()):
             try:
                 yield self._observed(group)
             except PipedeckError:
-                if len(self._feeds) == 1:
+                if len(self._devices) == 1:
                     raise
                 for page in group:
-                    with self._turns.sparing_others(page.feed):
+                    with self._turns.sparing_others(page.device):
                         yield self._observed([page])
 
-    def _read_on(self, feed: Feed) -> Iterator[Table | Checkpoint]:
+    def _read_on(self, device: Device) -> Iterator[Table | Checkpoint]:
         def tables_after(cursor: Any) -> Iterator[tuple[Table, list[Page]]]:
-            pages = self._pages_after(feed, self._first_cursor if cursor is None else cursor)
+            pages = self._pages_after(device, self._first_cursor if cursor is None else cursor)
             return ((self._observed(group), group) for group in self._answer(pages))
 
         patience = self._reach.overlap if "overlap" in self._step.model_fields_set else HOUR
-        yield from RisingField(self._step, self._run, tables_after).read(feed.name, patience)
-        yield Checkpoint()  # The next feed may fail.
+        yield from RisingField(self._step, self._run, tables_after).read(device.name, patience)
+        yield Checkpoint()  # The next device may fail.
 
     def _answer(self, pages: Iterable[Page]) -> Iterator[list[Page]]:
         if self._asks:
@@ -128,7 +134,7 @@ class FeedFetcher:
 
     def _observed(self, group: list[Page]) -> Table:
         table = self._typer.type(group)
-        self._positions.move(self._positions.observe(table), self._typer.feed_of)
+        self._positions.move(self._positions.observe(table), self._typer.device_of)
         return table
 
     @property
@@ -138,43 +144,43 @@ class FeedFetcher:
         usual = self._calendar.start if is_time else 0
         return usual if step.cursor_start is None else step.cursor_start
 
-    def _pages_after(self, feed: Feed, cursor: Any) -> Iterator[Page]:
+    def _pages_after(self, device: Device, cursor: Any) -> Iterator[Page]:
         written = self._calendar.written
         mark = written(cursor) if isinstance(cursor, datetime) else cursor
-        return self._pages(feed, {"until": written(self._run.now()), "cursor": mark})
+        return self._pages(device, {"until": written(self._run.now()), "cursor": mark})
 
-    def _read_between(self, feed: Feed, since: datetime, until: datetime) -> Iterator[Table]:
+    def _read_between(self, device: Device, since: datetime, until: datetime) -> Iterator[Table]:
         cap, takes_end = self._step.max_rows, bool(self._reach.slice)
         while True:
-            pages, found = self._pages_between(feed, since, until), []
+            pages, found = self._pages_between(device, since, until), []
             for group in self._answer(_below_cap(pages, cap) if cap else pages):
                 found.append(_times(table := self._typer.type(group, since)))
                 yield table
-            times, look = _joined(found), partial(self._look, feed)
+            times, look = _joined(found), partial(self._look, device)
             memory = self._run.state[Kind.CACHE]
             if cap or self._step.truncated:
                 return
             cut = find_cut(times, micros(since), micros(until), look, memory, takes_end)
             if cut is None:
                 return
-            if cut is Cut.ANYWHERE:
+            if cut is Truncation.ANYWHERE:
                 raise Overfull(
                     f"{group[-1].answer.place} gives only {len(times):,} of its rows, and the window cannot be split.",
                     "Set `paging`, send {{ until }} in the request, or ask for fewer series at once with `for_each`.",
                 )
             since = moment(times[-1].as_py() - SECOND).replace(microsecond=0)
 
-    def _look(self, feed: Feed, since: int, until: int) -> pa.ChunkedArray:
+    def _look(self, device: Device, since: int, until: int) -> pa.ChunkedArray:
         pages = self._pages_between(
-            feed, moment(since // SECOND * SECOND), moment(-(-until // SECOND) * SECOND)
+            device, moment(since // SECOND * SECOND), moment(-(-until // SECOND) * SECOND)
         )
         return _joined([_times(self._typer.look(page)) for page in pages if page.raw.data.num_rows])
 
-    def _pages_between(self, feed: Feed, since: datetime, until: datetime) -> Iterator[Page]:
+    def _pages_between(self, device: Device, since: datetime, until: datetime) -> Iterator[Page]:
         window = self._calendar.window(since, until)
-        return self._pages(feed, window | {"cursor": window["since"]})
+        return self._pages(device, window | {"cursor": window["since"]})
 
-    def _pages(self, feed: Feed, values: dict[str, Any]) -> Iterator[Page]:
+    def _pages(self, device: Device, values: dict[str, Any]) -> Iterator[Page]:
         def parse(answer: Answer) -> list[RawRows]:
             if self._run.assignment.dry and not self._run.log.notes.get("requests"):
                 record_answer(self._run, answer.content)
@@ -192,13 +198,13 @@ class FeedFetcher:
             self._run.check_stop()
             return batches
 
-        step, lookup = self._step, self._run.secrets.lookup(feed.values | values)
+        step, lookup = self._step, self._run.secrets.lookup(device.values | values)
         paging = step.paging or (Paging(one_page=True) if step.cursor and not self._has_window else None)
         pager = Pager(
             paging, step, self._client, lookup, self._run.state[Kind.CACHE], step.max_rows, step.means_no_rows
         )
         for answer, batches in pager.pages(parse, _size):
-            yield from (Page(feed, answer, raw) for raw in batches)
+            yield from (Page(device, answer, raw) for raw in batches)
 
 
 def _below_cap(pages: Iterator[Page], cap: int) -> list[Page]:

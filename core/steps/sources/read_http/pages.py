@@ -13,10 +13,10 @@ from core.connections.http.messages import Answer
 from core.engine.context import StepRun
 from core.errors import PipedeckError
 from core.formats.raw import RawRows
-from core.history.provenance import Asked, header_of, new_answer
+from core.history.provenance import RecordFacts, header_of, new_answer
 from core.sensors.readings import series_names
 from core.steps.sources.read_http.answers import quoting
-from core.steps.sources.read_http.feeds import Feed
+from core.steps.sources.read_http.devices import Device
 from core.steps.sources.read_http.settings import ReadHttpSettings
 from core.tables.table import Table, match_column
 
@@ -24,7 +24,7 @@ _PAGES_AT_ONCE, _ROWS_AT_ONCE = 16, 2_000
 
 
 class Page(NamedTuple):
-    feed: Feed
+    device: Device
     answer: Answer
     raw: RawRows
 
@@ -34,7 +34,7 @@ class PageTyper:
         self._step, self._run, self._intake = step, run, step.intake(run)
         self._pages = 0
         self._answer = new_answer()
-        self.feed_of: dict[str, str] = {}
+        self.device_of: dict[str, str] = {}
         """By series."""
 
     def expect_repeats(self) -> None:
@@ -56,23 +56,25 @@ class PageTyper:
                     yield group
                     group = []
         except PipedeckError:
-            yield from filter(None, [group])
+            if group:
+                yield group
             raise
-        yield from filter(None, [group])
+        if group:
+            yield group
 
     def type(self, group: list[Page], since: datetime | None = None) -> Table:
         """`since` is the start of the window that was asked for."""
         raw, owners = self._joined(group)
         places = [page.answer.place for page in group]
         origins = pc.add(pa.array(self._run.origins.numbers(places), pa.int64()).take(owners), raw.lines)
-        asked = Asked(self._step.cursor or "", since=micros(since) if since else None)
+        asked = RecordFacts(self._step.cursor or "", since=micros(since) if since else None)
         answer = replace(self._answer, header=header_of(raw.data.column_names), asked=asked)
         for page, place in zip(group, places, strict=True):
             self._intake.reject_lines(page.raw.bad_lines, place)
             self._run.provenance.describe(place, answer)
         with quoting(group[0].answer):
             table = self._intake.type(raw.data, origins, raw.hints, since)
-        if group[0].feed.name and table.shape.time:
+        if group[0].device.name and table.shape.time:
             self._claim_series(group, table, owners.take(pc.index_in(table.origins, origins)))
         return table
 
@@ -82,19 +84,19 @@ class PageTyper:
             return self._intake.look(self._joined([page])[0])
 
     def _joined(self, group: list[Page]) -> tuple[RawRows, pa.Array]:
-        """The rows with their feeds' values as columns, and the place in the group of each row's page."""
+        """The rows with their devices' values as columns, and the place in the group of each row's page."""
         data = pa.concat_tables([page.raw.data for page in group]).combine_chunks()
         lines = pa.chunked_array([page.raw.lines.cast(pa.int64()) for page in group]).combine_chunks()
         owners = pa.concat_arrays(
             [pa.repeat(pa.scalar(at, pa.int64()), len(page.raw.lines)) for at, page in enumerate(group)]
         )
         if data.num_columns:
-            for name in group[0].feed.values:
+            for name in group[0].device.values:
                 if own := match_column(name, data.column_names):
                     self._require_one_value(group, own, name)
                 else:
                     data = data.append_column(
-                        name, pa.array([page.feed.values[name] for page in group]).take(owners)
+                        name, pa.array([page.device.values[name] for page in group]).take(owners)
                     )
         return replace(group[0].raw, data=data, lines=lines), owners
 
@@ -111,11 +113,11 @@ class PageTyper:
         pairs = pa.table({"series": series_names(table), "owner": owners})
         distinct = pairs.group_by(pairs.column_names, use_threads=False).aggregate([])
         for name, owner in zip(*distinct.to_pydict().values(), strict=True):
-            feed = group[owner].feed
-            if (other := self.feed_of.setdefault(name, feed.name)) != feed.name:
-                both = ", ".join(dict.fromkeys([*feed.values, *table.shape.series]))
+            device = group[owner].device
+            if (other := self.device_of.setdefault(name, device.name)) != device.name:
+                both = ", ".join(dict.fromkeys([*device.values, *table.shape.series]))
                 raise PipedeckError(
-                    f"Both {other} and {feed.name} have a series {name}, whose readings would merge.",
+                    f"Both {other} and {device.name} have a series {name}, whose readings would merge.",
                     f"Tell them apart: series: [{both}]",
                 )
 
@@ -125,7 +127,7 @@ def _may_join(page: Page, group: list[Page]) -> bool:
     return (
         page.raw.hints == first.raw.hints
         and page.raw.data.schema.equals(first.raw.data.schema)
-        and list(map(type, page.feed.values.values())) == list(map(type, first.feed.values.values()))
-        # A row's origin must tell its feed.
-        and all(other.feed is page.feed or other.answer.place != page.answer.place for other in group)
+        and list(map(type, page.device.values.values())) == list(map(type, first.device.values.values()))
+        # A row's origin must tell its device.
+        and all(other.device is page.device or other.answer.place != page.answer.place for other in group)
     )

@@ -37,9 +37,12 @@ class RisingField(Rising):
         self._delivered_up_to: Any = None
         self._gaps: list[tuple[Any, ...]] = []
 
-    def read(self, feed: str, patience: int) -> Pieces:
+    def read(self, device: str, patience: int) -> Pieces:
         """Version 0.1.0 kept a bare value, and the gaps below it in which a row might yet appear."""
-        cursor, entries = Cursor(self, self._column, feed, self._run, patience), self._run.state[Kind.CURSOR]
+        cursor, entries = (
+            Cursor(self, self._column, device, self._run, patience),
+            self._run.state[Kind.CURSOR],
+        )
         if not cursor.trail and (value := cursor.trail.floor) is not None:
             self._delivered_up_to = value
             self._gaps = list(map(tuple, entries.get(f"gaps in {cursor.key}", ())))

@@ -18,7 +18,7 @@ from core.formats.settings import ReaderSettings
 from core.intake.typed_source import Intake, TypedSource
 from core.intake.windows import WindowSettings
 from core.roles import Role
-from core.steps.sources.read_http.feeds import DeviceListing, ForEach, written_items
+from core.steps.sources.read_http.devices import DeviceListing, ForEach, written_items
 from core.tables.table import match_column
 from core.templates import names_in, values_in
 

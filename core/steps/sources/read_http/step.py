@@ -8,8 +8,8 @@ from core.engine.http_client import client_for
 from core.engine.probe import Probe, ProbeInput, Probing
 from core.engine.step import Checkpoint
 from core.intake.probing import probe_records
-from core.steps.sources.read_http.feeds import DeviceListing, listed_items
-from core.steps.sources.read_http.fetching import FeedFetcher
+from core.steps.sources.read_http.devices import DeviceListing, listed_items
+from core.steps.sources.read_http.fetching import DeviceFetcher
 from core.steps.sources.read_http.settings import ReadHttpSettings
 from core.tables.table import Table
 
@@ -54,4 +54,4 @@ class ReadHttp(ReadHttpSettings, Probing):
 
     def read(self, run: StepRun) -> Iterator[Table | Checkpoint]:
         with client_for(self, run) as client:
-            yield from FeedFetcher(self, run, client).read()
+            yield from DeviceFetcher(self, run, client).read()

@@ -9,7 +9,7 @@ from core.connections.http.network import Unanswered
 from core.engine.context import StepRun
 from core.engine.state import Kind
 from core.errors import PipedeckError
-from core.steps.sources.read_http.feeds import Feed
+from core.steps.sources.read_http.devices import Device
 from core.words import listed
 
 _FAILING = "failing devices"
@@ -23,40 +23,40 @@ class Turns:
         self._failing = dict.fromkeys(self._memory.get(_FAILING, ()))
         """Those that failed longest ago come first."""
         self._failures: dict[str, PipedeckError] = {}
-        self._feeds, self._unasked, self._in_a_row = 0, 0, 0
+        self._devices, self._unasked, self._in_a_row = 0, 0, 0
 
-    def order(self, feeds: list[Feed]) -> Iterator[Feed]:
+    def order(self, devices: list[Device]) -> Iterator[Device]:
         """Devices that gave no answer go last, so they never keep the others from their turn."""
         places = {name: place for place, name in enumerate(self._failing)}
-        self._feeds = self._unasked = len(feeds)
-        for feed in sorted(feeds, key=lambda feed: places.get(feed.name, -1)):
+        self._devices = self._unasked = len(devices)
+        for device in sorted(devices, key=lambda device: places.get(device.name, -1)):
             if self._share_a_server and self._in_a_row >= _MOST_IN_A_ROW:
                 break
             self._unasked -= 1
-            yield feed
+            yield device
         if self._failing or _FAILING in self._memory:
-            names = {feed.name for feed in feeds}
+            names = {device.name for device in devices}
             self._memory[_FAILING] = [name for name in self._failing if name in names]
 
     @contextmanager
-    def sparing_others(self, feed: Feed) -> Iterator[None]:
-        self._failing.pop(feed.name, None)
+    def sparing_others(self, device: Device) -> Iterator[None]:
+        self._failing.pop(device.name, None)
         in_a_row, self._in_a_row = self._in_a_row, 0
         try:
             yield
         except PipedeckError as error:
-            if self._feeds == 1:
+            if self._devices == 1:
                 raise
-            self._run.log.warn(f"{feed.name}: {error.message}")
-            self._failures[feed.name] = error
+            self._run.log.warn(f"{device.name}: {error.message}")
+            self._failures[device.name] = error
             if _may_be_the_server(error):
-                self._failing[feed.name], self._in_a_row = None, in_a_row + 1
+                self._failing[device.name], self._in_a_row = None, in_a_row + 1
 
     def raise_failures(self) -> None:
         if self._failures:
             first = next(iter(self._failures.values()))
             unasked = f", so {self._unasked:,} more were not asked" if self._unasked else ""
-            message = f"{listed(list(self._failures))} failed, of {self._feeds:,}{unasked}. {first.message}"
+            message = f"{listed(list(self._failures))} failed, of {self._devices:,}{unasked}. {first.message}"
             raise PipedeckError(message, first.hint, first.cause)
 
 

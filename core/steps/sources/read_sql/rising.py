@@ -21,7 +21,7 @@ from core.engine.running.handover import DELIVERED
 from core.engine.state import Kind
 from core.errors import PipedeckError
 from core.history.numbers import Numbers
-from core.history.provenance import Asked, Reading, new_answer
+from core.history.provenance import ReadKind, RecordFacts, new_answer
 from core.history.records import marks_of
 from core.history.scope import EARLIEST, Spans, spans_of
 from core.history.shelf import DamagedFile
@@ -40,9 +40,9 @@ _IDS_AT_ONCE = 10_000
 _NEAR = 30 * DAY
 
 
-def asked_of(selection: Selection, cursor: str | None) -> Asked:
+def asked_of(selection: Selection, cursor: str | None) -> RecordFacts:
     """A new row comes with the earlier ones that share its key, so any that its answer lacks are gone."""
-    return Asked(cursor or "", selection.primary_key, since=EARLIEST)
+    return RecordFacts(cursor or "", selection.primary_key, since=EARLIEST)
 
 
 class RisingColumn(Rising):
@@ -63,13 +63,13 @@ class RisingColumn(Rising):
         self._column = selection.database.quote(self.name)
         self._asked = asked_of(selection, self.name)
         self._released = ReleasedCursor(run.state[Kind.CURSOR], self.name)
-        self._place, self._reading, self._rows = "", Reading.ANSWER, 0
+        self._place, self._reading, self._rows = "", ReadKind.ANSWER, 0
 
     def read(self, place: str, may_correct: bool) -> Pieces:
         cursor, released = Cursor(self, self.name, "", self._run), self._released
         self._place = place
         if cursor.trail and not may_correct:
-            self._reading = Reading.APPENDED
+            self._reading = ReadKind.APPENDED
         if released.value is not None:
             # If so many of the last values are gone, the column has begun again.
             if self._selection.has(f"{self._column} >= {_AFTER}", {_AFTER: released.middle}):

@@ -10,7 +10,7 @@ from itertools import groupby
 
 import pyarrow as pa
 
-from core.connections.influx.measurement import Cell, Measurement, Tags
+from core.connections.influx.measurement import Measurement, PointField, Tags
 from core.connections.influx.server import InfluxServer
 from core.engine.context import StepRun
 from core.errors import PipedeckError
@@ -79,14 +79,16 @@ class Eraser:
             raise PipedeckError("The server accepted the deletion, but still has the old values.")
         return reached
 
-    def _times_hit(self, cells: list[Cell], tags: Tags, doomed: Mapping[int, frozenset[str]]) -> set[int]:
+    def _times_hit(
+        self, cells: list[PointField], tags: Tags, doomed: Mapping[int, frozenset[str]]
+    ) -> set[int]:
         return {cell.time for cell in cells if self._is_doomed(cell, tags, doomed)}
 
-    def _is_doomed(self, cell: Cell, tags: Tags, doomed: Mapping[int, frozenset[str]]) -> bool:
+    def _is_doomed(self, cell: PointField, tags: Tags, doomed: Mapping[int, frozenset[str]]) -> bool:
         is_own = cell.tags == tags and cell.policy == self._measurement.own_policy
         return is_own and cell.field in doomed.get(cell.time, ())
 
-    def _series(self, cell: Cell) -> str:
+    def _series(self, cell: PointField) -> str:
         return spell_series(self._name, cell.tags)
 
     def _write(self, policy: str, lines: list[str]) -> None:

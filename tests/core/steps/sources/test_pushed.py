@@ -21,7 +21,7 @@ from core.operations.monitoring.problems import list_problems
 from core.operations.pipelines import pause_pipeline, resume_pipeline
 from core.operations.running.state import clear_state
 from core.pipelines.problems import InvalidPipeline
-from core.progress.inbox import FAILURE, Arrival, Inbox, Message
+from core.progress.inbox import FAILURE, Arrival, Inbox, PushedMessage
 from core.service.inboxes import Inboxes
 from tests.support.api import api  # noqa: F401
 from tests.support.cli import cli  # noqa: F401
@@ -129,9 +129,9 @@ class TestMqtt:
         deck.apply({"use": "read_mqtt", "url": broker.url, "topic": site, "time": "received_at"}, WRITE)
         service.connect([site])
         inbox, noon = inbox_of(deck.workspace), 1_781_524_800 * 10**6
-        inbox.add([Message(noon, b"1", site, 7)])
+        inbox.add([PushedMessage(noon, b"1", site, 7)])
         deck.run()
-        inbox.add([Message(noon + number, b"1", site, number, Arrival.REPEATED) for number in (7, 8)])
+        inbox.add([PushedMessage(noon + number, b"1", site, number, Arrival.REPEATED) for number in (7, 8)])
 
         assert deck.run().new == 1
 

@@ -50,7 +50,7 @@ ForEach = Annotated[
 
 
 @dataclass(frozen=True)
-class Feed:
+class Device:
     name: str = ""
     values: dict[str, Any] = field(default_factory=dict)
 
@@ -75,9 +75,9 @@ def listed_items(listing: DeviceListing, headers: dict[str, str], client: Client
     return written_items([item for _, page in pages for item in page])
 
 
-def feeds_of(items: list[dict[str, Any]], used: list[str]) -> list[Feed]:
-    """A feed is known by the values that its request uses, so its other fields may change."""
-    feeds: dict[str, Feed] = {}
+def devices_of(items: list[dict[str, Any]], used: list[str]) -> list[Device]:
+    """A device is known by the values that its request uses, so its other fields may change."""
+    devices: dict[str, Device] = {}
     for item in items:
         if missing := [name for name in used if item.get(name) is None]:
             raise PipedeckError(
@@ -85,5 +85,5 @@ def feeds_of(items: list[dict[str, Any]], used: list[str]) -> list[Feed]:
                 f"It has: {', '.join(item)}. Use those in the request.",
             )
         name = "/".join(as_text(item[name]) for name in used)
-        feeds.setdefault(name, Feed(name, {key: item[key] for key in used}))
-    return list(feeds.values())
+        devices.setdefault(name, Device(name, {key: item[key] for key in used}))
+    return list(devices.values())
