@@ -37,7 +37,7 @@ class Backup:
 
 
 @dataclass(frozen=True)
-class Restored:
+class RestoreOutcome:
     pipelines: int
     previous: Path | None
     """What the workspace held before."""
@@ -77,7 +77,7 @@ def back_up(workspace: Workspace, place: Path | str = ".", runs: bool = True, ke
     return Backup(path, path.stat().st_size)
 
 
-def restore(home: Path | None, path: Path, up_to_date: bool = False) -> Restored:
+def restore(home: Path | None, path: Path, up_to_date: bool = False) -> RestoreOutcome:
     """Replace what the workspace holds. A live service goes on with the new contents, and ends its runs.
 
     `up_to_date` is the user's word that nothing was sent or revoked since the backup, as when moving machines.
@@ -107,7 +107,9 @@ def restore(home: Path | None, path: Path, up_to_date: bool = False) -> Restored
                 sync_disk(folder)
             recover_lost_runs(workspace)
             wake_supervisors(workspace)
-    return Restored(len(restored), previous, {row.name: row.hold for row in restored if row.hold}, left_out)
+    return RestoreOutcome(
+        len(restored), previous, {row.name: row.hold for row in restored if row.hold}, left_out
+    )
 
 
 def copy_store(home: Path | None, url: str) -> Copied:
