@@ -27,6 +27,7 @@ class Lists:
         above: list[object] = [node.step for node in run.assignment.nodes_above(run.node.id)]
         crawls = [step for step in above if isinstance(step, FollowsLinks)]
         self._follow = parse_selector(crawls[-1].follow) if crawls and crawls[-1].follow else None
+        self.follows_links = self._follow is not None
         self._may_stop_early = bool(crawls and crawls[-1].partial)
         self._lists: defaultdict[str, dict[str, int]] = defaultdict(dict)
         """How many items each page of each list has."""

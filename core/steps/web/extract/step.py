@@ -49,7 +49,8 @@ class Extract(Follower, Probing):
     - A page of a list that gives nothing fails the run too, unless it plainly says that it has no results, or
       looks like an empty page of an earlier run. `--accept` teaches it another look. A first run believes
       any last page that shows neither items nor a login.
-    - So does a list that has become shorter, and has a next link to a page that never came.
+    - With no `each` and no `follow`, a page that has none of two or more required fields is a reject.
+    - The run fails on a list that has become shorter, and has a next link to a page that never came.
     """
 
     column: str = Field("body", description="The column of HTML. It is not passed on.")
@@ -118,6 +119,10 @@ class _Extracting(Stage):
         bare_pages: list[WebPage] = []
         for row, page in enumerate(pages_in(table, step.column)):
             found = self._records(page)
+            if page and self._is_other_page(page, found):
+                reason = f"no field matches on {page.url}: {shorten(page.text, 100)}"
+                self._run.rejects.add(table.slice(row, 1), reason)
+                found = []
             parents += [row] * len(found)
             records += found
             if page and found and (step.repeating or any(value is not None for value in found[0].values())):
@@ -149,6 +154,14 @@ class _Extracting(Stage):
         )
         return records
 
+    def _is_other_page(self, page: WebPage, found: list[dict[str, Any]]) -> bool:
+        """One field may be absent. A page that was asked for by name and lacks all is not the one meant."""
+        step = self._step
+        if step.repeating or step.partial or self._lists.follows_links or not page.url:
+            return False
+        is_blank = all(value is None for value in found[0].values())
+        return is_blank and len(step.fields.keys() - set(step.optional)) > 1
+
     def _column(self, name: str, records: list[dict[str, Any]]) -> pa.Array:
         values = [record.get(name) for record in records]
         if values.count(None) < len(values):
@@ -178,7 +191,7 @@ class _Extracting(Stage):
         hint = "The site may have changed, or may need JavaScript, which pipedeck does not run."
         if self._needs_javascript:
             hint = f"{NEEDS_JAVASCRIPT} {WITHOUT_JAVASCRIPT}"
-        if not self._rows:
+        if step.repeating and not self._rows:
             raise PipedeckError(f"The selector {step.repeating} matched on none of {pages:,} pages.", hint)
         log.notes["matches"] = {name: f"{count:,} of {self._rows:,}" for name, count in self._filled.items()}
         log.info(", ".join(f"{name} {count}" for name, count in log.notes["matches"].items()))

@@ -176,6 +176,18 @@ def test_a_login_in_place_of_a_detail_page_gives_no_row_of_blanks(deck, serve):
     assert "/1, which seems to ask for a login" in deck.run(*steps, status="failed").error
 
 
+def test_a_detail_page_that_has_none_of_the_fields_is_a_reject(deck, serve):
+    pages = {"/1": "<p>Tunnistaudu</p>", "/2": "<h1>Tea</h1><b>2</b>", "/3": "<h1>Mate</h1>"}
+    site = serve(lambda call: html('<a href="/">Shop</a>' + pages[call.path]))
+    rows = {"use": "rows", "rows": [{"id": 1}, {"id": 2}, {"id": 3}]}
+    fields = {"use": "extract", "fields": {"title": "h1", "price": "b"}}
+
+    run = deck.run(rows, {"use": "request", "url": site.url + "/{{ id }}"}, fields)
+
+    assert [row["title"] for row in deck.rows(run)] == ["Tea", "Mate"]
+    assert "Tunnistaudu" in deck.rejected(run, "extract")[0]["reason"]
+
+
 def test_a_selector_that_picks_a_few_items_may_find_none_on_a_page(deck, pages, crawl):
     pages.update({1: listing(1, count=2), 2: listing(2, name="tile")})
 
