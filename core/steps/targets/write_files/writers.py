@@ -96,7 +96,8 @@ class FolderWriter(_FileWriter):
         super().__init__(step, run, path, stored_as)
         # The spans only save reading every file again, so they are kept out of the user's folder.
         self._cache = (
-            run.workspace.home / "cache" / f"spans-{hashlib.sha256(bytes(path)).hexdigest()[:16]}.json"
+            run.workspace.cache_folder(run.assignment.pipeline_id)
+            / f"spans-{hashlib.sha256(bytes(path)).hexdigest()[:16]}.json"
         )
         self._found = Findings()
 

@@ -81,7 +81,7 @@ def test_the_copy_of_a_folder_goes_with_its_pipeline(deck, ftp):
 
     delete_pipeline(deck.workspace, "test")
 
-    assert not list(cache.rglob("part-*"))
+    assert not any(path.is_file() for path in cache.rglob("*"))
     assert list(ftp.files()) == ["parts/part-00000001.csv"]
 
 
