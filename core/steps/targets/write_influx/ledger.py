@@ -37,10 +37,10 @@ class Ledger:
             for kind in (_POINTS, SUCCESSORS):
                 self.shelf.drop(kind, self.shelf.parts(kind))
 
-    def enter(self, entries: pa.Table, attempt: str, may_repeat: bool) -> pa.Table:
+    def enter(self, entries: pa.Table, key: list[str], attempt: str, may_repeat: bool) -> pa.Table:
         """Save entries that are about to be sent. For each, give whether it `is_known` and `has_rivals`.
 
-        With `may_repeat`, several of them may be of one point.
+        `key` names the key's tags. With `may_repeat`, several of them may be of one point.
         """
         near = self._near(entries)
         earlier = [rows for part, rows in near if part.notes["attempt"] != attempt]
@@ -54,7 +54,7 @@ class Ledger:
         if (waiting := self.successors()) is not None:
             has_rivals = pc.or_(has_rivals, among_rows(entries, waiting.select(_POINT)))
         if len(fresh := fresh.filter(pc.not_equal(fresh["fields"], ""))):
-            self.shelf.add(_POINTS, fresh, ["time"], place=self._place, attempt=attempt)
+            self.shelf.add(_POINTS, fresh, ["time"], place=self._place, key=key, attempt=attempt)
             self.save()
         is_known = pa.repeat(False, len(entries))
         if earlier:
@@ -76,6 +76,21 @@ class Ledger:
         nothing = pa.repeat("", len(points))
         self.confirm(points.append_column("series", points["key"]).append_column("fields", nothing))
         return len(points)
+
+    def under_other_keys(self, key: list[str]) -> pa.Table | None:
+        """The points from before the key's columns changed, at times that have been written again since."""
+        parts = self.shelf.parts(_POINTS)
+        former, present = (
+            [part for part in parts if (part.notes["key"] == key) is same] for same in (False, True)
+        )
+        if not (former and present):
+            return None
+        old, new = self.shelf.read_all(former), self.shelf.read_all(present)
+        is_present = pc.or_(
+            among_rows(old, new.select(_POINT)), among_rows(old, new.select(["time", "series"]))
+        )
+        is_twin = pc.and_not(among_rows(old, new.select(["time"])), is_present)
+        return distinct_rows(old.filter(is_twin).select(_POINT))
 
     def successors(self) -> pa.Table | None:
         """The present entry of each point that may have leftovers."""
@@ -106,8 +121,9 @@ class Ledger:
 
     def merge(self) -> None:
         for parts in self.shelf.mergeable(_POINTS, SMALL_FILES):
-            self.shelf.replace(_POINTS, parts, self.shelf.read_all(parts))
-            self.save()
+            if all(part.notes["key"] == parts[0].notes["key"] for part in parts):
+                self.shelf.replace(_POINTS, parts, self.shelf.read_all(parts))
+                self.save()
 
     def save(self) -> None:
         self._run.state.save_now(Kind.HISTORY)

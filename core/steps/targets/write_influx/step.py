@@ -29,6 +29,7 @@ from core.words import counted
 
 _REQUESTS_AT_ONCE = 3
 _NOT_STORED = "cannot be stored in InfluxDB"
+_FORMER_KEY = "former key"
 _HOW_TO_ERASE = (
     "Each run tries to erase them, for which the login must be allowed to read and delete. "
     "Version 3 deletes no points: fill a new measurement with `pipedeck replay`, or dismiss the problem."
@@ -102,17 +103,17 @@ class _PointWriter(Writer):
         self._step, self._run = step, run
         self._client = client_for(step, run)
         self._server = InfluxServer(step, self._client)
-        self._time = ""
+        self._time, self._key, self._has_repeated = "", list[str](), False
 
     def write(self, table: Table) -> Counts:
         table, time, key, tags = self._writable(table)
         self._time, points = time, Points(table.data, self._step.measurement, time, tags)
-        series = points.series(tags)
+        self._key, series = sorted(key), points.series(tags)
         keys = series if key == tags else points.series(key)
         entries = pa.table(
             {"time": points.times(), "key": keys, "series": series, "fields": points.field_names()}
         )
-        standing = self._ledger.enter(entries, self.attempt, may_repeat=bool(self._step.key))
+        standing = self._ledger.enter(entries, self._key, self.attempt, may_repeat=bool(self._step.key))
         has_value = pc.not_equal(entries["fields"], "").combine_chunks()
         if blank := has_value.false_count:
             self._run.log.count("without_values", blank)
@@ -130,6 +131,10 @@ class _PointWriter(Writer):
         new = pc.sum(pc.and_not(pc.and_(is_taken, has_value), standing["is_known"]), min_count=0).as_py()
         return Counts(new=new, changed=changed)
 
+    def write_again(self, table: Table) -> Counts:
+        self._has_repeated = True
+        return self.write(table)
+
     def delete(self, keys: pa.Table) -> int:
         moments = (field.name for field in keys.schema if is_moment(field.type))
         time = self._time or next(moments, "")
@@ -143,6 +148,8 @@ class _PointWriter(Writer):
 
     def finish(self) -> Counts:
         self._ledger.merge()
+        if self._has_repeated:
+            self._settle_former_keys()
         self._erase_leftovers()
         self._client.close()
         return Counts()
@@ -153,6 +160,19 @@ class _PointWriter(Writer):
     @cached_property
     def _ledger(self) -> Ledger:
         return Ledger(self._run, self._step.place)
+
+    def _settle_former_keys(self) -> None:
+        """No row tells which old point it stands for, so only a replay of everything can prune them."""
+        replay, twins = self._run.assignment.replay, self._ledger.under_other_keys(self._key)
+        if twins and not (replay and replay.prune and replay.window is None):
+            message = f"InfluxDB also has {counted(len(twins), 'point')} under the tags of a former key"
+            hint = "Delete them with `pipedeck replay NAME --prune`, or dismiss this."
+            self._run.problems.report(_FORMER_KEY, message, hint, len(twins))
+            return
+        if twins:
+            self._ledger.withdraw(twins)
+            self._ledger.save()
+        self._run.problems.clear(_FORMER_KEY)
 
     def _erase_leftovers(self) -> None:
         """After the writing, so that a server that cannot delete still gets every row."""

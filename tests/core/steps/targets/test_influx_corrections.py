@@ -156,6 +156,19 @@ def test_a_replay_after_an_edit_doubles_no_point(deck, front, target):
     assert front.deletions == 1
 
 
+def test_points_under_a_former_key_are_a_problem_until_they_are_pruned(deck, front, target):
+    deck.run(load(deck, {"n": 1}, {"n": 2}), target | V1)
+    deck.apply(
+        READ, {"use": "compute", "columns": {"bore": "well"}}, target | V1 | {"key": ["bore", "well", "at"]}
+    )
+    replay(deck)
+    assert problems(deck) == ["former key"]
+
+    replay(deck, prune=True)
+
+    assert (front.points(), problems(deck)) == (fresh({"n": 1, "bore": "A"}, {"n": 2, "bore": "A"}), [])
+
+
 def test_a_changed_value_needs_no_deletion_and_a_refused_one_erases_nothing(deck, front, target):
     deck.run(load(deck, {"n": 1, "site": "x"}, {"n": 1, "site": "x"}), target | V1)
     front.add(["well=B"], "m=1")
