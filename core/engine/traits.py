@@ -154,6 +154,8 @@ class Input:
     link: Link = field(default_factory=Link)
     """How a trace gets from an output row to its rows in this input."""
     columns: tuple[str, ...] = ()
+    minds_units: bool = False
+    """Whether any units of `uses` are held for it too, with the columns that say whose they are."""
     is_by_time: bool = False
     """Whether the step also goes by the table's time, `span` to either side."""
     span: timedelta = timedelta()

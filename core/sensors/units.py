@@ -1,15 +1,16 @@
 """Units that come with the rows, as in `sensor, time, value, unit`. Readings in two units are two sensors."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.formats.headings import is_same_unit
+from core.sensors.channels import number_columns
 from core.sensors.latest import Latest
 from core.sensors.names import channel_name
-from core.tables.table import fold, match_column
+from core.tables.table import Shape, fold, match_column
 
 _UNIT_COLUMN = re.compile(
     r"(?:(?P<of>.+?)[ _]?)??(?:units?(?:[ _]?(?:name|symbol|code|of[ _]?measure))?|uom)"
@@ -36,6 +37,13 @@ def unit_columns(schema: pa.Schema, numbers: Sequence[str]) -> dict[str, str]:
         elif measured := match_column(found["of"], numbers):
             own[measured] = field.name
     return general | own
+
+
+def ignored_unit_columns(schema: pa.Schema, shape: Shape, used: Iterable[str]) -> list[str]:
+    """The columns of units that a step leaves behind, if it takes only the `used` columns of some readings."""
+    taken = {match_column(name, schema.names) for name in used}
+    holders = unit_columns(schema, number_columns(schema, shape)) if shape.time else {}
+    return list(dict.fromkeys(unit for of, unit in holders.items() if of in taken and unit not in taken))
 
 
 def stated_units(cells: pa.Array) -> pa.Array:
@@ -96,7 +104,7 @@ class RowUnits:
 
     def spread(self, rows: pa.Table, series: pa.Array, times: pa.Array) -> pa.Table:
         """A row that states no unit is taken to be in the first."""
-        later = {holder: self._later(holder, rows, series, times) for holder in self.unit_columns}
+        later = {holder: self.later(holder, rows, series, times) for holder in self.unit_columns}
         given = {column: rows[column] for column in self.columns if column in rows.column_names}
         for name, (column, unit) in self.later_columns().items():
             if column in given:
@@ -111,7 +119,7 @@ class RowUnits:
         by_series = self._known.get(holder, {}).values()
         return list(dict.fromkeys(unit for units in by_series for unit in units[1:]))
 
-    def _later(self, holder: str, rows: pa.Table, series: pa.Array, times: pa.Array) -> pa.Array:
+    def later(self, holder: str, rows: pa.Table, series: pa.Array, times: pa.Array) -> pa.Array:
         """Each row's unit, unless that is the first of its series."""
         names = series.dictionary_encode()
         units = stated_units(rows[holder].combine_chunks()).dictionary_encode()

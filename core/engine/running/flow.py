@@ -17,6 +17,7 @@ from core.engine.state import Kind
 from core.engine.step import Stage, Step, Target
 from core.engine.traits import Input
 from core.history.removed_rows import Eras
+from core.sensors.units import ignored_unit_columns
 from core.tables.census import Census
 from core.tables.spool import Spool, narrowed
 from core.tables.table import Table
@@ -229,4 +230,6 @@ def _used(wire: Input, table: Table) -> tuple[str, ...]:
     """Empty if the step may look at any column."""
     if wire.uses is None:
         return ()
+    if wire.minds_units and (units := ignored_unit_columns(table.data.schema, table.shape, wire.uses)):
+        return (*wire.uses, *units, *table.shape.key, *table.shape.series, str(table.shape.time))
     return (*wire.uses, table.shape.time) if wire.is_by_time and table.shape.time else wire.uses

@@ -10,15 +10,18 @@ from core.clock import moment, span_micros
 from core.durations import Duration
 from core.engine.context import StepRun
 from core.engine.queries.expressions import GroupExpression, enclosed, parse, tells_time
-from core.engine.queries.gathering import database, listed
+from core.engine.queries.gathering import Queries, database, listed
 from core.engine.records.links import Link
 from core.engine.settings import Columns
 from core.engine.step import GatherOne
 from core.engine.traits import Input, KeyRule, Needs, Traits, unchanged
 from core.errors import PipedeckError
+from core.formats.headings import is_same_unit
 from core.history.parts import MISSING_ROWS
 from core.history.scope import Spans
 from core.roles import Role
+from core.sensors.channels import naming_columns
+from core.sensors.units import ignored_unit_columns
 from core.tables.periods import checked_period, periods_of
 from core.tables.spelling import INSTANT
 from core.tables.spool import Spool
@@ -56,12 +59,13 @@ class Aggregate(GatherOne):
 
     def wire(self, step: str) -> Input:
         if not self.every:
-            return Input(step, Needs.ALL_ROWS, self._used_columns, Link.group(self.by))
+            return Input(step, Needs.ALL_ROWS, self._used_columns, Link.group(self.by), minds_units=True)
         return Input(
             step,
             Needs.PERIODS,
             self._used_columns,
             Link.group(self.by),
+            minds_units=True,
             is_by_time=True,
             span=self.every,
             wait=self.wait,
@@ -89,7 +93,29 @@ class Aggregate(GatherOne):
         grouping = f"GROUP BY {listed(by)} ORDER BY {listed(by)}" if by else "GROUP BY ()"
         query = f"SELECT {', '.join([*map(quote, by), *results])} FROM t {grouping}"
         with database(run, {"t": rows}, traced=False, in_order=True) as db:
+            self._require_one_unit(db, rows, by)
             yield from db.tables(query, rows.shape.grouped(by))
+
+    def _require_one_unit(self, db: Queries, rows: Spool, groups: list[str]) -> None:
+        """A mean of one series in kPa and in psi is neither. Text in an expression may well pick among them."""
+        used = self._used_columns or ()
+        texts = [field.name for field in rows.schema if pa.types.is_string(field.type)]
+        if any(match_column(name, texts) for name in used[len(self.by) :]):
+            return
+        series = list(naming_columns(rows.schema, rows.shape))
+        if not set(series) <= set(groups):
+            return
+        for holder in ignored_unit_columns(rows.schema, rows.shape, used):
+            unit = f"nullif(trim({quote(holder)}), '')"
+            query = f"""SELECT concat_ws('/', {listed(series) or "''"}) AS series, list(DISTINCT {unit}) AS units FROM t
+                        WHERE {unit} IS NOT NULL GROUP BY {listed(groups) or "()"} HAVING min({unit}) <> max({unit})"""
+            for group in db.fetch(query):
+                first, *others = sorted(group["units"])
+                if other := next((each for each in others if not is_same_unit(first, each)), None):
+                    raise PipedeckError(
+                        f"A total of {group['series'] or 'the source'} would mix {first} and {other}.",
+                        f"Add {holder} to `by`, or convert the readings with a compute step.",
+                    )
 
     def _by_period(self, rows: Spool, length: timedelta, results: list[str], run: StepRun) -> Iterator[Table]:
         if not (time := rows.shape.time):
@@ -112,6 +138,7 @@ class Aggregate(GatherOne):
                     FROM t WHERE {_START} IS NOT NULL
                     GROUP BY {listed([*by, _START, _END])} ORDER BY {listed([*by, _START])}"""
         with database(run, {"t": dated}, traced=False, in_order=True) as db:
+            self._require_one_unit(db, rows, [*by, _START])
             for table in db.tables(query, Shape()):
                 table = _without_gaps(_complete(table.filter(table.data["__is_closed"]), run), run)
                 table = table.with_column(_START, table.data[_START].cast(INSTANT)).drop(

@@ -5,7 +5,7 @@ import pytest
 from core.operations.sensors.listing import list_sensors
 from core.operations.sensors.readings import list_readings, read_curves
 from core.operations.sensors.reports import make_report
-from tests.support.history import put, table
+from tests.support.history import put, replay, table
 from tests.support.site import at, sensors, site  # noqa: F401
 
 SOURCE = {"use": "read_files", "path": "long.csv", "time": "time", "series": "sensor"}
@@ -99,3 +99,31 @@ def test_alarms_on_more_sensors_than_are_watched_are_a_problem(site):
     log(site, *((f"PZ{number}", 0, *[1] * 101) for number in range(1000)), header=header)
     site.deck.run(SOURCE, every="never", alarms=[LOW])
     assert "none is watched" in site.problems()["too many sensors", None]
+
+
+@pytest.mark.parametrize("every", [None, "7d"])
+def test_a_total_mixes_no_units(site, every):
+    total = {"use": "aggregate", "by": ["sensor"], "every": every, "columns": {"top": "max(value)"}}
+    log(site, ("PZ1", 0, 300, "kPa"), ("PZ1", 1, 310, "KPA"), ("PZ1", 2, 320, ""), ("T1", 2, 44, "psi"))
+    site.deck.run(SOURCE, total, table(), every="never")
+    log(site, ("PZ1", 3, 460, "psi"))
+
+    assert "A total of PZ1 would mix KPA and psi" in site.deck.run(status="failed").error
+    assert site.deck.sql("select sensor, top from t order by 1") == [("PZ1", 320), ("T1", 44)]
+
+
+def test_a_platform_that_is_sent_no_unit_gets_only_the_first(site, serve):
+    platform = serve(lambda call: {})
+    send = {"use": "write_http", "url": platform.url, "json": {"of": "{{ sensor }}", "is": "{{ value }}"}}
+    log(site, ("PZ1", 0, 300, "kPa"), ("T1", 0, 44, "psi"))
+    site.deck.run(SOURCE, send, every="never")
+    log(site, ("PZ1", 1, 46, "psi"), ("T1", 1, 45, "psi"))
+
+    assert site.deck.run().rejected == 1
+    assert sorted(call.json["is"] for call in platform.calls) == [44, 45, 300]
+
+    in_psi = "sensor = 'PZ1' AND unit = 'psi'"
+    converted = {"value": f"if({in_psi}, value * 7, value)", "unit": f"if({in_psi}, 'kPa', unit)"}
+    site.deck.run(SOURCE, {"use": "compute", "columns": converted}, send, every="never")
+    replay(site.deck, replay=True)
+    assert sorted(call.json["is"] for call in platform.calls) == [44, 45, 300, 322]

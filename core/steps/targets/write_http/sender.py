@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from core.engine.context import StepRun
 from core.engine.http_client import client_for
+from core.engine.state import Kind
 from core.engine.step import Writer
 from core.engine.traits import Platform
 from core.errors import PipedeckError, suggest
@@ -28,6 +29,7 @@ from core.targets.platform.rows import DESTINATION, SERIES, TIME, RequestRows
 from core.targets.platform.sent_log import SentLog
 from core.targets.platform.stored import StoredTimes
 from core.targets.platform.timelines import Owners, has_values, time_column
+from core.targets.platform.units import faults_in_units
 from core.templates import as_json
 from store import deliveries
 
@@ -92,6 +94,10 @@ class Sender(Writer):
     def _sendable(self, table: Table, unsettled: list[str]) -> RequestRows:
         """Without the rows that the body cannot hold, and those of the series that it adds to `unsettled`."""
         columns = self._destinations.columns(table) if self._destinations else table.shape.series
+        if self._step.own_names is not None:
+            sent = [*self._step.shared_names, *self._step.own_names, *columns]
+            faults = faults_in_units(table, sent, columns, self._step.key, self._run.state[Kind.TYPES])
+            table = self._run.rejects.sift(table, faults)
         coded = series_names(table, columns).combine_chunks().dictionary_encode()
         names = coded.dictionary.to_pylist()
         extras = {SERIES: Cells(names, coded.indices)} if columns else {}
