@@ -9,6 +9,7 @@ from core.operations.admin.backups import back_up, restore
 from core.operations.monitoring.problems import dismiss_problems
 from core.operations.running.state import clear_state
 from store import pipelines
+from tests.support.databases import database_url, mariadb_url, postgres_url, sql, sqlite_url  # noqa: F401
 from tests.support.history import ago, column, files, problems, put, replay, table
 
 TOTAL = {"use": "aggregate", "by": "s", "columns": {"v": "sum(v)"}}
@@ -120,3 +121,15 @@ def test_a_row_that_was_written_since_the_backup_and_is_no_longer_given_is_an_or
     assert list(problems(deck)) == ["orphans"]
     replay(deck, prune=True)
     assert (total(deck), problems(deck)) == (101, {})
+
+
+def test_each_database_tells_which_of_its_rows_differ(deck, database_url):
+    backup = backed_up(deck, DAILY, table(url=database_url))
+    log(deck, "2", h4=2)
+    deck.run()
+    (deck.folder / "in/2.csv").unlink()
+    go_back(deck, backup, "no store")
+    log(deck, "3", h29=0.5, h2=8)
+    deck.run()
+    assert sql(database_url, "SELECT v FROM t ORDER BY time") == [(100.5,), (3,)]
+    assert list(problems(deck)) == ["disputed rows"]
