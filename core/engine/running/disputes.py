@@ -64,9 +64,9 @@ class Disputes:
 
     def note_checked(self) -> None:
         assert self._restored
-        self._sink.entries[RESTORED] = list(
-            self._restored._replace(is_checked=True, is_known=self._can_compare)
-        )
+        checked = self._restored._replace(is_checked=True, is_known=self._can_compare)
+        self._sink.entries[RESTORED] = list(checked)
+        self.review()
 
     def expect(self, former: Iterable[Table], key: list[str]) -> None:
         """These rows are about to change. The target may take that if it has them as they are here."""
