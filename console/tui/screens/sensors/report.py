@@ -67,7 +67,7 @@ class ReportScreen(View[None]):
                 Column("GAPS", lambda each: number(len(each.gaps)), right=True),
                 Column("LOWEST", lambda each: _extreme(each.lowest), right=True, needs=90),
                 Column("HIGHEST", lambda each: _extreme(each.highest), right=True, needs=90),
-                Column("UNIT", lambda each: each.unit or "", most=10),
+                Column("UNIT", lambda each: each.unit or "", most=10, needs=90),
                 Column(
                     "ALARMS", lambda each: number(each.alarms), right=True, order=lambda each: -each.alarms
                 ),
