@@ -50,8 +50,8 @@ class Rising:
     gives_all_in_order = False
     """If not, an answer may have any order, and may stop at a limit on its rows."""
 
-    feed_columns: Sequence[str] = ()
-    """Those that tell its rows from other feeds' rows with the same values."""
+    device_columns: Sequence[str] = ()
+    """Those that tell its rows from other devices' rows with the same values."""
 
     def ask(self, after: Any) -> Iterator[RisingRows]:
         """None stands for the beginning. The rows at `after` may come too."""
@@ -63,11 +63,11 @@ class Rising:
 
 
 class Cursor:
-    def __init__(self, source: Rising, column: str, feed: str, run: StepRun, patience: int = HOUR) -> None:
+    def __init__(self, source: Rising, column: str, device: str, run: StepRun, patience: int = HOUR) -> None:
         """`patience` is for how long each poll asks for a row again, in microseconds."""
         self._source, self._column, self._run, self._patience = source, column, run, patience
         self._entries, self._now = run.state[Kind.CURSOR], micros(run.now())
-        self.key = f"{column} of {feed}" if feed else column
+        self.key = f"{column} of {device}" if device else column
         stored = self._entries.get(self.key)
         stored = stored if isinstance(stored, dict) else {"value": stored}
         self.trail = trail = Trail.load(stored)
@@ -231,7 +231,7 @@ class Cursor:
         takes_corrections = key - {fold(self._column)} or fold(table.shape.time or "") in key
         if not (len(table) and self.trail) or self.trail.has_ties or takes_corrections:
             return table
-        behind = ids = table.data.select(list(map(table.find, (self._column, *self._source.feed_columns))))
+        behind = ids = table.data.select(list(map(table.find, (self._column, *self._source.device_columns))))
         if pa.types.is_integer(ids[0].type):
             behind = ids.filter(pc.less_equal(ids[0], self.trail.last))
         is_known = among_rows(ids, self._kept(behind.drop_null()))

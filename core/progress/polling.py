@@ -66,15 +66,21 @@ class Poll:
         run: StepRun,
         reach: PollRange,
         positions: Positions,
-        feed: str,
+        device: str,
         own: dict[str, Position],
         fetch: Fetch,
     ) -> None:
-        """`own` holds the positions of the feed's series."""
-        self._run, self._reach, self._positions, self._feed, self._fetch = run, reach, positions, feed, fetch
+        """`own` holds the positions of the device's series."""
+        self._run, self._reach, self._positions, self._device, self._fetch = (
+            run,
+            reach,
+            positions,
+            device,
+            fetch,
+        )
         self._entries = run.state[Kind.POSITION]
         self._now = micros(run.now())
-        stored = self._entries.get(ASKED + feed)
+        stored = self._entries.get(ASKED + device)
         self._asked = Asked._make(stored) if stored else Asked(self._now, self._now, reach.start)
         self._own = own
         self._watched = {name: position for name, position in own.items() if not position.retired}
@@ -152,7 +158,7 @@ class Poll:
         """Move the series whose every reading from their position on has now been read."""
         ready = {name: extent for name, extent in self._waiting.items() if self._place(name) >= since}
         self._waiting = {name: extent for name, extent in self._waiting.items() if name not in ready}
-        self._positions.move(ready, dict.fromkeys(ready, self._feed))
+        self._positions.move(ready, dict.fromkeys(ready, self._device))
 
     def _place(self, name: str) -> int:
         position = self._positions.known.get(name)
@@ -162,7 +168,7 @@ class Poll:
         return _floor(min(map(self._place, self._waiting)))
 
     def _owe(self, since: int | None) -> None:
-        self._entries[ASKED + self._feed] = list(self._asked._replace(owed=since))
+        self._entries[ASKED + self._device] = list(self._asked._replace(owed=since))
 
 
 def _live(watched: dict[str, Position], polled: int) -> set[str]:

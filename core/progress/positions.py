@@ -49,17 +49,17 @@ class Positions:
         now = micros(self._run.now())
         return readings.between(None, now if until is None else min(now, until)).extents()
 
-    def move(self, extents: Mapping[str, Extent], feeds: Mapping[str, str] = {}) -> None:
-        """`feeds` names the feed of each series that has one."""
-        after_arrival = cache(lambda arrivals, feed: arrivals.after_arrival(self._started, feed))
+    def move(self, extents: Mapping[str, Extent], devices: Mapping[str, str] = {}) -> None:
+        """`devices` names the device of each series that has one."""
+        after_arrival = cache(lambda arrivals, device: arrivals.after_arrival(self._started, device))
         moved = {}
         for name, extent in extents.items():
             if (position := self.known.get(name)) is None:
                 moved[name] = Position(
-                    extent.last, Arrivals(self._started, (extent.spacing,), feeds.get(name, ""))
+                    extent.last, Arrivals(self._started, (extent.spacing,), devices.get(name, ""))
                 )
             elif extent.last > position.newest:
-                moved[name] = Position(extent.last, after_arrival(position.arrivals, feeds.get(name, "")))
+                moved[name] = Position(extent.last, after_arrival(position.arrivals, devices.get(name, "")))
             elif extent.last > position.reached:
                 moved[name] = Position(extent.last, position.arrivals)
         if moved and not self._run.window:
@@ -71,7 +71,7 @@ class Positions:
         heard = {}
         for name, extent in self.observe(table).items():
             if (position := self.known.get(name)) and extent.last > position.newest:
-                arrivals = position.arrivals.after_arrival(self._started, position.arrivals.feed)
+                arrivals = position.arrivals.after_arrival(self._started, position.arrivals.device)
                 heard[name] = Position(position.reached, arrivals._replace(rewound_from=extent.last))
         if heard:
             self.known.update(heard)

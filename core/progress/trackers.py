@@ -45,7 +45,7 @@ class Tracker:
 
 
 class SeriesTracker(Tracker):
-    """The last reading of each series, and what each feed was last asked."""
+    """The last reading of each series, and what each device was last asked."""
 
     @property
     def positions(self) -> dict[str, Position]:
@@ -55,9 +55,9 @@ class SeriesTracker(Tracker):
         limit = micros(to)
         chosen = {name: each for name, each in self.positions.items() if not series or name in series}
         entries = self._with({name: position.rewound(limit) for name, position in chosen.items()})
-        feeds = {ASKED + position.arrivals.feed for position in chosen.values()}
+        devices = {ASKED + position.arrivals.device for position in chosen.values()}
         for key, fields in self.entries.items():
-            if key in feeds or (key.startswith(ASKED) and not series):
+            if key in devices or (key.startswith(ASKED) and not series):
                 asked = Asked._make(fields)
                 entries[key] = list(
                     asked._replace(owed=limit if asked.owed is None else min(asked.owed, limit))

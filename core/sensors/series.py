@@ -13,7 +13,7 @@ from core.clock import SECOND, moment
 
 SERIES = "series"
 ASKED = "asked:"
-"""Starts the key of each feed's `Asked`. A feed is one device of `for_each`, or else the whole source."""
+"""Starts the key of each device's `Asked`. A source without `for_each` is one device, with an empty name."""
 
 _GAPS_KEPT = 5
 
@@ -26,7 +26,7 @@ class Arrivals(NamedTuple):
     arrived: int
     gaps: tuple[int, ...]
     """The latest waits between arrivals, in seconds. The first is a guess from the readings' own spacing."""
-    feed: str = ""
+    device: str = ""
     retired: bool = False
     rewound_from: int | None = None
     """The last reading, if a rewind or a retry left the position before it. Reading up to here is no arrival."""
@@ -36,10 +36,10 @@ class Arrivals(NamedTuple):
         """The longest wait but one, in seconds: an outage is not usual, and an upload in bursts is."""
         return sorted(self.gaps)[-2] if len(self.gaps) > 2 else max(self.gaps)
 
-    def after_arrival(self, now: int, feed: str) -> "Arrivals":
+    def after_arrival(self, now: int, device: str) -> "Arrivals":
         waited = (now - self.arrived) // SECOND
         gaps = self.gaps if now == self.arrived else (*self.gaps[1 - _GAPS_KEPT :], waited)
-        return Arrivals(now, gaps, feed, self.retired)
+        return Arrivals(now, gaps, device, self.retired)
 
 
 class Position(NamedTuple):
@@ -64,7 +64,7 @@ class Position(NamedTuple):
 
 
 class Asked(NamedTuple):
-    """What a feed that is asked for windows of time was last asked."""
+    """What a device that is asked for windows of time was last asked."""
 
     polled: int
     swept: int

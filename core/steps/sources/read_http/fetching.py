@@ -73,7 +73,7 @@ class DeviceFetcher:
     def _by_device(self) -> defaultdict[str, dict[str, Position]]:
         devices: defaultdict[str, dict[str, Position]] = defaultdict(dict)
         for name, position in self._positions.known.items():
-            devices[position.arrivals.feed][name] = position
+            devices[position.arrivals.device][name] = position
         return devices
 
     @cached_property
@@ -89,7 +89,7 @@ class DeviceFetcher:
                 for device in devices:
                     self._client.name_origin(step.url, device.values)
         if window and window.series and known.keys() >= set(window.series):
-            wanted = {known[name].arrivals.feed for name in window.series}
+            wanted = {known[name].arrivals.device for name in window.series}
             return [device for device in devices if device.name in wanted] or devices
         return devices
 

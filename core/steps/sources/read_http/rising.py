@@ -33,7 +33,7 @@ class RisingField(Rising):
     ) -> None:
         assert step.cursor
         self._step, self._column, self._run, self._tables_after = step, step.cursor, run, tables_after
-        self.feed_columns = step.item_names
+        self.device_columns = step.item_names
         self._delivered_up_to: Any = None
         self._gaps: list[tuple[Any, ...]] = []
 
