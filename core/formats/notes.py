@@ -22,6 +22,8 @@ _START = re.compile(r"start|begin|launch|initiali[sz]ed|deploy", re.I)
 _MISSING = re.compile(
     r"missing(_(value|data|code)s?)?|missval|no_?(value|data)(_value)?|fill_?value|bad_flag"
 )
+_NO_READING = re.compile(r"\b(missing|no[ -]?data|not (available|measured|recorded))\b", re.I)
+_MARKER = re.compile(r"(?<![\w.:/-])(-\d+(\.\d+)?|9{2,}(\.\d+)?)(?![\w:/%-]|\.\d)")
 _UNIT = re.compile(r"(\w\w_)?units?(_?(name|symbol|code))?|uom")
 _ALIASES = {
     STATION: re.compile(r"(station|site|location|well|plot_title)(_?(name|id|no|code))?"),
@@ -53,6 +55,12 @@ class Notes:
         stated = (value for key, value in self.labels.items() if _MISSING.fullmatch(key))
         # `Missing values: 12` is a count.
         return tuple(value for value in stated if re.fullmatch(r"-[\d.e+-]+|9[9.]{2,}0*", value))
+
+    @property
+    def perhaps_missing(self) -> tuple[float, ...]:
+        """The numbers in a sentence such as `-1 denotes missing data`, which may not mean every column."""
+        lines = filter(_NO_READING.search, self.lines)
+        return tuple(float(found[0]) for line in lines for found in _MARKER.finditer(line))
 
     def unit_of_value(self, columns: Sequence[str]) -> dict[str, str]:
         """A file of one series may give its unit in a note, and call its column `value`."""

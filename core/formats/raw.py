@@ -54,6 +54,8 @@ class Hints:
     """The values that the source says mean no reading."""
     missing_in: Mapping[str, list[str]] = field(default_factory=dict)
     """The same by column."""
+    perhaps_missing: tuple[float, ...] = ()
+    """The numbers that a sentence in the source seems to call so."""
     names_from: NamesFrom | None = None
     namesakes: Mapping[str, int] | None = None
     """For each column of a text file that only its position tells from others: how many of them there are."""

@@ -23,7 +23,7 @@ from core.formats.values.columns import (
     convert,
     type_of,
 )
-from core.formats.values.fill_values import find_fill_values, is_among
+from core.formats.values.fill_values import RARE, USUAL, find_fill_values, is_among
 from core.formats.values.time_parts import Times
 from core.formats.values.zone_names import WORKSPACE, ZoneChoice
 from core.intake.clocks import WRONG_CLOCK, unset_clock
@@ -121,7 +121,7 @@ class Converter:
                 columns[name], reasons = column.values, _first(reasons, _why(name, values, column))
                 if name in named.units and name in self._memory.names and not self._memory.unit(name):
                     self._memory.note(name, unit=named.units[name])
-        fill_values = self._fill_values(columns, named, missing_in)
+        fill_values = self._fill_values(columns, named, missing_in, hints)
         for name, found in fill_values.items():
             reasons = _first(reasons, _why_no_reading(name, columns[name], found))
         for name in series:
@@ -251,7 +251,11 @@ class Converter:
         return reasons
 
     def _fill_values(
-        self, columns: Mapping[str, Values], named: NamedColumns, missing_in: Mapping[str, list[str]]
+        self,
+        columns: Mapping[str, Values],
+        named: NamedColumns,
+        missing_in: Mapping[str, list[str]],
+        hints: Hints,
     ) -> dict[str, list[float]]:
         """Only a source that has the setting `missing` is asked about them."""
         if not isinstance(self._settings, ReaderSettings):
@@ -270,8 +274,9 @@ class Converter:
                 if readings != earlier:
                     self._memory.note(name, range=readings)
                 found = [number for number in found if number < 0 or not is_list]
-                if found and name not in exempt:
-                    by_column[name] = found
+                if name not in exempt:
+                    _ask_about_markers(name, values, found, hints)
+                    by_column |= {name: found} if found else {}
         return by_column
 
     def _column(
@@ -325,6 +330,17 @@ def _by_column(
     """A setting's entries under the names that their columns have."""
     find, columns = find_column if must_exist else match_column, columns or named.data.column_names
     return {found: entry for name, entry in setting.items() if (found := find(named.name_for(name), columns))}
+
+
+def _ask_about_markers(name: str, values: Values, fill_values: list[float], hints: Hints) -> None:
+    noted = [number for number in hints.perhaps_missing if number not in USUAL]
+    doubtful = [number for number in noted if numbers.count(is_among(values, [number]))]
+    for number in (*doubtful, *RARE.intersection(fill_values)):
+        why = "a note in the file seems to call missing" if number in noted else "may mean no reading"
+        raise PipedeckError(
+            f"{name} holds {number:.10g}, which {why}.",
+            f"If it is no reading, set `missing: {number:.10g}`. If it is one, set `missing_in: {{{name}: []}}`.",
+        )
 
 
 def _without_missing(data: pa.Table, marks: list[str], by_column: Mapping[str, list[str]]) -> pa.Table:

@@ -41,6 +41,7 @@ def describe(layout: Layout, glue: str = "\t", elsewhere: Sequence[str] = ()) ->
         units=notes.unit_of_value(layout.names) | units,
         missing=notes.missing,
         missing_in=missing_in,
+        perhaps_missing=notes.perhaps_missing,
     )
     return Description(hints, labels)
 

@@ -17,7 +17,10 @@ _NINES = [
     for digits in range(fewest, 11)
     for decimals in range(5)
 ]
-FILL_VALUES = sorted([*_NINES, -999.25, -7999.0, -8888.0])
+USUAL = frozenset([*_NINES, -999.25, -7999.0, -8888.0])
+RARE = frozenset([-6999.0, -32767.0, -32768.0])
+"""These are also the ends of an instrument's scale, so pipedeck asks what they mean."""
+_FILL_VALUES = sorted(USUAL | RARE)
 _MARGIN = 0.25
 """How far beyond its readings so far a column may plausibly go."""
 
@@ -34,7 +37,7 @@ def find_fill_values(values: Values, earlier: Range | None) -> tuple[list[float]
     own = _range_of(values)
     if not own:
         return [], earlier
-    suspects = [n for n in FILL_VALUES if own[0] <= n <= own[1] and not is_within_reach(n, earlier)]
+    suspects = [n for n in _FILL_VALUES if own[0] <= n <= own[1] and not is_within_reach(n, earlier)]
     if not suspects:
         return [], _joined(earlier, own)
     is_suspect = is_among(values, suspects)

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from core.errors import PipedeckError
 from core.operations.authoring.files import propose_pipeline
 from tests.support.files import column, look  # noqa: F401
 
@@ -65,3 +66,17 @@ def test_new_lists_by_column_what_may_be_true_in_another(deck):
 
     assert (source["missing"], source["missing_in"]) == ([-9999], {"b": [9999], "c": [-999]})
     assert deck.sql("select a, b, c, d from r") == [(None, None, None, -990), (1.5, 2, 3, -999)]
+
+
+@pytest.mark.parametrize(
+    ("note", "marker"),
+    [("", -6999), ("Note: -1 denotes missing data\n", -1), ("No data is given as 999.\n", 999)],
+)
+def test_a_rare_marker_or_one_that_a_sentence_names_is_asked_about(look, note, marker):
+    content = note + log(1.5, marker, -2.5)
+
+    with pytest.raises(PipedeckError, match=f"x holds {marker}, which"):
+        look(content, time="time")
+    assert column(look(content, time="time", missing=marker), "x") == [1.5, None, -2.5]
+    assert column(look(content, time="time", missing_in={"x": []}), "x") == [1.5, marker, -2.5]
+    assert column(look(note + log(1.5, -2.5), time="time"), "x") == [1.5, -2.5]
