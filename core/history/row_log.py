@@ -82,8 +82,8 @@ class RowLog:
                 continue
             versions = self._versions(part, Scope())
             assert versions is not None
-            changed = versions[ID].filter(pc.invert(_had(versions, place)))
-            versions = versions.filter(pc.is_in(versions[ID], changed))
+            if pc.any(had := _had(versions, place)).as_py():
+                versions = versions.filter(pc.is_in(versions[ID], versions[ID].filter(pc.invert(had))))
             yield Increment(_as_of(versions, place), _as_of(versions, None), part.ids[1])
 
     def erase(self, scope: Scope, until_change: int) -> Iterator[pa.Table]:

@@ -1,5 +1,6 @@
 """Reads a source ahead in a thread, and hands its tables over in rounds bounded in size and in seconds."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -13,6 +14,8 @@ from core.tables.table import Table
 ROUND_ROWS = 250_000
 ROUND_BYTES = 48 * 2**20
 ROUND_SECONDS = 1.0
+FIRST_ROUND = 1 / 8
+"""The first round is this share of a full one, as the targets are idle until it has been kept."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class ReadAhead:
         self._waiting: deque[tuple[Round, float]] = deque()
         self._fill = 0.0
         """The share of a round that is waiting."""
+        self._most = FIRST_ROUND / 2
         self._changed = threading.Condition()
         self._ended = self._closed = False
         self._error: BaseException | None = None
@@ -39,7 +43,7 @@ class ReadAhead:
     def _read(self, pieces: Generator[Round, None, None]) -> None:
         try:
             for piece in pieces:
-                share = _share(piece.table)
+                share = share_of_round(piece.table)
                 with self._changed:
                     self._waiting.append((piece, share))
                     self._fill += share
@@ -80,12 +84,17 @@ class ReadAhead:
         """Only tables with the same columns are joined, so that timing never decides what a row holds."""
         pieces: list[Round] = []
         described: dict[int, Provenance] = {}
-        while self._waiting and (not pieces or are_alike(pieces[0].table, self._waiting[0][0].table)):
+        room, self._most = self._most, math.inf
+        while (
+            self._waiting
+            and room > 0
+            and (not pieces or are_alike(pieces[0].table, self._waiting[0][0].table))
+        ):
             piece, share = self._waiting[0]
             if pieces and not _may_join(piece, pieces[0], described):
                 break
             self._waiting.popleft()
-            self._fill -= share
+            self._fill, room = self._fill - share, room - share
             pieces.append(piece)
             described |= piece.provenance
         return pieces
@@ -97,7 +106,7 @@ class ReadAhead:
         self._thread.join()
 
 
-def _share(table: Table | None) -> float:
+def share_of_round(table: Table | None) -> float:
     return (
         0.0
         if table is None or not len(table)

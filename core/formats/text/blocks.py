@@ -78,7 +78,10 @@ class BlockParser:
         misfits: dict[int, str] = {}
         table = _parse(text, self._delimiter, self.layout.width, misfits)
         names = self.layout.names
-        count = count_lines(text) if b'"' in text else table.num_rows + len(misfits)
+        may_span_lines = b'"' in text and (
+            misfits or any(may_hold(each, b"\n", b"\r") for each in table.columns)
+        )
+        count = count_lines(text) if may_span_lines else table.num_rows + len(misfits)
         lines = pa.arange(first_line, first_line + count)
         if table.num_rows + len(misfits) != count:
             heights = _heights(table)

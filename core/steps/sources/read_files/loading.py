@@ -1,9 +1,10 @@
 """Turns the pieces of many files into tables, and moves their positions with them."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from core.connections.files.listing import File
 from core.connections.files.storage import escaped
 from core.engine.context import StepRun
-from core.engine.running.rounds import ROUND_ROWS
+from core.engine.running.rounds import FIRST_ROUND, ROUND_ROWS, share_of_round
 from core.engine.step import Checkpoint
 from core.errors import PipedeckError
 from core.formats.raw import RawRows, contiguous
@@ -27,6 +28,7 @@ from core.steps.sources.read_files.scan import Scan
 from core.steps.sources.read_files.settings import ReadFilesSettings
 from core.tables.origins import LINE_BITS
 from core.tables.schemas import conform, merge_schemas
+from core.tables.series import extremes_by
 from core.tables.table import Table, match_column
 
 
@@ -42,13 +44,13 @@ class Loading:
 
     def tables(self, pieces: Iterable[Piece]) -> Iterator[Table | Checkpoint]:
         window, failures = self._run.window, self._scan.failures
-        for batch in batches(pieces):
+        for number, batch in enumerate(batches(pieces)):
             contents = contents_of([piece for piece in batch if piece.file.path not in failures])
             table = self._joined(contents)
             for content in contents:
                 self._describe_provenance(content)
             batch = [piece for piece in batch if piece.file.path not in failures]
-            parts = [] if table is None else _rounds(within(table, window) if window else table)
+            parts = [] if table is None else _rounds(within(table, window) if window else table, not number)
             for part in parts:
                 self._positions.advance(part)
                 if part is parts[-1]:
@@ -123,9 +125,7 @@ class Loading:
     def _note_spans(self, table: Table, by_number: Mapping[int, FileRows]) -> None:
         """Note when each file's rows lie, so that a resync can pass the file over."""
         times = pa.table({"file": pc.shift_right(table.origins, LINE_BITS), "time": times_of(table)})
-        spans = times.group_by("file", use_threads=False).aggregate([("time", "min"), ("time", "max")])
-        columns = spans.select(["file", "time_min", "time_max"]).to_pydict().values()
-        for index, first, last in zip(*columns, strict=True):
+        for index, first, last in extremes_by(times, "file", "time"):
             content = by_number[index << LINE_BITS]
             known = self._spans.get(content.file.path, (first, last))
             self._spans[content.file.path] = (min(first, known[0]), max(last, known[1]), content.station)
@@ -151,7 +151,8 @@ def _owners(counts: list[int]) -> pa.Array:
     return pc.list_parent_indices(pa.ListArray.from_arrays(ends, pa.nulls(sum(counts))))
 
 
-def _rounds(table: Table) -> list[Table]:
-    if len(table) <= ROUND_ROWS:
-        return [table]
-    return [table.slice(start, ROUND_ROWS) for start in range(0, len(table), ROUND_ROWS)]
+def _rounds(table: Table, is_first: bool) -> list[Table]:
+    cuts = list(range(0, len(table), ROUND_ROWS)) or [0]
+    if is_first and (share := share_of_round(table)) > 2 * FIRST_ROUND:
+        cuts.insert(1, math.ceil(len(table) * FIRST_ROUND / share))
+    return [table.slice(start, end - start) for start, end in pairwise([*cuts, len(table)])]
