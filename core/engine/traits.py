@@ -104,6 +104,8 @@ class Traits:
     may_be_empty: bool = False
     """Whether the user has said that no rows is a true result for this target."""
 
+    gives_leftovers: bool = False
+    """Whether the step gives the rows that something is wrong with, so that fewer of them is no fault."""
     sifts: bool = False
     """Whether setting some rows aside is the step's job. Any other step's reject is a fault."""
     has_item_logs: bool = False

@@ -20,7 +20,7 @@ _NOT_OF_THE_LIST = re.compile(
     r"cart|basket|\bbag\b|warenkorb|panier|account|konto|cookie|review|\b(?:log|sign)[ -]?in|page not found",
     re.I,
 )
-_ELEMENTS = "body *:not(script, noscript, nav, nav *)"
+_ELEMENTS = "body, body *:not(script, noscript, nav, nav *)"
 _CHALLENGES = (
     "input[type=password i], [class*=captcha i], [id*=captcha i], [src*=captcha i], [class*=turnstile i]"
 )
@@ -31,7 +31,7 @@ class BarePage:
     """A page of a list on which nothing matched, seen beside a full page with its `items`."""
 
     def __init__(self, page: WebPage, full_page: WebPage, items: Sequence[Match]) -> None:
-        known = {(_design_of(node), _wording_of(node)) for node in full_page.select("body *")}
+        known = {(_design_of(node), _wording_of(node)) for node in full_page.select("body, body *")}
         designs = {design for design, _ in known}
         own: defaultdict[_Design, list[LexborNode]] = defaultdict(list)
         for node in page.select(_ELEMENTS):
@@ -51,6 +51,9 @@ class BarePage:
         self.has_a_series = any(map(_are_a_series, new.values()))
         """Whether it lists anything in markup that the full page lacks."""
         self.shows_items = _shows_items(page, new.values(), full_page, items)
+        worded = [design for design, nodes in own.items() if any(map(_wording_of, nodes))]
+        self.is_of_the_same_kind = 2 * sum(design in designs for design in worded) > len(worded)
+        """Whether most of what it says stands in the full page's markup, as on a product with no reviews."""
         self.is_in_known_design = bool(own) and not any(_wording_of(nodes[0]) for nodes in new.values())
 
 
@@ -58,16 +61,19 @@ def challenge_fields(page: WebPage) -> int:
     return len(page.select(_CHALLENGES))
 
 
+def is_challenge(page: WebPage) -> bool:
+    """For a page that came with a refusal: it sets the visitor a task, which a plain error page does not."""
+    return challenges(page.text) or bool(page.select(f"{_CHALLENGES}, form, iframe, script"))
+
+
 def _shows_items(
     page: WebPage, new: Iterable[list[LexborNode]], full_page: WebPage, items: Sequence[Match]
 ) -> bool:
     """Whether the markup that is `new` holds links or figures like those of the `items`."""
     elements = [item for item in items if isinstance(item, LexborNode)]
-    if folders := set(map(_folder_of, _links_in(full_page, elements))):
+    if folders := set(map(folder_of, _links_in(full_page, elements))):
         links = set(_links_in(page, (node for nodes in new for node in nodes)))
-        return any(
-            _folder_of(link) in folders for link in links - set(_links_in(full_page, [full_page.root]))
-        )
+        return any(folder_of(link) in folders for link in links - set(_links_in(full_page, [full_page.root])))
     return any(map(_are_figures, new))
 
 
@@ -94,7 +100,7 @@ def _links_in(page: WebPage, nodes: Iterable[LexborNode]) -> Iterator[str]:
                 yield link
 
 
-def _folder_of(link: str) -> str:
+def folder_of(link: str) -> str:
     """The first folder, which the addresses of a site's items share."""
     try:
         return "".join(urlsplit(link).path.strip("/").split("/")[:-1][:1])

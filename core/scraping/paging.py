@@ -11,6 +11,7 @@ from core.scraping.selectors import parse_selector
 _PAGE_NUMBER = re.compile(r"[?&](?:page|pg|paged|seite|offset|start)=\d+|/page[/-]?\d+(?:\.\w+)?", re.I)
 _FEWEST_ON_A_FULL_PAGE = 5
 _NEXT = parse_selector("a[rel~=next i], a[class*=next i], a[aria-label*=next i], li[class*=next i] > a")
+_NEXT_WORDS = re.compile(r"(?:next|weiter|nächste|suivante?|siguiente|volgende)\b.{0,10}|[›»>→]", re.I)
 _LINKS = parse_selector("a::attr(href)::all")
 
 
@@ -38,6 +39,27 @@ def next_pages(page: WebPage, followed: Collection[str], items: Sequence[Match])
     if len(links := set(followed)) != 1 or (len(items) == 1 and _is_link_of(items[0], page, links)):
         return marked_as_next(page)
     return _other_pages(links, page)
+
+
+def leads_back(link: str, url: str) -> bool:
+    """Whether it names an earlier page of the list, as a last page's next link may."""
+    return is_later_page(link, url) and _number_of(link) < _number_of(url)
+
+
+def unmarked_next(page: WebPage) -> set[str]:
+    """The link that seems to go on with the list, by its page number or else by its text."""
+    url = page.url or ""
+    links = [
+        (page.absolute(anchor.attrs.get("href") or ""), anchor.text()) for anchor in page.select("a[href]")
+    ]
+    later = [link for link, _ in links if is_later_page(link, url) and _number_of(link) > _number_of(url)]
+    named = [link for link, text in links if _NEXT_WORDS.fullmatch(text.strip())]
+    return _other_pages(sorted(later, key=_number_of)[:1] or named[:1], page)
+
+
+def _number_of(url: str) -> int:
+    found = _PAGE_NUMBER.search(url)
+    return int(re.findall(r"\d{1,18}", found[0])[0]) if found else 1
 
 
 def marked_as_next(page: WebPage) -> set[str]:

@@ -82,6 +82,7 @@ class Asking(PerRow):
         for question in [question for question, (asked, _) in self._cache.items() if asked <= oldest]:
             del self._cache[question]
         self._fresh: dict[str, Any] = {}
+        self._reused: set[str] = set()
 
     def interpret(self, answer: Answer) -> Any:
         """What to keep of an answer, in JSON's types."""
@@ -92,7 +93,9 @@ class Asking(PerRow):
         key = json.dumps([self._request.url, self._request.params, question], sort_keys=True, default=str)
         key = sha256(key.casefold().encode()).hexdigest()[:32]
         if known := self._fresh.get(key) or self._cache.get(key):
-            self.run.log.count("from the cache")
+            if key not in self._fresh and key not in self._reused:
+                self._reused.add(key)
+                self.run.log.count("from the cache")
             return known[1]
         request = self._client.build(self._request, question.__getitem__)
         self._fresh[key] = [self.run.now().timestamp(), self.interpret(self._send(request))]

@@ -25,17 +25,38 @@ CREATE MACRO __magnitude(text, point, comma, mark) AS CASE
 CREATE MACRO __is_negative(text) AS regexp_matches(
     text, '(^\s*[-−–]\s?|[\s\p{Sc}][-−–])((\p{Sc}|[A-Z]{3})\s?)?[.,]?\d|\d[.,]\d+-\s*$|^\(\p{Sc}?[\d.,]+\s?\p{Sc}?\)$');
 
+-- Shops in the euro's lands write a dash for no euros: -,99 € is 0.99.
+CREATE MACRO __is_cents(text) AS regexp_matches(text, '[-−–][.,]\d\d\b') AND regexp_matches(text, '€|EUR');
+
 CREATE MACRO parse_number(text, mark := NULL) AS CASE
     WHEN typeof(text) <> 'VARCHAR' THEN TRY_CAST(text AS DOUBLE)
     WHEN regexp_matches(text::VARCHAR, '\d(?:[kKM]|\s?(?i:bn|mio|mrd|[mb]illion|thousand))(?:$|[^\pL])')
     THEN __refuse(text::VARCHAR || ' is shortened; replace its letters before parse_number')
+    WHEN regexp_full_match(text::VARCHAR, '\s*[-−–],\d\d[\s*]*')
+    THEN __refuse(text::VARCHAR || ' can be negative or a price in cents; replace its dash before parse_number')
     WHEN trim(text::VARCHAR) <> ''
-    THEN if(__is_negative(text::VARCHAR), -1, 1)
+    THEN if(__is_negative(text::VARCHAR) AND NOT __is_cents(text::VARCHAR), -1, 1)
         * __magnitude(text::VARCHAR, __with_point(__digits(text::VARCHAR)), __with_comma(__digits(text::VARCHAR)),
                       mark::VARCHAR) END;
 
-CREATE MACRO parse_currency(text) AS nullif(
-    replace(replace(replace(replace(regexp_extract(text, '\p{Sc}|\b[A-Z]{3}\b|Kč|zł'),
-        '€', 'EUR'), '£', 'GBP'), 'Kč', 'CZK'), 'zł', 'PLN'), '');
+-- Those of ISO 4217, with BTC and RMB. Other capitals, as in UVP or NEW, are no currency.
+CREATE MACRO __codes() AS
+    'AED|AFN|ALL|AMD|ANG|AOA|ARS|AUD|AWG|AZN|BAM|BBD|BDT|BGN|BHD|BIF|BMD|BND|BOB|BRL|BSD|BTC|BTN|BWP|BYN|BZD|CAD|' ||
+    'CDF|CHF|CLP|CNY|COP|CRC|CUP|CVE|CZK|DJF|DKK|DOP|DZD|EGP|ERN|ETB|EUR|FJD|FKP|GBP|GEL|GHS|GIP|GMD|GNF|GTQ|GYD|' ||
+    'HKD|HNL|HRK|HTG|HUF|IDR|ILS|INR|IQD|IRR|ISK|JMD|JOD|JPY|KES|KGS|KHR|KMF|KPW|KRW|KWD|KYD|KZT|LAK|LBP|LKR|LRD|' ||
+    'LSL|LYD|MAD|MDL|MGA|MKD|MMK|MNT|MOP|MRU|MUR|MVR|MWK|MXN|MYR|MZN|NAD|NGN|NIO|NOK|NPR|NZD|OMR|PAB|PEN|PGK|PHP|' ||
+    'PKR|PLN|PYG|QAR|RMB|RON|RSD|RUB|RWF|SAR|SBD|SCR|SDG|SEK|SGD|SHP|SLE|SOS|SRD|SSP|STN|SYP|SZL|THB|TJS|TMT|TND|' ||
+    'TOP|TRY|TTD|TWD|TZS|UAH|UGX|USD|UYU|UZS|VES|VND|VUV|WST|XAF|XCD|XCG|XOF|XPF|YER|ZAR|ZMW|ZWG';
+
+CREATE MACRO __found(text, pattern) AS nullif(regexp_extract(text, pattern, 1), '');
+
+-- A code may also be a word, as TOP and ALL are. So a sign comes first, unless many currencies share it.
+CREATE MACRO parse_currency(text) AS coalesce(
+    map {'€': 'EUR', '£': 'GBP', 'Kč': 'CZK', 'zł': 'PLN', 'R$': 'BRL', 'US$': 'USD'}
+        [__found(text, '(€|£|Kč|zł|\bR\$|\bUS\$)')],
+    __found(text, '[\d-][\s\x{a0}\p{Sc}]*(' || __codes() || ')\b'),
+    __found(text, '\b(' || __codes() || ')[\s\x{a0}]*[\d-]'),
+    __found(text, '((?:\b[A-Z]{1,2}\$)|\p{Sc})'),
+    __found(text, '\b(' || __codes() || ')\b'));
 
 CREATE MACRO squish(text) AS trim(regexp_replace(text, '[\s\x{a0}]+', ' ', 'g'));

@@ -13,6 +13,7 @@ from core.connections.http.addresses import Origin, UnusableAddress, origin_of, 
 from core.errors import PipedeckError
 
 _HARMLESS_HEADERS = {"accept", "accept-language", "content-type", "user-agent"}
+_MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)|<[^>]*>?", re.I | re.S)
 _PAGE = re.compile(
     rb"\A(?:\xef\xbb\xbf)?\s*+(?:<\?xml[^>]*>\s*+)?(?><!--.*?-->\s*)*+<(?:!doctype html|html|head|body|form|h[1-6]"
     rb"|title|meta|link|script|noscript|style|iframe|div|main|center|p|br)[\s/>]",
@@ -178,8 +179,9 @@ class Answer:
 
     @property
     def excerpt(self) -> str:
-        words = self.content[: 20 * _EXCERPT].decode(errors="replace").split()
-        text = " ".join(words)
+        start = self.content[: 20 * _EXCERPT].decode(errors="replace")
+        words = _MARKUP.sub(" ", start).split() if self.is_web_page else []
+        text = " ".join(words or start.split())
         if len(text) > _EXCERPT:
             # The cut falls between words, for half of an echoed secret would not be recognised and hidden.
             text = re.sub(r"[^\s\"',;<>]*\Z", "", text[:_EXCERPT]) + "…"

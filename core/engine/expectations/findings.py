@@ -87,12 +87,14 @@ def collapses(subjects: Sequence[JudgedOutput], sink: Node, now: int) -> Iterato
         node, census, usual, expect = subject.node, subject.census, subject.usual, subject.node.step.expect
         wires = () if subject.is_reference else node.wires
         share = min((allowed.get(wire, 1) for wire in wires), default=1)
-        if expect.rows or sink.step.expect.rows:
+        if expect.rows or sink.step.expect.rows or node.traits.gives_leftovers:
             share = min(census.rows / usual.rows.usual, 1) if usual.rows.usual else 1
         elif usual.rows.is_collapse(census.rows, share, now, subject.fewest_missed):
             rows = counted(census.rows, "row")
             yield Shortfall(node.id, f"{subject.name} gave {rows}, usually {usual.rows.usual:,.0f}")
         names = {*expect.filled, *sink.step.expect.filled, *node.traits.optional_columns}
+        if node.traits.gives_leftovers:
+            names.add(EVERY_COLUMN)
         names.update(name for wire in wires for name in exempt.get(wire, ()))
         allowed[node.id], exempt[node.id] = share, set(names)
         for column, level in _emptied_columns(subject, now):

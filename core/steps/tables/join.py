@@ -91,7 +91,7 @@ class Join(Gather):
 
     @property
     def traits(self) -> Traits:
-        return Traits(key=KeyRule.MAKES)
+        return Traits(key=KeyRule.MAKES, gives_leftovers=self.only_unmatched)
 
     def wires(self, previous: str | None) -> list[Input]:
         keeps_left = self.how in ("left", "full")

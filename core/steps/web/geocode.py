@@ -71,6 +71,7 @@ class _Geocoding(Asking):
     def __init__(self, step: Geocode, run: StepRun, url: str, params: dict[str, Any], rate: float) -> None:
         super().__init__(step, run, RequestSettings.model_validate({"url": url, "params": params}), rate)
         self.step = step
+        self._not_found: set[str] = set()
 
     def work(self, row: dict[str, Any]) -> Any:
         if not PLACEHOLDER.search(self.step.query) and not match_column(self.step.query, list(row)):
@@ -79,7 +80,9 @@ class _Geocoding(Asking):
             )
         address = self.text(self.step.query, row)
         found = self.ask({"address": address}) if address else None
-        self.run.log.count("not found", found is None)
+        if address and found is None:
+            self._not_found.add(address.casefold())
+        self.run.log.notes["not found"] = len(self._not_found)
         return found or [None] * len(_COLUMNS)
 
     def attach(self, table: Table, results: list[Any]) -> Table:
@@ -91,7 +94,7 @@ class _Geocoding(Asking):
     def finish(self, held: Mapping[str, Spool]) -> tuple[()]:
         notes = self.run.log.notes
         if told := [f"{notes[note]:,} {note}" for note in _TALLIES if note in notes]:
-            self.run.log.info(f"addresses: {', '.join(told)}")
+            self.run.log.info(f"distinct addresses: {', '.join(told)}")
         return super().finish(held)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pydantic import Field
 
+from core.connections.http.messages import Refused
 from core.connections.http.settings import HttpSettings
 from core.connections.http.stand_ins import RequestOutcome, StandIns, visit_of
 from core.connections.http.verdicts import Accept, check_read
@@ -14,9 +15,10 @@ from core.engine.state import Kind
 from core.engine.step import Follower, Stage
 from core.engine.traits import KeyRule, Repeat, Traits
 from core.errors import PipedeckError
+from core.scraping.bare_pages import is_challenge
 from core.scraping.fetcher import Fetcher
-from core.scraping.pages import place_of, text_of
-from core.scraping.per_row import PerRow
+from core.scraping.pages import WebPage, place_of, text_of
+from core.scraping.per_row import PerRow, is_the_rows_fault
 from core.tables.spool import Spool
 from core.tables.table import Table
 
@@ -80,6 +82,13 @@ class _Answered(NamedTuple):
     visit: RequestOutcome
 
 
+def _is_block(refused: Refused) -> bool:
+    """A 403 may be about one row, unless it comes with a challenge for the visitor."""
+    answer = refused.answer
+    is_forbidden_page = answer.status == 403 and answer.is_web_page and is_the_rows_fault(refused)
+    return is_forbidden_page and is_challenge(WebPage(text_of(answer), answer.place))
+
+
 class _Requesting(PerRow):
     def __init__(self, step: Request, run: StepRun) -> None:
         super().__init__(run, step.parallel)
@@ -91,7 +100,14 @@ class _Requesting(PerRow):
 
     def work(self, row: dict[str, Any]) -> _Answered:
         request = self._fetcher.client.build(self._step, self.run.secrets.lookup(row))
-        answer = self._fetcher.send(replace(request, repeatable=self.may_repeat))
+        try:
+            answer = self._fetcher.send(replace(request, repeatable=self.may_repeat))
+        except Refused as refused:
+            if self._step.accept or not _is_block(refused):
+                raise
+            return _Answered(
+                "", refused.answer.place, RequestOutcome(request.url.host, fault="a block (403)")
+            )
         check_read(answer, self._step.accept, has_rows=True)
         return _Answered(
             text_of(answer), place_of(answer, self.run.secrets.scrubber), visit_of(request, answer)

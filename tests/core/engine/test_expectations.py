@@ -333,3 +333,16 @@ def test_a_block_that_cannot_start_fails_every_run_until_it_is_mended(deck):
         assert "failed" in refusal(deck)
     put(deck, "mended")
     deck.run()
+
+
+def test_fewer_unmatched_rows_are_no_collapse(deck):
+    ours = LIST | {"id": "ours", "path": "ours.csv"}
+    unmatched = {"use": "join", "right": "ours", "key": "item", "only_unmatched": True}
+    stock(deck, 60)
+    for matched in (40, 59, 60):
+        stock(deck, matched, name="ours.csv")
+        deck.run(ours, LIST, unmatched, REPLACE | {"allow_empty": True})
+        assert stored(deck)[0] == 60 - matched
+
+    stock(deck, 5, first=100)
+    assert "shop gave 5 rows" in refusal(deck)

@@ -93,8 +93,7 @@ class Crawler:
                     copies.add(content)
                     yield self._read(answer, start, found)
             except PipedeckError as error:
-                # A site that turns a crawler away says 403, and the pages behind that one would go unread.
-                if not is_the_rows_fault(error) or (error.cause and not self._step.partial):
+                if not self.is_broken_link(error):
                     raise
                 if request.url in self._list_pages and not self._step.partial:
                     raise PipedeckError(
@@ -104,6 +103,10 @@ class Crawler:
                 self._failed += 1
                 yield Visit(shown(request.url), None, error.message)
         self.unvisited += len(found)
+
+    def is_broken_link(self, error: PipedeckError) -> bool:
+        """A site that turns a crawler away says 403, and such a page is not gone."""
+        return is_the_rows_fault(error) and (self._step.partial or not error.cause)
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

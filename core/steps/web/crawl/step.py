@@ -11,7 +11,7 @@ from core.engine.step import Source, Stage
 from core.engine.traits import Input, Reads, Repeat, Traits
 from core.errors import PipedeckError
 from core.scraping.fetcher import Fetcher
-from core.scraping.per_row import AHEAD, is_the_rows_fault
+from core.scraping.per_row import AHEAD
 from core.steps.web.crawl.crawler import PAGES_IN_A_SAMPLE, Crawler, Visit
 from core.steps.web.crawl.settings import CrawlSettings
 from core.tables.spool import Spool
@@ -33,7 +33,7 @@ class Crawl(CrawlSettings, Source):
 
     It keeps the crawl delay of robots.txt, and visits a page once. A list's first page under a second
     address, such as `?page=1`, is not given again. With `auth`, it follows no link that logs out. A server's
-    fault fails the run. The key is `url`.
+    fault or a 403 fails the run. The key is `url`.
     """
 
     @property
@@ -79,7 +79,7 @@ class _Crawling(Stage):
                 for visit in self._crawler.visits(self._start(table, row)):
                     yield row, visit
             except PipedeckError as error:
-                if not is_the_rows_fault(error):
+                if not self._crawler.is_broken_link(error):
                     raise
                 self._run.rejects.add(table.slice(row, 1), error.message)
 

@@ -13,21 +13,34 @@ from core.engine.context import StepRun
 from core.engine.state import Kind
 from core.scraping.bare_pages import BarePage, challenge_fields
 from core.scraping.pages import Match, WebPage
-from core.scraping.paging import FollowsLinks, bare_end_of, gap_in, is_even, list_of, next_pages
+from core.scraping.paging import (
+    FollowsLinks,
+    bare_end_of,
+    gap_in,
+    is_even,
+    leads_back,
+    list_of,
+    next_pages,
+    unmarked_next,
+)
 from core.scraping.selectors import parse_selector
 from store import runs
 
 _ENDS = "/ends of lists"
 _LOOKS_KEPT = 200
+_NOT_PLAINLY_EMPTY = "which does not say that it has no results"
 
 
 class Lists:
-    def __init__(self, run: StepRun) -> None:
+    def __init__(self, run: StepRun, repeats: bool) -> None:
+        self._repeats = repeats
         self._run, self._last = run, run.state[Kind.USUAL].get(_ENDS, {})
-        above: list[object] = [node.step for node in run.assignment.nodes_above(run.node.id)]
-        crawls = [step for step in above if isinstance(step, FollowsLinks)]
-        self._follow = parse_selector(crawls[-1].follow) if crawls and crawls[-1].follow else None
-        self.follows_links = self._follow is not None
+        above: list[tuple[object, bool]] = [
+            (node.step, bool(node.wires)) for node in run.assignment.nodes_above(run.node.id)
+        ]
+        crawls = [step for step, _ in above if isinstance(step, FollowsLinks)]
+        self._has_many_starts = any(has_input and isinstance(step, FollowsLinks) for step, has_input in above)
+        self.follow = parse_selector(crawls[-1].follow) if crawls and crawls[-1].follow else None
         self._may_stop_early = bool(crawls and crawls[-1].partial)
         self._lists: defaultdict[str, dict[str, int]] = defaultdict(dict)
         """How many items each page of each list has."""
@@ -36,6 +49,9 @@ class Lists:
         self._awaited: set[str] = set()
         """The next links of pages with several items."""
         self._seen: set[str] = set()
+        self._linked: set[str] = set()
+        self._asked_for: set[str] = set()
+        """Bare pages that the pipeline named, so each was to be a list."""
         self._full_page: tuple[WebPage, Sequence[Match]] | None = None
         self._waiting: list[WebPage] = []
         """Bare pages that have no full one to be compared with yet."""
@@ -48,18 +64,29 @@ class Lists:
         self._seen.add(address := unquote(page.url))
         name = self._list_at.get(address) or list_of(page.url)
         self._lists[name][page.url] = len(items)
-        if self._follow:
-            onward = set(map(unquote, next_pages(page, page.links(self._follow), items)))
-            self._list_at |= dict.fromkeys(onward, name)
-            if len(items) > 1:
-                self._awaited |= onward
+        links = page.links(self.follow) if self.follow else []
+        if self.follow:
+            self._note_links(page, name, links, items)
+        is_start = not self.follow or (self._has_many_starts and not links and address not in self._linked)
         if items:
             self._full_page = page, items
-        elif self._is_list(name) or (not self._follow and challenge_fields(page)):
+        elif self._repeats and is_start:
+            self._asked_for.add(page.url)
+            self._waiting.append(page)
+        elif self._is_list(name) or (is_start and challenge_fields(page)):
             self._waiting.append(page)  # A crawl that follows links may well come by the site's login.
         while self._full_page and self._waiting:
             bare = self._waiting.pop(0)
             self._bare[str(bare.url)] = BarePage(bare, *self._full_page)
+
+    def _note_links(self, page: WebPage, name: str, links: Sequence[str], items: Sequence[Match]) -> None:
+        onward = next_pages(page, links, items)
+        self._list_at |= dict.fromkeys(map(unquote, onward), name)
+        if self._has_many_starts:
+            self._linked.update(unquote(link.partition("#")[0]) for link in links)
+        if len(items) > 1:
+            onward = onward or unmarked_next(page)
+            self._awaited.update(unquote(link) for link in onward if not leads_back(link, str(page.url)))
 
     def unread_pages(self, rows: int) -> Iterator[str]:
         """Each with the reason to think that it is not empty. `rows` is how many the step has given."""
@@ -97,16 +124,25 @@ class Lists:
         if page.is_barrier:
             return "which seems to ask for a login or a captcha"
         if not self._is_list(name):
-            return None
+            is_plain = page.says_no_results or (page.is_of_the_same_kind and not page.shows_items)
+            is_doubted = url in self._asked_for and not is_plain and self._is_new(url, rows)
+            return _NOT_PLAINLY_EMPTY if is_doubted else None
         has_content = page.shows_items or page.has_a_series
         if has_content and url in bare_end_of(items) and not page.says_no_results:
             return "which seems to list items in another design"
         is_plain = page.says_no_results and not has_content
         is_passed_over = page.is_in_known_design and not is_even(items)
-        is_new = url not in self._last["bare"] if self._last else rows < self._rows_of_last_success
-        if is_new and not (is_plain or is_passed_over):
+        if is_plain or is_passed_over or not self._is_new(url, rows):
+            return None
+        if self._last or self._rows_of_last_success:
             return "which is unlike any empty page that its list has had"
-        return None
+        return _NOT_PLAINLY_EMPTY if self._repeats and not page.says_no_results else None
+
+    def _is_new(self, url: str, rows: int) -> bool:
+        """Whether no run has succeeded with this page empty."""
+        if self._last:
+            return url not in self._last["bare"]
+        return not 0 < self._rows_of_last_success <= rows
 
     def _is_list(self, name: str) -> bool:
         return any(self._lists[name].values()) or name in self._last.get("lists", ())

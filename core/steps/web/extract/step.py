@@ -18,6 +18,8 @@ from core.errors import PipedeckError
 from core.scraping.barriers import SiteLook, needs_javascript
 from core.scraping.pages import WebPage
 from core.scraping.selectors import AnySelector, ElementSelector, parse_selector
+from core.steps.web.extract.blanks import BlankPages
+from core.steps.web.extract.gaps import FieldGaps
 from core.steps.web.extract.items import (
     NEEDS_JAVASCRIPT,
     WITHOUT_JAVASCRIPT,
@@ -47,9 +49,10 @@ class Extract(Follower, Probing):
     - A page counts as a captcha or a block if nothing on it matches, and it either challenges the visitor or
       has none of the site's links and classes.
     - A page of a list that gives nothing fails the run too, unless it plainly says that it has no results, or
-      looks like an empty page of an earlier run. `--accept` teaches it another look. A first run believes
-      any last page that shows neither items nor a login.
-    - With no `each` and no `follow`, a page that has none of two or more required fields is a reject.
+      looks like an empty page of an earlier run. `--accept` teaches it another look. So it is with a page on
+      which every item lacks a field that nearly all others have, unless an earlier run had such a page.
+    - With no `each`, a page on which no field matches is a reject, unless all are `optional`. Under `follow`,
+      menus and lists just give no row: those are the pages that lead to rows, or lie in another folder.
     - The run fails on a list that has become shorter, and has a next link to a page that never came.
     """
 
@@ -102,10 +105,13 @@ class _Extracting(Stage):
         self._step, self._run = step, run
         self._selectors = {name: parse_selector(written) for name, written in step.fields.items()}
         self._look = SiteLook()
-        self._unmatched = {name for name in step.fields if name not in step.optional}
+        self._required = [name for name in step.fields if name not in step.optional]
+        self._unmatched = set(self._required)
         self._filled = Counter[str]()
         self._pages = self._rows = 0
-        self._lists = Lists(run)
+        self._lists = Lists(run, repeats=bool(step.repeating))
+        self._blanks = BlankPages(run, step.column, self._lists.follow)
+        self._gaps = FieldGaps(run, self._required)
         self._needs_javascript = False
 
     def receive(self, table: Table) -> Iterator[Table]:
@@ -119,16 +125,16 @@ class _Extracting(Stage):
         bare_pages: list[WebPage] = []
         for row, page in enumerate(pages_in(table, step.column)):
             found = self._records(page)
-            if page and self._is_other_page(page, found):
-                reason = f"no field matches on {page.url}: {shorten(page.text, 100)}"
-                self._run.rejects.add(table.slice(row, 1), reason)
-                found = []
-            parents += [row] * len(found)
-            records += found
             if page and found and (step.repeating or any(value is not None for value in found[0].values())):
                 self._look.learn(page)
+                self._blanks.note_row_from(page)
             elif page:
                 bare_pages.append(page)
+                if found and page.url and self._required:
+                    self._blanks.add(page, table.slice(row, 1))
+                    found = []
+            parents += [row] * len(found)
+            records += found
         for page in bare_pages:
             self._require_no_barrier(page)
         result = table.drop(filter(None, [step.column, requested_from(table, step.column)])).take(parents)
@@ -152,15 +158,9 @@ class _Extracting(Stage):
         self._lists.add(
             page, [item.match for item, row in zip(items, records, strict=True) if any(row.values())]
         )
+        if page.url and self._step.repeating:
+            self._gaps.add(page.url, records)
         return records
-
-    def _is_other_page(self, page: WebPage, found: list[dict[str, Any]]) -> bool:
-        """One field may be absent. A page that was asked for by name and lacks all is not the one meant."""
-        step = self._step
-        if step.repeating or step.partial or self._lists.follows_links or not page.url:
-            return False
-        is_blank = all(value is None for value in found[0].values())
-        return is_blank and len(step.fields.keys() - set(step.optional)) > 1
 
     def _column(self, name: str, records: list[dict[str, Any]]) -> pa.Array:
         values = [record.get(name) for record in records]
@@ -203,7 +203,9 @@ class _Extracting(Stage):
             )
         if not (step.partial or self._run.assignment.accepts):
             self._require_whole_lists(hint)
+        self._blanks.finish()
         self._lists.remember(self._rows)
+        self._gaps.remember()
         if bare := log.notes["pages with no match"]:
             log.warn(f"{step.repeating} matched nothing on {bare:,} of {pages:,} pages")
         return ()
@@ -215,6 +217,12 @@ class _Extracting(Stage):
             raise PipedeckError(
                 f"The selector {selector} got nothing on {unread}.",
                 f"{hint} If the page is in order, use {accept}.",
+            )
+        if gaps := self._gaps.new():
+            name, url = min(gaps.items())
+            raise PipedeckError(
+                f"The selector {self._step.fields[name]} of {name} matched in no item on {url}, unlike on other pages.",
+                f"The site may have changed. If the page is in order, use {accept}.",
             )
         if not self._run.assignment.dry and (unreached := self._lists.unreached_page(self._rows)):
             raise PipedeckError(

@@ -56,6 +56,8 @@ def test_rows_that_cannot_be_computed_are_rejects_as_they_came(deck):
         ("5.00-", -5.0),
         ("–5,50 €", -5.5),
         ("-USD 5", -5.0),
+        ("–,99 €", 0.99),
+        ("-.99", -0.99),
         ("5kg", 5.0),
         ("5Kč", 5.0),
     ],
@@ -76,6 +78,15 @@ def test_parse_number_refuses_to_guess(deck):
 
 def test_currency_and_spacing(deck):
     assert computed(deck, "parse_currency(v)", texts("3 €", "USD 4", "5")) == ["EUR", "USD", None]
+    prices = {
+        "UVP 12,99 EUR": "EUR",
+        "TOP 3 €": "EUR",
+        "NEW $5": "$",
+        "$5 CAD": "CAD",
+        "R$ 2": "BRL",
+        "RRP 5": None,
+    }
+    assert computed(deck, "parse_currency(v)", texts(*prices)) == list(prices.values())
     assert computed(deck, "squish(v)", texts("a \n b")) == ["a b"]
 
 

@@ -45,7 +45,9 @@ def test_google_is_asked_once_for_each_address_across_runs(deck, serve, clock):
         "/maps/api/geocode/json",
         {"address": "1 High St & Co", "key": "key-123456"},
     )
-    assert (deck.rows(deck.run()), len(site.calls)) == (found, 2)
+    again = deck.run()
+    assert (deck.rows(again), len(site.calls)) == (found, 2)
+    assert "distinct addresses: 2 from the cache, 1 not found" in deck.log(again)
     clock.advance("31d")
     deck.run()
     assert len(site.calls) == 4

@@ -65,17 +65,30 @@ def test_a_redesigned_last_page_is_noticed_where_items_have_no_links(deck, pages
     assert "another design" in deck.run(crawl, ITEMS | {"fields": {"text": "p"}}, status="failed").error
 
 
+def accept(deck):
+    start_run(deck.workspace, "test", options={"accept": True})
+    execute_queued(deck.workspace)
+
+
 @pytest.mark.parametrize(
     "content",
     [
         '<ul class="pager"><li><a href="?page=1">1</a><li><a href="?page=2">2</a></ul>',
         '<h2>Tyvärr</h2><ul><li><a href="/">Hem</a><li><a href="/hjalp/sok">Hjälp</a></ul>',
-        '<h2>No more products</h2><p class="tip"><a href="/item/77">Mate</a><p class="tip"><a href="/item/78">Chai</a>',
     ],
-    ids=["pager", "foreign notice", "recommendations"],
+    ids=["pager", "foreign notice"],
 )
-def test_an_empty_last_page_is_in_order(deck, pages, crawl, content):
+def test_a_last_page_that_does_not_say_it_is_empty_is_accepted_once(deck, pages, crawl, content):
     pages[3] = html(content)
+
+    assert "page=3, which does not say" in deck.run(crawl, ITEMS, FILE, status="failed").error
+    accept(deck)
+    deck.run()
+    assert links_in(deck) == 10
+
+
+def test_a_last_page_that_says_it_is_empty_is_in_order(deck, pages, crawl):
+    pages[3] = html('<h2>No more products</h2><p class="tip"><a href="/item/77">Mate</a>')
 
     assert len(deck.output(crawl, ITEMS)) == 10
 
@@ -102,8 +115,7 @@ def test_a_last_page_that_gives_nothing_replaces_no_whole_list_until_it_is_accep
         assert links_in(deck) == 15
 
     pages[3] = html(UNREAD["captcha"])
-    start_run(deck.workspace, "test", options={"accept": True})
-    execute_queued(deck.workspace)
+    accept(deck)
     deck.run()
     assert links_in(deck) == 10
 
@@ -122,7 +134,8 @@ def test_the_usual_empty_page_raises_no_alarm_when_the_list_shrinks_and_grows(de
         )
 
     pages[3] = empty(3)
-    deck.run(crawl, ITEMS, FILE)
+    deck.apply(crawl, ITEMS, FILE)
+    accept(deck)
     pages[2] = empty(2)
     deck.run()
     assert links_in(deck) == 5
@@ -176,11 +189,12 @@ def test_a_login_in_place_of_a_detail_page_gives_no_row_of_blanks(deck, serve):
     assert "/1, which seems to ask for a login" in deck.run(*steps, status="failed").error
 
 
-def test_a_detail_page_that_has_none_of_the_fields_is_a_reject(deck, serve):
+@pytest.mark.parametrize("selectors", [{"title": "h1"}, {"title": "h1", "price": "b"}])
+def test_a_detail_page_that_has_none_of_the_fields_is_a_reject(deck, serve, selectors):
     pages = {"/1": "<p>Tunnistaudu</p>", "/2": "<h1>Tea</h1><b>2</b>", "/3": "<h1>Mate</h1>"}
     site = serve(lambda call: html('<a href="/">Shop</a>' + pages[call.path]))
     rows = {"use": "rows", "rows": [{"id": 1}, {"id": 2}, {"id": 3}]}
-    fields = {"use": "extract", "fields": {"title": "h1", "price": "b"}}
+    fields = {"use": "extract", "fields": selectors}
 
     run = deck.run(rows, {"use": "request", "url": site.url + "/{{ id }}"}, fields)
 
@@ -189,7 +203,9 @@ def test_a_detail_page_that_has_none_of_the_fields_is_a_reject(deck, serve):
 
 
 def test_a_selector_that_picks_a_few_items_may_find_none_on_a_page(deck, pages, crawl):
-    pages.update({1: listing(1, count=2), 2: listing(2, name="tile")})
+    tile, onward = '<p class="tile"><a href="/item/9">{}</a>', '<a class="next" href="?page={}">next</a>'
+    pages[1] = html('<p class="item"><a href="/item/1">Tea</a>' * 2 + tile.format("Mate") + onward.format(2))
+    pages[2] = html(tile.format("Chai") + onward.format(3))
 
     assert len(deck.output(crawl, ITEMS)) == 7
 
@@ -213,3 +229,77 @@ def test_a_failure_above_steps_that_ask_for_each_row_holds_a_replacement(deck, p
     deck.run(*steps)
     links = [json.loads(line)["link"] for line in (deck.folder / "items.jsonl").read_text().splitlines()]
     assert len(links) == len(set(links)) == 15
+
+
+@pytest.mark.parametrize("link", ['<a href="?page=3">3</a>', '<a class="on" href="/more">Next page</a>'])
+def test_a_next_link_in_a_new_design_fails_the_run(deck, pages, crawl, link):
+    items = '<p class="item"><a href="/item/1">Tea</a>' * 5
+    pages[3] = html(items + '<a class="next" href="?page=1">again</a>')
+    deck.run(crawl, ITEMS, FILE)
+
+    pages[2] = html(f'{items}<div><a href="?page=1">1</a>{link}</div>')
+    assert "The list is shorter" in deck.run(status="failed").error
+    pages[2] = html(f'{items}<div><a href="?page=1">1</a></div>')
+    deck.run()
+    assert links_in(deck) == 10
+
+
+def test_a_field_that_a_whole_page_has_lost_fails_the_run_until_it_is_accepted(deck, pages, crawl):
+    deck.run(crawl, ITEMS | {"fields": {"text": "", "link": "a::attr(href)"}}, FILE)
+    pages[3] = html('<p class="item"><b>Tea</b>' * 5)
+
+    assert "of link matched in no item on" in deck.run(status="failed").error
+    accept(deck)
+    deck.run()
+
+
+@pytest.mark.parametrize(
+    "asking", [{"use": "request"}, {"use": "crawl"}, {"use": "crawl", "follow": "a.next"}]
+)
+def test_a_list_whose_only_page_gives_nothing_must_say_so(deck, serve, asking):
+    site = {"/1": listing(3), "/2": html(UNREAD["captcha"])}
+    url = serve(lambda call: site.get(call.path, Reply(b"", 404))).url
+    steps = {"use": "rows", "rows": [{"id": 2}, {"id": 1}]}, asking | {"url": url + "/{{ id }}"}, ITEMS
+
+    assert "/2, which does not say" in deck.run(*steps, status="failed").error
+    site["/2"] = html('<a href="/">Shop</a><p>No products found</p>')
+    assert len(deck.output(*steps)) == 5
+
+
+def test_a_product_with_no_reviews_is_in_order(deck, serve):
+    site = {
+        "/1": "<h1>Tea</h1><b>2 €</b><q>Fine</q>",
+        "/2": "<h1>Mate</h1><b>3 Kč</b><i>Be the first to write one</i>",
+    }
+    request = {"use": "request", "url": serve(lambda call: html(site[call.path])).url + "/{{ id }}"}
+    reviews = {"use": "extract", "each": "q", "fields": {"text": ""}}
+
+    assert len(deck.output({"use": "rows", "rows": [{"id": 1}, {"id": 2}]}, request, reviews)) == 1
+
+
+@pytest.mark.parametrize("asking", ["request", "crawl"])
+def test_a_detail_page_that_is_blocked_with_403_holds_a_replacement(deck, serve, asking):
+    block = Reply(b"<html><script src='/puzzle.js'></script></html>", 403)
+    site = serve(lambda call: block if call.path == "/2" else html("<h1>Tea</h1>"))
+    rows = {"use": "rows", "rows": [{"id": 1}, {"id": 2}]}
+
+    assert (
+        "403" in deck.run(rows, {"use": asking, "url": site.url + "/{{ id }}"}, FILE, status="failed").error
+    )
+
+
+def test_a_followed_page_with_no_field_gives_no_row_and_is_a_reject_among_items(deck, serve):
+    site = {
+        "/": '<a href="/item/all">All</a><a href="/about">About</a>',
+        "/about": '<a href="/">Shop</a>',
+        "/item/all": '<a href="/item/1">1</a><a href="/item/2">2</a>',
+        "/item/1": '<p>Tunnistaudu</p><a href="/">Shop</a><a href="/help">Apua</a>',
+        "/item/2": "<h1>Tea</h1>",
+    }
+    url = serve(lambda call: html(site.get(call.path, '<a href="/">Shop</a>'))).url
+
+    run = deck.run({"use": "crawl", "url": url, "follow": "a"}, {"use": "extract", "fields": {"title": "h1"}})
+
+    assert [row["title"] for row in deck.rows(run)] == ["Tea"]
+    [reject] = deck.rejected(run, "extract")
+    assert "/item/1: Tunnistaudu" in reject["reason"]
