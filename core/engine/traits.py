@@ -86,6 +86,8 @@ class Traits:
 
     is_costly: bool = False
     """Whether the step asks a server or runs a program for each row."""
+    asks_once_a_run: bool = False
+    """Whether a costly step passes over a row that names an address that it has already asked in this run."""
     on_repeat: Repeat = Repeat.DOUBLES
     """For a target or a costly step."""
     in_workspace: bool = False

@@ -19,7 +19,9 @@ class Editions:
 
     def give(self, this_run: int) -> None:
         route = self._route
-        if route.is_linear and not route.replaces:
+        if self._gives_one_table():
+            self._deliver(this_run)
+        elif route.is_linear and not route.replaces:
             self._give_in_rounds(self._feeds[route.feeds[0].id])
         elif not any(node.gives_all for node in route.feeds):
             self._deliver(None)
@@ -29,6 +31,12 @@ class Editions:
             if not needs_only_the_last:
                 self._give_runs_before(this_run)
             self._deliver(this_run)
+
+    def _gives_one_table(self) -> bool:
+        """What a costly step gives in a run is one edition, so a missed one would double or displace today's rows."""
+        sink = self._route.sink
+        is_one_table = sink.whole or sink.traits.asks_once_a_run
+        return sink.traits.is_costly and sink.gives_all and is_one_table
 
     def _give_in_rounds(self, feed: Feed) -> None:
         """Each run's edition of a whole table is judged by itself."""

@@ -38,7 +38,13 @@ class Crawl(CrawlSettings, Source):
 
     @property
     def traits(self) -> Traits:
-        return Traits(address=address_of(self.url), reads=Reads.ALL, is_costly=True, on_repeat=Repeat.MERGES)
+        return Traits(
+            address=address_of(self.url),
+            reads=Reads.ALL,
+            is_costly=True,
+            asks_once_a_run=True,
+            on_repeat=Repeat.MERGES,
+        )
 
     def wires(self, previous: str | None) -> list[Input]:
         source = self.input or (previous if values_in(self.templates) else None)

@@ -303,3 +303,29 @@ def test_a_followed_page_with_no_field_gives_no_row_and_is_a_reject_among_items(
     assert [row["title"] for row in deck.rows(run)] == ["Tea"]
     [reject] = deck.rejected(run, "extract")
     assert "/item/1: Tunnistaudu" in reject["reason"]
+
+
+@pytest.mark.parametrize(
+    "target", [FILE, FILE | {"mode": "upsert", "key": "link"}], ids=["replace", "upsert"]
+)
+@pytest.mark.parametrize("asking", ["request", "crawl"])
+def test_the_run_after_a_block_publishes_its_own_list(deck, serve, asking, target):
+    def offer(price):
+        site["/"] = html("".join(f'<p class="item"><a href="/{name}">{price}</a>' for name in "ab"))
+
+    site = {"/a": html("<h1>Tea</h1>"), "/b": html("<h1>Mate</h1>")}
+    crawl = {"use": "crawl", "url": serve(lambda call: site.get(call.path, Reply(b"", 404))).url}
+    items = ITEMS | {"fields": {"link": "a::attr(href)", "price": "a"}}
+    details = {"use": asking, "id": "details", "url": "{{ link }}", "retries": 0}
+    offer(1)
+    deck.run(crawl, items, details, target)
+    offer(2)
+    site["/b"] = Reply(b"slow down", 429)
+    deck.run(status=None)
+
+    offer(3)
+    site["/b"] = html("<h1>Mate</h1>")
+    deck.run()
+
+    lines = (deck.folder / "items.jsonl").read_text().splitlines()
+    assert [json.loads(line)["price"] for line in lines] == ["3", "3"]
