@@ -18,7 +18,7 @@ from console.tui.widgets.columns import Column
 from console.tui.widgets.listing import Listing
 from console.tui.widgets.panel import Panel
 from console.tui.widgets.strips import run_strip
-from console.wording import brief
+from console.wording import backlog, brief
 from core.operations.connections.listing import list_connections
 from core.operations.monitoring.incidents import list_incidents
 from core.operations.monitoring.notices import undelivered
@@ -142,7 +142,10 @@ class PipelinesScreen(PipelineActions[Situation]):
         self.listing.narrow_to(None if self.listing.only else _needs_attention)
 
     def _show_card(self, card: Card) -> None:
-        self._card.show(card.pipeline.name, *(card.in_full(self) if self.is_wide else [card.in_brief(self)]))
+        title, inbox = card.pipeline.name, card.pipeline.inbox
+        if inbox and not self.is_wide:  # A problem can fill the few lines of the card.
+            title += f" · inbox: {backlog(inbox.bytes, inbox.since, self.now)}"
+        self._card.show(title, *(card.in_full(self) if self.is_wide else [card.in_brief(self)]))
 
     def _counts(self, overview: Overview) -> Text:
         counts = [badge(status, f"{count:,} {status}") for status, count in overview.counts.items() if count]

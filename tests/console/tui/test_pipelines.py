@@ -2,11 +2,13 @@ import subprocess
 import sys
 from datetime import timedelta
 
+from core.clock import micros
 from core.engine.reports import Trigger
 from core.operations import pipelines
 from core.operations.changing import changing
 from core.operations.running import runs
 from core.pipelines.files import read_value
+from core.progress.inbox import Inbox, PushedMessage
 from core.service.jobs import claim
 from core.service.queue import queue_run
 from core.tables.window import Window
@@ -132,6 +134,14 @@ async def test_why_gives_the_reason_with_exact_times(workspace, deck, clock):
         await ui.press("w")
         assert "70h since the last success, 48h of it weekend, limit 12h" in ui.words
         assert "2026-06-19 17:00:00 UTC" in ui.words
+
+
+async def test_a_narrow_card_says_what_waits_in_the_inbox(workspace, deck, clock):
+    deck.apply({"use": "read_inbox"})
+    Inbox(workspace.inbox_folder(1) / "read_inbox", 10**9).add([PushedMessage(micros(clock.now()), b"{}")])
+    clock.advance("10m")
+    async with console(workspace) as ui:
+        assert "waiting; the oldest came 10m ago" in ui.words
 
 
 async def test_deleting_takes_the_name(workspace, fleet, health):
