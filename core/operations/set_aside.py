@@ -1,13 +1,16 @@
 """Has a history that takes the place of another remember what it lacks."""
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from core.engine.records.recording import file_name
 from core.errors import PipedeckError
@@ -17,7 +20,9 @@ from core.history.parts import ALL_IDS, IS_SUMMED, MISSING, SUMMARY, parts_in
 from core.history.scope import LATEST, Scope, Spans
 from core.history.shelf import Shelf
 from core.history.source_history import History, Identity
+from core.history.superseded import ON_THE_SERVER
 from core.secrets.scrubber import Scrubber
+from core.system.disk import sync
 from core.tables.matching import lasting_digests
 from core.workspace import Workspace
 
@@ -25,11 +30,26 @@ Entries = Mapping[str, Any]
 
 
 def after_clearing(workspace: Workspace, pipeline_id: int, step: str, former: Entries) -> dict[str, Any]:
-    """The entries that a source starts afresh with. They are empty unless a total was made from its rows."""
+    """The entries that a step starts afresh with. A source has none unless a total was made from its rows."""
     if former.get(SUMMARY, {}).get(IS_SUMMED) or parts_in(former, MISSING):
         with suppress(PipedeckError):  # A history that cannot be read may be the very reason for clearing it.
             return noting_missing_rows(workspace, pipeline_id, step, former, {}, workspace.home)
-    return {}
+    return _on_the_server(workspace.history_folder(pipeline_id) / file_name(step), former)
+
+
+def _on_the_server(folder: Path, former: Entries) -> dict[str, Any]:
+    """What a target must still know in order to erase old values. The files are copies, as an undo needs its own."""
+    entries = {}
+    for part in chain.from_iterable(parts_in(former, kind) for kind in ON_THE_SERVER):
+        copy = folder / f"{part.name.rpartition('-')[0]}-{uuid4().hex[:8]}.parquet"
+        with suppress(
+            FileNotFoundError, pa.ArrowInvalid
+        ):  # A damaged file may be the very reason for clearing.
+            pq.read_metadata(folder / part.name)
+            shutil.copy(folder / part.name, copy)
+            sync(copy)
+            entries[copy.name] = former[part.name]
+    return entries
 
 
 def noting_missing_rows(

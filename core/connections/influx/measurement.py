@@ -1,7 +1,7 @@
 """Reads and deletes the points of one series. All versions answer InfluxQL; version 3 deletes nothing."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from core.errors import PipedeckError
 
 Tags = dict[str, str]
 _NANOS = SECOND * 1000
-_STATEMENTS_AT_ONCE = 20
+_SECONDS_IN = {"h": 3600, "m": 60, "s": 1}
 
 
 class PointField(NamedTuple):
@@ -38,15 +38,36 @@ class Measurement:
         usual = next((policy["name"] for policy in self._policies if policy.get("default")), "")
         return self._settings.retention_policy or usual
 
-    def read(self, tags: Tags, first: int, last: int, limit: int = 0) -> tuple[list[PointField], int]:
-        """All that `delete` would take between two times, and the time up to which that is complete."""
+    def retention(self) -> int:
+        """How long the step's points are kept, in nanoseconds; 0 is for ever."""
+        if self._settings.bucket:
+            return self._server.bucket_retention() * _NANOS
+        own = [policy for policy in self._policies if policy["name"] == self.own_policy] or self._policies
+        terms = re.findall(r"(\d+)([hms])", str(own[0].get("duration"))) if own else []
+        return sum(int(number) * _SECONDS_IN[unit] for number, unit in terms) * _NANOS
+
+    def latest(self, tags: Tags, field: str, until: int) -> int | None:
+        """The time of a field's last value up to `until`, in any series that has these tags."""
+        source = self._source(self._settings.retention_policy or "")
+        condition = " AND ".join([*_terms(tags), f"time <= {until}"])
+        found = self._server.query(
+            f"SELECT {_quoted(field)}::field FROM {source} WHERE {condition} ORDER BY time DESC LIMIT 1"
+        )
+        return int(found[0]["values"][0][0]) if found else None
+
+    def read(
+        self, tags: Tags, first: int, last: int, limit: int = 0, free: Collection[str] = ()
+    ) -> tuple[list[PointField], int]:
+        """All that `delete` would take between two times, and the time up to which that is complete.
+
+        The tags named in `free` may have any value.
+        """
         cells = list[PointField]()
         if limit and any(len(kinds) > 1 for types in self._types.values() for kinds in types.values()):
             last = first  # An answer that spans shards would give each field in one of its types only.
         for policy, types in self._types.items():
-            statement = (
-                f"SELECT *::field FROM {self._source(policy)} WHERE {self._condition(tags, first, last)}"
-            )
+            condition = self._condition(tags, first, last, free)
+            statement = f"SELECT *::field FROM {self._source(policy)} WHERE {condition}"
             for series in self._server.query(f"{statement} GROUP BY * LIMIT {limit}"):
                 cells += _cells(policy, series, types)
                 if len(series["values"]) == limit:
@@ -64,13 +85,11 @@ class Measurement:
         statements = [
             f"DELETE FROM {_quoted(self._name)} WHERE {self._condition(tags, *ends)}" for ends in stretches
         ]
-        for start in range(0, len(statements), _STATEMENTS_AT_ONCE):
-            self._server.query(";".join(statements[start : start + _STATEMENTS_AT_ONCE]))
+        self._server.query(";".join(statements))
 
-    def _condition(self, tags: Tags, first: int, last: int) -> str:
-        pairs = (dict.fromkeys(self._tag_names, "") | tags).items()
-        terms = [f"{_quoted(name)}::tag = " + _quoted(value, "'") for name, value in pairs]
-        return " AND ".join([*terms, f"time >= {first}", f"time <= {last}"])
+    def _condition(self, tags: Tags, first: int, last: int, free: Collection[str] = ()) -> str:
+        lacking = {name: "" for name in self._tag_names if name not in free}
+        return " AND ".join([*_terms(lacking | tags), f"time >= {first}", f"time <= {last}"])
 
     def _source(self, policy: str) -> str:
         return f"{_quoted(policy)}.{_quoted(self._name)}" if policy else _quoted(self._name)
@@ -98,6 +117,10 @@ class Measurement:
     def _rows(self, statement: str) -> list[dict[str, Any]]:
         answer = self._server.query(statement)
         return [dict(zip(each["columns"], row, strict=True)) for each in answer for row in each["values"]]
+
+
+def _terms(tags: Tags) -> list[str]:
+    return [f"{_quoted(name)}::tag = " + _quoted(value, "'") for name, value in tags.items()]
 
 
 def _cells(policy: str, series: dict[str, Any], types: dict[str, set[str]]) -> Iterator[PointField]:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlencode
 
+import jmespath
 from pydantic import Field
 
 from core.connections.http.client import Client
@@ -126,7 +127,13 @@ class InfluxServer:
         """For version 2."""
         self._ask(self._delete, json_content(selection))
 
-    def _ask(self, settings: RequestSettings, body: tuple[str, bytes]) -> Answer:
+    def bucket_retention(self) -> int:
+        """For version 2. In seconds; 0 is for ever."""
+        settings = self.settings
+        request = settings.request("GET", "/api/v2/buckets", name=settings.bucket, org=settings.org)
+        return jmespath.search("buckets[0].retentionRules[0].everySeconds", self._ask(request).json()) or 0
+
+    def _ask(self, settings: RequestSettings, body: tuple[str, bytes] | None = None) -> Answer:
         # Not with `send`: a token that may only write gets 401 here, and the connection must not be held for that.
         answer = self._client.send_once(self._client.build(settings, body=body))
         if not answer.response.is_success:

@@ -145,17 +145,17 @@ def _cleared(db: Session, workspace: Workspace, pipeline: PipelineRow, step: str
         if kind not in kept and (not step or belongs_to(owner, step))
     }
     # The keys that a source's targets were given go with its history, or a prune would delete all of its old rows.
-    disowned: Rewrite = {
-        (target, Kind.HISTORY): {}
+    disowned = {
+        target
         for target, entries in state.of_kind(db, pipeline.id, Kind.PLACE).items()
         if any((feed, Kind.HISTORY) in rewrite for feed in entries.get(FED_BY, ()))
     }
     successors: Rewrite = {
         (owner, Kind.HISTORY): after_clearing(workspace, pipeline.id, owner, entries)
         for owner, entries in state.of_kind(db, pipeline.id, Kind.HISTORY).items()
-        if (owner, Kind.HISTORY) in rewrite
+        if (owner, Kind.HISTORY) in rewrite or owner in disowned
     }
-    return {**rewrite, **successors, **disowned}
+    return {**rewrite, **successors}
 
 
 def rewind_state(

@@ -15,10 +15,9 @@ from core.engine.running.feeds import shelf_of
 from core.engine.state import Kind
 from core.history.parts import Part
 from core.history.shelf import SMALL_FILES
-from core.history.superseded import SUCCESSORS
+from core.history.superseded import POINTS, SPARED, SUCCESSORS
 from core.tables.matching import ValueRange, among_rows, distinct_rows, fingerprints
 
-_POINTS = "points"
 _POINT = ["time", "key"]
 
 
@@ -33,8 +32,8 @@ class Leftover(NamedTuple):
 class Ledger:
     def __init__(self, run: StepRun, place: str) -> None:
         self._run, self._place, self.shelf = run, place, shelf_of(run)
-        if any(part.notes["place"] != place for part in self.shelf.parts(_POINTS)):
-            for kind in (_POINTS, SUCCESSORS):
+        if any(part.notes["place"] != place for part in self.shelf.parts(POINTS)):
+            for kind in (POINTS, SUCCESSORS):
                 self.shelf.drop(kind, self.shelf.parts(kind))
 
     def enter(self, entries: pa.Table, key: list[str], attempt: str, may_repeat: bool) -> pa.Table:
@@ -54,7 +53,7 @@ class Ledger:
         if (waiting := self.successors()) is not None:
             has_rivals = pc.or_(has_rivals, among_rows(entries, waiting.select(_POINT)))
         if len(fresh := fresh.filter(pc.not_equal(fresh["fields"], ""))):
-            self.shelf.add(_POINTS, fresh, ["time"], place=self._place, key=key, attempt=attempt)
+            self.shelf.add(POINTS, fresh, ["time"], place=self._place, key=key, attempt=attempt)
             self.save()
         is_known = pa.repeat(False, len(entries))
         if earlier:
@@ -68,7 +67,7 @@ class Ledger:
 
     def withdraw(self, keys: pa.Table) -> int:
         """All that was written under these keys, with or without a time, is a leftover. Gives the number of points."""
-        found = [self.shelf.read(part) for part in self.shelf.parts(_POINTS)]
+        found = [self.shelf.read(part) for part in self.shelf.parts(POINTS)]
         found = [rows.filter(among_rows(rows, keys)) for rows in found]
         if not found:
             return 0
@@ -77,9 +76,18 @@ class Ledger:
         self.confirm(points.append_column("series", points["key"]).append_column("fields", nothing))
         return len(points)
 
+    def vouches_for(self, point: pa.Table, field: str) -> bool:
+        """Whether the step has neither erased this field of the point, nor may have begun to."""
+        if self.shelf.parts(SPARED) or self.shelf.parts(SUCCESSORS):
+            waiting = self.successors()
+            if waiting is None or among_rows(point, waiting.select(_POINT)).true_count:
+                return False
+        lists = (names for _, rows in self._near(point) for names in rows["fields"].to_pylist())
+        return any(field in names.split("\n") for names in lists)
+
     def under_other_keys(self, key: list[str]) -> pa.Table | None:
         """The points from before the key's columns changed, at times that have been written again since."""
-        parts = self.shelf.parts(_POINTS)
+        parts = self.shelf.parts(POINTS)
         former, present = (
             [part for part in parts if (part.notes["key"] == key) is same] for same in (False, True)
         )
@@ -115,14 +123,14 @@ class Ledger:
         for part, rows in self._near(successors):
             if len(gone := rows.filter(pc.invert(among_rows(rows, successors)))):
                 whole = self.shelf.read(part)
-                self.shelf.replace(_POINTS, [part], whole.filter(pc.invert(among_rows(whole, gone))))
+                self.shelf.replace(POINTS, [part], whole.filter(pc.invert(among_rows(whole, gone))))
         self.shelf.drop(SUCCESSORS, self.shelf.parts(SUCCESSORS))
         self.save()
 
     def merge(self) -> None:
-        for parts in self.shelf.mergeable(_POINTS, SMALL_FILES):
+        for parts in self.shelf.mergeable(POINTS, SMALL_FILES):
             if all(part.notes["key"] == parts[0].notes["key"] for part in parts):
-                self.shelf.replace(_POINTS, parts, self.shelf.read_all(parts))
+                self.shelf.replace(POINTS, parts, self.shelf.read_all(parts))
                 self.save()
 
     def save(self) -> None:
@@ -132,7 +140,7 @@ class Ledger:
     def _near(self, entries: pa.Table) -> list[tuple[Part, pa.Table]]:
         """The saved entries of the same points, by file."""
         span, found = ValueRange.of(entries["time"]), []
-        for part in self.shelf.parts(_POINTS):
+        for part in self.shelf.parts(POINTS):
             if span and not span.apart_from(ValueRange(*part.ranges["time"])):
                 rows = self.shelf.read(part)
                 rows = rows.filter(pc.is_in(rows["time"], entries["time"].unique()))

@@ -74,6 +74,10 @@ class Points:
                 always += line
         return contiguous(pc.binary_join_element_wise(pa.repeat(always, len(self._data)), *sometimes, ""))
 
+    def literals(self) -> pa.Table:
+        """Each field's values as a line has them."""
+        return pa.table({self._stored_name(name): _literals(values) for name, values in self._fields.items()})
+
     def after_series(self) -> pa.Array:
         """How each line goes on. Every row must have a value."""
         pairs = [self._pair(name, _literals(values)) for name, values in self._fields.items()]

@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, ClassVar, Self
 
@@ -8,20 +9,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
+from core.connections.influx.measurement import Measurement
 from core.connections.influx.server import InfluxServer, InfluxSettings
 from core.connections.model import Connected
 from core.engine.context import StepRun
 from core.engine.http_client import address_of, client_for
 from core.engine.settings import Columns
-from core.engine.step import Target, Writer
+from core.engine.step import Holding, Target, Writer
 from core.engine.traits import KeyRule, Repeat, Traits
 from core.errors import PipedeckError
-from core.history.superseded import LEFTOVERS
+from core.history.superseded import LEFTOVERS, SPARED
 from core.roles import Role
+from core.steps.targets.write_influx.comparing import other_versions
 from core.steps.targets.write_influx.erasing import Eraser
 from core.steps.targets.write_influx.ledger import Ledger
 from core.steps.targets.write_influx.lines import UNWRITABLE, Points
+from core.steps.targets.write_influx.witness import Witness
 from core.tables.counts import Counts
+from core.tables.matching import among_rows
 from core.tables.spelling import is_moment
 from core.tables.table import Table
 from core.targets.keys import key_columns
@@ -47,7 +52,8 @@ class WriteInflux(Connected, InfluxSettings, Target):
     a point that the step sends again counts as changed.
 
     When a row loses a value or changes a tag, the step erases what it wrote before. Fields that others wrote
-    are read first, and written back. That needs the right to read, and in version 2 InfluxQL access.
+    are read first, and written back. That needs the right to read, and in version 2 InfluxQL access. So do
+    noticing that points have gone, and comparing them after a restore.
     """
 
     kinds: ClassVar[tuple[str, ...]] = ("influxdb", "http")
@@ -105,6 +111,29 @@ class _PointWriter(Writer):
         self._server = InfluxServer(step, self._client)
         self._time, self._key, self._has_repeated = "", list[str](), False
 
+    def holds(self, last_key: pa.Table | None) -> Holding:
+        with suppress(PipedeckError):
+            return self._witness.holding()
+        self._server.try_writing()  # It fails the run if the server is down, or lacks the database.
+        with suppress(PipedeckError):
+            return self._witness.holding()
+        return Holding.AS_WRITTEN  # The login may only write.
+
+    def differing(self, table: Table) -> Table | None:
+        name, (time, key, tags) = self._step.measurement, self._layout(table)
+        table = table.filter(Points(table.data, name, time, tags).faults().is_null())
+        points = Points(table.data, name, time, tags)
+        try:
+            found = other_versions(Measurement(self._server, name), name, points, key, tags)
+        except PipedeckError as error:
+            self._run.log.warn(f"its points cannot be compared with the history: {error.message}")
+            return None
+        # If such a row is written after all, it takes the place of these, which a restored ledger may not know.
+        if len(found):
+            self._ledger.enter(found, sorted(key), self.attempt, may_repeat=True)
+        own = pa.table({"time": points.times(), "key": points.series(key)})
+        return table.filter(among_rows(own, found.select(["time", "key"])))
+
     def write(self, table: Table) -> Counts:
         table, time, key, tags = self._writable(table)
         self._time, points = time, Points(table.data, self._step.measurement, time, tags)
@@ -127,6 +156,7 @@ class _PointWriter(Writer):
         self._run.rejects.add(table.take(places), [f"{_NOT_STORED}: {refused[at]}" for at in sorted(refused)])
         is_taken = pc.invert(pc.is_in(pa.arange(0, len(table)), places))
         self._ledger.confirm(entries.filter(pc.and_(is_taken, standing["has_rivals"])))
+        self._witness.note(entries.filter(pc.and_(is_taken, has_value)))
         changed = pc.sum(pc.and_(is_taken, standing["is_known"]), min_count=0).as_py()
         new = pc.sum(pc.and_not(pc.and_(is_taken, has_value), standing["is_known"]), min_count=0).as_py()
         return Counts(new=new, changed=changed)
@@ -161,6 +191,11 @@ class _PointWriter(Writer):
     def _ledger(self) -> Ledger:
         return Ledger(self._run, self._step.place)
 
+    @cached_property
+    def _witness(self) -> Witness:
+        measurement = Measurement(self._server, self._step.measurement)
+        return Witness(self._run, self._step.traits.address, measurement, self._ledger)
+
     def _settle_former_keys(self) -> None:
         """No row tells which old point it stands for, so only a replay of everything can prune them."""
         replay, twins = self._run.assignment.replay, self._ledger.under_other_keys(self._key)
@@ -185,24 +220,29 @@ class _PointWriter(Writer):
             except PipedeckError as error:
                 count = sum(len(leftover.times) for leftover in leftovers)
                 message = f"InfluxDB keeps an old value or tag of up to {counted(count, 'point')}"
+                if self._ledger.shelf.parts(SPARED):
+                    message += ", and may lack their other values until a run writes them back"
                 self._run.problems.report(LEFTOVERS, message, _HOW_TO_ERASE, count)
                 raise PipedeckError(f"{message}. {error.message}", _HOW_TO_ERASE) from error
             self._ledger.settle(successors)
         self._run.problems.clear(LEFTOVERS)
 
-    def _writable(self, table: Table) -> tuple[Table, str, set[str], set[str]]:
-        """The rows that a line can hold, their time, the tags of their key, and all of their tags."""
+    def _layout(self, table: Table) -> tuple[str, set[str], set[str]]:
+        """The rows' time, the tags of their key, and all of their tags."""
         step, time = self._step, self._time_of(table)
         key = set(key_columns(step.key, table, upsert=True)) - {time}
-        tags = {*key, *map(table.find, step.tags)} - {time}
-        faults = Points(table.data, step.measurement, time, tags).faults()
+        return time, key, {*key, *map(table.find, step.tags)} - {time}
+
+    def _writable(self, table: Table) -> tuple[Table, str, set[str], set[str]]:
+        """The rows that a line can hold, and their layout."""
+        time, key, tags = self._layout(table)
+        faults = Points(table.data, self._step.measurement, time, tags).faults()
         return self._run.rejects.sift(table, faults, _NOT_STORED), time, key, tags
 
     def _send_all(self, data: pa.Table, tags: set[str], series: pa.Array, order: pa.Array) -> dict[int, str]:
         """Give the place of each row that is refused, and why. One batch is spelt while others are under way."""
 
-        def send(start: int) -> dict[int, str]:
-            places = order.slice(start, step.batch)
+        def send(places: pa.Array) -> dict[int, str]:
             rest = Points(data.take(places), step.measurement, self._time, tags).after_series()
             lines = pc.binary_join_element_wise(series.take(places), rest, "")
             return {places[at].as_py(): reason for at, reason in self._send(lines, 0)}
@@ -210,9 +250,23 @@ class _PointWriter(Writer):
         step, refused = self._step, dict[int, str]()
         # Under the step's own key two rows may be one point, and then the later must arrive later.
         with ThreadPoolExecutor(1 if step.key else _REQUESTS_AT_ONCE) as threads:
-            for found in threads.map(send, range(0, len(order), step.batch)):
-                refused |= found
+            for wave in self._waves(series, order):
+                batches = (wave.slice(start, step.batch) for start in range(0, len(wave), step.batch))
+                for found in threads.map(send, batches):
+                    refused |= found
         return refused
+
+    def _waves(self, series: pa.Array, order: pa.Array) -> list[pa.Array]:
+        """For version 1, the first row of each series goes ahead of the others.
+
+        If a deleted series comes back with several lines in one request, the index of 1.6 loses count of it. The next
+        deletion of another series can then hide the whole measurement until the server restarts.
+        """
+        if self._step.bucket:
+            return [order]
+        codes = series.dictionary_encode().indices.take(order)
+        is_first = pc.equal(pc.index_in(codes, codes), pa.arange(0, len(codes)))
+        return [order.filter(is_first), order.filter(pc.invert(is_first))]
 
     def _time_of(self, table: Table) -> str:
         time = table.find(self._step.time) if self._step.time else table.shape.time

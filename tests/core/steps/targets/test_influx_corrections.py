@@ -9,7 +9,10 @@ import httpx
 import pytest
 
 from console.demo.loopback import Reply
+from core.operations.admin.backups import back_up, restore
 from core.operations.monitoring.problems import dismiss_problems, list_problems
+from core.operations.running.state import clear_state, undo_state
+from store import pipelines
 from tests.support.field_servers import PASSWORD, USER, influx  # noqa: F401
 from tests.support.history import replay
 
@@ -24,12 +27,15 @@ class Front:
     def __init__(self, influx):
         self.influx, self.name = influx, f"m {uuid4().hex},x"
         self.refusal, self.dies_after_deleting, self.deletions = None, False, 0
+        self.keeps, self.most_at_once = 0, 0
         self.client = httpx.Client(base_url=influx.url, auth=(USER, PASSWORD), trust_env=False)
 
     def __call__(self, call):
         is_deletion = call.path == "/api/v2/delete" or call.body.startswith(b"q=DELETE")
         if is_deletion and self.refusal:
             return self.refusal
+        if call.path == "/api/v2/buckets":
+            return Reply({"buckets": [{"retentionRules": [{"type": "expire", "everySeconds": self.keeps}]}]})
         if call.path == "/api/v2/delete":
             self.delete(**call.json)
             reply = Reply(b"", 204)
@@ -39,6 +45,7 @@ class Front:
             answer = self.client.post(path, params=query, content=call.body, headers=headers)
             reply = Reply(answer.json() if answer.content else b"", answer.status_code)
         self.deletions += is_deletion
+        self.most_at_once = max(self.most_at_once, call.body.count(b"DELETE"))
         return Reply({"message": "gone"}, 502) if is_deletion and self.dies_after_deleting else reply
 
     def delete(self, start, stop, predicate):
@@ -231,3 +238,98 @@ def test_a_login_that_may_only_write_fails_the_run_until_it_may_read(deck, influ
     influx.query(f'GRANT ALL ON "field" TO {user}')
     deck.run()
     assert front.points() == fresh(*rows)
+
+
+def test_a_tag_that_goes_back_to_a_former_value_hides_no_point(deck, front, target):
+    for site in "xyx":
+        rows = [{"n": n, "site": site} for n in range(4)]
+        deck.run(load(deck, *rows), target | V1)
+
+    assert front.points() == fresh(*rows)
+
+
+def test_scattered_corrections_are_erased_a_few_at_a_time(deck, front, target):
+    deck.run(load(deck, *[{"n": 1, "m": 2}] * 60), target | V1)
+
+    deck.run(load(deck, *(rows := [{"n": 1, "m": 2}, {"n": 1, "m": None}] * 30)), target | V1)
+
+    assert (front.points(), front.most_at_once) == (fresh(*rows), 10)
+
+
+def test_a_database_that_was_made_anew_is_filled_again(deck, influx):
+    name = f"d{uuid4().hex}"
+    influx.query(f"CREATE DATABASE {name}")
+    step = {"use": "write_influx", "url": influx.url, "auth": influx.auth, "database": name}
+    deck.run(load(deck, {"n": 1}, {"n": 2}), step | {"measurement": "m"})
+    influx.query(f"DROP DATABASE {name}")
+    assert "database not found" in deck.run(status="failed").error
+
+    influx.query(f"CREATE DATABASE {name}")
+    load(deck, {"n": 1}, {"n": 2}, {"n": 3})
+    deck.run()
+
+    assert [point["n"] for point in influx.query(f"SELECT n FROM {name}..m")] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("since", "keeps", "left", "found"), [(0, 0, 2, []), (1, 0, 1, ["lost rows"]), (0, 1, 0, [])]
+)
+def test_points_that_are_gone_come_again_or_are_a_problem_unless_they_expired(
+    deck, influx, front, target, since, keeps, left, found
+):
+    rows = [{"at": f"2020-01-01T10:0{minute}:00Z", "n": 1} for minute in range(2)]
+    deck.run(load(deck, *rows), target | V2)
+    front.keeps = keeps
+    influx.query(f"DELETE FROM \"{front.name}\" WHERE time >= '{rows[since]['at']}'")
+
+    deck.run()
+
+    assert (len(front.points()), problems(deck)) == (left, found)
+
+
+def test_a_pruned_last_point_is_not_taken_for_a_loss(deck, front, target):
+    deck.run(load(deck, {"n": 1}, {"n": 2}), target | V1)
+    deck.apply(READ, {"use": "filter", "where": "n < 2"}, target | V1)
+    replay(deck, prune=True)
+
+    deck.run()
+
+    assert (front.points(), problems(deck)) == (fresh({"n": 1}), [])
+
+
+@pytest.mark.parametrize("step", [None, "read_files"])
+def test_old_values_are_erased_after_the_state_was_cleared(deck, front, target, step):
+    deck.run(load(deck, {"n": 1, "site": "x"}, {"n": 1, "m": 2}), target | V1)
+    clear_state(deck.workspace, "test", step=step)
+
+    deck.run(load(deck, *(rows := [{"n": 1, "site": "y"}, {"n": 1, "m": None}])), target | V1)
+
+    assert front.points() == fresh(*rows)
+    undo_state(deck.workspace, "test")
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+def test_a_replay_after_a_restore_undoes_no_correction_until_that_is_dismissed(
+    deck, front, target, has_store
+):
+    first = [{"n": 1, "m": "a", "site": "x"}, {"n": 2, "m": "b"}, {"n": 1e21, "m": 'c"', "site": WELL}]
+    source = load(deck, *first) | {"path": "*.jsonl"}
+    deck.run(source, target | V1)
+    backup = back_up(deck.workspace, deck.folder / "backup.tar.gz").path
+    later = [first[0] | {"site": "y"}, first[1] | {"m": None}, first[2]]
+    load(deck, *later)
+    deck.run()
+    (deck.folder / "in.jsonl").unlink()
+    if not has_store:
+        with deck.workspace.store.write() as db:
+            pipelines.by_name(db, "test").created_at = deck.workspace.clock.now().replace(year=2000)
+    restore(deck.workspace.home, backup)
+
+    deck.run()
+    replay(deck)
+    [problem] = list_problems(deck.workspace)
+    assert (front.points(), "leaves 2 rows unchanged" in problem.message) == (fresh(*later), True)
+
+    dismiss_problems(deck.workspace, "test")
+    deck.run()
+    assert front.points() == fresh(*first)
