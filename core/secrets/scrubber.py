@@ -13,6 +13,11 @@ from typing import Any
 MASK = "***"
 SHORTEST = 4
 """Masking a shorter secret would garble ordinary words, and the gaps in those would give it away."""
+WORD_ENDS = " \"',;<>"
+"""A long text is cut after one of these, and … is put there."""
+_KEY_CHARACTERS = "[A-Za-z0-9_+/=.~-]"
+_GENERATED_KEY = re.compile(rf"(?=.*\d){_KEY_CHARACTERS}{{24,}}")
+_LONGEST_PASSWORD = 64
 
 
 class Scrubber:
@@ -29,7 +34,7 @@ class Scrubber:
             return
         with self._lock:
             added = {text: _spellings(text) for text in (value, *_in_base64(value))}
-            patterns = self._patterns | added
+            patterns = _beginnings(value) | self._patterns | added
             # The longest is first, as a secret may begin with a shorter secret.
             self.pattern = "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
             self._patterns = patterns
@@ -43,6 +48,15 @@ class Scrubber:
         if isinstance(value, list):
             return list(map(self.in_json, value))
         return self(value) if isinstance(value, str) else value
+
+
+def _beginnings(value: str) -> dict[str, str]:
+    """Patterns for what is left of a secret that was cut short, by the server or in quoting it."""
+    if _GENERATED_KEY.fullmatch(value):
+        start = value[: max(16, len(value) // 2)]
+        return {start: f"{_spellings(start)}{_KEY_CHARACTERS}*"}
+    ends = [at + 1 for at, character in enumerate(value[:_LONGEST_PASSWORD]) if character in WORD_ENDS]
+    return {f"{value[:end]}…": f"{_spellings(value[:end])}…" for end in ends if SHORTEST <= end < len(value)}
 
 
 def _in_base64(value: str) -> list[str]:

@@ -63,7 +63,7 @@ def show(
             "Incident": f"{found.id}, {found.state}",
             "Cause": found.summary,
             "Error": found.error,
-            "Try": found.hint,
+            "Try": None if found.closed_at else found.hint,
             "Last success": found.last_success,
             "Last edit": found.edited_at,
             "Muted until": found.muted_until,

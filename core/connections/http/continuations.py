@@ -53,14 +53,25 @@ def require_end(answer: Answer, rows: int | None) -> None:
         )
 
 
-def _counted_pages(answer: Answer, fields: Fields, rows: int) -> str | None:
+def stated_totals(answer: Answer, rows: int) -> list[int]:
+    """What a page with so many `rows` gives as the number of rows on all pages."""
+    fields = dict(_fields(answer.json() if answer.is_json else None, ()))
+    return [count for name, count in _counts(answer, fields, rows).items() if _ROWS.fullmatch(name)]
+
+
+def _counts(answer: Answer, fields: Fields, rows: int) -> dict[str, int]:
     counts = {path[-1]: value for path, value in fields.items() if type(value) is int}
     if not any(isinstance(value, list) and len(value) == rows for value in fields.values()):
-        return None  # The fields are a row's own.
+        return {}  # The fields are a row's own.
     for header, name in _COUNTING_HEADERS.items():
         stated = answer.headers.get(header, "")
         if (count := stated.rpartition("/")[2]).isdecimal() and not stated.startswith("bytes"):
             counts[name] = int(count)
+    return counts
+
+
+def _counted_pages(answer: Answer, fields: Fields, rows: int) -> str | None:
+    counts = _counts(answer, fields, rows)
     if any(_PAGES.fullmatch(name) and count > 1 for name, count in counts.items()):
         return "{page: PARAMETER}"
     if any(_ROWS.fullmatch(name) and count > rows for name, count in counts.items()):

@@ -11,6 +11,7 @@ import httpx
 from core.connections.failures import Obstacle, ServerError
 from core.connections.http.addresses import Origin, UnusableAddress, origin_of, parse_url, shown
 from core.errors import PipedeckError
+from core.secrets.scrubber import WORD_ENDS
 
 _HARMLESS_HEADERS = {"accept", "accept-language", "content-type", "user-agent"}
 _MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)|<[^>]*>?", re.I | re.S)
@@ -20,7 +21,7 @@ _PAGE = re.compile(
     re.I | re.S,
 )
 _BAD, _KEY = r"invalid|expired|revoked|unknown|missing|bad|wrong|incorrect", r"key|token|credential|password"
-_BAD_KEY = re.compile(rf"(?:{_BAD}).{{0,20}}(?:{_KEY})|(?:{_KEY}).{{0,30}}(?:{_BAD}|not valid)", re.I)
+BAD_KEY = re.compile(rf"(?:{_BAD}).{{0,20}}(?:{_KEY})|(?:{_KEY}).{{0,30}}(?:{_BAD}|not valid)", re.I)
 _EXCERPT = 300
 
 
@@ -108,6 +109,13 @@ class Answer:
         return self.response.text
 
     @property
+    def states_its_end(self) -> bool:
+        """Otherwise the body ends when the connection does, so a broken connection looks like its end."""
+        return any(
+            name in self.headers for name in ("content-length", "transfer-encoding", "content-encoding")
+        )
+
+    @property
     def is_web_page(self) -> bool:
         return _PAGE.match(self.content) is not None
 
@@ -173,19 +181,23 @@ class Answer:
         if self.status >= 500 or self.status in (408, 425):
             return Obstacle.UNREACHABLE
         # Gateways say 403 to a key that they do not know, and others to a good key that lacks a right.
-        if to_login or self.status == 401 or (self.status == 403 and _BAD_KEY.search(self.excerpt)):
+        if to_login or self.status == 401 or (self.status == 403 and BAD_KEY.search(self.excerpt)):
             return Obstacle.REFUSED_LOGIN
         return Obstacle.NO_PERMISSION if self.status == 403 else None
 
     @property
     def excerpt(self) -> str:
         start = self.content[: 20 * _EXCERPT].decode(errors="replace")
-        words = _MARKUP.sub(" ", start).split() if self.is_web_page else []
-        text = " ".join(words or start.split())
-        if len(text) > _EXCERPT:
-            # The cut falls between words, for half of an echoed secret would not be recognised and hidden.
-            text = re.sub(r"[^\s\"',;<>]*\Z", "", text[:_EXCERPT]) + "…"
-        return text or "(nothing)"
+        words = _MARKUP.sub(" ", start).strip() if self.is_web_page else ""
+        return excerpt_of(words or start)
+
+
+def excerpt_of(text: str) -> str:
+    text = " ".join(text.split())
+    if len(text) > _EXCERPT:
+        # The cut falls between words, where the start of an echoed secret is still recognised and hidden.
+        text = re.sub(rf"[^{WORD_ENDS}]*\Z", "", text[:_EXCERPT]) + "…"
+    return text or "(nothing)"
 
 
 class Refused(ServerError):

@@ -8,7 +8,7 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from pydantic import BeforeValidator
 
-from core.connections.http.messages import Answer, Refused
+from core.connections.http.messages import BAD_KEY, Answer, Refused, excerpt_of
 from core.connections.http.settings import JmesPath
 
 _FLAGS = re.compile(r"(?:is_?)?(?:success|successful|succeeded|ok|accepted)")
@@ -26,6 +26,14 @@ _BAD_TEXT = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?<?(?:err|errors?|failed|failure|
 _BAD_ITEM = re.compile(r"error(?:$|[ :])", re.I)
 _LOGIN = re.compile(r"auth|api.?key|token|credential|password|log ?in|permission|forbidden|denied", re.I)
 _OVERLOAD = re.compile(r"quota|rate.?limit|too many|throttl|overload|unavailable|maintenance|try again", re.I)
+_ENVELOPES = re.compile(r"_?meta(?:data)?|status|(?:response_?)?header|info")
+_MESSAGES = re.compile(r"(?:status_?)?(?:message|msg)|details?|reason|note|information")
+_TURNED_AWAY = re.compile(
+    r"unauthori[sz]ed|not (?:authori[sz]ed|authenticated|logged in)|forbidden|(?:access|permission) denied"
+    r"|authentication (?:failed|required)|please (?:log|sign) ?in|session (?:has )?expired|too many requests"
+    r"|(?:quota|limit).{0,20}(?:exceeded|reached)|exceeded.{0,30}(?:quota|limit)|(?:under|for) maintenance",
+    re.I,
+)
 
 
 def _flag_as_literal(value: object) -> object:
@@ -81,24 +89,49 @@ def refuses_read(answer: Answer, has_rows: bool) -> bool:
     """Beside rows, a field such as `status` or `errors` may describe a device, so only a plain no counts."""
     fields = _lowered(answer.json() if answer.is_json else None)
     refusals = [name for name, value in fields.items() if _is_refusal(name, value)]
-    if not has_rows or not refusals:
-        return bool(refusals)
+    if not has_rows:
+        return bool(refusals) or answer.status == 202 or _excuses_no_rows(fields)
+    if not refusals:
+        return False
     is_partial_graphql = "data" in fields and isinstance(fields.get("errors"), list) and "errors" in refusals
     says_no = any(name in ("success", "ok") for name in refusals) and not fields.keys() & {"id", "time"}
     about_a_row = [name for name in fields if not _is_envelope(name)]
     return is_partial_graphql or says_no or not about_a_row
 
 
+def is_error_record(record: Any) -> bool:
+    return any(_is_refusal(name, value) for name, value in _lowered(record).items())
+
+
+def _excuses_no_rows(fields: dict[str, Any]) -> bool:
+    """As in {"data": [], "message": "Invalid key"}, or with the verdict one level down, under `meta`."""
+    envelopes = [_lowered(value) for name, value in fields.items() if _ENVELOPES.fullmatch(name)]
+    messages = [
+        value
+        for each in (fields, *envelopes)
+        for name, value in each.items()
+        if _MESSAGES.fullmatch(name) and isinstance(value, str)
+    ]
+    is_turned_away = any(BAD_KEY.search(text) or _TURNED_AWAY.search(text) for text in messages)
+    return is_turned_away or any(map(is_error_record, envelopes))
+
+
 def refusal_within(answer: Answer, hint: str) -> Refused:
     """Such a refusal has no status to go by, so its words say whether the server or the request is to blame."""
-    cause = None
-    if _OVERLOAD.search(answer.excerpt):
+    cause, said = None, _refusing_words(answer)
+    if _OVERLOAD.search(said):
         cause = answer.request.host_cause
-    elif _LOGIN.search(answer.excerpt):
+    elif _LOGIN.search(said):
         cause = answer.request.login_cause
-    return Refused(
-        answer, f"{answer.place} answered {answer.status} with a refusal: {answer.excerpt}", hint, cause
-    )
+    return Refused(answer, f"{answer.place} answered {answer.status} with a refusal: {said}", hint, cause)
+
+
+def _refusing_words(answer: Answer) -> str:
+    """In a long answer the refusal may follow the rows."""
+    if answer.excerpt.endswith("…") and answer.is_json and is_error_record(document := answer.json()):
+        envelope = {name: value for name, value in document.items() if _is_envelope(name.lower())}
+        return excerpt_of(json.dumps(envelope, ensure_ascii=False))
+    return answer.excerpt
 
 
 def _wrapped_verdict(document: Any) -> dict[str, Any]:

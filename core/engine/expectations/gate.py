@@ -14,7 +14,7 @@ from core.engine.expectations.findings import (
     refusal,
 )
 from core.engine.expectations.memory import Memory
-from core.engine.expectations.witnesses import Witnesses
+from core.engine.expectations.witnesses import DistinctKeys, Witnesses
 from core.engine.step import Target
 from core.tables.census import Census
 from core.tables.spool import Spool
@@ -37,6 +37,7 @@ class PublishingGate:
         self._ancestry = Ancestry(sink, run.assignment.nodes)
         self._memory = Memory(run, self._ancestry, context.started)
         self._witnesses = Witnesses(sink.traits.own_key, context.scrubber)
+        self._keys = DistinctKeys(sink.traits.own_key)
         self._replaces = self._ancestry.replaces
         self._overwrites = sink.gives_all and sink.traits.takes_corrections and not self._replaces
         self._watched: list[Node] = []
@@ -47,6 +48,7 @@ class PublishingGate:
         """A pass that is not regular is about old rows, so only the steps that must give all of theirs are judged."""
         ancestry, assignment = self._ancestry, self._run.assignment
         self._aside, self._watched, self.is_shut = [], [], False
+        self._keys = DistinctKeys(self._sink.traits.own_key)
         if assignment.dry and (assignment.row_limit or any(node.traits.is_costly for node in ancestry.nodes)):
             return  # Such a preview has other rows than a run.
         references = list(self._references())
@@ -64,6 +66,8 @@ class PublishingGate:
     def holds_back(self, table: Table) -> bool:
         if self._overwrites:
             self._witnesses.draw_from(table)
+        if self._replaces and not self._sink.step.expect.filled:
+            self._keys.add(table)
         if self.is_shut:
             # In one spool, a column that a table lacks would become an empty one.
             last = self._aside[-1] if self._aside else None
@@ -104,7 +108,9 @@ class PublishingGate:
             is_end = isinstance(node.step, Target) or (node.traits.is_costly and node.id not in read)
             census = self._context.censuses.get(node.wires[0] if is_end else node.id)
             if census is not None and (is_end or node is not self._sink or not node.traits.is_costly):
-                yield self._memory.subject(node, census)
+                yield self._memory.subject(
+                    node, self._keys.counted_in(census) if node is self._sink else census
+                )
 
     def _findings(self, subjects: Sequence[JudgedOutput]) -> Iterator[Shortfall]:
         for subject in subjects:

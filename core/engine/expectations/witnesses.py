@@ -6,12 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.secrets.scrubber import Scrubber
-from core.tables.census import has_value
+from core.tables.census import Census, has_value
 from core.tables.matching import fingerprints
 from core.tables.sealing import scrubbed
 from core.tables.table import Table, match_column
 
 _MOST = 64
+_MOST_KEYS = 100_000
 Sample = Mapping[str, Sequence[str]]
 """The columns that each row left empty, by the row's key in hexadecimal."""
 
@@ -49,6 +50,29 @@ class Witnesses:
             (key.hex(), [name for name in filled if not filled[name][row]])
             for row, key in enumerate(self._keys(few).to_pylist())
         ]
+
+
+class DistinctKeys:
+    """Rows that repeat a key become one row in a target, so the usual number of rows can still be too few."""
+
+    def __init__(self, key: Sequence[str]) -> None:
+        self._key, self._rows = key, 0
+        self._seen: list[pa.Array] = []
+
+    def add(self, table: Table) -> None:
+        columns = list(filter(None, (match_column(name, table.columns) for name in self._key)))
+        if columns and len(table) and self._rows < _MOST_KEYS:
+            self._seen.append(fingerprints(table.data.slice(0, _MOST_KEYS - self._rows), columns))
+            self._rows += len(self._seen[-1])
+
+    def counted_in(self, census: Census) -> Census:
+        """The share of distinct keys is learned and judged as a column's share of values is."""
+        if not self._rows:
+            return census
+        share = len(pa.chunked_array(self._seen).unique()) / self._rows
+        filled = census.filled.copy()
+        filled[f"a distinct {' and '.join(self._key)}"] = round(share * census.rows)
+        return Census(census.rows, filled)
 
 
 def _spread(count: int) -> list[int]:

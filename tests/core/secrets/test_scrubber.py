@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from core.connections.http.messages import excerpt_of
 from core.secrets.scrubber import Scrubber
 
 SECRET = "Mk/9& <Z'\"\\é😀+top77%"
@@ -41,3 +42,11 @@ def test_a_secret_is_hidden_within_a_longer_text_in_base64(before):
     shown, mask, rest = hidden.partition("***")
     assert mask
     assert len(shown + rest) <= len(b64encode(f"{before}&x".encode())) + 4
+
+
+def test_a_secret_that_was_cut_short_is_hidden():
+    key, password = "sk9Zq8vT3mNwLongSecret77abcdEFGH", "correct,horse;battery"
+    scrubber = Scrubber([key, password, "https://hooks.example.org/services/T1"])
+    assert scrubber(f"bad key {key[:28]} given, not {key}.") == "bad key *** given, not ***."
+    assert scrubber(excerpt_of("x" * 280 + f" {password}")).endswith("x ***")
+    assert scrubber("correct, at https://hooks.example.org/") == "correct, at https://hooks.example.org/"

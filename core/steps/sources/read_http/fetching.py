@@ -28,6 +28,7 @@ from core.sensors.readings import times_of
 from core.sensors.series import Position
 from core.steps.sources.read_http.answers import require_known_column, rows_in
 from core.steps.sources.read_http.caps import Truncation, find_cut
+from core.steps.sources.read_http.completeness import require_last_line, require_usual_rows, size, up_to_total
 from core.steps.sources.read_http.devices import (
     Device,
     DeviceListing,
@@ -103,9 +104,16 @@ class DeviceFetcher:
 
     def _read_all(self) -> Iterator[Table]:
         def pages() -> Iterator[Page]:
+            rows: dict[str, int] = {}
             for device in self._turns.order(self._devices):
                 with self._turns.sparing_others(device):
-                    yield from self._pages_after(device, None)
+                    count = 0
+                    for page in self._pages_after(device, None):
+                        count += size([page.raw])
+                        yield page
+                    rows[device.name] = count
+            if len(rows) == len(self._devices) > 1:
+                require_usual_rows(self._run, rows)
 
         for group in self._typer.grouped(pages()):
             try:
@@ -192,8 +200,10 @@ class DeviceFetcher:
             batches = rows_in(answer, self._step, self._run.workspace.timezone.key, self._step.accept)
             if not (self._step.time or self._step.accept):  # The lack of a time says as much.
                 require_known_column(answer, batches, self._known_columns)
+            if not self._step.accept:
+                require_last_line(answer, batches, self._run.state[Kind.CACHE])
             self._run.log.count("requests")
-            self._run.log.debug(f"{answer.place} gave {counted(_size(batches), 'row')}")
+            self._run.log.debug(f"{answer.place} gave {counted(size(batches), 'row')}")
             self._run.log.progress(f"{counted(self._run.log.notes['requests'], 'page')} read")
             self._run.check_stop()
             return batches
@@ -203,7 +213,11 @@ class DeviceFetcher:
         pager = Pager(
             paging, step, self._client, lookup, self._run.state[Kind.CACHE], step.max_rows, step.means_no_rows
         )
-        for answer, batches in pager.pages(parse, _size):
+        pages = pager.pages(parse, size)
+        # The total beside a window or a cursor may count rows that were not asked for.
+        if paging and not (paging.one_page or paging.more or step.accept or step.cursor or self._has_window):
+            pages = up_to_total(pages)
+        for answer, batches in pages:
             yield from (Page(device, answer, raw) for raw in batches)
 
 
@@ -211,16 +225,12 @@ def _below_cap(pages: Iterator[Page], cap: int) -> list[Page]:
     held, rows = [], 0
     for page in pages:
         held.append(page)
-        if (rows := rows + _size([page.raw])) >= cap:
+        if (rows := rows + size([page.raw])) >= cap:
             raise Overfull(
                 f"{page.answer.place} gives {cap:,} rows (max_rows) for a window that cannot be split further.",
                 "Some may be missing. Ask for fewer series at once, with `for_each`.",
             )
     return held
-
-
-def _size(batches: list[RawRows]) -> int:
-    return sum(raw.data.num_rows + len(raw.bad_lines) for raw in batches)
 
 
 def _times(table: Table) -> list[pa.Array]:

@@ -11,7 +11,7 @@ from console.demo.loopback import Reply
 from core.connections.http.continuations import next_link, require_end
 from core.connections.http.messages import Refused
 from core.connections.http.network import Unanswered
-from core.connections.http.verdicts import refuses_read, refuses_write
+from core.connections.http.verdicts import check_read, refuses_read, refuses_write
 from core.errors import PipedeckError
 from tests.core.connections.http.test_client import ask, waits  # noqa: F401
 from tests.support.web import in_turn
@@ -141,3 +141,21 @@ def test_a_devices_own_state_is_no_refusal_to_be_read(answered):
         ({"logger": "BH01", "status": "error", "errors": 3, "readings": [1]}, False),
     ]:
         assert refuses_read(answered(Reply(body)), has_rows=True) == is_refusal, body
+
+
+def test_an_excuse_for_having_no_rows_is_a_refusal(answered):
+    for fields, is_refusal in [
+        ({"message": "Invalid API key"}, True),
+        ({"message": "Rate limit exceeded"}, True),
+        ({"meta": {"status": 401}}, True),
+        ({"status": {"code": 7, "message": "Forbidden"}}, True),
+        ({"message": "No readings yet, try again later"}, False),
+        ({"meta": {"status": 200, "error": None, "message": "OK"}}, False),
+    ]:
+        assert refuses_read(answered(Reply({"data": []} | fields)), has_rows=False) == is_refusal, fields
+    assert refuses_read(answered(Reply({"data": []}, 202)), has_rows=False)
+
+
+def test_a_refusal_that_follows_many_rows_is_quoted(answered):
+    with pytest.raises(Refused, match="shard 3 is down"):
+        check_read(answered(Reply({"data": [1] * 500, "errors": ["shard 3 is down"]})), None, has_rows=True)

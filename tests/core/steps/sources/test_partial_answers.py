@@ -1,0 +1,79 @@
+"""A part of a web API's rows never passes for all of them."""
+
+import json
+
+import pytest
+
+from console.demo.loopback import Reply
+from tests.core.engine.test_expectations import accept
+from tests.support.history import table
+
+ROWS = [{"id": n, "price": n + 1000.25} for n in range(40)]
+CSV = "id,price\n" + "".join(f"{row['id']},{row['price']}\n" for row in ROWS)
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+REPLACE = table(mode="replace")
+
+
+def read(site, **settings):
+    return {"use": "read_http", "url": site.url} | settings
+
+
+def stored(deck):
+    return deck.sql("SELECT count(*) FROM t")[0][0]
+
+
+@pytest.mark.parametrize(
+    ("whole", "part", "fault"),
+    [
+        (CSV, CSV[: CSV.index("30,") + 1], "breaks off within a line"),
+        (CSV, CSV[: CSV.index("30,")] + "<br /><b>Fatal error</b>: no time\n", "Fatal error"),
+        (LINES, LINES[:-200], "breaks off within a line"),
+        (LINES, LINES[: LINES.index('{"id": 30')] + '{"error": "timeout"}\n', "timeout"),
+    ],
+    ids=["cut CSV", "error in CSV", "cut lines", "error in lines"],
+)
+def test_an_answer_that_breaks_off_replaces_nothing(deck, serve, whole, part, fault):
+    bodies = [part, whole]
+    site = serve(lambda call: Reply(bodies.pop().encode()))
+    deck.run(read(site), REPLACE)
+    assert fault in deck.run(status="failed").error
+    assert stored(deck) == 40
+
+
+def test_a_footer_is_no_cut(deck, serve):
+    deck.run(read(serve(lambda call: Reply(f"{CSV}Made at noon".encode()))), REPLACE)
+    deck.run()
+    assert stored(deck) == 40
+
+
+def test_pages_that_end_before_their_total_replace_nothing(deck, serve):
+    pages = {"1": ROWS[:30], "2": ROWS[30:]}
+    site = serve(lambda call: {"total": 40, "data": pages.get(call.query["page"], [])})
+    deck.run(read(site, records="data", paging="page"), REPLACE)
+    del pages["2"]
+    assert "after 30 of the 40 rows" in deck.run(status="failed").error
+    assert stored(deck) == 40
+
+
+def test_one_device_whose_list_collapses_replaces_nothing_until_it_is_accepted(deck, serve):
+    lists = dict.fromkeys("abc", ROWS)
+    site = serve(lambda call: lists[call.query["shop"]])
+    deck.run(read(site, for_each=list(lists), params={"shop": "{{ item }}"}), REPLACE)
+    lists["b"] = []
+    for _ in range(2):
+        assert "b gave 0 rows, usually 40" in deck.run(status="failed").error
+    assert stored(deck) == 120
+    accept(deck)
+    deck.run()
+    assert stored(deck) == 80
+
+
+def test_a_few_keys_that_repeat_replace_nothing_until_they_are_accepted(deck, serve):
+    rows = list(ROWS)
+    deck.run(read(serve(lambda call: rows)), table(mode="replace", key=["id"]))
+    rows[:] = ROWS[:4] * 10
+    assert "a distinct id in 4 of 40 rows" in deck.run(status="failed").error
+    assert stored(deck) == 40
+    accept(deck)
+    deck.run()
+    assert stored(deck) == 4
