@@ -82,7 +82,7 @@ def _print_collections(run: "Run") -> None:
         say(f"Dataset {dataset.name}: {grown}")
         rules = [(rule, tally.passed, tally.failed) for rule, tally in dataset.rules.items()]
         print_table(["CHECKLIST", "PASSED", "FAILED"], rules)
-    if project := report.project:
+    for project in report.projects:
         grown = growth(project.before, project.after, project.fresh, project.withdrawn)
         say(f"Project {project.name}: {grown}", faint(f"({project.snapshot})" if project.snapshot else ""))
 

@@ -63,9 +63,6 @@ class Listed:
         moves, self._moves = self._moves, {}
         return moves
 
-    def forget(self, name: str) -> None:
-        self._entries.pop(name, None)
-
     @cached_property
     def _first_with(self) -> dict[tuple[str, ...], str]:
         return {_content(item): item.name for item in map(Item.from_json, self._entries.values())}

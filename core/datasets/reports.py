@@ -51,7 +51,11 @@ class ProjectReport:
 @dataclass(frozen=True)
 class RunReport:
     dataset: DatasetReport | None
-    project: ProjectReport | None
+    projects: list[ProjectReport]
+
+    @property
+    def project(self) -> ProjectReport | None:
+        return self.projects[-1] if self.projects else None
 
     @property
     def fresh(self) -> CheckTally | None:
@@ -70,12 +74,14 @@ def run_report(notes: Iterable[Mapping[str, Any]]) -> RunReport:
     """Sum up the notes of a run's steps, in order. The last dataset and project stand for the run."""
     steps = list(notes)
     datasets = [step["dataset"] for step in steps if "dataset" in step]
-    projects = [step["project"] for step in steps if "project" in step]
+    projects: dict[str, Mapping[str, Any]] = {}
+    for report in (step["project"] for step in steps if "project" in step):
+        projects[report["name"]] = report | {"before": projects.pop(report["name"], report)["before"]}
     dataset = None
     if datasets:
         first = next(report for report in datasets if report["name"] == datasets[-1]["name"])
         dataset = datasets[-1] | {"before": first["before"]}
-    return _RUN_REPORT.validate_python({"dataset": dataset, "project": projects[-1] if projects else None})
+    return _RUN_REPORT.validate_python({"dataset": dataset, "projects": list(projects.values())})
 
 
 _RUN_REPORT = TypeAdapter(RunReport)

@@ -21,15 +21,29 @@ class CutShort(PipedeckError):
 
 def require_whole(path: str) -> None:
     """Any file that is no WAV passes."""
-    if not path.lower().endswith(_ENDINGS):
-        return
-    with open(path, "rb") as file:  # noqa: PTH123
-        size, needed = os.fstat(file.fileno()).st_size, max(_stated_ends(file), default=0)
+    size, needed = _sizes(path, path)
     if size < needed:
         raise CutShort(
             f"{path.rpartition('/')[2]} is cut short: it has {size:,} bytes, and its header needs {needed:,}.",
             "Copy it again, or mend its header.",
         )
+
+
+def is_cut_short(path: str, name: str) -> bool:
+    """For a copy that is not kept under its `name`."""
+    try:
+        size, needed = _sizes(path, name)
+    except FileNotFoundError:
+        return False
+    return size < needed
+
+
+def _sizes(path: str, name: str) -> tuple[int, int]:
+    """The bytes that the file has, and those that it needs."""
+    if not name.lower().endswith(_ENDINGS):
+        return 0, 0
+    with open(path, "rb") as file:  # noqa: PTH123
+        return os.fstat(file.fileno()).st_size, max(_stated_ends(file), default=0)
 
 
 def _stated_ends(file: BinaryIO) -> Iterator[int]:

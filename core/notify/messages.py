@@ -47,7 +47,7 @@ def _fed(report: RunReport) -> list[str]:
         lines.append(
             f"Dataset {dataset.name}: {dataset.before.items:,} before, {dataset.after.items:,} after"
         )
-    if project := report.project:
+    for project in report.projects:
         lines.append(f"Project {project.name}: {project.before:,} before, {project.after:,} after")
         lines += [f"Snapshot: {project.snapshot}"] if project.snapshot else []
     if (fresh := report.fresh) and (fresh.passed or fresh.failed):

@@ -54,7 +54,7 @@ def fed(report: RunReport) -> list[RenderableType | None]:
     if dataset := report.dataset:
         grown = growth(dataset.before.items, dataset.after.items, dataset.fresh, dataset.withdrawn)
         parts += [facts(("Dataset", dataset.name), ("Items", grown)), checklist(dataset.rules)]
-    if project := report.project:
+    for project in report.projects:
         grown = growth(project.before, project.after, project.fresh, project.withdrawn)
         parts += [
             facts(("Project", project.name), ("Samples", grown), ("Snapshot", project.snapshot)),

@@ -1,5 +1,6 @@
 """The settings that make labelled samples of items, for a project here or a hosted one."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -20,13 +21,16 @@ from core.templates import PLACEHOLDER, render
 from store.item_search import metadata_field, tests_in
 
 _CHOICES = (*CATEGORIES, SPLIT)
+_BARE_KEY = re.compile(r"label|metadata(\.|->)\w+")
+"""Nobody names a class so. It is a key without its braces, as `group` takes one."""
 
 
 class SampleSettings(Settings):
     category: str = Field(SPLIT, description="training, validation, testing, or split to choose by a hash.")
     label: str | None = Field(
         None,
-        description="By default the item's metadata `label`, or else the file's name up to its first dot.",
+        description="A text, or a template such as {{ word }}. By default the item's metadata `label`, or else "
+        "the file's name up to its first dot. Among items with a `label`, a name such as 001.wav is no label.",
     )
     group: str | None = Field(
         None, description="What to keep on one side of the split, such as {{ speaker }}, or just speaker."
@@ -69,6 +73,7 @@ class SampleSettings(Settings):
         narrowed = narrow(items, condition, run.now()) if condition else items
         mark = metadata_field(checklist.CHECK)
         takes_failed = condition is not None and any(test.field == mark for test in tests_in(condition))
+        labels = {item.metadata.get("label", "").strip() for item in items} - {""}
         candidates = []
         for item, left in zip(items, narrowed, strict=True):
             if checklist.is_failed(item.metadata) and not (takes_failed and left.files):
@@ -77,22 +82,32 @@ class SampleSettings(Settings):
                 )
                 continue
             try:
-                candidates.append(self._labelled(item, left) if left.files else Candidate(item))
+                candidates.append(self._labelled(item, left, labels) if left.files else Candidate(item))
             except PipedeckError as error:
                 candidates.append(Candidate(item, (), error.message, is_rejected=True))
         return candidates
 
-    def _labelled(self, item: Item, chosen: Item) -> Candidate:
+    def _labelled(self, item: Item, chosen: Item, labels: set[str]) -> Candidate:
         category = _filled(self.category, item)
         if category not in _CHOICES:
             raise PipedeckError(f"There is no category {category}.")
-        given = item.metadata.get("label")
-        label = (given and given.strip()) if self.label is None else _filled(self.label, item)
         template = (
             self.group if not self.group or PLACEHOLDER.search(self.group) else f"{{{{ {self.group} }}}}"
         )
         group = _filled(template, item) if template else None
-        return Candidate(item, chosen.files, category=category, label=label, group=group)
+        candidate = Candidate(item, chosen.files, category=category, label=self._label_of(item), group=group)
+        if candidate.label is None and labels:
+            # A name such as yes.1.wav states its label. One such as 001.wav only has a beginning.
+            bare = (file for file in chosen.files if file.name.rpartition("/")[2].count(".") < 2)
+            if any(candidate.label_of(file) not in labels for file in bare):
+                raise PipedeckError("The item has no label.")
+        return candidate
+
+    def _label_of(self, item: Item) -> str | None:
+        if self.label is None:
+            given = item.metadata.get("label")
+            return given and given.strip()
+        return _filled(f"{{{{ {self.label} }}}}" if _BARE_KEY.fullmatch(self.label) else self.label, item)
 
 
 def _filled(template: str, item: Item) -> str:

@@ -228,6 +228,8 @@ def _unbound(error: Exception, table: Table, expression: str) -> PipedeckError:
     for name in parse(expression).columns or ():
         if f'"{name}"' in str(error).splitlines()[0] and not match_column(name, table.columns):
             quoting = "Text goes in 'single quotes', and a name with spaces in \"double quotes\"."
+            if {"metadata", "files"} <= set(table.columns):
+                quoting = f"For an item's metadata, write metadata->{name}. {quoting}"
             return PipedeckError(f"There is no column {name}.", f"{suggest(name, table.columns)} {quoting}")
     return PipedeckError(
         f"Cannot work out {expression}: {sql.reason_of(error)}",

@@ -2,11 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ from core.datasets.blocks.manifest import read_sidecar
 from core.datasets.item_rows import item_table, source_table, with_origins
 from core.datasets.items import Item, digest_of, files_under, in_batches
 from core.datasets.listed import Listed
-from core.datasets.waves import CutShort, require_whole
+from core.datasets.waves import require_whole
 from core.durations import Duration
 from core.engine.context import Mode, StepRun
 from core.engine.planning import Pending, Planned, Planning
@@ -26,11 +26,15 @@ from core.engine.supply import Stock
 from core.engine.traits import Traits
 from core.errors import PipedeckError, explain
 from core.formats.clutter import UNFINISHED
+from core.roles import Role
 from core.tables.table import Table
+from core.words import counted, listed
 from store import removals
 
 LONGEST_WAIT = timedelta(seconds=5)
 """A run waits this long for files to settle. With a longer `settle`, they are left for a later run."""
+_LONGEST_WAIT_FOR_SIDECAR = timedelta(days=1)
+_UNREADABLE, _NO_SIDECAR = "unreadable items", "no sidecar"
 _NOTES = {
     "waiting_for_sidecar": "waiting for a sidecar",
     "still_growing": "still growing",
@@ -68,12 +72,16 @@ class ListFiles(Source, Stocked, Planned):
     - Links within a folder are followed, unless they lead back to a folder above. A broken link makes its
       item a reject.
     - So does a WAV file that is shorter than its header says, until it is whole. A header with a stream's
-      placeholder for the length is believed. If the item was whole before, that version stays.
+      placeholder for the length is believed.
+    - If an item or its sidecar can no longer be read, its earlier version stays, as a problem.
+    - A file that has waited a day for its sidecar is a problem too.
     - The run's log and `pipedeck plan` say how many items are ready, waiting for a sidecar or still growing.
     """
 
     path: str = Field(description="A folder, or a pattern such as incoming/*/*.wav or incoming/**/*.wav.")
-    settle: Duration = Field(timedelta(seconds=2), description="How long an item must have stayed unchanged.")
+    settle: Annotated[Duration, Role.TRANSPORT] = Field(
+        timedelta(seconds=2), description="How long an item must have stayed unchanged."
+    )
     sidecar: str | None = Field(
         None,
         pattern=r"^\.[^/]+$",
@@ -92,17 +100,21 @@ class ListFiles(Source, Stocked, Planned):
         for name in vanished:
             del known[name]
         is_needed = any(node.traits.in_workspace for node in run.assignment.nodes)
-        listed = Listed(run.state[Kind.ITEM], found, vanished, is_needed)
+        listing = Listed(run.state[Kind.ITEM], found, vanished, is_needed)
         ready, folder_at = self._settled(self._stirred(found, run), run), cache(Path)
+        unreadable: list[str] = []
         for batch in list(in_batches(ready)) or [[]]:
-            taken = [_take(each, folder_at, listed, run) for each in batch]
-            if (moves := listed.take_moves()) and not run.assignment.dry:
+            taken, faults = _take_all(batch, folder_at, listing, run)
+            unreadable += (name for name in faults if name in known)
+            if (moves := listing.take_moves()) and not run.assignment.dry:
                 with run.workspace.store.write() as db:
                     removals.follow(db, moves)
-            yield source_table(list(filter(None, taken)), run)
-        if listed.copies:
-            run.log.count("identical", listed.copies)
-        counts = {"ready": listed.taken} | {words: run.log.notes.get(note) for note, words in _NOTES.items()}
+            yield source_table(taken, run)
+        _report_unreadable(unreadable, run)
+        self._report_waiting(found, run)
+        if listing.copies:
+            run.log.count("identical", listing.copies)
+        counts = {"ready": listing.taken} | {words: run.log.notes.get(note) for note, words in _NOTES.items()}
         if any(counts.values()):
             run.log.info(", ".join(f"{count:,} {words}" for words, count in counts.items() if count))
 
@@ -130,15 +142,34 @@ class ListFiles(Source, Stocked, Planned):
         )
         yield from (Pending(notes.count(note), words, is_due=False) for note, words in _NOTES.items())
 
+    def _report_waiting(self, found: dict[str, File], run: StepRun) -> None:
+        waiting = []
+        if run.log.notes.get("waiting_for_sidecar"):
+            unknown = (name for name in found if name not in run.state[Kind.FILE])
+            waiting = [name for name in unknown if not self._sidecar_of(found[name].path)]
+        if waiting and len(waiting) == len(found):
+            run.log.warn(f"no file has a {self.sidecar} sidecar yet, so all are waiting")
+        limit = (run.now() - _LONGEST_WAIT_FOR_SIDECAR).timestamp()
+        if not (overdue := [name for name in waiting if _arrived_before(found[name].path, limit)]):
+            run.problems.clear(_NO_SIDECAR)
+            return
+        run.problems.report(
+            _NO_SIDECAR,
+            f"no {self.sidecar} sidecar has come in over a day for {counted(len(overdue), 'file')}: "
+            f"{escaped(listed(overdue, 3))}",
+            "Add the sidecars, correct `sidecar`, or move those files away.",
+            len(overdue),
+        )
+
     def _stirred(self, found: dict[str, File], run: StepRun) -> list[_ItemOnDisk]:
         """Those that the file system says may have changed."""
-        known, listed = run.state[Kind.FILE], run.state[Kind.ITEM]
+        known, items = run.state[Kind.FILE], run.state[Kind.ITEM]
         sighted = filter(None, (self._sight(name, file, run.log.count) for name, file in found.items()))
         return [
             each
             for each in sighted
             if run.mode is Mode.ALL
-            or each.name not in listed
+            or each.name not in items
             or known.get(each.name, [""])[0] != each.signature
         ]
 
@@ -213,6 +244,14 @@ def _status(path: str) -> os.stat_result:
     return os.stat(path, follow_symlinks=os.access(path, os.F_OK))  # noqa: PTH116
 
 
+def _arrived_before(path: str, limit: float) -> bool:
+    """A copy may keep the date of its original, so that says nothing of when it came."""
+    try:
+        return _status(path).st_ctime < limit
+    except FileNotFoundError:
+        return False
+
+
 def _look(path: str) -> File | None:
     item = _DISK.item(path)
     return File(path, item, {}) if item else None
@@ -229,24 +268,44 @@ def _is_sound(sighting: _ItemOnDisk) -> bool:
     return True
 
 
-def _take(
-    sighting: _ItemOnDisk, folder_at: Callable[[str], Path], listed: Listed, run: StepRun
-) -> Item | None:
-    """The item, unless it cannot be read or only its dates have changed."""
-    run.check_stop()
-    try:
-        metadata = read_sidecar(sighting.sidecar) if sighting.sidecar else {}
-        item = Item.of(sighting.name, sighting.path, folder_at(sighting.folder), sighting.files, metadata)
-    except (OSError, PipedeckError) as error:
-        name, path, reason = map(escaped, (sighting.name, sighting.path, explain(error).message))
-        run.rejects.add(
-            item_table([(Item(name, Path(path), ()), run.origins.number(path))]), reason, retry_next_run=True
-        )
-        if not isinstance(error, CutShort):  # What was made of the whole file may be all that is left of it.
-            listed.forget(sighting.name)
-        return None
-    known, content = run.state[Kind.FILE], digest_of(item.files, item.metadata)
-    is_new = known.get(item.name, [""])[-1] != content
-    known[item.name] = [sighting.signature, content]
-    listed.note(item, is_new)
-    return item if is_new or run.mode is Mode.ALL else None
+def _take_all(
+    sightings: Sequence[_ItemOnDisk], folder_at: Callable[[str], Path], listing: Listed, run: StepRun
+) -> tuple[list[Item], list[str]]:
+    """The items to give, and the names of those that cannot be read.
+
+    What was made of one of those stays, as it may be all that is left of it.
+    """
+    taken, unreadable, rejects, reasons = [], [], [], []
+    for sighting in sightings:
+        run.check_stop()
+        try:
+            metadata = read_sidecar(sighting.sidecar) if sighting.sidecar else {}
+            item = Item.of(sighting.name, sighting.path, folder_at(sighting.folder), sighting.files, metadata)
+        except (OSError, PipedeckError) as error:
+            name, path, reason = map(escaped, (sighting.name, sighting.path, explain(error).message))
+            rejects.append((Item(name, Path(path), ()), run.origins.number(path)))
+            reasons.append(reason)
+            unreadable.append(sighting.name)
+            continue
+        known, content = run.state[Kind.FILE], digest_of(item.files, item.metadata)
+        is_new = known.get(item.name, [""])[-1] != content
+        known[item.name] = [sighting.signature, content]
+        listing.note(item, is_new)
+        if is_new or run.mode is Mode.ALL:
+            taken.append(item)
+    run.rejects.add(item_table(rejects), reasons, retry_next_run=True)
+    return taken, unreadable
+
+
+def _report_unreadable(names: list[str], run: StepRun) -> None:
+    if not names:
+        run.problems.clear(_UNREADABLE)
+        return
+    run.problems.report(
+        _UNREADABLE,
+        f"what was made earlier of {counted(len(names), 'item')} stays, though the files cannot be read now: "
+        f"{listed(names, 3)}",
+        "`pipedeck rejects show NAME` says why. Mend the files, or move them away. "
+        "`pipedeck project remove PROJECT ITEM` takes out what was made of one that was never whole.",
+        len(names),
+    )

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.datasets.catalog import Holds, open_dataset
+from core.datasets.failing import report_failing
 from core.datasets.feed import DatasetFeed
 from core.datasets.inputs import ItemInput
 from core.datasets.item_rows import holds_items
@@ -177,6 +178,7 @@ class _ItemWriter(Writer):
     def finish(self) -> Counts:
         given = ItemInput(self._run, self._arrived)
         feed = DatasetFeed(self._run, self._dataset, self._step.laid_out, self._step.layout != "as_named")
+        report_failing(self._run, given)
         try:
             return feed.take(given)
         finally:

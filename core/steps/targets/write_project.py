@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 
 from pydantic import Field
 
+from core.datasets.failing import report_failing
 from core.datasets.inputs import ItemInput
 from core.datasets.items import Lineage
 from core.datasets.numbering import pick
@@ -13,6 +14,7 @@ from core.datasets.projects.catalog import count_categories, missing_labels, ope
 from core.datasets.projects.changes import SampleChanges, changes_between
 from core.datasets.projects.contents import Contents, drop_unused_content, project_locked
 from core.datasets.projects.feed import FILTERED, SPLIT, ProjectFeed
+from core.datasets.projects.flaws import report_cut, report_divided
 from core.datasets.projects.placement import Placement, place_offers
 from core.datasets.projects.sampling import SampleSettings
 from core.datasets.projects.snapshots import expire_snapshots, snapshot_after_run
@@ -94,6 +96,7 @@ class _ProjectWriter(Writer):
             placement = place_offers(contents.offers, contents.samples)
             changes = changes_between(contents.samples, placement.samples)
             snapshot = self._publish(contents, placement)
+            self._report_flaws(contents, feed.sender)
         self._report_problems(given, feed, placement)
         self._report(feed, placement, changes, len(contents.samples), snapshot)
         changed = len(changes.changed) + changes.withdrawn
@@ -133,8 +136,18 @@ class _ProjectWriter(Writer):
             drop_unused_content(run.workspace, project.id)
         return snapshot
 
+    def _report_flaws(self, contents: Contents, sender: str) -> None:
+        run, name = self._run, self._project.name
+        offers = [offer for offer in contents.offers if offer.sender == sender and not offer.left_out]
+        report_divided(run, name, [] if self._split.is_by_file else offers)
+        report_cut(run, name, offers, contents)
+
     def _report_problems(self, given: ItemInput, feed: ProjectFeed, placement: Placement) -> None:
         problems, name = self._run.problems, self._project.name
+        if not any(
+            node.traits.keeps_items_in for node in self._run.assignment.nodes_above(self._run.node.id)
+        ):
+            report_failing(self._run, given)
         disputed = {
             offer.item: f"it {offer.clash}" for offer in placement.disputed if offer.sender == feed.sender
         }

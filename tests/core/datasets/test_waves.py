@@ -8,8 +8,8 @@ import pytest
 
 from core.datasets.waves import CutShort, require_whole
 from core.operations.data.datasets import find_items
-from core.operations.data.projects import find_samples
-from tests.support.blocks import LIST, scripts  # noqa: F401
+from core.operations.data.projects import find_samples, remove_items
+from tests.support.blocks import LIST, problems_of, scripts  # noqa: F401
 
 KEEP = {"use": "write_dataset", "dataset": "raw"}, {"use": "write_project", "project": "words"}
 
@@ -73,3 +73,19 @@ def test_a_block_that_leaves_a_cut_recording_has_failed_on_its_item(deck, script
 
     assert "out.wav is cut short" in deck.rejected(run, "trim")[0]["reason"]
     assert held(deck)[0] == ["b.wav"]
+
+
+def test_a_cut_sample_of_an_earlier_version_is_a_problem_until_it_is_removed(deck, monkeypatch):
+    deck.write("incoming/a.wav", recording(1))
+    cut = deck.write("incoming/b.wav", recording(2)[:500])
+    with monkeypatch.context() as earlier:
+        earlier.setattr("core.datasets.items.require_whole", lambda path: None)
+        deck.run(LIST, *KEEP)
+    cut.unlink()
+
+    deck.run()
+    assert problems_of(deck) == ["cut samples"]
+
+    remove_items(deck.workspace, "words", ["b.wav"])
+    deck.run()
+    assert problems_of(deck) == []

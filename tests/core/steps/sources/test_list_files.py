@@ -1,7 +1,9 @@
 import json
 import os
+from datetime import UTC, datetime
 
-from tests.support.blocks import LIST
+from core.operations.data.datasets import find_items
+from tests.support.blocks import LIST, problems_of, record
 
 
 def names(deck, *steps):
@@ -69,3 +71,41 @@ def test_letter_case_is_ignored_and_clutter_is_no_data(deck):
 
 def test_a_missing_folder_is_a_failure(deck):
     assert "no folder" in deck.run(LIST | {"path": "unmounted/*.wav"}, status="failed").error
+
+
+def test_a_broken_sidecar_takes_nothing_away_and_is_a_problem(deck):
+    for name in "abc":
+        record(deck, name, name, label="yes")
+    deck.run(LIST | {"sidecar": ".json"}, {"use": "write_dataset", "dataset": "raw"})
+
+    for name in "ab":
+        deck.write(f"incoming/{name}.json", "")
+    run = deck.run()
+    assert [line[:10] for line in deck.log(run) if line.startswith("rejected")] == ["rejected 2"]
+    assert problems_of(deck) == ["unreadable items"]
+
+    record(deck, "a", "a", label="no")
+    (deck.folder / "incoming/b.wav").unlink()
+    deck.run()
+    assert [item.metadata["label"] for item in find_items(deck.workspace, "raw").items] == [
+        "no",
+        "yes",
+        "yes",
+    ]
+    assert problems_of(deck) == []
+
+
+def test_a_sidecar_that_never_comes_is_a_problem(deck, clock):
+    deck.write("incoming/a.wav", "a")
+    clock.time = datetime.now(UTC)
+    run = deck.run(LIST | {"sidecar": ".json"})
+    assert "no file has a .json sidecar yet, so all are waiting" in deck.log(run)
+    assert problems_of(deck) == []
+
+    clock.advance("25h")
+    deck.run()
+    assert problems_of(deck) == ["no sidecar"]
+
+    deck.write("incoming/a.json", "{}")
+    deck.run()
+    assert problems_of(deck) == []

@@ -189,8 +189,10 @@ def test_what_an_earlier_version_divided_moves_only_when_asked(deck, scripts, cl
     deck.run(LABELLED, cut, HALVES)
     assert sides_of_segments(deck).items() > before.items()
     assert "1 source with samples in two splits" in cli("project", "show", "words").stdout
+    assert problems_of(deck) == ["divided sources"]
 
     deck.run(LABELLED, cut, HALVES | {"group": "name"})
+    assert problems_of(deck) == []
     assert get_project(deck.workspace, "words").leak is None
 
 
@@ -200,3 +202,38 @@ def test_a_run_that_rejects_most_items_fails_and_says_why(deck):
     project = {"use": "write_project", "project": "words", "group": "speakr"}
     run = deck.run(LIST | {"sidecar": ".json"}, project, status="failed")
     assert "The first: 0.wav: The item has no speakr." in run.error
+
+
+def test_a_label_is_never_a_bare_key_or_the_number_of_a_file(deck, scripts):
+    record(deck, 1, "a", label="yes")
+    for name in ("2", "no.1", "yes"):
+        record(deck, name, name)
+
+    run = deck.run(LABELLED, PROJECT)
+    assert [row["reason"] for row in deck.rejected(run, "write_project")] == ["2.wav: The item has no label."]
+    assert sorted(label for label, _ in placed(scripts).values()) == ["no", "yes", "yes"]
+
+    deck.run(LABELLED, PROJECT | {"label": "label"})
+    assert [label for label, _ in placed(scripts).values()] == ["yes"]
+
+
+def test_new_items_that_mostly_fail_are_a_problem_until_they_pass(deck):
+    def checked(rates):
+        return LABELLED, {"use": "checklist", "rules": {"rate": f"metadata->rate IN ({rates})"}}, PROJECT
+
+    for number in range(10):
+        record(deck, number, f"sound {number}", label="yes", rate=8 if number else 16)
+    deck.run(*checked("16"))
+    deck.run()
+    assert problems_of(deck) == ["checklist"]
+
+    deck.run(*checked("8, 16"))
+    assert problems_of(deck) == []
+
+
+def test_a_run_tells_of_each_project(deck):
+    record(deck, 1, "a", label="yes")
+
+    run = deck.run(LABELLED, PROJECT, PROJECT | {"project": "more"})
+
+    assert [(each.name, each.after) for each in run.report.projects] == [("words", 1), ("more", 1)]
