@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.columns import COPY_OF, FILE, ID
+from core.history.columns import COPY_OF, FILE, ID, LINE, PLACE
 from core.history.provenance import Provenance
 from core.history.scope import Scope
 from core.history.source_history import History
@@ -16,9 +16,13 @@ from core.tables.table import Table
 
 
 class Leftovers:
-    def __init__(self, history: History, last_id: int) -> None:
-        """No row that was kept before has a higher id than `last_id`."""
-        self._history, self._last_id = history, last_id
+    def __init__(self, history: History, last_id: int, shifted: pa.Table | None) -> None:
+        """No row that was kept before has a higher id than `last_id`.
+
+        `shifted` has the place, line and time of the rows that were loaded with a shift. They are no leftovers,
+        as a source never gives them at those times.
+        """
+        self._history, self._last_id, self._shifted = history, last_id, shifted
         self._seen = [pa.array([], pa.uint64())]
         self._given: Counter[str] = Counter()
         self._spans: dict[str, tuple[int, int]] = {}
@@ -86,7 +90,13 @@ class Leftovers:
 
     def _old_rows(self) -> Iterator[pa.Table]:
         for rows in self._history.rows.read(Scope()):
-            yield rows.filter(pc.less_equal(rows[ID], self._last_id))
+            rows = rows.filter(pc.less_equal(rows[ID], self._last_id))
+            if self._shifted:
+                lines = pa.table(
+                    [rows[PLACE], rows[LINE], self._readings(rows)["time"]], self._shifted.column_names
+                )
+                rows = rows.filter(pc.invert(among_rows(lines, self._shifted)))
+            yield rows
 
     def _unseen(self) -> Iterator[pa.Table]:
         seen = pa.concat_arrays(self._seen).sort()

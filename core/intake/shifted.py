@@ -34,8 +34,9 @@ class _Lookalike(NamedTuple):
     origin: int
     time: int | None
     """None if it is still rejected."""
-    neighbour: int | None
-    """The time of the nearest other line of its file."""
+    before: int | None
+    after: int | None
+    """The times of the nearest other lines of its file."""
 
 
 class ShiftedRows:
@@ -72,12 +73,14 @@ def _is_same_line(row: _Lookalike, loaded: _Loaded, reading: ReadKind) -> bool:
     is_same_file = row.place == loaded.place
     if is_same_file and reading is ReadKind.APPENDED:
         return False
-    if row.time is None:  # Elsewhere it is rejected again, so a clock that is reset twice loses nothing.
-        return is_same_file and reading in _SAME_FILE
-    if row.neighbour is None or loaded.time is None:
-        return is_same_file
     # A wrong time stands among the readings of its true time.
-    return abs(row.neighbour - loaded.time) <= abs(row.neighbour - row.time)
+    if row.time is None:  # Elsewhere it is rejected again, so a clock that is reset twice loses nothing.
+        is_between = row.before and row.after and row.before < (loaded.time or 0) < row.after
+        return bool(is_between) or (is_same_file and reading in _SAME_FILE)
+    neighbour = row.before or row.after
+    if neighbour is None or loaded.time is None:
+        return is_same_file
+    return abs(neighbour - loaded.time) <= abs(neighbour - row.time)
 
 
 def _lookalikes(rows: pa.Table, typed: Table, is_sound: pa.Array, is_alike: pa.Array) -> list[_Lookalike]:
@@ -90,13 +93,5 @@ def _lookalikes(rows: pa.Table, typed: Table, is_sound: pa.Array, is_alike: pa.A
         pc.if_else(pc.equal(files.take(nearest), files), times.take(nearest), None)
         for nearest in (pc.fill_null_forward(others), pc.fill_null_backward(others))
     )
-    columns = (
-        positions,
-        rows[DIGEST],
-        rows[PLACE],
-        rows[LINE],
-        typed.origins,
-        times,
-        pc.coalesce(before, after),
-    )
+    columns = positions, rows[DIGEST], rows[PLACE], rows[LINE], typed.origins, times, before, after
     return list(map(_Lookalike, *(column.filter(is_alike).to_pylist() for column in columns)))

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from core.clock import moment
 from core.engine.context import RunContext
+from core.engine.records.rejects import LINE, PLACE, SHIFTED_TO
 from core.engine.running.feeds import Change, Feed
 from core.engine.running.reading import KeptRound, as_rounds, kept, read_rounds
 from core.engine.running.rounds import Round
@@ -34,8 +35,11 @@ class Rereading:
     def __init__(self, source: Source, feed: Feed, context: RunContext, was_edited: bool) -> None:
         self._source, self._feed, self._run, self._context = source, feed, feed.run, context
         self._history, self._was_edited = feed.history, was_edited
+        rejects = feed.run.rejects
         self._leftovers = Leftovers(
-            feed.history, max((part.ids[1] for part in feed.history.rows.added), default=0)
+            feed.history,
+            max((part.ids[1] for part in feed.history.rows.added), default=0),
+            rejects.shifted.select([PLACE, LINE, SHIFTED_TO]) if rejects.has_shifted else None,
         )
 
     def rounds(self, sinks: Iterable[Sink]) -> Generator[KeptRound, None, None]:

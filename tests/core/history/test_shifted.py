@@ -6,7 +6,7 @@ import pytest
 
 from core.operations.running.clock_shift import retry_with_shift
 from core.operations.running.rejects import list_rejects
-from tests.support.history import ago, column, files, put, table
+from tests.support.history import ago, column, files, problems, put, replay, reread, table
 
 BEFORE, WRONG, AFTER = (ago(3), 1), (ago(-100), 7), (ago(1), 2)
 
@@ -19,7 +19,9 @@ def _shifted(deck):
     deck.run()
 
 
-@pytest.mark.parametrize(("name", "later"), [("a", "1h"), ("a", "9d"), ("download", "9d")])
+@pytest.mark.parametrize(
+    ("name", "later"), [("a", "1h"), ("a", "9d"), ("download", "1h"), ("download", "9d")]
+)
 def test_its_line_may_move(deck, clock, name, later):
     clock.advance(later)
     put(deck, f"in/{name}.csv", "time,v", BEFORE, WRONG, AFTER, (ago(0), 3))
@@ -34,3 +36,11 @@ def test_a_true_reading_that_looks_like_it_is_loaded(deck, clock, older):
     put(deck, "in/a.csv", "time,v", *older, (ago(-99), 3), WRONG)
     deck.run()
     assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, 7, 2, 3, 7]
+
+
+def test_a_reread_with_other_settings_keeps_it(deck):
+    deck.run(files("in/*.csv") | {"missing": -9999}, table())
+    reread(deck)
+    assert not problems(deck)
+    replay(deck, prune=True)
+    assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, 7, 2]
