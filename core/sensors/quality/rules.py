@@ -43,8 +43,8 @@ class FlaggedPeriod(NamedTuple):
 
 
 def flat_reach(duration: int) -> int:
-    """How far back a flat-line test looks."""
-    return duration + duration // 4
+    """How far back a flat-line test looks. So no hole up to its own duration makes a stuck sensor look well."""
+    return 2 * duration
 
 
 def _rate(value: object) -> Rate:

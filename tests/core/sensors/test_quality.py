@@ -53,6 +53,11 @@ def test_the_flat_line_test_differs_from_ioos_qc_where_that_is_odd():
     assert flags_of([5] * 6, times=[0, 1, 2, 3, 60, 120], flat_for="2m") == [1, 1, 1, 1, 1, 3]
 
 
+@pytest.mark.parametrize("hole", [[_], [_, _]])
+def test_a_stuck_sensor_stays_flagged_after_missing_readings(hole):
+    assert flags_of([5] * 4 + hole + [5] * 5, flat_for="3m")[-5:] == [3] * 5
+
+
 @pytest.fixture(scope="module")
 def ioos_qc():
     if not ORACLE.exists():
