@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from core.sensors.names import matcher
+from core.sensors.names import matcher, station_of
 
 USUAL_GAPS = 3
 SOONEST = timedelta(hours=1)
@@ -22,8 +22,8 @@ class SilenceLimits(NamedTuple):
     """Whether it has none, so that each sensor is judged by its rhythm."""
 
     def of_series(self, series: str, otherwise: timedelta | None) -> timedelta | None:
-        """BH07/* stands for the logger too."""
-        return self._first_match((series, f"{series}/"), otherwise)
+        """BH07/* stands for the logger too, and BH07 for its table BH07/Hourly."""
+        return self._first_match((series, f"{series}/", station_of(series) or series), otherwise)
 
     def of_sensor(self, sensor: str, series: str, usual_gap: timedelta) -> timedelta | None:
         by_rhythm = max(SOONEST, USUAL_GAPS * usual_gap)

@@ -11,6 +11,7 @@ from core.operations.running.state import clear_state, rewind_state
 from core.operations.sensors.listing import list_sensors
 from core.operations.sensors.readings import list_readings, read_curves
 from core.operations.sensors.reports import list_channel_gaps
+from core.sensors.silence import SilenceLimits
 from tests.support.history import put, reread, table
 from tests.support.sensors import HOUR, SQL, every, loggers, positions  # noqa: F401
 from tests.support.site import LOGGERS, at, sensors, site  # noqa: F401
@@ -80,6 +81,12 @@ def test_a_sensor_may_have_a_limit_of_its_own(site, clock):
     clock.advance("2h")
     site.deck.run()
     assert list(site.problems()) == [("no values", "PZ")]
+
+
+def test_a_stations_limit_holds_for_its_tables():
+    limits = SilenceLimits([("BH03", 60)])
+    assert limits.of_series("BH03/Hourly", None) == timedelta(minutes=1)
+    assert limits.of_series("BH030/Hourly", None) is None
 
 
 def test_a_cut_cable_a_stuck_channel_and_a_wild_value_each_are_one_problem(site):
