@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product
 from typing import TYPE_CHECKING
 
 from core.clock import DAY, micros
@@ -34,6 +35,8 @@ if TYPE_CHECKING:  # A pipeline with no register loads neither its code nor Duck
 
 UNMATCHED, IDLE_ALARMS = "unmatched register rows", "idle alarms"
 OTHER_UNIT, UNWATCHED = "changed unit", "too many sensors"
+_NEW_ALARM = "Give each an alarm whose pattern ends as its name does, with a limit in that unit."
+_NEW_ROW = "Add a row to the register, `from` the change, with {}a formula and limits for the new unit."
 
 
 class Watching:
@@ -89,17 +92,17 @@ class Watching:
             board.is_current or board.move_on(log.newest_rows, columns, admits_new, self._policy)
         ):
             board.take_news(self._flagged)
-            later = log.units.later_sensors() | sensors_of_later_headings(board.sensors, units)
+            later_headings = sensors_of_later_headings(board.sensors, units)
+            later = log.units.later_sensors() | later_headings
             checks = Checks(self._policy.alarms, None, {name: unit for name, (*_, unit) in later.items()})
             self._look_at_each(board, feed.run, describe, checks)
             board.save(columns)
             if log.units.columns:
                 entries[ROW_UNITS] = {} if board.is_too_large else row_units
-            _report_units(
-                feed.run,
-                list(_unjudged(board, later, checks)),
-                "Give each an alarm whose pattern ends as its name does, with a limit in that unit.",
-            )
+            if unread := list(_unread(board, later_headings, registers)):
+                _report_units(feed.run, unread, _NEW_ROW.format("that channel, and "))
+            else:
+                _report_units(feed.run, list(_unjudged(board, later, checks)), _NEW_ALARM)
         self._keep(feed.run, entries)
         unwatched = f"its series and columns make over {MOST_SENSORS:,} sensors, so none is watched"
         if board.is_too_large and self._policy.alarms and not registers:
@@ -121,9 +124,7 @@ class Watching:
             self._look_at_each(board, sink.run, partial(_from_register, register), checks)
             board.save(None)
             _report_units(
-                sink.run,
-                list(_faults_of_raw_units(sink.run, board, register)),
-                "Add a row to the register, `from` the change, with a formula and limits for the new unit.",
+                sink.run, list(_faults_of_raw_units(sink.run, board, register)), _NEW_ROW.format("")
             )
         self._keep(sink.run, entries)
         if not board.is_current:
@@ -253,6 +254,21 @@ def _unjudged(board: Board, later: LaterSensors, checks: Checks) -> Iterator[str
             and not checks.of(name)
         ):
             yield f"{former} changed its unit from {first} to {unit}, and no alarm has a limit for {name}"
+
+
+def _unread(board: Board, later: LaterSensors, registers: Iterable[Register]) -> Iterator[str]:
+    """The sensors of a register that still read a heading in a unit which its logger has left."""
+    headings: defaultdict[str, list[str]] = defaultdict(list)
+    for name, (former, *_) in later.items():
+        headings[former].append(name)
+    for former, others in headings.items():
+        times = {name: board.sensors[name].time or 0 for name in (former, *others) if name in board.sensors}
+        newest = max(times, key=times.__getitem__)
+        series, now = board.sensors[newest].series, times[newest]
+        for register, left in product(registers, (name for name in times if times[name] < now)):
+            old, new = column_of(left, series), column_of(newest, series)
+            for sensor in register.reading_at(now, series, old):
+                yield f"{sensor} has no value, as {old} changed its unit and is now the channel {new}"
 
 
 def _faults_of_raw_units(run: StepRun, board: Board, register: Register) -> Iterator[str]:

@@ -136,6 +136,12 @@ class Register:
         by_station = station_of(series), fold(column)
         return bool(by_station[0]) and by_station in known and by_station not in self.tables
 
+    def reading_at(self, time: int, series: str, column: str) -> list[str]:
+        """The sensors that are read from this column of a logger at this time."""
+        places = {(name, fold(column)) for name in (fold(series), station_of(series) or fold(series))}
+        periods = (period for period in self.periods if period.since <= time < period.until)
+        return [period.sensor for period in periods if channel_of(period) in places]
+
     def remembered(self, name: object, work_out: Callable[[], Result]) -> Result:
         if name not in self._remembered:
             self._remembered[name] = work_out()

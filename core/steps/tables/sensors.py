@@ -118,7 +118,8 @@ class _Settled:
             if len(resolved.rows) < len(table):
                 self._mended[at] = resolved.rows
                 reason = (
-                    f"another row has the same {', '.join(key)} and other values; check the source's `series`"
+                    f"another row has the same {', '.join(key)} and other values; "
+                    "check the source's `series`, and whether a clock was set back"
                 )
                 run.rejects.add(resolved.displaced, reason, outdated=True)
 

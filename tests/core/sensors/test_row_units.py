@@ -81,10 +81,27 @@ def test_a_register_gives_no_value_for_another_unit_until_it_has_a_row_for_it(si
     assert (site.column("P"), site.problems(), site.alarms()) == ([200, 210, 250], {}, [])
 
 
-def test_a_heading_in_another_unit_leaves_its_alarm_behind_too(site):
-    def header(unit):
-        return '"TOA5","A","CR6","1","1","p","1","T"', '"TIMESTAMP","VW"', f'"TS","{unit}"', '"","Smp"'
+def header(unit):
+    return '"TOA5","A","CR6","1","1","p","1","T"', '"TIMESTAMP","VW"', f'"TS","{unit}"', '"","Smp"'
 
+
+def test_a_register_is_told_at_once_which_channel_a_heading_in_another_unit_has_become(site):
+    def poll(hour, unit, value):
+        put(site.deck, f"{hour}.dat", *header(unit), f'"{at(hour):%F %T}",{value}')
+        site.deck.run({"use": "read_files", "path": "*.dat", "timezone": "UTC"}, sensors(), table())
+        return site.problems().get(("changed unit", None), "")
+
+    lines = ["sensor,series,channel,from,formula", "P,A,VW,,"]
+    site.register(*lines)
+    assert not poll(0, "digits", 9000)
+    assert poll(1, "Hz", 3000) == "P has no value, as VW changed its unit and is now the channel VW (Hz)"
+    site.register(*lines, f"P,A,VW (Hz),{at(1).isoformat()},digits(raw)")
+    assert not poll(2, "Hz", 2000)
+    assert site.column("P") == [9000, 9000, 4000]
+    assert poll(3, "digits", 9000).endswith("is now the channel VW")
+
+
+def test_a_heading_in_another_unit_leaves_its_alarm_behind_too(site):
     put(site.deck, "1.dat", *header("digits"), '"2026-06-15 09:00:00",9000')
     source = {"use": "read_files", "path": "*.dat", "timezone": "UTC"}
     site.deck.run(source, every="never", alarms=[{"sensors": "A/*", "below": 5000}])
