@@ -1,7 +1,7 @@
 """The one HTTP client: httpx's, with retries, a rate, and rules on where credentials may go."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property, lru_cache
@@ -143,18 +143,25 @@ class Client:
             settings.verb, url, headers, body[1] if body else None, origin if at_home else None, secrets
         )
 
-    def send(self, request: HttpRequest, logged_in: bool = True) -> Answer:
-        """The successful answer, after redirects. Raises `Refused` for any other, and `Unanswered` for none."""
-        if not (logged_in and request.at_home):
-            return self._follow(request, logged_in)
-        with self._caller.gate.login():
-            return self._follow(request, logged_in)
+    def send(
+        self, request: HttpRequest, logged_in: bool = True, before_repeat: Callable[[], None] | None = None
+    ) -> Answer:
+        """The successful answer, after redirects. Raises `Refused` for any other, and `Unanswered` for none.
 
-    def _follow(self, request: HttpRequest, logged_in: bool) -> Answer:
+        `before_repeat` is called before a request that the server may have taken is sent again.
+        """
+        if not (logged_in and request.at_home):
+            return self._follow(request, logged_in, before_repeat)
+        with self._caller.gate.login():
+            return self._follow(request, logged_in, before_repeat)
+
+    def _follow(
+        self, request: HttpRequest, logged_in: bool, before_repeat: Callable[[], None] | None
+    ) -> Answer:
         first, redirects = request, list[httpx.Response]()
         try:
             while len(redirects) <= MOST_REDIRECTS:
-                answer = self.send_once(request, logged_in)
+                answer = self.send_once(request, logged_in, before_repeat)
                 answer.response.history = list(redirects)
                 # The answer to a login holds a token that is not yet hidden.
                 if self.transcript and logged_in:
@@ -174,7 +181,9 @@ class Client:
             # The first request was taken, and only the page with its result is missing.
             raise Unanswered(first.url, error.message.rstrip("."), sent=True) from error
 
-    def send_once(self, request: HttpRequest, logged_in: bool = True) -> Answer:
+    def send_once(
+        self, request: HttpRequest, logged_in: bool = True, before_repeat: Callable[[], None] | None = None
+    ) -> Answer:
         """The answer, whatever its status, after retries but without following a redirect."""
         auth = self._auth if logged_in and request.at_home else None
         if auth:
@@ -186,7 +195,7 @@ class Client:
             except Unanswered as error:
                 if error.sent and not request.may_repeat:
                     raise
-                trouble = error.message
+                trouble, may_be_taken = error.message, error.sent
             else:
                 is_passing = request.may_repeat and answer.status in _PASSING
                 if not (is_passing or answer.is_throttled or answer.status in _NOT_TAKEN):
@@ -194,11 +203,14 @@ class Client:
                 asked = self._asked_pause(answer)
                 pause = asked or pause * (4 if answer.is_throttled else 1)
                 trouble = f"{answer.place} answered {answer.status}."
+                may_be_taken = not (answer.is_throttled or answer.status in _NOT_TAKEN)
                 if asked or answer.is_throttled:
                     self._pacer.hold(request.url.host, pause)
                 if answer.is_throttled and not asked:
                     self._caller.gate.pause(authority(request.url), pause)
             self._caller.wait(pause, f"{trouble} Waiting {_in_words(pause)} to ask again.")
+            if before_repeat and may_be_taken:
+                before_repeat()
         return self._exchange(request, auth)
 
     def _exchange(self, request: HttpRequest, auth: httpx.Auth | None) -> Answer:

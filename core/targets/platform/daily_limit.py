@@ -79,6 +79,17 @@ class DailyLimit:
         self._add(amounts)
         return amounts
 
+    def count_repeat(self, values: dict[str, Any], readings: int) -> None:
+        """Before a request is sent again, which the platform counts anew. One that does not fit must wait."""
+        address = self.address(values)
+        if self._counts[f"{address} {_DATED} {self._today}"] <= 0:
+            return
+        arrived = f"{address} {_ARRIVED} {self._today}"
+        if self._counts[arrived] + readings > self._limit:
+            self._is_reached = True
+            self.require_room()
+        self._add({arrived: readings})
+
     def take_back(self, amounts: dict[str, int]) -> None:
         self._add({name: -amount for name, amount in amounts.items()})
 

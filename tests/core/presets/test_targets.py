@@ -158,3 +158,19 @@ def test_eagle_gets_a_backlog_at_once_and_then_only_its_daily_limit(connect, dec
     add("b.csv", 10, hours=range(5))
     assert deck.run(name="other").rejected == 2
     assert not platform.is_overloaded
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+@pytest.mark.parametrize("daily", [5, 7])
+def test_a_repeated_request_counts_towards_the_daily_limit(connect, deck, clock, daily, retries):
+    connect(platform := Eagle(clock, daily=daily))
+    source, target = feed(deck, platform, [], daily_limit=daily, batch=3, retries=retries)
+    deck.write("in.csv", "sensor,at,level\n" + "".join(f"north,2026-06-15T0{n}:00:00Z,1\n" for n in range(5)))
+    platform.loses_next_answer = True
+
+    deck.run(source, target, status="failed")
+    assert "allows in a day" in deck.run(status="failed").error
+    clock.advance("12h")
+    deck.run()
+
+    assert (len(platform.series["north"]), platform.is_overloaded) == (5, False)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 from core.connections.http.addresses import Unsendable
 from core.connections.http.client import Client
@@ -13,6 +14,7 @@ from core.engine.context import StepRun
 from core.steps.targets.write_http.settings import WriteHttpSettings
 from core.targets.platform.batches import Batch
 from core.targets.platform.bodies import with_secrets
+from core.targets.platform.daily_limit import DailyLimit
 from core.targets.platform.destinations import with_idempotency_key
 from core.targets.platform.sent_log import ENTRY_BYTES, SentLog
 from core.templates import render_json
@@ -30,15 +32,22 @@ class RowsRefused(Refused):
 
 
 class Poster:
-    def __init__(self, step: WriteHttpSettings, run: StepRun, client: Client, log: SentLog) -> None:
+    def __init__(
+        self, step: WriteHttpSettings, run: StepRun, client: Client, log: SentLog, limit: DailyLimit | None
+    ) -> None:
         self._step, self._run, self._client, self._log = step, run, client, log
+        self._limit = limit
+
+    def post_again(self, batch: Batch) -> None:
+        self._count_repeat(batch)
+        self.post(batch)
 
     def post(self, batch: Batch) -> None:
         """A batch stays in flight unless it is confirmed, or refused for good."""
         request = with_idempotency_key(self._request(batch), batch.idempotency_key, self._step.may_repeat)
         self._log.begin(batch)
         try:
-            answer = self._client.send(request)
+            answer = self._client.send(request, before_repeat=partial(self._count_repeat, batch))
         except Unsendable:
             self._log.begin(None)
             raise
@@ -54,6 +63,10 @@ class Poster:
             self._log.confirm(batch)
         else:
             raise self._settle_refusal(batch, answer)
+
+    def _count_repeat(self, batch: Batch) -> None:
+        if self._limit:
+            self._limit.count_repeat(batch.shared, batch.size)
 
     def _is_accepted(self, answer: Answer) -> bool:
         if self._step.accept:

@@ -56,13 +56,13 @@ class Sender(Writer):
             spans = deliveries.sent_spans(db, platform_id, channel.name)
         self._client, self._log = client_for(step, run), SentLog(run, platform_id, channel.name)
         self._chooser = Chooser(step, run, self._log, channel, spans)
-        self._poster = Poster(step, run, self._client, self._log)
+        self._limit = DailyLimit(step.daily_limit, step.url, run) if step.daily_limit else None
+        self._poster = Poster(step, run, self._client, self._log, self._limit)
         self._destinations = step.destination and Destinations(
             step.destination, step.headers, bool(step.idempotent), self._client, run, platform_id
         )
         self._stored = step.stored and StoredTimes(step.stored, step.headers, self._client, run)
         self._owners, self._template = Owners(run.state[_OWNERS], step.place + step.template), step.template
-        self._limit = DailyLimit(step.daily_limit, step.url, run) if step.daily_limit else None
         self._between = "," if step.sends_json else "\n"
 
     def write(self, table: Table) -> Counts:
@@ -235,7 +235,7 @@ class Sender(Writer):
             return Counts()
         self._run.log.info("sending again a request that an earlier run may not have delivered")
         try:
-            self._poster.post(batch)
+            self._poster.post_again(batch)
         except RowsRefused:
             return Counts()  # The target's place has not passed these rows, so they come again.
         return _counts_of(batch)
