@@ -10,6 +10,7 @@ from core.formats.values.zone_names import (
     WITH_SUMMER,
     format_offset,
     has_summer,
+    with_literal_meaning,
     zone_in,
     zones_meant,
 )
@@ -79,9 +80,7 @@ def _in_sentences(lines: Sequence[str]) -> Iterator[tuple[_Rank, str]]:
         text = found["zone"].strip()
         if not text[:1].isalpha() or _ABOUT_THE_FILE.search(found.string[: found.start("zone")]):
             continue
-        if text.lower().endswith("standard time") and has_summer(text):
-            # To Windows, Eastern Standard Time is a region. In a sentence it may mean what it says.
-            text = f"{text} or {text}{NO_SUMMER}"
+        text = with_literal_meaning(text)
         if zones_meant(text, "UTC") or BESIDE_UTC.search(text):
             yield _Rank.KEY_OR_SENTENCE, text
         elif first_word := zone_in(text.partition(" ")[0]):

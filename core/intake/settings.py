@@ -72,7 +72,8 @@ class TypeSettings(Settings):
 
     A zone is an offset, an IANA or Windows name, or an abbreviation, which is a fixed offset. If it has
     several meanings, as `CST` has, the workspace's country decides. If that does not, or the name cannot be
-    read, the run asks for `timezone`.
+    read, the run asks for `timezone`. It also asks about `Eastern Standard Time` in a heading or a sentence, which may
+    or may not follow summer time.
     """
 
     asks_in_timezone: ClassVar[bool] = False

@@ -10,7 +10,7 @@ from core.formats.grid.titles import titles_of, units_of
 from core.formats.headings import split_heading
 from core.formats.notes import SERIAL, Notes, notes_in_rows
 from core.formats.raw import Hints, StatedZone
-from core.formats.values.zone_names import zone_in
+from core.formats.values.zone_names import with_literal_meaning, zone_in
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _zone_under_header(layout: Layout) -> StatedZone | None:
         if layout.header and row.line > layout.header.line:
             for cell in (row.cells[column] for column in columns if column < len(row.cells)):
                 if text := zone_in(cell):
-                    return StatedZone(text, "the line under the header")
+                    return StatedZone(with_literal_meaning(text), "the line under the header")
     return None
 
 

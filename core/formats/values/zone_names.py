@@ -62,7 +62,7 @@ class ZoneChoice:
     def under(self, heading: str) -> "ZoneChoice":
         """A column's own heading outranks what the rest of the file says."""
         text = zone_in(heading)
-        return replace(self, stated=StatedZone(text, "the heading")) if text else self
+        return replace(self, stated=StatedZone(with_literal_meaning(text), "the heading")) if text else self
 
     def settle(self) -> tuple[str, str]:
         """The zone, and where it came from."""
@@ -145,6 +145,13 @@ def _in_season(zone: str, pick: Callable[[Iterable[int]], int]) -> str:
 def has_summer(text: str) -> bool:
     """Whether the text names a region that changes its clocks."""
     return any(_in_season(zone, min) != _in_season(zone, max) for zone in zones_meant(text, "UTC"))
+
+
+def with_literal_meaning(text: str) -> str:
+    """To Windows, Eastern Standard Time is a region. In a sentence or a heading it may mean what it says."""
+    if text.lower().endswith("standard time") and has_summer(text):
+        return f"{text} or {text}{NO_SUMMER}"
+    return text
 
 
 def _offsets(text: str) -> tuple[str, ...]:

@@ -99,6 +99,7 @@ def test_a_column_of_zones_tells_the_repeated_hour_apart(look, time):
         "Time zone: Hora de verano\n" + TABLE,
         "Times are not UTC\n" + TABLE,
         "All times are in Mountain Standard Time\n" + TABLE,
+        "time (Eastern Standard Time),x\n" + ROW,
         "Time zone: UTC+1\nDaylight saving: on\n" + TABLE,
     ],
 )
