@@ -96,10 +96,16 @@ def _as_one(problems: list[Problem], most: int) -> Problem:
         series = problem.series or ""
         series_by_ending[problem.message.removeprefix(series)].append(series)
     groups = list(series_by_ending.items())
-    parts = [listed(series, most) + ending for ending, series in groups[:most]]
+    parts = [_said_of(series, ending, most) for ending, series in groups[:most]]
     if left_out := sum(len(series) for _, series in groups[most:]):
         parts.append(f"and {left_out:,} more")
     return replace(problems[0], message="; ".join(parts), series=None, count=len(problems))
+
+
+def _said_of(series: list[str], ending: str, most: int) -> str:
+    if len(series) > 1:
+        ending = re.sub("^ has ", " have ", ending)
+    return listed(series, most) + ending
 
 
 def in_one_line(problems: Iterable[Problem], zone: tzinfo, now: datetime, most: int = 3) -> str:

@@ -62,7 +62,7 @@ def recovery_message(
     text = paragraphs(
         f"{news} at {when(now, zone)}.",
         f"The incident began at {when(incident.opened_at, zone)}: {cause}.",
-        f"Earlier incidents that are over too: {listed(list(map(str, earlier_ids)))}." if earlier else "",
+        f"Also over: {listed([f'incident {number}' for number in earlier_ids])}." if earlier else "",
         _by_state((pipeline.name, str(member.left_as)) for member, pipeline in recovered),
         others and f"These have not recovered:\n{others}",
         next_step(f"incident show {incident.id}"),
