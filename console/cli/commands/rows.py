@@ -164,6 +164,8 @@ def retry(
         )
         first, last = (exact(time, workspace.timezone) for time in (moved.first, moved.last))
         say(f"Rejects to try again: {moved.rows:,}, now dated {first} to {last}.", err=True)
+        if moved.remark:
+            say(moved.remark, err=True)
     else:
         say(f"Rejects to try again: {retry_rejects(workspace, name, step):,}.", err=True)
     follow(workspace, lambda progress: run_to_end(workspace, name, progress=progress), as_json)

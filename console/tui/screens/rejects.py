@@ -97,7 +97,9 @@ class RejectsScreen(View[rejects.Rejects]):
     @background_action
     async def action_shift(self) -> None:
         self._list.chosen()
-        if await Ask("Retry the rows of a wrong clock", _SHIFT_QUESTIONS, self._shift).open():
+        if shifted := await Ask("Retry the rows of a wrong clock", _SHIFT_QUESTIONS, self._shift).open():
+            if shifted.remark:
+                self.notify(shifted.remark)
             self.navigator.open_run(await to_thread(runs.start_run, self.workspace, self._pipeline_id))
 
     def _shift(self, answers: Document) -> Shifted:

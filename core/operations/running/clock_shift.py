@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.clock import moment, span_micros
+from core.clock import DAY, moment, span_micros
 from core.durations import parse_duration
 from core.engine.records.recording import REASON, save_table
 from core.engine.records.reject_keys import KEY, KEY_TIME
@@ -19,8 +19,11 @@ from core.intake.clocks import SHIFT, WRONG_CLOCK
 from core.operations.lookup import PipelineRef
 from core.operations.running.rejects import idle_folder
 from core.tables.table import Table
-from core.words import listed
+from core.words import counted, listed
 from core.workspace import Workspace
+
+_LONGEST_WAIT = 180 * DAY
+"""A longer leap between two wrong times is the clock's."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,14 @@ class Shifted:
     first: datetime
     last: datetime
     """The times that they are to get."""
+    later_rows: int
+    """How many stay rejects, as the clock went wrong anew."""
+
+    @property
+    def remark(self) -> str:
+        if not self.later_rows:
+            return ""
+        return f"The clock went wrong again later. Give another shift for {counted(self.later_rows, 'row')}."
 
 
 def parse_shift(text: str) -> timedelta:
@@ -67,19 +78,31 @@ def retry_with_shift(
     times = pa.chunked_array(
         [chunk for _, table, mask in chosen for chunk in table.data[KEY_TIME].filter(mask).chunks]
     )
-    first, last = map(moment, pc.min_max(times).as_py().values())
+    count = _rows_of_first_fault(times.combine_chunks())
+    first, last = map(moment, pc.min_max(times[:count]).as_py().values())
     by = shift if isinstance(shift, timedelta) else shift - first
     if last + by > workspace.clock.now() + timedelta(days=1):
         raise RequestError(
             f"The last of these rows would be dated {last + by:%Y-%m-%d %H:%M} UTC, which is still to come.",
             f"They are dated {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} UTC now. Check the shift and its sign.",
         )
-    for path, table, mask in chosen:
+    due = count
+    for path, table, of_series in chosen:
+        mask = pc.and_(of_series, pc.less_equal(pc.cumulative_sum(of_series.cast(pa.int64())), due))
         if len(rows := table.filter(mask)):
+            due -= len(rows)
             microseconds = pa.repeat(span_micros(by), len(rows))
             save_table(path.with_name(f"{time.time_ns()}{TO_RETRY}"), rows.with_column(SHIFT, microseconds))
             _keep_only(path, table.filter(pc.invert(mask)))
-    return Shifted(len(times), series, first + by, last + by)
+    return Shifted(count, series, first + by, last + by, len(times) - count)
+
+
+def _rows_of_first_fault(times: pa.Array) -> int:
+    """A clock that is reset again repeats its times or leaps, and from there on needs another shift."""
+    is_repeat = pc.less(pc.index_in(times, times), pa.arange(0, len(times)))
+    is_leap = pc.greater(pc.abs(pc.pairwise_diff(times)), _LONGEST_WAIT)
+    first: int = pc.index(pc.or_(is_repeat, is_leap), True).as_py()
+    return len(times) if first < 0 else first
 
 
 def _with_wrong_times(folder: Path, step: str | None) -> Iterator[tuple[Path, Table, pa.ChunkedArray]]:

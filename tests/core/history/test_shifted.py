@@ -44,3 +44,14 @@ def test_a_reread_with_other_settings_keeps_it(deck):
     assert not problems(deck)
     replay(deck, prune=True)
     assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, 7, 2]
+
+
+@pytest.mark.parametrize("second", [ago(-200), ago(-9000)])
+def test_a_clock_that_went_wrong_twice_takes_two_shifts(deck, second):
+    put(deck, "in/a.csv", (ago(-200), 10), (ago(-201), 11), (second, 12), add=True)
+    deck.run()
+    for true_time, later_rows in ((ago(8), 1), (ago(0), 0)):
+        shifted = retry_with_shift(deck.workspace, "test", datetime.fromisoformat(true_time))
+        assert shifted.later_rows == later_rows
+        deck.run()
+    assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 10, 11, 1, 7, 2, 12]
