@@ -15,8 +15,8 @@ SHORTEST = 4
 """Masking a shorter secret would garble ordinary words, and the gaps in those would give it away."""
 WORD_ENDS = " \"',;<>"
 """A long text is cut after one of these, and … is put there."""
-_KEY_CHARACTERS = "[A-Za-z0-9_+/=.~-]"
-_GENERATED_KEY = re.compile(rf"(?=.*\d){_KEY_CHARACTERS}{{24,}}")
+_GENERATED_KEY = re.compile(r"(?=.*\d)(?!.*://)\S{24,}")
+"""The start of an address or of a phrase also stands in ordinary text."""
 _LONGEST_PASSWORD = 64
 
 
@@ -52,11 +52,16 @@ class Scrubber:
 
 def _beginnings(value: str) -> dict[str, str]:
     """Patterns for what is left of a secret that was cut short, by the server or in quoting it."""
-    if _GENERATED_KEY.fullmatch(value):
-        start = value[: max(16, len(value) // 2)]
-        return {start: f"{_spellings(start)}{_KEY_CHARACTERS}*"}
     ends = [at + 1 for at, character in enumerate(value[:_LONGEST_PASSWORD]) if character in WORD_ENDS]
-    return {f"{value[:end]}…": f"{_spellings(value[:end])}…" for end in ends if SHORTEST <= end < len(value)}
+    patterns = {
+        f"{value[:end]}…": f"{_spellings(value[:end])}…" for end in ends if SHORTEST <= end < len(value)
+    }
+    if _GENERATED_KEY.fullmatch(value):
+        half = max(16, len(value) // 2)
+        signs = sorted(set(re.findall("[^A-Za-z0-9]", value[half:])))
+        rest = "|".join(["[A-Za-z0-9]", *map(_escapes, signs)])
+        patterns[value[:half]] = f"{_spellings(value[:half])}(?:{rest})*"
+    return patterns
 
 
 def _in_base64(value: str) -> list[str]:

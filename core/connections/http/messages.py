@@ -111,9 +111,7 @@ class Answer:
     @property
     def states_its_end(self) -> bool:
         """Otherwise the body ends when the connection does, so a broken connection looks like its end."""
-        return any(
-            name in self.headers for name in ("content-length", "transfer-encoding", "content-encoding")
-        )
+        return bool(self.response.extensions.get("states_its_end", True))
 
     @property
     def is_web_page(self) -> bool:

@@ -25,6 +25,7 @@ from core.errors import PipedeckError
 
 _WHOLE_ANSWER = 10
 """How many timeouts an answer may take while it keeps arriving."""
+_FRAMING_HEADERS = ("content-length", "transfer-encoding", "content-encoding")
 _PACKINGS = {"gzip", "x-gzip", "deflate", "br", "zstd", "compress"}
 
 
@@ -100,11 +101,13 @@ class GuardedTransport(httpx.BaseTransport):
                 body += chunk
                 self._check_size(url, body)
         headers, content = httpx.Headers(raw.headers), bytes(body)
+        # httpx gives every response a Content-Length, so what the server sent is noted here.
+        states_its_end = any(name in headers for name in _FRAMING_HEADERS)
         packing = headers.pop("content-encoding", "").strip().lower()
         if content and ("," in packing or packing in _PACKINGS):
             content = self._unpacked(url, content, packing)
-        reason = {"reason_phrase": raw.extensions["reason_phrase"]}
-        return httpx.Response(raw.status, headers=headers, content=content, extensions=reason)
+        facts = {"reason_phrase": raw.extensions["reason_phrase"], "states_its_end": states_its_end}
+        return httpx.Response(raw.status, headers=headers, content=content, extensions=facts)
 
     def _unpacked(self, url: httpx.URL, packed: bytes, packing: str) -> bytes:
         """httpx's own decoders take half a stream for a whole one, and drop a second gzip member."""

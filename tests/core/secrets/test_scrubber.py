@@ -45,7 +45,7 @@ def test_a_secret_is_hidden_within_a_longer_text_in_base64(before):
 
 
 def test_a_secret_that_was_cut_short_is_hidden():
-    key, password = "sk9Zq8vT3mNwLongSecret77abcdEFGH", "correct,horse;battery"
+    key, password = "sk9Zq8&T3mNwLongSecret!7abcdEFGH", "correct,horse;battery"
     scrubber = Scrubber([key, password, "https://hooks.example.org/services/T1"])
     assert scrubber(f"bad key {key[:28]} given, not {key}.") == "bad key *** given, not ***."
     assert scrubber(excerpt_of("x" * 280 + f" {password}")).endswith("x ***")

@@ -1,6 +1,8 @@
 """A part of a web API's rows never passes for all of them."""
 
 import json
+import socketserver
+import threading
 
 import pytest
 
@@ -37,6 +39,23 @@ def test_an_answer_that_breaks_off_replaces_nothing(deck, serve, whole, part, fa
     site = serve(lambda call: Reply(bodies.pop().encode()))
     deck.run(read(site), REPLACE)
     assert fault in deck.run(status="failed").error
+    assert stored(deck) == 40
+
+
+def test_a_value_that_is_cut_by_a_closed_connection_is_not_stored(deck):
+    bodies = [CSV[: CSV.index("1030.25") + 2], CSV]
+
+    def answer(connection, *_):
+        connection.recv(65536)
+        connection.sendall(f"HTTP/1.0 200 OK\r\n\r\n{bodies.pop()}".encode())
+
+    with socketserver.TCPServer(("127.0.0.1", 0), answer) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            deck.run({"use": "read_http", "url": f"http://127.0.0.1:{server.server_address[1]}"}, REPLACE)
+            assert "breaks off within a line" in deck.run(status="failed").error
+        finally:
+            server.shutdown()
     assert stored(deck) == 40
 
 
