@@ -32,6 +32,10 @@ CREATE MACRO parse_number(text, mark := NULL) AS CASE
     WHEN typeof(text) <> 'VARCHAR' THEN TRY_CAST(text AS DOUBLE)
     WHEN regexp_matches(text::VARCHAR, '\d(?:[kKM]|\s?(?i:bn|mio|mrd|[mb]illion|thousand))(?:$|[^\pL])')
     THEN __refuse(text::VARCHAR || ' is shortened; replace its letters before parse_number')
+    WHEN regexp_matches(text::VARCHAR, '^\D*\d\d?\s?(?:¢|(?i:cents?|ct|pence)\b|p\b)[^/]*$')
+    THEN __refuse(text::VARCHAR || ' may be in cents; replace its letters before parse_number')
+    WHEN regexp_matches(text::VARCHAR, '\pL[\s:.]+0\d{3}')
+    THEN __refuse(text::VARCHAR || ' has a code or a phone number, and no amount')
     WHEN regexp_full_match(text::VARCHAR, '\s*[-−–],\d\d[\s*]*')
     THEN __refuse(text::VARCHAR || ' can be negative or a price in cents; replace its dash before parse_number')
     WHEN trim(text::VARCHAR) <> ''

@@ -15,8 +15,8 @@ from core.tables.table import Table
 class BlankPages:
     """One that was asked for by name is a reject.
 
-    A crawl that follows links also comes by menus and lists. So there, a blank page is a reject only if it lies in a
-    folder with pages that gave rows, and has led to none of them.
+    A crawl that follows links also comes by menus and lists. So there, a blank page is a reject only if it gave a
+    row in the last run, or lies in a folder with pages that gave rows and has led to none of them.
     """
 
     def __init__(self, run: StepRun, column: str, follow: Selector | None) -> None:
@@ -26,9 +26,9 @@ class BlankPages:
         self._seen: set[str] = set()
         self._folders: set[str] = set()
 
-    def add(self, page: WebPage, row: Table) -> None:
+    def add(self, page: WebPage, row: Table, was_full: bool) -> None:
         reason = f"no field matches on {page.url}: {shorten(page.text, 100)}"
-        if not self._follow:
+        if was_full or not self._follow:
             self._run.rejects.add(row, reason)
             return
         self._seen.add(address := unquote(str(page.url)))

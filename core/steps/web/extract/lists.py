@@ -4,6 +4,7 @@ No page can prove that it is empty. So the step remembers how its lists ended in
 end that is new must be a plain one, or be accepted.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -56,6 +57,7 @@ class Lists:
         self._waiting: list[WebPage] = []
         """Bare pages that have no full one to be compared with yet."""
         self._bare: dict[str, BarePage] = {}
+        self._were_full = set(self._last.get("full", ()))
 
     def add(self, page: WebPage, items: Sequence[Match]) -> None:
         """With the items from which the selectors got anything."""
@@ -70,7 +72,7 @@ class Lists:
         is_start = not self.follow or (self._has_many_starts and not links and address not in self._linked)
         if items:
             self._full_page = page, items
-        elif self._repeats and is_start:
+        elif self._repeats and (is_start or self.was_full(page.url)):
             self._asked_for.add(page.url)
             self._waiting.append(page)
         elif self._is_list(name) or (is_start and challenge_fields(page)):
@@ -78,6 +80,10 @@ class Lists:
         while self._full_page and self._waiting:
             bare = self._waiting.pop(0)
             self._bare[str(bare.url)] = BarePage(bare, *self._full_page)
+
+    def was_full(self, url: str) -> bool:
+        """Whether a page that links led to gave rows in the last run. Then it is no menu."""
+        return _checksum(url) in self._were_full
 
     def _note_links(self, page: WebPage, name: str, links: Sequence[str], items: Sequence[Match]) -> None:
         onward = next_pages(page, links, items)
@@ -106,12 +112,15 @@ class Lists:
     def remember(self, rows: int) -> None:
         """This is saved only once a target has taken the rows."""
         lists = sorted(name for name, items in self._lists.items() if len(items) > 1 and any(items.values()))
-        if not (lists or self._bare or self._last):
+        pages = (page for items in self._lists.values() for page in items.items())
+        full = sorted(_checksum(url) for url, count in pages if count and self.follow)
+        if not (lists or full or self._bare or self._last):
             return
         looks = dict.fromkeys([*(page.look for page in self._bare.values()), *self._last.get("looks", ())])
         self._run.state[Kind.USUAL][_ENDS] = {
             "rows": rows,
             "lists": lists,
+            "full": full,
             "bare": sorted(self._bare),
             "looks": list(looks)[:_LOOKS_KEPT],
             "unreached": len(self._unreached),
@@ -158,3 +167,7 @@ class Lists:
             last = runs.success_before(db, self._run.assignment.run_id)
             counts = {step["id"]: step["rows_out"] for step in last.steps} if last else {}
         return int(counts.get(self._run.node.id, 0))
+
+
+def _checksum(url: str) -> int:
+    return zlib.crc32(unquote(url).encode())

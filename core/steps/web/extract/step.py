@@ -131,7 +131,7 @@ class _Extracting(Stage):
             elif page:
                 bare_pages.append(page)
                 if found and page.url and self._required:
-                    self._blanks.add(page, table.slice(row, 1))
+                    self._blanks.add(page, table.slice(row, 1), self._lists.was_full(page.url))
                     found = []
             parents += [row] * len(found)
             records += found

@@ -157,6 +157,7 @@ def test_unpivot_names_columns_that_do_not_mix(deck):
 
 def test_parse_number_does_not_drop_a_multiplier(deck):
     assert computed(deck, "parse_number(v)", texts("1.2k", "3 million", "4 m")) == [4.0]
+    assert computed(deck, "parse_number(v)", texts("99 ct", "50p", "Call 0800", "142.9p")) == [142.9]
 
 
 @pytest.mark.parametrize(

@@ -329,3 +329,20 @@ def test_the_run_after_a_block_publishes_its_own_list(deck, serve, asking, targe
 
     lines = (deck.folder / "items.jsonl").read_text().splitlines()
     assert [json.loads(line)["price"] for line in lines] == ["3", "3"]
+
+
+@pytest.mark.parametrize("each", [".item", None])
+def test_a_followed_page_that_gave_rows_and_gives_none_is_not_taken_for_a_menu(deck, serve, each):
+    site = {"/": '<a href="/tea/all">Tea</a><a href="/mate/all">Mate</a>'}
+    site |= {f"/{name}/all": f'<a href="/">Shop</a><p class="item"><b>{name}</b>' for name in ("tea", "mate")}
+    crawl = {"use": "crawl", "url": serve(lambda call: html(site.get(call.path, ""))).url, "follow": "a"}
+    deck.run(
+        crawl,
+        {"use": "extract", "each": each, "fields": {"name": "b"}},
+        FILE | {"mode": "upsert", "key": "name"},
+    )
+    site["/mate/all"] = '<a href="/">Shop</a><h2>Tunnistaudu</h2>'
+
+    run = deck.run(status=None)
+
+    assert "/mate/all" in (run.error if each else deck.rejected(run, "extract")[0]["reason"])
