@@ -20,8 +20,8 @@ class Compute(Transform):
     Besides DuckDB's functions there are `parse_number(text)`, `parse_currency(text)` and `squish(text)`.
 
     - `parse_number` reads `1.299,00 €` and `$1,299.00` as 1299.0. Text with no number, two, a shortened one
-      (`1.2k`), cents (`99 ct`), or one such as `1.299` that fits both marks, makes a reject. `parse_number(text, mark := ',')`
-      names the decimal mark.
+      (`1.2k`), cents (`99 ct`), or one such as `1.299` that fits both marks, makes a reject.
+      `parse_number(text, mark := ',')` names the decimal mark.
     - `parse_currency` gives `EUR` for `3 €`. A sign that many currencies share, such as `$`, stays as it is.
     - `squish` trims text, and turns each run of spaces into one.
     - In every step's expressions, `AND` and `OR` stop at the part that decides, so
