@@ -39,7 +39,7 @@ _MIXED = 1
 """The header of a row that is made from answers with different columns."""
 _MOST_RIVALS = 16
 """Among more rows with one key, none is taken for another's correction."""
-_CORRECTS = (ReadKind.ANSWER, ReadKind.NEW_FILE, ReadKind.AGAIN, ReadKind.COMPLETED, ReadKind.EXCERPT)
+_CORRECTS = set(ReadKind) - {ReadKind.APPENDED, ReadKind.RETRY}
 _FEWEST_DISPUTED = 2
 
 
@@ -49,6 +49,7 @@ class _Sighting(NamedTuple):
     id: int
     file: int
     header: int
+    line: int
     content: bytes
     record: bytes | None
     """Its own id, if it has one."""
@@ -130,7 +131,7 @@ class Meeting:
         self._rules, self._kept, self._first_arrival = rules, len(kept), len(kept) + len(copies)
         contents = fingerprints(pool, rules.content).to_pylist()
         self._keys = rules.identities(pool).to_pylist()
-        columns = (pool[name].to_pylist() for name in (ID, FILE, HEADER))
+        columns = (pool[name].to_pylist() for name in (ID, FILE, HEADER, LINE))
         self._sightings = list(map(_Sighting, range(len(pool)), *columns, contents, _records(pool, rules)))
         self._answered = answered
         self._rivals: defaultdict[bytes, list[_Row]] = defaultdict(list)
@@ -140,12 +141,12 @@ class Meeting:
         self._load(copies[COPY_OF].to_pylist(), set(vanished))
 
     def settle(self, change: int) -> Settled:
-        arrivals: defaultdict[int, defaultdict[bytes, list[_Sighting]]] = defaultdict(
+        arrivals: defaultdict[tuple[int, int], defaultdict[bytes, list[_Sighting]]] = defaultdict(
             lambda: defaultdict(list)
         )
         for sighting in self._sightings[self._first_arrival :]:
-            arrivals[sighting.file][self._keys[sighting.at]].append(sighting)
-        for file, by_key in arrivals.items():
+            arrivals[self._answer_of(sighting)][self._keys[sighting.at]].append(sighting)
+        for (file, _), by_key in arrivals.items():
             self._meet(file, by_key)
         for rivals in self._rivals.values():
             self._mark_clashes(rivals)
@@ -158,6 +159,12 @@ class Meeting:
             self._clashes,
             [(places[ours].as_py(), places[theirs].as_py()) for ours, theirs in self._disputed.items()],
         )
+
+    def _answer_of(self, sighting: _Sighting) -> tuple[int, int]:
+        return sighting.file, sighting.line if self._is_message(sighting) else 0
+
+    def _is_message(self, sighting: _Sighting) -> bool:
+        return self._rules.readings.get(sighting.file) is ReadKind.MESSAGES
 
     def _load(self, copies_of: list[int], vanished: set[int]) -> None:
         rows = {}
@@ -217,7 +224,8 @@ class Meeting:
             return True
         marks = self._rules.marks
         values = (self._pool[name] for name in self._rules.content if name not in marks.ids)
-        return not marks.is_by_cursor and all(each[row.first.at] == each[arrival.at] for each in values)
+        ids_last = marks.is_by_cursor or self._is_message(arrival)
+        return not ids_last and all(each[row.first.at] == each[arrival.at] for each in values)
 
     def _without_twins(
         self, rivals: list[_Row], arrivals: list[_Sighting]
@@ -269,6 +277,8 @@ class Meeting:
 
     def _come_together(self, row: _Row, arrival: _Sighting) -> bool:
         """Whether one file or answer gives both, and not as two versions of one record."""
+        if self._is_message(arrival):
+            return self._answer_of(row.sightings[-1]) == self._answer_of(arrival)
         if not (row.is_in(arrival.file) or row.first.id in self._answered[arrival.file].repeated):
             return False
         last, version = row.sightings[-1], self._rules.marks.version
@@ -326,9 +336,9 @@ class Meeting:
         return False
 
     def _is_outdated(self, retried: _Sighting, rivals: list[_Row]) -> bool:
-        places, lines = self._pool[PLACE], self._pool[LINE]
+        places = self._pool[PLACE]
         return bool(self._rules.key) and any(
-            places[each.at] != places[retried.at] or lines[each.at].as_py() > lines[retried.at].as_py()
+            places[each.at] != places[retried.at] or each.line > retried.line
             for row in rivals
             for each in row.sightings
         )

@@ -2,8 +2,8 @@
 
 import secrets
 import zlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
 
@@ -13,6 +13,8 @@ from core.tables.origins import LINE_BITS, Origins
 class ReadKind(Enum):
     ANSWER = auto()
     """It may correct earlier answers, and withdraws nothing."""
+    MESSAGES = auto()
+    """Each line is a pushed message, and so an answer of its own."""
     NEW_FILE = auto()
     """From its start. It may be a later export, which corrects an earlier one."""
     APPENDED = auto()
@@ -49,6 +51,8 @@ class Provenance:
     path: str = ""
     """Of a file that is read again, as its position is stored."""
     asked: RecordFacts | None = None
+    headers: Sequence[int] = field(default=(), compare=False)
+    """By line, where each has a header of its own."""
 
 
 class Provenances:
@@ -61,7 +65,9 @@ class Provenances:
 
     def describe(self, place: str, provenance: Provenance) -> None:
         index = self._origins.number(place) >> LINE_BITS
-        self._described[index] = self._latest[index] = provenance
+        self._described[index] = provenance
+        if provenance.reading is not ReadKind.MESSAGES:  # `of` serves to recognise what is read again.
+            self._latest[index] = provenance
 
     def announce(self, origin: int, provenance: Provenance) -> None:
         """For a file whose rows are about to be typed. It is described only if that succeeds."""

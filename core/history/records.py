@@ -22,7 +22,7 @@ from core.tables.table import Shape, match_column
 ID_NAME = re.compile(r"_?(id|uuid|guid)|(record|reading|observation|measurement|event|message)[ _]?id", re.I)
 _RISES_WITH_EDITS = re.compile(r"updat|modif|chang|edit|revis|version|sync|mtime|^_?rev$", re.I)
 _IS_SET_ONCE = re.compile(r"creat|insert|receiv|arriv|ingest|added", re.I)
-_MOST_STAGES = 16
+MOST_STAGES = 16
 
 
 @dataclass(frozen=True)
@@ -133,13 +133,11 @@ def are_channels(rows: pa.Table, record: list[str], values: list[str]) -> bool:
 def in_stages(rows: pa.Table, record: list[str], version: str, keeps_all: bool) -> list[pa.Table]:
     """The rows as polls could have brought them, with one version of a record in each. The last has the latest.
 
-    Unless all versions are to be kept, only that one is given.
+    Unless all versions are to be kept, only that one is given. Beyond `MOST_STAGES`, the first has all the oldest.
     """
     stages: list[pa.Table] = []
     rest = rows
-    while rest.num_rows and has_repeats(rest, record):
-        if len(stages) == _MOST_STAGES:
-            return [rows]
+    while rest.num_rows and has_repeats(rest, record) and len(stages) < MOST_STAGES:
         is_old = is_outdated(rest, rest, record, version)
         if not is_old.true_count:
             break

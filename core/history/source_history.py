@@ -15,6 +15,7 @@ from core.history.columns import (
     FILE,
     GONE,
     ID,
+    LINE,
     PLACE,
     SEEN,
     with_values,
@@ -24,16 +25,17 @@ from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
 from core.history.meeting import Meeting, Rules
 from core.history.missing import Missing
+from core.history.moves import are_shared, find_moves
 from core.history.numbers import Numbers
 from core.history.parts import ADDED, COLUMNS, REVISED, SUMMARY, time_span
 from core.history.provenance import Provenance, ReadKind
-from core.history.records import Answers, are_channels, in_stages, is_outdated
+from core.history.records import MOST_STAGES, Answers, are_channels, in_stages, is_outdated
 from core.history.row_log import Increment, RowLog
 from core.history.scope import LATEST, Scope, Spans
 from core.history.shelf import Shelf, storable
 from core.history.stamping import stamped
 from core.history.triage import triage
-from core.tables.matching import has_repeats
+from core.tables.matching import among_rows, has_repeats
 from core.tables.origins import Origins
 from core.tables.schemas import conform, widened
 from core.tables.table import Shape, Table, match_column
@@ -41,6 +43,8 @@ from core.tables.table import Shape, Table, match_column
 _AGAIN = (ReadKind.AGAIN, ReadKind.COMPLETED)
 _RANGED_COLUMNS = 4
 _MANY_CLASHES = 2_000
+_ROWS_PER_SERIES = 2
+"""With more, and no id twice, the ids are not those of the series."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ class Identity:
     """Whether a target appends, and so is given each version of a record."""
     infers_key: bool = False
     """Whether no target needs the earlier versions of a record with no key, which a total would count too."""
+    names_key: bool = False
+    """Whether the user has said what identifies a row."""
 
 
 class History:
@@ -91,6 +97,8 @@ class History:
         self.outdated: list[pa.Table] = []
         """Retried rows that were not taken, as a later row has their key."""
         self.disputes: list[tuple[str, str]] = []
+        self.doubtful_ids: list[str] = []
+        """Each has come again with another time or series, and may or may not be the same record."""
         self.edited: list[str] = []
         """The files that were read again, and have lost no line but by an edit."""
 
@@ -148,9 +156,11 @@ class History:
             for file in set(again):
                 self._read_again[file].append(rows.filter(pc.equal(rows[FILE], file)))
             rows = rows.filter(pc.invert(pc.is_in(rows[FILE], pa.array(again, pa.int64()))))
+        if left := self._left_by_moves(rows):
+            yield from self.withdraw(left)
+            rows = rows.filter(pc.invert(among_rows(rows, left)))
         if rows.num_rows:
-            for stage in self._stages(rows):
-                yield from self._keep(stage, rows.slice(0, 0), described[0].is_delivered, page=rows)
+            yield from self._keep_in_stages(rows, described[0])
 
     def end(
         self, files: Sequence[Provenance], admits: Callable[[Provenance, pa.Table, Comparison], bool]
@@ -228,15 +238,55 @@ class History:
         self.rows.merge(fewest, places)
         self.copies.merge(fewest, ())
 
-    def _stages(self, rows: pa.Table) -> list[pa.Table]:
+    def _left_by_moves(self, rows: pa.Table) -> pa.Table | None:
+        """The ids and keys that records had before these rows corrected their time or series."""
+        rules, shape, summary = self._rules(), self.shape, self._summary
+        ids = list(rules.marks.ids)
+        is_reading = rules.key == [*shape.series, shape.time] and not self._identity.names_key
+        if not (ids and rules.marks.version and is_reading and rows.num_rows) or summary.get("shares_ids"):
+            return None
+        kept = self.rows.find(rows.select(ids))
+        if are_shared(rows, ids, rules.key) or are_shared(kept, ids, rules.key):
+            self.note(shares_ids=True)
+            return None
+        series = self._opened_frontier().last
+        are_unique = summary["rows"] > _ROWS_PER_SERIES * len(series) and not summary.get("doubts_ids")
+        moves = find_moves(pa.concat_tables([kept, rows]), rules.marks, shape, series if are_unique else ())
+        if doubtful := moves.doubtful.filter(among_rows(moves.doubtful, self._unknown(rows, kept, ids))):
+            self.note(doubts_ids=True)
+            self.doubtful_ids += map(str, doubtful[0].to_pylist())
+        return moves.left
+
+    def _unknown(self, rows: pa.Table, kept: pa.Table, ids: list[str]) -> pa.Table:
+        """The ids of the rows that come with a key for the first time."""
+        return rows.filter(pc.invert(among_rows(rows, kept.select([*ids, *self.shape.key])))).select(ids)
+
+    def _keep_in_stages(self, rows: pa.Table, provenance: Provenance) -> Iterator[Taken]:
         rules = self._rules()
-        if (version := rules.marks.version) is None:
-            return [rows]
-        values = [name for name in rules.content if name not in (*rules.record, version)]
-        if rules.record == [*self.shape.series, self.shape.time] and are_channels(rows, rules.record, values):
+        are_messages = provenance.reading is ReadKind.MESSAGES and bool(rules.key)
+        if are_messages and self._are_channels(
+            rows, rules
+        ):  # They must clash, to show that the key is wrong.
+            self._readings[provenance.file], are_messages = ReadKind.ANSWER, False
+        is_logged = are_messages and self._identity.keeps_versions
+        version = LINE if is_logged else rules.marks.version
+        stages = self._stages(rows, rules, version) if version else [rows]
+        for stage in stages:
+            yield from self._keep(stage, rows.slice(0, 0), provenance.is_delivered, page=rows)
+        if len(stages) > MOST_STAGES and version and not is_logged:  # The oldest versions came as a clash.
+            kept = self.rows.find(stages[0].select(rules.record))
+            yield from self.withdraw(kept.filter(is_outdated(kept, kept, rules.record, version)).select([ID]))
+
+    def _stages(self, rows: pa.Table, rules: Rules, version: str) -> list[pa.Table]:
+        if rules.marks.version and self._are_channels(rows, rules):
             self.note(has_channels=rules.key)
             return [rows]
         return in_stages(rows, rules.record, version, self._identity.keeps_versions)
+
+    def _are_channels(self, rows: pa.Table, rules: Rules) -> bool:
+        values = [name for name in rules.content if name not in (*rules.record, rules.marks.version)]
+        is_reading = rules.record == [*self.shape.series, self.shape.time]
+        return is_reading and are_channels(rows, rules.record, values)
 
     def _keep(
         self, rows: pa.Table, vanished: pa.Table, is_delivered: bool, page: pa.Table
@@ -280,15 +330,18 @@ class History:
         if self.shape.time in (rules.key or rules.content) and set(self.shape.series) <= set(
             rules.key or rules.content
         ):
-            if self._frontier is None:
-                self._frontier = Frontier(self._entries, self.shape, lambda: self.rows.read(Scope()))
-            is_late = self._frontier.pass_over(rows)
+            is_late = self._opened_frontier().pass_over(rows)
             if is_late is None:
                 return rows.slice(0, 0)
             rows = rows.filter(is_late)
         # With no key, each line of one file is a row of its own.
         is_plain = is_sole and not rules.key and self._readings[files[0]] is not ReadKind.EXCERPT
         return rows.slice(0, 0) if is_plain else rows
+
+    def _opened_frontier(self) -> Frontier:
+        if self._frontier is None:
+            self._frontier = Frontier(self._entries, self.shape, lambda: self.rows.read(Scope()))
+        return self._frontier
 
     def _meet_each_other(self, rows: pa.Table, rules: Rules) -> bool:
         if rules.key:
@@ -378,7 +431,8 @@ class History:
 
     def _ranged(self) -> list[str]:
         timed = [self.shape.time] if self.shape.time else []
-        return list(dict.fromkeys([*timed, *(self.shape.key or self.columns.names)]))[:_RANGED_COLUMNS]
+        names = [*timed, *(self.shape.key or self.columns.names), *self._rules().marks.ids]
+        return list(dict.fromkeys(names))[:_RANGED_COLUMNS]
 
     def _adopt(self, columns: pa.Schema, shape: Shape) -> None:
         if columns != self.columns:

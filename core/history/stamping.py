@@ -20,6 +20,11 @@ def stamped(
     described = list(map(provenance, used.to_pylist()))
     at = pc.index_in(indexes, used)
     places, lines = origins.split(numbers)
+    headers = pa.array([each.header for each in described], pa.int64()).take(at)
+    for index, each in enumerate(described):
+        if each.headers:
+            own = pc.if_else(pc.equal(at, index), lines, None)
+            headers = pc.coalesce(pa.array(each.headers[:], pa.int64()).take(own), headers)
     bookkeeping = {
         ID: 0,
         CHANGE: 0,
@@ -28,7 +33,7 @@ def stamped(
         PLACE: places,
         LINE: lines,
         FILE: pa.array([each.file for each in described], pa.int64()).take(at),
-        HEADER: pa.array([each.header for each in described], pa.int64()).take(at),
+        HEADER: headers,
         CLASHES: False,
         GONE: False,
     }

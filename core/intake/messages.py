@@ -20,6 +20,7 @@ from core.formats.documents.records import Record, table_of
 from core.formats.raw import BadLine, RawRows
 from core.formats.reader import open_document
 from core.formats.settings import Format, ReaderSettings
+from core.history.provenance import ReadKind, RecordFacts, header_of, new_answer
 from core.intake.timing import bare
 from core.intake.typed_source import Intake, TypedSource
 from core.progress.inbox import Arrival, PushedMessage
@@ -69,9 +70,14 @@ class MessageReader:
         self._is_json = settings.format in (None, Format.JSON) and not settings.encoding
         self._receipts: dict[int, int] = dict(run.state[Kind.CURSOR].get(_RECEIPTS, []))
         """When each of the latest stamped messages arrived, by its digest."""
+        self._headers: list[int] = []
+        """By message. One with other fields adds to a reading, and does not correct it."""
 
     def tables(self, messages: Iterable[PushedMessage], start: int) -> Iterator[tuple[Table, int]]:
         """Of the messages after the first `start`. Each table comes with the number of the last one that it covers."""
+        self._headers = [0] * (start + 1)
+        answer = replace(new_answer(RecordFacts()), reading=ReadKind.MESSAGES, headers=self._headers)
+        self._run.provenance.describe(self._place, answer)
         for parts, number in self._groups(islice(enumerate(messages, 1), start, None)):
             if tables := [table for rows in parts for table in self._typed(rows)]:
                 self._save_receipts()
@@ -86,13 +92,17 @@ class MessageReader:
         size = 0
         for number, message in messages:
             document = None
+            self._headers.append(0)
             try:
                 if message.arrival == Arrival.LOST_SESSION:
                     self._report_lost_session(message)
                 elif (records := self._records(message)) is None:
                     document = self._document(number, message)
+                    self._headers[number] = header_of(document[0].data.column_names if document else ())
                 else:
-                    parsed.append((number, message, self._labelled(records, message)))
+                    records = self._labelled(records, message)
+                    parsed.append((number, message, records))
+                    self._headers[number] = header_of(set().union(*records))
             except PipedeckError as error:
                 self._reject(number, message, error)
             size += len(message.payload)

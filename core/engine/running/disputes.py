@@ -36,8 +36,6 @@ class Disputes:
         self._can_compare = True
         self.is_comparing = False
         """Whether rows are only compared, and none is written."""
-        self.follows_edit = False
-        """Whether old rows differ anyway, as the steps have changed."""
 
     @property
     def is_unchecked(self) -> bool:
@@ -124,7 +122,7 @@ class Disputes:
         keys, is_repeat = table.data.select(key), self._sink.is_repeating
         if not (is_repeat or sums_up or time in key):  # A thing has changed, or has a later reading.
             return table.slice(0, 0)
-        is_suspect = pa.repeat(not (is_repeat and (restored.is_known or self.follows_edit)), len(table))
+        is_suspect = pa.repeat(not (is_repeat and restored.is_known), len(table))
         if time and time in key:
             is_suspect = pc.and_(is_suspect, Spans(time, [(EARLIEST, restored.at)]).holds(keys))
         if settled := [each for each in self._settled if each.column_names == key]:
@@ -136,7 +134,7 @@ class Disputes:
         if (differing := self._differing(suspects)) is not None:
             return differing
         self._can_compare = False
-        return suspects if sums_up and not self.is_comparing else suspects.slice(0, 0)
+        return suspects if (sums_up or is_repeat) and not self.is_comparing else suspects.slice(0, 0)
 
     def _note(self, offered: pa.Table, held: pa.Table) -> None:
         if self.is_comparing and not self._can_compare:

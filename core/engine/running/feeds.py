@@ -26,6 +26,7 @@ from core.words import counted
 
 ALREADY_KNOWN = "already_known"
 HISTORY_FULL = "history full"
+REPEATED_IDS = "repeated ids"
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,15 @@ class Feed:
         for rows in history.outdated:
             self.run.rejects.add(
                 self.table(rows), "a row that was read after it has the same key", outdated=True
+            )
+        if self._identity.names_key:
+            self.run.problems.clear(REPEATED_IDS)
+        elif history.doubtful_ids:
+            self.run.problems.report(
+                REPEATED_IDS,
+                f"the id {history.doubtful_ids[0]} came again with another time or series, and both rows count",
+                "If that is a correction, set the source's `key` to its id, and use `pipedeck reread NAME`. "
+                "If they are two readings, dismiss this.",
             )
         if self._identity.names_series:
             self.run.problems.clear("files disagree")
@@ -247,6 +257,7 @@ def _identity_for(run: StepRun, routes: Sequence[Route]) -> Identity:
         ignored=rule.incidental if rule else (),
         keeps_versions=any(acts(sink) and not sink.traits.takes_corrections for sink in fed_directly),
         infers_key=all(route.sums_up or _is_kept_by_id(route) for route in fed),
+        names_key=bool(rule and rule.key),
     )
     if (rule and rule.key) or any(sink.relies_on_key for sink in sinks):
         return identity

@@ -66,8 +66,6 @@ class Repeater:
         were_whole = [self._feeds[node.id].handover.was_read_whole for node in sink.route.histories]
         if were_whole and all(were_whole):  # Each run gave it all their rows, and so any corrections.
             ask_again(sink, None)
-        if isinstance(sink, RestoredSink):
-            sink.disputes.follows_edit = self._offers.is_outdated(sink.id)
         if not isinstance(sink, TargetSink) or sink.holding in (Holding.AS_WRITTEN, Holding.LOST_ROWS):
             return
         route = sink.route
@@ -129,7 +127,8 @@ class Repeater:
         for sink in sinks:
             if not (isinstance(sink, RestoredSink) and sink.disputes.is_unchecked and sink.route.histories):
                 continue
-            if sink.is_halted or sink.is_suspended or sink.disputes.follows_edit:
+            # After an edit, old rows differ anyway.
+            if sink.is_halted or sink.is_suspended or self._offers.is_outdated(sink.id):
                 continue
             snapshot, sink.disputes.is_comparing = sink.written.snapshot(), True
             with self._context.sparing_others(sink.id):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+import pyarrow as pa
+
 from core.engine.context import StepRun
 from core.engine.running.disputes import Disputes
 from core.engine.running.target_sink import LOST_ROWS, TargetSink
@@ -38,6 +40,10 @@ class RestoredSink(TargetSink):
         if not self.run.problems.has(LOST_ROWS):  # Only a true replay ends that problem.
             self.after_replay(snapshot, None, prunes=False)
         self.disputes.note_checked()
+
+    def _in_doubt(self, table: Table) -> pa.Array | None:
+        """A row that was changed after the backup, and has been changed back, only seems to be as it was."""
+        return pa.repeat(True, len(table)) if self.disputes.is_unchecked else super()._in_doubt(table)
 
     def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:
         marks = [name for name in gone.columns if name.startswith(PREFIX)]

@@ -139,10 +139,15 @@ class TargetSink(Sink):
         if not len(table):
             return
         table = self.one_for_each_key(table, is_compared=True, is_trial=True)
-        if self._began_in_doubt:
-            keys = _identities(table, self._key_of(table.shape, table.columns))
-            table = table.with_column(_IN_DOUBT, pc.if_else(self.written.are_in_doubt(keys), True, None))
+        if (is_in_doubt := self._in_doubt(table)) is not None:
+            table = table.with_column(_IN_DOUBT, pc.if_else(is_in_doubt, True, None))
         self._before.add(table)
+
+    def _in_doubt(self, table: Table) -> pa.Array | None:
+        """Whether the target may have other values for each row. None if it has them all as they are."""
+        if not self._began_in_doubt:
+            return None
+        return self.written.are_in_doubt(_identities(table, self._key_of(table.shape, table.columns)))
 
     def one_for_each_key(self, table: Table, is_compared: bool, is_trial: bool = False) -> Table:
         if self._traits.own_key:

@@ -164,7 +164,7 @@ def _carry_over(workspace: Workspace, live: Session, saved: Session, unpacked: P
     from core.operations.admin.since_backup import SinceBackup  # It imports the steps.
 
     since = SinceBackup(live, saved)
-    going_on = since.carry_progress()
+    going_on = since.carry_progress(workspace)
     since.note_what_is_lost(workspace, going_on, unpacked)
     for pipeline_id in going_on:
         for folder in (workspace.rejects_folder(pipeline_id), workspace.history_folder(pipeline_id)):

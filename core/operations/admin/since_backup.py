@@ -4,8 +4,9 @@ The backup is amended from the store that it replaces. Where that store cannot t
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 from sqlmodel import Session
 
@@ -19,6 +20,7 @@ from core.engine.traits import Repeat
 from core.errors import PipedeckError
 from core.health.records import refresh_series
 from core.history.parts import RESTORED, Restored, files_in
+from core.intake.pushed_source import PushedSource
 from core.operations.set_aside import noting_missing_rows
 from core.pipelines.graph import saved_graph
 from core.system.disk import link_or_copy_tree
@@ -53,14 +55,14 @@ class SinceBackup:
         restore.carry_keys(self._live, self._saved, list(self._present))
         return [name for digest, name in before.items() if not keys.by_digest(self._saved, digest)]
 
-    def carry_progress(self) -> list[int]:
+    def carry_progress(self, workspace: Workspace) -> list[int]:
         """Gives the ids of the pipelines that go on from their present state, and so need their present rejects."""
         families = defaultdict(list)
         for twin in self._followed.values():
             families[twin.family_id].append(twin.id)
         for family_id, members in families.items():
             restore.carry_deliveries(self._live, self._saved, family_id, members)
-        return [row.id for row in self._restored if self._goes_on(row)]
+        return [row.id for row in self._restored if self._goes_on(workspace, row)]
 
     def note_what_is_lost(self, workspace: Workspace, going_on: Collection[int], unpacked: Path) -> None:
         """The histories go back and the targets do not. The sources may no longer have all that was read since."""
@@ -90,18 +92,28 @@ class SinceBackup:
             return False
         for step in present.keys() & targets:
             folder = workspace.history_folder(pipeline_id) / file_name(step)
-            if all((folder / name).exists() for name in files_in(present[step])):
+            if _has_files(folder, present[step]):
                 link_or_copy_tree(folder, unpacked / folder.relative_to(workspace.home))
                 amended[step] = dict(present[step])
         for step, entries in amended.items():
             state.replace(self._saved, pipeline_id, step, Kind.HISTORY, entries)
         return True
 
-    def _goes_on(self, row: PipelineRow) -> bool:
-        nodes, twin = self._nodes(row), self._followed.get(row.id)
-        if not (senders := list(filter(_sends, nodes))):
+    def _has_pushed_rows(self, workspace: Workspace, row: PipelineRow, nodes: list[Node]) -> bool:
+        """Nobody can ask for those again, so their history is worth keeping unless it has lost files."""
+        if row.id not in self._followed or not any(isinstance(node.step, PushedSource) for node in nodes):
             return False
-        if twin is None or twin.hold:
+        return all(
+            _has_files(workspace.history_folder(row.id) / file_name(step), entries)
+            for step, entries in state.of_kind(self._live, row.id, Kind.HISTORY).items()
+        )
+
+    def _goes_on(self, workspace: Workspace, row: PipelineRow) -> bool:
+        nodes, twin = self._nodes(row), self._followed.get(row.id)
+        senders = list(filter(_sends, nodes))
+        if not (senders or self._has_pushed_rows(workspace, row, nodes)):
+            return False
+        if twin is None or (twin.hold and senders):
             _hold(row, senders)
             return False
         # Datasets, projects and blocks' results go back, so what feeds them must be read again.
@@ -120,6 +132,10 @@ class SinceBackup:
             return saved_graph(self._saved, row)
         except PipedeckError:  # It cannot run either.
             return []
+
+
+def _has_files(folder: Path, entries: Mapping[str, Any]) -> bool:
+    return all((folder / name).exists() for name in files_in(entries))
 
 
 def _sends(node: Node) -> bool:

@@ -1,5 +1,6 @@
 """Records that share a series and a time give one result, however the polls split them."""
 
+import json
 import random
 import sqlite3
 from contextlib import closing
@@ -7,7 +8,8 @@ from datetime import datetime
 
 import pytest
 
-from tests.support.history import ago, column, table
+from core.progress.inbox import Inbox, PushedMessage
+from tests.support.history import ago, column, problems, replay, table
 
 TOTAL = {"use": "aggregate", "by": "s", "columns": {"n": "count(*)", "v": "sum(v)"}}
 KINDS = {
@@ -144,3 +146,65 @@ def test_an_edited_record_with_an_id_but_no_key_counts_once(deck, serve):
     rows[0] |= {"v": 5, "updated_at": ago(0)}
     deck.run()
     assert deck.sql("SELECT n, v FROM t") == deck.sql("SELECT count(*), sum(v) FROM latest") == [(2, 6)]
+
+
+def test_a_total_counts_a_record_once_however_many_versions_an_append_gets(deck, serve):
+    rows = [{"order": 1, "s": "a", "v": v, "updated_at": ago(minutes=30 - v)} for v in range(1, 21)]
+    feed(deck, serve, rows, table("log", mode="append"), TOTAL, table(), key="order")
+    deck.run()
+    assert column(deck, "SELECT v FROM log ORDER BY v") == list(range(1, 21))
+    assert deck.sql("SELECT n, v FROM t") == [(1, 20)]
+
+
+def saved(number, series, hours, minutes):
+    return {"id": number, "s": series, "time": ago(hours), "v": 1, "updated_at": ago(minutes=minutes)}
+
+
+@pytest.mark.parametrize("lists_versions", [False, True])
+@pytest.mark.parametrize("change", [{"time": ago(40)}, {"s": "b"}])
+def test_a_record_whose_time_or_series_is_corrected_counts_once(deck, serve, change, lists_versions):
+    rows = [saved(number, "ab"[number % 2], number + 1, 30 - number) for number in range(6)]
+    feed(deck, serve, rows, table("raw"), TOTAL, table(), time="time", series="s")
+    rows.append((rows[0] if lists_versions else rows.pop(0)) | change | {"updated_at": ago(0)})
+    deck.run()
+    replay(deck, prune=True)
+    deck.run()
+    assert deck.sql("SELECT sum(n) FROM t") == deck.sql("SELECT count(*) FROM raw") == [(6,)]
+    assert not problems(deck)
+
+
+def test_an_id_that_comes_again_for_a_later_reading_withdraws_nothing_and_is_a_problem(deck, serve):
+    rows = [saved(number, "a", 9 - number, 300 - number) for number in range(3)]
+    feed(deck, serve, rows, TOTAL, table(), time="time", series="s")
+    rows[0] = saved(0, "a", 1, 0)
+    deck.run()
+    assert (column(deck, "SELECT n FROM t"), list(problems(deck))) == ([4], ["repeated ids"])
+
+
+def test_the_id_of_a_station_is_not_taken_for_that_of_a_record(deck, serve):
+    rows = [saved(7, "a", 9 - number, 30 - number) for number in range(3)]
+    feed(deck, serve, rows, TOTAL, table(), time="time", series="s")
+    rows.append(saved(7, "a", 2, 0))
+    deck.run()
+    assert (column(deck, "SELECT n FROM t"), problems(deck)) == ([4], {})
+
+
+@pytest.mark.parametrize("is_one_run", [True, False])
+@pytest.mark.parametrize(
+    ("messages", "total"),
+    [
+        ([{"v": 1}, {"v": 2}, {"v": 4}, {"v": 2}], (1, 2)),
+        ([{"v": 1}, {"battery": 12}, {"v": 3}, {"battery": 11}], (1, 3)),
+        ([{"v": 1}, {"v": None}], (1, None)),
+        ([{"v": 1, "id": 1}, {"v": 1, "id": 2}, {"v": 5, "id": 1}], (2, 6)),
+    ],
+)
+def test_pushed_messages_give_one_total_however_the_runs_fall(deck, messages, total, is_one_run):
+    deck.apply({"use": "read_inbox", "time": "time", "series": "s"}, TOTAL, table())
+    inbox = Inbox(deck.workspace.inbox_folder(1) / "read_inbox", 10**9)
+    for fields in messages:
+        inbox.add([PushedMessage(0, json.dumps({"s": "a", "time": ago(1)} | fields).encode())])
+        if not is_one_run:
+            deck.run()
+    deck.run()
+    assert deck.sql("SELECT n, v FROM t") == [total]

@@ -1,6 +1,7 @@
 """A restore takes the history back and not the targets, which must not be given less or older data."""
 
 import csv
+import json
 import shutil
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from core.operations.admin.backups import back_up, restore
 from core.operations.monitoring.problems import dismiss_problems
 from core.operations.running.state import clear_state
+from core.progress.inbox import Inbox, PushedMessage
 from store import pipelines
 from tests.support.databases import database_url, mariadb_url, postgres_url, sql, sqlite_url  # noqa: F401
 from tests.support.history import ago, column, files, problems, put, replay, table
@@ -133,3 +135,48 @@ def test_each_database_tells_which_of_its_rows_differ(deck, database_url):
     deck.run()
     assert sql(database_url, "SELECT v FROM t ORDER BY time") == [(100.5,), (3,)]
     assert list(problems(deck)) == ["disputed rows"]
+
+
+@pytest.mark.parametrize("step", [DAILY, {"use": "select", "keep": ["s", "time", "v"]}])
+def test_a_value_that_was_corrected_after_the_backup_and_then_put_back_is_written(deck, serve, step):
+    row = {"s": "a", "time": ago(5), "v": 1, "updated_at": ago(3)}
+    source = {"use": "read_http", "url": serve(lambda _: [row]).url + "?after={{ cursor }}", "start": "9d"}
+    deck.run(source | {"cursor": "updated_at", "time": "time", "series": "s"}, step, table())
+    backup = back_up(deck.workspace, deck.folder / "backup.tar.gz").path
+    row |= {"v": 5, "updated_at": ago(2)}
+    deck.run()
+    row |= {"v": 1, "updated_at": ago(1)}
+    go_back(deck, backup, "store")
+    deck.run()
+    assert (total(deck), problems(deck)) == (1, {})
+
+
+@pytest.mark.parametrize("how", ["store", "no store"])
+def test_an_edit_and_a_replay_straight_after_a_restore_undo_no_correction(deck, how):
+    backup = backed_up(deck, {"use": "compute", "columns": {"w": "v"}}, table())
+    log(deck, "2", h30=200)
+    deck.run()
+    go_back(deck, backup, how)
+    deck.apply(SOURCE, {"use": "compute", "columns": {"w": "2 * v"}}, table())
+    replay(deck)
+    assert (total(deck), list(problems(deck))) == (201, ["disputed rows"])
+
+    if how == "no store":
+        dismiss_problems(deck.workspace, "test")
+    deck.run()
+    assert (column(deck, "SELECT w FROM t ORDER BY time"), problems(deck)) == ([400, 2], {})
+
+
+def test_pushed_readings_since_the_backup_still_count(deck):
+    def push(hours, value):
+        message = json.dumps({"s": "a", "time": ago(hours), "v": value}).encode()
+        Inbox(deck.workspace.inbox_folder(1) / "read_inbox", 10**9).add([PushedMessage(0, message)])
+        deck.run()
+
+    deck.apply({"use": "read_inbox", "time": "time", "series": "s"}, DAILY, table())
+    push(5, 1)
+    backup = back_up(deck.workspace, deck.folder / "backup.tar.gz").path
+    push(4, 2)
+    go_back(deck, backup, "store")
+    push(3, 4)
+    assert (total(deck), problems(deck)) == (7, {})
