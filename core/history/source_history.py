@@ -4,6 +4,7 @@ from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,7 +26,7 @@ from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
 from core.history.meeting import Meeting, Rules
 from core.history.missing import Missing
-from core.history.moves import are_shared, find_moves
+from core.history.moves import Moves
 from core.history.numbers import Numbers
 from core.history.parts import ADDED, COLUMNS, REVISED, SUMMARY, time_span
 from core.history.provenance import Provenance, ReadKind
@@ -43,8 +44,6 @@ from core.tables.table import Shape, Table, match_column
 _AGAIN = (ReadKind.AGAIN, ReadKind.COMPLETED)
 _RANGED_COLUMNS = 4
 _MANY_CLASHES = 2_000
-_ROWS_PER_SERIES = 2
-"""With more, and no id twice, the ids are not those of the series."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +87,7 @@ class History:
         self.rows = RowLog(shelf, ADDED, REVISED, lambda: self._schema)
         self.copies = RowLog(shelf, "copies", "uncopied", self._copies_schema)
         self.forgotten, self.missing = Forgotten(shelf), Missing(shelf)
+        self.moves = Moves(self._entries, self.rows)
         self.takes_delivered = False
         """Whether the targets have had even the rows that it does not know."""
         self._frontier: Frontier | None = None
@@ -97,8 +97,6 @@ class History:
         self.outdated: list[pa.Table] = []
         """Retried rows that were not taken, as a later row has their key."""
         self.disputes: list[tuple[str, str]] = []
-        self.doubtful_ids: list[str] = []
-        """Each has come again with another time or series, and may or may not be the same record."""
         self.edited: list[str] = []
         """The files that were read again, and have lost no line but by an edit."""
 
@@ -204,6 +202,15 @@ class History:
             self.note(rows=self._summary["rows"] - rows.num_rows)
             yield Taken(change, Increment(rows, rows.slice(0, 0)))
 
+    def earlier_versions(self) -> pa.Table:
+        """The ids of the rows that are, under a new key, earlier versions of another row."""
+        rules = self._rules()
+        if not (version := rules.marks.version) or self.shape.time in rules.key:
+            return self.rows.nothing().select([ID])
+        kept = chain([self.rows.nothing()], self.rows.read(Scope()))
+        rows = pa.concat_tables(each.select([ID, *rules.record, version]) for each in kept)
+        return rows.filter(is_outdated(rows, rows, rules.record, version)).select([ID])
+
     def with_rivals(self, increment: Increment, columns: Sequence[str]) -> Increment:
         """The increment, with all unchanged rows on both sides that share a changed row's values in `columns`."""
         changed = pa.concat_tables([conform(rows, self._schema) for rows in increment[:2]])
@@ -240,26 +247,12 @@ class History:
 
     def _left_by_moves(self, rows: pa.Table) -> pa.Table | None:
         """The ids and keys that records had before these rows corrected their time or series."""
-        rules, shape, summary = self._rules(), self.shape, self._summary
-        ids = list(rules.marks.ids)
+        rules, shape = self._rules(), self.shape
         is_reading = rules.key == [*shape.series, shape.time] and not self._identity.names_key
-        if not (ids and rules.marks.version and is_reading and rows.num_rows) or summary.get("shares_ids"):
-            return None
-        kept = self.rows.find(rows.select(ids))
-        if are_shared(rows, ids, rules.key) or are_shared(kept, ids, rules.key):
-            self.note(shares_ids=True)
+        if not (rules.marks.ids and rules.marks.version and is_reading and rows.num_rows):
             return None
         series = self._opened_frontier().last
-        are_unique = summary["rows"] > _ROWS_PER_SERIES * len(series) and not summary.get("doubts_ids")
-        moves = find_moves(pa.concat_tables([kept, rows]), rules.marks, shape, series if are_unique else ())
-        if doubtful := moves.doubtful.filter(among_rows(moves.doubtful, self._unknown(rows, kept, ids))):
-            self.note(doubts_ids=True)
-            self.doubtful_ids += map(str, doubtful[0].to_pylist())
-        return moves.left
-
-    def _unknown(self, rows: pa.Table, kept: pa.Table, ids: list[str]) -> pa.Table:
-        """The ids of the rows that come with a key for the first time."""
-        return rows.filter(pc.invert(among_rows(rows, kept.select([*ids, *self.shape.key])))).select(ids)
+        return self.moves.left_by(rows, rules.marks, shape, series, self._summary["rows"])
 
     def _keep_in_stages(self, rows: pa.Table, provenance: Provenance) -> Iterator[Taken]:
         rules = self._rules()

@@ -139,12 +139,12 @@ class Feed:
             )
         if self._identity.names_key:
             self.run.problems.clear(REPEATED_IDS)
-        elif history.doubtful_ids:
+        elif history.moves.doubtful:
             self.run.problems.report(
                 REPEATED_IDS,
-                f"the id {history.doubtful_ids[0]} came again with another time or series, and both rows count",
-                "If that is a correction, set the source's `key` to its id, and use `pipedeck reread NAME`. "
-                "If they are two readings, dismiss this.",
+                f"the id {history.moves.doubtful[0]} came again with another time or series, and both rows count",
+                "If that is a correction, delete the earlier row from any table that has it, set the source's `key` "
+                "to its id, and use `pipedeck reread NAME`. If they are two readings, dismiss this.",
             )
         if self._identity.names_series:
             self.run.problems.clear("files disagree")

@@ -122,6 +122,8 @@ class Rereading:
 
     def _withdraw_misread(self) -> list[Change]:
         ids = [rows.select([ID]) for rows in self._leftovers.misread() if len(rows)]
+        if earlier := self._history.earlier_versions():
+            ids.append(earlier)
         return [
             Change(taken.change, self._feed.table(taken.increment.after))
             for rows in ids

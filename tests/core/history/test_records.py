@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 from core.progress.inbox import Inbox, PushedMessage
-from tests.support.history import ago, column, problems, replay, table
+from tests.support.history import ago, column, problems, replay, reread, table
 
 TOTAL = {"use": "aggregate", "by": "s", "columns": {"n": "count(*)", "v": "sum(v)"}}
 KINDS = {
@@ -98,10 +98,13 @@ def test_a_new_id_is_another_record_unless_the_old_one_is_gone_or_only_renumbere
     assert column(deck, "SELECT v FROM t") == [total]
 
 
-def feed(deck, serve, rows, *steps, **settings):
+def source_of(serve, rows):
     url = serve(lambda _: rows).url + "?after={{ cursor }}"
-    source = {"use": "read_http", "url": url, "cursor": "updated_at", "start": "9d"}
-    deck.run(source | settings, *steps)
+    return {"use": "read_http", "url": url, "cursor": "updated_at", "start": "9d"}
+
+
+def feed(deck, serve, rows, *steps, **settings):
+    deck.run(source_of(serve, rows) | settings, *steps)
 
 
 def test_an_append_gets_each_version_once_and_a_total_only_the_last(deck, serve):
@@ -179,6 +182,10 @@ def test_an_id_that_comes_again_for_a_later_reading_withdraws_nothing_and_is_a_p
     rows[0] = saved(0, "a", 1, 0)
     deck.run()
     assert (column(deck, "SELECT n FROM t"), list(problems(deck))) == ([4], ["repeated ids"])
+
+    deck.apply(source_of(serve, rows) | {"time": "time", "series": "s", "key": "id"}, TOTAL, table())
+    reread(deck)
+    assert (column(deck, "SELECT n FROM t"), problems(deck)) == ([3], {})
 
 
 def test_the_id_of_a_station_is_not_taken_for_that_of_a_record(deck, serve):
