@@ -8,6 +8,8 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_FIRST_LOOK = 1000
+
 Mode = Literal["upsert", "append", "replace"]
 
 
@@ -55,6 +57,8 @@ def _are_rising(rows: pa.Table, columns: Sequence[str]) -> bool:
     """Readings mostly come in order, and this look takes a fifth of the time of sorting them."""
     if rows.num_rows < 2:
         return True
+    if rows.num_rows > _FIRST_LOOK and not _are_rising(rows.select(columns)[:_FIRST_LOOK], columns):
+        return False
     rises = False
     for name in reversed(columns):
         earlier, later = rows[name][:-1], rows[name][1:]
