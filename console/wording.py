@@ -124,8 +124,9 @@ def took(seconds: float | None) -> str:
     return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 
-def growth(before: int, after: int, fresh: "CheckTally", withdrawn: int) -> str:
+def growth(before: int, after: int, fresh: "CheckTally", withdrawn: int, copies: int = 0) -> str:
     """What a run did to a dataset or a project."""
     checked = f", {fresh.passed:,} passed and {fresh.failed:,} failed" if fresh.passed or fresh.failed else ""
     gone = f", {withdrawn:,} withdrawn" if withdrawn else ""
-    return f"{before:,} before, {after:,} after, {fresh.items:,} new or changed{checked}{gone}"
+    same = f", {copies:,} left out as identical to others" if copies else ""
+    return f"{before:,} before, {after:,} after, {fresh.items:,} new or changed{checked}{gone}{same}"

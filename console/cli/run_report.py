@@ -83,7 +83,7 @@ def _print_collections(run: "Run") -> None:
         rules = [(rule, tally.passed, tally.failed) for rule, tally in dataset.rules.items()]
         print_table(["CHECKLIST", "PASSED", "FAILED"], rules)
     for project in report.projects:
-        grown = growth(project.before, project.after, project.fresh, project.withdrawn)
+        grown = growth(project.before, project.after, project.fresh, project.withdrawn, project.duplicates)
         say(f"Project {project.name}: {grown}", faint(f"({project.snapshot})" if project.snapshot else ""))
 
 

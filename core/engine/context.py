@@ -48,7 +48,7 @@ class RunContext:
         self.assignment, self.host, self.scrubber = assignment, host, scrubber
         self.origins = Origins(assignment.folder, scrubber)
         stored = assignment.workspace.rejects_folder(assignment.pipeline_id)
-        self.rejects = RejectKeeper(stored, assignment.scratch / "rejects", self.origins)
+        self.rejects = RejectKeeper(stored, assignment.scratch / "rejects", self.origins, assignment.nodes)
         self.reports: list[StepReport] = []
         self.failures: dict[str, Exception] = {}
         """By step, in the order in which they came."""

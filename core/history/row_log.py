@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from core.errors import PipedeckError
 from core.history.columns import CHANGE, CLASHES, FILE, GONE, ID
 from core.history.parts import SUMMARY, Part, Place
-from core.history.scope import Keys, Scope
+from core.history.scope import LATEST, Keys, Scope
 from core.history.shelf import Shelf
 from core.tables.hash_index import HashIndex
 from core.tables.keys import latest_rows
@@ -65,15 +65,16 @@ class RowLog:
         for rows in self._rows_in(parts, scope, None):
             yield rows.filter(pc.is_in(rows[FILE], pa.array(files, pa.int64())))
 
-    def find(self, keys: pa.Table) -> pa.Table:
+    def find(self, keys: pa.Table, before_id: int = LATEST) -> pa.Table:
         """The rows that agree with one of these in all of its columns."""
         scope = Keys(keys)
-        parts = [part for part in self.added if self._may_meet(part, scope)]
+        parts = [part for part in self.added if part.ids[0] < before_id and self._may_meet(part, scope)]
         if keys.num_rows >= _WORTH_AN_INDEX and len(parts) > 2:
             parts = self._holders(parts, keys)
         versions = (self._versions(part, scope) for part in parts)
         found = [scope.pick(_as_of(rows, None)) for rows in versions if rows is not None]
-        return pa.concat_tables(found) if found else self.nothing()
+        rows = pa.concat_tables(found) if found else self.nothing()
+        return rows if before_id == LATEST else rows.filter(pc.less(rows[ID], before_id))
 
     def since(self, place: Place) -> Iterator[Increment]:
         """What a target lacks, a file at a time. Of a row that changed twice, it gets only the last version."""

@@ -15,6 +15,7 @@ from core.engine.step import Holding, Writer
 from core.tables.counts import Counts
 from core.tables.keys import Key, latest_by_key
 from core.tables.matching import among_rows
+from core.tables.spool import Spool
 from core.tables.table import Table
 from core.targets.rehearsal import Rehearsal
 from core.targets.table_target import TableTarget, counts_of, empty_replacement, note_repeats
@@ -30,6 +31,8 @@ class SqlWriter(Writer):
         self.publishes_at_finish = step.mode == "replace"
         self._table, self._rows_aside = table, 0
         self._key = Key()
+        self._edition, self._has_repeats = Spool(run.node.id, run.scratch / "spools"), False
+        """The rows of a replacement under the table's own unique key. Any two of them may clash."""
         scratch = run.scratch if self.publishes_at_finish else None
         self._writer = TableWriter(database, table, step.mode, run.log.info, scratch)
 
@@ -54,7 +57,10 @@ class SqlWriter(Writer):
         if written.faults is not None:
             table = self._run.rejects.sift(table, written.faults, f"cannot be stored in {self._called}")
         accepted = len(table)
-        if written.superseded and not self._step.key:
+        if self.publishes_at_finish and written.key.unique and not self._step.key:
+            self._edition.add(table)
+            self._has_repeats |= bool(written.superseded)
+        elif written.superseded and not self._step.key:
             accepted -= self._reject_displaced(table, written.key)
         else:
             note_repeats(self._run, written.superseded, key)
@@ -70,7 +76,11 @@ class SqlWriter(Writer):
         if tally is None:
             raise empty_replacement(self._called)
         self._database.close()
-        note_repeats(self._run, self._writer.superseded_across_rounds, self._key)
+        if not self._edition.rows:
+            note_repeats(self._run, self._writer.superseded_across_rounds, self._key)
+        elif self._has_repeats or self._writer.superseded_across_rounds:
+            self._rows_aside -= self._reject_displaced(Table.concat(list(self._edition.tables())), self._key)
+        self._edition.clear()
         return counts_of(tally, self._rows_aside)
 
     def abort(self) -> None:

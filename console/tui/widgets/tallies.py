@@ -55,7 +55,7 @@ def fed(report: RunReport) -> list[RenderableType | None]:
         grown = growth(dataset.before.items, dataset.after.items, dataset.fresh, dataset.withdrawn)
         parts += [facts(("Dataset", dataset.name), ("Items", grown)), checklist(dataset.rules)]
     for project in report.projects:
-        grown = growth(project.before, project.after, project.fresh, project.withdrawn)
+        grown = growth(project.before, project.after, project.fresh, project.withdrawn, project.duplicates)
         parts += [
             facts(("Project", project.name), ("Samples", grown), ("Snapshot", project.snapshot)),
             labels(project.categories),

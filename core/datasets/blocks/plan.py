@@ -29,12 +29,14 @@ def plan_block(
         yield Pending(len(selected) - len(items), "new items")
     version, versions = invocation.version, planning.state(VERSIONS)
     reasons: Counter[str] = Counter()
+    failed = 0
     for item in items:
         result = results[item.name]
         if result.fingerprint != version.fingerprint:
             reasons[version.changes_since(versions.get(result.fingerprint))] += 1
         elif result.error:
-            reasons["failed last time"] += 1
+            failed += 1
         elif not result.answers(item, invocation):
             reasons["changed in their dataset"] += 1
     yield from (Pending(count, reason, is_again=True) for reason, count in reasons.items())
+    yield Pending(failed, "failed last time")

@@ -9,19 +9,20 @@ Of one that was loaded with a shift the digest stays, so that reading it again d
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.engine.assignment import Node
 from core.engine.records.recording import REASON, SavedTable, file_name, load_table, save_table
 from core.engine.records.reject_keys import DIGEST, KEY, KEY_TIME, StoredKeys, among, key_columns, met_again
 from core.system.privacy import private_folder
 from core.tables.origins import Origins
 from core.tables.sealing import SEALED, unsealed
-from core.tables.table import Table
+from core.tables.table import Table, fold
 from core.workspace import Workspace
 
 PLACE, LINE = "__place", "__line"
@@ -58,8 +59,8 @@ def is_mended(path: Path) -> bool:
 class RejectKeeper:
     """One run's additions to a pipeline's stored rejects. They wait in `staging` until `commit`."""
 
-    def __init__(self, folder: Path, staging: Path, origins: Origins) -> None:
-        self._folder, self._staging, self._origins = folder, staging, origins
+    def __init__(self, folder: Path, staging: Path, origins: Origins, nodes: Sequence[Node]) -> None:
+        self._folder, self._staging, self._origins, self._nodes = folder, staging, origins, nodes
         self._lock = threading.Lock()
         self._staged: list[tuple[Path, str]] = []
         self._stored: dict[str, list[pa.Array]] = {}
@@ -77,7 +78,7 @@ class RejectKeeper:
 
     def add(self, step: str, rejects: Table, keyed: Table, suffix: str) -> pa.ChunkedArray:
         """Give whether each row is new among the step's rejects."""
-        table = self._identified(rejects)
+        table = self._identified(rejects, self._clock_columns(step))
         digests = table.data[DIGEST]
         table = table.with_columns(key_columns(keyed))
         with self._lock:
@@ -113,17 +114,29 @@ class RejectKeeper:
         nowhere = Table(rows.data, pa.nulls(len(rows), pa.int64()))
         return pa.table({DIGEST: self._identified(nowhere).data[DIGEST], PLACE: places, LINE: lines})
 
-    def _identified(self, rows: Table) -> Table:
+    def _clock_columns(self, step: str) -> set[str]:
+        if not any(node.traits.tells_time for node in self._nodes):
+            return set()
+        from core.engine.records.clock_columns import clock_columns  # It loads DuckDB.
+
+        return clock_columns(self._nodes, step)
+
+    def _identified(self, rows: Table, ignored: Collection[str] = ()) -> Table:
         from core.tables import sql  # A poll with no expression and no reject never loads DuckDB.
 
         places, lines = self._origins.split(rows.origins)
         table = rows.with_columns({PLACE: places, LINE: lines})
+        steady = [name for name in table.columns if fold(name) not in ignored]
+        if set(steady) <= set(BOOKKEEPING):  # Nothing else tells these rows apart.
+            steady = table.columns
         with sql.cursor() as connection:
-            digests = connection.from_arrow(table.data).project(_DIGEST_SQL).to_arrow_table()[0]
+            digests = (
+                connection.from_arrow(table.data.select(steady)).project(_DIGEST_SQL).to_arrow_table()[0]
+            )
         return table.with_column(DIGEST, digests)
 
     def not_retried(self, step: str, rows: Table) -> pa.ChunkedArray:
-        return _absent(self._identified(rows).data[DIGEST], self._retried[step])
+        return _absent(self._identified(rows, self._clock_columns(step)).data[DIGEST], self._retried[step])
 
     def _digests(self, step: str) -> list[pa.Array]:
         if step not in self._stored:

@@ -23,6 +23,7 @@ from core.engine.running.sinks import Sink
 from core.engine.running.surroundings import Surroundings
 from core.errors import PipedeckError
 from core.history.columns import CHANGE, ID, READ_AT
+from core.history.holders import with_holders
 from core.history.parts import GAPS, INCOMPLETE, Place, time_span
 from core.history.row_log import Increment
 from core.history.scope import Keys, Scope, Spans, WindowScope, spans_of
@@ -134,6 +135,8 @@ class CatchUp:
             is_latest_value = set(columns) <= set(feed.history.shape.series)
             if increment.before.num_rows or is_latest_value or self._sinks[0].is_repeating:
                 increment = feed.history.with_rivals(increment, columns)
+            else:
+                increment = with_holders(feed.history.rows, increment, columns)
         if increment.before.num_rows:
             self._passes.expect(lambda _: [feed.table(increment.before)], self._horizon)
         self._passes.give(flow, feed, [feed.table(increment.after)], place)

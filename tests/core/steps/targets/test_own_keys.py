@@ -3,6 +3,7 @@
 import pytest
 
 from console.demo.loopback import Reply
+from core.engine.records.rejects import stored_rejects
 
 SQL = {"use": "write_sql", "id": "out", "url": "sqlite:///out.db", "table": "prices", "key": ["barcode"]}
 FILE = {"use": "write_files", "id": "out", "path": "prices.csv", "key": ["barcode"]}
@@ -23,13 +24,14 @@ def test_a_repeated_key_with_other_values_is_a_reject(deck, target):
     assert (run.new, run.changed, run.steps[-1].unchanged, run.rejected) == (2, 0, 1, 1)
 
 
-@pytest.mark.parametrize("mode", ["upsert", "replace"])
-def test_the_rows_of_a_list_clash_across_its_pages(deck, serve, mode):
+@pytest.mark.parametrize("target", [{}, {"mode": "replace"}, {"mode": "replace", "key": []}])
+def test_the_rows_of_a_list_clash_across_its_pages(deck, serve, target):
+    deck.sql("CREATE TABLE prices (barcode TEXT PRIMARY KEY)")
     pages = {"/1": '<p id="a">1</p><p id="b">2</p><a href="/2">next</a>', "/2": '<p id="a">3</p>'}
     site = serve(lambda call: Reply(pages.get(call.path, "").encode(), headers={"Content-Type": "text/html"}))
     items = {"use": "extract", "each": "p", "fields": {"barcode": "::attr(id)", "price": "p"}}
 
-    run = deck.run({"use": "crawl", "url": f"{site.url}/1", "follow": "a"}, items, SQL | {"mode": mode})
+    run = deck.run({"use": "crawl", "url": f"{site.url}/1", "follow": "a"}, items, SQL | target)
 
     assert deck.sql("SELECT price FROM prices WHERE barcode = 'a'") == [("3",)]
     assert rejected(deck, run) == [("a", "1")]
@@ -65,3 +67,36 @@ def test_only_a_row_that_is_not_older_clashes(deck):
     )
 
     assert rejected(deck, deck.run(FILES | {"time": "at"}, SQL)) == [("b", 2)]
+
+
+@pytest.mark.parametrize("target", [SQL, FILE, SQL | {"mode": "append"}])
+def test_two_lines_of_a_file_clash_though_they_come_in_two_runs(deck, target):
+    lines = "barcode,price\na,1\nb,2\n"
+    deck.write("in/a.csv", lines)
+    deck.run(FILES, target)
+    deck.write("in/a.csv", lines + "a,3\nb,2\nc,4\n")
+
+    assert rejected(deck, deck.run()) == [("a", 3 if "mode" in target else 1)]
+
+
+def test_a_line_that_repeats_a_corrected_one_is_written(deck):
+    deck.write("in/a.csv", "barcode,price\na,1\n")
+    deck.run(FILES, SQL)
+    deck.write("in/b.csv", "barcode,price\na,2\n")
+    deck.run()
+    deck.write("in/a.csv", "barcode,price\na,1\na,1\n")
+
+    assert deck.run().rejected == 0
+    assert deck.sql("SELECT price FROM prices") == [(1,)]
+
+
+def test_a_reject_with_the_time_of_its_run_is_kept_once(deck, clock):
+    rows = {"use": "rows", "rows": [{"price": -1}, {"price": -2}, {"price": 3}]}
+    stamp = {"use": "compute", "columns": {"seen": "now()", "day": "strftime(seen, '%Y-%m-%d')"}}
+    rename = {"use": "select", "rename": {"day": "on"}}
+    deck.apply(rows, stamp, rename, {"use": "check", "rules": {"positive": "price > 0"}})
+    for _ in range(2):
+        assert deck.run().rejected == 2
+        clock.advance("1d")
+
+    assert sum(len(table) for _, table in stored_rejects(deck.workspace.rejects_folder(1))) == 2

@@ -231,9 +231,12 @@ def test_new_items_that_mostly_fail_are_a_problem_until_they_pass(deck):
     assert problems_of(deck) == []
 
 
-def test_a_run_tells_of_each_project(deck):
-    record(deck, 1, "a", label="yes")
+def test_a_run_tells_of_each_project(deck, cli):
+    for name in (1, 2):
+        record(deck, name, "a", label="yes")
+    deck.apply(LABELLED, PROJECT, PROJECT | {"project": "more"})
 
-    run = deck.run(LABELLED, PROJECT, PROJECT | {"project": "more"})
+    told = cli("run", "test").stdout
 
-    assert [(each.name, each.after) for each in run.report.projects] == [("words", 1), ("more", 1)]
+    for name in ("words", "more"):
+        assert f"Project {name}: 0 before, 1 after, 1 new or changed, 1 left out as identical" in told
