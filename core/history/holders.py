@@ -20,10 +20,9 @@ def with_holders(log: RowLog, increment: Increment, columns: Sequence[str]) -> I
     new = increment.after
     if not (new.num_rows and set(columns) <= set(new.column_names)):
         return increment
-    first = pc.min(new[ID]).as_py()
-    earlier = log.find(new.select([*columns, FILE]), first)
-    if not earlier.num_rows:
+    earlier = log.find(new.select(columns), before_id=pc.min(new[ID]).as_py())
+    if not pc.any(pc.is_in(earlier[FILE], pc.unique(new[FILE]))).as_py():
         return increment
-    holders = latest_rows(log.find(earlier.select(columns), first).sort_by(ID), columns)
-    holders = holders.filter(among_rows(holders, earlier.select([ID]))).sort_by(ID)
+    holders = latest_rows(earlier.sort_by(ID), columns)
+    holders = holders.filter(among_rows(holders, new.select([*columns, FILE]))).sort_by(ID)
     return Increment(holders, pa.concat_tables([holders, conform(new, holders.schema)]), increment.last_id)
