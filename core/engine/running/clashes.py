@@ -147,6 +147,13 @@ def displaced_under(key: list[str], tables: Sequence[Table], origins: Origins | 
     return earlier.filter(has_lost)
 
 
+def rival_reason(key: Sequence[str]) -> str:
+    return (
+        f"another row has the same {', '.join(key)} and other values; "
+        "add a column to `key` to keep both, or choose one with `dedupe`"
+    )
+
+
 def _rows_at(places: pa.Array, tables: Sequence[Table]) -> Table:
     """The places rise, and count through all the tables. Those may be too large to join in memory."""
     pieces, start = [], 0

@@ -1,6 +1,6 @@
 """Keeps what a source or a costly step gives: in its history, or in batches while a target waits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from core.engine.state import Changes, Entries, Kind
 from core.history.batches import Batches, content_digest, digest_of
 from core.history.columns import LINE, PLACE, READ_AT, own_columns
 from core.history.expiry import evict, expire
+from core.history.holders import with_holders
 from core.history.numbers import Numbers
 from core.history.parts import IS_SUMMED, SUMMARY, Place
 from core.history.provenance import Provenance, RecordFacts, new_answer
@@ -60,7 +61,7 @@ class Feed:
         self.is_streamed = False
         """Whether a sink may have to be given this run's rows later."""
         self.is_compared = any(run.node in route.tables for route in routes)
-        self.rival_columns: list[Sequence[str]] = []
+        self.rival_columns: list[Callable[[], Sequence[str]]] = []
         """The targets' own keys. A changed row brings the old rows that share one with it."""
         self._edition = Spool(run.node.id, run.assignment.scratch / "spools")
         self.has_repeated = False
@@ -204,10 +205,12 @@ class Feed:
         taken += history.end(ended, self.losses.admits) if ended else ()
         for each in taken:
             increment = each.increment
-            for columns in self.rival_columns:
+            for columns in filter(None, {tuple(find()) for find in self.rival_columns}):
                 is_latest_value = set(columns) <= set(history.shape.series)
                 if increment.before.num_rows or (each.is_late and is_latest_value):
                     increment = history.with_rivals(increment, columns)
+                elif each.is_late or not history.shape.time:
+                    increment = with_holders(history.rows, increment, columns)
             before = self.table(increment.before, table) if increment.before.num_rows else None
             yield Change(each.change, self.table(increment.after, table), before)
         if table is not None and table.columns and not taken:

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
 from core.engine.assignment import Node
 from core.engine.calibrator import Calibrator
@@ -144,8 +145,8 @@ class GraphRun:
                 feed = self._feeds[node.id]
                 is_passed_over = node in route.tables or (route.replaces and sink.is_halted)
                 feed.is_streamed |= sink.can_wait and not is_passed_over
-                if is_live and node.has_history and (key := own_key_in_feed(route, feed.history)):
-                    feed.rival_columns.append(key)
+                if is_live and node.has_history:  # In a first run, the history has no columns yet.
+                    feed.rival_columns.append(partial(own_key_in_feed, route, feed.history))
         self._flow = self._cleanup.enter_context(closing(Flow(self._context, self._runs, self._live)))
         self._flow.start()
         for sink in self._live:

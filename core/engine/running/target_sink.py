@@ -17,6 +17,7 @@ from core.engine.running.clashes import (
     last_of_each,
     require_fitting_key,
     resolve,
+    rival_reason,
 )
 from core.engine.running.feeds import Feed, shelf_of
 from core.engine.running.leftovers import count_leftovers
@@ -238,6 +239,18 @@ class TargetSink(Sink):
             self._new_in_edition += counts.new
         elif counts.new < len(table):
             self._displaced += self._reject_rivals([table])
+            if self.is_final and counts.unchanged and not self.is_repeating:
+                self._displaced += self._reject_passed_over(table)
+
+    def _reject_passed_over(self, table: Table) -> int:
+        """An append keeps the row that it has for a key, so a later one with other values gives way."""
+        assert self._writer
+        key = self._key_of(table.shape, table.columns)
+        with self._context.working(self.run):
+            displaced = self._writer.differing(last_of_each(table, key))
+        if displaced is not None:
+            self.run.rejects.add(displaced, rival_reason(key), outdated=True)
+        return len(displaced or ())
 
     def _end_edition(self, may_clash: bool) -> None:
         edition, self._edition, self._new_in_edition = self._edition, self._spool(), 0
@@ -255,11 +268,7 @@ class TargetSink(Sink):
         if is_trial:
             self.run.rejects.know(displaced)
             return 0
-        reason = (
-            f"another row has the same {', '.join(key)} and other values; "
-            "add a column to `key` to keep both, or choose one with `dedupe`"
-        )
-        self.run.rejects.add(displaced, reason, outdated=True)
+        self.run.rejects.add(displaced, rival_reason(key), outdated=True)
         return len(displaced)
 
     def _discount_displaced(self) -> None:
