@@ -43,12 +43,14 @@ Piece = TypeVar("Piece")
 class RunContext:
     """What the steps of one run share."""
 
-    def __init__(self, assignment: Assignment, host: Host, scrubber: Scrubber) -> None:
+    def __init__(
+        self, assignment: Assignment, host: Host, scrubber: Scrubber, clock_columns: dict[str, set[str]]
+    ) -> None:
         private_folder(assignment.folder)
         self.assignment, self.host, self.scrubber = assignment, host, scrubber
         self.origins = Origins(assignment.folder, scrubber)
         stored = assignment.workspace.rejects_folder(assignment.pipeline_id)
-        self.rejects = RejectKeeper(stored, assignment.scratch / "rejects", self.origins, assignment.nodes)
+        self.rejects = RejectKeeper(stored, assignment.scratch / "rejects", self.origins, clock_columns)
         self.reports: list[StepReport] = []
         self.failures: dict[str, Exception] = {}
         """By step, in the order in which they came."""

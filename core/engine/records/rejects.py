@@ -9,14 +9,13 @@ Of one that was loaded with a shift the digest stays, so that reading it again d
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.engine.assignment import Node
 from core.engine.records.recording import REASON, SavedTable, file_name, load_table, save_table
 from core.engine.records.reject_keys import DIGEST, KEY, KEY_TIME, StoredKeys, among, key_columns, met_again
 from core.system.privacy import private_folder
@@ -59,8 +58,11 @@ def is_mended(path: Path) -> bool:
 class RejectKeeper:
     """One run's additions to a pipeline's stored rejects. They wait in `staging` until `commit`."""
 
-    def __init__(self, folder: Path, staging: Path, origins: Origins, nodes: Sequence[Node]) -> None:
-        self._folder, self._staging, self._origins, self._nodes = folder, staging, origins, nodes
+    def __init__(
+        self, folder: Path, staging: Path, origins: Origins, unsteady: Mapping[str, set[str]]
+    ) -> None:
+        """`unsteady` has each step's columns that differ from run to run, though the row is the same."""
+        self._folder, self._staging, self._origins, self._unsteady = folder, staging, origins, unsteady
         self._lock = threading.Lock()
         self._staged: list[tuple[Path, str]] = []
         self._stored: dict[str, list[pa.Array]] = {}
@@ -78,7 +80,7 @@ class RejectKeeper:
 
     def add(self, step: str, rejects: Table, keyed: Table, suffix: str) -> pa.ChunkedArray:
         """Give whether each row is new among the step's rejects."""
-        table = self._identified(rejects, self._clock_columns(step))
+        table = self._identified(rejects, self._unsteady.get(step, ()))
         digests = table.data[DIGEST]
         table = table.with_columns(key_columns(keyed))
         with self._lock:
@@ -114,13 +116,6 @@ class RejectKeeper:
         nowhere = Table(rows.data, pa.nulls(len(rows), pa.int64()))
         return pa.table({DIGEST: self._identified(nowhere).data[DIGEST], PLACE: places, LINE: lines})
 
-    def _clock_columns(self, step: str) -> set[str]:
-        if not any(node.traits.tells_time for node in self._nodes):
-            return set()
-        from core.engine.records.clock_columns import clock_columns  # It loads DuckDB.
-
-        return clock_columns(self._nodes, step)
-
     def _identified(self, rows: Table, ignored: Collection[str] = ()) -> Table:
         from core.tables import sql  # A poll with no expression and no reject never loads DuckDB.
 
@@ -136,7 +131,7 @@ class RejectKeeper:
         return table.with_column(DIGEST, digests)
 
     def not_retried(self, step: str, rows: Table) -> pa.ChunkedArray:
-        return _absent(self._identified(rows, self._clock_columns(step)).data[DIGEST], self._retried[step])
+        return _absent(self._identified(rows, self._unsteady.get(step, ())).data[DIGEST], self._retried[step])
 
     def _digests(self, step: str) -> list[pa.Array]:
         if step not in self._stored:

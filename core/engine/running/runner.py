@@ -10,6 +10,7 @@ from core.engine.assignment import Assignment, Host
 from core.engine.context import RunContext
 from core.engine.records.log import LogLevel
 from core.engine.reports import Outcome, RunStatus, StepReport, StepStatus
+from core.engine.running.clock_columns import clock_columns
 from core.engine.running.graph_run import GraphRun
 from core.engine.step import Target
 from core.errors import PipedeckError, Stopped, explain
@@ -21,7 +22,7 @@ _ARROW_REFUSALS = (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeErr
 
 
 def run_graph(assignment: Assignment, host: Host, scrubber: Scrubber) -> Outcome:
-    context = RunContext(assignment, host, scrubber)
+    context = RunContext(assignment, host, scrubber, clock_columns(assignment.nodes))
     targets = {node.id for node in assignment.nodes if isinstance(node.step, Target)}
     try:
         with ExitStack() as cleanup:

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from core.engine.assignment import Node
-from core.engine.queries.expressions import parse, tells_time
 from core.roles import Role, settings_with
 from core.tables.table import fold
 
 
-def clock_columns(nodes: Sequence[Node], step: str) -> set[str]:
-    """Those of the rows that reach this step, with their names folded."""
+def clock_columns(nodes: Sequence[Node]) -> dict[str, set[str]]:
+    """Those of the rows that reach each step, with their names folded."""
+    if not any(node.traits.tells_time for node in nodes):
+        return {}
+    from core.engine.queries.expressions import parse, tells_time  # It loads DuckDB.
+
     given: dict[str, set[str]] = {}
     for node in nodes:
-        if node.id == step:
-            return {name for wire in node.wires for name in given[wire]}
         names = {fold(wire.carries(name) or name) for wire in node.inputs for name in given[wire.step]}
         for setting in settings_with(type(node.step), Role.NEW_COLUMNS):
             for name, expression in getattr(node.step, setting).items():
@@ -22,4 +23,4 @@ def clock_columns(nodes: Sequence[Node], step: str) -> set[str]:
                 else:
                     names.discard(fold(name))
         given[node.id] = names
-    return set()
+    return {node.id: {name for wire in node.wires for name in given[wire]} for node in nodes}
