@@ -120,6 +120,8 @@ class Traits:
     """Those that the user has said may be empty."""
     tells_time: bool = False
     """Whether its result depends on when a row was first read."""
+    follow_clock: Callable[[set[str]], set[str]] | None = field(default=None, compare=False)
+    """Gives the output's columns that come from `now()`, given those of the input. The names are folded."""
 
     takes_loose_ends: bool = False
     """Whether the step also reads each earlier step that no other reads."""

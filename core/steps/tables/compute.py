@@ -39,7 +39,16 @@ class Compute(Transform):
 
     @property
     def traits(self) -> Traits:
-        return Traits(tells_time=tells_time(*self.columns.values()))
+        return Traits(tells_time=tells_time(*self.columns.values()), follow_clock=self._follow_clock)
+
+    def _follow_clock(self, given: set[str]) -> set[str]:
+        names = set(given)
+        for name, expression in self.columns.items():
+            if tells_time(expression) or names.intersection(map(fold, parse(expression).columns or ())):
+                names.add(fold(name))
+            else:
+                names.discard(fold(name))
+        return names
 
     def wire(self, step: str) -> Input:
         return Input(step, carries=unchanged(*self.columns))
