@@ -27,7 +27,7 @@ class Moves:
     def __init__(self, entries: MutableMapping[str, Any], log: RowLog) -> None:
         self._entries, self._log = entries, log
         self.doubtful: list[str] = []
-        """Ids that have come again with another key, and may or may not be the same record."""
+        """Ids that have come again as another row, and may or may not be the same record."""
 
     def left_by(
         self, rows: pa.Table, marks: Marks, shape: Shape, series: Collection[str], kept_count: int
@@ -56,6 +56,15 @@ class Moves:
             self._entries[_ENTRY] = _DOUBTED
             self.doubtful += map(str, doubtful[ids[0]].to_pylist())
         return left
+
+    def note_versions(self, rows: pa.Table, ids: list[str], content: list[str]) -> None:
+        """For rows with no key, each version of which is kept."""
+        pool = pa.concat_tables([self._log.find(rows.select(ids)), rows])
+        kept, versions = pool[: len(pool) - len(rows)], distinct_rows(pool.select(content))
+        unknown = rows.filter(pc.invert(among_rows(rows, kept.select(content))))
+        values, counts = pc.value_counts(versions[ids[0]].drop_null()).flatten()
+        repeated = pc.and_(pc.greater(counts, 1), pc.is_in(values, unknown[ids[0]]))
+        self.doubtful += map(str, values.filter(repeated).to_pylist())
 
 
 def _are_shared(places: pa.Table, ids: list[str]) -> bool:

@@ -70,6 +70,8 @@ class Identity:
     """Whether a target appends, and so is given each version of a record."""
     infers_key: bool = False
     """Whether no target needs the earlier versions of a record with no key, which a total would count too."""
+    is_summed: bool = False
+    """Whether a total is made from the rows."""
     names_key: bool = False
     """Whether the user has said what identifies a row."""
 
@@ -157,6 +159,9 @@ class History:
         if left := self._left_by_moves(rows):
             yield from self.withdraw(left)
             rows = rows.filter(pc.invert(among_rows(rows, left)))
+        ids = self._answers.implied_key(self.columns)
+        if ids and self._identity.is_summed and not (self.shape.key or self._identity.infers_key):
+            self.moves.note_versions(rows, ids, self.columns.names)
         if rows.num_rows:
             yield from self._keep_in_stages(rows, described[0])
 

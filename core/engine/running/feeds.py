@@ -143,8 +143,8 @@ class Feed:
         elif history.moves.doubtful:
             self.run.problems.report(
                 REPEATED_IDS,
-                f"the id {history.moves.doubtful[0]} came again with another time or series, and both rows count",
-                "If that is a correction, delete the earlier row from any table that has it, set the source's `key` "
+                f"the id {history.moves.doubtful[0]} came again as another row, and both rows count",
+                "If that is a correction, delete the earlier row from any upserted table, set the source's `key` "
                 "to its id, and use `pipedeck reread NAME`. If they are two readings, dismiss this.",
             )
         if self._identity.names_series:
@@ -260,6 +260,7 @@ def _identity_for(run: StepRun, routes: Sequence[Route]) -> Identity:
         ignored=rule.incidental if rule else (),
         keeps_versions=any(acts(sink) and not sink.traits.takes_corrections for sink in fed_directly),
         infers_key=all(route.sums_up or _is_kept_by_id(route) for route in fed),
+        is_summed=any(route.sums_up for route in fed),
         names_key=bool(rule and rule.key),
     )
     if (rule and rule.key) or any(sink.relies_on_key for sink in sinks):

@@ -215,3 +215,19 @@ def test_pushed_messages_give_one_total_however_the_runs_fall(deck, messages, to
             deck.run()
     deck.run()
     assert deck.sql("SELECT n, v FROM t") == [total]
+
+
+def test_a_total_that_counts_the_versions_that_an_append_needs_is_a_problem(deck, serve):
+    rows = [{"id": number, "s": "a", "v": 1, "updated_at": ago(number)} for number in (2, 1)]
+    steps = table("log", mode="append"), TOTAL, table()
+    feed(deck, serve, rows, *steps)
+    deck.run()
+    assert not problems(deck)
+    rows[0] |= {"v": 5, "updated_at": ago(0)}
+    deck.run()
+    assert list(problems(deck)) == ["repeated ids"]
+
+    deck.apply(source_of(serve, rows) | {"key": "id"}, *steps)
+    reread(deck)
+    assert deck.sql("SELECT n, v FROM t") == [(2, 6)]
+    assert column(deck, "SELECT v FROM log ORDER BY v") == [1, 1, 5]
