@@ -1,4 +1,4 @@
-"""Removes known secrets from text, however a server or a library has escaped them."""
+"""Removes known secrets from text, however a server or a library has escaped them, and in any letter case."""
 
 import json
 import re
@@ -36,7 +36,8 @@ class Scrubber:
             added = {text: _spellings(text) for text in (value, *_in_base64(value))}
             patterns = _beginnings(value) | self._patterns | added
             # The longest is first, as a secret may begin with a shorter secret.
-            self.pattern = "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
+            choices = "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
+            self.pattern = f"(?i:{choices})"
             self._patterns = patterns
 
     def __call__(self, text: str) -> str:
@@ -77,7 +78,13 @@ def _in_base64(value: str) -> list[str]:
 
 def _spellings(text: str) -> str:
     """Encoders disagree on which characters to escape, so each character may be escaped by itself."""
-    return re.sub("[^A-Za-z0-9]", lambda found: _escapes(found[0]), text)
+    return re.sub("[^A-Za-z0-9]", lambda found: _in_either_case(found[0]), text)
+
+
+def _in_either_case(character: str) -> str:
+    """The escape of É is not that of é, and ß becomes two letters."""
+    forms = dict.fromkeys([character, character.lower(), character.upper()])
+    return f"(?:{'|'.join(''.join(map(_escapes, form)) for form in forms)})"
 
 
 @cache
@@ -96,4 +103,4 @@ def _escapes(character: str) -> str:
         plain.append(r"\+")
     if character in "\b\f\n\r\t":
         plain.append(backslashes + json.dumps(character)[2])
-    return f"(?:(?i:{'|'.join(coded)})|{'|'.join(plain)})"
+    return f"(?:{'|'.join(coded + plain)})"

@@ -17,6 +17,9 @@ SECRET = "Mk/9& <Z'\"\\é😀+top77%"
     "escaped",
     [
         SECRET,
+        SECRET.lower(),
+        SECRET.upper(),
+        quote(SECRET.upper()),
         json.dumps(SECRET)[1:-1].replace("/", "\\/"),
         json.dumps(SECRET, ensure_ascii=False)[1:-1].replace("&", "\\u0026").replace("<", "\\u003C"),
         json.dumps(json.dumps(SECRET)[1:-1])[1:-1],
