@@ -155,6 +155,15 @@ def success_before(db: Session, run_id: int) -> RunRow | None:
     return found if run and found and found.version == run.version else None
 
 
+def outage_began(db: Session, pipeline_id: int, at: datetime) -> datetime | None:
+    """If the pipeline was failing at this time, the first of those failures that was not its own fault."""
+    earlier = RunRow.pipeline_id == pipeline_id, _is_real, col(RunRow.finished_at) <= at
+    successes = select(RunRow.id).where(*earlier, RunRow.status == "succeeded", RunRow.trigger != "replay")
+    last_success = db.exec(successes.order_by(col(RunRow.id).desc()).limit(1)).first() or 0
+    failures = select(RunRow.started_at).where(*earlier, RunRow.id > last_success)
+    return db.exec(failures.where(col(RunRow.cause).is_not(None)).order_by(col(RunRow.id)).limit(1)).first()
+
+
 def last_finished(db: Session, pipeline_ids: Collection[int]) -> dict[int | None, RunRow]:
     ended = select(RunRow.id).where(RunRow.pipeline_id == PipelineRow.id, _is_real, _is_finished)
     newest = ended.order_by(col(RunRow.id).desc()).limit(1).correlate(PipelineRow).scalar_subquery()

@@ -10,7 +10,7 @@ from core.operations.monitoring.sensors import SeriesGap, list_gaps
 from core.pipelines.library import find_connection
 from core.service.nodes.presence import Presence
 from core.workspace import Workspace
-from store import incidents
+from store import incidents, runs
 from store.tables.notices import IncidentRow
 
 
@@ -21,7 +21,7 @@ class ConnectionStatus:
     service: Presence
     connection: ConnectionSummary
     outage_began: datetime | None
-    """That of its latest refused login or hold."""
+    """That of its latest refused login or hold, or of the failures that led up to it."""
     caught_up: list[str]
     behind: list[PipelineSummary]
     """The pipelines that have a problem, or whose failed run no success has followed."""
@@ -33,13 +33,15 @@ class ConnectionStatus:
 
 def connection_status(workspace: Workspace, name: str) -> ConnectionStatus:
     connection, seen = get_connection(workspace, name), overview(workspace)
-    with workspace.store.read() as db:
-        began = _outage_began(
-            incidents.latest(db, LOGIN + connection.name), find_connection(db, name).held_at
-        )
     users = [each for each in seen.pipelines if each.name in connection.used_by]
+    with workspace.store.read() as db:
+        noticed = _noticed(incidents.latest(db, LOGIN + connection.name), find_connection(db, name).held_at)
+        began = None
+        if noticed:
+            first_failures = (runs.outage_began(db, each.id, noticed) for each in users)
+            began = min([noticed, *filter(None, first_failures)])
     behind = [each for each in users if each.problems or each.consecutive_failures]
-    waiting = [each for each in users if each not in behind and not _has_succeeded(each, began)]
+    waiting = [each for each in users if each not in behind and not _has_succeeded(each, noticed)]
     gaps = {
         each.name: found for each in users if began and (found := list_gaps(workspace, each.id, since=began))
     }
@@ -65,7 +67,7 @@ def _has_succeeded(pipeline: PipelineSummary, since: datetime | None) -> bool:
     return pipeline.last_success is not None and (since is None or pipeline.last_success >= since)
 
 
-def _outage_began(incident: IncidentRow | None, held_at: datetime | None) -> datetime | None:
+def _noticed(incident: IncidentRow | None, held_at: datetime | None) -> datetime | None:
     """A hold during an incident is part of the same outage."""
     if incident is None or (held_at and incident.closed_at and held_at > incident.closed_at):
         return held_at

@@ -1,5 +1,8 @@
+from datetime import datetime, timedelta
+
 import pytest
 
+from console.demo.loopback import Reply
 from core.engine.reports import Trigger
 from core.errors import RequestError
 from core.operations.moments import parse_end
@@ -72,6 +75,23 @@ def test_the_status_names_a_gap_that_the_outage_has_left(vendor, cli, deck, cloc
 
     assert status["caught_up"] == [] and [gap["missing"] for gap in status["gaps"]["test"]] == [2]
     assert "lacks 2 readings" in cli("status", "--connection", "vendor", status=1).stdout
+
+
+def test_a_hold_belongs_to_the_outage_that_led_to_it(vendor, cli, deck, clock):
+    vendor.connect()
+    deck.run({"use": "read_http", "connection": "vendor", "url": "levels", "retries": 0})
+    vendor.special["/v1/levels"] = Reply(b"down", 503)
+    for _ in range(2):
+        clock.advance("1h")
+        deck.run(status="failed")
+    cli("connection", "hold", "vendor", "--until", "1h")
+    clock.advance("1h")
+    vendor.special.clear()
+    execute_queued(deck.workspace)
+
+    began = cli.json("status", "--connection", "vendor", status=1)["outage_began"]
+
+    assert datetime.fromisoformat(began) == clock.now() - timedelta(hours=2)
 
 
 def test_a_pipeline_has_not_caught_up_until_it_has_run_after_the_hold(polling, cli, workspace, clock):
