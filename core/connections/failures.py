@@ -16,6 +16,13 @@ class Obstacle(StrEnum):
     BUSY = "busy"
 
 
+def cause_at(host: str, obstacle: Obstacle) -> str:
+    """An outage passes, but the others need a person. So each is an incident of its own, with its own mute."""
+    if obstacle in (Obstacle.REFUSED_LOGIN, Obstacle.NO_PERMISSION):
+        return f"access:{host}"
+    return f"identity:{host}" if obstacle is Obstacle.UNTRUSTED else f"host:{host}"
+
+
 class ServerError(PipedeckError):
     """A failure in reaching a server. One that no obstacle describes is the request's own."""
 
@@ -31,7 +38,7 @@ class ConnectionFailure(ServerError):
 
     def __init__(self, message: str, hint: str, obstacle: Obstacle, host: str) -> None:
         super().__init__(
-            message, hint, None if obstacle is Obstacle.NO_PERMISSION else f"host:{host}", obstacle
+            message, hint, None if obstacle is Obstacle.NO_PERMISSION else cause_at(host, obstacle), obstacle
         )
 
 

@@ -42,6 +42,8 @@ def in_words(cause: str, status: str, reason: str) -> str:
         "secret": f"the secret {name} does not work",
         "login": f"the connection {name} refuses the login",
         "host": f"the host {name} is failing",
+        "access": f"the host {name} refuses access",
+        "identity": f"the host {name} cannot be trusted",
         "disk": "the disk is full",
         "store": "the store cannot be used",
         "key file": "the key file does not open the secrets",

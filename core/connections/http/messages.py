@@ -8,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from core.connections.failures import Obstacle, ServerError
+from core.connections.failures import Obstacle, ServerError, cause_at
 from core.connections.http.addresses import Origin, UnusableAddress, origin_of, parse_url, shown
 from core.errors import PipedeckError
 from core.secrets.scrubber import WORD_ENDS
@@ -46,11 +46,13 @@ class HttpRequest:
 
     @property
     def host_cause(self) -> str:
-        return f"host:{self.url.host}"
+        return cause_at(self.url.host, Obstacle.UNREACHABLE)
 
     @property
     def login_cause(self) -> str:
-        return f"secret:{self.secrets[0]}" if self.secrets else self.host_cause
+        return (
+            f"secret:{self.secrets[0]}" if self.secrets else cause_at(self.url.host, Obstacle.REFUSED_LOGIN)
+        )
 
     @property
     def at_home(self) -> bool:

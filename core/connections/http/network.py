@@ -14,7 +14,7 @@ import httpcore
 import httpx
 import humanize
 
-from core.connections.failures import Obstacle, ServerError
+from core.connections.failures import Obstacle, ServerError, cause_at
 from core.connections.http.addresses import Origin, UnusableAddress, origin_of, shown
 from core.connections.http.proxies import proxy_for
 from core.connections.http.settings import ClientSettings
@@ -76,7 +76,7 @@ class GuardedTransport(httpx.BaseTransport):
                 raise Untrusted(
                     f"The certificate of {url.host} cannot be trusted: {error}",
                     "If a private authority signed it, give that authority's certificate as `ca_file`.",
-                    f"host:{url.host}",
+                    cause_at(url.host, Obstacle.UNTRUSTED),
                     Obstacle.UNTRUSTED,
                 ) from error
             sent = not isinstance(error, httpcore.ConnectError | httpcore.ProxyError)

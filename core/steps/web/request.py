@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pydantic import Field
 
+from core.connections.failures import Obstacle, cause_at
 from core.connections.http.messages import Refused
 from core.connections.http.settings import HttpSettings
 from core.connections.http.stand_ins import RequestOutcome, StandIns, visit_of
@@ -130,7 +131,7 @@ class _Requesting(PerRow):
             self._barred = PipedeckError(
                 reasons[barred[0]],
                 "It may be a login or a captcha: check `auth`, or lower `rate`. If it is right, set `accept: true`.",
-                f"host:{results[barred[0]].visit.host}",
+                cause_at(results[barred[0]].visit.host, Obstacle.NO_PERMISSION),
             )
             if self.run.mode is Mode.ALL:
                 raise self._barred

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 from pydantic import Field, model_validator
 
+from core.connections.failures import Obstacle, cause_at
 from core.engine.context import StepRun
 from core.engine.probe import Probe, ProbeInput, Probing
 from core.engine.settings import Names
@@ -180,7 +181,7 @@ class _Extracting(Stage):
             raise PipedeckError(
                 f"{url or 'A page'} matches nothing, and looks like a captcha or a block: {shorten(page.text, 200)}",
                 "Lower the `rate` of the step that asks, or log in. If the page is in order, set `partial: true` here.",
-                f"host:{host}" if host else None,
+                cause_at(host, Obstacle.NO_PERMISSION) if host else None,
             )
         self._needs_javascript = self._needs_javascript or needs_javascript(page)
 

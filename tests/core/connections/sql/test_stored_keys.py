@@ -148,4 +148,4 @@ class TestCauses:
             with pytest.raises(PipedeckError) as raised:
                 connect(str(make_url(url).set(username="stranger")), Path, create=True)
 
-            assert raised.value.cause == "host:127.0.0.1"
+            assert raised.value.cause == "access:127.0.0.1"

@@ -403,6 +403,6 @@ def test_a_status_can_mean_no_rows_but_not_for_a_page_that_the_source_named(deck
 def test_an_error_beside_no_rows_fails_unless_it_is_accepted(deck, serve):
     site = serve(lambda call: {"data": [], "error": "Invalid API key"})
     step = {"use": "read_http", "url": site.url, "records": "data"}
-    assert deck.run(step, status="failed").cause == "host:127.0.0.1"
+    assert deck.run(step, status="failed").cause == "access:127.0.0.1"
     deck.run(step | {"accept": "contains(error, 'key')"})
     assert "accept" in deck.run(step | {"accept": "length(rows)"}, status="failed").hint

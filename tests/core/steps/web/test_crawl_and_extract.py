@@ -159,7 +159,7 @@ def test_a_page_that_stands_in_the_way_fails_the_run_but_an_empty_list_does_not(
         {"use": "extract", "each": "li", "fields": {"name": ""}},
     )
     run = deck.run(crawl(shop, follow="a.next"), extract, status=status)
-    assert run.cause == ("host:127.0.0.1" if status == "failed" else None)
+    assert run.cause == ("access:127.0.0.1" if status == "failed" else None)
     deck.run(crawl(shop, follow="a.next", partial=True), extract | {"partial": True})
 
 
