@@ -52,6 +52,10 @@ def memberships(db: Session, pipeline_id: int) -> Sequence[tuple[MemberRow, Inci
     return db.exec(query.where(MemberRow.pipeline_id == pipeline_id, _UNTOLD)).all()
 
 
+def present_members(db: Session) -> Sequence[MemberRow]:
+    return db.exec(select(MemberRow).where(_PRESENT)).all()
+
+
 def has_inherited_mute(db: Session, incident: IncidentRow) -> bool:
     earlier = select(IncidentRow.id).where(IncidentRow.cause == incident.cause, IncidentRow.id < incident.id)
     return db.exec(earlier.where(IncidentRow.muted_until == incident.muted_until)).first() is not None

@@ -1,6 +1,7 @@
 """Queries on state and on the history of manual changes to it."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import bindparam, delete
@@ -9,6 +10,9 @@ from sqlmodel import Session, col, func, select
 
 from store.tables.state import IS_PROBLEM, StateEditRow, StateRow
 from store.upsert import upsert
+
+CLEARED = "cleared"
+"""Starts the summary of an edit that clears state."""
 
 Changes = Mapping[tuple[str, str, str], Any]
 """New values by step, kind and key. None removes the entry."""
@@ -75,3 +79,8 @@ def edits(db: Session, pipeline_id: int) -> Sequence[StateEditRow]:
     query = select(StateEditRow).where(StateEditRow.pipeline_id == pipeline_id)
     query = query.options(defer(StateEditRow.before))  # type: ignore[arg-type]
     return db.exec(query.order_by(col(StateEditRow.id).desc())).all()
+
+
+def is_cleared_since(db: Session, pipeline_id: int, since: datetime) -> bool:
+    query = select(StateEditRow.id).where(StateEditRow.pipeline_id == pipeline_id, StateEditRow.at > since)
+    return db.exec(query.where(col(StateEditRow.summary).startswith(CLEARED))).first() is not None

@@ -40,6 +40,8 @@ class Facts:
     """The latest of each of its connections, which may be over."""
     last_success: datetime | None = None
     consecutive_failures: int = 0
+    is_known_to_fail: bool = False
+    """Whether these failures are a problem already, perhaps by a limit that has been raised since."""
     failing_since: datetime | None = None
     last_error: str | None = None
     last_hint: str | None = None

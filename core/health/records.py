@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta, tzinfo
+from functools import cached_property
 from typing import Any
 
 from sqlmodel import Session
@@ -12,11 +13,11 @@ from core.engine.state import Kind
 from core.health.assess import Health, assess
 from core.health.facts import ConnectionHold, Facts, Running
 from core.health.policy import HealthLimits
-from core.health.problems import BEHIND, Status
+from core.health.problems import BEHIND, FAILING, Status
 from core.health.rejects import RejectTally
 from core.health.timer import Pause, Timer
 from core.sensors.series import Entries
-from store import connections, pipelines, runs, state
+from store import connections, incidents, pipelines, runs, state
 from store.tables.connections import ConnectionRow
 from store.tables.pipelines import HealthChangeRow, PipelineRow
 from store.tables.runs import RunRow
@@ -121,11 +122,21 @@ class HealthReader:
 
     def _facts(self, pipeline: PipelineRow, positions: Mapping[str, Entries]) -> Facts:
         facts = facts_of(pipeline, self._zone, positions)
+        if 0 < facts.consecutive_failures < (facts.limits.errored_after or 0):
+            facts = replace(facts, is_known_to_fail=pipeline.id in self._known_to_fail)
         if pipeline.id in self._held:
             facts = _with_holds(facts, self._held[pipeline.id])
         if pipeline.id not in self._reported and pipeline.id not in self._progress:
             return facts
         return replace(facts, reported=self._reported.get(pipeline.id, {}), running=self._running(facts))
+
+    @cached_property
+    def _known_to_fail(self) -> set[int]:
+        return {
+            member.pipeline_id
+            for member in incidents.present_members(self._db)
+            if any(key.startswith(f"{FAILING}:") for key in member.problems)
+        }
 
     def _running(self, facts: Facts) -> Running | None:
         if facts.id not in self._progress:

@@ -9,7 +9,8 @@ from core.health.timer import in_words
 
 
 def failing(facts: Facts, found: Sequence[Problem], now: datetime) -> Iterator[Problem]:
-    if facts.limits.errored_after and facts.consecutive_failures >= facts.limits.errored_after:
+    limit = facts.limits.errored_after
+    if limit and (facts.consecutive_failures >= limit or facts.is_known_to_fail):
         yield Problem(
             FAILING,
             Status.ERRORED,

@@ -8,7 +8,7 @@ from core.clock import moment
 from core.health.facts import Facts
 from core.health.problems import HUNG, SILENT, STALE, Problem, Status, for_pipeline
 from core.health.timer import in_words
-from core.sensors.series import Arrivals, Entries, read_arrivals
+from core.sensors.series import Arrivals, Entries, known_arrivals
 from core.sensors.silence import USUAL_GAPS
 
 _HINT = "Check its device. If it is gone for good, use `pipedeck state retire NAME SERIES`."
@@ -70,7 +70,7 @@ def silent_series(facts: Facts, found: Sequence[Problem], now: datetime) -> Iter
 
 def _groups(positions: Mapping[str, Entries]) -> Iterator[tuple[str, Arrivals, dict[str, int]]]:
     for step, entries in positions.items():
-        for arrivals, reached in read_arrivals(entries):
+        for arrivals, reached in known_arrivals(entries):
             # A rewind moves a position back, and not the last reading.
             newest = arrivals.rewound_from
             yield step, arrivals, dict.fromkeys(reached, newest) if newest else reached

@@ -52,7 +52,7 @@ def track(db: Session, workspace: Workspace, pipeline: PipelineRow, health: Heal
             )
         else:
             member.left_at, member.left_as = member.left_at or now, health.status
-            member.recovered = has_recovered(member, pipeline, health)
+            member.recovered = has_recovered(db, member, pipeline, health)
     for cause, problems in by_cause.items():
         incident = _open(db, cause, _left_since_success(pipeline, memberships), now)
         # It may have been here before.

@@ -11,13 +11,15 @@ from core.notify.alerts import Members, recovery_message
 from core.notify.outbox import NoticeRoute, alert_routes, notice_for, notices_of
 from core.sensors.latest import PASSED
 from core.workspace import Workspace
-from store import incidents, notices
+from store import incidents, notices, state
 from store.tables.notices import IncidentRow, MemberRow
 from store.tables.pipelines import PipelineRow
 
 
-def has_recovered(member: MemberRow, pipeline: PipelineRow, health: Health) -> bool:
-    """Stopping a hung run, raising a limit or clearing positions ends a problem, but only a run shows a mend."""
+def has_recovered(db: Session, member: MemberRow, pipeline: PipelineRow, health: Health) -> bool:
+    """Stopping a hung run, raising a limit or clearing state ends a problem, but only a run shows a mend."""
+    if state.is_cleared_since(db, pipeline.id, pipeline.last_success or pipeline.created_at):
+        return False
     if member.health == Status.ALARM:  # It is over when its sensors are back, whatever else is wrong.
         sensors = {key.rpartition(":")[0] for key in member.problems}
         return not any(problem.key.rpartition(":")[0] in sensors for problem in health.problems)

@@ -7,7 +7,7 @@ from sqlmodel import Session
 from core.engine.state import Kind
 from core.errors import NotFound, suggest
 from core.pipelines.saving import saved_document
-from core.sensors.series import read_positions
+from core.sensors.series import known_series
 from store import pipelines, state
 from store.tables.pipelines import PipelineRow
 from store.tables.runs import RunRow
@@ -32,7 +32,7 @@ def find_pipeline(db: Session, pipeline: PipelineRef) -> PipelineRow:
 
 def require_series(db: Session, pipeline: PipelineRow, series: Collection[str]) -> None:
     steps = state.of_kind(db, pipeline.id, Kind.POSITION).values() if series else ()
-    known = {name for entries in steps for name in read_positions(entries)}
+    known = {name for entries in steps for name in known_series(entries)}
     if unknown := sorted(set(series) - known):
         hint = suggest(unknown[0], sorted(known - {""})) or "It has read none yet, so name no series."
         raise NotFound(f"{pipeline.name} has no series {unknown[0]}.", hint)

@@ -9,7 +9,16 @@ from sqlmodel import Session
 
 from core.clock import micros
 from core.engine.state import Kind
-from core.sensors.series import ASKED, SERIES, Asked, Position, read_positions, stored_positions
+from core.sensors.series import (
+    ASKED,
+    AWAITED,
+    SERIES,
+    Asked,
+    Position,
+    known_series,
+    read_positions,
+    stored_positions,
+)
 from core.words import counted
 from store import state
 
@@ -68,12 +77,19 @@ class SeriesTracker(Tracker):
         return self.rewound(to)
 
     def retiring(self, series: Collection[str], retired: bool) -> Self:
-        changed = {
-            name: Position(reached, arrivals._replace(retired=retired))
-            for name, (reached, arrivals) in self.positions.items()
-            if name in series
-        }
-        return type(self)(self._with(changed))
+        entries = self.dump()
+        for key in entries.keys() & {SERIES, AWAITED}:
+            positions = read_positions(entries, key)
+            for name in positions.keys() & series:
+                reached, arrivals = positions[name]
+                positions[name] = Position(reached, arrivals._replace(retired=retired))
+            entries[key] = stored_positions(positions)
+        return type(self)(entries)
+
+    def awaiting(self, silent: Collection[str]) -> Self:
+        """Cleared, though these series stay silent."""
+        awaited = {name: each for name, each in known_series(self.entries).items() if name in silent}
+        return type(self)({AWAITED: stored_positions(awaited)} if awaited else {})
 
     def describe(self) -> str:
         return counted(len(self.positions), "position")

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from core.clock import SECOND, moment
 
 SERIES = "series"
+AWAITED = "awaited"
+"""The series that were silent when the positions were cleared. Only health looks at them."""
 ASKED = "asked:"
 """Starts the key of each device's `Asked`. A source without `for_each` is one device, with an empty name."""
 
@@ -73,19 +75,34 @@ class Asked(NamedTuple):
     """The next poll starts here at the latest: a window was left unfinished, or was rewound to."""
 
 
-def read_arrivals(entries: Entries) -> Iterator[tuple[Arrivals, dict[str, int]]]:
+def read_arrivals(entries: Entries, key: str = SERIES) -> Iterator[tuple[Arrivals, dict[str, int]]]:
     """Each pattern of arrivals, with how far each of the series that share it has reached."""
-    for (arrived, gaps, *rest), reached in entries.get(SERIES, ()):
+    for (arrived, gaps, *rest), reached in entries.get(key, ()):
         yield Arrivals(arrived, tuple(gaps), *rest), reached
 
 
-def read_positions(entries: Entries) -> dict[str, Position]:
+def read_positions(entries: Entries, key: str = SERIES) -> dict[str, Position]:
     """By series. A source without a series has one, whose name is empty."""
     return {
         name: Position(at, arrivals)
-        for arrivals, reached in read_arrivals(entries)
+        for arrivals, reached in read_arrivals(entries, key)
         for name, at in reached.items()
     }
+
+
+def known_series(entries: Entries) -> dict[str, Position]:
+    """The positions, and the awaited series. One stays awaited until it has a newer reading than it had."""
+    known = read_positions(entries)
+    for name, former in read_positions(entries, AWAITED).items():
+        if name not in known or known[name].newest <= former.newest:
+            known[name] = former
+    return known
+
+
+def known_arrivals(entries: Entries) -> Iterator[tuple[Arrivals, dict[str, int]]]:
+    if AWAITED in entries:
+        entries = {SERIES: stored_positions(known_series(entries))}
+    return read_arrivals(entries)
 
 
 def stored_positions(positions: Mapping[str, Position]) -> list[Any]:

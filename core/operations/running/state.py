@@ -10,11 +10,14 @@ from sqlmodel import Session
 from core.activity import Subject, record
 from core.engine.state import OF_THE_ENGINE, PROGRESS, Kind
 from core.errors import Conflict, NotFound, RequestError
+from core.health.problems import SILENT
+from core.health.records import HealthReader
 from core.history.parts import FED_BY, files_in
 from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_series, require_step
 from core.pipelines.state_edits import Rewrite, belongs_to, repeating, rewrite_state, undo_edit
 from core.progress.trackers import SeriesTracker, series_trackers, trackers_of
+from core.sensors.series import known_series
 from core.tables.window import Window
 from core.words import listed
 from core.workspace import Workspace
@@ -99,21 +102,36 @@ def clear_state(
     step: str | None = None,
     resend: bool = False,
 ) -> StateChange:
-    """Back to fresh running conditions. Destinations, and what they were sent, stay.
+    """Back to fresh running conditions. Destinations, what they were sent, and silent series stay.
 
     With `resend`, readings in the spans that version 0.1 had sent are no longer held back.
     """
     with changing(workspace, pipeline) as (db, row):
         require_step(db, row, step)
         rewrite = _cleared_positions(db, row, step) if positions_only else _cleared(db, workspace, row, step)
+        rewrite = {**rewrite, **_still_silent(db, workspace, row, rewrite)}
         if resend:
             deliveries.forget_spans(db, row.id)
         if not positions_only:
             _forget_shifts(workspace, row, step)
-        summary = f"cleared {'positions' if positions_only else 'all state'}{f' of {step}' if step else ''}"
+        summary = (
+            f"{state.CLEARED} {'positions' if positions_only else 'all state'}{f' of {step}' if step else ''}"
+        )
         return record_edit(
             db, workspace, "clear", row, rewrite_state(db, row, rewrite, summary, workspace.clock.now())
         )
+
+
+def _still_silent(db: Session, workspace: Workspace, pipeline: PipelineRow, cleared: Rewrite) -> Rewrite:
+    """The next run may not hear of a dead logger at all, or may take its old readings for new ones."""
+    health = HealthReader(db, workspace.timezone, workspace.clock.now(), pipeline.id).in_full(pipeline)
+    silent = [problem for problem in health.problems if problem.name == SILENT]
+    rewrite = {}
+    for step, tracker in series_trackers(db, pipeline.id).items():
+        if (step, Kind.POSITION) in cleared:
+            names = {problem.series or "" for problem in silent if problem.step == step}
+            rewrite[step, Kind.POSITION.value] = tracker.awaiting(names).dump()
+    return rewrite
 
 
 def _forget_shifts(workspace: Workspace, pipeline: PipelineRow, step: str | None) -> None:
@@ -229,7 +247,11 @@ def _steps_with(db: Session, pipeline: PipelineRow, series: Collection[str]) -> 
     """The positions of the steps that know one of these series, or of all steps if none is named."""
     require_series(db, pipeline, series)
     trackers = series_trackers(db, pipeline.id)
-    return {step: each for step, each in trackers.items() if not series or each.positions.keys() & series}
+    return {
+        step: each
+        for step, each in trackers.items()
+        if not series or known_series(each.entries).keys() & series
+    }
 
 
 def _change(edit: StateEditRow) -> StateChange:

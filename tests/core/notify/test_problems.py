@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from console.demo.loopback import Reply
 from core.engine.reports import RunStatus, StepReport
 from core.errors import Conflict
 from core.operations.data.blocks import add_block
@@ -96,7 +97,67 @@ def test_neither_a_pause_nor_cleared_positions_bring_a_sensor_back(deck, workspa
     resume_pipeline(workspace, "test")
     assert (shown().health, shown().silent_series, alerts()) == ("silent", 1, [])
     clear_state(workspace, "test")
+    assert (alerts(), hours(1, "AB"), shown().silent_series) == ([], [], 1)
+    assert hours(1, "ABC") == [RECOVERY]
+
+
+@pytest.mark.parametrize("positions_only", [False, True])
+@pytest.mark.parametrize("still_given", [[], ["B"]])
+def test_a_dead_series_stays_silent_through_cleared_state_until_it_is_retired(
+    deck, workspace, serve, clock, alerts, shown, positions_only, still_given
+):
+    last = dict.fromkeys("AB", clock.now().isoformat())
+    site = serve(lambda call: [{"id": name, "at": at, "v": 1} for name, at in last.items()])
+    deck.run({"use": "read_http", "url": site.url, "time": "at", "series": "id"}, every="1h")
+
+    def poll():
+        clock.advance("2h")
+        last["A"] = clock.now().isoformat()
+        deck.run()
+        return alerts()
+
+    assert poll() + poll() == [ALERT]
+    if not still_given:
+        del last["B"]
+    clear_state(workspace, "test", positions_only)
+    assert (alerts() + poll(), [each.series for each in shown().problems]) == ([], ["B"])
+    retire_series(workspace, "test", ["B"])
+    assert alerts() == [RECOVERY]
+
+
+def test_a_problem_that_goes_with_cleared_state_recovers_only_after_a_run(deck, workspace, alerts):
+    deck.run(ONE_ROW)
+    report(workspace, "orphans", "3 rows are orphans")
+    deck.run()
+    assert alerts() == [ALERT]
+    clear_state(workspace, "test")
     assert alerts() == []
+    deck.run()
+    assert alerts() == [RECOVERY]
+
+
+def test_raising_errored_after_mends_nothing(deck, workspace, alerts, shown):
+    deck.apply(ONE_ROW, health={"errored_after": 1})
+    end_a_run(workspace, status="failed")
+    assert alerts() == [ALERT]
+    deck.apply(ONE_ROW, health={"errored_after": 10})
+    assert (alerts(), shown().health, get_incident(workspace).state) == ([], "errored", "open")
+    end_a_run(workspace)
+    assert alerts() == [RECOVERY]
+    end_a_run(workspace, status="failed")
+    assert (alerts(), shown().health) == ([], "healthy")
+
+
+def test_a_muted_outage_hides_no_refusal_by_the_same_host(deck, workspace, serve, alerts):
+    statuses = [401, 503]
+    site = serve(lambda call: Reply(b"no", statuses.pop()))
+    deck.apply({"use": "read_http", "url": site.url, "retries": 0}, health={"errored_after": 1})
+    deck.run(status="failed")
+    assert alerts() == [ALERT]
+    mute_incident(workspace, get_incident(workspace).id, "2h")
+    deck.run(status="failed")
+    assert alerts() == [ALERT]
+    assert alerts.latest[0]["summary"] == "test is errored: the host 127.0.0.1 refuses access"
 
 
 def test_25_paused_pipelines_keep_their_incident_which_hides_no_later_outage(deck, workspace, alerts):
