@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, MutableMapping
+import shlex
+from collections.abc import Callable, MutableMapping
+from dataclasses import dataclass
 from typing import Any
 
 from core.clock import micros
@@ -16,17 +18,18 @@ from core.engine.expectations.usual import UsualCount
 from core.engine.state import Kind
 from core.errors import PipedeckError
 from core.formats.raw import RawRows
-from core.tables.census import FEWEST_MISSED
 from core.words import counted
 
-Pages = Iterable[tuple[Answer, list[RawRows]]]
-
 _ENDS_LINES, _USUAL_ROWS = "ends its lines", "rows by device"
+_COUNTS_ALL = "total counts all rows"
+_NO_ROWS = "with no rows"
+_UNKNOWN, _BARE_HEADER, _EMPTY_BODY = "unknown", "a bare header", "an empty body"
+"""What a source of tables sends when it has no rows."""
 _ERROR_LINE = re.compile(
     r"(?:<[^>]*>|\W)*+(?:(?:fatal|internal server|parse) )?(?:error|exception|traceback)\b", re.I
 )
-_FEWEST_JUDGED = 20
-"""Of many short lists, one or another is empty on any day."""
+_SHORT_LIST = 20
+"""A list with fewer rows that was empty of late may well be so again."""
 
 
 def size(batches: list[RawRows]) -> int:
@@ -69,19 +72,63 @@ def _cut_short(answer: Answer, fault: str) -> PipedeckError:
     )
 
 
-def up_to_total(pages: Pages) -> Iterator[tuple[Answer, list[RawRows]]]:
-    """Pass on the pages of a whole list, and fail if they end before the total that they state."""
-    rows, totals = 0, set()
-    for answer, batches in pages:
-        rows += size(batches)
-        totals.update(stated_totals(answer, size(batches)))
-        yield answer, batches
-    # The list may grow or shrink while it is read.
-    if totals and rows < min(totals):
-        raise PipedeckError(
-            f"The pages ended at {answer.place} after {rows:,} of the {min(totals):,} rows that they count.",
-            "The next run asks again. If that is no count of these rows, set `accept: true`.",
+def require_header(answer: Answer, batches: list[RawRows], run: StepRun, may_end_pages: bool) -> None:
+    """An empty body is a fault of a source that has always sent at least a header. Call this if it has one."""
+    memory, start = run.state[Kind.CACHE], answer.content.lstrip()[:1]
+    if answer.status == 204 or start in (b"{", b"["):
+        return
+    if start and size(batches):
+        memory.setdefault(_NO_ROWS, _UNKNOWN)
+    elif start:
+        memory[_NO_ROWS] = _BARE_HEADER
+    elif run.assignment.accepts or _NO_ROWS not in memory:
+        memory[_NO_ROWS] = _EMPTY_BODY
+    elif memory[_NO_ROWS] == _BARE_HEADER or (memory[_NO_ROWS] == _UNKNOWN and not may_end_pages):
+        command = run.assignment.trigger if run.assignment.window else "run"
+        raise answer.unexpected(
+            "an empty body, though it has always sent a header",
+            "The next run asks again. If that is how it says that it has no rows, "
+            f"use `pipedeck {command} {shlex.quote(run.assignment.name)} --accept` once, or A in the console.",
         )
+
+
+@dataclass
+class Tally:
+    """The rows on the pages of one answer, and the total that those pages state."""
+
+    rows: int = 0
+    total: int | None = None
+    place: str = ""
+
+    def add(self, answer: Answer, batches: list[RawRows]) -> None:
+        self.rows, self.place = self.rows + size(batches), answer.place
+        totals = stated_totals(answer, size(batches))
+        # The list may grow or shrink while it is read.
+        self.total = min(totals if self.total is None else [self.total, *totals], default=None)
+
+    @property
+    def is_short(self) -> bool:
+        return self.rows < (self.total or 0)
+
+    def require_all(self) -> None:
+        if self.is_short:
+            raise PipedeckError(
+                f"The pages ended at {self.place} after {self.rows:,} of the {self.total:,} rows that they count.",
+                "The next run asks again. If this lasts, check `paging`; "
+                "if that is no count of these rows, set `accept: true`.",
+            )
+
+    def require_all_asked_for(
+        self, ask_for_less: Callable[[], "Tally"], url: str, memory: MutableMapping[str, Any]
+    ) -> None:
+        """Beside a window or a cursor, the total may count all that the source has. Then it never falls."""
+        if not self.is_short or memory.get(_COUNTS_ALL) == url:
+            return
+        less = ask_for_less()
+        if (less.total or 0) < (self.total or 0):
+            self.require_all()
+        elif less.rows < self.rows:
+            memory[_COUNTS_ALL] = url
 
 
 def require_usual_rows(run: StepRun, rows: dict[str, int]) -> None:
@@ -96,8 +143,11 @@ def require_usual_rows(run: StepRun, rows: dict[str, int]) -> None:
     learned = {}
     for device, count in rows.items():
         usual = UsualCount.load(stored[device]) if device in stored else UsualCount()
-        if usual.usual >= _FEWEST_JUDGED and usual.is_collapse(count, 1, now) and not run.assignment.accepts:
+        comes_and_goes = usual.usual < _SHORT_LIST and 0 in usual.recent
+        if usual.is_collapse(count, 1, now, fewest_missed=1) and not (
+            comes_and_goes or run.assignment.accepts
+        ):
             message = f"{device} gave {counted(count, 'row')}, usually {usual.usual:,.0f}"
             raise refusal(message, node.id, run.assignment.name)
-        learned[device] = usual.after(count, 1, now, FEWEST_MISSED).dump()
+        learned[device] = usual.after(count, 1, now, fewest_missed=1).dump()
     memory[_USUAL_ROWS] = {settings: learned}

@@ -1,13 +1,14 @@
 """One run of `read_http`: each device, each window of it, and each page of that."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from core.clock import HOUR, SECOND, micros, moment
 from core.connections.http.addresses import fills_origin
@@ -28,7 +29,13 @@ from core.sensors.readings import times_of
 from core.sensors.series import Position
 from core.steps.sources.read_http.answers import require_known_column, rows_in
 from core.steps.sources.read_http.caps import Truncation, find_cut
-from core.steps.sources.read_http.completeness import require_last_line, require_usual_rows, size, up_to_total
+from core.steps.sources.read_http.completeness import (
+    Tally,
+    require_header,
+    require_last_line,
+    require_usual_rows,
+    size,
+)
 from core.steps.sources.read_http.devices import (
     Device,
     DeviceListing,
@@ -107,11 +114,11 @@ class DeviceFetcher:
             rows: dict[str, int] = {}
             for device in self._turns.order(self._devices):
                 with self._turns.sparing_others(device):
-                    count = 0
-                    for page in self._pages_after(device, None):
-                        count += size([page.raw])
-                        yield page
-                    rows[device.name] = count
+                    tally = Tally()
+                    yield from self._pages_after(device, None, tally)
+                    if self._step.paging and self._heeds_total:
+                        tally.require_all()
+                    rows[device.name] = tally.rows
             if len(rows) == len(self._devices) > 1:
                 require_usual_rows(self._run, rows)
 
@@ -127,8 +134,16 @@ class DeviceFetcher:
 
     def _read_on(self, device: Device) -> Iterator[Table | Checkpoint]:
         def tables_after(cursor: Any) -> Iterator[tuple[Table, list[Page]]]:
-            pages = self._pages_after(device, self._first_cursor if cursor is None else cursor)
-            return ((self._observed(group), group) for group in self._answer(pages))
+            tally, marks = Tally(), []
+            pages = self._pages_after(device, self._first_cursor if cursor is None else cursor, tally)
+            for group in self._answer(pages):
+                table = self._observed(group)
+                yield table, group
+                if len(table) and self._step.cursor:
+                    marks += table.column(self._step.cursor).drop_null().chunks
+            # Rows that come in rising order lose nothing by an early end, as the next request goes on from there.
+            if tally.is_short and (highest := _highest_if_unordered(marks)) is not None:
+                self._require_total(tally, partial(self._pages_after, device, highest))
 
         patience = self._reach.overlap if "overlap" in self._step.model_fields_set else HOUR
         yield from RisingField(self._step, self._run, tables_after).read(device.name, patience)
@@ -152,24 +167,27 @@ class DeviceFetcher:
         usual = self._calendar.start if is_time else 0
         return usual if step.cursor_start is None else step.cursor_start
 
-    def _pages_after(self, device: Device, cursor: Any) -> Iterator[Page]:
+    def _pages_after(self, device: Device, cursor: Any, tally: Tally) -> Iterator[Page]:
         written = self._calendar.written
         mark = written(cursor) if isinstance(cursor, datetime) else cursor
-        return self._pages(device, {"until": written(self._run.now()), "cursor": mark})
+        return self._pages(device, {"until": written(self._run.now()), "cursor": mark}, tally)
 
     def _read_between(self, device: Device, since: datetime, until: datetime) -> Iterator[Table]:
         cap, takes_end = self._step.max_rows, bool(self._reach.slice)
         while True:
-            pages, found = self._pages_between(device, since, until), []
+            tally = Tally()
+            pages, found = self._pages_between(device, since, until, tally), []
             for group in self._answer(_below_cap(pages, cap) if cap else pages):
                 found.append(_times(table := self._typer.type(group, since)))
                 yield table
             times, look = _joined(found), partial(self._look, device)
             memory = self._run.state[Kind.CACHE]
-            if cap or self._step.truncated:
-                return
-            cut = find_cut(times, micros(since), micros(until), look, memory, takes_end)
+            cut = None
+            if not (cap or self._step.truncated):
+                cut = find_cut(times, micros(since), micros(until), look, memory, takes_end)
             if cut is None:
+                last_second = max(since, until - timedelta(seconds=1))
+                self._require_total(tally, partial(self._pages_between, device, last_second, until))
                 return
             if cut is Truncation.ANYWHERE:
                 raise Overfull(
@@ -178,17 +196,35 @@ class DeviceFetcher:
                 )
             since = moment(times[-1].as_py() - SECOND).replace(microsecond=0)
 
+    @property
+    def _heeds_total(self) -> bool:
+        """Not if the step says itself where the pages end, or what a good answer is."""
+        paging = self._step.paging
+        return not (self._step.accept or (paging and (paging.one_page or paging.more)))
+
+    def _require_total(self, tally: Tally, fewer_pages: Callable[[Tally], Iterator[Page]]) -> None:
+        def ask_for_less() -> Tally:
+            less = Tally()
+            for _ in fewer_pages(less):
+                pass
+            return less
+
+        if self._heeds_total:
+            tally.require_all_asked_for(ask_for_less, self._step.url, self._run.state[Kind.CACHE])
+
     def _look(self, device: Device, since: int, until: int) -> pa.ChunkedArray:
         pages = self._pages_between(
-            device, moment(since // SECOND * SECOND), moment(-(-until // SECOND) * SECOND)
+            device, moment(since // SECOND * SECOND), moment(-(-until // SECOND) * SECOND), Tally()
         )
         return _joined([_times(self._typer.look(page)) for page in pages if page.raw.data.num_rows])
 
-    def _pages_between(self, device: Device, since: datetime, until: datetime) -> Iterator[Page]:
+    def _pages_between(
+        self, device: Device, since: datetime, until: datetime, tally: Tally
+    ) -> Iterator[Page]:
         window = self._calendar.window(since, until)
-        return self._pages(device, window | {"cursor": window["since"]})
+        return self._pages(device, window | {"cursor": window["since"]}, tally)
 
-    def _pages(self, device: Device, values: dict[str, Any]) -> Iterator[Page]:
+    def _pages(self, device: Device, values: dict[str, Any], tally: Tally) -> Iterator[Page]:
         def parse(answer: Answer) -> list[RawRows]:
             if self._run.assignment.dry and not self._run.log.notes.get("requests"):
                 record_answer(self._run, answer.content)
@@ -202,6 +238,8 @@ class DeviceFetcher:
                 require_known_column(answer, batches, self._known_columns)
             if not self._step.accept:
                 require_last_line(answer, batches, self._run.state[Kind.CACHE])
+                if self._step.header_line != 0:
+                    require_header(answer, batches, self._run, may_end_pages=tally.rows > 0)
             self._run.log.count("requests")
             self._run.log.debug(f"{answer.place} gave {counted(size(batches), 'row')}")
             self._run.log.progress(f"{counted(self._run.log.notes['requests'], 'page')} read")
@@ -213,11 +251,8 @@ class DeviceFetcher:
         pager = Pager(
             paging, step, self._client, lookup, self._run.state[Kind.CACHE], step.max_rows, step.means_no_rows
         )
-        pages = pager.pages(parse, size)
-        # The total beside a window or a cursor may count rows that were not asked for.
-        if paging and not (paging.one_page or paging.more or step.accept or step.cursor or self._has_window):
-            pages = up_to_total(pages)
-        for answer, batches in pages:
+        for answer, batches in pager.pages(parse, size):
+            tally.add(answer, batches)
             yield from (Page(device, answer, raw) for raw in batches)
 
 
@@ -231,6 +266,13 @@ def _below_cap(pages: Iterator[Page], cap: int) -> list[Page]:
                 "Some may be missing. Ask for fewer series at once, with `for_each`.",
             )
     return held
+
+
+def _highest_if_unordered(marks: list[pa.Array]) -> Any:
+    if not marks:
+        return None
+    values = pa.chunked_array([chunk.cast(marks[-1].type) for chunk in marks])
+    return None if values.equals(values.sort()) else pc.max(values).as_py()
 
 
 def _times(table: Table) -> list[pa.Array]:

@@ -3,6 +3,7 @@
 import json
 import socketserver
 import threading
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -74,14 +75,71 @@ def test_pages_that_end_before_their_total_replace_nothing(deck, serve):
     assert stored(deck) == 40
 
 
-def test_one_device_whose_list_collapses_replaces_nothing_until_it_is_accepted(deck, serve):
-    lists = dict.fromkeys("abc", ROWS)
+@pytest.mark.parametrize("counts_all", [False, True])
+@pytest.mark.parametrize("mark", ["at", "id"])
+def test_a_window_or_a_cursor_never_moves_past_pages_that_did_not_come(deck, serve, clock, mark, counts_all):
+    rows = [{"id": n, "at": (clock.now() - timedelta(hours=9 - n)).isoformat()} for n in range(8, 0, -1)]
+    broken = not counts_all
+
+    def answer(call):
+        if mark == "id":
+            asked = [row for row in rows if row["id"] > int(call.query["after"])]
+        else:
+            since = datetime.fromisoformat(call.query["after"])
+            asked = [row for row in rows if datetime.fromisoformat(row["at"]) >= since]
+        skip = int(call.query["offset"])
+        page = [] if broken and skip else asked[skip : skip + 4]
+        return {"total": 500 if counts_all else len(asked), "data": page}
+
+    by_id = {"cursor": "id", "params": {"after": "{{ cursor }}"}}
+    by_time = {"time": "at", "start": "1d", "params": {"after": "{{ since }}"}}
+    source = read(serve(answer), records="data", paging="offset") | (by_id if mark == "id" else by_time)
+    deck.apply(source, table(key=["id"]))
+    if broken:
+        assert "after 4 of the 8 rows" in deck.run(status="failed").error
+    broken = False
+    deck.run()
+    deck.run()
+    assert stored(deck) == 8
+
+
+def test_an_empty_body_in_place_of_a_header_fails_until_it_is_accepted(deck, serve):
+    bodies = [b"", CSV.encode()]
+    deck.run(read(serve(lambda call: Reply(bodies[-1]))), table(key=["id"]))
+    bodies.pop()
+    assert "always sent a header" in deck.run(status="failed").error
+    accept(deck)
+    deck.run()
+
+
+@pytest.mark.parametrize(("last_page", "status"), [("id,price\n", "failed"), ("", "succeeded")])
+def test_an_empty_body_ends_the_pages_only_of_a_source_that_always_ends_so(deck, serve, last_page, status):
+    pages = {"1": CSV, "2": last_page}
+    site = serve(lambda call: Reply(pages.get(call.query["page"], "").encode()))
+    deck.run(read(site, paging="page", format="csv"), REPLACE)
+    del pages["2"]
+    deck.run(status=status)
+
+
+def test_a_short_list_that_comes_and_goes_is_no_collapse(deck, serve):
+    lists = {"a": ROWS}
+    site = serve(lambda call: lists[call.query["shop"]])
+    deck.apply(read(site, for_each=["a", "b"], params={"shop": "{{ item }}"}), REPLACE)
+    for count in (0, 3, 3, 0):
+        lists["b"] = ROWS[:count]
+        deck.run()
+    assert stored(deck) == 40
+
+
+@pytest.mark.parametrize("count", [40, 1])
+def test_one_device_whose_list_collapses_replaces_nothing_until_it_is_accepted(deck, serve, count):
+    lists = dict.fromkeys("abc", ROWS) | {"b": ROWS[:count]}
     site = serve(lambda call: lists[call.query["shop"]])
     deck.run(read(site, for_each=list(lists), params={"shop": "{{ item }}"}), REPLACE)
     lists["b"] = []
     for _ in range(2):
-        assert "b gave 0 rows, usually 40" in deck.run(status="failed").error
-    assert stored(deck) == 120
+        assert f"b gave 0 rows, usually {count}" in deck.run(status="failed").error
+    assert stored(deck) == 80 + count
     accept(deck)
     deck.run()
     assert stored(deck) == 80
