@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from core.engine.state import Changes, Entries, Kind
-from core.sensors.latest import ALARM, SensorProblem
+from core.sensors.latest import ALARM, IS_AWAITED, SensorProblem
 
 
 class Problems:
@@ -47,6 +47,9 @@ class Problems:
 
     def sensors_with(self, name: str) -> list[str]:
         return [entry["sensor"] for entry in self._entries.values() if entry.get("name") == name]
+
+    def awaited_sensors(self) -> set[str]:
+        return {entry["sensor"] for entry in self._entries.values() if IS_AWAITED in entry}
 
     def clear_sensor(self, name: str, sensor: str) -> None:
         self.clear(f"{name}:{sensor}")

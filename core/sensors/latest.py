@@ -40,6 +40,8 @@ class Condition(StrEnum):
 _RANKS = {condition: rank for rank, condition in enumerate(Condition)}
 
 ALARM, NO_VALUES = "alarm", "no values"
+IS_AWAITED = "is_awaited"
+"""Marks the problem of a sensor that had no values when the state was cleared."""
 PASSED = " passed"
 """Ends the variant of an alarm that was over when it was found."""
 PROBLEM_OF = {

@@ -88,7 +88,8 @@ class Watching:
         was_too_large = board.is_too_large
         columns: Units = [[name, units.get(name)] for name in log.columns]
         admits_new = not (registers or self._policy.alarms or self._flagged)
-        if self._policy.silence.patterns or not (
+        needs_a_look = self._policy.silence.patterns or feed.run.problems.awaited_sensors()
+        if needs_a_look or not (
             board.is_current or board.move_on(log.newest_rows, columns, admits_new, self._policy)
         ):
             board.take_news(self._flagged)
@@ -149,9 +150,11 @@ class Watching:
 
     def _report_conditions(self, run: StepRun, board: Board) -> None:
         """A problem is reported when it begins, so one that was dismissed stays away until it begins anew."""
+        heard = {name for name, latest in board.sensors.items() if latest.heard is not None}
+        unheard = run.problems.awaited_sensors() - heard
         for condition, name in PROBLEM_OF.items():
             for sensor in run.problems.sensors_with(name):
-                if board.problems.get(sensor) != condition:
+                if board.problems.get(sensor) != condition and sensor not in unheard:
                     run.problems.clear_sensor(name, sensor)
         for sensor, present in board.problems.items():
             if sensor not in board.before or board.before[sensor].condition != present:

@@ -17,6 +17,7 @@ from core.operations.changing import changing
 from core.operations.lookup import PipelineRef, find_pipeline, require_series, require_step
 from core.pipelines.state_edits import Rewrite, belongs_to, repeating, rewrite_state, undo_edit
 from core.progress.trackers import SeriesTracker, series_trackers, trackers_of
+from core.sensors.latest import IS_AWAITED, NO_VALUES
 from core.sensors.series import known_series
 from core.tables.window import Window
 from core.words import listed
@@ -123,7 +124,7 @@ def clear_state(
 
 
 def _still_silent(db: Session, workspace: Workspace, pipeline: PipelineRow, cleared: Rewrite) -> Rewrite:
-    """The next run may not hear of a dead logger at all, or may take its old readings for new ones."""
+    """The next run may not hear of a dead logger or sensor at all, or may take its old readings for new ones."""
     health = HealthReader(db, workspace.timezone, workspace.clock.now(), pipeline.id).in_full(pipeline)
     silent = [problem for problem in health.problems if problem.name == SILENT]
     rewrite = {}
@@ -131,6 +132,10 @@ def _still_silent(db: Session, workspace: Workspace, pipeline: PipelineRow, clea
         if (step, Kind.POSITION) in cleared:
             names = {problem.series or "" for problem in silent if problem.step == step}
             rewrite[step, Kind.POSITION.value] = tracker.awaiting(names).dump()
+    for step, entries in state.of_kind(db, pipeline.id, Kind.PROBLEM).items():
+        if (step, Kind.PROBLEM) in cleared:
+            dead = {key: entry for key, entry in entries.items() if entry.get("name") == NO_VALUES}
+            rewrite[step, Kind.PROBLEM.value] = {key: dead[key] | {IS_AWAITED: True} for key in dead}
     return rewrite
 
 

@@ -125,6 +125,26 @@ def test_a_dead_series_stays_silent_through_cleared_state_until_it_is_retired(
     assert alerts() == [RECOVERY]
 
 
+def test_a_sensor_with_no_values_stays_so_through_cleared_state(deck, workspace, serve, clock, alerts, shown):
+    values = {"level": 1, "heat": 2}
+    site = serve(lambda call: [{"at": clock.now().isoformat()} | values])
+    deck.apply({"use": "read_http", "url": site.url, "time": "at"}, every="1h")
+
+    def poll(count):
+        for _ in range(count):
+            clock.advance("2h")
+            deck.run()
+        return alerts()
+
+    poll(3)
+    values["heat"] = None
+    assert (poll(8), [each.name for each in shown().problems]) == ([ALERT], ["no values"])
+    clear_state(workspace, "test")
+    assert (poll(2), shown().health) == ([], "silent")
+    values["heat"] = 2
+    assert poll(1) == [RECOVERY]
+
+
 def test_a_problem_that_goes_with_cleared_state_recovers_only_after_a_run(deck, workspace, alerts):
     deck.run(ONE_ROW)
     report(workspace, "orphans", "3 rows are orphans")
