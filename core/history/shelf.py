@@ -153,7 +153,9 @@ class Shelf:
     def encode(self, file: IO[bytes], rows: pa.Table, ranged: Sequence[str]) -> None:
         names = rows.schema.names
         time_column = next((name for name in ranged if pa.types.is_timestamp(rows[name].type)), None)
-        rising = [name for name in (ID, LINE, time_column) if name in names]
+        rising = [
+            each.name for each in rows.schema if each.name in (ID, LINE) or pa.types.is_timestamp(each.type)
+        ]
         writer = pq.ParquetWriter(
             file,
             rows.schema,

@@ -50,20 +50,26 @@ def latest_by_key(rows: pa.Table, columns: Sequence[str]) -> pa.Array:
 
 def latest_rows(rows: pa.Table, columns: Sequence[str]) -> pa.Table:
     """The last row of each key, in the order of the keys."""
-    return rows if _are_rising(rows, columns) else rows.take(latest_by_key(rows, columns))
+    return rows if are_rising(rows, columns) else rows.take(latest_by_key(rows, columns))
 
 
-def _are_rising(rows: pa.Table, columns: Sequence[str]) -> bool:
+def are_rising(rows: pa.Table, columns: Sequence[str]) -> bool:
     """Readings mostly come in order, and this look takes a fifth of the time of sorting them."""
     if rows.num_rows < 2:
         return True
-    if rows.num_rows > _FIRST_LOOK and not _are_rising(rows.select(columns)[:_FIRST_LOOK], columns):
+    if not all(map(_has_order, (rows.schema.field(name).type for name in columns))):
+        return False
+    if rows.num_rows > _FIRST_LOOK and not are_rising(rows.select(columns)[:_FIRST_LOOK], columns):
         return False
     rises = False
     for name in reversed(columns):
         earlier, later = rows[name][:-1], rows[name][1:]
         rises = pc.or_(pc.less(earlier, later), pc.and_(pc.equal(earlier, later), rises))
     return bool(pc.all(rises, skip_nulls=False).as_py())
+
+
+def _has_order(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_integer(kind) or pa.types.is_timestamp(kind))
 
 
 def _sortable(values: pa.ChunkedArray) -> pa.Array:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import PipedeckError
+from core.tables.keys import are_rising
 from core.tables.schemas import conform, merge_schemas
 from core.tables.spelling import INSTANT, is_moment, plain
 from core.tables.table import find_column
@@ -65,7 +66,7 @@ def among_rows(rows: pa.Table, others: pa.Table) -> pa.Array:
 
 def has_repeats(rows: pa.Table, names: Sequence[str]) -> bool:
     """Whether two rows agree in these columns."""
-    if rows.num_rows < 2:
+    if are_rising(rows, names):
         return False
     # Sorting one number for each row is ten times as quick as hashing the rows.
     numbers, size = _codes(rows[names[0]])

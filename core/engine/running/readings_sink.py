@@ -49,7 +49,7 @@ class ReadingsSink(Sink):
         self._end_writing()
 
     def abort(self) -> None:
-        self._writing.wait()
+        self._writing.close()
 
     def after_all_rows(self) -> None:
         """The steps may no longer give some of the readings from before."""

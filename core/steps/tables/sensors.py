@@ -96,7 +96,7 @@ class Sensors(SensorSettings, Calibrator):
         yield Table.unpack(COLUMNS.empty_table(), SHAPE)
         units = dict(run.state[Kind.TYPES])  # The calibration has a thread of its own.
         calibration = Calibration(register, channels, focus, RawUnits(register, units))
-        for table, is_open in prefetch(calibration.tables(ROUND_ROWS)):
+        for table, is_open in prefetch(calibration.tables(ROUND_ROWS), ahead=2):
             if run.horizon.final_at is not None:
                 table = table.filter(pc.or_(pc.invert(is_open), run.has_waited(table, self.wait)))
             yield from (table.slice(start, ROUND_ROWS) for start in range(0, len(table), ROUND_ROWS))
