@@ -139,10 +139,6 @@ def spelled(value: Any) -> str | None:
     return str(value)
 
 
-def contiguous(values: Values) -> pa.Array:
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-
-
 def may_hold(text: Values, *needles: bytes) -> bool:
     """A look at the raw bytes, far faster than any kernel. False is certain; true is only possible."""
     chunks = text.chunks if isinstance(text, pa.ChunkedArray) else [text]

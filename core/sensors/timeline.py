@@ -6,6 +6,8 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.tables.arrays import contiguous
+
 EARLIEST, LATEST = -(2**61), 2**61
 """Times in microseconds that stand for no bound."""
 
@@ -68,7 +70,7 @@ def last_of_each_time(rows: pa.Table, group: str) -> pa.Table:
 
 
 def column(rows: pa.Table, name: str) -> pa.Array:
-    return rows[name].combine_chunks()
+    return contiguous(rows[name])
 
 
 class Timeline:

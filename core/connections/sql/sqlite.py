@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -17,12 +17,17 @@ from core.connections.failures import Obstacle
 from core.connections.sql.database import Database, SqlColumn, TableLayout
 from core.connections.sql.sqlite_values import Values
 from core.errors import PipedeckError
+from core.prefetch import Background
 from core.system.privacy import private_file, private_folder
+from core.tables.arrays import contiguous
 from core.tables.counts import Counts
 from core.tables.keys import Key
 from core.tables.spelling import INSTANT, is_number, spell_times
 
 LOCK_WAIT_SECONDS = 120
+_LOG_PAGES = 8000
+"""The log is emptied at this size. A thread has copied most of it by then, which saves a large load 5%."""
+_MANY_ROWS = 10_000
 UTC_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d(?:\.(\d{1,6}))?(Z|\+00(?::?00)?|)")
 OWN_TIME = "2000-01-01 00:00:00.000000Z"  # One width, so that text order is time order.
 
@@ -51,6 +56,7 @@ class SQLite(Database):
 
     def __init__(self, path: Path, *, create: bool, private: bool = False) -> None:
         self.label, self.host, self._path = str(path), path.name, path
+        self._copying = Background()
         is_new = create and not path.exists()
         if is_new and private:
             private_file(private_folder(path.parent) / path.name)  # SQLite gives its log the same mode.
@@ -66,6 +72,7 @@ class SQLite(Database):
                 check_same_thread=False,
             )
             self.execute("PRAGMA foreign_keys = ON")
+            self.execute(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
         if is_new:
             # In WAL mode, dashboards never block a load. The switch fails if another run is just making it.
             with suppress(sqlite3.OperationalError):
@@ -84,12 +91,22 @@ class SQLite(Database):
     @contextmanager
     def transaction(self, lock: str | None) -> Iterator[None]:
         self.execute("BEGIN IMMEDIATE" if lock else "BEGIN")
+        changes_before = self.connection.total_changes
         with self.connection:
             # A replacement deletes rows and adds them again, and a row may refer to a later one.
             self.execute("PRAGMA defer_foreign_keys = ON")
             yield
+        if self.connection.total_changes - changes_before > _MANY_ROWS:
+            self._copying.start(self._checkpoint)
+
+    def _checkpoint(self) -> None:
+        """If this fails, a later commit or `close` does it."""
+        uri = f"{self._path.absolute().as_uri()}?mode=rw"
+        with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as connection:
+            connection.execute("PRAGMA wal_checkpoint").fetchall()
 
     def close(self) -> None:
+        self._copying.close()
         # While a dashboard has the file open, closing alone would leave the rows in the log beside it.
         with suppress(sqlite3.Error):
             self.execute("PRAGMA wal_checkpoint")
@@ -211,7 +228,7 @@ class SQLite(Database):
                         hint="Compute the column in that form, or write to another table.",
                     )
                 separator, fraction, zone = spelling.groups("")
-                times = rows[position].combine_chunks().dictionary_encode()  # Sensors share their times.
+                times = contiguous(rows[position]).dictionary_encode()  # Sensors share their times.
                 text = spell_times(times.dictionary, separator=separator, digits=len(fraction), zone=zone)
                 rows = rows.set_column(position, field.name, text.take(times.indices))
             elif pa.types.is_date(field.type):

@@ -8,6 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.tables.arrays import contiguous
+
 VALUES_PER_STATEMENT = 4000  # With one row to a statement, bulk_load takes 1.2 to 1.35 times as long.
 _LONG_RUN = 250
 
@@ -54,9 +56,9 @@ class Values:
 
 def _bindable(column: pa.ChunkedArray) -> pa.Array:
     """SQLite stores NaN as NULL, and Python binds it in a fraction of the time of None."""
-    if pa.types.is_floating(column.type):
+    if column.null_count and pa.types.is_floating(column.type):
         column = column.fill_null(math.nan)
-    return column.combine_chunks()
+    return contiguous(column)
 
 
 def _steady_columns(rows: pa.Table) -> tuple[list[str], list[int]]:
@@ -70,7 +72,7 @@ def _steady_columns(rows: pa.Table) -> tuple[list[str], list[int]]:
         if column.null_count == len(column):
             steady.append(name)
         elif is_label and pc.count_distinct(column[:_LONG_RUN]).as_py() <= 4:
-            ends = pc.run_end_encode(column.combine_chunks()).run_ends
+            ends = pc.run_end_encode(contiguous(column)).run_ends
             most = len(column) // _LONG_RUN + 1
             if len(ends) <= most and len(joined := bounds.union(ends.to_pylist())) <= most:
                 steady.append(name)

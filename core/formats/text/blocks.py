@@ -16,10 +16,11 @@ import pyarrow.csv
 from core.formats.grid.body import TableBody
 from core.formats.grid.cells import is_footnote, is_totals
 from core.formats.grid.layout import STATION_COLUMNS
-from core.formats.raw import BadLine, Hints, RawRows, Values, contiguous, may_hold
+from core.formats.raw import BadLine, Hints, RawRows, Values, may_hold
 from core.formats.text import dialect
 from core.formats.text.heading import Heading
 from core.formats.text.lines import TextFile, count_lines, last_line_start, split_lines
+from core.tables.arrays import contiguous
 
 _SMALL_BYTES = 256 * 1024
 _PADDING = (b" ", b"\t", b"\xa0")

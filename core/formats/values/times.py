@@ -7,7 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.formats.raw import Values, contiguous
+from core.formats.raw import Values
 from core.formats.values.date_order import Clues, in_best_order
 from core.formats.values.numbers import cast_count, without_missing_words
 from core.formats.values.time_parts import Times, assemble, parts_of
@@ -22,6 +22,7 @@ from core.formats.values.time_patterns import (
 )
 from core.formats.values.zone_names import UnclearTimes
 from core.formats.values.zones import WALL
+from core.tables.arrays import contiguous
 from core.tables.spelling import INSTANT
 
 _SAMPLE = 10_000

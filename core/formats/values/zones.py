@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.clock import DAY, MINUTE, span_micros
-from core.formats.raw import Values, contiguous
+from core.formats.raw import Values
+from core.tables.arrays import contiguous
 from core.tables.spelling import INSTANT
 
 WALL = pa.timestamp("us")

@@ -15,7 +15,7 @@ from core.engine.context import StepRun
 from core.engine.running.rounds import FIRST_ROUND, ROUND_ROWS, share_of_round
 from core.engine.step import Checkpoint
 from core.errors import PipedeckError
-from core.formats.raw import RawRows, contiguous
+from core.formats.raw import RawRows
 from core.history.provenance import header_of
 from core.intake.labels import label_columns
 from core.intake.typed_source import Intake
@@ -26,6 +26,7 @@ from core.steps.sources.read_files.additions import Piece
 from core.steps.sources.read_files.batching import FileRows, alike_groups, batches, contents_of
 from core.steps.sources.read_files.scan import Scan
 from core.steps.sources.read_files.settings import ReadFilesSettings
+from core.tables.arrays import contiguous
 from core.tables.origins import LINE_BITS
 from core.tables.schemas import conform, merge_schemas
 from core.tables.series import extremes_by

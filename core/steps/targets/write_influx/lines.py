@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.errors import PipedeckError
-from core.formats.raw import Values, contiguous, may_hold
+from core.formats.raw import Values, may_hold
+from core.tables.arrays import contiguous
 from core.tables.spelling import INSTANT, as_text, is_number, plain
 
 UNWRITABLE = r"[\r\n\x00]|\\([,= ]|$)"
