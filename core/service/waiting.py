@@ -9,11 +9,9 @@ from core.engine.reports import RunStatus
 from core.errors import Conflict, NotFound
 from core.notify.delivery import deliver_due
 from core.notify.reminders import remind_of_expiries
-from core.service.history_space import tidy_histories
 from core.service.nodes.leases import recover_lost_runs
 from core.service.nodes.presence import NodeRole, presence
 from core.service.outcome import UNFINISHED
-from core.service.retention import prune
 from core.service.supervision.dispatch import Dispatcher
 from core.service.supervision.supervisor import Supervisor
 from core.workspace import Workspace
@@ -52,6 +50,10 @@ def _supervise(workspace: Workspace, run_id: int, watcher: "_Watcher") -> None:
     remind_of_expiries(workspace)
     deliver_due(workspace, at_once=True)
     if run_id % RUNS_BETWEEN_PRUNES == 0:
+        # Importing these would add 40 ms to every other run.
+        from core.service.history_space import tidy_histories
+        from core.service.retention import prune
+
         prune(workspace)
         tidy_histories(workspace)
 
