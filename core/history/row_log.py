@@ -48,7 +48,7 @@ class RowLog:
     def append(self, added: pa.Table, revised: pa.Table, ranged: Sequence[str]) -> None:
         for kind, rows in ((self._added, added), (self._revised, revised)):
             if rows.num_rows:
-                self._shelf.add(kind, rows, ranged)
+                self._shelf.keep_at_hand(self._shelf.add(kind, rows, ranged), rows)
 
     def read(self, scope: Scope, at: Place | None = None) -> Iterator[pa.Table]:
         """The rows in the scope, in the order of first reading: as they are, or as a target has them."""

@@ -33,6 +33,7 @@ _RECENT = 3 * DAY
 _LONGEST_RANGE_TEXT = 64
 _DICTIONARY_BYTES = 2**16
 _CACHED_ROWS = 20_000
+_KEPT_AT_HAND_BYTES = 48 * 2**20
 _MOST_FILES_NOTED = 64
 
 
@@ -51,6 +52,7 @@ class Shelf:
         self._workspace, self._scrubber = workspace, scrubber
         self._lists: dict[str, list[Part]] = {}
         self._last_reads: dict[str, tuple[list[int], pa.Table]] = {}
+        self._room_at_hand = _KEPT_AT_HAND_BYTES
         self._dropped: list[str] = []
 
     def parts(self, kind: str) -> list[Part]:
@@ -68,6 +70,12 @@ class Shelf:
         return self._enter(
             kind, part if CHANGE in rows.schema.names else replace(part, changes=(change, change))
         )
+
+    def keep_at_hand(self, part: Part, rows: pa.Table) -> None:
+        """The rows of a new file, while there is room. Joins, totals and the watch on sensors soon ask for them."""
+        if rows.nbytes <= self._room_at_hand:
+            self._room_at_hand -= rows.nbytes
+            self._last_reads[part.name] = [], storable(rows)
 
     def replace(self, kind: str, old: Sequence[Part], rows: pa.Table) -> None:
         """One file takes the place of some that follow each other."""
