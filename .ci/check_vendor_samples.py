@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from ruamel.yaml import YAML
 from sample_runs import load
 
 from console.demo.loopback import Call, Reply, serving
-from core.clock import Clock
 from core.operations.authoring.editing import apply_documents
 from core.workspace import Workspace
 
@@ -32,17 +31,6 @@ class Recording:
     columns: tuple[str, str]
     """Those that the preset gives for the time and the value."""
     readings: list[tuple[datetime, Any]]
-
-
-class ClockAt(Clock):
-    def __init__(self, time: datetime) -> None:
-        self._time = time
-
-    def now(self) -> datetime:
-        return self._time
-
-    def sleep(self, seconds: float) -> None:
-        self._time += timedelta(seconds=seconds)
 
 
 def moment(written: str | int) -> datetime:
@@ -108,15 +96,15 @@ def answering(recording: Recording) -> Callable[[Call], Reply]:
 
 def is_right(recording: Recording) -> bool:
     right = summary(recording.readings)
-    clock = ClockAt(right["last"] + timedelta(minutes=1))
     with (
         tempfile.TemporaryDirectory() as folder,
         serving(answering(recording)) as server,
-        closing(Workspace.open(Path(folder) / "home", clock=clock)) as workspace,
+        closing(Workspace.open(Path(folder) / "home")) as workspace,
     ):
         apply_documents(workspace, [{"connection": "vendor", "url": server}])
         step = {"use": "read_http", "preset": recording.preset, "connection": "vendor"}
-        step |= {"for_each": recording.device, "start": right["first"].isoformat()}
+        # The years since a recording would take hours at a vendor's own rate.
+        step |= {"for_each": recording.device, "start": right["first"].isoformat(), "rate": "1000/s"}
         loaded = load(workspace, [step], "upsert", Path(folder) / "loaded.db")
     time, value = recording.columns
     found = loaded.error or summary([(moment(row[time]), row[value]) for row in loaded.rows])
