@@ -72,10 +72,8 @@ class Shelf:
         )
 
     def keep_at_hand(self, part: Part, rows: pa.Table) -> None:
-        """The rows of a new file, while there is room. Joins, totals and the watch on sensors soon ask for them."""
-        if rows.nbytes <= self._room_at_hand:
-            self._room_at_hand -= rows.nbytes
-            self._last_reads[part.name] = [], storable(rows)
+        """The rows of a new file. Joins, totals and the watch on sensors soon ask for them."""
+        self._remember(part, [], storable(rows))
 
     def replace(self, kind: str, old: Sequence[Part], rows: pa.Table) -> None:
         """One file takes the place of some that follow each other."""
@@ -185,7 +183,7 @@ class Shelf:
     def _read_groups(
         self, part: Part, file: pq.ParquetFile, groups: list[int], columns: Sequence[str] | None
     ) -> pa.Table:
-        """A poll looks at the same few rows several times, so each file's last small read is remembered."""
+        """A poll looks at the same few rows several times, so each file's last read is remembered."""
         last_groups, rows = self._last_reads.get(part.name, (None, None))
         if groups == last_groups:
             return rows
@@ -195,9 +193,17 @@ class Shelf:
         is_whole = len(wanted) == len(names)
         rows = file.read_row_groups(groups, None if is_whole else wanted, use_threads=len(groups) > 1)
         rows = unseal_rows(rows, self._scrubber, self._workspace)
-        if is_whole and rows.num_rows <= _CACHED_ROWS:
-            self._last_reads[part.name] = groups, rows
+        if is_whole:
+            self._remember(part, groups, rows)
         return rows
+
+    def _remember(self, part: Part, groups: list[int], rows: pa.Table) -> None:
+        """Few rows always, and more while there is room."""
+        if rows.num_rows > _CACHED_ROWS:
+            if rows.nbytes > self._room_at_hand:
+                return
+            self._room_at_hand -= rows.nbytes
+        self._last_reads[part.name] = groups, rows
 
     def _enter(self, kind: str, part: Part) -> Part:
         parts = self.parts(kind)

@@ -102,6 +102,8 @@ def distinct_rows(rows: pa.Table) -> pa.Table:
 
 def surplus(values: pa.Array, others: pa.Array) -> pa.Array:
     """Whether each value is left over, once each of the others has cancelled one that equals it."""
+    if pc.count_distinct(values).as_py() == len(values):  # As keyed rows are. Hashing is five times as quick.
+        return pc.invert(pc.is_in(values, others))
     ordered = others.sort()
     cancelled = pc.subtract(*(pc.search_sorted(ordered, values, side=side) for side in ("right", "left")))
     earlier_equals = pc.subtract(pc.rank(values, tiebreaker="first"), pc.rank(values, tiebreaker="min"))

@@ -18,7 +18,7 @@ Span = tuple[int, int]
 """A first and a last time, in microseconds."""
 _FIRST_LOOK = 3 * HOUR
 _WIDENING = 8
-_NEAR_SHARE = 16
+_NEAR_SHARE = 48
 """A first look at this share of a flat-line test's span shows most sensors to be moving."""
 
 
