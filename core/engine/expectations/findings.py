@@ -31,6 +31,12 @@ class JudgedOutput:
     usual: Usual
     fewest_missed: int = FEWEST_MISSED
     is_reference: bool = False
+    needs_a_row: bool = False
+    """Whether it is missed when it comes with no rows, however few it usually has."""
+
+    @property
+    def fewest_rows_missed(self) -> int:
+        return 1 if self.needs_a_row else self.fewest_missed
 
     @property
     def name(self) -> str:
@@ -89,7 +95,7 @@ def collapses(subjects: Sequence[JudgedOutput], sink: Node, now: int) -> Iterato
         share = min((allowed.get(wire, 1) for wire in wires), default=1)
         if expect.rows or sink.step.expect.rows or node.traits.gives_leftovers:
             share = min(census.rows / usual.rows.usual, 1) if usual.rows.usual else 1
-        elif usual.rows.is_collapse(census.rows, share, now, subject.fewest_missed):
+        elif usual.rows.is_collapse(census.rows, share, now, subject.fewest_rows_missed):
             rows = counted(census.rows, "row")
             yield Shortfall(node.id, f"{subject.name} gave {rows}, usually {usual.rows.usual:,.0f}")
         names = {*expect.filled, *sink.step.expect.filled, *node.traits.optional_columns}

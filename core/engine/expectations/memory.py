@@ -41,7 +41,8 @@ class Memory:
             usual = Usual(rows=UsualCount((self._last_counts[node.id],)))
         # One row of a table may have met millions of readings.
         is_table = is_reference or node.id in self._ancestry.tables
-        return JudgedOutput(node, census, usual, 1 if is_table else FEWEST_MISSED, is_reference)
+        needs_a_row = self._ancestry.replaces and not (node.inputs or usual.rows.comes_and_goes)
+        return JudgedOutput(node, census, usual, 1 if is_table else FEWEST_MISSED, is_reference, needs_a_row)
 
     @cached_property
     def _last_counts(self) -> dict[str, int]:
@@ -65,7 +66,7 @@ class Memory:
         for name, subject in self._seen.items():
             settings = self._ancestry.settings[subject.node.id]
             entries[name] = subject.usual.after(
-                subject.census, settings, self._now, subject.fewest_missed
+                subject.census, settings, self._now, subject.fewest_rows_missed, subject.fewest_missed
             ).dump()
         if sample:
             entries[_SAMPLE] = sample

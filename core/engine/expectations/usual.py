@@ -11,6 +11,8 @@ _RUNS_KEPT = 5
 _FALLS_OF_A_HABIT = 2
 _FALL_REMEMBERED = 100 * DAY
 """Long enough for two falls that come once a month."""
+_SHORT_LIST = 20
+"""A list with fewer rows that was empty of late may well be so again."""
 _MOSTLY = 0.5
 """A column that is usually less full, such as a discount, may well be empty."""
 
@@ -26,6 +28,10 @@ class UsualCount:
     @property
     def usual(self) -> float:
         return median_high(self.recent) if self.recent else 0
+
+    @property
+    def comes_and_goes(self) -> bool:
+        return self.usual < _SHORT_LIST and 0 in self.recent
 
     def is_collapse(self, count: int, scale: float, now: int, fewest_missed: int = FEWEST_MISSED) -> bool:
         """It is none if it has been as low twice of late, as a list is that empties every weekend."""
@@ -62,12 +68,12 @@ class Usual:
     def full_columns(self) -> dict[str, UsualCount]:
         return {name: level for name, level in self.columns.items() if level.usual >= _MOSTLY}
 
-    def after(self, census: Census, settings: str, now: int, fewest_missed: int) -> "Usual":
-        rows = self.rows.after(census.rows, 1, now, fewest_missed)
+    def after(self, census: Census, settings: str, now: int, fewest_rows: int, fewest_values: int) -> "Usual":
+        rows = self.rows.after(census.rows, 1, now, fewest_rows)
         if not census.rows:
             return Usual(settings, rows, self.columns)
         columns = {
-            name: self.columns.get(name, UsualCount()).after(filled, census.rows, now, fewest_missed)
+            name: self.columns.get(name, UsualCount()).after(filled, census.rows, now, fewest_values)
             for name, filled in census.filled.items()
         }
         return Usual(settings, rows, columns)

@@ -66,6 +66,20 @@ def test_a_collapse_keeps_yesterdays_rows_until_it_is_accepted_and_then_is_usual
     deck.run()
 
 
+def test_a_source_that_has_always_had_a_row_must_not_come_with_none(deck):
+    for name, rows in (("shop.csv", 300), ("b.csv", 1)):
+        stock(deck, rows, name=name)
+    union = {"use": "union", "inputs": ["shop", "b"], "source_column": "from"}
+    deck.run(LIST, LIST | {"id": "b", "path": "b.csv"}, union, REPLACE)
+    stock(deck, 0, name="b.csv")
+    assert "b gave 0 rows, usually 1" in refusal(deck)
+    accept(deck)
+    for rows in (1, 1, 0):
+        stock(deck, rows, name="b.csv")
+        deck.run()
+    assert stored(deck) == (300, 300)
+
+
 def test_one_input_of_a_union_is_missed_and_a_target_that_loses_nothing_goes_on(deck):
     for name, rows in (("shop.csv", 300), ("b.csv", 6)):
         stock(deck, rows, name=name)

@@ -28,8 +28,6 @@ _UNKNOWN, _BARE_HEADER, _EMPTY_BODY = "unknown", "a bare header", "an empty body
 _ERROR_LINE = re.compile(
     r"(?:<[^>]*>|\W)*+(?:(?:fatal|internal server|parse) )?(?:error|exception|traceback)\b", re.I
 )
-_SHORT_LIST = 20
-"""A list with fewer rows that was empty of late may well be so again."""
 
 
 def size(batches: list[RawRows]) -> int:
@@ -143,9 +141,8 @@ def require_usual_rows(run: StepRun, rows: dict[str, int]) -> None:
     learned = {}
     for device, count in rows.items():
         usual = UsualCount.load(stored[device]) if device in stored else UsualCount()
-        comes_and_goes = usual.usual < _SHORT_LIST and 0 in usual.recent
         if usual.is_collapse(count, 1, now, fewest_missed=1) and not (
-            comes_and_goes or run.assignment.accepts
+            usual.comes_and_goes or run.assignment.accepts
         ):
             message = f"{device} gave {counted(count, 'row')}, usually {usual.usual:,.0f}"
             raise refusal(message, node.id, run.assignment.name)
