@@ -1,4 +1,4 @@
-"""Finds the earlier lines of a file that new ones displace, under a key that a target names."""
+"""Finds the earlier rows that new ones displace, under a key that a target names."""
 
 from collections.abc import Sequence
 
@@ -6,23 +6,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.history.columns import FILE, ID
-from core.history.row_log import Increment, RowLog
+from core.history.row_log import Increment
+from core.history.source_history import History
 from core.tables.keys import latest_rows
 from core.tables.matching import among_rows
 from core.tables.schemas import conform
 
 
-def with_holders(log: RowLog, increment: Increment, columns: Sequence[str]) -> Increment:
-    """An increment of new rows, with the row that holds each of their keys on both sides, if it is of their file.
+def with_holders(history: History, increment: Increment, columns: Sequence[str]) -> Increment:
+    """An increment of new rows, with the row that holds each of their keys on both sides, if the two clash.
 
-    So the two meet as they would have in one round. A row of another file is corrected, and needs no meeting.
+    So they meet as they would have in one round. A row of another file is corrected, unless it is of another series.
     """
-    new = increment.after
+    new, series = increment.after, history.shape.series_beyond(columns)
     if not (new.num_rows and set(columns) <= set(new.column_names)):
         return increment
-    earlier = log.find(new.select(columns), before_id=pc.min(new[ID]).as_py())
-    if not pc.any(pc.is_in(earlier[FILE], pc.unique(new[FILE]))).as_py():
+    earlier = history.rows.find(new.select(columns), before_id=pc.min(new[ID]).as_py())
+    if not (earlier.num_rows and (series or pc.any(pc.is_in(earlier[FILE], pc.unique(new[FILE]))).as_py())):
         return increment
     holders = latest_rows(earlier.sort_by(ID), columns)
-    holders = holders.filter(among_rows(holders, new.select([*columns, FILE]))).sort_by(ID)
+    clashes = among_rows(holders, new.select([*columns, FILE]))
+    if series:
+        clashes = pc.or_(clashes, pc.invert(among_rows(holders, new.select([*columns, *series]))))
+    holders = holders.filter(clashes).sort_by(ID)
     return Increment(holders, pa.concat_tables([holders, conform(new, holders.schema)]), increment.last_id)

@@ -48,6 +48,10 @@ class Shape:
         """The shape once each row has become several, told apart by `column`."""
         return replace(self, key=(*self.key, column) if self.key else ())
 
+    def series_beyond(self, key: Sequence[str]) -> list[str]:
+        """The series columns that a key of readings leaves out, so that two series can meet under it."""
+        return [name for name in self.series if name not in key] if self.time in key else []
+
 
 def type_name(kind: pa.DataType) -> str:
     """In the words of the `types` setting, where it has one."""

@@ -136,7 +136,7 @@ class CatchUp:
             if increment.before.num_rows or is_latest_value or self._sinks[0].is_repeating:
                 increment = feed.history.with_rivals(increment, columns)
             else:
-                increment = with_holders(feed.history.rows, increment, columns)
+                increment = with_holders(feed.history, increment, columns)
         if increment.before.num_rows:
             self._passes.expect(lambda _: [feed.table(increment.before)], self._horizon)
         self._passes.give(flow, feed, [feed.table(increment.after)], place)

@@ -126,16 +126,21 @@ def displaced_under(key: list[str], tables: Sequence[Table], origins: Origins | 
     """The rows that give way to a later one with other values, under a key that the target names.
 
     A row that a newer reading follows has not clashed with it. Nor, given the `origins`, has one that another
-    file or answer corrects.
+    file or answer of its series corrects.
     """
     keys = pa.concat_tables(table.data.select(key) for table in tables)
     if not has_repeats(keys, key):
         return None
+    places, winners = pa.arange(0, len(keys)), _last_equal(keys)
     if origins:
-        keys = keys.append_column(_PLACE, [origins.split(table.origins)[0] for table in tables])
-    identities = fingerprints(keys, keys.column_names)
-    places = pa.arange(0, len(keys))
-    winners = pc.subtract(len(keys) - 1, pc.index_in(identities, identities[::-1])).cast(pa.int64())
+        in_place = _last_equal(
+            keys.append_column(_PLACE, [origins.split(table.origins)[0] for table in tables])
+        )
+        is_other = pa.repeat(False, len(keys))
+        if series := tables[0].shape.series_beyond(key):
+            names = fingerprints(pa.concat_tables(table.data.select(series) for table in tables), series)
+            is_other = pc.not_equal(names, names.take(winners))
+        winners = pc.if_else(is_other, winners, in_place)
     is_whole = reduce(pc.and_, (keys[name].is_valid() for name in key))
     losers = places.filter(pc.and_(pc.not_equal(winners, places), is_whole).combine_chunks())
     earlier, later = _rows_at(losers, tables), _rows_at(pc.unique(winners.take(losers)).sort(), tables)
@@ -152,6 +157,12 @@ def rival_reason(key: Sequence[str]) -> str:
         f"another row has the same {', '.join(key)} and other values; "
         "add a column to `key` to keep both, or choose one with `dedupe`"
     )
+
+
+def _last_equal(rows: pa.Table) -> pa.Array:
+    """For each row, the place of the last that equals it."""
+    identities = fingerprints(rows, rows.column_names)
+    return pc.subtract(len(rows) - 1, pc.index_in(identities, identities[::-1])).cast(pa.int64())
 
 
 def _rows_at(places: pa.Array, tables: Sequence[Table]) -> Table:

@@ -209,8 +209,8 @@ class Feed:
                 is_latest_value = set(columns) <= set(history.shape.series)
                 if increment.before.num_rows or (each.is_late and is_latest_value):
                     increment = history.with_rivals(increment, columns)
-                elif each.is_late or not history.shape.time:
-                    increment = with_holders(history.rows, increment, columns)
+                elif each.is_late or not history.shape.time or history.shape.series_beyond(columns):
+                    increment = with_holders(history, increment, columns)
             before = self.table(increment.before, table) if increment.before.num_rows else None
             yield Change(each.change, self.table(increment.after, table), before)
         if table is not None and table.columns and not taken:

@@ -100,3 +100,15 @@ def test_a_reject_with_the_time_of_its_run_is_kept_once(deck, clock):
         clock.advance("1d")
 
     assert sum(len(table) for _, table in stored_rejects(deck.workspace.rejects_folder(1))) == 2
+
+
+@pytest.mark.parametrize("in_one_run", [True, False])
+@pytest.mark.parametrize("target", [SQL, FILE])
+def test_a_later_file_of_another_series_is_no_correction(deck, target, in_one_run):
+    deck.apply(FILES | {"path": "in/{shop}.csv", "time": "at"}, target | {"key": ["at", "barcode"]})
+    deck.write("in/north.csv", "at,barcode,price\n2026-01-01,a,1\n2026-01-02,b,2\n")
+    if not in_one_run:
+        deck.run()
+    deck.write("in/south.csv", "at,barcode,price\n2026-01-01,a,3\n")
+
+    assert rejected(deck, deck.run()) == [("a", 1)]
