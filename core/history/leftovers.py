@@ -19,8 +19,8 @@ class Leftovers:
     def __init__(self, history: History, last_id: int, shifted: pa.Table | None) -> None:
         """No row that was kept before has a higher id than `last_id`.
 
-        `shifted` has the place, line and time of the rows that were loaded with a shift. They are no leftovers,
-        as a source never gives them at those times.
+        `shifted` has the place, line and time of the rows that were loaded with a shift. They look like
+        answers, but may be of a file that is gone, so they never count as misread.
         """
         self._history, self._last_id, self._shifted = history, last_id, shifted
         self._seen = [pa.array([], pa.uint64())]
@@ -52,7 +52,8 @@ class Leftovers:
         Another zone does that, where it moves a file's first readings onto the last of the file before.
         """
         history, copies = self._history, self._copies()
-        is_gone = pc.invert(pc.is_in(copies[FILE], pa.array(self._files, pa.int64())))
+        is_read = pc.is_in(copies[FILE], pa.array(self._files, pa.int64()))
+        is_gone = pc.and_not(pc.greater(copies[FILE], 0), is_read)
         lines = copies.filter(pc.and_not(is_gone, pc.is_in(copies[COPY_OF], self._shared_before)))
         if not len(lines):
             return lines
@@ -82,6 +83,9 @@ class Leftovers:
             at, times = pc.index_in(readings["series"], names), readings["time"]
             is_inside = pc.and_(pc.greater(times, firsts.take(at)), pc.less(times, lasts.take(at)))
             is_answer = pc.less(rows[FILE], 0)
+            if self._shifted:
+                lines = pa.table([rows[PLACE], rows[LINE], times], self._shifted.column_names)
+                is_answer = pc.and_not(is_answer, among_rows(lines, self._shifted))
             yield rows.filter(pc.and_(is_answer, pc.or_(is_whole.take(at), is_inside)))
 
     def _copies(self) -> pa.Table:
@@ -90,13 +94,7 @@ class Leftovers:
 
     def _old_rows(self) -> Iterator[pa.Table]:
         for rows in self._history.rows.read(Scope()):
-            rows = rows.filter(pc.less_equal(rows[ID], self._last_id))
-            if self._shifted:
-                lines = pa.table(
-                    [rows[PLACE], rows[LINE], self._readings(rows)["time"]], self._shifted.column_names
-                )
-                rows = rows.filter(pc.invert(among_rows(lines, self._shifted)))
-            yield rows
+            yield rows.filter(pc.less_equal(rows[ID], self._last_id))
 
     def _unseen(self) -> Iterator[pa.Table]:
         seen = pa.concat_arrays(self._seen).sort()

@@ -1,14 +1,15 @@
 """Settles rows that meet on a key: each is known, a correction, merged, or a clash.
 
 A kept row is made from its sightings: the lines of files, or the answers, that gave it. Most have one, and are
-that sighting. When a row has several, the files' sightings are kept as copies, so that any can be withdrawn.
+that sighting. When a row has several, they are kept as copies, so that any can be corrected or withdrawn.
 Only rows that meet come here, and the loop looks at their digests alone.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
+from operator import le
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -34,9 +35,9 @@ from core.history.records import Answered, Marks
 from core.tables.matching import fingerprints
 
 MERGED = 0
-"""The file of a row that is made from copies."""
+"""The file of a row that is made from the copies of lines."""
 _MIXED = 1
-"""The header of a row that is made from answers with different columns."""
+"""The header of a row that is made from sightings with different columns."""
 _MOST_RIVALS = 16
 """Among more rows with one key, none is taken for another's correction."""
 _CORRECTS = set(ReadKind) - {ReadKind.APPENDED, ReadKind.RETRY}
@@ -73,6 +74,10 @@ class _Row:
             by_columns.setdefault(columns_in(sighting.header), sighting)
         return list(by_columns.values())
 
+    @property
+    def has_lines(self) -> bool:
+        return any(sighting.file > 0 for sighting in self.sightings)
+
     def is_in(self, file: int) -> bool:
         return any(sighting.file == file for sighting in self.sightings)
 
@@ -83,6 +88,8 @@ class Settled:
     """The new versions of the rows that are new, changed or gone."""
     copies: pa.Table
     """Sightings to keep. They have no id yet."""
+    hidden: list[int]
+    """The ids of the sightings that later ones have made needless."""
     outdated: pa.Table
     """Retried rows that give way to a later one."""
     clashes: int
@@ -136,6 +143,7 @@ class Meeting:
         self._answered = answered
         self._rivals: defaultdict[bytes, list[_Row]] = defaultdict(list)
         self._outdated: list[int] = []
+        self._hidden: list[int] = []
         self._clashes = 0
         self._disputed: dict[int, int] = {}
         self._load(copies[COPY_OF].to_pylist(), set(vanished))
@@ -155,6 +163,7 @@ class Meeting:
         return Settled(
             self._versions([row for row in rows if row.is_changed], change),
             self._new_copies(rows, change),
+            self._hidden,
             self._take(self._outdated),
             self._clashes,
             [(places[ours].as_py(), places[theirs].as_py()) for ours, theirs in self._disputed.items()],
@@ -167,13 +176,14 @@ class Meeting:
         return self._rules.readings.get(sighting.file) is ReadKind.MESSAGES
 
     def _load(self, copies_of: list[int], vanished: set[int]) -> None:
-        rows = {}
+        rows, copied = {}, set(copies_of)
         for sighting in self._sightings[: self._kept]:
-            rows[sighting.id] = row = _Row(sighting, [] if sighting.file == MERGED else [sighting])
+            is_made = sighting.file == MERGED or (sighting.header == _MIXED and sighting.id in copied)
+            rows[sighting.id] = row = _Row(sighting, [] if is_made else [sighting])
             self._rivals[self._keys[sighting.at]].append(row)
         for sighting, row_id in zip(self._sightings[self._kept :], copies_of, strict=False):
             if row_id in rows:
-                rows[row_id].sightings.append(sighting)
+                self._add(rows[row_id], sighting)
         if vanished:
             for row in rows.values():
                 if gone := [sighting for sighting in row.sightings if sighting.id in vanished]:
@@ -299,8 +309,26 @@ class Meeting:
             row.sightings = [
                 each for each in row.sightings if each.file != sighting.file or each.id != row.first.id
             ]
-        row.sightings.append(sighting)
+        self._add(row, sighting)
         row.is_changed = True
+
+    def _add(self, row: _Row, sighting: _Sighting) -> None:
+        hidden = [each for each in row.sightings if each.file < 0 and self._hides(sighting, each)]
+        row.sightings = [*(each for each in row.sightings if each not in hidden), sighting]
+        self._hidden += (each.id for each in hidden)
+
+    def _hides(self, later: _Sighting, answer: _Sighting) -> bool:
+        """If it stayed, an answer or a retried reject would show through once a later value is blanked."""
+        if later.file > 0:
+            return bool(self._pool[PLACE][later.at] == self._pool[PLACE][answer.at])
+        return later.header == answer.header or all(map(le, self._filled[answer.at], self._filled[later.at]))
+
+    @cached_property
+    def _filled(self) -> list[tuple[bool, ...]]:
+        """For each row of the pool, whether each column has a value."""
+        return list(
+            zip(*(self._pool[name].is_valid().to_pylist() for name in self._rules.content), strict=True)
+        )
 
     def _is_disputed(
         self, file: int, reading: ReadKind, differing: Mapping[bytes, tuple[list[_Sighting], set[_Row]]]
@@ -362,7 +390,8 @@ class Meeting:
             versions = pa.table({name: filled.get(name, versions[name]) for name in versions.column_names})
         firsts = self._take([row.first.at for row in rows])
         files = [
-            MERGED if self._has_copies(row) else each[0].file for row, each in zip(rows, chosen, strict=True)
+            MERGED if row.has_lines and self._has_copies(row) else each[0].file
+            for row, each in zip(rows, chosen, strict=True)
         ]
         bookkeeping = {
             ID: firsts[ID],
@@ -380,8 +409,7 @@ class Meeting:
             (sighting.at, row.first.id)
             for row in rows
             for sighting in row.sightings
-            if sighting.file > 0
-            and not self._is_copy(sighting)
+            if not self._is_copy(sighting)
             and (self._has_copies(row) if row.is_changed else sighting != row.first)
         ]
         copies = self._take([at for at, _ in copied])
@@ -389,8 +417,7 @@ class Meeting:
         return with_values(copies, {COPY_OF: owners, SEEN: copies[CHANGE], CHANGE: change, CLASHES: False})
 
     def _has_copies(self, row: _Row) -> bool:
-        in_files = [sighting for sighting in row.sightings if sighting.file > 0]
-        return bool(in_files) and (len(row.sightings) > 1 or self._is_copy(in_files[0]))
+        return len(row.sightings) > 1 or any(map(self._is_copy, row.sightings))
 
     def _is_copy(self, sighting: _Sighting) -> bool:
         return self._kept <= sighting.at < self._first_arrival

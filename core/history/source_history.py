@@ -364,9 +364,8 @@ class History:
             added = pa.concat_tables([added, settled.rows.filter(pc.invert(is_old))]).sort_by(ID)
             revised = settled.rows.filter(is_old)
             copies.append(settled.copies)
-            uncopied = with_values(
-                known.filter(pc.is_in(known[ID], vanished[ID])), {CHANGE: change, GONE: True}
-            )
+            gone = pa.array([*vanished[ID].to_pylist(), *settled.hidden], pa.int64())
+            uncopied = with_values(known.filter(pc.is_in(known[ID], gone)), {CHANGE: change, GONE: True})
             if settled.outdated.num_rows:
                 self.outdated.append(settled.outdated)
             self.disputes += settled.disputes

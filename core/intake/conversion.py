@@ -83,9 +83,9 @@ class Converter:
         hints: Hints,
         latest: datetime | None,
         sequencing: Sequencing | None,
-        shift: int = 0,
+        shifts: Values | None = None,
     ) -> Converted:
-        """Rows dated after `latest` are faulty. Their times are first moved by `shift`, in microseconds."""
+        """Rows dated after `latest` are faulty. Their times are first moved by `shifts`, in microseconds."""
         if not data.num_columns:
             return self.empty()
         is_first, header = not self._memory.names, data.column_names
@@ -97,8 +97,8 @@ class Converter:
         time, reasons, timed = None, None, None
         if self._settings.time:
             time, columns, timed = self._with_time(replace(named, data=data), hints, sequencing)
-            if shift:
-                columns[time] = pc.add(columns[time], pa.scalar(shift, pa.duration("us")))
+            if shifts is not None:
+                columns[time] = pc.add(columns[time], shifts.cast(pa.duration("us")))
             reasons = _first(timed.reasons, self._wrong_clock(time, columns[time], latest))
             style = replace(style, date_order=self._memory.known(time).order)
             if hints.names_from is NamesFrom.HEADER:

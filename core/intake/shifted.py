@@ -3,7 +3,7 @@
 In a file they may have moved to other lines, or to another file. A true reading may also come to look just like one.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -23,11 +23,10 @@ _SAME_FILE = (ReadKind.AGAIN, ReadKind.COMPLETED, ReadKind.EXCERPT)
 class _Loaded(NamedTuple):
     place: str
     line: int
-    time: int | None
+    time: int
 
 
 class _Lookalike(NamedTuple):
-    at: int
     digest: int
     place: str
     line: int
@@ -42,9 +41,11 @@ class _Lookalike(NamedTuple):
 class ShiftedRows:
     def __init__(self, run: StepRun) -> None:
         self._run = run
-        self._found: Counter[tuple[str, int]] = Counter()
+        self._found: set[tuple[str, _Loaded]] = set()
+        """Each loaded row is in a file once."""
 
-    def are_new(self, written: Table, typed: Table, is_sound: pa.Array) -> pa.Array:
+    def true_times(self, written: Table, typed: Table, is_sound: pa.Array) -> pa.Array:
+        """The time at which each row was loaded, in microseconds. Null for those that were not shifted."""
         rows, notes = self._run.rejects.as_shifted(written), self._run.rejects.shifted
         is_alike = pc.is_in(rows[DIGEST], notes[DIGEST]).combine_chunks()
         loaded: defaultdict[int, list[_Loaded]] = defaultdict(list)
@@ -52,19 +53,20 @@ class ShiftedRows:
         for digest, *facts in zip(*notes.to_pydict().values(), strict=True):
             loaded[digest].append(_Loaded(*facts))
         lookalikes = _lookalikes(rows, typed, is_sound, is_alike)
-        known = [row.at for row in lookalikes if self._was_shifted(row, loaded[row.digest])]
-        return pc.invert(pc.is_in(pa.arange(0, len(rows)), pa.array(known, pa.int64())))
+        times = pa.array([self._true_time(row, loaded[row.digest]) for row in lookalikes], pa.int64())
+        return pc.replace_with_mask(pa.nulls(len(rows), pa.int64()), is_alike, times)
 
-    def _was_shifted(self, row: _Lookalike, loaded: list[_Loaded]) -> bool:
+    def _true_time(self, row: _Lookalike, loaded: list[_Loaded]) -> int | None:
         if (provenance := self._run.provenance.of(row.origin)) is None:  # A message comes only once.
-            return False
+            return None
         if provenance.file < 0:  # A row has another number in each answer, and a poll another query.
-            return any(each.place.partition("?")[0] == row.place.partition("?")[0] for each in loaded)
-        if self._found[row.place, row.digest] >= len(loaded):
-            return False
-        was_shifted = any(_is_same_line(row, each, provenance.reading) for each in loaded)
-        self._found[row.place, row.digest] += was_shifted
-        return was_shifted
+            address = row.place.partition("?")[0]
+            return next((each.time for each in loaded if each.place.partition("?")[0] == address), None)
+        for each in sorted(loaded, key=lambda each: ((each.place, each.line) != (row.place, row.line), each)):
+            if (row.place, each) not in self._found and _is_same_line(row, each, provenance.reading):
+                self._found.add((row.place, each))
+                return each.time
+        return None
 
 
 def _is_same_line(row: _Lookalike, loaded: _Loaded, reading: ReadKind) -> bool:
@@ -75,10 +77,10 @@ def _is_same_line(row: _Lookalike, loaded: _Loaded, reading: ReadKind) -> bool:
         return False
     # A wrong time stands among the readings of its true time.
     if row.time is None:  # Elsewhere it is rejected again, so a clock that is reset twice loses nothing.
-        is_between = row.before and row.after and row.before < (loaded.time or 0) < row.after
+        is_between = row.before and row.after and row.before < loaded.time < row.after
         return bool(is_between) or (is_same_file and reading in _SAME_FILE)
     neighbour = row.before or row.after
-    if neighbour is None or loaded.time is None:
+    if neighbour is None:
         return is_same_file
     return abs(neighbour - loaded.time) <= abs(neighbour - row.time)
 
@@ -93,5 +95,5 @@ def _lookalikes(rows: pa.Table, typed: Table, is_sound: pa.Array, is_alike: pa.A
         pc.if_else(pc.equal(files.take(nearest), files), times.take(nearest), None)
         for nearest in (pc.fill_null_forward(others), pc.fill_null_backward(others))
     )
-    columns = positions, rows[DIGEST], rows[PLACE], rows[LINE], typed.origins, times, before, after
+    columns = rows[DIGEST], rows[PLACE], rows[LINE], typed.origins, times, before, after
     return list(map(_Lookalike, *(column.filter(is_alike).to_pylist() for column in columns)))

@@ -1,6 +1,7 @@
 """What the sources share: one way from raw rows to a typed table, with its shape and its rejects."""
 
 from collections.abc import Iterator, MutableMapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -149,27 +150,45 @@ class Intake:
     def _sound_rows(
         self, data: pa.Table, origins: Values, hints: Hints, sequencing: Sequencing | None, shift: int = 0
     ) -> Table:
-        converted = self._converter.convert(
-            data, hints, self._run.now() + self._settings.max_future, sequencing, shift
+        rejects, latest = self._run.rejects, self._run.now() + self._settings.max_future
+        shifts = (
+            pa.repeat(shift, data.num_rows)
+            if shift
+            else self._known_shifts(data, origins, hints, latest, sequencing)
         )
+        converted = self._converter.convert(data, hints, latest, sequencing, shifts)
         table = Table(converted.data, origins, converted.shape)
-        rejects, reasons = self._run.rejects, converted.reasons
-        if reasons is None and not (len(table) and (shift or rejects.has_shifted)):
+        if converted.reasons is None and not (len(table) and shift):
             return table
-        written = _as_written(converted, origins, hints)
-        reasons = pa.nulls(len(table), pa.string()) if reasons is None else reasons
+        written, is_sound = _as_written(converted, origins, hints), _are_sound(converted)
         if shift:
-            times = ranks(table.data[table.shape.time]).filter(pc.is_null(reasons))
-            rejects.note_shifted(written.filter(pc.is_null(reasons)), times)
-        elif rejects.has_shifted:
-            # The source still has these rows at their wrong times, which may have become plausible.
-            is_new = self._shifted.are_new(written, table, pc.is_null(reasons))
-            if is_new.false_count:
-                self._run.log.info(f"left out {is_new.false_count:,} that were loaded with a shift")
-                table, written, reasons = table.filter(is_new), written.filter(is_new), reasons.filter(is_new)
-        faulty = pc.is_valid(reasons)
-        rejects.add(written.filter(faulty), reasons.filter(faulty), typed=table.filter(faulty))
-        return table.filter(pc.invert(faulty))
+            rejects.note_shifted(
+                written.filter(is_sound), ranks(table.data[table.shape.time]).filter(is_sound)
+            )
+        if converted.reasons is not None:
+            faulty = pc.invert(is_sound)
+            rejects.add(written.filter(faulty), converted.reasons.filter(faulty), typed=table.filter(faulty))
+        return table.filter(is_sound)
+
+    def _known_shifts(
+        self, data: pa.Table, origins: Values, hints: Hints, latest: datetime, sequencing: Sequencing | None
+    ) -> Values | None:
+        """The source still has the rows that were loaded with a shift at their wrong times."""
+        if not (data.num_rows and self._settings.time and self._run.rejects.has_shifted):
+            return None
+        trial = sequencing and replace(sequencing, reached=dict(sequencing.reached))
+        converted = self._converter.convert(data, hints, latest, trial)
+        table = Table(converted.data, origins, converted.shape)
+        times = self._shifted.true_times(_as_written(converted, origins, hints), table, _are_sound(converted))
+        return pc.subtract(times, ranks(table.data[table.shape.time])).fill_null(0)
+
+
+def _are_sound(converted: Converted) -> Values:
+    return (
+        pa.repeat(True, converted.data.num_rows)
+        if converted.reasons is None
+        else pc.is_null(converted.reasons)
+    )
 
 
 def _as_written(converted: Converted, origins: Values, hints: Hints) -> Table:

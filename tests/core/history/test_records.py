@@ -203,11 +203,14 @@ def test_the_id_of_a_station_is_not_taken_for_that_of_a_record(deck, serve):
         ([{"v": 1}, {"v": 2}, {"v": 4}, {"v": 2}], (1, 2)),
         ([{"v": 1}, {"battery": 12}, {"v": 3}, {"battery": 11}], (1, 3)),
         ([{"v": 1}, {"v": None}], (1, None)),
+        ([{"v": 1}, {"battery": 12}, {"v": None}], (1, None)),
+        ([{"v": 1}, {"v": 1.5, "battery": 12}, {"v": None, "battery": 12}], (1, None)),
+        ([{"v": 1, "battery": 12}, {"v": None, "battery": 12}, {"battery": 11}], (1, None)),
         ([{"v": 1, "id": 1}, {"v": 1, "id": 2}, {"v": 5, "id": 1}], (2, 6)),
     ],
 )
 def test_pushed_messages_give_one_total_however_the_runs_fall(deck, messages, total, is_one_run):
-    deck.apply({"use": "read_inbox", "time": "time", "series": "s"}, TOTAL, table())
+    deck.apply({"use": "read_inbox", "time": "time", "series": "s", "types": {"v": "number"}}, TOTAL, table())
     inbox = Inbox(deck.workspace.inbox_folder(1) / "read_inbox", 10**9)
     for fields in messages:
         inbox.add([PushedMessage(0, json.dumps({"s": "a", "time": ago(1)} | fields).encode())])

@@ -119,6 +119,16 @@ def test_a_later_answer_corrects_only_the_channel_that_differs(deck, serve):
     assert total(deck) == (3, 25)
 
 
+def test_an_answer_takes_back_a_value_after_the_source_has_gained_a_column(deck, serve):
+    rows = [{"time": ago(minutes=2), "v": 1}]
+    source = {"use": "read_http", "url": serve(lambda _: rows).url + "?from={{ since }}", "time": "time"}
+    total(deck, source)
+    rows[0]["battery"] = 12
+    assert total(deck) == (1, 1)
+    rows[0]["v"] = None
+    assert total(deck) == (1, None)
+
+
 def test_files_that_disagree_throughout_are_both_kept_and_are_a_problem(deck):
     put(deck, "in/1.csv", "time,v", *hours(1, 2, 4))
     put(deck, "in/2.csv", "time,v", *hours(10, 20, 40))
@@ -135,6 +145,21 @@ def test_a_retried_reject_never_undoes_a_later_line(deck, workspace):
     rejects.retry_rejects(workspace, "test")
     deck.run()
     assert column(deck, "SELECT v FROM t ORDER BY time") == [1, 2, 7, 3.5]
+
+
+def test_a_retried_row_is_merged_and_corrected_like_any_line(deck, workspace):
+    put(deck, "in/A_level.csv", "time,level", *hours(1, 2.5))
+    deck.run(STATIONS | {"types": {"level": "integer"}}, table())
+    deck.apply(STATIONS | {"types": {"level": "number"}}, table())
+    rejects.retry_rejects(workspace, "test")
+    deck.run()
+    for temp in (21, 22):
+        put(deck, "in/A_temp.csv", "time,temp", *hours(20, temp))
+        deck.run()
+    assert deck.sql("SELECT level, temp FROM t ORDER BY time") == [(1, 20), (2.5, 22)]
+    put(deck, "in/A_level.csv", "time,level", *hours(1, ""))
+    deck.run()
+    assert deck.sql("SELECT level, temp FROM t ORDER BY time") == [(1, 20), (None, 22)]
 
 
 def test_a_secret_in_a_row_is_sealed_in_the_history_and_whole_in_a_replay(deck, workspace, serve):

@@ -38,11 +38,23 @@ def test_a_true_reading_that_looks_like_it_is_loaded(deck, clock, older):
     assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, 7, 2, 3, 7]
 
 
-def test_a_reread_with_other_settings_keeps_it(deck):
-    deck.run(files("in/*.csv") | {"missing": -9999}, table())
+@pytest.mark.parametrize("later", ["1h", "9d"])
+@pytest.mark.parametrize(("missing", "value"), [(-9999, 7), (7, None)])
+def test_a_reread_gives_it_the_new_settings_at_its_true_time(deck, clock, later, missing, value):
+    clock.advance(later)
+    deck.run(files("in/*.csv") | {"missing": missing}, table())
     reread(deck)
-    assert not problems(deck)
+    assert not {"not mended", "orphans"} & set(problems(deck))
     replay(deck, prune=True)
+    assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, value, 2]
+
+
+def test_it_stays_when_its_file_is_gone_and_a_reread_says_so(deck):
+    (deck.folder / "in/a.csv").unlink()
+    put(deck, "in/b.csv", "time,v", (ago(9), 0), BEFORE, AFTER)
+    deck.run(files("in/*.csv") | {"missing": 7}, table())
+    reread(deck)
+    assert "1 row could not be read again" in problems(deck)["not mended"]["message"]
     assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, 7, 2]
 
 
