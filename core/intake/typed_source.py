@@ -151,11 +151,13 @@ class Intake:
         self, data: pa.Table, origins: Values, hints: Hints, sequencing: Sequencing | None, shift: int = 0
     ) -> Table:
         rejects, latest = self._run.rejects, self._run.now() + self._settings.max_future
-        shifts = (
-            pa.repeat(shift, data.num_rows)
-            if shift
-            else self._known_shifts(data, origins, hints, latest, sequencing)
-        )
+        shifts = pa.repeat(shift, data.num_rows) if shift else None
+        if not shift and data.num_rows and self._settings.time and rejects.has_shifted:
+            shifts = self._known_shifts(data, origins, hints, latest, sequencing)
+            # A file that lacked the row would withdraw it. In an answer it would move a position.
+            if (provenance := self._run.provenance.of(origins[0].as_py())) and provenance.file < 0:
+                data, origins, shifts = (each.filter(shifts.is_null()) for each in (data, origins, shifts))
+            shifts = shifts.fill_null(0)
         converted = self._converter.convert(data, hints, latest, sequencing, shifts)
         table = Table(converted.data, origins, converted.shape)
         if converted.reasons is None and not (len(table) and shift):
@@ -172,15 +174,13 @@ class Intake:
 
     def _known_shifts(
         self, data: pa.Table, origins: Values, hints: Hints, latest: datetime, sequencing: Sequencing | None
-    ) -> Values | None:
-        """The source still has the rows that were loaded with a shift at their wrong times."""
-        if not (data.num_rows and self._settings.time and self._run.rejects.has_shifted):
-            return None
+    ) -> Values:
+        """The source still has the rows that were loaded with a shift at their wrong times. Null for the others."""
         trial = sequencing and replace(sequencing, reached=dict(sequencing.reached))
         converted = self._converter.convert(data, hints, latest, trial)
         table = Table(converted.data, origins, converted.shape)
         times = self._shifted.true_times(_as_written(converted, origins, hints), table, _are_sound(converted))
-        return pc.subtract(times, ranks(table.data[table.shape.time])).fill_null(0)
+        return pc.subtract(times, ranks(table.data[table.shape.time]))
 
 
 def _are_sound(converted: Converted) -> Values:
