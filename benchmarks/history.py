@@ -116,10 +116,14 @@ def polls(root: Path, count: int) -> None:
         "The same, with a year kept": (DAILY, 365, True),
     }
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        results = [
-            pool.submit(poll_seconds, root / name, steps, days, count, has_history).result() * 1000
-            for name, (steps, days, has_history) in contenders.items()
+        attempts = [
+            [
+                pool.submit(poll_seconds, root / f"{name} {turn}", steps, days, count, has_history).result()
+                for name, (steps, days, has_history) in contenders.items()
+            ]
+            for turn in range(REPEATS)
         ]
+    results = [1000 * statistics.median(each) for each in zip(*attempts, strict=True)]
     table = [(name, results[at], results[at] / results[at // 2 * 2]) for at, name in enumerate(contenders)]
     print_table([f"A poll of {LOGGERS} rows", "ms", "Ratio"], table)
 
@@ -132,7 +136,7 @@ def _total(folder: Path, expression: str) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="0 leaves out the loads")
-    parser.add_argument("--polls", type=int, default=40)
+    parser.add_argument("--polls", type=int, default=32)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.rows:

@@ -142,7 +142,8 @@ def fleet(root: Path, days: int) -> None:
         load = run(workspace)
         apply(workspace, site, workspace is judged)
     without, with_tests = poll_seconds(site, [plain, judged])
-    listed, drawn = screen_seconds(judged)
+    openings = [screen_seconds(judged) for _ in range(REPEATS)]
+    listed, drawn = map(statistics.median, zip(*openings, strict=True))
     print_table(
         ["Work", "Result", "Target"],
         [
