@@ -62,9 +62,7 @@ class RunContext:
         """What the targets that write parts of one file have in common."""
         self.started = micros(assignment.workspace.clock.now())
         nodes = assignment.nodes
-        self.tells_time = any(
-            node.traits.tells_time or any(each.wait for each in node.inputs) for node in nodes
-        )
+        self.tells_time = any(node.traits.tells_time for node in nodes)
         """Whether rows from the history must carry the time at which they were first read."""
         self._blamed: dict[BaseException, str] = {}
         problems = {} if assignment.dry else host.load_kind(Kind.PROBLEM)

@@ -48,7 +48,7 @@ class RowLog:
     def append(self, added: pa.Table, revised: pa.Table, ranged: Sequence[str]) -> None:
         for kind, rows in ((self._added, added), (self._revised, revised)):
             if rows.num_rows:
-                self._shelf.keep_at_hand(self._shelf.add(kind, rows, ranged), rows)
+                self._shelf.add(kind, rows, ranged)
 
     def read(self, scope: Scope, at: Place | None = None) -> Iterator[pa.Table]:
         """The rows in the scope, in the order of first reading: as they are, or as a target has them."""
@@ -127,8 +127,11 @@ class RowLog:
 
     def _rows_in(self, parts: Sequence[Part], scope: Scope, at: Place | None) -> Iterator[pa.Table]:
         for part in parts:
-            versions = self._versions(part, scope)
-            if versions is not None and (rows := scope.pick(_as_of(versions, at))).num_rows:
+            if (rows := self._versions(part, scope)) is None:
+                continue
+            if self._revisions_of(part) or not (at is None or at.has(part)):
+                rows = _as_of(rows, at)
+            if (rows := scope.pick(rows)).num_rows:
                 yield rows
 
     def _versions(self, part: Part, scope: Scope) -> pa.Table | None:

@@ -49,12 +49,16 @@ class Spans(Scope):
         return at < len(self.spans) and self.spans[at][0] <= high
 
     def holds(self, rows: pa.Table) -> pa.ChunkedArray:
-        edges = pa.array([edge for first, last in self.spans for edge in (first, last + 1)], pa.int64())
-        passed = pc.search_sorted(edges, ranks(rows[self._column]), side="right")
+        passed = pc.search_sorted(self._edges, ranks(rows[self._column]), side="right")
         return pc.equal(pc.bit_wise_and(passed.cast(pa.int64()), 1), 1).fill_null(False)
 
     def pick(self, rows: pa.Table) -> pa.Table:
-        return rows.filter(self.holds(rows))
+        is_held = self.holds(rows)
+        return rows if pc.all(is_held).as_py() else rows.filter(is_held)
+
+    @cached_property
+    def _edges(self) -> pa.Array:
+        return pa.array([edge for first, last in self.spans for edge in (first, last + 1)], pa.int64())
 
 
 def spans_of(values: pa.ChunkedArray) -> list[tuple[int, int]]:

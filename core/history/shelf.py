@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from core.clock import DAY
 from core.errors import PipedeckError
+from core.history.at_hand import Decoded, recall, remember
 from core.history.columns import CHANGE, FILE, ID, LINE, PLACE, READ_AT
 from core.history.parts import Part, files_in, parts_in
 from core.history.scope import Scope
@@ -32,8 +33,7 @@ _GROUP_ROWS = 65_536
 _RECENT = 3 * DAY
 _LONGEST_RANGE_TEXT = 64
 _DICTIONARY_BYTES = 2**16
-_CACHED_ROWS = 20_000
-_KEPT_AT_HAND_BYTES = 48 * 2**20
+_FEW_ROWS = 20_000
 _MOST_FILES_NOTED = 64
 
 
@@ -51,8 +51,6 @@ class Shelf:
         self.folder, self.entries = folder, entries
         self._workspace, self._scrubber = workspace, scrubber
         self._lists: dict[str, list[Part]] = {}
-        self._last_reads: dict[str, tuple[list[int], pa.Table]] = {}
-        self._room_at_hand = _KEPT_AT_HAND_BYTES
         self._dropped: list[str] = []
 
     def parts(self, kind: str) -> list[Part]:
@@ -70,10 +68,6 @@ class Shelf:
         return self._enter(
             kind, part if CHANGE in rows.schema.names else replace(part, changes=(change, change))
         )
-
-    def keep_at_hand(self, part: Part, rows: pa.Table) -> None:
-        """The rows of a new file. Joins, totals and the watch on sensors soon ask for them."""
-        self._remember(part, [], storable(rows))
 
     def replace(self, kind: str, old: Sequence[Part], rows: pa.Table) -> None:
         """One file takes the place of some that follow each other."""
@@ -111,12 +105,8 @@ class Shelf:
 
     def read(self, part: Part, scope: Scope | None = None, columns: Sequence[str] | None = None) -> pa.Table:
         """At least the file's rows in the scope, in no certain order, and at least those of `columns` that it has."""
-        _, rows = self._last_reads.get(part.name, (None, None))
-        if rows is not None and rows.num_rows == part.rows:
-            return rows
         try:
-            with pq.ParquetFile(self.folder / part.name) as file:
-                return self._read_groups(part, file, self.groups_for(file, scope), columns)
+            return unseal_rows(self._stored_rows(part, scope, columns), self._scrubber, self._workspace)
         except (OSError, pa.ArrowInvalid) as error:
             if getattr(error, "errno", None) not in (None, errno.ENOENT):
                 raise  # The disk is at fault, and not the file.
@@ -180,30 +170,23 @@ class Shelf:
         groups = range(file.num_row_groups)
         return [at for at in groups if len(groups) < 2 or _may_hold(file, at, scope)]
 
-    def _read_groups(
-        self, part: Part, file: pq.ParquetFile, groups: list[int], columns: Sequence[str] | None
-    ) -> pa.Table:
-        """A poll looks at the same few rows several times, so each file's last read is remembered."""
-        last_groups, rows = self._last_reads.get(part.name, (None, None))
-        if groups == last_groups:
-            return rows
-        names = wanted = file.schema_arrow.names
-        if columns is not None and SEALED not in names:
-            wanted = list(filter(None, (match_column(column, names) for column in columns)))
-        is_whole = len(wanted) == len(names)
-        rows = file.read_row_groups(groups, None if is_whole else wanted, use_threads=len(groups) > 1)
-        rows = unseal_rows(rows, self._scrubber, self._workspace)
-        if is_whole:
-            self._remember(part, groups, rows)
+    def _stored_rows(self, part: Part, scope: Scope | None, columns: Sequence[str] | None) -> pa.Table:
+        path = self.folder / part.name
+        known = recall(path)
+        if known and known.rows.num_rows == part.rows:
+            return known.rows
+        with pq.ParquetFile(path) as file:
+            groups = self.groups_for(file, scope)
+            if known and known.groups == groups:
+                return known.rows
+            names = wanted = file.schema_arrow.names
+            if columns is not None and SEALED not in names:
+                wanted = list(filter(None, (match_column(column, names) for column in columns)))
+            is_whole = len(wanted) == len(names)
+            rows = file.read_row_groups(groups, None if is_whole else wanted, use_threads=len(groups) > 1)
+        if is_whole and rows.num_rows <= _FEW_ROWS:
+            remember(path, Decoded(groups, rows))
         return rows
-
-    def _remember(self, part: Part, groups: list[int], rows: pa.Table) -> None:
-        """Few rows always, and more while there is room."""
-        if rows.num_rows > _CACHED_ROWS:
-            if rows.nbytes > self._room_at_hand:
-                return
-            self._room_at_hand -= rows.nbytes
-        self._last_reads[part.name] = groups, rows
 
     def _enter(self, kind: str, part: Part) -> Part:
         parts = self.parts(kind)
@@ -221,6 +204,8 @@ class Shelf:
             self.encode(file, rows, ranged)
         sync(path)
         sync(self.folder)
+        if ID in names:  # Joins, totals and the watch on sensors soon ask for a source's new rows.
+            remember(path, Decoded([], rows))
         ranges = {name: ValueRange.of(rows[name]) for name in (*ranged, ID, CHANGE, READ_AT) if name in names}
         return Part(
             path.name,
@@ -258,7 +243,7 @@ def _files_in(rows: pa.Table) -> list[int] | None:
 
 def _by_age(rows: pa.Table, time_column: str | None) -> list[pa.Table]:
     """Polls look only at the last days. In row groups of their own, those are read without the rest."""
-    if time_column is None or rows.num_rows < _CACHED_ROWS:
+    if time_column is None or rows.num_rows < _FEW_ROWS:
         return [rows]
     times = ranks(rows[time_column])
     is_recent = pc.greater(times, (pc.max(times).as_py() or 0) - _RECENT).fill_null(False)

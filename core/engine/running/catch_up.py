@@ -59,6 +59,7 @@ class CatchUp:
         self._histories = histories_of(self._route, feeds)
         self._reach = reach_of(self._route, self._histories, sinks[0].is_final)
         self._is_final = sinks[0].is_final and self._reach != Reach()
+        context.tells_time |= self._is_final and bool(self._reach.wait)
         self._now = micros(sinks[0].run.now())
         known = (history.complete_from for history in self._histories.values())
         self._complete_from = max((time for time in known if time is not None), default=None)
@@ -219,7 +220,7 @@ class CatchUp:
                     return self._kept.changed(place, node, is_before=at is not None)
                 return self._kept.within(scope or Scope(), at, node)
 
-            if has_had_rows and self._has_rows(partial(rows, place)):
+            if has_had_rows and any(self._had_rows(scope, node) for node in self._route.histories):
                 former = replace(self._former_horizon(), changed_from=changed_from, focus=focus)
                 self._passes.expect(partial(rows, place), former)
             with self._recalculating(reach != Reach()):
@@ -256,8 +257,10 @@ class CatchUp:
     def _waited(self) -> Spans:
         return Spans(READ_AT, [(self._place.clock - self._reach.wait, self._now - self._reach.wait)])
 
-    def _has_rows(self, rows: Rows) -> bool:
-        return any(len(table) for node in self._route.histories for table in rows(node))
+    def _had_rows(self, scope: Scope | ByTime | None, node: Node) -> bool:
+        if scope is None or not self._is_scoped(node):
+            return any(map(len, self._kept.changed(self._place, node, is_before=True)))
+        return self._kept.had_any(scope, self._place, node)
 
     def _is_scoped(self, node: Node) -> bool:
         """A feed with no time can only be stacked on those that a step needs around some time."""

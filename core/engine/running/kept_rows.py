@@ -39,15 +39,14 @@ class KeptRows:
             if node in self._route.tables:
                 yield from feed.as_of(None)
             return
-        if isinstance(scope, ByTime):
-            scope = Spans(feed.history.shape.time, scope.spans) if feed.history.shape.time else Scope()
         nothing = feed.history.rows.nothing()
         yield feed.table(nothing)
-        increments = (
-            Increment(nothing, only(rows) if only else rows) for rows in feed.history.rows.read(scope, at)
-        )
+        increments = (Increment(nothing, only(rows) if only else rows) for rows in _read(feed, scope, at))
         for rows in _in_rounds(each.after for each in clashes_last(increments)):
             yield feed.table(rows)
+
+    def had_any(self, scope: Scope | ByTime, at: Place, node: Node) -> bool:
+        return next(_read(self._feeds[node.id], scope, at), None) is not None
 
     def changed(self, since: Place, node: Node, is_before: bool) -> Iterator[Table]:
         feed = self._feeds[node.id]
@@ -63,6 +62,12 @@ class KeptRows:
             ran = edition[0].notes["run"]
             if run is None or ran == run or (ran < run and not node.gives_all):
                 yield from batches.read(edition)
+
+
+def _read(feed: Feed, scope: Scope | ByTime, at: Place | None) -> Iterator[pa.Table]:
+    if isinstance(scope, ByTime):
+        scope = Spans(feed.history.shape.time, scope.spans) if feed.history.shape.time else Scope()
+    return feed.history.rows.read(scope, at)
 
 
 def clashes_last(increments: Iterable[Increment]) -> Iterator[Increment]:

@@ -68,7 +68,6 @@ class Channels:
                 for name in names.dictionary.to_pylist()
             ]
             self._codes.append(pa.array(codes, pa.int32()).take(names.indices))
-        self.rows_per_series = sum(map(len, self._codes)) // max(len(self._series), 1)
         value, columns = register.settings.value, self._schema.names
         numbers = number_columns(self._schema, shape)
         finder, self._unit_columns = (
@@ -86,6 +85,10 @@ class Channels:
         ]
         self._series_of = pa.array((self._series[name] if at else None for name, at in places), pa.int32())
         self._column_of = pa.array((at for _, at in places), pa.string())
+
+    def rows_per_series(self, since: int) -> int:
+        counts = (pc.sum(pc.greater_equal(times_of(table), since)).as_py() or 0 for table in self._tables())
+        return sum(counts) // max(len(self._series), 1)
 
     def readings(self, wanted: Wanted) -> pa.Table | None:
         """The period, time, raw reading, stated unit and origin of each, in order."""

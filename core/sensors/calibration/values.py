@@ -58,26 +58,34 @@ class Calibration:
         if focus:
             wanted = focus.sensors_in(register)
             names = [name for name in names if name in wanted]
-        longest = max((each.rows_per_series for each in self._inputs), default=0)
+        if focus and focus.near:
+            batches = self._near_first(names, self._in_force(focus.near), rows_at_once)
+        else:
+            batches = self._batches(names, self._read, rows_at_once)
+        return map(self._output, batches)
+
+    def _near_first(self, names: list[str], near: Bounds, rows_at_once: int) -> Iterator[pa.Table]:
+        """Few sensors stand still, and only theirs are worked out over the whole span of a flat-line test."""
+        for rows in self._batches(names, near, rows_at_once, marks_stillness=True):
+            numbers = pc.unique(rows["sensor"].filter(rows["is_still"]))
+            if still := set(numbers.to_pylist()):
+                theirs = [name for name in names if self._register.numbers[name] in still]
+                others = rows.filter(pc.invert(pc.is_in(rows["sensor"], numbers)))
+                again = self._batches(theirs, self._read, rows_at_once)
+                rows = pa.concat_tables([others, *again]).sort_by("period")
+            yield rows
+
+    def _batches(
+        self, names: list[str], read: Bounds, rows_at_once: int, marks_stillness: bool = False
+    ) -> Iterator[pa.Table]:
+        first = pc.min(read[0]).as_py() or EARLIEST
+        longest = max((each.rows_per_series(first) for each in self._inputs), default=0)
         at_once = max(rows_at_once // max(longest, 1), 1)
         for start in range(0, len(names), at_once):
-            if (rows := self._given_rows(names[start : start + at_once])) is not None:
-                yield self._output(rows)
+            if (rows := self._batch(names[start : start + at_once], read, marks_stillness)) is not None:
+                yield rows
 
-    def _given_rows(self, names: list[str]) -> pa.Table | None:
-        """Few sensors stand still, and only theirs are worked out over the whole span of a flat-line test."""
-        if not (self._focus and self._focus.near):
-            return self._batch(names, self._read)
-        rows = self._batch(names, self._in_force(self._focus.near), marks_stillness=True)
-        if rows is None or not pc.any(rows["is_still"]).as_py():
-            return rows
-        numbers = pc.unique(rows["sensor"].filter(rows["is_still"]))
-        still = set(numbers.to_pylist())
-        again = self._batch([name for name in names if self._register.numbers[name] in still], self._read)
-        others = rows.filter(pc.invert(pc.is_in(rows["sensor"], numbers)))
-        return pa.concat_tables([others, again]).sort_by("period")
-
-    def _batch(self, names: list[str], read: Bounds, marks_stillness: bool = False) -> pa.Table | None:
+    def _batch(self, names: list[str], read: Bounds, marks_stillness: bool) -> pa.Table | None:
         register, (firsts, lasts) = self._register, read
         inputs = set().union(*(register.inputs_of[name] for name in names))
         is_given = self._is_among(names)
