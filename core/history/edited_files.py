@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.columns import FILE, ID, LINE
+from core.history.columns import FILE, ID, LINE, PLACE
 from core.history.meeting import Rules
 from core.history.scope import LATEST, Spans
 from core.tables.matching import fingerprints, ranks, surplus
@@ -73,3 +73,25 @@ def compare(
     arrivals, vanished = content.filter(is_new), known.filter(is_missing)
     edited = has_survived.filter(is_missing).true_count if rules.key else min(len(arrivals), len(vanished))
     return Comparison(arrivals, vanished, from_id, from_time, len(vanished) - edited, has_rolled)
+
+
+def retried_and_deleted(
+    retried: pa.Table, own: pa.Table, content: pa.Table, found: Comparison, rules: Rules, time: str | None
+) -> pa.Table:
+    """The rows that a retry loaded from lines of this file, which it no longer holds.
+
+    A reject has only the name of its file. If it is older than all that the file holds, it may be of an earlier one.
+    """
+    if not (retried.num_rows and content.num_rows):
+        return retried.slice(0, 0)
+    retried = retried.filter(pc.equal(retried[PLACE], content[PLACE][0]))
+    if not time:  # Its line must be one that the file's other rows leave free.
+        last_line = (pc.max(own[LINE]).as_py() or 1) + retried.num_rows
+        is_free = pc.and_not(pc.less_equal(retried[LINE], last_line), pc.is_in(retried[LINE], own[LINE]))
+        retried = retried.filter(is_free)
+    lines = pa.concat_tables([retried, own])
+    has_survived = pc.is_in(rules.identities(lines), rules.identities(content))
+    ages = ranks(lines[time or LINE])
+    oldest = pc.min(ages.filter(pc.or_(has_survived, pc.is_in(lines[ID], found.vanished[ID]))))
+    is_deleted = pc.and_not(pc.greater(ages, oldest), has_survived)
+    return retried.filter(is_deleted[: retried.num_rows])

@@ -55,15 +55,18 @@ class RowLog:
         return self._rows_in(self.added, scope, at)
 
     def from_files(self, files: Sequence[int], scope: Scope, from_id: int) -> Iterator[pa.Table]:
-        """The rows in the scope that these files of the source gave."""
+        """The rows in the scope that these files of the source gave, and those of no file, which a retry gave."""
 
         def may_hold(part: Part) -> bool:
-            return part.notes["files"] is None or not set(files).isdisjoint(part.notes["files"])
+            held = part.notes["files"]
+            return held is None or min(held) < 0 or not set(files).isdisjoint(held)
 
         later = (part for part in self.added if part.ids[1] >= from_id)
         parts = [part for part in later if any(map(may_hold, (part, *self._revisions_of(part))))]
         for rows in self._rows_in(parts, scope, None):
-            yield rows.filter(pc.is_in(rows[FILE], pa.array(files, pa.int64())))
+            yield rows.filter(
+                pc.or_(pc.is_in(rows[FILE], pa.array(files, pa.int64())), pc.less(rows[FILE], 0))
+            )
 
     def find(self, keys: pa.Table, before_id: int = LATEST) -> pa.Table:
         """The rows that agree with one of these in all of its columns."""

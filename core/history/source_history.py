@@ -21,7 +21,7 @@ from core.history.columns import (
     SEEN,
     with_values,
 )
-from core.history.edited_files import Comparison, FileStart, compare, still_in_file
+from core.history.edited_files import Comparison, FileStart, compare, retried_and_deleted, still_in_file
 from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
 from core.history.meeting import Meeting, Rules
@@ -173,15 +173,15 @@ class History:
         if not self.columns.names:
             return
         known = self._sightings_in(files)
+        retried = known.filter(pc.less(known[FILE], 0))
         arrivals, vanished = [self.rows.nothing()], [self.rows.nothing()]
         for provenance, tables in contents.items():
             content = pa.concat_tables(
                 [self.rows.nothing(), *(conform(rows, self._schema) for rows in tables)]
             )
-            own = still_in_file(known, provenance.file, self._start_of(provenance.file), self.shape.time)
-            found = compare(
-                own, content, self._rules(), self.shape.time, provenance.reading is ReadKind.COMPLETED
-            )
+            start, rules, time = self._start_of(provenance.file), self._rules(), self.shape.time
+            own = still_in_file(known, provenance.file, start, time)
+            found = compare(own, content, rules, time, provenance.reading is ReadKind.COMPLETED)
             if not admits(provenance, content, found):
                 continue
             next_id = self._numbers.ids(1)
@@ -192,7 +192,9 @@ class History:
             if not found.has_rolled:
                 self.edited += content[PLACE][:1].to_pylist()
             arrivals.append(found.arrivals)
-            vanished.append(found.vanished)
+            # A retried line that an earlier reading found has had a sighting of its file since.
+            unseen = retried.filter(pc.greater_equal(retried[ID], start.as_of_id))
+            vanished += [found.vanished, retried_and_deleted(unseen, own, content, found, rules, time)]
         new, gone = pa.concat_tables(arrivals), pa.concat_tables(vanished)
         if new.num_rows or gone.num_rows:
             yield from self._keep(new, gone, is_delivered=False, page=new)

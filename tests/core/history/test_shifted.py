@@ -67,3 +67,10 @@ def test_a_clock_that_went_wrong_twice_takes_two_shifts(deck, second):
         assert shifted.later_rows == later_rows
         deck.run()
     assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 10, 11, 1, 7, 2, 12]
+
+
+def test_deleting_its_line_withdraws_it(deck):
+    put(deck, "in/a.csv", "time,v", (ago(9), 0), BEFORE, AFTER)
+    deck.run()
+    replay(deck, prune=True)
+    assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, 2]
