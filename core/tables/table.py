@@ -48,6 +48,10 @@ class Shape:
         """The shape once each row has become several, told apart by `column`."""
         return replace(self, key=(*self.key, column) if self.key else ())
 
+    def is_latest_value(self, key: Sequence[str]) -> bool:
+        """Whether a target with this key holds only the latest reading of each series."""
+        return bool(self.time and key) and set(key) <= set(self.series)
+
     def series_beyond(self, key: Sequence[str]) -> list[str]:
         """The series columns that a key of readings leaves out, so that two series can meet under it."""
         return [name for name in self.series if name not in key] if self.time in key else []

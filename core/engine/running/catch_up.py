@@ -1,6 +1,6 @@
 """Gives sinks what they lack, or old rows again, from what the feeds have kept."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -98,6 +98,12 @@ class CatchUp:
         for sink in self._sinks:
             sink.is_repeating = False
 
+    def look_through(self, span: tuple[int, int] | None, take: Callable[[Table], None]) -> None:
+        """Pass at least the results of a span of time to `take`, and leave no trace."""
+        scope, horizon = self._around(span)
+        self._passes.expect(partial(self._kept.within, scope, self._place), horizon, take=take)
+        self._passes.flush()
+
     def _former_horizon(self) -> Horizon:
         """As when the sinks were last given what was final. If they never were, they count as having it."""
         former = [(first, last) for sink in self._sinks for first, last in sink.entries.get(GAPS, ())]
@@ -133,7 +139,7 @@ class CatchUp:
 
     def _give_increment(self, flow: Flow, feed: Feed, increment: Increment, place: Place) -> None:
         for columns in filter(None, {own_key_in_feed(sink.route, feed.history) for sink in self._sinks}):
-            is_latest_value = set(columns) <= set(feed.history.shape.series)
+            is_latest_value = feed.history.shape.is_latest_value(columns)
             if increment.before.num_rows or is_latest_value or self._sinks[0].is_repeating:
                 increment = feed.history.with_rivals(increment, columns)
             else:
@@ -316,7 +322,6 @@ class CatchUp:
     def _repeat_at_once(self, window: Window | None, only: Picker | None) -> None:
         """The results that a window's rows affect are those that differ when these rows are left out."""
         reach, place = self._reach, self._place
-        horizon = self._former_horizon()
         windows = {
             step: WindowScope(window, each.shape)
             for step, each in self._histories.items()
@@ -331,14 +336,7 @@ class CatchUp:
         def without(node: Node, rows: pa.Table) -> pa.Table:
             return rows.filter(pc.invert(pc.is_in(rows[ID], repeated(node, rows)[ID])))
 
-        scope: Scope | ByTime = Scope()
-        if window and not (reach.is_all or reach.keys):
-            scope = ByTime(
-                [(micros(window.since) - (reach.margin or 0), micros(window.until) + (reach.margin or 0))]
-            )
-            if reach.asks:
-                scope, focus = self._surroundings(partial(self._kept.within, scope, place), scope)
-                horizon = replace(horizon, focus=focus)
+        scope, horizon = self._around((micros(window.since), micros(window.until)) if window else None)
         if only or (window and not reach.is_all):
             if any(node.traits.is_costly for node in self._route.inner):
                 if reach != Reach():
@@ -355,6 +353,17 @@ class CatchUp:
                 lambda node: self._kept.within(scope, place, node, partial(without, node)), horizon
             )
         self._passes.deliver(partial(self._kept.within, scope, place), horizon)
+
+    def _around(self, span: tuple[int, int] | None) -> tuple[Scope | ByTime, Horizon]:
+        """The rows that the steps need for their results in a span of time, or for all."""
+        reach, horizon = self._reach, self._former_horizon()
+        if span is None or reach.is_all or reach.keys:
+            return Scope(), horizon
+        scope = ByTime([(span[0] - (reach.margin or 0), span[1] + (reach.margin or 0))])
+        if reach.asks:
+            scope, focus = self._surroundings(partial(self._kept.within, scope, self._place), scope)
+            horizon = replace(horizon, focus=focus)
+        return scope, horizon
 
     def _is_complete(self) -> bool:
         """A total over all rows would be wrong if the history lacked some, so it is not written."""

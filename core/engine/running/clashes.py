@@ -109,10 +109,10 @@ def require_fitting_key(
 
 def in_order_of_time(table: Table, key: list[str]) -> Table:
     """In a table of latest values, a late reading must not take the place of a newer one."""
-    time = table.shape.time
-    if not (time and key and set(key) <= set(table.shape.series)):
+    if not table.shape.is_latest_value(key):
         return table
-    return table.take(pc.array_sort_indices(table.data[time].combine_chunks(), null_placement="at_start"))
+    times = table.data[table.shape.time].combine_chunks()
+    return table.take(pc.array_sort_indices(times, null_placement="at_start"))
 
 
 def last_of_each(table: Table, key: list[str]) -> Table:
@@ -120,6 +120,17 @@ def last_of_each(table: Table, key: list[str]) -> Table:
         return table
     keys = pa.table({"key": fingerprints(table.data, key)})
     return table.take(latest_by_key(keys, ["key"]).sort())
+
+
+def winners_under(key: list[str], tables: Sequence[Table]) -> tuple[Table, pa.Array]:
+    """The row that a target keeps for each key, and whether it has any rival."""
+    time = [tables[0].shape.time] if tables[0].shape.is_latest_value(key) else []
+    keys = pa.concat_tables(table.data.select([*key, *time]) for table in tables)
+    # The rows may be too many to join in memory, so their places stand for them.
+    ordered = in_order_of_time(Table(keys, pa.arange(0, len(keys)), tables[0].shape), key)
+    is_last = pc.equal(_last_equal(ordered.data.select(key)), pa.arange(0, len(keys)))
+    winners = _rows_at(ordered.filter(is_last).origins.sort(), tables)
+    return winners, among_rows(winners.data, ordered.data.select(key).filter(pc.invert(is_last)))
 
 
 def displaced_under(key: list[str], tables: Sequence[Table], origins: Origins | None) -> Table | None:

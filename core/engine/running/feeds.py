@@ -206,8 +206,7 @@ class Feed:
         for each in taken:
             increment = each.increment
             for columns in filter(None, {tuple(find()) for find in self.rival_columns}):
-                is_latest_value = set(columns) <= set(history.shape.series)
-                if increment.before.num_rows or (each.is_late and is_latest_value):
+                if increment.before.num_rows or (each.is_late and history.shape.is_latest_value(columns)):
                     increment = history.with_rivals(increment, columns)
                 elif each.is_late or not history.shape.time or history.shape.series_beyond(columns):
                     increment = with_holders(history, increment, columns)

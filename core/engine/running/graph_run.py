@@ -314,6 +314,10 @@ class GraphRun:
 
     def _finish(self, sinks: list[Sink]) -> None:
         for sink in sinks:
+            if isinstance(sink, TargetSink) and sink.contests.are_open and not sink.is_halted:
+                with self._context.sparing_others(sink.id):
+                    catch_up = CatchUp(self._context, self._runs, self._feeds, [sink], sink.place.change)
+                    sink.settle_contests(partial(catch_up.look_through, sink.contests.span))
             if sink.is_incomplete or self._supplies.is_cut_off(sink):
                 self._context.blocked.add(sink.id)
             self._ready.add(sink.id)

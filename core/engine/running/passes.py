@@ -63,11 +63,16 @@ class Passes:
         self._context.check_stop()
 
     def expect(
-        self, rows: Rows, horizon: Horizon, references: Mapping[str, Table] = {}, keeps_removed: bool = False
+        self,
+        rows: Rows,
+        horizon: Horizon,
+        references: Mapping[str, Table] = {},
+        keeps_removed: bool = False,
+        take: Callable[[Table], None] | None = None,
     ) -> None:
-        """Run the steps over rows as they were, and leave no trace but what the sinks now expect."""
+        """Run the steps over rows as they were, and leave no trace but what the sinks, or `take`, are given."""
         trials = {step: self._runs[step].trial(references.get(step)) for step in self._steps}
-        with self._flowing(trials, horizon, [sink.expect for sink in self._sinks]) as flow:
+        with self._flowing(trials, horizon, [take or sink.expect for sink in self._sinks]) as flow:
             flow.saved_tables = self._former if keeps_removed else None
             self._pour(flow, rows)
 

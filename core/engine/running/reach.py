@@ -86,6 +86,12 @@ def own_key_in_feed(route: Route, history: History) -> tuple[str, ...]:
     return () if history.shape.key and set(history.shape.key) <= set(own) else own
 
 
+def keeps_time(route: Route, histories: Mapping[str, History], column: str) -> bool:
+    """Whether this column of the sink's rows is the time of each feed that has a history, unchanged."""
+    carried = _carried_columns(route, histories)[route.inlet]
+    return all(names.get(histories[feed].shape.time or "") == column for feed, names in carried.items())
+
+
 def _carried_columns(route: Route, histories: Mapping[str, History]) -> dict[str, dict[str, Names]]:
     """For each step's output, and each feed with a history behind it."""
     carried: dict[str, dict[str, Names]] = {feed.id: {} for feed in route.feeds}

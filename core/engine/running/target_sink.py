@@ -1,7 +1,7 @@
 """A target's sink: it writes, notes which keys it wrote, and reports what the target cannot be given."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,8 +18,10 @@ from core.engine.running.clashes import (
     require_fitting_key,
     resolve,
     rival_reason,
+    winners_under,
 )
-from core.engine.running.feeds import Feed, shelf_of
+from core.engine.running.contests import Contests
+from core.engine.running.feeds import Feed, histories_of, shelf_of
 from core.engine.running.leftovers import count_leftovers
 from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
@@ -65,6 +67,7 @@ class TargetSink(Sink):
         self._tracks_keys = bool(self._sources)
         self._tally = ClashTally(*self.entries.get("clashes", ()))
         self.written = WrittenKeys(shelf_of(self.run))
+        self.contests = Contests(route, histories_of(route, feeds), self.written.shelf)
         self._began_in_doubt, self._has_unsaved_doubts = self.written.has_doubts, False
         self.holding = Holding.AS_WRITTEN
         self.is_open = False
@@ -196,6 +199,22 @@ class TargetSink(Sink):
             self.entries[WRITTEN] = self.entries[WRITTEN] | {"last": None}
         self._count_orphans(has_grown=bool(stale))
 
+    def settle_contests(self, look_through: Callable[[Callable[[Table], None]], None]) -> None:
+        """`look_through` passes the steps' rows in the contests' span to a function."""
+        rivals = self._spool()
+        look_through(lambda table: rivals.add(self.contests.rivals_in(table)))
+        if self.is_halted:
+            return
+        if rivals.rows:
+            tables, key = list(rivals.tables()), self._key_of(rivals.shape, rivals.columns)
+            self.run.rejects.expects_repeats = True
+            self._reject_rivals(tables)
+            winners, has_rivals = winners_under(key, tables)
+            due = winners.filter(pc.or_(has_rivals, self.written.are_orphans(winners.data.select(key))))
+            self._deliver(filter(len, [due]))
+        rivals.clear()
+        self.contests.close()
+
     def _without_erased(self, stale: pa.Table) -> pa.Table:
         """A key is no orphan just because the history has lost the rows that it was made from."""
         ends = [end for feed in self._sources if (end := feed.history.erased_until) is not None]
@@ -239,6 +258,7 @@ class TargetSink(Sink):
             self._new_in_edition += counts.new
         elif counts.new < len(table):
             self._displaced += self._reject_rivals([table])
+            self.contests.note(table, self._key_of(table.shape, table.columns), self.is_repeating)
             if self.is_final and counts.unchanged and not self.is_repeating:
                 self._displaced += self._reject_passed_over(table)
 
@@ -302,6 +322,8 @@ class TargetSink(Sink):
                 table = table.filter(pc.invert(is_correction))
             yield table
         orphans = orphans.filter(_is_whole(orphans))
+        for table in gone.tables():
+            self.contests.note(table, key, is_withdrawal=bool(len(orphans)))
         if self.is_final and (late := corrections + len(orphans)):
             total = late + self.run.problems.count(LATE_CHANGES)
             self.run.problems.report(

@@ -1,9 +1,12 @@
 """Under a key that the target names, a row that gives way does not vanish."""
 
+import csv
+
 import pytest
 
 from console.demo.loopback import Reply
 from core.engine.records.rejects import stored_rejects
+from tests.support.history import ago, files, problems, put, replay
 
 SQL = {"use": "write_sql", "id": "out", "url": "sqlite:///out.db", "table": "prices", "key": ["barcode"]}
 FILE = {"use": "write_files", "id": "out", "path": "prices.csv", "key": ["barcode"]}
@@ -112,3 +115,74 @@ def test_a_later_file_of_another_series_is_no_correction(deck, target, in_one_ru
     deck.write("in/south.csv", "at,barcode,price\n2026-01-01,a,3\n")
 
     assert rejected(deck, deck.run()) == [("a", 1)]
+
+
+CAPITALS = {"use": "compute", "columns": {"barcode": "upper(code)"}}
+
+
+def prices(deck):
+    if (path := deck.folder / "prices.csv").exists():
+        return sorted(
+            (row["barcode"], int(row["price"])) for row in csv.DictReader(path.read_text().splitlines())
+        )
+    return deck.sql("SELECT barcode, price FROM prices ORDER BY barcode")
+
+
+@pytest.mark.parametrize("target", [SQL, FILE])
+@pytest.mark.parametrize("key", [["barcode"], ["at", "barcode"]])
+@pytest.mark.parametrize(
+    ("first", "last", "price"), [("a,10", "A,3", 3), ("a,1", "A,30", 30), ("a,1", "", 1), ("", "A,3", 3)]
+)
+def test_edits_under_a_computed_key_end_as_a_fresh_load(deck, target, key, first, last, price):
+    def write(*rows):
+        lines = (f"2026-01-01,{row}\n" for row in ("b,2", "c,4", *rows) if row)
+        deck.write("in/a.csv", "at,code,price\n" + "".join(lines))
+
+    deck.apply(FILES | {"time": "at", "series": "code"}, CAPITALS, target | {"key": key})
+    for rows in (["a,1"], ["a,1", "A,3"], [first, last]):
+        write(*rows)
+        deck.run()
+
+    assert prices(deck) == [("A", price), ("B", 2), ("C", 4)]
+    assert "orphans" not in problems(deck)
+
+
+def test_lines_clash_across_runs_under_a_computed_key(deck):
+    lines = "code,price\na,1\nb,2\n"
+    deck.write("in/a.csv", lines)
+    deck.run(FILES, CAPITALS, SQL)
+    deck.write("in/a.csv", lines + "A,3\nc,4\n")
+
+    run = deck.run()
+
+    assert rejected(deck, run) == [("A", 1)]
+    assert (run.new, run.changed, run.steps[0].rows_out) == (1, 1, 2)
+
+
+def test_a_replay_leaves_the_latest_value(deck):
+    lines = "at,barcode,price\n2026-01-02,a,2\n"
+    deck.write("in/a.csv", lines)
+    deck.run(FILES | {"time": "at", "series": "barcode"}, SQL)
+    deck.write("in/a.csv", lines + "2026-01-01,a,1\n")
+    deck.run()
+    replay(deck)
+
+    assert prices(deck) == [("a", 2)]
+
+
+def test_a_table_of_latest_values_behind_a_join_by_time(deck):
+    def latest_after(*lines):
+        put(deck, "a.csv", "time,barcode,price", (ago(1), "b", 5), *lines)
+        deck.run()
+        return prices(deck)
+
+    put(deck, "tax.csv", "time,tax", *((ago(hours), 1) for hours in range(99, 0, -1)))
+    join = {"use": "join", "right": "tax", "nearest": "30m"}
+    deck.apply(files("tax.csv", id="tax"), files(series="barcode"), join, SQL)
+    old, late, new = (ago(90), "a", 1), (ago(50), "a", 2), (ago(2), "a", 3)
+
+    assert latest_after(old, new) == [("a", 3), ("b", 5)]
+    assert latest_after(old, new, late) == [("a", 3), ("b", 5)]
+    assert latest_after((ago(90), "a", 10), new, late) == [("a", 3), ("b", 5)]
+    assert latest_after((ago(90), "a", 10), late) == [("a", 2), ("b", 5)]
+    assert "orphans" not in problems(deck)
