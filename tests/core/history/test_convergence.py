@@ -22,6 +22,11 @@ from tests.support.history import files, problems, put, replay, table
 HOUR = timedelta(hours=1)
 START = MONDAY_NOON - 60 * HOUR
 LOGGERS = ("A", "B")
+OWN_KEYS = [
+    table("latest", key="logger"),
+    {"use": "compute", "id": "site", "columns": {"site": "lower(logger)"}},
+    table("by_site", key=["site", "time"]),
+]
 SEEDS = range(int(os.environ.get("PIPEDECK_SEEDS", "10")))
 
 
@@ -93,6 +98,7 @@ class Site:
             {"use": "write_files", "path": "parts/"},
             {"use": "write_files", "path": "out.csv"},
             {"use": "write_dataset", "dataset": "rows"},
+            *(OWN_KEYS if self.ending in (None, "daily") else []),
         ]
 
     def _give_tips(self, call):
@@ -249,6 +255,14 @@ class Site:
                 float(record["value"]),
             )
 
+    def check_own_keys(self, expected):
+        if self.ending in (None, "daily") and expected:
+            latest = {logger: value for (logger, _), value in sorted(expected.items())}
+            assert dict(self.deck.sql("SELECT logger, value FROM latest")).items() >= latest.items()
+            rows = self.deck.sql("SELECT logger, time, value FROM by_site")
+            stored = self.keyed(dict(zip(("logger", "time", "value"), row, strict=True)) for row in rows)
+            assert dict(stored).items() >= expected.items()
+
     def stored(self):
         folder, found = self.deck.folder, defaultdict(list)
         with closing(sqlite3.connect(folder / "out.db")) as db, suppress(sqlite3.OperationalError):
@@ -297,6 +311,7 @@ def test_targets_end_as_a_fresh_load_would_leave_them(seed, deck, clock, serve, 
     # A replay would mend what the polls had got wrong, so they are judged first.
     for name, rows in {**site.stored(), "platform": list(site.keyed(site.posts))}.items():
         assert {key: dict(rows).get(key) for key in expected} == expected, name
+    site.check_own_keys(expected)
     if site.gauge:
         assert deck.sql("SELECT sum(mm) FROM rain") == [(sum(tip["mm"] for tip in site.tips),)]
     posts = len(site.posts)
@@ -304,5 +319,6 @@ def test_targets_end_as_a_fresh_load_would_leave_them(seed, deck, clock, serve, 
 
     for name, rows in site.stored().items():
         assert Counter(rows) == Counter(expected.items()), name
+    site.check_own_keys(expected)
     assert len(site.posts) == posts
     assert problems(deck, site.name).keys() <= {"orphans"}
