@@ -11,6 +11,7 @@ from core.errors import PipedeckError
 
 Tags = dict[str, str]
 _NANOS = SECOND * 1000
+_LAST_TIME = 2**63 - 3
 _SECONDS_IN = {"h": 3600, "m": 60, "s": 1}
 
 
@@ -74,6 +75,20 @@ class Measurement:
                     last = min(last, series["values"][-1][0])
         return [cell for cell in cells if cell.time <= last], last
 
+    def earliest(self) -> int:
+        """The time of the first point in the step's retention policy. Older ones may have expired."""
+        found = self._server.query(f"SELECT *::field FROM {self._source(self.own_policy)} LIMIT 1")
+        return int(found[0]["values"][0][0]) if found else 0
+
+    def count(self, tags: Tags) -> Iterator[tuple[str, Tags, str, int]]:
+        """The number of values of each policy, series and field that `delete` would take at any time."""
+        condition = self._condition(tags, -_LAST_TIME, _LAST_TIME)
+        for policy in self._types:
+            statement = f"SELECT COUNT(*) FROM {self._source(policy)} WHERE {condition} GROUP BY *"
+            for series in self._server.query(statement):
+                for column, count in zip(series["columns"][1:], series["values"][0][1:], strict=True):
+                    yield policy, _tags(series), column.removeprefix("count_"), count or 0
+
     def delete(self, tags: Tags, stretches: Sequence[tuple[int, int]]) -> None:
         """With both ends. Version 2 cannot ask for the lack of a tag, so it also takes series with more tags."""
         if self._settings.bucket:
@@ -123,8 +138,12 @@ def _terms(tags: Tags) -> list[str]:
     return [f"{_quoted(name)}::tag = " + _quoted(value, "'") for name, value in tags.items()]
 
 
+def _tags(series: dict[str, Any]) -> Tags:
+    return {name: value for name, value in series.get("tags", {}).items() if value}
+
+
 def _cells(policy: str, series: dict[str, Any], types: dict[str, set[str]]) -> Iterator[PointField]:
-    tags = {name: value for name, value in series.get("tags", {}).items() if value}
+    tags = _tags(series)
     for time, *values in series["values"]:
         for field, value in zip(series["columns"][1:], values, strict=True):
             if value is not None:

@@ -1,11 +1,14 @@
 """Erases fields of points. InfluxDB deletes only whole points, and in version 1 in every retention policy.
 
-So all that a deletion would take is read first. What must stay is saved, and written back afterwards.
+So all that a deletion would take is read first. What must stay is saved, and written back afterwards. There are no
+transactions, and another writer could add a value between the reading and the deletion. So a series that shows any
+other writer is left alone, unless the user allows it.
 """
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
 
 import pyarrow as pa
@@ -17,11 +20,22 @@ from core.errors import PipedeckError
 from core.history.superseded import SPARED
 from core.steps.targets.write_influx.ledger import Ledger, Leftover
 from core.steps.targets.write_influx.lines import spell_name, spell_series, tags_of
+from core.words import listed
 
 MOST_POINTS = 5_000
 """Of one series, in one answer."""
 _MOST_DELETIONS = 10
-"""After one reading. They are slow, and what another writer adds to their points meanwhile would be lost."""
+"""After one reading. They are slow, and the reading must still be true at the last of them."""
+_HOW_TO_SHARE = (
+    "A deletion could take what that writer adds at the same moment. If it has stopped, or never writes at "
+    "the times that you correct, set `erase_shared: true` on the step. Otherwise give each writer its own "
+    "measurement, or dismiss the problem to keep the old values."
+)
+
+
+class SharedSeries(PipedeckError):
+    def __init__(self, series: Sequence[str]) -> None:
+        super().__init__(f"Something else has written to {listed(series)} too.", _HOW_TO_SHARE)
 
 
 class Eraser:
@@ -29,18 +43,24 @@ class Eraser:
         self._server, self._name, self._ledger, self._run = server, measurement, ledger, run
         self._measurement = Measurement(server, measurement)
 
-    def erase(self, leftovers: Iterable[Leftover]) -> None:
+    def erase(self, leftovers: Iterable[Leftover], even_if_shared: bool) -> None:
         by_series = defaultdict[str, dict[int, frozenset[str]]](dict)
         for series, fields, times in leftovers:
             doomed = by_series[series]
             for time in times:
                 doomed[time] = doomed[time] | fields if time in doomed else fields
+        shared = []
         for series, doomed in by_series.items():
+            if not even_if_shared and self._is_shared(series):
+                shared.append(series)
+                continue
             times, done = sorted(doomed), 0
             while done < len(times):
                 self._run.check_stop()
                 reached = self._erase_some(series, doomed, times[done : done + MOST_POINTS])
                 done = bisect_right(times, reached)
+        if shared:
+            raise SharedSeries(shared)
 
     def write_back(self) -> None:
         """Write what a deletion has taken and should not have, in this run or in one that was cut short."""
@@ -61,6 +81,18 @@ class Eraser:
                 self._write(policy, missing[1:])
             shelf.drop(SPARED, [part])
             self._ledger.save()
+
+    def _is_shared(self, series: str) -> bool:
+        """Whether a deletion in it could reach any value that the step did not write."""
+        own_policy = self._measurement.own_policy
+        return any(
+            count > (self._own_values[spell_series(self._name, tags), field] if policy == own_policy else 0)
+            for policy, tags, field, count in self._measurement.count(tags_of(series))
+        )
+
+    @cached_property
+    def _own_values(self) -> Counter[tuple[str, str]]:
+        return self._ledger.count_values(self._measurement.earliest())
 
     def _erase_some(self, series: str, doomed: Mapping[int, frozenset[str]], times: Sequence[int]) -> int:
         """Gives the time up to which all is erased."""

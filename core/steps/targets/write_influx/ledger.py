@@ -4,8 +4,9 @@ An entry has a point's `time`, its `key`, its `series`, which is the key with an
 It is saved before the point is sent, and dropped only once nothing of it is left on the server.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -118,6 +119,23 @@ class Ledger:
             if fields := set(group["fields"].split("\n")) - set(group["kept"].split("\n")):
                 yield Leftover(group["series"], frozenset(fields), group["nanos_list"])
 
+    def count_values(self, since: int) -> Counter[tuple[str, str]]:
+        """How many values the server may hold of each series and field, from this time in nanoseconds."""
+        counts, times = Counter[tuple[str, str]](), defaultdict[tuple[str, str], set[int]](set)
+        successors = self.successors()
+        for part in self.shelf.parts(POINTS):
+            rows = self.shelf.read(part)
+            rows = rows.append_column("micros", rows["time"].cast(pa.int64()))
+            rows = rows.filter(pc.greater_equal(rows["micros"], since // 1000))
+            if successors is not None:  # Only these points have several entries, which may share a field.
+                has_rivals = among_rows(rows, successors.select(_POINT))
+                for place, micros in _by_field(rows.filter(has_rivals), "list"):
+                    times[place].update(micros)
+                rows = rows.filter(pc.invert(has_rivals))
+            for place, count in _by_field(rows, "count"):
+                counts[place] += count
+        return counts + Counter({place: len(micros) for place, micros in times.items()})
+
     def settle(self, successors: pa.Table) -> None:
         """Their leftovers are erased."""
         for part, rows in self._near(successors):
@@ -148,6 +166,12 @@ class Ledger:
                 if len(rows := rows.filter(among_rows(rows, same_times))):
                     found.append((part, rows))
         return found
+
+
+def _by_field(entries: pa.Table, summary: str) -> Iterator[tuple[tuple[str, str], Any]]:
+    for group in entries.group_by(["series", "fields"]).aggregate([("micros", summary)]).to_pylist():
+        for field in group["fields"].split("\n"):
+            yield (group["series"], field), group[f"micros_{summary}"]
 
 
 def _is_last(entries: pa.Table) -> pa.Array:

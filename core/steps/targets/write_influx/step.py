@@ -21,7 +21,7 @@ from core.errors import PipedeckError
 from core.history.superseded import LEFTOVERS, SPARED
 from core.roles import Role
 from core.steps.targets.write_influx.comparing import other_versions
-from core.steps.targets.write_influx.erasing import Eraser
+from core.steps.targets.write_influx.erasing import Eraser, SharedSeries
 from core.steps.targets.write_influx.ledger import Ledger
 from core.steps.targets.write_influx.lines import UNWRITABLE, Points
 from core.steps.targets.write_influx.witness import Witness
@@ -51,9 +51,9 @@ class WriteInflux(Connected, InfluxSettings, Target):
     column `time` that is not the point's time is written as `time_`. The server does not say what it had, so
     a point that the step sends again counts as changed.
 
-    When a row loses a value or changes a tag, the step erases what it wrote before. Fields that others wrote
-    are read first, and written back. That needs the right to read, and in version 2 InfluxQL access. So do
-    noticing that points have gone, and comparing them after a restore.
+    When a row loses a value or changes a tag, the step erases what it wrote before. That needs the right to
+    read, and in version 2 InfluxQL access. So do noticing that points have gone, and comparing them after a
+    restore.
     """
 
     kinds: ClassVar[tuple[str, ...]] = ("influxdb", "http")
@@ -65,6 +65,11 @@ class WriteInflux(Connected, InfluxSettings, Target):
         None, description="The column with each point's time; by default the input's."
     )
     batch: int = Field(5_000, ge=1, le=100_000, description="The most lines in one request.")
+    erase_shared: Annotated[bool, Role.TRANSPORT] = Field(
+        False,
+        description="Erase old values also in a series that holds another writer's. Those are read first and "
+        "written back, but one that arrives for the same times during the deletion is lost.",
+    )
 
     @model_validator(mode="after")
     def _names_one_place(self) -> Self:
@@ -216,14 +221,15 @@ class _PointWriter(Writer):
         if (successors := self._ledger.successors()) is not None:
             leftovers = list(self._ledger.leftovers(successors))
             try:
-                eraser.erase(leftovers)
+                eraser.erase(leftovers, self._step.erase_shared)
             except PipedeckError as error:
                 count = sum(len(leftover.times) for leftover in leftovers)
                 message = f"InfluxDB keeps an old value or tag of up to {counted(count, 'point')}"
                 if self._ledger.shelf.parts(SPARED):
                     message += ", and may lack their other values until a run writes them back"
-                self._run.problems.report(LEFTOVERS, message, _HOW_TO_ERASE, count)
-                raise PipedeckError(f"{message}. {error.message}", _HOW_TO_ERASE) from error
+                hint = error.hint if isinstance(error, SharedSeries) else _HOW_TO_ERASE
+                self._run.problems.report(LEFTOVERS, message, hint, count)
+                raise PipedeckError(f"{message}. {error.message}", hint) from error
             self._ledger.settle(successors)
         self._run.problems.clear(LEFTOVERS)
 

@@ -122,7 +122,7 @@ def test_edits_and_failed_runs_end_as_a_fresh_load_would(deck, front, target, ve
 @pytest.mark.parametrize("is_cut_short", [False, True])
 def test_what_others_wrote_stays_even_if_a_deletion_is_cut_short(deck, front, target, version, is_cut_short):
     row = {"n": 1, "m": 2}
-    deck.run(load(deck, row, row, row), target | version)
+    deck.run(load(deck, row, row, row), target | version | {"erase_shared": True})
     front.add(["well=A"], 'count=9007199254740993i,gain=2,ok=true,note="a \\"b\\" \\\\"')
     front.add(["well=A", "by=hand"], "m=7")
     front.add(["well=B"], "m=8")
@@ -141,12 +141,40 @@ def test_what_others_wrote_stays_even_if_a_deletion_is_cut_short(deck, front, ta
     assert (front.deletions, problems(deck)) == (1, [])
 
 
+@pytest.mark.parametrize("version", [V1, V2])
+@pytest.mark.parametrize(("fields", "minute"), [("checked=true", 0), ("n=9", 30)])
+def test_nothing_is_deleted_in_a_series_that_has_another_writer(deck, front, target, version, fields, minute):
+    rows = [{"n": 1, "m": 2, "well": well} for well in "AABB"]
+    deck.run(load(deck, *rows), target | version)
+    front.add(["well=A"], fields, minute)
+
+    load(deck, rows[0], rows[1] | {"m": None}, rows[2], rows[3] | {"m": None})
+    run = deck.run(status="failed")
+
+    assert "Something else has written to" in run.error and "well=A too" in run.error
+    assert [point.get("m") for at, point in front.points() if at < 4] == [2, 2, 2, None]
+    assert front.deletions == 1
+
+
+def test_expired_points_do_not_hide_another_writer(deck, influx, front, target):
+    rows = [{"n": 1, "m": 2}] * 4
+    deck.run(load(deck, *rows), target | V1)
+    influx.query(f'DELETE FROM "{front.name}" WHERE time < {TEN + 120 * 10**9}')
+    front.add(["well=A"], "n=9", 30)
+
+    load(deck, *rows[:3], {"n": 1, "m": None})
+
+    assert "Something else" in deck.run(status="failed").error
+
+
 def test_another_retention_policy_keeps_its_point(deck, influx, front, target):
     influx.query('CREATE RETENTION POLICY means ON "field" DURATION INF REPLICATION 1')
     deck.run(load(deck, {"n": 1, "site": "x"}), target | V1)
     front.add(["well=A", "site=x"], "n=5", policy="means")
 
-    deck.run(load(deck, {"n": 1, "site": "y"}), target | V1)
+    deck.run(load(deck, {"n": 1, "site": "y"}), target | V1, status="failed")
+    assert front.deletions == 0
+    deck.run(READ, target | V1 | {"erase_shared": True})
 
     assert front.points() == fresh({"n": 1, "site": "y"})
     assert front.points("means") == fresh({"n": 5, "site": "x"})
