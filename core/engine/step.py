@@ -9,8 +9,8 @@ import pyarrow as pa
 from pydantic import Field
 
 from core.engine.context import StepRun
+from core.engine.settings import Columns, StepSettings
 from core.engine.settings import Names as Names
-from core.engine.settings import StepSettings
 from core.engine.supply import Stock
 from core.engine.traits import Input, Needs, unchanged
 from core.history.provenance import Provenance
@@ -187,6 +187,10 @@ class Writer:
 
 class Target(Follower):
     """Delivers rows, and passes its input on. A dry run never opens it, and only rehearses."""
+
+    allow_secrets: Columns = Field(
+        [], description="Columns to write though they hold a secret's value. Any other fails the run."
+    )
 
     def wire(self, step: str) -> Input:
         return Input(step, carries=unchanged())

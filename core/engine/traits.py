@@ -72,6 +72,8 @@ class Traits:
     history: HistoryRule | None = field(default_factory=HistoryRule)
     """None for a source whose rows are of no use later, as they stand for files."""
     has_time: bool = False
+    gives_future: bool = False
+    """Whether the user has said how far ahead a source's rows may be dated."""
     """Whether a source's rows are known to be readings. A join takes any other source for a table."""
     has_window: bool = False
     """Whether a source can be asked for a stretch of time, for a resync or a backfill."""
@@ -97,8 +99,8 @@ class Traits:
     platform: Platform | None = None
     takes_corrections: bool = False
     """Whether a target's row takes the place of the one with its key."""
-    overlays: tuple[str, ...] = ()
-    """The columns in which a target keeps its old value where a correction has none."""
+    writes: tuple[str, ...] | None = None
+    """The columns whose values a target passes on. None is all of them."""
     own_key: tuple[str, ...] = ()
     relies_on_key: bool = False
     """Whether a target would lose one of two rows that have the table's key."""

@@ -93,7 +93,9 @@ class TypeSettings(Settings):
         [], description="The columns that tell one sensor's rows from another's."
     )
     max_future: Duration = Field(
-        timedelta(days=1), description="Rows dated further ahead than this are rejects."
+        timedelta(days=1),
+        description="Rows dated further ahead than this are rejects. Unless it is set, readings that are less "
+        "far ahead are a problem.",
     )
     earliest: date | None = Field(
         None,

@@ -10,6 +10,7 @@ from core.clock import micros
 from core.engine.context import Mode, StepRun
 from core.engine.reports import Trigger
 from core.engine.state import Kind
+from core.progress.fast_clocks import FastClocks
 from core.sensors.coverage import KEPT_DAYS, Day, Tallies
 from core.sensors.readings import Extent, Readings
 from core.sensors.series import ASKED, SERIES, Arrivals, Asked, Position, read_positions, stored_positions
@@ -28,6 +29,7 @@ class Positions:
         self._run = run
         self._started = micros(run.now())
         self.known = read_positions(run.state[Kind.POSITION])
+        self._clocks = FastClocks(run, self.known)
         self._delivered = _Delivered(run, dict(self.known))
         self._late_until = self._last_looked() if run.assignment.trigger == Trigger.RESYNC else None
         if self._late_until is not None:
@@ -47,6 +49,7 @@ class Positions:
             self._cover(readings.between(None, self._late_until), late=True)
             self._cover(readings.between(self._late_until + 1, None), late=False)
         now = micros(self._run.now())
+        self._clocks.check(readings, now)
         return readings.between(None, now if until is None else min(now, until)).extents()
 
     def move(self, extents: Mapping[str, Extent], devices: Mapping[str, str] = {}) -> None:

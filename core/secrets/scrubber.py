@@ -24,6 +24,7 @@ class Scrubber:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.pattern = ""
         """A regular expression for every spelling, which both Python and Arrow can run. Empty with no secret."""
+        self.values: tuple[str, ...] = ()
         self._patterns: dict[str, str] = {}
         self._lock = threading.Lock()
         for value in values:
@@ -38,7 +39,7 @@ class Scrubber:
             # The longest is first, as a secret may begin with a shorter secret.
             choices = "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
             self.pattern = f"(?i:{choices})"
-            self._patterns = patterns
+            self._patterns, self.values = patterns, (*self.values, value)
 
     def __call__(self, text: str) -> str:
         return re.sub(self.pattern, MASK, text) if self.pattern else text

@@ -12,6 +12,7 @@ from core.tables.table import Shape, Table
 from core.workspace import Workspace
 
 SEALED = "__sealed"
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def sealed(masked: Table, given: Table, workspace: Workspace) -> Table:
@@ -67,8 +68,8 @@ def _scrub(values: pa.Array, pattern: str) -> pa.Array:
     kind = values.type
     if pa.types.is_dictionary(kind):
         return _scrub(values.dictionary_decode(), pattern)
-    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
-        return pc.replace_substring_regex(values, pattern, MASK) if _may_match(values, pattern) else values
+    if kind in TEXT_TYPES:
+        return pc.replace_substring_regex(values, pattern, MASK) if may_match(values, pattern) else values
     if pa.types.is_struct(kind) and kind.num_fields:
         fields = [_scrub(field, pattern) for field in values.flatten()]
         return pa.StructArray.from_arrays(fields, [field.name for field in kind], mask=values.is_null())
@@ -78,7 +79,7 @@ def _scrub(values: pa.Array, pattern: str) -> pa.Array:
     return values
 
 
-def _may_match(values: pa.Array, pattern: str) -> bool:
+def may_match(values: pa.Array, pattern: str) -> bool:
     """Few columns hold a secret, and one search of all their text is far quicker than one for each row."""
     present = values.drop_null()
     whole = pc.binary_join(pa.ListArray.from_arrays([0, len(present)], present), pa.scalar("", values.type))

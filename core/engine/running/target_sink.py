@@ -22,7 +22,7 @@ from core.engine.running.clashes import (
 )
 from core.engine.running.contests import Contests
 from core.engine.running.feeds import Feed, histories_of, shelf_of
-from core.engine.running.leftovers import count_leftovers
+from core.engine.running.leaks import require_no_secret
 from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
@@ -30,7 +30,6 @@ from core.engine.step import Holding, Target, Writer
 from core.history.columns import PREFIX
 from core.history.parts import FED_BY, Part
 from core.history.scope import LATEST, Spans
-from core.history.superseded import LEFTOVERS
 from core.history.written import WrittenKeys
 from core.sensors.readings import within
 from core.tables.census import Census
@@ -310,8 +309,6 @@ class TargetSink(Sink):
         if key and new.rows and self._tracks_keys and not self.is_final:
             self.written.doubt(old)
             self._has_unsaved_doubts = True
-        if key and self._traits.overlays:
-            self._report_leftovers(count_leftovers(new, gone, key, self._traits.overlays))
         orphans, corrections = old, 0
         for table in new.tables():
             identities = _identities(table, key)
@@ -336,16 +333,6 @@ class TargetSink(Sink):
             self.written.abandon(orphans)
             self._count_orphans(has_grown=True)
 
-    def _report_leftovers(self, count: int) -> None:
-        if count:
-            total = count + self.run.problems.count(LEFTOVERS)
-            self.run.problems.report(
-                LEFTOVERS,
-                f"{self.id} keeps the old value of {counted(total, 'reading')} that a correction has blanked",
-                "The platform takes no missing value. Delete those readings there, and dismiss this.",
-                total,
-            )
-
     def _count_orphans(self, has_grown: bool = False) -> None:
         """A problem that was dismissed comes back only when there are more."""
         if not (count := self.written.orphan_count):
@@ -363,6 +350,7 @@ class TargetSink(Sink):
     def _write(self, table: Table) -> None:
         self.run.log.report.rows_in += len(table)
         self.run.record(table)
+        require_no_secret(self.route.sink, table, self._context.scrubber)
         if self._writer is None:
             return
         if self._has_unsaved_doubts:

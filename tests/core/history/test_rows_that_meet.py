@@ -167,9 +167,8 @@ def test_a_secret_in_a_row_is_sealed_in_the_history_and_whole_in_a_replay(deck, 
 
     set_secret(workspace, "key", "s3cr3t-value")
     url = serve(lambda _: [{"time": ago(1), "echo": "got s3cr3t-value"}]).url
-    deck.run(
-        {"use": "read_http", "url": url + "?k={{ secret.key }}&from={{ since }}", "time": "time"}, table()
-    )
+    source = {"use": "read_http", "url": url + "?k={{ secret.key }}&from={{ since }}", "time": "time"}
+    deck.run(source, table() | {"allow_secrets": "echo"})
     kept = [pq.ParquetFile(path).read().to_pylist() for path in workspace.home.glob("history/**/*.parquet")]
     assert kept and "s3cr3t" not in str(kept)
     deck.sql("DELETE FROM t")

@@ -121,8 +121,17 @@ def test_eagle_takes_a_correction(connect, deck):
     assert platform.series == {"north": [(at(1), 7.5)], "south": [(at(1), 2.5)]}
     assert list_problems(deck.workspace) == []
 
-    deck.run(*feed(deck, platform, [("north", 1, ""), ("south", 1, 2.5)]))
-    assert [(each.name, each.count) for each in list_problems(deck.workspace)] == [("leftovers", 1)]
+
+def test_eagle_is_sent_a_missing_reading_only_in_place_of_a_value(connect, deck):
+    connect(platform := Eagle())
+    deck.run(*feed(deck, platform, [("north", 1, 1.5), ("north", 2, 2.5), ("north", 3, "")]))
+
+    run = deck.run(*feed(deck, platform, [("north", 1, ""), ("north", 2, 2.5), ("north", 3, "")]))
+
+    assert (platform.series, run.changed) == ({"north": [(at(1), None), (at(2), 2.5)]}, 1)
+    assert (replay(deck).changed, list_problems(deck.workspace)) == (0, [])
+    deck.run(*feed(deck, platform, [("north", 1, 1.5), ("north", 2, 2.5), ("north", 3, "")]))
+    assert platform.series == {"north": [(at(1), 1.5), (at(2), 2.5)]}
 
 
 def test_eagle_gets_no_more_than_its_rate(connect, deck, clock):

@@ -58,6 +58,19 @@ class Chooser:
         key = key_columns(self._step.key, rows.table, upsert=self._step.mode == "upsert")
         return self._by_key(rows, key) if key else self._by_content(joined(contents, rows.size, ","), attempt)
 
+    def or_sent_before(self, rows: RequestRows, is_wanted: pa.Array) -> pa.Array:
+        """Adds the rows whose key the platform holds, as it would keep a value that a correction has blanked."""
+        if self._step.mode != "upsert" or not is_wanted.false_count:
+            return is_wanted
+        is_other = pc.invert(is_wanted)
+        others = rows.filter(is_other)
+        key = key_columns(self._step.key, others.table, upsert=True)
+        scheme = self._scheme(others, key)
+        standing = self._standing(others, scheme, _entries(others, scheme), key)
+        if standing is None:
+            return is_wanted
+        return pc.replace_with_mask(is_wanted, is_other, standing.is_same_key.fill_null(False))
+
     def finish(self) -> None:
         if self._is_replay and not self._run.window:
             self._run.problems.clear(_RESEND)
@@ -69,9 +82,7 @@ class Chooser:
 
     def _by_key(self, rows: RequestRows, key: tuple[str, ...]) -> RowsToSend:
         scheme = self._scheme(rows, key)
-        digests = scheme.digests(rows)
-        assert digests is not None
-        entries = [*scheme.keys(rows), digests]
+        entries = _entries(rows, scheme)
         is_new, is_changed = pa.repeat(True, rows.size), pa.repeat(False, rows.size)
         if standing := self._standing(rows, scheme, entries, key):
             is_new = pc.invert(standing.is_same_key.fill_null(False))
@@ -156,6 +167,12 @@ class Chooser:
             f"If the new values are right, approve with `pipedeck replay NAME --target {step}`.",
         )
         return pc.and_not(is_changed, is_old)
+
+
+def _entries(rows: RequestRows, scheme: Scheme) -> list[pa.Array]:
+    digests = scheme.digests(rows)
+    assert digests is not None
+    return [*scheme.keys(rows), digests]
 
 
 def _is_last_of_its_key(entries: list[pa.Array]) -> pa.Array:

@@ -126,8 +126,9 @@ class Sender(Writer):
             rows = rows.filter(rows.destination.json.is_valid())
         if self._step.by_series:
             is_whole = has_values(rows, self._step.own_names or [])
-            self._run.log.count("readings with no value", is_whole.false_count)
-            rows = rows.filter(is_whole)
+            is_due = self._chooser.or_sent_before(rows, is_whole)
+            self._run.log.count("readings with no value", is_due.false_count)
+            rows = rows.filter(is_due)
         if self._step.text is not None:
             faults = faults_in_text(self._step.text, rows)
             self._run.rejects.sift(rows.table, faults)

@@ -34,8 +34,8 @@ class WriteHttpSettings(HttpSettings, Presettable, Target):
     destination: Destination | None = Field(None, description="How to create each series in the platform.")
     by_series: bool = Field(
         False,
-        description="For a platform of time series. Readings go oldest first, missing ones stay out, and two "
-        "series never share a place.",
+        description="For a platform of time series. Readings go oldest first, and two series never share a "
+        "place. A missing reading stays out, unless it corrects one that was sent: then it is null.",
     )
     stored: StoredRequest | None = Field(
         None, description="A request for the times that the platform has of a series. Those are not sent."
@@ -87,7 +87,7 @@ class WriteHttpSettings(HttpSettings, Presettable, Target):
             on_repeat=Repeat.SKIPPED if has_key else Repeat.DOUBLES,
             platform=self.platform,
             takes_corrections=self.mode == "upsert",
-            overlays=tuple(self.own_names or ()) if self.by_series and self.mode == "upsert" else (),
+            writes=None if self.sends_whole_rows else tuple(self._names_sent),
             own_key=tuple(self.key),
             relies_on_key=not self.key and not (self.destination and self.destination.per),
         )
@@ -134,6 +134,11 @@ class WriteHttpSettings(HttpSettings, Presettable, Target):
     def request_names(self) -> list[str]:
         """Those that are filled in for each request, and not for each row."""
         return [*self.shared_names, *_values_in(self.form)]
+
+    @property
+    def _names_sent(self) -> list[str]:
+        destination = self.destination.model_dump() if self.destination else {}
+        return [*self.shared_names, *_values_in([*self.bodies, destination]), *destination.get("per", ())]
 
     @property
     def template(self) -> str:
