@@ -25,6 +25,8 @@ from core.tables.keys import Key
 from core.tables.spelling import INSTANT, is_number, spell_times
 
 LOCK_WAIT_SECONDS = 120
+_PAGE_BYTES = 16_384
+"""Pages of half the size make a load a tenth slower. Larger ones add to what each poll writes."""
 _LOG_PAGES = 8000
 """The log is emptied at this size. A thread has copied most of it by then, which saves a large load 5%."""
 _MANY_ROWS = 10_000
@@ -76,7 +78,7 @@ class SQLite(Database):
         if is_new:
             # In WAL mode, dashboards never block a load. The switch fails if another run is just making it.
             with suppress(sqlite3.OperationalError):
-                self.execute("PRAGMA page_size = 8192")  # Pages of half the size make a load a tenth slower.
+                self.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
                 self.execute("PRAGMA journal_mode = WAL")
 
     def diagnose(self, error: Exception, failed: str) -> PipedeckError:

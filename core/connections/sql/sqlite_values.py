@@ -1,7 +1,8 @@
 """Spells rows as the values of SQLite's INSERT statements. Most of a load's time goes into binding them."""
 
 import math
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ from core.tables.arrays import contiguous
 
 VALUES_PER_STATEMENT = 4000  # With one row to a statement, bulk_load takes 1.2 to 1.35 times as long.
 _LONG_RUN = 250
+_STRUCT_CODES = {pa.float64(): "d", pa.int64(): "q"}
 
 
 class Values:
@@ -23,7 +25,7 @@ class Values:
     def __init__(self, rows: pa.Table, most_parameters: int) -> None:
         steady, self._bounds = _steady_columns(rows)
         self._steady = rows.select(steady).take(self._bounds[:-1]).to_pydict()
-        self._changing = [_bindable(column) for column in rows.drop_columns(steady).columns]
+        self._changing = [_reader(_bindable(column)) for column in rows.drop_columns(steady).columns]
         room = min(VALUES_PER_STATEMENT, most_parameters) - len(steady)
         self._most_rows = max(1, room // len(self._changing))
         self.columns = [*steady, *(name for name in rows.column_names if name not in steady)]
@@ -49,9 +51,19 @@ class Values:
     def _parameters(self, same: list[Any], start: int, count: int) -> list[Any]:
         width = len(self._changing)
         parameters = same + [None] * (count * width)
-        for position, column in enumerate(self._changing, len(same)):
-            parameters[position::width] = column.slice(start, count).to_pylist()
+        for position, read in enumerate(self._changing, len(same)):
+            parameters[position::width] = read(start, count)
         return parameters
+
+
+def _reader(values: pa.Array) -> Callable[[int, int], Sequence[Any]]:
+    """Gives so many values from a row on. `struct` makes Python's numbers in half the time that Arrow takes."""
+    code = _STRUCT_CODES.get(values.type)
+    if code is None or values.null_count:
+        return lambda start, count: values.slice(start, count).to_pylist()
+    size = struct.calcsize(code)
+    content = memoryview(values.buffers()[1])[values.offset * size :]
+    return lambda start, count: struct.unpack_from(f"{count}{code}", content, start * size)
 
 
 def _bindable(column: pa.ChunkedArray) -> pa.Array:

@@ -40,3 +40,21 @@ def test_every_row_keeps_its_own_values_through_an_insert_and_an_upsert(tmp_path
 
     differing = sum(old != new for old, new in zip(first.to_pylist(), second.to_pylist(), strict=True))
     assert (tally.new, tally.changed) == (0, differing)
+
+
+def test_numbers_from_the_middle_of_a_table_arrive_exactly(tmp_path):
+    whole = [-(2**63), 2**63 - 1, 0] * 1000
+    rows = pa.table(
+        {
+            "n": range(3000),
+            "whole": whole,
+            "gappy": [None, *whole[:-2], None],
+            "exact": [0.1, 5e-324, -1.7e308] * 1000,
+            "missing": [None, 2.5, float("inf")] * 1000,
+        }
+    ).slice(7)
+    with closing(SQLite(tmp_path / "out.db", create=True)) as database:
+        TableWriter(database, "r", "upsert", print).write(rows, Key(("n",), unique=True))
+        assert database.execute("select * from r order by n") == [
+            tuple(row.values()) for row in rows.to_pylist()
+        ]
