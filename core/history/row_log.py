@@ -11,7 +11,7 @@ from core.errors import PipedeckError
 from core.history.columns import CHANGE, CLASHES, FILE, GONE, ID
 from core.history.parts import SUMMARY, Part, Place
 from core.history.scope import LATEST, Keys, Scope
-from core.history.shelf import Shelf
+from core.history.shelf import FEW_ROWS, Shelf
 from core.tables.hash_index import HashIndex
 from core.tables.keys import latest_rows
 from core.tables.schemas import conform, conform_leniently
@@ -81,14 +81,22 @@ class RowLog:
 
     def since(self, place: Place) -> Iterator[Increment]:
         """What a target lacks, a file at a time. Of a row that changed twice, it gets only the last version."""
-        for part in self.added:
-            if all(map(place.has, (part, *self._revisions_of(part)))):
-                continue
-            versions = self._versions(part, Scope())
-            assert versions is not None
-            if pc.any(had := _had(versions, place)).as_py():
-                versions = versions.filter(pc.is_in(versions[ID], versions[ID].filter(pc.invert(had))))
-            yield Increment(_as_of(versions, place), _as_of(versions, None), part.ids[1])
+        return (self.increment(part, place) for part in self.lacking(place))
+
+    def lacking(self, place: Place) -> Iterator[Part]:
+        """The files with rows that a target lacks, or has in an earlier version."""
+        return (part for part in self.added if not all(map(place.has, (part, *self._revisions_of(part)))))
+
+    def increment(self, part: Part, place: Place) -> Increment:
+        versions = self._versions(part, Scope())
+        assert versions is not None
+        if pc.any(had := _had(versions, place)).as_py():
+            versions = versions.filter(pc.is_in(versions[ID], versions[ID].filter(pc.invert(had))))
+        return Increment(_as_of(versions, place), _as_of(versions, None), part.ids[1])
+
+    def read_file(self, part: Part, scope: Scope) -> pa.Table:
+        """The rows in the scope that were first read into this file, as they are."""
+        return next(self._rows_in([part], scope, None), self.nothing())
 
     def erase(self, scope: Scope, until_change: int) -> Iterator[pa.Table]:
         """Rewrite the files without any version of the rows in the scope, and give those that stood."""
@@ -170,7 +178,9 @@ class RowLog:
         return pa.concat_tables([self._read(part) for part in parts])
 
     def _read(self, part: Part, scope: Scope | None = None) -> pa.Table:
-        rows = self._shelf.read(part, scope)
+        # A poll reads a small file or a file's last days again and again, and only whole rows stay at hand.
+        is_large = part.rows > FEW_ROWS and type(scope) is Scope
+        rows = self._shelf.read(part, scope, self._schema().names if is_large else None)
         try:
             return conform(rows, self._schema())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:

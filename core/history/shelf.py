@@ -29,11 +29,12 @@ from core.workspace import Workspace
 
 SMALL_FILES = 32
 """This many small files in a row are merged."""
+FEW_ROWS = 20_000
+RECENT = 3 * DAY
+"""A file of more than a few rows has those of its last days in row groups of their own."""
 _GROUP_ROWS = 65_536
-_RECENT = 3 * DAY
 _LONGEST_RANGE_TEXT = 64
 _DICTIONARY_BYTES = 2**16
-_FEW_ROWS = 20_000
 _MOST_FILES_NOTED = 64
 
 
@@ -184,7 +185,7 @@ class Shelf:
                 wanted = list(filter(None, (match_column(column, names) for column in columns)))
             is_whole = len(wanted) == len(names)
             rows = file.read_row_groups(groups, None if is_whole else wanted, use_threads=len(groups) > 1)
-        if is_whole and rows.num_rows <= _FEW_ROWS:
+        if is_whole and rows.num_rows <= FEW_ROWS:
             remember(path, Decoded(groups, rows))
         return rows
 
@@ -243,10 +244,10 @@ def _files_in(rows: pa.Table) -> list[int] | None:
 
 def _by_age(rows: pa.Table, time_column: str | None) -> list[pa.Table]:
     """Polls look only at the last days. In row groups of their own, those are read without the rest."""
-    if time_column is None or rows.num_rows < _FEW_ROWS:
+    if time_column is None or rows.num_rows < FEW_ROWS:
         return [rows]
     times = ranks(rows[time_column])
-    is_recent = pc.greater(times, (pc.max(times).as_py() or 0) - _RECENT).fill_null(False)
+    is_recent = pc.greater(times, (pc.max(times).as_py() or 0) - RECENT).fill_null(False)
     start = pc.index(is_recent, True).as_py()
     if pc.all(is_recent[start:]).as_py():
         pieces = [rows.slice(0, start), rows.slice(start)]

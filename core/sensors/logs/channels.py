@@ -1,6 +1,7 @@
 """Each column of numbers in a source's history, as a sensor of each series."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
@@ -8,10 +9,10 @@ import pyarrow.compute as pc
 
 from core.history.columns import BOOKKEEPING, CHANGE, CLASHES, GONE, ID
 from core.history.numbers import Numbers
-from core.history.parts import ADDED, REVISED, Place
+from core.history.parts import ADDED, REVISED, Part, Place
 from core.history.row_log import RowLog
 from core.history.scope import Scope, Spans
-from core.history.shelf import Shelf
+from core.history.shelf import FEW_ROWS, RECENT, Shelf
 from core.history.source_history import History, Identity
 from core.sensors.channels import naming_columns, sensor_columns
 from core.sensors.latest import NewestRow
@@ -65,11 +66,9 @@ class ChannelLog:
         """By series, a file at a time. None where the newest rows do not tell each sensor's latest."""
         if self.units.columns:
             yield None
-        for before, now, _ in self._row_log(self.columns, CHANGE, CLASHES).since(Place(after)):
-            if before.num_rows or pc.any(now[CLASHES]).as_py():
-                yield None
-            elif now.num_rows:
-                yield self._newest(now)
+        place = Place(after)
+        for part in self._row_log([]).lacking(place):
+            yield self._newest_in(part, place, self._newest_of_last_days(part, place))
 
     def read(
         self, sensors: Sequence[tuple[str, str]], first: int = EARLIEST, last: int = LATEST
@@ -131,7 +130,36 @@ class ChannelLog:
         schema = pa.schema(fields)
         return RowLog(self._shelf, ADDED, REVISED, lambda: schema)
 
-    def _newest(self, rows: pa.Table) -> dict[str, NewestRow]:
+    def _newest_of_last_days(self, part: Part, place: Place) -> dict[str, NewestRow]:
+        """Of a large file that is all new. Without this, a first load decodes all that it has just written."""
+        time = self._shape.time
+        if part.rows <= FEW_ROWS or time not in part.ranges or part.changes[0] <= place.change:
+            return {}
+        last_days = Spans(time, [(part.ranges[time][1] - RECENT + 1, LATEST)])
+        rows = self._row_log(self.columns).read_file(part, last_days)
+        return self._newest(rows, self.columns) if rows.num_rows else {}
+
+    def _newest_in(
+        self, part: Part, place: Place, recent: dict[str, NewestRow]
+    ) -> dict[str, NewestRow] | None:
+        """Older rows are read only for when each series began, and for the columns that `recent` has no value of."""
+        unsettled = [
+            at
+            for at in range(len(self.columns))
+            if not recent or any(row.values[at] is None for row in recent.values())
+        ]
+        names = [self.columns[at] for at in unsettled]
+        before, now, _ = self._row_log(names, CHANGE, CLASHES).increment(part, place)
+        if before.num_rows or pc.any(now[CLASHES]).as_py():
+            return None
+        found = self._newest(now, names) if now.num_rows else {}
+        if len(names) == len(self.columns):
+            return found
+        if found.keys() != recent.keys():  # A series has ended before the last days.
+            return self._newest_in(part, place, {})
+        return {series: _completed(recent[series], row, unsettled) for series, row in found.items()}
+
+    def _newest(self, rows: pa.Table, columns: Sequence[str]) -> dict[str, NewestRow]:
         table = Table.unpack(rows, self._shape)
         names = series_names(table, self._naming).combine_chunks().dictionary_encode()
         places = pa.table(
@@ -139,15 +167,17 @@ class ChannelLog:
         )
         places = places.drop_null().sort_by("time")
         ends = _ends_by_series(places).sort_by("series")
-        newest = rows.select(self.columns).take(ends["place_last"])
-        columns = [finite(column(newest, name)) for name in self.columns]
-        by_series = map(list, zip(*(each.to_pylist() for each in columns), strict=True))
+        newest = rows.select(columns).take(ends["place_last"])
+        values = [finite(column(newest, name)) for name in columns]
+        by_series = map(
+            list, zip(*(each.to_pylist() for each in values), strict=True) if values else repeat(())
+        )
         firsts, lasts = ends["time_min"].to_pylist(), ends["time_max"].to_pylist()
         found = dict(zip(ends["series"].to_pylist(), map(NewestRow, firsts, lasts, by_series), strict=False))
-        for at, latest in enumerate(columns):
+        for at, latest in enumerate(values):
             if latest.null_count and len(rows) > len(newest):
                 lacking = places.filter(pc.is_in(places["series"], ends["series"].filter(latest.is_null())))
-                for series, time, value in _last_values(rows[self.columns[at]], lacking):
+                for series, time, value in _last_values(rows[columns[at]], lacking):
                     found[series].values[at] = value
                     found[series] = found[series]._replace(earlier=[*found[series].earlier, [at, time]])
         spelled = names.dictionary.to_pylist()
@@ -192,6 +222,15 @@ class ChannelLog:
             news = map(News, series, firsts, lasts, times, times, *values, *voids, nothing, nothing, units)
             found.update(zip((channel_name(each, name) for each in series), news, strict=True))
         return found
+
+
+def _completed(recent: NewestRow, whole: NewestRow, places: Sequence[int]) -> NewestRow:
+    """`whole` comes from all of the series' rows, but has only the columns at these places."""
+    values, earlier = list(recent.values), dict(recent.earlier)
+    for place, value in zip(places, whole.values, strict=True):
+        values[place] = value
+    earlier.update((places[at], time) for at, time in whole.earlier)
+    return NewestRow(whole.first, whole.time, values, sorted(map(list, earlier.items())))
 
 
 def _ends_by_series(places: pa.Table) -> pa.Table:

@@ -3,6 +3,8 @@ import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from core.operations.monitoring.problems import dismiss_problems
 from core.operations.monitoring.sensors import list_gaps, list_series
 from core.operations.running.clock_shift import retry_with_shift
@@ -283,3 +285,23 @@ def test_a_stuck_sensor_stays_stuck_though_its_waits_differ(site):
         site.log("A", first=hour, v=[5])
         site.deck.run()
     assert site.column("S", "flag") == [1] * 4 + [3] * 5
+
+
+@pytest.mark.parametrize("last_hour_of_c", [6999, 6000])
+def test_a_long_first_load_finds_each_latest_value_however_old(site, last_hour_of_c, monkeypatch):
+    monkeypatch.setattr("core.engine.running.rounds.FIRST_ROUND", 1)
+    monkeypatch.setattr("core.steps.sources.read_files.loading.FIRST_ROUND", 1)
+    hours, start = list(range(7000)), -6800
+    site.log("A", first=start, good=hours, shaky=[*hours[:-2], None, None], cut=[*hours[:50], *[None] * 6950])
+    site.log("B", first=start + 1, good=hours[1:], shaky=hours[1:], cut=[*hours[1:-1], None])
+    site.log("C", first=start, **dict.fromkeys(["good", "shaky", "cut"], hours[: last_hour_of_c + 1]))
+    site.deck.run(LOGGERS, every="never", health={"silent_after": "off"})
+
+    last = dict.fromkeys(["A/good", "B/good", "B/shaky"], 6999) | {
+        "A/shaky": 6997,
+        "A/cut": 49,
+        "B/cut": 6998,
+    }
+    last |= dict.fromkeys(["C/good", "C/shaky", "C/cut"], last_hour_of_c)
+    found = {each.sensor: (each.time, each.value) for each in list_sensors(site.workspace)}
+    assert found == {name: (at(start + hour), hour) for name, hour in last.items()}
