@@ -98,9 +98,8 @@ class FileProgress:
         return FilePosition(**self._memory[key]) if (key := escaped(path)) in self._memory else None
 
     def save(self, path: str, entry: FilePosition) -> None:
-        self._memory[escaped(path)] = {
-            key: value for key, value in entry._asdict().items() if value not in (None, "", {})
-        }
+        fields = zip(entry._fields, entry, strict=True)
+        self._memory[escaped(path)] = {name: value for name, value in fields if value or value == 0}
 
     @property
     def predates_history(self) -> bool:
@@ -154,6 +153,8 @@ class FileProgress:
 
     def recognise(self, file: File, content: TextFile) -> FilePosition | None:
         """What was read of this content under another name, which no longer holds it."""
+        if not self._displaced:
+            return None
         own = self.get(file.path)
         candidates = [
             entry

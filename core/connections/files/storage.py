@@ -31,7 +31,7 @@ class Storage:
         return _item(Path(path).name, Path(path))
 
     def open(self, path: str, size: int) -> IO[bytes]:
-        return Path(path).open("rb")
+        return open(path, "rb")  # noqa: PTH123 - a Path takes as long to make as the file to open.
 
     def close(self) -> None:
         pass
@@ -51,4 +51,4 @@ def _item(name: str, entry: os.DirEntry[str] | Path) -> DirEntry | None:
 
 def escaped(name: str) -> str:
     """A name that is not UTF-8 cannot be stored or shown as it is."""
-    return name.encode(errors="backslashreplace").decode()
+    return name if name.isascii() else name.encode(errors="backslashreplace").decode()

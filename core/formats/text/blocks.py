@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -16,14 +15,17 @@ import pyarrow.csv
 from core.formats.grid.body import TableBody
 from core.formats.grid.cells import is_footnote, is_totals
 from core.formats.grid.layout import STATION_COLUMNS
-from core.formats.raw import BadLine, Hints, RawRows, Values, may_hold
+from core.formats.raw import Hints, RawRows, may_hold
 from core.formats.text import dialect
 from core.formats.text.heading import Heading
 from core.formats.text.lines import TextFile, count_lines, last_line_start, split_lines
-from core.tables.arrays import contiguous
+from core.formats.text.shares import Share
+from core.tables.arrays import contiguous, owners_of
 
 _SMALL_BYTES = 256 * 1024
 _PADDING = (b" ", b"\t", b"\xa0")
+_SPACE_AND_QUOTE = re.compile(b' "')
+"""Sought in under half the time of the same with a delimiter before it, which every cell would begin."""
 
 
 class BlockParser:
@@ -32,7 +34,7 @@ class BlockParser:
     def __init__(self, file: TextFile, heading: Heading, first: Heading, hints: Hints) -> None:
         self._file, self.hints = file, hints
         self._delimiter, self.layout = heading.delimiter, heading.layout
-        self._labels = first.description.labels | heading.description.labels
+        self.labels = first.description.labels | heading.description.labels
         self.facts = {
             "encoding": None,
             "delimiter": dialect.describe(self._delimiter),
@@ -71,7 +73,8 @@ class BlockParser:
         if b'"' not in text:
             return True
         last_line = text[last_line_start(text, len(text) - 2) :]
-        is_simple = last_line.count(b'"') % 2 == 0 and self._delimiter.encode() + b' "' not in text
+        is_padded = _SPACE_AND_QUOTE.search(text) and self._delimiter.encode() + b' "' in text
+        is_simple = last_line.count(b'"') % 2 == 0 and not is_padded
         return is_simple or dialect.is_strictly_quoted(text, self._delimiter)
 
     def by_arrow(self, text: bytes, first_line: int) -> tuple[RawRows, int] | None:
@@ -119,10 +122,8 @@ class BlockParser:
         return self._raw(columns, pa.array(body.lines, pa.int64()), body)
 
     def _raw(self, columns: list[Any], lines: pa.Array, body: TableBody) -> RawRows:
-        return self.described(pa.Table.from_arrays(columns, self.layout.names), lines, body.bad_lines)
-
-    def described(self, data: pa.Table, lines: Values, bad_lines: Sequence[BadLine] = ()) -> RawRows:
-        return RawRows(data, lines, self.hints, bad_lines, self.facts, self._labels)
+        data = pa.Table.from_arrays(columns, self.layout.names)
+        return RawRows(data, lines, self.hints, body.bad_lines, self.facts, self.labels)
 
 
 class SmallBlock(NamedTuple):
@@ -140,43 +141,51 @@ class SmallBlock(NamedTuple):
 
 
 def parsed(blocks: Sequence[RawRows | SmallBlock]) -> list[RawRows]:
-    """The rows of each block. The small blocks of one form are parsed in one call."""
-    rows = {at: block for at, block in enumerate(blocks) if isinstance(block, RawRows)}
+    """The rows of each block."""
+    return [share.alone() for share in shares_of(blocks)]
+
+
+def shares_of(blocks: Sequence[RawRows | SmallBlock]) -> list[Share]:
+    """The small blocks of one form are parsed in one call, and share its table."""
+    shares = {at: Share.of(block) for at, block in enumerate(blocks) if isinstance(block, RawRows)}
     by_form: dict[object, dict[int, SmallBlock]] = {}
     for at, block in enumerate(blocks):
         if isinstance(block, SmallBlock):
             by_form.setdefault(block.parser.form, {})[at] = block
     for alike in by_form.values():
-        rows.update(zip(alike, _parsed_together(list(alike.values())), strict=True))
-    return [rows[at] for at in range(len(blocks))]
+        shares.update(zip(alike, _parsed_together(list(alike.values())), strict=True))
+    return [shares[at] for at in range(len(blocks))]
 
 
-def _parsed_together(blocks: Sequence[SmallBlock]) -> list[RawRows]:
+def _parsed_together(blocks: Sequence[SmallBlock]) -> list[Share]:
     if len(blocks) == 1:
         parser, text, first_line, _, is_last = blocks[0]
-        return [parser.regular_rows(text, first_line, is_last)[0]]
+        return [Share.of(parser.regular_rows(text, first_line, is_last)[0])]
     ended = (block.text if block.text.endswith(b"\n") else block.text + b"\n" for block in blocks)
     found = blocks[0].parser.by_arrow(b"".join(ended), 0)
-    if found and not found[0].bad_lines and (rows := _parted(found[0], blocks)):
-        return rows
+    if found and not found[0].bad_lines and (shares := _parted(found[0], blocks)):
+        return shares
     half = len(blocks) // 2  # Halving finds the few blocks that need a look of their own.
     return _parsed_together(blocks[:half]) + _parsed_together(blocks[half:])
 
 
-def _parted(rows: RawRows, blocks: Sequence[SmallBlock]) -> list[RawRows] | None:
+def _parted(rows: RawRows, blocks: Sequence[SmallBlock]) -> list[Share] | None:
     """None if a block may end in a total or a footnote."""
     starts = list(accumulate((block.line_count for block in blocks), initial=0))
-    numbers = rows.lines.to_pylist()
-    cuts = [bisect_left(numbers, start) for start in starts]
+    cuts = pc.search_sorted(rows.lines, pa.array(starts, pa.int64())).to_pylist()
     if _has_other_than_data(rows.data.take(pa.array([cut - 1 for cut in cuts if cut], pa.int64()))):
         return None
-    lines: list[int] = []
-    for block, start, (first, end) in zip(blocks, starts, pairwise(cuts), strict=False):
-        lines += map((block.first_line - start).__add__, numbers[first:end])
-    own_lines = pa.array(lines, pa.int64())
+    shifts = pa.array(
+        [block.first_line - start for block, start in zip(blocks, starts, strict=False)], pa.int64()
+    )
+    lines = pc.add(
+        contiguous(rows.lines), shifts.take(owners_of([end - first for first, end in pairwise(cuts)]))
+    )
     return [
-        block.parser.described(rows.data.slice(first, end - first), own_lines.slice(first, end - first))
-        for block, (first, end) in zip(blocks, pairwise(cuts), strict=True)
+        Share(
+            rows.data, first, lines.slice(first, end - first), parser.hints, (), parser.facts, parser.labels
+        )
+        for (parser, *_), (first, end) in zip(blocks, pairwise(cuts), strict=True)
     ]
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
@@ -14,6 +15,7 @@ QUIET_SECONDS = 3600
 """A last line that seems unfinished is taken as it is once its file has been left alone for this long."""
 _USUAL_LINE = 64 * 1024
 _LOOK_BACK = 256 * 1024
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 
 @dataclass(frozen=True, order=True)
@@ -29,7 +31,7 @@ class Offset:
 
 def count_lines(block: bytes) -> int:
     ends = block.count(b"\n")
-    if b"\r" in block:
+    if b"\r" in block and _LONE_RETURN.search(block):  # The search takes a third of the time of the counts.
         ends += block.count(b"\r") - block.count(b"\r\n")
     return ends if block[-1:] in (b"", b"\n", b"\r") else ends + 1
 

@@ -231,6 +231,7 @@ def _numbers(text: Values, known: Known, is_declared: bool, style: ValueStyle) -
     if values is None:
         text = numbers.tidy(numbers.without_missing_words(text))
         values = numbers.cast_plain(text, sure_mark, whole_first) if sure_mark else None
+    plain = values
     if values is None:
         mark = style.decimal or numbers.evident_mark(text) or mark or _customary_mark(text, known, style)
         values = numbers.cast_any(text, mark or ".", whole_first)
@@ -241,7 +242,7 @@ def _numbers(text: Values, known: Known, is_declared: bool, style: ValueStyle) -
     elif values.type == pa.int64() and not is_declared and (codes := numbers.is_code(text)) is not None:
         values = pc.if_else(codes, None, values)
     known = replace(known, type=type_of(values.type), decimal=mark or known.decimal)
-    return TypedColumn(values, known, _misfits(text, values))
+    return TypedColumn(values, known, None if values is plain else _misfits(text, values))
 
 
 def _remembered_mark(text: Values, known: Known) -> str | None:

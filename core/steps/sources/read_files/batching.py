@@ -7,7 +7,8 @@ from core.connections.files.listing import File
 from core.engine.running.rounds import ROUND_BYTES, ROUND_ROWS
 from core.formats.grid.layout import STATION_COLUMNS
 from core.formats.raw import RawRows
-from core.formats.text.blocks import SmallBlock, parsed
+from core.formats.text.blocks import SmallBlock, shares_of
+from core.formats.text.shares import Share
 from core.history.provenance import Provenance
 from core.steps.sources.read_files.additions import Piece
 
@@ -18,7 +19,7 @@ _PARSED_BYTES = 2
 
 class FileRows(NamedTuple):
     file: File
-    rows: RawRows
+    rows: Share
     names: Sequence[str]
     station: str
     provenance: Provenance
@@ -27,8 +28,8 @@ class FileRows(NamedTuple):
 def contents_of(batch: Sequence[Piece]) -> list[FileRows]:
     filled = [(piece, piece.rows) for piece in batch if piece.rows]
     contents = []
-    for (piece, block), rows in zip(filled, parsed([block for _, block in filled]), strict=True):
-        names = block.names if isinstance(block, SmallBlock) else rows.data.column_names
+    for (piece, block), rows in zip(filled, shares_of([block for _, block in filled]), strict=True):
+        names = block.names if isinstance(block, SmallBlock) else rows.table.column_names
         station = "/".join([rows.layout[name] for name in STATION_COLUMNS if name in rows.layout])
         contents.append(FileRows(piece.file, rows, names, station, piece.provenance))
     return contents

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +15,7 @@ from core.engine.context import StepRun
 from core.engine.running.rounds import FIRST_ROUND, ROUND_ROWS, share_of_round
 from core.engine.step import Checkpoint
 from core.errors import PipedeckError
-from core.formats.raw import RawRows
+from core.formats.text.shares import Share, joined
 from core.history.provenance import header_of
 from core.intake.labels import label_columns
 from core.intake.typed_source import Intake
@@ -26,7 +26,7 @@ from core.steps.sources.read_files.additions import Piece
 from core.steps.sources.read_files.batching import FileRows, alike_groups, batches, contents_of
 from core.steps.sources.read_files.scan import Scan
 from core.steps.sources.read_files.settings import ReadFilesSettings
-from core.tables.arrays import contiguous
+from core.tables.arrays import contiguous, owners_of
 from core.tables.origins import LINE_BITS
 from core.tables.schemas import conform, merge_schemas
 from core.tables.series import extremes_by
@@ -57,8 +57,10 @@ class Loading:
                 if part is parts[-1]:
                     self._remember([piece for piece in batch if not piece.ends_rereading])
                 yield part
-            self._remember(batch)
-            if ended := [piece.provenance for piece in batch if piece.ends_rereading]:
+            ended = [piece.provenance for piece in batch if piece.ends_rereading]
+            if ended or not parts:
+                self._remember(batch)
+            if ended:
                 yield Checkpoint(ended)
 
     def _describe_provenance(self, content: FileRows) -> None:
@@ -89,12 +91,12 @@ class Loading:
         numbers = self._run.origins.numbers(places)
         for number, each in zip(numbers, group, strict=True):
             self._run.provenance.announce(number, each.provenance)
-        owners = _owners([len(each.rows.lines) for each in group])
+        owners = owners_of([len(each.rows.lines) for each in group])
         lines = pa.concat_arrays([contiguous(each.rows.lines) for each in group])
         origins = pc.add(pa.array(numbers, pa.int64()).take(owners), lines)
         intake = self._intakes[bool(group[0].station)]
         try:
-            data = pa.concat_tables([each.rows.data for each in group]).combine_chunks()
+            data = joined([each.rows for each in group])
             for name, values in self._labels(group, places).items():
                 data = data.append_column(name, pa.array(values, pa.string()).take(owners))
             table = intake.type(data, origins, first.rows.hints)
@@ -119,7 +121,7 @@ class Loading:
             )
         settings = self._defaults[bool(first.station)]
         wanted = [*settings.series, *settings.carry]
-        for name, label in label_columns(first.rows, wanted, [*first.names, *labels]).items():
+        for name, label in label_columns(first.rows.alone(), wanted, [*first.names, *labels]).items():
             labels[name] = [each.rows.labels[label] for each in group]
         return labels
 
@@ -139,17 +141,11 @@ class Loading:
                 position = position._replace(first=first, last=last, station=station)
             self._progress.save(path, position)
 
-    def _describe(self, file: File, rows: RawRows) -> None:
+    def _describe(self, file: File, rows: Share) -> None:
         facts = ", ".join(f"{key.replace('_', ' ')} {value!r}" for key, value in rows.layout.items() if value)
         if facts and facts not in self._described and len(self._described) < 5:
             self._described.add(facts)
             self._run.log.info(f"{self._scan.place(file.path)}: {facts}")
-
-
-def _owners(counts: list[int]) -> pa.Array:
-    """For each row of tables with these lengths, the number of its table."""
-    ends = pa.array(accumulate(counts, initial=0), pa.int32())
-    return pc.list_parent_indices(pa.ListArray.from_arrays(ends, pa.nulls(sum(counts))))
 
 
 def _rounds(table: Table, is_first: bool) -> list[Table]:
