@@ -93,7 +93,8 @@ class Board:
         known_units, known = self._entries.get(NEWEST_ROWS, (units, {}))
         if known_units != units or (self._entries and NEWEST_ROWS not in self._entries):
             return False
-        rows = steady.moved_on(known, newest_rows(self._after), admits_new, patience("", "", policy))
+        arrivals = newest_rows(self._after)
+        rows = steady.moved_on(known, arrivals, admits_new, patience("", "", policy), MOST_SENSORS)
         if rows is None:
             return False
         self.is_too_large = steady.count_values(rows) > MOST_SENSORS

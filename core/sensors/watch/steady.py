@@ -35,13 +35,18 @@ def steady_rows(sensors: Mapping[str, Latest], about: Mapping[str, About], colum
 
 
 def moved_on(
-    rows: Rows, arrivals: Iterable[Mapping[str, NewestRow] | None], admits_new: bool, patience: int | None
+    rows: Rows,
+    arrivals: Iterable[Mapping[str, NewestRow] | None],
+    admits_new: bool,
+    patience: int | None,
+    most: int,
 ) -> Rows | None:
     """None if the sensors need a look: a row is late or corrected, or a channel may have stopped or has started.
 
-    `patience` is how many microseconds a channel may lag before it could be silent; None if it never is.
+    `patience` is how many microseconds a channel may lag before it could be silent; None if it never is. Once the rows
+    hold more than `most` values, they are given as they are.
     """
-    rows = dict(rows)
+    rows, known = dict(rows), len(rows)
     moved: set[str] = set()
     for arrived in arrivals:
         if arrived is None:
@@ -53,6 +58,8 @@ def moved_on(
                 rows[series] = joined
             else:
                 return None
+        if len(rows) > known and count_values(rows) > most:
+            return rows
         moved |= arrived.keys()
     lags = (rows[series].time - time for series in moved for _, time in rows[series].earlier)
     return rows if patience is None or all(lag < patience for lag in lags) else None

@@ -305,3 +305,12 @@ def test_a_long_first_load_finds_each_latest_value_however_old(site, last_hour_o
     last |= dict.fromkeys(["C/good", "C/shaky", "C/cut"], last_hour_of_c)
     found = {each.sensor: (each.time, each.value) for each in list_sensors(site.workspace)}
     assert found == {name: (at(start + hour), hour) for name, hour in last.items()}
+
+
+@pytest.mark.parametrize(("most", "watched"), [(3, 0), (4, 4)])
+def test_a_source_with_too_many_sensors_is_loaded_but_not_watched(site, monkeypatch, most, watched):
+    monkeypatch.setattr("core.sensors.watch.board.MOST_SENSORS", most)
+    site.log("A", v=[1], w=[2])
+    site.log("B", v=[1], w=[2])
+    site.start()
+    assert (len(site.deck.sql("select * from t")), len(list_sensors(site.workspace))) == (2, watched)
