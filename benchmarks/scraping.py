@@ -90,7 +90,8 @@ def crawlers(url):
 
 def cells(folder):
     """Without the heading. A sheet holds a time as a fraction of a day, so each is taken to the minute."""
-    _, *rows = CalamineWorkbook.from_path(folder / "out.xlsx").get_sheet_by_index(0).to_python()
+    with CalamineWorkbook.from_path(folder / "out.xlsx") as book:
+        _, *rows = book.get_sheet_by_index(0, load_merged_cells=False).to_python()
     return sorted((f"{time:%Y-%m-%d %H:%M}", *rest) for time, *rest in rows)
 
 
