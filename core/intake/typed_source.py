@@ -98,6 +98,10 @@ class Intake:
     ) -> Table:
         """Give the sound rows, and reject the others."""
         self._require_results(hints)
+        if (
+            hide := self._run.secrets.scrubber.distinct
+        ).pattern:  # An answer may use the key as a field's name.
+            data = data.rename_columns(list(map(hide, data.column_names)))
         reached = dict(self._cursors.get(_REPEATED_HOUR, {}))
         table = self._sound_rows(data, origins, hints, Sequencing(reached, not_before))
         if reached:

@@ -14,8 +14,9 @@ from core.words import listed
 CLOCK_AHEAD = "clock ahead"
 _DRIFT = 20 * 60 * SECOND
 _HINT = (
-    "Check the logger's clock and the source's `timezone`. After an edit, `pipedeck reread NAME` mends the "
-    "times; then dismiss this. If they are true, as in a forecast, set `max_future` on the source."
+    "If all series are ahead, mend the source's `timezone` and run `pipedeck reread NAME`. If one logger is, "
+    "set its clock, and move its old readings with a `compute` step. Then run `pipedeck replay NAME --prune`, "
+    "and dismiss this. If the times are true, as in a forecast, set `max_future` on the source."
 )
 
 

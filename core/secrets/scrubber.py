@@ -5,7 +5,7 @@ import re
 import threading
 from base64 import b64encode
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from html.entities import html5
 from math import ceil
 from typing import Any
@@ -18,13 +18,15 @@ WORD_ENDS = " \"',;<>"
 _GENERATED_KEY = re.compile(r"(?=.*\d)(?!.*://)\S{24,}")
 """The start of an address or of a phrase also stands in ordinary text."""
 _LONGEST_PASSWORD = 64
+_COULD_BE_DATA = re.compile(r".{,7}|\d{,11}|(?=.{,15}$)(?:[^\W\d]|[-. ])+\d{,4}", re.DOTALL)
+"""Short, or a number, or words that may end in one, as `north-dam` and `station12` do."""
 
 
 class Scrubber:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.pattern = ""
         """A regular expression for every spelling, which both Python and Arrow can run. Empty with no secret."""
-        self.values: tuple[str, ...] = ()
+        self._values: tuple[str, ...] = ()
         self._patterns: dict[str, str] = {}
         self._lock = threading.Lock()
         for value in values:
@@ -39,7 +41,12 @@ class Scrubber:
             # The longest is first, as a secret may begin with a shorter secret.
             choices = "|".join(patterns[text] for text in sorted(patterns, key=len, reverse=True))
             self.pattern = f"(?i:{choices})"
-            self._patterns, self.values = patterns, (*self.values, value)
+            self._patterns, self._values = patterns, (*self._values, value)
+
+    @property
+    def distinct(self) -> "Scrubber":
+        """Knows only the secrets that cannot also be a station's or a column's name, or part of some id."""
+        return _distinct(self._values)
 
     def __call__(self, text: str) -> str:
         return re.sub(self.pattern, MASK, text) if self.pattern else text
@@ -50,6 +57,11 @@ class Scrubber:
         if isinstance(value, list):
             return list(map(self.in_json, value))
         return self(value) if isinstance(value, str) else value
+
+
+@lru_cache(maxsize=16)
+def _distinct(values: tuple[str, ...]) -> Scrubber:
+    return Scrubber(value for value in values if not _COULD_BE_DATA.fullmatch(value))
 
 
 def _beginnings(value: str) -> dict[str, str]:

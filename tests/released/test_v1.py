@@ -254,6 +254,7 @@ def test_rejects_can_be_retried(site):
     assert SECRET not in site.cli("rejects", "show", "notes").stdout
     site.edit("weir", "check", rules={"plausible": "value is null or value < 1000"})
     site.edit("weir", "read_files", missing="FAULT")
+    site.edit("notes", "write_http", allow_secrets="text")
 
     for name in ("weir", "notes"):
         site.cli("rejects", "retry", name)

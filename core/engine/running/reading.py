@@ -7,6 +7,7 @@ from functools import partial
 
 from core.engine.context import RunContext, StepRun
 from core.engine.running.feeds import ALREADY_KNOWN, Change, Feed
+from core.engine.running.leaks import require_no_secret_in_series
 from core.engine.running.rounds import ReadAhead, Round
 from core.engine.state import Changes, Kind
 from core.engine.step import Checkpoint, Source
@@ -58,6 +59,7 @@ def as_rounds(run: StepRun, given: Iterable[Table | Checkpoint]) -> Generator[Ro
             yield Round(None, run.state.take_changes(), run.provenance.take(), each.ended)
             continue
         table = _as_asked(each, run).slice(0, rows_left)
+        require_no_secret_in_series(table, run)
         yield Round(table, run.state.take_changes(), run.provenance.take())
         if rows_left is not None and not (rows_left := rows_left - len(table)):
             return

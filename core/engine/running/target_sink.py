@@ -350,7 +350,7 @@ class TargetSink(Sink):
     def _write(self, table: Table) -> None:
         self.run.log.report.rows_in += len(table)
         self.run.record(table)
-        require_no_secret(self.route.sink, table, self._context.scrubber)
+        require_no_secret(table, self.run)
         if self._writer is None:
             return
         if self._has_unsaved_doubts:

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from core.operations.monitoring.problems import list_problems
-from tests.support.history import column, table
+from tests.support.history import column, replay, table
 
 READ = {"use": "read_files", "path": "in.csv", "time": "at", "series": "well"}
 
@@ -39,3 +39,27 @@ def test_a_lead_that_has_an_ordinary_cause_is_no_problem(deck, leads):
     deck.run(READ, table())
 
     assert list_problems(deck.workspace) == []
+
+
+def test_a_table_that_is_asked_by_time_shows_its_lead(deck):
+    now = deck.workspace.clock.now()
+    times = [f"('{now + timedelta(minutes=minutes):%F %T}')" for minutes in range(-60, 121, 10)]
+    deck.sql("CREATE TABLE source (at TEXT)")
+    deck.sql(f"INSERT INTO source VALUES {', '.join(times)}")
+    read = {"use": "read_sql", "url": table()["url"], "table": "source", "time": "at", "timezone": "UTC"}
+
+    deck.run(read | {"cursor": "at"}, table())
+
+    assert [problem.name for problem in list_problems(deck.workspace)] == ["clock ahead"]
+    assert column(deck, "SELECT count(*) FROM t") == [len(times)]
+
+
+def test_one_loggers_readings_can_be_moved(deck):
+    readings(deck, A=[-10, 0], B=[170, 180])
+    deck.run(READ, table())
+    move = {"use": "compute", "columns": {"at": """if(well = 'B', "at" - interval 3 hour, "at")"""}}
+
+    deck.apply(READ, move, table() | {"key": ["well", "at"]})
+    replay(deck, prune=True)
+
+    assert column(deck, "SELECT count(*) FROM t GROUP BY at") == [2, 2]

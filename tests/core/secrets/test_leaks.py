@@ -1,9 +1,12 @@
 """A secret that a source repeats in its rows reaches no target."""
 
+import pyarrow as pa
 import pytest
 
 from core.operations.admin.secrets import set_secret
-from tests.support.history import ago, column, table
+from core.secrets.scrubber import Scrubber
+from core.tables.sealing import seal_rows, unseal_rows
+from tests.support.history import ago, column, replay, table
 
 KEY = "k3y/with+signs"
 
@@ -61,3 +64,58 @@ def test_a_request_is_judged_by_the_columns_that_it_sends(deck, serve):
     deck.run(read, write | {"json": {"v": "{{ level }}"}})
 
     assert [call.json for call in platform.calls] == [{"v": 1.5}]
+
+
+@pytest.mark.parametrize("password", ["station1", "north-dam", "Weather2026"])
+def test_a_password_that_looks_like_a_name_is_data_also_after_a_replay(deck, serve, password):
+    nested = [{"kind": password, "n": 1}, {"kind": None, "n": 2}]
+    read = source(deck, serve, password, site=f"{password}2", channels=nested, **{password: 7})
+    deck.run(read | {"series": "site"}, {"use": "write_files", "path": "out.jsonl"})
+    first = (deck.folder / "out.jsonl").read_text()
+    (deck.folder / "out.jsonl").unlink()
+
+    replay(deck)
+
+    assert (deck.folder / "out.jsonl").read_text() == first
+    assert first.count(password) == 3
+
+
+def test_a_key_in_a_list_is_refused_in_every_run(deck, serve):
+    deck.run(source(deck, serve, KEY, links=[{"href": f"/?key={KEY}"}]), table(), status="failed")
+
+    assert "a secret stands in links" in deck.run(status="failed").error
+
+
+def test_a_key_in_the_name_of_a_column_or_a_series_is_stored_nowhere(deck, serve):
+    key = "Zq8vLx3Tn5Rb7Yw2"
+    read = source(deck, serve, key, usage={key: 7}, link=f"/A?key={key}")
+    assert "names the series" in deck.run(read | {"series": "link"}, table(), status="failed").error
+
+    deck.run(read, {"use": "select", "drop": "link"}, table())
+
+    assert column(deck, 'SELECT "usage_***" FROM t') == [7]
+    files = [path for top in (deck.workspace.home, deck.folder) for path in top.rglob("*") if path.is_file()]
+    assert [path for path in files if key.encode() in path.read_bytes()] == []
+
+
+def test_sealed_rows_of_any_type_come_back_whole(workspace):
+    nested = [
+        [{"a": ["x", None, KEY], "t": 1}],
+        None,
+        [],
+        [None, {"a": None, "t": 2}],
+        [{"a": [KEY], "t": 3}],
+    ]
+    rows = pa.table(
+        {
+            "nested": nested,
+            "bytes": [b"\xff" + KEY.encode(), None, b"", b"\xfe", b"x"],
+            "large": pa.array(["", KEY, None, "é", f"{KEY} é"], pa.large_string()),
+            "map": pa.array([[("k", KEY)], None, [], [(KEY, None)], []], pa.map_(pa.string(), pa.string())),
+        }
+    )
+    stored = seal_rows(rows, Scrubber([KEY]), workspace)
+    assert KEY not in str(stored.to_pylist())
+
+    assert unseal_rows(stored, later := Scrubber(), workspace).to_pylist() == rows.to_pylist()
+    assert later(KEY) == "***"

@@ -136,7 +136,13 @@ class _Reading:
         start = ALL_TIME.since if was_read_whole else step.beginning or ALL_TIME.since
         asking = {"start": start, "timezone": step.timezone, "overlap": _LONGEST_COMMIT}
         reach = WindowClock(WindowSettings.model_validate(asking), run).reach(sliced=False)
-        return Poll(run, reach, self._positions, "", known, lambda *ends: self.between(Window(*ends))).read()
+        started = run.now()
+
+        def fetch(since: datetime, until: datetime) -> Iterator[Table]:
+            """Asked only up to now, a table would hide a clock that is ahead."""
+            return self.between(Window(since, until + step.max_future if until >= started else until))
+
+        return Poll(run, reach, self._positions, "", known, fetch).read()
 
     def read_on(self) -> Iterator[Table | Checkpoint]:
         step, run = self._step, self._run
