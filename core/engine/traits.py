@@ -175,6 +175,8 @@ class Input:
     """Whether what a row gives depends on no other row of this input."""
     carries: Callable[[str], str | None] = field(default=lambda column: None)
     """The name in the output of a column whose values come through unchanged. None for any other."""
+    follows: Callable[[set[str]], set[str]] = field(default=set, compare=False)
+    """Gives the output's columns whose values come from these of the input. The names are folded."""
 
     @property
     def needs_old_rows(self) -> bool:

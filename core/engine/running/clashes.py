@@ -107,12 +107,9 @@ def require_fitting_key(
         )
 
 
-def in_order_of_time(table: Table, key: list[str]) -> Table:
+def in_order_of_time(table: Table) -> Table:
     """In a table of latest values, a late reading must not take the place of a newer one."""
-    if not table.shape.is_latest_value(key):
-        return table
-    times = table.data[table.shape.time].combine_chunks()
-    return table.take(pc.array_sort_indices(times, null_placement="at_start"))
+    return table.take(_order_of_time([table]))
 
 
 def last_of_each(table: Table, key: list[str]) -> Table:
@@ -122,18 +119,18 @@ def last_of_each(table: Table, key: list[str]) -> Table:
     return table.take(latest_by_key(keys, ["key"]).sort())
 
 
-def winners_under(key: list[str], tables: Sequence[Table]) -> tuple[Table, pa.Array]:
+def winners_under(key: list[str], tables: Sequence[Table], by_time: bool) -> tuple[Table, pa.Array]:
     """The row that a target keeps for each key, and whether it has any rival."""
-    time = [tables[0].shape.time] if tables[0].shape.is_latest_value(key) else []
-    keys = pa.concat_tables(table.data.select([*key, *time]) for table in tables)
-    # The rows may be too many to join in memory, so their places stand for them.
-    ordered = in_order_of_time(Table(keys, pa.arange(0, len(keys)), tables[0].shape), key)
-    is_last = pc.equal(_last_equal(ordered.data.select(key)), pa.arange(0, len(keys)))
-    winners = _rows_at(ordered.filter(is_last).origins.sort(), tables)
-    return winners, among_rows(winners.data, ordered.data.select(key).filter(pc.invert(is_last)))
+    keys = pa.concat_tables(table.data.select(key) for table in tables)
+    places, winners = pa.arange(0, len(keys)), _last_equal(keys, _order_of_time(tables) if by_time else None)
+    has_won = pc.equal(winners, places)
+    own = places.filter(has_won)
+    return _rows_at(own, tables), pc.is_in(own, winners.filter(pc.invert(has_won)))
 
 
-def displaced_under(key: list[str], tables: Sequence[Table], origins: Origins | None) -> Table | None:
+def displaced_under(
+    key: list[str], tables: Sequence[Table], by_time: bool, origins: Origins | None
+) -> Table | None:
     """The rows that give way to a later one with other values, under a key that the target names.
 
     A row that a newer reading follows has not clashed with it. Nor, given the `origins`, has one that another
@@ -142,10 +139,11 @@ def displaced_under(key: list[str], tables: Sequence[Table], origins: Origins | 
     keys = pa.concat_tables(table.data.select(key) for table in tables)
     if not has_repeats(keys, key):
         return None
-    places, winners = pa.arange(0, len(keys)), _last_equal(keys)
+    order = _order_of_time(tables) if by_time else None
+    places, winners = pa.arange(0, len(keys)), _last_equal(keys, order)
     if origins:
         in_place = _last_equal(
-            keys.append_column(_PLACE, [origins.split(table.origins)[0] for table in tables])
+            keys.append_column(_PLACE, [origins.split(table.origins)[0] for table in tables]), order
         )
         is_other = pa.repeat(False, len(keys))
         if series := tables[0].shape.series_beyond(key):
@@ -170,10 +168,17 @@ def rival_reason(key: Sequence[str]) -> str:
     )
 
 
-def _last_equal(rows: pa.Table) -> pa.Array:
-    """For each row, the place of the last that equals it."""
+def _order_of_time(tables: Sequence[Table]) -> pa.Array:
+    """The places of the rows, oldest first. Those with one time stay in their order."""
+    times = pa.concat_arrays([table.data[table.shape.time].combine_chunks() for table in tables])
+    return pc.array_sort_indices(times, null_placement="at_start").cast(pa.int64())
+
+
+def _last_equal(rows: pa.Table, order: pa.Array | None) -> pa.Array:
+    """For each row, the place of the last that equals it. `order` has the places from first to last."""
     identities = fingerprints(rows, rows.column_names)
-    return pc.subtract(len(rows) - 1, pc.index_in(identities, identities[::-1])).cast(pa.int64())
+    backwards = (pa.arange(0, len(rows)) if order is None else order)[::-1]
+    return backwards.take(pc.index_in(identities, identities.take(backwards)))
 
 
 def _rows_at(places: pa.Array, tables: Sequence[Table]) -> Table:

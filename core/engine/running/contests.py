@@ -1,20 +1,21 @@
 """Notes the keys of a target that several rows may claim, where the history cannot look those rows up.
 
-It cannot if a step computes the target's own key, or if the route is not linear. Such a key is contested whenever its
-row changes. Before the run ends, the steps give all of its rows once more, and the target gets the one that wins.
+It cannot if a step computes the target's own key, if the route is not linear, or if the row is a retried reject. Such a
+key is contested whenever its row changes. Before the run ends, the steps give once more all of its rows that may win,
+and the target gets the one that does.
 """
 
 from collections.abc import Mapping
 
 import pyarrow as pa
 
-from core.engine.running.reach import keeps_time, own_key_in_feed, reach_of
+from core.engine.running.reach import holds_latest, keeps_time, own_key_in_feed, reach_of
 from core.engine.running.routes import Route
 from core.history.scope import EARLIEST, LATEST, Spans
 from core.history.shelf import Shelf
 from core.history.source_history import History
 from core.tables.matching import ValueRange, among_rows
-from core.tables.table import Table
+from core.tables.table import Shape, Table
 
 _CONTESTED = "contested"
 
@@ -35,29 +36,41 @@ class Contests:
         first, last = min(first for first, _ in spans), max(last for _, last in spans)
         return None if first == EARLIEST else (first, last)
 
+    @property
+    def keys(self) -> pa.Table:
+        if self._keys is None:
+            self._keys = self._shelf.read_all(self._shelf.parts(_CONTESTED))
+        return self._keys
+
+    def go_by_time(self, shape: Shape, key: list[str]) -> bool:
+        """Whether the newest row wins. Otherwise, the one that was read last does."""
+        return holds_latest(self._route, self._histories, shape, key)
+
     def note(
-        self, table: Table, key: list[str], is_repeat: bool = False, is_withdrawal: bool = False
-    ) -> None:
-        """These rows have met others in the target, or have left it."""
-        if not self._may_have_unseen_rivals(table, key, is_repeat):
-            return
+        self, table: Table, key: list[str], is_out_of_turn: bool = False, is_withdrawal: bool = False
+    ) -> bool:
+        """These rows have met others in the target, or have left it. Gives whether that makes a contest.
+
+        Rows that come out of turn have not brought their rivals from the history.
+        """
+        if not self._may_have_unseen_rivals(table, key, is_out_of_turn):
+            return False
         span, time = (EARLIEST, LATEST), table.shape.time
         is_timed = time and keeps_time(self._route, self._histories, time)
         if is_timed and (ends := ValueRange.of(table.data[time])):
             if time in key:
                 span = ends
-            elif table.shape.is_latest_value(key) and not is_withdrawal:
+            elif not is_withdrawal and self.go_by_time(table.shape, key):
                 span = ends.low, LATEST
         self._shelf.drop(_CONTESTED, [p for p in self._shelf.parts(_CONTESTED) if p.notes["key"] != key])
         self._shelf.add(_CONTESTED, table.data.select(key), key=key, span=list(span))
+        return True
 
     def rivals_in(self, table: Table) -> Table:
         """The rows with a contested key."""
-        if self._keys is None:
-            self._keys = self._shelf.read_all(self._shelf.parts(_CONTESTED))
-        if not set(self._keys.column_names) <= set(table.columns):  # The key has been edited since.
+        if not set(self.keys.column_names) <= set(table.columns):  # The key has been edited since.
             return table.slice(0, 0)
-        rivals, time = table.filter(among_rows(table.data, self._keys)), table.shape.time
+        rivals, time = table.filter(among_rows(table.data, self.keys)), table.shape.time
         if time and (span := self.span):  # Around the span, the steps lack some of their rows.
             return rivals.filter(Spans(time, [span]).holds(rivals.data))
         return rivals
@@ -66,12 +79,12 @@ class Contests:
         self._shelf.drop(_CONTESTED, self._shelf.parts(_CONTESTED))
         self._keys = None
 
-    def _may_have_unseen_rivals(self, table: Table, key: list[str], is_repeat: bool) -> bool:
+    def _may_have_unseen_rivals(self, table: Table, key: list[str], is_out_of_turn: bool) -> bool:
         route, traits, shape = self._route, self._route.sink.traits, table.shape
         if not (traits.own_key and traits.takes_corrections and self._histories):
             return False
         if (shape.key and set(shape.key) <= set(key)) or reach_of(route, self._histories, False).is_all:
             return False
-        if route.is_linear and own_key_in_feed(route, self._histories[route.feeds[0].id]):
-            return is_repeat and shape.is_latest_value(key)  # A repeat goes in the order of reading.
-        return True
+        return is_out_of_turn or not (
+            route.is_linear and own_key_in_feed(route, self._histories[route.feeds[0].id])
+        )

@@ -4,7 +4,7 @@ The engine runs the steps twice over those rows, as they were and as they are, a
 A result at the edge may lack some of its rows, but then it is the same both times, and is not delivered.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from core.clock import HOUR, SECOND
@@ -12,6 +12,7 @@ from core.engine.assignment import Node
 from core.engine.running.routes import Route
 from core.engine.traits import Input, Needs
 from core.history.source_history import History
+from core.tables.table import Shape, fold
 
 Names = dict[str, str]
 """The columns of a feed that are still unchanged at some step: what they are called there, by their own name."""
@@ -84,6 +85,28 @@ def own_key_in_feed(route: Route, history: History) -> tuple[str, ...]:
     names = _carried_columns(route, {feed: history})[route.inlet].get(feed, {})
     own = _own_names(Input(route.inlet, columns=key), names)
     return () if history.shape.key and set(history.shape.key) <= set(own) else own
+
+
+def holds_latest(route: Route, histories: Mapping[str, History], shape: Shape, key: Sequence[str]) -> bool:
+    """Whether the newest of the sink's rows wins under this key, and not the one that was read last.
+
+    So it is if the key is made only from the series and the time. Any other may be the id of a record, whose time
+    a later row corrects.
+    """
+    if shape.is_latest_value(key):
+        return True
+    if not (shape.time and histories) or shape.time in key or shape.is_sorted:
+        return False
+    values: dict[str, set[str]] = {feed.id: set() for feed in route.feeds}
+    for feed, history in histories.items():
+        values[feed] = set(map(fold, {*history.columns.names} - {*history.shape.series, history.shape.time}))
+    for node in route.inner:
+        values[node.id] = {
+            name
+            for each in node.inputs
+            for name in each.follows({fold(each.carries(name) or name) for name in values[each.step]})
+        }
+    return values[route.inlet].isdisjoint(map(fold, key))
 
 
 def keeps_time(route: Route, histories: Mapping[str, History], column: str) -> bool:

@@ -80,6 +80,8 @@ class Retries:
             else:
                 plain.append(sink)
         passes = Passes(self._context, self._runs, plain, [sink.route for sink in plain])
+        for sink in plain:
+            sink.is_retrying = True
         if plain and step == plain[0].id and step != plain[0].route.inlet:
             plain[0].receive(rejects)
         elif plain:
@@ -87,6 +89,8 @@ class Retries:
                 flow.receive(step, run.node.wires[0], rejects)
                 flow.finish()
         passes.flush()
+        for sink in plain:
+            sink.is_retrying = False
         run.rejects.has_retried = bool(plain) and run.node.gives_all
 
 

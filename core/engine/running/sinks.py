@@ -43,6 +43,8 @@ class Sink:
         """Whether it takes no rows for now, because too many were rejected."""
         self.is_repeating = False
         """Whether it is being given rows that it may have had."""
+        self.is_retrying = False
+        """Whether it is being given rejects that are tried again."""
         self.is_recalculating = False
         """Whether old rows can differ though their own source has not changed them."""
         self.can_wait = True

@@ -155,7 +155,8 @@ class TargetSink(Sink):
     def one_for_each_key(self, table: Table, is_compared: bool, is_trial: bool = False) -> Table:
         if self._traits.own_key:
             key = [table.find(name) for name in self._traits.own_key]
-            table = in_order_of_time(table, key)
+            if self.contests.go_by_time(table.shape, key):
+                table = in_order_of_time(table)
             if not is_compared or self.is_final:
                 return table
             if len(latest := last_of_each(table, key)) < len(table):
@@ -208,11 +209,13 @@ class TargetSink(Sink):
             tables, key = list(rivals.tables()), self._key_of(rivals.shape, rivals.columns)
             self.run.rejects.expects_repeats = True
             self._reject_rivals(tables)
-            winners, has_rivals = winners_under(key, tables)
+            winners, has_rivals = winners_under(key, tables, self.contests.go_by_time(rivals.shape, key))
             due = winners.filter(pc.or_(has_rivals, self.written.are_orphans(winners.data.select(key))))
             self._deliver(filter(len, [due]))
         rivals.clear()
+        has_grown = bool(self.written.are_orphans(self.contests.keys).true_count)
         self.contests.close()
+        self._count_orphans(has_grown)
 
     def _without_erased(self, stale: pa.Table) -> pa.Table:
         """A key is no orphan just because the history has lost the rows that it was made from."""
@@ -257,7 +260,10 @@ class TargetSink(Sink):
             self._new_in_edition += counts.new
         elif counts.new < len(table):
             self._displaced += self._reject_rivals([table])
-            self.contests.note(table, self._key_of(table.shape, table.columns), self.is_repeating)
+            key = self._key_of(table.shape, table.columns)
+            # A repeat goes in the order of reading.
+            is_early = self.is_repeating and self.contests.go_by_time(table.shape, key)
+            self.contests.note(table, key, is_out_of_turn=is_early or self.is_retrying)
             if self.is_final and counts.unchanged and not self.is_repeating:
                 self._displaced += self._reject_passed_over(table)
 
@@ -281,7 +287,9 @@ class TargetSink(Sink):
     def _reject_rivals(self, tables: Sequence[Table], is_trial: bool = False) -> int:
         """Those that give way under the target's own key. Gives how many they are."""
         key = self._key_of(tables[0].shape, tables[0].columns)
-        displaced = displaced_under(key, tables, self.run.origins if self.route.histories else None)
+        # An append keeps the row that came first.
+        by_time = not self.is_final and self.contests.go_by_time(tables[0].shape, key)
+        displaced = displaced_under(key, tables, by_time, self.run.origins if self.route.histories else None)
         if displaced is None:
             return 0
         if is_trial:
@@ -319,8 +327,7 @@ class TargetSink(Sink):
                 table = table.filter(pc.invert(is_correction))
             yield table
         orphans = orphans.filter(_is_whole(orphans))
-        for table in gone.tables():
-            self.contests.note(table, key, is_withdrawal=bool(len(orphans)))
+        are_contested = [self.contests.note(each, key, is_withdrawal=bool(orphans)) for each in gone.tables()]
         if self.is_final and (late := corrections + len(orphans)):
             total = late + self.run.problems.count(LATE_CHANGES)
             self.run.problems.report(
@@ -331,7 +338,8 @@ class TargetSink(Sink):
             )
         elif key and len(orphans):
             self.written.abandon(orphans)
-            self._count_orphans(has_grown=True)
+            if not all(are_contested):  # Another row may still give a contested key.
+                self._count_orphans(has_grown=True)
 
     def _count_orphans(self, has_grown: bool = False) -> None:
         """A problem that was dismissed comes back only when there are more."""
@@ -374,7 +382,8 @@ class TargetSink(Sink):
             if len(keys):
                 self.written.add(keys)
                 last = None if self.run.log.report.rejected else _packed(keys.take([len(keys) - 1]))
-            self._count_orphans()
+            if not self.contests.are_open:
+                self._count_orphans()
         self.entries[WRITTEN] = {"address": self._traits.address, "has_key": bool(key), "last": last}
         if self._traits.relies_on_key:
             self.entries["clashes"] = list(self._tally)

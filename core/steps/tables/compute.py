@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 import pyarrow as pa
@@ -39,19 +40,21 @@ class Compute(Transform):
 
     @property
     def traits(self) -> Traits:
-        return Traits(tells_time=tells_time(*self.columns.values()), follow_clock=self._follow_clock)
+        follow_clock = partial(self._follow, with_clock=True)
+        return Traits(tells_time=tells_time(*self.columns.values()), follow_clock=follow_clock)
 
-    def _follow_clock(self, given: set[str]) -> set[str]:
+    def _follow(self, given: set[str], with_clock: bool = False) -> set[str]:
         names = set(given)
         for name, expression in self.columns.items():
-            if tells_time(expression) or names.intersection(map(fold, parse(expression).columns or ())):
+            used = map(fold, parse(expression).columns or ())
+            if (with_clock and tells_time(expression)) or names.intersection(used):
                 names.add(fold(name))
             else:
                 names.discard(fold(name))
         return names
 
     def wire(self, step: str) -> Input:
-        return Input(step, carries=unchanged(*self.columns))
+        return Input(step, carries=unchanged(*self.columns), follows=self._follow)
 
     def apply(self, table: Table, run: StepRun) -> Table:
         given, result = table, table
