@@ -199,8 +199,10 @@ class Shelf:
     def _write(self, stem: str, rows: pa.Table, ranged: Sequence[str], notes: dict[str, Any]) -> Part:
         # A run that has lost its lease may still be writing, so no name is ever used twice.
         path = private_folder(self.folder) / f"{stem}-{uuid4().hex[:8]}.parquet"
-        rows = seal_rows(storable(rows), self._scrubber, self._workspace)
+        rows = seal_rows(given := storable(rows), self._scrubber, self._workspace)
         names = rows.schema.names
+        if SEALED in names:  # The range of masked text would rule out the very rows that it hides.
+            ranged = [name for name in ranged if name in names and rows[name].equals(given[name])]
         with open(path, "wb", opener=private_opener) as file:
             self.encode(file, rows, ranged)
         sync(path)

@@ -19,6 +19,7 @@ from core.sensors.quality.flags import is_by_hand
 from core.sensors.timeline import EARLIEST, LATEST, beginnings, column, endings, last_of_each_time
 from core.tables.keys import latest_rows
 from core.tables.schemas import conform
+from core.tables.sealing import SEALED
 from core.tables.spelling import INSTANT
 
 KIND = "readings"
@@ -52,7 +53,8 @@ class ReadingShelf(Shelf):
 
     def groups_for(self, file: pq.ParquetFile, scope: Scope | None) -> list[int]:
         groups, metadata = range(file.num_row_groups), file.metadata
-        if not isinstance(scope, _OfSensors) or len(scope.names) > len(groups):
+        is_masked = SEALED in file.schema_arrow.names
+        if is_masked or not isinstance(scope, _OfSensors) or len(scope.names) > len(groups):
             return list(groups)
         wanted: set[int] = set()
         for name in scope.names:

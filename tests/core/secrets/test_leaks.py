@@ -119,3 +119,14 @@ def test_sealed_rows_of_any_type_come_back_whole(workspace):
 
     assert unseal_rows(stored, later := Scrubber(), workspace).to_pylist() == rows.to_pylist()
     assert later(KEY) == "***"
+
+
+def test_a_row_whose_key_holds_a_password_is_known_when_it_comes_again(deck, serve):
+    read = source(deck, serve, "station1", site="station12") | {"key": "site"}
+    del read["time"]
+    read["url"] = read["url"].replace("from={{ since }}", "after={{ cursor }}")
+    deck.run(read | {"cursor": "level"}, {"use": "select", "keep": "level"}, table() | {"mode": "append"})
+
+    deck.run()
+
+    assert column(deck, "SELECT level FROM t") == [1.5]
