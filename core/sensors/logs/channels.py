@@ -131,11 +131,14 @@ class ChannelLog:
         return RowLog(self._shelf, ADDED, REVISED, lambda: schema)
 
     def _newest_of_last_days(self, part: Part, place: Place) -> dict[str, NewestRow]:
-        """Of a large file that is all new. Without this, a first load decodes all that it has just written."""
+        """Of a large and long file that is all new. Without this, a first load decodes all that it has just written."""
         time = self._shape.time
         if part.rows <= FEW_ROWS or time not in part.ranges or part.changes[0] <= place.change:
             return {}
-        last_days = Spans(time, [(part.ranges[time][1] - RECENT + 1, LATEST)])
+        first, last = part.ranges[time]
+        if last - first < 2 * RECENT:
+            return {}
+        last_days = Spans(time, [(last - RECENT + 1, LATEST)])
         rows = self._row_log(self.columns).read_file(part, last_days)
         return self._newest(rows, self.columns) if rows.num_rows else {}
 
