@@ -1,8 +1,9 @@
 """Packs rows into requests."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 from uuid import uuid4
 
@@ -57,9 +58,11 @@ def grouped(chosen: pa.Array, shared: dict[str, Cells], most: int) -> Iterator[p
         yield rows.slice(at, size)
 
 
-def concatenated(items: pa.Array, between: str | bytes) -> Any:
-    whole = pa.ListArray.from_arrays(pa.array([0, len(items)], pa.int32()), items)
-    return pc.binary_join(whole, pa.scalar(between, items.type))[0].as_py()
+def concatenated(items: pa.Array, groups: Sequence[pa.Array], between: str | bytes) -> list[Any]:
+    """The items of each group of rows, as one text."""
+    ends = pa.array(accumulate(map(len, groups), initial=0), pa.int32())
+    lists = pa.ListArray.from_arrays(ends, items.take(pa.concat_arrays(groups)))
+    return list(pc.binary_join(lists, pa.scalar(between, items.type)).to_pylist())
 
 
 def _compressed(content: bytes) -> str:

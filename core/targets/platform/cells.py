@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
@@ -81,9 +82,13 @@ class Cells:
 
 def joined(parts: Iterable[pa.Array | str], rows: int, between: str = "") -> pa.Array:
     """Each row's parts as one text. A missing part is left empty."""
-    listed = [*parts] or [""]
+    listed: list[pa.Array | str] = []
+    # Arrow's time goes by the number of parts, so fixed texts that follow each other become one.
+    for is_fixed, alike in groupby(parts, lambda part: isinstance(part, str)):
+        following = list(alike)
+        listed += [between.join(following)] if is_fixed else following
     if all(isinstance(part, str) for part in listed):
-        return pa.repeat(between.join(listed), rows)
+        return pa.repeat("".join(listed), rows)
     return pc.binary_join_element_wise(*listed, between, null_handling="replace")
 
 

@@ -72,7 +72,11 @@ class Comparer:
         if not known.num_rows:
             return None
         known = known.sort_by([("number", "descending")])
-        places = pc.index_in(packed(keys), packed([known["at"], known["key"]]))
+        # New readings share few times with the log, so most rows need no look at their whole key.
+        may_be_known = pc.is_in(keys[0], known["at"])
+        candidates = packed([column.filter(may_be_known) for column in keys])
+        found = pc.index_in(candidates, packed([known["at"], known["key"]]))
+        places = pc.replace_with_mask(pa.nulls(len(may_be_known), found.type), may_be_known, found)
         return known["number"].combine_chunks().take(places), known["digest"].combine_chunks().take(places)
 
     def _goes_by_old_values(self, scheme: Scheme, present: Scheme) -> bool:

@@ -34,7 +34,8 @@ _JOURNAL_REQUESTS, _JOURNAL_BYTES = 64, 5000 * ENTRY_BYTES
 """A journal of this size moves into a file at the end of a turn."""
 _REQUESTS_IN_A_LONG_TURN = 1000
 _FILES_TO_MERGE = 8
-_LARGE_FILE_ROWS = 8**6
+_LARGE_FILE_ROWS = 100_000
+"""A file of this size is not merged, so what a large load has sent is written once."""
 _GROUP_ROWS = 8192
 
 

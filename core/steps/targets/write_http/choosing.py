@@ -9,6 +9,7 @@ from core.clock import micros
 from core.engine.context import StepRun
 from core.engine.running.routes import route_for_replay
 from core.steps.targets.write_http.settings import WriteHttpSettings
+from core.tables.matching import has_repeats
 from core.tables.table import match_column
 from core.targets.keys import key_columns
 from core.targets.platform import released
@@ -177,9 +178,8 @@ def _entries(rows: RequestRows, scheme: Scheme) -> list[pa.Array]:
 
 def _is_last_of_its_key(entries: list[pa.Array]) -> pa.Array:
     """Of two rows with one key, the later is sent."""
-    sums = pc.add(*entries[:2])
-    if pc.count_distinct(sums).as_py() == len(sums):  # Numbers are several times as quick to compare.
-        return pa.repeat(True, len(sums))
+    if not has_repeats(pa.table(entries[:2], ["at", "key"]), ["at", "key"]):
+        return pa.repeat(True, len(entries[0]))
     keys = packed(entries[:2])
     from_the_end = pc.index_in(keys, keys[::-1])
     return pc.equal(pc.add(from_the_end, pa.arange(0, len(keys))), len(keys) - 1)

@@ -1,6 +1,8 @@
 """One run of `write_http`."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -34,6 +36,8 @@ from core.templates import as_json
 from store import deliveries
 
 _ROWS_AT_ONCE = 100_000
+_BATCHES_AT_ONCE = 32
+"""Made one by one, batches of 500 rows take three times as long."""
 _OWNERS = "series at"
 """The kind of state that has which series each of the platform's was given."""
 
@@ -147,19 +151,20 @@ class Sender(Writer):
         choice = self._chooser.choose(rows, [*(cells.json for cells in shared.values()), items], self.attempt)
         due, done = choice.is_due.true_count, 0
         counts, refused = Counts(unchanged=rows.size - due), dict[int, str]()
-        batch_of = partial(self._batch, choice, shared, items)
-        batches = grouped(pc.indices_nonzero(choice.is_due), shared, self._step.batch or 1)
+        batches_of = partial(self._batches, choice, shared, items)
+        groups = grouped(pc.indices_nonzero(choice.is_due), shared, self._step.batch or 1)
         times = rows.times(time_column(rows)) if self._step.by_series else pa.nulls(0)
         if self._limit:
-            batches = self._limit.past_first(batches, times)
-        for chosen in batches:
+            groups = self._limit.past_first(groups, times)
+        for chosen, batch in batches_of(groups):
             self._run.check_stop()
             self._run.log.progress("sending", done, due)
             done += len(chosen)
             if self._stored:
                 is_there = self._stored.among(times.take(chosen), _values_at(shared, chosen))
                 if is_there.true_count:
-                    self._note_as_sent(batch_of(chosen.filter(is_there)))
+                    [(_, present)] = batches_of([chosen.filter(is_there)])
+                    self._note_as_sent(present)
                     counts += Counts(unchanged=is_there.true_count)
                 chosen = chosen.filter(pc.invert(is_there))
             counted: dict[str, int] = {}
@@ -175,7 +180,8 @@ class Sender(Writer):
                 counted = self._limit.count(address, times.take(chosen), is_new.take(chosen))
             if not len(chosen):
                 continue
-            batch = batch_of(chosen)
+            if len(chosen) < batch.size:
+                [(_, batch)] = batches_of([chosen])
             try:
                 self._poster.post(batch)
                 counts += _counts_of(batch)
@@ -200,18 +206,21 @@ class Sender(Writer):
             return json_items(step.json_body, rows)
         return whole_items(rows) if step.sends_json else joined([], rows.size)
 
-    def _batch(
-        self, choice: RowsToSend, shared: dict[str, Cells], items: pa.Array, chosen: pa.Array
-    ) -> Batch:
-        return Batch(
-            self._template,
-            _values_at(shared, chosen),
-            concatenated(items.take(chosen), self._between),
-            len(chosen),
-            choice.is_changed.take(chosen).true_count,
-            choice.scheme,
-            b"" if choice.entries is None else concatenated(choice.entries.take(chosen), b""),
-        )
+    def _batches(
+        self, choice: RowsToSend, shared: dict[str, Cells], items: pa.Array, groups: Iterable[pa.Array]
+    ) -> Iterator[tuple[pa.Array, Batch]]:
+        """Each group of rows with its request."""
+        waiting, has_changes = iter(groups), choice.is_changed.true_count > 0
+        while some := list(islice(waiting, _BATCHES_AT_ONCE)):
+            bodies = concatenated(items, some, self._between)
+            logged = [b""] * len(some) if choice.entries is None else concatenated(choice.entries, some, b"")
+            for chosen, body, entries in zip(some, bodies, logged, strict=True):
+                changed = choice.is_changed.take(chosen).true_count if has_changes else 0
+                values = _values_at(shared, chosen)
+                yield (
+                    chosen,
+                    Batch(self._template, values, body, len(chosen), changed, choice.scheme, entries),
+                )
 
     def _note_as_sent(self, batch: Batch) -> None:
         self._log.begin(None)  # This saves the last confirmation, whose place the next one takes.
@@ -252,7 +261,8 @@ class Sender(Writer):
         if step.own_names is None:
             body = ",".join(map(compact_json, records))
         else:
-            body = concatenated(self._items(RequestRows(Table(pa.table({}), places), fields)), self._between)
+            items = self._items(RequestRows(Table(pa.table({}), places), fields))
+            [body] = concatenated(items, [places], self._between)
         entries, key = released.entries_of(stored), stored["idempotency_key"]
         return Batch(
             step.template,

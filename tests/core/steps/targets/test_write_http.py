@@ -69,6 +69,17 @@ def test_a_correction_is_sent_unless_appending(deck, loggers, platform, clock, t
     assert (run.new, run.changed, len(platform.received)) == (0, changed, 6 + changed)
 
 
+def test_corrections_are_told_from_new_readings_across_many_batches(deck, loggers, platform, clock):
+    times = list(every(MINUTE, clock.now() - 4 * HOUR, clock.now()))
+    for sensor in "AB":
+        loggers.add(sensor, *times[::2])
+    deck.run(loggers.step(), platform.step(batch=3))
+    loggers.add("A", *times[1::2])
+    loggers.add("B", times[0], times[-1], value=9.5)
+    run = resync(deck)
+    assert (run.new, run.changed, len(platform.received)) == (120, 2, 2 * 121 + 122)
+
+
 def test_editing_the_body_resends_only_corrections(deck, loggers, platform, clock, two_sensors):
     deck.run(loggers.step(), platform.step())
     deck.run(
