@@ -42,6 +42,7 @@ class Fetcher:
         self.client = client_for(settings, run)
         self._run, self._store = run, PageStore(run.workspace, run.secrets.scrubber)
         self._login = settings.model_dump(mode="json", include={"auth", "connection"})
+        self._login_secrets = sorted(secrets_in(self._login))
         self._uses_copies = run.mode is Mode.PREVIEW and not run.assignment.options.get(FRESH)
         self._unaskable = count()
         """Numbers the pages whose server cannot say whether they have changed. Only a preview has use for those."""
@@ -127,7 +128,7 @@ class Fetcher:
 
     def _key(self, request: HttpRequest, manner: str) -> str:
         """Another login may be shown other prices."""
-        secrets = [self._run.secrets.reveal(name) for name in sorted(secrets_in(self._login))]
+        secrets = list(map(self._run.secrets.reveal, self._login_secrets))
         asked = json.dumps([manner, str(request.url), request.headers, self._login, secrets])
         return sha256(asked.encode()).hexdigest()[:40]
 

@@ -26,6 +26,7 @@ from core.connections.http.auth import LoginFailed, LoginTools, auth_from
 from core.connections.http.messages import Answer, HttpRequest, Refused
 from core.connections.http.network import GuardedTransport, Unanswered, Untrusted
 from core.connections.http.pacing import LocalPacer, Pacer, retry_after
+from core.connections.http.sessions import Session
 from core.connections.http.settings import ClientSettings, RequestSettings, basic_header
 from core.connections.http.transcript import Transcript
 from core.durations import format_duration
@@ -98,7 +99,7 @@ class Client:
         self._auth_secrets = sorted(secrets_in(settings.auth.model_dump())) if settings.auth else []
 
     def _session(self) -> httpx.Client:
-        return httpx.Client(
+        return Session(
             transport=_InTurn(self._transport, self._pacer, self._caller),
             headers=_HEADERS,
             timeout=self._settings.request_timeout.total_seconds(),

@@ -42,6 +42,8 @@ class Robots:
     def send_in_turn(self, request: HttpRequest) -> Answer:
         """The site's crawl delay lies between two requests, and also after each answer."""
         site, host = self._site(request), request.url.host
+        if not site.delay:
+            return self._fetcher.client.send_once(request)
         self._run.wait(site.pacer.take_turn(host))
         answer = self._fetcher.client.send_once(request)
         site.pacer.hold(host, site.delay)

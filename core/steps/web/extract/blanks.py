@@ -11,6 +11,8 @@ from core.scraping.pages import WebPage
 from core.scraping.selectors import Selector
 from core.tables.table import Table
 
+_EXCERPT = 100
+
 
 class BlankPages:
     """One that was asked for by name is a reject.
@@ -27,7 +29,7 @@ class BlankPages:
         self._folders: set[str] = set()
 
     def add(self, page: WebPage, row: Table, was_full: bool) -> None:
-        reason = f"no field matches on {page.url}: {shorten(page.text, 100)}"
+        reason = f"no field matches on {page.url}: {shorten(page.text[: 2 * _EXCERPT], _EXCERPT)}"
         if was_full or not self._follow:
             self._run.rejects.add(row, reason)
             return
