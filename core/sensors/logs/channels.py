@@ -155,7 +155,7 @@ class ChannelLog:
         before, now, _ = self._row_log(names, CHANGE, CLASHES).increment(part, place)
         if before.num_rows or pc.any(now[CLASHES]).as_py():
             return None
-        found = self._newest(now, names) if now.num_rows else {}
+        found = self._newest(now, names) if now.num_rows and self.columns else {}
         if len(names) == len(self.columns):
             return found
         if found.keys() != recent.keys():  # A series has ended before the last days.

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from core.engine.state import Kind
 from core.operations.monitoring.problems import dismiss_problems
 from core.operations.monitoring.sensors import list_gaps, list_series
 from core.operations.running.clock_shift import retry_with_shift
@@ -13,7 +14,9 @@ from core.operations.running.state import clear_state, rewind_state
 from core.operations.sensors.listing import list_sensors
 from core.operations.sensors.readings import list_readings, read_curves
 from core.operations.sensors.reports import list_channel_gaps
+from core.sensors.latest import NEWEST_ROWS
 from core.sensors.silence import SilenceLimits
+from store import state
 from tests.support.history import put, reread, table
 from tests.support.sensors import HOUR, SQL, every, loggers, positions  # noqa: F401
 from tests.support.site import LOGGERS, at, sensors, site  # noqa: F401
@@ -314,3 +317,11 @@ def test_a_source_with_too_many_sensors_is_loaded_but_not_watched(site, monkeypa
     site.log("B", v=[1], w=[2])
     site.start()
     assert (len(site.deck.sql("select * from t")), len(list_sensors(site.workspace))) == (2, watched)
+
+
+def test_the_watch_remembers_no_series_of_a_source_without_numbers(site):
+    site.log("A", note=["on", "off"])
+    site.start()
+    with site.workspace.store.read() as db:
+        [by_step] = state.by_pipeline(db, Kind.SENSORS).values()
+    assert by_step["read_files"][NEWEST_ROWS] == [[], {}]
