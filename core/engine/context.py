@@ -50,7 +50,10 @@ class RunContext:
         self.assignment, self.host, self.scrubber = assignment, host, scrubber
         self.origins = Origins(assignment.folder, scrubber)
         stored = assignment.workspace.rejects_folder(assignment.pipeline_id)
-        self.rejects = RejectKeeper(stored, assignment.scratch / "rejects", self.origins, clock_columns)
+        self.started = micros(assignment.workspace.clock.now())
+        self.rejects = RejectKeeper(
+            stored, assignment.scratch / "rejects", self.origins, clock_columns, self.started
+        )
         self.reports: list[StepReport] = []
         self.failures: dict[str, Exception] = {}
         """By step, in the order in which they came."""
@@ -60,7 +63,6 @@ class RunContext:
         """What each step that is counted gave in its latest pass."""
         self.shared: dict[Path, Any] = {}
         """What the targets that write parts of one file have in common."""
-        self.started = micros(assignment.workspace.clock.now())
         nodes = assignment.nodes
         self.tells_time = any(node.traits.tells_time for node in nodes)
         """Whether rows from the history must carry the time at which they were first read."""

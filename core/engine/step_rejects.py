@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from core.engine.assignment import Assignment
 from core.engine.records.recording import REASON, Recorder, Stream
+from core.engine.records.reject_lines import EditedFiles
 from core.engine.records.rejects import KEPT, OUTDATED, TO_RETRY, RejectKeeper
 from core.engine.step_log import StepLog
 from core.secrets.scrubber import Scrubber
@@ -60,6 +61,8 @@ class StepRejects:
         report = self._log.report
         reasons = pa.array(reason, pa.string()) if isinstance(reason, Sequence) else reason
         if (is_new := self._is_unknown(table)).false_count:
+            if not outdated:
+                self._keeper.confirm(self._step, scrubbed(table.filter(pc.invert(is_new)), self._scrubber))
             table, reasons = table.filter(is_new), reasons.filter(is_new)
             typed = typed and typed.filter(is_new)
         if not len(table):
@@ -107,10 +110,10 @@ class StepRejects:
         if not self.trial_of:
             self._keeper.notice(self._step, table)
 
-    def notice_edits(self, places: list[str]) -> None:
+    def notice_edits(self, starts: dict[str, tuple[int, int]]) -> None:
         """A stored reject from one of these files is mended, unless this run has rejected it again."""
-        if places:
-            self._keeper.notice_edits(self._step, places)
+        if starts:
+            self._keeper.notice_edits(self._step, EditedFiles(starts))
 
     def note_shifted(self, table: Table, times: pa.Array) -> None:
         """These rejects were retried with a shift. Their source still has the wrong times, which is no news."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.columns import FILE, ID, LINE, PLACE
+from core.history.columns import FILE, ID, LINE, PLACE, READ_AT
 from core.history.meeting import Rules
 from core.history.scope import LATEST, Spans
 from core.tables.matching import fingerprints, ranks, surplus
@@ -28,6 +28,15 @@ def still_in_file(sightings: pa.Table, file: int, start: FileStart, time: str | 
         is_recent = Spans(time, [(start.time, LATEST)]).holds(sightings)
         is_own = pc.and_(is_own, pc.or_(is_recent, pc.greater(sightings[ID], start.as_of_id)))
     return sightings.filter(is_own)
+
+
+def first_line(own: pa.Table, start: FileStart) -> tuple[int, int]:
+    """When the oldest of a file's sightings was read, and the line above which the file may have dropped some."""
+    if not own.num_rows:
+        return LATEST, 0
+    read_at = pc.min(own[READ_AT])
+    line = pc.min(own[LINE].filter(pc.equal(own[READ_AT], read_at))).as_py()
+    return read_at.as_py(), (line or 0) if start.as_of_id else 0
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,14 @@ from core.history.columns import (
     SEEN,
     with_values,
 )
-from core.history.edited_files import Comparison, FileStart, compare, retried_and_deleted, still_in_file
+from core.history.edited_files import (
+    Comparison,
+    FileStart,
+    compare,
+    first_line,
+    retried_and_deleted,
+    still_in_file,
+)
 from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
 from core.history.meeting import Meeting, Rules
@@ -99,8 +106,8 @@ class History:
         self.outdated: list[pa.Table] = []
         """Retried rows that were not taken, as a later row has their key."""
         self.disputes: list[tuple[str, str]] = []
-        self.edited: list[str] = []
-        """The files that were read again, and have lost no line but by an edit."""
+        self.edited: dict[str, tuple[int, int]] = {}
+        """The files that were read again, and have lost no line but by an edit, each with its `first_line`."""
 
     @property
     def complete_from(self) -> int | None:
@@ -189,8 +196,8 @@ class History:
             self._entries[f"file {provenance.file}"] = list(FileStart(from_id, found.from_time, next_id))
             if found.from_id is None:
                 self.note(sole_file=0)
-            if not found.has_rolled:
-                self.edited += content[PLACE][:1].to_pylist()
+            if not found.has_rolled and content.num_rows:
+                self.edited[content[PLACE][0].as_py()] = first_line(own, start)
             arrivals.append(found.arrivals)
             # A retried line that an earlier reading found has had a sighting of its file since.
             unseen = retried.filter(pc.greater_equal(retried[ID], start.as_of_id))

@@ -2,14 +2,15 @@
 
 They are Arrow files in a folder for each step, so that they keep their types and the store stays small.
 One whose key comes again, with other values or now sound, is outdated: a retry would undo the later row.
-That one is mended, and so is one whose line an edit has taken from its file. Those are no problem any more.
+So is one whose line an edit has changed or deleted. Both are mended, and no problem any more.
 Of one that was loaded with a shift the digest stays, so that reading it again does not bring it back.
 """
 
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -18,17 +19,20 @@ import pyarrow.compute as pc
 
 from core.engine.records.recording import REASON, SavedTable, file_name, load_table, save_table
 from core.engine.records.reject_keys import DIGEST, KEY, KEY_TIME, StoredKeys, among, key_columns, met_again
+from core.engine.records.reject_lines import LINE as LINE
+from core.engine.records.reject_lines import PLACE as PLACE
+from core.engine.records.reject_lines import READ_AT, EditedFiles, Withdrawn
 from core.system.privacy import private_folder
 from core.tables.origins import Origins
 from core.tables.sealing import SEALED, unsealed
 from core.tables.table import Table, fold
 from core.workspace import Workspace
 
-PLACE, LINE = "__place", "__line"
-BOOKKEEPING = (REASON, PLACE, LINE, DIGEST, KEY, KEY_TIME, SEALED)
+BOOKKEEPING = (REASON, PLACE, LINE, READ_AT, DIGEST, KEY, KEY_TIME, SEALED)
 KEPT, TO_RETRY, OUTDATED = ".kept", ".retry", ".outdated"
 _SHIFTED, SHIFTED_TO = ".shifted", "__shifted_to"
 _MENDED = "-mended"
+_GONE = f"-gone{_MENDED}"
 _MOST_SMALL_FILES = 32
 _SMALL_BYTES = 100_000
 
@@ -55,15 +59,19 @@ def is_mended(path: Path) -> bool:
     return path.stem.endswith(_MENDED)
 
 
+def has_lost_its_line(path: Path) -> bool:
+    return path.stem.endswith(_GONE)
+
+
 class RejectKeeper:
     """One run's additions to a pipeline's stored rejects. They wait in `staging` until `commit`."""
 
     def __init__(
-        self, folder: Path, staging: Path, origins: Origins, unsteady: Mapping[str, set[str]]
+        self, folder: Path, staging: Path, origins: Origins, unsteady: Mapping[str, set[str]], now: int
     ) -> None:
         """`unsteady` has each step's columns that differ from run to run, though the row is the same."""
         self._folder, self._staging, self._origins, self._unsteady = folder, staging, origins, unsteady
-        self._lock = threading.Lock()
+        self._now, self._lock = now, threading.Lock()
         self._staged: list[tuple[Path, str]] = []
         self._stored: dict[str, list[pa.Array]] = {}
         self._retried: dict[str, list[pa.Array]] = defaultdict(list)
@@ -71,7 +79,8 @@ class RejectKeeper:
         self._shifted: dict[str, list[pa.Table]] = {}
         self._keyed: dict[str, list[StoredKeys]] = {}
         self._met_again: dict[str, list[pa.Array]] = defaultdict(list)
-        self._edited: dict[str, list[str]] = {}
+        self._edited: dict[str, EditedFiles] = {}
+        self._withdrawn: dict[str, list[Withdrawn]] = defaultdict(list)
         self._rejected: dict[str, list[pa.Array]] = defaultdict(list)
         self.first_seen: Counter[str] = Counter()
         """How many of this run's rejects no earlier run had stored, by step."""
@@ -82,7 +91,8 @@ class RejectKeeper:
         """Give whether each row is new among the step's rejects."""
         table = self._identified(rejects, self._unsteady.get(step, ()))
         digests = table.data[DIGEST]
-        table = table.with_columns(key_columns(keyed))
+        read_at = self._origins.read_times(table.origins, self._now).cast(pa.int64())
+        table = table.with_columns({READ_AT: read_at, **key_columns(keyed)})
         with self._lock:
             self._rejected[step] += digests.chunks
             is_new = _absent(digests, self._digests(step))
@@ -93,6 +103,17 @@ class RejectKeeper:
                 self.first_seen[step] += pc.sum(_absent(unknown.data[DIGEST], self._retried[step])).as_py()
             self._stage(step, unknown, suffix)
         return is_new
+
+    def confirm(self, step: str, rejects: Table) -> None:
+        """These old rejects have come again beside other rows, and are as unsound as they were."""
+        digests = self._identified(rejects, self._unsteady.get(step, ())).data[DIGEST]
+        with self._lock:
+            self._rejected[step] += digests.chunks
+
+    def end_retries(self, step: str) -> None:
+        """That a retry has rejected a row again does not show that its source still has it."""
+        with self._lock:
+            self._rejected.pop(step, None)
 
     def _stage(self, step: str, table: Table, suffix: str) -> None:
         path = private_folder(self._staging) / f"{time.time_ns()}{suffix}"
@@ -136,7 +157,8 @@ class RejectKeeper:
     def _digests(self, step: str) -> list[pa.Array]:
         if step not in self._stored:
             files = (path for path in stored_files(self._folder, step) if path not in self._retried_files)
-            self._stored[step] = list(map(_digests_in, files))
+            # A line that comes back is a reject again.
+            self._stored[step] = [_digests_in(path) for path in files if not has_lost_its_line(path)]
         return self._stored[step]
 
     def notice(self, step: str, rows: Table) -> None:
@@ -148,9 +170,16 @@ class RejectKeeper:
         if met := met_again(self._keyed[step], rows):
             self._met_again[step] += met
 
-    def notice_edits(self, step: str, places: list[str]) -> None:
-        """These files were edited, and the step has read all of their lines again."""
-        self._edited[step] = places
+    def notice_edits(self, step: str, files: EditedFiles) -> None:
+        self._edited[step] = files
+
+    def notice_withdrawn(self, source: str, rows: Withdrawn) -> None:
+        """It counts once the source's rejects are committed, since the later step may not run."""
+        with self._lock:
+            self._withdrawn[source].append(rows)
+
+    def has_stored(self, step: str) -> bool:
+        return any(path.suffix != OUTDATED for path in stored_files(self._folder, step))
 
     def _standing(self, step: str) -> list[Path]:
         files = stored_files(self._folder, step)
@@ -165,17 +194,21 @@ class RejectKeeper:
                 self._retried_files.add(path)
         return due
 
-    def rows_to_retry(self, path: Path, workspace: Workspace) -> Table:
-        """A run that failed on a retry has stored those rows a second time, and they count once."""
+    def rows_to_retry(self, path: Path, workspace: Workspace, is_of_source: bool) -> Table:
+        """A run that failed on a retry has stored those rows a second time, and they count once.
+
+        A line that its source rejects again keeps the time at which it was read.
+        """
         stored = load_table(path)
         stored = stored.filter(_absent(stored.data[DIGEST], self._retried[step_of(path)]))
         if not len(stored):
             path.unlink()
         self._retried[step_of(path)].append(stored.data[DIGEST].combine_chunks())
-        places = zip(stored.data[PLACE].to_pylist(), stored.data[LINE].to_pylist(), strict=True)
-        origins = pa.array(
-            [place and self._origins.number(place, line) for place, line in places], pa.int64()
-        )
+        times = None
+        if is_of_source:
+            is_known = READ_AT in stored.columns
+            times = stored.data[READ_AT] if is_known else pa.chunked_array([pa.repeat(0, len(stored))])
+        origins = self._origins.joined(stored.data[PLACE], stored.data[LINE], times)
         return Table(unsealed(stored, workspace).data, origins, stored.shape).drop(
             set(BOOKKEEPING) & set(stored.columns)
         )
@@ -190,25 +223,26 @@ class RejectKeeper:
             self._merge_small_files(step)
         for step in self._met_again.keys() & steps:
             if len(met := pa.chunked_array(self._met_again.pop(step), pa.uint64())):
-                self._mend(step, DIGEST, met, OUTDATED)
+                self._mend(step, partial(_have_digests, met), _MENDED + OUTDATED)
         for step in self._edited.keys() & steps:
-            self._mend(step, PLACE, pa.chunked_array([self._edited.pop(step)], pa.string()), KEPT)
+            files = self._edited.pop(step)
+            self._mend(step, files.held, _GONE + OUTDATED)
+            self._mend(step, files.named_by, _MENDED + KEPT)
+        with self._lock:
+            withdrawn = [rows for step in steps for rows in self._withdrawn.pop(step, ())]
+        for rows in withdrawn:
+            for path in stored_files(self._folder, rows.step):
+                if path.suffix != OUTDATED:
+                    _set_apart(path, rows.rejected_in(SavedTable(path)), _GONE + OUTDATED)
 
-    def _mend(self, step: str, column: str, values: pa.ChunkedArray, suffix: str) -> None:
-        """Set apart the stored rejects with one of these values, unless this run has rejected them again."""
+    def _mend(self, step: str, picks: Callable[[SavedTable], pa.ChunkedArray], ending: str) -> None:
+        """Set apart the stored rejects that it picks, unless this run has rejected them again."""
         for path in self._standing(step):
-            if is_mended(path) and path.suffix == suffix:
-                continue
-            found = SavedTable(path).columns(*{column, DIGEST})
-            with self._lock:
-                is_past = _absent(found[DIGEST], self._rejected[step])
-            if pc.any(mask := pc.and_(pc.is_in(found[column], values), is_past)).as_py():
-                table = load_table(path)
-                save_table(path.with_name(f"{time.time_ns()}{_MENDED}{suffix}"), table.filter(mask))
-                if len(rest := table.filter(pc.invert(mask))):
-                    save_table(path, rest)
-                else:
-                    path.unlink()
+            if not path.name.endswith(ending):
+                saved = SavedTable(path)
+                with self._lock:
+                    is_past = _absent(saved.columns(DIGEST)[DIGEST], self._rejected[step])
+                _set_apart(path, pc.and_(picks(saved), is_past), ending)
 
     def _merge_small_files(self, step: str) -> None:
         """A sensor with a wrong clock adds a file on every poll."""
@@ -225,6 +259,21 @@ class RejectKeeper:
             save_table(oldest, Table.concat(list(tables.values())))
             for path in others:
                 path.unlink()
+
+
+def _set_apart(path: Path, mask: pa.Array | pa.ChunkedArray, ending: str) -> None:
+    if not pc.any(mask).as_py():
+        return
+    table = load_table(path)
+    save_table(path.with_name(f"{time.time_ns()}{ending}"), table.filter(mask))
+    if len(rest := table.filter(pc.invert(mask))):
+        save_table(path, rest)
+    else:
+        path.unlink()
+
+
+def _have_digests(digests: pa.ChunkedArray, saved: SavedTable) -> pa.ChunkedArray:
+    return pc.is_in(saved.columns(DIGEST)[DIGEST], digests)
 
 
 def _digests_in(path: Path) -> pa.Array:

@@ -10,6 +10,7 @@ from core.engine.expectations.losses import Losses
 from core.engine.records.recording import file_name
 from core.engine.running.handover import Handover
 from core.engine.running.routes import Route, acts
+from core.engine.running.withdrawals import withdrawn_from
 from core.engine.state import Changes, Entries, Kind
 from core.history.batches import Batches, content_digest, digest_of
 from core.history.columns import LINE, PLACE, READ_AT, own_columns
@@ -19,6 +20,7 @@ from core.history.numbers import Numbers
 from core.history.parts import IS_SUMMED, SUMMARY, Place
 from core.history.provenance import Provenance, RecordFacts, new_answer
 from core.history.records import ID_NAME
+from core.history.row_log import Increment
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity
 from core.tables.spool import Spool
@@ -205,6 +207,8 @@ class Feed:
         taken += history.end(ended, self.losses.admits) if ended else ()
         for each in taken:
             increment = each.increment
+            if increment.before.num_rows:
+                self._outdate_rejects(increment)
             for columns in filter(None, {tuple(find()) for find in self.rival_columns}):
                 if increment.before.num_rows or (each.is_late and history.shape.is_latest_value(columns)):
                     increment = history.with_rivals(increment, columns)
@@ -214,6 +218,12 @@ class Feed:
             yield Change(each.change, self.table(increment.after, table), before)
         if table is not None and table.columns and not taken:
             yield Change(0, self.table(history.rows.nothing(), table))
+
+    def _outdate_rejects(self, increment: Increment) -> None:
+        keeper, nodes = self._context.rejects, self._context.assignment.nodes
+        steps = [node for node in nodes if node.inputs and keeper.has_stored(node.id)]
+        for withdrawn in withdrawn_from(steps, nodes, self.node.id, self.history, increment):
+            keeper.notice_withdrawn(self.node.id, withdrawn)
 
     def _without_delivered(self, table: Table) -> Table:
         """Rows that the targets got before there was a history are kept, and go no further."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from core.clock import HOUR, SECOND
 from core.engine.assignment import Node
-from core.engine.running.routes import Route
+from core.engine.running.routes import Route, route_for_replay
 from core.engine.traits import Input, Needs
 from core.history.source_history import History
 from core.tables.table import Shape, fold
@@ -115,11 +115,17 @@ def keeps_time(route: Route, histories: Mapping[str, History], column: str) -> b
     return all(names.get(histories[feed].shape.time or "") == column for feed, names in carried.items())
 
 
+def carried_to(step: Node, nodes: Sequence[Node], feed: str, history: History) -> list[Names]:
+    """For each input of the step that has rows of the feed."""
+    carried = _carried_columns(route_for_replay(step, nodes), {feed: history})
+    return [carried[wire][feed] for wire in step.wires if feed in carried[wire]]
+
+
 def _carried_columns(route: Route, histories: Mapping[str, History]) -> dict[str, dict[str, Names]]:
     """For each step's output, and each feed with a history behind it."""
     carried: dict[str, dict[str, Names]] = {feed.id: {} for feed in route.feeds}
-    for feed in route.histories:
-        carried[feed.id] = {feed.id: {name: name for name in histories[feed.id].columns.names}}
+    for feed, history in histories.items():
+        carried[feed] = {feed: {name: name for name in history.columns.names}}
     for node in route.inner:
         carried[node.id] = _through(node, carried, histories)
     return carried

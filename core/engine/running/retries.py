@@ -40,6 +40,7 @@ class Retries:
             feed.expect(Provenance(-new_file(), ReadKind.RETRY))
             yield from retry_rounds(source, feed, rejects, self._context)
             feed.expect(None)
+        self._context.rejects.end_retries(feed.node.id)
 
     def between_steps(self) -> None:
         """The rejects of a step wait while any sink that depends on it is down, or they would reach only some."""
@@ -48,6 +49,7 @@ class Retries:
             if run.node.inputs and not any(sink.is_halted for sink in sinks):
                 for rejects in self._take(run):
                     self._give(run, rejects, sinks)
+                    self._context.rejects.commit([step])  # Their sources may be about to withdraw them.
 
     def forget(self) -> None:
         """Remove the stored rejects that were tried. Those that failed again have been stored anew."""
@@ -63,7 +65,7 @@ class Retries:
 
     def _take(self, run: StepRun) -> Iterator[Table]:
         for path in self._due.get(run.node.id, ()):
-            rejects = self._context.rejects.rows_to_retry(path, run.workspace)
+            rejects = self._context.rejects.rows_to_retry(path, run.workspace, not run.node.inputs)
             self._tried.setdefault(run.node.id, []).append(path)
             # Where every row comes again anyway, a retry would double it.
             if len(rejects) and not run.node.whole:

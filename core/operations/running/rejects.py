@@ -6,7 +6,16 @@ from typing import Any
 
 from core.activity import Subject, record
 from core.engine.records.recording import REASON
-from core.engine.records.rejects import BOOKKEEPING, LINE, OUTDATED, PLACE, TO_RETRY, step_of, stored_rejects
+from core.engine.records.rejects import (
+    BOOKKEEPING,
+    LINE,
+    OUTDATED,
+    PLACE,
+    TO_RETRY,
+    has_lost_its_line,
+    step_of,
+    stored_rejects,
+)
 from core.engine.reports import RunStatus
 from core.errors import Conflict
 from core.health.records import record_rejects
@@ -42,8 +51,9 @@ def list_rejects(
     total = 0
     for path, table in stored_rejects(_folder(workspace, pipeline, step), step):
         total += len(table)
+        cause = "an edit to its line" if has_lost_its_line(path) else "a later row"
         for row in table.slice(0, None if limit is None else limit - len(found)).records():
-            reason = f"{row[REASON]}; outdated by a later row" if path.suffix == OUTDATED else row[REASON]
+            reason = f"{row[REASON]}; outdated by {cause}" if path.suffix == OUTDATED else row[REASON]
             cells = {name: value for name, value in row.items() if name not in BOOKKEEPING}
             found.append(
                 Reject(step_of(path), reason, describe(row[PLACE], row[LINE]), path.suffix == TO_RETRY, cells)
@@ -54,7 +64,7 @@ def list_rejects(
 def retry_rejects(workspace: Workspace, pipeline: PipelineRef, step: str | None = None) -> int:
     """Have the next run give them to the step that rejected them. Those that fail again are kept again.
 
-    One that a later row has outdated is left out.
+    One that a later row or an edit has outdated is left out.
     """
     count = 0
     for path, table in stored_rejects(idle_folder(workspace, pipeline, step), step):
