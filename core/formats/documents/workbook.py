@@ -45,7 +45,7 @@ def read_workbook(stream: IO[bytes], settings: ReaderSettings) -> Iterator[RawRo
             for each in book.sheets_metadata
             if each.visible == SheetVisibleEnum.Visible or each.name == named
         ]
-        # calamine leaves the GIL free, so looking meanwhile saves a quarter of the time to read a sheet.
+        # calamine leaves the GIL free, so looking meanwhile saves an eighth of the time to read a sheet.
         bare = {name: thread.submit(_bare_in, content, name) for name in ([named] if named else names)}
         grids, margins = {}, {}
         for name in names:

@@ -37,7 +37,7 @@ from store import deliveries
 
 _ROWS_AT_ONCE = 100_000
 _BATCHES_AT_ONCE = 32
-"""Made one by one, batches of 500 rows take three times as long."""
+"""Made one by one, batches of 500 rows take five times as long."""
 _OWNERS = "series at"
 """The kind of state that has which series each of the platform's was given."""
 
