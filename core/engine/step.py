@@ -156,6 +156,8 @@ class Writer:
     """Whether it takes out, by itself, what the steps no longer give."""
     attempt = ""
     """Stays the same until the target's place moves. After a failure, the same rows come again under it."""
+    orphans: pa.Table | None = None
+    """Keys that the steps had ceased to give. The user may have deleted their rows in the target since."""
 
     def holds(self, last_key: pa.Table | None) -> Holding:
         """Asked at the start of each run after the first that wrote."""

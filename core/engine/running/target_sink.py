@@ -27,6 +27,7 @@ from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
 from core.engine.step import Holding, Target, Writer
+from core.engine.traits import Repeat
 from core.history.columns import PREFIX
 from core.history.parts import FED_BY, Part
 from core.history.scope import LATEST, Spans
@@ -330,12 +331,16 @@ class TargetSink(Sink):
         are_contested = [self.contests.note(each, key, is_withdrawal=bool(orphans)) for each in gone.tables()]
         if self.is_final and (late := corrections + len(orphans)):
             total = late + self.run.problems.count(LATE_CHANGES)
-            self.run.problems.report(
-                LATE_CHANGES,
-                f"{counted(total, 'row')} changed or went after {self.id} had appended them",
-                "They were not appended again. `mode: upsert` takes corrections; a longer `wait` avoids some.",
-                total,
+            hint = (
+                "They were not appended again. `mode: upsert` takes corrections; a longer `wait` avoids some."
             )
+            if self._traits.on_repeat is Repeat.SKIPPED:
+                hint += (
+                    " A row that you delete there is not sent again, even if its line returns, until you use "
+                    f"`pipedeck replay NAME --target {self.id} --resend` with --from and --to at its time."
+                )
+            message = f"{counted(total, 'row')} changed or went after {self.id} had appended them"
+            self.run.problems.report(LATE_CHANGES, message, hint, total)
         elif key and len(orphans):
             self.written.abandon(orphans)
             if not all(are_contested):  # Another row may still give a contested key.
@@ -366,6 +371,7 @@ class TargetSink(Sink):
             self._has_unsaved_doubts = False
         repeat = self.run.assignment.run_id if self.is_repeating else None
         self._writer.attempt = str((self.place.change, self.place.steps, repeat))
+        self._writer.orphans = self.written.orphans()
         with self._context.working(self.run):
             counts = self._writer.write_again(table) if self.is_repeating else self._writer.write(table)
         self._count(counts)

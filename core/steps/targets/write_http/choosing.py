@@ -1,4 +1,4 @@
-"""The one rule: a key is sent again only with other values, or on request."""
+"""The one rule: a key is sent again only with other values, after it was an orphan, or on request."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from core.clock import micros
 from core.engine.context import StepRun
 from core.engine.running.routes import route_for_replay
 from core.steps.targets.write_http.settings import WriteHttpSettings
-from core.tables.matching import has_repeats
+from core.tables.matching import among_rows, has_repeats
 from core.tables.table import match_column
 from core.targets.keys import key_columns
 from core.targets.platform import released
@@ -54,10 +54,14 @@ class Chooser:
         self._attempt: Attempt | None = None
         self._corrected = self._held = 0
 
-    def choose(self, rows: RequestRows, contents: list[pa.Array], attempt: str) -> RowsToSend:
+    def choose(
+        self, rows: RequestRows, contents: list[pa.Array], attempt: str, orphans: pa.Table | None
+    ) -> RowsToSend:
         """`contents` has all that is sent of each row."""
         key = key_columns(self._step.key, rows.table, upsert=self._step.mode == "upsert")
-        return self._by_key(rows, key) if key else self._by_content(joined(contents, rows.size, ","), attempt)
+        if key:
+            return self._by_key(rows, key, self._are_back(rows, orphans))
+        return self._by_content(joined(contents, rows.size, ","), attempt)
 
     def or_sent_before(self, rows: RequestRows, is_wanted: pa.Array) -> pa.Array:
         """Adds the rows whose key the platform holds, as it would keep a value that a correction has blanked."""
@@ -81,7 +85,13 @@ class Chooser:
                 "if the platform lacks any, `pipedeck replay NAME --resend` with --from and --to sends them"
             )
 
-    def _by_key(self, rows: RequestRows, key: tuple[str, ...]) -> RowsToSend:
+    def _are_back(self, rows: RequestRows, orphans: pa.Table | None) -> pa.Array:
+        """The platform may or may not have such a row, and only an upsert is right either way."""
+        if self._step.mode == "upsert" and orphans and set(orphans.column_names) <= set(rows.table.columns):
+            return among_rows(rows.table.data, orphans)
+        return pa.repeat(False, rows.size)
+
+    def _by_key(self, rows: RequestRows, key: tuple[str, ...], is_back: pa.Array) -> RowsToSend:
         scheme = self._scheme(rows, key)
         entries = _entries(rows, scheme)
         is_new, is_changed = pa.repeat(True, rows.size), pa.repeat(False, rows.size)
@@ -91,14 +101,16 @@ class Chooser:
             if not self._resends:
                 is_correction = pc.and_(is_changed, pc.invert(standing.is_unchanged.fill_null(True)))
                 is_changed = pc.and_(is_correction, self._step.mode == "upsert")
+        is_same_again = pc.and_not(is_back, pc.or_(is_new, is_changed))
         if self._spans and not self._resends:
-            is_old = pc.and_(is_new, released.in_spans(rows, self._spans))
+            is_old = pc.and_(pc.and_not(is_new, is_back), released.in_spans(rows, self._spans))
             self._run.log.count(_SENT_LONG_AGO, is_old.true_count)
             is_new = pc.and_not(is_new, is_old)
         is_last = _is_last_of_its_key(entries)
         is_changed = pc.and_(is_changed, is_last)
         if scheme.time and self._holds_back:
             is_changed = self._without_mass_change(is_changed, entries[0])
+        is_changed = pc.or_(is_changed, pc.and_(is_same_again, is_last))
         return RowsToSend(
             pc.or_(pc.and_(is_new, is_last), is_changed), is_changed, scheme.name, packed(entries)
         )

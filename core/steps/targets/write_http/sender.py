@@ -148,7 +148,8 @@ class Sender(Writer):
         if self._step.by_series:
             self._owners.claim(rows, tuple(self._step.key) or rows.table.shape.key, shared)
         items = self._items(rows)
-        choice = self._chooser.choose(rows, [*(cells.json for cells in shared.values()), items], self.attempt)
+        contents = [*(cells.json for cells in shared.values()), items]
+        choice = self._chooser.choose(rows, contents, self.attempt, self.orphans)
         due, done = choice.is_due.true_count, 0
         counts, refused = Counts(unchanged=rows.size - due), dict[int, str]()
         batches_of = partial(self._batches, choice, shared, items)
