@@ -15,6 +15,7 @@ from console.demo.loopback import Reply
 from core.datasets.rows import read_rows
 from core.operations.admin.backups import back_up, restore
 from core.operations.authoring.duplicating import duplicate_pipeline
+from core.operations.running.rejects import retry_rejects
 from core.service.worker.host import StoreHost
 from tests.support.clock import MONDAY_NOON
 from tests.support.history import files, problems, put, replay, table
@@ -24,9 +25,13 @@ START = MONDAY_NOON - 60 * HOUR
 LOGGERS = ("A", "B")
 OWN_KEYS = [
     table("latest", key="logger"),
-    {"use": "compute", "id": "site", "columns": {"site": "lower(logger)"}},
+    {"use": "compute", "id": "site", "columns": {"site": "lower(logger)", "day": "time::DATE"}},
     table("by_site", key=["site", "time"]),
+    table("latest_by_site", key="site"),
+    table("latest_by_day", key=["logger", "day"]),
 ]
+FAULTS = (-999, 85)
+"""Until the rules are loosened, the reader rejects one and a check the other."""
 SEEDS = range(int(os.environ.get("PIPEDECK_SEEDS", "10")))
 
 
@@ -39,7 +44,7 @@ class Site:
         self.ending = pick(["unpivot", "daily", "total", "latest", None])
         self.lists_versions = pick([True, False])
         self.gauge = pick(["id", "ulid", None])
-        self.offset, self.name = 0, "test"
+        self.offset, self.name, self.is_strict = 0, "test", True
         self.versions, self.tips = [], []
         self.levels = {logger: {} for logger in LOGGERS}
         self.downloads = {logger: {} for logger in LOGGERS}
@@ -70,7 +75,8 @@ class Site:
             if self.lists_versions:
                 asking |= {"params": {"after": "{{ cursor }}"}, "cursor": "updated_at"}
             steps.append({"use": "read_http", "id": "baro", "time": "time", **asking})
-        steps.append(files("in/{logger}_*.csv", id="levels"))
+        reading = {} if self.is_strict else {"missing_in": {"level": []}}
+        steps.append(files("in/{logger}_*.csv", id="levels", **reading))
         if self.calibration == "join":
             steps.append({"use": "join", "id": "gain", "right": "gains", "key": "logger"})
         elif self.calibration == "lookup":
@@ -82,7 +88,8 @@ class Site:
         value = f"level * {'gain' if self.calibration else 1} - {'coalesce(p, 0)' if self.barometer else 0}"
         steps.append({"use": "compute", "columns": {"value": f"{value} + {self.offset}"}})
         steps.append({"use": "filter", "where": "level < 90"})
-        steps.append({"use": "select", "keep": ["logger", "time", "level", "value"]})
+        steps.append({"use": "check", "rules": {"sound": f"level < {80 if self.is_strict else 90}"}})
+        steps.append({"use": "select", "id": "rows", "keep": ["logger", "time", "level", "value"]})
         sums = {"by": "logger", "columns": {"value": "sum(value)"}}
         steps += {
             "unpivot": [{"use": "unpivot"}],
@@ -98,7 +105,8 @@ class Site:
             {"use": "write_files", "path": "parts/"},
             {"use": "write_files", "path": "out.csv"},
             {"use": "write_dataset", "dataset": "rows"},
-            *(OWN_KEYS if self.ending in (None, "daily") else []),
+            OWN_KEYS[0] | ({} if self.ending == "daily" else {"input": "rows"}),
+            *OWN_KEYS[1:],
         ]
 
     def _give_tips(self, call):
@@ -170,6 +178,26 @@ class Site:
             del self.levels[logger][time]
             self._write(logger, "live", self.levels[logger])
 
+    def faulty_lines_come_and_some_go(self):
+        logger = self.random.choice(LOGGERS)
+        levels = self.levels[logger]
+        times = [time for time in self._free_times(levels) if time > self.first[logger]]
+        levels |= {time: self.random.choice(FAULTS) for time in times}
+        self._write(logger, "live", levels)
+        self.runs()
+        for time in times[::2]:
+            del levels[time]
+        self._write(logger, "live", levels)
+
+    def the_rejects_are_retried(self):
+        retry_rejects(self.deck.workspace, self.name)
+
+    def the_rules_are_loosened(self):
+        self.is_strict = False
+        self.deck.apply(*self.steps(), name=self.name)
+        self.the_rejects_are_retried()
+        self.runs()
+
     def a_download_overlaps(self):
         logger = self.random.choice(LOGGERS)
         self.downloads[logger] |= self.levels[logger]
@@ -218,7 +246,7 @@ class Site:
         self.clock.advance("10m")
         self.deck.run(name=self.name, status=None if self.is_down else "succeeded")
 
-    def expected(self):
+    def expected(self, ending):
         rows = []
         for logger, levels in self.levels.items():
             for time, level in levels.items():
@@ -226,15 +254,15 @@ class Site:
                 if level < 90 and (pressure is not None or self.barometer != "inner"):
                     value = level * (self.gains[logger] if self.calibration else 1) - (pressure or 0)
                     rows.append((logger, time, level, value + self.offset))
-        if self.ending == "unpivot":
+        if ending == "unpivot":
             cells = ((row[:2], {"level": row[2], "value": row[3]}) for row in rows)
             return {(*key, name): value for key, values in cells for name, value in values.items()}
-        if self.ending == "latest":
+        if ending == "latest":
             return {(logger,): value for logger, _, _, value in sorted(rows)}
         totals = defaultdict(int)
         for logger, time, _, value in rows:
             totals[
-                {"daily": (logger, time.replace(hour=0)), "total": (logger,)}.get(self.ending, (logger, time))
+                {"daily": (logger, time.replace(hour=0)), "total": (logger,)}.get(ending, (logger, time))
             ] += value
         return dict(totals)
 
@@ -255,13 +283,19 @@ class Site:
                 float(record["value"]),
             )
 
-    def check_own_keys(self, expected):
-        if self.ending in (None, "daily") and expected:
+    def check_own_keys(self):
+        if expected := self.expected("daily" if self.ending == "daily" else None):
             latest = {logger: value for (logger, _), value in sorted(expected.items())}
-            assert dict(self.deck.sql("SELECT logger, value FROM latest")).items() >= latest.items()
+            for name in ("latest", "latest_by_site"):
+                assert dict(self.deck.sql(f"SELECT logger, value FROM {name}")).items() >= latest.items(), (
+                    name
+                )
+            daily = {f"{logger} {time:%F}": value for (logger, time), value in sorted(expected.items())}
+            rows = self.deck.sql("SELECT logger || ' ' || day, value FROM latest_by_day")
+            assert dict(rows).items() >= daily.items()
             rows = self.deck.sql("SELECT logger, time, value FROM by_site")
-            stored = self.keyed(dict(zip(("logger", "time", "value"), row, strict=True)) for row in rows)
-            assert dict(stored).items() >= expected.items()
+            stored = {(logger, datetime.fromisoformat(time)): value for logger, time, value in rows}
+            assert stored.items() >= expected.items()
 
     def stored(self):
         folder, found = self.deck.folder, defaultdict(list)
@@ -287,6 +321,8 @@ EVENTS = {
     Site.the_gauge_tips: 2,
     Site.a_line_is_corrected: 3,
     Site.a_line_is_deleted: 2,
+    Site.faulty_lines_come_and_some_go: 3,
+    Site.the_rejects_are_retried: 1,
     Site.a_download_overlaps: 1,
     Site.a_gain_is_corrected: 2,
     Site.the_platform_fails_or_returns: 2,
@@ -306,12 +342,16 @@ def test_targets_end_as_a_fresh_load_would_leave_them(seed, deck, clock, serve, 
         event(site)
     site.is_down = False
     site.runs()
-    expected = site.expected()
+    before = {name: dict(rows) for name, rows in site.stored().items()}
+    site.the_rules_are_loosened()
+    expected = site.expected(site.ending)
+    for name, rows in site.stored().items():
+        assert dict(rows).keys() <= before[name].keys() | expected.keys(), f"a retry revived a row in {name}"
 
     # A replay would mend what the polls had got wrong, so they are judged first.
     for name, rows in {**site.stored(), "platform": list(site.keyed(site.posts))}.items():
         assert {key: dict(rows).get(key) for key in expected} == expected, name
-    site.check_own_keys(expected)
+    site.check_own_keys()
     if site.gauge:
         assert deck.sql("SELECT sum(mm) FROM rain") == [(sum(tip["mm"] for tip in site.tips),)]
     posts = len(site.posts)
@@ -319,6 +359,6 @@ def test_targets_end_as_a_fresh_load_would_leave_them(seed, deck, clock, serve, 
 
     for name, rows in site.stored().items():
         assert Counter(rows) == Counter(expected.items()), name
-    site.check_own_keys(expected)
+    site.check_own_keys()
     assert len(site.posts) == posts
     assert problems(deck, site.name).keys() <= {"orphans"}
