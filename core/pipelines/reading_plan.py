@@ -23,6 +23,7 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
     wires = [(node, wire) for node in nodes for wire in node.inputs]
     whole_sources = {source for node, wire in wires for source in _read_whole(node, wire, above)}
     needed = {each for _, wire in wires if wire.needs_old_rows for each in above[wire.step]}
+    contested = {each for node in nodes if _may_hold_latest(node, above) for each in above[node.id]}
     # An old reading must not lose its neighbours or its inputs when its source no longer shows them.
     looked_at = {each for _, wire in wires if wire.needs is Needs.NEIGHBOURS for each in above[wire.step]}
     kept = {
@@ -39,7 +40,8 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
             for source in sources
         )
         is_kept = not kept.isdisjoint(sources)
-        has_history = is_kept and (not node.inputs or (node.traits.is_costly and node in needed))
+        is_asked_again = node in needed or node in contested
+        has_history = is_kept and (not node.inputs or (node.traits.is_costly and is_asked_again))
         whole = node in whole_sources or (gives_all and node in needed)
         planned.append(replace(node, whole=whole, gives_all=gives_all, has_history=has_history))
     return planned
@@ -57,6 +59,12 @@ def _read_whole(node: Node, wire: Input, above: dict[str, list[Node]]) -> list[N
     if wire.needs is Needs.NEIGHBOURS:
         return [source for source in sources if source.traits.history is None]
     return [source for source in sources if not _can_keep(source)]
+
+
+def _may_hold_latest(node: Node, above: dict[str, list[Node]]) -> bool:
+    """Under a target's own key, a late reading must meet the newer ones."""
+    has_readings = any(source.traits.has_time for source in _sources(above[node.id]))
+    return has_readings and bool(node.traits.own_key) and node.traits.takes_corrections
 
 
 def _is_table(node: Node, wire: Input, above: dict[str, list[Node]]) -> bool:

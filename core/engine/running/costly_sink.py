@@ -4,19 +4,25 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from core.engine.context import RunContext, StepRun
 from core.engine.running.feeds import Change, Feed
 from core.engine.running.rounds import ROUND_ROWS, ROUND_SECONDS, are_alike
-from core.engine.running.routes import Route
+from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
-from core.engine.running.sinks import Sink
+from core.engine.running.sinks import Sink, identities
 from core.engine.state import Kind
-from core.engine.step import Stage, Step
+from core.engine.step import Stage, Step, Target
 from core.errors import PipedeckError
 from core.history.provenance import Provenance, ReadKind
+from core.tables.matching import among_rows
 from core.tables.spool import Spool
 from core.tables.table import Table
+from core.words import counted
 
+WITHDRAWN = "withdrawn rows"
 _FEWEST_FAILURES = 3
 _ALL_FAILED = "all failed"
 """The entry that has the number of rows, if the step's last run failed on all of them."""
@@ -95,7 +101,30 @@ class CostlySink(Sink):
         if self._feed.node.has_history:
             for table in gone.tables():
                 self._withdraw(table)
+        elif gone.rows and self._leads_to_target:
+            self._report_withdrawn(new, gone)
         return new.tables()
+
+    @property
+    def _leads_to_target(self) -> bool:
+        nodes = self.run.assignment.nodes
+        routes = (route_for_replay(node, nodes) for node in nodes if isinstance(node.step, Target))
+        return any(self.run.node in route.inner for route in routes)
+
+    def _report_withdrawn(self, new: Spool, gone: Spool) -> None:
+        """The step's output is not kept, so only a replay can tell what the targets have of these rows."""
+        key = list(gone.shape.key)
+        left = pa.concat_tables(identities(table, key) for table in gone.tables())
+        for table in new.tables():
+            left = left.filter(pc.invert(among_rows(left, identities(table, key))))
+        if len(left):
+            total = len(left) + self.run.problems.count(WITHDRAWN)
+            self.run.problems.report(
+                WITHDRAWN,
+                f"{counted(total, 'row')} went from the source after {self.id} had worked on them",
+                "The targets keep what came of them. `pipedeck replay NAME --prune` deletes that; or dismiss this.",
+                total,
+            )
 
     def _withdraw(self, inputs: Table) -> None:
         """What the step gave for these rows no longer stands. Its rows carry their input's columns."""
@@ -106,9 +135,8 @@ class CostlySink(Sink):
         )
         if not columns:
             return
-        for taken in history.withdraw(inputs.data.select(columns)):
-            before, after = map(self._feed.table, taken.increment[:2])
-            self._emit(self._feed, [Change(taken.change, after, before)])
+        if changes := self._feed.withdraw(inputs.data.select(columns)):
+            self._emit(self._feed, changes)
 
     def _write(self, table: Table) -> None:
         self.run.log.report.rows_in += len(table)

@@ -1,6 +1,6 @@
 """Keeps what a source or a costly step gives: in its history, or in batches while a target waits."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -22,7 +22,7 @@ from core.history.provenance import Provenance, RecordFacts, new_answer
 from core.history.records import ID_NAME
 from core.history.row_log import Increment
 from core.history.shelf import SMALL_FILES, Shelf
-from core.history.source_history import History, Identity
+from core.history.source_history import History, Identity, Taken
 from core.tables.spool import Spool
 from core.tables.table import Table
 from core.words import counted
@@ -98,6 +98,9 @@ class Feed:
             self._edition.add(table)
         is_kept = self.is_streamed and (len(table) or self.node.gives_all)
         return [Change(self.batches.add(table) if is_kept else 0, table)]
+
+    def withdraw(self, keys: pa.Table) -> list[Change]:
+        return list(self._as_changes(self.history.withdraw(keys), None))
 
     def complete(self) -> None:
         """The step has given all that it has in this run."""
@@ -205,6 +208,12 @@ class Feed:
         for each in taken:
             self.losses.require_values(table, each.increment)
         taken += history.end(ended, self.losses.admits) if ended else ()
+        yield from self._as_changes(taken, table)
+        if table is not None and table.columns and not taken:
+            yield Change(0, self.table(history.rows.nothing(), table))
+
+    def _as_changes(self, taken: Iterable[Taken], table: Table | None) -> Iterator[Change]:
+        history = self.history
         for each in taken:
             increment = each.increment
             if increment.before.num_rows:
@@ -216,8 +225,6 @@ class Feed:
                     increment = with_holders(history, increment, columns)
             before = self.table(increment.before, table) if increment.before.num_rows else None
             yield Change(each.change, self.table(increment.after, table), before)
-        if table is not None and table.columns and not taken:
-            yield Change(0, self.table(history.rows.nothing(), table))
 
     def _outdate_rejects(self, increment: Increment) -> None:
         keeper, nodes = self._context.rejects, self._context.assignment.nodes

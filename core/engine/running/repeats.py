@@ -13,6 +13,7 @@ from core.clock import moment
 from core.engine.assignment import Replay
 from core.engine.context import RunContext, StepRun
 from core.engine.running.catch_up import CatchUp, kind_of
+from core.engine.running.costly_sink import WITHDRAWN
 from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.offers import Offers
 from core.engine.running.places import LACKS
@@ -158,6 +159,9 @@ class Repeater:
                     sink.after_replay(targets[sink], request.window, request.prune)
                     if request.window is None or not request.window.series:
                         self._offers.settle(sink.id)
+        if request.window is None and request.target is None and not self._context.failures:
+            for node in filter(lambda node: node.traits.is_costly, nodes):
+                self._runs[node.id].problems.clear(WITHDRAWN)
 
     def _repeat(self, routes: Mapping[Sink, Route], window: Window | None, resends: bool = False) -> None:
         groups: defaultdict[tuple[str, object], list[Sink]] = defaultdict(list)

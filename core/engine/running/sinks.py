@@ -206,16 +206,21 @@ class Sink:
         return Spool(self.id, self.run.assignment.scratch / "spools")
 
 
+def identities(table: Table, key: list[str]) -> pa.Table:
+    """A row with no key is the same row as long as it comes from the same line."""
+    return table.data.select(key) if key else pa.table({"origin": table.origins})
+
+
 def _difference(before: Spool, after: Spool, spool: Callable[[], Spool]) -> tuple[Spool, Spool]:
     """The rows that only `after` has, and those that only `before` has. Identical rows each count."""
     schema = merge_schemas(after.schema, before.schema)
     is_large = before.is_large or after.is_large
 
-    def identities(rows: Spool) -> pa.Array:
+    def contents(rows: Spool) -> pa.Array:
         conformed = (conform(table.data, schema) for table in rows.tables())
         return digests(conformed, shorten=is_large)
 
-    old, new = identities(before), identities(after)
+    old, new = contents(before), contents(after)
     results = spool(), spool()
     for result, rows, is_wanted in zip(
         results, (after, before), (surplus(new, old), surplus(old, new)), strict=True

@@ -25,7 +25,7 @@ from core.engine.running.feeds import Feed, histories_of, shelf_of
 from core.engine.running.leaks import require_no_secret
 from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
-from core.engine.running.sinks import Sink
+from core.engine.running.sinks import Sink, identities
 from core.engine.step import Holding, Target, Writer
 from core.engine.traits import Repeat
 from core.history.columns import PREFIX
@@ -151,7 +151,7 @@ class TargetSink(Sink):
         """Whether the target may have other values for each row. None if it has them all as they are."""
         if not self._began_in_doubt:
             return None
-        return self.written.are_in_doubt(_identities(table, self._key_of(table.shape, table.columns)))
+        return self.written.are_in_doubt(identities(table, self._key_of(table.shape, table.columns)))
 
     def one_for_each_key(self, table: Table, is_compared: bool, is_trial: bool = False) -> Table:
         if self._traits.own_key:
@@ -311,7 +311,7 @@ class TargetSink(Sink):
             yield from new.tables()
             return
         key = self._key_of(gone.shape, gone.columns)
-        old = pa.concat_tables(_identities(table, key) for table in gone.tables())
+        old = pa.concat_tables(identities(table, key) for table in gone.tables())
         # An event with an id and no time of its own may come again and again, and each version is appended.
         is_reading = gone.shape.time in key or bool(self._traits.own_key)
         withholds = self.is_final and (is_reading or self.is_recalculating)
@@ -320,10 +320,10 @@ class TargetSink(Sink):
             self._has_unsaved_doubts = True
         orphans, corrections = old, 0
         for table in new.tables():
-            identities = _identities(table, key)
-            orphans = orphans.filter(pc.invert(among_rows(orphans, identities)))
+            given = identities(table, key)
+            orphans = orphans.filter(pc.invert(among_rows(orphans, given)))
             if withholds:
-                is_correction = pc.and_(among_rows(identities, old), _is_whole(identities))
+                is_correction = pc.and_(among_rows(given, old), _is_whole(given))
                 corrections += pc.sum(is_correction).as_py()
                 table = table.filter(pc.invert(is_correction))
             yield table
@@ -403,11 +403,6 @@ class TargetSink(Sink):
         report.new += counts.new
         report.changed += counts.changed
         report.unchanged += counts.unchanged
-
-
-def _identities(table: Table, key: list[str]) -> pa.Table:
-    """A row with no key is the same row as long as it comes from the same line."""
-    return table.data.select(key) if key else pa.table({"origin": table.origins})
 
 
 def _is_whole(keys: pa.Table) -> pa.ChunkedArray:

@@ -122,3 +122,27 @@ def test_a_poll_passes_no_old_row_through_the_steps(deck, steps, monkeypatch):
 
     assert column(deck, "SELECT v FROM t") == [10]
     assert set(found) <= {10}
+
+
+def test_the_newest_stays_behind_a_request_which_is_not_repeated(deck, serve):
+    server = serve(lambda _: {"a": 1})
+    deck.apply(SOURCE, {"use": "request", "url": server.url + "?v={{ v }}"}, table(key="st"))
+
+    assert latest(deck, 7, 10) == [10]
+    assert latest(deck, 7, 9, 10) == [10]
+    assert latest(deck, 1, name="a_2") == [10]
+    assert latest(deck, 7, 9) == [9]
+    assert (len(server.calls), problems(deck)) == (4, {})
+
+
+def test_a_line_that_is_deleted_behind_a_request_is_a_problem_until_it_is_pruned(deck, serve):
+    request = {"use": "request", "url": serve(lambda _: {"a": 1}).url + "?v={{ v }}"}
+    deck.apply(SOURCE, request, table())
+    latest(deck, 7, 9, 10)
+    assert (latest(deck, 7, (9, 90), 10), problems(deck)) == ([7, 90, 10], {})
+
+    latest(deck, 7, 10)
+    assert problems(deck)["withdrawn rows"]["count"] == 1
+    replay(deck, prune=True)
+
+    assert (column(deck, "SELECT v FROM t"), problems(deck)) == ([7, 10], {})
