@@ -8,7 +8,9 @@ READY := $(VENV)/.ready
 demo: $(READY)
 	$(BIN)/pipedeck demo
 
+# Many tests start processes. Where Python is set to keep no bytecode, each would compile the source anew.
 test: $(READY)
+	$(BIN)/python -m compileall -q console core store
 	$(BIN)/pytest -n auto --dist worksteal
 
 check: $(READY)
