@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import Enum, auto
+from functools import cache
 from typing import Annotated, Any, get_args
 
 from pydantic import AliasChoices, BaseModel
@@ -76,10 +77,11 @@ def model_of(field: FieldInfo) -> type[BaseModel] | None:
     return next((each for each in classes if issubclass(each, BaseModel)), None)
 
 
-def settings_with(model: type[BaseModel], role: Role) -> list[str]:
+@cache  # Each run asks several times, for 2 ms in all.
+def settings_with(model: type[BaseModel], role: Role) -> tuple[str, ...]:
     """The names of the model's own settings that have this role, in every spelling that it takes."""
-    fields = fields_of(model).items()
-    return [each for name, field in fields if role in roles_of(field) for each in _spellings(name, field)]
+    having = [(name, field) for name, field in fields_of(model).items() if role in roles_of(field)]
+    return tuple(each for name, field in having for each in _spellings(name, field))
 
 
 def texts_with(settings: BaseModel, role: Role) -> Iterator[str]:

@@ -17,17 +17,24 @@ CLEARED = "cleared"
 Changes = Mapping[tuple[str, str, str], Any]
 """New values by step, kind and key. None removes the entry."""
 
+# Built once, as a poll asks a dozen times, and building takes longer than asking.
+_OF_KIND = select(StateRow.step, StateRow.key, StateRow.value).where(
+    StateRow.pipeline_id == bindparam("pipeline_id"), StateRow.kind == bindparam("kind")
+)
+_OF_STEP = _OF_KIND.where(StateRow.step == bindparam("step"))
+
 
 def load(db: Session, pipeline_id: int, step: str, kind: str) -> dict[str, Any]:
-    query = select(StateRow.key, StateRow.value).where(
-        StateRow.pipeline_id == pipeline_id, StateRow.step == step, StateRow.kind == kind
-    )
-    return dict(db.exec(query).all())
+    rows = db.connection().execute(_OF_STEP, {"pipeline_id": pipeline_id, "kind": kind, "step": step})
+    return {key: value for _, key, value in rows}
 
 
 def of_kind(db: Session, pipeline_id: int, kind: str) -> dict[str, dict[str, Any]]:
     """The entries of each step that has any."""
-    return by_pipeline(db, kind, pipeline_id).get(pipeline_id, {})
+    found: dict[str, dict[str, Any]] = {}
+    for step, key, value in db.connection().execute(_OF_KIND, {"pipeline_id": pipeline_id, "kind": kind}):
+        found.setdefault(step, {})[key] = value
+    return found
 
 
 def by_pipeline(db: Session, kind: str, only: int | None = None) -> dict[int, dict[str, dict[str, Any]]]:

@@ -14,7 +14,7 @@ from core.words import numbered
 Written = dict[str, Any]
 
 
-def sockets(step: Written) -> list[str]:
+def sockets(step: Written) -> tuple[str, ...]:
     """The settings that name the steps which this one reads."""
     return settings_of(step, Role.INPUT)
 
@@ -23,9 +23,9 @@ def takes_several(step: Written, socket: str) -> bool:
     return bool(step_class(step["use"]).model_fields[socket].annotation == list[str])
 
 
-def settings_of(step: Written, role: Role) -> list[str]:
+def settings_of(step: Written, role: Role) -> tuple[str, ...]:
     use = step.get("use")
-    return settings_with(step_class(use), role) if isinstance(use, str) and use in GROUP_OF else []
+    return settings_with(step_class(use), role) if isinstance(use, str) and use in GROUP_OF else ()
 
 
 def inputs(steps: Sequence[Written]) -> dict[str, list[str]]:
