@@ -225,14 +225,6 @@ class History:
         rows = pa.concat_tables(each.select([ID, *rules.record, version]) for each in kept)
         return rows.filter(is_outdated(rows, rows, rules.record, version)).select([ID])
 
-    def with_rivals(self, increment: Increment, columns: Sequence[str]) -> Increment:
-        """The increment, with all unchanged rows on both sides that share a changed row's values in `columns`."""
-        changed = pa.concat_tables([conform(rows, self._schema) for rows in increment[:2]])
-        rivals = self.rows.find(changed.select(columns))
-        rivals = rivals.filter(pc.invert(pc.is_in(rivals[ID], changed[ID])))
-        before, after = (pa.concat_tables([rivals, conform(rows, self._schema)]) for rows in increment[:2])
-        return Increment(before.sort_by(ID), after.sort_by(ID), increment.last_id)
-
     def erase(self, scope: Scope, delivered: int, now: int, complete_from: int | None) -> int:
         """Erase the rows in the scope that have not changed since `delivered`, and give their number."""
         erased, content = 0, self._rules().content

@@ -23,8 +23,8 @@ from core.engine.running.sinks import Sink
 from core.engine.running.surroundings import Surroundings
 from core.errors import PipedeckError
 from core.history.columns import CHANGE, ID, READ_AT
-from core.history.holders import with_holders
 from core.history.parts import GAPS, INCOMPLETE, Place, time_span
+from core.history.rivals import with_rivals
 from core.history.row_log import Increment
 from core.history.scope import Keys, Scope, Spans, WindowScope, spans_of
 from core.tables.matching import distinct_rows
@@ -139,11 +139,9 @@ class CatchUp:
 
     def _give_increment(self, flow: Flow, feed: Feed, increment: Increment, place: Place) -> None:
         for columns in filter(None, {own_key_in_feed(sink.route, feed.history) for sink in self._sinks}):
-            is_latest_value = feed.history.shape.is_latest_value(columns)
-            if increment.before.num_rows or is_latest_value or self._sinks[0].is_repeating:
-                increment = feed.history.with_rivals(increment, columns)
-            else:
-                increment = with_holders(feed.history, increment, columns)
+            increment = with_rivals(
+                feed.history, increment, columns, is_late=True, is_repeat=self._sinks[0].is_repeating
+            )
         if increment.before.num_rows:
             self._passes.expect(lambda _: [feed.table(increment.before)], self._horizon)
         self._passes.give(flow, feed, [feed.table(increment.after)], place)

@@ -15,11 +15,11 @@ from core.engine.state import Changes, Entries, Kind
 from core.history.batches import Batches, content_digest, digest_of
 from core.history.columns import LINE, PLACE, READ_AT, own_columns
 from core.history.expiry import evict, expire
-from core.history.holders import with_holders
 from core.history.numbers import Numbers
 from core.history.parts import IS_SUMMED, SUMMARY, Place
 from core.history.provenance import Provenance, RecordFacts, new_answer
 from core.history.records import ID_NAME
+from core.history.rivals import with_rivals
 from core.history.row_log import Increment
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity, Taken
@@ -219,10 +219,7 @@ class Feed:
             if increment.before.num_rows:
                 self._outdate_rejects(increment)
             for columns in filter(None, {tuple(find()) for find in self.rival_columns}):
-                if increment.before.num_rows or (each.is_late and history.shape.is_latest_value(columns)):
-                    increment = history.with_rivals(increment, columns)
-                elif each.is_late or not history.shape.time or history.shape.series_beyond(columns):
-                    increment = with_holders(history, increment, columns)
+                increment = with_rivals(history, increment, columns, each.is_late)
             before = self.table(increment.before, table) if increment.before.num_rows else None
             yield Change(each.change, self.table(increment.after, table), before)
 

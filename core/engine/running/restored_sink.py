@@ -48,11 +48,11 @@ class RestoredSink(TargetSink):
     def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:
         marks = [name for name in gone.columns if name.startswith(PREFIX)]
         former = (table.drop(marks) for table in gone.tables())
-        self.disputes.expect(former, self._key_of(gone.shape, gone.columns))
+        self.disputes.expect(former, self.route.key_in(gone))
         return super()._reconcile(new, gone)
 
     def _write(self, table: Table) -> None:
-        due = self.disputes.sift(table, self._key_of(table.shape, table.columns))
+        due = self.disputes.sift(table, self.route.key_in(table))
         if len(due):
             super()._write(due)
         if len(due) < len(table) and self._tracks_keys:  # The target has these keys, so they are no orphans.

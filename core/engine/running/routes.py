@@ -12,6 +12,8 @@ from core.engine.assignment import Node
 from core.engine.calibrator import Calibrator
 from core.engine.step import Target
 from core.engine.traits import Needs
+from core.tables.spool import Spool
+from core.tables.table import Table, match_column
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,11 @@ class Route:
         inputs = (each for node in self.inner for each in node.inputs)
         totals = (each for each in inputs if each.needs in (Needs.ALL_ROWS, Needs.PERIODS))
         return any(not set(columns) <= set(each.link.columns) for each in totals)
+
+    def key_in(self, rows: Table | Spool) -> list[str]:
+        """The columns by which the sink tells these rows apart: its own key, or else theirs."""
+        named = filter(None, (match_column(name, rows.columns) for name in self.sink.traits.own_key))
+        return list(dict.fromkeys(named)) or list(rows.shape.key)
 
     @cached_property
     def histories(self) -> list[Node]:

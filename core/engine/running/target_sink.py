@@ -1,7 +1,7 @@
 """A target's sink: it writes, notes which keys it wrote, and reports what the target cannot be given."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,17 +12,17 @@ from core.engine.reports import REPEATED_KEYS
 from core.engine.running.clashes import (
     ClashTally,
     Resolved,
-    displaced_under,
     in_order_of_time,
     last_of_each,
     require_fitting_key,
     resolve,
-    rival_reason,
     winners_under,
 )
 from core.engine.running.contests import Contests
+from core.engine.running.displacements import Displacements
 from core.engine.running.feeds import Feed, histories_of, shelf_of
 from core.engine.running.leaks import require_no_secret
+from core.engine.running.orphans import Orphans
 from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink, identities
@@ -30,18 +30,16 @@ from core.engine.step import Holding, Target, Writer
 from core.engine.traits import Repeat
 from core.history.columns import PREFIX
 from core.history.parts import FED_BY, Part
-from core.history.scope import LATEST, Spans
 from core.history.written import WrittenKeys
-from core.sensors.readings import within
 from core.tables.census import Census
 from core.tables.counts import Counts
 from core.tables.matching import among_rows
 from core.tables.spool import Spool
-from core.tables.table import Shape, Table, match_column
+from core.tables.table import Shape, Table
 from core.tables.window import Window
 from core.words import counted
 
-ORPHANS, LATE_CHANGES, LOST_ROWS = "orphans", "late changes", "lost rows"
+LATE_CHANGES, LOST_ROWS = "late changes", "lost rows"
 WRITTEN = "written"
 """The entry that says where the target last wrote, and the last key."""
 _IN_DOUBT = f"{PREFIX}in_doubt"
@@ -63,17 +61,15 @@ class TargetSink(Sink):
         self._shape = Shape()
         self.entries[FED_BY] = [node.id for node in route.feeds]
         replayed = route_for_replay(route.sink, context.assignment.nodes)
-        self._sources = [feeds[node.id] for node in replayed.histories]
-        self._tracks_keys = bool(self._sources)
+        self._tracks_keys = bool(replayed.histories)
         self._tally = ClashTally(*self.entries.get("clashes", ()))
         self.written = WrittenKeys(shelf_of(self.run))
+        self._orphans = Orphans(self.written, [feeds[node.id] for node in replayed.histories], self.run)
         self.contests = Contests(route, histories_of(route, feeds), self.written.shelf)
         self._began_in_doubt, self._has_unsaved_doubts = self.written.has_doubts, False
         self.holding = Holding.AS_WRITTEN
         self.is_open = False
-        self._edition = self._spool()
-        """Under its own key: the rows of this pass, if they are all of a list. Any two of them may clash."""
-        self._new_in_edition = self._displaced = 0
+        self._displacements = Displacements(route, self.run, self.contests, self._spool)
 
     @property
     def is_final(self) -> bool:
@@ -113,13 +109,13 @@ class TargetSink(Sink):
         elif self.holding is not Holding.AS_WRITTEN:
             del self.entries[WRITTEN]
             self.written.forget()
-            self._count_orphans()
+            self._orphans.report()
 
     def end_pass(self, censuses: Mapping[str, Census]) -> None:
         super().end_pass(censuses)
         if not self.route.replaces:
             with self._context.sparing_others(self.id):
-                self._end_edition(self._edition.rows > self._new_in_edition and not self.is_halted)
+                self._displacements.end_edition(self._displacements.has_met_rows and not self.is_halted)
 
     def finish(self) -> None:
         if self._writer:
@@ -128,8 +124,9 @@ class TargetSink(Sink):
                 self._count(self._writer.finish())
             self._writer = None
         # A replacement has counted its repeated keys by now.
-        self._end_edition(bool(self.run.log.notes.get(REPEATED_KEYS)))
-        self._discount_displaced()
+        self._displacements.end_edition(bool(self.run.log.notes.get(REPEATED_KEYS)))
+        overcount = self._displacements.overcount()
+        self._count(Counts(changed=-overcount.changed, unchanged=-overcount.unchanged))
         self.written.forget_doubts()
         self.save()
 
@@ -151,7 +148,7 @@ class TargetSink(Sink):
         """Whether the target may have other values for each row. None if it has them all as they are."""
         if not self._began_in_doubt:
             return None
-        return self.written.are_in_doubt(identities(table, self._key_of(table.shape, table.columns)))
+        return self.written.are_in_doubt(identities(table, self.route.key_in(table)))
 
     def one_for_each_key(self, table: Table, is_compared: bool, is_trial: bool = False) -> Table:
         if self._traits.own_key:
@@ -160,8 +157,9 @@ class TargetSink(Sink):
                 table = in_order_of_time(table)
             if not is_compared or self.is_final:
                 return table
-            if len(latest := last_of_each(table, key)) < len(table):
-                self._reject_rivals([table], is_trial)
+            latest = last_of_each(table, key)
+            if len(latest) < len(table) and (displaced := self._displacements.among([table])) is not None:
+                (self.run.rejects.know if is_trial else self._displacements.reject)(displaced)
             return latest
         if not self._traits.relies_on_key or self.run.assignment.dry:
             return table
@@ -178,27 +176,18 @@ class TargetSink(Sink):
 
     def after_replay(self, snapshot: list[Part], window: Window | None, prunes: bool) -> None:
         """Count the keys that were written before the replay and not in it, and delete them if asked to."""
-        stale, known = self.written.not_given_since(snapshot), self.written.orphan_count
+        has_grown = self._orphans.note_replay(snapshot, window, self._shape)
         if window is None:
-            self.written.start_over(snapshot, stale)
-        stale = stale and self._without_erased(stale)
-        if window is None:
-            self.written.forget_orphans()
             self.run.problems.clear(LOST_ROWS)
-        if stale := self._within(stale, window):
-            self.written.abandon(stale)
-        if not self._traits.can_delete:
-            # The user may have deleted the known ones by hand, and dismissed the problem.
-            self._count_orphans(has_grown=self.written.orphan_count > known)
-            return
-        if prunes and self._writer and (doomed := self._within(self.written.orphans(), window)):
+        doomed = self._orphans.within(window, self._shape) if prunes and self._traits.can_delete else None
+        if doomed and self._writer:
             with self._context.working(self.run):
                 deleted = self._writer.delete(doomed)
             self.run.log.count("pruned", deleted)
             self.run.log.info(f"deleted {counted(deleted, 'row')} that the steps no longer give")
             self.written.forget(doomed)
             self.entries[WRITTEN] = self.entries[WRITTEN] | {"last": None}
-        self._count_orphans(has_grown=bool(stale))
+        self._orphans.report(has_grown)
 
     def settle_contests(self, look_through: Callable[[Callable[[Table], None]], None]) -> None:
         """`look_through` passes the steps' rows in the contests' span to a function."""
@@ -207,36 +196,16 @@ class TargetSink(Sink):
         if self.is_halted:
             return
         if rivals.rows:
-            tables, key = list(rivals.tables()), self._key_of(rivals.shape, rivals.columns)
+            tables, key = list(rivals.tables()), self.route.key_in(rivals)
             self.run.rejects.expects_repeats = True
-            self._reject_rivals(tables)
+            self._displacements.reject(self._displacements.among(tables))
             winners, has_rivals = winners_under(key, tables, self.contests.go_by_time(rivals.shape, key))
             due = winners.filter(pc.or_(has_rivals, self.written.are_orphans(winners.data.select(key))))
             self._deliver(filter(len, [due]))
         rivals.clear()
         has_grown = bool(self.written.are_orphans(self.contests.keys).true_count)
         self.contests.close()
-        self._count_orphans(has_grown)
-
-    def _without_erased(self, stale: pa.Table) -> pa.Table:
-        """A key is no orphan just because the history has lost the rows that it was made from."""
-        ends = [end for feed in self._sources if (end := feed.history.erased_until) is not None]
-        if not ends:
-            return stale
-        is_orphan, time = self.written.are_orphans(stale), self._shape.time
-        if time and time in stale.column_names and max(ends) < LATEST:
-            is_orphan = pc.or_(is_orphan, Spans(time, [(max(ends) + 1, LATEST)]).holds(stale))
-        orphans = stale.filter(is_orphan)
-        if spared := len(stale) - len(orphans):
-            self.run.log.info(f"left {counted(spared, 'row')} alone, from a time that the history has erased")
-        return orphans
-
-    def _within(self, keys: pa.Table | None, window: Window | None) -> pa.Table | None:
-        if keys is None or window is None:
-            return keys
-        if not {self._shape.time, *(self._shape.series if window.series else ())} <= set(keys.column_names):
-            return None
-        return within(Table.unpack(keys, self._shape), window).data
+        self._orphans.report(has_grown)
 
     def _reject_displaced(self, table: Table, displaced: Table) -> None:
         displaced = self.run.rejects.unknown(displaced)
@@ -254,63 +223,27 @@ class TargetSink(Sink):
             outdated=True,
         )
 
-    def _look_for_rivals(self, table: Table, counts: Counts) -> None:
-        """Rows that were all new to the target cannot have clashed, which spares a large load the search."""
+    def _look_for_rivals(self, table: Table, counts: Counts, writer: Writer) -> None:
+        displacements = self._displacements
         if not self.route.histories:
-            self._edition.add(table)
-            self._new_in_edition += counts.new
+            displacements.add_to_edition(table, counts.new)
         elif counts.new < len(table):
-            self._displaced += self._reject_rivals([table])
-            key = self._key_of(table.shape, table.columns)
+            displacements.reject_written(displacements.among([table]))
+            key = self.route.key_in(table)
             # A repeat goes in the order of reading.
             is_early = self.is_repeating and self.contests.go_by_time(table.shape, key)
             self.contests.note(table, key, is_out_of_turn=is_early or self.is_retrying)
             if self.is_final and counts.unchanged and not self.is_repeating:
-                self._displaced += self._reject_passed_over(table)
-
-    def _reject_passed_over(self, table: Table) -> int:
-        """An append keeps the row that it has for a key, so a later one with other values gives way."""
-        assert self._writer
-        key = self._key_of(table.shape, table.columns)
-        with self._context.working(self.run):
-            displaced = self._writer.differing(last_of_each(table, key))
-        if displaced is not None:
-            self.run.rejects.add(displaced, rival_reason(key), outdated=True)
-        return len(displaced or ())
-
-    def _end_edition(self, may_clash: bool) -> None:
-        edition, self._edition, self._new_in_edition = self._edition, self._spool(), 0
-        if may_clash and (tables := list(edition.tables())):
-            # A target that takes no corrections keeps what the earliest round gave it.
-            self._displaced += self._reject_rivals(tables[::-1] if self.is_final else tables)
-        edition.clear()
-
-    def _reject_rivals(self, tables: Sequence[Table], is_trial: bool = False) -> int:
-        """Those that give way under the target's own key. Gives how many they are."""
-        key = self._key_of(tables[0].shape, tables[0].columns)
-        # An append keeps the row that came first.
-        by_time = not self.is_final and self.contests.go_by_time(tables[0].shape, key)
-        displaced = displaced_under(key, tables, by_time, self.run.origins if self.route.histories else None)
-        if displaced is None:
-            return 0
-        if is_trial:
-            self.run.rejects.know(displaced)
-            return 0
-        self.run.rejects.add(displaced, rival_reason(key), outdated=True)
-        return len(displaced)
-
-    def _discount_displaced(self) -> None:
-        """The writer has counted them as unchanged or, if a later round displaced them, as changed."""
-        report = self.run.log.report
-        unchanged = min(self._displaced, report.unchanged)
-        changed = min(self._displaced - unchanged, report.changed)
-        self._count(Counts(changed=-changed, unchanged=-unchanged))
+                # An append keeps the row that it has for a key, so a later one with other values gives way.
+                with self._context.working(self.run):
+                    passed_over = writer.differing(last_of_each(table, key))
+                displacements.reject_written(passed_over)
 
     def _reconcile(self, new: Spool, gone: Spool) -> Iterator[Table]:
         if not gone.rows or (self._writer and self._writer.withdraws):
             yield from new.tables()
             return
-        key = self._key_of(gone.shape, gone.columns)
+        key = self.route.key_in(gone)
         old = pa.concat_tables(identities(table, key) for table in gone.tables())
         # An event with an id and no time of its own may come again and again, and each version is appended.
         is_reading = gone.shape.time in key or bool(self._traits.own_key)
@@ -344,21 +277,7 @@ class TargetSink(Sink):
         elif key and len(orphans):
             self.written.abandon(orphans)
             if not all(are_contested):  # Another row may still give a contested key.
-                self._count_orphans(has_grown=True)
-
-    def _count_orphans(self, has_grown: bool = False) -> None:
-        """A problem that was dismissed comes back only when there are more."""
-        if not (count := self.written.orphan_count):
-            self.run.problems.clear(ORPHANS)
-        elif has_grown or self.run.problems.count(ORPHANS):
-            self.run.problems.report(
-                ORPHANS,
-                f"{self.id} has {counted(count, 'row')} that the steps no longer give",
-                "Delete them with `pipedeck replay NAME --prune`, or dismiss this."
-                if self._traits.can_delete
-                else "Delete them there if they are wrong, and dismiss this.",
-                count,
-            )
+                self._orphans.report(has_grown=True)
 
     def _write(self, table: Table) -> None:
         self.run.log.report.rows_in += len(table)
@@ -376,12 +295,12 @@ class TargetSink(Sink):
             counts = self._writer.write_again(table) if self.is_repeating else self._writer.write(table)
         self._count(counts)
         if self._traits.own_key and not self._writer.withdraws:
-            self._look_for_rivals(table, counts)
+            self._look_for_rivals(table, counts, self._writer)
         if self._tracks_keys and not self.run.assignment.dry:
             self._note_written(table)
 
     def _note_written(self, table: Table) -> None:
-        self._shape, key = table.shape, self._key_of(table.shape, table.columns)
+        self._shape, key = table.shape, self.route.key_in(table)
         keys, last = table.data.select(key), None
         if key and not self.is_final:
             keys = keys.filter(_is_whole(keys)) if any(keys[name].null_count for name in key) else keys
@@ -389,14 +308,10 @@ class TargetSink(Sink):
                 self.written.add(keys)
                 last = None if self.run.log.report.rejected else _packed(keys.take([len(keys) - 1]))
             if not self.contests.are_open:
-                self._count_orphans()
+                self._orphans.report()
         self.entries[WRITTEN] = {"address": self._traits.address, "has_key": bool(key), "last": last}
         if self._traits.relies_on_key:
             self.entries["clashes"] = list(self._tally)
-
-    def _key_of(self, shape: Shape, columns: list[str]) -> list[str]:
-        named = filter(None, (match_column(name, columns) for name in self._traits.own_key))
-        return list(dict.fromkeys(named)) or list(shape.key)
 
     def _count(self, counts: Counts) -> None:
         report = self.run.log.report

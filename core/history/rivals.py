@@ -1,4 +1,4 @@
-"""Finds the earlier rows that new ones displace, under a key that a target names."""
+"""Finds the kept rows that changed ones compete with, under a key that a target names."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,32 @@ from core.tables.matching import among_rows
 from core.tables.schemas import conform
 
 
-def with_holders(history: History, increment: Increment, columns: Sequence[str]) -> Increment:
+def with_rivals(
+    history: History, increment: Increment, columns: Sequence[str], is_late: bool, is_repeat: bool = False
+) -> Increment:
+    """The increment, with the unchanged rows on both sides that a target with this key must see beside it.
+
+    `is_late` says that a new row may be older than one that its series had.
+    """
+    shape = history.shape
+    if increment.before.num_rows or is_repeat or (is_late and shape.is_latest_value(columns)):
+        return _with_all(history, increment, columns)
+    if is_late or not shape.time or shape.series_beyond(columns):
+        return _with_holders(history, increment, columns)
+    return increment
+
+
+def _with_all(history: History, increment: Increment, columns: Sequence[str]) -> Increment:
+    schema = history.rows.nothing().schema
+    sides = [conform(rows, schema) for rows in increment[:2]]
+    changed = pa.concat_tables(sides)
+    rivals = history.rows.find(changed.select(columns))
+    rivals = rivals.filter(pc.invert(pc.is_in(rivals[ID], changed[ID])))
+    before, after = (pa.concat_tables([rivals, rows]).sort_by(ID) for rows in sides)
+    return Increment(before, after, increment.last_id)
+
+
+def _with_holders(history: History, increment: Increment, columns: Sequence[str]) -> Increment:
     """An increment of new rows, with the row that holds each of their keys on both sides, if the two clash.
 
     So they meet as they would have in one round. A row of another file is corrected, unless it is of another series.
