@@ -66,9 +66,9 @@ def _opened(path: Path) -> Iterator[int]:
 
 
 def link_or_copy_tree(source: Path, copy: Path) -> None:
-    """Make `copy` hold the same files, which must never be changed in place. A missing source gives no copy."""
+    """Make `copy` hold the same finished files, which must never be changed in place. No source gives no copy."""
     shutil.rmtree(copy, ignore_errors=True)
-    for path in (path for path in source.rglob("*") if path.is_file()):
+    for path in (path for path in source.rglob("*") if path.is_file() and path.suffix != ".part"):
         twin = private_folder(copy / path.parent.relative_to(source)) / path.name
         with suppress(FileNotFoundError):  # It was deleted as no longer needed.
             try:

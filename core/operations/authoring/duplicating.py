@@ -1,4 +1,4 @@
-"""A duplicate has its original's settings, state and history, and feeds the same destinations."""
+"""A duplicate has its original's settings, state, history and rejects, and feeds the same destinations."""
 
 from datetime import timedelta
 
@@ -60,6 +60,9 @@ def duplicate_pipeline(
         for (step, kind), entries in repeating(db, copy.id, read_on, Window.onwards(now - backtrack)).items():
             state.replace(db, copy.id, step, kind, entries)
         link_or_copy_tree(workspace.history_folder(original.id), workspace.history_folder(copy.id))
+        # Its positions lie past these rows, and the original may be deleted.
+        link_or_copy_tree(workspace.rejects_folder(original.id), workspace.rejects_folder(copy.id))
+        copy.rejects = original.rejects
         deliveries.share_platforms(db, original.id, copy.id)
         coverage.copy_coverage(db, original.id, copy.id)
         sensors.copy_sensors(db, original.id, copy.id)

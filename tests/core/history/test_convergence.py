@@ -221,9 +221,6 @@ class Site:
         replay(self.deck, self.name)
 
     def a_duplicate_takes_over(self):
-        """Not while there are rejects, which stay with the original."""
-        if any(level in FAULTS for levels in self.levels.values() for level in levels.values()):
-            return
         duplicate_pipeline(self.deck.workspace, self.name, self.name + "2")
         self.name += "2"
 

@@ -5,6 +5,8 @@ import pytest
 from core.engine.records.recording import load_table, save_table
 from core.engine.records.reject_lines import READ_AT
 from core.engine.records.rejects import stored_files
+from core.operations.authoring.duplicating import duplicate_pipeline
+from core.operations.pipelines import delete_pipeline
 from core.operations.running.rejects import list_rejects, retry_rejects
 from tests.support.history import ago, column, files, problems, put, table
 
@@ -149,3 +151,16 @@ def test_a_reject_that_was_stored_with_no_time_of_reading_is_still_retried(logge
     logger.holds(1, 60.5, 8)
 
     assert 60.5 in logger.loaded_by_a_retry()
+
+
+@pytest.mark.parametrize("kind", ["reader", "step"])
+def test_a_duplicate_can_retry_the_rejects_of_a_deleted_original(deck, clock, workspace, kind):
+    logger = Logger(deck, clock, kind)
+    logger.holds(10, 20, 30, 60.5)
+    duplicate_pipeline(workspace, "test", "copy")
+    delete_pipeline(workspace, "test")
+
+    deck.apply(*logger.loose, name="copy")
+    assert retry_rejects(workspace, "copy") == 1
+    assert deck.run(name="copy").new == 1
+    assert list_rejects(workspace, "copy").total == 0
