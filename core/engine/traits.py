@@ -72,9 +72,11 @@ class Traits:
     history: HistoryRule | None = field(default_factory=HistoryRule)
     """None for a source whose rows are of no use later, as they stand for files."""
     has_time: bool = False
+    """Whether a source's rows are known to be readings. A join takes any other source for a table."""
+    drops_old_rows: bool = False
+    """Whether a source may stop showing readings that still hold, as an API of the last hours does."""
     gives_future: bool = False
     """Whether the user has said how far ahead a source's rows may be dated."""
-    """Whether a source's rows are known to be readings. A join takes any other source for a table."""
     has_window: bool = False
     """Whether a source can be asked for a stretch of time, for a resync or a backfill."""
     is_sample: bool = False

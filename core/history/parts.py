@@ -76,6 +76,8 @@ class Place:
     """The change as of which its old rows have met the tables that they are joined with."""
     clock: int = 0
     """When it was last given the totals and joins that had closed, in microseconds."""
+    missed_from: int = 0
+    """The id of the first reading that it was passed over for, when a step failed on a source that is read whole."""
 
     @classmethod
     def load(cls, stored: Mapping[str, Any]) -> Self:
@@ -102,10 +104,17 @@ class Place:
 
 def rows_behind(place: Place, feeds: Iterable[Mapping[str, Any]]) -> int:
     """`feeds` has the history entries of each step that feeds the target. No merge spans a place."""
-    parts = (
-        part for entries in feeds for kind in (ADDED, REVISED, BATCHES) for part in parts_in(entries, kind)
-    )
-    return sum(part.rows for part in parts if not place.has_passed(part) and not part.notes.get("is_table"))
+
+    def lacking(part: Part) -> int:
+        if not place.has_passed(part):
+            return 0 if part.notes.get("is_table") else part.rows
+        return min(part.rows, max(part.ids[1] + 1 - place.missed_from, 0)) if place.missed_from else 0
+
+    def count(entries: Mapping[str, Any], *kinds: str) -> int:
+        return sum(lacking(part) for kind in kinds for part in parts_in(entries, kind))
+
+    # Readings that wait in batches are kept for charts too, and there each counts once.
+    return sum(count(entries, ADDED, REVISED) or count(entries, BATCHES) for entries in feeds)
 
 
 def dump_window(window: Window | None) -> list[Any] | None:

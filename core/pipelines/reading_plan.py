@@ -24,8 +24,7 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
     whole_sources = {source for node, wire in wires for source in _read_whole(node, wire, above)}
     needed = {each for _, wire in wires if wire.needs_old_rows for each in above[wire.step]}
     contested = {each for node in nodes if _may_hold_latest(node, above) for each in above[node.id]}
-    # An old reading must not lose its neighbours or its inputs when its source no longer shows them.
-    looked_at = {each for _, wire in wires if wire.needs is Needs.NEIGHBOURS for each in above[wire.step]}
+    looked_at = {each for node, wire in wires for each in _must_keep(node, wire, above)}
     kept = {
         source
         for source in _sources(nodes)
@@ -56,9 +55,22 @@ def _read_whole(node: Node, wire: Input, above: dict[str, list[Node]]) -> list[N
     is_rolling = wire.needs is Needs.ALL_ROWS and any(each.traits.tells_time for each in above[node.id])
     if wire.needs is Needs.PRESENT_ROWS or is_rolling or _is_table(node, wire, above):
         return sources
+    return [each for each in sources if not (_can_keep(each) or each in _must_keep(node, wire, above))]
+
+
+def _must_keep(node: Node, wire: Input, above: dict[str, list[Node]]) -> list[Node]:
+    """An old reading must not lose its neighbours, its period or its partner when its source no longer shows them."""
+    sources = [source for source in _sources(above[wire.step]) if source.traits.history]
     if wire.needs is Needs.NEIGHBOURS:
-        return [source for source in sources if source.traits.history is None]
-    return [source for source in sources if not _can_keep(source)]
+        return sources
+    if wire.needs is Needs.PERIODS or (wire.needs is Needs.MATCHES and all(_are_timed(node, above))):
+        return [source for source in sources if source.traits.drops_old_rows]
+    return []
+
+
+def _are_timed(node: Node, above: dict[str, list[Node]]) -> list[bool]:
+    """For each input."""
+    return [any(source.traits.has_time for source in _sources(above[each.step])) for each in node.inputs]
 
 
 def _may_hold_latest(node: Node, above: dict[str, list[Node]]) -> bool:
@@ -69,8 +81,7 @@ def _may_hold_latest(node: Node, above: dict[str, list[Node]]) -> bool:
 
 def _is_table(node: Node, wire: Input, above: dict[str, list[Node]]) -> bool:
     """Whether a join's input has no time. If neither has one, the first is read on, and the second is the table."""
-    is_timed = [any(source.traits.has_time for source in _sources(above[each.step])) for each in node.inputs]
-    side = node.inputs.index(wire)
+    is_timed, side = _are_timed(node, above), node.inputs.index(wire)
     if wire.needs is not Needs.MATCHES or is_timed[side]:
         return False
     return side > 0 or is_timed[1] or not wire.is_independent

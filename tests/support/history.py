@@ -4,12 +4,23 @@ import os
 import time
 from datetime import timedelta
 
+import pytest
+
+from console.demo.loopback import Reply
 from core.engine.reports import Trigger
 from core.operations.running import runs
 from core.operations.running.history import show_history
 from store import pipelines, state
 from tests.support.clock import MONDAY_NOON
 from tests.support.runs import execute_queued
+
+
+@pytest.fixture
+def platform(serve):
+    site = serve(lambda call: Reply({}, 503) if site.is_down else (site.rows.append(call.json), {})[1])
+    site.is_down, site.rows = False, []
+    site.step = {"use": "write_http", "url": site.url, "mode": "append", "retries": 0}
+    return site
 
 
 def ago(hours=0, **more):

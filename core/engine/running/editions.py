@@ -1,15 +1,18 @@
 """Catches sinks up with feeds that have no history, from the batches that each run kept: its edition."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 
+from core.engine.assignment import Node
 from core.engine.context import Horizon
 from core.engine.running.feeds import Feed
 from core.engine.running.kept_rows import KeptRows
+from core.engine.running.missed import missed_rows
 from core.engine.running.passes import Passes
 from core.engine.running.routes import Route
 from core.history.batches import digest_of
+from core.tables.table import Table
 
 
 class Editions:
@@ -46,11 +49,12 @@ class Editions:
             editions = [list(chain.from_iterable(editions))]
         for parts in editions:
             with passes.judged(self._horizon) as flow:
+                passes.give(flow, feed, missed_rows(self._route, feed, passes.place), passes.place)
                 for part in parts:
                     passes.give(flow, feed, feed.batches.read([part]), passes.place.at(part.changes[1]))
                 flow.finish()
             passes.flush()
-            passes.confirm(passes.place)
+            passes.confirm(replace(passes.place, missed_from=0))
 
     def _give_runs_before(self, this_run: int) -> None:
         last_changes: dict[int, int] = {}
@@ -64,7 +68,14 @@ class Editions:
                 self._passes.confirm(self._passes.place.at(change))
 
     def _deliver(self, run: int | None) -> None:
-        self._passes.deliver(partial(self._kept.pending, self._passes.place, run), self._horizon)
+        place = self._passes.place
+
+        def rows(node: Node) -> Iterator[Table]:
+            yield from missed_rows(self._route, self._feeds[node.id], place)
+            yield from self._kept.pending(place, run, node)
+
+        self._passes.deliver(rows, self._horizon)
+        self._passes.place = replace(place, missed_from=0)
 
     def _is_whole(self, run: int) -> bool:
         """Whether an earlier run read to the end all that the steps need whole."""

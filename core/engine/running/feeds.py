@@ -79,7 +79,10 @@ class Feed:
         )
         self.shelf = shelf_of(run, self.entries)
         if self.node.has_history and self.entries.get(SUMMARY, {}).get("is_for_charts"):
-            self.shelf.clear()  # These rows never had a place, so the source starts afresh.
+            if self.node.traits.drops_old_rows:  # It cannot give them again.
+                self.entries[SUMMARY] = self.entries[SUMMARY] | {"is_for_charts": False}
+            else:
+                self.shelf.clear()  # These rows never had a place, so the source starts afresh.
         self.history = History(self.shelf, self._numbers, self._identity)
         self.handover = Handover(run, self._context, self.history)
         self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id)

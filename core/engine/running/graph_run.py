@@ -103,6 +103,7 @@ class GraphRun:
         first_places = places.settle(context, list(self._sinks.values()), self._saver.numbers.last_change)
         outdated = list(self._offers.begin_run())
         for sink in self._sinks.values():
+            places.review_missed(sink, self._feeds, context)
             self._cleanup.callback(context.clean_up, sink.id, sink.abort)
             with context.sparing_others(sink.id):
                 sink.open()
@@ -158,7 +159,7 @@ class GraphRun:
             return False
         feeds = [self._feeds[node.id] for node in route.feeds]
         if not route.histories:
-            return not any(feed.batches.editions(place.change) for feed in feeds)
+            return not (place.missed_from or any(feed.batches.editions(place.change) for feed in feeds))
         is_stale = any(self._feeds[node.id].has_changed_since(place.tables) for node in route.tables)
         return route.is_linear and not is_stale and all(map(place.has, feeds[0].history.rows.parts))
 

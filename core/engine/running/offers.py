@@ -30,7 +30,7 @@ class Offers:
         }
         sources = (node for node in nodes if node.has_history and isinstance(node.step, Source))
         self._nodes = {node.id: node for node in (*sources, *(route.sink for route in self._routes.values()))}
-        self._versions = _versions(nodes)
+        self._versions = versions_of(nodes)
 
     def review(self) -> list[str]:
         """Bring the offers up to date with the steps. Give those that are new."""
@@ -110,7 +110,7 @@ def _is_made_anew(route: Route) -> bool:
     return route.has_totals and is_free and route.sink.traits.takes_corrections
 
 
-def _versions(nodes: Sequence[Node]) -> dict[str, str]:
+def versions_of(nodes: Sequence[Node]) -> dict[str, str]:
     """A digest of each step's settings and of the steps before it. A source's settings are its own affair."""
     versions: dict[str, str] = {}
     outputs: dict[str, object] = {}

@@ -4,22 +4,13 @@ from datetime import timedelta
 
 import pytest
 
-from console.demo.loopback import Reply
 from core.engine.reports import Trigger
 from core.tables.window import Window
 from tests.support.clock import MONDAY_NOON
-from tests.support.history import ago, column, files, problems, put, replay, table
+from tests.support.history import ago, column, files, platform, problems, put, replay, table  # noqa: F401
 
 DOUBLE = {"use": "compute", "columns": {"w": "v * 2"}}
 LAST_HOURS = Window(MONDAY_NOON - timedelta(minutes=150), MONDAY_NOON)
-
-
-@pytest.fixture
-def platform(serve):
-    site = serve(lambda call: Reply({}, 503) if site.is_down else (site.rows.append(call.json), {})[1])
-    site.is_down, site.rows = False, []
-    site.step = {"use": "write_http", "url": site.url, "mode": "append", "retries": 0}
-    return site
 
 
 def test_a_target_that_is_down_is_behind_and_catches_up_while_the_others_go_on(deck, platform, clock):

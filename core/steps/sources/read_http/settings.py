@@ -104,7 +104,13 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, Presettable
     @property
     def traits(self) -> Traits:
         reads = Reads.NEW if self.names & {"since", "cursor"} else Reads.ALL
-        return replace(super().traits, address=address_of(self.url), reads=reads, has_window=self.has_window)
+        return replace(
+            super().traits,
+            address=address_of(self.url),
+            reads=reads,
+            has_window=self.has_window,
+            drops_old_rows=bool(self.time),
+        )
 
     @property
     def follows_time(self) -> bool:

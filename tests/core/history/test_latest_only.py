@@ -1,0 +1,110 @@
+"""An API with no window, which shows only its latest readings."""
+
+import pytest
+
+from core.operations.admin.secrets import set_secret
+from tests.support.history import ago, column, platform, problems, table  # noqa: F401
+
+GOOD, TYPO = ({"use": "compute", "id": "scale", "columns": {"w": f"{name} * 2"}} for name in ("v", "vv"))
+DAILY = {"use": "aggregate", "by": "s", "every": "1d", "columns": {"v": "sum(v)"}}
+GAINS = {"use": "rows", "id": "gains", "rows": [{"s": "A", "gain": 2}]}
+
+
+class Api:
+    def __init__(self, serve, shows=1):
+        self.readings = []
+        url = serve(lambda _: self.readings[-shows:]).url
+        self.step = {"use": "read_http", "url": url, "time": "time", "series": "s"}
+
+    def log(self, v, **more):
+        self.readings.append({"s": "A", "time": ago(minutes=60 - len(self.readings)), "v": v, **more})
+
+
+@pytest.mark.parametrize("shows", [1, 2])
+@pytest.mark.parametrize("mode", ["upsert", "append"])
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_readings_wait_while_a_step_fails(deck, serve, shows, mode, is_joined):
+    api = Api(serve, shows)
+    start = [GAINS, api.step, {"use": "join", "right": "gains", "key": "s"}] if is_joined else [api.step]
+    for v, step in enumerate([GOOD, TYPO, TYPO, TYPO]):
+        api.log(v)
+        deck.run(*start, step, table(mode=mode), status="failed" if step is TYPO else "succeeded")
+    assert problems(deck)["behind"]["count"] == 3
+
+    api.log(4)
+    assert deck.run(*start, GOOD, table(mode=mode)).new == 4
+    assert (column(deck, "SELECT w FROM t ORDER BY time"), problems(deck)) == ([0, 2, 4, 6, 8], {})
+    assert deck.run().steps[-1].rows_in == shows
+
+
+def test_readings_that_repeat_a_secret_wait_until_it_is_left_out(deck, workspace, serve):
+    set_secret(workspace, "key", "s3cr3t-value-1x")
+    api = Api(serve)
+    source = api.step | {"headers": {"x-key": "{{ secret.key }}"}}
+    for v, note in enumerate(["ok", "s3cr3t-value-1x", "ok"]):
+        api.log(v, note=note)
+        deck.run(source, table(), status="failed" if v else "succeeded")
+    deck.run(source, {"use": "select", "drop": "note"}, table())
+    assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, 2]
+
+
+def test_readings_wait_through_an_outage_a_mistake_and_a_dead_source(deck, serve, platform):
+    api = Api(serve)
+    dead = api.step | {"url": serve(lambda _: "<html>down</html>").url}
+    runs = [(api.step, GOOD), (api.step, GOOD), (api.step, TYPO), (api.step, GOOD), (api.step, GOOD)]
+    for v, (source, step) in enumerate(runs):
+        api.log(v)
+        platform.is_down = v in (1, 3)
+        if v == 4:
+            deck.run(dead | {"id": "api"}, GOOD, platform.step, status="failed")
+        deck.run(source | {"id": "api"}, step, platform.step, status=None)
+    assert [row["v"] for row in platform.rows] == [0, 1, 2, 3, 4]
+
+
+def test_what_a_first_draft_read_in_the_wrong_zone_is_not_delivered(deck, serve):
+    source = {
+        "use": "read_http",
+        "url": serve(lambda _: [{"time": "2026-06-01 10:00", "v": 1}]).url,
+        "time": "time",
+    }
+    deck.run(source | {"timezone": "UTC"}, TYPO, table(), status="failed")
+    deck.run(source | {"timezone": "Europe/Berlin"}, GOOD, table())
+    assert column(deck, "SELECT substr(time, 12, 5) FROM t") == ["08:00"]
+
+
+@pytest.mark.parametrize("shows", [1, 3])
+def test_a_day_s_total_keeps_the_readings_that_are_no_longer_shown(deck, serve, shows):
+    api = Api(serve, shows)
+    deck.apply(api.step, DAILY, table())
+    for v in range(1, 6):
+        api.log(v)
+        deck.run()
+    assert column(deck, "SELECT v FROM t") == [15]
+
+
+def test_a_reading_keeps_its_partner_when_that_is_no_longer_shown(deck, serve):
+    levels, baro = Api(serve, 3), Api(serve)
+    named = {"use": "select", "id": "p", "rename": {"v": "p"}}
+    join = {"use": "join", "right": "p", "key": ["s", "time"]}
+    deck.apply(baro.step | {"id": "baro"}, named, levels.step | {"id": "levels"}, join, table())
+    for v in range(1, 4):
+        levels.log(v)
+        baro.log(10 * v)
+        deck.run()
+    assert column(deck, "SELECT p FROM t ORDER BY time") == [10, 20, 30]
+
+
+def test_a_total_that_is_added_later_has_the_earlier_readings(deck, serve):
+    api = Api(serve)
+    for v, more in enumerate([[], [], [DAILY, table("daily")]], 1):
+        api.log(v)
+        deck.run(api.step, table(), *more)
+    assert (column(deck, "SELECT v FROM t"), column(deck, "SELECT v FROM daily")) == ([1, 2, 3], [6])
+
+
+def test_readings_wait_when_a_failing_total_is_taken_out(deck, serve):
+    api = Api(serve)
+    for v, steps in enumerate([[], [DAILY | {"columns": {"v": "sum(vv)"}}], []]):
+        api.log(v)
+        deck.run(api.step, *steps, table(), status="failed" if steps else "succeeded")
+    assert column(deck, "SELECT v FROM t") == [0, 1, 2]
