@@ -11,6 +11,7 @@ from pydantic import Field
 
 from core.durations import Duration
 from core.engine.context import Mode, StepRun
+from core.engine.leaks import require_no_secret_as_number
 from core.engine.settings import Columns
 from core.engine.state import Kind
 from core.engine.step import Source
@@ -27,6 +28,7 @@ from core.intake.shifted import ShiftedRows
 from core.intake.timing import Sequencing
 from core.progress.positions import Positions
 from core.roles import Role
+from core.tables.leaks import with_hidden_names
 from core.tables.matching import ranks
 from core.tables.table import Table, match_column
 
@@ -98,10 +100,8 @@ class Intake:
     ) -> Table:
         """Give the sound rows, and reject the others."""
         self._require_results(hints)
-        if (
-            hide := self._run.secrets.scrubber.distinct
-        ).pattern:  # An answer may use the key as a field's name.
-            data = data.rename_columns(list(map(hide, data.column_names)))
+        if (hide := self._run.secrets.scrubber.distinct).pattern and data.num_columns:
+            data = with_hidden_names(data, hide)
         reached = dict(self._cursors.get(_REPEATED_HOUR, {}))
         table = self._sound_rows(data, origins, hints, Sequencing(reached, not_before))
         if reached:
@@ -165,6 +165,7 @@ class Intake:
             shifts = shifts.fill_null(0)
         converted = self._converter.convert(data, hints, latest, sequencing, shifts)
         table = Table(converted.data, origins, converted.shape)
+        require_no_secret_as_number(table, self._run)
         if converted.reasons is None and not (len(table) and shift):
             return table
         written, is_sound = _as_written(converted, origins, hints), _are_sound(converted)

@@ -48,6 +48,11 @@ class Scrubber:
         """Knows only the secrets that cannot also be a station's or a column's name, or part of some id."""
         return _distinct(self._values)
 
+    @property
+    def numbers(self) -> list[float]:
+        """The secrets that a reader may take for numbers."""
+        return [float(value) for value in self._values if value.isascii() and value.isdigit()]
+
     def __call__(self, text: str) -> str:
         return re.sub(self.pattern, MASK, text) if self.pattern else text
 

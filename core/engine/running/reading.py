@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from core.engine.context import RunContext, StepRun
+from core.engine.leaks import require_no_secret_in_series
 from core.engine.running.feeds import ALREADY_KNOWN, Change, Feed
-from core.engine.running.leaks import require_no_secret_in_series
 from core.engine.running.rounds import ReadAhead, Round
 from core.engine.state import Changes, Kind
 from core.engine.step import Checkpoint, Source

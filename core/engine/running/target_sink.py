@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from core.engine.connecting import try_connection
 from core.engine.context import RunContext, StepRun
+from core.engine.leaks import require_no_secret
 from core.engine.reports import REPEATED_KEYS
 from core.engine.running.clashes import (
     ClashTally,
@@ -21,7 +22,6 @@ from core.engine.running.clashes import (
 from core.engine.running.contests import Contests
 from core.engine.running.displacements import Displacements
 from core.engine.running.feeds import Feed, histories_of, shelf_of
-from core.engine.running.leaks import require_no_secret
 from core.engine.running.orphans import Orphans
 from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver

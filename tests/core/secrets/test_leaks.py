@@ -1,14 +1,18 @@
 """A secret that a source repeats in its rows reaches no target."""
 
+import json
+
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from core.engine.records.recording import load_table
 from core.operations.admin.secrets import set_secret
 from core.secrets.scrubber import Scrubber
 from core.tables.sealing import seal_rows, unseal_rows
 from tests.support.history import ago, column, replay, table
 
-KEY = "k3y/with+signs"
+KEY, DIGITS = "k3y/with+signs", "839201748392"
 
 
 def source(deck, serve, secret, **row):
@@ -130,3 +134,44 @@ def test_a_row_whose_key_holds_a_password_is_known_when_it_comes_again(deck, ser
     deck.run()
 
     assert column(deck, "SELECT level FROM t") == [1.5]
+
+
+def files_holding(deck, text):
+    """Compressed files are read as rows."""
+
+    def content(path):
+        if path.suffix == ".parquet":
+            return str(pq.ParquetFile(path).read().to_pylist())
+        return str(load_table(path).data.to_pylist()) if path.suffix == ".arrow" else str(path.read_bytes())
+
+    return [path.name for path in deck.workspace.home.rglob("*") if path.is_file() and text in content(path)]
+
+
+def test_a_key_that_names_a_field_in_a_list_is_masked(deck, serve):
+    deck.run(source(deck, serve, KEY, quota=[{KEY: {"left": [1]}}]), table())
+
+    assert json.loads(column(deck, "SELECT quota FROM t")[0]) == [{"***": {"left": [1]}}]
+    assert not files_holding(deck, KEY)
+
+
+@pytest.mark.parametrize(
+    ("secret", "name", "value"),
+    [(DIGITS, "account", int(DIGITS)), (DIGITS, "account", DIGITS), ("4711", "password", 4711)],
+)
+def test_a_key_of_digits_is_not_taken_for_a_number(deck, serve, secret, name, value):
+    read = source(deck, serve, secret, **{name: value})
+    assert f"stands in {name}, as a number" in deck.run(read, table(), status="failed").error
+
+    deck.run(read | {"types": {name: "text"}}, {"use": "select", "drop": name}, table())
+
+    assert column(deck, "SELECT level FROM t") == [1.5]
+    assert not files_holding(deck, DIGITS)
+
+
+def test_a_number_that_is_also_a_secret_is_data_if_it_is_short_or_allowed(deck, serve):
+    deck.run(source(deck, serve, "4711", count=4711), table())
+    deck.run(
+        source(deck, serve, DIGITS, account=int(DIGITS)), table("u", allow_secrets="account"), name="other"
+    )
+
+    assert deck.sql("SELECT count, account FROM t, u") == [(4711, int(DIGITS))]
