@@ -10,7 +10,7 @@ from core.sensors.calibration.register import Register, channel_of, spellings
 from core.sensors.calibration.stations import Stations
 from core.sensors.latest import load_latest
 from core.sensors.names import channel_name
-from core.sensors.series import read_arrivals
+from core.sensors.series import known_arrivals
 from core.tables.table import fold
 from store import state
 
@@ -18,7 +18,9 @@ from store import state
 def station_tables(db: Session, pipeline_id: int, register: Register) -> Tables:
     """A name that a series has itself stands for no table."""
     steps = state.of_kind(db, pipeline_id, Kind.POSITION)
-    series = {name for entries in steps.values() for _, reached in read_arrivals(entries) for name in reached}
+    series = {
+        name for entries in steps.values() for _, reached in known_arrivals(entries) for name in reached
+    }
 
     @cache
     def channels() -> set[str]:

@@ -7,12 +7,12 @@ import humanize
 
 from core.clock import SECOND
 from core.engine.context import StepRun
+from core.sensors.clocks.order import DRIFT
 from core.sensors.readings import Readings
 from core.sensors.series import Position
 from core.words import listed
 
 CLOCK_AHEAD = "clock ahead"
-_DRIFT = 20 * 60 * SECOND
 _HINT = (
     "If all series are ahead, mend the source's `timezone` and run `pipedeck reread NAME`. If one logger is, "
     "set its clock, and move its old readings with a `compute` step. Then run `pipedeck replay NAME --prune`, "
@@ -29,13 +29,13 @@ class FastClocks:
             run.problems.clear(CLOCK_AHEAD)
 
     def check(self, readings: Readings, now: int) -> None:
-        if self._is_expected or not readings.between(now + _DRIFT, None).rows.num_rows:
+        if self._is_expected or not readings.between(now + DRIFT, None).rows.num_rows:
             return
         for name, extent in readings.extents().items():
             # A total may be dated at the end of its hour or day, which has yet to come.
             position = self._known.get(name)
             period = extent.spacing or (position.arrivals.usual_gap if position else 0)
-            if (lead := extent.last - now) > max(_DRIFT, period * SECOND):
+            if (lead := extent.last - now) > max(DRIFT, period * SECOND):
                 self._leads[name or "the source"] = lead
         if self._leads:
             lead_in_words = humanize.naturaldelta(timedelta(microseconds=max(self._leads.values())))

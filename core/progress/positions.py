@@ -13,7 +13,16 @@ from core.engine.state import Kind
 from core.progress.fast_clocks import FastClocks
 from core.sensors.coverage import KEPT_DAYS, Day, Tallies
 from core.sensors.readings import Extent, Readings
-from core.sensors.series import ASKED, SERIES, Arrivals, Asked, Position, read_positions, stored_positions
+from core.sensors.series import (
+    AHEAD,
+    ASKED,
+    SERIES,
+    Arrivals,
+    Asked,
+    Position,
+    read_positions,
+    stored_positions,
+)
 from core.tables.table import Table
 from core.words import counted
 from store import coverage, state
@@ -29,6 +38,7 @@ class Positions:
         self._run = run
         self._started = micros(run.now())
         self.known = read_positions(run.state[Kind.POSITION])
+        self._ahead = read_positions(run.state[Kind.POSITION], AHEAD)
         self._clocks = FastClocks(run, self.known)
         self._delivered = _Delivered(run, dict(self.known))
         self._late_until = self._last_looked() if run.assignment.trigger == Trigger.RESYNC else None
@@ -57,7 +67,10 @@ class Positions:
         after_arrival = cache(lambda arrivals, device: arrivals.after_arrival(self._started, device))
         moved = {}
         for name, extent in extents.items():
-            if (position := self.known.get(name)) is None:
+            position, ahead = self.known.get(name), self._ahead.get(name)
+            if ahead and extent.last > ahead.furthest and not (position and position.newest > ahead.furthest):
+                moved[name] = Position(extent.last, after_arrival(ahead.arrivals, devices.get(name, "")))
+            elif position is None:
                 moved[name] = Position(
                     extent.last, Arrivals(self._started, (extent.spacing,), devices.get(name, ""))
                 )

@@ -10,6 +10,7 @@ from sqlmodel import Session
 from core.clock import micros
 from core.engine.state import Kind
 from core.sensors.series import (
+    AHEAD,
     ASKED,
     AWAITED,
     SERIES,
@@ -78,7 +79,7 @@ class SeriesTracker(Tracker):
 
     def retiring(self, series: Collection[str], retired: bool) -> Self:
         entries = self.dump()
-        for key in entries.keys() & {SERIES, AWAITED}:
+        for key in entries.keys() & {SERIES, AHEAD, AWAITED}:
             positions = read_positions(entries, key)
             for name in positions.keys() & series:
                 reached, arrivals = positions[name]

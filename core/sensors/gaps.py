@@ -28,7 +28,9 @@ class Hole:
     rhythm: timedelta
 
 
-def find_holes(series: str, days: Mapping[int, Day], end: datetime | None = None) -> Iterator[Hole]:
+def find_holes(
+    series: str, days: Mapping[int, Day], now: datetime, end: datetime | None = None
+) -> Iterator[Hole]:
     """`days` are counted from 1970. The time since the last reading is a hole only up to a given `end`."""
     first_day, start = min(days), moment(min(days) * DAY)
     hours = [hour for day in range(first_day, max(days) + 1) for hour in days.get(day, _EMPTY).hours(series)]
@@ -39,11 +41,15 @@ def find_holes(series: str, days: Mapping[int, Day], end: datetime | None = None
     usual = _usual_wait(timeline)
     per_minute = median_low(hour.readings / hour.minutes.bit_count() for hour in hours if hour.minutes)
     rhythm = usual * _MINUTE / (round(per_minute) if usual == 1 else 1)
+    present = (now - start) // _MINUTE
     if end and (last := (end - start) // _MINUTE) >= len(timeline):
         timeline = timeline.ljust(last, "0") + "1"
     for hole in re.finditer(f"1{'0' * int(LATE * usual)}0*", timeline):
-        if not _is_steady(timeline, *hole.span()):
-            since, until = (start + minute * _MINUTE for minute in hole.span())
+        before, after = hole.span()
+        if before <= present < after:  # A reading that is dated ahead makes no earlier one due.
+            after = present if end else before
+        if after - before > int(LATE * usual) and not _is_steady(timeline, *hole.span()):
+            since, until = (start + minute * _MINUTE for minute in (before, after))
             missing = max(round((until - since - usual * _MINUTE) / rhythm), 1)
             # The minute after the hole may itself have lost its first readings.
             yield Hole(since, until + (_MINUTE if rhythm < _MINUTE else timedelta()), missing, rhythm)

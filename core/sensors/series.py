@@ -14,6 +14,8 @@ from core.clock import SECOND, moment
 SERIES = "series"
 AWAITED = "awaited"
 """The series that were silent when the positions were cleared. Only health looks at them."""
+AHEAD = "ahead"
+"""The series that have given readings dated after their positions. No poll looks at them."""
 ASKED = "asked:"
 """Starts the key of each device's `Asked`. A source without `for_each` is one device, with an empty name."""
 
@@ -32,6 +34,8 @@ class Arrivals(NamedTuple):
     retired: bool = False
     rewound_from: int | None = None
     """The last reading, if a rewind or a retry left the position before it. Reading up to here is no arrival."""
+    dated_until: int | None = None
+    """For a series that is `AHEAD`: the furthest date that it has given."""
 
     @property
     def usual_gap(self) -> int:
@@ -56,6 +60,10 @@ class Position(NamedTuple):
     @property
     def newest(self) -> int:
         return self.arrivals.rewound_from or self.reached
+
+    @property
+    def furthest(self) -> int:
+        return self.arrivals.dated_until or self.newest
 
     @property
     def retired(self) -> bool:
@@ -91,16 +99,17 @@ def read_positions(entries: Entries, key: str = SERIES) -> dict[str, Position]:
 
 
 def known_series(entries: Entries) -> dict[str, Position]:
-    """The positions, and the awaited series. One stays awaited until it has a newer reading than it had."""
+    """The positions, and the series that are ahead or awaited. One stays so until it has a newer reading."""
     known = read_positions(entries)
-    for name, former in read_positions(entries, AWAITED).items():
-        if name not in known or known[name].newest <= former.newest:
-            known[name] = former
+    for key in (AHEAD, AWAITED):
+        for name, former in read_positions(entries, key).items():
+            if name not in known or known[name].furthest <= former.furthest:
+                known[name] = former
     return known
 
 
 def known_arrivals(entries: Entries) -> Iterator[tuple[Arrivals, dict[str, int]]]:
-    if AWAITED in entries:
+    if AWAITED in entries or AHEAD in entries:
         entries = {SERIES: stored_positions(known_series(entries))}
     return read_arrivals(entries)
 

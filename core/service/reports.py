@@ -21,7 +21,7 @@ from core.sensors.completeness import Expectation, Gap, Tally, rhythms_in, talli
 from core.sensors.latest import About, Latest, load_about, load_latest
 from core.sensors.loggers import LoggerFinder
 from core.sensors.logs.log import READINGS, Log
-from core.sensors.series import Position, read_positions
+from core.sensors.series import Position, known_series
 from core.sensors.timeline import EARLIEST, LATEST, whole_numbers
 from core.workspace import Workspace
 from store import sensors, state
@@ -121,7 +121,7 @@ def _loggers(db: Session, pipeline_id: int) -> LoggerFinder[Position]:
     positions = {
         (step, series): position
         for step, entries in state.of_kind(db, pipeline_id, Kind.POSITION).items()
-        for series, position in read_positions(entries).items()
+        for series, position in known_series(entries).items()
     }
     return LoggerFinder(dict(sorted(positions.items(), key=lambda pair: pair[1].newest)))
 

@@ -6,7 +6,7 @@ import copy
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import groupby, product
 from typing import TYPE_CHECKING
 
@@ -20,9 +20,13 @@ from core.engine.sensor_logs import flagged_periods
 from core.engine.state import Changes, Entries, Kind
 from core.sensors.alarms.checks import Checks
 from core.sensors.alarms.judge import Judge
+from core.sensors.clocks.placed import PlacedLog
+from core.sensors.clocks.source import SourceClocks
 from core.sensors.latest import ALARM, PROBLEM_OF, ROW_UNITS, About, Latest
+from core.sensors.loggers import LoggerFinder
 from core.sensors.logs.channels import ChannelLog
 from core.sensors.names import column_of, matcher
+from core.sensors.series import AHEAD, known_series, stored_positions
 from core.sensors.timeline import EARLIEST, LATEST
 from core.sensors.units import LaterSensors, sensors_of_later_headings
 from core.sensors.watch import findings
@@ -45,6 +49,7 @@ class Watching:
         self._sources = [feed for feed in feeds if not feed.node.inputs and feed.history.shape.time]
         self._now = micros(self._assignment.workspace.clock.now())
         self._changes = Changes()
+        self._clocks: dict[str, SourceClocks] = {}
 
     def look(self) -> Changes:
         """What is to be saved, together with the steps' problems."""
@@ -84,7 +89,9 @@ class Watching:
 
         settings = self._settings(units, self._flagged, [register.checksum for register in registers])
         lacks_units = bool(log.units.columns) and ROW_UNITS not in entries
-        board = Board(entries, log, settings, starts_over=bool(self._assignment.reread) or lacks_units)
+        clocks = self._follow_clocks(feed, entries, log)
+        placed = PlacedLog(log, entries, clocks.places, clocks.leads(), lambda _, series: series)
+        board = Board(entries, placed, settings, starts_over=bool(self._assignment.reread) or lacks_units)
         was_too_large = board.is_too_large
         columns: Units = [[name, units.get(name)] for name in log.columns]
         admits_new = not (registers or self._policy.alarms or self._flagged)
@@ -104,6 +111,7 @@ class Watching:
                 _report_units(feed.run, unread, _NEW_ROW.format("that channel, and "))
             else:
                 _report_units(feed.run, list(_unjudged(board, later, checks)), _NEW_ALARM)
+        clocks.save(entries)
         self._keep(feed.run, entries)
         unwatched = f"its series and columns make over {MOST_SENSORS:,} sensors, so none is watched"
         if board.is_too_large and self._policy.alarms and not registers:
@@ -115,9 +123,40 @@ class Watching:
                 feed.run.log.warn(unwatched)
         return board
 
+    def _follow_clocks(self, feed: Feed, entries: Entries, log: ChannelLog) -> SourceClocks:
+        positions = feed.run.state[Kind.POSITION]
+        clocks = self._clocks[feed.node.id] = SourceClocks(entries, positions)
+        if feed.node.traits.gives_future:
+            clocks.expect_the_future()
+        else:
+            load = partial(self._context.host.load_state, feed.node.id, Kind.POSITION)
+            clocks.take_news(log, self._context.started, load)
+        if (ahead := stored_positions(clocks.ahead) or None) != positions.get(AHEAD):
+            self._changes.entries[feed.node.id, Kind.POSITION, AHEAD] = ahead
+        return clocks
+
+    def _placed(self, sink: ReadingsSink, entries: Entries, register: Register) -> PlacedLog:
+        """A register's sensor has the clock of the series that it is read from."""
+        steps = [node.id for node in sink.route.histories if node.id in self._clocks]
+        places = {name: each for step in steps for name, each in self._clocks[step].places.items()}
+        leads = {name: each for step in steps for name, each in self._clocks[step].leads().items()}
+
+        @cache
+        def finder() -> LoggerFinder[str]:
+            stored = self._context.host.load_kind(Kind.POSITION)
+            names = {*places, *(name for step in steps for name in known_series(stored.get(step, {})))}
+            return LoggerFinder({("", name): name for name in sorted(names, key=places.__contains__)})
+
+        def logger_of(sensor: str, series: str) -> str | None:
+            last = register.sensors[sensor][-1] if sensor in register.sensors else None
+            return finder().find("", last.series, last.channel) if last else None
+
+        return PlacedLog(sink.log, entries, places, leads, logger_of)
+
     def _watch_register(self, sink: ReadingsSink, register: Register) -> Board:
         entries = Entries(self._stored.get(sink.id, {}))
-        board = Board(entries, sink.log, self._settings(register.checksum), sink.has_started_over)
+        log = self._placed(sink, entries, register)
+        board = Board(entries, log, self._settings(register.checksum), sink.has_started_over)
         if self._policy.silence.patterns or not board.is_current:
             board.take_news()
             make = partial(Checks, self._policy.alarms, register, {})

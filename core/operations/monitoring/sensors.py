@@ -16,7 +16,7 @@ from core.sensors.calendar import Calendar
 from core.sensors.coverage import Day
 from core.sensors.gaps import find_holes
 from core.sensors.latest import Condition
-from core.sensors.series import Entries, read_arrivals, read_positions
+from core.sensors.series import Entries, known_arrivals, known_series
 from core.workspace import Workspace
 from store import coverage, pipelines, state
 from store.tables.pipelines import PipelineRow
@@ -103,7 +103,7 @@ def list_series(workspace: Workspace, pipeline: PipelineRef | None = None) -> li
 
 
 def _newest_reading(steps: Mapping[str, Entries]) -> datetime:
-    groups = (group for entries in steps.values() for group in read_arrivals(entries))
+    groups = (group for entries in steps.values() for group in known_arrivals(entries))
     return moment(max((each.rewound_from or max(reached.values()) for each, reached in groups), default=0))
 
 
@@ -136,7 +136,7 @@ def hourly_coverage(
         stored = coverage.load_days(db, pipeline_id, numbers[0], numbers[-1])
     for step, entries in steps.items():
         days = [Day(stored.get(step, {}).get(number)) for number in numbers]
-        for name in sorted(name for name in read_positions(entries) if not series or name in series):
+        for name in sorted(name for name in known_series(entries) if not series or name in series):
             cells = [hour for day in days for hour in day.hours(name)][first % 24 :][:hours]
             readings = tuple(cell.readings for cell in cells)
             recovered = tuple(cell.recovered for cell in cells)
@@ -156,13 +156,14 @@ def list_gaps(
     with workspace.store.read() as db:
         row = find_pipeline(db, pipeline)
         stored = coverage.load_days(db, row.id, -_ALL_DAYS, _ALL_DAYS)
-    gaps, known, end = [], set(), until and min(until, workspace.clock.now())
+    now = workspace.clock.now()
+    gaps, known, end = [], set(), until and min(until, now)
     for step, packed in stored.items():
         days = {number: Day(day) for number, day in packed.items()}
         names = {name for day in days.values() for name in day.series}
         known |= names
         for name in sorted(names.intersection(series or names)):
-            gaps += [SeriesGap(step, name, **vars(hole)) for hole in find_holes(name, days, end)]
+            gaps += [SeriesGap(step, name, **vars(hole)) for hole in find_holes(name, days, now, end)]
     if unknown := sorted(set(series) - known):
         raise NotFound(
             f"No readings of the series {unknown[0]} are recorded.", suggest(unknown[0], sorted(known))

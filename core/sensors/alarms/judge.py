@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -32,6 +32,8 @@ class Task(NamedTuple):
     """The time of the last value that it was judged by."""
     news_from: int
     """An alarm that ended before this lay in the past when it was found, and nobody is told of it."""
+    placed: Mapping[int, int]
+    """The times that readings which were dated ahead have just got. Its stored alarms still have their dates."""
 
 
 class Standing(NamedTuple):
@@ -105,6 +107,11 @@ class Judge:
             if not rows:
                 if news is None or _may_raise(news, task.known_until, check):
                     yield _Case(sensor, check, Start(first), rows)
+            elif _was_moved(rows[-1], task.placed) and isinstance(check.trigger.delay, timedelta):
+                # In their new places its readings may lie too close together to show that it has lasted.
+                ongoing = _placed(rows[-1], task.placed)
+                start = max(first, ongoing.level_since + 1, ongoing.peak_at + 1)
+                yield _Case(sensor, check, Start(start, ongoing), rows)
             elif news and rows[0].until is None and first > max(rows[0].level_since, rows[0].peak_at):
                 yield _Case(sensor, check, Start(first, _episode_of(rows[0])), rows)
             else:
@@ -154,7 +161,7 @@ class Judge:
         """An episode that overlaps a stored alarm is that alarm, and keeps its acknowledgement."""
         unmatched, passed = list(case.rows), []
         for episode in episodes:
-            row = next((row for row in unmatched if _overlap(_episode_of(row), episode)), None)
+            row = next((row for row in unmatched if _overlap(_placed(row, task.placed), episode)), None)
             is_recent = episode.until is None or episode.until > task.news_from
             is_news = is_recent and (row is None or episode.worst > row.worst)
             if row is None:
@@ -227,6 +234,18 @@ def _cover_delays(readings: pa.Table, cases: Sequence[tuple[int, _Case]]) -> Ite
 
 def _overlap(one: Episode, other: Episode) -> bool:
     return one.since < (other.until or LATEST) and other.since < (one.until or LATEST)
+
+
+def _was_moved(row: AlarmRow, times: Mapping[int, int]) -> bool:
+    """Whether it is active, and began with a reading that now counts earlier."""
+    return row.until is None and times.get(row.since, row.since) < row.since
+
+
+def _placed(row: AlarmRow, times: Mapping[int, int]) -> Episode:
+    dates: dict[str, Any] = {
+        name: getattr(row, name) for name in ("since", "until", "level_since", "peak_at")
+    }
+    return replace(_episode_of(row), **{name: times.get(date, date) for name, date in dates.items()})
 
 
 def _episode_of(row: AlarmRow) -> Episode:

@@ -1,6 +1,6 @@
 """Each column of numbers in a source's history, as a sensor of each series."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -84,6 +84,26 @@ class ChannelLog:
         for start in range(0, len(wanted), at_once):
             batch = sorted(wanted[start : start + at_once], key=lambda each: each[2])
             yield self._with_flags(self._readings(batch, span), sensors)
+
+    def dates(self, first: int, after: int = -1, series: Collection[str] = ()) -> dict[str, list[int]]:
+        """Of the rows from `first` on that came after a change, in the order of reading: by these series, or by all."""
+        assert self._shape.time
+        scope: Scope = (span := Spans(self._shape.time, [(first, LATEST)]))
+        if series:
+            scope = _OfSeries(span, self._naming, pa.array(list(series), pa.string()))
+        log = self._row_log([], CHANGE)
+        rows = pa.concat_tables(
+            [log.nothing(), *(log.read_file(each, scope) for each in log.lacking(Place(after)))]
+        )
+        if not rows.num_rows:
+            return {}
+        rows = rows.filter(pc.greater(rows[CHANGE], after)).sort_by(
+            [(CHANGE, "ascending"), (ID, "ascending")]
+        )
+        table = Table.unpack(rows, self._shape)
+        dated = pa.table({"series": series_names(table, self._naming), "time": times_of(table)})
+        found = dated.group_by("series", use_threads=False).aggregate([("time", "list")])
+        return dict(zip(found["series"].to_pylist(), found["time_list"].to_pylist(), strict=True))
 
     def _readings(self, wanted: list[tuple[str, str, int]], span: Spans) -> pa.Table:
         series, columns = (

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from core.clock import DAY
 from core.sensors.alarms.checks import Checks
 from core.sensors.alarms.judge import Task
+from core.sensors.clocks.placed import STRAY, PlacedLog
 from core.sensors.latest import (
     ABOUT,
     LATEST_READINGS,
@@ -24,7 +25,7 @@ from core.sensors.latest import (
     packed,
 )
 from core.sensors.logs.calibrated import CalibratedLog
-from core.sensors.logs.log import Log, News, add_news, each_sensor
+from core.sensors.logs.log import News, add_news, each_sensor
 from core.sensors.quality.rules import FlaggedPeriod
 from core.sensors.timeline import LATEST
 from core.sensors.watch import steady
@@ -44,12 +45,14 @@ Units = list[list[str | None]]
 
 
 class Board:
-    def __init__(self, entries: MutableMapping[str, Any], log: Log, settings: int, starts_over: bool) -> None:
+    def __init__(
+        self, entries: MutableMapping[str, Any], log: PlacedLog, settings: int, starts_over: bool
+    ) -> None:
         """`settings` differs whenever anything but the readings has changed."""
         self._entries, self.log, self._mark = entries, log, entries.get(MARK, {})
         self._after: int = -1 if starts_over else self._mark.get("change", -1)
         self._settings, self._is_edited = settings, self._mark.get("settings") != settings or self._after < 0
-        self.is_current = self._after >= log.last_change and not self._is_edited
+        self.is_current = self._after >= log.last_change and not (self._is_edited or log.has_changed)
         self.is_too_large: bool = self._after >= 0 and self._mark.get("is_too_large", False)
         self._has_moved_on = False
         self._news: dict[str, News] = {}
@@ -88,7 +91,7 @@ class Board:
 
     def move_on(self, newest_rows: NewestRows, units: Units, admits_new: bool, policy: WatchPolicy) -> bool:
         """Take in a source's news by series, and save that. False if its sensors need a look."""
-        if (self._is_edited and self._entries) or self.is_too_large:
+        if (self._is_edited and self._entries) or self.is_too_large or self.log.has_changed:
             return False
         known_units, known = self._entries.get(NEWEST_ROWS, (units, {}))
         if known_units != units or (self._entries and NEWEST_ROWS not in self._entries):
@@ -120,17 +123,16 @@ class Board:
         self._flagged = flagged
         edited = set(flagged) ^ {FlaggedPeriod(*each) for each in self._mark.get("flagged", ())}
         for name, first, *_ in (period for period in edited if period.sensor in self.sensors):
-            news = News("", first, self.sensors[name].seen, None, None, None, -1e308, 1e308, first, LATEST)
-            known[name] = known[name].then(news) if name in known else news
+            self._doubt(name, first)
         # A register's sensor is one even if it has never had a value. A source's empty column is none.
-        lost, is_register = [], isinstance(self.log, CalibratedLog)
+        lost, is_register = [], isinstance(self.log.unplaced, CalibratedLog)
         for name, news in known.items():
             old = self.sensors.get(name)
             if old or news.heard is not None or is_register:
                 self.sensors[name] = _with_news(old, news)
             if old and _has_lost_its_latest(old, news):
                 lost.append(name)
-        self._look_back(lost)
+        self._look_back(list(dict.fromkeys([*lost, *self._unsettled()])))
 
     def describe(self, describe: Describe, checks: Checks) -> None:
         undescribed = list(self.sensors) if self._is_edited else self.sensors.keys() - self.before.keys()
@@ -156,10 +158,11 @@ class Board:
             else:
                 news_from = known_until if is_recalculating or self._is_edited else known_until - _STILL_NEWS
             # All of a new sensor's readings are in its news, which tell whether any has reached a limit.
+            placed = self.log.newly_placed(name, self.sensors[name].series)
             if name in self.before and rules != self._about_before.get(name, _NOTHING).rules:
-                tasks[name] = Task(None, known_until, news_from)
+                tasks[name] = Task(None, known_until, news_from, placed)
             elif name in self._news:
-                tasks[name] = Task(self._news[name], known_until, news_from)
+                tasks[name] = Task(self._news[name], known_until, news_from, placed)
         return tasks
 
     def assess(self, policy: WatchPolicy, now: int) -> None:
@@ -174,7 +177,8 @@ class Board:
         for name, latest in due.items():
             until = self.about.get(name, _NOTHING).until
             has_ended = until is not None and until <= now
-            condition = Condition.RETIRED if has_ended else condition_of(name, latest, policy, now)
+            own_now = now + self.log.lead(name, latest.series)
+            condition = Condition.RETIRED if has_ended else condition_of(name, latest, policy, own_now)
             if condition != latest.condition:
                 self.sensors[name] = latest._replace(condition=condition)
 
@@ -189,6 +193,7 @@ class Board:
         self._save_mark()
 
     def _save_mark(self) -> None:
+        self.log.save(self._entries)
         self._entries[MARK] = {
             "change": max(self.log.last_change, self._after, 0),
             "settings": self._settings,
@@ -201,13 +206,30 @@ class Board:
             list(self.sensors) if self._is_edited else [name for name in self._news if name in self.sensors]
         )
 
+    def _doubt(self, name: str, first: int) -> None:
+        """Any of the sensor's readings from this time on may have changed."""
+        news = News("", first, self.sensors[name].seen, None, None, None, -1e308, 1e308, first, LATEST)
+        add_news(self._news, {name: news})
+
+    def _unsettled(self) -> list[str]:
+        """The sensors whose readings that were dated ahead have new places, or are among their news."""
+        found = []
+        for name in self.sensors if self.log.has_changed else self._news.keys() & self.sensors.keys():
+            first = self.log.unsettled_from(name, self.sensors[name].series, self._news.get(name))
+            if first is not None:
+                self._doubt(name, first)
+                found.append(name)
+        return found
+
     def _look_back(self, names: list[str]) -> None:
-        """For sensors whose latest reading was withdrawn or has lost its value."""
+        """For sensors whose latest reading was withdrawn, has lost its value or was dated ahead."""
         known = {name: self.sensors.pop(name) for name in names}
         for number, rows in each_sensor(self.log.read([(name, known[name].series) for name in names])):
             name = names[number]
+            rows = rows.filter(pc.not_equal(rows["note"], STRAY).fill_null(True)) or rows
             valued = rows.filter(rows["value"].is_valid())[-1:].to_pylist() or [{}]
             self.sensors[name] = known[name]._replace(
+                first=min(known[name].first, rows["time"][0].as_py()),
                 seen=rows["time"][-1].as_py(),
                 heard=pc.max(rows["time"].filter(rows["raw"].is_valid())).as_py(),
                 rhythm=None,

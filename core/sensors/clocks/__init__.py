@@ -1,0 +1,1 @@
+"""Readings that are dated ahead count by when they arrived."""

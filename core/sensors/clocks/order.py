@@ -1,0 +1,99 @@
+"""Puts the readings of a clock that was ahead back among the others, by the order in which they arrived.
+
+While a clock stays ahead, its dates are in order and nothing moves. Times are in microseconds.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from statistics import median_low
+from typing import NamedTuple
+
+from core.clock import DAY, HOUR, SECOND
+
+DRIFT = 20 * 60 * SECOND
+"""A clock that leads by no more than this is right."""
+
+
+class Place(NamedTuple):
+    """Where a reading that was dated ahead counts."""
+
+    time: int
+    is_stray: bool
+    """Whether it was the only one. Like a suspect value, it may then raise an alarm but ends none."""
+
+
+Places = dict[int, Place]
+"""Of one series, by the readings' own dates."""
+
+
+class Stretch(NamedTuple):
+    """A series' latest readings, which are dated ahead."""
+
+    first: int
+    last: int
+    arrived: int
+    """When the last one did."""
+    sound: int | None
+    """The reading before them."""
+
+    def goes_on_with(self, arrived: Sequence[int], now: int) -> bool:
+        return self.first < self.last and min(arrived) > max(self.last, now + DRIFT)
+
+    def is_ended_by(self, time: int) -> bool:
+        """Whether this reading shows that the clock is right again, and does not just fill an old gap."""
+        return time >= self.arrived - (DAY if time < self.first else HOUR)
+
+
+def follow(
+    stretch: Stretch | None, places: Places, arrived: Sequence[int], kept: Iterable[int], now: int
+) -> tuple[Stretch | None, Places]:
+    """Take in the dates of one series' new rows, in the order of reading. `kept` are those of its last days."""
+    # A new row has taken the date over from the one that was moved.
+    new = set(arrived)
+    places = {date: place for date, place in places.items() if place.time != date and date not in new}
+    dates = set(kept) - places.keys()
+    past, dates = sorted(date for date in dates if date <= now), dates - new
+    period = median_low([later - date for date, later in pairwise(past)] or [0])
+    sound = stretch.sound if stretch else max(dates.intersection(past), default=None)
+
+    def is_stray(stretch: Stretch) -> bool:
+        has_jumped = period > 0 and sound is not None and stretch.first - sound > period + DRIFT
+        return has_jumped and stretch.first == stretch.last
+
+    def overtake(stretch: Stretch, date: int) -> None:
+        overtaken = sorted(each for each in dates if each > date and each >= stretch.first)
+        dates.difference_update(overtaken)
+        start = max((each for each in dates if each < date), default=None)
+        for each, time in zip(overtaken, _between(start, date, len(overtaken), period), strict=True):
+            places[each] = Place(time, is_stray(stretch))
+
+    newest = max(arrived)
+    for date in _oldest_first(arrived):
+        if date - now > max(DRIFT, period):  # A total may be dated at the end of its hour or day.
+            if stretch and stretch.last - newest > max(DRIFT, period):  # It was set back, but not far enough.
+                overtake(stretch, date)
+                stretch = sound = None
+            first, last = stretch[:2] if stretch else (date, date)
+            stretch = Stretch(min(first, date), max(last, date), now, sound)
+        elif (sound is None or date > sound) and (not stretch or stretch.is_ended_by(date)):
+            if stretch:
+                overtake(stretch, date)
+            stretch, sound = None, date
+        dates.add(date)
+    if stretch and is_stray(stretch):
+        places[stretch.first] = Place(stretch.first, is_stray=True)
+    return stretch, places
+
+
+def _oldest_first(dates: Sequence[int]) -> Sequence[int]:
+    """A source that gives the newest first shows no order of arrival."""
+    falls = sum(later < date for date, later in pairwise(dates))
+    return sorted(dates) if 2 * falls >= len(dates) else dates
+
+
+def _between(start: int | None, end: int, count: int, period: int) -> range:
+    """So many times just before `end`, as far apart as the series' readings are if there is room."""
+    step = period or SECOND
+    if start is not None:
+        step = max(min(step, (end - start) // (count + 1)), 1)
+    return range(end - count * step, end, step)
