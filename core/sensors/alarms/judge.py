@@ -242,10 +242,11 @@ def _was_moved(row: AlarmRow, times: Mapping[int, int]) -> bool:
 
 
 def _placed(row: AlarmRow, times: Mapping[int, int]) -> Episode:
-    dates: dict[str, Any] = {
-        name: getattr(row, name) for name in ("since", "until", "level_since", "peak_at")
-    }
-    return replace(_episode_of(row), **{name: times.get(date, date) for name, date in dates.items()})
+    since, level_since, peak_at = (
+        times.get(date, date) for date in (row.since, row.level_since, row.peak_at)
+    )
+    until = None if row.until is None else times.get(row.until, row.until)
+    return replace(_episode_of(row), since=since, until=until, level_since=level_since, peak_at=peak_at)
 
 
 def _episode_of(row: AlarmRow) -> Episode:
