@@ -104,10 +104,11 @@ class Judge:
             key, news = (sensor, check.side), task.news
             first = news.first if news else self._last_ends.get(key, EARLIEST) + 1
             rows = [row for row in self._stored.get(key, ()) if row.until is None or row.until >= first]
+            is_timed = isinstance(check.trigger.delay, timedelta)
             if not rows:
                 if news is None or _may_raise(news, task.known_until, check):
                     yield _Case(sensor, check, Start(first), rows)
-            elif _was_moved(rows[-1], task.placed) and isinstance(check.trigger.delay, timedelta):
+            elif rows[-1].until is None and _was_moved(rows[-1], task.placed) and is_timed:
                 # In their new places its readings may lie too close together to show that it has lasted.
                 ongoing = _placed(rows[-1], task.placed)
                 start = max(first, ongoing.level_since + 1, ongoing.peak_at + 1)
@@ -178,7 +179,11 @@ class Judge:
         if passed:
             worst = max(passed, key=lambda each: (each.worst, case.check.trigger.sign * each.peak))
             verdict.standing.append(Standing(case.sensor, case.check.side, case.check.rule, worst))
-        verdict.deleted += [row.id for row in unmatched]
+        for row in unmatched:
+            if row.until is not None and _was_moved(row, task.placed):  # It lasted, by the dates it had.
+                verdict.changed[row.id] = _fields_of(_placed(row, task.placed))
+            else:
+                verdict.deleted.append(row.id)
 
     def _carry_over(
         self, row: AlarmRow, checks: Sequence[LimitCheck], now: int, verdict: AlarmChanges
@@ -237,8 +242,8 @@ def _overlap(one: Episode, other: Episode) -> bool:
 
 
 def _was_moved(row: AlarmRow, times: Mapping[int, int]) -> bool:
-    """Whether it is active, and began with a reading that now counts earlier."""
-    return row.until is None and times.get(row.since, row.since) < row.since
+    """Whether it began with a reading that now counts earlier."""
+    return times.get(row.since, row.since) < row.since
 
 
 def _placed(row: AlarmRow, times: Mapping[int, int]) -> Episode:

@@ -131,6 +131,16 @@ def test_an_alarm_with_a_delay_stands_when_its_clock_is_set(logger, site, delay)
         assert [(each.id, each.active) for each in site.alarms()] == [(raised.id, True)]
 
 
+@pytest.mark.parametrize("after", [1, 500])
+def test_an_alarm_that_is_over_stays_listed_when_its_clock_is_set(logger, site, after):
+    logger.start(lead=AHEAD, alarms=[{"sensors": "*/v", "above": 100, "for": "20m"}])
+    logger.bring(500, 600, 500, 1, lead=AHEAD)
+    [raised] = site.alarms(START)
+
+    logger.bring(after, after)
+    assert [(each.id, each.active) for each in site.alarms(START)] == [(raised.id, False)]
+
+
 def test_the_order_within_one_upload_counts_unless_it_is_newest_first(logger, site):
     for value, lead in ((1, -40), (1, -30), (2, AHEAD), (500, -10), (600, 0)):
         logger.write(value, lead)
