@@ -55,14 +55,19 @@ def main() -> None:
     duckdb.execute(QUIET)
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([__name__])
-    results = []
+    results, failures = [], []
     with tempfile.TemporaryDirectory() as root:
         for number, case in enumerate(CASES):
             if re.search(options.pattern, case.name):
                 prepared = [prepare(number, share, options.scale, Path(root)) for share in SHARES]
                 with ProcessPoolExecutor(1, processes) as process:
-                    figures = process.submit(measure, number, prepared, options.cpu).result()
-                results.append([case.name, f"{round(case.size * options.scale):,}", *figures])
+                    attempt = process.submit(measure, number, prepared, options.cpu)
+                if error := attempt.exception():
+                    failures.append(f"{case.name}: {error!r}")
+                else:
+                    results.append([case.name, f"{round(case.size * options.scale):,}", *attempt.result()])
                 for folder, _ in prepared:
                     shutil.rmtree(folder)
     print_table(["Case", "Size", "Seconds", "By hand", "Times by hand", "Times a tenth", "Peak MB"], results)
+    if failures:
+        raise SystemExit("\n".join(failures))
