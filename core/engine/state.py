@@ -21,6 +21,8 @@ class Kind(StrEnum):
     TYPES = "types"
     COLUMNS = "columns"
     """What each input of a step looked like when it last gave a table."""
+    LISTS = "lists"
+    """Which of the columns that a step's SQL takes for lists have held any."""
     SPANS = "spans"
     """Which sources have given each series to a union, and for what times."""
     CACHE = "cache"

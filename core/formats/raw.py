@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from enum import Enum, auto
+from itertools import chain, repeat
 from typing import Any, TypeAlias
 
 import pyarrow as pa
+
+from core.tables.spelling import to_json
 
 Values: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -44,6 +48,8 @@ class Hints:
     zone: StatedZone | None = None
     typed: bool = False
     """Whether the source has types of its own, so that its text stays text."""
+    may_vary: bool = False
+    """Whether those types belong to each value, as in JSON, so that a column must keep to its first."""
     start: str | None = None
     """When the recording began, for a column of elapsed time."""
     titles: Mapping[str, str] = field(default_factory=dict)
@@ -111,11 +117,23 @@ def column_of(values: Sequence[Any]) -> pa.Array:
     """Values of one type keep it. A mixture becomes text, to be sorted out when types are settled."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {int, float} or (len(kinds) == 1 and not issubclass(next(iter(kinds)), date | time)):
-        try:
-            return pa.array(values)
-        except (pa.ArrowException, OverflowError, UnicodeEncodeError):
-            pass
+        with suppress(pa.ArrowException, OverflowError, UnicodeEncodeError):
+            column = pa.array(values)
+            if not (pa.types.is_nested(column.type) and _hides_booleans(values, column.type)):
+                return column
     return pa.array(map(spelled, values), pa.string())
+
+
+def _hides_booleans(values: Iterable[Any], kind: pa.DataType) -> bool:
+    """Beside decimals, Arrow takes true for 1.0."""
+    if "double" not in str(kind):
+        return False
+    if pa.types.is_list(kind):
+        return _hides_booleans(chain.from_iterable(filter(None, values)), kind.value_type)
+    if pa.types.is_struct(kind):
+        objects = list(filter(None, values))
+        return any(_hides_booleans(map(dict.get, objects, repeat(each.name)), each.type) for each in kind)
+    return pa.types.is_floating(kind) and bool in set(map(type, values))
 
 
 def spelled(value: Any) -> str | None:
@@ -134,8 +152,10 @@ def spelled(value: Any) -> str | None:
             # With exactly three decimals, it could pass for a thousands separator beside numbers typed as text.
             text = repr(value)
             return f"{text}0" if text[-4:-3] == "." else text
-        case int() | list() | dict():
-            return json.dumps(value, ensure_ascii=False, default=str)
+        case int():
+            return json.dumps(value)
+        case list() | dict():
+            return spelled(to_json(value))
     return str(value)
 
 

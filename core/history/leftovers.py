@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.columns import COPY_OF, FILE, ID, LINE, PLACE
+from core.history.columns import CHANGE, COPY_OF, FILE, ID, LINE, PLACE
 from core.history.provenance import Provenance
 from core.history.scope import Scope
 from core.history.source_history import History
 from core.tables.matching import among_rows, lasting_digests
+from core.tables.retyping import Retyped
 from core.tables.series import series_names, times_of
 from core.tables.table import Table
 
@@ -87,6 +88,15 @@ class Leftovers:
                 lines = pa.table([rows[PLACE], rows[LINE], times], self._shifted.column_names)
                 is_answer = pc.and_not(is_answer, among_rows(lines, self._shifted))
             yield rows.filter(pc.and_(is_answer, pc.or_(is_whole.take(at), is_inside)))
+
+    def misfits(self) -> Iterator[tuple[pa.Table, Retyped]]:
+        """Those with a value that does not fit its new type: as they were kept, and as they read now."""
+        if not (found := list(self._history.rows.misfits())):
+            return
+        unseen = [rows.select([ID, CHANGE]) for rows in (self._history.rows.nothing(), *self._unseen())]
+        for kept, now in found:
+            if (is_left := among_rows(kept, pa.concat_tables(unseen))).true_count:
+                yield kept.filter(is_left), Retyped(now.rows.filter(is_left), now.faults.filter(is_left))
 
     def _copies(self) -> pa.Table:
         copies = self._history.copies

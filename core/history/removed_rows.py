@@ -6,10 +6,12 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.errors import PipedeckError
 from core.history.columns import PREFIX, with_values
 from core.history.shelf import Shelf
 from core.tables.matching import among_rows
-from core.tables.schemas import conform, conform_leniently, widened
+from core.tables.retyping import retyped
+from core.tables.schemas import conform, widened
 from core.tables.table import Table, match_column
 
 _REMOVED, _AT = "removed", f"{PREFIX}removed_at"
@@ -25,6 +27,9 @@ class RemovedRows:
     def note(self, former: Table, present: Table, key: Sequence[str]) -> Table:
         """Keep the rows whose key an edit has removed, forget those whose key is back, and give the former."""
         removed = former.filter(pc.invert(among_rows(former.data, present.data.select(key))))
+        removed = replace(
+            removed, data=_exactly(removed.data, widened(former.data.schema, present.data.schema))
+        )
         known = self._absent_from(present, key)
         new = removed.data.filter(pc.invert(among_rows(removed.data, known.select(key))))
         parts = self._shelf.parts(_REMOVED)
@@ -32,7 +37,7 @@ class RemovedRows:
             self._shelf.drop(_REMOVED, parts)
             new = with_values(new, {_AT: self._now})
             schema = widened(known.schema, new.schema)
-            if len(rows := pa.concat_tables([conform_leniently(each, schema) for each in (known, new)])):
+            if len(rows := pa.concat_tables([_exactly(each, schema) for each in (known, new)])):
                 self._shelf.add(_REMOVED, rows)
         return removed
 
@@ -47,9 +52,19 @@ class RemovedRows:
                 # The removed rows may have had the only decimals of a column, or its only values.
                 wide = widened(rows.schema, schema)
                 fields = [wide.field(match_column(name, wide.names)).with_name(name) for name in schema.names]
-                rows = conform_leniently(rows, pa.schema(fields))
-                return rows.filter(pc.invert(among_rows(rows, present.data.select(key))))
+                is_back = among_rows(retyped(rows, pa.schema(fields)).rows, present.data.select(key))
+                return _exactly(rows.filter(pc.invert(is_back)), pa.schema(fields))
         return schema.empty_table()
+
+
+def _exactly(removed: pa.Table, schema: pa.Schema) -> pa.Table:
+    rows, faults = retyped(removed, schema)
+    if faults.null_count < len(faults):
+        raise PipedeckError(
+            f"Earlier readings match a row that was removed from the table, and its {faults.drop_null()[0]}.",
+            "Take the change to `types` back.",
+        )
+    return rows
 
 
 class Eras:

@@ -1,7 +1,9 @@
 """Rows with ids, in files that never change. A correction or a withdrawal is a later version of its id."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import reduce
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -11,14 +13,27 @@ from core.errors import PipedeckError
 from core.history.columns import CHANGE, CLASHES, FILE, GONE, ID
 from core.history.parts import SUMMARY, Part, Place
 from core.history.scope import LATEST, Keys, Scope
-from core.history.shelf import FEW_ROWS, Shelf
+from core.history.shelf import FEW_ROWS, DamagedFile, Shelf
 from core.tables.hash_index import HashIndex
 from core.tables.keys import latest_rows
-from core.tables.schemas import conform, conform_leniently
+from core.tables.retyping import Retyped, retyped
+from core.tables.schemas import CAST_ERRORS, conform, holding_lists
 
 _ROWS_PER_REVISION = 10
 _WORTH_AN_INDEX = 5_000
 """For so many keys in no order, hashing the files once beats reading them in each round."""
+_being_reread: set[Path] = set()
+"""By folder, since a run opens a history more than once. It is not saved, so that it cannot outlast a crash."""
+
+
+@contextmanager
+def lenient(shelf: Shelf) -> Iterator[None]:
+    """Values that no longer fit read as missing. The caller must account for each of the `misfits`."""
+    _being_reread.add(shelf.folder)
+    try:
+        yield
+    finally:
+        _being_reread.discard(shelf.folder)
 
 
 class Increment(NamedTuple):
@@ -114,7 +129,35 @@ class RowLog:
                 rows = self._shelf.read(holder)
                 self._shelf.replace(kind, [holder], rows.filter(pc.invert(pc.is_in(rows[ID], ids))))
 
+    def holding_lists(self, columns: pa.Schema) -> pa.Schema:
+        """These columns, made wide enough for the lists in every file."""
+        nested = [field.name for field in columns if pa.types.is_nested(field.type)]
+        for part in self.parts if nested else ():
+            with suppress(DamagedFile):  # Whoever needs its rows will say so.
+                columns = holding_lists(columns, self._shelf.read(part, None, nested))
+        return columns
+
+    def misfits(self) -> Iterator[tuple[pa.Table, Retyped]]:
+        """The versions with a value that does not fit its type: as they were kept, and as they read now."""
+        for part in self.parts:
+            now = retyped(rows := self._shelf.read(part), self._schema())
+            if now.faults.null_count < len(rows):
+                is_unfit = now.faults.is_valid()
+                yield rows.filter(is_unfit), Retyped(now.rows.filter(is_unfit), now.faults.drop_null())
+
+    def retype(self) -> None:
+        """Write the files again that only a lenient reading can read."""
+        for kind in (self._added, self._revised):
+            for part in list(self._shelf.parts(kind)):
+                rows = self._shelf.read(part)
+                try:
+                    conform(rows, self._schema())
+                except CAST_ERRORS:
+                    self._shelf.replace(kind, [part], retyped(rows, self._schema()).rows)
+
     def merge(self, fewest: int, places: Sequence[int]) -> None:
+        if self._shelf.folder in _being_reread:  # It would make the blanks last.
+            return
         revisions = self._shelf.parts(self._revised)
         are_many = sum(part.rows for part in revisions) * _ROWS_PER_REVISION > sum(
             part.rows for part in self.added
@@ -183,9 +226,10 @@ class RowLog:
         rows = self._shelf.read(part, scope, self._schema().names if is_large else None)
         try:
             return conform(rows, self._schema())
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-            if self._shelf.entries[SUMMARY].get("is_lenient"):  # What could be read again has been.
-                return conform_leniently(rows, self._schema())
+        except CAST_ERRORS as error:
+            # An earlier version's reread noted `is_lenient`, and left the files as they were.
+            if self._shelf.folder in _being_reread or self._shelf.entries[SUMMARY].get("is_lenient"):
+                return retyped(rows, self._schema()).rows
             raise PipedeckError(
                 f"Rows that were read earlier do not fit the types that the source has now: {error}",
                 "Have `pipedeck reread` read them again, or take the change to `types` back.",

@@ -38,6 +38,7 @@ from core.history.numbers import Numbers
 from core.history.parts import ADDED, COLUMNS, REVISED, SUMMARY, time_span
 from core.history.provenance import Provenance, ReadKind
 from core.history.records import MOST_STAGES, Answers, are_channels, in_stages, is_outdated
+from core.history.respelling import spelled_as_kept
 from core.history.row_log import Increment, RowLog
 from core.history.scope import LATEST, Scope, Spans
 from core.history.shelf import Shelf, storable
@@ -45,7 +46,7 @@ from core.history.stamping import stamped
 from core.history.triage import triage
 from core.tables.matching import among_rows, has_repeats
 from core.tables.origins import Origins
-from core.tables.schemas import conform, widened
+from core.tables.schemas import agree, conform, holding_lists, widened
 from core.tables.table import Shape, Table, match_column
 
 _AGAIN = (ReadKind.AGAIN, ReadKind.COMPLETED)
@@ -95,6 +96,9 @@ class History:
         self._schema = pa.schema([*self.columns, *BOOKKEEPING])
         self.rows = RowLog(shelf, ADDED, REVISED, lambda: self._schema)
         self.copies = RowLog(shelf, "copies", "uncopied", self._copies_schema)
+        if not self._summary.get("holds_lists"):  # An earlier version took the type of the latest list.
+            self.columns = self.rows.holding_lists(self.columns)
+            self._schema = pa.schema([*self.columns, *BOOKKEEPING])
         self.forgotten, self.missing = Forgotten(shelf), Missing(shelf)
         self.moves = Moves(self._entries, self.rows)
         self.takes_delivered = False
@@ -140,7 +144,7 @@ class History:
         return rules.key or rules.content
 
     def conformed(self, rows: pa.Table) -> pa.Table:
-        return conform(storable(rows), self.columns)
+        return self._spelled_as_kept(conform(storable(rows), self.columns))
 
     def note(self, **facts: object) -> None:
         self._summary |= facts
@@ -153,12 +157,14 @@ class History:
         if not table.columns:
             return
         data = storable(table.data)
-        self._adopt(data.schema, table.shape)
+        self._adopt(data, table.shape)
         if not len(table):
             return
         rows, described = stamped(conform(data, self.columns), table.origins, origins, provenance, now)
         self._readings |= {each.file: each.reading for each in described}
         self._answers.describe(described)
+        if self.shape.key or any(each.reading is not ReadKind.APPENDED for each in described):
+            rows = self._spelled_as_kept(rows)
         if again := [each.file for each in described if each.reading in _AGAIN]:
             for file in set(again):
                 self._read_again[file].append(rows.filter(pc.equal(rows[FILE], file)))
@@ -250,6 +256,9 @@ class History:
     def merge(self, fewest: int, places: Sequence[int]) -> None:
         self.rows.merge(fewest, places)
         self.copies.merge(fewest, ())
+
+    def _spelled_as_kept(self, rows: pa.Table) -> pa.Table:
+        return spelled_as_kept(rows, self.rows, self.identifying_columns, self.columns.names)
 
     def _left_by_moves(self, rows: pa.Table) -> pa.Table | None:
         """The ids and keys that records had before these rows corrected their time or series."""
@@ -432,16 +441,24 @@ class History:
         names = [*timed, *(self.shape.key or self.columns.names), *self._rules().marks.ids]
         return list(dict.fromkeys(names))[:_RANGED_COLUMNS]
 
-    def _adopt(self, columns: pa.Schema, shape: Shape) -> None:
-        if columns != self.columns:
-            columns = widened(self.columns, columns)
+    def _adopt(self, data: pa.Table, shape: Shape) -> None:
+        columns = self.columns
+        if data.schema != columns:
+            columns = holding_lists(widened(columns, data.schema), data)
+        if columns.types[: len(self.columns)] != self.columns.types:
+            columns = self.rows.holding_lists(columns)
+            if not agree(self.columns, columns):  # No reread has yet accounted for what does not fit.
+                self.note(is_lenient=False)
         shape = shape.follow(
             {
                 name: match_column(name, columns.names) or name
                 for name in (*shape.key, *shape.series, *filter(None, [shape.time]))
             }
         )
-        if (columns, shape) != (self.columns, self.shape):
+        is_unnoted = not self._summary.get("holds_lists") and any(map(pa.types.is_nested, columns.types))
+        if is_unnoted:
+            self.note(holds_lists=True)
+        if is_unnoted or (columns, shape) != (self.columns, self.shape):
             if (shape.time, shape.series) != (self.shape.time, self.shape.series):
                 self._frontier = None
             self.columns, self.shape, self._schema = columns, shape, pa.schema([*columns, *BOOKKEEPING])

@@ -117,7 +117,7 @@ class Converter:
                 # A remark or a line of units has no time, and must have no say in the types.
                 blanks = nameless if name in series else timeless
                 values = values if blanks is None else _blanked(values, blanks)
-                column = self._column(name, values, declared.get(name), style, hints.typed, is_first)
+                column = self._column(name, values, declared.get(name), style, hints, is_first)
                 columns[name], reasons = column.values, _first(reasons, _why(name, values, column))
                 if name in named.units and name in self._memory.names and not self._memory.unit(name):
                     self._memory.note(name, unit=named.units[name])
@@ -285,9 +285,10 @@ class Converter:
         values: Values,
         declared: Type | None,
         style: ValueStyle,
-        is_typed: bool,
+        hints: Hints,
         is_first: bool,
     ) -> TypedColumn:
+        is_typed = hints.typed and not hints.may_vary
         if is_typed:
             values = _in_usual_type(values)
             if len(values) and name not in self._memory.names:
@@ -296,6 +297,8 @@ class Converter:
             if not (declared or pa.types.is_timestamp(values.type)):
                 return TypedColumn(values, Known())
         known = Known() if is_typed else self._memory.known(name)
+        if hints.may_vary and not known.type and values.type == pa.string():
+            known = replace(known, type=Type.TEXT)
         if known.type not in (Type.INTEGER, Type.NUMBER, Type.TEXT):
             style = replace(style, zones=style.zones.under(name))
         try:

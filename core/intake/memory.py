@@ -30,9 +30,8 @@ class ColumnMemory:
     def known(self, name: str) -> Known:
         entry = self._entries.get(name, {})
         kind = Type(entry["type"]) if "type" in entry else None
-        return Known(
-            kind, entry.get("decimal"), entry.get("order"), entry.get("thousands"), entry.get("range")
-        )
+        decimal, order, thousands, span = map(entry.get, ("decimal", "order", "thousands", "range"))
+        return Known(kind, decimal, order, thousands, span, has_lists="lists" in entry)
 
     def unit(self, name: str) -> str | None:
         return self.fact(name, "unit")  # type: ignore[no-any-return]
@@ -42,7 +41,10 @@ class ColumnMemory:
 
     def remember(self, name: str, known: Known) -> None:
         kind = str(known.type) if known.type else None
-        self.note(name, type=kind, decimal=known.decimal, order=known.order, thousands=known.thousands)
+        lists = known.has_lists or None
+        self.note(
+            name, type=kind, decimal=known.decimal, order=known.order, thousands=known.thousands, lists=lists
+        )
 
     def note(self, name: str, **facts: Any) -> None:
         entry = self._entries.get(name, {}) | facts

@@ -24,6 +24,7 @@ from core.history.provenance import ReadKind, RecordFacts, header_of, new_answer
 from core.intake.timing import bare
 from core.intake.typed_source import Intake, TypedSource
 from core.progress.inbox import Arrival, PushedMessage
+from core.tables.schemas import stacked
 from core.tables.table import Table, match_column
 
 RECEIVED_AT = "received_at"
@@ -81,8 +82,7 @@ class MessageReader:
         for parts, number in self._groups(islice(enumerate(messages, 1), start, None)):
             if tables := [table for rows in parts for table in self._typed(rows)]:
                 self._save_receipts()
-                packed = pa.concat_tables([table.packed() for table in tables], promote_options="permissive")
-                yield Table.unpack(packed, tables[0].shape), number
+                yield stacked(tables), number
 
     def _groups(
         self, messages: Iterable[tuple[int, PushedMessage]]

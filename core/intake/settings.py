@@ -33,6 +33,9 @@ class TypeSettings(Settings):
     Whole numbers widen to decimals. Any other value that does not fit makes its row a reject. A new column is
     announced in the run's log, and a column that a file lacks is empty.
 
+    Lists widen to JSON text once their members differ in type, or another kind of value comes. `explode` still
+    takes them, and so do `len`, `[1]` and SQL's other functions of lists, to which the members are then text.
+
     **Values**
 
     - `007` and `12E3` stay text, and so do the names of series and values with a currency or a unit.

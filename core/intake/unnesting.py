@@ -21,6 +21,7 @@ from core.intake.conversion import Converted, Converter
 from core.intake.probing import probe_records
 from core.intake.settings import TypeSettings
 from core.roles import Role
+from core.tables.schemas import widened
 from core.tables.table import Shape, Table, match_column
 from core.templates import as_text
 
@@ -88,22 +89,35 @@ class _Unnesting(Stage):
         self._step, self._run = step, run
         self._raw = f"{step.column}."
         """Marks the fields that are not yet typed, so that a reject can be retried from there."""
+        self._given = pa.schema([])
+        """The column, in a type that holds all its cells so far. That is text if lists differ in their members."""
         zone = run.workspace.timezone.key
         self._converter = Converter(step, ReaderSettings(), run.state[Kind.TYPES], zone, run.log.warn)
 
     def receive(self, table: Table) -> Iterator[Table]:
         if not match_column(self._step.column, table.columns) and self._fields(table):
-            yield self._typed(table)
+            yield self._typed(table, may_vary=True)
             return
         for start in range(0, len(table), _CELLS_AT_ONCE):
-            if len(rows := self._unnested(table.slice(start, _CELLS_AT_ONCE))):
-                yield self._typed(rows)
+            cells = table.slice(start, _CELLS_AT_ONCE)
+            found = self._step.unnest(cells, self._run)
+            if not len(found.parents):
+                continue
+            self._given = widened(self._given, cells.data.select([cells.find(self._step.column)]).schema)
+            may_vary = self._given.types == [pa.string()]
+            if may_vary and self._step.hints.typed and not self._run.state[Kind.TYPES]:
+                self._settle_types(cells.slice(found.parents[0].as_py(), 1))
+            yield self._typed(self._unnested(cells, found), may_vary)
+
+    def _settle_types(self, first: Table) -> None:
+        """The first list decides, as it would have if it had come alone, and so with a type of its own."""
+        rows = self._unnested(first, self._step.unnest(first, self._run))
+        self._converted(rows, rows.drop(self._fields(rows)), may_vary=True)
 
     def _fields(self, table: Table) -> list[str]:
         return [name for name in table.columns if name.startswith(self._raw)]
 
-    def _unnested(self, table: Table) -> Table:
-        found = self._step.unnest(table, self._run)
+    def _unnested(self, table: Table, found: Unnested) -> Table:
         rows = table.drop([self._step.column]).take(found.parents)
         if rows.shape.key and not self._step.time:
             index = f"{table.find(self._step.column)}_index"
@@ -113,9 +127,9 @@ class _Unnesting(Stage):
             {self._raw + name: found.records[name] for name in found.records.column_names}
         )
 
-    def _typed(self, rows: Table) -> Table:
+    def _typed(self, rows: Table, may_vary: bool) -> Table:
         carried = rows.drop(self._fields(rows))
-        converted = self._converted(rows, carried)
+        converted = self._converted(rows, carried, may_vary)
         result = carried.with_columns({name: converted.data[name] for name in converted.data.column_names})
         result = result.with_shape(_joined(carried.shape, converted.shape))
         if converted.reasons is None:
@@ -123,7 +137,7 @@ class _Unnesting(Stage):
         self._run.rejects.add(rows.filter(converted.reasons.is_valid()), converted.reasons.drop_null())
         return result.filter(converted.reasons.is_null())
 
-    def _converted(self, rows: Table, carried: Table) -> Converted:
+    def _converted(self, rows: Table, carried: Table, may_vary: bool) -> Converted:
         step = self._step
         names = {raw: self._free_name(raw, carried) for raw in self._fields(rows)}
         if not names:
@@ -134,7 +148,8 @@ class _Unnesting(Stage):
             )
         named = (match_column(name, carried.columns) for name in (*step.time, *step.series))
         data = rows.select(names | {name: name for name in named if name}).data
-        return self._converter.convert(data, step.hints, self._run.now() + step.max_future, None)
+        hints = replace(step.hints, may_vary=may_vary and step.hints.typed)
+        return self._converter.convert(data, hints, self._run.now() + step.max_future, None)
 
     def _free_name(self, raw: str, carried: Table) -> str:
         name = raw.removeprefix(self._raw)

@@ -1,13 +1,21 @@
 """Brings tables with different columns under one schema."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import pyarrow as pa
 
 from core.errors import PipedeckError
-from core.tables.table import match_column, type_name
+from core.tables.spelling import as_text
+from core.tables.table import Table, match_column, type_name
+
+CAST_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
 def merge_schemas(first: pa.Schema, second: pa.Schema) -> pa.Schema:
-    """The columns of both, matched by name. Whole numbers widen to decimals; other types must agree."""
+    """The columns of both, matched by name. Whole numbers widen to decimals, and lists or objects that
+    agree with nothing else to JSON text. Other types must agree.
+    """
     fields = {field.name: field for field in first}
     for field in second:
         name = match_column(field.name, list(fields)) or field.name
@@ -17,6 +25,9 @@ def merge_schemas(first: pa.Schema, second: pa.Schema) -> pa.Schema:
         try:
             fields[name] = pa.unify_schemas(pair, promote_options="permissive")[0]
         except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
+            if pa.types.is_nested(fields[name].type) or pa.types.is_nested(field.type):
+                fields[name] = pa.field(name, pa.string())
+                continue
             raise PipedeckError(
                 f"The column {name} holds {type_name(fields[name].type)} in some rows "
                 f"and {type_name(field.type)} in others.",
@@ -31,7 +42,7 @@ def conform(data: pa.Table, schema: pa.Schema) -> pa.Table:
         return data
     names = data.column_names
     columns = [
-        data[name].cast(field.type)
+        cast(data[name], field.type)
         if (name := match_column(field.name, names))
         else pa.nulls(data.num_rows, field.type)
         for field in schema
@@ -39,19 +50,37 @@ def conform(data: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(columns, schema=schema)
 
 
-def conform_leniently(data: pa.Table, schema: pa.Schema) -> pa.Table:
-    """As `conform`, but a value that does not fit its new type is missing."""
-    from core.tables import sql
+def cast(values: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """As text, a list is spelled as the targets spell it."""
+    return as_text(values) if kind == pa.string() and pa.types.is_nested(values.type) else values.cast(kind)
 
-    for field in schema:
-        if (name := match_column(field.name, data.column_names)) and data[name].type != field.type:
-            both = pa.table({"value": data[name], "wanted": pa.nulls(len(data), field.type)})
-            with sql.cursor() as connection:
-                cast = (
-                    connection.from_arrow(both).project("try(cast_to_type(value, wanted))").to_arrow_table()
-                )
-            data = data.set_column(data.schema.get_field_index(name), name, cast[0])
-    return conform(data, schema)
+
+def stacked(tables: Sequence[Table]) -> Table:
+    """Tables whose columns may differ, end to end."""
+    schema = reduce(merge_schemas, (table.data.schema for table in tables))
+    return Table.concat([Table(conform(each.data, schema), each.origins, each.shape) for each in tables])
+
+
+def holding_lists(schema: pa.Schema, data: pa.Table) -> pa.Schema:
+    """The schema, with each column of lists or objects made wide enough for the very values of these rows."""
+    for index, field in enumerate(schema):
+        name = pa.types.is_nested(field.type) and match_column(field.name, data.column_names)
+        if name and data[name].type != field.type:
+            [wider] = merge_schemas(pa.schema([field]), data.select([name]).schema)
+            try:
+                cast(data[name], wider.type)
+            except CAST_ERRORS:  # A whole number is too long for a decimal.
+                wider = wider.with_type(pa.string())
+            schema = schema.set(index, wider)
+    return schema
+
+
+def agree(first: pa.Schema, second: pa.Schema) -> bool:
+    try:
+        merge_schemas(first, second)
+    except PipedeckError:
+        return False
+    return True
 
 
 def widened(known: pa.Schema, given: pa.Schema) -> pa.Schema:

@@ -17,6 +17,7 @@ import pyarrow as pa
 from core.errors import PipedeckError
 from core.tables.spelling import INSTANT
 
+Tree = dict[str, Any]
 _FUNCTIONS = Path(__file__).with_name("functions.sql")
 _BYTES_PER_THREAD = 125 * 10**6
 """With less for each thread, DuckDB runs out of memory where it could have spilled."""
@@ -111,6 +112,12 @@ def with_bare_names(sql: str, check: Callable[[str], object]) -> str:
 
 def _quoting(sql: str, words: tuple[str, ...]) -> str:
     return _RESERVED.sub(lambda found: quote(found[0]) if found[0].lower() in words else found[0], sql)
+
+
+def unparse(select: Tree) -> str:
+    with cursor() as connection:
+        statement = json.dumps({"error": False, "statements": [{"node": select, "named_param_map": []}]})
+        return str(connection.execute("SELECT json_deserialize_sql(?)", [statement]).fetchall()[0][0])
 
 
 def walk(tree: Any) -> Iterator[dict[str, Any]]:

@@ -4,13 +4,12 @@ import json
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
 
 import pyarrow as pa
 
 from core.tables import sql
+from core.tables.sql import Tree
 
-Tree = dict[str, Any]
 _NAMES_A_ZONE = re.compile(r'"(timezone|TIMESTAMPTZ|TIMESTAMP WITH TIME ZONE|SUBQUERY)"', re.IGNORECASE)
 
 
@@ -34,11 +33,7 @@ def _rewritten(select: str, dates: frozenset[str], times: frozenset[str], zone: 
         if any(_is_time(node[side], times) for side in sides):
             for side in (side for side in sides if _is_date(node[side], dates)):
                 node[side], is_changed = _at_midnight(node[side], zone), True
-    if not is_changed:
-        return select
-    with sql.cursor() as connection:
-        statement = json.dumps({"error": False, "statements": [{"node": tree, "named_param_map": []}]})
-        return str(connection.execute("SELECT json_deserialize_sql(?)", [statement]).fetchall()[0][0])
+    return sql.unparse(tree) if is_changed else select
 
 
 def _is_time(operand: Tree, times: frozenset[str]) -> bool:

@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from core.engine.context import StepRun
 from core.engine.queries.dates import with_local_dates
+from core.engine.queries.lists import with_lists
 from core.engine.queries.metadata_keys import with_metadata_keys
 from core.errors import PipedeckError, suggest
 from core.tables import sql
@@ -104,7 +105,9 @@ def evaluate(
         expressions = list(map(_with_read_time, expressions))
     written, zone = expressions, run.workspace.timezone.key
     expressions = [
-        with_local_dates(f"SELECT {each}", [table.data.schema], zone).removeprefix("SELECT ")
+        with_local_dates(with_lists(f"SELECT {each}", [table], run), [table.data.schema], zone).removeprefix(
+            "SELECT "
+        )
         for each in written
     ]
     text = " ".join(expressions)

@@ -5,6 +5,7 @@ from contextlib import closing
 from datetime import timedelta
 from functools import partial
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.clock import moment
@@ -21,6 +22,7 @@ from core.history.columns import ID
 from core.history.leftovers import Leftovers
 from core.history.parts import INCOMPLETE
 from core.history.provenance import Provenance, new_answer
+from core.history.row_log import lenient
 from core.history.source_history import History
 from core.tables.spool import Spool
 from core.tables.window import Window
@@ -51,7 +53,11 @@ class Rereading:
             history.note_loss(self._context.started)
         elif self._finds_delivered_rows:
             _require_caught_up(sinks, history)
-        history.note(is_lenient=True)
+        with lenient(history.shelf):
+            yield from self._mend()
+
+    def _mend(self) -> Iterator[KeptRound]:
+        history, run = self._history, self._run
         if behind := self._source.reread(run):
             yield from self._old(as_rounds(run, self._context.worked(run, lambda: behind)))
             yield from self._poll()
@@ -61,7 +67,8 @@ class Rereading:
             self._feed.expect(new_answer())
             yield from self._old(aside)
         displaced = self._reject_displaced() if self._was_edited else 0
-        yield KeptRound(self._withdraw_misread() if self._was_edited else [], Changes())
+        withdrawn = self._withdraw_misread() if self._was_edited else []
+        yield KeptRound(withdrawn + self._reject_misfits(), Changes())
         history.recount()
         history.note(complete_from=None)
         self._report(self._leftovers.count() + displaced)
@@ -124,6 +131,21 @@ class Rereading:
         ids = [rows.select([ID]) for rows in self._leftovers.misread() if len(rows)]
         if earlier := self._history.earlier_versions():
             ids.append(earlier)
+        return self._withdraw(ids)
+
+    def _reject_misfits(self) -> list[Change]:
+        """A row that the source no longer has cannot be typed anew, and must not go on with a blank."""
+        history, table, ids = self._history, self._feed.table, []
+        for rows, now in self._leftovers.misfits():
+            self._run.rejects.add(table(rows), now.faults, typed=table(now.rows))
+            ids.append(rows.select([ID]))
+        changes = self._withdraw(ids)
+        for log in (history.rows, history.copies):
+            log.retype()
+        history.note(is_lenient=False)
+        return changes
+
+    def _withdraw(self, ids: Iterable[pa.Table]) -> list[Change]:
         return [
             Change(taken.change, self._feed.table(taken.increment.after))
             for rows in ids

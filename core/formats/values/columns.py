@@ -18,6 +18,7 @@ from core.formats.values.time_patterns import SPELLED
 from core.formats.values.times import read_times
 from core.formats.values.zone_names import UnclearTimes, ZoneChoice, zones_meant
 from core.formats.values.zones import Order, localise
+from core.tables.json_lists import bracketed, holds_lists
 from core.tables.spelling import INSTANT
 
 _SPREADSHEET_ERRORS = pa.array(["#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"])
@@ -61,6 +62,8 @@ class Known:
     thousands: str | None = None
     """The point or comma that its numbers have had between their thousands."""
     range: Range | None = None
+    has_lists: bool = False
+    """Whether it began with lists, which have no `type`. Any other value then makes it text."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,8 @@ def type_of(kind: pa.DataType) -> Type | None:
 def convert(values: Values, known: Known, is_declared: bool, style: ValueStyle) -> TypedColumn:
     if values.null_count == len(values):
         return TypedColumn(pa.nulls(len(values), ARROW_TYPES[known.type] if known.type else pa.null()), known)
+    if known.has_lists and not (known.type or pa.types.is_nested(values.type)):
+        known = Known(Type.TEXT)
     if values.type != pa.string():
         if column := _keep_native(values, known, is_declared, style):
             return column
@@ -161,7 +166,7 @@ def _keep_native(values: Values, known: Known, is_declared: bool, style: ValueSt
         )
     widens = (known.type, own) == (Type.INTEGER, Type.NUMBER) and not is_declared
     if known.type in (None, own) or widens:
-        return TypedColumn(values, replace(known, type=own))
+        return TypedColumn(values, replace(known, type=own, has_lists=pa.types.is_nested(values.type)))
     return None
 
 
@@ -170,6 +175,12 @@ def _settle(text: Values, style: ValueStyle) -> TypedColumn:
         known = _settle(pc.if_else(is_error, None, text), style).known
         return convert(text, known, False, style) if known.type else _text(text)
     present = pc.drop_null(numbers.without_missing_words(text))
+    if may_hold(text, b"[") and holds_lists(text):
+        # The first value decides, as it would if each came in a poll of its own.
+        if holds_lists(present[:1]):
+            return _text(text)
+        known = _settle(pc.if_else(bracketed(text), None, text), style).known
+        return convert(text, known, False, style) if known.type else _text(text)
     if not len(present):
         # Marks alone say nothing of the type. Outside a table of readings they may well be the values.
         is_text = not style.has_time or count(pc.equal(pc.utf8_lower(text), "none"))

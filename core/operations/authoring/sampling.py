@@ -30,6 +30,8 @@ from core.intake.time_choice import TimeChoice, likely_time
 from core.intake.timing import Sequencing, time_columns
 from core.pipelines.problems import InvalidPipeline, problems_in
 from core.steps.catalog import step_with
+from core.tables.schemas import stacked
+from core.tables.table import Shape, Table
 from core.templates import as_json
 from core.workspace import Workspace
 
@@ -76,7 +78,9 @@ class FileSample:
 
     @property
     def first_rows(self) -> pa.Table:
-        return pa.concat_tables(self.kept, promote_options="permissive") if self.kept else pa.table({})
+        return (
+            stacked([Table.unpack(rows, Shape()) for rows in self.kept]).data if self.kept else pa.table({})
+        )
 
     def add(self, raw: RawRows, converted: Converted, time: list[str]) -> None:
         data, written = converted.data, converted.written

@@ -11,6 +11,7 @@ from core.durations import Duration
 from core.engine.context import StepRun
 from core.engine.queries.expressions import GroupExpression, enclosed, parse, tells_time
 from core.engine.queries.gathering import Queries, database, listed
+from core.engine.queries.lists import with_lists
 from core.engine.records.links import Link
 from core.engine.settings import Columns
 from core.engine.step import GatherOne
@@ -86,7 +87,8 @@ class Aggregate(GatherOne):
             raise PipedeckError(
                 f"{twice[0]} is both in `by` and in `columns`.", "Give the result another name."
             )
-        results = [f"{enclosed(expression)} AS {quote(name)}" for name, expression in self.columns.items()]
+        selects = (f"SELECT {enclosed(each)} AS {quote(name)}" for name, each in self.columns.items())
+        results = [with_lists(select, rows.tables(), run).removeprefix("SELECT ") for select in selects]
         if self.every:
             yield from self._by_period(rows, self.every, results, run)
             return

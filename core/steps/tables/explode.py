@@ -6,9 +6,11 @@ from pydantic import Field
 
 from core.engine.context import StepRun
 from core.errors import PipedeckError
+from core.formats.documents.records import table_of
 from core.formats.raw import Hints, unique_names
 from core.intake.unnesting import Unnest, Unnested
 from core.roles import Role
+from core.tables.json_lists import list_in
 from core.tables.table import Table, type_name
 
 
@@ -16,6 +18,8 @@ class Explode(Unnest):
     """Give a row for each member of a list. A member's fields become columns, and an empty list gives no row.
 
     The member's number, as `COLUMN_index`, joins the key. With `time`, that does instead.
+
+    Lists may be JSON text. Any other text is a reject, as is a member that does not fit the first list's types.
     """
 
     column: Annotated[str, Role.COLUMNS] = Field(description="The column of lists.")
@@ -27,13 +31,12 @@ class Explode(Unnest):
     def unnest(self, table: Table, run: StepRun) -> Unnested:
         name = table.find(self.column)
         lists = table.data[name].combine_chunks()
+        if lists.type == pa.string():
+            return _from_text(table, name, run)
         if pa.types.is_null(lists.type):
             lists = lists.cast(pa.list_(pa.null()))
         if not (pa.types.is_list(lists.type) or pa.types.is_large_list(lists.type)):
-            raise PipedeckError(
-                f"{name} holds {type_name(lists.type)}, not lists.",
-                "Use `parse_json` for JSON text, or split text in `compute` with string_split.",
-            )
+            raise PipedeckError(f"{name} holds {type_name(lists.type)}, not lists.", "Check `column`.")
         parents = pc.list_parent_indices(lists.fill_null(pa.scalar([], lists.type)))
         run.log.count("rows with no records", len(table) - pc.count_distinct(parents).as_py())
         members = lists.flatten()
@@ -46,3 +49,23 @@ class Explode(Unnest):
             records = records.flatten()
         names = unique_names(name.replace(".", "_") for name in records.column_names)
         return Unnested(parents, records.rename_columns(names))
+
+
+def _from_text(table: Table, name: str, run: StepRun) -> Unnested:
+    parents: list[int] = []
+    records: list[object] = []
+    faults: dict[int, str] = {}
+    for row, text in enumerate(table.data[name].to_pylist()):
+        members = [] if text is None else list_in(text)
+        if members is None:
+            faults[row] = (
+                f"{name} is {text[:60]}, which is not a list; `compute` can split text, with string_split"
+            )
+            continue
+        parents += [row] * len(members)
+        records += (
+            {} if each is None else each if isinstance(each, dict) else {name: each} for each in members
+        )
+        run.log.count("rows with no records", not members)
+    run.rejects.add(table.take(list(faults)), list(faults.values()))
+    return Unnested(pa.array(parents, pa.int64()), table_of(records))

@@ -7,6 +7,7 @@ from core.engine.context import StepRun
 from core.engine.queries.dates import with_local_dates
 from core.engine.queries.expressions import tells_time
 from core.engine.queries.gathering import database
+from core.engine.queries.lists import with_lists
 from core.engine.records.links import Link, Relation
 from core.engine.settings import Names
 from core.engine.step import GatherOne
@@ -56,7 +57,8 @@ class Query(GatherOne):
         if empty := [spool.step for spool in inputs if not spool.columns]:
             raise PipedeckError(f"{empty[0]} gave no rows, so its columns are unknown.", "Check that source.")
         tables = dict(zip(self._tables, inputs, strict=True))
-        query = with_local_dates(self.sql, (spool.schema for spool in inputs), run.workspace.timezone.key)
+        query = with_lists(self.sql, (table for spool in inputs for table in spool.tables()), run)
+        query = with_local_dates(query, (spool.schema for spool in inputs), run.workspace.timezone.key)
         with database(run, tables, traced=False, in_order=True) as db:
             for table in db.tables(query, Shape()):
                 if len(set(map(fold, table.columns))) < len(table.columns):
