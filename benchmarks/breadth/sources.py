@@ -79,7 +79,7 @@ def compare_overlapping_files(_) -> pa.Table:
     old, new = csv.read_csv("a.csv"), csv.read_csv("b.csv")
     matches = pc.index_in(new["time"], old["time"])
     assert old.take(matches.drop_null()) == new.filter(matches.is_valid())
-    return with_positions(pa.concat_tables([old, new]))
+    return with_positions(pa.concat_tables([old, new.filter(matches.is_null())]))
 
 
 def read_bad_csv(_) -> pa.Table:

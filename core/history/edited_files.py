@@ -1,5 +1,6 @@
 """Compares a file that was read again with what it gave before, and tells an edit from a rotation."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from core.history.columns import FILE, ID, LINE, PLACE, READ_AT
 from core.history.meeting import Rules
 from core.history.scope import LATEST, Spans
 from core.tables.matching import fingerprints, ranks, surplus
+
+_MANY_SIGHTINGS = 100_000
 
 
 class FileStart(NamedTuple):
@@ -28,6 +31,37 @@ def still_in_file(sightings: pa.Table, file: int, start: FileStart, time: str | 
         is_recent = Spans(time, [(start.time, LATEST)]).holds(sightings)
         is_own = pc.and_(is_own, pc.or_(is_recent, pc.greater(sightings[ID], start.as_of_id)))
     return sightings.filter(is_own)
+
+
+def without_long_past(
+    sightings: Iterable[pa.Table],
+    contents: Mapping[int, pa.Table],
+    start_of: Callable[[int], FileStart],
+    time: str,
+) -> tuple[list[pa.Table], set[int]]:
+    """Leave out what a file gave before its first time, if that is far more than it holds now. Also gives those files.
+
+    They have rolled on. To compare a day's export with the 10M rows that it has overwritten would take 6 GB.
+    """
+    files = pa.array(contents, pa.int64())
+    firsts = pa.array([pc.min(ranks(content[time])).as_py() for content in contents.values()], pa.int64())
+    recent, past, rolled, most = list[pa.Table](), list[pa.Table](), set[int](), _MANY_SIGHTINGS
+
+    def unrolled(rows: pa.Table) -> pa.Table:
+        return rows.filter(pc.invert(pc.is_in(rows[FILE], pa.array(rolled, pa.int64()))))
+
+    for rows in sightings:
+        is_past = pc.less(ranks(rows[time]), firsts.take(pc.index_in(rows[FILE], files))).fill_null(False)
+        recent.append(rows.filter(pc.invert(is_past)))
+        past.append(unrolled(rows.filter(is_past)))
+        if sum(map(len, past)) > most:
+            rows = pa.concat_tables(past)
+            for file in pc.unique(rows[FILE]).to_pylist():
+                if len(still_in_file(rows, file, start_of(file), time)) > 2 * len(contents[file]):
+                    rolled.add(file)
+            past = [unrolled(rows)]
+            most = max(most, 2 * len(past[0]))
+    return [*past, *recent], rolled
 
 
 def first_line(own: pa.Table, start: FileStart) -> tuple[int, int]:
@@ -55,9 +89,12 @@ class Comparison:
 
 
 def compare(
-    known: pa.Table, content: pa.Table, rules: Rules, time: str | None, is_same_file: bool
+    known: pa.Table, content: pa.Table, rules: Rules, time: str | None, is_same_file: bool, has_rolled: bool
 ) -> Comparison:
-    """`known` has the sightings that the file gave, and `content` all that it holds now."""
+    """`known` has the sightings that the file gave, and `content` all that it holds now.
+
+    `has_rolled` says that it gave far more before those.
+    """
     old, new = fingerprints(known, rules.content), fingerprints(content, rules.content)
     is_missing, is_new = surplus(old, new), surplus(new, old)
     # A line whose key is still there was edited, so it has survived.
@@ -68,7 +105,6 @@ def compare(
     if not (is_same_file or pc.any(has_survived).as_py()):
         return Comparison(content, known.slice(0, 0), None, from_time)
 
-    has_rolled = False
     if not is_same_file:
         old_ages, new_ages = (
             (ranks(known[time]), ranks(content[time])) if time else (known[ID], content[LINE])
@@ -76,8 +112,11 @@ def compare(
         is_oldest = pc.less(old_ages, pc.min(old_ages.filter(has_survived))).fill_null(False).combine_chunks()
         has_grown = pc.max(new_ages).as_py() != pc.max(new_ages.filter(was_there)).as_py()
         # A file that holds only its latest rows has dropped the oldest, and has not withdrawn them.
-        if has_grown or 2 * is_oldest.true_count > len(known):
-            is_missing, has_rolled = pc.and_not(is_missing, is_oldest), bool(is_oldest.true_count)
+        if has_rolled or has_grown or 2 * is_oldest.true_count > len(known):
+            is_missing, has_rolled = (
+                pc.and_not(is_missing, is_oldest),
+                has_rolled or bool(is_oldest.true_count),
+            )
     from_id = pc.min(known[ID].filter(has_survived)).as_py() or 0
     arrivals, vanished = content.filter(is_new), known.filter(is_missing)
     edited = has_survived.filter(is_missing).true_count if rules.key else min(len(arrivals), len(vanished))

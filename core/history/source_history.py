@@ -2,7 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -28,6 +28,7 @@ from core.history.edited_files import (
     first_line,
     retried_and_deleted,
     still_in_file,
+    without_long_past,
 )
 from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
@@ -182,19 +183,21 @@ class History:
         self, files: Sequence[Provenance], admits: Callable[[Provenance, pa.Table, Comparison], bool]
     ) -> Iterator[Taken]:
         """These files have been read again to their ends. `admits` says whether to take each one's content."""
-        contents = {each: self._read_again.pop(each.file, []) for each in files}
+        read = {each: self._read_again.pop(each.file, []) for each in files}
         if not self.columns.names:
             return
-        known = self._sightings_in(files)
+        contents = {
+            each: pa.concat_tables([self.rows.nothing(), *(conform(rows, self._schema) for rows in tables)])
+            for each, tables in read.items()
+        }
+        known, rolled = self._sightings_in(contents)
         retried = known.filter(pc.less(known[FILE], 0))
         arrivals, vanished = [self.rows.nothing()], [self.rows.nothing()]
-        for provenance, tables in contents.items():
-            content = pa.concat_tables(
-                [self.rows.nothing(), *(conform(rows, self._schema) for rows in tables)]
-            )
+        for provenance, content in contents.items():
             start, rules, time = self._start_of(provenance.file), self._rules(), self.shape.time
             own = still_in_file(known, provenance.file, start, time)
-            found = compare(own, content, rules, time, provenance.reading is ReadKind.COMPLETED)
+            is_same_file = provenance.reading is ReadKind.COMPLETED
+            found = compare(own, content, rules, time, is_same_file, provenance.file in rolled)
             if not admits(provenance, content, found):
                 continue
             next_id = self._numbers.ids(1)
@@ -400,14 +403,20 @@ class History:
         )
         return with_values(rows, {COPY_OF: originals[ID], SEEN: rows[CHANGE]}).filter(is_kept)
 
-    def _sightings_in(self, files: Sequence[Provenance]) -> pa.Table:
+    def _sightings_in(self, files: Mapping[Provenance, pa.Table]) -> tuple[pa.Table, set[int]]:
+        """`files` has each one's content. Also gives those whose long past is left out."""
         scope = Scope()
         if self.shape.time and all(each.span for each in files):
             scope = Spans(self.shape.time, [(each.span[0], LATEST) for each in files if each.span])
         wanted = [each.file for each in files]
         from_id = min(self._start_of(file).id for file in wanted)
         found = (rows for log in (self.rows, self.copies) for rows in log.from_files(wanted, scope, from_id))
-        return pa.concat_tables([self.rows.nothing(), *(rows.select(self._schema.names) for rows in found)])
+        sightings: Iterable[pa.Table] = (rows.select(self._schema.names) for rows in found)
+        rolled = set[int]()
+        if (time := self.shape.time) and time in self.identifying_columns:
+            contents = {each.file: rows for each, rows in files.items() if each.reading is ReadKind.AGAIN}
+            sightings, rolled = without_long_past(sightings, contents, self._start_of, time)
+        return pa.concat_tables([self.rows.nothing(), *sightings]), rolled
 
     def _start_of(self, file: int) -> FileStart:
         return FileStart(*self._entries.get(f"file {file}", ()))

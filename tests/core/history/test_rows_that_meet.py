@@ -195,3 +195,15 @@ def test_the_problem_of_rejects_ends_when_all_their_lines_are_mended(deck, fault
     put(deck, "a.csv", "time,v", *sound, *mended)
     deck.run()
     assert names() == []
+
+
+@pytest.mark.parametrize(("kept", "orphans"), [(range(7, 10), 1), (range(1, 10), 2), (range(20, 22), 0)])
+def test_a_short_export_over_a_long_one_withdraws_only_what_lies_within_it(deck, monkeypatch, kept, orphans):
+    monkeypatch.setattr("core.history.edited_files._MANY_SIGHTINGS", 0)
+    put(deck, "a.csv", "time,v", *((ago(30 - hour), hour) for hour in range(10)))
+    deck.run(files(), table())
+
+    put(deck, "a.csv", "time,v", *((ago(30 - hour), hour) for hour in kept if hour != 8))
+    deck.run()
+
+    assert problems(deck).get("orphans", {}).get("count", 0) == orphans
