@@ -34,6 +34,16 @@ def retyped(data: pa.Table, schema: pa.Schema) -> Retyped:
     return Retyped(conform(data, schema), faults)
 
 
+def in_types_that_fit(data: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The same columns. Each takes its type in the schema if all of its values fit that."""
+    for place, name in enumerate(data.column_names):
+        if wanted := match_column(name, schema.names):
+            rows, faults = retyped(data.select([name]), pa.schema([schema.field(wanted)]))
+            if faults.null_count == len(faults):
+                data = data.set_column(place, name, rows[0])
+    return data
+
+
 def _those_that_fit(values: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     from core.tables import sql
 

@@ -83,6 +83,14 @@ def agree(first: pa.Schema, second: pa.Schema) -> bool:
     return True
 
 
+def comparable(first: pa.Schema, second: pa.Schema) -> pa.Schema:
+    """All columns of both. Where two types do not agree, as after an edit to `types`, that is text."""
+    if agree(first, second):
+        return merge_schemas(first, second)
+    fields = (field if agree(pa.schema([field]), second) else field.with_type(pa.string()) for field in first)
+    return widened(second, pa.schema(fields))
+
+
 def widened(known: pa.Schema, given: pa.Schema) -> pa.Schema:
     """All columns of both. Where two types do not agree, the given one is new, and wins."""
     try:

@@ -152,7 +152,7 @@ class CatchUp:
         changed = [node for node in route.tables if self._feeds[node.id].has_changed_since(place.tables)]
         if changed and (place.change or place.steps):
             self._context.tells_time = True  # The edit may have removed rows, which only old readings match.
-            old = {node.id: self._feeds[node.id].as_of(place.tables) for node in changed}
+            old = {node.id: self._feeds[node.id].former_table(place.tables) for node in changed}
             references = {
                 step: Table.concat(tables)
                 for step, tables in old.items()

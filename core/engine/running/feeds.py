@@ -23,6 +23,8 @@ from core.history.rivals import with_rivals
 from core.history.row_log import Increment
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity, Taken
+from core.tables.retyping import in_types_that_fit
+from core.tables.schemas import agree
 from core.tables.spool import Spool
 from core.tables.table import Table
 from core.words import counted
@@ -133,6 +135,13 @@ class Feed:
 
     def as_of(self, change: int | None) -> list[Table]:
         return list(self.batches.read(self.batches.latest(change)))
+
+    def former_table(self, change: int) -> list[Table]:
+        """In today's types where it fits them, since the readings that it meets may have been reread."""
+        former, present = self.as_of(change), next(self.batches.read(self.batches.latest()), None)
+        if present is None or all(agree(table.data.schema, present.data.schema) for table in former):
+            return former
+        return [replace(table, data=in_types_that_fit(table.data, present.data.schema)) for table in former]
 
     def take_changes(self) -> Changes:
         changes = self.entries.take_changes()

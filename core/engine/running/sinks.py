@@ -17,7 +17,7 @@ from core.engine.step import Target
 from core.history.parts import PLACE, Place
 from core.tables.census import Census
 from core.tables.matching import digests, surplus
-from core.tables.schemas import conform, merge_schemas
+from core.tables.schemas import comparable, conform
 from core.tables.spool import Spool
 from core.tables.table import Table
 
@@ -213,7 +213,7 @@ def identities(table: Table, key: list[str]) -> pa.Table:
 
 def _difference(before: Spool, after: Spool, spool: Callable[[], Spool]) -> tuple[Spool, Spool]:
     """The rows that only `after` has, and those that only `before` has. Identical rows each count."""
-    schema = merge_schemas(after.schema, before.schema)
+    schema = comparable(after.schema, before.schema)
     is_large = before.is_large or after.is_large
 
     def contents(rows: Spool) -> pa.Array:

@@ -205,6 +205,24 @@ def test_a_kept_value_that_a_new_type_cannot_hold_is_a_reject(deck, unfit):
     assert reasons(deck) == [f"n is {unfit}, which does not fit the type integer"]
 
 
+@pytest.mark.parametrize("name", ["gain", "s"])
+@pytest.mark.parametrize(("old", "new"), [("text", "integer"), ("integer", "text")])
+def test_a_joined_table_can_get_another_type(deck, name, old, new):
+    put(deck, "gains.csv", "s,gain", "1,5", "2,6")
+    put(deck, "a.csv", "time,s", (ago(2), 1), (ago(1), 2))
+    gains = {"use": "read_files", "id": "gains", "path": "gains.csv"}
+    rest = {"use": "join", "right": "gains", "key": "s"}, table()
+    deck.run(gains | {"types": {name: old}}, files(types={"s": old} if name == "s" else {}), *rest)
+    put(deck, "gains.csv", "s,gain", "1,5", "2,7")
+
+    deck.apply(gains | {"types": {name: new}}, files(types={"s": new} if name == "s" else {}), *rest)
+    if name == "s":
+        reread(deck)
+    deck.run()
+
+    assert (list(map(int, stored(deck, of="gain"))), problems(deck)) == ([5, 7], {})
+
+
 def test_a_removed_row_that_a_new_type_cannot_hold_stops_its_join(deck, clock):
     put(deck, "gains.csv", "s,gain", "a,high", "b,2")
     put(deck, "a.csv", "time,s", (ago(2), "a"), (ago(1), "b"))
