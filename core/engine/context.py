@@ -50,7 +50,7 @@ class RunContext:
         self.assignment, self.host, self.scrubber = assignment, host, scrubber
         self.origins = Origins(assignment.folder, scrubber)
         stored = assignment.workspace.rejects_folder(assignment.pipeline_id)
-        self.started = micros(assignment.workspace.clock.now())
+        self.started, self.zone = micros(assignment.workspace.clock.now()), assignment.workspace.timezone
         self.rejects = RejectKeeper(
             stored, assignment.scratch / "rejects", self.origins, clock_columns, self.started
         )
@@ -205,6 +205,8 @@ class StepRun:
         assignment, scrubber = context.assignment, context.scrubber
         self._context = context
         self.node, self.assignment, self.workspace = node, assignment, assignment.workspace
+        self.zone = context.zone
+        """The workspace's, as it was when the run began."""
         self.mode, self._window = _mode_of(node, assignment), assignment.window
         report = StepReport(
             node.id,

@@ -115,7 +115,7 @@ class MessageReader:
             yield self._joined(parsed), parsed[-1][0]
 
     def _report_lost_session(self, notice: PushedMessage) -> None:
-        when = moment(notice.at).astimezone(self._run.workspace.timezone)
+        when = moment(notice.at).astimezone(self._run.zone)
         self._run.problems.report(
             "lost session",
             f"the broker had lost the session at {when:%Y-%m-%d %H:%M}, so messages from before may be missing",
@@ -178,7 +178,7 @@ class MessageReader:
         return True
 
     def _document(self, number: int, message: PushedMessage) -> list[RawRows]:
-        stream, zone = io.BytesIO(message.payload), self._run.workspace.timezone.key
+        stream, zone = io.BytesIO(message.payload), self._run.zone.key
         with open_document(stream, "the message", self._settings, zone=zone) as document:
             batches = list(document.read())
         if not any(rows.data.num_rows or rows.bad_lines or rows.data.num_columns > 1 for rows in batches):

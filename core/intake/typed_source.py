@@ -75,7 +75,7 @@ class Intake:
         self._settings, self._run = settings, run
         self._reader = settings if isinstance(settings, ReaderSettings) else ReaderSettings()
         self._shifted = ShiftedRows(run)
-        self._zone = run.workspace.timezone.key
+        self._zone = run.zone.key
         self._converter = Converter(settings, self._reader, run.state[Kind.TYPES], self._zone, run.log.warn)
         self._cursors: MutableMapping[str, Any] = (
             {} if run.window or run.mode is Mode.ALL else run.state[Kind.CURSOR]

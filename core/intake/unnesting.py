@@ -91,7 +91,7 @@ class _Unnesting(Stage):
         """Marks the fields that are not yet typed, so that a reject can be retried from there."""
         self._given = pa.schema([])
         """The column, in a type that holds all its cells so far. That is text if lists differ in their members."""
-        zone = run.workspace.timezone.key
+        zone = run.zone.key
         self._converter = Converter(step, ReaderSettings(), run.state[Kind.TYPES], zone, run.log.warn)
 
     def receive(self, table: Table) -> Iterator[Table]:

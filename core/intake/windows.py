@@ -69,7 +69,7 @@ class WindowClock:
 
     def __init__(self, settings: WindowSettings, run: StepRun) -> None:
         self._settings = settings
-        name = settings.timezone or run.workspace.timezone.key
+        name = settings.timezone or run.zone.key
         fixed = datetime.strptime(name, "%z").tzinfo if name.startswith(("+", "-")) else None
         self._zone: tzinfo = fixed or ZoneInfo(name)
         try:

@@ -103,7 +103,7 @@ def evaluate(
         # A spreadsheet holds no finer time.
         table = table.with_column(_NOW, pc.floor_temporal(run.read_times(table), unit="millisecond"))
         expressions = list(map(_with_read_time, expressions))
-    written, zone = expressions, run.workspace.timezone.key
+    written, zone = expressions, run.zone.key
     expressions = [
         with_local_dates(with_lists(f"SELECT {each}", [table], run), [table.data.schema], zone).removeprefix(
             "SELECT "

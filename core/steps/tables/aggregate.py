@@ -127,7 +127,7 @@ class Aggregate(GatherOne):
         if match_column(time, list(self.columns)):
             raise PipedeckError(f"{time} holds the start of each period.", "Give the result another name.")
         by = [name for name in rows.find(self.by) if name != time]
-        dated, zone = Spool(rows.step, run.scratch / "periods"), run.workspace.timezone
+        dated, zone = Spool(rows.step, run.scratch / "periods"), run.zone
         for table in rows.tables():
             starts, ends = periods_of(table.data[time], length, zone)
             dated.add(table.with_columns({_START: starts, _END: ends}))

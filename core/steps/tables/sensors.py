@@ -70,7 +70,7 @@ class Sensors(SensorSettings, Calibrator):
     def read_reference(self, run: StepRun) -> Table:
         with run.workspace.store.read() as db:
             flagged = flagged_periods(db, run.assignment.pipeline_id)
-        snapshot = read_snapshot(self, run.path, run.workspace.timezone.key, flagged)
+        snapshot = read_snapshot(self, run.path, run.zone.key, flagged)
         with run.workspace.store.read() as db:
             tables = station_tables(db, run.assignment.pipeline_id, register_of(snapshot, self))
         snapshot = with_tables(snapshot, tables)

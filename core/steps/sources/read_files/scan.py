@@ -29,7 +29,7 @@ class Scan:
         self.failures: dict[str, PipedeckError] = {}
         """By path. One file that cannot be read must not hold up the others, so the run fails at its end."""
         self._headings = KnownHeadings(settings)
-        self._zone = run.workspace.timezone.key
+        self._zone = run.zone.key
         self._is_scheduled = run.assignment.trigger == Trigger.SCHEDULE
         self._tell = run.log.info if self._is_scheduled else run.log.warn
         """Someone who starts a run expects all rows from it."""

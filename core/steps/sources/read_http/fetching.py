@@ -233,7 +233,7 @@ class DeviceFetcher:
                     f"{answer.place} has cut its answer short, and the window cannot be split further.",
                     "Send {{ since }} and {{ until }}, or ask for fewer series at once with `for_each`.",
                 )
-            batches = rows_in(answer, self._step, self._run.workspace.timezone.key, self._step.accept)
+            batches = rows_in(answer, self._step, self._run.zone.key, self._step.accept)
             if not (self._step.time or self._step.accept):  # The lack of a time says as much.
                 require_known_column(answer, batches, self._known_columns)
             if not self._step.accept:

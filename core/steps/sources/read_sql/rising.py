@@ -157,9 +157,7 @@ class RisingColumn(Rising):
         """A time in the future would hide every row until then."""
         if not (is_moment(values.type) or pa.types.is_string(values.type)):
             return values
-        utc_now, local_now = (
-            self._run.now().astimezone(zone) for zone in (UTC, self._run.workspace.timezone)
-        )
+        utc_now, local_now = (self._run.now().astimezone(zone) for zone in (UTC, self._run.zone))
         zoned = getattr(values.type, "tz", None)
         latest = utc_now.isoformat() if zoned else max(utc_now.isoformat(), local_now.isoformat())
         text = pc.replace_substring(as_text(values), " ", "T")

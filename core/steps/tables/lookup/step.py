@@ -74,7 +74,7 @@ class Lookup(Follower, Translating):
 
     def read_reference(self, run: StepRun) -> Table:
         if isinstance(self.dictionary, str):
-            found = from_file(run.path(self.dictionary), self.key, self.value, run.workspace.timezone.key)
+            found = from_file(run.path(self.dictionary), self.key, self.value, run.zone.key)
         else:
             found = from_dataset(run.workspace, str(self.dataset), self.key, self.value)
         return Table.unpack(pa.table({"key": found.keys, "value": found.values}), Shape(key=("key",)))

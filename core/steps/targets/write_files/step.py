@@ -248,4 +248,4 @@ def _below_server(path: str) -> str:
 
 
 def _dated(path: str, run: StepRun) -> DatedPath:
-    return DatedPath(path, run.started, run.workspace.timezone)
+    return DatedPath(path, run.started, run.zone)

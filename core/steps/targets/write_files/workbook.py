@@ -54,7 +54,7 @@ class Workbook:
         mark = _MARK
         while fold(mark) in self._sheets:
             mark += "!"
-        started = run.started.astimezone(run.workspace.timezone)
+        started = run.started.astimezone(run.zone)
         lines = [f"The run of {started:%Y-%m-%d %H:%M %Z} failed, so rows or values are missing."]
         lines += [f"{step}: {reason[:_LONGEST_REASON]}" for step, reason in failures.items()]
         notice = Sheet(self._pipeline, mark).encode(pa.table({"This workbook is incomplete": lines}))
