@@ -21,14 +21,16 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
     if problems := list(_problems(nodes, above, locate)):
         raise InvalidPipeline(problems)
     wires = [(node, wire) for node in nodes for wire in node.inputs]
-    whole_sources = {source for node, wire in wires for source in _read_whole(node, wire, above)}
+    keepers = {*filter(_can_keep, _sources(nodes)), *_recent_readings(nodes, above)}
+    whole_sources = {source for node, wire in wires for source in _read_whole(node, wire, above, keepers)}
     needed = {each for _, wire in wires if wire.needs_old_rows for each in above[wire.step]}
     contested = {each for node in nodes if _may_hold_latest(node, above) for each in above[node.id]}
-    looked_at = {each for node, wire in wires for each in _must_keep(node, wire, above)}
+    # An old reading must not lose its neighbours or its inputs when its source no longer shows them.
+    looked_at = {each for _, wire in wires if wire.needs is Needs.NEIGHBOURS for each in above[wire.step]}
     kept = {
         source
         for source in _sources(nodes)
-        if source not in whole_sources and (_can_keep(source) or source in looked_at)
+        if source not in whole_sources and (source in keepers or source in looked_at)
     }
 
     planned = []
@@ -46,7 +48,19 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
     return planned
 
 
-def _read_whole(node: Node, wire: Input, above: dict[str, list[Node]]) -> list[Node]:
+def _recent_readings(nodes: list[Node], above: dict[str, list[Node]]) -> set[Node]:
+    """The sources that cannot be asked for what is new, and yet need a history, as they drop old rows."""
+    # A least number of rows, or a stamp of `now()`, is meant for each whole answer.
+    judges = (node for node in nodes if node.step.expect.sets_a_least or node.traits.tells_time)
+    as_a_whole = {each for node in judges for each in above[node.id]}
+    for node in nodes:
+        is_timed_join = len(node.inputs) > 1 and all(_are_timed(node, above))
+        if is_timed_join or any(wire.needs is Needs.PERIODS for wire in node.inputs):
+            as_a_whole -= set(above[node.id])
+    return {source for source in _sources(nodes) if source.traits.drops_old_rows} - as_a_whole
+
+
+def _read_whole(node: Node, wire: Input, above: dict[str, list[Node]], keepers: set[Node]) -> list[Node]:
     """The sources that must give all their present rows for this input's sake."""
     if not wire.needs_old_rows:
         return []
@@ -55,17 +69,11 @@ def _read_whole(node: Node, wire: Input, above: dict[str, list[Node]]) -> list[N
     is_rolling = wire.needs is Needs.ALL_ROWS and any(each.traits.tells_time for each in above[node.id])
     if wire.needs is Needs.PRESENT_ROWS or is_rolling or _is_table(node, wire, above):
         return sources
-    return [each for each in sources if not (_can_keep(each) or each in _must_keep(node, wire, above))]
-
-
-def _must_keep(node: Node, wire: Input, above: dict[str, list[Node]]) -> list[Node]:
-    """An old reading must not lose its neighbours, its period or its partner when its source no longer shows them."""
-    sources = [source for source in _sources(above[wire.step]) if source.traits.history]
     if wire.needs is Needs.NEIGHBOURS:
-        return sources
-    if wire.needs is Needs.PERIODS or (wire.needs is Needs.MATCHES and all(_are_timed(node, above))):
-        return [source for source in sources if source.traits.drops_old_rows]
-    return []
+        return [source for source in sources if source.traits.history is None]
+    if wire.needs is Needs.ALL_ROWS:
+        return [source for source in sources if not _can_keep(source)]
+    return [source for source in sources if source not in keepers]
 
 
 def _are_timed(node: Node, above: dict[str, list[Node]]) -> list[bool]:

@@ -185,11 +185,13 @@ class RejectKeeper:
         files = stored_files(self._folder, step)
         return [path for path in files if path.suffix != OUTDATED and path not in self._retried_files]
 
-    def due_for_retry(self) -> dict[str, list[Path]]:
-        """The files that this run is to try again, by step."""
+    def due_for_retry(self, spared: Collection[str]) -> dict[str, list[Path]]:
+        """The files that this run is to try again, by step. Those of the `spared` steps are only kept."""
         due = defaultdict(list)
         for path in stored_files(self._folder):
-            if path.suffix == TO_RETRY:
+            if path.suffix == TO_RETRY and step_of(path) in spared:
+                path.replace(path.with_suffix(KEPT))
+            elif path.suffix == TO_RETRY:
                 due[step_of(path)].append(path)
                 self._retried_files.add(path)
         return due

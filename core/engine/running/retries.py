@@ -32,7 +32,10 @@ class Retries:
         self._context, self._runs, self._feeds, self._sinks = context, runs, feeds, sinks
         assignment = context.assignment
         is_regular = not (assignment.dry or assignment.window or assignment.replay)
-        self._due = context.rejects.due_for_retry() if is_regular else {}
+        # Old readings would pass for present ones. Those still shown come again, and the others stay rejects.
+        spared = [node.id for node in assignment.nodes if node.whole and node.traits.drops_old_rows]
+        self._due = context.rejects.due_for_retry(spared) if is_regular else {}
+        self._may_not_return = bool(spared)
         self._tried: dict[str, list[Path]] = {}
 
     def of_source(self, source: Source, feed: Feed) -> Iterator[KeptRound]:
@@ -47,9 +50,11 @@ class Retries:
         for step, run in self._runs.items():
             sinks = self._depending_on(step)
             if run.node.inputs and not any(sink.is_halted for sink in sinks):
+                has_given = False
                 for rejects in self._take(run):
-                    self._give(run, rejects, sinks)
+                    has_given |= self._give(run, rejects, sinks)
                     self._context.rejects.commit([step])  # Their sources may be about to withdraw them.
+                run.rejects.has_retried = has_given and run.node.gives_all and not run.node.whole
 
     def forget(self) -> None:
         """Remove the stored rejects that were tried. Those that failed again have been stored anew."""
@@ -67,12 +72,13 @@ class Retries:
         for path in self._due.get(run.node.id, ()):
             rejects = self._context.rejects.rows_to_retry(path, run.workspace, not run.node.inputs)
             self._tried.setdefault(run.node.id, []).append(path)
-            # Where every row comes again anyway, a retry would double it.
-            if len(rejects) and not run.node.whole:
+            # Where every row comes again anyway, a retry would double it. A reading has a key, and may not come.
+            if len(rejects) and (not run.node.whole or (self._may_not_return and rejects.shape.time)):
                 run.log.info(f"trying {counted(len(rejects), 'reject')} again")
                 yield rejects
 
-    def _give(self, run: StepRun, rejects: Table, sinks: list[Sink]) -> None:
+    def _give(self, run: StepRun, rejects: Table, sinks: list[Sink]) -> bool:
+        """Whether any sink has got these very rows."""
         step, plain = run.node.id, []
         for sink in sinks:
             histories = histories_of(sink.route, self._feeds)
@@ -93,7 +99,7 @@ class Retries:
         passes.flush()
         for sink in plain:
             sink.is_retrying = False
-        run.rejects.has_retried = bool(plain) and run.node.gives_all
+        return bool(plain)
 
 
 def _window_of(rejects: Table) -> Window | None:

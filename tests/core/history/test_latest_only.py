@@ -3,10 +3,13 @@
 import pytest
 
 from core.operations.admin.secrets import set_secret
-from tests.support.history import ago, column, platform, problems, table  # noqa: F401
+from core.operations.running.rejects import list_rejects, retry_rejects
+from tests.support.history import ago, column, platform, problems, replay, reread, table  # noqa: F401
 
 GOOD, TYPO = ({"use": "compute", "id": "scale", "columns": {"w": f"{name} * 2"}} for name in ("v", "vv"))
 DAILY = {"use": "aggregate", "by": "s", "every": "1d", "columns": {"v": "sum(v)"}}
+COUNTED = {"rows": 1}
+"""This too has a source read whole."""
 GAINS = {"use": "rows", "id": "gains", "rows": [{"s": "A", "gain": 2}]}
 
 
@@ -15,6 +18,8 @@ class Api:
         self.readings = []
         url = serve(lambda _: self.readings[-shows:]).url
         self.step = {"use": "read_http", "url": url, "time": "time", "series": "s"}
+        self.with_snapshot = [self.step, {"use": "write_files", "path": "now.csv", "mode": "replace"}]
+        """A replacement has the source read whole."""
 
     def log(self, v, **more):
         self.readings.append({"s": "A", "time": ago(minutes=60 - len(self.readings)), "v": v, **more})
@@ -25,7 +30,11 @@ class Api:
 @pytest.mark.parametrize("is_joined", [False, True])
 def test_readings_wait_while_a_step_fails(deck, serve, shows, mode, is_joined):
     api = Api(serve, shows)
-    start = [GAINS, api.step, {"use": "join", "right": "gains", "key": "s"}] if is_joined else [api.step]
+    start = (
+        [GAINS, *api.with_snapshot, {"use": "join", "right": "gains", "key": "s"}]
+        if is_joined
+        else api.with_snapshot
+    )
     for v, step in enumerate([GOOD, TYPO, TYPO, TYPO]):
         api.log(v)
         deck.run(*start, step, table(mode=mode), status="failed" if step is TYPO else "succeeded")
@@ -50,6 +59,7 @@ def test_readings_that_repeat_a_secret_wait_until_it_is_left_out(deck, workspace
 
 def test_readings_wait_through_an_outage_a_mistake_and_a_dead_source(deck, serve, platform):
     api = Api(serve)
+    api.step["expect"] = COUNTED
     dead = api.step | {"url": serve(lambda _: "<html>down</html>").url}
     runs = [(api.step, GOOD), (api.step, GOOD), (api.step, TYPO), (api.step, GOOD), (api.step, GOOD)]
     for v, (source, step) in enumerate(runs):
@@ -67,6 +77,7 @@ def test_what_a_first_draft_read_in_the_wrong_zone_is_not_delivered(deck, serve)
         "url": serve(lambda _: [{"time": "2026-06-01 10:00", "v": 1}]).url,
         "time": "time",
     }
+    source["expect"] = COUNTED
     deck.run(source | {"timezone": "UTC"}, TYPO, table(), status="failed")
     deck.run(source | {"timezone": "Europe/Berlin"}, GOOD, table())
     assert column(deck, "SELECT substr(time, 12, 5) FROM t") == ["08:00"]
@@ -108,3 +119,69 @@ def test_readings_wait_when_a_failing_total_is_taken_out(deck, serve):
         api.log(v)
         deck.run(api.step, *steps, table(), status="failed" if steps else "succeeded")
     assert column(deck, "SELECT v FROM t") == [0, 1, 2]
+
+
+@pytest.mark.parametrize("way", ["history", "counted", "snapshot"])
+def test_a_retry_loads_the_rejects_of_every_poll(deck, workspace, serve, way):
+    api = Api(serve)
+    source = api.step | ({"expect": COUNTED} if way == "counted" else {})
+    targets = [table(), *(api.with_snapshot[1:] if way == "snapshot" else ())]
+    for v in (1, 7, 8, 2):
+        api.log(v)
+        deck.run(source, {"use": "check", "rules": {"ok": "v < 5"}}, *targets, status=None)
+    deck.apply(source, {"use": "check", "rules": {"ok": "v < 9"}}, *targets)
+
+    retry_rejects(workspace, "test")
+    deck.run()
+
+    assert (column(deck, "SELECT v FROM t ORDER BY time"), list_rejects(workspace, "test").total) == (
+        [1, 7, 8, 2],
+        0,
+    )
+
+
+def test_a_reject_that_cannot_be_retried_beside_a_snapshot_stays(deck, workspace, serve):
+    api = Api(serve, 2)
+    api.step["types"] = {"v": "integer"}
+    for v in (1, "x", 3, 4):
+        api.log(v)
+        deck.run(*api.with_snapshot, table())
+
+    retry_rejects(workspace, "test")
+    deck.run()
+
+    assert list_rejects(workspace, "test").total == 1
+
+
+def test_an_edit_appends_no_reading_again_and_a_late_gain_reaches_them_all(deck, serve):
+    api = Api(serve, 2)
+    for v, gains in enumerate([[{"s": "B", "gain": 1}]] * 3 + [GAINS["rows"]]):
+        api.log(v)
+        scale = {"use": "compute", "columns": {"w": f"v * {v}"}}
+        join = {"use": "join", "right": "gains", "key": "s"}
+        deck.run(GAINS | {"rows": gains}, api.step, scale, table("log", mode="append"), join, table())
+    assert (column(deck, "SELECT v FROM log"), column(deck, "SELECT gain FROM t")) == ([0, 1, 2, 3], [2] * 4)
+
+
+@pytest.mark.parametrize("edit", [{}, {"types": {"v": "number"}}])
+def test_a_reread_withdraws_nothing_that_is_no_longer_shown(deck, serve, edit):
+    api = Api(serve, 2)
+    for v in range(4):
+        api.log(v)
+        deck.run(api.step, table())
+    deck.apply(api.step | edit, table())
+
+    reread(deck)
+    replay(deck, prune=True)
+
+    assert column(deck, "SELECT v FROM t ORDER BY time") == [0, 1, 2, 3]
+    assert list(problems(deck)) == (["not mended"] if edit else [])
+
+
+def test_a_log_of_whole_answers_gets_each_one(deck, serve, clock):
+    api = Api(serve, 2)
+    api.log(1)
+    for _ in range(2):
+        deck.run(api.step, {"use": "compute", "columns": {"seen": "now()"}}, table(mode="append"))
+        clock.advance("1h")
+    assert column(deck, "SELECT v FROM t") == [1, 1]

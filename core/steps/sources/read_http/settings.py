@@ -109,7 +109,7 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, Presettable
             address=address_of(self.url),
             reads=reads,
             has_window=self.has_window,
-            drops_old_rows=bool(self.time),
+            drops_old_rows=bool(self.time) and not super().traits.gives_future,
         )
 
     @property
