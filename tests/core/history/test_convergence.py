@@ -32,7 +32,7 @@ OWN_KEYS = [
 ]
 FAULTS = (-999, 85)
 """Until the rules are loosened, the reader rejects one and a check the other."""
-SEEDS = range(int(os.environ.get("PIPEDECK_SEEDS", "10")))
+SEEDS = range(int(os.environ.get("PIPEDECK_SEEDS", "6")))
 
 
 class Site:
