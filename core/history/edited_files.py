@@ -1,16 +1,17 @@
 """Compares a file that was read again with what it gave before, and tells an edit from a rotation."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.columns import FILE, ID, LINE, PLACE, READ_AT
+from core.history.columns import CLASHES, FILE, ID, LINE, PLACE, READ_AT
 from core.history.meeting import Rules
 from core.history.scope import LATEST, Spans
 from core.tables.matching import fingerprints, ranks, surplus
+from core.tables.table import Shape
 
 _MANY_SIGHTINGS = 100_000
 
@@ -22,6 +23,8 @@ class FileStart(NamedTuple):
     time: int | None = None
     as_of_id: int = 0
     """Lines that were added since may have any time."""
+    is_rolling: bool = False
+    """Whether it has ever rolled on or started afresh."""
 
 
 def still_in_file(sightings: pa.Table, file: int, start: FileStart, time: str | None) -> pa.Table:
@@ -89,11 +92,18 @@ class Comparison:
 
 
 def compare(
-    known: pa.Table, content: pa.Table, rules: Rules, time: str | None, is_same_file: bool, has_rolled: bool
+    known: pa.Table,
+    content: pa.Table,
+    rules: Rules,
+    time: str | None,
+    *,
+    is_same_file: bool,
+    has_rolled: bool,
+    is_rolling: bool,
 ) -> Comparison:
     """`known` has the sightings that the file gave, and `content` all that it holds now.
 
-    `has_rolled` says that it gave far more before those.
+    `has_rolled` says that it gave far more before those, and `is_rolling` that it has rolled on other occasions.
     """
     old, new = fingerprints(known, rules.content), fingerprints(content, rules.content)
     is_missing, is_new = surplus(old, new), surplus(new, old)
@@ -112,7 +122,7 @@ def compare(
         is_oldest = pc.less(old_ages, pc.min(old_ages.filter(has_survived))).fill_null(False).combine_chunks()
         has_grown = pc.max(new_ages).as_py() != pc.max(new_ages.filter(was_there)).as_py()
         # A file that holds only its latest rows has dropped the oldest, and has not withdrawn them.
-        if has_rolled or has_grown or 2 * is_oldest.true_count > len(known):
+        if has_rolled or is_rolling or has_grown or 2 * is_oldest.true_count > len(known):
             is_missing, has_rolled = (
                 pc.and_not(is_missing, is_oldest),
                 has_rolled or bool(is_oldest.true_count),
@@ -121,6 +131,51 @@ def compare(
     arrivals, vanished = content.filter(is_new), known.filter(is_missing)
     edited = has_survived.filter(is_missing).true_count if rules.key else min(len(arrivals), len(vanished))
     return Comparison(arrivals, vanished, from_id, from_time, len(vanished) - edited, has_rolled)
+
+
+def still_clashing(own: pa.Table, content: pa.Table, rules: Rules) -> pa.Table:
+    """The lines of a file that were taken for clashes."""
+    clashing = own.filter(own[CLASHES])
+    if not clashing.num_rows:
+        return clashing
+    return content.filter(_is_among(content, clashing, rules.content))
+
+
+def corrected_on_return(dropped: pa.Table, content: pa.Table, rules: Rules, shape: Shape) -> pa.Table:
+    """Of the sightings that a file had dropped, those that it now gives with other values, as a later export."""
+    changed = dropped.filter(pc.invert(_is_among(dropped, content, rules.content)))
+    if not changed.num_rows:
+        return changed
+    keys, returned = rules.identities(dropped), rules.identities(content)
+    # Where lines shared a key and only some come again, nothing says which is which.
+    lacking = keys.filter(surplus(keys, returned))
+    if shape.time and shape.time in rules.key:
+        returned = rules.identities(_in_order(content, shape.time, shape.series))
+    keys = rules.identities(changed)
+    return changed.filter(pc.and_not(pc.is_in(keys, returned), pc.is_in(keys, lacking)))
+
+
+def _is_among(rows: pa.Table, others: pa.Table, names: list[str]) -> pa.Array:
+    return pc.is_in(fingerprints(rows, names), fingerprints(others, names))
+
+
+def _in_order(lines: pa.Table, time: str, series: Sequence[str]) -> pa.Table:
+    """Without the lines that follow a later one of their series, which shows that its clock was set back."""
+    lines = lines.filter(lines[time].is_valid())
+    names = fingerprints(lines, list(series)) if series else pa.repeat(0, len(lines))
+    numbers = pc.index_in(names, names).cast(pa.int64())
+    order = pc.sort_indices(numbers)
+    numbers, times = (
+        numbers.take(order),
+        pc.rank(lines[time], tiebreaker="dense").cast(pa.int64()).take(order),
+    )
+    steps = pc.sign(pc.subtract(times[1:], times[:-1])).filter(pc.equal(numbers[1:], numbers[:-1]))
+    # Each series lies above the one before it, so that one pass serves them all.
+    places = pc.add(pc.multiply(numbers, len(lines)), times)
+    if (pc.sum(steps).as_py() or 0) < 0:  # The newest come first.
+        order = order[::-1]
+        places = pc.subtract(times, pc.multiply(numbers, len(lines)))[::-1]
+    return lines.take(order.filter(pc.equal(places, pc.cumulative_max(places))))
 
 
 def retried_and_deleted(

@@ -25,8 +25,10 @@ from core.history.edited_files import (
     Comparison,
     FileStart,
     compare,
+    corrected_on_return,
     first_line,
     retried_and_deleted,
+    still_clashing,
     still_in_file,
     without_long_past,
 )
@@ -197,12 +199,29 @@ class History:
             start, rules, time = self._start_of(provenance.file), self._rules(), self.shape.time
             own = still_in_file(known, provenance.file, start, time)
             is_same_file = provenance.reading is ReadKind.COMPLETED
-            found = compare(own, content, rules, time, is_same_file, provenance.file in rolled)
+            found = compare(
+                own,
+                content,
+                rules,
+                time,
+                is_same_file=is_same_file,
+                has_rolled=provenance.file in rolled,
+                is_rolling=start.is_rolling,
+            )
+            if rules.key and start.as_of_id:
+                # A reread mends what an earlier version took for a clash. Its new lines are no later export.
+                lines = still_clashing(own, content, rules) if is_same_file else found.arrivals
+                dropped = self._dropped_by(provenance.file, own, lines.select(rules.key))
+                corrected = corrected_on_return(dropped, content, rules, self.shape)
+                found = replace(found, vanished=pa.concat_tables([found.vanished, corrected]))
             if not admits(provenance, content, found):
                 continue
             next_id = self._numbers.ids(1)
             from_id = next_id if found.from_id is None else found.from_id
-            self._entries[f"file {provenance.file}"] = list(FileStart(from_id, found.from_time, next_id))
+            is_rolling = start.is_rolling or found.has_rolled
+            self._entries[f"file {provenance.file}"] = list(
+                FileStart(from_id, found.from_time, next_id, is_rolling)
+            )
             if found.from_id is None:
                 self.note(sole_file=0)
             if not found.has_rolled and content.num_rows:
@@ -417,6 +436,13 @@ class History:
             contents = {each.file: rows for each, rows in files.items() if each.reading is ReadKind.AGAIN}
             sightings, rolled = without_long_past(sightings, contents, self._start_of, time)
         return pa.concat_tables([self.rows.nothing(), *sightings]), rolled
+
+    def _dropped_by(self, file: int, own: pa.Table, keys: pa.Table) -> pa.Table:
+        """The sightings with these keys that the file gave, and no longer held when it had only `own`."""
+        if not keys.num_rows:
+            return self.rows.nothing()
+        rows = pa.concat_tables(log.find(keys).select(self._schema.names) for log in (self.rows, self.copies))
+        return rows.filter(pc.and_not(pc.equal(rows[FILE], file), pc.is_in(rows[ID], own[ID])))
 
     def _start_of(self, file: int) -> FileStart:
         return FileStart(*self._entries.get(f"file {file}", ()))
