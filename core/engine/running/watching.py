@@ -90,7 +90,9 @@ class Watching:
         settings = self._settings(units, self._flagged, [register.checksum for register in registers])
         lacks_units = bool(log.units.columns) and ROW_UNITS not in entries
         clocks = self._follow_clocks(feed, entries, log)
-        placed = PlacedLog(log, entries, clocks.places, clocks.leads(), lambda _, series: series)
+        placed = PlacedLog(
+            log, entries, clocks.places, clocks.leads(), clocks.jumps(), lambda _, series: series
+        )
         board = Board(entries, placed, settings, starts_over=bool(self._assignment.reread) or lacks_units)
         was_too_large = board.is_too_large
         columns: Units = [[name, units.get(name)] for name in log.columns]
@@ -140,6 +142,7 @@ class Watching:
         steps = [node.id for node in sink.route.histories if node.id in self._clocks]
         places = {name: each for step in steps for name, each in self._clocks[step].places.items()}
         leads = {name: each for step in steps for name, each in self._clocks[step].leads().items()}
+        jumps = {name: each for step in steps for name, each in self._clocks[step].jumps().items()}
 
         @cache
         def finder() -> LoggerFinder[str]:
@@ -151,7 +154,7 @@ class Watching:
             last = register.sensors[sensor][-1] if sensor in register.sensors else None
             return finder().find("", last.series, last.channel) if last else None
 
-        return PlacedLog(sink.log, entries, places, leads, logger_of)
+        return PlacedLog(sink.log, entries, places, leads, jumps, logger_of)
 
     def _watch_register(self, sink: ReadingsSink, register: Register) -> Board:
         entries = Entries(self._stored.get(sink.id, {}))

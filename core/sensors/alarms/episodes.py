@@ -1,5 +1,6 @@
 """Finds the stretches of time in which readings were beyond a limit. Only the readings' own times count."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from core.clock import span_micros
 from core.sensors.alarms.rules import Level
+from core.sensors.clocks.order import Jumps
 from core.sensors.quality.flags import is_by_hand
 from core.sensors.quality.rules import FAIL, SUSPECT
 from core.sensors.timeline import (
@@ -56,6 +58,8 @@ class Start(NamedTuple):
 
     time: int
     ongoing: Episode | None = None
+    jumps: Jumps = ()
+    """The time that its clock has skipped does not count toward a delay."""
 
 
 class AlarmTrigger(NamedTuple):
@@ -86,7 +90,7 @@ def find_episodes(
     if len(rows):
         for sensor, episode in _episodes(rows, trigger.sign):
             found[sensor].append(episode)
-    for sensor, (_, ongoing) in starts.items():
+    for sensor, (_, ongoing, _) in starts.items():
         if ongoing:
             found[sensor] = _after(ongoing, found[sensor], first_times.get(sensor), trigger.sign)
     return found
@@ -107,11 +111,11 @@ def _levels(
     )
     is_trusted = pc.invert(pc.is_in(column(readings, "flag"), whole_numbers([SUSPECT, FAIL])))
     begins = beginnings(sensors)
-    levels = pa.repeat(0, len(times))
+    levels, elapsed = pa.repeat(0, len(times)), _without_jumps(sensors, times, starts)
     for level, limit in ((Level.WARNING, warning), (Level.CRITICAL, critical)):
         is_beyond = pc.greater_equal(values, limit).fill_null(False)
         is_back = pc.and_(pc.less(values, pc.subtract(limit, trigger.deadband)), is_trusted).fill_null(True)
-        is_held = _has_lasted(is_beyond, begins, times, trigger.delay)
+        is_held = _has_lasted(is_beyond, begins, elapsed, trigger.delay)
         events = pc.if_else(is_due, pc.if_else(is_held, True, pc.if_else(is_back, False, None)), None)
         opening = pc.if_else(begins, pc.greater_equal(at_first, int(level)), None)
         levels = pc.if_else(pc.fill_null_forward(pc.coalesce(events, opening)), int(level), levels)
@@ -125,6 +129,18 @@ def _levels(
         | {"level": levels, "at_first": at_first, "is_part": is_part}
     )
     return rows.filter(pc.or_(is_due, pc.equal(at_first, 0)))
+
+
+def _without_jumps(sensors: pa.Array, times: pa.Array, starts: Mapping[int, Start]) -> pa.Array:
+    jumped = defaultdict(list)
+    for sensor, start in starts.items():
+        for first, last in start.jumps:
+            jumped[first, last].append(sensor)
+    elapsed = times
+    for (first, last), own in jumped.items():
+        skipped = pc.subtract(pc.min_element_wise(pc.max_element_wise(times, first), last), first)
+        elapsed = pc.subtract(elapsed, pc.if_else(pc.is_in(sensors, whole_numbers(own)), skipped, 0))
+    return elapsed
 
 
 def _has_lasted(is_beyond: pa.Array, begins: pa.Array, times: pa.Array, delay: int | timedelta) -> pa.Array:

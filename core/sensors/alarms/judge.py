@@ -14,6 +14,7 @@ from core.clock import HOUR, span_micros
 from core.sensors.alarms.checks import Checks, LimitCheck
 from core.sensors.alarms.episodes import AlarmTrigger, Episode, Limits, Start, find_episodes, usable
 from core.sensors.alarms.rules import Level
+from core.sensors.clocks.order import Jumps
 from core.sensors.latest import Latest
 from core.sensors.logs.log import Log, News
 from core.sensors.timeline import EARLIEST, LATEST, Timeline, column, whole_numbers
@@ -34,6 +35,7 @@ class Task(NamedTuple):
     """An alarm that ended before this lay in the past when it was found, and nobody is told of it."""
     placed: Mapping[int, int]
     """The times that readings which were dated ahead have just got. Its stored alarms still have their dates."""
+    jumps: Jumps
 
 
 class Standing(NamedTuple):
@@ -107,16 +109,16 @@ class Judge:
             is_timed = isinstance(check.trigger.delay, timedelta)
             if not rows:
                 if news is None or _may_raise(news, task.known_until, check):
-                    yield _Case(sensor, check, Start(first), rows)
+                    yield _Case(sensor, check, Start(first, None, task.jumps), rows)
             elif rows[-1].until is None and _was_moved(rows[-1], task.placed) and is_timed:
                 # In their new places its readings may lie too close together to show that it has lasted.
                 ongoing = _placed(rows[-1], task.placed)
                 start = max(first, ongoing.level_since + 1, ongoing.peak_at + 1)
-                yield _Case(sensor, check, Start(start, ongoing), rows)
+                yield _Case(sensor, check, Start(start, ongoing, task.jumps), rows)
             elif news and rows[0].until is None and first > max(rows[0].level_since, rows[0].peak_at):
-                yield _Case(sensor, check, Start(first, _episode_of(rows[0])), rows)
+                yield _Case(sensor, check, Start(first, _episode_of(rows[0]), task.jumps), rows)
             else:
-                yield _Case(sensor, check, Start(min(first, rows[0].since)), rows)
+                yield _Case(sensor, check, Start(min(first, rows[0].since), None, task.jumps), rows)
 
     def _episodes(self, cases: Sequence[_Case]) -> Iterator[tuple[_Case, list[Episode]]]:
         """Cases that begin about equally long ago are read together."""
@@ -234,7 +236,8 @@ def _cover_delays(readings: pa.Table, cases: Sequence[tuple[int, _Case]]) -> Ite
         elif isinstance(delay, int):
             yield count >= delay - 1
         else:
-            yield time <= case.start.time - span_micros(delay)
+            skipped = sum(last - first for first, last in case.start.jumps if last > time)
+            yield time <= case.start.time - span_micros(delay) - skipped
 
 
 def _overlap(one: Episode, other: Episode) -> bool:
@@ -242,8 +245,9 @@ def _overlap(one: Episode, other: Episode) -> bool:
 
 
 def _was_moved(row: AlarmRow, times: Mapping[int, int]) -> bool:
-    """Whether it began with a reading that now counts earlier."""
-    return times.get(row.since, row.since) < row.since
+    """Whether a reading that began, raised or ended it now counts earlier."""
+    dates = (row.since, row.level_since, row.until)
+    return any(times.get(date, date) < date for date in dates if date is not None)
 
 
 def _placed(row: AlarmRow, times: Mapping[int, int]) -> Episode:

@@ -24,6 +24,9 @@ class Place(NamedTuple):
 
 Places = dict[int, Place]
 """Of one series, by the readings' own dates."""
+Jumps = Sequence[Sequence[int]]
+"""The first and last time of each span that a series' clock has skipped."""
+_MOST_JUMPS = 16
 
 
 class Stretch(NamedTuple):
@@ -35,9 +38,15 @@ class Stretch(NamedTuple):
     """When the last one did."""
     sound: int | None
     """The reading before them."""
+    jumps: Jumps = ()
 
     def goes_on_with(self, arrived: Sequence[int], now: int) -> bool:
-        return self.first < self.last and min(arrived) > max(self.last, now + DRIFT)
+        is_next = self.first < self.last and min(arrived) > max(self.last, now + DRIFT)
+        return is_next and not self.has_gained(max(arrived), now)
+
+    def has_gained(self, newest: int, now: int) -> bool:
+        """Whether the clock leads by more than it did. If not, a gap in its readings is a true one."""
+        return newest - now > self.last - self.arrived + DRIFT
 
     def is_ended_by(self, time: int) -> bool:
         """Whether this reading shows that the clock is right again, and does not just fill an old gap."""
@@ -53,28 +62,43 @@ def follow(
     places = {date: place for date, place in places.items() if place.time != date and date not in new}
     dates = set(kept) - places.keys()
     past, dates = sorted(date for date in dates if date <= now), dates - new
-    period = median_low([later - date for date, later in pairwise(past)] or [0])
+    period = _period(past)
+    pace = period or _period(sorted(dates))
     sound = stretch.sound if stretch else max(dates.intersection(past), default=None)
 
     def is_stray(stretch: Stretch) -> bool:
         has_jumped = period > 0 and sound is not None and stretch.first - sound > period + DRIFT
         return has_jumped and stretch.first == stretch.last
 
-    def overtake(stretch: Stretch, date: int) -> None:
+    def overtake(stretch: Stretch, date: int) -> int:
+        """Gives the first time that is now taken."""
         overtaken = sorted(each for each in dates if each > date and each >= stretch.first)
         dates.difference_update(overtaken)
         start = max((each for each in dates if each < date), default=None)
-        for each, time in zip(overtaken, _between(start, date, len(overtaken), period), strict=True):
+        times = _between(start, date, len(overtaken), period)
+        for each, time in zip(overtaken, times, strict=True):
             places[each] = Place(time, is_stray(stretch))
+        return times.start
+
+    def with_jump(jumps: Jumps, time: int) -> Jumps:
+        """Nothing tells how long it truly was until the reading at this time, so it is taken for the usual."""
+        before = max((each for each in dates if each < time), default=time)
+        if time - before <= pace + DRIFT:
+            return jumps
+        return [*(each for each in jumps if each[1] <= before), [before, time - pace]][-_MOST_JUMPS:]
 
     newest = max(arrived)
+    may_jump = not stretch or stretch.has_gained(newest, now)
     for date in _oldest_first(arrived):
         if date - now > max(DRIFT, period):  # A total may be dated at the end of its hour or day.
+            jumps = stretch.jumps if stretch else []
             if stretch and stretch.last - newest > max(DRIFT, period):  # It was set back, but not far enough.
-                overtake(stretch, date)
+                jumps = with_jump([each for each in jumps if each[1] < date], overtake(stretch, date))
                 stretch = sound = None
+            elif not stretch or (may_jump and date - stretch.last > pace + DRIFT):
+                jumps = with_jump(jumps, date)
             first, last = stretch[:2] if stretch else (date, date)
-            stretch = Stretch(min(first, date), max(last, date), now, sound)
+            stretch = Stretch(min(first, date), max(last, date), now, sound, jumps)
         elif (sound is None or date > sound) and (not stretch or stretch.is_ended_by(date)):
             if stretch:
                 overtake(stretch, date)
@@ -83,6 +107,10 @@ def follow(
     if stretch and is_stray(stretch):
         places[stretch.first] = Place(stretch.first, is_stray=True)
     return stretch, places
+
+
+def _period(dates: Sequence[int]) -> int:
+    return median_low([later - date for date, later in pairwise(dates)] or [0])
 
 
 def _oldest_first(dates: Sequence[int]) -> Sequence[int]:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.sensors.clocks.order import Place, Places
+from core.sensors.clocks.order import Jumps, Place, Places
 from core.sensors.logs.log import READINGS, Log, News
 from core.sensors.quality.flags import is_by_hand
 from core.sensors.quality.rules import SUSPECT
@@ -30,14 +30,15 @@ class PlacedLog:
         entries: Mapping[str, Any],
         places: Mapping[str, Places],
         leads: Mapping[str, int],
+        jumps: Mapping[str, Jumps],
         logger_of: Callable[[str, str], str | None],
     ) -> None:
-        """`places` and `leads` are by the source's series, which `logger_of` finds for a sensor and its series.
+        """`places`, `leads` and `jumps` are by the source's series, which `logger_of` finds for a sensor.
 
         `entries` have the places as of the last look.
         """
         self.unplaced, self._places, self._leads, self._logger_of = log, places, leads, logger_of
-        self._before = load_places(entries)
+        self._jumps, self._before = jumps, load_places(entries)
         self.has_changed = places != self._before
 
     @property
@@ -64,6 +65,10 @@ class PlacedLog:
     def lead(self, sensor: str, series: str) -> int:
         logger = self._logger_of(sensor, series) if self._leads else None
         return 0 if logger is None else self._leads.get(logger, 0)
+
+    def jumps(self, sensor: str, series: str) -> Jumps:
+        logger = self._logger_of(sensor, series) if self._jumps else None
+        return () if logger is None else self._jumps.get(logger, ())
 
     def newly_placed(self, sensor: str, series: str) -> dict[int, int]:
         """The time that each date has got since the last look."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from core.clock import DAY
-from core.sensors.clocks.order import DRIFT, Stretch, follow
+from core.sensors.clocks.order import DRIFT, Jumps, Stretch, follow
 from core.sensors.clocks.placed import load_places
 from core.sensors.latest import MARK
 from core.sensors.logs.channels import ChannelLog
@@ -51,6 +51,9 @@ class SourceClocks:
         return {
             name: each.last - each.arrived for name, each in self._stretches.items() if each.first < each.last
         }
+
+    def jumps(self) -> dict[str, Jumps]:
+        return {name: each.jumps for name, each in self._stretches.items() if each.jumps}
 
     def save(self, watched: MutableMapping[str, Any]) -> None:
         if self._stretches:

@@ -158,11 +158,12 @@ class Board:
             else:
                 news_from = known_until if is_recalculating or self._is_edited else known_until - _STILL_NEWS
             # All of a new sensor's readings are in its news, which tell whether any has reached a limit.
-            placed = self.log.newly_placed(name, self.sensors[name].series)
+            series = self.sensors[name].series
+            placed, jumps = self.log.newly_placed(name, series), self.log.jumps(name, series)
             if name in self.before and rules != self._about_before.get(name, _NOTHING).rules:
-                tasks[name] = Task(None, known_until, news_from, placed)
+                tasks[name] = Task(None, known_until, news_from, placed, jumps)
             elif name in self._news:
-                tasks[name] = Task(self._news[name], known_until, news_from, placed)
+                tasks[name] = Task(self._news[name], known_until, news_from, placed, jumps)
         return tasks
 
     def assess(self, policy: WatchPolicy, now: int) -> None:

@@ -141,6 +141,41 @@ def test_an_alarm_that_is_over_stays_listed_when_its_clock_is_set(logger, site, 
     assert [(each.id, each.active) for each in site.alarms(START)] == [(raised.id, False)]
 
 
+@pytest.mark.parametrize(
+    "leads",
+    [(0, 0, AHEAD, AHEAD), (0, AHEAD, AHEAD, AHEAD), (60, 60, AHEAD, AHEAD), (0, AHEAD, 120, 120)],
+    ids=["jumps late", "jumps early", "jumps again", "partly set back"],
+)
+@pytest.mark.parametrize("sensor", ["B/v", "PZ"])
+def test_the_time_that_a_clock_skips_is_no_part_of_a_delay(logger, site, leads, sensor):
+    site.register("sensor,series,channel,formula", "PZ,B,v,raw")
+    steps = [LOGGERS, sensors()] if sensor == "PZ" else []
+    logger.start(*steps, lead=leads[0], alarms=[{"sensors": sensor, "above": 100, "for": "30m"}])
+    for lead in leads:
+        assert not site.alarms(START)
+        logger.bring(500, lead=lead)
+    assert [each.active for each in site.alarms()] == [True]
+
+
+def test_a_true_gap_counts_toward_a_delay_while_a_clock_stays_ahead(logger, site):
+    logger.start(lead=AHEAD, alarms=[{"sensors": "*/v", "above": 100, "for": "30m"}])
+    logger.bring(500, None, None, None, 500, lead=AHEAD)
+    assert [each.active for each in site.alarms()] == [True]
+
+
+@pytest.mark.parametrize("last", [1, 500])
+def test_an_alarm_that_began_before_a_jump_stays_listed_when_its_clock_is_set(logger, site, last):
+    logger.start(alarms=[{"sensors": "*/v", "above": 100, "for": "30m"}])
+    logger.bring(500)
+    for lead, value in enumerate((500, 500, 500, last)):
+        logger.write(value, AHEAD + 10 * lead)
+    site.deck.run()
+    [raised] = site.alarms(START)
+
+    logger.bring(1, 1)
+    assert [(each.id, each.active) for each in site.alarms(START)] == [(raised.id, False)]
+
+
 def test_the_order_within_one_upload_counts_unless_it_is_newest_first(logger, site):
     for value, lead in ((1, -40), (1, -30), (2, AHEAD), (500, -10), (600, 0)):
         logger.write(value, lead)
