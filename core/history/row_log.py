@@ -232,7 +232,7 @@ class RowLog:
                 return retyped(rows, self._schema()).rows
             raise PipedeckError(
                 f"Rows that were read earlier do not fit the types that the source has now: {error}",
-                "Have `pipedeck reread` read them again, or take the change to `types` back.",
+                "Have `pipedeck reread NAME` read them again, or take the change to `types` back.",
             ) from error
 
 

@@ -322,6 +322,11 @@ class Converter:
             for name in new:
                 self._memory.note(name, sparse=True)
         kinds = {name: self._memory.known(name).type for name in absent}
+        # An edit to `types` must not wait for a row, or a join would go on meeting the key's former type.
+        times = set(map(bare, self._settings.time))
+        for wanted, declared in self._settings.types.items():
+            if (found := match_column(wanted, absent)) and bare(found) not in times:
+                kinds[found] = declared
         return columns | {
             name: pa.nulls(rows, ARROW_TYPES[kind] if kind else pa.null()) for name, kind in kinds.items()
         }

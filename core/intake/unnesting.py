@@ -49,6 +49,10 @@ class Unnest(TypeSettings, Follower):
     def unnest(self, table: Table, run: StepRun) -> Unnested:
         raise NotImplementedError
 
+    def prepared(self, table: Table, run: StepRun) -> Table:
+        """The rows, with all that they hold for the step in its column."""
+        return table
+
     def start(self, run: StepRun) -> Stage:
         return _Unnesting(self, run)
 
@@ -98,6 +102,7 @@ class _Unnesting(Stage):
         if not match_column(self._step.column, table.columns) and self._fields(table):
             yield self._typed(table, may_vary=True)
             return
+        table = self._step.prepared(table, self._run)
         for start in range(0, len(table), _CELLS_AT_ONCE):
             cells = table.slice(start, _CELLS_AT_ONCE)
             found = self._step.unnest(cells, self._run)

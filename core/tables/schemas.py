@@ -31,7 +31,8 @@ def merge_schemas(first: pa.Schema, second: pa.Schema) -> pa.Schema:
             raise PipedeckError(
                 f"The column {name} holds {type_name(fields[name].type)} in some rows "
                 f"and {type_name(field.type)} in others.",
-                "Give it one type, with the source's `types` or a cast in `compute`.",
+                "Give it one type, with the source's `types` or a cast in `compute`. "
+                "After an edit to `types`, use `pipedeck reread NAME`.",
             ) from error
     return pa.schema(fields.values())
 

@@ -179,5 +179,6 @@ def _require_caught_up(sinks: Iterable[Sink], history: History) -> None:
         if not (sink.run.problems.has(INCOMPLETE) or all(map(sink.place.has, history.rows.parts))):
             raise PipedeckError(
                 f"{sink.id} is behind, and could lose the rows that it lacks.",
-                "Run the pipeline until it has caught up, and then use `pipedeck reread` again.",
+                "Run the pipeline until it has caught up, and then use `pipedeck reread NAME` again. "
+                "If an edit to `types` makes the run fail, take that back until then.",
             )

@@ -28,6 +28,8 @@ class Compute(Transform):
     - In every step's expressions, `AND` and `OR` stop at the part that decides, so
       `x <> 'n/a' AND x::DOUBLE > 1` rejects no `n/a`. Inside `NOT (…)` or a function they do not. Outside
       `compute`, a division by zero gives a missing value.
+    - A list that has become JSON text keeps its members' type, and a value of another type is a reject. To take
+      all members as text, write `codes::JSON::VARCHAR[]`.
     - Common column names that SQL reserves, such as `at` and `from`, need no quotes. A date that is compared
       with a time stands for its midnight in the workspace's zone.
     - `now()` and `current_date` give the time of the run that first read the row. A total over all rows that

@@ -8,6 +8,7 @@ from core.engine.context import StepRun
 from core.errors import PipedeckError
 from core.formats.documents.records import table_of
 from core.formats.raw import Hints, unique_names
+from core.intake.lone_objects import with_lone_objects
 from core.intake.unnesting import Unnest, Unnested
 from core.roles import Role
 from core.tables.json_lists import list_in
@@ -20,6 +21,7 @@ class Explode(Unnest):
     The member's number, as `COLUMN_index`, joins the key. With `time`, that does instead.
 
     Lists may be JSON text. Any other text is a reject, as is a member that does not fit the first list's types.
+    An object in place of a list counts as a list of one, or is a reject if it has none of the members' fields.
     """
 
     column: Annotated[str, Role.COLUMNS] = Field(description="The column of lists.")
@@ -27,6 +29,9 @@ class Explode(Unnest):
     @property
     def hints(self) -> Hints:
         return Hints(typed=True)
+
+    def prepared(self, table: Table, run: StepRun) -> Table:
+        return with_lone_objects(table, self.column, run)
 
     def unnest(self, table: Table, run: StepRun) -> Unnested:
         name = table.find(self.column)

@@ -258,7 +258,8 @@ class Join(Gather):
                 raise PipedeckError(
                     f"The key {ours} is {type_name(kinds[0])} in {left.step} "
                     f"but {type_name(kinds[1])} in {right.step}.",
-                    f"Give the source of {step} `types: {{{column}: text}}`, or cast one key in `compute`.",
+                    f"Give the source of {step} `types: {{{column}: text}}`, or cast one key in `compute`. "
+                    "After an edit to `types`, use `pipedeck reread NAME`.",
                 )
         return pairs
 

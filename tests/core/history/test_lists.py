@@ -162,7 +162,7 @@ def test_an_expression_counts_members_and_never_letters(deck, source, at_once):
     "total",
     [
         {"use": "aggregate", "columns": {"site": "1", "size": "sum(len(n))"}},
-        {"use": "query", "sql": "SELECT 1 AS site, count(*) AS size FROM (SELECT unnest(n) FROM input)"},
+        {"use": "query", "sql": "SELECT 1 AS site, count(*) AS size FROM input, unnest(range(len(n)))"},
     ],
 )
 def test_a_total_counts_members(deck, source, total):
@@ -249,3 +249,104 @@ def test_pages_with_lists_of_other_shapes_give_what_one_page_would(deck, serve, 
     deck.run(source, table(mode=mode), explode, {"use": "sort", "by": "time"}, table("u", id="u", mode=mode))
     assert (stored(deck), stored(deck, "u")) == (["[1]", '["E5"]', "[2]", "none"], [1, 2])
     assert len(reasons(deck)) == 2
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.parametrize("source", ["inbox", "whole api"], indirect=True)
+@pytest.mark.parametrize(
+    ("expression", "values", "results"),
+    [
+        ("list_max(n)", [[9, 10], "n/a", [9, 10], [9, "it's"], ["9", "10"], [9.5, 10.5]], [10, 10, 10.5]),
+        ("list_max(n)", [[9, "err"], [], [9, 10], [True]], [None, 10]),
+        ("list_max(n)", [["a", "b"], [9, 10], ["c"]], ["b", "c"]),
+        ("n[1] < n[2]", [[9, 10], "n/a", [9, 10]], [1, 1]),
+        ("n[1]", [[9, 10], "n/a", [8], ["x"]], [9, 8]),
+        ("n[2]::DOUBLE", [["a", 1.5], ["b", 2]], [1.5, 2]),
+        ("list_contains(n, 'E5')", [[1], ["E5"]], None),
+        ("list_sum([x.a FOR x IN n])", [[{"a": 1}], "n/a", [{"a": 2, "b": "x"}, {"a": 3}]], [1, 5]),
+    ],
+)
+def test_a_list_gives_what_it_gave_before_it_became_text(deck, source, at_once, expression, values, results):
+    if results is None:  # Among numbers alone, the word would be an error.
+        at_once, results = True, [0, 1]
+    deck.apply(source.step, {"use": "compute", "columns": {"m": expression}}, table())
+    source.poll(values, at_once, status=None)
+    assert (stored(deck, of="m"), len(reasons(deck))) == (results, len(values) - len(results))
+    replay(deck)
+    assert stored(deck, of="m") == results
+
+
+def test_a_total_compares_members_as_numbers_or_fails(deck, source):
+    query = {"use": "query", "sql": "SELECT 1 AS site, max(x) AS top FROM (SELECT unnest(n) AS x FROM input)"}
+    sound = {"use": "filter", "where": "n <> 'n/a'"}
+    deck.apply(source.step, sound, query, table(key="site"))
+    source.poll([[9, 10], "n/a"], at_once=True)
+    source.add(["E5"])
+    assert 'n is ["E5"], which is not a list of' in deck.run(status="failed").error
+    assert column(deck, "SELECT top FROM t") == [10]
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.parametrize("source", ["inbox", "whole api", "jsonl"], indirect=True)
+def test_explode_takes_a_lone_object_for_a_list_of_one(deck, source, at_once):
+    deck.apply(source.step, {"use": "explode", "column": "n"}, table())
+    values = [[{"d": 1, "at": {"x": 2}}], {"d": 2, "at": {"x": 4.5}}, None, {"error": "off"}, [{"d": 3}]]
+    source.poll(values, at_once)
+    replay(deck)
+    assert deck.sql("SELECT n_index, d, at_x FROM t ORDER BY time") == [(1, 1, 2), (1, 2, 4.5), (1, 3, None)]
+    assert ["n_error" in reason for reason in reasons(deck)] == [True]
+    assert "n_d" not in column(deck, "SELECT name FROM pragma_table_info('t')")
+
+
+def test_explode_takes_no_neighbour_of_a_list_for_an_object(deck, source):
+    deck.apply(source.step, {"use": "explode", "column": "n"}, table())
+    for value, count in ([{"d": 1}], 1), (None, 0), ({"d": 2}, 1):
+        source.add(value)
+        source.rows[-1]["n_count"] = count
+        deck.run()
+    assert (deck.sql("SELECT d, n_count FROM t ORDER BY time"), reasons(deck)) == ([(1, 1), (2, 1)], [])
+
+
+def joined(gains, readings):
+    right = {"use": "read_files", "id": "gains", "path": "gains.csv", "types": {"s": gains}}
+    left = files(series="s", types={"s": readings})
+    return right, left, {"use": "join", "right": "gains", "key": "s"}, table()
+
+
+@pytest.mark.parametrize("has_news", [False, True])
+@pytest.mark.parametrize(("old", "new"), [("text", "integer"), ("integer", "text")])
+def test_a_key_can_get_another_type_and_its_old_one_again(deck, old, new, has_news):
+    put(deck, "gains.csv", "s,gain", "1,5", "2,6")
+    put(deck, "a.csv", "time,s", (ago(9), 1), (ago(8), 2))
+    deck.run(*joined(old, old))
+    gains = [5, 6]
+    for kind in new, old:
+        if has_news:
+            put(deck, "a.csv", (ago(9 - len(gains)), 1), add=True)
+            gains.append(5)
+        deck.run(*joined(kind, kind))
+        reread(deck)
+        replay(deck, prune=True)
+        assert (stored(deck, of="gain"), problems(deck)) == (gains, {})
+
+
+def test_a_target_that_a_key_of_two_types_left_behind_catches_up_once_that_is_undone(deck):
+    put(deck, "gains.csv", "s,gain", "1,5")
+    put(deck, "a.csv", "time,s", (ago(9), 1))
+    deck.run(*joined("text", "text"))
+    put(deck, "a.csv", (ago(8), 1), add=True)
+    assert "pipedeck reread" in "".join(deck.log(deck.run(*joined("text", "integer"), status="failed")))
+    deck.run(*joined("text", "text"))
+    reread(deck)
+    assert (stored(deck, of="gain"), problems(deck)) == ([5, 5], {})
+
+
+def test_a_key_that_a_new_type_spells_otherwise_is_pruned(deck):
+    put(deck, "gains.csv", "s,gain", "01,5", "2,6")
+    put(deck, "a.csv", "time,s", (ago(9), "01"), (ago(8), 2))
+    deck.run(*joined("text", "text"))
+    deck.run(*joined("integer", "integer"))
+    reread(deck)
+    assert problems(deck)["orphans"]["count"] == 1
+    replay(deck, prune=True)
+    assert (stored(deck, of="s"), problems(deck)) == (["1", "2"], {})
