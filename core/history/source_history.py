@@ -214,6 +214,8 @@ class History:
                 dropped = self._dropped_by(provenance.file, own, lines.select(rules.key))
                 corrected = corrected_on_return(dropped, content, rules, self.shape)
                 found = replace(found, vanished=pa.concat_tables([found.vanished, corrected]))
+                if dropped.num_rows and found.from_id is not None:
+                    found = self._reaching_back(provenance.file, found, pc.min(dropped[ID]).as_py(), content)
             if not admits(provenance, content, found):
                 continue
             next_id = self._numbers.ids(1)
@@ -443,6 +445,21 @@ class History:
             return self.rows.nothing()
         rows = pa.concat_tables(log.find(keys).select(self._schema.names) for log in (self.rows, self.copies))
         return rows.filter(pc.and_not(pc.equal(rows[FILE], file), pc.is_in(rows[ID], own[ID])))
+
+    def _reaching_back(self, file: int, found: Comparison, from_id: int, content: pa.Table) -> Comparison:
+        """Lines that have returned are the file's again, so that it can withdraw them, if no later one is left out."""
+        time, identities = self.shape.time, self._rules().identities
+        if not time or found.from_time is None:
+            return found
+        scope, held = Spans(time, [(found.from_time, LATEST)]), identities(content)
+        for rows in (
+            rows for log in (self.rows, self.copies) for rows in log.from_files([file], scope, from_id)
+        ):
+            rows = still_in_file(rows, file, FileStart(from_id), time)
+            rows = rows.filter(pc.invert(pc.is_in(rows[ID], found.vanished[ID])))
+            if pc.is_in(identities(rows), held).false_count:
+                return found
+        return replace(found, from_id=min(from_id, found.from_id or from_id))
 
     def _start_of(self, file: int) -> FileStart:
         return FileStart(*self._entries.get(f"file {file}", ()))

@@ -82,3 +82,14 @@ def test_the_first_lines_of_a_file_that_never_rolled_can_be_deleted(deck):
 
 def test_the_start_that_an_earlier_version_stored_is_readable():
     assert not FileStart(*[8, 1_000, 11]).is_rolling
+
+
+@pytest.mark.parametrize("values", [{}, {5: 101}])
+def test_a_line_that_has_returned_can_be_deleted(rolled, values):
+    export(rolled, lines(range(4, 16), values))
+    assert export(rolled, lines([4, *range(7, 16)])) == (14, 14)
+
+
+def test_an_export_that_reaches_back_with_a_hole_withdraws_nothing_in_it(rolled):
+    for last in (16, 17):
+        assert export(rolled, lines([3, 4, *range(8, last)])) == (last, last)
