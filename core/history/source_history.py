@@ -2,7 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -23,15 +23,9 @@ from core.history.columns import (
 )
 from core.history.edited_files import (
     Comparison,
-    FileStart,
-    compare,
-    corrected_on_return,
     first_line,
-    retried_and_deleted,
-    still_clashing,
-    still_in_file,
-    without_long_past,
 )
+from core.history.file_sightings import FileSightings
 from core.history.forgotten import Forgotten
 from core.history.frontier import Frontier
 from core.history.meeting import Meeting, Rules
@@ -43,7 +37,7 @@ from core.history.provenance import Provenance, ReadKind
 from core.history.records import MOST_STAGES, Answers, are_channels, in_stages, is_outdated
 from core.history.respelling import spelled_as_kept
 from core.history.row_log import Increment, RowLog
-from core.history.scope import LATEST, Scope, Spans
+from core.history.scope import LATEST, Scope
 from core.history.shelf import Shelf, storable
 from core.history.stamping import stamped
 from core.history.triage import triage
@@ -192,46 +186,20 @@ class History:
             each: pa.concat_tables([self.rows.nothing(), *(conform(rows, self._schema) for rows in tables)])
             for each, tables in read.items()
         }
-        known, rolled = self._sightings_in(contents)
-        retried = known.filter(pc.less(known[FILE], 0))
+        sightings = FileSightings(self.rows, self.copies, self._entries, self._rules(), self.shape, contents)
         arrivals, vanished = [self.rows.nothing()], [self.rows.nothing()]
         for provenance, content in contents.items():
-            start, rules, time = self._start_of(provenance.file), self._rules(), self.shape.time
-            own = still_in_file(known, provenance.file, start, time)
-            is_same_file = provenance.reading is ReadKind.COMPLETED
-            found = compare(
-                own,
-                content,
-                rules,
-                time,
-                is_same_file=is_same_file,
-                has_rolled=provenance.file in rolled,
-                is_rolling=start.is_rolling,
-            )
-            if rules.key and start.as_of_id:
-                # A reread mends what an earlier version took for a clash. Its new lines are no later export.
-                lines = still_clashing(own, content, rules) if is_same_file else found.arrivals
-                dropped = self._dropped_by(provenance.file, own, lines.select(rules.key))
-                corrected = corrected_on_return(dropped, content, rules, self.shape)
-                found = replace(found, vanished=pa.concat_tables([found.vanished, corrected]))
-                if dropped.num_rows and found.from_id is not None:
-                    found = self._reaching_back(provenance.file, found, pc.min(dropped[ID]).as_py(), content)
+            edition = sightings.compare(provenance)
+            found = edition.found
             if not admits(provenance, content, found):
                 continue
-            next_id = self._numbers.ids(1)
-            from_id = next_id if found.from_id is None else found.from_id
-            is_rolling = start.is_rolling or found.has_rolled
-            self._entries[f"file {provenance.file}"] = list(
-                FileStart(from_id, found.from_time, next_id, is_rolling)
-            )
+            sightings.note_start(edition, self._numbers.ids(1))
             if found.from_id is None:
                 self.note(sole_file=0)
             if not found.has_rolled and content.num_rows:
-                self.edited[content[PLACE][0].as_py()] = first_line(own, start)
+                self.edited[content[PLACE][0].as_py()] = first_line(edition.own, edition.start)
             arrivals.append(found.arrivals)
-            # A retried line that an earlier reading found has had a sighting of its file since.
-            unseen = retried.filter(pc.greater_equal(retried[ID], start.as_of_id))
-            vanished += [found.vanished, retried_and_deleted(unseen, own, content, found, rules, time)]
+            vanished += [found.vanished, sightings.retried_and_deleted(edition, content)]
         new, gone = pa.concat_tables(arrivals), pa.concat_tables(vanished)
         if new.num_rows or gone.num_rows:
             yield from self._keep(new, gone, is_delivered=False, page=new)
@@ -423,46 +391,6 @@ class History:
             pc.is_in(rows[FILE], pa.array(lasting, pa.int64())), pc.not_equal(rows[FILE], originals[FILE])
         )
         return with_values(rows, {COPY_OF: originals[ID], SEEN: rows[CHANGE]}).filter(is_kept)
-
-    def _sightings_in(self, files: Mapping[Provenance, pa.Table]) -> tuple[pa.Table, set[int]]:
-        """`files` has each one's content. Also gives those whose long past is left out."""
-        scope = Scope()
-        if self.shape.time and all(each.span for each in files):
-            scope = Spans(self.shape.time, [(each.span[0], LATEST) for each in files if each.span])
-        wanted = [each.file for each in files]
-        from_id = min(self._start_of(file).id for file in wanted)
-        found = (rows for log in (self.rows, self.copies) for rows in log.from_files(wanted, scope, from_id))
-        sightings: Iterable[pa.Table] = (rows.select(self._schema.names) for rows in found)
-        rolled = set[int]()
-        if (time := self.shape.time) and time in self.identifying_columns:
-            contents = {each.file: rows for each, rows in files.items() if each.reading is ReadKind.AGAIN}
-            sightings, rolled = without_long_past(sightings, contents, self._start_of, time)
-        return pa.concat_tables([self.rows.nothing(), *sightings]), rolled
-
-    def _dropped_by(self, file: int, own: pa.Table, keys: pa.Table) -> pa.Table:
-        """The sightings with these keys that the file gave, and no longer held when it had only `own`."""
-        if not keys.num_rows:
-            return self.rows.nothing()
-        rows = pa.concat_tables(log.find(keys).select(self._schema.names) for log in (self.rows, self.copies))
-        return rows.filter(pc.and_not(pc.equal(rows[FILE], file), pc.is_in(rows[ID], own[ID])))
-
-    def _reaching_back(self, file: int, found: Comparison, from_id: int, content: pa.Table) -> Comparison:
-        """Lines that have returned are the file's again, so that it can withdraw them, if no later one is left out."""
-        time, identities = self.shape.time, self._rules().identities
-        if not time or found.from_time is None:
-            return found
-        scope, held = Spans(time, [(found.from_time, LATEST)]), identities(content)
-        for rows in (
-            rows for log in (self.rows, self.copies) for rows in log.from_files([file], scope, from_id)
-        ):
-            rows = still_in_file(rows, file, FileStart(from_id), time)
-            rows = rows.filter(pc.invert(pc.is_in(rows[ID], found.vanished[ID])))
-            if pc.is_in(identities(rows), held).false_count:
-                return found
-        return replace(found, from_id=min(from_id, found.from_id or from_id))
-
-    def _start_of(self, file: int) -> FileStart:
-        return FileStart(*self._entries.get(f"file {file}", ()))
 
     def _rules(self) -> Rules:
         names, identity = self.columns.names, self._identity

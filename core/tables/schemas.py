@@ -32,7 +32,8 @@ def merge_schemas(first: pa.Schema, second: pa.Schema) -> pa.Schema:
                 f"The column {name} holds {type_name(fields[name].type)} in some rows "
                 f"and {type_name(field.type)} in others.",
                 "Give it one type, with the source's `types` or a cast in `compute`. "
-                "After an edit to `types`, use `pipedeck reread NAME`.",
+                "After an edit to `types`, move away any target's file that has the old type, run the pipeline, "
+                "and use `pipedeck reread NAME`.",
             ) from error
     return pa.schema(fields.values())
 

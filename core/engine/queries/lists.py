@@ -25,6 +25,7 @@ _COUNTS = ("len", "length", "array_length")
 _SEARCHES = re.compile(r"(list_|array_)?(contains|has|position|indexof)")
 _PICKS = ("array_extract", "list_extract", "list_element")
 _WORD = re.compile(r"(?!(true|false)$)[a-z]", re.IGNORECASE)
+_SHAPE = "CASE WHEN json_valid(x) THEN json_structure(x)::VARCHAR ELSE '' END"
 _TYPED, _TEXT = "typed", "text"
 
 
@@ -72,18 +73,13 @@ class _Column:
         kind, misfits = self._settled
         value = "x"
         if misfits:
-            # The shorter of the two keeps the SQL small.
-            fitting = [text for text in self._distinct if text not in misfits]
-            among = f"IN ({_literals(misfits)})"
-            if len(fitting) < len(misfits):
-                among = f"NOT IN ({_literals(fitting)})" if fitting else "IS NOT NULL"
             why = (
                 f", which is not a list of the column's type, {structure(kind)}. Leave such rows out with "
                 f"`filter`, or take all members as text with {sql.quote(self._name)}::JSON::VARCHAR[]»"
             )
             # TRY refuses error(), so a failed cast carries the reason.
             refusal = f"{_literals([f'«{self._name} is '])} || left(x, 60) || {_literals([why])}"
-            value = f"CASE WHEN x {among} THEN ({refusal})::INTEGER::VARCHAR ELSE x END"
+            value = f"CASE WHEN {_telling(misfits, self._distinct)} THEN ({refusal})::INTEGER::VARCHAR ELSE x END"
         return f"json_transform({value}, {_literals([structure(kind)])})"
 
     @cached_property
@@ -134,6 +130,16 @@ def with_lists(select: str, tables: Iterable[Table], run: StepRun) -> str:
         for use in _known_uses(select)
     )
     return _rewritten(select, conversions) if any(conversions) else select
+
+
+def _telling(misfits: set[str], texts: list[str]) -> str:
+    """SQL for whether `x` is a misfit. Shapes tell nearly all, and thousands of literals would take minutes."""
+    with sql.cursor() as connection:
+        found = connection.from_arrow(pa.table({"x": texts})).project(f"x, {_SHAPE}").fetchall()
+    sound = {shape for text, shape in found if text not in misfits}
+    alike = [text for text, shape in found if text in misfits and shape in sound]
+    test = f"{_SHAPE} NOT IN ({_literals(sound)})" if sound else "true"
+    return f"x IS NOT NULL AND ({test}{f' OR x IN ({_literals(alike)})' if alike else ''})"
 
 
 def _has_members(text: str) -> bool:

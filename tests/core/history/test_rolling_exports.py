@@ -51,7 +51,7 @@ def test_each_series_of_an_export_has_its_own_order(deck, step):
 
 def test_a_reread_mends_a_returned_line_that_was_taken_for_a_clash(rolled, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("core.history.source_history.corrected_on_return", lambda rows, *_: rows[:0])
+        earlier.setattr("core.history.edited_files.corrected_on_return", lambda rows, *_: rows[:0])
         assert export(rolled, lines(range(4, 16), {5: 101})) == (17, 117)
     reread(rolled)
     assert total(rolled) == rolled.sql("SELECT count(*), sum(v) FROM readings")[0] == (16, 116)
