@@ -79,7 +79,9 @@ class _Column:
             )
             # TRY refuses error(), so a failed cast carries the reason.
             refusal = f"{_literals([f'«{self._name} is '])} || left(x, 60) || {_literals([why])}"
-            value = f"CASE WHEN {_telling(misfits, self._distinct)} THEN ({refusal})::INTEGER::VARCHAR ELSE x END"
+            value = (
+                f"CASE WHEN {_telling(misfits, self._distinct)} THEN ({refusal})::INTEGER::VARCHAR ELSE x END"
+            )
         return f"json_transform({value}, {_literals([structure(kind)])})"
 
     @cached_property
