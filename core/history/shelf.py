@@ -21,7 +21,7 @@ from core.secrets.scrubber import Scrubber
 from core.system.disk import sync
 from core.system.privacy import private_folder, private_opener
 from core.tables.matching import ValueRange, ranks
-from core.tables.schemas import conform, merge_schemas
+from core.tables.schemas import stacked_comparably
 from core.tables.sealing import SEALED, seal_rows, unseal_rows
 from core.tables.spelling import plain
 from core.tables.table import match_column
@@ -118,11 +118,7 @@ class Shelf:
 
     def read_all(self, parts: Sequence[Part]) -> pa.Table:
         """The rows of files whose columns may differ."""
-        tables = [self.read(part) for part in parts]
-        schema = tables[0].schema
-        for table in tables:
-            schema = schema if table.schema == schema else merge_schemas(schema, table.schema)
-        return pa.concat_tables([conform(table, schema) for table in tables])
+        return stacked_comparably([self.read(part) for part in parts])
 
     def mergeable(self, kind: str, fewest: int, places: Sequence[int] = ()) -> list[list[Part]]:
         """Rows of small files that are worth merging. None spans a target's place, so its lag stays countable."""

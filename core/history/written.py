@@ -1,15 +1,12 @@
 """The keys that a pipeline wrote to one target, and those of them that its steps no longer give."""
 
-from collections.abc import Sequence
-from functools import reduce
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.history.parts import Part
 from core.history.shelf import Shelf
 from core.tables.matching import among_rows, distinct_rows
-from core.tables.schemas import comparable, conform
+from core.tables.schemas import stacked_comparably
 
 _WRITTEN, _ORPHANS, _DOUBTS, DISPUTED_KEYS = "written", "orphans", "doubts", "disputed"
 
@@ -41,12 +38,12 @@ class WrittenKeys:
         """The steps no longer give these keys."""
         known = self.orphans()
         if known and known.column_names == keys.column_names:
-            keys = _stacked([known, keys])
+            keys = stacked_comparably([known, keys])
         self._set_orphans(distinct_rows(keys))
 
     def orphans(self) -> pa.Table | None:
         parts = self.shelf.parts(_ORPHANS)
-        return self._read_all(parts) if parts else None
+        return self.shelf.read_all(parts) if parts else None
 
     def forget_orphans(self) -> None:
         self.shelf.drop(_ORPHANS, self.shelf.parts(_ORPHANS))
@@ -73,7 +70,7 @@ class WrittenKeys:
         return bool(self.shelf.parts(DISPUTED_KEYS))
 
     def disputed(self) -> pa.Table | None:
-        return self._read_all(self.shelf.parts(DISPUTED_KEYS)) if self.has_disputes else None
+        return self.shelf.read_all(self.shelf.parts(DISPUTED_KEYS)) if self.has_disputes else None
 
     def are_disputed(self, keys: pa.Table) -> pa.Array:
         return self._are_listed(DISPUTED_KEYS, keys)
@@ -100,8 +97,10 @@ class WrittenKeys:
         old = [part for part in old if not self._are_equal(part, alike.get((part.rows, part.size)))]
         if not old:
             return None
-        keys = self._read_all(old)
-        return distinct_rows(keys.filter(pc.invert(among_rows(keys, self._read_all(new)))) if new else keys)
+        keys = self.shelf.read_all(old)
+        return distinct_rows(
+            keys.filter(pc.invert(among_rows(keys, self.shelf.read_all(new)))) if new else keys
+        )
 
     def start_over(self, snapshot: list[Part], still_there: pa.Table | None) -> None:
         """After a replay of everything, the keys from before it are needed only if they were not given again."""
@@ -124,14 +123,11 @@ class WrittenKeys:
 
     def merge(self, fewest: int) -> None:
         for parts in self.shelf.mergeable(_WRITTEN, fewest):
-            self.shelf.replace(_WRITTEN, parts, distinct_rows(self._read_all(parts)))
-
-    def _read_all(self, parts: Sequence[Part]) -> pa.Table:
-        return _stacked([self.shelf.read(part) for part in parts])
+            self.shelf.replace(_WRITTEN, parts, distinct_rows(self.shelf.read_all(parts)))
 
     def _are_listed(self, kind: str, keys: pa.Table) -> pa.Array:
         parts = [part for part in self.shelf.parts(kind) if part.notes["key"] == keys.column_names]
-        return among_rows(keys, self._read_all(parts)) if parts else pa.repeat(False, len(keys))
+        return among_rows(keys, self.shelf.read_all(parts)) if parts else pa.repeat(False, len(keys))
 
     def _are_equal(self, part: Part, other: Part | None) -> bool:
         return other is not None and bool(self.shelf.read(part).equals(self.shelf.read(other)))
@@ -140,9 +136,3 @@ class WrittenKeys:
         self.forget_orphans()
         if keys.num_rows:
             self.shelf.add(_ORPHANS, keys, key=keys.column_names)
-
-
-def _stacked(keys: Sequence[pa.Table]) -> pa.Table:
-    """Keys from before and after an edit to `types` meet as text, so that 007 and 7 stay two keys."""
-    schema = reduce(comparable, dict.fromkeys(each.schema for each in keys))
-    return pa.concat_tables([conform(each, schema) for each in keys])

@@ -93,6 +93,12 @@ def comparable(first: pa.Schema, second: pa.Schema) -> pa.Schema:
     return widened(second, pa.schema(fields))
 
 
+def stacked_comparably(tables: Sequence[pa.Table]) -> pa.Table:
+    """Keys from before and after an edit to `types` meet as text, so that 007 and 7 stay two keys."""
+    schema = reduce(comparable, dict.fromkeys(each.schema for each in tables))
+    return pa.concat_tables([conform(each, schema) for each in tables])
+
+
 def widened(known: pa.Schema, given: pa.Schema) -> pa.Schema:
     """All columns of both. Where two types do not agree, the given one is new, and wins."""
     try:

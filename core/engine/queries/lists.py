@@ -17,9 +17,11 @@ from core.tables import sql
 from core.tables.json_lists import holds_lists, list_in
 from core.tables.table import Table, match_column
 
-_MAY_TAKE_LISTS = re.compile(r"\[|\b(len|length|contains|unnest|list_\w+|array_\w+)\s*\(", re.IGNORECASE)
+_MAY_TAKE_LISTS = re.compile(
+    r"\[|\|\||\b(len|length|contains|max|min|unnest|list_\w+|array_\w+)\s*\(", re.IGNORECASE
+)
 _OF_LISTS = re.compile(r"len|unnest|list_(?!value|pack)\w+|array_(?!agg|value)\w+")
-_OF_TEXT_TOO = ("length", "contains")
+_OF_TEXT_TOO = ("length", "contains", "||", "max", "min")
 """These go on meaning text, as in the body of an answer, unless the step has seen the column with a list's type."""
 _COUNTS = ("len", "length", "array_length")
 _SEARCHES = re.compile(r"(list_|array_)?(contains|has|position|indexof)")
