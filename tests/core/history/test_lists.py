@@ -260,7 +260,6 @@ def test_pages_with_lists_of_other_shapes_give_what_one_page_would(deck, serve, 
         ("list_max(n)", [[9, "err"], [], [9, 10], [True]], [None, 10]),
         ("list_max(n)", [["a", "b"], [9, 10], ["c"]], ["b", "c"]),
         ("list_max(n)", [[1.5], "n/a", [2**60 + 1], [7]], [1.5, 7]),
-        ("len(n || n)", [[9, 10], "n/a", [8]], [4, 2]),
         ("n[1] < n[2]", [[9, 10], "n/a", [9, 10]], [1, 1]),
         ("n[1]", [[9, 10], "n/a", [8], ["x"]], [9, 8]),
         ("n[2]::DOUBLE", [["a", 1.5], ["b", 2]], [1.5, 2]),
@@ -276,6 +275,12 @@ def test_a_list_gives_what_it_gave_before_it_became_text(deck, source, at_once, 
     assert (stored(deck, of="m"), len(reasons(deck))) == (results, len(values) - len(results))
     replay(deck)
     assert stored(deck, of="m") == results
+
+
+def test_lists_that_were_joined_are_not_joined_as_text_later(deck, source):
+    deck.apply(source.step, {"use": "compute", "columns": {"m": "len(n || n)"}}, table())
+    source.poll([[9, 10], "n/a", [8]], at_once=False, status=None)
+    assert (stored(deck, of="m"), len(reasons(deck))) == ([4, 2], 1)
 
 
 def test_a_total_compares_members_as_numbers_or_fails(deck, source):
