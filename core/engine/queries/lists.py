@@ -15,6 +15,7 @@ from core.engine.queries.members import NO_MEMBERS, settle, structure, wider
 from core.engine.state import Kind
 from core.tables import sql
 from core.tables.json_lists import holds_lists, list_in
+from core.tables.spool import Spool
 from core.tables.table import Table, match_column
 
 _MAY_TAKE_LISTS = re.compile(
@@ -121,12 +122,12 @@ class _Column:
                 self._memory.pop(f"{self._name}[1]", None)
 
 
-def with_lists(select: str, tables: Iterable[Table], run: StepRun) -> str:
+def with_lists(select: str, inputs: Iterable[Table | Spool], run: StepRun) -> str:
     """`list_max(levels)` becomes `list_max(json_transform(levels, '["BIGINT"]'))`, if `levels` is now text."""
     if not (_MAY_TAKE_LISTS.search(select) and (names := _taken_for_lists(select))):
         return select
     columns = {name: _Column(name, run.state[Kind.LISTS]) for name in names}
-    for table in tables:
+    for table in (table for rows in inputs for table in _tables_with_lists(rows, names)):
         for name in (name for name in names if match_column(name, table.columns)):
             columns[name].see(table.column(name))
     conversions = tuple(
@@ -134,6 +135,15 @@ def with_lists(select: str, tables: Iterable[Table], run: StepRun) -> str:
         for use in _known_uses(select)
     )
     return _rewritten(select, conversions) if any(conversions) else select
+
+
+def _tables_with_lists(rows: Table | Spool, names: set[str]) -> Iterable[Table]:
+    """A spool may lie on disk, so it is not read for a column of numbers, as in `max(level)`."""
+    if isinstance(rows, Table):
+        return [rows]
+    found = filter(None, (match_column(name, rows.columns) for name in names))
+    kinds = (rows.schema.field(name).type for name in found)
+    return rows.tables() if any(kind == pa.string() or pa.types.is_list(kind) for kind in kinds) else ()
 
 
 def _telling(misfits: set[str], texts: list[str]) -> str:

@@ -30,11 +30,11 @@ def missed_rows(route: Route, feed: Feed, place: Place) -> Iterator[Table]:
     if not (place.missed_from and _gives_readings(route, feed)):
         return
     key = feed.history.identifying_columns
+    waiting = feed.batches.read(part for edition in feed.batches.editions(place.change) for part in edition)
+    later_keys = [table.data.select(key) for table in waiting if set(key) <= set(table.columns)]
     for rows in feed.history.rows.read(Spans(ID, [(place.missed_from, LATEST)])):
-        waiting = (part for edition in feed.batches.editions(place.change) for part in edition)
-        for later in feed.batches.read(waiting):
-            if set(key) <= set(later.columns):
-                rows = rows.filter(pc.invert(among_rows(rows, later.data.select(key))))
+        for keys in later_keys:
+            rows = rows.filter(pc.invert(among_rows(rows, keys)))
         if rows.num_rows:
             yield feed.table(rows)
 

@@ -88,7 +88,7 @@ class Aggregate(GatherOne):
                 f"{twice[0]} is both in `by` and in `columns`.", "Give the result another name."
             )
         selects = (f"SELECT {enclosed(each)} AS {quote(name)}" for name, each in self.columns.items())
-        results = [with_lists(select, rows.tables(), run).removeprefix("SELECT ") for select in selects]
+        results = [with_lists(select, [rows], run).removeprefix("SELECT ") for select in selects]
         if self.every:
             yield from self._by_period(rows, self.every, results, run)
             return

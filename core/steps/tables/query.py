@@ -57,7 +57,7 @@ class Query(GatherOne):
         if empty := [spool.step for spool in inputs if not spool.columns]:
             raise PipedeckError(f"{empty[0]} gave no rows, so its columns are unknown.", "Check that source.")
         tables = dict(zip(self._tables, inputs, strict=True))
-        query = with_lists(self.sql, (table for spool in inputs for table in spool.tables()), run)
+        query = with_lists(self.sql, inputs, run)
         query = with_local_dates(query, (spool.schema for spool in inputs), run.zone.key)
         with database(run, tables, traced=False, in_order=True) as db:
             for table in db.tables(query, Shape()):
