@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from core.history.columns import CLASHES, FILE, ID, LINE, PLACE, READ_AT
 from core.history.meeting import Rules
 from core.history.scope import LATEST, Spans
-from core.tables.matching import fingerprints, ranks, surplus
+from core.tables.matching import among_rows, fingerprints, ranks, surplus
 from core.tables.table import Shape
 
 _MANY_SIGHTINGS = 100_000
@@ -138,12 +138,12 @@ def still_clashing(own: pa.Table, content: pa.Table, rules: Rules) -> pa.Table:
     clashing = own.filter(own[CLASHES])
     if not clashing.num_rows:
         return clashing
-    return content.filter(_is_among(content, clashing, rules.content))
+    return content.filter(among_rows(content, clashing.select(rules.content)))
 
 
 def corrected_on_return(dropped: pa.Table, content: pa.Table, rules: Rules, shape: Shape) -> pa.Table:
     """Of the sightings that a file had dropped, those that it now gives with other values, as a later export."""
-    changed = dropped.filter(pc.invert(_is_among(dropped, content, rules.content)))
+    changed = dropped.filter(pc.invert(among_rows(dropped, content.select(rules.content))))
     if not changed.num_rows:
         return changed
     keys, returned = rules.identities(dropped), rules.identities(content)
@@ -153,10 +153,6 @@ def corrected_on_return(dropped: pa.Table, content: pa.Table, rules: Rules, shap
         returned = rules.identities(_in_order(content, shape.time, shape.series))
     keys = rules.identities(changed)
     return changed.filter(pc.and_not(pc.is_in(keys, returned), pc.is_in(keys, lacking)))
-
-
-def _is_among(rows: pa.Table, others: pa.Table, names: list[str]) -> pa.Array:
-    return pc.is_in(fingerprints(rows, names), fingerprints(others, names))
 
 
 def _in_order(lines: pa.Table, time: str, series: Sequence[str]) -> pa.Table:

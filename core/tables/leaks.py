@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from core.secrets.detect import Exposure, is_credential
 from core.secrets.scrubber import Scrubber
+from core.tables.spelling import is_number
 from core.tables.texts import may_hold_text, may_match, texts_in
 
 _NAMING = r"(?i:(?:pass\w*|pwd?|key|token|secret|auth\w*|[?&][pk])[\\\x22' ]*[:=][\\\x22' ]*|://[^/:@\s]+:)"
@@ -44,7 +45,7 @@ def has_as_number(name: str, values: pa.ChunkedArray, scrubber: Scrubber) -> boo
 
 def _numbers_in(name: str, values: pa.ChunkedArray) -> Iterator[tuple[str, pa.ChunkedArray]]:
     kind = values.type
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    if is_number(kind):
         yield name, values
     elif pa.types.is_struct(kind):
         for own, field in zip(kind.names, values.flatten(), strict=True):

@@ -104,12 +104,13 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, Presettable
     @property
     def traits(self) -> Traits:
         reads = Reads.NEW if self.names & {"since", "cursor"} else Reads.ALL
+        traits = super().traits
         return replace(
-            super().traits,
+            traits,
             address=address_of(self.url),
             reads=reads,
             has_window=self.has_window,
-            drops_old_rows=bool(self.time) and not super().traits.gives_future,
+            drops_old_rows=bool(self.time) and not traits.gives_future,
         )
 
     @property

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from core.engine.context import StepRun
 from core.engine.step import Holding, Writer
-from core.errors import PipedeckError
 from core.steps.targets.write_files.file_format import FileFormat, Unreadable
 from core.steps.targets.write_files.parts import Findings, Parts, list_parts
 from core.steps.targets.write_files.scratch_file import ScratchFile
@@ -21,7 +20,7 @@ from core.system.privacy import private_file, private_folder
 from core.tables.counts import Counts
 from core.tables.keys import Key, latest_by_key, missing_key_faults
 from core.tables.matching import among_rows
-from core.tables.schemas import conform, merge_schemas
+from core.tables.schemas import agree, conform, merge_schemas
 from core.tables.spelling import plain
 from core.tables.table import Table, match_column
 from core.targets.table_target import TableTarget, counts_of, empty_replacement, note_repeats
@@ -225,7 +224,7 @@ class SingleFileWriter(_FileWriter):
                 self._publish([], schema, 0)
             return Counts()
         self._publish(self._fresh_rows(), self._schema, self._count)
-        if not old_count or not _alike(schema, self._schema):
+        if not old_count or not agree(schema, self._schema):
             return Counts(self._count)
         return sum(
             (old.compare(conform(rows, self._schema), self._key) for rows in self._fresh_rows()), Counts()
@@ -273,12 +272,3 @@ def _one_for_each_key(rows: pa.Table, key: Key) -> pa.Table:
         return rows
     first_from_the_end = latest_by_key(keys[::-1], key.columns)
     return rows.take(latest.take(pc.array_sort_indices(first_from_the_end, order="descending")))
-
-
-def _alike(stored: pa.Schema, offered: pa.Schema) -> bool:
-    """Whether rows can be compared at all: a replacement may give a column another type."""
-    try:
-        merge_schemas(stored, offered)
-    except PipedeckError:
-        return False
-    return True
