@@ -34,7 +34,7 @@ class TypeSettings(Settings):
     announced in the run's log, and a column that a file lacks is empty.
 
     Lists widen to JSON text once their members differ in type, or another kind of value comes. `explode` still
-    takes them, and so do `len`, `[1]` and SQL's other functions of lists, to which the members are then text.
+    takes them, and so do `len`, `[1]` and SQL's other functions of lists.
 
     **Values**
 
