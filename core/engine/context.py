@@ -118,6 +118,18 @@ class RunContext:
             self.failures.setdefault(self.blame(error) or steps[0], error)
             self.blocked.update(steps)
 
+    @contextmanager
+    def trying(self) -> Iterator[dict[str, Exception]]:
+        """Gives the failures that arise meanwhile, which do not count against the run."""
+        failures, blocked = self.failures, self.blocked
+        self.failures, self.blocked = dict(failures), set(blocked)
+        arisen: dict[str, Exception] = {}
+        try:
+            yield arisen
+        finally:
+            arisen |= {step: error for step, error in self.failures.items() if step not in failures}
+            self.failures, self.blocked = failures, blocked
+
     def blame(self, error: BaseException) -> str:
         """The step that was at work when the error arose, if any."""
         return self._blamed.get(error, "")

@@ -36,6 +36,8 @@ class StepRejects:
         self.trial_of: StepRejects | None = None
         """In a trial, rejects only become known to the real step."""
         self.has_retried = False
+        self.awaits_return = False
+        """Whether its rejects are tried again only by coming again from their source."""
         self.expects_repeats = False
         """Set by a source that asks again for rows that it has had. It then reports a reject only once."""
 
@@ -46,8 +48,11 @@ class StepRejects:
         retry_next_run: bool = False,
         typed: Table | None = None,
         outdated: bool = False,
+        is_old: bool = False,
     ) -> None:
         """With one reason for all rows, or one each. `outdated` rows are never retried.
+
+        Neither those nor old ones are a sign that this run has gone wrong, so `max_rejects` passes over them.
 
         A source also gives the rows `typed`, for only then do they have a key.
         """
@@ -57,6 +62,7 @@ class StepRejects:
             reason = pa.repeat(reason, len(table))
         if self.trial_of:
             self.trial_of.know(table)
+            self._log.report.rejected += len(table)
             return
         report = self._log.report
         reasons = pa.array(reason, pa.string()) if isinstance(reason, Sequence) else reason
@@ -71,7 +77,10 @@ class StepRejects:
         suffix = TO_RETRY if retry_next_run else KEPT
         if outdated:
             suffix = OUTDATED
-        is_new = self._keeper.add(report.id, sealed(rejects, table, self._workspace), typed or table, suffix)
+        stored = sealed(rejects, table, self._workspace)
+        is_new = self._keeper.add(
+            report.id, stored, typed or table, suffix, is_judged=not (outdated or is_old)
+        )
         if self.expects_repeats or self._log.is_recounting:
             rejects, reasons = rejects.filter(is_new), reasons.filter(is_new)
         if len(rejects):
@@ -109,6 +118,8 @@ class StepRejects:
         """A stored reject whose key comes again is outdated."""
         if not self.trial_of:
             self._keeper.notice(self._step, table)
+        if self.awaits_return and len(table):
+            self._keeper.notice_returned(self._step, scrubbed(table, self._scrubber))
 
     def notice_edits(self, starts: dict[str, tuple[int, int]]) -> None:
         """A stored reject from one of these files is mended, unless this run has rejected it again."""

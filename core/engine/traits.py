@@ -74,7 +74,7 @@ class Traits:
     has_time: bool = False
     """Whether a source's rows are known to be readings. A join takes any other source for a table."""
     drops_old_rows: bool = False
-    """Whether a source may stop showing readings that still hold, as an API of the last hours does."""
+    """Whether a source may stop showing rows that still hold, as an API of the last hours does."""
     gives_future: bool = False
     """Whether the user has said how far ahead a source's rows may be dated."""
     has_window: bool = False

@@ -19,8 +19,9 @@ Edition = list[Part]
 
 
 class Batches:
-    def __init__(self, shelf: Shelf, numbers: Numbers, origins: Origins, run_id: int) -> None:
-        self.shelf, self._numbers, self._origins, self._run_id = shelf, numbers, origins, run_id
+    def __init__(self, shelf: Shelf, numbers: Numbers, origins: Origins, run_id: int, started: int) -> None:
+        self.shelf, self._numbers, self._origins = shelf, numbers, origins
+        self._run_id, self._started = run_id, started
 
     def add(self, table: Table, is_table: bool = False) -> int:
         """Give the number of the change."""
@@ -28,9 +29,8 @@ class Batches:
         places, lines = self._origins.split(table.origins)
         columns = dict(zip(table.columns, table.data.columns, strict=True))
         rows = pa.table(columns | {PLACE: places, LINE: lines})
-        self.shelf.add(
-            BATCHES, rows, (), change, run=self._run_id, shape=table.shape.to_json(), is_table=is_table
-        )
+        notes = {"run": self._run_id, "read_at": self._started, "shape": table.shape.to_json()}
+        self.shelf.add(BATCHES, rows, (), change, **notes, is_table=is_table)
         return change
 
     def complete(self, digest: str, is_table: bool) -> None:
@@ -45,6 +45,10 @@ class Batches:
         later = (part for part in self.shelf.parts(BATCHES) if part.changes[1] > after)
         return [list(parts) for _, parts in groupby(later, key=lambda part: part.notes["run"])]
 
+    def differ(self, after: int) -> bool:
+        """Whether the editions after a change are not all the same."""
+        return len({content_digest(self.read(edition)) for edition in self.editions(after)}) > 1
+
     def latest(self, until: int | None = None) -> Edition:
         """The last complete edition, or the last as of a change. Empty if there is none."""
         complete = [each for each in self.editions() if digest_of(each) is not None]
@@ -54,7 +58,8 @@ class Batches:
     def read(self, parts: Iterable[Part]) -> Iterator[Table]:
         for part in parts:
             rows = self.shelf.read(part)
-            origins = self._origins.joined(rows[PLACE], rows[LINE])
+            read_at = None if part.notes["is_table"] else part.notes.get("read_at")
+            origins = self._origins.joined(rows[PLACE], rows[LINE], read_at)
             yield Table(rows.drop_columns([PLACE, LINE]), origins, Shape.from_json(part.notes["shape"]))
 
     def trim(self, delivered: int, compared: Sequence[int]) -> None:
@@ -65,6 +70,18 @@ class Batches:
         self.shelf.drop(
             BATCHES, [part for part in parts if part.changes[1] <= delivered and part.name not in needed]
         )
+
+
+def last_changes(feeds: Iterable[Batches], after: int) -> dict[int, int]:
+    """The last change of each run that came after a change, oldest first."""
+    editions = sorted(
+        (each for feed in feeds for each in feed.editions(after)), key=lambda each: each[-1].changes[1]
+    )
+    return {run_of(edition): edition[-1].changes[1] for edition in editions}
+
+
+def run_of(edition: Edition) -> int:
+    return int(edition[0].notes["run"])
 
 
 def digest_of(edition: Edition) -> str | None:

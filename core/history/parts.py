@@ -1,6 +1,6 @@
 """What the store lists of the history: its files, and each target's place. Reading this needs no pyarrow."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -76,12 +76,10 @@ class Place:
     """The change as of which its old rows have met the tables that they are joined with."""
     clock: int = 0
     """When it was last given the totals and joins that had closed, in microseconds."""
-    missed_from: int = 0
-    """The id of the first reading that it was passed over for, when a step failed on a source that is read whole."""
 
     @classmethod
     def load(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, "steps": tuple(map(tuple, stored["steps"]))})
+        return cls(stored["change"], tuple(map(tuple, stored["steps"])), stored["tables"], stored["clock"])
 
     def dump(self) -> dict[str, Any]:
         return {**asdict(self), "steps": list(map(list, self.steps))}
@@ -102,19 +100,17 @@ class Place:
         return any(part.ids[1] <= last_id and part.changes[1] <= change for last_id, change in steps)
 
 
-def rows_behind(place: Place, feeds: Iterable[Mapping[str, Any]]) -> int:
+def rows_behind(place: Place, feeds: Sequence[Mapping[str, Any]]) -> int:
     """`feeds` has the history entries of each step that feeds the target. No merge spans a place."""
 
     def lacking(part: Part) -> int:
-        if not place.has_passed(part):
-            return 0 if part.notes.get("is_table") else part.rows
-        return min(part.rows, max(part.ids[1] + 1 - place.missed_from, 0)) if place.missed_from else 0
+        return 0 if place.has_passed(part) or part.notes.get("is_table") else part.rows
 
-    def count(entries: Mapping[str, Any], *kinds: str) -> int:
-        return sum(lacking(part) for kind in kinds for part in parts_in(entries, kind))
+    def count(*kinds: str) -> int:
+        return sum(lacking(part) for entries in feeds for kind in kinds for part in parts_in(entries, kind))
 
     # Readings that wait in batches are kept for charts too, and there each counts once.
-    return sum(count(entries, ADDED, REVISED) or count(entries, BATCHES) for entries in feeds)
+    return count(ADDED, REVISED) or count(BATCHES)
 
 
 def dump_window(window: Window | None) -> list[Any] | None:

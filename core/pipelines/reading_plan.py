@@ -57,7 +57,8 @@ def _recent_readings(nodes: list[Node], above: dict[str, list[Node]]) -> set[Nod
         is_timed_join = len(node.inputs) > 1 and all(_are_timed(node, above))
         if is_timed_join or any(wire.needs is Needs.PERIODS for wire in node.inputs):
             as_a_whole -= set(above[node.id])
-    return {source for source in _sources(nodes) if source.traits.drops_old_rows} - as_a_whole
+    timed = (source for source in _sources(nodes) if source.traits.has_time)
+    return {source for source in timed if source.traits.drops_old_rows} - as_a_whole
 
 
 def _read_whole(node: Node, wire: Input, above: dict[str, list[Node]], keepers: set[Node]) -> list[Node]:

@@ -53,16 +53,15 @@ class Origins:
             return [self._indexes[key] << LINE_BITS for key in keys]
 
     def joined(
-        self, places: pa.ChunkedArray, lines: pa.ChunkedArray, read_at: pa.ChunkedArray | None = None
+        self, places: pa.ChunkedArray, lines: pa.ChunkedArray, read_at: pa.ChunkedArray | int | None = None
     ) -> pa.Array | pa.ChunkedArray:
         """The origins that `split` took apart."""
-        keys = (
-            places if read_at is None else pc.binary_join_element_wise(read_at.cast(pa.string()), places, " ")
-        )
-        distinct = pc.unique(keys).drop_null()
-        if read_at is None:
-            numbers = self.numbers(distinct.to_pylist())
+        if read_at is None or isinstance(read_at, int):
+            keys, distinct = places, pc.unique(places).drop_null()
+            numbers = self.numbers(distinct.to_pylist(), [read_at] * len(distinct))
         else:
+            keys = pc.binary_join_element_wise(read_at.cast(pa.string()), places, " ")
+            distinct = pc.unique(keys).drop_null()
             pairs = [key.split(" ", 1) for key in distinct.to_pylist()]
             numbers = self.numbers([place for _, place in pairs], [int(time) for time, _ in pairs])
         return pc.add(pa.array(numbers, pa.int64()).take(pc.index_in(keys, distinct)), lines)

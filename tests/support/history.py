@@ -57,6 +57,12 @@ def replay(deck, name="test", window=None, status="succeeded", **options):
     return run
 
 
+def accept(deck, trigger=Trigger.MANUAL, window=None):
+    queued = runs.start_run(deck.workspace, "test", trigger, window, {"accept": True})
+    execute_queued(deck.workspace)
+    assert runs.get_run(deck.workspace, queued.id).status == "succeeded"
+
+
 def reread(deck, **how):
     return replay(deck, reread=True, **how)
 

@@ -1,6 +1,6 @@
 """Holds a sink's rows back until the pass that gave them has been judged."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from core.engine.assignment import Node
 from core.engine.context import RunContext, StepRun
@@ -78,22 +78,31 @@ class PublishingGate:
 
     def open(self) -> Iterator[Table]:
         """The pass has ended. Give the rows that were held back, or raise if the steps gave too little."""
-        subjects = list(self._subjects())
-        # A source that failed part of the way has given too few rows, and has said so itself.
-        is_complete = self._context.failures.keys().isdisjoint(node.id for node in self._ancestry.nodes)
-        findings = [each for each in self._findings(subjects) if is_complete or each.column]
-        self._refuse([each for each in findings if self._does_harm(each)])
-        if subjects and is_complete and not self._report_emptied(findings):
+        subjects = list(self._subjects(self._watched, self._context.censuses))
+        findings = self._that_count(subjects)
+        self._refuse([each for each in findings if self._does_harm(each, self._aside)])
+        if subjects and self._is_complete and not self._report_emptied(findings):
             self._memory.note(subjects)
         self.is_shut = False
-        return self._held_back()
+        return _tables_in(self._aside)
+
+    def objection(self, censuses: Mapping[str, Census], rows: Spool) -> str:
+        """Why a regular pass with these results would be refused. Empty if it would not."""
+        subjects = list(self._subjects(filter(is_counted, self._ancestry.nodes), censuses))
+        harms = (each.message for each in self._that_count(subjects) if self._does_harm(each, [rows]))
+        return "" if self._run.assignment.accepts else next(harms, "")
 
     def learn(self) -> None:
         """The sink has published what it was given."""
         self._memory.learn(self._witnesses.sample())
 
-    def _held_back(self) -> Iterator[Table]:
-        return (table for spool in self._aside for table in spool.tables())
+    @property
+    def _is_complete(self) -> bool:
+        return self._context.failures.keys().isdisjoint(node.id for node in self._ancestry.nodes)
+
+    def _that_count(self, subjects: Sequence[JudgedOutput]) -> list[Shortfall]:
+        """A source that failed part of the way has given too few rows, and has said so itself."""
+        return [each for each in self._findings(subjects) if self._is_complete or each.column]
 
     def _references(self) -> Iterator[JudgedOutput]:
         for node in self._ancestry.nodes:
@@ -101,12 +110,12 @@ class PublishingGate:
             if table is not None and (self._replaces or not node.gives_all):
                 yield self._memory.subject(node, Census.of(table.data), is_reference=True)
 
-    def _subjects(self) -> Iterator[JudgedOutput]:
+    def _subjects(self, watched: Iterable[Node], censuses: Mapping[str, Census]) -> Iterator[JudgedOutput]:
         """A target, or a step that acts and that nothing reads, is judged by what it is given."""
         read = {wire for node in self._run.assignment.nodes for wire in node.wires}
-        for node in self._watched:
+        for node in watched:
             is_end = isinstance(node.step, Target) or (node.traits.is_costly and node.id not in read)
-            census = self._context.censuses.get(node.wires[0] if is_end else node.id)
+            census = censuses.get(node.wires[0] if is_end else node.id)
             if census is not None and (is_end or node is not self._sink or not node.traits.is_costly):
                 yield self._memory.subject(
                     node, self._keys.counted_in(census) if node is self._sink else census
@@ -122,16 +131,16 @@ class PublishingGate:
             if finding.column is None or self._ancestry.may_use(finding.step, finding.column):
                 yield finding
 
-    def _does_harm(self, finding: Shortfall) -> bool:
+    def _does_harm(self, finding: Shortfall, rows: Sequence[Spool]) -> bool:
         if self._replaces or not finding.is_learned or finding.step in self._ancestry.tables:
             return True
         if not self._overwrites:
             return False
-        losses = self._witnesses.met_again(self._memory.sample, self._held_back())
+        losses = self._witnesses.met_again(self._memory.sample, _tables_in(rows))
         if finding.step not in self._ancestry.summed:
             return bool(finding.column) and any(losses)
         # The total of a period that has just begun rests on few rows, and takes the place of none.
-        is_by_period = any(spool.shape.time in spool.shape.key for spool in self._aside)
+        is_by_period = any(spool.shape.time in spool.shape.key for spool in rows)
         return not is_by_period or next(losses, None) is not None
 
     def _refuse(self, findings: Sequence[Shortfall]) -> None:
@@ -151,3 +160,7 @@ class PublishingGate:
         hint = how_to_accept(emptied.step, self._run.assignment.name)
         self._run.problems.report(EMPTIED_COLUMN, emptied.message, hint)
         return True
+
+
+def _tables_in(spools: Sequence[Spool]) -> Iterator[Table]:
+    return (table for spool in spools for table in spool.tables())

@@ -9,7 +9,7 @@ Of one that was loaded with a shift the digest stays, so that reading it again d
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -79,6 +79,7 @@ class RejectKeeper:
         self._shifted: dict[str, list[pa.Table]] = {}
         self._keyed: dict[str, list[StoredKeys]] = {}
         self._met_again: dict[str, list[pa.Array]] = defaultdict(list)
+        self._returned: dict[str, list[pa.Array]] = defaultdict(list)
         self._edited: dict[str, EditedFiles] = {}
         self._withdrawn: dict[str, list[Withdrawn]] = defaultdict(list)
         self._rejected: dict[str, list[pa.Array]] = defaultdict(list)
@@ -87,7 +88,7 @@ class RejectKeeper:
         self.first_reasons: dict[str, str] = {}
         """Why each step rejected its first row in this run."""
 
-    def add(self, step: str, rejects: Table, keyed: Table, suffix: str) -> pa.ChunkedArray:
+    def add(self, step: str, rejects: Table, keyed: Table, suffix: str, is_judged: bool) -> pa.ChunkedArray:
         """Give whether each row is new among the step's rejects."""
         table = self._identified(rejects, self._unsteady.get(step, ()))
         digests = table.data[DIGEST]
@@ -99,7 +100,7 @@ class RejectKeeper:
             if not len(unknown := table.filter(is_new)):
                 return is_new
             self._stored[step] += unknown.data[DIGEST].chunks
-            if suffix != OUTDATED:  # A row that was corrected is no sign of a misread source.
+            if is_judged:
                 self.first_seen[step] += pc.sum(_absent(unknown.data[DIGEST], self._retried[step])).as_py()
             self._stage(step, unknown, suffix)
         return is_new
@@ -169,6 +170,15 @@ class RejectKeeper:
             self._keyed[step] = [StoredKeys(path) for path in self._standing(step)]
         if met := met_again(self._keyed[step], rows):
             self._met_again[step] += met
+
+    def notice_returned(self, step: str, rows: Table) -> None:
+        digests = self._identified(rows, self._unsteady.get(step, ())).data[DIGEST]
+        self._returned[step] += digests.filter(pc.invert(_absent(digests, self._retried[step]))).chunks
+
+    def keep_unreturned(self, step: str, paths: Iterable[Path]) -> None:
+        """Of the files that were due, keep the rows that their source has not given again."""
+        for path in filter(Path.exists, paths):
+            _set_apart(path, _absent(SavedTable(path).columns(DIGEST)[DIGEST], self._returned[step]), KEPT)
 
     def notice_edits(self, step: str, files: EditedFiles) -> None:
         self._edited[step] = files

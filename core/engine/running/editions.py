@@ -1,18 +1,15 @@
 """Catches sinks up with feeds that have no history, from the batches that each run kept: its edition."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
+from functools import partial
 from itertools import chain
 
-from core.engine.assignment import Node
 from core.engine.context import Horizon
 from core.engine.running.feeds import Feed
 from core.engine.running.kept_rows import KeptRows
-from core.engine.running.missed import missed_rows
 from core.engine.running.passes import Passes
 from core.engine.running.routes import Route
-from core.history.batches import digest_of
-from core.tables.table import Table
+from core.history.batches import digest_of, last_changes, run_of
 
 
 class Editions:
@@ -29,9 +26,7 @@ class Editions:
         elif not any(node.gives_all for node in route.feeds):
             self._deliver(None)
         else:
-            traits = route.sink.traits
-            needs_only_the_last = route.replaces or (traits.in_workspace and traits.is_costly)
-            if not needs_only_the_last:
+            if not route.needs_only_the_last:
                 self._give_runs_before(this_run)
             self._deliver(this_run)
 
@@ -49,38 +44,25 @@ class Editions:
             editions = [list(chain.from_iterable(editions))]
         for parts in editions:
             with passes.judged(self._horizon) as flow:
-                passes.give(flow, feed, missed_rows(self._route, feed, passes.place), passes.place)
                 for part in parts:
                     passes.give(flow, feed, feed.batches.read([part]), passes.place.at(part.changes[1]))
                 flow.finish()
             passes.flush()
-            passes.confirm(replace(passes.place, missed_from=0))
 
     def _give_runs_before(self, this_run: int) -> None:
-        last_changes: dict[int, int] = {}
-        for node in self._route.feeds:
-            for edition in self._feeds[node.id].batches.editions(self._passes.place.change):
-                run = edition[0].notes["run"]
-                last_changes[run] = max(edition[-1].changes[1], last_changes.get(run, 0))
-        for run, change in sorted(last_changes.items(), key=lambda item: item[1]):
+        batches = [self._feeds[node.id].batches for node in self._route.feeds]
+        for run, change in last_changes(batches, self._passes.place.change).items():
             if run != this_run and self._is_whole(run):
                 self._deliver(run)
                 self._passes.confirm(self._passes.place.at(change))
 
     def _deliver(self, run: int | None) -> None:
-        place = self._passes.place
-
-        def rows(node: Node) -> Iterator[Table]:
-            yield from missed_rows(self._route, self._feeds[node.id], place)
-            yield from self._kept.pending(place, run, node)
-
-        self._passes.deliver(rows, self._horizon)
-        self._passes.place = replace(place, missed_from=0)
+        self._passes.deliver(partial(self._kept.pending, self._passes.place, run), self._horizon)
 
     def _is_whole(self, run: int) -> bool:
         """Whether an earlier run read to the end all that the steps need whole."""
         for feed in self._route.needed_whole:
-            own = (each for each in self._feeds[feed].batches.editions() if each[0].notes["run"] == run)
+            own = (each for each in self._feeds[feed].batches.editions() if run_of(each) == run)
             if all(digest_of(edition) is None for edition in own):
                 return False
         return True

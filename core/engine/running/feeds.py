@@ -87,7 +87,7 @@ class Feed:
                 self.shelf.clear()  # These rows never had a place, so the source starts afresh.
         self.history = History(self.shelf, self._numbers, self._identity)
         self.handover = Handover(run, self._context, self.history)
-        self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id)
+        self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id, self._started)
 
     def keep(
         self, table: Table | None, provenance: Mapping[int, Provenance], ended: Sequence[Provenance]

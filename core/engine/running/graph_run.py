@@ -15,6 +15,7 @@ from core.engine.running.catch_up import CatchUp, kind_of
 from core.engine.running.costly_sink import CostlySink, in_rounds
 from core.engine.running.feeds import Change, Feed, shelf_of
 from core.engine.running.flow import Flow
+from core.engine.running.missed import Missed
 from core.engine.running.offers import Offers
 from core.engine.running.passes import Passes
 from core.engine.running.reach import own_key_in_feed
@@ -25,6 +26,7 @@ from core.engine.running.restored_sink import RestoredSink, was_restored
 from core.engine.running.retries import Retries
 from core.engine.running.routes import Route, is_feed, routes_of
 from core.engine.running.saving import Saver
+from core.engine.running.setbacks import Setback, review_setback
 from core.engine.running.sinks import Sink
 from core.engine.running.supplies import Supplies
 from core.engine.running.target_sink import TargetSink
@@ -103,7 +105,7 @@ class GraphRun:
         first_places = places.settle(context, list(self._sinks.values()), self._saver.numbers.last_change)
         outdated = list(self._offers.begin_run())
         for sink in self._sinks.values():
-            places.review_missed(sink, self._feeds, context)
+            review_setback(sink, self._feeds, context, self._saver.numbers.last_change)
             self._cleanup.callback(context.clean_up, sink.id, sink.abort)
             with context.sparing_others(sink.id):
                 sink.open()
@@ -158,8 +160,10 @@ class GraphRun:
         if sink.is_halted or route.waits_for or self._context.assignment.replay or repeats.are_due(sink):
             return False
         feeds = [self._feeds[node.id] for node in route.feeds]
+        if Setback.of(sink) or any(feed.batches.editions(place.change) for feed in feeds):
+            return False
         if not route.histories:
-            return not (place.missed_from or any(feed.batches.editions(place.change) for feed in feeds))
+            return True
         is_stale = any(self._feeds[node.id].has_changed_since(place.tables) for node in route.tables)
         return route.is_linear and not is_stale and all(map(place.has, feeds[0].history.rows.parts))
 
@@ -284,7 +288,7 @@ class GraphRun:
             self._finish(caught_up)
 
     def _kind_of(self, sink: Sink) -> object:
-        if sink in self._live or not isinstance(sink, TargetSink | ReadingsSink):
+        if sink in self._live or Setback.of(sink) or not isinstance(sink, TargetSink | ReadingsSink):
             return sink.id
         return (
             kind_of(sink, sink.route, self._feeds),
@@ -303,7 +307,7 @@ class GraphRun:
                 sinks[0].confirm(replace(sinks[0].place.at(head), tables=head))
             elif sinks[0].route.histories or not context.assignment.replay:
                 self._repeater.give_due(sinks)
-                CatchUp(context, self._runs, self._feeds, sinks, head).run()
+                self._give_what_lacks(sinks, head)
                 self._repeater.check_restored(sinks)
         for sink in sinks:
             with context.sparing_others(sink.id):
@@ -311,7 +315,11 @@ class GraphRun:
                     raise error
                 if sink.is_suspended:  # Later rounds have made up for the rejects of the first.
                     sink.resume()
-                    CatchUp(context, self._runs, self._feeds, [sink], head).run()
+                    self._give_what_lacks([sink], head)
+
+    def _give_what_lacks(self, sinks: list[Sink], head: int) -> None:
+        if all(Missed(self._context, self._runs, self._feeds, sink).give() for sink in sinks):
+            CatchUp(self._context, self._runs, self._feeds, sinks, head).run()
 
     def _finish(self, sinks: list[Sink]) -> None:
         for sink in sinks:

@@ -10,6 +10,7 @@ from core.engine.assignment import Node
 from core.engine.running.feeds import Feed
 from core.engine.running.rounds import ROUND_ROWS
 from core.engine.running.routes import Route
+from core.history.batches import run_of
 from core.history.columns import CLASHES, ID
 from core.history.parts import Place
 from core.history.row_log import Increment
@@ -59,7 +60,7 @@ class KeptRows:
         """The batches of one run, or of all. A feed that gives only what is new loses none to a run passed over."""
         batches = self._feeds[node.id].batches
         for edition in batches.editions(since.change):
-            ran = edition[0].notes["run"]
+            ran = run_of(edition)
             if run is None or ran == run or (ran < run and not node.gives_all):
                 yield from batches.read(edition)
 

@@ -1,45 +1,192 @@
-"""The readings that a sink has missed, of sources that are read whole.
+"""Gives a sink the rows that it missed while it failed, of sources that are read whole and may no longer show them.
 
-When a step fails, the sink gives up the rows of such a source: they may be at fault, and the next run reads all anew.
-But an API may show only its latest readings. Those that it no longer shows come from the rows kept for charts.
+The rows may have been at fault themselves, and would then block the sink for good. So each earlier run's rows are
+tried first. Those that are unsound become rejects, and those that a later run has as well are left to that run.
 """
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain, islice
 
 import pyarrow.compute as pc
 
+from core.engine.assignment import Node
+from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.running.feeds import Feed
-from core.engine.running.routes import Route
-from core.history.columns import ID
-from core.history.parts import Place
-from core.history.scope import LATEST, Spans
-from core.tables.matching import among_rows
+from core.engine.running.passes import Passes, Rows
+from core.engine.running.saving import are_too_many
+from core.engine.running.setbacks import Setback
+from core.engine.running.sinks import Sink
+from core.engine.running.unshown import Unshown
+from core.errors import PipedeckError, explain
+from core.history.batches import Edition, digest_of, last_changes, run_of
+from core.history.columns import CHANGE
+from core.history.scope import Scope
+from core.tables.spool import Spool
 from core.tables.table import Table
 
-
-def first_missed(route: Route, feeds: Mapping[str, Feed], place: Place) -> int:
-    """The id of the first reading that a sink at this place never got, or 0."""
-    logs = (feeds[node.id].history.rows for node in route.feeds if _gives_readings(route, feeds[node.id]))
-    increments = (each for log in logs for each in log.since(place))
-    new = (after[ID].filter(pc.invert(pc.is_in(after[ID], before[ID]))) for before, after, _ in increments)
-    return place.missed_from or min((pc.min(ids).as_py() for ids in new if len(ids)), default=0)
+_WAY_OUT = (
+    "These rows are an earlier run's. If they are at fault, `pipedeck run NAME --accept` sets them aside."
+)
+_DRAFT = "it was read before its source was edited"
 
 
-def missed_rows(route: Route, feed: Feed, place: Place) -> Iterator[Table]:
-    """Without those that a later answer, which still waits for the sink, has as well."""
-    if not (place.missed_from and _gives_readings(route, feed)):
-        return
-    key = feed.history.identifying_columns
-    waiting = feed.batches.read(part for edition in feed.batches.editions(place.change) for part in edition)
-    later_keys = [table.data.select(key) for table in waiting if set(key) <= set(table.columns)]
-    for rows in feed.history.rows.read(Spans(ID, [(place.missed_from, LATEST)])):
-        for keys in later_keys:
-            rows = rows.filter(pc.invert(among_rows(rows, keys)))
-        if rows.num_rows:
-            yield feed.table(rows)
+@dataclass(frozen=True)
+class _Tried:
+    """What the steps make of one run's rows."""
+
+    rows: Rows
+    change: int
+    output: Spool
+    error: Exception | None = None
+    objection: str = ""
+    has_many_rejects: bool = False
 
 
-def _gives_readings(route: Route, feed: Feed) -> bool:
-    """A replacement, or a total over all rows, has use only for the present ones."""
-    is_present_only = route.replaces or route.has_totals or feed.node in route.tables
-    return feed.node.gives_all and bool(feed.history.shape.time) and not is_present_only
+class Missed:
+    def __init__(
+        self, context: RunContext, runs: Mapping[str, StepRun], feeds: Mapping[str, Feed], sink: Sink
+    ) -> None:
+        self._context, self._runs, self._feeds, self._sink = context, runs, feeds, sink
+        self._passes = Passes(context, runs, [sink], [sink.route])
+        self._route, self._since = sink.route, sink.place.change
+
+    def give(self) -> bool:
+        """All runs but the last. False if the sink cannot go on."""
+        self._set_aside_unkept()
+        sink, setback = self._sink, Setback.of(self._sink)
+        runs = list(self._waiting_runs(setback)) if setback else []
+        if setback and len(runs) > 1:
+            last = self._try(*runs[-1])
+            if last.error or last.objection:
+                self._passes.deliver(last.rows, Horizon())  # This fails, and records the rows that show why.
+                self._context.blocked.add(sink.id)
+                return False
+            self._give_earlier((self._try(*run) for run in runs[:-1]), last, setback)
+            if sink.is_halted or sink.is_suspended:
+                self._note_stuck(setback)
+                return False
+            setback._replace(is_stuck=False).note(sink)
+        return True
+
+    def _set_aside_unkept(self) -> None:
+        """An edit has given a source a history, which cannot take the rows that waited without one."""
+        for node in self._route.histories:
+            feed = self._feeds[node.id]
+            for edition in feed.batches.editions(self._sink.place.change):
+                if not edition[0].notes["is_table"]:
+                    kept = self._spooled(map(feed.table, feed.history.rows.read(Scope())))
+                    rows = self._spooled(feed.batches.read(edition))
+                    self._reject(
+                        self._route.first_step_after(node) if node.inputs else node, rows, kept, _DRAFT
+                    )
+
+    def _waiting_runs(self, setback: Setback) -> Iterator[tuple[Rows, int]]:
+        """Each run's rows with its last change, oldest first."""
+        if self._since < setback.history_until:
+            yield partial(self._former_history, setback.history_until), setback.history_until
+        batches = [self._feeds[node.id].batches for node in self._route.feeds]
+        for run, change in last_changes(batches, self._since).items():
+            yield partial(self._edition, run), change
+
+    @cached_property
+    def _editions(self) -> dict[str, list[Edition]]:
+        return {node.id: self._feeds[node.id].batches.editions(self._since) for node in self._route.feeds}
+
+    def _edition(self, run: int, node: Node) -> Iterator[Table]:
+        """If the run did not read to the end what a step needs whole, that of the next run which did."""
+        editions = self._editions[node.id]
+        later = islice(editions, bisect_left(editions, run, key=run_of), None)
+        if node.id in self._route.needed_whole:
+            found = next((each for each in later if digest_of(each) is not None), [])
+        else:
+            found = next((each for each in islice(later, 1) if run_of(each) == run), [])
+        return self._feeds[node.id].batches.read(found)
+
+    def _former_history(self, until: int, node: Node) -> Iterator[Table]:
+        feed = self._feeds[node.id]
+        increments = feed.history.rows.since(self._sink.place)
+        tables = [
+            feed.table(each.after.filter(pc.less_equal(each.after[CHANGE], until))) for each in increments
+        ]
+        return iter(tables) if tables else self._edition(0, node)
+
+    def _try(self, rows: Rows, change: int) -> _Tried:
+        sink, output = self._sink, self._spooled(())
+
+        def take(table: Table) -> None:
+            if len(table):
+                for name in (*sink.route.sink.traits.own_key, *(sink.route.sink.traits.writes or ())):
+                    table.find(name)
+                output.add(table)
+
+        with self._context.trying() as failures, self._context.sparing_others(sink.id):
+            trial = self._passes.expect(rows, Horizon(), take=take)
+            objection = sink.gate.objection(trial.censuses, output)
+        self._passes.flush()
+        if error := next(iter(failures.values()), None):
+            if isinstance(error, OSError):
+                raise error
+            return _Tried(rows, change, output, error)
+        rejected = sum(report.rejected for report in trial.reports)
+        most = max((report.rows_in for report in trial.reports), default=0)
+        has_many = are_too_many(rejected, most, self._context.assignment.max_rejects)
+        return _Tried(rows, change, output, None, objection, has_many)
+
+    def _give_earlier(self, earlier: Iterator[_Tried], last: _Tried, setback: Setback) -> None:
+        """A run is held against the next one that is sound."""
+        waiting: list[_Tried] = []
+        for tried in chain(earlier, [last]):
+            if tried is last or not self._fault_of(tried, last, setback):
+                for each in waiting:
+                    self._settle(each, tried, self._fault_of(each, last, setback))
+                    if self._sink.is_halted or self._sink.is_suspended:
+                        return
+                    self._passes.confirm(self._sink.place.at(each.change))
+                    each.output.clear()
+                waiting = []
+            waiting.append(tried)
+
+    def _fault_of(self, tried: _Tried, last: _Tried, setback: Setback) -> str:
+        if tried.change <= setback.drafts_until:
+            return _DRAFT
+        if tried.error:  # With no row, the last run cannot show that the steps have been mended.
+            return explain(tried.error).message if last.output.rows else ""
+        if tried.has_many_rejects and not last.has_many_rejects:
+            return "most of that run's rows were rejected"
+        if self._route.sink.traits.asks_once_a_run or (setback.is_stuck and self._context.assignment.accepts):
+            return f"{self._sink.id} failed in that run"
+        return tried.objection
+
+    def _settle(self, tried: _Tried, later: _Tried, fault: str) -> None:
+        route = self._route
+        if fault and (tried.error or tried.has_many_rejects):
+            for node in route.feeds:
+                rows, shown = (self._spooled(each.rows(node)) for each in (tried, later))
+                self._reject(route.first_step_after(node), rows, shown, fault)
+        elif fault:
+            self._reject(route.sink, tried.output, later.output, fault)
+        else:
+            self._passes.deliver(tried.rows, Horizon(), Unshown(route, tried.output, later.output))
+
+    def _reject(self, node: Node, rows: Spool, later: Spool, fault: str) -> None:
+        unshown = Unshown(self._route, rows, later, are_unsound=True)
+        reason = f"a failed run read it, and its source no longer shows it: {fault}"
+        for table in rows.tables():
+            self._runs[node.id].rejects.add(unshown(table), reason, is_old=True)
+        self._context.rejects.commit([node.id])
+        rows.clear()
+
+    def _note_stuck(self, setback: Setback) -> None:
+        sink = self._sink
+        setback._replace(is_stuck=True).note(sink)
+        if isinstance(error := self._context.failures.get(sink.id), PipedeckError):
+            error.hint = f"{error.hint} {_WAY_OUT}".strip()
+
+    def _spooled(self, tables: Iterable[Table]) -> Spool:
+        spool = Spool(self._sink.id, self._context.assignment.scratch / "spools")
+        for table in filter(len, tables):
+            spool.add(table)
+        return spool

@@ -3,18 +3,29 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from core.engine.assignment import Node
 from core.engine.context import Horizon, RunContext, StepRun
+from core.engine.reports import StepReport
 from core.engine.running.feeds import Feed
 from core.engine.running.flow import Flow
 from core.engine.running.routes import Route
 from core.engine.running.sinks import Sink
 from core.history.parts import Place
+from core.tables.census import Census
 from core.tables.table import Table
 
 Rows = Callable[[Node], Iterable[Table]]
 """Gives the tables of a feed for one pass."""
+Picker = Callable[[Table], Table]
+
+
+class Trial(NamedTuple):
+    """What the steps have counted in a pass that left no trace."""
+
+    censuses: Mapping[str, Census]
+    reports: list[StepReport]
 
 
 @dataclass(frozen=True)
@@ -69,15 +80,17 @@ class Passes:
         references: Mapping[str, Table] = {},
         keeps_removed: bool = False,
         take: Callable[[Table], None] | None = None,
-    ) -> None:
+    ) -> Trial:
         """Run the steps over rows as they were, and leave no trace but what the sinks, or `take`, are given."""
         trials = {step: self._runs[step].trial(references.get(step)) for step in self._steps}
         with self._flowing(trials, horizon, [take or sink.expect for sink in self._sinks]) as flow:
             flow.saved_tables = self._former if keeps_removed else None
             self._pour(flow, rows)
+        return Trial(flow.censuses, [run.log.report for run in trials.values()])
 
-    def deliver(self, rows: Rows, horizon: Horizon) -> None:
-        with self.judged(horizon) as flow:
+    def deliver(self, rows: Rows, horizon: Horizon, only: Picker | None = None) -> None:
+        """`only` picks among the rows that the steps give."""
+        with self.judged(horizon, only) as flow:
             flow.former_tables, self._former = self._former, {}
             self._pour(flow, rows)
         self.flush()
@@ -89,17 +102,20 @@ class Passes:
             self._runs[step].rejects.forget_known()
 
     @contextmanager
-    def judged(self, horizon: Horizon) -> Iterator[Flow]:
+    def judged(self, horizon: Horizon, only: Picker | None = None) -> Iterator[Flow]:
         """A flow whose rows are held against what the sinks expect."""
         for sink in self._sinks:
             sink.begin_pass()
-        with self.flowing(horizon) as flow:
+        with self.flowing(horizon, only) as flow:
             yield flow
         for sink in self._sinks:
             sink.end_pass(flow.censuses)
 
-    def flowing(self, horizon: Horizon) -> AbstractContextManager[Flow]:
-        return self._flowing(self._runs, horizon, [sink.receive for sink in self._sinks])
+    def flowing(self, horizon: Horizon, only: Picker | None = None) -> AbstractContextManager[Flow]:
+        def receiver(sink: Sink) -> Callable[[Table], None]:
+            return (lambda table: sink.receive(only(table))) if only else sink.receive
+
+        return self._flowing(self._runs, horizon, list(map(receiver, self._sinks)))
 
     @contextmanager
     def _flowing(

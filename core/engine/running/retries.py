@@ -12,6 +12,7 @@ from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.passes import Passes
 from core.engine.running.reach import Reach, reach_of
 from core.engine.running.reading import KeptRound, retry_rounds
+from core.engine.running.routes import route_to
 from core.engine.running.sinks import Sink
 from core.engine.step import Source
 from core.history.provenance import Provenance, ReadKind, new_file
@@ -32,10 +33,10 @@ class Retries:
         self._context, self._runs, self._feeds, self._sinks = context, runs, feeds, sinks
         assignment = context.assignment
         is_regular = not (assignment.dry or assignment.window or assignment.replay)
-        # Old readings would pass for present ones. Those still shown come again, and the others stay rejects.
+        # Old rows would pass for present ones. Those still shown come again, and the others stay rejects.
         spared = [node.id for node in assignment.nodes if node.whole and node.traits.drops_old_rows]
         self._due = context.rejects.due_for_retry(spared) if is_regular else {}
-        self._may_not_return = bool(spared)
+        self._spared = set(spared)
         self._tried: dict[str, list[Path]] = {}
 
     def of_source(self, source: Source, feed: Feed) -> Iterator[KeptRound]:
@@ -62,6 +63,8 @@ class Retries:
             if step not in self._context.failures and not any(
                 sink.is_halted for sink in self._depending_on(step)
             ):
+                if self._runs[step].rejects.awaits_return:
+                    self._context.rejects.keep_unreturned(step, paths)
                 for path in paths:
                     path.unlink(missing_ok=True)
 
@@ -72,22 +75,39 @@ class Retries:
         for path in self._due.get(run.node.id, ()):
             rejects = self._context.rejects.rows_to_retry(path, run.workspace, not run.node.inputs)
             self._tried.setdefault(run.node.id, []).append(path)
-            # Where every row comes again anyway, a retry would double it. A reading has a key, and may not come.
-            if len(rejects) and (not run.node.whole or (self._may_not_return and rejects.shape.time)):
+            if len(rejects) and self._can_give(run):
                 run.log.info(f"trying {counted(len(rejects), 'reject')} again")
                 yield rejects
+
+    def _can_give(self, run: StepRun) -> bool:
+        """Where every row comes again anyway, a retry would double it. But an API may no longer show a row."""
+        if not run.node.whole:
+            return True
+        routes = [sink.route for sink in self._depending_on(run.node.id)]
+        if all(self._spared.isdisjoint(node.id for node in route.feeds) for route in routes):
+            return False
+        # A join cannot take them apart from the other rows of their run.
+        run.rejects.awaits_return = any(
+            route.needed_whole and not (route.histories or route.needs_only_the_last or route.has_totals)
+            for route in routes
+        )
+        return not run.rejects.awaits_return
 
     def _give(self, run: StepRun, rejects: Table, sinks: list[Sink]) -> bool:
         """Whether any sink has got these very rows."""
         step, plain = run.node.id, []
         for sink in sinks:
             histories = histories_of(sink.route, self._feeds)
-            if sink.route.needed_whole or reach_of(sink.route, histories, sink.is_final) != Reach():
+            if run.node.gives_all and not run.node.whole:  # No later step needs other rows.
+                plain.append(sink)
+            elif sink.route.needed_whole or reach_of(sink.route, histories, sink.is_final) != Reach():
                 if histories:  # Its steps need the rows around these.
                     repeats.ask_again(sink, _window_of(rejects))
             else:
                 plain.append(sink)
-        passes = Passes(self._context, self._runs, plain, [sink.route for sink in plain])
+        nodes = self._context.assignment.nodes
+        onward = [route_to(sink.route.sink, nodes, lambda node: node.id in run.node.wires) for sink in plain]
+        passes = Passes(self._context, self._runs, plain, onward)
         for sink in plain:
             sink.is_retrying = True
         if plain and step == plain[0].id and step != plain[0].route.inlet:

@@ -49,6 +49,12 @@ class Route:
         return any(each.needs is Needs.PRESENT_ROWS for each in self.sink.inputs)
 
     @cached_property
+    def needs_only_the_last(self) -> bool:
+        """Whether a run that it has missed is of no use to it. What a costly step gives whole is one table."""
+        traits = self.sink.traits
+        return self.replaces or (traits.is_costly and (traits.in_workspace or self.sink.whole))
+
+    @cached_property
     def has_totals(self) -> bool:
         return any(each.needs is Needs.ALL_ROWS for node in self.inner for each in node.inputs)
 
@@ -64,6 +70,16 @@ class Route:
         inputs = (each for node in self.inner for each in node.inputs)
         totals = (each for each in inputs if each.needs in (Needs.ALL_ROWS, Needs.PERIODS))
         return any(not set(columns) <= set(each.link.columns) for each in totals)
+
+    def first_step_after(self, feed: Node) -> Node:
+        """The first that takes the feed's rows as they are, and does not only pass them on."""
+        carriers = {feed.id}
+        for node in self.inner:
+            if not carriers.isdisjoint(node.wires):
+                if node.id in self.steps:
+                    return node
+                carriers.add(node.id)
+        return self.sink
 
     def key_in(self, rows: Table | Spool) -> list[str]:
         """The columns by which the sink tells these rows apart: its own key, or else theirs."""

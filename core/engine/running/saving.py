@@ -15,6 +15,10 @@ FEWEST_ROWS_TO_JUDGE = 20
 _NUMBERS = (PIPELINE, Kind.NUMBERS, "last")
 
 
+def are_too_many(rejected: int, rows: int, share: float) -> bool:
+    return rows >= FEWEST_ROWS_TO_JUDGE and min(rejected, rows) > rows * share
+
+
 class Saver:
     def __init__(self, context: RunContext) -> None:
         self._context = context
@@ -44,7 +48,7 @@ class Saver:
         reports = [report for report in context.reports if report.id in steps]
         rows = max(map(self._rows_tried, reports))
         rows += sum(report.notes.get(ALREADY_KNOWN, 0) for report in reports)
-        if rows < FEWEST_ROWS_TO_JUDGE or min(rejected, rows) <= rows * context.assignment.max_rejects:
+        if not are_too_many(rejected, rows, context.assignment.max_rejects):
             return None
         worst = max(reports, key=lambda report: report.rejected)
         message = f"{rejected:,} of {rows:,} rows were rejected, most of them by {worst.id}."

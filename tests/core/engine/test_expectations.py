@@ -12,8 +12,7 @@ from core.errors import RequestError
 from core.operations.running import runs
 from core.operations.running.state import clear_state
 from tests.support.blocks import Scripts
-from tests.support.history import ago, column, files, problems, put, replay, table
-from tests.support.runs import execute_queued
+from tests.support.history import accept, ago, column, files, problems, put, replay, table
 from tests.support.web import serve  # noqa: F401
 
 LIST = {"use": "read_files", "id": "shop", "path": "shop.csv", "incremental": False}
@@ -42,12 +41,6 @@ def stored(deck, values="price", name="t"):
 
 def refusal(deck, *steps, **settings):
     return deck.run(*steps, status="failed", **settings).error
-
-
-def accept(deck, trigger=Trigger.MANUAL, window=None):
-    queued = runs.start_run(deck.workspace, "test", trigger, window, {"accept": True})
-    execute_queued(deck.workspace)
-    assert runs.get_run(deck.workspace, queued.id).status == "succeeded"
 
 
 def test_a_collapse_keeps_yesterdays_rows_until_it_is_accepted_and_then_is_usual(deck):
