@@ -48,7 +48,8 @@ class RunContext:
     ) -> None:
         private_folder(assignment.folder)
         self.assignment, self.host, self.scrubber = assignment, host, scrubber
-        self.origins = Origins(assignment.folder, scrubber)
+        self.clock_columns = clock_columns
+        self.origins = Origins(assignment.folder, scrubber.exactly)
         stored = assignment.workspace.rejects_folder(assignment.pipeline_id)
         self.started, self.zone = micros(assignment.workspace.clock.now()), assignment.workspace.timezone
         self.rejects = RejectKeeper(

@@ -45,6 +45,11 @@ class Batches:
         later = (part for part in self.shelf.parts(BATCHES) if part.changes[1] > after)
         return [list(parts) for _, parts in groupby(later, key=lambda part: part.notes["run"])]
 
+    def read_at(self, run: int | None) -> int:
+        """When that run began, or else this one."""
+        own = (part.notes.get("read_at") for part in self.shelf.parts(BATCHES) if part.notes["run"] == run)
+        return next(own, None) or self._started
+
     def differ(self, after: int) -> bool:
         """Whether the editions after a change are not all the same."""
         return len({content_digest(self.read(edition)) for edition in self.editions(after)}) > 1
@@ -58,7 +63,8 @@ class Batches:
     def read(self, parts: Iterable[Part]) -> Iterator[Table]:
         for part in parts:
             rows = self.shelf.read(part)
-            read_at = None if part.notes["is_table"] else part.notes.get("read_at")
+            is_present = part.notes["is_table"] or part.notes["run"] == self._run_id
+            read_at = None if is_present else part.notes.get("read_at")
             origins = self._origins.joined(rows[PLACE], rows[LINE], read_at)
             yield Table(rows.drop_columns([PLACE, LINE]), origins, Shape.from_json(part.notes["shape"]))
 

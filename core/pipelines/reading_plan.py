@@ -50,8 +50,12 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
 
 def _recent_readings(nodes: list[Node], above: dict[str, list[Node]]) -> set[Node]:
     """The sources that cannot be asked for what is new, and yet need a history, as they drop old rows."""
-    # A least number of rows, or a stamp of `now()`, is meant for each whole answer.
-    judges = (node for node in nodes if node.step.expect.sets_a_least or node.traits.tells_time)
+    # A least number of rows, a stamp of `now()` or a forecast is meant for each whole answer.
+    judges = (
+        node
+        for node in nodes
+        if node.step.expect.sets_a_least or node.traits.tells_time or node.traits.gives_future
+    )
     as_a_whole = {each for node in judges for each in above[node.id]}
     for node in nodes:
         is_timed_join = len(node.inputs) > 1 and all(_are_timed(node, above))

@@ -20,6 +20,7 @@ _GENERATED_KEY = re.compile(r"(?=.*\d)(?!.*://)\S{24,}")
 _LONGEST_PASSWORD = 64
 _COULD_BE_DATA = re.compile(r".{,7}|\d{,11}|(?=.{,15}$)(?:[^\W\d]|[-. ])+\d{,4}", re.DOTALL)
 """Short, or a number, or words that may end in one, as `north-dam` and `station12` do."""
+_AROUND_MASK = re.compile(rf"\w{{,32}}{re.escape(MASK)}\w*")
 
 
 class Scrubber:
@@ -53,15 +54,21 @@ class Scrubber:
         """The secrets that a reader may take for numbers."""
         return [float(value) for value in self._values if value.isascii() and value.isdigit()]
 
-    def __call__(self, text: str) -> str:
+    def exactly(self, text: str) -> str:
+        """For a name or a value that must still be told from others."""
         return re.sub(self.pattern, MASK, text) if self.pattern else text
+
+    def __call__(self, text: str) -> str:
+        """What is left of a word, as in ***_area, would give away a password that is part of it."""
+        masked = self.exactly(text)
+        return masked if self.distinct.pattern == self.pattern else _AROUND_MASK.sub(MASK, masked)
 
     def in_json(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {name: self.in_json(item) for name, item in value.items()}
         if isinstance(value, list):
             return list(map(self.in_json, value))
-        return self(value) if isinstance(value, str) else value
+        return self.exactly(value) if isinstance(value, str) else value
 
 
 @lru_cache(maxsize=16)

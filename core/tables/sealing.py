@@ -112,7 +112,7 @@ def _restored(masked: pa.Array, cells: dict[int, Hidden], scrubber: Scrubber | N
 
 
 def _learn(scrubber: Scrubber, text: str, masked: str) -> None:
-    if scrubber(text) != masked:
+    if scrubber.exactly(text) != masked:
         found = re.fullmatch("(.+?)".join(map(re.escape, masked.split(MASK))), text, re.DOTALL)
         secrets = found.groups() if found else [text]
         for secret in secrets:

@@ -19,6 +19,7 @@ from core.datasets.blocks.results import Result, StepFolder
 from core.datasets.copies import copy_file, place_files
 from core.datasets.items import Item, ItemFile, files_under, whole_files
 from core.errors import PipedeckError, explain
+from core.secrets.scrubber import Scrubber
 from core.system.privacy import FOLDER_MODE, private_folder, private_opener
 
 
@@ -31,7 +32,7 @@ class Bench:
     folder: StepFolder
     home: Path
     scratch: Path
-    scrub: Callable[[str], str]
+    scrub: Scrubber
     echo: Callable[[str], None] | None = None
     """Also gets each line of the logs."""
 
@@ -141,7 +142,7 @@ class ItemJob:
         if not updates:
             return self.item.metadata, False
         return apply_updates(
-            self.item.metadata, updates, self._bench.invocation.block.name, self._bench.scrub
+            self.item.metadata, updates, self._bench.invocation.block.name, self._bench.scrub.exactly
         ), True
 
     def _take_files(self) -> list[str]:

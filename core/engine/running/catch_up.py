@@ -12,7 +12,7 @@ from core.clock import micros, moment
 from core.engine.assignment import Node
 from core.engine.context import Focus, Horizon, RunContext, StepRun
 from core.engine.looking_around import LooksAround
-from core.engine.running.editions import Editions
+from core.engine.running.editions import Editions, waits_for_periods
 from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.flow import Flow
 from core.engine.running.kept_rows import ByTime, KeptRows, Picker, clashes_last
@@ -36,7 +36,7 @@ def kind_of(sink: Sink, route: Route, feeds: Mapping[str, Feed]) -> object:
     """Equal for the sinks that can share one pass through the steps."""
     histories = histories_of(route, feeds)
     reach = reach_of(route, histories, sink.is_final)
-    holds_back = sink.is_final and reach != Reach()
+    holds_back = (sink.is_final and reach != Reach()) or waits_for_periods(sink)
     return route.is_linear, route.replaces, route.feeds, tuple(route.tables), reach, holds_back, sink.place
 
 
@@ -74,7 +74,7 @@ class CatchUp:
 
     def run(self) -> None:
         if not self._histories:
-            editions = Editions(self._passes, self._feeds, self._route, self._horizon)
+            editions = Editions(self._passes, self._feeds, self._sinks[0])
             editions.give(self._context.assignment.run_id)
             self._passes.confirm(self._place.at(self._head))
         elif self._route.is_linear:

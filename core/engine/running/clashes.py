@@ -107,11 +107,6 @@ def require_fitting_key(
         )
 
 
-def in_order_of_time(table: Table) -> Table:
-    """In a table of latest values, a late reading must not take the place of a newer one."""
-    return table.take(_order_of_time([table]))
-
-
 def last_of_each(table: Table, key: list[str]) -> Table:
     if not len(table) or not has_repeats(table.data, key):
         return table
@@ -119,17 +114,17 @@ def last_of_each(table: Table, key: list[str]) -> Table:
     return table.take(latest_by_key(keys, ["key"]).sort())
 
 
-def winners_under(key: list[str], tables: Sequence[Table], by_time: bool) -> tuple[Table, pa.Array]:
+def winners_under(key: list[str], tables: Sequence[Table], order: pa.Array | None) -> tuple[Table, pa.Array]:
     """The row that a target keeps for each key, and whether it has any rival."""
     keys = pa.concat_tables(table.data.select(key) for table in tables)
-    places, winners = pa.arange(0, len(keys)), _last_equal(keys, _order_of_time(tables) if by_time else None)
+    places, winners = pa.arange(0, len(keys)), _last_equal(keys, order)
     has_won = pc.equal(winners, places)
     own = places.filter(has_won)
     return _rows_at(own, tables), pc.is_in(own, winners.filter(pc.invert(has_won)))
 
 
 def displaced_under(
-    key: list[str], tables: Sequence[Table], by_time: bool, origins: Origins | None
+    key: list[str], tables: Sequence[Table], order: pa.Array | None, origins: Origins | None
 ) -> Table | None:
     """The rows that give way to a later one with other values, under a key that the target names.
 
@@ -139,7 +134,6 @@ def displaced_under(
     keys = pa.concat_tables(table.data.select(key) for table in tables)
     if not has_repeats(keys, key):
         return None
-    order = _order_of_time(tables) if by_time else None
     places, winners = pa.arange(0, len(keys)), _last_equal(keys, order)
     if origins:
         in_place = _last_equal(
@@ -156,7 +150,9 @@ def displaced_under(
     has_lost = pc.invert(among_rows(earlier.data, later.data))
     if time := earlier.shape.time:
         ranks = pc.subtract(pc.rank(winners.take(losers), tiebreaker="dense"), pa.scalar(1, pa.uint64()))
-        is_older = pc.less(earlier.data[time], later.data[time].take(ranks))
+        is_older = (pc.less if order is None else pc.not_equal)(
+            earlier.data[time], later.data[time].take(ranks)
+        )
         has_lost = pc.and_not(has_lost, is_older.fill_null(False))
     return earlier.filter(has_lost)
 
@@ -166,12 +162,6 @@ def rival_reason(key: Sequence[str]) -> str:
         f"another row has the same {', '.join(key)} and other values; "
         "add a column to `key` to keep both, or choose one with `dedupe`"
     )
-
-
-def _order_of_time(tables: Sequence[Table]) -> pa.Array:
-    """The places of the rows, oldest first. Those with one time stay in their order."""
-    times = pa.concat_arrays([table.data[table.shape.time].combine_chunks() for table in tables])
-    return pc.array_sort_indices(times, null_placement="at_start").cast(pa.int64())
 
 
 def _last_equal(rows: pa.Table, order: pa.Array | None) -> pa.Array:

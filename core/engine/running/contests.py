@@ -5,24 +5,27 @@ key is contested whenever its row changes. Before the run ends, the steps give o
 and the target gets the one that does.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from core.engine.context import StepRun
+from core.engine.running.feeds import are_ahead
 from core.engine.running.reach import holds_latest, keeps_time, own_key_in_feed, reach_of
 from core.engine.running.routes import Route
 from core.history.scope import EARLIEST, LATEST, Spans
 from core.history.shelf import Shelf
 from core.history.source_history import History
-from core.tables.matching import ValueRange, among_rows
+from core.tables.matching import ValueRange, among_rows, ranks
 from core.tables.table import Shape, Table
 
 _CONTESTED = "contested"
 
 
 class Contests:
-    def __init__(self, route: Route, histories: Mapping[str, History], shelf: Shelf) -> None:
-        self._route, self._histories, self._shelf = route, histories, shelf
+    def __init__(self, route: Route, histories: Mapping[str, History], shelf: Shelf, run: StepRun) -> None:
+        self._route, self._histories, self._shelf, self._run = route, histories, shelf, run
         self._keys: pa.Table | None = None
 
     @property
@@ -45,6 +48,21 @@ class Contests:
     def go_by_time(self, shape: Shape, key: list[str]) -> bool:
         """Whether the newest row wins. Otherwise, the one that was read last does."""
         return holds_latest(self._route, self._histories, shape, key)
+
+    def order_of(self, tables: Sequence[Table], key: list[str]) -> pa.Array | None:
+        """The places of the rows, oldest first, if the newest wins. One dated ahead counts when it was read."""
+        if not self.go_by_time(tables[0].shape, key):
+            return None
+        times = pa.concat_arrays([table.data[table.shape.time].combine_chunks() for table in tables])
+        keys = {"time": times}
+        if pa.types.is_timestamp(times.type) and not any(
+            feed.traits.gives_future for feed in self._route.feeds
+        ):
+            read_at = pa.chunked_array([self._run.read_times(table) for table in tables])
+            keys = {"counts_at": pc.if_else(are_ahead(times, read_at), ranks(read_at), ranks(times)), **keys}
+        return pc.sort_indices(pa.table(keys), [(name, "ascending", "at_start") for name in keys]).cast(
+            pa.int64()
+        )
 
     def note(
         self, table: Table, key: list[str], is_out_of_turn: bool = False, is_withdrawal: bool = False

@@ -38,8 +38,8 @@ class Displacements:
     def among(self, tables: Sequence[Table]) -> Table | None:
         key = self._route.key_in(tables[0])
         # An append keeps the row that came first.
-        by_time = not self._is_final and self._contests.go_by_time(tables[0].shape, key)
-        return displaced_under(key, tables, by_time, self._run.origins if self._route.histories else None)
+        order = None if self._is_final else self._contests.order_of(tables, key)
+        return displaced_under(key, tables, order, self._run.origins if self._route.histories else None)
 
     def reject(self, displaced: Table | None) -> None:
         if displaced is not None:

@@ -8,14 +8,26 @@ from core.engine.context import Horizon
 from core.engine.running.feeds import Feed
 from core.engine.running.kept_rows import KeptRows
 from core.engine.running.passes import Passes
-from core.engine.running.routes import Route
+from core.engine.running.sinks import Sink
 from core.history.batches import digest_of, last_changes, run_of
 
 
+def waits_for_periods(sink: Sink) -> bool:
+    return sink.appends_whole_readings and sink.route.has_periods
+
+
+def horizon_of(sink: Sink, feeds: Mapping[str, Feed], run: int | None) -> Horizon:
+    """An append gets only the periods that had closed when that run read their rows."""
+    if not waits_for_periods(sink):
+        return Horizon()
+    return Horizon(final_at=min(feeds[node.id].batches.read_at(run) for node in sink.route.feeds))
+
+
 class Editions:
-    def __init__(self, passes: Passes, feeds: Mapping[str, Feed], route: Route, horizon: Horizon) -> None:
-        self._passes, self._feeds, self._route, self._horizon = passes, feeds, route, horizon
-        self._kept = KeptRows(feeds, route)
+    def __init__(self, passes: Passes, feeds: Mapping[str, Feed], sink: Sink) -> None:
+        """The other sinks of the passes are of this one's kind."""
+        self._passes, self._feeds, self._sink, self._route = passes, feeds, sink, sink.route
+        self._kept = KeptRows(feeds, sink.route)
 
     def give(self, this_run: int) -> None:
         route = self._route
@@ -43,7 +55,7 @@ class Editions:
         if not feed.node.gives_all:
             editions = [list(chain.from_iterable(editions))]
         for parts in editions:
-            with passes.judged(self._horizon) as flow:
+            with passes.judged(Horizon()) as flow:
                 for part in parts:
                     passes.give(flow, feed, feed.batches.read([part]), passes.place.at(part.changes[1]))
                 flow.finish()
@@ -57,7 +69,8 @@ class Editions:
                 self._passes.confirm(self._passes.place.at(change))
 
     def _deliver(self, run: int | None) -> None:
-        self._passes.deliver(partial(self._kept.pending, self._passes.place, run), self._horizon)
+        rows = partial(self._kept.pending, self._passes.place, run)
+        self._passes.deliver(rows, horizon_of(self._sink, self._feeds, run))
 
     def _is_whole(self, run: int) -> bool:
         """Whether an earlier run read to the end all that the steps need whole."""

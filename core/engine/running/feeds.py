@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from core.engine.context import RunContext, StepRun
 from core.engine.expectations.losses import Losses
 from core.engine.records.recording import file_name
+from core.engine.running.dropped_readings import DroppedReadings, has_dropped_readings
 from core.engine.running.handover import Handover
 from core.engine.running.routes import Route, acts
 from core.engine.running.withdrawals import withdrawn_from
@@ -23,6 +25,8 @@ from core.history.rivals import with_rivals
 from core.history.row_log import Increment
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity, Taken
+from core.sensors.clocks.order import DRIFT
+from core.tables.matching import ranks
 from core.tables.retyping import in_types_that_fit
 from core.tables.schemas import agree
 from core.tables.spool import Spool
@@ -65,11 +69,13 @@ class Feed:
         self.is_streamed = False
         """Whether a sink may have to be given this run's rows later."""
         self.is_compared = any(run.node in route.tables for route in routes)
+        self._meets_own_key = any(run.node in route.feeds and route.sink.traits.own_key for route in routes)
         self.rival_columns: list[Callable[[], Sequence[str]]] = []
         """The targets' own keys. A changed row brings the old rows that share one with it."""
         self._edition = Spool(run.node.id, run.assignment.scratch / "spools")
         self.has_repeated = False
         self.losses = Losses(run)
+        self._dropped = DroppedReadings(run.node, routes, context)
         self.load()
 
     def load(self) -> None:
@@ -81,7 +87,9 @@ class Feed:
         )
         self.shelf = shelf_of(run, self.entries)
         if self.node.has_history and self.entries.get(SUMMARY, {}).get("is_for_charts"):
-            if self.node.traits.drops_old_rows:  # It cannot give them again.
+            if self.node.traits.drops_old_rows or has_dropped_readings(
+                self.entries
+            ):  # They cannot come again.
                 self.entries[SUMMARY] = self.entries[SUMMARY] | {"is_for_charts": False}
             else:
                 self.shelf.clear()  # These rows never had a place, so the source starts afresh.
@@ -99,6 +107,7 @@ class Feed:
             return []
         if self.node.traits.history and table.shape.time and not self.run.assignment.dry:
             self._keep_for_charts(table)
+            self._dropped.note(table)
         if self.is_compared:
             self._edition.add(table)
         is_kept = self.is_streamed and (len(table) or self.node.gives_all)
@@ -111,6 +120,7 @@ class Feed:
         """The step has given all that it has in this run."""
         self.losses.require_no_refusal()
         self.handover.end_reading()
+        self._dropped.check(self.entries)
         if self.node.has_history or not (self.is_streamed or self.is_compared):
             return
         digest = content_digest(self._edition.tables()) if self.is_compared else ""
@@ -204,9 +214,16 @@ class Feed:
         names = [name for name in own_columns(rows) if name.casefold() not in dropped]
         if like is not None:
             names = [name for name in names if name in like.columns or rows[name].null_count < len(rows)]
-        times = rows[READ_AT] if self._context.tells_time else None
+        times = rows[READ_AT] if self._context.tells_time or self._has_dates_ahead(rows) else None
         origins = self.run.origins.joined(rows[PLACE], rows[LINE], times)
         return Table(rows.select(names), origins, self.history.shape)
+
+    def _has_dates_ahead(self, rows: pa.Table) -> bool:
+        """A table of latest values then needs the times at which they were read."""
+        time = self.history.shape.time
+        if not self._meets_own_key or time not in rows.column_names:
+            return False
+        return bool(pc.any(are_ahead(rows[time], rows[READ_AT])).as_py())
 
     def _into_history(self, table: Table | None, ended: Sequence[Provenance]) -> Iterator[Change]:
         history = self.history
@@ -264,6 +281,10 @@ class Feed:
     def expect(self, provenance: Provenance | None) -> None:
         """For the rows of every place that the step does not describe. None stands for the run's own answer."""
         self._answer = provenance or self._plain_answer
+
+
+def are_ahead(times: pa.ChunkedArray, read_at: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.greater(pc.subtract(ranks(times), ranks(read_at)), DRIFT)
 
 
 def histories_of(route: Route, feeds: Mapping[str, Feed]) -> dict[str, History]:

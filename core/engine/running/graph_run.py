@@ -163,7 +163,7 @@ class GraphRun:
         if Setback.of(sink) or any(feed.batches.editions(place.change) for feed in feeds):
             return False
         if not route.histories:
-            return True
+            return not sink.appends_whole_readings
         is_stale = any(self._feeds[node.id].has_changed_since(place.tables) for node in route.tables)
         return route.is_linear and not is_stale and all(map(place.has, feeds[0].history.rows.parts))
 

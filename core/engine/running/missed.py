@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from core.engine.assignment import Node
 from core.engine.context import Horizon, RunContext, StepRun
+from core.engine.running.editions import horizon_of
 from core.engine.running.feeds import Feed
 from core.engine.running.passes import Passes, Rows
 from core.engine.running.saving import are_too_many
@@ -39,6 +40,7 @@ class _Tried:
 
     rows: Rows
     change: int
+    horizon: Horizon
     output: Spool
     error: Exception | None = None
     objection: str = ""
@@ -61,7 +63,9 @@ class Missed:
         if setback and len(runs) > 1:
             last = self._try(*runs[-1])
             if last.error or last.objection:
-                self._passes.deliver(last.rows, Horizon())  # This fails, and records the rows that show why.
+                self._passes.deliver(
+                    last.rows, last.horizon
+                )  # This fails, and records the rows that show why.
                 self._context.blocked.add(sink.id)
                 return False
             self._give_earlier((self._try(*run) for run in runs[:-1]), last, setback)
@@ -83,13 +87,13 @@ class Missed:
                         self._route.first_step_after(node) if node.inputs else node, rows, kept, _DRAFT
                     )
 
-    def _waiting_runs(self, setback: Setback) -> Iterator[tuple[Rows, int]]:
+    def _waiting_runs(self, setback: Setback) -> Iterator[tuple[Rows, int, Horizon]]:
         """Each run's rows with its last change, oldest first."""
         if self._since < setback.history_until:
-            yield partial(self._former_history, setback.history_until), setback.history_until
+            yield partial(self._former_history, setback.history_until), setback.history_until, Horizon()
         batches = [self._feeds[node.id].batches for node in self._route.feeds]
         for run, change in last_changes(batches, self._since).items():
-            yield partial(self._edition, run), change
+            yield partial(self._edition, run), change, horizon_of(self._sink, self._feeds, run)
 
     @cached_property
     def _editions(self) -> dict[str, list[Edition]]:
@@ -113,7 +117,7 @@ class Missed:
         ]
         return iter(tables) if tables else self._edition(0, node)
 
-    def _try(self, rows: Rows, change: int) -> _Tried:
+    def _try(self, rows: Rows, change: int, horizon: Horizon) -> _Tried:
         sink, output = self._sink, self._spooled(())
 
         def take(table: Table) -> None:
@@ -123,17 +127,17 @@ class Missed:
                 output.add(table)
 
         with self._context.trying() as failures, self._context.sparing_others(sink.id):
-            trial = self._passes.expect(rows, Horizon(), take=take)
+            trial = self._passes.expect(rows, horizon, take=take)
             objection = sink.gate.objection(trial.censuses, output)
         self._passes.flush()
         if error := next(iter(failures.values()), None):
             if isinstance(error, OSError):
                 raise error
-            return _Tried(rows, change, output, error)
+            return _Tried(rows, change, horizon, output, error)
         rejected = sum(report.rejected for report in trial.reports)
         most = max((report.rows_in for report in trial.reports), default=0)
         has_many = are_too_many(rejected, most, self._context.assignment.max_rejects)
-        return _Tried(rows, change, output, None, objection, has_many)
+        return _Tried(rows, change, horizon, output, None, objection, has_many)
 
     def _give_earlier(self, earlier: Iterator[_Tried], last: _Tried, setback: Setback) -> None:
         """A run is held against the next one that is sound."""
@@ -169,7 +173,7 @@ class Missed:
         elif fault:
             self._reject(route.sink, tried.output, later.output, fault)
         else:
-            self._passes.deliver(tried.rows, Horizon(), Unshown(route, tried.output, later.output))
+            self._passes.deliver(tried.rows, tried.horizon, Unshown(route, tried.output, later.output))
 
     def _reject(self, node: Node, rows: Spool, later: Spool, fault: str) -> None:
         unshown = Unshown(self._route, rows, later, are_unsound=True)

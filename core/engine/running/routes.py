@@ -59,11 +59,17 @@ class Route:
         return any(each.needs is Needs.ALL_ROWS for node in self.inner for each in node.inputs)
 
     @cached_property
+    def has_periods(self) -> bool:
+        return any(each.needs is Needs.PERIODS for node in self.inner for each in node.inputs)
+
+    @cached_property
     def sums_up(self) -> bool:
-        """Over all rows, or by period."""
-        return self.has_totals or any(
-            each.needs is Needs.PERIODS for node in self.inner for each in node.inputs
-        )
+        return self.has_totals or self.has_periods
+
+    @cached_property
+    def has_whole_readings(self) -> bool:
+        """Whether its rows have a time, and come again in every run."""
+        return all(feed.gives_all for feed in self.feeds) and any(feed.traits.has_time for feed in self.feeds)
 
     def sums_across(self, columns: Sequence[str]) -> bool:
         """Whether a total may count rows that differ in these columns."""

@@ -64,7 +64,7 @@ def review_setback(sink: Sink, feeds: Mapping[str, Feed], context: RunContext, h
             sink.place = sink.saved_place = place.at(head)
             sink.entries[PLACE] = sink.place.dump()
             del sink.entries[_SETBACK]
-    elif not (setback or route.has_totals) and any(_has_ended_history(feed, place) for feed in own):
+    elif not (setback or route.sums_up) and any(_has_ended_history(feed, place) for feed in own):
         Setback(head, history_until=head).note(sink)
 
 

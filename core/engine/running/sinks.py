@@ -29,6 +29,8 @@ class Sink:
     """Whether what it was given is safe only once it has finished."""
     starts_from_the_first_row = False
     """Whether a new one is given all of the history."""
+    appends_whole_readings = False
+    """If so, it takes its rows only once they have all been read."""
 
     def __init__(self, route: Route, runs: Mapping[str, StepRun], context: RunContext, saver: Saver) -> None:
         self.route, self.run, self.id = route, runs[route.sink.id], route.sink.id

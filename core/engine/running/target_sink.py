@@ -13,7 +13,6 @@ from core.engine.reports import REPEATED_KEYS
 from core.engine.running.clashes import (
     ClashTally,
     Resolved,
-    in_order_of_time,
     last_of_each,
     require_fitting_key,
     resolve,
@@ -22,6 +21,7 @@ from core.engine.running.clashes import (
 from core.engine.running.contests import Contests
 from core.engine.running.displacements import Displacements
 from core.engine.running.feeds import Feed, histories_of, shelf_of
+from core.engine.running.known_readings import KnownReadings
 from core.engine.running.orphans import Orphans
 from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
@@ -65,11 +65,19 @@ class TargetSink(Sink):
         self._tally = ClashTally(*self.entries.get("clashes", ()))
         self.written = WrittenKeys(shelf_of(self.run))
         self._orphans = Orphans(self.written, [feeds[node.id] for node in replayed.histories], self.run)
-        self.contests = Contests(route, histories_of(route, feeds), self.written.shelf)
+        self.contests = Contests(route, histories_of(route, feeds), self.written.shelf, self.run)
         self._began_in_doubt, self._has_unsaved_doubts = self.written.has_doubts, False
         self.holding = Holding.AS_WRITTEN
         self.is_open = False
         self._displacements = Displacements(route, self.run, self.contests, self._spool)
+        self.appends_whole_readings = self.is_final and route.has_whole_readings and not route.replaces
+        # A stamp of `now()` makes each answer an entry of its own.
+        is_by_reading = not (self._traits.own_key or context.clock_columns.get(self.id))
+        self._known = (
+            KnownReadings(route, self._feeds, self.place)
+            if self.appends_whole_readings and is_by_reading
+            else None
+        )
 
     @property
     def is_final(self) -> bool:
@@ -153,8 +161,8 @@ class TargetSink(Sink):
     def one_for_each_key(self, table: Table, is_compared: bool, is_trial: bool = False) -> Table:
         if self._traits.own_key:
             key = [table.find(name) for name in self._traits.own_key]
-            if self.contests.go_by_time(table.shape, key):
-                table = in_order_of_time(table)
+            if (order := self.contests.order_of([table], key)) is not None:
+                table = table.take(order)
             if not is_compared or self.is_final:
                 return table
             latest = last_of_each(table, key)
@@ -199,7 +207,7 @@ class TargetSink(Sink):
             tables, key = list(rivals.tables()), self.route.key_in(rivals)
             self.run.rejects.expects_repeats = True
             self._displacements.reject(self._displacements.among(tables))
-            winners, has_rivals = winners_under(key, tables, self.contests.go_by_time(rivals.shape, key))
+            winners, has_rivals = winners_under(key, tables, self.contests.order_of(tables, key))
             due = winners.filter(pc.or_(has_rivals, self.written.are_orphans(winners.data.select(key))))
             self._deliver(filter(len, [due]))
         rivals.clear()
@@ -292,12 +300,24 @@ class TargetSink(Sink):
         self._writer.attempt = str((self.place.change, self.place.steps, repeat))
         self._writer.orphans = self.written.orphans()
         with self._context.working(self.run):
-            counts = self._writer.write_again(table) if self.is_repeating else self._writer.write(table)
+            counts = self._given_to(self._writer, table)
         self._count(counts)
         if self._traits.own_key and not self._writer.withdraws:
             self._look_for_rivals(table, counts, self._writer)
         if self._tracks_keys and not self.run.assignment.dry:
             self._note_written(table)
+
+    def _given_to(self, writer: Writer, table: Table) -> Counts:
+        if self.is_repeating:
+            return writer.write_again(table)
+        if self._known is None or self.is_retrying:
+            return writer.write(table)
+        is_known = self._known.among(table)
+        parts = (
+            (writer.write_again, table.filter(is_known)),
+            (writer.write, table.filter(pc.invert(is_known))),
+        )
+        return sum((write(rows) for write, rows in parts if len(rows)), Counts())
 
     def _note_written(self, table: Table) -> None:
         self._shape, key = table.shape, self.route.key_in(table)

@@ -89,7 +89,9 @@ def browse(workspace: Workspace, name: str, place: str = "") -> list[Choice]:
     scrub = Scrubber()
     with visiting(workspace, name, scrub) as (connection, caller):
         choices = connection.browse(caller, place)
-    return [choice._replace(value=scrub(choice.value), detail=scrub(choice.detail)) for choice in choices]
+    return [
+        choice._replace(value=scrub.exactly(choice.value), detail=scrub(choice.detail)) for choice in choices
+    ]
 
 
 @contextmanager
@@ -109,7 +111,7 @@ def list_devices(workspace: Workspace, step: Document) -> list[Choice]:
     assert isinstance(built, Presettable)
     with _scrubbing(Scrubber()) as scrub:
         devices = built.listed_devices(_caller(workspace, connection, {}, scrub))
-    texts = ([scrub(as_text(value)) for value in device.values()] for device in devices)
+    texts = ([scrub.exactly(as_text(value)) for value in device.values()] for device in devices)
     return [Choice(first, ", ".join(others)) for first, *others in texts]
 
 

@@ -111,7 +111,7 @@ class _Requesting(PerRow):
             )
         check_read(answer, self._step.accept, has_rows=True)
         return _Answered(
-            text_of(answer), place_of(answer, self.run.secrets.scrubber), visit_of(request, answer)
+            text_of(answer), place_of(answer, self.run.secrets.scrubber.exactly), visit_of(request, answer)
         )
 
     def attach(self, table: Table, results: list[Any]) -> Table:

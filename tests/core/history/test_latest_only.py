@@ -4,7 +4,7 @@ import pytest
 
 from core.operations.admin.secrets import set_secret
 from core.operations.running.rejects import list_rejects, retry_rejects
-from tests.support.history import ago, column, platform, problems, replay, reread, table  # noqa: F401
+from tests.support.history import accept, ago, column, files, platform, problems, put, replay, reread, table  # noqa: F401
 
 GOOD, TYPO = ({"use": "compute", "id": "scale", "columns": {"w": f"{name} * 2"}} for name in ("v", "vv"))
 DAILY = {"use": "aggregate", "by": "s", "every": "1d", "columns": {"v": "sum(v)"}}
@@ -185,3 +185,90 @@ def test_a_log_of_whole_answers_gets_each_one(deck, serve, clock):
         deck.run(api.step, {"use": "compute", "columns": {"seen": "now()"}}, table(mode="append"))
         clock.advance("1h")
     assert column(deck, "SELECT v FROM t") == [1, 1]
+
+
+def test_a_total_beside_a_snapshot_stops_once_readings_are_dropped_and_catches_up_with_a_source_of_its_own(
+    deck, serve
+):
+    api = Api(serve, 2)
+    source, snapshot = api.step | {"id": "api"}, api.with_snapshot[1]
+    for v in (1, 2, 4):
+        api.log(v)
+        run = deck.run(source, snapshot, DAILY, table(), status="failed" if v == 4 else "succeeded")
+    assert "no longer shows its oldest readings" in run.error and column(deck, "SELECT v FROM t") == [3]
+
+    api.log(8)
+    deck.run(source | {"id": "present"}, snapshot, source, DAILY, table())
+    assert (column(deck, "SELECT v FROM t"), problems(deck)) == ([15], {})
+
+
+@pytest.mark.parametrize("has_rolled", [False, True])
+def test_a_file_beside_a_snapshot_may_lose_its_oldest_line_by_rolling_or_on_purpose(deck, has_rolled):
+    source, snapshot = files(id="a", series="s"), {"use": "write_files", "path": "now.csv", "mode": "replace"}
+    lines = [("A", ago(minutes=9 - v), v) for v in (1, 2, 4, 8)]
+    for shown, status in [(lines[:2], "succeeded"), (lines[:3], "succeeded"), (lines[1:3], "failed")]:
+        put(deck, "a.csv", "s,time,v", *shown)
+        deck.run(source, snapshot, DAILY, table(), status=status)
+
+    if has_rolled:
+        deck.run(source | {"id": "present"}, snapshot, source, DAILY, table())
+    else:
+        accept(deck)
+    put(deck, "a.csv", lines[3], add=True)
+    deck.run()
+    assert column(deck, "SELECT v FROM t") == [15 if has_rolled else 14]
+
+
+def test_a_forecast_s_daily_total_keeps_the_hours_that_have_passed(deck, serve):
+    api = Api(serve)
+    for v in (1, 2):
+        api.log(v)
+        deck.run(api.step | {"max_future": "7d"}, DAILY, table())
+    assert column(deck, "SELECT v FROM t") == [3]
+
+
+def logs():
+    return table(mode="append"), {"use": "write_files", "id": "file", "path": "log.csv", "mode": "append"}
+
+
+def logged(deck):
+    in_file = [int(line.split(",")[2]) for line in (deck.folder / "log.csv").read_text().splitlines()[1:]]
+    assert in_file == column(deck, "SELECT v FROM t")
+    return in_file
+
+
+def test_an_edit_appends_no_reading_again_that_is_read_whole_but_a_correction_is_appended(deck, serve):
+    api = Api(serve, 9)
+    for v in range(4):
+        api.log(v)
+        if v == 2:
+            api.readings[0]["v"] = 9
+        deck.run(*api.with_snapshot, {"use": "compute", "columns": {"w": f"v * {v}"}}, *logs())
+    assert logged(deck) == [0, 1, 9, 2, 3]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_an_append_gets_a_day_of_a_source_that_is_read_whole_once_it_has_closed(deck, serve, clock, fails):
+    api = Api(serve, 9)
+    for v in (1, 2, 4):
+        api.log(v)
+        step = TYPO if fails and v > 1 else GOOD
+        deck.run(*api.with_snapshot, step, DAILY, *logs(), status=None)
+    api.log(8)
+    clock.advance("1d")
+    deck.run(*api.with_snapshot, GOOD, DAILY, *logs())
+    deck.run()
+    assert logged(deck) == [15]
+
+
+@pytest.mark.parametrize("key", ["s", "name"])
+def test_a_table_of_latest_values_follows_a_fast_clock_that_has_been_set(deck, clock, key):
+    put(deck, "a.csv", "s,time,v", ("A", ago(1), 0))
+    deck.run(files(series="s"), {"use": "compute", "columns": {"name": "lower(s)"}}, table(key=key))
+    latest = []
+    for v, time in enumerate([ago(-5), ago(minutes=-20), ago(minutes=-15), ago(minutes=-40)], 1):
+        clock.advance("10m")
+        put(deck, "a.csv", ("A", time, v), add=True)
+        deck.run()
+        latest += column(deck, "SELECT v FROM t")
+    assert (latest, list_rejects(deck.workspace, "test").total) == ([1, 2, 2, 4], 0)

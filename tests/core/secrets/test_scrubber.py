@@ -53,3 +53,10 @@ def test_a_secret_that_was_cut_short_is_hidden():
     assert scrubber(f"bad key {key[:28]} given, not {key}.") == "bad key *** given, not ***."
     assert scrubber(excerpt_of("x" * 280 + f" {password}")).endswith("x ***")
     assert scrubber("correct, at https://hooks.example.org/") == "correct, at https://hooks.example.org/"
+
+
+def test_a_message_keeps_no_rest_of_a_word_that_would_give_a_password_away():
+    scrub = Scrubber(["admin"])
+    assert scrub("no column admin_area, nor Sysadmin2.") == "no column ***, nor ***."
+    assert scrub.exactly("/admin_1") != scrub.exactly("/admin_2")
+    assert Scrubber(["x7Kq-93hT-0pLm"])("key_x7Kq-93hT-0pLm") == "key_***"

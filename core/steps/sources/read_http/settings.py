@@ -110,7 +110,7 @@ class ReadHttpSettings(ReaderSettings, WindowSettings, HttpSettings, Presettable
             address=address_of(self.url),
             reads=reads,
             has_window=self.has_window,
-            drops_old_rows=not traits.gives_future,
+            drops_old_rows=True,
         )
 
     @property

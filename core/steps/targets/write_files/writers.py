@@ -41,7 +41,6 @@ class _FileWriter(Writer):
     def __init__(self, step: TableTarget, run: StepRun, path: Path, stored_as: FileFormat) -> None:
         self._step, self._run, self._path, self._format = step, run, path, stored_as
         self._name = path.name
-        self._skips_known_keys = False
 
     def holds(self, last_key: pa.Table | None) -> Holding:
         return Holding.AS_WRITTEN if self._path.exists() else Holding.NO_FILE
@@ -67,8 +66,10 @@ class _FileWriter(Writer):
         return list_parts(self._path, self._format.suffix) if self._path.exists() else []
 
     def write_again(self, table: Table) -> Counts:
-        self._skips_known_keys = True
-        return self.write(table)
+        return self.write(table, skip_known_keys=self._step.mode == "append")
+
+    def write(self, table: Table, skip_known_keys: bool = False) -> Counts:
+        raise NotImplementedError
 
     def _prepare(self, table: Table) -> _Round:
         key, rows = self._step.key_of(table), table.data
@@ -100,7 +101,7 @@ class FolderWriter(_FileWriter):
         )
         self._found = Findings()
 
-    def write(self, table: Table) -> Counts:
+    def write(self, table: Table, skip_known_keys: bool = False) -> Counts:
         given = self._prepare(table)
         if not self._found.spans:
             with suppress(FileNotFoundError, ValueError):
@@ -108,8 +109,7 @@ class FolderWriter(_FileWriter):
         self._path.mkdir(parents=True, exist_ok=True)
         with locked(self._path):
             parts = Parts(self._path, self._format, given.lead, self._found)
-            counts = parts.take_in(given.rows, given.key, self._step.mode, self._skips_known_keys)
-        self._skips_known_keys = False
+            counts = parts.take_in(given.rows, given.key, self._step.mode, skip_known_keys)
         return counts_of(counts, given.accepted)
 
     def delete(self, keys: pa.Table) -> int:
@@ -136,17 +136,20 @@ class SingleFileWriter(_FileWriter):
     ) -> None:
         super().__init__(step, run, path, stored_as)
         self._whole_folder = whole_folder
-        self._fresh: Parts | None = None
+        self._fresh: dict[bool, Parts] = {}
+        """By whether they are passed over if their key is stored."""
         self._doomed: pa.Table | None = None
         self._schema, self._count, self._accepted = pa.schema([]), 0, 0
         self._key, self._lead, self._is_timed = Key(), "", False
 
-    def write(self, table: Table) -> Counts:
+    def write(self, table: Table, skip_known_keys: bool = False) -> Counts:
         given = self._prepare(table)
         self._key, self._lead, self._is_timed = given.key, given.lead, given.is_timed
         self._schema = merge_schemas(self._schema, given.rows.schema)
-        self._fresh = self._fresh or self._scratch_parts("fresh")
-        new = self._fresh.take_in(given.rows, given.key, self._step.mode).new
+        is_repeat = skip_known_keys and not given.key.unique
+        if is_repeat not in self._fresh:
+            self._fresh[is_repeat] = self._scratch_parts("repeated" if is_repeat else "fresh")
+        new = self._fresh[is_repeat].take_in(given.rows, given.key, self._step.mode).new
         if given.key.unique and self._step.mode != "append":
             note_repeats(self._run, given.rows.num_rows - new, given.key)
         self._count += new
@@ -191,8 +194,9 @@ class SingleFileWriter(_FileWriter):
         removed = parts.remove(self._doomed) if self._doomed else 0
         tally = sum(
             (
-                parts.take_in(rows, self._key, self._step.mode, self._skips_known_keys)
-                for rows in self._fresh_rows()
+                parts.take_in(rows, self._key, self._step.mode, is_repeat)
+                for is_repeat, fresh in self._fresh.items()
+                for rows in self._rows_in(fresh)
             ),
             Counts(),
         )
@@ -250,9 +254,10 @@ class SingleFileWriter(_FileWriter):
         return schema, count
 
     def _fresh_rows(self) -> Iterator[pa.Table]:
-        if not self._fresh:
-            return
-        for rows in self._fresh.tables():
+        return (rows for fresh in self._fresh.values() for rows in self._rows_in(fresh))
+
+    def _rows_in(self, fresh: Parts) -> Iterator[pa.Table]:
+        for rows in fresh.tables():
             self._run.check_stop()
             yield rows
 

@@ -141,7 +141,7 @@ class Crawler:
                 found.append(request)
                 if str(url) in marked or is_later_page(str(url), str(answer.request.url)):
                     self._list_pages.add(request.url)
-        return Visit(place_of(answer, self._run.secrets.scrubber), body)
+        return Visit(place_of(answer, self._run.secrets.scrubber.exactly), body)
 
     def _new_addresses(self, links: list[str]) -> Iterator[httpx.URL]:
         for link in (link.partition("#")[0] for link in links):
