@@ -49,12 +49,13 @@ class StepRejects:
         typed: Table | None = None,
         outdated: bool = False,
         is_old: bool = False,
+        may_have_moved: bool = False,
     ) -> None:
         """With one reason for all rows, or one each. `outdated` rows are never retried.
 
         Neither those nor old ones are a sign that this run has gone wrong, so `max_rejects` passes over them.
 
-        A source also gives the rows `typed`, for only then do they have a key.
+        A source also gives the rows `typed`, for only then do they have a key, and says if their file was read anew.
         """
         if not len(table):
             return
@@ -79,7 +80,7 @@ class StepRejects:
             suffix = OUTDATED
         stored = sealed(rejects, table, self._workspace)
         is_new = self._keeper.add(
-            report.id, stored, typed or table, suffix, is_judged=not (outdated or is_old)
+            report.id, stored, typed or table, suffix, not (outdated or is_old), may_have_moved
         )
         if self.expects_repeats or self._log.is_recounting:
             rejects, reasons = rejects.filter(is_new), reasons.filter(is_new)

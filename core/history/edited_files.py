@@ -25,13 +25,15 @@ class FileStart(NamedTuple):
     """Lines that were added since may have any time."""
     is_rolling: bool = False
     """Whether it has ever rolled on or started afresh."""
+    last_time: int = LATEST
+    """An earlier export that is put back ends before the lines that the file has had."""
 
 
 def still_in_file(sightings: pa.Table, file: int, start: FileStart, time: str | None) -> pa.Table:
     """The file's sightings, without those that it has dropped as it rolled on or started afresh."""
     is_own = pc.and_(pc.equal(sightings[FILE], file), pc.greater_equal(sightings[ID], start.id))
     if time and start.time is not None:
-        is_recent = Spans(time, [(start.time, LATEST)]).holds(sightings)
+        is_recent = Spans(time, [(start.time, start.last_time)]).holds(sightings)
         is_own = pc.and_(is_own, pc.or_(is_recent, pc.greater(sightings[ID], start.as_of_id)))
     return sightings.filter(is_own)
 
@@ -88,7 +90,8 @@ class Comparison:
     withdrawn: int = 0
     """How many of the vanished sightings no edited line takes the place of."""
     has_rolled: bool = True
-    """Whether the file has dropped its oldest lines, or all of them."""
+    """Whether the file has dropped lines at one end, or all of them."""
+    last_time: int = LATEST
 
 
 def compare(
@@ -111,9 +114,10 @@ def compare(
     old_keys, new_keys = rules.identities(known), rules.identities(content)
     has_survived = pc.is_in(old_keys, new_keys) if rules.key else pc.invert(is_missing)
     was_there = pc.is_in(new_keys, old_keys) if rules.key else pc.invert(is_new)
-    from_time = pc.min(ranks(content[time])).as_py() if time else None
+    from_time, last_time = pc.min_max(ranks(content[time])).as_py().values() if time else (None, None)
+    last_time = LATEST if last_time is None else last_time
     if not (is_same_file or pc.any(has_survived).as_py()):
-        return Comparison(content, known.slice(0, 0), None, from_time)
+        return Comparison(content, known.slice(0, 0), None, from_time, last_time=last_time)
 
     if not is_same_file:
         old_ages, new_ages = (
@@ -127,10 +131,15 @@ def compare(
                 pc.and_not(is_missing, is_oldest),
                 has_rolled or bool(is_oldest.true_count),
             )
-    from_id = pc.min(known[ID].filter(has_survived)).as_py() or 0
+        # An earlier export has the same lines where the two overlap, and has not withdrawn the later ones.
+        earlier = pc.sum(pc.less(new_ages, pc.min(old_ages))).as_py() or 0
+        if time and earlier > (not is_rolling) and 2 * is_new.false_count > was_there.true_count:
+            is_later = pc.greater(old_ages, last_time).fill_null(False).combine_chunks()
+            is_missing, has_rolled = pc.and_not(is_missing, is_later), has_rolled or bool(is_later.true_count)
+    from_id = pc.min(known[ID].filter(has_survived)).as_py()
     arrivals, vanished = content.filter(is_new), known.filter(is_missing)
     edited = has_survived.filter(is_missing).true_count if rules.key else min(len(arrivals), len(vanished))
-    return Comparison(arrivals, vanished, from_id, from_time, len(vanished) - edited, has_rolled)
+    return Comparison(arrivals, vanished, from_id, from_time, len(vanished) - edited, has_rolled, last_time)
 
 
 def still_clashing(own: pa.Table, content: pa.Table, rules: Rules) -> pa.Table:

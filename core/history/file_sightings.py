@@ -24,6 +24,8 @@ class FileEdition(NamedTuple):
     own: pa.Table
     """The sightings that the file held."""
     found: Comparison
+    displaced: pa.Table
+    """The sightings that it had dropped, and to whose keys new settings have moved its lines."""
 
 
 class FileSightings:
@@ -42,7 +44,7 @@ class FileSightings:
         self._known, self._rolled = self._load()
         self._retried = self._known.filter(pc.less(self._known[FILE], 0))
 
-    def compare(self, provenance: Provenance) -> FileEdition:
+    def compare(self, provenance: Provenance, has_new_settings: bool) -> FileEdition:
         file, content, rules, time = (
             provenance.file,
             self._contents[provenance],
@@ -60,21 +62,26 @@ class FileSightings:
             has_rolled=file in self._rolled,
             is_rolling=start.is_rolling,
         )
+        displaced = self._nothing
         if rules.key and start.as_of_id:
             # A reread mends what an earlier version took for a clash. Its new lines are no later export.
-            lines = edited_files.still_clashing(own, content, rules) if is_same_file else found.arrivals
+            mends_clashes = is_same_file and not has_new_settings
+            lines = edited_files.still_clashing(own, content, rules) if mends_clashes else found.arrivals
             dropped = self._dropped_by(file, own, lines.select(rules.key))
             corrected = edited_files.corrected_on_return(dropped, content, rules, self._shape)
             found = replace(found, vanished=pa.concat_tables([found.vanished, corrected]))
-            if dropped.num_rows and found.from_id is not None:
+            if has_new_settings:
+                displaced = corrected
+            elif dropped.num_rows and found.from_id is not None:
                 found = self._reaching_back(file, found, pc.min(dropped[ID]).as_py(), content)
-        return FileEdition(file, start, own, found)
+        return FileEdition(file, start, own, found, displaced)
 
     def note_start(self, edition: FileEdition, next_id: int) -> None:
         found = edition.found
         from_id = next_id if found.from_id is None else found.from_id
         is_rolling = edition.start.is_rolling or found.has_rolled
-        self._entries[f"file {edition.file}"] = list(FileStart(from_id, found.from_time, next_id, is_rolling))
+        start = FileStart(from_id, found.from_time, next_id, is_rolling, found.last_time)
+        self._entries[f"file {edition.file}"] = list(start)
 
     def retried_and_deleted(self, edition: FileEdition, content: pa.Table) -> pa.Table:
         # A retried line that an earlier reading found has had a sighting of its file since.

@@ -30,6 +30,7 @@ from core.history.columns import (
     own_columns,
     with_values,
 )
+from core.history.lone_objects import without_former_shapes
 from core.history.provenance import ReadKind, columns_in, table_in
 from core.history.records import Answered, Marks
 from core.tables.matching import fingerprints
@@ -387,6 +388,7 @@ class Meeting:
         versions = self._pool.take(layers[0])
         if len(layers) > 1:
             filled = {name: _first_value(self._pool[name], layers) for name in own_columns(versions)}
+            filled = without_former_shapes(filled, versions)
             versions = pa.table({name: filled.get(name, versions[name]) for name in versions.column_names})
         firsts = self._take([row.first.at for row in rows])
         files = [

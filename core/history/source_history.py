@@ -100,6 +100,8 @@ class History:
         self.moves = Moves(self._entries, self.rows)
         self.takes_delivered = False
         """Whether the targets have had even the rows that it does not know."""
+        self.displaced: list[pa.Table] | None = None
+        """Set while files are read with new settings: the lines that they had dropped, whose keys others now have."""
         self._frontier: Frontier | None = None
         self._readings: dict[int, ReadKind] = {}
         self._answers = Answers()
@@ -189,7 +191,7 @@ class History:
         sightings = FileSightings(self.rows, self.copies, self._entries, self._rules(), self.shape, contents)
         arrivals, vanished = [self.rows.nothing()], [self.rows.nothing()]
         for provenance, content in contents.items():
-            edition = sightings.compare(provenance)
+            edition = sightings.compare(provenance, self.displaced is not None)
             found = edition.found
             if not admits(provenance, content, found):
                 continue
@@ -198,6 +200,8 @@ class History:
                 self.note(sole_file=0)
             if not found.has_rolled and content.num_rows:
                 self.edited[content[PLACE][0].as_py()] = first_line(edition.own, edition.start)
+            if self.displaced is not None:
+                self.displaced.append(edition.displaced)
             arrivals.append(found.arrivals)
             vanished += [found.vanished, sightings.retried_and_deleted(edition, content)]
         new, gone = pa.concat_tables(arrivals), pa.concat_tables(vanished)

@@ -20,6 +20,7 @@ from core.formats.documents.bare_formulas import no_result
 from core.formats.headings import split_heading
 from core.formats.raw import BadLine, Hints, RawRows, StatedZone, Values
 from core.formats.settings import ReaderSettings
+from core.history.provenance import ReadKind
 from core.intake.clocks import SHIFT
 from core.intake.conversion import Converted, Converter
 from core.intake.labels import labelled
@@ -132,7 +133,9 @@ class Intake:
         if lines:
             origins = self._run.origins.of_lines(place, pa.array([bad.line for bad in lines]))
             table = Table(pa.table({LINE_TEXT: [bad.text for bad in lines]}), origins)
-            self._run.rejects.add(table, [bad.reason for bad in lines])
+            self._run.rejects.add(
+                table, [bad.reason for bad in lines], may_have_moved=self._is_from_start(table)
+            )
 
     def retry(self, rejects: Table) -> Iterator[Table]:
         if LINE_TEXT in rejects.columns:
@@ -175,8 +178,14 @@ class Intake:
             )
         if converted.reasons is not None:
             faulty = pc.invert(is_sound)
-            rejects.add(written.filter(faulty), converted.reasons.filter(faulty), typed=table.filter(faulty))
+            rows, reasons = written.filter(faulty), converted.reasons.filter(faulty)
+            rejects.add(rows, reasons, typed=table.filter(faulty), may_have_moved=self._is_from_start(rows))
         return table.filter(is_sound)
+
+    def _is_from_start(self, rows: Table) -> bool:
+        """Whether they are of a file that is read from its start, and may hold old lines at other places."""
+        provenance = self._run.provenance.of(rows.origins[0].as_py()) if len(rows) else None
+        return bool(provenance and provenance.file > 0 and provenance.reading is not ReadKind.APPENDED)
 
     def _known_shifts(
         self, data: pa.Table, origins: Values, hints: Hints, latest: datetime, sequencing: Sequencing | None

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -40,8 +39,8 @@ def _span(times: pa.ChunkedArray | None) -> tuple[int, int] | None:
 class StoredKeys:
     """One file of rejects, as it was when the run first looked."""
 
-    def __init__(self, path: Path) -> None:
-        self._saved = SavedTable(path)
+    def __init__(self, saved: SavedTable) -> None:
+        self._saved = saved
         timed = KEY_TIME in self._saved.names
         self._span = _span(self._saved.columns(KEY_TIME)[KEY_TIME] if timed else None)
 

@@ -17,6 +17,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.engine.records.moved_rejects import moved
 from core.engine.records.recording import REASON, SavedTable, file_name, load_table, save_table
 from core.engine.records.reject_keys import DIGEST, KEY, KEY_TIME, StoredKeys, among, key_columns, met_again
 from core.engine.records.reject_lines import LINE as LINE
@@ -77,6 +78,7 @@ class RejectKeeper:
         self._retried: dict[str, list[pa.Array]] = defaultdict(list)
         self._retried_files: set[Path] = set()
         self._shifted: dict[str, list[pa.Table]] = {}
+        self._earlier: dict[str, list[SavedTable]] = {}
         self._keyed: dict[str, list[StoredKeys]] = {}
         self._met_again: dict[str, list[pa.Array]] = defaultdict(list)
         self._returned: dict[str, list[pa.Array]] = defaultdict(list)
@@ -88,7 +90,9 @@ class RejectKeeper:
         self.first_reasons: dict[str, str] = {}
         """Why each step rejected its first row in this run."""
 
-    def add(self, step: str, rejects: Table, keyed: Table, suffix: str, is_judged: bool) -> pa.ChunkedArray:
+    def add(
+        self, step: str, rejects: Table, keyed: Table, suffix: str, is_judged: bool, may_have_moved: bool
+    ) -> pa.ChunkedArray:
         """Give whether each row is new among the step's rejects."""
         table = self._identified(rejects, self._unsteady.get(step, ()))
         digests = table.data[DIGEST]
@@ -97,6 +101,12 @@ class RejectKeeper:
         with self._lock:
             self._rejected[step] += digests.chunks
             is_new = _absent(digests, self._digests(step))
+            if may_have_moved and len(unplaced := table.data.filter(is_new)):
+                content = [name for name in table.columns if name not in BOOKKEEPING]
+                met = pa.chunked_array(self._rejected[step], pa.uint64())
+                is_moved, former = moved(self._saved_earlier(step), unplaced, content, met)
+                self._rejected[step].append(former)
+                is_new = pc.and_(is_new, _absent(digests, unplaced[DIGEST].filter(is_moved).chunks))
             if not len(unknown := table.filter(is_new)):
                 return is_new
             self._stored[step] += unknown.data[DIGEST].chunks
@@ -167,7 +177,7 @@ class RejectKeeper:
         if not (len(rows) and rows.shape.key):
             return
         if step not in self._keyed:
-            self._keyed[step] = [StoredKeys(path) for path in self._standing(step)]
+            self._keyed[step] = list(map(StoredKeys, self._saved_earlier(step)))
         if met := met_again(self._keyed[step], rows):
             self._met_again[step] += met
 
@@ -194,6 +204,12 @@ class RejectKeeper:
     def _standing(self, step: str) -> list[Path]:
         files = stored_files(self._folder, step)
         return [path for path in files if path.suffix != OUTDATED and path not in self._retried_files]
+
+    def _saved_earlier(self, step: str) -> list[SavedTable]:
+        """As they stood when the run first looked."""
+        if step not in self._earlier:
+            self._earlier[step] = list(map(SavedTable, self._standing(step)))
+        return self._earlier[step]
 
     def due_for_retry(self, spared: Collection[str]) -> dict[str, list[Path]]:
         """The files that this run is to try again, by step. Those of the `spared` steps are only kept."""

@@ -37,6 +37,7 @@ class Rereading:
     def __init__(self, source: Source, feed: Feed, context: RunContext, was_edited: bool) -> None:
         self._source, self._feed, self._run, self._context = source, feed, feed.run, context
         self._history, self._was_edited = feed.history, was_edited
+        self._displaced: list[pa.Table] = []
         rejects = feed.run.rejects
         self._leftovers = Leftovers(
             feed.history,
@@ -85,13 +86,14 @@ class Rereading:
     def _old(self, rounds: Iterable[Round]) -> Iterator[KeptRound]:
         history = self._history
         history.takes_delivered = self._finds_delivered_rows
+        history.displaced = self._displaced if self._was_edited else None
         history.forgotten.clear()
         for current in rounds:
             yield from kept(self._feed, [current])
             if current.table is not None:
                 self._leftovers.note(current.table)
             self._leftovers.note_files(current.provenance.values())
-        history.takes_delivered = False
+        history.takes_delivered, history.displaced = False, None
 
     def _read_aside(self) -> Iterator[Round]:
         """As in a first run, and then further back if the history or the user asks. No position moves."""
@@ -153,10 +155,11 @@ class Rereading:
         ]
 
     def _reject_displaced(self) -> int:
-        rows = self._leftovers.displaced()
+        displaced = [self._leftovers.displaced(), *self._displaced]
         reason = "it could not be read again, and the new settings give its key to another row"
-        self._run.rejects.add(self._feed.table(rows), reason, outdated=True)
-        return len(rows)
+        for rows in filter(len, displaced):
+            self._run.rejects.add(self._feed.table(rows), reason, outdated=True)
+        return sum(map(len, displaced))
 
     def _report(self, count: int) -> None:
         run = self._run

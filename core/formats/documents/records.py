@@ -1,7 +1,7 @@
 """Finds the records in a nested document, JSON or XML, and lays them out as a table."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any
@@ -66,8 +66,10 @@ def _columns(objects: Sequence[Record], prefix: str, depth: int) -> Iterator[tup
     keys = dict.fromkeys(chain.from_iterable(objects))
     if len(keys) > _MOST_COLUMNS:
         raise PipedeckError(f"The records have over {_MOST_COLUMNS:,} different fields.", "Set `records`.")
-    for key in keys:
+    for key, *others in _spellings(keys, objects):
         values = list(map(dict.get, objects, repeat(key)))
+        for other in others:
+            values = list(map(dict.get, objects, repeat(other), values))
         kinds = set(map(type, values))
         if kinds & {dict, list}:
             _check_depth(values, depth)
@@ -77,6 +79,19 @@ def _columns(objects: Sequence[Record], prefix: str, depth: int) -> Iterator[tup
             values = [None if isinstance(value, dict) else value for value in values]
         if dict not in kinds or kinds - {dict, type(None)}:
             yield f"{prefix}{key}", column_of(values)
+
+
+def _spellings(keys: Collection[str], objects: Sequence[Record]) -> list[list[str]]:
+    """The names of each field. Those that differ only in letter case are one field, unless a record has both."""
+    alike: dict[str, list[str]] = {}
+    for key in keys:
+        alike.setdefault(str(key).casefold(), []).append(key)
+    twins = (names for names in alike.values() if len(names) > 1)
+    apart = {
+        name for names in twins if any(len(each.keys() & names) > 1 for each in objects) for name in names
+    }
+    groups = ([key] if key in apart else alike[str(key).casefold()] for key in keys)
+    return list({names[0]: names for names in groups}.values())
 
 
 def _check_depth(values: list[Any], depth: int) -> None:

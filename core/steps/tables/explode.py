@@ -1,4 +1,5 @@
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +13,7 @@ from core.intake.lone_objects import with_lone_objects
 from core.intake.unnesting import Unnest, Unnested
 from core.roles import Role
 from core.tables.json_lists import list_in
+from core.tables.spelling import as_text
 from core.tables.table import Table, type_name
 
 
@@ -36,7 +38,7 @@ class Explode(Unnest):
     def unnest(self, table: Table, run: StepRun) -> Unnested:
         name = table.find(self.column)
         lists = table.data[name].combine_chunks()
-        if lists.type == pa.string():
+        if lists.type == pa.string() or _has_two_spellings(lists.type):
             return _from_text(table, name, run)
         if pa.types.is_null(lists.type):
             lists = lists.cast(pa.list_(pa.null()))
@@ -56,11 +58,28 @@ class Explode(Unnest):
         return Unnested(parents, records.rename_columns(names))
 
 
+def _has_two_spellings(kind: pa.DataType) -> bool:
+    fields = [kind.field(at) for at in range(kind.num_fields)]
+    return len({field.name.casefold() for field in fields}) < len(fields) or any(
+        _has_two_spellings(field.type) for field in fields
+    )
+
+
+def _as_given(member: dict[str, Any]) -> dict[str, Any]:
+    """Once kept, a member has every spelling of a field that any other has had, with no value."""
+    spellings = Counter(map(str.casefold, member))
+    return {
+        name: _as_given(value) if isinstance(value, dict) else value
+        for name, value in member.items()
+        if value is not None or spellings[name.casefold()] == 1
+    }
+
+
 def _from_text(table: Table, name: str, run: StepRun) -> Unnested:
     parents: list[int] = []
     records: list[object] = []
     faults: dict[int, str] = {}
-    for row, text in enumerate(table.data[name].to_pylist()):
+    for row, text in enumerate(as_text(table.data[name]).to_pylist()):
         members = [] if text is None else list_in(text)
         if members is None:
             faults[row] = (
@@ -69,7 +88,8 @@ def _from_text(table: Table, name: str, run: StepRun) -> Unnested:
             continue
         parents += [row] * len(members)
         records += (
-            {} if each is None else each if isinstance(each, dict) else {name: each} for each in members
+            {} if each is None else _as_given(each) if isinstance(each, dict) else {name: each}
+            for each in members
         )
         run.log.count("rows with no records", not members)
     run.rejects.add(table.take(list(faults)), list(faults.values()))

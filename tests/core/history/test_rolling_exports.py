@@ -3,7 +3,8 @@
 import pytest
 
 from core.history.edited_files import FileStart
-from tests.support.history import ago, files, problems, put, reread, table
+from core.operations.running.rejects import list_rejects, retry_rejects
+from tests.support.history import ago, files, problems, put, replay, reread, table
 
 TOTAL = {"use": "aggregate", "columns": {"one": "1", "n": "count(*)", "mm": "sum(v)"}}
 
@@ -93,3 +94,47 @@ def test_a_line_that_has_returned_can_be_deleted(rolled, values):
 def test_an_export_that_reaches_back_with_a_hole_withdraws_nothing_in_it(rolled):
     for last in (16, 17):
         assert export(rolled, lines([3, 4, *range(8, last)])) == (last, last)
+
+
+@pytest.mark.parametrize("has_rolled", [False, True])
+def test_an_earlier_export_that_is_put_back_withdraws_no_later_line(deck, has_rolled):
+    deck.apply(files(), TOTAL, table(key="one"))
+    for hours in [range(8), range(4, 12), range(8)][not has_rolled :]:
+        found = export(deck, lines(hours))
+    reread(deck)
+    assert found == total(deck) == (12, 12)
+    assert export(deck, lines(range(10, 18))) == (18, 18)
+
+
+@pytest.mark.parametrize("zone, displaced", [("+01:00", 1), ("+06:00", 6)])
+def test_lines_that_rolled_off_and_that_a_new_zone_displaces_are_rejects(deck, zone, displaced):
+    def export_at(first):
+        put(deck, "a.csv", "time,v", *((ago(50 - hour)[:19], hour) for hour in range(first, first + 6)))
+        deck.run()
+
+    steps = table("readings"), TOTAL, table(key="one")
+    deck.apply(files(timezone="UTC"), *steps)
+    for first in (0, 3, 6):
+        export_at(first)
+    deck.apply(files(timezone=zone), *steps)
+    reread(deck)
+    replay(deck, prune=True)
+    export_at(8)
+
+    set_aside = list_rejects(deck.workspace, "test").total
+    assert total(deck) == deck.sql("SELECT count(*), sum(v) FROM readings")[0]
+    assert (total(deck)[0] + set_aside, set_aside) == (14, displaced)
+    assert "not mended" in problems(deck)
+
+
+@pytest.mark.parametrize(
+    "how, bad", [("rolls", "ERR"), ("rolls", "1,2,3"), ("is read whole", "ERR"), ("overlaps", "ERR")]
+)
+def test_a_bad_line_is_one_reject_wherever_it_moves(deck, workspace, bad, how):
+    source = files("*.csv", types={"v": "integer"}, incremental=how != "is read whole")
+    for first in range(4):
+        put(deck, f"{first * (how == 'overlaps')}.csv", "time,v", *lines(range(first, first + 30), {20: bad}))
+        deck.run(source, table())
+    retry_rejects(workspace, "test")
+    deck.run()
+    assert list_rejects(workspace, "test").total == 1
