@@ -31,7 +31,7 @@ from core.tables.table import Table
 _WAY_OUT = (
     "These rows are an earlier run's. If they are at fault, `pipedeck run NAME --accept` sets them aside."
 )
-_DRAFT = "it was read before its source was edited"
+_EDITED = "it was read before its source was edited"
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,8 @@ class Missed:
         if setback and len(runs) > 1:
             last = self._try(*runs[-1])
             if last.error or last.objection:
-                self._passes.deliver(
-                    last.rows, last.horizon
-                )  # This fails, and records the rows that show why.
+                # This fails likewise, and records the rows that show why.
+                self._passes.deliver(last.rows, last.horizon)
                 self._context.blocked.add(sink.id)
                 return False
             self._give_earlier((self._try(*run) for run in runs[:-1]), last, setback)
@@ -79,13 +78,13 @@ class Missed:
         """An edit has given a source a history, which cannot take the rows that waited without one."""
         for node in self._route.histories:
             feed = self._feeds[node.id]
-            for edition in feed.batches.editions(self._sink.place.change):
-                if not edition[0].notes["is_table"]:
-                    kept = self._spooled(map(feed.table, feed.history.rows.read(Scope())))
-                    rows = self._spooled(feed.batches.read(edition))
-                    self._reject(
-                        self._route.first_step_after(node) if node.inputs else node, rows, kept, _DRAFT
-                    )
+            if waiting := [
+                each for each in feed.batches.editions(self._since) if not each[0].notes["is_table"]
+            ]:
+                kept = self._spooled(map(feed.table, feed.history.rows.read(Scope())))
+                step = self._route.first_step_after(node) if node.inputs else node
+                for edition in waiting:
+                    self._reject(step, self._spooled(feed.batches.read(edition)), kept, _EDITED)
 
     def _waiting_runs(self, setback: Setback) -> Iterator[tuple[Rows, int, Horizon]]:
         """Each run's rows with its last change, oldest first."""
@@ -122,12 +121,12 @@ class Missed:
 
         def take(table: Table) -> None:
             if len(table):
-                for name in (*sink.route.sink.traits.own_key, *(sink.route.sink.traits.writes or ())):
-                    table.find(name)
                 output.add(table)
 
         with self._context.trying() as failures, self._context.sparing_others(sink.id):
             trial = self._passes.expect(rows, horizon, take=take)
+            if output.rows:
+                output.find(self._route.sink.traits.own_key)  # The sink would fail without its key.
             objection = sink.gate.objection(trial.censuses, output)
         self._passes.flush()
         if error := next(iter(failures.values()), None):
@@ -155,7 +154,7 @@ class Missed:
 
     def _fault_of(self, tried: _Tried, last: _Tried, setback: Setback) -> str:
         if tried.change <= setback.drafts_until:
-            return _DRAFT
+            return _EDITED
         if tried.error:  # With no row, the last run cannot show that the steps have been mended.
             return explain(tried.error).message if last.output.rows else ""
         if tried.has_many_rejects and not last.has_many_rejects:

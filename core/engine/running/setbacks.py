@@ -74,7 +74,7 @@ def _has_ended_history(feed: Feed, place: Place) -> bool:
 
 
 def _can_miss_rows(route: Route) -> bool:
-    """Typed rows and files stay until the user takes them away, so the next run has all that count."""
+    """Typed rows and listed files stay until the user takes them away, so the next run has all that count."""
     are_whole = all(feed.gives_all for feed in route.feeds)
     may_go = any(feed.traits.history and not feed.traits.is_sample for feed in route.feeds)
     return are_whole and may_go and not route.needs_only_the_last
