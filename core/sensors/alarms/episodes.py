@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from core.clock import span_micros
 from core.sensors.alarms.rules import Level
-from core.sensors.clocks.order import Jumps
+from core.sensors.clocks.order import Jump, Jumps
 from core.sensors.quality.flags import is_by_hand
 from core.sensors.quality.rules import FAIL, SUSPECT
 from core.sensors.timeline import (
@@ -59,7 +59,7 @@ class Start(NamedTuple):
     time: int
     ongoing: Episode | None = None
     jumps: Jumps = ()
-    """The time that its clock has skipped does not count toward a delay."""
+    """Each counts toward a delay for as long as it truly was."""
 
 
 class AlarmTrigger(NamedTuple):
@@ -134,11 +134,12 @@ def _levels(
 def _without_jumps(sensors: pa.Array, times: pa.Array, starts: Mapping[int, Start]) -> pa.Array:
     jumped = defaultdict(list)
     for sensor, start in starts.items():
-        for first, last in start.jumps:
-            jumped[first, last].append(sensor)
+        for jump in start.jumps:
+            jumped[Jump(*jump)].append(sensor)
     elapsed = times
-    for (first, last), own in jumped.items():
-        skipped = pc.subtract(pc.min_element_wise(pc.max_element_wise(times, first), last), first)
+    for (first, last, scale), own in jumped.items():
+        within = pc.subtract(pc.min_element_wise(pc.max_element_wise(times, first), last), first)
+        skipped = pc.multiply(within, 1 - scale)
         elapsed = pc.subtract(elapsed, pc.if_else(pc.is_in(sensors, whole_numbers(own)), skipped, 0))
     return elapsed
 

@@ -236,7 +236,7 @@ def _cover_delays(readings: pa.Table, cases: Sequence[tuple[int, _Case]]) -> Ite
         elif isinstance(delay, int):
             yield count >= delay - 1
         else:
-            skipped = sum(last - first for first, last in case.start.jumps if last > time)
+            skipped = sum(last - first for first, last, *_ in case.start.jumps if last > time)
             yield time <= case.start.time - span_micros(delay) - skipped
 
 

@@ -25,8 +25,17 @@ class Place(NamedTuple):
 Places = dict[int, Place]
 """Of one series, by the readings' own dates."""
 Jumps = Sequence[Sequence[int]]
-"""The first and last time of each span that a series' clock has skipped."""
+"""The fields of each `Jump` of one series."""
 _MOST_JUMPS = 16
+
+
+class Jump(NamedTuple):
+    """A span of a series' times that is not as long as it looks."""
+
+    first: int
+    last: int
+    scale: int = 0
+    """How many times as long it truly was: 0 if the clock skipped it, and more if readings were moved into it."""
 
 
 class Stretch(NamedTuple):
@@ -54,9 +63,17 @@ class Stretch(NamedTuple):
 
 
 def follow(
-    stretch: Stretch | None, places: Places, arrived: Sequence[int], kept: Iterable[int], now: int
-) -> tuple[Stretch | None, Places]:
-    """Take in the dates of one series' new rows, in the order of reading. `kept` are those of its last days."""
+    stretch: Stretch | None,
+    places: Places,
+    crowded: Jumps,
+    arrived: Sequence[int],
+    kept: Iterable[int],
+    now: int,
+) -> tuple[Stretch | None, Places, Jumps]:
+    """Take in the dates of one series' new rows, in the order of reading. `kept` are those of its last days.
+
+    `crowded` are the spans in which moved readings lie closer together than they were taken.
+    """
     # A new row has taken the date over from the one that was moved.
     new = set(arrived)
     places = {date: place for date, place in places.items() if place.time != date and date not in new}
@@ -72,13 +89,20 @@ def follow(
 
     def overtake(stretch: Stretch, date: int) -> int:
         """Gives the first time that is now taken."""
+        nonlocal crowded
         overtaken = sorted(each for each in dates if each > date and each >= stretch.first)
         dates.difference_update(overtaken)
         start = max((each for each in dates if each < date), default=None)
-        times = _between(start, date, len(overtaken), period)
+        times: Sequence[int] = _between(start, date, len(overtaken), period)
+        taken = times[0] if times else date
+        # Unless the reading before them was dated rightly, only their own dates tell how long they took.
+        if overtaken and (start is None or start >= stretch.first or not stretch.jumps):
+            times, spans = _to_scale(start, date, overtaken, stretch.jumps, pace or SECOND)
+            taken = spans[0].first if spans else times[0]
+            crowded = [*(each for each in crowded if each[1] <= taken), *spans][-_MOST_JUMPS:]
         for each, time in zip(overtaken, times, strict=True):
             places[each] = Place(time, is_stray(stretch))
-        return times.start
+        return taken
 
     def with_jump(jumps: Jumps, time: int) -> Jumps:
         """Nothing tells how long it truly was until the reading at this time, so it is taken for the usual."""
@@ -93,7 +117,8 @@ def follow(
         if date - now > max(DRIFT, period):  # A total may be dated at the end of its hour or day.
             jumps = stretch.jumps if stretch else []
             if stretch and stretch.last - newest > max(DRIFT, period):  # It was set back, but not far enough.
-                jumps = with_jump([each for each in jumps if each[1] < date], overtake(stretch, date))
+                taken = overtake(stretch, date)
+                jumps = with_jump([each for each in jumps if each[1] < taken], taken)
                 stretch = sound = None
             elif not stretch or (may_jump and date - stretch.last > pace + DRIFT):
                 jumps = with_jump(jumps, date)
@@ -106,7 +131,7 @@ def follow(
         dates.add(date)
     if stretch and is_stray(stretch):
         places[stretch.first] = Place(stretch.first, is_stray=True)
-    return stretch, places
+    return stretch, places, crowded
 
 
 def _period(dates: Sequence[int]) -> int:
@@ -125,3 +150,23 @@ def _between(start: int | None, end: int, count: int, period: int) -> range:
     if start is not None:
         step = max(min(step, (end - start) // (count + 1)), 1)
     return range(end - count * step, end, step)
+
+
+def _to_scale(
+    start: int | None, end: int, dates: Sequence[int], jumps: Jumps, pace: int
+) -> tuple[list[int], list[Jump]]:
+    """Times just before `end` that are spaced as the dates are, and the spans that undo any shrinking."""
+
+    def age(date: int) -> int:
+        return dates[-1] + pace - date - sum(last - first for first, last in jumps if first >= date)
+
+    scale = 1
+    while start is not None and age(start) // scale > end - start:
+        scale *= 10  # Whole seconds divide by it exactly, so a delay that is just met stays met.
+    times = [end]
+    for date in reversed(dates):
+        times.append(min(end - age(date) // scale, times[-1] - 1))
+    if start is None or scale == 1:
+        return times[:0:-1], []
+    first = end - age(start) // scale
+    return times[:0:-1], [Jump(start, first), Jump(first, end, scale)]

@@ -14,7 +14,7 @@ from core.sensors.logs.channels import ChannelLog
 from core.sensors.readings import Extent
 from core.sensors.series import AHEAD, Arrivals, Entries, Position, read_positions
 
-_STRETCHES = "stretches"
+_STRETCHES, _CROWDED = "stretches", "crowded"
 
 
 class SourceClocks:
@@ -23,6 +23,7 @@ class SourceClocks:
         self._after: int = watched.get(MARK, {}).get("change", -1)
         self._stretches = {name: Stretch(*fields) for name, fields in watched.get(_STRETCHES, {}).items()}
         self.places = load_places(watched)
+        self._crowded: dict[str, Jumps] = dict(watched.get(_CROWDED, {}))
         self.ahead = read_positions(positions, AHEAD)
         """The arrivals of the series whose dates go further than their positions."""
 
@@ -38,13 +39,14 @@ class SourceClocks:
         positions = read_positions(load_positions()) if arrived else {}
         for name, dates in arrived.items():
             self._note_arrival(name, positions.get(name), dates, now)
-            before = self._stretches.pop(name, None), self.places.pop(name, {})
-            stretch, places = follow(*before, dates, kept.get(name, ()), now)
+            before = self._stretches.pop(name, None), self.places.pop(name, {}), self._crowded.pop(name, ())
+            stretch, places, crowded = follow(*before, dates, kept.get(name, ()), now)
             self._stretches |= {name: stretch} if stretch else {}
             self.places |= {name: places} if places else {}
+            self._crowded |= {name: crowded} if crowded else {}
 
     def expect_the_future(self) -> None:
-        self._stretches, self.places, self.ahead = {}, {}, {}
+        self._stretches, self.places, self._crowded, self.ahead = {}, {}, {}, {}
 
     def leads(self) -> dict[str, int]:
         """How far ahead each clock is that has stayed so."""
@@ -53,13 +55,21 @@ class SourceClocks:
         }
 
     def jumps(self) -> dict[str, Jumps]:
-        return {name: each.jumps for name, each in self._stretches.items() if each.jumps}
+        return self._crowded | {
+            name: [*self._crowded.get(name, ()), *each.jumps]
+            for name, each in self._stretches.items()
+            if each.jumps
+        }
 
     def save(self, watched: MutableMapping[str, Any]) -> None:
         if self._stretches:
             watched[_STRETCHES] = {name: list(stretch) for name, stretch in self._stretches.items()}
         else:
             watched.pop(_STRETCHES, None)
+        if self._crowded:
+            watched[_CROWDED] = {name: list(map(list, spans)) for name, spans in self._crowded.items()}
+        else:
+            watched.pop(_CROWDED, None)
 
     def _needs_a_look(self, name: str, dates: Sequence[int], now: int) -> bool:
         if stretch := self._stretches.get(name):

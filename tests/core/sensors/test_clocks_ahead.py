@@ -157,6 +157,37 @@ def test_the_time_that_a_clock_skips_is_no_part_of_a_delay(logger, site, leads, 
     assert [each.active for each in site.alarms()] == [True]
 
 
+@pytest.mark.parametrize("before", [1, 3])
+@pytest.mark.parametrize(
+    ("lead", "earlier", "then"),
+    [(AHEAD + 3, 0, 0), (93, 9, 0), (90, 9, 0), (123, 9, 35)],
+    ids=["new logger", "ahead for long", "same dates", "partly set back"],
+)
+def test_a_delay_runs_on_while_a_clock_is_set(logger, site, lead, earlier, then, before):
+    logger.start(lead=lead, alarms=[{"sensors": "*/v", "above": 100, "for": "30m"}])
+    logger.bring(*[1] * earlier, lead=lead)
+    for number in range(4):
+        assert not site.alarms(START)
+        logger.bring(500, lead=lead if number < before else then)
+    [raised] = site.alarms()
+
+    logger.bring(2, lead=then)
+    if lead % 10:  # Otherwise the file has two readings for one date.
+        reread(site.deck)
+    assert [(each.id, each.active) for each in site.alarms(START)] == [(raised.id, False)]
+
+
+def test_a_short_burst_raises_no_alarm_when_its_clock_is_set(logger, site, clock):
+    logger.start(lead=93, alarms=[{"sensors": "*/v", "above": 100, "for": "30m"}])
+    logger.bring(*[1] * 9, lead=93)
+    for _ in range(4):
+        clock.advance("1m")
+        logger.write(500, 93)
+    site.deck.run()
+    logger.bring(500, 1)
+    assert not site.alarms(START)
+
+
 def test_a_true_gap_counts_toward_a_delay_while_a_clock_stays_ahead(logger, site):
     logger.start(lead=AHEAD, alarms=[{"sensors": "*/v", "above": 100, "for": "30m"}])
     logger.bring(500, None, None, None, 500, lead=AHEAD)
