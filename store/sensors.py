@@ -33,6 +33,11 @@ def open_alarms(db: Session) -> Sequence[AlarmRow]:
     return db.exec(select(AlarmRow).where(_ACTIVE | col(AlarmRow.awaits_acknowledgement))).all()
 
 
+def unacknowledged_alarms(db: Session, pipeline_id: int) -> Sequence[AlarmRow]:
+    query = select(AlarmRow).where(AlarmRow.pipeline_id == pipeline_id, col(AlarmRow.awaits_acknowledgement))
+    return db.exec(query).all()
+
+
 def alarms_between(db: Session, first: int, last: int, pipeline_id: int | None = None) -> Sequence[AlarmRow]:
     query = select(AlarmRow).where(AlarmRow.since <= last, _ACTIVE | (col(AlarmRow.until) > first))
     return db.exec(query if pipeline_id is None else query.where(AlarmRow.pipeline_id == pipeline_id)).all()

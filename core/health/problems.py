@@ -79,7 +79,11 @@ class Problem:
     @property
     def key(self) -> str:
         """Tells it from the pipeline's other problems."""
-        return f"{self.name}:{self.step or ''}:{self.series or ''}{self.variant and f':{self.variant}'}"
+        return problem_key(self.name, self.step, self.series, self.variant)
+
+
+def problem_key(name: str, step: str | None, series: str | None, variant: str) -> str:
+    return f"{name}:{step or ''}:{series or ''}{variant and f':{variant}'}"
 
 
 def folded(problems: Iterable[Problem], most: int = 3) -> list[Problem]:

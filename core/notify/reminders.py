@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlmodel import Session
 
 from core.health.connections import REMINDER
-from core.health.problems import Status
+from core.health.problems import Status, problem_key
 from core.notify.incidents import alert_for, is_muted
 from core.notify.messages import next_step, paragraphs
 from core.notify.outbox import (
@@ -18,12 +18,15 @@ from core.notify.outbox import (
     routes_to,
 )
 from core.pipelines.notices import Notices, Webhook, split_addresses
+from core.sensors.alarms.rules import Level
+from core.sensors.latest import ALARM, alarm_variant
 from core.words import counted, listed
 from core.workspace import Workspace
 from store import connections, incidents, notices, sensors
 from store.tables.connections import ConnectionRow
 from store.tables.notices import IncidentRow, MemberRow
 from store.tables.pipelines import PipelineRow
+from store.tables.sensors import AlarmRow
 
 
 def is_webhook(recipients: str) -> bool:
@@ -90,9 +93,14 @@ def _is_seen_to(db: Session, member: MemberRow, pipeline: PipelineRow, now: date
     if member.left_at or pipeline.paused:
         return True
     if member.health == Status.ALARM:
-        alarms = [alarm for alarm in sensors.open_alarms(db) if alarm.pipeline_id == pipeline.id]
-        return not any(alarm.awaits_acknowledgement for alarm in alarms)
+        waiting = sensors.unacknowledged_alarms(db, pipeline.id)
+        return set(member.problems).isdisjoint(map(_problem_of, waiting))
     return any(connections.is_held(row, now) for row in connections.used_by(db, pipeline.id))
+
+
+def _problem_of(alarm: AlarmRow) -> str:
+    variant = alarm_variant(alarm.side, str(Level(alarm.worst)), alarm.until is not None)
+    return problem_key(ALARM, alarm.step, alarm.sensor, variant)
 
 
 def _routes_in(recipients: str) -> list[NoticeRoute]:

@@ -117,6 +117,10 @@ class SensorProblem(NamedTuple):
     is_over: bool = False
 
 
+def alarm_variant(side: str, worst: str, is_over: bool) -> str:
+    return f"{side} {worst}{PASSED if is_over else ''}"
+
+
 def packed(sensors: Mapping[str, Latest] | Mapping[str, About]) -> str:
     return json.dumps(sensors, separators=(",", ":"))
 

@@ -4,7 +4,7 @@ from datetime import tzinfo
 
 from core.clock import moment
 from core.sensors.alarms.judge import Standing
-from core.sensors.latest import ALARM, PASSED, PROBLEM_OF, Condition, Latest, SensorProblem
+from core.sensors.latest import ALARM, PROBLEM_OF, Condition, Latest, SensorProblem, alarm_variant
 from core.sensors.limits import in_words
 
 _HINTS = {
@@ -47,7 +47,7 @@ def of_alarm(alarm: Standing, unit: str | None, zone: tzinfo) -> SensorProblem:
     if episode.until is not None:
         message += f", and was back at {_time(episode.until, zone)}"
     is_over = episode.until is not None
-    variant = f"{alarm.side} {episode.worst!s}{PASSED if is_over else ''}"
+    variant = alarm_variant(alarm.side, str(episode.worst), is_over)
     hint = "`pipedeck alarms` lists the alarms, and `pipedeck alarms ack ID` acknowledges one."
     return SensorProblem(
         ALARM, alarm.sensor, message, hint, moment(episode.since), "", variant, alarm.rule, is_over

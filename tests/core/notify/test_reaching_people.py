@@ -7,11 +7,13 @@ import requests
 
 from core.notify.delivery import deliver_due
 from core.notify.reminders import press_unacknowledged, remind_of_expiries
+from core.operations.sensors.alarms import acknowledge_alarms
 from tests.support.alerts import alerts  # noqa: F401
 from tests.support.cli import cli  # noqa: F401
 from tests.support.database_servers import free_port
 from tests.support.mail import hooks  # noqa: F401
 from tests.support.ntfy import ntfy  # noqa: F401
+from tests.support.site import site  # noqa: F401
 from tests.support.vendor import KEY, vendor  # noqa: F401
 
 # Apprise loads every service, and the libraries of some use modules that Python has deprecated.
@@ -122,6 +124,47 @@ class TestAnAlertThatNobodyAcknowledges:
             after("20m")
 
         assert len(cli.json("notify", "outbox")) == 2
+
+
+class TestAlarmsOfOnePipeline:
+    @pytest.fixture
+    def escalated_after(self, site, alerts, hooks, cli, workspace, clock):
+        """A is in alarm, in the first incident."""
+        cli("config", "set", "alerts.escalate_to", f"{hooks.url}/second")
+        site.log("A", v=[1], w=[1])
+        site.start(alarms=[{"sensors": "A/*", "above": 10}])
+        site.log("A", first=1, v=[12], w=[1])
+        site.deck.run()
+
+        def wait(duration):
+            alerts()
+            clock.advance(duration)
+            press_unacknowledged(workspace)
+            deliver_due(workspace)
+            return [call.json["incidentId"] for call in hooks.calls if call.path == "/second"]
+
+        return wait
+
+    def acknowledge(self, site, sensor):
+        active = [each.id for each in site.alarms() if each.sensor == sensor and each.active]
+        acknowledge_alarms(site.workspace, active)
+
+    @pytest.mark.parametrize(("seen", "escalated"), [("A/v", [[], [2]]), ("A/w", [[1], []])])
+    def test_each_is_escalated_by_itself(self, escalated_after, site, seen, escalated):
+        assert escalated_after("20m") == []
+        site.log("A", first=2, v=[12], w=[13])
+        site.deck.run()
+        self.acknowledge(site, seen)
+
+        assert [escalated_after("15m"), escalated_after("15m")] == escalated
+
+    def test_an_earlier_one_that_is_over_does_not_escalate_the_next(self, escalated_after, site):
+        for hour, value in ((2, 1), (3, 12)):
+            site.log("A", first=hour, v=[value], w=[1])
+            site.deck.run()
+        self.acknowledge(site, "A/v")
+
+        assert escalated_after("2h") == []
 
 
 def test_a_keys_end_is_announced_two_weeks_ahead_and_once(vendor, hooks, cli, workspace, clock):
