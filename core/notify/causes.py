@@ -44,6 +44,7 @@ def in_words(cause: str, status: str, reason: str) -> str:
         "host": f"the host {name} is failing",
         "access": f"the host {name} refuses access",
         "identity": f"the host {name} cannot be trusted",
+        "database": f"the database file {name} cannot be used",
         "disk": "the disk is full",
         "store": "the store cannot be used",
         "key file": "the key file does not open the secrets",

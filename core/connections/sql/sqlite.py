@@ -90,6 +90,11 @@ class SQLite(Database):
             hint = "Load the rows that these refer to first, or mend the table's foreign keys."
         return self.failure(f"{failed}: {error}", obstacle, hint)
 
+    def failure(self, message: str, obstacle: Obstacle | None, hint: str = "") -> PipedeckError:
+        error = super().failure(message, obstacle, hint)
+        error.cause = error.cause and f"database:{self._path.name}"  # A file has no host.
+        return error
+
     @contextmanager
     def transaction(self, lock: str | None) -> Iterator[None]:
         self.execute("BEGIN IMMEDIATE" if lock else "BEGIN")

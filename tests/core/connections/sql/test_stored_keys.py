@@ -117,7 +117,7 @@ class TestCauses:
         with closing(sqlite3.connect(make_url(sqlite_url).database)) as other:
             other.execute("BEGIN IMMEDIATE")
 
-            assert self.cause(database) == "host:target.db"
+            assert self.cause(database) == "database:target.db"
 
     def test_a_locked_postgres_table(self, postgres_url):
         sql(postgres_url, "CREATE TABLE t (id integer)")

@@ -8,8 +8,10 @@ import pytest
 from core.errors import RequestError
 from core.operations.running.rejects import retry_rejects
 from core.targets.sql_writer import SqlWriter
+from tests.support.alerts import alerts  # noqa: F401
 from tests.support.database_servers import free_port
 from tests.support.databases import database_url, mariadb_url, postgres_url, sql, sqlite_url  # noqa: F401
+from tests.support.mail import hooks  # noqa: F401
 
 
 def source(*values):
@@ -119,6 +121,14 @@ def test_a_file_that_is_no_database_is_left_alone(deck):
 
     assert "not a database" in deck.run(source(1), target(), status="failed").error
     assert path.read_text().startswith("these are")
+
+
+def test_the_alert_calls_an_sqlite_file_a_file(deck, alerts):
+    (deck.folder / "out.db").mkdir()
+    deck.run(source(1), target(), status="failed", health={"errored_after": 1})
+
+    alerts()
+    assert alerts.latest[0]["summary"] == "test is errored: the database file out.db cannot be used"
 
 
 @pytest.mark.parametrize("url", ["readings.db", "sqlite://readings.db", "oracle://u:s3cret@host/name"])
