@@ -75,6 +75,16 @@ async def test_the_console_shows_an_alarm_first_and_acknowledges_it_and_flags_a_
         assert [(each.since, each.note) for each in list_flagged(dam.workspace)] == [(at(238), "wet")]
 
 
+async def test_the_console_tells_a_reading_that_is_dated_ahead_from_an_old_one(site):
+    site.log("FAST", first=244, v=[1, 2])
+    site.log("OLD", first=234, v=[1, 2])
+    site.start()
+    async with console(site.workspace) as ui:
+        await ui.press("3")
+        assert "5h ahead" in ui.line_with("ahead") and "FAST" in ui.line_with("ahead")
+        assert "ahead" not in ui.line_with("OLD")
+
+
 def test_each_value_has_the_unit_of_its_time(site, cli):
     changes = f"PZ,A,p,m,{at(237).isoformat()},raw / 10", f"PZ,A,p,ft,{at(900).isoformat()},raw / 3"
     site.register("sensor,series,channel,unit,from,formula", "PZ,A,p,kPa,,raw", *changes)

@@ -19,7 +19,7 @@ from console.tui.screens.sensors.chart import ChartScreen, title_of
 from console.tui.screens.sensors.rows import FleetLine, Fold, fold_of, lines_of
 from console.tui.screens.view import View
 from console.tui.text import badge, fitting, line, muted, number
-from console.tui.theme import BUSY
+from console.tui.theme import BUSY, WARN
 from console.tui.widgets.chart import Chart
 from console.tui.widgets.columns import Column
 from console.tui.widgets.listing import Listing
@@ -231,6 +231,8 @@ class SensorsScreen(View[FleetFacts]):
 
     def _age(self, each: FleetLine) -> Text:
         last = each.sensor.time if each.sensor else each.logger and each.logger.last_reading
+        if last and last - self.now >= timedelta(minutes=1):
+            return line(f"{brief(last - self.now)} ahead", WARN)
         return line(brief(self.now - last)) if last else muted("–")
 
     def _read_around_cursor(self) -> None:
