@@ -189,6 +189,14 @@ class Database(ABC):
         """Return conditions on `t` that all rows with these keys meet, if that speeds up a join."""
         return []
 
+    def unrounded(self, source: str, values: Mapping[str, Any]) -> tuple[str, list[str]]:
+        """Return the SELECT list that gives the values of `source` in full, and the 4-byte floats that it widens."""
+        return "*", []
+
+    def in_order(self, query: str, values: Mapping[str, Any]) -> str:
+        """Return the query in a form that keeps its ORDER BY as a subquery."""
+        return query
+
     def update_from(self, table: str, source: str, names: Sequence[str], condition: str) -> int:
         """Copy columns from the rows `s` of `source` to the rows `t` of `table`, and count those."""
         assignments = ", ".join(f"{name} = s.{name}" for name in map(self.quote, names))

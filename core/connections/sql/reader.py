@@ -1,6 +1,6 @@
 """Streams the rows of a query as Arrow tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -22,7 +22,7 @@ STORED_AS_OTHERS = {"TIMESTAMP": INSTANT, "DATE": pa.date32(), "BOOLEAN": pa.boo
 
 def read_query(
     database: Database, query: str, values: Mapping[str, Any], text_per_batch: int = TEXT_PER_BATCH
-) -> Iterator[pa.Table]:
+) -> Generator[pa.Table, None, None]:
     """Give at least one table. Each key of `values` is a word in the query that stands for a bound value."""
     with database.explaining("read from"), database.select(query, values) as cursor:
         names = [column[0] for column in cursor.description]
@@ -65,6 +65,15 @@ def as_declared(table: pa.Table, layout: TableLayout) -> pa.Table:
         if column and (kind := STORED_AS_OTHERS.get(column.declared)) and _restorable(values, kind):
             with suppress(pa.ArrowInvalid):  # Another program may have stored anything there.
                 table = table.set_column(position, table.field(position).name, values.cast(kind))
+    return table
+
+
+def as_short_floats(table: pa.Table, names: Sequence[str]) -> pa.Table:
+    """Give each 4-byte float as the shortest decimal that stands for it, so that 20.1 is not 20.100000381."""
+    for name in names:
+        digits = table[name].cast(pa.float32()).cast(pa.string())
+        if digits.null_count < len(digits):
+            table = table.set_column(table.column_names.index(name), name, digits.cast(pa.float64()))
     return table
 
 

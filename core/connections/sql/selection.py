@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from copy import copy
 from datetime import date, datetime, timedelta
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from core.connections.sql.database import Database, TableLayout
-from core.connections.sql.reader import as_declared, read_query
+from core.connections.sql.reader import as_declared, as_short_floats, read_query
 from core.errors import PipedeckError
 from core.tables.table import find_column, match_column
 from core.templates import render
@@ -60,11 +60,10 @@ class Selection:
     ) -> Iterator[pa.Table]:
         where = f" WHERE {condition}" if condition else ""
         ordered = f" ORDER BY {self.database.listed(order)}" if order else ""
-        query = f"SELECT * FROM {self._source}{where}{ordered}" if where or ordered else self._whole
-        return read_query(self.database, query, values or {})
+        return self._read(where + ordered, values or {})
 
     def first_rows(self, count: int) -> pa.Table:
-        batches = read_query(self.database, f"SELECT * FROM {self._source} LIMIT {count}", {})
+        batches = self._read(f" LIMIT {count}", {})
         return as_declared(pa.concat_tables(batches, promote_options="permissive"), self.layout)
 
     def counts(self, conditions: Sequence[str], among: str, values: Mapping[str, Any]) -> list[int]:
@@ -89,6 +88,17 @@ class Selection:
         if not (name and bounds):
             return self.rows(order=self.primary_key)
         return self.rows(f"{self.database.quote(name)} BETWEEN {SINCE} AND {UNTIL}", bounds, self.primary_key)
+
+    def _read(self, ending: str, values: Mapping[str, Any]) -> Iterator[pa.Table]:
+        database, source = self.database, self._source
+        with database.explaining("read from"):
+            selected, floats = database.unrounded(source, values)
+            if floats and not (ending or self.layout.columns):
+                source = f"(\n{database.in_order(self._whole, values)}\n) AS q"
+        query = f"SELECT {selected} FROM {source}{ending}" if ending or floats else self._whole
+        with closing(read_query(database, query, values)) as batches:
+            for rows in batches:
+                yield as_short_floats(rows, floats)
 
     def _asked(self, days: dict[str, Any]) -> Iterator[pa.Table]:
         found = 0

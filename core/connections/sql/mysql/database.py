@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pymysql
-from pymysql.constants import CR, ER
+from pymysql.constants import CR, ER, FIELD_TYPE
 from sqlalchemy.engine import URL
 
 from core.connections.failures import Obstacle
@@ -301,6 +301,31 @@ class MySQL(Database):
         finally:
             with suppress(pymysql.Error):
                 cursor.close()
+
+    def unrounded(self, source: str, values: Mapping[str, Any]) -> tuple[str, list[str]]:
+        """The server prints a FLOAT with six digits, and a DOUBLE with all that it has."""
+        types = self._types_in(source, values)
+        floats = [name for name, kind in types.items() if kind == FIELD_TYPE.FLOAT]
+        selected = (
+            ("{0} * 1e0 AS {0}" if name in floats else "{0}").format(self.quote(name)) for name in types
+        )
+        return ", ".join(selected) if floats else "*", floats
+
+    def in_order(self, query: str, values: Mapping[str, Any]) -> str:
+        """Only a subquery with a LIMIT keeps its order. One that has its own takes no second."""
+        limited = f"{query}\nLIMIT {2**64 - 1}"
+        is_ordered = re.search(r"\bORDER\s+BY\b", query, re.IGNORECASE)
+        return limited if is_ordered and self._types_in(f"({limited}) AS q", values) else query
+
+    def _types_in(self, source: str, values: Mapping[str, Any]) -> dict[str, int]:
+        """Empty for a statement that cannot be a subquery, such as SHOW."""
+        try:
+            with self.select(f"SELECT * FROM {source} LIMIT 0", values) as cursor:
+                return {name: kind for name, kind, *_ in cursor.description}
+        except pymysql.Error as error:
+            if any(error.args[0] in codes for codes in OBSTACLES.values()):
+                raise
+            return {}
 
     def _cancel(self) -> None:
         """Closing a cursor reads the rest of its answer, which for a preview may be the whole of a huge table."""

@@ -10,7 +10,7 @@ from core.connections.sql.sqlite import SQLite
 from core.engine.reports import Trigger
 from core.errors import RequestError
 from core.tables.window import Window
-from tests.support.databases import database_url, mariadb_url, postgres_url, sql, sqlite_url  # noqa: F401
+from tests.support.databases import database_url, mariadb_url, mysql_url, postgres_url, sql, sqlite_url  # noqa: F401
 
 TARGET = {"use": "write_sql", "url": "sqlite:///out.db", "table": "copy"}
 
@@ -292,3 +292,22 @@ def test_long_decimals_and_times_of_day_from_mariadb_suit_later_steps(deck, mari
     [row] = deck.output(source, {"use": "sort", "by": "price"})
 
     assert (float(row["price"]), row["huge"], row["opens"]) == (1234567890.5, "7" * 45, "10:30:00")
+
+
+@pytest.mark.parametrize("server", ["mariadb", "mysql"])
+def test_a_float_keeps_all_of_its_digits_and_gains_none(deck, request, server):
+    url, stored = request.getfixturevalue(f"{server}_url"), [1234561, 101325.5, 20.1, None, 1.5e-20]
+    sql(url, 'CREATE TABLE t (id int PRIMARY KEY, at datetime, "v %" float, unused float)')
+    for number, value in enumerate(stored):
+        sql(url, f"INSERT INTO t VALUES ({number}, '2026-06-15 10:0{number}', {value or 'NULL'}, NULL)")
+    cases = [
+        ({"table": "t"}, stored),
+        ({"table": "t", "cursor": "id"}, stored),
+        ({"query": "SELECT * FROM t WHERE at >= {{ since }}", "time": "at"}, stored),
+        ({"query": "SELECT * FROM t ORDER BY id DESC -- newest first"}, stored[::-1]),
+        ({"query": "WITH a AS (SELECT * FROM t) SELECT * FROM a ORDER BY id DESC LIMIT 4;"}, stored[:0:-1]),
+    ]
+    for number, (settings, expected) in enumerate(cases):
+        rows = deck.output({"use": "read_sql", "url": url} | settings, name=f"case{number}")
+        assert [row["v %"] for row in rows] == expected
+    assert len(deck.output({"use": "read_sql", "url": url, "query": "SHOW TABLES"})) == 1
