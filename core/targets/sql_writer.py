@@ -110,7 +110,10 @@ class SqlRehearsal(Rehearsal):
         self._writer.exists()
 
     def try_rows(self, table: Table) -> None:
-        if (faults := self._writer.faults(table.data, self._step.key_of(table))) is not None:
+        faults = self._writer.faults(
+            table.data, self._step.key_of(table), replaces=self._step.mode == "replace"
+        )
+        if faults is not None:
             self._run.rejects.sift(table, faults, f"cannot be stored in {self._table}")
 
     def abort(self) -> None:

@@ -3,11 +3,9 @@
 import pyarrow as pa
 
 from core.connections.sql.database import Database, SqlColumn
-from core.connections.sql.merging import Merge
+from core.connections.sql.merging import NUMBER, Merge
 from core.connections.sql.target_table import TargetTable
 from core.tables.keys import Key
-
-_NUMBER = "pipedeck_row"
 
 
 def differing_rows(database: Database, name: str, rows: pa.Table, key: Key) -> list[int]:
@@ -23,7 +21,7 @@ def differing_rows(database: Database, name: str, rows: pa.Table, key: Key) -> l
             numbers = numbers.filter(fitted.faults.is_null())
         if not len(numbers):
             return []
-        numbered = database.spelled_for(table, fitted.rows, fitted.key).append_column(_NUMBER, numbers)
-        number = SqlColumn(_NUMBER, str(database.declare(pa.int64(), 0)))
+        numbered = database.spelled_for(table, fitted.rows, fitted.key).append_column(NUMBER, numbers)
+        number = SqlColumn(NUMBER, str(database.declare(pa.int64(), 0)))
         staged = database.stage([*fitted.columns, number], numbered)
-        return sorted(Merge(database, staged, table, fitted.columns, fitted.key).differing(_NUMBER))
+        return sorted(Merge(database, staged, table, fitted.columns, fitted.key).differing())

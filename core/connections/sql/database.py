@@ -33,6 +33,10 @@ class SqlColumn:
     """The database always computes the value, and takes none."""
     fixed: bool = False
     """A new row may bring its value, but no update may change it: an identity column of PostgreSQL."""
+    is_loose: bool = False
+    """Text that differs, as in case or accents, may be equal in this column."""
+    collation: str | None = None
+    """The SQL name of the one to compare by, where `declared` does not give it."""
     strict: bool = False
     """The column belongs to a STRICT table of SQLite."""
 
@@ -111,6 +115,11 @@ class Database(ABC):
 
     def listed(self, names: Sequence[str], alias: str = "") -> str:
         return ", ".join(alias + self.quote(name) for name in names)
+
+    def collated(self, alias: str, column: SqlColumn) -> str:
+        """Name a staged column so that it compares as the table's own does."""
+        name = f"{alias}.{self.quote(column.name)}"
+        return f"{name} COLLATE {column.collation}" if column.collation else name
 
     def locate(self, name: str) -> str:
         """Return the SQL for a table's name, which may start with its schema and a dot."""
@@ -201,6 +210,10 @@ class Database(ABC):
         """Copy columns from the rows `s` of `source` to the rows `t` of `table`, and count those."""
         assignments = ", ".join(f"{name} = s.{name}" for name in map(self.quote, names))
         return self.change(f"UPDATE {table} AS t SET {assignments} FROM {source} AS s WHERE {condition}")
+
+    def respell(self, table: str, source: str, names: Sequence[str], condition: str) -> int:
+        """As `update_from`, for columns of a key whose new values are equal to the old under their collation."""
+        return self.update_from(table, source, names, condition)
 
     @abstractmethod
     def tables(self) -> list[str]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.connections.sql.database import Database, SqlColumn, TableLayout
+from core.connections.sql.lookalikes import has_lookalikes, loose_columns, without_lookalikes
 from core.connections.sql.merging import Merge
 from core.connections.sql.row_fitter import EXACT_IN_A_DOUBLE, Fitted, RowFitter
 from core.connections.sql.target_table import TargetTable
@@ -27,6 +28,7 @@ class Replacement:
         weakref.finalize(self, self._file.close)
         self._rounds = self.row_count = 0
         self._with_huge_numbers: set[str] = set()
+        self._loose_keys: list[pa.Table] = []
         self.columns: dict[str, SqlColumn] = {}
         self.key = Key()
 
@@ -42,6 +44,18 @@ class Replacement:
 
         layout = TableLayout((*self.columns.values(), *target.layout.columns))
         return RowFitter(self._database, target.table, layout, may_widen)
+
+    def sift(self, target: TargetTable, fitted: Fitted) -> Fitted:
+        """Leave out the rows that the table would take for an earlier one of this replacement."""
+        loose, key = loose_columns(fitted), fitted.key
+        if not (loose and fitted.rows.num_rows and target.is_unique(key)):
+            return fitted
+        keys = self._database.spelled_for(target.table, fitted.rows.select(key.columns), key)
+        every = pa.concat_tables([*self._loose_keys, keys], promote_options="permissive")
+        self._loose_keys = [every]
+        if not has_lookalikes(self._database, every, loose):
+            return fitted
+        return without_lookalikes(self._database, target.table, fitted, earlier=every[: -len(keys)])
 
     def add(self, fitted: Fitted, rows: pa.Table) -> None:
         with pa.ipc.new_stream(self._file, rows.schema) as stream:

@@ -36,6 +36,9 @@ OWN_TIME = "2000-01-01 00:00:00.000000Z"  # One width, so that text order is tim
 STRICT_TYPES = {"TIMESTAMP": "TEXT", "DATE": "TEXT", "BOOLEAN": "INTEGER", "NUMERIC": "ANY", "": "ANY"}
 """What a STRICT table has in place of the types that it does not know."""
 
+LOOSE_COLLATIONS = (("NOCASE", "A"), ("RTRIM", "a "))
+"""Each with a text that it takes for "a"."""
+
 OBSTACLES = {
     sqlite3.SQLITE_BUSY: (Obstacle.BUSY, "Another program is holding the file. Save or close it there."),
     sqlite3.SQLITE_NOTADB: (Obstacle.UNREACHABLE, "Check that the url names an SQLite file."),
@@ -150,13 +153,32 @@ class SQLite(Database):
             )
             for _, name, declared, not_null, default, in_key, generated in described
         )
-        unique = [
-            frozenset(row[2] for row in self.execute(f"PRAGMA index_info({self.quote(index)})"))
+        indexes = [
+            self.quote(index)
             for _, index, is_unique, _, partial in self.execute(f"PRAGMA index_list({table})")
             if is_unique and not partial
         ]
+        unique = [
+            frozenset(row[2] for row in self.execute(f"PRAGMA index_info({index})")) for index in indexes
+        ]
+        if self.execute("SELECT 1 FROM sqlite_master WHERE sql LIKE '%COLLATE%' LIMIT 1"):
+            columns = tuple(self._with_collations(table, columns, indexes))
         is_view = self._is_listed(table, "type = 'view'")
         return TableLayout(columns, tuple(filter(None, [primary, *unique])), is_view)
+
+    def _with_collations(
+        self, table: str, columns: Sequence[SqlColumn], indexes: list[str]
+    ) -> Iterator[SqlColumn]:
+        """A unique index may have a collation of its own. No pragma tells a column's, so that is tried out."""
+        parts = [row for index in indexes for row in self.execute(f"PRAGMA index_xinfo({index})") if row[5]]
+        for column in columns:
+            found = {row[4].upper() for row in parts if row[2] == column.name}
+            for name, twin in () if found else LOOSE_COLLATIONS:
+                both = f"SELECT {self.quote(column.name)} FROM {table} WHERE 0 UNION SELECT 'a' UNION SELECT '{twin}'"
+                with suppress(sqlite3.OperationalError):  # Only another program has its collation.
+                    found |= {name} if len(self.execute(both)) == 1 else set()
+            loose = next((name for name, _ in LOOSE_COLLATIONS if name in found), None)
+            yield replace(column, is_loose=bool(loose), collation=loose)
 
     def cascades(self, table: str) -> list[str]:
         references = self.execute(

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from core.connections.sql.database import Database
+from core.connections.sql.lookalikes import has_lookalikes, loose_columns, without_lookalikes
 from core.connections.sql.merging import Merge
 from core.connections.sql.replacement import Replacement
 from core.connections.sql.row_fitter import Fitted
@@ -63,10 +64,14 @@ class TableWriter:
         with database.explaining(f"delete from {self._name} in"), database.transaction(lock=self._table):
             return sum(merge.delete() for merge in self._staged_keys(keys))
 
-    def faults(self, rows: pa.Table, key: Key) -> pa.ChunkedArray | None:
+    def faults(self, rows: pa.Table, key: Key, *, replaces: bool) -> pa.ChunkedArray | None:
         """Those that `write` would find. Nothing is changed."""
         with self._database.explaining(f"read {self._name} in"), self._database.transaction(lock=None):
-            return self._target().fitter.fit(rows, key).faults
+            target = self._target()
+            fitted = target.fitter.fit(rows, replace(key, unique=key.unique or target.is_unique(key)))
+            if fitted.rows.num_rows and loose_columns(fitted) and target.is_unique(key) and not replaces:
+                fitted = without_lookalikes(self._database, self._table, fitted)
+            return fitted.faults
 
     def write(self, rows: pa.Table, key: Key, skip_known_keys: bool = False) -> WriteResult:
         """An upsert needs a unique key. The rows that have a fault are left out.
@@ -83,9 +88,13 @@ class TableWriter:
             fitter = self._replacement.fitter(target) if self._replacement else target.fitter
             fitted = fitter.fit(rows, key)
             self._announce_left_out(fitted)
+            if self._replacement:
+                fitted = self._replacement.sift(target, fitted)
             ready, tally = self._ready(fitted), Counts()
             if ready.num_rows and self._replacement:
                 self._replacement.add(fitted, ready)
+            elif ready.num_rows and loose_columns(fitted):
+                fitted, ready, tally = self._merge_loosely_keyed(target, fitted, ready)
             elif ready.num_rows:
                 adapted = replace(fitted, rows=ready, columns=target.adapt(fitted.columns))
                 tally = self._merge(target, adapted, skip_known_keys)
@@ -140,6 +149,22 @@ class TableWriter:
         else:
             self._staged(target, fitted).insert()
         return Counts(rows.num_rows)
+
+    def _merge_loosely_keyed(
+        self, target: TargetTable, fitted: Fitted, ready: pa.Table
+    ) -> tuple[Fitted, pa.Table, Counts]:
+        """Also gives the rows as they are without any lookalikes. If there are none, they are staged only once."""
+        fitted = replace(fitted, columns=target.adapt(fitted.columns))
+        target.require_unique(fitted.key)
+        is_plain = not has_lookalikes(self._database, ready, loose_columns(fitted))
+        merge = self._staged(target, replace(fitted, rows=ready)) if is_plain else None
+        if merge is None or merge.meets_lookalike():
+            fitted = without_lookalikes(self._database, self._table, fitted)
+            if not fitted.rows.num_rows:
+                return fitted, fitted.rows, Counts()
+            ready = self._ready(fitted)
+            merge = self._staged(target, replace(fitted, rows=ready))
+        return fitted, ready, merge.upsert(ready.num_rows, updates=self._mode == "upsert")
 
     def _swap(self, target: TargetTable, replacement: Replacement) -> Counts:
         database, key = self._database, replacement.key

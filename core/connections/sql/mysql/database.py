@@ -28,6 +28,7 @@ LOCK_WAIT_SECONDS = 600
 NOT_INSERTABLE = 1471  # A view that takes no rows.
 INSERT_ROWS = 10_000
 KEY_CHARACTERS = 760  # InnoDB indexes 3,072 bytes, and a character may take four.
+EXACT_COLLATIONS = ("_nopad_bin", "_0900_bin")  # Any other _bin ignores spaces at the end.
 ROW_ID = "pipedeck_row bigint unsigned AUTO_INCREMENT{} PRIMARY KEY"
 """For a table without a key, on a server that insists on one."""
 REQUIRES_KEYS = """
@@ -137,6 +138,7 @@ class MySQL(Database):
                 required=nullable == "NO",
                 automatic=default is not None or bool(extra),
                 computed=" GENERATED" in extra,
+                is_loose=bool(collation) and not collation.endswith(EXACT_COLLATIONS),
             )
             for name, kind, collation, nullable, _, default, extra, _, comment in described
         )
@@ -270,11 +272,17 @@ class MySQL(Database):
     def same(self, left: str, right: str) -> str:
         return f"({left}) <=> ({right})"
 
-    def update_from(self, table: str, source: str, names: Sequence[str], condition: str) -> int:
+    def update_from(
+        self, table: str, source: str, names: Sequence[str], condition: str, verb: str = "UPDATE"
+    ) -> int:
         assignments = ", ".join(f"t.{name} = s.{name}" for name in map(self.quote, names))
         return self.change(
-            f"UPDATE {source} AS s STRAIGHT_JOIN {table} AS t ON {condition} SET {assignments}"
+            f"{verb} {source} AS s STRAIGHT_JOIN {table} AS t ON {condition} SET {assignments}"
         )
+
+    def respell(self, table: str, source: str, names: Sequence[str], condition: str) -> int:
+        """A foreign key may forbid even this. The row then keeps its spelling, by which others refer to it."""
+        return self.update_from(table, source, names, condition, "UPDATE IGNORE")
 
     def delete_matching(self, table: str, source: str, condition: str) -> int:
         return self.change(f"DELETE t FROM {source} AS s STRAIGHT_JOIN {table} AS t ON {condition}")

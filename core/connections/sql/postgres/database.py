@@ -64,8 +64,11 @@ COLUMNS = """
     SELECT attname,
            CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod)
                         ELSE format_type(atttypid, atttypmod) END,
-           attnotnull, atthasdef OR attidentity <> '', attgenerated <> '', attidentity = 'a'
+           attnotnull, atthasdef OR attidentity <> '', attgenerated <> '', attidentity = 'a',
+           'citext' IN (typname, typbasetype::regtype::text) OR c.oid IS NOT NULL,
+           c.collnamespace::regnamespace::text || '.' || quote_ident(c.collname)
     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    LEFT JOIN pg_collation c ON c.oid = attcollation AND NOT collisdeterministic
     WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 UNIQUE_KEYS = """
     SELECT array_agg(attname::text)
@@ -235,7 +238,8 @@ class Postgres(Database):
 
     def comparable(self, expression: str, column: SqlColumn) -> str:
         lacks_equality = re.fullmatch(r"json|xml|point|polygon|citext", column.declared)
-        return f"{expression}::text" if lacks_equality else expression
+        expression = f"{expression}::text" if lacks_equality else expression
+        return f'{expression} COLLATE "C"' if column.collation else expression
 
     def same(self, left: str, right: str) -> str:
         return f"({left}) IS NOT DISTINCT FROM ({right})"

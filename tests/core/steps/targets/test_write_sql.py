@@ -80,6 +80,26 @@ def test_a_row_that_the_table_cannot_hold_is_a_reject_and_the_counts_add_up(deck
     assert "v is missing" in deck.rejected(run, "write_sql")[0]["reason"]
 
 
+@pytest.mark.parametrize("settings", [{}, {"mode": "append", "key": ["sensor", "at"]}])
+def test_a_series_that_the_table_takes_for_another_is_a_reject(deck, mariadb_url, settings):
+    sql(
+        mariadb_url,
+        "CREATE TABLE readings (sensor varchar(9), at datetime, v double, PRIMARY KEY (sensor, at))",
+    )
+    deck.write("a.csv", "sensor,at,v\nMühle,2026-06-15 10:00,1.5\n")
+    deck.run(
+        {"use": "read_files", "path": "*.csv", "time": "at", "series": "sensor"},
+        target(mariadb_url, **settings),
+    )
+    deck.write("b.csv", "sensor,at,v\nmühle,2026-06-15 10:00,7.5\np1,2026-06-15 10:00,2.5\n")
+
+    run = deck.run()
+
+    assert (run.new, run.changed, run.rejected, run.steps[-1].unchanged) == (1, 0, 1, 0)
+    assert "give the column an exact collation" in deck.rejected(run, "write_sql")[0]["reason"]
+    assert sql(mariadb_url, "SELECT sensor, v FROM readings ORDER BY v") == [("Mühle", 1.5), ("p1", 2.5)]
+
+
 def test_rows_that_share_a_key_are_pointed_out(deck):
     run = deck.run(source(1, 2, 3), target(key="SENSOR"))
 
