@@ -21,6 +21,10 @@ class PipedeckError(Exception):
         return f"{self.message} {self.hint}".strip()
 
 
+class TooManyRejects(PipedeckError):
+    """So many that the pipeline is at fault, and not the rows."""
+
+
 class RequestError(PipedeckError):
     """The request was wrong, and nothing was changed."""
 
@@ -78,3 +82,8 @@ def explain(error: BaseException) -> PipedeckError:
     return PipedeckError(
         f"Unexpected {type(error).__name__}: {error}", "This may be a fault in pipedeck; please report it."
     )
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether something outside has failed, so that the rows at hand are not to blame."""
+    return isinstance(error, OSError) or bool(explain(error).cause)

@@ -33,6 +33,8 @@ class Node:
     """Whether it gives all of its present rows on each run, for that reason or because it can do no other."""
     has_history: bool = False
     """Whether all the rows that it has given are kept."""
+    may_roll: bool = False
+    """Whether it gives all of its present readings, and earlier ones that it has dropped still count."""
 
     @cached_property
     def traits(self) -> Traits:

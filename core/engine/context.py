@@ -158,7 +158,7 @@ class Focus(Protocol):
 
 @dataclass(frozen=True)
 class Horizon:
-    """What a step that joins or sums by time must know of its pass. Times are in microseconds."""
+    """What a step must know of its pass, most of all if it joins or sums by time. Times are in microseconds."""
 
     final_at: int | None = None
     """For a target that cannot take corrections: give only what was final at this time."""
@@ -169,6 +169,8 @@ class Horizon:
     changed_from: int | None = None
     """No row before this time has changed."""
     focus: Focus | None = None
+    is_retry: bool = False
+    """Whether the rows are rejects that are tried again, and so no sample of what a source gives."""
 
 
 class Mode(Enum):

@@ -1,6 +1,7 @@
 """How a step sets rows aside."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 import pyarrow as pa
@@ -9,13 +10,13 @@ import pyarrow.compute as pc
 from core.engine.assignment import Assignment
 from core.engine.records.recording import REASON, Recorder, Stream
 from core.engine.records.reject_lines import EditedFiles
-from core.engine.records.rejects import KEPT, OUTDATED, TO_RETRY, RejectKeeper
+from core.engine.records.rejects import KEPT, MISSED, OUTDATED, TO_RETRY, RejectKeeper
 from core.engine.step_log import StepLog
 from core.secrets.scrubber import Scrubber
 from core.tables.matching import among_rows
 from core.tables.origins import Origins
 from core.tables.sealing import scrubbed, sealed
-from core.tables.table import Table
+from core.tables.table import Table, match_column
 
 
 class StepRejects:
@@ -38,6 +39,8 @@ class StepRejects:
         self.has_retried = False
         self.awaits_return = False
         """Whether its rejects are tried again only by coming again from their source."""
+        self.later_key: tuple[str, ...] = ()
+        """Tells rows with no key apart, if every target that gets them keeps the latest for this one."""
         self.expects_repeats = False
         """Set by a source that asks again for rows that it has had. It then reports a reject only once."""
 
@@ -76,11 +79,11 @@ class StepRejects:
             return
         rejects = scrubbed(table.with_column(REASON, reasons), self._scrubber)
         suffix = TO_RETRY if retry_next_run else KEPT
-        if outdated:
-            suffix = OUTDATED
+        if outdated or is_old:
+            suffix = OUTDATED if outdated else MISSED + suffix
         stored = sealed(rejects, table, self._workspace)
         is_new = self._keeper.add(
-            report.id, stored, typed or table, suffix, not (outdated or is_old), may_have_moved
+            report.id, stored, self._keyed(typed or table), suffix, not (outdated or is_old), may_have_moved
         )
         if self.expects_repeats or self._log.is_recounting:
             rejects, reasons = rejects.filter(is_new), reasons.filter(is_new)
@@ -118,7 +121,7 @@ class StepRejects:
     def notice(self, table: Table) -> None:
         """A stored reject whose key comes again is outdated."""
         if not self.trial_of:
-            self._keeper.notice(self._step, table)
+            self._keeper.notice(self._step, self._keyed(table))
         if self.awaits_return and len(table):
             self._keeper.notice_returned(self._step, scrubbed(table, self._scrubber))
 
@@ -148,6 +151,11 @@ class StepRejects:
 
     def as_shifted(self, table: Table) -> pa.Table:
         return self._keeper.as_shifted(scrubbed(table, self._scrubber))
+
+    def _keyed(self, table: Table) -> Table:
+        key = tuple(filter(None, (match_column(name, table.columns) for name in self.later_key)))
+        is_taken = key and len(key) == len(self.later_key) and not table.shape.key
+        return table.with_shape(replace(table.shape, key=key)) if is_taken else table
 
     def _is_unknown(self, table: Table) -> pa.Array:
         rows = table.packed()

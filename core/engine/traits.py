@@ -75,6 +75,8 @@ class Traits:
     """Whether a source's rows are known to be readings. A join takes any other source for a table."""
     drops_old_rows: bool = False
     """Whether a source may stop showing rows that still hold, as an API of the last hours does."""
+    dating: str = ""
+    """Stands for the settings that give a source's readings their time and series."""
     gives_future: bool = False
     """Whether the user has said how far ahead a source's rows may be dated."""
     has_window: bool = False
@@ -112,6 +114,8 @@ class Traits:
 
     gives_leftovers: bool = False
     """Whether the step gives the rows that something is wrong with, so that fewer of them is no fault."""
+    judges_at_end: bool = False
+    """Whether the step may find, once it has given all of its rows, that they are wrong."""
     sifts: bool = False
     """Whether setting some rows aside is the step's job. Any other step's reject is a fault."""
     has_item_logs: bool = False

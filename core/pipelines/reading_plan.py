@@ -44,7 +44,10 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
         is_asked_again = node in needed or node in contested
         has_history = is_kept and (not node.inputs or (node.traits.is_costly and is_asked_again))
         whole = node in whole_sources or (gives_all and node in needed)
-        planned.append(replace(node, whole=whole, gives_all=gives_all, has_history=has_history))
+        may_roll = gives_all and any(map(_may_roll, sources))
+        planned.append(
+            replace(node, whole=whole, gives_all=gives_all, has_history=has_history, may_roll=may_roll)
+        )
     return planned
 
 
@@ -121,6 +124,12 @@ def _problems(nodes: list[Node], above: dict[str, list[Node]], locate: Locate) -
 
 def _sources(nodes: list[Node]) -> list[Node]:
     return [node for node in nodes if not node.inputs]
+
+
+def _may_roll(source: Node) -> bool:
+    """Not so where the user has asked for just the present files."""
+    traits = source.traits
+    return traits.has_time and (traits.drops_old_rows or traits.has_window or traits.reads is Reads.EITHER)
 
 
 def _can_keep(source: Node) -> bool:

@@ -32,9 +32,18 @@ class Ancestry:
         """The steps that give all of a table with which rows that come only once are joined or summed up."""
         whole = {node.id for node in self.nodes if node.gives_all}
         needs = (Needs.MATCHES, *_TOTALS)
-        return self._feeding(
-            lambda node, wire: wire.needs in needs and wire.step in whole and not node.gives_all
-        )
+
+        def is_table(node: Node, wire: Input) -> bool:
+            if wire.needs not in needs or wire.step not in whole:
+                return False
+            return not node.gives_all or (wire is not node.inputs[0] and self._may_not_return(node.wires[0]))
+
+        return self._feeding(is_table)
+
+    def _may_not_return(self, step: str) -> bool:
+        """A replacement has no use for such rows."""
+        above = (node for node in self.nodes if node.id == step or node in nodes_above(self.nodes, step))
+        return not self.replaces and any(node.traits.drops_old_rows for node in above)
 
     @cached_property
     def settings(self) -> dict[str, str]:

@@ -61,7 +61,8 @@ class PublishingGate:
             map(self._memory.knows, self._watched)
         )
         # A replacement is built aside anyway.
-        self.is_shut = (has_limits or may_do_harm) and not self._replaces
+        may_fail_late = self._sink.gives_all and any(node.traits.judges_at_end for node in ancestry.nodes)
+        self.is_shut = (has_limits or may_do_harm or may_fail_late) and not self._replaces
 
     def holds_back(self, table: Table) -> bool:
         if self._overwrites:
@@ -86,11 +87,14 @@ class PublishingGate:
         self.is_shut = False
         return _tables_in(self._aside)
 
-    def objection(self, censuses: Mapping[str, Census], rows: Spool) -> str:
-        """Why a regular pass with these results would be refused. Empty if it would not."""
+    def objection(self, censuses: Mapping[str, Census], rows: Spool) -> Shortfall | None:
+        """Why a regular pass with these results would be refused."""
         subjects = list(self._subjects(filter(is_counted, self._ancestry.nodes), censuses))
-        harms = (each.message for each in self._that_count(subjects) if self._does_harm(each, [rows]))
-        return "" if self._run.assignment.accepts else next(harms, "")
+        harms = (each for each in self._that_count(subjects) if self._does_harm(each, [rows]))
+        return None if self._run.assignment.accepts else next(harms, None)
+
+    def is_of_table(self, node: Node) -> bool:
+        return node.id in self._ancestry.tables
 
     def learn(self) -> None:
         """The sink has published what it was given."""

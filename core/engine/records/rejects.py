@@ -32,6 +32,7 @@ from core.workspace import Workspace
 BOOKKEEPING = (REASON, PLACE, LINE, READ_AT, DIGEST, KEY, KEY_TIME, SEALED)
 KEPT, TO_RETRY, OUTDATED = ".kept", ".retry", ".outdated"
 _SHIFTED, SHIFTED_TO = ".shifted", "__shifted_to"
+MISSED = "-missed"
 _MENDED = "-mended"
 _GONE = f"-gone{_MENDED}"
 _MOST_SMALL_FILES = 32
@@ -60,6 +61,11 @@ def is_mended(path: Path) -> bool:
     return path.stem.endswith(_MENDED)
 
 
+def is_missed(path: Path) -> bool:
+    """Whether its rows are those of a failed run, and so may fail a step."""
+    return path.stem.endswith(MISSED)
+
+
 def has_lost_its_line(path: Path) -> bool:
     return path.stem.endswith(_GONE)
 
@@ -74,6 +80,7 @@ class RejectKeeper:
         self._folder, self._staging, self._origins, self._unsteady = folder, staging, origins, unsteady
         self._now, self._lock = now, threading.Lock()
         self._staged: list[tuple[Path, str]] = []
+        self._committed: dict[str, list[Path]] = defaultdict(list)
         self._stored: dict[str, list[pa.Array]] = {}
         self._retried: dict[str, list[pa.Array]] = defaultdict(list)
         self._retried_files: set[Path] = set()
@@ -188,7 +195,8 @@ class RejectKeeper:
     def keep_unreturned(self, step: str, paths: Iterable[Path]) -> None:
         """Of the files that were due, keep the rows that their source has not given again."""
         for path in filter(Path.exists, paths):
-            _set_apart(path, _absent(SavedTable(path).columns(DIGEST)[DIGEST], self._returned[step]), KEPT)
+            is_absent = _absent(SavedTable(path).columns(DIGEST)[DIGEST], self._returned[step])
+            _set_apart(path, is_absent, MISSED + KEPT if is_missed(path) else KEPT)
 
     def notice_edits(self, step: str, files: EditedFiles) -> None:
         self._edited[step] = files
@@ -200,6 +208,9 @@ class RejectKeeper:
 
     def has_stored(self, step: str) -> bool:
         return any(path.suffix != OUTDATED for path in stored_files(self._folder, step))
+
+    def has_missed(self, step: str) -> bool:
+        return any(map(is_missed, stored_files(self._folder, step)))
 
     def _standing(self, step: str) -> list[Path]:
         files = stored_files(self._folder, step)
@@ -246,7 +257,9 @@ class RejectKeeper:
             staged = [each for each in self._staged if each[1] in steps]
             self._staged = [each for each in self._staged if each[1] not in steps]
         for path, step in staged:
-            path.replace(private_folder(self._folder / file_name(step)) / path.name)
+            self._committed[step].append(
+                path.replace(private_folder(self._folder / file_name(step)) / path.name)
+            )
         for step in {step for _, step in staged}:
             self._merge_small_files(step)
         for step in self._met_again.keys() & steps:
@@ -263,6 +276,12 @@ class RejectKeeper:
                 if path.suffix != OUTDATED:
                     _set_apart(path, rows.rejected_in(SavedTable(path)), _GONE + OUTDATED)
 
+    def retry_in_next_run(self, step: str) -> None:
+        """The rejects that this run has stored, if there were so many that it fails."""
+        for path in self._committed.pop(step, ()):
+            if path.suffix == KEPT and path.exists() and not is_missed(path):
+                path.replace(path.with_suffix(TO_RETRY))
+
     def _mend(self, step: str, picks: Callable[[SavedTable], pa.ChunkedArray], ending: str) -> None:
         """Set apart the stored rejects that it picks, unless this run has rejected them again."""
         for path in self._standing(step):
@@ -274,7 +293,9 @@ class RejectKeeper:
 
     def _merge_small_files(self, step: str) -> None:
         """A sensor with a wrong clock adds a file on every poll."""
-        files = [path for path in stored_files(self._folder, step) if not is_mended(path)]
+        files = [
+            path for path in stored_files(self._folder, step) if not (is_mended(path) or is_missed(path))
+        ]
         small = [path for path in files if path.suffix == KEPT and path.stat().st_size < _SMALL_BYTES]
         if len(small) <= _MOST_SMALL_FILES:
             return

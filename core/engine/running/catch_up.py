@@ -37,6 +37,8 @@ def kind_of(sink: Sink, route: Route, feeds: Mapping[str, Feed]) -> object:
     histories = histories_of(route, feeds)
     reach = reach_of(route, histories, sink.is_final)
     holds_back = (sink.is_final and reach != Reach()) or waits_for_periods(sink)
+    if route.needs_rolled_off:
+        return sink.id
     return route.is_linear, route.replaces, route.feeds, tuple(route.tables), reach, holds_back, sink.place
 
 

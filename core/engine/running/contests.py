@@ -10,22 +10,23 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.engine.context import StepRun
-from core.engine.running.feeds import are_ahead
+from core.engine.running.dates_ahead import Arrivals
 from core.engine.running.reach import holds_latest, keeps_time, own_key_in_feed, reach_of
 from core.engine.running.routes import Route
 from core.history.scope import EARLIEST, LATEST, Spans
 from core.history.shelf import Shelf
 from core.history.source_history import History
-from core.tables.matching import ValueRange, among_rows, ranks
+from core.tables.matching import ValueRange, among_rows
 from core.tables.table import Shape, Table
 
 _CONTESTED = "contested"
 
 
 class Contests:
-    def __init__(self, route: Route, histories: Mapping[str, History], shelf: Shelf, run: StepRun) -> None:
-        self._route, self._histories, self._shelf, self._run = route, histories, shelf, run
+    def __init__(
+        self, route: Route, histories: Mapping[str, History], shelf: Shelf, arrivals: Arrivals
+    ) -> None:
+        self._route, self._histories, self._shelf, self._arrivals = route, histories, shelf, arrivals
         self._keys: pa.Table | None = None
 
     @property
@@ -58,8 +59,8 @@ class Contests:
         if pa.types.is_timestamp(times.type) and not any(
             feed.traits.gives_future for feed in self._route.feeds
         ):
-            read_at = pa.chunked_array([self._run.read_times(table) for table in tables])
-            keys = {"counts_at": pc.if_else(are_ahead(times, read_at), ranks(read_at), ranks(times)), **keys}
+            counts_at = [chunk for table in tables for chunk in self._arrivals.count_at(table).chunks]
+            keys = {"counts_at": pa.chunked_array(counts_at, pa.int64()), **keys}
         return pc.sort_indices(pa.table(keys), [(name, "ascending", "at_start") for name in keys]).cast(
             pa.int64()
         )

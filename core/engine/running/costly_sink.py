@@ -15,7 +15,7 @@ from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink, identities
 from core.engine.state import Kind
 from core.engine.step import Stage, Step, Target
-from core.errors import PipedeckError
+from core.errors import TooManyRejects
 from core.history.provenance import Provenance, ReadKind
 from core.tables.matching import among_rows
 from core.tables.spool import Spool
@@ -76,7 +76,7 @@ class CostlySink(Sink):
         if (fails_now or fails_still) and not report.rows_out and assignment.max_rejects < 1:
             self.entries[_ALL_FAILED] = report.rejected
             self.run.state.save_now(Kind.PLACE)
-            raise PipedeckError(
+            raise TooManyRejects(
                 f"It failed on all {report.rejected:,} rows that it was given.",
                 f"See why with `pipedeck rows {assignment.run_id} {self.id} --rejected`. "
                 "To set such rows aside and go on, set `max_rejects: 1`.",

@@ -9,6 +9,7 @@ from core.engine.running.feeds import Feed
 from core.engine.running.kept_rows import KeptRows
 from core.engine.running.passes import Passes
 from core.engine.running.sinks import Sink
+from core.engine.running.top_up import top_up
 from core.history.batches import digest_of, last_changes, run_of
 
 
@@ -31,7 +32,9 @@ class Editions:
 
     def give(self, this_run: int) -> None:
         route = self._route
-        if self._gives_one_table():
+        if route.needs_rolled_off:
+            top_up(self._passes, self._feeds, self._sink, horizon_of(self._sink, self._feeds, this_run))
+        elif self._gives_one_table():
             self._deliver(this_run)
         elif route.is_linear and not route.replaces:
             self._give_in_rounds(self._feeds[route.feeds[0].id])

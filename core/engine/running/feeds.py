@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from core.engine.context import RunContext, StepRun
 from core.engine.expectations.losses import Losses
 from core.engine.records.recording import file_name
-from core.engine.running.dropped_readings import DroppedReadings, has_dropped_readings
+from core.engine.running.dates_ahead import are_ahead
 from core.engine.running.handover import Handover
+from core.engine.running.rolled_off import RolledOff, has_rolled
 from core.engine.running.routes import Route, acts
 from core.engine.running.withdrawals import withdrawn_from
 from core.engine.state import Changes, Entries, Kind
@@ -25,10 +26,10 @@ from core.history.rivals import with_rivals
 from core.history.row_log import Increment
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity, Taken
-from core.sensors.clocks.order import DRIFT
 from core.tables.matching import ranks
 from core.tables.retyping import in_types_that_fit
 from core.tables.schemas import agree
+from core.tables.series import times_of
 from core.tables.spool import Spool
 from core.tables.table import Table
 from core.words import counted
@@ -36,6 +37,7 @@ from core.words import counted
 ALREADY_KNOWN = "already_known"
 HISTORY_FULL = "history full"
 REPEATED_IDS = "repeated ids"
+_HAS_DATES_AHEAD = "has_dates_ahead"
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,10 @@ class Feed:
         self._edition = Spool(run.node.id, run.assignment.scratch / "spools")
         self.has_repeated = False
         self.losses = Losses(run)
-        self._dropped = DroppedReadings(run.node, routes, context)
+        self._is_rolling_table = self.is_compared and run.node.may_roll
+        self._follows_rolling = self._is_rolling_table or any(
+            route.needs_rolled_off and run.node in route.feeds for route in routes
+        )
         self.load()
 
     def load(self) -> None:
@@ -87,13 +92,13 @@ class Feed:
         )
         self.shelf = shelf_of(run, self.entries)
         if self.node.has_history and self.entries.get(SUMMARY, {}).get("is_for_charts"):
-            if self.node.traits.drops_old_rows or has_dropped_readings(
-                self.entries
-            ):  # They cannot come again.
+            if self.node.traits.drops_old_rows or has_rolled(self.entries):
+                # The source cannot give these rows again.
                 self.entries[SUMMARY] = self.entries[SUMMARY] | {"is_for_charts": False}
             else:
                 self.shelf.clear()  # These rows never had a place, so the source starts afresh.
         self.history = History(self.shelf, self._numbers, self._identity)
+        self.rolled_off = RolledOff(self.history, self.node.traits)
         self.handover = Handover(run, self._context, self.history)
         self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id, self._started)
 
@@ -107,7 +112,6 @@ class Feed:
             return []
         if self.node.traits.history and table.shape.time and not self.run.assignment.dry:
             self._keep_for_charts(table)
-            self._dropped.note(table)
         if self.is_compared:
             self._edition.add(table)
         is_kept = self.is_streamed and (len(table) or self.node.gives_all)
@@ -120,7 +124,8 @@ class Feed:
         """The step has given all that it has in this run."""
         self.losses.require_no_refusal()
         self.handover.end_reading()
-        self._dropped.check(self.entries)
+        if self._follows_rolling:
+            self.rolled_off.withdraw_deleted()
         if self.node.has_history or not (self.is_streamed or self.is_compared):
             return
         digest = content_digest(self._edition.tables()) if self.is_compared else ""
@@ -144,7 +149,12 @@ class Feed:
         return bool(former and later - {None, digest_of(former)})
 
     def as_of(self, change: int | None) -> list[Table]:
-        return list(self.batches.read(self.batches.latest(change)))
+        """The table that old rows meet. Readings that have rolled off stay in it."""
+        edition = self.batches.latest(change)
+        tables = list(self.batches.read(edition))
+        if not (edition and self._is_rolling_table):
+            return tables
+        return [*map(self.table, self.rolled_off.before(tables, edition[-1].changes[1])), *tables]
 
     def former_table(self, change: int) -> list[Table]:
         """In today's types where it fits them, since the readings that it meets may have been reread."""
@@ -218,12 +228,17 @@ class Feed:
         origins = self.run.origins.joined(rows[PLACE], rows[LINE], times)
         return Table(rows.select(names), origins, self.history.shape)
 
+    @property
+    def has_given_dates_ahead(self) -> bool:
+        """Known only of a source that is read whole."""
+        return bool(self.entries.get(SUMMARY, {}).get(_HAS_DATES_AHEAD)) and not self.node.has_history
+
     def _has_dates_ahead(self, rows: pa.Table) -> bool:
         """A table of latest values then needs the times at which they were read."""
         time = self.history.shape.time
         if not self._meets_own_key or time not in rows.column_names:
             return False
-        return bool(pc.any(are_ahead(rows[time], rows[READ_AT])).as_py())
+        return bool(pc.any(are_ahead(ranks(rows[time]), ranks(rows[READ_AT]))).as_py())
 
     def _into_history(self, table: Table | None, ended: Sequence[Provenance]) -> Iterator[Change]:
         history = self.history
@@ -274,6 +289,10 @@ class Feed:
             self.history.note(is_for_charts=True)
         if set(table.shape.series) <= set(table.columns):
             list(self.history.take(table, self.run.origins, lambda place: self._answer, self._started))
+            if self._follows_rolling:
+                self.rolled_off.note(table)
+            if self._meets_own_key and pc.any(are_ahead(times_of(table), self._started)).as_py():
+                self.history.note(**{_HAS_DATES_AHEAD: True})
 
     def _provenance_of(self, place: int) -> Provenance:
         return self._provenance.get(place, self._answer)
@@ -281,10 +300,6 @@ class Feed:
     def expect(self, provenance: Provenance | None) -> None:
         """For the rows of every place that the step does not describe. None stands for the run's own answer."""
         self._answer = provenance or self._plain_answer
-
-
-def are_ahead(times: pa.ChunkedArray, read_at: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.greater(pc.subtract(ranks(times), ranks(read_at)), DRIFT)
 
 
 def histories_of(route: Route, feeds: Mapping[str, Feed]) -> dict[str, History]:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
-from core.engine.assignment import Node
+from core.engine.assignment import Node, nodes_above
 from core.engine.calibrator import Calibrator
 from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.records.links import save_links
@@ -62,6 +62,8 @@ class GraphRun:
         self._offers = Offers(nodes, self._offered[Kind.OFFER], kept)
         self._repeater = repeats.Repeater(context, self._runs, self._feeds, self._offers)
         self._live: list[Sink] = []
+        self._unread: set[str] = set()
+        """The sources that this run does not ask."""
         self._completed: set[str] = set()
         self._ready: set[str] = set()
         """The sinks that have all their rows, and wait only for those that they finish with."""
@@ -163,7 +165,7 @@ class GraphRun:
         if Setback.of(sink) or any(feed.batches.editions(place.change) for feed in feeds):
             return False
         if not route.histories:
-            return not sink.appends_whole_readings
+            return not sink.looks_at_charts
         is_stale = any(self._feeds[node.id].has_changed_since(place.tables) for node in route.tables)
         return route.is_linear and not is_stale and all(map(place.has, feeds[0].history.rows.parts))
 
@@ -174,6 +176,7 @@ class GraphRun:
         ):
             if not context.assignment.replay:
                 feed.run.log.info("left out: it cannot be asked for a time window")
+            self._unread.add(node.id)
             return
         if not self._wait_for(node.after):
             context.blocked.add(node.id)
@@ -344,6 +347,12 @@ class GraphRun:
         context = self._context
         if any(sink.is_halted for sink in sinks):
             self._publish_partial(sinks)
+        elif any(map(self._would_replace_with_less, sinks)):
+            for sink in sinks:
+                sink.run.log.info("left as it is: this run does not read all that a replacement needs")
+                sink.run.log.notes["skipped"] = True
+                context.clean_up(sink.id, sink.abort)
+            return
         for sink in sinks:
             if any(partner.is_halted for partner in sinks):
                 context.blocked.add(sink.id)
@@ -357,6 +366,10 @@ class GraphRun:
                 context.clean_up(sink.id, sink.abort)
             lag = places.note_lag(sink, self._feeds, context, self._saver.numbers.last_change)
             self._saver.save((), lag, sink.run.problems.take_changes())
+
+    def _would_replace_with_less(self, sink: Sink) -> bool:
+        above = nodes_above(self._context.assignment.nodes, sink.id)
+        return sink.route.replaces and any(node.id in self._unread for node in above)
 
     def _publish_partial(self, sinks: list[Sink]) -> None:
         """One target does that for all that share its file."""

@@ -9,10 +9,8 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.clock import span_micros
 from core.engine.running.feeds import Feed
 from core.engine.running.routes import Route
-from core.engine.traits import Needs
 from core.history.parts import Place
 from core.history.scope import Spans, spans_of
 from core.tables.matching import among_rows
@@ -47,8 +45,6 @@ class KnownReadings:
     @cached_property
     def _spans(self) -> list[tuple[int, int]]:
         """A reading counts in the period that began before it, and meets the rows to both sides in a join."""
-        wires = [wire for node in self._route.inner for wire in node.inputs]
-        before = sum(max(span_micros(wire.span) - 1, 0) for wire in wires if wire.needs is Needs.PERIODS)
-        around = sum(span_micros(wire.span) for wire in wires if wire.needs is not Needs.PERIODS)
+        before, around = max(self._route.period_span - 1, 0), self._route.join_span
         changed = (span for keys in self._changed for span in spans_of(keys.columns[-1]))
         return [(first - before - around, last + around) for first, last in changed]

@@ -14,13 +14,15 @@ import pyarrow.compute as pc
 
 from core.engine.assignment import Node
 from core.engine.context import Horizon, RunContext, StepRun
+from core.engine.expectations.findings import Shortfall
 from core.engine.running.editions import horizon_of
 from core.engine.running.feeds import Feed
 from core.engine.running.passes import Passes, Rows
 from core.engine.running.saving import are_too_many
+from core.engine.running.set_aside import SetAside
 from core.engine.running.setbacks import Setback
 from core.engine.running.sinks import Sink
-from core.engine.running.unshown import Unshown
+from core.engine.running.unshown import Unshown, sole_key
 from core.errors import PipedeckError, explain
 from core.history.batches import Edition, digest_of, last_changes, run_of
 from core.history.columns import CHANGE
@@ -43,7 +45,7 @@ class _Tried:
     horizon: Horizon
     output: Spool
     error: Exception | None = None
-    objection: str = ""
+    objection: Shortfall | None = None
     has_many_rejects: bool = False
 
 
@@ -53,6 +55,7 @@ class Missed:
     ) -> None:
         self._context, self._runs, self._feeds, self._sink = context, runs, feeds, sink
         self._passes = Passes(context, runs, [sink], [sink.route])
+        self._aside = SetAside(context, runs, sink)
         self._route, self._since = sink.route, sink.place.change
 
     def give(self) -> bool:
@@ -67,7 +70,7 @@ class Missed:
                 self._passes.deliver(last.rows, last.horizon)
                 self._context.blocked.add(sink.id)
                 return False
-            self._give_earlier((self._try(*run) for run in runs[:-1]), last, setback)
+            self._give_earlier((self._try_earlier(last, *run) for run in runs[:-1]), last, setback)
             if sink.is_halted or sink.is_suspended:
                 self._note_stuck(setback)
                 return False
@@ -84,7 +87,8 @@ class Missed:
                 kept = self._spooled(map(feed.table, feed.history.rows.read(Scope())))
                 step = self._route.first_step_after(node) if node.inputs else node
                 for edition in waiting:
-                    self._reject(step, self._spooled(feed.batches.read(edition)), kept, _EDITED)
+                    rows = self._spooled(feed.batches.read(edition))
+                    self._aside.add(step, rows, kept, sole_key(self._route, rows), _EDITED)
 
     def _waiting_runs(self, setback: Setback) -> Iterator[tuple[Rows, int, Horizon]]:
         """Each run's rows with its last change, oldest first."""
@@ -138,6 +142,13 @@ class Missed:
         has_many = are_too_many(rejected, most, self._context.assignment.max_rejects)
         return _Tried(rows, change, horizon, output, None, objection, has_many)
 
+    def _try_earlier(self, last: _Tried, rows: Rows, change: int, horizon: Horizon) -> _Tried:
+        """A table that the rows were joined with may have been at fault, and the last run has a sound one."""
+        tried, is_of_table = self._try(rows, change, horizon), self._sink.gate.is_of_table
+        if (tried.error or tried.objection) and any(map(is_of_table, self._route.feeds)):
+            return self._try(lambda node: (last.rows if is_of_table(node) else rows)(node), change, horizon)
+        return tried
+
     def _give_earlier(self, earlier: Iterator[_Tried], last: _Tried, setback: Setback) -> None:
         """A run is held against the next one that is sound."""
         waiting: list[_Tried] = []
@@ -161,26 +172,19 @@ class Missed:
             return "most of that run's rows were rejected"
         if self._route.sink.traits.asks_once_a_run or (setback.is_stuck and self._context.assignment.accepts):
             return f"{self._sink.id} failed in that run"
-        return tried.objection
+        return tried.objection.message if tried.objection else ""
 
     def _settle(self, tried: _Tried, later: _Tried, fault: str) -> None:
-        route = self._route
+        route, key = self._route, sole_key(self._route, later.output)
         if fault and (tried.error or tried.has_many_rejects):
+            retries = fault != _EDITED and not route.needed_whole
             for node in route.feeds:
                 rows, shown = (self._spooled(each.rows(node)) for each in (tried, later))
-                self._reject(route.first_step_after(node), rows, shown, fault)
+                self._aside.add(route.first_step_after(node), rows, shown, key, fault, retries)
         elif fault:
-            self._reject(route.sink, tried.output, later.output, fault)
+            self._aside.add(route.sink, tried.output, later.output, key, fault)
         else:
-            self._passes.deliver(tried.rows, tried.horizon, Unshown(route, tried.output, later.output))
-
-    def _reject(self, node: Node, rows: Spool, later: Spool, fault: str) -> None:
-        unshown = Unshown(self._route, rows, later, are_unsound=True)
-        reason = f"a failed run read it, and its source no longer shows it: {fault}"
-        for table in rows.tables():
-            self._runs[node.id].rejects.add(unshown(table), reason, is_old=True)
-        self._context.rejects.commit([node.id])
-        rows.clear()
+            self._passes.deliver(tried.rows, tried.horizon, Unshown(tried.output, later.output, key))
 
     def _note_stuck(self, setback: Setback) -> None:
         sink = self._sink

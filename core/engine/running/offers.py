@@ -15,6 +15,8 @@ from core.words import counted
 
 _NOTHING, _SEVERAL, _GONE = "nothing", "several", "gone"
 """What a target's old rows were made by, if not by one version of the steps."""
+_ALL = "all"
+"""Likewise, while its sources are read whole and each run gives it all their rows."""
 
 
 class Offers:
@@ -24,7 +26,8 @@ class Offers:
         self, nodes: Sequence[Node], entries: MutableMapping[str, Any], kept: Mapping[str, int]
     ) -> None:
         self._entries, self._kept = entries, kept
-        routes = (route_for_replay(node, nodes) for node in nodes if isinstance(node.step, Target))
+        routes = [route_for_replay(node, nodes) for node in nodes if isinstance(node.step, Target)]
+        self._given_all = {route.sink.id: route.sink for route in routes if not route.histories}
         self._routes = {
             route.sink.id: route for route in routes if route.histories and not _follows_edits(route)
         }
@@ -34,12 +37,24 @@ class Offers:
 
     def review(self) -> list[str]:
         """Bring the offers up to date with the steps. Give those that are new."""
-        gone = [self._entries.pop(step) for step in list(self._entries) if step not in self._nodes]
+        gone = [
+            self._entries.pop(step)
+            for step in list(self._entries)
+            if step not in self._nodes | self._given_all
+        ]
+        for step, node in self._given_all.items():
+            self._entries[step] = {
+                "made_by": _ALL,
+                "address": node.traits.address,
+                "declined": None,
+                "offer": None,
+            }
         renamed = {record["address"]: record for record in gone}
         fresh = []
         for step, node in self._nodes.items():
             former = self._entries.get(step) or renamed.get(node.traits.address) or {}
-            if not self._rows_of(step) or not (former or step in self._routes):
+            has_had_all = (former.get("made_by"), former.get("address")) == (_ALL, node.traits.address)
+            if has_had_all or not self._rows_of(step) or not (former or step in self._routes):
                 self.settle(step)
                 continue
             is_elsewhere = step in self._routes and former.get("address") != node.traits.address

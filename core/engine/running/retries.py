@@ -6,20 +6,26 @@ from pathlib import Path
 import pyarrow as pa
 
 from core.clock import moment
+from core.engine.assignment import Node, nodes_above
 from core.engine.context import Horizon, RunContext, StepRun
+from core.engine.records.rejects import is_missed
 from core.engine.running import repeats
 from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.passes import Passes
 from core.engine.running.reach import Reach, reach_of
 from core.engine.running.reading import KeptRound, retry_rounds
 from core.engine.running.routes import route_to
+from core.engine.running.set_aside import SetAside
 from core.engine.running.sinks import Sink
-from core.engine.step import Source
+from core.engine.step import Source, Target
+from core.errors import TooManyRejects, explain, is_outage
 from core.history.provenance import Provenance, ReadKind, new_file
 from core.tables.matching import ValueRange
 from core.tables.table import Table
 from core.tables.window import Window
 from core.words import counted
+
+_MOST_TRIES = 200
 
 
 class Retries:
@@ -38,9 +44,16 @@ class Retries:
         self._due = context.rejects.due_for_retry(spared) if is_regular else {}
         self._spared = set(spared)
         self._tried: dict[str, list[Path]] = {}
+        self._tries_left = _MOST_TRIES
+        targets = [node for node in assignment.nodes if isinstance(node.step, Target)]
+        above = {target: nodes_above(assignment.nodes, target.id) for target in targets}
+        for run in (run for run in runs.values() if run.node.gives_all):
+            fed = (target.traits for target in targets if run.node is target or run.node in above[target])
+            keys = {traits.own_key if traits.takes_corrections else () for traits in fed}
+            run.rejects.later_key = keys.pop() if len(keys) == 1 else ()
 
     def of_source(self, source: Source, feed: Feed) -> Iterator[KeptRound]:
-        for rejects in self._take(feed.run):
+        for rejects, _ in self._take(feed.run):
             feed.expect(Provenance(-new_file(), ReadKind.RETRY))
             yield from retry_rounds(source, feed, rejects, self._context)
             feed.expect(None)
@@ -52,8 +65,8 @@ class Retries:
             sinks = self._depending_on(step)
             if run.node.inputs and not any(sink.is_halted for sink in sinks):
                 has_given = False
-                for rejects in self._take(run):
-                    has_given |= self._give(run, rejects, sinks)
+                for rejects, may_fail in self._take(run):
+                    has_given |= (self._give_apart if may_fail else self._give)(run, rejects, sinks)
                     self._context.rejects.commit([step])  # Their sources may be about to withdraw them.
                 run.rejects.has_retried = has_given and run.node.gives_all and not run.node.whole
 
@@ -67,38 +80,65 @@ class Retries:
                     self._context.rejects.keep_unreturned(step, paths)
                 for path in paths:
                     path.unlink(missing_ok=True)
+        for sink in self._sinks.values():
+            SetAside(self._context, self._runs, sink).review()
+        for step, error in self._context.failures.items():
+            if isinstance(error, TooManyRejects):
+                self._context.rejects.retry_in_next_run(step)
 
     def _depending_on(self, step: str) -> list[Sink]:
         return [sink for sink in self._sinks.values() if step in sink.route.steps]
 
-    def _take(self, run: StepRun) -> Iterator[Table]:
+    def _take(self, run: StepRun) -> Iterator[tuple[Table, bool]]:
+        """Each file's rows, and whether a run has failed on them."""
         for path in self._due.get(run.node.id, ()):
             rejects = self._context.rejects.rows_to_retry(path, run.workspace, not run.node.inputs)
             self._tried.setdefault(run.node.id, []).append(path)
-            if len(rejects) and self._can_give(run):
+            if len(rejects) and self._can_give(run, is_missed(path)):
                 run.log.info(f"trying {counted(len(rejects), 'reject')} again")
-                yield rejects
+                yield rejects, is_missed(path)
 
-    def _can_give(self, run: StepRun) -> bool:
-        """Where every row comes again anyway, a retry would double it. But an API may no longer show a row."""
-        if not run.node.whole:
+    def _can_give(self, run: StepRun, are_missed: bool) -> bool:
+        """Where every row comes again anyway, a retry would double it. But a source may no longer show a row."""
+        if not _goes_with_others(run.node):
             return True
         routes = [sink.route for sink in self._depending_on(run.node.id)]
-        if all(self._spared.isdisjoint(node.id for node in route.feeds) for route in routes):
-            return False
-        # A join cannot take them apart from the other rows of their run.
-        run.rejects.awaits_return = any(
-            route.needed_whole and not (route.histories or route.needs_only_the_last or route.has_totals)
+        may_not_return = any(node.id in self._spared for route in routes for node in route.feeds)
+        if not (are_missed or may_not_return):
+            return not run.node.whole
+        # A join or a total cannot take them apart from the other rows of their run.
+        whole = [
+            route
             for route in routes
-        )
-        return not run.rejects.awaits_return
+            if route.needed_whole and not (route.histories or route.needs_only_the_last)
+        ]
+        stay = any(are_missed or not route.has_totals for route in whole)
+        run.rejects.awaits_return |= stay
+        return not stay
+
+    def _give_apart(self, run: StepRun, rejects: Table, sinks: list[Sink]) -> bool:
+        """Rows that fail a step are found by halving, and stay rejects, so that they hold up no others."""
+        with self._context.trying() as failures:
+            has_given = self._give(run, rejects, sinks)
+        self._tries_left -= 1
+        outages = {
+            step: error for step, error in failures.items() if step in self._sinks and is_outage(error)
+        }
+        self._context.failures |= outages
+        if outages or not failures:
+            return has_given
+        if len(rejects) == 1 or self._tries_left <= 0:
+            run.rejects.add(rejects, explain(next(iter(failures.values()))).message, is_old=True)
+            return False
+        halves = rejects.slice(0, len(rejects) // 2), rejects.slice(len(rejects) // 2)
+        return any([*(self._give_apart(run, half, sinks) for half in halves)])
 
     def _give(self, run: StepRun, rejects: Table, sinks: list[Sink]) -> bool:
         """Whether any sink has got these very rows."""
         step, plain = run.node.id, []
         for sink in sinks:
             histories = histories_of(sink.route, self._feeds)
-            if run.node.gives_all and not run.node.whole:  # No later step needs other rows.
+            if run.node.gives_all and not _goes_with_others(run.node):
                 plain.append(sink)
             elif sink.route.needed_whole or reach_of(sink.route, histories, sink.is_final) != Reach():
                 if histories:  # Its steps need the rows around these.
@@ -113,13 +153,20 @@ class Retries:
         if plain and step == plain[0].id and step != plain[0].route.inlet:
             plain[0].receive(rejects)
         elif plain:
-            with passes.flowing(Horizon()) as flow:
+            with passes.flowing(Horizon(is_retry=True)) as flow:
                 flow.receive(step, run.node.wires[0], rejects)
                 flow.finish()
+            for node in (node for route in onward for node in route.inner):
+                self._runs[node.id].horizon = Horizon()
         passes.flush()
         for sink in plain:
             sink.is_retrying = False
         return bool(plain)
+
+
+def _goes_with_others(node: Node) -> bool:
+    """Whether it, or a later step, needs all the rows of a source that is read whole."""
+    return node.whole or (node.gives_all and any(wire.needs_old_rows for wire in node.inputs))
 
 
 def _window_of(rejects: Table) -> Window | None:

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from core.clock import span_micros
 from core.engine.assignment import Node
 from core.engine.calibrator import Calibrator
 from core.engine.step import Target
-from core.engine.traits import Needs
+from core.engine.traits import Input, Needs
 from core.tables.spool import Spool
 from core.tables.table import Table, match_column
 
@@ -56,11 +57,11 @@ class Route:
 
     @cached_property
     def has_totals(self) -> bool:
-        return any(each.needs is Needs.ALL_ROWS for node in self.inner for each in node.inputs)
+        return any(each.needs is Needs.ALL_ROWS for each in self._inputs)
 
     @cached_property
     def has_periods(self) -> bool:
-        return any(each.needs is Needs.PERIODS for node in self.inner for each in node.inputs)
+        return any(each.needs is Needs.PERIODS for each in self._inputs)
 
     @cached_property
     def sums_up(self) -> bool:
@@ -69,12 +70,40 @@ class Route:
     @cached_property
     def has_whole_readings(self) -> bool:
         """Whether its rows have a time, and come again in every run."""
-        return all(feed.gives_all for feed in self.feeds) and any(feed.traits.has_time for feed in self.feeds)
+        return all(feed.gives_all for feed in self.feeds) and any(
+            feed.traits.has_time or feed.may_roll for feed in self.feeds
+        )
+
+    @cached_property
+    def needs_rolled_off(self) -> bool:
+        """Whether its feeds are read whole, and its stored results also rest on readings that they have dropped."""
+        rolling = sum(feed.may_roll for feed in self.feeds)
+        if not all(feed.gives_all for feed in self.feeds) or self.needs_only_the_last or self.has_totals:
+            return False
+        is_joined = any(each.needs is Needs.MATCHES for each in self._inputs)
+        return bool(rolling and self.has_periods) or (is_joined and rolling > 1)
+
+    @cached_property
+    def period_span(self) -> int:
+        """How long before a reading a period that counts it may begin, in microseconds like the next two."""
+        return sum(span_micros(each.span) for each in self._inputs if each.needs is Needs.PERIODS)
+
+    @cached_property
+    def join_span(self) -> int:
+        """How far to either side a reading may meet others."""
+        return sum(span_micros(each.span) for each in self._inputs if each.needs is not Needs.PERIODS)
+
+    @cached_property
+    def wait(self) -> int:
+        return sum(span_micros(each.wait) for each in self._inputs)
+
+    @property
+    def _inputs(self) -> list[Input]:
+        return [each for node in self.inner for each in node.inputs]
 
     def sums_across(self, columns: Sequence[str]) -> bool:
         """Whether a total may count rows that differ in these columns."""
-        inputs = (each for node in self.inner for each in node.inputs)
-        totals = (each for each in inputs if each.needs in (Needs.ALL_ROWS, Needs.PERIODS))
+        totals = (each for each in self._inputs if each.needs in (Needs.ALL_ROWS, Needs.PERIODS))
         return any(not set(columns) <= set(each.link.columns) for each in totals)
 
     def first_step_after(self, feed: Node) -> Node:

@@ -8,7 +8,7 @@ from core.engine.reports import StepReport
 from core.engine.running.feeds import ALREADY_KNOWN
 from core.engine.state import PIPELINE, Changes, Kind
 from core.engine.step import Target
-from core.errors import PipedeckError
+from core.errors import TooManyRejects
 from core.history.numbers import Numbers
 
 FEWEST_ROWS_TO_JUDGE = 20
@@ -40,7 +40,7 @@ class Saver:
         if changes:
             self._context.host.save_state(changes)
 
-    def too_many_rejects(self, steps: Iterable[str]) -> PipedeckError | None:
+    def too_many_rejects(self, steps: Iterable[str]) -> TooManyRejects | None:
         """So many mean that a source is misread or a step is wrong. Nothing moves, so mending it is enough."""
         context, steps = self._context, set(steps)
         if not (rejected := sum(context.rejects.first_seen[step] for step in steps)):
@@ -54,7 +54,7 @@ class Saver:
         message = f"{rejected:,} of {rows:,} rows were rejected, most of them by {worst.id}."
         if reason := context.rejects.first_reasons.get(worst.id):
             message += f" The first: {shorten(reason, 200, placeholder='…').rstrip('.')}."
-        return PipedeckError(
+        return TooManyRejects(
             message,
             f"See why with `pipedeck rows {context.assignment.run_id} {worst.id} --rejected`. They are "
             "read again on the next run; to set them aside and go on, set `max_rejects: 1`.",

@@ -10,7 +10,7 @@ from core.engine.running.routes import Route
 from core.engine.running.sinks import Sink
 from core.engine.running.target_sink import TargetSink
 from core.engine.state import Changes, Kind
-from core.errors import explain
+from core.errors import is_outage
 from core.history.parts import PLACE, Place
 
 _SETBACK = "setback"
@@ -38,12 +38,12 @@ class Setback(NamedTuple):
 
 def note_setback(sink: Sink, context: RunContext, head: int) -> Changes:
     """After an outage the rows are beyond suspicion, and each run's are given as they are."""
-    route, setback, is_outage = sink.route, Setback.of(sink), _is_outage(sink, context)
+    route, setback, is_down = sink.route, Setback.of(sink), _is_down(sink, context)
     if not _can_miss_rows(route):
-        if all(feed.gives_all for feed in route.feeds) and not is_outage:
+        if all(feed.gives_all for feed in route.feeds) and not (is_down or route.needs_rolled_off):
             sink.saved_place = sink.saved_place.at(head)
         return Changes()
-    if is_outage and not (setback or route.sink.traits.asks_once_a_run):
+    if is_down and not (setback or route.sink.traits.asks_once_a_run):
         return Changes()
     draft = None if sink.saved_place.change else _versions_of_sources(sink, context)
     setback = (setback or Setback(head))._replace(until=head, draft=draft)
@@ -77,7 +77,7 @@ def _can_miss_rows(route: Route) -> bool:
     """Typed rows and listed files stay until the user takes them away, so the next run has all that count."""
     are_whole = all(feed.gives_all for feed in route.feeds)
     may_go = any(feed.traits.history and not feed.traits.is_sample for feed in route.feeds)
-    return are_whole and may_go and not route.needs_only_the_last
+    return are_whole and may_go and not (route.needs_only_the_last or route.needs_rolled_off)
 
 
 def _versions_of_sources(sink: Sink, context: RunContext) -> list[str]:
@@ -85,9 +85,9 @@ def _versions_of_sources(sink: Sink, context: RunContext) -> list[str]:
     return [versions[node.id] for node in sink.route.feeds]
 
 
-def _is_outage(sink: Sink, context: RunContext) -> bool:
+def _is_down(sink: Sink, context: RunContext) -> bool:
     error = context.failures.get(sink.id)
     if error is None:
         return False
     is_closed = isinstance(sink, TargetSink) and not sink.is_open
-    return is_closed or isinstance(error, OSError) or bool(explain(error).cause)
+    return is_closed or is_outage(error)

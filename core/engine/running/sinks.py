@@ -30,7 +30,7 @@ class Sink:
     starts_from_the_first_row = False
     """Whether a new one is given all of the history."""
     appends_whole_readings = False
-    """If so, it takes its rows only once they have all been read."""
+    """Whether it cannot take corrections, and its sources give all their readings in every run."""
 
     def __init__(self, route: Route, runs: Mapping[str, StepRun], context: RunContext, saver: Saver) -> None:
         self.route, self.run, self.id = route, runs[route.sink.id], route.sink.id
@@ -51,6 +51,8 @@ class Sink:
         """Whether old rows can differ though their own source has not changed them."""
         self.can_wait = True
         """Whether its feeds keep their rows, so that it can be given them later."""
+        self.looks_at_charts = route.needs_rolled_off
+        """Whether it needs the rows that are kept for charts, and so must wait until all have been read."""
         self._queued: list[Table] = []
         self._queued_at = 0.0
         self._before, self._after = self._spool(), self._spool()

@@ -19,6 +19,7 @@ from core.engine.running.clashes import (
     winners_under,
 )
 from core.engine.running.contests import Contests
+from core.engine.running.dates_ahead import Arrivals
 from core.engine.running.displacements import Displacements
 from core.engine.running.feeds import Feed, histories_of, shelf_of
 from core.engine.running.known_readings import KnownReadings
@@ -65,12 +66,18 @@ class TargetSink(Sink):
         self._tally = ClashTally(*self.entries.get("clashes", ()))
         self.written = WrittenKeys(shelf_of(self.run))
         self._orphans = Orphans(self.written, [feeds[node.id] for node in replayed.histories], self.run)
-        self.contests = Contests(route, histories_of(route, feeds), self.written.shelf, self.run)
+        charted = [
+            feed.history for feed in self._feeds if feed.has_given_dates_ahead and self._traits.own_key
+        ]
+        self.contests = Contests(
+            route, histories_of(route, feeds), self.written.shelf, Arrivals(self.run, charted)
+        )
         self._began_in_doubt, self._has_unsaved_doubts = self.written.has_doubts, False
         self.holding = Holding.AS_WRITTEN
         self.is_open = False
         self._displacements = Displacements(route, self.run, self.contests, self._spool)
         self.appends_whole_readings = self.is_final and route.has_whole_readings and not route.replaces
+        self.looks_at_charts |= self.appends_whole_readings or bool(charted)
         # A stamp of `now()` makes each answer an entry of its own.
         is_by_reading = not (self._traits.own_key or context.clock_columns.get(self.id))
         self._known = (

@@ -13,13 +13,13 @@ from core.tables.table import Table, match_column
 
 
 class Unshown:
-    def __init__(self, route: Route, rows: Spool, later: Spool, are_unsound: bool = False) -> None:
+    def __init__(self, rows: Spool, later: Spool, key: list[str], are_unsound: bool = False) -> None:
         """Unsound rows may have had other columns, so only those that both runs fill are compared."""
         own, others = (_filled_columns(each) if are_unsound else each.columns for each in (rows, later))
         shared = [name for name in own if match_column(name, others)]
         self._wanted: pa.Array | None = None
         if shared and (are_unsound or shared == own):
-            names = _identifying(route, rows, shared)
+            names = key if key and set(key) <= set(shared) else shared
             self._schema = comparable(
                 *(pa.schema(map(each.schema.field, each.find(names))) for each in (rows, later))
             )
@@ -41,13 +41,8 @@ def _filled_columns(rows: Spool) -> list[str]:
     ]
 
 
-def _identifying(route: Route, rows: Spool, shared: list[str]) -> list[str]:
-    """The key, if the sink keeps one row for each. An append takes each version of a record, and so needs all."""
-    traits = route.sink.traits
-    key = route.key_in(rows)
-    if len(key) < len(
-        traits.own_key
-    ):  # A step makes the key, and each run has its own if that is of the clock.
-        key = [] if any(node.traits.tells_time for node in route.inner) else list(rows.shape.key)
-    keeps_one = traits.takes_corrections or traits.own_key or rows.shape.time in key
-    return key if key and keeps_one and set(key) <= set(shared) else shared
+def sole_key(route: Route, given: Spool) -> list[str]:
+    """The key of what the sink is given, if it keeps one row for each. An append takes each version of a record."""
+    traits, key = route.sink.traits, route.key_in(given)
+    keeps_one = traits.takes_corrections or traits.own_key or given.shape.time in key
+    return key if keeps_one and len(key) >= len(traits.own_key) else []

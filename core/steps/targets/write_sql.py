@@ -60,6 +60,8 @@ class WriteSql(TableTarget, DatabaseStep):
     - A row is rejected if the table would reinterpret a value, such as `007` in an integer column or an
       unknown label in an enum, or if it lacks a `NOT NULL` value. Any other constraint that it breaks, such
       as a foreign key, fails the run.
+    - A row is rejected if the table's collation takes its key for another row's, as `P1` for `p1`. A
+      replacement may respell a key.
     - A column of whole numbers becomes one of decimals when a decimal arrives. PostgreSQL's views of it are
       made again, with their owners, grants and comments. A materialized view, or a view with triggers, fails
       the run until you change the column's type. In a `STRICT` table of SQLite, the row is rejected instead.

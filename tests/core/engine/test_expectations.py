@@ -119,7 +119,7 @@ def test_an_upsert_is_held_only_if_it_would_blank_what_is_stored(deck):
     assert "price in 0 of 40 rows" in problems(deck)["emptied column"]["message"]
     stock(deck, 40, first=100)
     deck.run()
-    assert not problems(deck)
+    assert "emptied column" not in problems(deck)
 
 
 def test_a_channel_that_dies_in_a_sliding_window_holds_no_reading_back(deck):

@@ -4,12 +4,13 @@ import pytest
 
 from core.operations.admin.secrets import set_secret
 from core.operations.running.rejects import list_rejects, retry_rejects
-from tests.support.history import accept, ago, column, files, platform, problems, put, replay, reread, table  # noqa: F401
+from tests.support.history import ago, column, files, offers, platform, problems, put, replay, reread, table  # noqa: F401
 
 GOOD, TYPO = ({"use": "compute", "id": "scale", "columns": {"w": f"{name} * 2"}} for name in ("v", "vv"))
 DAILY = {"use": "aggregate", "by": "s", "every": "1d", "columns": {"v": "sum(v)"}}
 COUNTED = {"rows": 1}
 """This too has a source read whole."""
+SNAPSHOT = {"use": "write_files", "path": "now.csv", "mode": "replace"}
 GAINS = {"use": "rows", "id": "gains", "rows": [{"s": "A", "gain": 2}]}
 
 
@@ -18,7 +19,7 @@ class Api:
         self.readings = []
         url = serve(lambda _: self.readings[-shows:]).url
         self.step = {"use": "read_http", "url": url, "time": "time", "series": "s"}
-        self.with_snapshot = [self.step, {"use": "write_files", "path": "now.csv", "mode": "replace"}]
+        self.with_snapshot = [self.step, SNAPSHOT]
         """A replacement has the source read whole."""
 
     def log(self, v, **more):
@@ -187,36 +188,84 @@ def test_a_log_of_whole_answers_gets_each_one(deck, serve, clock):
     assert column(deck, "SELECT v FROM t") == [1, 1]
 
 
-def test_a_total_beside_a_snapshot_stops_once_readings_are_dropped_and_catches_up_with_a_source_of_its_own(
-    deck, serve
-):
-    api = Api(serve, 2)
-    source, snapshot = api.step | {"id": "api"}, api.with_snapshot[1]
-    for v in (1, 2, 4):
-        api.log(v)
-        run = deck.run(source, snapshot, DAILY, table(), status="failed" if v == 4 else "succeeded")
-    assert "no longer shows its oldest readings" in run.error and column(deck, "SELECT v FROM t") == [3]
+@pytest.mark.parametrize("shows", [1, 5])
+@pytest.mark.parametrize("mode", ["upsert", "append"])
+def test_totals_beside_a_snapshot_count_the_readings_that_have_rolled_off(deck, serve, clock, shows, mode):
+    api = Api(serve, shows)
+    for v in range(14):
+        api.readings.append({"s": "A", "time": ago(-6 * v), "v": v})
+        steps = [
+            api.step,
+            *([SNAPSHOT] if 1 < v < 13 else []),
+            TYPO if 4 < v < 11 else GOOD,
+            DAILY,
+            table(mode=mode),
+        ]
+        deck.run(*steps, status="failed" if 4 < v < 11 else "succeeded")
+        clock.advance("6h")
+    assert column(deck, "SELECT v FROM t ORDER BY time")[:3] == [1, 14, 30]
+    assert column(deck, "SELECT v FROM t ORDER BY time")[3:] == ([46] if mode == "upsert" else [])
+    assert not (problems(deck) or offers(deck))
 
-    api.log(8)
-    deck.run(source | {"id": "present"}, snapshot, source, DAILY, table())
-    assert (column(deck, "SELECT v FROM t"), problems(deck)) == ([15], {})
+
+@pytest.mark.parametrize(
+    "editions, total",
+    [
+        ([[1, 2, 4], [2, 4], [2, 4, 8], [4, 8, 16]], 30),
+        ([[1, 2], [2, 4], [4], [4, 8]], 15),
+        ([[1, 2, 4], [1, 4], [4, 8], [8, 16]], 29),
+    ],
+    ids=["the oldest is deleted", "rolls and shrinks", "one between is deleted"],
+)
+def test_a_query_s_totals_keep_what_rolls_off_and_lose_what_is_deleted(deck, editions, total):
+    source = {
+        "use": "read_sql",
+        "url": "sqlite:///out.db",
+        "query": "SELECT * FROM r",
+        "time": "time",
+        "series": "s",
+    }
+    deck.sql("CREATE TABLE r (s text, time text, v integer)")
+    for edition in editions:
+        deck.sql("DELETE FROM r")
+        for v in edition:
+            deck.sql(f"INSERT INTO r VALUES ('A', '{ago(minutes=60 - v)}', {v})")
+        deck.run(source, DAILY, table())
+    assert column(deck, "SELECT v FROM t") == [total]
 
 
-@pytest.mark.parametrize("has_rolled", [False, True])
-def test_a_file_beside_a_snapshot_may_lose_its_oldest_line_by_rolling_or_on_purpose(deck, has_rolled):
-    source, snapshot = files(id="a", series="s"), {"use": "write_files", "path": "now.csv", "mode": "replace"}
-    lines = [("A", ago(minutes=9 - v), v) for v in (1, 2, 4, 8)]
-    for shown, status in [(lines[:2], "succeeded"), (lines[:3], "succeeded"), (lines[1:3], "failed")]:
-        put(deck, "a.csv", "s,time,v", *shown)
-        deck.run(source, snapshot, DAILY, table(), status=status)
+@pytest.mark.parametrize("edit", [{"timezone": "-01:00"}, {"timezone": "+01:00"}, {"types": {"v": "number"}}])
+def test_an_edit_to_a_source_that_is_read_whole_counts_no_reading_twice(deck, edit):
+    put(deck, "a.csv", "s,time,v", *(("A", ago(v)[:19], v) for v in (8, 4, 2)))
+    for settings in ({}, edit):
+        deck.run(files(series="s", timezone="UTC") | settings, SNAPSHOT, DAILY, table())
+    assert column(deck, "SELECT v FROM t") == [14]
 
-    if has_rolled:
-        deck.run(source | {"id": "present"}, snapshot, source, DAILY, table())
-    else:
-        accept(deck)
-    put(deck, "a.csv", lines[3], add=True)
-    deck.run()
-    assert column(deck, "SELECT v FROM t") == [15 if has_rolled else 14]
+
+@pytest.mark.parametrize("are_whole", [False, True])
+def test_a_reading_keeps_a_partner_that_has_rolled_off_beside_a_snapshot(deck, serve, are_whole):
+    levels, baro = Api(serve, 3), Api(serve)
+    named = {"use": "select", "id": "p", "rename": {"v": "p"}, "drop": "s"}
+    other = [SNAPSHOT | {"path": "levels.csv"}] if are_whole else []
+    join = {"use": "join", "right": "p", "nearest": "10s"}
+    deck.apply(
+        baro.step | {"id": "baro"}, SNAPSHOT, named, levels.step | {"id": "levels"}, *other, join, table()
+    )
+    for v in range(1, 6):
+        levels.log(v)
+        baro.log(10 * v)
+        levels.readings[max(v - 3, 0)]["v"] += 100
+        deck.run()
+    assert (column(deck, "SELECT p FROM t ORDER BY time"), problems(deck)) == ([10, 20, 30, 40, 50], {})
+
+
+@pytest.mark.parametrize("may_be_empty", [False, True])
+def test_a_replay_leaves_a_replacement_as_it_is(deck, may_be_empty):
+    put(deck, "a.csv", "time,v", (ago(1), 1))
+    snapshot = table("now", mode="replace", allow_empty=may_be_empty)
+    deck.run(files(id="kept"), table(), files(id="present"), snapshot)
+    replay(deck)
+    assert (column(deck, "SELECT v FROM now"), problems(deck)) == ([1], {})
 
 
 def test_a_forecast_s_daily_total_keeps_the_hours_that_have_passed(deck, serve):
@@ -261,10 +310,10 @@ def test_an_append_gets_a_day_of_a_source_that_is_read_whole_once_it_has_closed(
     assert logged(deck) == [15]
 
 
-@pytest.mark.parametrize("key", ["s", "name"])
-def test_a_table_of_latest_values_follows_a_fast_clock_that_has_been_set(deck, clock, key):
+@pytest.mark.parametrize("key, beside", [("s", []), ("name", []), ("s", [SNAPSHOT])])
+def test_a_table_of_latest_values_follows_a_fast_clock_that_has_been_set(deck, clock, key, beside):
     put(deck, "a.csv", "s,time,v", ("A", ago(1), 0))
-    deck.run(files(series="s"), {"use": "compute", "columns": {"name": "lower(s)"}}, table(key=key))
+    deck.run(files(series="s"), *beside, {"use": "compute", "columns": {"name": "lower(s)"}}, table(key=key))
     latest = []
     for v, time in enumerate([ago(-5), ago(minutes=-20), ago(minutes=-15), ago(minutes=-40)], 1):
         clock.advance("10m")

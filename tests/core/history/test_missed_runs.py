@@ -73,6 +73,10 @@ def test_an_answer_that_is_at_fault_becomes_a_reject_and_blocks_no_other(deck, s
     [reject] = rejects(deck)
     assert reject["v"] == "busy" and "no longer shows" in reject["reason"]
 
+    retry_rejects(deck.workspace, "test")
+    deck.run()
+    assert (rejects(deck), list(problems(deck))) == ([reject], ["missed rows"])
+
 
 def test_a_file_that_was_saved_wrongly_leaves_no_trace_once_it_is_mended(deck):
     source = {"use": "read_files", "path": "a.csv", "incremental": False}
@@ -93,10 +97,15 @@ def test_a_collapsed_answer_blanks_nothing_later_and_can_be_retried(deck, worksp
     deck.run()
     assert column(deck, "SELECT count(v) FROM t") == [30]
     assert {0, 30} <= {row["id"] for row in rejects(deck)} and len(rejects(deck)) == 2
+    assert list(problems(deck)) == ["missed rows"]
 
     retry_rejects(workspace, "test")
     deck.run()
-    assert (column(deck, "SELECT max(id) FROM t"), rejects(deck)) == ([30], [])
+    assert (deck.sql("SELECT max(id), count(v) FROM t"), rejects(deck), problems(deck)) == (
+        [(30, 30)],
+        [],
+        {},
+    )
 
 
 def test_runs_that_were_mostly_rejected_do_not_fail_the_next(deck, serve):
@@ -108,16 +117,13 @@ def test_runs_that_were_mostly_rejected_do_not_fail_the_next(deck, serve):
     assert rejects(deck) == []
 
 
-def test_many_rows_that_are_set_aside_do_not_fail_the_run_and_a_retry_loads_the_sound_ones(
-    deck, workspace, serve
-):
+def test_many_rows_that_are_set_aside_fail_no_run_and_the_next_loads_the_sound_ones(deck, serve):
     api = Api(serve, key="id")
     for ids in ([0], range(-30, 20), [50]):
         api.show(*ids)
         deck.run(api.step, {"use": "check", "rules": {"ok": "v >= 0"}}, table(), status=None)
     assert (column(deck, "SELECT v FROM t"), len(rejects(deck))) == ([0, 50], 50)
 
-    retry_rejects(workspace, "test")
     deck.run()
     assert (column(deck, "SELECT count(*) FROM t"), len(rejects(deck))) == ([21], 30)
 
@@ -220,3 +226,75 @@ def test_a_retry_loses_no_reject_that_is_no_longer_shown(deck, workspace, serve,
 
     found = column(deck, "SELECT v FROM t ORDER BY v"), [row["v"] for row in rejects(deck)]
     assert found == (([1, 8], [7]) if place == "before a join" else ([1, 7, 8], []))
+
+
+@pytest.mark.parametrize("how", ["inner", "left"])
+def test_records_wait_while_the_list_that_they_are_joined_with_is_empty(deck, serve, how):
+    api, names = Api(serve, id="api", key="id"), Api(serve, id="names")
+    deck.apply(
+        names.step, api.step, {"use": "join", "right": "names", "key": "v", "how": how}, table(key="id")
+    )
+    for v in range(4):
+        api.show(v)
+        names.answer = [] if v == 2 else [{"v": each, "name": "n"} for each in range(30)]
+        deck.run(status="failed" if v == 2 else "succeeded")
+    assert (column(deck, "SELECT name FROM t"), rejects(deck)) == (["n"] * 4, [])
+
+
+def test_a_retry_undoes_no_correction_under_the_target_s_key(deck, workspace, serve):
+    api = Api(serve)
+    for answer in ([{"id": 1, "v": 5000}], [{"id": 1, "v": 50}], [{"id": 2, "v": 1}]):
+        api.answer = answer
+        deck.run(api.step, {"use": "check", "rules": {"ok": "v < 1000"}}, table(key="id"))
+    deck.apply(api.step, {"use": "check", "rules": {"ok": "v > 0"}}, table(key="id"))
+    retry_rejects(workspace, "test")
+    deck.run()
+    assert column(deck, "SELECT v FROM t ORDER BY id") == [50, 1]
+
+
+def test_a_row_that_a_table_refuses_holds_up_no_other_in_a_retry(deck, workspace, serve):
+    deck.sql("CREATE TABLE t (id integer PRIMARY KEY, v integer CHECK (v != 3))")
+    api = Api(serve, key="id")
+    for ids in ([0], range(1, 6), [6]):
+        api.show(*ids)
+        deck.run(api.step, table(), status=None)
+    accept(deck)
+    retry_rejects(workspace, "test")
+    deck.run()
+    assert (column(deck, "SELECT v FROM t"), [row["v"] for row in rejects(deck)]) == ([0, 1, 2, 4, 5, 6], [3])
+
+
+@pytest.mark.parametrize("is_timed", [False, True])
+def test_rows_on_which_a_request_has_all_failed_load_once_it_is_mended(deck, serve, is_timed):
+    site = serve(lambda call: Reply({}, 404) if "typo" in call.path else {})
+    api = Api(serve, **({"time": "time"} if is_timed else {"key": "id"}))
+    for run, path in enumerate(["item", "typo", "typo", "item"]):
+        api.answer = [{"id": v, "time": ago(minutes=99 - v)} for v in range(20 * run, 20 * run + 20)]
+        ask = {"use": "request", "id": "ask", "url": f"{site.url}/{path}/{{{{ id }}}}", "rate": 1000}
+        deck.run(api.step, ask, table(mode="append"), status="failed" if path == "typo" else "succeeded")
+    assert (column(deck, "SELECT id FROM t ORDER BY id"), rejects(deck)) == ([*range(80)], [])
+
+
+def test_an_append_gets_nothing_from_an_extract_that_then_fails(deck, serve):
+    page = []
+    crawl = {"use": "crawl", "url": serve(lambda _: page[-1]).url}
+    for v, (shown, selector) in enumerate(["aa", "ba", "bb"]):
+        page.append(f"<html><li><h3>{v}</h3><p class={shown}>{v}</p></li></html>")
+        extract = {"use": "extract", "each": "li", "fields": {"id": "h3", "price": f".{selector}"}}
+        deck.run(crawl, extract, table(mode="append"), status="succeeded" if shown == selector else "failed")
+    assert column(deck, "SELECT price FROM t") == ["0", "1", "2"]
+
+
+def test_a_captcha_holds_up_no_sound_page_of_its_run(deck, serve):
+    pages = {}
+    site = serve(lambda call: pages.get(call.path, Reply({}, 404)))
+    extract = {"use": "extract", "each": "li", "key": "id", "fields": {"id": "h3"}}
+    deck.apply({"use": "crawl", "url": f"{site.url}/1", "follow": "a", "rate": 1000}, extract, table())
+    for run in (0, 1, 2, 2):
+        pages["/1"] = f"<html><li><h3>a{run}</h3></li><a href='/2'>next</a></html>"
+        pages["/2"] = (
+            "<html>Are you human? captcha</html>" if run == 1 else f"<html><li><h3>b{run}</h3></li></html>"
+        )
+        deck.run(status="failed" if run == 1 else "succeeded")
+    assert column(deck, "SELECT id FROM t ORDER BY id") == ["a0", "a1", "a2", "b0", "b2"]
+    assert (len(rejects(deck)), list(problems(deck))) == (1, ["missed rows"])

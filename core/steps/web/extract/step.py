@@ -91,7 +91,9 @@ class Extract(Follower, Probing):
     @property
     def traits(self) -> Traits:
         rule = KeyRule.DROPS if self.repeating else KeyRule.KEEPS
-        return Traits(key=KeyRule.MAKES if self.key else rule, optional_columns=tuple(self.optional))
+        return Traits(
+            key=KeyRule.MAKES if self.key else rule, optional_columns=tuple(self.optional), judges_at_end=True
+        )
 
     @classmethod
     def probe(cls, settings: Mapping[str, Any], sample: ProbeInput) -> Probe | None:
@@ -202,11 +204,13 @@ class _Extracting(Stage):
                 f"The selector {step.fields[name]} of {name} matched on none of {pages:,} pages.",
                 f"{hint} If the field is often absent, list it in `optional`.",
             )
-        if not (step.partial or self._run.assignment.accepts):
+        is_retry = self._run.horizon.is_retry
+        if not (step.partial or self._run.assignment.accepts or is_retry):
             self._require_whole_lists(hint)
         self._blanks.finish()
-        self._lists.remember(self._rows)
-        self._gaps.remember()
+        if not is_retry:
+            self._lists.remember(self._rows)
+            self._gaps.remember()
         if bare := log.notes["pages with no match"]:
             log.warn(f"{step.repeating} matched nothing on {bare:,} of {pages:,} pages")
         return ()

@@ -1,0 +1,59 @@
+"""Makes rejects of the rows that a sink has missed and cannot be given. While any are left, they are a problem."""
+
+from collections.abc import Iterator, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from core.engine.assignment import Node
+from core.engine.context import RunContext, StepRun
+from core.engine.running.sinks import Sink
+from core.engine.running.unshown import Unshown
+from core.tables.matching import fingerprints
+from core.tables.spool import Spool
+from core.tables.table import Table
+
+MISSED_ROWS = "missed rows"
+
+
+class SetAside:
+    def __init__(self, context: RunContext, runs: Mapping[str, StepRun], sink: Sink) -> None:
+        self._context, self._runs, self._sink = context, runs, sink
+
+    def add(
+        self, node: Node, rows: Spool, later: Spool, key: list[str], fault: str, retries: bool = False
+    ) -> None:
+        """Those that a `later` run does not show. With `retries`, the next run picks out any that are sound."""
+        sink, traits = self._sink, node.traits
+        unshown = Unshown(rows, later, key, are_unsound=True)
+        reason = f"a failed run read it, and its source no longer shows it: {fault}"
+        for table in filter(len, map(unshown, rows.tables())):
+            for part in (
+                _without_blanks(table) if traits.takes_corrections and traits.writes is None else [table]
+            ):
+                self._runs[node.id].rejects.add(part, reason, retry_next_run=retries, is_old=True)
+            sink.run.problems.report(
+                MISSED_ROWS,
+                f"{sink.id} lacks rows that a failed run read and that their source no longer shows",
+                "They are rejects. See them with `pipedeck rejects show NAME`, and retry or dismiss them.",
+            )
+        self._context.rejects.commit([node.id])
+        rows.clear()
+
+    def review(self) -> None:
+        route, problems = self._sink.route, self._sink.run.problems
+        steps = (node.id for node in (*route.feeds, *route.inner, route.sink))
+        if problems.has(MISSED_ROWS) and not any(map(self._context.rejects.has_missed, steps)):
+            problems.clear(MISSED_ROWS)
+
+
+def _without_blanks(table: Table) -> Iterator[Table]:
+    """An upsert leaves a column that it is not given, so a retry of an emptied one blanks nothing that is stored."""
+    emptied = [name for name in table.columns if 2 * table.data[name].null_count > len(table)]
+    if not emptied:
+        yield table
+        return
+    blanks = fingerprints(pa.table({name: table.data[name].is_null() for name in emptied}), emptied)
+    for pattern in pc.unique(blanks):
+        rows = table.filter(pc.equal(blanks, pattern))
+        yield rows.drop([name for name in emptied if rows.data[name].null_count])
