@@ -30,9 +30,9 @@ from core.history.columns import (
     own_columns,
     with_values,
 )
-from core.history.lone_objects import without_former_shapes
 from core.history.provenance import ReadKind, columns_in, table_in
 from core.history.records import Answered, Marks
+from core.history.reshaped_lists import without_former_shapes
 from core.tables.matching import fingerprints
 
 MERGED = 0

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.engine.running.dates_ahead import Arrivals
+from core.engine.running.dates_ahead import DatesAhead
 from core.engine.running.reach import holds_latest, keeps_time, own_key_in_feed, reach_of
 from core.engine.running.routes import Route
 from core.history.scope import EARLIEST, LATEST, Spans
@@ -24,9 +24,9 @@ _CONTESTED = "contested"
 
 class Contests:
     def __init__(
-        self, route: Route, histories: Mapping[str, History], shelf: Shelf, arrivals: Arrivals
+        self, route: Route, histories: Mapping[str, History], shelf: Shelf, dates: DatesAhead
     ) -> None:
-        self._route, self._histories, self._shelf, self._arrivals = route, histories, shelf, arrivals
+        self._route, self._histories, self._shelf, self._dates = route, histories, shelf, dates
         self._keys: pa.Table | None = None
 
     @property
@@ -59,7 +59,7 @@ class Contests:
         if pa.types.is_timestamp(times.type) and not any(
             feed.traits.gives_future for feed in self._route.feeds
         ):
-            counts_at = [chunk for table in tables for chunk in self._arrivals.count_at(table).chunks]
+            counts_at = [chunk for table in tables for chunk in self._dates.count_at(table).chunks]
             keys = {"counts_at": pa.chunked_array(counts_at, pa.int64()), **keys}
         return pc.sort_indices(pa.table(keys), [(name, "ascending", "at_start") for name in keys]).cast(
             pa.int64()

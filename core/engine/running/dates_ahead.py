@@ -21,7 +21,7 @@ def are_ahead(times: pa.ChunkedArray, read_at: pa.ChunkedArray | int) -> pa.Chun
     return pc.greater(pc.subtract(times, read_at), DRIFT)
 
 
-class Arrivals:
+class DatesAhead:
     def __init__(self, run: StepRun, charted: Sequence[History]) -> None:
         """Rows that are read whole look new in every run. Those `charted` know when they first came."""
         self._run, self._charted = run, charted

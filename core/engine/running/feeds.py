@@ -11,7 +11,6 @@ from core.engine.expectations.losses import Losses
 from core.engine.records.recording import file_name
 from core.engine.running.dates_ahead import are_ahead
 from core.engine.running.handover import Handover
-from core.engine.running.rolled_off import RolledOff, has_rolled
 from core.engine.running.routes import Route, acts
 from core.engine.running.withdrawals import withdrawn_from
 from core.engine.state import Changes, Entries, Kind
@@ -23,6 +22,7 @@ from core.history.parts import IS_SUMMED, SUMMARY, Place
 from core.history.provenance import Provenance, RecordFacts, new_answer
 from core.history.records import ID_NAME
 from core.history.rivals import with_rivals
+from core.history.rolled_off import RolledOff, has_rolled
 from core.history.row_log import Increment
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity, Taken
@@ -98,7 +98,7 @@ class Feed:
             else:
                 self.shelf.clear()  # These rows never had a place, so the source starts afresh.
         self.history = History(self.shelf, self._numbers, self._identity)
-        self.rolled_off = RolledOff(self.history, self.node.traits)
+        self.rolled_off = RolledOff(self.history)
         self.handover = Handover(run, self._context, self.history)
         self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id, self._started)
 
@@ -125,7 +125,7 @@ class Feed:
         self.losses.require_no_refusal()
         self.handover.end_reading()
         if self._follows_rolling:
-            self.rolled_off.withdraw_deleted()
+            self.rolled_off.withdraw_deleted(self.node.traits.dating, self.node.traits.drops_old_rows)
         if self.node.has_history or not (self.is_streamed or self.is_compared):
             return
         digest = content_digest(self._edition.tables()) if self.is_compared else ""

@@ -15,7 +15,8 @@ from core.engine.running.catch_up import CatchUp, kind_of
 from core.engine.running.costly_sink import CostlySink, in_rounds
 from core.engine.running.feeds import Change, Feed, shelf_of
 from core.engine.running.flow import Flow
-from core.engine.running.missed import Missed
+from core.engine.running.missed.setbacks import Setback, review_setback
+from core.engine.running.missed.sifting import Missed
 from core.engine.running.offers import Offers
 from core.engine.running.passes import Passes
 from core.engine.running.reach import own_key_in_feed
@@ -26,7 +27,6 @@ from core.engine.running.restored_sink import RestoredSink, was_restored
 from core.engine.running.retries import Retries
 from core.engine.running.routes import Route, is_feed, routes_of
 from core.engine.running.saving import Saver
-from core.engine.running.setbacks import Setback, review_setback
 from core.engine.running.sinks import Sink
 from core.engine.running.supplies import Supplies
 from core.engine.running.target_sink import TargetSink

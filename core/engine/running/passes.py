@@ -18,7 +18,7 @@ from core.tables.table import Table
 
 Rows = Callable[[Node], Iterable[Table]]
 """Gives the tables of a feed for one pass."""
-Picker = Callable[[Table], Table]
+Sieve = Callable[[Table], Table]
 
 
 class Trial(NamedTuple):
@@ -88,7 +88,7 @@ class Passes:
             self._pour(flow, rows)
         return Trial(flow.censuses, [run.log.report for run in trials.values()])
 
-    def deliver(self, rows: Rows, horizon: Horizon, only: Picker | None = None) -> None:
+    def deliver(self, rows: Rows, horizon: Horizon, only: Sieve | None = None) -> None:
         """`only` picks among the rows that the steps give."""
         with self.judged(horizon, only) as flow:
             flow.former_tables, self._former = self._former, {}
@@ -102,7 +102,7 @@ class Passes:
             self._runs[step].rejects.forget_known()
 
     @contextmanager
-    def judged(self, horizon: Horizon, only: Picker | None = None) -> Iterator[Flow]:
+    def judged(self, horizon: Horizon, only: Sieve | None = None) -> Iterator[Flow]:
         """A flow whose rows are held against what the sinks expect."""
         for sink in self._sinks:
             sink.begin_pass()
@@ -111,7 +111,7 @@ class Passes:
         for sink in self._sinks:
             sink.end_pass(flow.censuses)
 
-    def flowing(self, horizon: Horizon, only: Picker | None = None) -> AbstractContextManager[Flow]:
+    def flowing(self, horizon: Horizon, only: Sieve | None = None) -> AbstractContextManager[Flow]:
         def receiver(sink: Sink) -> Callable[[Table], None]:
             return (lambda table: sink.receive(only(table))) if only else sink.receive
 

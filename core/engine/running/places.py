@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from core.engine.context import RunContext
 from core.engine.running.feeds import Feed
-from core.engine.running.setbacks import note_setback
+from core.engine.running.missed.setbacks import note_setback
 from core.engine.running.sinks import Sink
 from core.engine.running.target_sink import WRITTEN, TargetSink
 from core.engine.state import Changes, Kind

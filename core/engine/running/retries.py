@@ -1,6 +1,7 @@
 """Tries stored rejects again. They go before the new rows, so that a newer row from the source wins."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,11 +12,11 @@ from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.records.rejects import is_missed
 from core.engine.running import repeats
 from core.engine.running.feeds import Feed, histories_of
+from core.engine.running.missed.rejecting import MissedRejects
 from core.engine.running.passes import Passes
 from core.engine.running.reach import Reach, reach_of
 from core.engine.running.reading import KeptRound, retry_rounds
 from core.engine.running.routes import route_to
-from core.engine.running.set_aside import SetAside
 from core.engine.running.sinks import Sink
 from core.engine.step import Source, Target
 from core.errors import TooManyRejects, explain, is_outage
@@ -45,12 +46,8 @@ class Retries:
         self._spared = set(spared)
         self._tried: dict[str, list[Path]] = {}
         self._tries_left = _MOST_TRIES
-        targets = [node for node in assignment.nodes if isinstance(node.step, Target)]
-        above = {target: nodes_above(assignment.nodes, target.id) for target in targets}
-        for run in (run for run in runs.values() if run.node.gives_all):
-            fed = (target.traits for target in targets if run.node is target or run.node in above[target])
-            keys = {traits.own_key if traits.takes_corrections else () for traits in fed}
-            run.rejects.later_key = keys.pop() if len(keys) == 1 else ()
+        for step, key in _later_keys(assignment.nodes).items():
+            runs[step].rejects.later_key = key
 
     def of_source(self, source: Source, feed: Feed) -> Iterator[KeptRound]:
         for rejects, _ in self._take(feed.run):
@@ -81,7 +78,7 @@ class Retries:
                 for path in paths:
                     path.unlink(missing_ok=True)
         for sink in self._sinks.values():
-            SetAside(self._context, self._runs, sink).review()
+            MissedRejects(self._context, self._runs, sink).review()
         for step, error in self._context.failures.items():
             if isinstance(error, TooManyRejects):
                 self._context.rejects.retry_in_next_run(step)
@@ -162,6 +159,15 @@ class Retries:
         for sink in plain:
             sink.is_retrying = False
         return bool(plain)
+
+
+def _later_keys(nodes: Sequence[Node]) -> dict[str, tuple[str, ...]]:
+    """For each step that gives all its rows: the key by which every target after it upserts, if they have one."""
+    keys: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for target in (node for node in nodes if isinstance(node.step, Target)):
+        for node in (node for node in (*nodes_above(nodes, target.id), target) if node.gives_all):
+            keys[node.id].add(target.traits.own_key if target.traits.takes_corrections else ())
+    return {step: found.pop() for step, found in keys.items() if len(found) == 1}
 
 
 def _goes_with_others(node: Node) -> bool:

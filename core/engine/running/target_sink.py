@@ -19,7 +19,7 @@ from core.engine.running.clashes import (
     winners_under,
 )
 from core.engine.running.contests import Contests
-from core.engine.running.dates_ahead import Arrivals
+from core.engine.running.dates_ahead import DatesAhead
 from core.engine.running.displacements import Displacements
 from core.engine.running.feeds import Feed, histories_of, shelf_of
 from core.engine.running.known_readings import KnownReadings
@@ -70,7 +70,7 @@ class TargetSink(Sink):
             feed.history for feed in self._feeds if feed.has_given_dates_ahead and self._traits.own_key
         ]
         self.contests = Contests(
-            route, histories_of(route, feeds), self.written.shelf, Arrivals(self.run, charted)
+            route, histories_of(route, feeds), self.written.shelf, DatesAhead(self.run, charted)
         )
         self._began_in_doubt, self._has_unsaved_doubts = self.written.has_doubts, False
         self.holding = Holding.AS_WRITTEN

@@ -22,7 +22,8 @@ from core.tables.table import Table
 def top_up(passes: Passes, feeds: Mapping[str, Feed], sink: Sink, horizon: Horizon) -> None:
     """One pass makes up for any runs that the sink has missed."""
     route, place = sink.route, passes.place
-    first = min(_first_due(feeds[node.id], place) for node in route.feeds if node.may_roll)
+    rolling = [feeds[node.id] for node in route.feeds if node.may_roll]
+    first = min(_first_due(feed, place) for feed in rolling)
     if horizon.final_at and place.clock:  # Periods that were open last time may have closed.
         first = min(first, place.clock - route.wait)
     # A day in a zone may have 25 hours.
@@ -37,7 +38,8 @@ def top_up(passes: Passes, feeds: Mapping[str, Feed], sink: Sink, horizon: Horiz
         yield from feed.batches.read(feed.batches.latest())
 
     if first < LATEST:
-        horizon = replace(horizon, complete_from=complete_from, changed_from=first)
+        kept_from = max(complete_from, *(feed.rolled_off.complete_from for feed in rolling))
+        horizon = replace(horizon, complete_from=kept_from, changed_from=first)
     passes.deliver(rows, horizon)
     passes.place = replace(place, clock=micros(sink.run.started))
 

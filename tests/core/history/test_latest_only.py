@@ -346,3 +346,12 @@ def test_a_list_that_is_corrected_to_another_shape_or_spelling_counts_as_it_is_n
 def test_fields_that_differ_in_letter_case_are_one_unless_a_record_has_both(deck, serve):
     source = {"use": "read_http", "url": serve(lambda _: [{"v": 1, "p": 1, "P": 2}, {"V": 2, "p": 3}]).url}
     assert deck.output(source) == [{"v": 1, "p": 1, "P_2": 2}, {"v": 2, "p": 3, "P_2": None}]
+
+
+def test_a_total_beside_a_snapshot_is_not_written_once_its_readings_are_erased(deck, serve, clock):
+    api = Api(serve)
+    for v in (1, 2, 4, 8):
+        api.readings.append({"s": "A", "time": clock.now().isoformat(), "v": v})
+        deck.run(api.step | {"keep": "1h"}, SNAPSHOT, DAILY, table())
+        clock.advance("2h")
+    assert column(deck, "SELECT v FROM t") == [3] and problems(deck)

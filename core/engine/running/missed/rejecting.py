@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from core.engine.assignment import Node
 from core.engine.context import RunContext, StepRun
+from core.engine.running.missed.unshown import Unshown
 from core.engine.running.sinks import Sink
-from core.engine.running.unshown import Unshown
 from core.tables.matching import fingerprints
 from core.tables.spool import Spool
 from core.tables.table import Table
@@ -16,7 +16,7 @@ from core.tables.table import Table
 MISSED_ROWS = "missed rows"
 
 
-class SetAside:
+class MissedRejects:
     def __init__(self, context: RunContext, runs: Mapping[str, StepRun], sink: Sink) -> None:
         self._context, self._runs, self._sink = context, runs, sink
 

@@ -17,12 +17,12 @@ from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.expectations.findings import Shortfall
 from core.engine.running.editions import horizon_of
 from core.engine.running.feeds import Feed
+from core.engine.running.missed.rejecting import MissedRejects
+from core.engine.running.missed.setbacks import Setback
+from core.engine.running.missed.unshown import Unshown, sole_key
 from core.engine.running.passes import Passes, Rows
 from core.engine.running.saving import are_too_many
-from core.engine.running.set_aside import SetAside
-from core.engine.running.setbacks import Setback
 from core.engine.running.sinks import Sink
-from core.engine.running.unshown import Unshown, sole_key
 from core.errors import PipedeckError, explain
 from core.history.batches import Edition, digest_of, last_changes, run_of
 from core.history.columns import CHANGE
@@ -55,7 +55,7 @@ class Missed:
     ) -> None:
         self._context, self._runs, self._feeds, self._sink = context, runs, feeds, sink
         self._passes = Passes(context, runs, [sink], [sink.route])
-        self._aside = SetAside(context, runs, sink)
+        self._rejects = MissedRejects(context, runs, sink)
         self._route, self._since = sink.route, sink.place.change
 
     def give(self) -> bool:
@@ -88,7 +88,7 @@ class Missed:
                 step = self._route.first_step_after(node) if node.inputs else node
                 for edition in waiting:
                     rows = self._spooled(feed.batches.read(edition))
-                    self._aside.add(step, rows, kept, sole_key(self._route, rows), _EDITED)
+                    self._rejects.add(step, rows, kept, sole_key(self._route, rows), _EDITED)
 
     def _waiting_runs(self, setback: Setback) -> Iterator[tuple[Rows, int, Horizon]]:
         """Each run's rows with its last change, oldest first."""
@@ -180,9 +180,9 @@ class Missed:
             retries = fault != _EDITED and not route.needed_whole
             for node in route.feeds:
                 rows, shown = (self._spooled(each.rows(node)) for each in (tried, later))
-                self._aside.add(route.first_step_after(node), rows, shown, key, fault, retries)
+                self._rejects.add(route.first_step_after(node), rows, shown, key, fault, retries)
         elif fault:
-            self._aside.add(route.sink, tried.output, later.output, key, fault)
+            self._rejects.add(route.sink, tried.output, later.output, key, fault)
         else:
             self._passes.deliver(tried.rows, tried.horizon, Unshown(tried.output, later.output, key))
 

@@ -1,4 +1,4 @@
-"""Notes that a sink has failed on sources that are read whole, so that `missed` sifts the rows that wait for it."""
+"""Notes that a sink has failed on sources that are read whole, so that the rows that wait for it are sifted."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -9,7 +9,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.engine.traits import Traits
 from core.history.columns import ID
 from core.history.parts import Place, rows_kept
 from core.history.scope import EARLIEST, LATEST, Spans, spans_of
@@ -22,8 +21,8 @@ _ENTRY = "shown"
 
 
 class RolledOff:
-    def __init__(self, history: History, traits: Traits) -> None:
-        self._history, self._traits = history, traits
+    def __init__(self, history: History) -> None:
+        self._history = history
         self._keys: list[pa.Table] = []
         self._spans: dict[str, tuple[int, int]] = {}
         """The first and the last time that each series shows in this run."""
@@ -31,6 +30,12 @@ class RolledOff:
     @property
     def first_shown(self) -> int:
         return min((first for first, _ in self._spans.values()), default=LATEST)
+
+    @property
+    def complete_from(self) -> int:
+        """Before this time, some that have rolled off may have been erased since."""
+        erased = self._history.complete_from if has_rolled(self._history.shelf.entries) else None
+        return EARLIEST if erased is None else min(erased, self.first_shown)
 
     def note(self, table: Table) -> None:
         """Call with each table once the history has taken it."""
@@ -42,14 +47,12 @@ class RolledOff:
             known = self._spans.get(name, (first, last))
             self._spans[name] = min(first, known[0]), max(last, known[1])
 
-    def withdraw_deleted(self) -> None:
-        """Call once the source has been read."""
-        entries, dating = self._history.shelf.entries, self._traits.dating
+    def withdraw_deleted(self, dating: str, never_deletes: bool) -> None:
+        """Call once the source has been read. `dating` stands for the settings that give readings their times."""
+        entries = self._history.shelf.entries
         former = entries.get(_ENTRY, {"dating": dating, "spans": {}, "is_rolling": False})
-        is_rolling = former["is_rolling"] or self._traits.drops_old_rows
-        deleted_from = (
-            {} if self._traits.drops_old_rows else {name: first for name, (first, _) in self._spans.items()}
-        )
+        is_rolling = former["is_rolling"] or never_deletes
+        deleted_from = {} if never_deletes else {name: first for name, (first, _) in self._spans.items()}
         for name, (first, last) in former["spans"].items():
             now = self._spans.get(name, (first, last))
             is_rolling |= former["dating"] == dating and now[0] > first and now[1] > last
