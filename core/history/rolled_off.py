@@ -34,7 +34,8 @@ class RolledOff:
     @property
     def complete_from(self) -> int:
         """Before this time, some that have rolled off may have been erased since."""
-        erased = self._history.complete_from if has_rolled(self._history.shelf.entries) else None
+        is_rolling = self._history.shelf.entries.get(_ENTRY, {}).get("is_rolling")
+        erased = self._history.complete_from if is_rolling else None
         return EARLIEST if erased is None else min(erased, self.first_shown)
 
     def note(self, table: Table) -> None:
@@ -71,6 +72,10 @@ class RolledOff:
             if deleted := rows.filter(pc.greater_equal(times_of(table), bounds)):
                 list(self._history.withdraw(deleted.select([ID])))
 
+    def forget(self) -> None:
+        """What the source showed must be that of its last run."""
+        self._history.shelf.entries.pop(_ENTRY, None)
+
     def since(self, first: int) -> Iterator[pa.Table]:
         """The kept readings from this time on that the source does not show now."""
         if first < LATEST and not self._shows_all:
@@ -104,5 +109,5 @@ class RolledOff:
         return has_all and self._history.first_time == self.first_shown
 
 
-def has_rolled(entries: Mapping[str, Any]) -> bool:
-    return bool(entries.get(_ENTRY, {}).get("is_rolling"))
+def is_followed(entries: Mapping[str, Any]) -> bool:
+    return _ENTRY in entries

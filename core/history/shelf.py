@@ -87,9 +87,12 @@ class Shelf:
             del self.entries[part.name]
             self._dropped.append(part.name)
 
-    def clear(self) -> None:
-        self._dropped += files_in(self.entries)
+    def clear(self, but: str) -> None:
+        """Only the list of this kind stays."""
+        kept = {part.name: self.entries[part.name] for part in self.parts(but)}
+        self._dropped += (name for name in files_in(self.entries) if name not in kept)
         self.entries.clear()
+        self.entries.update(kept)
         self._lists.clear()
 
     def drop_damaged(self) -> int:

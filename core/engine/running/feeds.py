@@ -18,11 +18,11 @@ from core.history.batches import Batches, content_digest, digest_of
 from core.history.columns import LINE, PLACE, READ_AT, own_columns
 from core.history.expiry import evict, expire
 from core.history.numbers import Numbers
-from core.history.parts import IS_SUMMED, SUMMARY, Place
+from core.history.parts import BATCHES, IS_SUMMED, SUMMARY, Place
 from core.history.provenance import Provenance, RecordFacts, new_answer
 from core.history.records import ID_NAME
 from core.history.rivals import with_rivals
-from core.history.rolled_off import RolledOff, has_rolled
+from core.history.rolled_off import RolledOff, is_followed
 from core.history.row_log import Increment
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity, Taken
@@ -92,13 +92,16 @@ class Feed:
         )
         self.shelf = shelf_of(run, self.entries)
         if self.node.has_history and self.entries.get(SUMMARY, {}).get("is_for_charts"):
-            if self.node.traits.drops_old_rows or has_rolled(self.entries):
-                # The source cannot give these rows again.
+            self._follows_rolling = is_followed(self.entries)  # For this run, which reads it whole once more.
+            if self.node.traits.drops_old_rows or self._follows_rolling:
+                # The source may not give these rows again.
                 self.entries[SUMMARY] = self.entries[SUMMARY] | {"is_for_charts": False}
             else:
-                self.shelf.clear()  # These rows never had a place, so the source starts afresh.
+                self.shelf.clear(but=BATCHES)  # These rows never had a place, so the source starts afresh.
         self.history = History(self.shelf, self._numbers, self._identity)
         self.rolled_off = RolledOff(self.history)
+        if not self._follows_rolling:
+            self.rolled_off.forget()
         self.handover = Handover(run, self._context, self.history)
         self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id, self._started)
 
@@ -249,6 +252,8 @@ class Feed:
             if table is None
             else list(history.take(table, self.run.origins, self._provenance_of, self._started))
         )
+        if table is not None and self._follows_rolling:
+            self.rolled_off.note(table)
         for each in taken:
             self.losses.require_values(table, each.increment)
         taken += history.end(ended, self.losses.admits) if ended else ()

@@ -355,3 +355,25 @@ def test_a_total_beside_a_snapshot_is_not_written_once_its_readings_are_erased(d
         deck.run(api.step | {"keep": "1h"}, SNAPSHOT, DAILY, table())
         clock.advance("2h")
     assert column(deck, "SELECT v FROM t") == [3] and problems(deck)
+
+
+@pytest.mark.parametrize("later, total", [([2, 4, 8], 15), ([1, 4], 5)], ids=["rolls", "loses a line"])
+def test_a_file_s_total_is_right_if_it_changes_just_as_its_snapshot_is_taken_out(deck, later, total):
+    for edition, beside in [([1, 2, 4], [SNAPSHOT]), (later, [])]:
+        put(deck, "a.csv", "s,time,v", *(("A", ago(minutes=60 - v), v) for v in edition))
+        deck.run(files(series="s"), *beside, DAILY, table())
+    assert column(deck, "SELECT v FROM t") == [total]
+
+    put(deck, "a.csv", "s,time,v", *(("A", ago(minutes=60 - v), v * 100) for v in later))
+    deck.run()
+    assert column(deck, "SELECT v FROM t") == [total + 99 * sum(later)]
+
+
+def test_lines_that_waited_and_rolled_off_are_not_lost_when_a_snapshot_is_taken_out(deck, workspace):
+    for v, steps in enumerate([[SNAPSHOT, GOOD], [SNAPSHOT, TYPO], [GOOD]]):
+        put(deck, "a.csv", "s,time,v", ("A", ago(minutes=60 - v), v))
+        deck.run(files(series="s"), *steps, table(), status=None)
+    assert "missed rows" in problems(deck)
+    retry_rejects(workspace, "test")
+    deck.run()
+    assert (column(deck, "SELECT v FROM t ORDER BY v"), problems(deck)) == ([0, 1, 2], {})
