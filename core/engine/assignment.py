@@ -33,12 +33,19 @@ class Node:
     """Whether it gives all of its present rows on each run, for that reason or because it can do no other."""
     has_history: bool = False
     """Whether all the rows that it has given are kept."""
+    feeds_a_log: bool = False
+    """Whether a target after it keeps the rows of earlier runs."""
     may_roll: bool = False
     """Whether it gives all of its present readings, and earlier ones that it has dropped still count."""
 
     @cached_property
     def traits(self) -> Traits:
         return self.step.traits
+
+    @property
+    def has_readings(self) -> bool:
+        """For a source, or a costly step behind one that is read whole."""
+        return self.traits.has_time or self.may_roll
 
     @property
     def wires(self) -> tuple[str, ...]:

@@ -75,6 +75,8 @@ class Traits:
     """Whether a source's rows are known to be readings. A join takes any other source for a table."""
     drops_old_rows: bool = False
     """Whether a source may stop showing rows that still hold, as an API of the last hours does."""
+    is_purged: bool = False
+    """Whether a source's oldest rows go to make room, and not because they were wrong."""
     dating: str = ""
     """Stands for the settings that give a source's readings their time and series."""
     gives_future: bool = False

@@ -23,20 +23,20 @@ class Batches:
         self.shelf, self._numbers, self._origins = shelf, numbers, origins
         self._run_id, self._started = run_id, started
 
-    def add(self, table: Table, is_table: bool = False) -> int:
-        """Give the number of the change."""
+    def add(self, table: Table, is_table: bool = False, is_missed: bool = False) -> int:
+        """Give the number of the change. With `is_missed`, the rows come of an earlier run."""
         change = self._numbers.change()
         places, lines = self._origins.split(table.origins)
         columns = dict(zip(table.columns, table.data.columns, strict=True))
         rows = pa.table(columns | {PLACE: places, LINE: lines})
         notes = {"run": self._run_id, "read_at": self._started, "shape": table.shape.to_json()}
-        self.shelf.add(BATCHES, rows, (), change, **notes, is_table=is_table)
+        self.shelf.add(BATCHES, rows, (), change, **notes, is_table=is_table, is_missed=is_missed)
         return change
 
     def complete(self, digest: str, is_table: bool) -> None:
         """Note that this run's edition has all of its rows, even if it has none."""
         parts = self.shelf.parts(BATCHES)
-        if not parts or parts[-1].notes["run"] != self._run_id:
+        if not present(parts[-1:]) or parts[-1].notes["run"] != self._run_id:
             self.add(Table(pa.table({}), pa.array([], pa.int64())), is_table)
         self.shelf.note(BATCHES, parts[-1], digest=digest)
 
@@ -58,7 +58,7 @@ class Batches:
         """The last complete edition, or the last as of a change. Empty if there is none."""
         complete = [each for each in self.editions() if digest_of(each) is not None]
         known = [each for each in complete if until is None or each[-1].changes[1] <= until]
-        return known[-1] if known else []
+        return present(known[-1]) if known else []
 
     def read(self, parts: Iterable[Part]) -> Iterator[Table]:
         for part in parts:
@@ -84,6 +84,11 @@ def last_changes(feeds: Iterable[Batches], after: int) -> dict[int, int]:
         (each for feed in feeds for each in feed.editions(after)), key=lambda each: each[-1].changes[1]
     )
     return {run_of(edition): edition[-1].changes[1] for edition in editions}
+
+
+def present(edition: Edition) -> Edition:
+    """Without what a costly step has made of the rows of earlier runs."""
+    return [part for part in edition if not part.notes.get("is_missed")]
 
 
 def run_of(edition: Edition) -> int:

@@ -3,26 +3,35 @@
 They come from the rows kept for charts, which must therefore lose a reading that was deleted on purpose.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.columns import ID
+from core.history.columns import ID, PLACE
 from core.history.parts import Place, rows_kept
+from core.history.row_log import Increment
 from core.history.scope import EARLIEST, LATEST, Spans, spans_of
 from core.history.source_history import History
 from core.tables.matching import among_rows
+from core.tables.origins import Origins
 from core.tables.series import extremes_by, series_names, times_of
 from core.tables.table import Table
 
 _ENTRY = "shown"
 
 
+class Review(NamedTuple):
+    deleted: Sequence[Increment] = ()
+    is_redated: bool = False
+    """Whether an edit has given the readings other times or series."""
+
+
 class RolledOff:
     def __init__(self, history: History) -> None:
         self._history = history
+        self._places: set[str] = set()
         self._keys: list[pa.Table] = []
         self._spans: dict[str, tuple[int, int]] = {}
         """The first and the last time that each series shows in this run."""
@@ -38,39 +47,64 @@ class RolledOff:
         erased = self._history.complete_from if is_rolling else None
         return EARLIEST if erased is None else min(erased, self.first_shown)
 
-    def note(self, table: Table) -> None:
+    def note(self, table: Table, origins: Origins) -> None:
         """Call with each table once the history has taken it."""
         if not len(table):
             return
+        self._places.update(pc.unique(origins.split(table.origins)[0]).to_pylist())
         self._keys.append(self._keys_of(table))
         rows = pa.table({"series": series_names(table), "time": times_of(table)}).drop_null()
         for name, first, last in extremes_by(rows, "series", "time"):
             known = self._spans.get(name, (first, last))
             self._spans[name] = min(first, known[0]), max(last, known[1])
 
-    def withdraw_deleted(self, dating: str, never_deletes: bool) -> None:
+    def withdraw_deleted(self, dating: str, is_purged: bool, never_deletes: bool) -> Review:
         """Call once the source has been read. `dating` stands for the settings that give readings their times."""
         entries = self._history.shelf.entries
-        former = entries.get(_ENTRY, {"dating": dating, "spans": {}, "is_rolling": False})
-        is_rolling = former["is_rolling"] or never_deletes
-        deleted_from = {} if never_deletes else {name: first for name, (first, _) in self._spans.items()}
-        for name, (first, last) in former["spans"].items():
-            now = self._spans.get(name, (first, last))
-            is_rolling |= former["dating"] == dating and now[0] > first and now[1] > last
-            # An edit has given the readings other times, or the oldest have gone and no newer have come.
-            if former["dating"] != dating or (now[0] > first and not is_rolling):
-                deleted_from[name] = first
-        entries[_ENTRY] = {
-            "dating": dating,
-            "spans": {name: list(span) for name, span in self._spans.items()},
-            "is_rolling": is_rolling,
+        former = entries.get(_ENTRY, {"dating": dating, "spans": self._spans, "is_rolling": False})
+        is_redated = former["dating"] != dating and bool(former["spans"])
+        pairs = {name: (span, self._spans.get(name, span)) for name, span in former["spans"].items()}
+        has_moved_on = not is_redated and any(
+            now[0] > was[0] and now[1] > was[1] for was, now in pairs.values()
+        )
+        is_rolling = former["is_rolling"] or has_moved_on or is_purged or never_deletes
+        spans = {name: list(span) for name, span in self._spans.items()}
+        entries[_ENTRY] = {"dating": dating, "spans": spans, "is_rolling": is_rolling}
+        if is_redated:
+            self._withdraw_within(former["spans"], None)
+            return Review(is_redated=True)
+        doubtful = {
+            name: _held_and_gone(was, now, is_rolling)
+            for name, (was, now) in pairs.items()
+            if name in self._spans
         }
-        firsts = pa.array(deleted_from.values(), pa.int64())
-        for rows in list(self.since(min(deleted_from.values(), default=LATEST))):
+        return Review(deleted=() if never_deletes else self._withdraw_within(doubtful, self._places))
+
+    def _withdraw_within(
+        self, spans: Mapping[str, Sequence[int]], places: Collection[str] | None
+    ) -> list[Increment]:
+        """A file that is gone from the `places` has withdrawn nothing."""
+        firsts, lasts = (pa.array([span[end] for span in spans.values()], pa.int64()) for end in (0, 1))
+        withdrawn: list[Increment] = []
+        for rows in list(self.since(min((span[0] for span in spans.values()), default=LATEST))):
             table = Table.unpack(rows, self._history.shape)
-            bounds = firsts.take(pc.index_in(series_names(table), pa.array(deleted_from, pa.string())))
-            if deleted := rows.filter(pc.greater_equal(times_of(table), bounds)):
-                list(self._history.withdraw(deleted.select([ID])))
+            at, times = pc.index_in(series_names(table), pa.array(spans, pa.string())), times_of(table)
+            rows = rows.filter(
+                pc.and_(pc.greater_equal(times, firsts.take(at)), pc.less_equal(times, lasts.take(at)))
+            )
+            if places is not None:
+                rows = rows.filter(pc.is_in(rows[PLACE], pa.array(places, pa.string())))
+            if rows.num_rows:
+                withdrawn += (each.increment for each in self._history.withdraw(rows.select([ID])))
+        return withdrawn
+
+    def newer(self) -> Iterator[pa.Table]:
+        """The kept readings that are newer than all that their series shows, as after an earlier export."""
+        names, lasts = list(self._spans), pa.array([last for _, last in self._spans.values()], pa.int64())
+        for rows in self.since(min(lasts.to_pylist(), default=LATEST)):
+            table = Table.unpack(rows, self._history.shape)
+            ends = lasts.take(pc.index_in(series_names(table), pa.array(names, pa.string())))
+            yield from filter(len, [rows.filter(pc.greater(times_of(table), ends))])
 
     def forget(self) -> None:
         """What the source showed must be that of its last run."""
@@ -107,6 +141,12 @@ class RolledOff:
         """This spares a large source that never drops a row the search."""
         has_all = rows_kept(self._history.shelf.entries) == sum(map(len, self._keys))
         return has_all and self._history.first_time == self.first_shown
+
+
+def _held_and_gone(was: Sequence[int], now: Sequence[int], is_rolling: bool) -> tuple[int, int]:
+    """The part of a series' former span in which a reading that is no longer shown has been deleted."""
+    is_earlier_export = now[0] < was[0] and now[1] < was[1]
+    return max(now[0], was[0]) if is_rolling else was[0], now[1] if is_earlier_export else was[1]
 
 
 def is_followed(entries: Mapping[str, Any]) -> bool:

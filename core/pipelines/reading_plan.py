@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from core.engine.assignment import Node
+from core.engine.step import Target
 from core.engine.traits import Input, Needs, Reads
 from core.pipelines.problems import InvalidPipeline, Mistake
 
@@ -33,6 +34,9 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
         if source not in whole_sources and (source in keepers or source in looked_at)
     }
 
+    logs = (node for node in nodes if isinstance(node.step, Target) and _keeps_earlier_rows(above[node.id]))
+    logged = {each for node in logs for each in above[node.id]}
+
     planned = []
     for node in nodes:
         sources = _sources(above[node.id])
@@ -46,7 +50,14 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
         whole = node in whole_sources or (gives_all and node in needed)
         may_roll = gives_all and any(map(_may_roll, sources))
         planned.append(
-            replace(node, whole=whole, gives_all=gives_all, has_history=has_history, may_roll=may_roll)
+            replace(
+                node,
+                whole=whole,
+                gives_all=gives_all,
+                has_history=has_history,
+                feeds_a_log=node in logged,
+                may_roll=may_roll,
+            )
         )
     return planned
 
@@ -126,10 +137,17 @@ def _sources(nodes: list[Node]) -> list[Node]:
     return [node for node in nodes if not node.inputs]
 
 
+def _keeps_earlier_rows(steps: list[Node]) -> bool:
+    """`steps` are a target and all above it."""
+    *inner, target = steps
+    needs = {wire.needs for node in inner for wire in node.inputs if not isinstance(node.step, Target)}
+    return Needs.ALL_ROWS not in needs and all(wire.needs is not Needs.PRESENT_ROWS for wire in target.inputs)
+
+
 def _may_roll(source: Node) -> bool:
     """Not so where the user has asked for just the present files."""
     traits = source.traits
-    return traits.has_time and (traits.drops_old_rows or traits.has_window or traits.reads is Reads.EITHER)
+    return traits.has_time and (traits.drops_old_rows or traits.is_purged or traits.reads is Reads.EITHER)
 
 
 def _can_keep(source: Node) -> bool:

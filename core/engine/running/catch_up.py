@@ -12,7 +12,7 @@ from core.clock import micros, moment
 from core.engine.assignment import Node
 from core.engine.context import Focus, Horizon, RunContext, StepRun
 from core.engine.looking_around import LooksAround
-from core.engine.running.editions import Editions, waits_for_periods
+from core.engine.running.editions import Editions
 from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.flow import Flow
 from core.engine.running.kept_rows import ByTime, KeptRows, Picker, clashes_last
@@ -36,8 +36,8 @@ def kind_of(sink: Sink, route: Route, feeds: Mapping[str, Feed]) -> object:
     """Equal for the sinks that can share one pass through the steps."""
     histories = histories_of(route, feeds)
     reach = reach_of(route, histories, sink.is_final)
-    holds_back = (sink.is_final and reach != Reach()) or waits_for_periods(sink)
-    if route.needs_rolled_off:
+    holds_back = sink.is_final and reach != Reach()
+    if sink.looks_at_charts:
         return sink.id
     return route.is_linear, route.replaces, route.feeds, tuple(route.tables), reach, holds_back, sink.place
 
@@ -165,6 +165,10 @@ class CatchUp:
             self._passes.expect(
                 lambda node: old.get(node.id) or current(node), horizon, references, keeps_removed=True
             )
+            if self._reach.is_all and any(node.has_readings for node in changed):
+                # New readings must meet the new ones of the other side, or an append would get them unmatched.
+                current, horizon = partial(self._kept.within, Scope(), None), self._horizon
+                place = replace(place.at(self._head), clock=self._now if self._is_final else place.clock)
             with self._keeping_removed(references), self._recalculating():
                 self._passes.deliver(current, horizon)
         self._passes.confirm(replace(place, tables=self._head))

@@ -53,6 +53,7 @@ class CostlySink(Sink):
             self._started()
 
     def finish(self) -> None:
+        self._feed.gives_missed = False
         if self.run.assignment.replay is None or self._has_had_rows:
             self._send(partial(self._started().finish, self._held))
         self.abort()
@@ -141,6 +142,7 @@ class CostlySink(Sink):
     def _write(self, table: Table) -> None:
         self.run.log.report.rows_in += len(table)
         self._has_had_rows = True
+        self._feed.gives_missed = self.run.node.whole and (self.is_retrying or self.is_given_missed)
         if self._held:
             self._held[self.route.inlet].add(table)
         else:

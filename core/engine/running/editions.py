@@ -11,15 +11,13 @@ from core.engine.running.passes import Passes
 from core.engine.running.sinks import Sink
 from core.engine.running.top_up import top_up
 from core.history.batches import digest_of, last_changes, run_of
-
-
-def waits_for_periods(sink: Sink) -> bool:
-    return sink.appends_whole_readings and sink.route.has_periods
+from core.tables.schemas import stacked
+from core.tables.table import Table
 
 
 def horizon_of(sink: Sink, feeds: Mapping[str, Feed], run: int | None) -> Horizon:
     """An append gets only the periods that had closed when that run read their rows."""
-    if not waits_for_periods(sink):
+    if not (sink.appends_whole_readings and sink.route.has_periods):
         return Horizon()
     return Horizon(final_at=min(feeds[node.id].batches.read_at(run) for node in sink.route.feeds))
 
@@ -34,7 +32,7 @@ class Editions:
         route = self._route
         if route.needs_rolled_off:
             top_up(self._passes, self._feeds, self._sink, horizon_of(self._sink, self._feeds, this_run))
-        elif self._gives_one_table():
+        elif route.gives_one_table:
             self._deliver(this_run)
         elif route.is_linear and not route.replaces:
             self._give_in_rounds(self._feeds[route.feeds[0].id])
@@ -45,12 +43,6 @@ class Editions:
                 self._give_runs_before(this_run)
             self._deliver(this_run)
 
-    def _gives_one_table(self) -> bool:
-        """What a costly step gives in a run is one edition, so a missed one would double or displace today's rows."""
-        sink = self._route.sink
-        is_one_table = sink.whole or sink.traits.asks_once_a_run
-        return sink.traits.is_costly and sink.gives_all and is_one_table
-
     def _give_in_rounds(self, feed: Feed) -> None:
         """Each run's edition of a whole table is judged by itself."""
         passes = self._passes
@@ -59,10 +51,19 @@ class Editions:
             editions = [list(chain.from_iterable(editions))]
         for parts in editions:
             with passes.judged(Horizon()) as flow:
-                for part in parts:
-                    passes.give(flow, feed, feed.batches.read([part]), passes.place.at(part.changes[1]))
+                if parts is editions[-1] and (newer := self._newer_values(feed)):
+                    rows = stacked([*filter(len, feed.batches.read(parts)), *newer])
+                    passes.give(flow, feed, [rows], passes.place.at(parts[-1].changes[1]))
+                else:
+                    for part in parts:
+                        passes.give(flow, feed, feed.batches.read([part]), passes.place.at(part.changes[1]))
                 flow.finish()
             passes.flush()
+
+    def _newer_values(self, feed: Feed) -> list[Table]:
+        """A table of latest values must not go back when its source does."""
+        is_latest = self._route.holds_latest_of(feed.history.shape)
+        return list(map(feed.table, feed.rolled_off.newer())) if is_latest else []
 
     def _give_runs_before(self, this_run: int) -> None:
         batches = [self._feeds[node.id].batches for node in self._route.feeds]

@@ -12,6 +12,7 @@ from core.engine.records.recording import file_name
 from core.engine.running.dates_ahead import are_ahead
 from core.engine.running.handover import Handover
 from core.engine.running.routes import Route, acts
+from core.engine.running.unmended import report_unmended
 from core.engine.running.withdrawals import withdrawn_from
 from core.engine.state import Changes, Entries, Kind
 from core.history.batches import Batches, content_digest, digest_of
@@ -76,11 +77,12 @@ class Feed:
         """The targets' own keys. A changed row brings the old rows that share one with it."""
         self._edition = Spool(run.node.id, run.assignment.scratch / "spools")
         self.has_repeated = False
+        self.gives_missed = False
+        """Whether a costly step that must give its present rows is working on those of an earlier run."""
         self.losses = Losses(run)
         self._is_rolling_table = self.is_compared and run.node.may_roll
-        self._follows_rolling = self._is_rolling_table or any(
-            route.needs_rolled_off and run.node in route.feeds for route in routes
-        )
+        self._lasting = [route for route in routes if run.node in route.feeds and route.keeps_old_readings]
+        self._follows_rolling = self._is_rolling_table or (run.node.may_roll and bool(self._lasting))
         self.load()
 
     def load(self) -> None:
@@ -115,10 +117,10 @@ class Feed:
             return []
         if self.node.traits.history and table.shape.time and not self.run.assignment.dry:
             self._keep_for_charts(table)
-        if self.is_compared:
+        if self.is_compared and not self.gives_missed:
             self._edition.add(table)
         is_kept = self.is_streamed and (len(table) or self.node.gives_all)
-        return [Change(self.batches.add(table) if is_kept else 0, table)]
+        return [Change(self.batches.add(table, is_missed=self.gives_missed) if is_kept else 0, table)]
 
     def withdraw(self, keys: pa.Table) -> list[Change]:
         return list(self._as_changes(self.history.withdraw(keys), None))
@@ -128,7 +130,11 @@ class Feed:
         self.losses.require_no_refusal()
         self.handover.end_reading()
         if self._follows_rolling:
-            self.rolled_off.withdraw_deleted(self.node.traits.dating, self.node.traits.drops_old_rows)
+            traits = self.node.traits
+            review = self.rolled_off.withdraw_deleted(traits.dating, traits.is_purged, traits.drops_old_rows)
+            for increment in review.deleted:
+                self._outdate_rejects(increment)
+            report_unmended(self.run, review, self._lasting)
         if self.node.has_history or not (self.is_streamed or self.is_compared):
             return
         digest = content_digest(self._edition.tables()) if self.is_compared else ""
@@ -253,7 +259,7 @@ class Feed:
             else list(history.take(table, self.run.origins, self._provenance_of, self._started))
         )
         if table is not None and self._follows_rolling:
-            self.rolled_off.note(table)
+            self.rolled_off.note(table, self.run.origins)
         for each in taken:
             self.losses.require_values(table, each.increment)
         taken += history.end(ended, self.losses.admits) if ended else ()
@@ -294,8 +300,8 @@ class Feed:
             self.history.note(is_for_charts=True)
         if set(table.shape.series) <= set(table.columns):
             list(self.history.take(table, self.run.origins, lambda place: self._answer, self._started))
-            if self._follows_rolling:
-                self.rolled_off.note(table)
+            if self._follows_rolling and not self.gives_missed:
+                self.rolled_off.note(table, self.run.origins)
             if self._meets_own_key and pc.any(are_ahead(times_of(table), self._started)).as_py():
                 self.history.note(**{_HAS_DATES_AHEAD: True})
 

@@ -138,7 +138,9 @@ class GraphRun:
     def _keep_output_for_readers(self) -> None:
         """Rejects are tried again before any sink is live, so what a costly step gives for them must wait."""
         for node in (node for sink in self._sinks.values() for node in sink.route.feeds):
-            if node.inputs and not node.whole:
+            if node.inputs and (
+                not node.whole or (node.feeds_a_log and self._context.rejects.has_stored(node.id))
+            ):
                 self._feeds[node.id].is_streamed = True
 
     def _go_live(self) -> None:
@@ -162,7 +164,8 @@ class GraphRun:
         if sink.is_halted or route.waits_for or self._context.assignment.replay or repeats.are_due(sink):
             return False
         feeds = [self._feeds[node.id] for node in route.feeds]
-        if Setback.of(sink) or any(feed.batches.editions(place.change) for feed in feeds):
+        waiting = (sink, *(self._sinks[node.id] for node in route.feeds if node.inputs and node.whole))
+        if any(map(Setback.of, waiting)) or any(feed.batches.editions(place.change) for feed in feeds):
             return False
         if not route.histories:
             return not sink.looks_at_charts

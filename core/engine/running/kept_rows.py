@@ -10,7 +10,7 @@ from core.engine.assignment import Node
 from core.engine.running.feeds import Feed
 from core.engine.running.rounds import ROUND_ROWS
 from core.engine.running.routes import Route
-from core.history.batches import run_of
+from core.history.batches import present, run_of
 from core.history.columns import CLASHES, ID
 from core.history.parts import Place
 from core.history.row_log import Increment
@@ -62,7 +62,7 @@ class KeptRows:
         for edition in batches.editions(since.change):
             ran = run_of(edition)
             if run is None or ran == run or (ran < run and not node.gives_all):
-                yield from batches.read(edition)
+                yield from batches.read(edition if self._route.keeps_old_readings else present(edition))
 
 
 def _read(feed: Feed, scope: Scope | ByTime, at: Place | None) -> Iterator[pa.Table]:

@@ -70,6 +70,8 @@ def reach_of(route: Route, histories: Mapping[str, History], is_final: bool) -> 
                 keys.append(own)
             else:
                 is_all = True
+    # Readings that are read whole come all at once, and so need all that they may meet.
+    is_all |= bool(margins) and any(feed.has_readings for feed in route.tables)
     if is_all or len(asked) > 1 or len(keys) > 1 or (keys and (margins or asked or len(route.histories) > 1)):
         return Reach(is_all=True, wait=wait, has_totals=has_totals)
     # What one step changes, the next may spread further, and both ways.

@@ -15,6 +15,7 @@ from core.engine.running.feeds import Change, Feed
 from core.engine.running.reading import KeptRound, as_rounds, kept, read_rounds
 from core.engine.running.rounds import Round
 from core.engine.running.sinks import Sink
+from core.engine.running.unmended import NOT_MENDED
 from core.engine.state import PROGRESS, Changes
 from core.engine.step import Source
 from core.errors import PipedeckError
@@ -28,7 +29,6 @@ from core.tables.spool import Spool
 from core.tables.window import Window
 from core.words import counted
 
-NOT_MENDED = "not mended"
 _ZONE_SHIFT = timedelta(days=1)
 """The times that were kept may be off by this much."""
 

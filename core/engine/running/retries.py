@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from core.clock import moment
+from core.clock import micros, moment
 from core.engine.assignment import Node, nodes_above
 from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.records.rejects import is_missed
@@ -41,7 +41,10 @@ class Retries:
         assignment = context.assignment
         is_regular = not (assignment.dry or assignment.window or assignment.replay)
         # Old rows would pass for present ones. Those still shown come again, and the others stay rejects.
-        spared = [node.id for node in assignment.nodes if node.whole and node.traits.drops_old_rows]
+        sources = (node for node in assignment.nodes if node.whole and not node.inputs)
+        spared = [
+            node.id for node in sources if node.traits.drops_old_rows or (node.may_roll and node.feeds_a_log)
+        ]
         self._due = context.rejects.due_for_retry(spared) if is_regular else {}
         self._spared = set(spared)
         self._tried: dict[str, list[Path]] = {}
@@ -107,10 +110,15 @@ class Retries:
         whole = [
             route
             for route in routes
-            if route.needed_whole and not (route.histories or route.needs_only_the_last)
+            if route.needed_whole
+            and not (route.histories or route.needs_only_the_last or route.needs_rolled_off)
         ]
         stay = any(are_missed or not route.has_totals for route in whole)
-        run.rejects.awaits_return |= stay
+        if stay and not run.rejects.awaits_return:
+            run.rejects.awaits_return = True
+            run.log.warn(
+                "rejects from before a join or a total are loaded only if their source gives them again"
+            )
         return not stay
 
     def _give_apart(self, run: StepRun, rejects: Table, sinks: list[Sink]) -> bool:
@@ -140,6 +148,8 @@ class Retries:
             elif sink.route.needed_whole or reach_of(sink.route, histories, sink.is_final) != Reach():
                 if histories:  # Its steps need the rows around these.
                     repeats.ask_again(sink, _window_of(rejects))
+                elif window := _window_of(rejects):
+                    sink.retried_from = min(sink.retried_from, micros(window.since))
             else:
                 plain.append(sink)
         nodes = self._context.assignment.nodes

@@ -14,7 +14,7 @@ from core.engine.calibrator import Calibrator
 from core.engine.step import Target
 from core.engine.traits import Input, Needs
 from core.tables.spool import Spool
-from core.tables.table import Table, match_column
+from core.tables.table import Shape, Table, match_column
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,21 @@ class Route:
 
     @cached_property
     def needs_only_the_last(self) -> bool:
-        """Whether a run that it has missed is of no use to it. What a costly step gives whole is one table."""
+        """Whether a run that it has missed is of no use to it, nor to any target after it."""
         traits = self.sink.traits
-        return self.replaces or (traits.is_costly and (traits.in_workspace or self.sink.whole))
+        is_one_table = self.sink.whole and not self.sink.feeds_a_log
+        return self.replaces or (traits.is_costly and (traits.in_workspace or is_one_table))
+
+    @property
+    def gives_one_table(self) -> bool:
+        """What a costly step gives in a run is one edition, so an earlier one would double or displace its rows."""
+        sink = self.sink
+        return sink.traits.is_costly and sink.gives_all and (sink.whole or sink.traits.asks_once_a_run)
+
+    @cached_property
+    def keeps_old_readings(self) -> bool:
+        """Whether what it was given in one run still stands after the next."""
+        return acts(self.sink) and not (self.needs_only_the_last or self.has_totals)
 
     @cached_property
     def has_totals(self) -> bool:
@@ -70,9 +82,7 @@ class Route:
     @cached_property
     def has_whole_readings(self) -> bool:
         """Whether its rows have a time, and come again in every run."""
-        return all(feed.gives_all for feed in self.feeds) and any(
-            feed.traits.has_time or feed.may_roll for feed in self.feeds
-        )
+        return all(feed.gives_all for feed in self.feeds) and any(feed.has_readings for feed in self.feeds)
 
     @cached_property
     def needs_rolled_off(self) -> bool:
@@ -115,6 +125,12 @@ class Route:
                     return node
                 carriers.add(node.id)
         return self.sink
+
+    def holds_latest_of(self, shape: Shape) -> bool:
+        """Whether the sink keeps just the latest reading for each series of a feed."""
+        traits = self.sink.traits
+        key = [match_column(name, shape.series) or name for name in traits.own_key]
+        return traits.takes_corrections and not self.replaces and shape.is_latest_value(key)
 
     def key_in(self, rows: Table | Spool) -> list[str]:
         """The columns by which the sink tells these rows apart: its own key, or else theirs."""

@@ -15,6 +15,7 @@ from core.engine.running.saving import Saver
 from core.engine.state import Kind
 from core.engine.step import Target
 from core.history.parts import PLACE, Place
+from core.history.scope import LATEST
 from core.tables.census import Census
 from core.tables.matching import digests, surplus
 from core.tables.schemas import comparable, conform
@@ -47,6 +48,10 @@ class Sink:
         """Whether it is being given rows that it may have had."""
         self.is_retrying = False
         """Whether it is being given rejects that are tried again."""
+        self.retried_from = LATEST
+        """The time of the oldest reject that it must be given with the readings around it."""
+        self.is_given_missed = False
+        """Whether it is being given the rows of an earlier run, which its source no longer shows."""
         self.is_recalculating = False
         """Whether old rows can differ though their own source has not changed them."""
         self.can_wait = True

@@ -77,7 +77,10 @@ class TargetSink(Sink):
         self.is_open = False
         self._displacements = Displacements(route, self.run, self.contests, self._spool)
         self.appends_whole_readings = self.is_final and route.has_whole_readings and not route.replaces
-        self.looks_at_charts |= self.appends_whole_readings or bool(charted)
+        may_go_back = any(
+            feed.node.may_roll and route.holds_latest_of(feed.history.shape) for feed in self._feeds
+        )
+        self.looks_at_charts |= self.appends_whole_readings or may_go_back or bool(charted)
         # A stamp of `now()` makes each answer an entry of its own.
         is_by_reading = not (self._traits.own_key or context.clock_columns.get(self.id))
         self._known = (
@@ -278,21 +281,22 @@ class TargetSink(Sink):
         orphans = orphans.filter(_is_whole(orphans))
         are_contested = [self.contests.note(each, key, is_withdrawal=bool(orphans)) for each in gone.tables()]
         if self.is_final and (late := corrections + len(orphans)):
-            total = late + self.run.problems.count(LATE_CHANGES)
-            hint = (
-                "They were not appended again. `mode: upsert` takes corrections; a longer `wait` avoids some."
-            )
-            if self._traits.on_repeat is Repeat.SKIPPED:
-                hint += (
-                    " A row that you delete there is not sent again, even if its line returns, until you use "
-                    f"`pipedeck replay NAME --target {self.id} --resend` with --from and --to at its time."
-                )
-            message = f"{counted(total, 'row')} changed or went after {self.id} had appended them"
-            self.run.problems.report(LATE_CHANGES, message, hint, total)
+            self._report_late(late)
         elif key and len(orphans):
             self.written.abandon(orphans)
             if not all(are_contested):  # Another row may still give a contested key.
                 self._orphans.report(has_grown=True)
+
+    def _report_late(self, late: int) -> None:
+        total = late + self.run.problems.count(LATE_CHANGES)
+        hint = "They were not appended again. `mode: upsert` takes corrections; a longer `wait` avoids some."
+        if self._traits.on_repeat is Repeat.SKIPPED:
+            hint += (
+                " A row that you delete there is not sent again, even if its line returns, until you use "
+                f"`pipedeck replay NAME --target {self.id} --resend` with --from and --to at its time."
+            )
+        message = f"{counted(total, 'row')} changed or went after {self.id} had appended them"
+        self.run.problems.report(LATE_CHANGES, message, hint, total)
 
     def _write(self, table: Table) -> None:
         self.run.log.report.rows_in += len(table)
@@ -320,11 +324,16 @@ class TargetSink(Sink):
         if self._known is None or self.is_retrying:
             return writer.write(table)
         is_known = self._known.among(table)
-        parts = (
-            (writer.write_again, table.filter(is_known)),
-            (writer.write, table.filter(pc.invert(is_known))),
-        )
-        return sum((write(rows) for write, rows in parts if len(rows)), Counts())
+        known, changed = table.filter(is_known), table.filter(pc.invert(is_known))
+        counts = writer.write_again(known) if len(known) else Counts()
+        if not len(changed):
+            return counts
+        if not self.route.has_periods:
+            return counts + writer.write(changed)
+        differing, written = writer.differing(changed), writer.write_again(changed)
+        if late := written.unchanged if differing is None else len(differing):
+            self._report_late(late)
+        return counts + written
 
     def _note_written(self, table: Table) -> None:
         self._shape, key = table.shape, self.route.key_in(table)

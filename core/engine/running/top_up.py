@@ -23,7 +23,7 @@ def top_up(passes: Passes, feeds: Mapping[str, Feed], sink: Sink, horizon: Horiz
     """One pass makes up for any runs that the sink has missed."""
     route, place = sink.route, passes.place
     rolling = [feeds[node.id] for node in route.feeds if node.may_roll]
-    first = min(_first_due(feed, place) for feed in rolling)
+    first = min(sink.retried_from, *(_first_due(feed, place) for feed in rolling))
     if horizon.final_at and place.clock:  # Periods that were open last time may have closed.
         first = min(first, place.clock - route.wait)
     # A day in a zone may have 25 hours.

@@ -211,11 +211,11 @@ def test_totals_beside_a_snapshot_count_the_readings_that_have_rolled_off(deck, 
 @pytest.mark.parametrize(
     "editions, total",
     [
-        ([[1, 2, 4], [2, 4], [2, 4, 8], [4, 8, 16]], 30),
+        ([[1, 2, 4], [2, 4], [2, 4, 8], [4, 8, 16]], 31),
         ([[1, 2], [2, 4], [4], [4, 8]], 15),
         ([[1, 2, 4], [1, 4], [4, 8], [8, 16]], 29),
     ],
-    ids=["the oldest is deleted", "rolls and shrinks", "one between is deleted"],
+    ids=["is purged", "rolls and shrinks", "one between is deleted"],
 )
 def test_a_query_s_totals_keep_what_rolls_off_and_lose_what_is_deleted(deck, editions, total):
     source = {
@@ -323,31 +323,6 @@ def test_a_table_of_latest_values_follows_a_fast_clock_that_has_been_set(deck, c
     assert (latest, list_rejects(deck.workspace, "test").total) == ([1, 2, 2, 4], 0)
 
 
-@pytest.mark.parametrize(
-    "first, later, total",
-    [
-        ([{"v": 8}, {"v": 16}], {"v": 9}, 112),
-        ({"v": 9}, [{"v": 8}, {"v": 16}], 127),
-        ([{"v": 8}], [{"V": 9}, {"v": 1}], 113),
-    ],
-)
-def test_a_list_that_is_corrected_to_another_shape_or_spelling_counts_as_it_is_now(
-    deck, serve, first, later, total
-):
-    api = Api(serve, 9)
-    deck.apply(api.step, {"use": "explode", "column": "x"}, DAILY, table())
-    api.readings = [{"s": "A", "time": ago(hours), "x": x} for hours, x in [(3, [{"v": 3}]), (2, first)]]
-    deck.run()
-    api.readings = [api.readings[1] | {"x": later}, {"s": "A", "time": ago(1), "x": [{"v": 100}]}]
-    deck.run()
-    assert column(deck, "SELECT v FROM t") == [total]
-
-
-def test_fields_that_differ_in_letter_case_are_one_unless_a_record_has_both(deck, serve):
-    source = {"use": "read_http", "url": serve(lambda _: [{"v": 1, "p": 1, "P": 2}, {"V": 2, "p": 3}]).url}
-    assert deck.output(source) == [{"v": 1, "p": 1, "P_2": 2}, {"v": 2, "p": 3, "P_2": None}]
-
-
 def test_a_total_beside_a_snapshot_is_not_written_once_its_readings_are_erased(deck, serve, clock):
     api = Api(serve)
     for v in (1, 2, 4, 8):
@@ -369,10 +344,10 @@ def test_a_file_s_total_is_right_if_it_changes_just_as_its_snapshot_is_taken_out
     assert column(deck, "SELECT v FROM t") == [total + 99 * sum(later)]
 
 
-def test_lines_that_waited_and_rolled_off_are_not_lost_when_a_snapshot_is_taken_out(deck, workspace):
-    for v, steps in enumerate([[SNAPSHOT, GOOD], [SNAPSHOT, TYPO], [GOOD]]):
+def test_lines_that_waited_and_rolled_off_are_not_lost_when_their_file_gets_a_history(deck, workspace):
+    for v, step in enumerate([GOOD, TYPO, GOOD]):
         put(deck, "a.csv", "s,time,v", ("A", ago(minutes=60 - v), v))
-        deck.run(files(series="s"), *steps, table(), status=None)
+        deck.run(files(series="s", incremental=v == 2), step, table(), status=None)
     assert "missed rows" in problems(deck)
     retry_rejects(workspace, "test")
     deck.run()

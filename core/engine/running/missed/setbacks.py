@@ -43,7 +43,7 @@ def note_setback(sink: Sink, context: RunContext, head: int) -> Changes:
         if all(feed.gives_all for feed in route.feeds) and not (is_down or route.needs_rolled_off):
             sink.saved_place = sink.saved_place.at(head)
         return Changes()
-    if is_down and not (setback or route.sink.traits.asks_once_a_run):
+    if is_down and not (setback or route.gives_one_table):
         return Changes()
     draft = None if sink.saved_place.change else _versions_of_sources(sink, context)
     setback = (setback or Setback(head))._replace(until=head, draft=draft)

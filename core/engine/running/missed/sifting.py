@@ -184,7 +184,9 @@ class Missed:
         elif fault:
             self._rejects.add(route.sink, tried.output, later.output, key, fault)
         else:
+            self._sink.is_given_missed = True
             self._passes.deliver(tried.rows, tried.horizon, Unshown(tried.output, later.output, key))
+            self._sink.is_given_missed = False
 
     def _note_stuck(self, setback: Setback) -> None:
         sink = self._sink

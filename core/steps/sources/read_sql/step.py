@@ -101,6 +101,7 @@ class ReadSql(TypedSource, DatabaseStep):
             key=KeyRule.MAKES if self.time or self.table or self.key else KeyRule.DROPS,
             reads=Reads.EITHER if self.cursor or self._is_asked_by_time else Reads.ALL,
             has_window=bool(self.time),
+            is_purged=True,
         )
 
     @property

@@ -1,0 +1,114 @@
+"""A replacement has its source read whole. The other targets must not be the worse for it."""
+
+import pytest
+
+from console.demo.loopback import Reply
+from core.operations.running.rejects import list_rejects, retry_rejects
+from tests.support.history import ago, column, files, problems, put, table
+
+SOURCE = files(id="a", series="s"), table("now", mode="replace")
+DAILY = {"use": "aggregate", "by": "s", "every": "1d", "columns": {"v": "sum(v)"}}
+
+
+def export(deck, *minutes):
+    put(deck, "a.csv", "s,time,v", *(("A", ago(minutes=60 - each), each) for each in minutes))
+
+
+@pytest.mark.parametrize("mode", ["upsert", "append"])
+def test_readings_keep_their_match_in_a_file_that_grows(deck, mode):
+    join = {"use": "join", "right": "baro", "nearest": "10s"}
+    deck.apply(files("baro.csv", id="baro"), *SOURCE, join, table(mode=mode))
+    put(deck, "baro.csv", "time,p")
+    for shown in [(0, 1), (1, 2), (2, 3)]:
+        export(deck, *shown)
+        new = shown if shown == (0, 1) else shown[1:]
+        put(deck, "baro.csv", *((ago(minutes=60 - each), 10 * each) for each in new), add=True)
+        deck.run()
+    assert (column(deck, "SELECT p FROM t ORDER BY time"), problems(deck)) == ([0, 10, 20, 30], {})
+
+
+def test_an_earlier_export_withdraws_nothing_and_is_no_latest_value(deck):
+    deck.apply(*SOURCE, table("latest", key="s"), DAILY, table())
+    for shown in [(1, 2), (2, 4), (1, 2), (1, 2)]:
+        export(deck, *shown)
+        deck.run()
+    assert (column(deck, "SELECT v FROM latest"), column(deck, "SELECT v FROM t")) == ([4], [7])
+
+
+@pytest.mark.parametrize("left", [(2, 4), (1, 4), (1, 2)])
+def test_a_deleted_line_leaves_its_total_and_is_a_problem_for_an_upsert(deck, left):
+    for shown in [(1, 2, 4), left]:
+        export(deck, *shown)
+        deck.run(*SOURCE, table("all"), DAILY, table())
+    assert (column(deck, "SELECT v FROM t"), list(problems(deck))) == ([sum(left)], ["deleted readings"])
+
+
+def test_an_edit_to_the_zone_is_a_problem(deck):
+    put(deck, "a.csv", "s,time,v", ("A", ago(3)[:19], 1))
+    for zone in ("UTC", "+01:00"):
+        deck.run(SOURCE[0] | {"timezone": zone}, SOURCE[1], table())
+    assert list(problems(deck)) == ["not mended"]
+
+
+def test_a_late_reading_does_not_append_its_day_again(deck, clock):
+    deck.apply(*SOURCE, DAILY, table(mode="append"))
+    clock.advance("1d")
+    for shown in [(1, 4), (1, 2, 4)]:
+        export(deck, *shown)
+        deck.run()
+    assert (column(deck, "SELECT v FROM t"), list(problems(deck))) == ([5], ["late changes"])
+
+
+def test_a_retry_gives_a_reading_that_has_rolled_off_to_an_upsert_and_to_its_total(deck, workspace):
+    def steps(most):
+        return (
+            SOURCE[0],
+            {"use": "check", "rules": {"ok": f"v != {most}"}},
+            SOURCE[1],
+            table("all"),
+            DAILY,
+            table(),
+        )
+
+    put(deck, "a.csv", "s,time,v", ("A", ago(72), 1), ("A", ago(71), 2))
+    deck.run(*steps(1))
+    export(deck, 4)
+    deck.run()
+    deck.apply(*steps(9))
+    retry_rejects(workspace, "test")
+    deck.run()
+    assert column(deck, 'SELECT v FROM "all" ORDER BY v') == [1, 2, 4]
+    assert (column(deck, "SELECT v FROM t ORDER BY time"), list_rejects(workspace, "test").total) == (
+        [3, 4],
+        0,
+    )
+
+
+def test_rows_wait_through_an_outage_of_a_request_and_stay_out_of_the_snapshot(deck, serve):
+    site = serve(lambda _: Reply({}, 503) if site.is_down else {})
+    ask = {"use": "request", "url": site.url + "/{{ v }}", "retries": 0}
+    deck.apply(SOURCE[0], ask, table(), SOURCE[1])
+    for v in range(4):
+        export(deck, v)
+        site.is_down = v in (1, 2)
+        deck.run(status=None)
+    assert (column(deck, "SELECT v FROM t ORDER BY v"), column(deck, "SELECT v FROM now")) == (
+        [0, 1, 2, 3],
+        [3],
+    )
+
+
+def test_a_retry_does_not_load_a_rejected_line_that_was_deleted(deck, workspace):
+    for shown, most in [((1, 2, 4), 2), ((1, 4), 2), ((1, 4), 9)]:
+        export(deck, *shown)
+        if most == 9:
+            retry_rejects(workspace, "test")
+        deck.run(SOURCE[0], {"use": "check", "rules": {"ok": f"v != {most}"}}, SOURCE[1], table())
+    assert column(deck, "SELECT v FROM t ORDER BY v") == [1, 4]
+
+
+def test_the_total_of_just_the_present_files_forgets_what_they_drop(deck):
+    for shown in [(1, 2), (2, 4)]:
+        export(deck, *shown)
+        deck.run(SOURCE[0] | {"incremental": False}, DAILY, table())
+    assert column(deck, "SELECT v FROM t") == [6]
