@@ -3,8 +3,9 @@
 They come from the rows kept for charts, which must therefore lose a reading that was deleted on purpose.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+from zlib import crc32
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +14,7 @@ from core.history.columns import ID, PLACE
 from core.history.parts import Place, rows_kept
 from core.history.row_log import Increment
 from core.history.scope import EARLIEST, LATEST, Spans, spans_of
-from core.history.source_history import History
+from core.history.source_history import History, Taken
 from core.tables.matching import among_rows
 from core.tables.origins import Origins
 from core.tables.series import extremes_by, series_names, times_of
@@ -22,15 +23,13 @@ from core.tables.table import Table
 _ENTRY = "shown"
 
 
-class Review(NamedTuple):
-    deleted: Sequence[Increment] = ()
-    is_redated: bool = False
-    """Whether an edit has given the readings other times or series."""
-
-
 class RolledOff:
     def __init__(self, history: History) -> None:
         self._history = history
+        self.changes: list[Increment] = []
+        """The readings that this run has found corrected or deleted."""
+        self.is_redated = False
+        """Whether an edit has given the readings other times or series."""
         self._places: set[str] = set()
         self._keys: list[pa.Table] = []
         self._spans: dict[str, tuple[int, int]] = {}
@@ -47,8 +46,9 @@ class RolledOff:
         erased = self._history.complete_from if is_rolling else None
         return EARLIEST if erased is None else min(erased, self.first_shown)
 
-    def note(self, table: Table, origins: Origins) -> None:
+    def note(self, table: Table, origins: Origins, taken: Iterable[Taken]) -> None:
         """Call with each table once the history has taken it."""
+        self.changes += (each.increment for each in taken if len(each.increment.before))
         if not len(table):
             return
         self._places.update(pc.unique(origins.split(table.origins)[0]).to_pylist())
@@ -58,32 +58,38 @@ class RolledOff:
             known = self._spans.get(name, (first, last))
             self._spans[name] = min(first, known[0]), max(last, known[1])
 
-    def withdraw_deleted(self, dating: str, is_purged: bool, never_deletes: bool) -> Review:
+    def withdraw_deleted(self, dating: str, is_purged: bool, never_deletes: bool) -> list[Increment]:
         """Call once the source has been read. `dating` stands for the settings that give readings their times."""
-        entries = self._history.shelf.entries
-        former = entries.get(_ENTRY, {"dating": dating, "spans": self._spans, "is_rolling": False})
-        is_redated = former["dating"] != dating and bool(former["spans"])
-        pairs = {name: (span, self._spans.get(name, span)) for name, span in former["spans"].items()}
-        has_moved_on = not is_redated and any(
-            now[0] > was[0] and now[1] > was[1] for was, now in pairs.values()
-        )
-        is_rolling = former["is_rolling"] or has_moved_on or is_purged or never_deletes
-        spans = {name: list(span) for name, span in self._spans.items()}
-        entries[_ENTRY] = {"dating": dating, "spans": spans, "is_rolling": is_rolling}
-        if is_redated:
-            self._withdraw_within(former["spans"], None)
-            return Review(is_redated=True)
-        doubtful = {
-            name: _held_and_gone(was, now, is_rolling)
-            for name, (was, now) in pairs.items()
-            if name in self._spans
+        entries, spans = self._history.shelf.entries, {name: list(span) for name, span in self._spans.items()}
+        places = sorted(crc32(place.encode()) for place in self._places if place and not never_deletes)
+        present = {
+            "dating": dating,
+            "spans": spans,
+            "places": places,
+            "is_rolling": is_purged or never_deletes,
         }
-        return Review(deleted=() if never_deletes else self._withdraw_within(doubtful, self._places))
+        former = entries.get(_ENTRY, present)
+        self.is_redated = former["dating"] != dating and bool(former["spans"])
+        pairs = {name: (span, spans[name]) for name, span in former["spans"].items() if name in spans}
+        has_moved_on = any(now[0] > was[0] and now[1] > was[1] for was, now in pairs.values())
+        is_rolling = (
+            former["is_rolling"] or is_purged or never_deletes or (has_moved_on and not self.is_redated)
+        )
+        entries[_ENTRY] = present | {"is_rolling": is_rolling}
+        if self.is_redated:
+            self._withdraw_within(former["spans"])
+        # A file that is gone has withdrawn nothing, and after a rotation no name tells which rows it had.
+        elif not never_deletes and set(former["places"]) <= set(places):
+            deleted = self._withdraw_within(
+                {name: _doubtful(*pair, is_rolling) for name, pair in pairs.items()}, self._places
+            )
+            self.changes += deleted
+            return deleted
+        return []
 
     def _withdraw_within(
-        self, spans: Mapping[str, Sequence[int]], places: Collection[str] | None
+        self, spans: Mapping[str, Sequence[int]], places: Collection[str] = ()
     ) -> list[Increment]:
-        """A file that is gone from the `places` has withdrawn nothing."""
         firsts, lasts = (pa.array([span[end] for span in spans.values()], pa.int64()) for end in (0, 1))
         withdrawn: list[Increment] = []
         for rows in list(self.since(min((span[0] for span in spans.values()), default=LATEST))):
@@ -92,7 +98,7 @@ class RolledOff:
             rows = rows.filter(
                 pc.and_(pc.greater_equal(times, firsts.take(at)), pc.less_equal(times, lasts.take(at)))
             )
-            if places is not None:
+            if places:
                 rows = rows.filter(pc.is_in(rows[PLACE], pa.array(places, pa.string())))
             if rows.num_rows:
                 withdrawn += (each.increment for each in self._history.withdraw(rows.select([ID])))
@@ -105,6 +111,10 @@ class RolledOff:
             table = Table.unpack(rows, self._history.shape)
             ends = lasts.take(pc.index_in(series_names(table), pa.array(names, pa.string())))
             yield from filter(len, [rows.filter(pc.greater(times_of(table), ends))])
+
+    @property
+    def has_any(self) -> bool:
+        return next(self.since(EARLIEST), None) is not None
 
     def forget(self) -> None:
         """What the source showed must be that of its last run."""
@@ -143,7 +153,7 @@ class RolledOff:
         return has_all and self._history.first_time == self.first_shown
 
 
-def _held_and_gone(was: Sequence[int], now: Sequence[int], is_rolling: bool) -> tuple[int, int]:
+def _doubtful(was: Sequence[int], now: Sequence[int], is_rolling: bool) -> tuple[int, int]:
     """The part of a series' former span in which a reading that is no longer shown has been deleted."""
     is_earlier_export = now[0] < was[0] and now[1] < was[1]
     return max(now[0], was[0]) if is_rolling else was[0], now[1] if is_earlier_export else was[1]

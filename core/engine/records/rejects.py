@@ -129,9 +129,10 @@ class RejectKeeper:
             self._rejected[step] += digests.chunks
 
     def end_retries(self, step: str) -> None:
-        """That a retry has rejected a row again does not show that its source still has it."""
+        """That a retry has rejected a row again does not show that its source still has it, and a newer may follow."""
         with self._lock:
-            self._rejected.pop(step, None)
+            for found in (self._rejected, self._earlier, self._keyed):
+                found.pop(step, None)
 
     def _stage(self, step: str, table: Table, suffix: str) -> None:
         path = private_folder(self._staging) / f"{time.time_ns()}{suffix}"

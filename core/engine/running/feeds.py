@@ -12,13 +12,13 @@ from core.engine.records.recording import file_name
 from core.engine.running.dates_ahead import are_ahead
 from core.engine.running.handover import Handover
 from core.engine.running.routes import Route, acts
-from core.engine.running.unmended import report_unmended
 from core.engine.running.withdrawals import withdrawn_from
 from core.engine.state import Changes, Entries, Kind
 from core.history.batches import Batches, content_digest, digest_of
 from core.history.columns import LINE, PLACE, READ_AT, own_columns
 from core.history.expiry import evict, expire
 from core.history.numbers import Numbers
+from core.history.one_of_each import OneOfEach
 from core.history.parts import BATCHES, IS_SUMMED, SUMMARY, Place
 from core.history.provenance import Provenance, RecordFacts, new_answer
 from core.history.records import ID_NAME
@@ -29,7 +29,7 @@ from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity, Taken
 from core.tables.matching import ranks
 from core.tables.retyping import in_types_that_fit
-from core.tables.schemas import agree
+from core.tables.schemas import agree, stacked
 from core.tables.series import times_of
 from core.tables.spool import Spool
 from core.tables.table import Table
@@ -75,14 +75,19 @@ class Feed:
         self._meets_own_key = any(run.node in route.feeds and route.sink.traits.own_key for route in routes)
         self.rival_columns: list[Callable[[], Sequence[str]]] = []
         """The targets' own keys. A changed row brings the old rows that share one with it."""
-        self._edition = Spool(run.node.id, run.assignment.scratch / "spools")
+        self.edition = Spool(run.node.id, run.assignment.scratch / "spools")
+        """This run's rows, if it is a table that is compared with an earlier one."""
         self.has_repeated = False
         self.gives_missed = False
         """Whether a costly step that must give its present rows is working on those of an earlier run."""
         self.losses = Losses(run)
         self._is_rolling_table = self.is_compared and run.node.may_roll
-        self._lasting = [route for route in routes if run.node in route.feeds and route.keeps_old_readings]
-        self._follows_rolling = self._is_rolling_table or (run.node.may_roll and bool(self._lasting))
+        fed = [route for route in routes if run.node in route.feeds and run.node.may_roll]
+        self._follows_rolling = self._is_rolling_table or any(route.keeps_old_readings for route in fed)
+        self._gives_one_of_each = not run.node.inputs and any(
+            route.keeps_old_readings or route.sums_up for route in fed
+        )
+        self._keeps_edition = self.is_compared or any(run.node in route.kept_by_hand for route in routes)
         self.load()
 
     def load(self) -> None:
@@ -101,7 +106,7 @@ class Feed:
             else:
                 self.shelf.clear(but=BATCHES)  # These rows never had a place, so the source starts afresh.
         self.history = History(self.shelf, self._numbers, self._identity)
-        self.rolled_off = RolledOff(self.history)
+        self.rolled_off, self._one_of_each = RolledOff(self.history), OneOfEach(self.history)
         if not self._follows_rolling:
             self.rolled_off.forget()
         self.handover = Handover(run, self._context, self.history)
@@ -117,8 +122,10 @@ class Feed:
             return []
         if self.node.traits.history and table.shape.time and not self.run.assignment.dry:
             self._keep_for_charts(table)
-        if self.is_compared and not self.gives_missed:
-            self._edition.add(table)
+            if self._gives_one_of_each and len(table) and self.history.shape.time in self.history.shape.key:
+                table = self._one_of_each.distinct(self._corrected(table))
+        if self._keeps_edition and not self.gives_missed:
+            self.edition.add(table)
         is_kept = self.is_streamed and (len(table) or self.node.gives_all)
         return [Change(self.batches.add(table, is_missed=self.gives_missed) if is_kept else 0, table)]
 
@@ -131,17 +138,17 @@ class Feed:
         self.handover.end_reading()
         if self._follows_rolling:
             traits = self.node.traits
-            review = self.rolled_off.withdraw_deleted(traits.dating, traits.is_purged, traits.drops_old_rows)
-            for increment in review.deleted:
-                self._outdate_rejects(increment)
-            report_unmended(self.run, review, self._lasting)
+            for each in self.rolled_off.withdraw_deleted(
+                traits.dating, traits.is_purged, traits.drops_old_rows
+            ):
+                self._outdate_rejects(each)
         if self.node.has_history or not (self.is_streamed or self.is_compared):
             return
-        digest = content_digest(self._edition.tables()) if self.is_compared else ""
+        digest = content_digest(self.edition.tables()) if self.is_compared else ""
         if not self.is_streamed:
             if digest == digest_of(self.batches.latest()):
                 return
-            for table in self._edition.tables():
+            for table in self.edition.tables():
                 self.batches.add(table, is_table=True)
         if self.node.gives_all or self.is_compared:
             self.batches.complete(digest, is_table=not self.is_streamed)
@@ -163,7 +170,7 @@ class Feed:
         tables = list(self.batches.read(edition))
         if not (edition and self._is_rolling_table):
             return tables
-        return [*map(self.table, self.rolled_off.before(tables, edition[-1].changes[1])), *tables]
+        return [*self.old_readings(self.rolled_off.before(tables, edition[-1].changes[1])), *tables]
 
     def former_table(self, change: int) -> list[Table]:
         """In today's types where it fits them, since the readings that it meets may have been reread."""
@@ -259,7 +266,7 @@ class Feed:
             else list(history.take(table, self.run.origins, self._provenance_of, self._started))
         )
         if table is not None and self._follows_rolling:
-            self.rolled_off.note(table, self.run.origins)
+            self.rolled_off.note(table, self.run.origins, taken)
         for each in taken:
             self.losses.require_values(table, each.increment)
         taken += history.end(ended, self.losses.admits) if ended else ()
@@ -295,13 +302,26 @@ class Feed:
             list(self.history.take(delivered, self.run.origins, provenance_of, self._started))
         return others
 
+    def _corrected(self, table: Table) -> Table:
+        """If nothing tells loggers apart, a later file may as well be another logger's."""
+        if not self._identity.names_series:
+            return table
+        standing, corrections = self._one_of_each.corrected(table)
+        return stacked([standing, self.table(corrections, table)]) if len(corrections) else table
+
+    def old_readings(self, found: Iterable[pa.Table]) -> Iterator[Table]:
+        for table in map(self.table, found):
+            yield self._one_of_each.corrected(table)[0] if self._identity.names_series else table
+
     def _keep_for_charts(self, table: Table) -> None:
         if not self.history.columns.names:
             self.history.note(is_for_charts=True)
         if set(table.shape.series) <= set(table.columns):
-            list(self.history.take(table, self.run.origins, lambda place: self._answer, self._started))
+            taken = list(
+                self.history.take(table, self.run.origins, lambda place: self._answer, self._started)
+            )
             if self._follows_rolling and not self.gives_missed:
-                self.rolled_off.note(table, self.run.origins)
+                self.rolled_off.note(table, self.run.origins, taken)
             if self._meets_own_key and pc.any(are_ahead(times_of(table), self._started)).as_py():
                 self.history.note(**{_HAS_DATES_AHEAD: True})
 

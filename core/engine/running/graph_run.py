@@ -30,6 +30,7 @@ from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
 from core.engine.running.supplies import Supplies
 from core.engine.running.target_sink import TargetSink
+from core.engine.running.unmended import Unmended
 from core.engine.running.watching import Watching
 from core.engine.state import PIPELINE, Changes, Kind, StepState
 from core.engine.step import Source, Step, Target
@@ -88,6 +89,8 @@ class GraphRun:
                 self._flow.finish(only=node.id)
         self._complete(self._sinks.values())
         retries.forget()
+        for sink in self._sinks.values():
+            Unmended(context, self._runs, self._feeds).report(sink)
         self._watch()
         self._tidy()
 

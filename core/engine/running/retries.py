@@ -12,7 +12,7 @@ from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.records.rejects import is_missed
 from core.engine.running import repeats
 from core.engine.running.feeds import Feed, histories_of
-from core.engine.running.missed.rejecting import MissedRejects
+from core.engine.running.missed.rejecting import MissedRejects, reject_missed
 from core.engine.running.passes import Passes
 from core.engine.running.reach import Reach, reach_of
 from core.engine.running.reading import KeptRound, retry_rounds
@@ -68,6 +68,7 @@ class Retries:
                 for rejects, may_fail in self._take(run):
                     has_given |= (self._give_apart if may_fail else self._give)(run, rejects, sinks)
                     self._context.rejects.commit([step])  # Their sources may be about to withdraw them.
+                self._context.rejects.end_retries(step)
                 run.rejects.has_retried = has_given and run.node.gives_all and not run.node.whole
 
     def forget(self) -> None:
@@ -123,8 +124,12 @@ class Retries:
 
     def _give_apart(self, run: StepRun, rejects: Table, sinks: list[Sink]) -> bool:
         """Rows that fail a step are found by halving, and stay rejects, so that they hold up no others."""
+        for sink in sinks:
+            sink.may_be_outdated = run is not sink.run
         with self._context.trying() as failures:
             has_given = self._give(run, rejects, sinks)
+        for sink in sinks:
+            sink.may_be_outdated = False
         self._tries_left -= 1
         outages = {
             step: error for step, error in failures.items() if step in self._sinks and is_outage(error)
@@ -133,7 +138,7 @@ class Retries:
         if outages or not failures:
             return has_given
         if len(rejects) == 1 or self._tries_left <= 0:
-            run.rejects.add(rejects, explain(next(iter(failures.values()))).message, is_old=True)
+            reject_missed(run, rejects, explain(next(iter(failures.values()))).message)
             return False
         halves = rejects.slice(0, len(rejects) // 2), rejects.slice(len(rejects) // 2)
         return any([*(self._give_apart(run, half, sinks) for half in halves)])

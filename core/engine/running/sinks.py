@@ -48,6 +48,8 @@ class Sink:
         """Whether it is being given rows that it may have had."""
         self.is_retrying = False
         """Whether it is being given rejects that are tried again."""
+        self.may_be_outdated = False
+        """Whether it is being given rows whose keys may have come again since, which nothing has noticed."""
         self.retried_from = LATEST
         """The time of the oldest reject that it must be given with the readings around it."""
         self.is_given_missed = False

@@ -304,6 +304,8 @@ class TargetSink(Sink):
         require_no_secret(table, self.run)
         if self._writer is None:
             return
+        if self.may_be_outdated and not len(table := self._without_rivals(self._writer, table)):
+            return
         if self._has_unsaved_doubts:
             self._saver.save([self.run])
             self._has_unsaved_doubts = False
@@ -317,6 +319,15 @@ class TargetSink(Sink):
             self._look_for_rivals(table, counts, self._writer)
         if self._tracks_keys and not self.run.assignment.dry:
             self._note_written(table)
+
+    def _without_rivals(self, writer: Writer, table: Table) -> Table:
+        """An old row must not take the place of a stored one, which may be the newer."""
+        with self._context.working(self.run):
+            rivals = None if self.is_final else writer.differing(table)
+        if not rivals:
+            return table
+        self.run.rejects.add(rivals, "its key is stored with other values, which may be newer", outdated=True)
+        return table.filter(pc.invert(among_rows(table.data, rivals.data.select(self.route.key_in(table)))))
 
     def _given_to(self, writer: Writer, table: Table) -> Counts:
         if self.is_repeating:

@@ -34,7 +34,7 @@ def top_up(passes: Passes, feeds: Mapping[str, Feed], sink: Sink, horizon: Horiz
         feed = feeds[node.id]
         if node.may_roll:
             since = (first if node.id in leading else complete_from) - route.join_span
-            yield from map(feed.table, feed.rolled_off.since(since))
+            yield from feed.old_readings(feed.rolled_off.since(since))
         yield from feed.batches.read(feed.batches.latest())
 
     if first < LATEST:

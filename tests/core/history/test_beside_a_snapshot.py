@@ -112,3 +112,47 @@ def test_the_total_of_just_the_present_files_forgets_what_they_drop(deck):
         export(deck, *shown)
         deck.run(SOURCE[0] | {"incremental": False}, DAILY, table())
     assert column(deck, "SELECT v FROM t") == [6]
+
+
+def test_overlapping_exports_count_once_and_the_later_corrects_the_earlier(deck):
+    def save(name, values):
+        put(deck, name, "s,time,v", *(("A", ago(minutes=60 - at), v) for at, v in values.items()))
+        deck.run(files("*.csv", series="s"), SOURCE[1], table("all"), DAILY, table())
+        return column(deck, 'SELECT v FROM "all" ORDER BY time'), column(deck, "SELECT v FROM t")
+
+    save("a.csv", {1: 1, 2: 2, 3: 4})
+    assert save("b.csv", {2: 2, 3: 40, 4: 8}) == ([1, 2, 40, 8], [51])
+    assert save("a.csv", {1: 100, 2: 2, 3: 4}) == ([100, 2, 40, 8], [150])
+    (deck.folder / "a.csv").unlink()
+    assert save("b.csv", {4: 8, 5: 16}) == ([100, 2, 40, 8, 16], [166])
+    assert (problems(deck), list_rejects(deck.workspace, "test").total) == ({}, 0)
+
+
+def test_deleting_a_rotated_file_withdraws_nothing(deck):
+    export(deck, 1, 2)
+    deck.run(files("a.csv*", series="s"), SOURCE[1], table("all"), DAILY, table())
+    (deck.folder / "a.csv").rename(deck.folder / "a.csv.1")
+    export(deck, 4)
+    deck.run()
+    (deck.folder / "a.csv.1").unlink()
+    deck.run()
+    deck.run()
+    assert (column(deck, "SELECT v FROM t"), problems(deck)) == ([7], {})
+
+
+@pytest.mark.parametrize("later, found", [(5, []), (500, ["deleted readings"])])
+def test_a_reading_that_is_corrected_to_a_reject_is_a_problem_for_an_upsert(deck, later, found):
+    for v in (1, later):
+        put(deck, "a.csv", "s,time,v", ("A", ago(1), v))
+        deck.run(*SOURCE, {"use": "check", "rules": {"ok": "v < 9"}}, table())
+    assert list(problems(deck)) == found
+
+
+@pytest.mark.parametrize("gains, found", [({"A": 2, "B": 1}, []), ({"A": 3}, ["not mended"])])
+def test_a_corrected_gain_is_a_problem_for_readings_that_have_rolled_off(deck, gains, found):
+    for shown, known in [((1, 2), {"A": 2}), ((2, 4), gains)]:
+        export(deck, *shown)
+        put(deck, "gains.csv", "s,gain", *known.items())
+        join = {"use": "join", "right": "gains", "key": "s"}
+        deck.run({"use": "read_files", "id": "gains", "path": "gains.csv"}, *SOURCE, join, table())
+    assert list(problems(deck)) == found

@@ -298,3 +298,31 @@ def test_a_captcha_holds_up_no_sound_page_of_its_run(deck, serve):
         deck.run(status="failed" if run == 1 else "succeeded")
     assert column(deck, "SELECT id FROM t ORDER BY id") == ["a0", "a1", "a2", "b0", "b2"]
     assert (len(rejects(deck)), list(problems(deck))) == (1, ["missed rows"])
+
+
+def test_a_request_that_is_tried_again_undoes_no_later_value(deck, serve):
+    site = serve(lambda call: Reply({}, 503) if site.is_down and call.path == "/41" else {})
+    api = Api(serve, key="id")
+    deck.apply(api.step, {"use": "request", "url": site.url + "/{{ v }}", "retries": 0}, table())
+    for run, own in enumerate([[{"id": 4, "v": 41}], [{"id": 4, "v": 42}], []]):
+        api.answer, site.is_down = [*({"id": each, "v": 0} for each in range(4)), *own], run < 2
+        deck.run()
+    assert column(deck, "SELECT v FROM t WHERE id = 4") == [42]
+
+
+def test_a_missed_page_that_is_tried_again_undoes_no_later_value(deck, workspace, serve):
+    pages = []
+    crawl = {"use": "crawl", "url": serve(lambda _: pages[-1]).url}
+
+    def extract(price):
+        return {"use": "extract", "each": "li", "key": "id", "fields": {"id": "h3", "price": price}}
+
+    for price, (ids, kind) in enumerate([("a", "usual"), ("ab", "odd"), ("a", "usual"), ("c", "usual")]):
+        pages.append(
+            f"<html>{''.join(f'<li><h3>{each}</h3><p class={kind}>{price}</p></li>' for each in ids)}</html>"
+        )
+        deck.run(crawl, extract(".usual"), table(), status=None)
+    deck.apply(crawl, extract("p"), table())
+    retry_rejects(workspace, "test")
+    deck.run()
+    assert deck.sql("SELECT id, price FROM t ORDER BY id") == [("a", "2"), ("b", "1"), ("c", "3")]

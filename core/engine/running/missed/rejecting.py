@@ -8,10 +8,12 @@ import pyarrow.compute as pc
 from core.engine.assignment import Node
 from core.engine.context import RunContext, StepRun
 from core.engine.running.missed.unshown import Unshown
+from core.engine.running.routes import acts
 from core.engine.running.sinks import Sink
+from core.engine.traits import KeyRule
 from core.tables.matching import fingerprints
 from core.tables.spool import Spool
-from core.tables.table import Table
+from core.tables.table import Shape, Table
 
 MISSED_ROWS = "missed rows"
 
@@ -31,7 +33,7 @@ class MissedRejects:
             for part in (
                 _without_blanks(table) if traits.takes_corrections and traits.writes is None else [table]
             ):
-                self._runs[node.id].rejects.add(part, reason, retry_next_run=retries, is_old=True)
+                reject_missed(self._runs[node.id], part, reason, retries)
             sink.run.problems.report(
                 MISSED_ROWS,
                 f"{sink.id} lacks rows that a failed run read and that their source no longer shows",
@@ -45,6 +47,13 @@ class MissedRejects:
         steps = (node.id for node in (*route.feeds, *route.inner, route.sink))
         if problems.has(MISSED_ROWS) and not any(map(self._context.rejects.has_missed, steps)):
             problems.clear(MISSED_ROWS)
+
+
+def reject_missed(run: StepRun, rows: Table, reason: str, retries: bool = False) -> None:
+    """Where a step makes rows with keys of their own, as of a page, a later one with the same address outdates none."""
+    is_rekeyed = bool(run.node.inputs) and not acts(run.node) and run.node.traits.key is not KeyRule.KEEPS
+    keyed = rows.with_shape(Shape()) if is_rekeyed else rows
+    run.rejects.add(rows, reason, retry_next_run=retries, typed=keyed, is_old=True)
 
 
 def _without_blanks(table: Table) -> Iterator[Table]:
