@@ -63,7 +63,7 @@ class Editions:
     def _newer_values(self, feed: Feed) -> list[Table]:
         """A table of latest values must not go back when its source does."""
         is_latest = self._route.holds_latest_of(feed.history.shape)
-        return list(map(feed.table, feed.rolled_off.newer())) if is_latest else []
+        return list(feed.charted.as_tables(feed.charted.rolled_off.newer())) if is_latest else []
 
     def _give_runs_before(self, this_run: int) -> None:
         batches = [self._feeds[node.id].batches for node in self._route.feeds]

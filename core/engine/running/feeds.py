@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from core.engine.context import RunContext, StepRun
 from core.engine.expectations.losses import Losses
 from core.engine.records.recording import file_name
+from core.engine.running.charted import Charted
 from core.engine.running.dates_ahead import are_ahead
 from core.engine.running.handover import Handover
 from core.engine.running.routes import Route, acts
@@ -18,19 +19,17 @@ from core.history.batches import Batches, content_digest, digest_of
 from core.history.columns import LINE, PLACE, READ_AT, own_columns
 from core.history.expiry import evict, expire
 from core.history.numbers import Numbers
-from core.history.one_of_each import OneOfEach
 from core.history.parts import BATCHES, IS_SUMMED, SUMMARY, Place
 from core.history.provenance import Provenance, RecordFacts, new_answer
 from core.history.records import ID_NAME
 from core.history.rivals import with_rivals
-from core.history.rolled_off import RolledOff, is_followed
+from core.history.rolled_off import is_followed
 from core.history.row_log import Increment
 from core.history.shelf import SMALL_FILES, Shelf
 from core.history.source_history import History, Identity, Taken
 from core.tables.matching import ranks
 from core.tables.retyping import in_types_that_fit
-from core.tables.schemas import agree, stacked
-from core.tables.series import times_of
+from core.tables.schemas import agree
 from core.tables.spool import Spool
 from core.tables.table import Table
 from core.words import counted
@@ -38,7 +37,6 @@ from core.words import counted
 ALREADY_KNOWN = "already_known"
 HISTORY_FULL = "history full"
 REPEATED_IDS = "repeated ids"
-_HAS_DATES_AHEAD = "has_dates_ahead"
 
 
 @dataclass(frozen=True)
@@ -81,12 +79,7 @@ class Feed:
         self.gives_missed = False
         """Whether a costly step that must give its present rows is working on those of an earlier run."""
         self.losses = Losses(run)
-        self._is_rolling_table = self.is_compared and run.node.may_roll
-        fed = [route for route in routes if run.node in route.feeds and run.node.may_roll]
-        self._follows_rolling = self._is_rolling_table or any(route.keeps_old_readings for route in fed)
-        self._gives_one_of_each = not run.node.inputs and any(
-            route.keeps_old_readings or route.sums_up for route in fed
-        )
+        self._routes = routes
         self._keeps_edition = self.is_compared or any(run.node in route.kept_by_hand for route in routes)
         self.load()
 
@@ -98,17 +91,14 @@ class Feed:
             {} if run.assignment.dry else self._context.host.load_state(run.node.id, Kind.HISTORY)
         )
         self.shelf = shelf_of(run, self.entries)
-        if self.node.has_history and self.entries.get(SUMMARY, {}).get("is_for_charts"):
-            self._follows_rolling = is_followed(self.entries)  # For this run, which reads it whole once more.
-            if self.node.traits.drops_old_rows or self._follows_rolling:
-                # The source may not give these rows again.
-                self.entries[SUMMARY] = self.entries[SUMMARY] | {"is_for_charts": False}
-            else:
-                self.shelf.clear(but=BATCHES)  # These rows never had a place, so the source starts afresh.
+        gains_history = self.node.has_history and bool(self.entries.get(SUMMARY, {}).get("is_for_charts"))
+        if gains_history and (self.node.traits.drops_old_rows or is_followed(self.entries)):
+            # The source may not give these rows again.
+            self.entries[SUMMARY] = self.entries[SUMMARY] | {"is_for_charts": False}
+        elif gains_history:
+            self.shelf.clear(but=BATCHES)  # These rows never had a place, so the source starts afresh.
         self.history = History(self.shelf, self._numbers, self._identity)
-        self.rolled_off, self._one_of_each = RolledOff(self.history), OneOfEach(self.history)
-        if not self._follows_rolling:
-            self.rolled_off.forget()
+        self.charted = Charted(run, self._routes, self.history, self.table, gains_history)
         self.handover = Handover(run, self._context, self.history)
         self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id, self._started)
 
@@ -121,9 +111,8 @@ class Feed:
         if table is None:
             return []
         if self.node.traits.history and table.shape.time and not self.run.assignment.dry:
-            self._keep_for_charts(table)
-            if self._gives_one_of_each and len(table) and self.history.shape.time in self.history.shape.key:
-                table = self._one_of_each.distinct(self._corrected(table))
+            answer = self._plain_answer if self.node.inputs else self._answer
+            table = self.charted.keep(table, answer, is_present=not self.gives_missed)
         if self._keeps_edition and not self.gives_missed:
             self.edition.add(table)
         is_kept = self.is_streamed and (len(table) or self.node.gives_all)
@@ -136,12 +125,8 @@ class Feed:
         """The step has given all that it has in this run."""
         self.losses.require_no_refusal()
         self.handover.end_reading()
-        if self._follows_rolling:
-            traits = self.node.traits
-            for each in self.rolled_off.withdraw_deleted(
-                traits.dating, traits.is_purged, traits.drops_old_rows
-            ):
-                self._outdate_rejects(each)
+        for increment in self.charted.withdraw_deleted():
+            self._outdate_rejects(increment)
         if self.node.has_history or not (self.is_streamed or self.is_compared):
             return
         digest = content_digest(self.edition.tables()) if self.is_compared else ""
@@ -168,9 +153,10 @@ class Feed:
         """The table that old rows meet. Readings that have rolled off stay in it."""
         edition = self.batches.latest(change)
         tables = list(self.batches.read(edition))
-        if not (edition and self._is_rolling_table):
+        if not (edition and self.node.may_roll):
             return tables
-        return [*self.old_readings(self.rolled_off.before(tables, edition[-1].changes[1])), *tables]
+        older = self.charted.rolled_off.before(tables, edition[-1].changes[1])
+        return [*self.charted.as_tables(older), *tables]
 
     def former_table(self, change: int) -> list[Table]:
         """In today's types where it fits them, since the readings that it meets may have been reread."""
@@ -244,11 +230,6 @@ class Feed:
         origins = self.run.origins.joined(rows[PLACE], rows[LINE], times)
         return Table(rows.select(names), origins, self.history.shape)
 
-    @property
-    def has_given_dates_ahead(self) -> bool:
-        """Known only of a source that is read whole."""
-        return bool(self.entries.get(SUMMARY, {}).get(_HAS_DATES_AHEAD)) and not self.node.has_history
-
     def _has_dates_ahead(self, rows: pa.Table) -> bool:
         """A table of latest values then needs the times at which they were read."""
         time = self.history.shape.time
@@ -265,8 +246,8 @@ class Feed:
             if table is None
             else list(history.take(table, self.run.origins, self._provenance_of, self._started))
         )
-        if table is not None and self._follows_rolling:
-            self.rolled_off.note(table, self.run.origins, taken)
+        if table is not None:
+            self.charted.note(table, taken)
         for each in taken:
             self.losses.require_values(table, each.increment)
         taken += history.end(ended, self.losses.admits) if ended else ()
@@ -301,29 +282,6 @@ class Feed:
         if len(delivered):
             list(self.history.take(delivered, self.run.origins, provenance_of, self._started))
         return others
-
-    def _corrected(self, table: Table) -> Table:
-        """If nothing tells loggers apart, a later file may as well be another logger's."""
-        if not self._identity.names_series:
-            return table
-        standing, corrections = self._one_of_each.corrected(table)
-        return stacked([standing, self.table(corrections, table)]) if len(corrections) else table
-
-    def old_readings(self, found: Iterable[pa.Table]) -> Iterator[Table]:
-        for table in map(self.table, found):
-            yield self._one_of_each.corrected(table)[0] if self._identity.names_series else table
-
-    def _keep_for_charts(self, table: Table) -> None:
-        if not self.history.columns.names:
-            self.history.note(is_for_charts=True)
-        if set(table.shape.series) <= set(table.columns):
-            taken = list(
-                self.history.take(table, self.run.origins, lambda place: self._answer, self._started)
-            )
-            if self._follows_rolling and not self.gives_missed:
-                self.rolled_off.note(table, self.run.origins, taken)
-            if self._meets_own_key and pc.any(are_ahead(times_of(table), self._started)).as_py():
-                self.history.note(**{_HAS_DATES_AHEAD: True})
 
     def _provenance_of(self, place: int) -> Provenance:
         return self._provenance.get(place, self._answer)

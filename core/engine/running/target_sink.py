@@ -67,7 +67,7 @@ class TargetSink(Sink):
         self.written = WrittenKeys(shelf_of(self.run))
         self._orphans = Orphans(self.written, [feeds[node.id] for node in replayed.histories], self.run)
         charted = [
-            feed.history for feed in self._feeds if feed.has_given_dates_ahead and self._traits.own_key
+            feed.history for feed in self._feeds if feed.charted.has_dates_ahead and self._traits.own_key
         ]
         self.contests = Contests(
             route, histories_of(route, feeds), self.written.shelf, DatesAhead(self.run, charted)

@@ -34,11 +34,11 @@ def top_up(passes: Passes, feeds: Mapping[str, Feed], sink: Sink, horizon: Horiz
         feed = feeds[node.id]
         if node.may_roll:
             since = (first if node.id in leading else complete_from) - route.join_span
-            yield from feed.old_readings(feed.rolled_off.since(since))
+            yield from feed.charted.as_tables(feed.charted.rolled_off.since(since))
         yield from feed.batches.read(feed.batches.latest())
 
     if first < LATEST:
-        kept_from = max(complete_from, *(feed.rolled_off.complete_from for feed in rolling))
+        kept_from = max(complete_from, *(feed.charted.rolled_off.complete_from for feed in rolling))
         horizon = replace(horizon, complete_from=kept_from, changed_from=first)
     passes.deliver(rows, horizon)
     passes.place = replace(place, clock=micros(sink.run.started))
@@ -48,7 +48,9 @@ def _first_due(feed: Feed, place: Place) -> int:
     """The time of the oldest reading that is shown, or that came since this place."""
     time = feed.history.shape.time
     changed = (each.after[time] for each in feed.history.rows.since(place)) if time else ()
-    return min([feed.rolled_off.first_shown, *(pc.min(ranks(each)).as_py() or LATEST for each in changed)])
+    return min(
+        [feed.charted.rolled_off.first_shown, *(pc.min(ranks(each)).as_py() or LATEST for each in changed)]
+    )
 
 
 def _leading_feeds(route: Route) -> set[str]:

@@ -30,7 +30,7 @@ class Unmended:
         route = sink.route
         rolling = [self._feeds[node.id] for node in route.feeds if node.may_roll and route.keeps_old_readings]
         for feed in rolling:
-            if feed.rolled_off.is_redated:
+            if feed.charted.rolled_off.is_redated:
                 self._not_mended(sink, f"{feed.node.id} now gives its readings other times or series")
             if lost := self._lost(sink, feed):
                 total = lost + sink.run.problems.count(_DELETED)
@@ -38,7 +38,7 @@ class Unmended:
                 sink.run.problems.report(_DELETED, message, "Delete them there, or else dismiss this.", total)
         for node in route.kept_by_hand if rolling else ():
             has_changed = self._has_changed(sink, self._feeds[node.id])
-            if has_changed and any(feed.rolled_off.has_any for feed in rolling):
+            if has_changed and any(feed.charted.rolled_off.has_any for feed in rolling):
                 self._not_mended(
                     sink, f"the table of {node.id} has changed, but not the readings that rolled off"
                 )
@@ -52,7 +52,7 @@ class Unmended:
 
     def _lost(self, sink: Sink, feed: Feed) -> int:
         """How many of its rows have gone with a reading that was deleted, or corrected to what a step leaves out."""
-        route, shape, changes = sink.route, feed.history.shape, feed.rolled_off.changes
+        route, shape, changes = sink.route, feed.history.shape, feed.charted.rolled_off.changes
         if not changes or route.has_periods or route.holds_latest_of(shape) or shape.time not in shape.key:
             return 0
         if not route.is_linear or sink.is_halted:
