@@ -233,6 +233,7 @@ class StepRun:
         )
         self.log = StepLog(report, (lambda *line: None) if is_trial else context.log, scrubber)
         self.rejects = StepRejects(assignment, context.rejects, context.origins, scrubber, self.log)
+        self.rejects.come_again = node.may_roll
         self.secrets = StepSecrets(context.host, scrubber)
         self.origins, self.shared = context.origins, context.shared
         self.provenance = Provenances(context.origins)

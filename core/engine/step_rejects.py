@@ -39,6 +39,8 @@ class StepRejects:
         self.has_retried = False
         self.awaits_return = False
         """Whether its rejects are tried again only by coming again from their source."""
+        self.come_again = False
+        """Whether the step gets all its rows in every run, perhaps at other lines."""
         self.later_key: tuple[str, ...] = ()
         """Tells rows with no key apart, if every target that gets them keeps the latest for this one."""
         self.expects_repeats = False
@@ -83,7 +85,12 @@ class StepRejects:
             suffix = OUTDATED if outdated else MISSED + suffix
         stored = sealed(rejects, table, self._workspace)
         is_new = self._keeper.add(
-            report.id, stored, self._keyed(typed or table), suffix, not (outdated or is_old), may_have_moved
+            report.id,
+            stored,
+            self._keyed(typed or table),
+            suffix,
+            not (outdated or is_old),
+            may_have_moved or self.come_again,
         )
         if self.expects_repeats or self._log.is_recounting:
             rejects, reasons = rejects.filter(is_new), reasons.filter(is_new)

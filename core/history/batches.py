@@ -5,7 +5,9 @@ from hashlib import blake2b
 from itertools import groupby
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from core.clock import micros
 from core.history.columns import LINE, PLACE
 from core.history.numbers import Numbers
 from core.history.parts import BATCHES, Part
@@ -29,7 +31,13 @@ class Batches:
         places, lines = self._origins.split(table.origins)
         columns = dict(zip(table.columns, table.data.columns, strict=True))
         rows = pa.table(columns | {PLACE: places, LINE: lines})
-        notes = {"run": self._run_id, "read_at": self._started, "shape": table.shape.to_json()}
+        # What a costly step makes of rows that have waited keeps the time at which those were read.
+        read_at = None if is_table else pc.min(self._origins.read_times(table.origins, self._started)).as_py()
+        notes = {
+            "run": self._run_id,
+            "read_at": micros(read_at) if read_at else self._started,
+            "shape": table.shape.to_json(),
+        }
         self.shelf.add(BATCHES, rows, (), change, **notes, is_table=is_table, is_missed=is_missed)
         return change
 
@@ -47,8 +55,8 @@ class Batches:
 
     def read_at(self, run: int | None) -> int:
         """When that run began, or else this one."""
-        own = (part.notes.get("read_at") for part in self.shelf.parts(BATCHES) if part.notes["run"] == run)
-        return next(own, None) or self._started
+        own = (part.notes.get("read_at", 0) for part in self.shelf.parts(BATCHES) if part.notes["run"] == run)
+        return int(max(own, default=0)) or self._started
 
     def differ(self, after: int) -> bool:
         """Whether the editions after a change are not all the same."""
@@ -63,9 +71,10 @@ class Batches:
     def read(self, parts: Iterable[Part]) -> Iterator[Table]:
         for part in parts:
             rows = self.shelf.read(part)
-            is_present = part.notes["is_table"] or part.notes["run"] == self._run_id
-            read_at = None if is_present else part.notes.get("read_at")
-            origins = self._origins.joined(rows[PLACE], rows[LINE], read_at)
+            read_at = None if part.notes["is_table"] else part.notes.get("read_at")
+            origins = self._origins.joined(
+                rows[PLACE], rows[LINE], None if read_at == self._started else read_at
+            )
             yield Table(rows.drop_columns([PLACE, LINE]), origins, Shape.from_json(part.notes["shape"]))
 
     def trim(self, delivered: int, compared: Sequence[int]) -> None:
@@ -89,6 +98,11 @@ def last_changes(feeds: Iterable[Batches], after: int) -> dict[int, int]:
 def present(edition: Edition) -> Edition:
     """Without what a costly step has made of the rows of earlier runs."""
     return [part for part in edition if not part.notes.get("is_missed")]
+
+
+def by_reading(edition: Edition) -> list[Edition]:
+    """A costly step that catches up gives the rows of several runs in one."""
+    return [list(parts) for _, parts in groupby(edition, key=lambda part: part.notes.get("read_at"))]
 
 
 def run_of(edition: Edition) -> int:

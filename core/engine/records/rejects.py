@@ -109,7 +109,10 @@ class RejectKeeper:
             self._rejected[step] += digests.chunks
             is_new = _absent(digests, self._digests(step))
             if may_have_moved and len(unplaced := table.data.filter(is_new)):
-                content = [name for name in table.columns if name not in BOOKKEEPING]
+                unsteady = self._unsteady.get(step, ())
+                content = [
+                    name for name in table.columns if name not in BOOKKEEPING and fold(name) not in unsteady
+                ]
                 met = pa.chunked_array(self._rejected[step], pa.uint64())
                 is_moved, former = moved(self._saved_earlier(step), unplaced, content, met)
                 self._rejected[step].append(former)
@@ -237,7 +240,7 @@ class RejectKeeper:
     def rows_to_retry(self, path: Path, workspace: Workspace, is_of_source: bool) -> Table:
         """A run that failed on a retry has stored those rows a second time, and they count once.
 
-        A line that its source rejects again keeps the time at which it was read.
+        Each keeps the time at which it was read.
         """
         stored = load_table(path)
         stored = stored.filter(_absent(stored.data[DIGEST], self._retried[step_of(path)]))
@@ -245,9 +248,10 @@ class RejectKeeper:
             path.unlink()
         self._retried[step_of(path)].append(stored.data[DIGEST].combine_chunks())
         times = None
-        if is_of_source:
-            is_known = READ_AT in stored.columns
-            times = stored.data[READ_AT] if is_known else pa.chunked_array([pa.repeat(0, len(stored))])
+        if READ_AT in stored.columns:
+            times = stored.data[READ_AT]
+        elif is_of_source:
+            times = pa.chunked_array([pa.repeat(0, len(stored))])
         origins = self._origins.joined(stored.data[PLACE], stored.data[LINE], times)
         return Table(unsealed(stored, workspace).data, origins, stored.shape).drop(
             set(BOOKKEEPING) & set(stored.columns)

@@ -10,7 +10,7 @@ from core.engine.running.kept_rows import KeptRows
 from core.engine.running.passes import Passes
 from core.engine.running.sinks import Sink
 from core.engine.running.top_up import top_up
-from core.history.batches import digest_of, last_changes, run_of
+from core.history.batches import by_reading, digest_of, last_changes, run_of
 from core.tables.schemas import stacked
 from core.tables.table import Table
 
@@ -47,7 +47,9 @@ class Editions:
         """Each run's edition of a whole table is judged by itself."""
         passes = self._passes
         editions = feed.batches.editions(passes.place.change)
-        if not feed.node.gives_all:
+        if feed.node.gives_all:
+            editions = list(chain.from_iterable(map(by_reading, editions)))
+        else:
             editions = [list(chain.from_iterable(editions))]
         for parts in editions:
             with passes.judged(Horizon()) as flow:

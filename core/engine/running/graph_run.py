@@ -57,6 +57,7 @@ class GraphRun:
                 run.removed = RemovedRows(shelf_of(run), context.started)
                 context.tells_time |= bool(run.removed)
         self._sinks = {route.sink.id: self._sink_of(route) for route in routes}
+        self._unmended = Unmended(context, self._runs, self._feeds)
         self._supplies = Supplies(context, self._runs, self._feeds, self._sinks)
         self._offered = StepState(PIPELINE, context.host, context.assignment.dry)
         kept = {step: rows_kept(feed.entries) for step, feed in self._feeds.items()}
@@ -90,7 +91,7 @@ class GraphRun:
         self._complete(self._sinks.values())
         retries.forget()
         for sink in self._sinks.values():
-            Unmended(context, self._runs, self._feeds).report(sink)
+            self._unmended.report(sink)
         self._watch()
         self._tidy()
 
@@ -136,6 +137,7 @@ class GraphRun:
             feed.run.reference = step.read_reference(feed.run)
             feed.keep(feed.run.reference, {}, ())
             feed.complete()
+            self._unmended.check_table(feed, self._sinks.values())
         self._saver.save((), feed.take_changes())
 
     def _keep_output_for_readers(self) -> None:
@@ -167,13 +169,17 @@ class GraphRun:
         if sink.is_halted or route.waits_for or self._context.assignment.replay or repeats.are_due(sink):
             return False
         feeds = [self._feeds[node.id] for node in route.feeds]
-        waiting = (sink, *(self._sinks[node.id] for node in route.feeds if node.inputs and node.whole))
-        if any(map(Setback.of, waiting)) or any(feed.batches.editions(place.change) for feed in feeds):
+        costly = (self._sinks[node.id] for node in route.feeds if node.inputs and node.gives_all)
+        if any(map(self._has_waiting_runs, (sink, *costly))):
             return False
         if not route.histories:
             return not sink.looks_at_charts
         is_stale = any(self._feeds[node.id].has_changed_since(place.tables) for node in route.tables)
         return route.is_linear and not is_stale and all(map(place.has, feeds[0].history.rows.parts))
+
+    def _has_waiting_runs(self, sink: Sink) -> bool:
+        batches = (self._feeds[node.id].batches for node in sink.route.feeds)
+        return bool(Setback.of(sink)) or any(each.editions(sink.place.change) for each in batches)
 
     def _read(self, node: Node, retries: Retries) -> None:
         feed, step, context = self._feeds[node.id], node.step, self._context
@@ -196,6 +202,7 @@ class GraphRun:
             elif isinstance(step, Step):
                 self._run_alone(step, feed)
             feed.complete()
+            self._unmended.check_table(feed, self._sinks.values())
         self._end_reading(feed, held)
         if context.assignment.reread and node.id not in context.failures:
             self._offers.settle(node.id)

@@ -3,17 +3,16 @@
 With no history, pipedeck does not know what it wrote for them, and so cannot delete or mend that.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from core.engine.assignment import Node
 from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.running.feeds import Feed
 from core.engine.running.passes import Passes
 from core.engine.running.sinks import Sink
-from core.tables.matching import among_rows, lasting_digests
-from core.tables.schemas import stacked_comparably
+from core.errors import PipedeckError
+from core.history.scope import Spans, spans_of
+from core.tables.matching import lasting_digests
 from core.tables.table import Table
 from core.words import counted
 
@@ -25,6 +24,17 @@ class Unmended:
     def __init__(self, context: RunContext, runs: Mapping[str, StepRun], feeds: Mapping[str, Feed]) -> None:
         self._context, self._runs, self._feeds = context, runs, feeds
 
+    def check_table(self, table: Feed, sinks: Iterable[Sink]) -> None:
+        """Call once it has been read. Old readings come again, and a row that it has lost would blank their results."""
+        for sink in (sink for sink in sinks if table.node in sink.route.kept_by_hand):
+            former, present = set(sink.entries.get(_entry(table), ())), _digests_of(table)
+            if present and (lost := len(former) - len(present)) > 0 and not self._context.assignment.accepts:
+                error = PipedeckError(
+                    f"The table of {table.node.id} has lost {counted(lost, 'row')}, which stored results may rest on.",
+                    "Put it back. If the source no longer gives those readings, use `pipedeck run NAME --accept`.",
+                )
+                self._context.failures.setdefault(sink.id, error)
+
     def report(self, sink: Sink) -> None:
         """Call once the sink has been given this run's rows."""
         route = sink.route
@@ -32,15 +42,15 @@ class Unmended:
         for feed in rolling:
             if feed.charted.rolled_off.is_redated:
                 self._not_mended(sink, f"{feed.node.id} now gives its readings other times or series")
-            if lost := self._lost(sink, feed):
-                total = lost + sink.run.problems.count(_DELETED)
-                message = f"{sink.id} has {counted(total, 'reading')} that the steps no longer give"
-                sink.run.problems.report(_DELETED, message, "Delete them there, or else dismiss this.", total)
-        for node in route.kept_by_hand if rolling else ():
-            has_changed = self._has_changed(sink, self._feeds[node.id])
-            if has_changed and any(feed.charted.rolled_off.has_any for feed in rolling):
+            self._report_lost(sink, feed)
+        for table in (self._feeds[node.id] for node in route.kept_by_hand if not sink.is_halted):
+            if not (present := _digests_of(table)):
+                continue
+            former, sink.entries[_entry(table)] = set(sink.entries.get(_entry(table), ())), sorted(present)
+            is_corrected = former - present and present - former
+            if is_corrected and any(feed.charted.rolled_off.has_any for feed in rolling):
                 self._not_mended(
-                    sink, f"the table of {node.id} has changed, but not the readings that rolled off"
+                    sink, f"the table of {table.node.id} has changed, but not the readings that rolled off"
                 )
 
     def _not_mended(self, sink: Sink, reason: str) -> None:
@@ -50,31 +60,54 @@ class Unmended:
             "Mend them there, or else dismiss this.",
         )
 
-    def _lost(self, sink: Sink, feed: Feed) -> int:
-        """How many of its rows have gone with a reading that was deleted, or corrected to what a step leaves out."""
-        route, shape, changes = sink.route, feed.history.shape, feed.charted.rolled_off.changes
-        if not changes or route.has_periods or route.holds_latest_of(shape) or shape.time not in shape.key:
-            return 0
-        if not route.is_linear or sink.is_halted:
-            return sum(len(each.before) for each in changes if not len(each.after))
-        before, after = (self._keys(sink, feed, [each[side] for each in changes]) for side in (0, 1))
-        return len(before) - (among_rows(before, after).true_count if len(before) and len(after) else 0)
+    def _report_lost(self, sink: Sink, feed: Feed) -> None:
+        """Its rows that have gone with a reading that was deleted, or corrected to what a step leaves out."""
+        route, shape, problems = sink.route, feed.history.shape, sink.run.problems
+        changes, entry = feed.charted.rolled_off.changes, f"lost of {feed.node.id}"
+        known = sink.entries.pop(entry, {}) if problems.has(_DELETED) else {}
+        is_by_reading = shape.time in shape.key and not (
+            route.histories or route.has_periods or route.holds_latest_of(shape)
+        )
+        if not (shape.time and is_by_reading and (changes or known)):
+            return
+        before = [feed.table(each.before) for each in changes]
+        spans = [
+            *known.get("spans", ()),
+            *(span for rows in before for span in spans_of(rows.data[shape.time])),
+        ]
+        scope = Spans(shape.time, spans)
+        present = list(feed.charted.as_tables(feed.history.rows.read(scope)))
+        lost = (set(known.get("keys", ())) | self._keys(sink, feed, before)) - self._keys(sink, feed, present)
+        if lost:
+            sink.entries[entry] = {"keys": sorted(lost), "spans": list(map(list, scope.spans))}
+            message = f"{sink.id} has {counted(len(lost), 'reading')} that the steps no longer give"
+            problems.report(_DELETED, message, "Delete them there, or else dismiss this.", len(lost))
+        elif known:
+            problems.clear(_DELETED)
 
-    def _keys(self, sink: Sink, feed: Feed, rows: Sequence[pa.Table]) -> pa.Table:
-        passes, given = Passes(self._context, self._runs, [sink], [sink.route]), list[Table]()
-        with self._context.trying():
-            passes.expect(lambda _: map(feed.table, filter(len, rows)), Horizon(), take=given.append)
-        passes.flush()
-        keys = [table.data.select(sink.route.key_in(table)) for table in given]
-        return stacked_comparably(keys) if keys and keys[0].num_columns else pa.table({})
+    def _keys(self, sink: Sink, feed: Feed, tables: list[Table]) -> set[int]:
+        """Of those readings that the steps pass on. While they fail, of all."""
 
-    def _has_changed(self, sink: Sink, table: Feed) -> bool:
-        """Whether a row that it had is another now. New rows change nothing that was matched."""
-        tables = [each.data for each in table.edition.tables() if len(each)]
-        if sink.is_halted or not 0 < table.edition.rows <= _MOST_TABLE_ROWS:
-            return False
-        rows = pa.concat_tables(tables)
-        digests = pc.unique(lasting_digests(rows, rows.column_names)).to_pylist()
-        entry = f"table of {table.node.id}"
-        former, sink.entries[entry] = sink.entries.get(entry, []), digests
-        return not set(former) <= set(digests)
+        def rows(node: Node) -> Iterable[Table]:
+            return tables if node is feed.node else self._feeds[node.id].as_of(None)
+
+        if not sink.is_halted:
+            passes, given = Passes(self._context, self._runs, [sink], [sink.route]), list[Table]()
+            with self._context.trying():
+                passes.expect(rows, Horizon(), take=given.append)
+            passes.flush()
+            tables = given
+        keyed = (table for table in tables if len(table) and table.shape.key)
+        return {each for table in keyed for each in lasting_digests(table.data, table.shape.key).to_pylist()}
+
+
+def _entry(table: Feed) -> str:
+    return f"table of {table.node.id}"
+
+
+def _digests_of(table: Feed) -> set[int]:
+    """One for each distinct row. Empty if the table was not read, or is too large to be kept by hand."""
+    tables = table.edition.tables() if table.edition.rows <= _MOST_TABLE_ROWS else ()
+    return {
+        each for rows in filter(len, tables) for each in lasting_digests(rows.data, rows.columns).to_pylist()
+    }

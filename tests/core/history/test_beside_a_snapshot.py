@@ -4,7 +4,7 @@ import pytest
 
 from console.demo.loopback import Reply
 from core.operations.running.rejects import list_rejects, retry_rejects
-from tests.support.history import ago, column, files, problems, put, table
+from tests.support.history import accept, ago, column, files, problems, put, table
 
 SOURCE = files(id="a", series="s"), table("now", mode="replace")
 DAILY = {"use": "aggregate", "by": "s", "every": "1d", "columns": {"v": "sum(v)"}}
@@ -156,3 +156,43 @@ def test_a_corrected_gain_is_a_problem_for_readings_that_have_rolled_off(deck, g
         join = {"use": "join", "right": "gains", "key": "s"}
         deck.run({"use": "read_files", "id": "gains", "path": "gains.csv"}, *SOURCE, join, table())
     assert list(problems(deck)) == found
+
+
+def test_a_gain_that_is_removed_blanks_nothing_until_that_is_accepted(deck):
+    export(deck, 1)
+    steps = (
+        {"use": "read_files", "id": "gains", "path": "gains.csv"},
+        *SOURCE,
+        {"use": "join", "right": "gains", "key": "s"},
+    )
+    for gains, status in [("AB", "succeeded"), ("B", "failed")]:
+        put(deck, "gains.csv", "s,gain", *((name, 2) for name in gains))
+        deck.run(*steps, table(), status=status)
+    assert column(deck, "SELECT gain FROM t") == [2]
+    accept(deck)
+    deck.run()
+
+
+def test_a_line_that_is_put_back_ends_its_problem(deck):
+    found = []
+    for shown in [(1, 2, 4), (1, 4), (1, 4), (1, 2, 4)]:
+        export(deck, *shown)
+        deck.run(*SOURCE, table())
+        found.append(bool(problems(deck)))
+    assert found == [False, True, True, False]
+
+
+def test_a_later_file_that_corrects_a_joined_reading_to_a_reject_is_a_problem(deck):
+    gains = {"use": "rows", "id": "gains", "rows": [{"s": "A", "gain": 2}]}
+    steps = {"use": "check", "rules": {"ok": "v < 9"}}, {"use": "join", "right": "gains", "key": "s"}
+    for name, v in [("a.csv", 1), ("b.csv", 500)]:
+        put(deck, name, "s,time,v", ("A", ago(1), v), ("A", ago(2), 2))
+        deck.run(gains, files("*.csv", series="s"), SOURCE[1], *steps, table())
+    assert problems(deck)["deleted readings"]["count"] == 1
+
+
+def test_a_reading_that_a_check_rejects_is_one_reject_as_it_rolls_on(deck, workspace):
+    for first in range(4):
+        export(deck, *range(first, first + 6))
+        deck.run(*SOURCE, {"use": "check", "rules": {"ok": "v != 5"}}, table())
+    assert list_rejects(workspace, "test").total == 1

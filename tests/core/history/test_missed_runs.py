@@ -326,3 +326,21 @@ def test_a_missed_page_that_is_tried_again_undoes_no_later_value(deck, workspace
     retry_rejects(workspace, "test")
     deck.run()
     assert deck.sql("SELECT id, price FROM t ORDER BY id") == [("a", "2"), ("b", "1"), ("c", "3")]
+
+
+def test_polls_that_waited_for_a_request_keep_their_times_and_do_not_clash(deck, serve, clock):
+    site, api = serve(lambda _: Reply({}, 503) if site.is_down else {}), Api(serve)
+    ask = {"use": "request", "url": site.url + "/{{ id }}", "retries": 0}
+    stamp = {"use": "compute", "columns": {"seen": "now()"}}
+    deck.apply(api.step, ask, table(key="id"), stamp, table("log", mode="append"))
+    for v in range(4):
+        api.answer, site.is_down = [{"id": each, "v": v} for each in range(8)], v in (1, 2)
+        deck.run(status="failed" if site.is_down else "succeeded")
+        clock.advance("1h")
+    assert deck.sql("SELECT DISTINCT substr(seen, 12, 2), v FROM log") == [
+        ("12", 0),
+        ("13", 1),
+        ("14", 2),
+        ("15", 3),
+    ]
+    assert (column(deck, "SELECT DISTINCT v FROM t"), rejects(deck)) == ([3], [])
