@@ -30,16 +30,15 @@ class Charted:
     ) -> None:
         """The run in which a source `gains_history` reads it whole once more."""
         self._run, self._history, self._as_table = run, history, as_table
-        self.rolled_off, self._one_of_each = RolledOff(history), OneOfEach(history)
         node, rule = run.node, run.node.traits.history
+        self.rolled_off = RolledOff(history)
+        self._one_of_each = OneOfEach(history, run.origins, bool(rule and rule.names_series))
         fed = [route for route in routes if node in route.feeds and node.may_roll]
         is_needed = any(route.keeps_old_readings or node in route.tables for route in fed)
         self._follows = is_needed or (gains_history and is_followed(history.shelf.entries))
         self._counts_once = not node.inputs and any(
             route.keeps_old_readings or route.sums_up for route in fed
         )
-        # If nothing tells loggers apart, a later file may as well be another logger's.
-        self._takes_corrections = bool(rule and rule.names_series)
         if not self._follows:
             self.rolled_off.forget()
 
@@ -62,9 +61,8 @@ class Charted:
             history.note(**{_HAS_DATES_AHEAD: True})
         if not (self._counts_once and len(table) and history.shape.time in history.shape.key):
             return table
-        if self._takes_corrections:
-            standing, corrections = self._one_of_each.corrected(table)
-            table = stacked([standing, self._as_table(corrections, table)]) if len(corrections) else table
+        standing, corrections = self._one_of_each.corrected(table)
+        table = stacked([standing, self._as_table(corrections, table)]) if len(corrections) else table
         return self._one_of_each.distinct(table)
 
     def note(self, table: Table, taken: Sequence[Taken]) -> None:
@@ -80,4 +78,4 @@ class Charted:
 
     def as_tables(self, rolled_off: Iterable[pa.Table]) -> Iterator[Table]:
         for table in (self._as_table(rows, None) for rows in rolled_off):
-            yield self._one_of_each.corrected(table)[0] if self._takes_corrections else table
+            yield self._one_of_each.corrected(table)[0]

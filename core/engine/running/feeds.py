@@ -188,7 +188,7 @@ class Feed:
             )
         if self._identity.names_series:
             self.run.problems.clear("files disagree")
-        if self.node.has_history and history.disputes:
+        if history.disputes:
             ours, theirs = history.disputes[0]
             self.run.problems.report(
                 "files disagree",

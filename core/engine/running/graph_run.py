@@ -343,6 +343,8 @@ class GraphRun:
                 with self._context.sparing_others(sink.id):
                     catch_up = CatchUp(self._context, self._runs, self._feeds, [sink], sink.place.change)
                     sink.settle_contests(partial(catch_up.look_through, sink.contests.span))
+            with self._context.sparing_others(sink.id):
+                self._unmended.spread_tables(sink)
             if sink.is_incomplete or self._supplies.is_cut_off(sink):
                 self._context.blocked.add(sink.id)
             self._ready.add(sink.id)

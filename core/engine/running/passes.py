@@ -85,14 +85,14 @@ class Passes:
         trials = {step: self._runs[step].trial(references.get(step)) for step in self._steps}
         with self._flowing(trials, horizon, [take or sink.expect for sink in self._sinks]) as flow:
             flow.saved_tables = self._former if keeps_removed else None
-            self._pour(flow, rows)
+            self.pour(flow, rows)
         return Trial(flow.censuses, [run.log.report for run in trials.values()])
 
     def deliver(self, rows: Rows, horizon: Horizon, only: Sieve | None = None) -> None:
         """`only` picks among the rows that the steps give."""
         with self.judged(horizon, only) as flow:
             flow.former_tables, self._former = self._former, {}
-            self._pour(flow, rows)
+            self.pour(flow, rows)
         self.flush()
 
     def flush(self) -> None:
@@ -128,7 +128,7 @@ class Passes:
         ) as flow:
             yield flow
 
-    def _pour(self, flow: Flow, rows: Rows) -> None:
+    def pour(self, flow: Flow, rows: Rows) -> None:
         for feed in self._routes[0].feeds:
             for table in rows(feed):
                 if table.columns:

@@ -1,6 +1,6 @@
-"""Reports what targets still hold of readings that have changed, where their source is read whole.
+"""Sees to what targets hold of readings that have changed, where their source is read whole.
 
-With no history, pipedeck does not know what it wrote for them, and so cannot delete or mend that.
+With no history, pipedeck does not know what it wrote for a reading, so what it cannot write anew is a problem.
 """
 
 from collections.abc import Iterable, Mapping
@@ -11,13 +11,15 @@ from core.engine.running.feeds import Feed
 from core.engine.running.passes import Passes
 from core.engine.running.sinks import Sink
 from core.errors import PipedeckError
-from core.history.scope import Spans, spans_of
+from core.history.scope import EARLIEST, Spans, spans_of
 from core.tables.matching import lasting_digests
 from core.tables.table import Table
 from core.words import counted
 
 NOT_MENDED, _DELETED = "not mended", "deleted readings"
 _MOST_TABLE_ROWS = 10_000
+_HAS_LOST_ROWS = "table has lost rows"
+"""A sink's entry. Its old readings would then lose their match, if they met today's table."""
 
 
 class Unmended:
@@ -43,15 +45,44 @@ class Unmended:
             if feed.charted.rolled_off.is_redated:
                 self._not_mended(sink, f"{feed.node.id} now gives its readings other times or series")
             self._report_lost(sink, feed)
-        for table in (self._feeds[node.id] for node in route.kept_by_hand if not sink.is_halted):
-            if not (present := _digests_of(table)):
+
+    def spread_tables(self, sink: Sink) -> None:
+        """A corrected gain reaches the readings that have rolled off too. Call before the sink finishes."""
+        route = sink.route
+        rolling = [self._feeds[node.id] for node in route.feeds if node.may_roll]
+        is_read = all(
+            feed.batches.latest() and feed.node.id not in self._context.failures for feed in rolling
+        )
+        for table in (self._feeds[node.id] for node in route.kept_by_hand if is_read):
+            if sink.is_halted or not (present := _digests_of(table)):
                 continue
-            former, sink.entries[_entry(table)] = set(sink.entries.get(_entry(table), ())), sorted(present)
-            is_corrected = former - present and present - former
-            if is_corrected and any(feed.charted.rolled_off.has_any for feed in rolling):
-                self._not_mended(
-                    sink, f"the table of {table.node.id} has changed, but not the readings that rolled off"
-                )
+            former = set(sink.entries.get(_entry(table), ()))
+            if len(present) < len(former):
+                sink.entries[_HAS_LOST_ROWS] = True
+            is_due = (
+                former - present and present - former and not route.holds_latest_of(rolling[0].history.shape)
+            )
+            if is_due and any(feed.charted.rolled_off.has_any for feed in rolling):
+                if (
+                    sink.is_final
+                    or route.sink.traits.is_costly
+                    or route.histories
+                    or _HAS_LOST_ROWS in sink.entries
+                ):
+                    self._not_mended(
+                        sink, f"the table of {table.node.id} has changed since old readings met it"
+                    )
+                else:
+                    self._give_all(sink, rolling)
+            if not sink.is_halted:
+                sink.entries[_entry(table)] = sorted(present)
+
+    def _give_all(self, sink: Sink, rolling: list[Feed]) -> None:
+        passes = Passes(self._context, self._runs, [sink], [sink.route])
+        kept_from = max(feed.charted.rolled_off.complete_from for feed in rolling)
+        with passes.flowing(Horizon(complete_from=None if kept_from == EARLIEST else kept_from)) as flow:
+            passes.pour(flow, lambda node: self._feeds[node.id].as_of(None))
+        passes.flush()
 
     def _not_mended(self, sink: Sink, reason: str) -> None:
         sink.run.problems.report(

@@ -148,14 +148,33 @@ def test_a_reading_that_is_corrected_to_a_reject_is_a_problem_for_an_upsert(deck
     assert list(problems(deck)) == found
 
 
-@pytest.mark.parametrize("gains, found", [({"A": 2, "B": 1}, []), ({"A": 3}, ["not mended"])])
-def test_a_corrected_gain_is_a_problem_for_readings_that_have_rolled_off(deck, gains, found):
-    for shown, known in [((1, 2), {"A": 2}), ((2, 4), gains)]:
-        export(deck, *shown)
-        put(deck, "gains.csv", "s,gain", *known.items())
-        join = {"use": "join", "right": "gains", "key": "s"}
-        deck.run({"use": "read_files", "id": "gains", "path": "gains.csv"}, *SOURCE, join, table())
-    assert list(problems(deck)) == found
+@pytest.mark.parametrize("how", ["join", "lookup"])
+def test_a_corrected_gain_reaches_the_readings_that_have_rolled_off(deck, how):
+    gains = {"use": "read_files", "id": "gains", "path": "gains.csv"}
+    steps = {
+        "join": [gains, *SOURCE, {"use": "join", "right": "gains", "key": "s"}],
+        "lookup": [*SOURCE, {"use": "lookup", "column": "s", "into": "gain", "dictionary": "gains.csv"}],
+    }[how]
+    scale = {"use": "compute", "columns": {"v": "v * gain::INT"}}
+    for hours, gain in [((72, 71), 2), ((71, 1), 2), ((1,), 3)]:
+        put(deck, "a.csv", "s,time,v", *(("A", ago(each), 1) for each in hours))
+        put(deck, "gains.csv", "s,gain", ("A", gain))
+        deck.run(*steps, scale, table("all"), table("log", mode="append"), DAILY, table())
+    assert (column(deck, 'SELECT v FROM "all"'), column(deck, "SELECT v FROM t ORDER BY time")) == (
+        [3, 3, 3],
+        [6, 3],
+    )
+    assert problems(deck)["not mended"]["message"].startswith("write_sql_3 ")
+
+
+@pytest.mark.parametrize(
+    "later, total, found", [([1, 1, 1, 9], 12, []), ([5, 5, 5, 5], 24, ["files disagree"])]
+)
+def test_with_no_series_a_later_file_corrects_unless_it_mostly_disagrees(deck, later, total, found):
+    for name, values in [("a.csv", [1, 1, 1, 1]), ("b.csv", later)]:
+        put(deck, name, "time,v", *((ago(at + 1), v) for at, v in enumerate(values)))
+        deck.run(files("*.csv"), SOURCE[1], DAILY | {"by": []}, table())
+    assert (column(deck, "SELECT v FROM t"), list(problems(deck))) == ([total], found)
 
 
 def test_a_gain_that_is_removed_blanks_nothing_until_that_is_accepted(deck):
