@@ -15,6 +15,7 @@ from core.engine.running.catch_up import CatchUp, kind_of
 from core.engine.running.costly_sink import CostlySink, in_rounds
 from core.engine.running.feeds import Change, Feed, shelf_of
 from core.engine.running.flow import Flow
+from core.engine.running.joined_tables import JoinedTables
 from core.engine.running.missed.setbacks import Setback, review_setback
 from core.engine.running.missed.sifting import Missed
 from core.engine.running.offers import Offers
@@ -57,7 +58,7 @@ class GraphRun:
                 run.removed = RemovedRows(shelf_of(run), context.started)
                 context.tells_time |= bool(run.removed)
         self._sinks = {route.sink.id: self._sink_of(route) for route in routes}
-        self._unmended = Unmended(context, self._runs, self._feeds)
+        self._tables = JoinedTables(context, self._runs, self._feeds)
         self._supplies = Supplies(context, self._runs, self._feeds, self._sinks)
         self._offered = StepState(PIPELINE, context.host, context.assignment.dry)
         kept = {step: rows_kept(feed.entries) for step, feed in self._feeds.items()}
@@ -91,7 +92,7 @@ class GraphRun:
         self._complete(self._sinks.values())
         retries.forget()
         for sink in self._sinks.values():
-            self._unmended.report(sink)
+            Unmended(context, self._runs, self._feeds).report(sink)
         self._watch()
         self._tidy()
 
@@ -137,7 +138,7 @@ class GraphRun:
             feed.run.reference = step.read_reference(feed.run)
             feed.keep(feed.run.reference, {}, ())
             feed.complete()
-            self._unmended.check_table(feed, self._sinks.values())
+            self._tables.check(feed, self._sinks.values())
         self._saver.save((), feed.take_changes())
 
     def _keep_output_for_readers(self) -> None:
@@ -202,7 +203,7 @@ class GraphRun:
             elif isinstance(step, Step):
                 self._run_alone(step, feed)
             feed.complete()
-            self._unmended.check_table(feed, self._sinks.values())
+            self._tables.check(feed, self._sinks.values())
         self._end_reading(feed, held)
         if context.assignment.reread and node.id not in context.failures:
             self._offers.settle(node.id)
@@ -344,7 +345,7 @@ class GraphRun:
                     catch_up = CatchUp(self._context, self._runs, self._feeds, [sink], sink.place.change)
                     sink.settle_contests(partial(catch_up.look_through, sink.contests.span))
             with self._context.sparing_others(sink.id):
-                self._unmended.spread_tables(sink)
+                self._tables.spread(sink)
             if sink.is_incomplete or self._supplies.is_cut_off(sink):
                 self._context.blocked.add(sink.id)
             self._ready.add(sink.id)
