@@ -69,11 +69,11 @@ class Route:
 
     @cached_property
     def kept_by_hand(self) -> list[Node]:
-        """The tables of files or typed rows that meet readings which are read whole, and may roll off."""
+        """The tables, but for an API's, that meet readings which are read whole and may roll off."""
         if not (self.keeps_old_readings and any(feed.may_roll for feed in self.feeds)):
             return []
         joined = (feed for feed in self.feeds if not (feed.has_readings or feed.has_history or feed.inputs))
-        tables = [feed for feed in joined if not (feed.traits.drops_old_rows or feed.traits.is_purged)]
+        tables = [feed for feed in joined if not feed.traits.drops_old_rows]
         return tables + [node for node in self.inner if node.traits.has_reference]
 
     @cached_property

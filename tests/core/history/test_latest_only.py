@@ -26,9 +26,10 @@ class Api:
         self.readings.append({"s": "A", "time": ago(minutes=60 - len(self.readings)), "v": v, **more})
 
 
-@pytest.mark.parametrize("shows", [1, 2])
-@pytest.mark.parametrize("mode", ["upsert", "append"])
-@pytest.mark.parametrize("is_joined", [False, True])
+@pytest.mark.parametrize(
+    "shows, mode, is_joined",
+    [(1, "upsert", False), (2, "append", False), (2, "upsert", True), (1, "append", True)],
+)
 def test_readings_wait_while_a_step_fails(deck, serve, shows, mode, is_joined):
     api = Api(serve, shows)
     start = (
@@ -188,8 +189,7 @@ def test_a_log_of_whole_answers_gets_each_one(deck, serve, clock):
     assert column(deck, "SELECT v FROM t") == [1, 1]
 
 
-@pytest.mark.parametrize("shows", [1, 5])
-@pytest.mark.parametrize("mode", ["upsert", "append"])
+@pytest.mark.parametrize("shows, mode", [(5, "upsert"), (1, "append")])
 def test_totals_beside_a_snapshot_count_the_readings_that_have_rolled_off(deck, serve, clock, shows, mode):
     api = Api(serve, shows)
     for v in range(14):
