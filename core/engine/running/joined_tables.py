@@ -43,7 +43,11 @@ class JoinedTables:
             former = set(sink.entries.get(_entry(table), ()))
             if len(present) < len(former):
                 sink.entries[_HAS_LOST_ROWS] = True
-            if former - present and present - former and any(_has_rolled_off(sink, feed) for feed in rolling):
+            # A new row gives a match to old readings that had none, which only a target that appends cannot take.
+            has_changed = present - former and (
+                former - present or (former and sink.route.sink.traits.takes_corrections)
+            )
+            if has_changed and any(_has_rolled_off(sink, feed) for feed in rolling):
                 self._mend(sink, table, rolling)
             if not sink.is_halted:
                 sink.entries[_entry(table)] = sorted(present)

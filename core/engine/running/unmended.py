@@ -53,7 +53,9 @@ class Unmended:
         ]
         scope = Spans(shape.time, spans)
         present = list(feed.charted.as_tables(feed.history.rows.read(scope)))
-        lost = (set(known.get("keys", ())) | self._keys(sink, feed, before)) - self._keys(sink, feed, present)
+        had, given = set(known.get("keys", ())), self._keys(sink, feed, present)
+        # While the steps fail, nothing shows that they give a lost row again.
+        lost = (self._keys(sink, feed, before) - given) | (had if sink.is_halted else had - given)
         if lost:
             sink.entries[entry] = {"keys": sorted(lost), "spans": list(map(list, scope.spans))}
             message = f"{sink.id} has {counted(len(lost), 'reading')} that the steps no longer give"

@@ -215,3 +215,22 @@ def test_a_reading_that_a_check_rejects_is_one_reject_as_it_rolls_on(deck, works
         export(deck, *range(first, first + 6))
         deck.run(*SOURCE, {"use": "check", "rules": {"ok": "v != 5"}}, table())
     assert list_rejects(workspace, "test").total == 1
+
+
+def test_a_late_gain_reaches_the_readings_that_have_rolled_off(deck):
+    gains, join = (
+        {"use": "read_files", "id": "gains", "path": "gains.csv"},
+        {"use": "join", "right": "gains", "key": "s"},
+    )
+    for shown, names in [((1, 2), "B"), ((2, 4), "B"), ((4, 8), "AB")]:
+        export(deck, *shown)
+        put(deck, "gains.csv", "s,gain", *((name, 2) for name in names))
+        deck.run(gains, *SOURCE, join, table())
+    assert (column(deck, "SELECT gain FROM t"), problems(deck)) == ([2] * 4, {})
+
+
+def test_a_failed_run_does_not_end_the_problem_of_a_stale_row(deck):
+    for v, column_name in [(1, "v"), (500, "v"), (500, "typo"), (500, "v")]:
+        put(deck, "a.csv", "s,time,v", ("A", ago(1), v))
+        deck.run(*SOURCE, {"use": "check", "rules": {"ok": f"{column_name} < 9"}}, table(), status=None)
+    assert list(problems(deck)) == ["deleted readings"]
