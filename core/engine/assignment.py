@@ -19,7 +19,11 @@ from core.workspace import Workspace
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A step in its place in the graph. A child pipeline's steps have ids such as `parent/child`."""
+    """A step in its place in the graph. A child pipeline's steps have ids such as `parent/child`.
+
+    One target may take a source's history while another takes all its present rows. The steps that they share are then
+    described for the first, and the second has them in its `view`.
+    """
 
     id: str
     step: StepSettings
@@ -33,10 +37,29 @@ class Node:
     """Whether it gives all of its present rows on each run, for that reason or because it can do no other."""
     has_history: bool = False
     """Whether all the rows that it has given are kept."""
+    is_shown: bool = False
+    """Whether each run also has all of its present rows, beside the changes in a history."""
     feeds_a_log: bool = False
     """Whether a target after it keeps the rows of earlier runs."""
     may_roll: bool = False
     """Whether it gives all of its present readings, and earlier ones that it has dropped still count."""
+    view: tuple["Node", ...] = ()
+    """The steps above it that it sees otherwise than the graph has them."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def reading(self) -> tuple[bool, ...]:
+        """All that may differ between views."""
+        return self.whole, self.gives_all, self.has_history, self.is_shown, self.may_roll
+
+    def sees(self, nodes: Sequence["Node"]) -> list["Node"]:
+        seen = {node.id: node for node in self.view}
+        return [seen.get(node.id, node) for node in nodes]
 
     @cached_property
     def traits(self) -> Traits:
@@ -117,9 +140,11 @@ class Assignment:
 
 
 def nodes_above(nodes: Sequence[Node], step: str) -> list[Node]:
-    """The steps whose rows reach this one."""
+    """The steps whose rows reach this one, as it sees them."""
     wanted = {step}
     for node in reversed(nodes):
+        if node.id == step:
+            nodes = node.sees(nodes)
         if node.id in wanted:
             wanted.update(node.wires)
     return [node for node in nodes if node.id in wanted - {step}]

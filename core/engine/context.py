@@ -1,5 +1,6 @@
 """All that a step can reach while it runs."""
 
+import copy
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -260,6 +261,15 @@ class StepRun:
         run = StepRun(self.node, self._context, is_trial=True)
         run.reference = self.reference if reference is None else reference
         run.rejects.trial_of, run.removed = self.rejects, self.removed
+        return run
+
+    def beside(self, node: Node) -> "StepRun":
+        """For all the present rows of a step whose changes go to other targets. `node` describes it for that."""
+        run = StepRun(node, self._context, is_trial=True)
+        run.reference, run.horizon, run.rejects = self.reference, self.horizon, copy.copy(self.rejects)
+        run.rejects.meet_again()
+        if node.inputs:
+            run.log, run._recorder, run._unmatched = self.log, self._recorder, self._unmatched
         return run
 
     def record(self, table: Table) -> None:

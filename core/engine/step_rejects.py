@@ -45,6 +45,11 @@ class StepRejects:
         """Tells rows with no key apart, if every target that gets them keeps the latest for this one."""
         self.expects_repeats = False
         """Set by a source that asks again for rows that it has had. It then reports a reject only once."""
+        self._notices = True
+
+    def meet_again(self) -> None:
+        """The rows are old ones. That one passes now says nothing of the targets which lack it."""
+        self.expects_repeats, self.come_again, self._notices = True, True, False
 
     def add(
         self,
@@ -127,7 +132,7 @@ class StepRejects:
 
     def notice(self, table: Table) -> None:
         """A stored reject whose key comes again is outdated."""
-        if not self.trial_of:
+        if self._notices and not self.trial_of:
             self._keeper.notice(self._step, self._keyed(table))
         if self.awaits_return and len(table):
             self._keeper.notice_returned(self._step, scrubbed(table, self._scrubber))

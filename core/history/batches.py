@@ -1,8 +1,9 @@
 """The output of a step that keeps no history: kept while a target waits for it, or as a table to compare with."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
-from itertools import groupby
+from itertools import groupby, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,7 +22,11 @@ Edition = list[Part]
 
 
 class Batches:
-    def __init__(self, shelf: Shelf, numbers: Numbers, origins: Origins, run_id: int, started: int) -> None:
+    def __init__(
+        self, shelf: Shelf, numbers: Numbers, origins: Origins, run_id: int, started: int, are_kept: bool
+    ) -> None:
+        """`are_kept` says that a history has these rows too."""
+        self._notes = {"is_kept": True} if are_kept else {}
         self.shelf, self._numbers, self._origins = shelf, numbers, origins
         self._run_id, self._started = run_id, started
 
@@ -37,6 +42,7 @@ class Batches:
             "run": self._run_id,
             "read_at": micros(read_at) if read_at else self._started,
             "shape": table.shape.to_json(),
+            **self._notes,
         }
         self.shelf.add(BATCHES, rows, (), change, **notes, is_table=is_table, is_missed=is_missed)
         return change
@@ -52,6 +58,10 @@ class Batches:
         """Those batches that came after a change, by run."""
         later = (part for part in self.shelf.parts(BATCHES) if part.changes[1] > after)
         return [list(parts) for _, parts in groupby(later, key=lambda part: part.notes["run"])]
+
+    def unkept(self, after: int) -> list[Edition]:
+        """The editions that were read while the step had no history."""
+        return [each for each in self.editions(after) if not each[0].notes.get("is_kept")]
 
     def read_at(self, run: int | None) -> int:
         """When that run began, or else this one."""
@@ -77,13 +87,21 @@ class Batches:
             )
             yield Table(rows.drop_columns([PLACE, LINE]), origins, Shape.from_json(part.notes["shape"]))
 
-    def trim(self, delivered: int, compared: Sequence[int]) -> None:
-        """Drop what every target has had, but for the editions that old rows were last joined with."""
+    def trim(self, delivered: int, taken: int, compared: Sequence[int]) -> None:
+        """Drop what every target has had, but for the editions that old rows were last joined with.
+
+        `taken` is the change that all have reached which take editions, and not the history.
+        """
         needed = {part.name for until in compared for part in self.latest(until)}
         needed |= {part.name for part in self.latest()} if compared else set()
-        parts = self.shelf.parts(BATCHES)
+        parts = (part for part in self.shelf.parts(BATCHES) if part.name not in needed)
         self.shelf.drop(
-            BATCHES, [part for part in parts if part.changes[1] <= delivered and part.name not in needed]
+            BATCHES,
+            [
+                part
+                for part in parts
+                if part.changes[1] <= (taken if part.notes.get("is_kept") else delivered)
+            ],
         )
 
 
@@ -93,6 +111,12 @@ def last_changes(feeds: Iterable[Batches], after: int) -> dict[int, int]:
         (each for feed in feeds for each in feed.editions(after)), key=lambda each: each[-1].changes[1]
     )
     return {run_of(edition): edition[-1].changes[1] for edition in editions}
+
+
+def first_complete(editions: Sequence[Edition], run: int) -> Edition:
+    """That of this run or, if it was not read to its end, of the next one that was."""
+    later = islice(editions, bisect_left(editions, run, key=run_of), None)
+    return next((each for each in later if digest_of(each) is not None), [])
 
 
 def present(edition: Edition) -> Edition:

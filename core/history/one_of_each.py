@@ -1,4 +1,4 @@
-"""Makes one reading of those that several files of a source that is read whole give, as a history does."""
+"""Makes one reading of those that several files of a source that is read whole give, as its history does."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,18 +11,34 @@ from core.history.source_history import History
 from core.tables.matching import among_rows, fingerprints, has_repeats
 from core.tables.origins import Origins
 from core.tables.schemas import stacked_comparably
+from core.tables.spool import Spool
 from core.tables.table import Table
 
 
 class OneOfEach:
-    def __init__(self, history: History, origins: Origins, names_series: bool) -> None:
-        """The history has the rows that are kept for charts."""
+    def __init__(self, history: History, origins: Origins, names_series: bool, given: Spool) -> None:
         self._history, self._origins, self._names_series = history, origins, names_series
         self._frontier: Frontier | None = None
-        self._given: list[pa.Table] = []
+        self._given = given
 
-    def corrected(self, table: Table) -> tuple[Table, pa.Table]:
+    def corrected(self, table: Table, has_history: bool) -> tuple[Table, pa.Table]:
         """Without the rows that a later file has corrected, and the corrections that take their place."""
+        return self._by_copies(table) if has_history else self._by_clashes(table)
+
+    def _by_copies(self, table: Table) -> tuple[Table, pa.Table]:
+        """A history keeps a line that was corrected as a copy."""
+        history, key = self._history, list(self._history.shape.key)
+        if not history.copies.parts:
+            return table, history.rows.nothing()
+        rows = history.conformed(table.data)
+        copies = history.copies.find(rows.select(key)).select(history.content_columns)
+        kept = history.rows.find(copies.select(key))
+        is_outdated = pc.and_not(among_rows(rows, copies), among_rows(rows, kept.select(copies.column_names)))
+        corrections = kept.filter(among_rows(kept, rows.select(key).filter(is_outdated)))
+        return table.filter(pc.invert(pc.and_(is_outdated, among_rows(rows, kept.select(key))))), corrections
+
+    def _by_clashes(self, table: Table) -> tuple[Table, pa.Table]:
+        """Among the rows that are kept for charts, all files are one answer, and so their lines clash."""
         history = self._history
         rivals = history.rows.nothing()
         if history.has_clashes and len(table):
@@ -56,14 +72,17 @@ class OneOfEach:
         assert shape.time
         rows = history.conformed(table.data).select(history.content_columns)
         self._frontier = self._frontier or Frontier({}, shape, tuple)
-        is_late, earlier = self._frontier.pass_over(rows), self._given[:]
-        self._given.append(rows)
-        if is_late is None and not has_repeats(rows, shape.key):
-            return table
+        is_late = self._frontier.pass_over(rows)
+        if is_late is not None or has_repeats(rows, shape.key):
+            table = table.filter(self._are_new(rows, is_late, shape.time))
+        self._given.add(Table.unpack(rows, shape))
+        return table
+
+    def _are_new(self, rows: pa.Table, is_late: pa.ChunkedArray | None, time: str) -> pa.Array:
         own = fingerprints(rows, rows.column_names)
         is_new = pc.equal(pc.index_in(own, own), pa.arange(0, len(own)))
         if is_late is not None:
-            near = Spans(shape.time, spans_of(rows[shape.time].filter(is_late)))
-            known = stacked_comparably([rows[:0], *map(near.pick, earlier)])
+            near = Spans(time, spans_of(rows[time].filter(is_late)))
+            known = stacked_comparably([rows[:0], *(near.pick(each.data) for each in self._given.tables())])
             is_new = pc.and_not(is_new, among_rows(rows, known))
-        return table.filter(is_new)
+        return is_new

@@ -104,7 +104,8 @@ def rows_behind(place: Place, feeds: Sequence[Mapping[str, Any]]) -> int:
     """`feeds` has the history entries of each step that feeds the target. No merge spans a place."""
 
     def lacking(part: Part) -> int:
-        return 0 if place.has_passed(part) or part.notes.get("is_table") else part.rows
+        is_extra = part.notes.get("is_table") or part.notes.get("is_kept")
+        return 0 if place.has_passed(part) or is_extra else part.rows
 
     def count(*kinds: str) -> int:
         return sum(lacking(part) for entries in feeds for kind in kinds for part in parts_in(entries, kind))

@@ -1,123 +1,158 @@
-"""Decides for each source whether it is read whole on each run, or reads on and keeps a history."""
+"""Decides for each source whether it is read whole on each run, keeps a history, or both.
 
-from collections.abc import Callable, Iterator
+Each end of the graph takes it in the way that it needs, so that a replacement costs no other target its history.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from core.engine.assignment import Node
 from core.engine.step import Target
-from core.engine.traits import Input, Needs, Reads
+from core.engine.traits import Needs, Reads
 from core.pipelines.problems import InvalidPipeline, Mistake
+from core.pipelines.reading_needs import Above, demand_of, may_roll, revisits_readings, sources_of
 
 Locate = Callable[[str], tuple[str | int, ...]]
+Choice = frozenset[Node]
+"""The sources whose history a step takes."""
 
 
 def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
     """`locate` gives the place of a step in its document."""
     above: dict[str, list[Node]] = {}
-    """Each step, with all the steps whose rows reach it."""
     for node in nodes:
         above[node.id] = list(
             dict.fromkeys([*(each for wire in node.inputs for each in above[wire.step]), node])
         )
-    if problems := list(_problems(nodes, above, locate)):
+    planner = _Planner(nodes, above)
+    if problems := [*_problems(nodes, above, locate), *planner.problems(locate)]:
         raise InvalidPipeline(problems)
-    wires = [(node, wire) for node in nodes for wire in node.inputs]
-    keepers = {*filter(_can_keep, _sources(nodes)), *_recent_readings(nodes, above)}
-    whole_sources = {source for node, wire in wires for source in _read_whole(node, wire, above, keepers)}
-    needed = {each for _, wire in wires if wire.needs_old_rows for each in above[wire.step]}
-    contested = {each for node in nodes if _may_hold_latest(node, above) for each in above[node.id]}
-    # An old reading must not lose its neighbours or its inputs when its source no longer shows them.
-    looked_at = {each for _, wire in wires if wire.needs is Needs.NEIGHBOURS for each in above[wire.step]}
-    kept = {
-        source
-        for source in _sources(nodes)
-        if source not in whole_sources and (source in keepers or source in looked_at)
-    }
+    return planner.planned()
 
-    logs = (node for node in nodes if isinstance(node.step, Target) and _keeps_earlier_rows(above[node.id]))
-    logged = {each for node in logs for each in above[node.id]}
 
-    planned = []
-    for node in nodes:
-        sources = _sources(above[node.id])
-        gives_all = all(
-            source in whole_sources or (source.traits.reads is Reads.ALL and source not in kept)
-            for source in sources
+class _Planner:
+    def __init__(self, nodes: list[Node], above: Above) -> None:
+        self._nodes, self._above = nodes, above
+        read = {wire for node in nodes for wire in node.wires}
+        ends = (node for node in nodes if isinstance(node.step, Target) or node.id not in read)
+        self._demands = {end: demand_of(end, above) for end in ends}
+        self._whole = {source for each in self._demands.values() for source in each.whole}
+        self._choices: dict[Node, Choice] = {}
+        self._asked: defaultdict[str, set[Choice]] = defaultdict(set)
+        """What the readers of each step have chosen."""
+        self._choose()
+        wires = [wire for node in nodes for wire in node.inputs]
+        self._needed = {each for wire in wires if wire.needs_old_rows for each in above[wire.step]}
+        self._contested = {each for node in nodes if _may_hold_latest(node, above) for each in above[node.id]}
+        logs = (
+            node for node in nodes if isinstance(node.step, Target) and _keeps_earlier_rows(above[node.id])
         )
-        is_kept = not kept.isdisjoint(sources)
-        is_asked_again = node in needed or node in contested
-        has_history = is_kept and (not node.inputs or (node.traits.is_costly and is_asked_again))
-        whole = node in whole_sources or (gives_all and node in needed)
-        may_roll = gives_all and any(map(_may_roll, sources))
-        planned.append(
-            replace(
-                node,
-                whole=whole,
-                gives_all=gives_all,
-                has_history=has_history,
-                feeds_a_log=node in logged,
-                may_roll=may_roll,
+        self._logged = {each for node in logs for each in above[node.id]}
+        judges = (node for node in nodes if node.step.expect.sets_a_least)
+        self._judged = {each for node in judges for each in above[node.id]}
+
+    def _choose(self) -> None:
+        wanted = {source for each in self._demands.values() for source in each.history}
+        wanted -= set(self._whole_for_all())
+        for node in reversed(self._nodes):
+            asked = self._asked[node.id]
+            if node in self._demands:
+                choice = frozenset(wanted - self._demands[node].without_history)
+                onward = {choice, *asked}
+            elif node.inputs and node.traits.is_costly:  # It works once, for all its readers.
+                choice = frozenset.intersection(*asked)
+                onward = {choice}
+            else:
+                choice, onward = frozenset[Node]().union(*asked), asked
+            self._choices[node] = choice
+            for wire in node.wires:
+                self._asked[wire] |= onward
+
+    def _whole_for_all(self) -> Iterator[Node]:
+        """A join's table is, and so is what a costly step needs whole, if its output is no readings to keep."""
+        for end, demand in self._demands.items():
+            yield from demand.tables
+            for step in _costly_among(self._above[end.id]):
+                shared = demand.without_history.intersection(self._above[step.id])
+                yield from (source for source in shared if step.traits.in_workspace or not may_roll(source))
+
+    def problems(self, locate: Locate) -> Iterator[Mistake]:
+        for end, demand in self._demands.items():
+            for step in _costly_among(self._above[end.id]):
+                steps = self._above[step.id]
+                lost = (each for each in sources_of(steps) if each in demand.history - self._choices[step])
+                unserved = self._above[end.id] if step.traits.in_workspace else steps
+                for source in filter(may_roll, lost):
+                    needy = (node for node in unserved if source in self._above[node.id])
+                    if node := next(
+                        (each for each in needy if revisits_readings(each, end, self._above)), None
+                    ):
+                        yield Mistake(
+                            locate(step.id),
+                            f"{step.id} gets only the present rows of {source.id}, for another target's sake, but "
+                            f"{node.id} needs the earlier ones too. Give {end.id} a `{step.step.use}` step of its own",
+                        )
+
+    def planned(self) -> list[Node]:
+        views: dict[Choice, dict[str, Node]] = {choice: {} for choice in self._choices.values()}
+        planned: dict[str, Node] = {}
+        for node in self._nodes:
+            view = views[self._choices[node]]
+            own = self._as_seen(node, self._choices[node], view)
+            if node.inputs and node.traits.is_costly:
+                outputs = {choice: self._output_of(own, choice) for choice in views}
+                if any(outputs[choice].has_history for choice in self._asked[node.id] & views.keys()):
+                    own = replace(own, has_history=True, is_shown=own.gives_all)
+            else:
+                outputs = {choice: self._as_seen(node, choice, each) for choice, each in views.items()}
+            for choice, output in outputs.items():
+                views[choice][node.id] = output
+            seen = (view[each.id] for each in self._above[node.id][:-1])
+            others = tuple(each for each in seen if each.reading != planned[each.id].reading)
+            planned[node.id] = replace(own, view=others)
+        return list(planned.values())
+
+    def _as_seen(self, node: Node, choice: Choice, view: Mapping[str, Node]) -> Node:
+        """`view` has the steps before it, under the same choice."""
+        if not node.inputs:
+            return self._source(node, choice)
+        inputs = [view[wire] for wire in node.wires]
+        gives_all, is_costly = all(each.gives_all for each in inputs), node.traits.is_costly
+        is_kept = any(view[each.id].has_history for each in self._above[node.id][:-1])
+        return replace(
+            node,
+            whole=gives_all and node in self._needed,
+            gives_all=gives_all,
+            has_history=is_kept and is_costly and (node in self._needed or node in self._contested),
+            is_shown=not (gives_all or is_costly) and all(each.gives_all or each.is_shown for each in inputs),
+            feeds_a_log=node in self._logged,
+            may_roll=gives_all and any(each.may_roll for each in inputs),
+        )
+
+    def _source(self, node: Node, choice: Choice) -> Node:
+        reads_all, node = node.traits.reads is Reads.ALL, replace(node, feeds_a_log=node in self._logged)
+        if node in choice and node in self._choices[node]:
+            is_taken_whole = any(node not in each for each in self._asked[node.id])
+            return replace(
+                node, has_history=True, is_shown=is_taken_whole or (reads_all and node in self._judged)
             )
-        )
-    return planned
+        gives_all = reads_all or node in self._whole
+        whole = node in self._whole or (gives_all and node in self._needed)
+        return replace(node, whole=whole, gives_all=gives_all, may_roll=gives_all and may_roll(node))
+
+    def _output_of(self, costly: Node, choice: Choice) -> Node:
+        """A reader that wants a history which the step is not given takes the history of the step's output."""
+        lacking = (choice - self._choices[costly]).intersection(self._above[costly.id])
+        if not (lacking and costly.may_roll):
+            return costly
+        return replace(costly, whole=False, gives_all=False, may_roll=False, has_history=True, is_shown=True)
 
 
-def _recent_readings(nodes: list[Node], above: dict[str, list[Node]]) -> set[Node]:
-    """The sources that cannot be asked for what is new, and yet need a history, as they drop old rows."""
-    # A least number of rows, a stamp of `now()` or a forecast is meant for each whole answer.
-    judges = (
-        node
-        for node in nodes
-        if node.step.expect.sets_a_least or node.traits.tells_time or node.traits.gives_future
-    )
-    as_a_whole = {each for node in judges for each in above[node.id]}
-    for node in nodes:
-        is_timed_join = len(node.inputs) > 1 and all(_are_timed(node, above))
-        if is_timed_join or any(wire.needs is Needs.PERIODS for wire in node.inputs):
-            as_a_whole -= set(above[node.id])
-    timed = (source for source in _sources(nodes) if source.traits.has_time)
-    return {source for source in timed if source.traits.drops_old_rows} - as_a_whole
-
-
-def _read_whole(node: Node, wire: Input, above: dict[str, list[Node]], keepers: set[Node]) -> list[Node]:
-    """The sources that must give all their present rows for this input's sake."""
-    if not wire.needs_old_rows:
-        return []
-    sources = [source for source in _sources(above[wire.step]) if source.traits.reads is not Reads.NEW]
-    # A total over the last hours changes as time passes, though no row does.
-    is_rolling = wire.needs is Needs.ALL_ROWS and any(each.traits.tells_time for each in above[node.id])
-    if wire.needs is Needs.PRESENT_ROWS or is_rolling or _is_table(node, wire, above):
-        return sources
-    if wire.needs is Needs.NEIGHBOURS:
-        return [source for source in sources if source.traits.history is None]
-    if wire.needs is Needs.ALL_ROWS:
-        return [source for source in sources if not _can_keep(source)]
-    return [source for source in sources if source not in keepers]
-
-
-def _are_timed(node: Node, above: dict[str, list[Node]]) -> list[bool]:
-    """For each input."""
-    return [any(source.traits.has_time for source in _sources(above[each.step])) for each in node.inputs]
-
-
-def _may_hold_latest(node: Node, above: dict[str, list[Node]]) -> bool:
-    """Under a target's own key, a late reading must meet the newer ones."""
-    has_readings = any(source.traits.has_time for source in _sources(above[node.id]))
-    return has_readings and bool(node.traits.own_key) and node.traits.takes_corrections
-
-
-def _is_table(node: Node, wire: Input, above: dict[str, list[Node]]) -> bool:
-    """Whether a join's input has no time. If neither has one, the first is read on, and the second is the table."""
-    is_timed, side = _are_timed(node, above), node.inputs.index(wire)
-    if wire.needs is not Needs.MATCHES or is_timed[side]:
-        return False
-    return side > 0 or is_timed[1] or not wire.is_independent
-
-
-def _problems(nodes: list[Node], above: dict[str, list[Node]], locate: Locate) -> Iterator[Mistake]:
+def _problems(nodes: list[Node], above: Above, locate: Locate) -> Iterator[Mistake]:
     for node in nodes:
         for wire in node.inputs:
-            for source in _sources(above[wire.step]):
+            for source in sources_of(above[wire.step]):
                 rule = source.traits.history
                 if wire.needs is Needs.PRESENT_ROWS and source.traits.reads is Reads.NEW:
                     yield Mistake(
@@ -133,8 +168,15 @@ def _problems(nodes: list[Node], above: dict[str, list[Node]], locate: Locate) -
                     )
 
 
-def _sources(nodes: list[Node]) -> list[Node]:
-    return [node for node in nodes if not node.inputs]
+def _costly_among(steps: list[Node]) -> list[Node]:
+    """`steps` are an end and all above it."""
+    return [node for node in steps[:-1] if node.inputs and node.traits.is_costly]
+
+
+def _may_hold_latest(node: Node, above: Above) -> bool:
+    """Under a target's own key, a late reading must meet the newer ones."""
+    has_readings = any(source.traits.has_time for source in sources_of(above[node.id]))
+    return has_readings and bool(node.traits.own_key) and node.traits.takes_corrections
 
 
 def _keeps_earlier_rows(steps: list[Node]) -> bool:
@@ -142,13 +184,3 @@ def _keeps_earlier_rows(steps: list[Node]) -> bool:
     *inner, target = steps
     needs = {wire.needs for node in inner for wire in node.inputs if not isinstance(node.step, Target)}
     return Needs.ALL_ROWS not in needs and all(wire.needs is not Needs.PRESENT_ROWS for wire in target.inputs)
-
-
-def _may_roll(source: Node) -> bool:
-    """Not so where the user has asked for just the present files."""
-    traits = source.traits
-    return traits.has_time and (traits.drops_old_rows or traits.is_purged or traits.reads is Reads.EITHER)
-
-
-def _can_keep(source: Node) -> bool:
-    return source.traits.history is not None and source.traits.reads is not Reads.ALL

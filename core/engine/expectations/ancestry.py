@@ -42,7 +42,7 @@ class Ancestry:
 
     def _may_not_return(self, step: str) -> bool:
         """A replacement has no use for such rows."""
-        above = (node for node in self.nodes if node.id == step or node in nodes_above(self.nodes, step))
+        above = [*nodes_above(self.nodes, step), *(node for node in self.nodes if node.id == step)]
         return not self.replaces and any(
             node.traits.drops_old_rows or node.traits.is_costly for node in above
         )

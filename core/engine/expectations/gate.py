@@ -55,7 +55,7 @@ class PublishingGate:
         self._refuse(list(collapses(references, self._sink, self._context.started)))
         self._memory.note(references)
         counted = filter(is_counted, ancestry.nodes)
-        self._watched = [node for node in counted if is_regular or node.whole]
+        self._watched = [node for node in counted if (is_regular and not node.is_shown) or node.whole]
         has_limits = any(node.step.expect.sets_a_least for node in self._watched)
         may_do_harm = bool(self._overwrites or ancestry.tables) and any(
             map(self._memory.knows, self._watched)
@@ -86,6 +86,12 @@ class PublishingGate:
             self._memory.note(subjects)
         self.is_shut = False
         return _tables_in(self._aside)
+
+    def require_limits(self, nodes: Sequence[Node], censuses: Mapping[str, Census]) -> None:
+        """For the steps that a pass does not judge, as it has only their changed rows."""
+        subjects = list(self._subjects(nodes, censuses))
+        self._refuse([finding for subject in subjects for finding in below_limits(subject)])
+        self._memory.note(subjects)
 
     def objection(self, censuses: Mapping[str, Census], rows: Spool) -> Shortfall | None:
         """Why a regular pass with these results would be refused."""

@@ -38,6 +38,14 @@ class Losses:
             others = f" ({counted(len(reasons) - 1, 'other file')} too)" if len(reasons) > 1 else ""
             raise refusal(reasons[0] + others, self._run.node.id, self._run.assignment.name)
 
+    def require_rows(self, shown: int, deleted: int) -> None:
+        """Of a step that gives all that it has."""
+        assignment = self._run.assignment
+        if has_collapsed(shown, shown + deleted) and not (self._expect.rows or assignment.accepts):
+            step = self._run.node.id
+            message = f"{step} gave only {shown:,} of the {shown + deleted:,} rows that it had"
+            raise refusal(message, step, assignment.name)
+
     def require_values(self, read: Table | None, increment: Increment) -> None:
         """A later answer or export corrects earlier rows, but must not empty a column of them."""
         before, after, assignment = increment.before, increment.after, self._run.assignment

@@ -37,9 +37,18 @@ def kind_of(sink: Sink, route: Route, feeds: Mapping[str, Feed]) -> object:
     histories = histories_of(route, feeds)
     reach = reach_of(route, histories, sink.is_final)
     holds_back = sink.is_final and reach != Reach()
-    if sink.looks_at_charts:
+    if sink.awaits_all_rows:
         return sink.id
-    return route.is_linear, route.replaces, route.feeds, tuple(route.tables), reach, holds_back, sink.place
+    return (
+        route.is_linear,
+        route.replaces,
+        route.feeds,
+        tuple(histories),
+        tuple(route.tables),
+        reach,
+        holds_back,
+        sink.place,
+    )
 
 
 class CatchUp:

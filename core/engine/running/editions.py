@@ -9,8 +9,7 @@ from core.engine.running.feeds import Feed
 from core.engine.running.kept_rows import KeptRows
 from core.engine.running.passes import Passes
 from core.engine.running.sinks import Sink
-from core.engine.running.top_up import top_up
-from core.history.batches import by_reading, digest_of, last_changes, run_of
+from core.history.batches import by_reading, last_changes
 from core.tables.schemas import stacked
 from core.tables.table import Table
 
@@ -30,9 +29,7 @@ class Editions:
 
     def give(self, this_run: int) -> None:
         route = self._route
-        if route.needs_rolled_off:
-            top_up(self._passes, self._feeds, self._sink, horizon_of(self._sink, self._feeds, this_run))
-        elif route.gives_one_table:
+        if route.gives_one_table:
             self._deliver(this_run)
         elif route.is_linear and not route.replaces:
             self._give_in_rounds(self._feeds[route.feeds[0].id])
@@ -47,7 +44,7 @@ class Editions:
         """Each run's edition of a whole table is judged by itself."""
         passes = self._passes
         editions = feed.batches.editions(passes.place.change)
-        if feed.node.gives_all:
+        if self._route.feed(feed.node).gives_all:
             editions = list(chain.from_iterable(map(by_reading, editions)))
         else:
             editions = [list(chain.from_iterable(editions))]
@@ -65,23 +62,15 @@ class Editions:
     def _newer_values(self, feed: Feed) -> list[Table]:
         """A table of latest values must not go back when its source does."""
         is_latest = self._route.holds_latest_of(feed.history.shape)
-        return list(feed.charted.as_tables(feed.charted.rolled_off.newer())) if is_latest else []
+        return feed.present.newer() if is_latest else []
 
     def _give_runs_before(self, this_run: int) -> None:
         batches = [self._feeds[node.id].batches for node in self._route.feeds]
         for run, change in last_changes(batches, self._passes.place.change).items():
-            if run != this_run and self._is_whole(run):
+            if run != this_run:
                 self._deliver(run)
                 self._passes.confirm(self._passes.place.at(change))
 
     def _deliver(self, run: int | None) -> None:
         rows = partial(self._kept.pending, self._passes.place, run)
         self._passes.deliver(rows, horizon_of(self._sink, self._feeds, run))
-
-    def _is_whole(self, run: int) -> bool:
-        """Whether an earlier run read to the end all that the steps need whole."""
-        for feed in self._route.needed_whole:
-            own = (each for each in self._feeds[feed].batches.editions() if run_of(each) == run)
-            if all(digest_of(edition) is None for edition in own):
-                return False
-        return True

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from core.engine.context import RunContext, StepRun
 from core.engine.expectations.losses import Losses
 from core.engine.records.recording import file_name
-from core.engine.running.charted import Charted
 from core.engine.running.dates_ahead import are_ahead
 from core.engine.running.handover import Handover
+from core.engine.running.present import PresentReadings
 from core.engine.running.routes import Route, acts
 from core.engine.running.withdrawals import withdrawn_from
 from core.engine.state import Changes, Entries, Kind
@@ -23,9 +23,9 @@ from core.history.parts import BATCHES, IS_SUMMED, SUMMARY, Place
 from core.history.provenance import Provenance, RecordFacts, new_answer
 from core.history.records import ID_NAME
 from core.history.rivals import with_rivals
-from core.history.rolled_off import is_followed
 from core.history.row_log import Increment
 from core.history.shelf import SMALL_FILES, Shelf
+from core.history.shown import is_followed
 from core.history.source_history import History, Identity, Taken
 from core.tables.matching import ranks
 from core.tables.retyping import in_types_that_fit
@@ -80,7 +80,6 @@ class Feed:
         """Whether a costly step that must give its present rows is working on those of an earlier run."""
         self.losses = Losses(run)
         self._routes = routes
-        self._keeps_edition = self.is_compared or any(run.node in route.kept_by_hand for route in routes)
         self.load()
 
     def load(self) -> None:
@@ -92,15 +91,24 @@ class Feed:
         )
         self.shelf = shelf_of(run, self.entries)
         gains_history = self.node.has_history and bool(self.entries.get(SUMMARY, {}).get("is_for_charts"))
-        if gains_history and (self.node.traits.drops_old_rows or is_followed(self.entries)):
+        if gains_history and (
+            self.node.is_shown or self.node.traits.drops_old_rows or is_followed(self.entries)
+        ):
             # The source may not give these rows again.
             self.entries[SUMMARY] = self.entries[SUMMARY] | {"is_for_charts": False}
         elif gains_history:
             self.shelf.clear(but=BATCHES)  # These rows never had a place, so the source starts afresh.
         self.history = History(self.shelf, self._numbers, self._identity)
-        self.charted = Charted(run, self._routes, self.history, self.table, gains_history)
+        self.present = PresentReadings(run, self._routes, self.history, self.table, gains_history)
         self.handover = Handover(run, self._context, self.history)
-        self.batches = Batches(self.shelf, self._numbers, run.origins, run.assignment.run_id, self._started)
+        self.batches = Batches(
+            self.shelf,
+            self._numbers,
+            run.origins,
+            run.assignment.run_id,
+            self._started,
+            self.node.has_history,
+        )
 
     def keep(
         self, table: Table | None, provenance: Mapping[int, Provenance], ended: Sequence[Provenance]
@@ -111,12 +119,31 @@ class Feed:
         if table is None:
             return []
         if self.node.traits.history and table.shape.time and not self.run.assignment.dry:
-            answer = self._plain_answer if self.node.inputs else self._answer
-            table = self.charted.keep(table, answer, is_present=not self.gives_missed)
-        if self._keeps_edition and not self.gives_missed:
+            self.present.chart(table, self._plain_answer if self.node.inputs else self._answer)
+            table = self.present.take(table, is_shown=not self.gives_missed)
+        return [Change(self._add_to_edition(table, self.gives_missed), table)]
+
+    def show(self, table: Table, is_missed: bool = False) -> None:
+        """Take some of the present rows, or else of an earlier run's, which the history has had."""
+        if self.node.has_history:
+            table = self.present.take(table, is_shown=not is_missed)
+            if self.node.is_shown:
+                self._add_to_edition(table, is_missed)
+
+    def _add_to_edition(self, table: Table, is_missed: bool) -> int:
+        if self.is_compared and not is_missed:
             self.edition.add(table)
-        is_kept = self.is_streamed and (len(table) or self.node.gives_all)
-        return [Change(self.batches.add(table, is_missed=self.gives_missed) if is_kept else 0, table)]
+        is_kept = self.is_streamed and (len(table) or self._gives_all)
+        return self.batches.add(table, is_missed=is_missed) if is_kept else 0
+
+    @property
+    def _gives_all(self) -> bool:
+        return self.node.gives_all or self.node.is_shown
+
+    def withdraw_deleted(self) -> list[Change]:
+        """Call once all of the present rows have come."""
+        changes = list(self._as_changes(self.present.withdraw_deleted(self.losses), None))
+        return changes if self.node.has_history else []
 
     def withdraw(self, keys: pa.Table) -> list[Change]:
         return list(self._as_changes(self.history.withdraw(keys), None))
@@ -125,9 +152,7 @@ class Feed:
         """The step has given all that it has in this run."""
         self.losses.require_no_refusal()
         self.handover.end_reading()
-        for increment in self.charted.withdraw_deleted():
-            self._outdate_rejects(increment)
-        if self.node.has_history or not (self.is_streamed or self.is_compared):
+        if (self.node.has_history and not self.node.is_shown) or not (self.is_streamed or self.is_compared):
             return
         digest = content_digest(self.edition.tables()) if self.is_compared else ""
         if not self.is_streamed:
@@ -135,7 +160,7 @@ class Feed:
                 return
             for table in self.edition.tables():
                 self.batches.add(table, is_table=True)
-        if self.node.gives_all or self.is_compared:
+        if self._gives_all or self.is_compared:
             self.batches.complete(digest, is_table=not self.is_streamed)
 
     def record_repeat(self, rows: pa.Table) -> None:
@@ -150,13 +175,7 @@ class Feed:
         return bool(former and later - {None, digest_of(former)})
 
     def as_of(self, change: int | None) -> list[Table]:
-        """The table that old rows meet. Readings that have rolled off stay in it."""
-        edition = self.batches.latest(change)
-        tables = list(self.batches.read(edition))
-        if not (edition and self.node.may_roll):
-            return tables
-        older = self.charted.rolled_off.before(tables, edition[-1].changes[1])
-        return [*self.charted.as_tables(older), *tables]
+        return list(self.batches.read(self.batches.latest(change)))
 
     def former_table(self, change: int) -> list[Table]:
         """In today's types where it fits them, since the readings that it meets may have been reread."""
@@ -197,19 +216,30 @@ class Feed:
                 "as {station}.csv. If one corrects the other, set the source's `key` and use `pipedeck reread`.",
             )
 
-    def tidy(self, places: Sequence[Place], compared: Sequence[Place], routes: Sequence[Route]) -> None:
-        """`places` are those of the sinks that it feeds, and `compared` those of the sinks that use it as a table."""
-        history, rule = self.history, self.node.traits.history
-        delivered = min((place.change for place in places), default=self._numbers.last_change)
-        self.batches.trim(delivered, [place.tables for place in compared])
+    def tidy(self, places: Sequence[tuple[Route, Place]]) -> None:
+        """With the saved place of each sink."""
+        history, rule, node, head = (
+            self.history,
+            self.node.traits.history,
+            self.node,
+            self._numbers.last_change,
+        )
+        fed = [
+            (route, place.change)
+            for route, place in places
+            if node in route.feeds and node not in route.tables
+        ]
+        delivered = min((change for _, change in fed), default=head)
+        taken = min((change for route, change in fed if node not in route.histories), default=head)
+        self.batches.trim(delivered, taken, [place.tables for route, place in places if node in route.tables])
         if not history.columns.names:
             return
-        history.merge(SMALL_FILES, [place.change for place in places])
+        history.merge(SMALL_FILES, [change for _, change in fed])
+        routes = [route for route, _ in places if node in route.histories]
         has_totals = any(route.has_totals for route in routes)
         history.note(is_needed=has_totals, **{IS_SUMMED: any(route.sums_up for route in routes)})
         history.note(mixes_series=any(route.sums_across(history.shape.series) for route in routes))
-        if not self.node.has_history:
-            delivered = self._numbers.last_change
+        delivered = min((change for route, change in fed if route in routes), default=head)
         expire(history, rule.keep if rule else None, delivered, self._started)
         if not has_totals and (rows := evict(history, delivered, self._started)):
             self.run.problems.report(
@@ -246,8 +276,6 @@ class Feed:
             if table is None
             else list(history.take(table, self.run.origins, self._provenance_of, self._started))
         )
-        if table is not None:
-            self.charted.note(table, taken)
         for each in taken:
             self.losses.require_values(table, each.increment)
         taken += history.end(ended, self.losses.admits) if ended else ()
@@ -301,7 +329,9 @@ def _is_kept_by_id(route: Route) -> bool:
 
 
 def _identity_for(run: StepRun, routes: Sequence[Route]) -> Identity:
-    fed = [route for route in routes if run.node in route.feeds]
+    fed = [
+        route for route in routes if run.node in (route.histories if run.node.has_history else route.feeds)
+    ]
     sinks = [route.sink.traits for route in fed]
     rule = run.node.traits.history
     fed_directly = (route.sink for route in fed if route.is_linear)

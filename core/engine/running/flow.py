@@ -68,11 +68,14 @@ class Flow:
         """If set, it gets the tables that joins are given, by step and wire."""
         self.former_tables: dict[tuple[str, str], list[Table]] = {}
         """Such tables from before an edit. Their rows still match where the edit has removed a key."""
+        self._nodes = {node.id: node for each in outlets for node in (*each.route.feeds, *each.route.inner)}
+        """As the sinks see them."""
+        inner = [(outlet, set(outlet.route.inner)) for outlet in outlets]
         for node in context.assignment.nodes:
-            if dependent := [
-                outlet for outlet in outlets if any(node is each for each in outlet.route.inner)
-            ]:
-                self._stations[node.id] = station = _Station(node, runs[node.id])
+            if dependent := [outlet for outlet, steps in inner if node in steps]:
+                node, run = self._nodes[node.id], runs[node.id]
+                is_beside = node.gives_all and not run.node.gives_all
+                self._stations[node.id] = station = _Station(node, run.beside(node) if is_beside else run)
                 station.outlets = dependent
                 for wire in node.wires:
                     self._readers[wire].append(station)
@@ -180,7 +183,7 @@ class Flow:
     def _keep_removed_rows(self, station: _Station, wire: str, spool: Spool) -> None:
         """A row that is removed from a table applies only to new readings, so old ones keep their match."""
         columns = station.inputs[wire].columns
-        if not (columns and spool.columns and self._context.assignment.node(wire).gives_all):
+        if not (columns and spool.columns and self._nodes[wire].gives_all):
             return
         if self.saved_tables is not None:
             self.saved_tables[station.node.id, wire] = list(spool.tables())
@@ -192,7 +195,7 @@ class Flow:
     def _by_era(self, station: _Station) -> Iterator[dict[str, Spool]]:
         """The step's inputs: all at once, or the readings of each era with the table that they match."""
         run, spools = station.run, station.spools
-        tables = [wire for wire in spools if self._context.assignment.node(wire).gives_all]
+        tables = [wire for wire in spools if self._nodes[wire].gives_all]
         readings = [wire for wire in spools if wire not in tables and station.inputs[wire].is_independent]
         if not (run.removed and len(tables) == len(readings) == 1 and spools[readings[0]].rows):
             yield spools

@@ -15,13 +15,12 @@ from core.engine.running.catch_up import CatchUp, kind_of
 from core.engine.running.costly_sink import CostlySink, in_rounds
 from core.engine.running.feeds import Change, Feed, shelf_of
 from core.engine.running.flow import Flow
-from core.engine.running.joined_tables import JoinedTables
 from core.engine.running.missed.setbacks import Setback, review_setback
 from core.engine.running.missed.sifting import Missed
 from core.engine.running.offers import Offers
 from core.engine.running.passes import Passes
 from core.engine.running.reach import own_key_in_feed
-from core.engine.running.reading import KeptRound, read_rounds
+from core.engine.running.reading import KeptRound, read_present, read_rounds
 from core.engine.running.readings_sink import ReadingsSink
 from core.engine.running.rereading import Rereading
 from core.engine.running.restored_sink import RestoredSink, was_restored
@@ -31,7 +30,6 @@ from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink
 from core.engine.running.supplies import Supplies
 from core.engine.running.target_sink import TargetSink
-from core.engine.running.unmended import Unmended
 from core.engine.running.watching import Watching
 from core.engine.state import PIPELINE, Changes, Kind, StepState
 from core.engine.step import Source, Step, Target
@@ -39,6 +37,7 @@ from core.errors import explain
 from core.history.parts import rows_kept
 from core.history.removed_rows import RemovedRows
 from core.history.shelf import SMALL_FILES
+from core.tables.table import Table
 
 
 class GraphRun:
@@ -58,7 +57,6 @@ class GraphRun:
                 run.removed = RemovedRows(shelf_of(run), context.started)
                 context.tells_time |= bool(run.removed)
         self._sinks = {route.sink.id: self._sink_of(route) for route in routes}
-        self._tables = JoinedTables(context, self._runs, self._feeds)
         self._supplies = Supplies(context, self._runs, self._feeds, self._sinks)
         self._offered = StepState(PIPELINE, context.host, context.assignment.dry)
         kept = {step: rows_kept(feed.entries) for step, feed in self._feeds.items()}
@@ -91,8 +89,6 @@ class GraphRun:
                 self._flow.finish(only=node.id)
         self._complete(self._sinks.values())
         retries.forget()
-        for sink in self._sinks.values():
-            Unmended(context, self._runs, self._feeds).report(sink)
         self._watch()
         self._tidy()
 
@@ -138,7 +134,6 @@ class GraphRun:
             feed.run.reference = step.read_reference(feed.run)
             feed.keep(feed.run.reference, {}, ())
             feed.complete()
-            self._tables.check(feed, self._sinks.values())
         self._saver.save((), feed.take_changes())
 
     def _keep_output_for_readers(self) -> None:
@@ -167,6 +162,8 @@ class GraphRun:
 
     def _is_up_to_date(self, sink: Sink) -> bool:
         route, place = sink.route, sink.place
+        if sink.is_beside_history or sink.awaits_all_rows:
+            return False
         if sink.is_halted or route.waits_for or self._context.assignment.replay or repeats.are_due(sink):
             return False
         feeds = [self._feeds[node.id] for node in route.feeds]
@@ -174,13 +171,14 @@ class GraphRun:
         if any(map(self._has_waiting_runs, (sink, *costly))):
             return False
         if not route.histories:
-            return not sink.looks_at_charts
+            return True
         is_stale = any(self._feeds[node.id].has_changed_since(place.tables) for node in route.tables)
         return route.is_linear and not is_stale and all(map(place.has, feeds[0].history.rows.parts))
 
     def _has_waiting_runs(self, sink: Sink) -> bool:
-        batches = (self._feeds[node.id].batches for node in sink.route.feeds)
-        return bool(Setback.of(sink)) or any(each.editions(sink.place.change) for each in batches)
+        batches = ((node, self._feeds[node.id].batches) for node in sink.route.feeds)
+        waiting = (each.unkept if node.has_history else each.editions for node, each in batches)
+        return bool(Setback.of(sink)) or any(editions(sink.place.change) for editions in waiting)
 
     def _read(self, node: Node, retries: Retries) -> None:
         feed, step, context = self._feeds[node.id], node.step, self._context
@@ -200,10 +198,11 @@ class GraphRun:
                 self._take(feed, retries.of_source(step, feed), held)
                 with closing(self._rounds_of(step, feed)) as rounds:
                     self._take(feed, rounds, held)
+                if not self._saver.too_many_rejects([node.id]):
+                    self._take(feed, read_present(step, feed, context), held)
             elif isinstance(step, Step):
                 self._run_alone(step, feed)
             feed.complete()
-            self._tables.check(feed, self._sinks.values())
         self._end_reading(feed, held)
         if context.assignment.reread and node.id not in context.failures:
             self._offers.settle(node.id)
@@ -282,7 +281,13 @@ class GraphRun:
         """Have these sinks catch up and publish. Those at one place share a pass through the steps."""
         waiting = [sink for sink in sinks if sink.id not in self._completed]
         # One that was behind already may hang again, so it goes last.
-        waiting.sort(key=lambda sink: (sink not in self._live, sink.run.problems.has(places.BEHIND)))
+        waiting.sort(
+            key=lambda sink: (
+                sink not in self._live,
+                sink.run.problems.has(places.BEHIND),
+                sink.is_beside_history,  # Its many old rows would hide the share of new ones that are rejected.
+            )
+        )
         groups: dict[object, list[Sink]] = {}
         for sink in waiting:
             groups.setdefault(self._kind_of(sink), []).append(sink)
@@ -323,6 +328,7 @@ class GraphRun:
                 sinks[0].flush()
                 sinks[0].confirm(replace(sinks[0].place.at(head), tables=head))
             elif sinks[0].route.histories or not context.assignment.replay:
+                self._judge_answers(sinks[0])
                 self._repeater.give_due(sinks)
                 self._give_what_lacks(sinks, head)
                 self._repeater.check_restored(sinks)
@@ -334,6 +340,27 @@ class GraphRun:
                     sink.resume()
                     self._give_what_lacks([sink], head)
 
+    def _judge_answers(self, sink: Sink) -> None:
+        batches = {
+            node.id: self._feeds[node.id].batches
+            for node in sink.route.feeds
+            if node.is_shown or node.gives_all
+        }
+        if not sink.route.judges_answers or any(map(self._lacks_rows_of, batches)):
+            return
+
+        def rows(node: Node) -> Iterable[Table]:
+            return batches[node.id].read(batches[node.id].latest()) if node.id in batches else ()
+
+        passes = Passes(self._context, self._runs, [sink], [sink.route])
+        with self._context.trying():  # A step that also needs other feeds may fail without them.
+            trial = passes.expect(rows, Horizon(), take=lambda _: None)
+        passes.flush()
+        sink.gate.require_limits(sink.route.judges_answers, trial.censuses)
+
+    def _lacks_rows_of(self, step: str) -> bool:
+        return step in self._unread or step in self._context.failures or step in self._context.blocked
+
     def _give_what_lacks(self, sinks: list[Sink], head: int) -> None:
         if all(Missed(self._context, self._runs, self._feeds, sink).give() for sink in sinks):
             CatchUp(self._context, self._runs, self._feeds, sinks, head).run()
@@ -344,8 +371,6 @@ class GraphRun:
                 with self._context.sparing_others(sink.id):
                     catch_up = CatchUp(self._context, self._runs, self._feeds, [sink], sink.place.change)
                     sink.settle_contests(partial(catch_up.look_through, sink.contests.span))
-            with self._context.sparing_others(sink.id):
-                self._tables.spread(sink)
             if sink.is_incomplete or self._supplies.is_cut_off(sink):
                 self._context.blocked.add(sink.id)
             self._ready.add(sink.id)
@@ -408,12 +433,7 @@ class GraphRun:
         """Merge small files, and delete those that no sink needs."""
         shelves = [feed.shelf for feed in self._feeds.values()]
         for feed in self._feeds.values():
-            routes = [(sink.route, sink.saved_place) for sink in self._sinks.values()]
-            compared = [place for route, place in routes if feed.node in route.tables]
-            fed = [
-                place for route, place in routes if feed.node in route.feeds and feed.node not in route.tables
-            ]
-            feed.tidy(fed, compared, [route for route, _ in routes if feed.node in route.histories])
+            feed.tidy([(sink.route, sink.saved_place) for sink in self._sinks.values()])
         for sink in self._sinks.values():
             if isinstance(sink, TargetSink) and not sink.is_halted:
                 sink.written.merge(SMALL_FILES)

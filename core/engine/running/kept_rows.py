@@ -10,7 +10,7 @@ from core.engine.assignment import Node
 from core.engine.running.feeds import Feed
 from core.engine.running.rounds import ROUND_ROWS
 from core.engine.running.routes import Route
-from core.history.batches import present, run_of
+from core.history.batches import first_complete, present, run_of
 from core.history.columns import CLASHES, ID
 from core.history.parts import Place
 from core.history.row_log import Increment
@@ -59,10 +59,17 @@ class KeptRows:
     def pending(self, since: Place, run: int | None, node: Node) -> Iterator[Table]:
         """The batches of one run, or of all. A feed that gives only what is new loses none to a run passed over."""
         batches = self._feeds[node.id].batches
-        for edition in batches.editions(since.change):
-            ran = run_of(edition)
-            if run is None or ran == run or (ran < run and not node.gives_all):
-                yield from batches.read(edition if self._route.keeps_old_readings else present(edition))
+        editions = batches.editions(since.change)
+        if run is not None and node.gives_all and node.id in self._route.needed_whole:
+            editions = [first_complete(editions, run)]
+        elif run is not None:
+            editions = [
+                each
+                for each in editions
+                if run_of(each) == run or (run_of(each) < run and not node.gives_all)
+            ]
+        for edition in editions:
+            yield from batches.read(edition if self._route.keeps_old_readings else present(edition))
 
 
 def _read(feed: Feed, scope: Scope | ByTime, at: Place | None) -> Iterator[pa.Table]:

@@ -1,16 +1,17 @@
 """Reads one source: a thread parses ahead, a second keeps each round, and the caller delivers it."""
 
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from core.engine.context import RunContext, StepRun
+from core.engine.context import Mode, RunContext, StepRun
 from core.engine.leaks import require_no_secret_in_series
 from core.engine.running.feeds import ALREADY_KNOWN, Change, Feed
 from core.engine.running.rounds import ReadAhead, Round
 from core.engine.state import Changes, Kind
 from core.engine.step import Checkpoint, Source
+from core.engine.traits import Reads
 from core.prefetch import prefetch
 from core.tables.table import Table, match_column
 
@@ -23,21 +24,58 @@ class KeptRound:
 
 
 def read_rounds(source: Source, feed: Feed, context: RunContext) -> Generator[KeptRound, None, None]:
-    pieces = as_rounds(feed.run, context.worked(feed.run, partial(source.read, feed.run)))
-    with closing(ReadAhead(pieces)) as rounds, closing(prefetch(kept(feed, rounds))) as ahead:
-        try:
-            yield from ahead
-        except BaseException:
-            feed.run.is_abandoned = True  # The source may be in a long wait.
-            raise
+    run, gives_all = feed.run, _gives_all_at_once(feed.run)
+    pieces = as_rounds(run, context.worked(run, partial(source.read, run)))
+    with (
+        closing(ReadAhead(pieces)) as rounds,
+        closing(prefetch(kept(feed, rounds, feed.show if gives_all else None))) as ahead,
+        _abandoning(run),
+    ):
+        yield from ahead
+    if gives_all:
+        yield KeptRound(feed.withdraw_deleted(), feed.take_changes())
+
+
+def read_present(source: Source, feed: Feed, context: RunContext) -> Iterator[KeptRound]:
+    """A source that has read on for its history is read once more, whole, for the targets that need that."""
+    if not feed.node.is_shown or _gives_all_at_once(feed.run):
+        return
+    run, rows = feed.run.beside(replace(feed.node, whole=True)), 0
+    rejected = feed.run.log.report.rejected
+    pieces = as_rounds(run, context.worked(feed.run, partial(source.read, run)))
+    with closing(ReadAhead(pieces)) as rounds, _abandoning(run):
+        for table in (each.table for each in rounds if each.table is not None):
+            feed.show(table)
+            rows += len(table)
+            context.check_stop()
+    if feed.run.log.report.rejected > rejected:  # As after an edit. They are judged as a share of all rows.
+        feed.run.log.count(ALREADY_KNOWN, rows)
+    yield KeptRound(feed.withdraw_deleted(), feed.take_changes())
+
+
+def _gives_all_at_once(run: StepRun) -> bool:
+    """Whether one reading gives all of the source's present rows."""
+    return run.mode in (Mode.ALL, Mode.PREVIEW) or (run.node.traits.reads is Reads.ALL and not run.window)
+
+
+@contextmanager
+def _abandoning(run: StepRun) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        run.is_abandoned = True  # The source may be in a long wait.
+        raise
 
 
 def retry_rounds(source: Source, feed: Feed, rejects: Table, context: RunContext) -> Iterator[KeptRound]:
     tables = context.worked(feed.run, partial(source.retry, rejects, feed.run))
-    return kept(feed, as_rounds(feed.run, tables))
+    return kept(feed, as_rounds(feed.run, tables), partial(feed.show, is_missed=True))
 
 
-def kept(feed: Feed, rounds: Iterable[Round]) -> Iterator[KeptRound]:
+def kept(
+    feed: Feed, rounds: Iterable[Round], show: Callable[[Table], None] | None = None
+) -> Iterator[KeptRound]:
+    """`show` is given each table once it is kept."""
     log = feed.run.log
     for current in rounds:
         changes = feed.keep(current.table, current.provenance, current.ended)
@@ -45,6 +83,8 @@ def kept(feed: Feed, rounds: Iterable[Round]) -> Iterator[KeptRound]:
             current.changes.entries.pop((feed.node.id, Kind.FILE, file.path), None)
         if current.table is not None:
             feed.run.rejects.notice(current.table)
+            if show:
+                show(current.table)
         given = sum(len(change.after) for change in changes)
         read = 0 if current.table is None else len(current.table)
         if read != given:

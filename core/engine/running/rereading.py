@@ -15,7 +15,6 @@ from core.engine.running.feeds import Change, Feed
 from core.engine.running.reading import KeptRound, as_rounds, kept, read_rounds
 from core.engine.running.rounds import Round
 from core.engine.running.sinks import Sink
-from core.engine.running.unmended import NOT_MENDED
 from core.engine.state import PROGRESS, Changes
 from core.engine.step import Source
 from core.errors import PipedeckError
@@ -29,6 +28,7 @@ from core.tables.spool import Spool
 from core.tables.window import Window
 from core.words import counted
 
+_NOT_MENDED = "not mended"
 _ZONE_SHIFT = timedelta(days=1)
 """The times that were kept may be off by this much."""
 
@@ -163,10 +163,10 @@ class Rereading:
 
     def _report(self, count: int) -> None:
         run = self._run
-        run.problems.clear(NOT_MENDED)
+        run.problems.clear(_NOT_MENDED)
         if count and self._was_edited:
             run.problems.report(
-                NOT_MENDED,
+                _NOT_MENDED,
                 f"{counted(count, 'row')} could not be read again, and may be as the old settings made them",
                 "Put their files back and use `pipedeck reread NAME`, erase them with `pipedeck history forget`, "
                 "or dismiss this.",

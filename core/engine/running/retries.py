@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from core.clock import micros, moment
+from core.clock import moment
 from core.engine.assignment import Node, nodes_above
 from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.records.rejects import is_missed
@@ -111,8 +111,7 @@ class Retries:
         whole = [
             route
             for route in routes
-            if route.needed_whole
-            and not (route.histories or route.needs_only_the_last or route.needs_rolled_off)
+            if route.needed_whole and not (route.histories or route.needs_only_the_last)
         ]
         stay = any(are_missed or not route.has_totals for route in whole)
         if stay and not run.rejects.awaits_return:
@@ -153,8 +152,6 @@ class Retries:
             elif sink.route.needed_whole or reach_of(sink.route, histories, sink.is_final) != Reach():
                 if histories:  # Its steps need the rows around these.
                     repeats.ask_again(sink, _window_of(rejects))
-                elif window := _window_of(rejects):
-                    sink.retried_from = min(sink.retried_from, micros(window.since))
             else:
                 plain.append(sink)
         nodes = self._context.assignment.nodes

@@ -29,6 +29,16 @@ class Route:
         """The step whose output goes to the sink."""
         return self.sink.wires[0] if acts(self.sink) else self.sink.id
 
+    def feed(self, node: Node) -> Node:
+        """As the sink sees it."""
+        return self.feeds[self.feeds.index(node)]
+
+    @cached_property
+    def judges_answers(self) -> list[Node]:
+        """The steps with a limit in `expect` that is meant for all present rows, though the sink takes only changes."""
+        nodes = dict.fromkeys((*self.feeds, *self.inner, self.sink))
+        return [node for node in nodes if node.is_shown and node.step.expect.sets_a_least]
+
     @cached_property
     def steps(self) -> set[str]:
         """The steps whose failure stops the sink. A target that only passes rows on is not among them."""
@@ -68,15 +78,6 @@ class Route:
         return acts(self.sink) and not (self.needs_only_the_last or self.has_totals)
 
     @cached_property
-    def kept_by_hand(self) -> list[Node]:
-        """The tables, but for an API's, that meet readings which are read whole and may roll off."""
-        if not (self.keeps_old_readings and any(feed.may_roll for feed in self.feeds)):
-            return []
-        joined = (feed for feed in self.feeds if not (feed.has_readings or feed.has_history or feed.inputs))
-        tables = [feed for feed in joined if not feed.traits.drops_old_rows]
-        return tables + [node for node in self.inner if node.traits.has_reference]
-
-    @cached_property
     def has_totals(self) -> bool:
         return any(each.needs is Needs.ALL_ROWS for each in self._inputs)
 
@@ -94,27 +95,14 @@ class Route:
         return all(feed.gives_all for feed in self.feeds) and any(feed.has_readings for feed in self.feeds)
 
     @cached_property
-    def needs_rolled_off(self) -> bool:
-        """Whether its feeds are read whole, and its stored results also rest on readings that they have dropped."""
-        rolling = sum(feed.may_roll for feed in self.feeds)
-        if not all(feed.gives_all for feed in self.feeds) or self.needs_only_the_last or self.has_totals:
-            return False
-        is_joined = any(each.needs is Needs.MATCHES for each in self._inputs)
-        return bool(rolling and self.has_periods) or (is_joined and rolling > 1)
-
-    @cached_property
     def period_span(self) -> int:
-        """How long before a reading a period that counts it may begin, in microseconds like the next two."""
+        """How long before a reading a period that counts it may begin, in microseconds like the next."""
         return sum(span_micros(each.span) for each in self._inputs if each.needs is Needs.PERIODS)
 
     @cached_property
     def join_span(self) -> int:
         """How far to either side a reading may meet others."""
         return sum(span_micros(each.span) for each in self._inputs if each.needs is not Needs.PERIODS)
-
-    @cached_property
-    def wait(self) -> int:
-        return sum(span_micros(each.wait) for each in self._inputs)
 
     @property
     def _inputs(self) -> list[Input]:
@@ -199,7 +187,7 @@ def route_to(sink: Node, nodes: Sequence[Node], starts_at: Callable[[Node], bool
     wanted = set(sink.wires)
     feeds: list[Node] = []
     inner = [] if acts(sink) else [sink]
-    for node in reversed(nodes):
+    for node in reversed(sink.sees(nodes)):
         if node.id in wanted and starts_at(node):
             feeds.insert(0, node)
         elif node.id in wanted:

@@ -15,7 +15,6 @@ from core.engine.running.saving import Saver
 from core.engine.state import Kind
 from core.engine.step import Target
 from core.history.parts import PLACE, Place
-from core.history.scope import LATEST
 from core.tables.census import Census
 from core.tables.matching import digests, surplus
 from core.tables.schemas import comparable, conform
@@ -50,16 +49,18 @@ class Sink:
         """Whether it is being given rejects that are tried again."""
         self.may_be_outdated = False
         """Whether it is being given rows whose keys may have come again since, which nothing has noticed."""
-        self.retried_from = LATEST
-        """The time of the oldest reject that it must be given with the readings around it."""
         self.is_given_missed = False
         """Whether it is being given the rows of an earlier run, which its source no longer shows."""
         self.is_recalculating = False
         """Whether old rows can differ though their own source has not changed them."""
         self.can_wait = True
         """Whether its feeds keep their rows, so that it can be given them later."""
-        self.looks_at_charts = route.needs_rolled_off
-        """Whether it needs the rows that are kept for charts, and so must wait until all have been read."""
+        self.is_beside_history = any(
+            feed.gives_all and runs[feed.id].node.has_history for feed in route.feeds
+        )
+        """Whether it takes all the present rows of a feed whose history goes to others."""
+        self.awaits_all_rows = bool(route.judges_answers)
+        """Whether it can take no row until its feeds have given all."""
         self._queued: list[Table] = []
         self._queued_at = 0.0
         self._before, self._after = self._spool(), self._spool()

@@ -27,7 +27,8 @@ class Supplies:
         sinks: Mapping[str, Sink],
     ) -> None:
         self._context, self._runs, self._feeds, self._sinks = context, runs, feeds, sinks
-        self._stocks: dict[str, Stock | None] = {}
+        self._stocks: dict[tuple[str, bool], Stock | None] = {}
+        """By feed, and by whether it is the history's."""
         for sink in sinks.values():
             sink.run.supply = _SinkSupply(self, sink)
 
@@ -74,23 +75,24 @@ class Supplies:
                 yield from self.feeds_above(self._sinks[node.id].route)
 
     def stock_of(self, node: Node) -> Stock | None:
-        if node.id not in self._stocks:
+        if (node.id, node.has_history) not in self._stocks:
             self.renew(node, ())
-        return self._stocks[node.id]
+        return self._stocks[node.id, node.has_history]
 
     def renew(self, node: Node, origins: Collection[int]) -> None:
         stock = None
         if isinstance(node.step, Stocked) and not self._has_failed(node.id):
             stock = node.step.stock(self._runs[node.id], origins)
-        self._stocks[node.id] = stock or self._kept_rows(self._feeds[node.id])
+        self._stocks[node.id, node.has_history] = stock or self._kept_rows(node)
 
-    def _kept_rows(self, feed: Feed) -> Stock | None:
-        if feed.node.has_history:
+    def _kept_rows(self, node: Node) -> Stock | None:
+        feed = self._feeds[node.id]
+        if node.has_history:
             history = feed.history
             tables = [feed.table(rows) for rows in (history.rows.nothing(), *history.rows.read(Scope()))]
             return Stock(tables, is_complete=history.complete_from is None, may_have_forgotten=True)
         edition = feed.batches.latest()
-        if not (feed.node.gives_all and edition) or self._has_failed(feed.node.id):
+        if not (node.gives_all and edition) or self._has_failed(feed.node.id):
             return None
         tables = list(feed.batches.read(edition))
         return Stock(tables, is_complete=feed.node.traits.is_sample, may_have_forgotten=True)

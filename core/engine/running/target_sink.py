@@ -66,9 +66,8 @@ class TargetSink(Sink):
         self._tally = ClashTally(*self.entries.get("clashes", ()))
         self.written = WrittenKeys(shelf_of(self.run))
         self._orphans = Orphans(self.written, [feeds[node.id] for node in replayed.histories], self.run)
-        charted = [
-            feed.history for feed in self._feeds if feed.charted.has_dates_ahead and self._traits.own_key
-        ]
+        whole = [feeds[node.id] for node in route.feeds if not node.has_history]
+        charted = [feed.history for feed in whole if feed.present.has_dates_ahead and self._traits.own_key]
         self.contests = Contests(
             route, histories_of(route, feeds), self.written.shelf, DatesAhead(self.run, charted)
         )
@@ -78,9 +77,9 @@ class TargetSink(Sink):
         self._displacements = Displacements(route, self.run, self.contests, self._spool)
         self.appends_whole_readings = self.is_final and route.has_whole_readings and not route.replaces
         may_go_back = any(
-            feed.node.may_roll and route.holds_latest_of(feed.history.shape) for feed in self._feeds
+            node.may_roll and route.holds_latest_of(feeds[node.id].history.shape) for node in route.feeds
         )
-        self.looks_at_charts |= self.appends_whole_readings or may_go_back or bool(charted)
+        self.awaits_all_rows |= self.appends_whole_readings or may_go_back or bool(charted)
         # A stamp of `now()` makes each answer an entry of its own.
         is_by_reading = not (self._traits.own_key or context.clock_columns.get(self.id))
         self._known = (
@@ -182,7 +181,7 @@ class TargetSink(Sink):
         if not self._traits.relies_on_key or self.run.assignment.dry:
             return table
         # The history has looked for clashes already, and a step that keeps a key keeps it unique.
-        may_clash = any(feed.history.has_clashes or not feed.node.has_history for feed in self._feeds)
+        may_clash = not self.route.histories or any(feed.history.has_clashes for feed in self._feeds)
         resolved = (
             resolve(table) if may_clash or not self.route.is_linear else Resolved(table, table.slice(0, 0))
         )

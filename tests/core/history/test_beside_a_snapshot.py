@@ -1,10 +1,11 @@
-"""A replacement has its source read whole. The other targets must not be the worse for it."""
+"""A replacement takes all the present rows of its source. The other targets keep their history."""
 
 import pytest
 
 from console.demo.loopback import Reply
 from core.operations.running.rejects import list_rejects, retry_rejects
-from tests.support.history import accept, ago, column, files, problems, put, table
+from core.pipelines.problems import InvalidPipeline
+from tests.support.history import ago, column, files, offers, platform, problems, put, replay, reread, table  # noqa: F401
 
 SOURCE = files(id="a", series="s"), table("now", mode="replace")
 DAILY = {"use": "aggregate", "by": "s", "every": "1d", "columns": {"v": "sum(v)"}}
@@ -40,14 +41,18 @@ def test_a_deleted_line_leaves_its_total_and_is_a_problem_for_an_upsert(deck, le
     for shown in [(1, 2, 4), left]:
         export(deck, *shown)
         deck.run(*SOURCE, table("all"), DAILY, table())
-    assert (column(deck, "SELECT v FROM t"), list(problems(deck))) == ([sum(left)], ["deleted readings"])
+    assert (column(deck, "SELECT v FROM t"), list(problems(deck))) == ([sum(left)], ["orphans"])
 
 
-def test_an_edit_to_the_zone_is_a_problem(deck):
-    put(deck, "a.csv", "s,time,v", ("A", ago(3)[:19], 1))
+def test_an_edit_to_the_zone_reaches_the_snapshot_at_once_and_the_log_by_a_reread(deck):
+    put(deck, "a.csv", "s,time,v", ("A", "2026-06-01 10:00", 1))
     for zone in ("UTC", "+01:00"):
         deck.run(SOURCE[0] | {"timezone": zone}, SOURCE[1], table())
-    assert list(problems(deck)) == ["not mended"]
+    hours = "SELECT substr(time, 12, 2) FROM now UNION ALL SELECT substr(time, 12, 2) FROM t"
+    assert (column(deck, hours), offers(deck)) == (["09", "10"], {"a": "reread"})
+    reread(deck)
+    replay(deck, prune=True)
+    assert (column(deck, hours), problems(deck)) == (["09", "09"], {})
 
 
 def test_a_late_reading_does_not_append_its_day_again(deck, clock):
@@ -140,7 +145,7 @@ def test_deleting_a_rotated_file_withdraws_nothing(deck):
     assert (column(deck, "SELECT v FROM t"), problems(deck)) == ([7], {})
 
 
-@pytest.mark.parametrize("later, found", [(5, []), (500, ["deleted readings"])])
+@pytest.mark.parametrize("later, found", [(5, []), (500, ["orphans"])])
 def test_a_reading_that_is_corrected_to_a_reject_is_a_problem_for_an_upsert(deck, later, found):
     for v in (1, later):
         put(deck, "a.csv", "s,time,v", ("A", ago(1), v))
@@ -164,7 +169,7 @@ def test_a_corrected_gain_reaches_the_readings_that_have_rolled_off(deck, how):
         [3, 3, 3],
         [6, 3],
     )
-    assert problems(deck)["not mended"]["message"].startswith("write_sql_3 ")
+    assert list(problems(deck)) == ["late changes"]
 
 
 @pytest.mark.parametrize(
@@ -177,19 +182,18 @@ def test_with_no_series_a_later_file_corrects_unless_it_mostly_disagrees(deck, l
     assert (column(deck, "SELECT v FROM t"), list(problems(deck))) == ([total], found)
 
 
-def test_a_gain_that_is_removed_blanks_nothing_until_that_is_accepted(deck):
-    export(deck, 1)
-    steps = (
-        {"use": "read_files", "id": "gains", "path": "gains.csv"},
-        *SOURCE,
-        {"use": "join", "right": "gains", "key": "s"},
-    )
-    for gains, status in [("AB", "succeeded"), ("B", "failed")]:
-        put(deck, "gains.csv", "s,gain", *((name, 2) for name in gains))
-        deck.run(*steps, table(), status=status)
-    assert column(deck, "SELECT gain FROM t") == [2]
-    accept(deck)
-    deck.run()
+def test_a_gain_that_is_removed_stays_with_the_old_readings(deck):
+    gains, join = files("gains.csv", id="gains", time=[]), {"use": "join", "right": "gains", "key": "s"}
+    scale = {"use": "compute", "columns": {"v": "v * gain"}}
+    for shown, rows in [
+        ((1, 2), [("A", 2), ("B", 2)]),
+        ((2, 4), [("A", 2), ("B", 2)]),
+        ((2, 4), [("B", 3), ("C", 1)]),
+    ]:
+        export(deck, *shown)
+        put(deck, "gains.csv", "s,gain", *rows)
+        deck.run(gains, *SOURCE, join, scale, DAILY, table())
+    assert (column(deck, "SELECT v FROM t"), problems(deck)) == ([14], {})
 
 
 def test_a_line_that_is_put_back_ends_its_problem(deck):
@@ -207,7 +211,7 @@ def test_a_later_file_that_corrects_a_joined_reading_to_a_reject_is_a_problem(de
     for name, v in [("a.csv", 1), ("b.csv", 500)]:
         put(deck, name, "s,time,v", ("A", ago(1), v), ("A", ago(2), 2))
         deck.run(gains, files("*.csv", series="s"), SOURCE[1], *steps, table())
-    assert problems(deck)["deleted readings"]["count"] == 1
+    assert problems(deck)["orphans"]["count"] == 1
 
 
 def test_a_reading_that_a_check_rejects_is_one_reject_as_it_rolls_on(deck, workspace):
@@ -233,4 +237,73 @@ def test_a_failed_run_does_not_end_the_problem_of_a_stale_row(deck):
     for v, column_name in [(1, "v"), (500, "v"), (500, "typo"), (500, "v")]:
         put(deck, "a.csv", "s,time,v", ("A", ago(1), v))
         deck.run(*SOURCE, {"use": "check", "rules": {"ok": f"{column_name} < 9"}}, table(), status=None)
-    assert list(problems(deck)) == ["deleted readings"]
+    assert list(problems(deck)) == ["orphans"]
+
+
+def test_rows_with_no_time_are_appended_once(deck):
+    put(deck, "a.csv", "name")
+    for name in "ab":
+        put(deck, "a.csv", name, add=True)
+        deck.run({"use": "read_files", "path": "a.csv"}, SOURCE[1], table(mode="append"))
+    assert column(deck, "SELECT name FROM t") == column(deck, "SELECT name FROM now") == ["a", "b"]
+
+
+def test_a_log_that_is_added_later_is_offered_what_has_rolled_off_and_not_what_was_deleted(deck):
+    for shown, logs in [((1, 2), []), ((2, 3, 4), []), ((2, 4), [table("all"), DAILY, table()])]:
+        export(deck, *shown)
+        deck.run(*SOURCE, *logs)
+    replay(deck)
+    assert (column(deck, 'SELECT v FROM "all" ORDER BY v'), column(deck, "SELECT v FROM t")) == (
+        [1, 2, 4],
+        [7],
+    )
+
+    export(deck, 2)
+    deck.run()
+    assert column(deck, "SELECT v FROM t") == [3]
+
+
+@pytest.mark.parametrize("where", [0, 2])
+def test_a_least_number_of_rows_is_meant_for_all_that_are_shown(deck, where):
+    steps = [*SOURCE, {"use": "filter", "where": "v > 0"}, table()]
+    steps[where] = steps[where] | {"expect": {"rows": 2}}
+    for shown, status in [
+        ((1, 2), "succeeded"),
+        ((1, 2), "succeeded"),
+        ((2, 4), "succeeded"),
+        ((8,), "failed"),
+    ]:
+        export(deck, *shown)
+        deck.run(*steps, status=status)
+    assert column(deck, "SELECT v FROM t ORDER BY v") == [1, 2, 4]
+
+
+def test_an_edit_that_rejects_most_old_rows_keeps_the_snapshot(deck):
+    put(deck, "a.csv", "s,time,v", *(("A", ago(each), f"{each}.5") for each in range(1, 40)))
+    deck.run(*SOURCE, table())
+    deck.run(SOURCE[0] | {"time_format": "%d.%m.%Y"}, SOURCE[1], table(), status="failed")
+    assert column(deck, "SELECT count(*) FROM now") == [39]
+
+
+def test_a_log_that_is_down_keeps_no_snapshots_waiting(deck, workspace, platform):
+    for v in range(4):
+        export(deck, v)
+        platform.is_down = v in (1, 2)
+        deck.run(*SOURCE, platform.step, status=None)
+        assert not list(workspace.history_folder(1).rglob("batches*"))
+    assert list(workspace.history_folder(1).rglob("rows*"))
+    assert [row["v"] for row in platform.rows] == [0, 1, 2, 3]
+
+
+def test_totals_behind_a_shared_request_keep_what_rolls_off_and_lose_what_is_deleted(deck, serve):
+    ask = {"use": "request", "url": serve(lambda _: {}).url + "/{{ v }}"}
+    for shown in [(1, 2), (2, 4, 8), (2, 8)]:
+        export(deck, *shown)
+        deck.run(SOURCE[0], ask, SOURCE[1], DAILY, table())
+    assert (column(deck, "SELECT v FROM t"), column(deck, "SELECT v FROM now ORDER BY v")) == ([11], [2, 8])
+
+
+def test_a_request_that_a_snapshot_shares_is_refused_behind_a_total(deck):
+    ask = {"use": "request", "url": "http://localhost/{{ v }}"}
+    with pytest.raises(InvalidPipeline, match="Give write_sql_2 a `request` step of its own"):
+        deck.apply(SOURCE[0], DAILY, ask, SOURCE[1], table())

@@ -4,12 +4,24 @@ import pytest
 
 from core.operations.admin.secrets import set_secret
 from core.operations.running.rejects import list_rejects, retry_rejects
-from tests.support.history import ago, column, files, offers, platform, problems, put, replay, reread, table  # noqa: F401
+from tests.support.history import (  # noqa: F401
+    accept,
+    ago,
+    column,
+    files,
+    offers,
+    platform,
+    problems,
+    put,
+    replay,
+    reread,
+    table,
+)
 
 GOOD, TYPO = ({"use": "compute", "id": "scale", "columns": {"w": f"{name} * 2"}} for name in ("v", "vv"))
 DAILY = {"use": "aggregate", "by": "s", "every": "1d", "columns": {"v": "sum(v)"}}
 COUNTED = {"rows": 1}
-"""This too has a source read whole."""
+"""This has a source read whole."""
 SNAPSHOT = {"use": "write_files", "path": "now.csv", "mode": "replace"}
 GAINS = {"use": "rows", "id": "gains", "rows": [{"s": "A", "gain": 2}]}
 
@@ -20,7 +32,6 @@ class Api:
         url = serve(lambda _: self.readings[-shows:]).url
         self.step = {"use": "read_http", "url": url, "time": "time", "series": "s"}
         self.with_snapshot = [self.step, SNAPSHOT]
-        """A replacement has the source read whole."""
 
     def log(self, v, **more):
         self.readings.append({"s": "A", "time": ago(minutes=60 - len(self.readings)), "v": v, **more})
@@ -32,11 +43,8 @@ class Api:
 )
 def test_readings_wait_while_a_step_fails(deck, serve, shows, mode, is_joined):
     api = Api(serve, shows)
-    start = (
-        [GAINS, *api.with_snapshot, {"use": "join", "right": "gains", "key": "s"}]
-        if is_joined
-        else api.with_snapshot
-    )
+    source = api.step | {"expect": COUNTED}
+    start = [GAINS, source, {"use": "join", "right": "gains", "key": "s"}] if is_joined else [source]
     for v, step in enumerate([GOOD, TYPO, TYPO, TYPO]):
         api.log(v)
         deck.run(*start, step, table(mode=mode), status="failed" if step is TYPO else "succeeded")
@@ -45,7 +53,7 @@ def test_readings_wait_while_a_step_fails(deck, serve, shows, mode, is_joined):
     api.log(4)
     assert deck.run(*start, GOOD, table(mode=mode)).new == 4
     assert (column(deck, "SELECT w FROM t ORDER BY time"), problems(deck)) == ([0, 2, 4, 6, 8], {})
-    assert deck.run().steps[-1].rows_in == shows
+    assert deck.run().new == 0
 
 
 def test_readings_that_repeat_a_secret_wait_until_it_is_left_out(deck, workspace, serve):
@@ -205,7 +213,7 @@ def test_totals_beside_a_snapshot_count_the_readings_that_have_rolled_off(deck, 
         clock.advance("6h")
     assert column(deck, "SELECT v FROM t ORDER BY time")[:3] == [1, 14, 30]
     assert column(deck, "SELECT v FROM t ORDER BY time")[3:] == ([46] if mode == "upsert" else [])
-    assert not (problems(deck) or offers(deck))
+    assert not problems(deck)
 
 
 @pytest.mark.parametrize(
@@ -234,11 +242,48 @@ def test_a_query_s_totals_keep_what_rolls_off_and_lose_what_is_deleted(deck, edi
     assert column(deck, "SELECT v FROM t") == [total]
 
 
+def test_a_query_that_has_lost_most_of_its_rows_changes_no_total_until_that_is_accepted(deck):
+    source = {"use": "read_sql", "url": "sqlite:///out.db", "table": "r", "time": "time", "series": "s"}
+    deck.sql("CREATE TABLE r (s text, time text, v integer)")
+    deck.sql("INSERT INTO r VALUES " + ", ".join(f"('A', '{ago(minutes=v)}', 1)" for v in range(30)))
+    deck.run(source, DAILY, table())
+    deck.sql("DELETE FROM r WHERE rowid < 29")
+    assert "gave only 2 of the 30 rows" in deck.run(status="failed").error
+    assert column(deck, "SELECT v FROM t") == [30]
+    accept(deck)
+    assert column(deck, "SELECT v FROM t") == [2]
+
+
+def test_a_query_s_total_loses_one_of_two_rows_that_share_a_time(deck):
+    deck.sql("CREATE TABLE r (time text, v integer)")
+    deck.sql(f"INSERT INTO r VALUES ('{ago(2)}', 1), ('{ago(1)}', 2), ('{ago(1)}', 4)")
+    deck.run(
+        {"use": "read_sql", "url": "sqlite:///out.db", "table": "r", "time": "time"},
+        DAILY | {"by": []},
+        table(),
+    )
+    deck.sql("DELETE FROM r WHERE v = 2")
+    deck.run()
+    assert column(deck, "SELECT v FROM t") == [5]
+
+
+def test_a_latest_value_does_not_go_back_with_an_answer_that_is_read_whole(deck, serve):
+    api = Api(serve)
+    for v in (1, 2):
+        api.log(v)
+        deck.run(api.step | {"expect": COUNTED}, table(key="s"))
+    api.readings.pop()
+    deck.run()
+    assert column(deck, "SELECT v FROM t") == [2]
+
+
 @pytest.mark.parametrize("edit", [{"timezone": "-01:00"}, {"timezone": "+01:00"}, {"types": {"v": "number"}}])
 def test_an_edit_to_a_source_that_is_read_whole_counts_no_reading_twice(deck, edit):
-    put(deck, "a.csv", "s,time,v", *(("A", ago(v)[:19], v) for v in (8, 4, 2)))
+    deck.sql("CREATE TABLE r (s text, time text, v integer)")
+    deck.sql("INSERT INTO r VALUES " + ", ".join(f"('A', '{ago(v)[:19]}', {v})" for v in (8, 4, 2)))
+    source = {"use": "read_sql", "url": "sqlite:///out.db", "table": "r", "time": "time", "series": "s"}
     for settings in ({}, edit):
-        deck.run(files(series="s", timezone="UTC") | settings, SNAPSHOT, DAILY, table())
+        deck.run(source | {"timezone": "UTC"} | settings, DAILY, table())
     assert column(deck, "SELECT v FROM t") == [14]
 
 
@@ -292,28 +337,29 @@ def test_an_edit_appends_no_reading_again_that_is_read_whole_but_a_correction_is
         api.log(v)
         if v == 2:
             api.readings[0]["v"] = 9
-        deck.run(*api.with_snapshot, {"use": "compute", "columns": {"w": f"v * {v}"}}, *logs())
+        deck.run(api.step | {"expect": COUNTED}, {"use": "compute", "columns": {"w": f"v * {v}"}}, *logs())
     assert logged(deck) == [0, 1, 9, 2, 3]
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_an_append_gets_a_day_of_a_source_that_is_read_whole_once_it_has_closed(deck, serve, clock, fails):
-    api = Api(serve, 9)
+def test_an_append_gets_a_day_of_a_source_that_is_read_whole_once_it_has_closed(deck, clock, fails):
+    source = files(series="s", incremental=False)
+    put(deck, "a.csv", "s,time,v")
     for v in (1, 2, 4):
-        api.log(v)
-        step = TYPO if fails and v > 1 else GOOD
-        deck.run(*api.with_snapshot, step, DAILY, *logs(), status=None)
-    api.log(8)
+        put(deck, "a.csv", ("A", ago(minutes=60 - v), v), add=True)
+        deck.run(source, TYPO if fails and v > 1 else GOOD, DAILY, *logs(), status=None)
+    put(deck, "a.csv", ("A", ago(minutes=8), 8), add=True)
     clock.advance("1d")
-    deck.run(*api.with_snapshot, GOOD, DAILY, *logs())
+    deck.run(source, GOOD, DAILY, *logs())
     deck.run()
     assert logged(deck) == [15]
 
 
-@pytest.mark.parametrize("key, beside", [("s", []), ("name", []), ("s", [SNAPSHOT])])
-def test_a_table_of_latest_values_follows_a_fast_clock_that_has_been_set(deck, clock, key, beside):
+@pytest.mark.parametrize("key, reads_on", [("s", True), ("name", True), ("s", False)])
+def test_a_table_of_latest_values_follows_a_fast_clock_that_has_been_set(deck, clock, key, reads_on):
     put(deck, "a.csv", "s,time,v", ("A", ago(1), 0))
-    deck.run(files(series="s"), *beside, {"use": "compute", "columns": {"name": "lower(s)"}}, table(key=key))
+    source = files(series="s", incremental=reads_on)
+    deck.run(source, {"use": "compute", "columns": {"name": "lower(s)"}}, table(key=key))
     latest = []
     for v, time in enumerate([ago(-5), ago(minutes=-20), ago(minutes=-15), ago(minutes=-40)], 1):
         clock.advance("10m")

@@ -344,3 +344,23 @@ def test_polls_that_waited_for_a_request_keep_their_times_and_do_not_clash(deck,
         ("15", 3),
     ]
     assert (column(deck, "SELECT DISTINCT v FROM t"), rejects(deck)) == ([3], [])
+
+
+def test_a_draft_s_only_poll_is_a_reject_if_its_source_has_moved_on(deck, serve):
+    api = Api(serve)
+    for shown, settings, step in [((1, 2), {}, TYPO), ((2, 3), {"key": "id"}, GOOD)]:
+        api.show(*shown)
+        deck.run(api.step | settings, step, table(key="id"), status=None)
+    assert (column(deck, "SELECT v FROM t"), [each["id"] for each in rejects(deck)]) == ([2, 3], [1])
+
+
+def test_records_wait_through_an_outage_in_which_their_joined_table_fails(deck, serve, platform):
+    api = Api(serve)
+    names = {"use": "read_files", "id": "names", "path": "names.csv", "incremental": False}
+    join = {"use": "join", "right": "names", "key": "id"}
+    for v in range(3):
+        api.show(v)
+        put(deck, "names.csv", *(["<html><body>gone"] if v == 1 else ["id,name", "0,a", "1,b", "2,c"]))
+        platform.is_down = v < 2
+        deck.run(names, api.step, join, platform.step | {"key": "id"}, status=None)
+    assert [row["name"] for row in platform.rows] == ["a", "b", "c"]

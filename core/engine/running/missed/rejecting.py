@@ -42,6 +42,12 @@ class MissedRejects:
         self._context.rejects.commit([node.id])
         rows.clear()
 
+    def add_draft(self, node: Node, rows: Spool, later: Spool, fault: str) -> None:
+        """A first draft may have misread the very rows that are shown now, as with other columns or the wrong zone."""
+        if rows.schema == later.schema:
+            untimed = [field.name for field in rows.schema if not pa.types.is_temporal(field.type)]
+            self.add(node, rows, later, untimed, fault)
+
     def review(self) -> None:
         route, problems = self._sink.route, self._sink.run.problems
         steps = (node.id for node in (*route.feeds, *route.inner, route.sink))

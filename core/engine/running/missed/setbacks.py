@@ -11,7 +11,7 @@ from core.engine.running.sinks import Sink
 from core.engine.running.target_sink import TargetSink
 from core.engine.state import Changes, Kind
 from core.errors import is_outage
-from core.history.parts import PLACE, Place
+from core.history.parts import Place
 
 _SETBACK = "setback"
 
@@ -23,6 +23,8 @@ class Setback(NamedTuple):
     """The versions of the sources, if the sink has never had a row."""
     drafts_until: int = 0
     """The last change that was read before such a draft was edited."""
+    has_one_draft: bool = False
+    """Whether all of those runs read the same rows."""
     history_until: int = 0
     """The last change of a history that an edit has ended, while the sink was behind in it."""
     is_stuck: bool = False
@@ -40,7 +42,7 @@ def note_setback(sink: Sink, context: RunContext, head: int) -> Changes:
     """After an outage the rows are beyond suspicion, and each run's are given as they are."""
     route, setback, is_down = sink.route, Setback.of(sink), _is_down(sink, context)
     if not _can_miss_rows(route):
-        if all(feed.gives_all for feed in route.feeds) and not (is_down or route.needs_rolled_off):
+        if all(feed.gives_all for feed in route.feeds) and not is_down:
             sink.saved_place = sink.saved_place.at(head)
         return Changes()
     if is_down and not (setback or route.gives_one_table):
@@ -57,13 +59,8 @@ def review_setback(sink: Sink, feeds: Mapping[str, Feed], context: RunContext, h
     if not _can_miss_rows(route) or (setback and place.change >= setback.until):
         sink.entries.pop(_SETBACK, None)
     elif setback and setback.draft not in (None, _versions_of_sources(sink, context)):
-        # The rows are a draft's, perhaps in the wrong zone. They matter only if the source has moved on meanwhile.
-        if any(feed.batches.differ(place.change) for feed in own):
-            setback._replace(draft=None, drafts_until=head).note(sink)
-        else:
-            sink.place = sink.saved_place = place.at(head)
-            sink.entries[PLACE] = sink.place.dump()
-            del sink.entries[_SETBACK]
+        is_one = not any(feed.batches.differ(place.change) for feed in own)
+        setback._replace(draft=None, drafts_until=head, has_one_draft=is_one).note(sink)
     elif not (setback or route.sums_up) and any(_has_ended_history(feed, place) for feed in own):
         Setback(head, history_until=head).note(sink)
 
@@ -77,7 +74,7 @@ def _can_miss_rows(route: Route) -> bool:
     """Typed rows and listed files stay until the user takes them away, so the next run has all that count."""
     are_whole = all(feed.gives_all for feed in route.feeds)
     may_go = any(feed.traits.history and not feed.traits.is_sample for feed in route.feeds)
-    return are_whole and may_go and not (route.needs_only_the_last or route.needs_rolled_off)
+    return are_whole and may_go and not route.needs_only_the_last
 
 
 def _versions_of_sources(sink: Sink, context: RunContext) -> list[str]:

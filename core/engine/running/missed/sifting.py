@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain
 
 import pyarrow.compute as pc
 
@@ -24,7 +24,7 @@ from core.engine.running.passes import Passes, Rows
 from core.engine.running.saving import are_too_many
 from core.engine.running.sinks import Sink
 from core.errors import PipedeckError, explain
-from core.history.batches import Edition, digest_of, last_changes, run_of
+from core.history.batches import Edition, first_complete, last_changes, run_of
 from core.history.columns import CHANGE
 from core.history.scope import Scope
 from core.tables.spool import Spool
@@ -82,7 +82,7 @@ class Missed:
         for node in self._route.histories:
             feed = self._feeds[node.id]
             if waiting := [
-                each for each in feed.batches.editions(self._since) if not each[0].notes["is_table"]
+                each for each in feed.batches.unkept(self._since) if not each[0].notes["is_table"]
             ]:
                 kept = self._spooled(map(feed.table, feed.history.rows.read(Scope())))
                 step = self._route.first_step_after(node) if node.inputs else node
@@ -103,13 +103,12 @@ class Missed:
         return {node.id: self._feeds[node.id].batches.editions(self._since) for node in self._route.feeds}
 
     def _edition(self, run: int, node: Node) -> Iterator[Table]:
-        """If the run did not read to the end what a step needs whole, that of the next run which did."""
         editions = self._editions[node.id]
-        later = islice(editions, bisect_left(editions, run, key=run_of), None)
         if node.id in self._route.needed_whole:
-            found = next((each for each in later if digest_of(each) is not None), [])
+            found = first_complete(editions, run)
         else:
-            found = next((each for each in islice(later, 1) if run_of(each) == run), [])
+            at = bisect_left(editions, run, key=run_of)
+            found = next((each for each in editions[at : at + 1] if run_of(each) == run), [])
         return self._feeds[node.id].batches.read(found)
 
     def _former_history(self, until: int, node: Node) -> Iterator[Table]:
@@ -155,7 +154,7 @@ class Missed:
         for tried in chain(earlier, [last]):
             if tried is last or not self._fault_of(tried, last, setback):
                 for each in waiting:
-                    self._settle(each, tried, self._fault_of(each, last, setback))
+                    self._settle(each, tried, self._fault_of(each, last, setback), setback)
                     if self._sink.is_halted or self._sink.is_suspended:
                         return
                     self._passes.confirm(self._sink.place.at(each.change))
@@ -174,9 +173,17 @@ class Missed:
             return f"{self._sink.id} failed in that run"
         return tried.objection.message if tried.objection else ""
 
-    def _settle(self, tried: _Tried, later: _Tried, fault: str) -> None:
+    def _settle(self, tried: _Tried, later: _Tried, fault: str, setback: Setback) -> None:
         route, key = self._route, sole_key(self._route, later.output)
-        if fault and (tried.error or tried.has_many_rejects):
+        if fault == _EDITED and setback.has_one_draft:
+            for node in route.feeds:
+                self._rejects.add_draft(
+                    route.first_step_after(node),
+                    self._spooled(tried.rows(node)),
+                    self._spooled(later.rows(node)),
+                    fault,
+                )
+        elif fault and (tried.error or tried.has_many_rejects):
             retries = fault != _EDITED and not route.needed_whole
             for node in route.feeds:
                 rows, shown = (self._spooled(each.rows(node)) for each in (tried, later))
