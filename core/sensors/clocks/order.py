@@ -80,7 +80,8 @@ def follow(
     dates = set(kept) - places.keys()
     past, dates = sorted(date for date in dates if date <= now), dates - new
     period = _period(past)
-    pace = period or _period(sorted(dates))
+    # The first step after a clock was set is no whole one, and the earlier dates outweigh it.
+    pace = _period(sorted(dates)) if len(dates) > 2 else period or _period(sorted(dates))
     sound = stretch.sound if stretch else max(dates.intersection(past), default=None)
 
     def is_stray(stretch: Stretch) -> bool:
@@ -123,6 +124,9 @@ def follow(
             elif not stretch or (may_jump and date - stretch.last > pace + DRIFT):
                 jumps = with_jump(jumps, date)
             first, last = stretch[:2] if stretch else (date, date)
+            if not (stretch or jumps):  # In a backlog, the clock was already ahead in the readings before.
+                first = min([date, *(each for each in dates if each > now)])
+                sound = max((each for each in dates if each < first), default=None)
             stretch = Stretch(min(first, date), max(last, date), now, sound, jumps)
         elif (sound is None or date > sound) and (not stretch or stretch.is_ended_by(date)):
             if stretch:

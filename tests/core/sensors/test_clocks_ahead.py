@@ -177,6 +177,19 @@ def test_a_delay_runs_on_while_a_clock_is_set(logger, site, lead, earlier, then,
     assert [(each.id, each.active) for each in site.alarms(START)] == [(raised.id, False)]
 
 
+@pytest.mark.parametrize(("first_lead", "backlog"), [(0, 12), (63, 2)])
+def test_a_delay_runs_on_when_a_clock_is_set_right_after_a_backlog(logger, site, clock, first_lead, backlog):
+    logger.start(lead=first_lead, alarms=[{"sensors": "*/v", "above": 100, "for": "30m"}])
+    for value in [1] * backlog + [500] * 2:
+        clock.advance("10m")
+        logger.write(value, 63)
+    site.deck.run()
+    for _ in range(2):
+        assert not site.alarms(START)
+        logger.bring(500)
+    assert [each.active for each in site.alarms(START)] == [True]
+
+
 def test_a_short_burst_raises_no_alarm_when_its_clock_is_set(logger, site, clock):
     logger.start(lead=93, alarms=[{"sensors": "*/v", "above": 100, "for": "30m"}])
     logger.bring(*[1] * 9, lead=93)
