@@ -25,6 +25,7 @@ from core.engine.state import PROGRESS, Entries, Kind, StepState
 from core.engine.step_log import StepLog
 from core.engine.step_rejects import StepRejects
 from core.engine.supply import Supply
+from core.engine.traits import Reads
 from core.errors import PipedeckError, Stopped, explain, suggest
 from core.history.provenance import Provenances
 from core.history.removed_rows import RemovedRows
@@ -297,6 +298,13 @@ class StepRun:
     def window(self) -> Window | None:
         return self._window if self.mode is Mode.WINDOW else None
 
+    @property
+    def gives_all_at_once(self) -> bool:
+        """Whether one reading of a source gives all of its present rows."""
+        return self.mode in (Mode.ALL, Mode.PREVIEW) or (
+            self.node.traits.reads is Reads.ALL and not self.window
+        )
+
     @contextmanager
     def asking(self, window: Window | None) -> Iterator[None]:
         """Meanwhile a source is asked for this window, if there is one."""
@@ -346,6 +354,7 @@ class StepRun:
 def _mode_of(node: Node, assignment: Assignment) -> Mode:
     if assignment.dry:
         return Mode.PREVIEW
-    if node.whole:
+    # A database tells of no edit to the rows behind its cursor, so its history gains by the whole answer too.
+    if node.whole or (node.is_shown and node.traits.is_purged):
         return Mode.ALL
     return Mode.WINDOW if assignment.window else Mode.NEW

@@ -120,15 +120,15 @@ class Feed:
             return []
         if self.node.traits.history and table.shape.time and not self.run.assignment.dry:
             self.present.chart(table, self._plain_answer if self.node.inputs else self._answer)
-            table = self.present.take(table, is_shown=not self.gives_missed)
+            table = table if self.gives_missed else self.present.take(table)
         return [Change(self._add_to_edition(table, self.gives_missed), table)]
 
     def show(self, table: Table, is_missed: bool = False) -> None:
         """Take some of the present rows, or else of an earlier run's, which the history has had."""
-        if self.node.has_history:
-            table = self.present.take(table, is_shown=not is_missed)
-            if self.node.is_shown:
-                self._add_to_edition(table, is_missed)
+        if self.node.has_history and not is_missed:
+            table = self.present.take(table)
+        if self.node.is_shown:
+            self._add_to_edition(table, is_missed)
 
     def _add_to_edition(self, table: Table, is_missed: bool) -> int:
         if self.is_compared and not is_missed:
@@ -174,12 +174,13 @@ class Feed:
         later = set(map(digest_of, self.batches.editions(change)))
         return bool(former and later - {None, digest_of(former)})
 
-    def as_of(self, change: int | None) -> list[Table]:
-        return list(self.batches.read(self.batches.latest(change)))
+    def as_of(self, change: int | None) -> Iterator[Table]:
+        """The last complete edition."""
+        return self.batches.read(self.batches.latest(change))
 
     def former_table(self, change: int) -> list[Table]:
         """In today's types where it fits them, since the readings that it meets may have been reread."""
-        former, present = self.as_of(change), next(self.batches.read(self.batches.latest()), None)
+        former, present = list(self.as_of(change)), next(self.as_of(None), None)
         if present is None or all(agree(table.data.schema, present.data.schema) for table in former):
             return former
         return [replace(table, data=in_types_that_fit(table.data, present.data.schema)) for table in former]

@@ -11,6 +11,7 @@ from core.engine.context import Horizon, RunContext, StepRun
 from core.engine.records.links import save_links
 from core.engine.reports import StepStatus
 from core.engine.running import places, repeats
+from core.engine.running.answers import judge_answers
 from core.engine.running.catch_up import CatchUp, kind_of
 from core.engine.running.costly_sink import CostlySink, in_rounds
 from core.engine.running.feeds import Change, Feed, shelf_of
@@ -37,7 +38,6 @@ from core.errors import explain
 from core.history.parts import rows_kept
 from core.history.removed_rows import RemovedRows
 from core.history.shelf import SMALL_FILES
-from core.tables.table import Table
 
 
 class GraphRun:
@@ -63,8 +63,7 @@ class GraphRun:
         self._offers = Offers(nodes, self._offered[Kind.OFFER], kept)
         self._repeater = repeats.Repeater(context, self._runs, self._feeds, self._offers)
         self._live: list[Sink] = []
-        self._unread: set[str] = set()
-        """The sources that this run does not ask."""
+        self._unread = {node.id for node in nodes if not node.inputs and _is_left_out(self._runs[node.id])}
         self._completed: set[str] = set()
         self._ready: set[str] = set()
         """The sinks that have all their rows, and wait only for those that they finish with."""
@@ -162,7 +161,7 @@ class GraphRun:
 
     def _is_up_to_date(self, sink: Sink) -> bool:
         route, place = sink.route, sink.place
-        if sink.is_beside_history or sink.awaits_all_rows:
+        if sink.is_beside_history or sink.awaits_all_rows or self._lacks_a_whole_source(sink):
             return False
         if sink.is_halted or route.waits_for or self._context.assignment.replay or repeats.are_due(sink):
             return False
@@ -182,12 +181,9 @@ class GraphRun:
 
     def _read(self, node: Node, retries: Retries) -> None:
         feed, step, context = self._feeds[node.id], node.step, self._context
-        if context.assignment.replay or (
-            feed.run.window and not node.traits.has_window and isinstance(step, Source)
-        ):
+        if node.id in self._unread:
             if not context.assignment.replay:
                 feed.run.log.info("left out: it cannot be asked for a time window")
-            self._unread.add(node.id)
             return
         if not self._wait_for(node.after):
             context.blocked.add(node.id)
@@ -327,8 +323,10 @@ class GraphRun:
                 sinks[0].end_pass(self._flow.censuses)
                 sinks[0].flush()
                 sinks[0].confirm(replace(sinks[0].place.at(head), tables=head))
-            elif sinks[0].route.histories or not context.assignment.replay:
-                self._judge_answers(sinks[0])
+            elif sinks[0].route.histories or not (
+                context.assignment.replay or self._lacks_a_whole_source(sinks[0])
+            ):
+                judge_answers(context, self._runs, self._feeds, sinks[0], self._unread)
                 self._repeater.give_due(sinks)
                 self._give_what_lacks(sinks, head)
                 self._repeater.check_restored(sinks)
@@ -339,27 +337,6 @@ class GraphRun:
                 if sink.is_suspended:  # Later rounds have made up for the rejects of the first.
                     sink.resume()
                     self._give_what_lacks([sink], head)
-
-    def _judge_answers(self, sink: Sink) -> None:
-        batches = {
-            node.id: self._feeds[node.id].batches
-            for node in sink.route.feeds
-            if node.is_shown or node.gives_all
-        }
-        if not sink.route.judges_answers or any(map(self._lacks_rows_of, batches)):
-            return
-
-        def rows(node: Node) -> Iterable[Table]:
-            return batches[node.id].read(batches[node.id].latest()) if node.id in batches else ()
-
-        passes = Passes(self._context, self._runs, [sink], [sink.route])
-        with self._context.trying():  # A step that also needs other feeds may fail without them.
-            trial = passes.expect(rows, Horizon(), take=lambda _: None)
-        passes.flush()
-        sink.gate.require_limits(sink.route.judges_answers, trial.censuses)
-
-    def _lacks_rows_of(self, step: str) -> bool:
-        return step in self._unread or step in self._context.failures or step in self._context.blocked
 
     def _give_what_lacks(self, sinks: list[Sink], head: int) -> None:
         if all(Missed(self._context, self._runs, self._feeds, sink).give() for sink in sinks):
@@ -388,7 +365,7 @@ class GraphRun:
         context = self._context
         if any(sink.is_halted for sink in sinks):
             self._publish_partial(sinks)
-        elif any(map(self._would_replace_with_less, sinks)):
+        elif any(sink.route.replaces and self._lacks_a_whole_source(sink) for sink in sinks):
             for sink in sinks:
                 sink.run.log.info("left as it is: this run does not read all that a replacement needs")
                 sink.run.log.notes["skipped"] = True
@@ -408,9 +385,9 @@ class GraphRun:
             lag = places.note_lag(sink, self._feeds, context, self._saver.numbers.last_change)
             self._saver.save((), lag, sink.run.problems.take_changes())
 
-    def _would_replace_with_less(self, sink: Sink) -> bool:
-        above = nodes_above(self._context.assignment.nodes, sink.id)
-        return sink.route.replaces and any(node.id in self._unread for node in above)
+    def _lacks_a_whole_source(self, sink: Sink) -> bool:
+        above = nodes_above(self._context.assignment.nodes, sink.id) if self._unread else ()
+        return not sink.route.histories and any(node.whole and node.id in self._unread for node in above)
 
     def _publish_partial(self, sinks: list[Sink]) -> None:
         """One target does that for all that share its file."""
@@ -454,3 +431,9 @@ class GraphRun:
         )
         for shelf in shelves:
             shelf.sweep()
+
+
+def _is_left_out(run: StepRun) -> bool:
+    """Whether this run does not ask the source."""
+    has_no_window = isinstance(run.node.step, Source) and not run.node.traits.has_window
+    return bool(run.assignment.replay or (run.window and has_no_window))

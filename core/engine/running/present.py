@@ -10,7 +10,6 @@ from core.engine.context import StepRun
 from core.engine.expectations.losses import Losses
 from core.engine.running.dates_ahead import are_ahead
 from core.engine.running.routes import Route
-from core.engine.traits import Reads
 from core.history.one_of_each import OneOfEach
 from core.history.parts import SUMMARY
 from core.history.provenance import Provenance
@@ -40,7 +39,7 @@ class PresentReadings:
         fed = [route for route in routes if node in route.feeds]
         rolling = [route for route in fed if route.feed(node).may_roll]
         # Files tell their history what they have lost, and an API never deletes.
-        may_delete = node.may_roll or (node.traits.is_purged and node.traits.reads is Reads.ALL)
+        may_delete = node.may_roll or (node.traits.is_purged and run.gives_all_at_once)
         self._follows = (
             gains_history
             or (node.has_history and may_delete)
@@ -63,12 +62,12 @@ class PresentReadings:
             now = micros(self._run.started)
             list(self._history.take(table, self._run.origins, lambda place: answer, now))
 
-    def take(self, table: Table, is_shown: bool = True) -> Table:
+    def take(self, table: Table) -> Table:
         """Call once the rows are kept. Gives those that go on to the next steps."""
         history = self._history
         if not (len(table) and table.shape.time and history.shape.time and _is_whole(table)):
             return table
-        if is_shown and self._follows:
+        if self._follows:
             self._shown.note(table)
         if self._meets_own_key and pc.any(are_ahead(times_of(table), micros(self._run.started))).as_py():
             history.note(**{_HAS_DATES_AHEAD: True})

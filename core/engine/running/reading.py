@@ -5,13 +5,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from core.engine.context import Mode, RunContext, StepRun
+from core.engine.context import RunContext, StepRun
 from core.engine.leaks import require_no_secret_in_series
 from core.engine.running.feeds import ALREADY_KNOWN, Change, Feed
 from core.engine.running.rounds import ReadAhead, Round
 from core.engine.state import Changes, Kind
 from core.engine.step import Checkpoint, Source
-from core.engine.traits import Reads
 from core.prefetch import prefetch
 from core.tables.table import Table, match_column
 
@@ -24,7 +23,7 @@ class KeptRound:
 
 
 def read_rounds(source: Source, feed: Feed, context: RunContext) -> Generator[KeptRound, None, None]:
-    run, gives_all = feed.run, _gives_all_at_once(feed.run)
+    run, gives_all = feed.run, feed.run.gives_all_at_once
     pieces = as_rounds(run, context.worked(run, partial(source.read, run)))
     with (
         closing(ReadAhead(pieces)) as rounds,
@@ -38,7 +37,7 @@ def read_rounds(source: Source, feed: Feed, context: RunContext) -> Generator[Ke
 
 def read_present(source: Source, feed: Feed, context: RunContext) -> Iterator[KeptRound]:
     """A source that has read on for its history is read once more, whole, for the targets that need that."""
-    if not feed.node.is_shown or _gives_all_at_once(feed.run):
+    if not feed.node.is_shown or feed.run.gives_all_at_once:
         return
     run, rows = feed.run.beside(replace(feed.node, whole=True)), 0
     rejected = feed.run.log.report.rejected
@@ -51,11 +50,6 @@ def read_present(source: Source, feed: Feed, context: RunContext) -> Iterator[Ke
     if feed.run.log.report.rejected > rejected:  # As after an edit. They are judged as a share of all rows.
         feed.run.log.count(ALREADY_KNOWN, rows)
     yield KeptRound(feed.withdraw_deleted(), feed.take_changes())
-
-
-def _gives_all_at_once(run: StepRun) -> bool:
-    """Whether one reading gives all of the source's present rows."""
-    return run.mode in (Mode.ALL, Mode.PREVIEW) or (run.node.traits.reads is Reads.ALL and not run.window)
 
 
 @contextmanager

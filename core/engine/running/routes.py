@@ -34,7 +34,7 @@ class Route:
         return self.feeds[self.feeds.index(node)]
 
     @cached_property
-    def judges_answers(self) -> list[Node]:
+    def judged_whole(self) -> list[Node]:
         """The steps with a limit in `expect` that is meant for all present rows, though the sink takes only changes."""
         nodes = dict.fromkeys((*self.feeds, *self.inner, self.sink))
         return [node for node in nodes if node.is_shown and node.step.expect.sets_a_least]

@@ -59,7 +59,7 @@ class Sink:
             feed.gives_all and runs[feed.id].node.has_history for feed in route.feeds
         )
         """Whether it takes all the present rows of a feed whose history goes to others."""
-        self.awaits_all_rows = bool(route.judges_answers)
+        self.awaits_all_rows = bool(route.judged_whole)
         """Whether it can take no row until its feeds have given all."""
         self._queued: list[Table] = []
         self._queued_at = 0.0

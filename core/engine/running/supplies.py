@@ -91,11 +91,9 @@ class Supplies:
             history = feed.history
             tables = [feed.table(rows) for rows in (history.rows.nothing(), *history.rows.read(Scope()))]
             return Stock(tables, is_complete=history.complete_from is None, may_have_forgotten=True)
-        edition = feed.batches.latest()
-        if not (node.gives_all and edition) or self._has_failed(feed.node.id):
+        if not (node.gives_all and feed.batches.latest()) or self._has_failed(node.id):
             return None
-        tables = list(feed.batches.read(edition))
-        return Stock(tables, is_complete=feed.node.traits.is_sample, may_have_forgotten=True)
+        return Stock(list(feed.as_of(None)), is_complete=feed.node.traits.is_sample, may_have_forgotten=True)
 
     def _has_failed(self, step: str) -> bool:
         return step in self._context.failures or step in self._context.blocked

@@ -1,10 +1,14 @@
 """A replacement takes all the present rows of its source. The other targets keep their history."""
 
+from datetime import timedelta
+
 import pytest
 
 from console.demo.loopback import Reply
+from core.engine.reports import Trigger
 from core.operations.running.rejects import list_rejects, retry_rejects
 from core.pipelines.problems import InvalidPipeline
+from core.tables.window import Window
 from tests.support.history import ago, column, files, offers, platform, problems, put, replay, reread, table  # noqa: F401
 
 SOURCE = files(id="a", series="s"), table("now", mode="replace")
@@ -307,3 +311,28 @@ def test_a_request_that_a_snapshot_shares_is_refused_behind_a_total(deck):
     ask = {"use": "request", "url": "http://localhost/{{ v }}"}
     with pytest.raises(InvalidPipeline, match="Give write_sql_2 a `request` step of its own"):
         deck.apply(SOURCE[0], DAILY, ask, SOURCE[1], table())
+
+
+def test_a_retried_line_of_the_source_is_in_the_snapshot_once(deck, workspace):
+    put(deck, "a.csv", "s,time,v", ("A", ago(2), 1), ("A", ago(1), "x"))
+    deck.run(SOURCE[0] | {"types": {"v": "integer"}}, SOURCE[1], table())
+    deck.apply(SOURCE[0] | {"types": {"v": "integer"}, "missing": ["x"]}, SOURCE[1], table())
+    retry_rejects(workspace, "test")
+    deck.run()
+    assert (
+        column(deck, "SELECT v FROM now ORDER BY time")
+        == column(deck, "SELECT v FROM t ORDER BY time")
+        == [1, None]
+    )
+
+
+def test_a_backfill_leaves_each_snapshot_whole(deck, serve, clock):
+    api = {
+        "use": "read_http",
+        "url": serve(lambda _: [{"time": ago(n), "v": n} for n in range(9)]).url,
+        "time": "time",
+    }
+    export(deck, 1, 50)
+    deck.run(*SOURCE, table(), api, table("answer", mode="replace"), table("answers"))
+    deck.run(trigger=Trigger.BACKFILL, window=Window(clock.now() - timedelta(minutes=30), clock.now()))
+    assert column(deck, "SELECT count(*) FROM now UNION ALL SELECT count(*) FROM answer") == [2, 9]

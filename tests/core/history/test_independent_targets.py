@@ -19,6 +19,8 @@ class Site:
     def __init__(self, seed, deck, serve):
         self.random, self.deck = random.Random(seed), deck
         self.source, self.how = SOURCES[seed % len(SOURCES)], self.random.choice(["join", "lookup", None])
+        if self.source == "cursor":  # With no cursor, a join would give an append all rows in every run.
+            self.how = None
         self.readings, self.gains = {}, {"A": 2, "B": 3}
         self.hour = self.first = 0
         self.most, self.column, self.events = 90, "v", []
@@ -37,7 +39,7 @@ class Site:
             "files": files(),
             "api": {"use": "read_http", "url": self.api.url},
             "query": query,
-            "cursor": query | {"cursor": "time"},
+            "cursor": query | ({} if name == "logs" else {"cursor": "time"}),  # It is read whole.
         }[self.source] | {"id": "in", "time": "time", "series": "s", "types": {"v": "integer"}}
         gains = {"use": "read_files", "id": "gains", "path": "gains.csv"}
         start = {
