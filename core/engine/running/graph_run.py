@@ -75,19 +75,19 @@ class GraphRun:
             context.assignment.folder, {node.id: {i.step: i.link for i in node.inputs} for node in nodes}
         )
         self._open()
-        retries = Retries(context, self._runs, self._feeds, self._sinks)
+        self._retries = Retries(context, self._runs, self._feeds, self._sinks)
         self._keep_output_for_readers()
-        retries.between_steps()
+        self._retries.between_steps()
         self._go_live()
         for node in nodes:
             if not node.inputs:
-                self._read(node, retries)
+                self._read(node)
             elif node.traits.is_costly:
                 self._complete([self._sinks[node.id]])
             else:
                 self._flow.finish(only=node.id)
         self._complete(self._sinks.values())
-        retries.forget()
+        self._retries.forget()
         self._watch()
         self._tidy()
 
@@ -179,7 +179,7 @@ class GraphRun:
         waiting = (each.unkept if node.has_history else each.editions for node, each in batches)
         return bool(Setback.of(sink)) or any(editions(sink.place.change) for editions in waiting)
 
-    def _read(self, node: Node, retries: Retries) -> None:
+    def _read(self, node: Node) -> None:
         feed, step, context = self._feeds[node.id], node.step, self._context
         if node.id in self._unread:
             if not context.assignment.replay:
@@ -191,7 +191,7 @@ class GraphRun:
         held = Changes()
         with context.sparing_others(node.id):
             if isinstance(step, Source):
-                self._take(feed, retries.of_source(step, feed), held)
+                self._take(feed, self._retries.of_source(step, feed), held)
                 with closing(self._rounds_of(step, feed)) as rounds:
                     self._take(feed, rounds, held)
                 if not self._saver.too_many_rejects([node.id]):
@@ -327,6 +327,7 @@ class GraphRun:
                 context.assignment.replay or self._lacks_a_whole_source(sinks[0])
             ):
                 judge_answers(context, self._runs, self._feeds, sinks[0], self._unread)
+                self._retries.before_catching_up(sinks[0])
                 self._repeater.give_due(sinks)
                 self._give_what_lacks(sinks, head)
                 self._repeater.check_restored(sinks)

@@ -127,6 +127,8 @@ class Passes:
             Flow(self._context, runs, list(map(_Outlet, self._routes, self._sinks, receivers)))
         ) as flow:
             yield flow
+        for step in self._steps:
+            runs[step].horizon = Horizon()
 
     def pour(self, flow: Flow, rows: Rows) -> None:
         for feed in self._routes[0].feeds:

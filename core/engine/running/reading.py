@@ -66,6 +66,13 @@ def retry_rounds(source: Source, feed: Feed, rejects: Table, context: RunContext
     return kept(feed, as_rounds(feed.run, tables), partial(feed.show, is_missed=True))
 
 
+def typed_again(run: StepRun, rejects: Table, context: RunContext) -> list[Table]:
+    """A source's rejects that are sound now, for targets that take them past its feed."""
+    source = run.node.step
+    assert isinstance(source, Source)
+    return [_as_asked(table, run) for table in context.worked(run, partial(source.retry, rejects, run))]
+
+
 def kept(
     feed: Feed, rounds: Iterable[Round], show: Callable[[Table], None] | None = None
 ) -> Iterator[KeptRound]:

@@ -113,6 +113,23 @@ class Route:
         totals = (each for each in self._inputs if each.needs in (Needs.ALL_ROWS, Needs.PERIODS))
         return any(not set(columns) <= set(each.link.columns) for each in totals)
 
+    def passes_one_by_one(self, step: str) -> bool:
+        """Whether some of this step's rows can go to the sink without the others, though they may meet a table."""
+        carriers = {step}
+        for node in self.inner:
+            for side, wire in enumerate(node.inputs):
+                if wire.step not in carriers:
+                    continue
+                meets_table = wire.needs is Needs.MATCHES and wire.is_independent and not side
+                if (
+                    node.id in self.steps
+                    and wire.needs_old_rows
+                    and not (meets_table or wire.needs is Needs.KEYS)
+                ):
+                    return False
+                carriers.add(node.id)
+        return True
+
     def first_step_after(self, feed: Node) -> Node:
         """The first that takes the feed's rows as they are, and does not only pass them on."""
         carriers = {feed.id}

@@ -225,7 +225,7 @@ def test_a_retry_loses_no_reject_that_is_no_longer_shown(deck, workspace, serve,
     deck.run()
 
     found = column(deck, "SELECT v FROM t ORDER BY v"), [row["v"] for row in rejects(deck)]
-    assert found == (([1, 8], [7]) if place == "before a join" else ([1, 7, 8], []))
+    assert found == ([1, 7, 8], [])
 
 
 @pytest.mark.parametrize("how", ["inner", "left"])
@@ -364,3 +364,26 @@ def test_records_wait_through_an_outage_in_which_their_joined_table_fails(deck, 
         platform.is_down = v < 2
         deck.run(names, api.step, join, platform.step | {"key": "id"}, status=None)
     assert [row["name"] for row in platform.rows] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("by_source", [False, True])
+def test_a_retry_joins_a_record_that_is_no_longer_shown(deck, workspace, serve, by_source):
+    api = Api(serve, key="id", types={"v": "integer"})
+    names = {"use": "rows", "id": "names", "rows": [{"id": n, "name": name} for n, name in enumerate("abc")]}
+
+    def steps(is_strict):
+        source = api.step | ({"missing": ["x"]} if not is_strict else {})
+        check = {"use": "check", "rules": {"ok": "v IS DISTINCT FROM 7" if is_strict else "true"}}
+        join = {"use": "join", "right": "names", "key": "id", "how": "inner"}
+        return names, source, check, join, table("now", mode="replace"), table()
+
+    for api.answer in ([{"id": 0, "v": 0}, {"id": 1, "v": "x" if by_source else 7}], [{"id": 2, "v": 2}]):
+        deck.run(*steps(is_strict=True))
+    deck.apply(*steps(is_strict=False))
+    retry_rejects(workspace, "test")
+    deck.run()
+    assert (column(deck, "SELECT name FROM t ORDER BY id"), column(deck, "SELECT name FROM now")) == (
+        list("abc"),
+        ["c"],
+    )
+    assert not rejects(deck)
