@@ -43,6 +43,8 @@ class Node:
     """Whether a target after it keeps the rows of earlier runs."""
     may_roll: bool = False
     """Whether it gives all of its present readings, and earlier ones that it has dropped still count."""
+    copy_of: str = ""
+    """The step that it stands for, if it gives a replacement its rows while that one gives others theirs."""
     view: tuple["Node", ...] = ()
     """The steps above it that it sees otherwise than the graph has them."""
 

@@ -148,10 +148,17 @@ class StepState:
         self._step, self._store, self._is_dry, self._fixed = step, store, is_dry, fixed
         self._kinds: dict[str, Entries] = {}
         self._writes: list[Callable[[Session], None]] = []
+        self._owners: dict[str, StepState] = {}
         self.transaction = store.transaction
+
+    def share(self, kind: str, owner: "StepState") -> None:
+        """This kind is another step's."""
+        self._owners[kind] = owner
 
     def __getitem__(self, kind: str) -> Entries:
         """Changes are saved together with the rows that the step has given, or gives next."""
+        if kind in self._owners:
+            return self._owners[kind][kind]
         if kind not in self._kinds:
             is_ignored = self._is_dry and kind in _UNSEEN_IN_PREVIEWS
             self._kinds[kind] = Entries({} if is_ignored else self._store.load_state(self._step, kind))
@@ -176,7 +183,7 @@ class StepState:
 
     def save_now(self, kind: str) -> None:
         """Save state that is true whether or not any row is delivered."""
-        if entries := self._changed_entries(kind):
+        if entries := self._owners.get(kind, self)._changed_entries(kind):
             self._store.save_state(Changes(entries))
 
     def take_changes(self) -> Changes:

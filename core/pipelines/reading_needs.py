@@ -27,6 +27,19 @@ class Demand:
         return self.whole | self.answers
 
 
+def above_each(nodes: list[Node]) -> Above:
+    above: dict[str, list[Node]] = {}
+    for node in nodes:
+        above[node.id] = list(dict.fromkeys([*(each for wire in node.wires for each in above[wire]), node]))
+    return above
+
+
+def ends_of(nodes: list[Node]) -> list[Node]:
+    """The targets, and the steps that nothing reads."""
+    read = {wire for node in nodes for wire in node.wires}
+    return [node for node in nodes if isinstance(node.step, Target) or node.id not in read]
+
+
 def demand_of(end: Node, above: Above) -> Demand:
     """A target that only passes rows on asks nothing here."""
     steps = [node for node in above[end.id] if node is end or not isinstance(node.step, Target)]
@@ -34,12 +47,15 @@ def demand_of(end: Node, above: Above) -> Demand:
     judges = [node for node in above[end.id] if _judges_answers(node)]
     mended = {each for node in steps if revisits_readings(node, end, above) for each in above[node.id]}
     answers = {each for node in judges for each in sources_of(above[node.id]) if _drops_readings(each)}
+    # An upsert may as well be given all of a query in every run, and so follows each edit at once.
+    appends = isinstance(end.step, Target) and not end.traits.takes_corrections
     keepers = {
         source
         for source in sources_of(steps)
         if _can_keep(source)
         or (_drops_readings(source) and source in mended)
         or (source.traits.has_time and source.traits.drops_old_rows and source not in answers)
+        or (_drops_readings(source) and appends and source not in answers)
     }
     whole = {source for node, wire in wires for source in _read_whole(node, wire, above, keepers)}
     # An old reading must not lose its neighbours or its inputs when its source no longer shows them.

@@ -11,7 +11,16 @@ from core.engine.assignment import Node
 from core.engine.step import Target
 from core.engine.traits import Needs, Reads
 from core.pipelines.problems import InvalidPipeline, Mistake
-from core.pipelines.reading_needs import Above, demand_of, may_roll, revisits_readings, sources_of
+from core.pipelines.reading_needs import (
+    Above,
+    above_each,
+    demand_of,
+    ends_of,
+    may_roll,
+    revisits_readings,
+    sources_of,
+)
+from core.pipelines.step_copies import with_copies
 
 Locate = Callable[[str], tuple[str | int, ...]]
 Choice = frozenset[Node]
@@ -20,11 +29,7 @@ Choice = frozenset[Node]
 
 def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
     """`locate` gives the place of a step in its document."""
-    above: dict[str, list[Node]] = {}
-    for node in nodes:
-        above[node.id] = list(
-            dict.fromkeys([*(each for wire in node.inputs for each in above[wire.step]), node])
-        )
+    above = above_each(nodes := with_copies(nodes))
     planner = _Planner(nodes, above)
     if problems := [*_problems(nodes, above, locate), *planner.problems(locate)]:
         raise InvalidPipeline(problems)
@@ -34,9 +39,7 @@ def with_reading_plan(nodes: list[Node], locate: Locate) -> list[Node]:
 class _Planner:
     def __init__(self, nodes: list[Node], above: Above) -> None:
         self._nodes, self._above = nodes, above
-        read = {wire for node in nodes for wire in node.wires}
-        ends = (node for node in nodes if isinstance(node.step, Target) or node.id not in read)
-        self._demands = {end: demand_of(end, above) for end in ends}
+        self._demands = {end: demand_of(end, above) for end in ends_of(nodes)}
         self._whole = {source for each in self._demands.values() for source in each.whole}
         self._choices: dict[Node, Choice] = {}
         self._asked: defaultdict[str, set[Choice]] = defaultdict(set)
@@ -70,7 +73,7 @@ class _Planner:
                 self._asked[wire] |= onward
 
     def _whole_for_all(self) -> Iterator[Node]:
-        """A join's table is, and so is what a costly step needs whole, if its output is no readings to keep."""
+        """A join's table is, and so is what a costly step needs whole, if `with_copies` has not copied it."""
         for end, demand in self._demands.items():
             yield from demand.tables
             for step in _costly_among(self._above[end.id]):
@@ -80,11 +83,9 @@ class _Planner:
     def problems(self, locate: Locate) -> Iterator[Mistake]:
         for end, demand in self._demands.items():
             for step in _costly_among(self._above[end.id]):
-                steps = self._above[step.id]
-                lost = (each for each in sources_of(steps) if each in demand.history - self._choices[step])
-                unserved = self._above[end.id] if step.traits.in_workspace else steps
+                lost = (demand.history - self._choices[step]).intersection(self._above[step.id])
                 for source in filter(may_roll, lost):
-                    needy = (node for node in unserved if source in self._above[node.id])
+                    needy = (node for node in self._above[end.id] if source in self._above[node.id])
                     if node := next(
                         (each for each in needy if revisits_readings(each, end, self._above)), None
                     ):
@@ -100,14 +101,9 @@ class _Planner:
         for node in self._nodes:
             view = views[self._choices[node]]
             own = self._as_seen(node, self._choices[node], view)
-            if node.inputs and node.traits.is_costly:
-                outputs = {choice: self._output_of(own, choice) for choice in views}
-                if any(outputs[choice].has_history for choice in self._asked[node.id] & views.keys()):
-                    own = replace(own, has_history=True, is_shown=own.gives_all)
-            else:
-                outputs = {choice: self._as_seen(node, choice, each) for choice, each in views.items()}
-            for choice, output in outputs.items():
-                views[choice][node.id] = output
+            for choice, each in views.items():
+                is_shared = node.inputs and node.traits.is_costly
+                each[node.id] = own if is_shared else self._as_seen(node, choice, each)
             seen = (view[each.id] for each in self._above[node.id][:-1])
             others = tuple(each for each in seen if each.reading != planned[each.id].reading)
             planned[node.id] = replace(own, view=others)
@@ -140,13 +136,6 @@ class _Planner:
         gives_all = reads_all or node in self._whole
         whole = node in self._whole or (gives_all and node in self._needed)
         return replace(node, whole=whole, gives_all=gives_all, may_roll=gives_all and may_roll(node))
-
-    def _output_of(self, costly: Node, choice: Choice) -> Node:
-        """A reader that wants a history which the step is not given takes the history of the step's output."""
-        lacking = (choice - self._choices[costly]).intersection(self._above[costly.id])
-        if not (lacking and costly.may_roll):
-            return costly
-        return replace(costly, whole=False, gives_all=False, may_roll=False, has_history=True, is_shown=True)
 
 
 def _problems(nodes: list[Node], above: Above, locate: Locate) -> Iterator[Mistake]:

@@ -74,7 +74,7 @@ class Tracer:
             elif not rows and self._link(step, wire).columns:
                 note = f"no row of {wire} matched"
         if wires and not any(found.values()):
-            note = note or "the way back ends here: the row is a reject of an earlier run, tried again"
+            note = note or "the way back ends here: the row was read in an earlier run"
         starts_here = not any(found.values())
         yield Waypoint(step, row.records()[0], self._origin(row) if starts_here else None, note)
 
@@ -110,7 +110,12 @@ class Tracer:
         parts = [part for table in self._tables(step, stream) if len(part := _linked(table, row, link))]
         if link.relation == Relation.GROUP:
             members = (part.slice(index, 1) for part in parts for index in range(len(part)))
-            return list(islice(members, MOST_MEMBERS + 1))
+            # A step gives a row twice if one target takes the changes, and another all the present rows.
+            distinct = {
+                (each.origins[0].as_py(), repr(each.records())): each
+                for each in islice(members, 2 * MOST_MEMBERS + 2)
+            }
+            return list(distinct.values())[: MOST_MEMBERS + 1]
         likeliest = [_most_alike(part, row) for part in parts]
         return [max(likeliest, key=lambda scored: scored[0])[1]] if likeliest else []
 

@@ -16,7 +16,7 @@ from core.engine.running.sinks import Sink, identities
 from core.engine.state import Kind
 from core.engine.step import Stage, Step, Target
 from core.errors import TooManyRejects
-from core.history.provenance import Provenance, ReadKind, new_answer
+from core.history.provenance import Provenance, ReadKind
 from core.tables.matching import among_rows
 from core.tables.spool import Spool
 from core.tables.table import Table
@@ -45,14 +45,8 @@ class CostlySink(Sink):
         self._has_had_rows = False
         self._held = {each.step: self._spool() for each in route.sink.inputs if each.is_held}
         self.waits_for_finish = bool(self._held)
-        if not feed.node.gives_all:
-            # Its output is like one file that grows: each row is new, unless it has been withdrawn first.
-            feed.expect(Provenance(1, ReadKind.APPENDED))
-
-    def begin_pass(self) -> None:
-        super().begin_pass()
-        if self._feed.node.is_shown:  # What it gives for a later run corrects that of an earlier one.
-            self._feed.expect(new_answer())
+        # Its output is like one file that grows: each row is new, unless it has been withdrawn first.
+        feed.expect(Provenance(1, ReadKind.APPENDED))
 
     def open(self) -> None:
         if not self.route.waits_for:
@@ -64,9 +58,9 @@ class CostlySink(Sink):
             self._send(partial(self._started().finish, self._held))
         self.abort()
         self._require_some_success()
-        withdrawn = self._feed.withdraw_deleted()
+        self._feed.withdraw_deleted()
         self._feed.complete()
-        self._emit(self._feed, withdrawn)
+        self._emit(self._feed, [])
         self.save()
 
     def abort(self) -> None:
@@ -158,9 +152,7 @@ class CostlySink(Sink):
     def _send(self, produce: Callable[[], Iterable[Table]]) -> None:
         for table in in_rounds(self._context.worked(self.run, produce)):
             self.run.record(table)
-            changes = self._feed.keep(table, {}, ())
-            self._feed.show(table, self._feed.gives_missed)
-            self._emit(self._feed, changes)
+            self._emit(self._feed, self._feed.keep(table, {}, ()))
             self._context.check_stop()
 
 

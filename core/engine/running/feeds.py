@@ -80,6 +80,9 @@ class Feed:
         """Whether a costly step that must give its present rows is working on those of an earlier run."""
         self.losses = Losses(run)
         self._routes = routes
+        self.is_summed_whole = any(
+            route.sums_up and route.feed(run.node).gives_all for route in routes if run.node in route.feeds
+        )
         self.load()
 
     def load(self) -> None:
@@ -92,7 +95,10 @@ class Feed:
         self.shelf = shelf_of(run, self.entries)
         gains_history = self.node.has_history and bool(self.entries.get(SUMMARY, {}).get("is_for_charts"))
         if gains_history and (
-            self.node.is_shown or self.node.traits.drops_old_rows or is_followed(self.entries)
+            self.node.inputs
+            or self.node.is_shown
+            or self.node.traits.drops_old_rows
+            or is_followed(self.entries)
         ):
             # The source may not give these rows again.
             self.entries[SUMMARY] = self.entries[SUMMARY] | {"is_for_charts": False}
@@ -120,13 +126,14 @@ class Feed:
             return []
         if self.node.traits.history and table.shape.time and not self.run.assignment.dry:
             self.present.chart(table, self._plain_answer if self.node.inputs else self._answer)
-            table = table if self.gives_missed else self.present.take(table)
+            if not self.gives_missed:
+                self.present.note(table)
         return [Change(self._add_to_edition(table, self.gives_missed), table)]
 
     def show(self, table: Table, is_missed: bool = False) -> None:
         """Take some of the present rows, or else of an earlier run's, which the history has had."""
         if self.node.has_history and not is_missed:
-            table = self.present.take(table)
+            self.present.note(table)
         if self.node.is_shown:
             self._add_to_edition(table, is_missed)
 

@@ -45,6 +45,8 @@ class GraphRun:
         nodes = context.assignment.nodes
         self._context, self._cleanup, self._saver = context, cleanup, Saver(context)
         self._runs = {node.id: StepRun(node, context) for node in nodes}
+        for node in (node for node in nodes if node.copy_of):  # No answer is paid for twice.
+            self._runs[node.id].state.share(Kind.CACHE, self._runs[node.copy_of].state)
         routes = routes_of(nodes)
         self._feeds = {
             node.id: Feed(self._runs[node.id], context, self._saver.numbers, routes)

@@ -27,7 +27,11 @@ class KnownReadings:
         time, key = table.shape.time, list(table.shape.key)
         if time is None or time not in key or not self._changed:
             return pa.repeat(time in key, len(table))
-        if self._route.is_linear and key == self._changed[0].column_names:
+        if (
+            not (self._route.period_span or self._route.join_span)
+            and len(self._feeds) == 1
+            and key == self._changed[0].column_names
+        ):
             near = Spans(key[-1], spans_of(table.data[time])).pick(pa.concat_tables(self._changed))
             return pc.invert(among_rows(table.data, near))
         return pc.invert(Spans(time, self._spans).holds(table.data))

@@ -10,12 +10,10 @@ from core.engine.context import StepRun
 from core.engine.expectations.losses import Losses
 from core.engine.running.dates_ahead import are_ahead
 from core.engine.running.routes import Route
-from core.history.one_of_each import OneOfEach
 from core.history.parts import SUMMARY
 from core.history.provenance import Provenance
 from core.history.shown import Shown
 from core.history.source_history import History, Taken
-from core.tables.schemas import stacked
 from core.tables.series import times_of
 from core.tables.spool import Spool
 from core.tables.table import Table
@@ -31,22 +29,18 @@ class PresentReadings:
     ) -> None:
         """Of a source that `gains_history`, the rows that were kept for charts may have been deleted since."""
         self._run, self._history, self._as_table = run, history, as_table
-        node, rule, spools = run.node, run.node.traits.history, run.assignment.scratch / "spools"
+        node, spools = run.node, run.assignment.scratch / "spools"
         self._shown = Shown(history, run.origins, Spool(node.id, spools))
-        self._one_of_each = OneOfEach(
-            history, run.origins, bool(rule and rule.names_series), Spool(node.id, spools)
-        )
         fed = [route for route in routes if node in route.feeds]
         rolling = [route for route in fed if route.feed(node).may_roll]
-        # Files tell their history what they have lost, and an API never deletes.
-        may_delete = node.may_roll or (node.traits.is_purged and run.gives_all_at_once)
+        # Files tell their history what they have lost. A log of a query's rows keeps those that have gone.
+        is_joined = any(route.tables or not route.is_linear for route in fed if node in route.histories)
+        may_delete = node.traits.is_purged and run.gives_all_at_once and is_joined
         self._follows = (
-            gains_history
-            or (node.has_history and may_delete)
+            (gains_history and not node.inputs)
+            or may_delete
             or any(route.keeps_old_readings for route in rolling)
         )
-        is_counted = any(route.keeps_old_readings or route.sums_up for route in fed)
-        self._counts_once = bool(rolling) and is_counted and not node.inputs
         self._meets_own_key = any(route.sink.traits.own_key for route in fed if route.feed(node).gives_all)
         if not self._follows:
             self._shown.forget()
@@ -62,20 +56,14 @@ class PresentReadings:
             now = micros(self._run.started)
             list(self._history.take(table, self._run.origins, lambda place: answer, now))
 
-    def take(self, table: Table) -> Table:
-        """Call once the rows are kept. Gives those that go on to the next steps."""
-        history = self._history
-        if not (len(table) and table.shape.time and history.shape.time and _is_whole(table)):
-            return table
+    def note(self, table: Table) -> None:
+        """Call once the rows are kept."""
+        if not (len(table) and table.shape.time and self._history.shape.time and _is_whole(table)):
+            return
         if self._follows:
             self._shown.note(table)
         if self._meets_own_key and pc.any(are_ahead(times_of(table), micros(self._run.started))).as_py():
-            history.note(**{_HAS_DATES_AHEAD: True})
-        if not (self._counts_once and history.shape.time in history.shape.key):
-            return table
-        standing, corrections = self._one_of_each.corrected(table, self._run.node.has_history)
-        table = stacked([standing, self._as_table(corrections, table)]) if len(corrections) else table
-        return self._one_of_each.distinct(table)
+            self._history.note(**{_HAS_DATES_AHEAD: True})
 
     def withdraw_deleted(self, losses: Losses) -> list[Taken]:
         """Call once the step has given all that it has."""

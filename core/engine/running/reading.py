@@ -8,6 +8,7 @@ from functools import partial
 from core.engine.context import RunContext, StepRun
 from core.engine.leaks import require_no_secret_in_series
 from core.engine.running.feeds import ALREADY_KNOWN, Change, Feed
+from core.engine.running.overlaps import without_overlaps
 from core.engine.running.rounds import ReadAhead, Round
 from core.engine.state import Changes, Kind
 from core.engine.step import Checkpoint, Source
@@ -25,12 +26,14 @@ class KeptRound:
 def read_rounds(source: Source, feed: Feed, context: RunContext) -> Generator[KeptRound, None, None]:
     run, gives_all = feed.run, feed.run.gives_all_at_once
     pieces = as_rounds(run, context.worked(run, partial(source.read, run)))
-    with (
-        closing(ReadAhead(pieces)) as rounds,
-        closing(prefetch(kept(feed, rounds, feed.show if gives_all else None))) as ahead,
-        _abandoning(run),
-    ):
-        yield from ahead
+    with closing(ReadAhead(pieces)) as reading:
+        is_held = gives_all and feed.is_summed_whole
+        rounds = without_overlaps(run, reading, feed.history.disputes) if is_held else reading
+        with (
+            closing(prefetch(kept(feed, rounds, feed.show if gives_all else None))) as ahead,
+            _abandoning(run),
+        ):
+            yield from ahead
     if gives_all:
         yield KeptRound(feed.withdraw_deleted(), feed.take_changes())
 
@@ -43,7 +46,7 @@ def read_present(source: Source, feed: Feed, context: RunContext) -> Iterator[Ke
     rejected = feed.run.log.report.rejected
     pieces = as_rounds(run, context.worked(feed.run, partial(source.read, run)))
     with closing(ReadAhead(pieces)) as rounds, _abandoning(run):
-        for table in (each.table for each in rounds if each.table is not None):
+        for table in (each.table for each in without_overlaps(run, rounds, []) if each.table is not None):
             feed.show(table)
             rows += len(table)
             context.check_stop()

@@ -16,7 +16,7 @@ from core.engine.running.catch_up import CatchUp, kind_of
 from core.engine.running.costly_sink import WITHDRAWN
 from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.offers import Offers
-from core.engine.running.places import LACKS
+from core.engine.running.places import LACKS, OTHER_ZONE, review_zone
 from core.engine.running.reach import reach_of
 from core.engine.running.restored_sink import RestoredSink
 from core.engine.running.routes import Route, route_for_replay
@@ -62,6 +62,7 @@ class Repeater:
 
     def plan(self, sink: Sink) -> None:
         """A missing table is filled again. A missing file may have been picked up, so that is only offered."""
+        review_zone(sink)
         if self._context.assignment.reread and sink.route.histories:
             self._plan_reread(sink)
         were_whole = [self._feeds[node.id].handover.was_read_whole for node in sink.route.histories]
@@ -157,6 +158,8 @@ class Repeater:
                     self._context.blocked.add(sink.id)
                 elif isinstance(sink, TargetSink):
                     sink.after_replay(targets[sink], request.window, request.prune)
+                    if request.window is None and not sink.is_final:
+                        sink.run.problems.clear(OTHER_ZONE)
                     if request.window is None or not request.window.series:
                         self._offers.settle(sink.id)
         if request.window is None and request.target is None and not self._context.failures:

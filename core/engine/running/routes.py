@@ -190,7 +190,8 @@ def is_feed(node: Node) -> bool:
 
 def routes_of(nodes: Sequence[Node]) -> list[Route]:
     read = {wire for node in nodes for wire in node.wires}
-    ends = (node for node in nodes if acts(node) or isinstance(node.step, Calibrator) or node.id not in read)
+    watched = {node for node in nodes if isinstance(node.step, Calibrator) and not node.copy_of}
+    ends = (node for node in nodes if acts(node) or node in watched or node.id not in read)
     sinks = [node for node in ends if node.inputs]
     return [route_to(sink, nodes, is_feed) for sink in sinks]
 

@@ -83,7 +83,7 @@ class TargetSink(Sink):
         # A stamp of `now()` makes each answer an entry of its own.
         is_by_reading = not (self._traits.own_key or context.clock_columns.get(self.id))
         self._known = (
-            KnownReadings(route, self._feeds, self.place)
+            KnownReadings(route, [feed for feed in self._feeds if feed.node.has_readings], self.place)
             if self.appends_whole_readings and is_by_reading
             else None
         )

@@ -7,7 +7,6 @@ import pytest
 from console.demo.loopback import Reply
 from core.engine.reports import Trigger
 from core.operations.running.rejects import list_rejects, retry_rejects
-from core.pipelines.problems import InvalidPipeline
 from core.tables.window import Window
 from tests.support.history import ago, column, files, offers, platform, problems, put, replay, reread, table  # noqa: F401
 
@@ -307,10 +306,39 @@ def test_totals_behind_a_shared_request_keep_what_rolls_off_and_lose_what_is_del
     assert (column(deck, "SELECT v FROM t"), column(deck, "SELECT v FROM now ORDER BY v")) == ([11], [2, 8])
 
 
-def test_a_request_that_a_snapshot_shares_is_refused_behind_a_total(deck):
-    ask = {"use": "request", "url": "http://localhost/{{ v }}"}
-    with pytest.raises(InvalidPipeline, match="Give write_sql_2 a `request` step of its own"):
-        deck.apply(SOURCE[0], DAILY, ask, SOURCE[1], table())
+def test_a_shared_request_leaves_a_deleted_export_in_the_totals_but_not_in_the_snapshot(deck, serve):
+    ask = {"use": "request", "url": serve(lambda _: {}).url + "/{{ v }}"}
+    double = {"use": "compute", "columns": {"v": "v * 2"}}
+    for name, values in [("a.csv", {1: 1, 2: 2}), ("b.csv", {2: 20, 3: 4})]:
+        put(deck, name, "s,time,v", *(("A", ago(minutes=60 - at), v) for at, v in values.items()))
+        deck.run(files("*.csv", series="s"), ask, double, SOURCE[1], DAILY, table())
+    assert column(deck, "SELECT v FROM now ORDER BY time") == [2, 40, 8]
+    (deck.folder / "b.csv").unlink()
+    deck.run()
+    assert (column(deck, "SELECT v FROM t"), column(deck, "SELECT v FROM now ORDER BY time")) == (
+        [50],
+        [2, 4],
+    )
+    assert not problems(deck)
+
+
+def test_a_request_behind_a_total_serves_a_snapshot_and_a_log(deck, serve):
+    ask = {"use": "request", "url": serve(lambda _: {}).url + "/{{ v }}"}
+    for shown in [(1, 2), (2, 4)]:
+        export(deck, *shown)
+        deck.run(SOURCE[0], DAILY, ask, table(), SOURCE[1])
+    assert (column(deck, "SELECT v FROM t"), column(deck, "SELECT v FROM now")) == ([7], [6])
+
+
+@pytest.mark.parametrize("reading", [{}, {"incremental": False}])
+def test_a_total_of_the_present_files_counts_overlapping_exports_once(deck, reading):
+    for name, values in [("a.csv", {1: 1, 2: 2, 3: 4}), ("b.csv", {2: 2, 3: 40, 4: 8})]:
+        put(deck, name, "s,time,v", *(("A", ago(minutes=60 - at), v) for at, v in values.items()))
+        deck.run(files("*.csv", series="s", **reading), DAILY, SOURCE[1])
+    assert column(deck, "SELECT v FROM now") == [51]
+    (deck.folder / "b.csv").unlink()
+    deck.run()
+    assert column(deck, "SELECT v FROM now") == [7]
 
 
 def test_a_retried_line_of_the_source_is_in_the_snapshot_once(deck, workspace):

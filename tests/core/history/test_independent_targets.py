@@ -21,8 +21,9 @@ class Site:
         self.source, self.how = SOURCES[seed % len(SOURCES)], self.random.choice(["join", "lookup", None])
         if self.source == "cursor":  # With no cursor, a join would give an append all rows in every run.
             self.how = None
+        self.ask = [{"use": "request", "url": serve(lambda _: {}).url}] * (self.random.random() < 0.3)
         self.readings, self.gains = {}, {"A": 2, "B": 3}
-        self.hour = self.first = 0
+        self.hour = self.first = self.export = 0
         self.most, self.column, self.events = 90, "v", []
         self.api = serve(lambda _: [{"s": s, "time": time, "v": v} for s, time, v in self.shown()])
         deck.sql("CREATE TABLE r (s text, time text, v)", "in.db")
@@ -36,7 +37,7 @@ class Site:
     def steps(self, name):
         query = {"use": "read_sql", "url": "sqlite:///in.db", "query": "SELECT * FROM r"}
         source = {
-            "files": files(),
+            "files": files("export*.csv"),
             "api": {"use": "read_http", "url": self.api.url},
             "query": query,
             "cursor": query | ({} if name == "logs" else {"cursor": "time"}),  # It is read whole.
@@ -60,6 +61,7 @@ class Site:
         return [
             *start,
             {"use": "check", "rules": {"ok": f"v < {self.most}"}},
+            *self.ask,
             {"use": "compute", "columns": {"w": value}},
             *into("now", mode="replace"),
             *into("all"),
@@ -82,6 +84,10 @@ class Site:
     def the_oldest_roll_off(self):
         self.readings_arrive()
         self.first = sorted({hour for hour, _ in self.readings})[-3]
+
+    def a_new_export_begins(self):
+        (self.deck.folder / f"export{self.export - self.random.randint(0, 1)}.csv").unlink(missing_ok=True)
+        self.export += 1
 
     def a_reading_is_corrected(self):
         self.readings[self.random.choice(list(self.readings)[-4:])] = self.random.choice([21, 22, 95])
@@ -112,7 +118,7 @@ class Site:
             replay(self.deck, name, status=None, prune=True)
 
     def run(self):
-        put(self.deck, "a.csv", "s,time,v", *self.shown())
+        put(self.deck, f"export{self.export}.csv", "s,time,v", *self.shown())
         put(self.deck, "gains.csv", "s,gain", *self.gains.items())
         with closing(sqlite3.connect(self.deck.folder / "in.db")) as source, source:
             source.execute("DELETE FROM r")
@@ -131,6 +137,7 @@ class Site:
 def test_a_replacement_and_a_log_do_not_affect_each_other(seed, deck, serve):
     site = Site(seed, deck, serve)
     events = [site.readings_arrive, site.the_oldest_roll_off] * 2 + [
+        site.a_new_export_begins,
         site.a_reading_is_corrected,
         site.a_reading_is_deleted,
         site.a_gain_is_corrected,

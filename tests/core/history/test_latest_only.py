@@ -2,6 +2,7 @@
 
 import pytest
 
+from core.operations.admin.config import set_setting
 from core.operations.admin.secrets import set_secret
 from core.operations.running.rejects import list_rejects, retry_rejects
 from tests.support.history import (  # noqa: F401
@@ -398,3 +399,37 @@ def test_lines_that_waited_and_rolled_off_are_not_lost_when_their_file_gets_a_hi
     retry_rejects(workspace, "test")
     deck.run()
     assert (column(deck, "SELECT v FROM t ORDER BY v"), problems(deck)) == ([0, 1, 2], {})
+
+
+def test_an_append_is_told_of_a_query_s_correction_and_keeps_its_deleted_rows(deck):
+    deck.sql("CREATE TABLE r (time text, v integer)")
+    deck.sql(f"INSERT INTO r VALUES ('{ago(3)}', 1), ('{ago(2)}', 2), ('{ago(1)}', 4)")
+    deck.run(
+        {"use": "read_sql", "url": "sqlite:///out.db", "table": "r", "time": "time"}, table(mode="append")
+    )
+    found = []
+    for edit in ("DELETE FROM r WHERE v = 2", "UPDATE r SET v = 5 WHERE v = 4"):
+        deck.sql(edit)
+        deck.run()
+        found.append(list(problems(deck)))
+    assert (column(deck, "SELECT v FROM t"), found) == ([1, 2, 4], [[], ["late changes"]])
+
+
+def test_a_correction_appends_no_other_logger_s_reading_again(deck):
+    join = {"use": "join", "right": "gains", "key": "s"}
+    for v, gain in [(1, 2), (1, 3), (5, 3)]:
+        put(deck, "a.csv", "s,time,v", ("A", ago(1), v), ("B", ago(1), 2))
+        gains = GAINS | {"rows": [{"s": "A", "gain": 1}, {"s": "B", "gain": gain}]}
+        deck.run(gains, files(series="s", incremental=False), join, table(mode="append"))
+    assert column(deck, "SELECT v * gain FROM t") == [1, 4, 5]
+
+
+def test_totals_by_the_days_of_another_zone_are_a_problem_until_they_are_made_anew(deck, workspace):
+    put(deck, "a.csv", "s,time,v", ("A", ago(40), 1), ("A", ago(15), 2))
+    deck.run(files(series="s"), DAILY, table())
+    set_setting(workspace, "timezone", "Asia/Tokyo")
+    put(deck, "a.csv", ("A", ago(1), 4), add=True)
+    deck.run()
+    assert list(problems(deck)) == ["other zone"]
+    replay(deck, prune=True)
+    assert (column(deck, "SELECT v FROM t ORDER BY time"), problems(deck)) == ([1, 6], {})
