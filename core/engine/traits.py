@@ -77,6 +77,8 @@ class Traits:
     """Whether a source may stop showing rows that still hold, as an API of the last hours does."""
     is_purged: bool = False
     """Whether a source's oldest rows go to make room, and not because they were wrong."""
+    may_overlap: bool = False
+    """Whether one reading of a source may give a row twice, as two exports of one logger do."""
     dating: str = ""
     """Stands for the settings that give a source's readings their time and series."""
     gives_future: bool = False

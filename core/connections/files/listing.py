@@ -31,7 +31,7 @@ def split_pattern(storage: Storage, start: str, pattern: str) -> tuple[str, list
     segments = [segment for segment in pattern.split("/") if segment not in ("", ".")]
     while segments:
         path = posixpath.join(start, segments[0])
-        if _is_pattern(segments[0]) and not storage.item(path):
+        if is_pattern(segments[0]) and not storage.item(path):
             break
         start, segments = path, segments[1:]
     return start, segments
@@ -77,7 +77,7 @@ def find_relatives(storage: Storage, path: str, parts: Mapping[str, str]) -> lis
     ]
 
 
-def _is_pattern(segment: str) -> bool:
+def is_pattern(segment: str) -> bool:
     return any(sign in segment for sign in "*?[") or bool(_NAMED_PART.search(segment))
 
 

@@ -27,7 +27,7 @@ def read_rounds(source: Source, feed: Feed, context: RunContext) -> Generator[Ke
     run, gives_all = feed.run, feed.run.gives_all_at_once
     pieces = as_rounds(run, context.worked(run, partial(source.read, run)))
     with closing(ReadAhead(pieces)) as reading:
-        is_held = gives_all and feed.is_summed_whole
+        is_held = gives_all and (feed.is_summed_whole or (run.node.traits.may_overlap and run.node.gives_all))
         rounds = without_overlaps(run, reading, feed.history.disputes) if is_held else reading
         with (
             closing(prefetch(kept(feed, rounds, feed.show if gives_all else None))) as ahead,

@@ -113,7 +113,12 @@ class Retries:
         node, sinks = self._runs[step].node, self._sinks.values()
         if step in self._dropping:
             return [sink for sink in sinks if node in sink.route.feeds and sink.route.keeps_old_readings]
-        return [sink for sink in sinks if step in sink.route.steps]
+        # A replacement takes no old row, so it holds up no retry.
+        return [
+            sink
+            for sink in sinks
+            if step in sink.route.steps and (step == sink.id or not sink.route.replaces)
+        ]
 
     def _logs_take(self, source: Node) -> bool:
         routes = [sink.route for sink in self._depending_on(source.id)]

@@ -364,3 +364,16 @@ def test_a_backfill_leaves_each_snapshot_whole(deck, serve, clock):
     deck.run(*SOURCE, table(), api, table("answer", mode="replace"), table("answers"))
     deck.run(trigger=Trigger.BACKFILL, window=Window(clock.now() - timedelta(minutes=30), clock.now()))
     assert column(deck, "SELECT count(*) FROM now UNION ALL SELECT count(*) FROM answer") == [2, 9]
+
+
+def test_a_snapshot_that_fails_holds_up_no_retry(deck, workspace):
+    def steps(most):
+        strict = table("now", mode="replace", expect={"rows": 9})
+        return SOURCE[0], {"use": "check", "rules": {"ok": f"v < {most}"}}, table(), strict
+
+    export(deck, 1, 2)
+    deck.run(*steps(2), status="failed")
+    deck.apply(*steps(9))
+    retry_rejects(workspace, "test")
+    deck.run(status="failed")
+    assert (column(deck, "SELECT v FROM t ORDER BY v"), list_rejects(workspace, "test").total) == ([1, 2], 0)

@@ -134,7 +134,7 @@ class Site:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_replacement_and_a_log_do_not_affect_each_other(seed, deck, serve):
+def test_a_replacement_and_a_log_do_not_affect_each_other(seed, deck, serve, clock):
     site = Site(seed, deck, serve)
     events = [site.readings_arrive, site.the_oldest_roll_off] * 2 + [
         site.a_new_export_begins,
@@ -151,7 +151,9 @@ def test_a_replacement_and_a_log_do_not_affect_each_other(seed, deck, serve):
         for event in site.random.sample(events, 2) if turn else ():
             site.events.append(event.__name__)
             event()
+        clock.advance("1m")
         statuses = site.run()
+        clock.advance("1m")
         assert (statuses["both"] == "failed") == ("failed" in (statuses["logs"], statuses["snapshots"])), (
             site.events
         )

@@ -1,11 +1,12 @@
 """The settings of `read_files`."""
 
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Annotated, ClassVar
 
 from pydantic import Field, field_validator
 
-from core.connections.files.listing import part_names
+from core.connections.files.listing import is_pattern, part_names
 from core.connections.files.logins import FileLogins, check_server, without_login
 from core.connections.model import Connected
 from core.engine.traits import KeyRule, Reads, Traits
@@ -55,6 +56,7 @@ class ReadFilesSettings(FileLogins, ReaderSettings, TypedSource, Connected):
             address=self.address,
             key=KeyRule.MAKES if may_be_timed or self.key else KeyRule.DROPS,
             reads={True: Reads.NEW, False: Reads.ALL, None: Reads.EITHER}[self.incremental],
+            may_overlap=is_pattern(self.path) or PurePosixPath(self.path).suffix.lower() in ("", ".zip"),
             has_window=self._may_have_time,
             has_time=bool(self.time) or ".dat" in self.path.lower(),
             history=traits.history._replace(
