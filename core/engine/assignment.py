@@ -16,6 +16,9 @@ from core.sensors.watch.policy import WatchPolicy
 from core.tables.window import Window
 from core.workspace import Workspace
 
+COPY = "/(all)"
+"""Ends the id of a step's copy."""
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -71,6 +74,10 @@ class Node:
     def has_readings(self) -> bool:
         """For a source, or a costly step behind one that is read whole."""
         return self.traits.has_time or self.may_roll
+
+    @property
+    def is_costly_follower(self) -> bool:
+        return bool(self.inputs) and self.traits.is_costly
 
     @property
     def wires(self) -> tuple[str, ...]:

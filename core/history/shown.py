@@ -37,8 +37,6 @@ class Shown:
         return self._rows.rows
 
     def note(self, table: Table) -> None:
-        if not (len(table) and table.shape.time):
-            return
         self._rows.add(table)
         self._places.update(pc.unique(self._origins.split(table.origins)[0]).to_pylist())
         rows = pa.table({"series": series_names(table), "time": times_of(table)}).drop_null()

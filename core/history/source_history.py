@@ -142,10 +142,6 @@ class History:
         rules = self._rules()
         return rules.key or rules.content
 
-    @property
-    def content_columns(self) -> list[str]:
-        return self._rules().content
-
     def conformed(self, rows: pa.Table) -> pa.Table:
         return self._spelled_as_kept(conform(storable(rows), self.columns))
 

@@ -63,7 +63,7 @@ class _Planner:
             if node in self._demands:
                 choice = frozenset(wanted - self._demands[node].without_history)
                 onward = {choice, *asked}
-            elif node.inputs and node.traits.is_costly:  # It works once, for all its readers.
+            elif node.is_costly_follower:  # It works once, for all its readers.
                 choice = frozenset.intersection(*asked)
                 onward = {choice}
             else:
@@ -102,8 +102,7 @@ class _Planner:
             view = views[self._choices[node]]
             own = self._as_seen(node, self._choices[node], view)
             for choice, each in views.items():
-                is_shared = node.inputs and node.traits.is_costly
-                each[node.id] = own if is_shared else self._as_seen(node, choice, each)
+                each[node.id] = own if node.is_costly_follower else self._as_seen(node, choice, each)
             seen = (view[each.id] for each in self._above[node.id][:-1])
             others = tuple(each for each in seen if each.reading != planned[each.id].reading)
             planned[node.id] = replace(own, view=others)
@@ -159,7 +158,7 @@ def _problems(nodes: list[Node], above: Above, locate: Locate) -> Iterator[Mista
 
 def _costly_among(steps: list[Node]) -> list[Node]:
     """`steps` are an end and all above it."""
-    return [node for node in steps[:-1] if node.inputs and node.traits.is_costly]
+    return [node for node in steps[:-1] if node.is_costly_follower]
 
 
 def _may_hold_latest(node: Node, above: Above) -> bool:

@@ -1,16 +1,14 @@
 """A costly step cannot go over its rows twice, so targets that need them in different ways each get a copy of it.
 
-That is no new kind of cost: for a replacement, it works on all the present rows in every run anyway.
+For a replacement it works on all the present rows in every run anyway, so the copy adds one more time for each row.
 """
 
 from collections.abc import Set
 from dataclasses import replace
 
-from core.engine.assignment import Node
+from core.engine.assignment import COPY, Node
 from core.engine.step import Target
 from core.pipelines.reading_needs import Above, above_each, demand_of, ends_of, may_roll, sources_of
-
-_COPY = "/(all)"
 
 
 def with_copies(nodes: list[Node]) -> list[Node]:
@@ -21,7 +19,7 @@ def with_copies(nodes: list[Node]) -> list[Node]:
 
 def _shared_step(nodes: list[Node], above: Above) -> tuple[Node, set[Node]] | None:
     """With the ends that need it given a source whole, of which others want the history."""
-    steps = [node for node in nodes if node.inputs and node.traits.is_costly and not node.traits.in_workspace]
+    steps = [node for node in nodes if node.is_costly_follower and not node.traits.in_workspace]
     demands = {end: demand_of(end, above) for end in ends_of(nodes)} if steps else {}
     for step in steps:
         below = {end: demand for end, demand in demands.items() if step in above[end.id]}
@@ -57,9 +55,10 @@ def _copied(nodes: list[Node], above: Above, step: Node, whole: Set[Node]) -> li
         else:
             result.append(rewired(node, node not in for_others))
             if node in for_whole and node in for_others:
-                name = node.id + _COPY
+                name = node.id + COPY
                 while name in taken:
-                    name += _COPY
+                    name += COPY
                 outputs[node.id, True] = name
                 result.append(replace(rewired(node, True), id=name, copy_of=node.copy_of or node.id))
-    return result
+    copies = {step: name for (step, _), name in outputs.items() if name not in taken}
+    return [replace(node, after=(*node.after, *filter(None, map(copies.get, node.after)))) for node in result]

@@ -80,9 +80,10 @@ class Feed:
         """Whether a costly step that must give its present rows is working on those of an earlier run."""
         self.losses = Losses(run)
         self._routes = routes
-        self.is_summed_whole = any(
-            route.sums_up and route.feed(run.node).gives_all for route in routes if run.node in route.feeds
-        )
+        whole = [route for route in routes if run.node in route.feeds and route.feed(run.node).gives_all]
+        traits, is_summed = run.node.traits, any(route.sums_up for route in whole)
+        self.may_count_twice = bool(whole) and (traits.may_overlap or (is_summed and not traits.is_purged))
+        """Whether all its present rows may hold a reading twice. A database's rows are as they are."""
         self.load()
 
     def load(self) -> None:

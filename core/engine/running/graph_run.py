@@ -124,6 +124,7 @@ class GraphRun:
         self._saver.save(
             [sink.run for sink in self._sinks.values()],
             first_places,
+            places.forget_copies(context),
             handed_out,
             self._offered.take_changes(),
         )

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from core.engine.assignment import COPY
 from core.engine.context import RunContext
+from core.engine.records.rejects import step_of, stored_files
 from core.engine.running.feeds import Feed
 from core.engine.running.missed.setbacks import note_setback
 from core.engine.running.sinks import Sink
@@ -43,6 +45,20 @@ def settle(context: RunContext, sinks: Sequence[Sink], head: int) -> Changes:
                 sink.entries[LACKS] = {"change": start.change, "windows": []}
         sink.place = sink.saved_place = Place.load(sink.entries[PLACE])
     return changes
+
+
+def forget_copies(context: RunContext) -> Changes:
+    """What a step's copy has rejected or reported goes with it, since nobody has removed that step by name."""
+    present = {node.id for node in context.assignment.nodes}
+
+    def is_gone(step: str) -> bool:
+        return step.endswith(COPY) and step not in present and not context.assignment.dry
+
+    for path in stored_files(context.assignment.workspace.rejects_folder(context.assignment.pipeline_id)):
+        if is_gone(step_of(path)):
+            path.unlink()
+    gone = filter(is_gone, context.problems)
+    return Changes({(step, Kind.PROBLEM, name): None for step in gone for name in context.problems[step]})
 
 
 def review_zone(sink: Sink) -> None:

@@ -52,13 +52,13 @@ class PresentReadings:
     def chart(self, table: Table, answer: Provenance) -> None:
         if not self._history.columns.names:
             self._history.note(is_for_charts=True)
-        if _is_whole(table):
+        if _has_series(table):
             now = micros(self._run.started)
             list(self._history.take(table, self._run.origins, lambda place: answer, now))
 
     def note(self, table: Table) -> None:
         """Call once the rows are kept."""
-        if not (len(table) and table.shape.time and self._history.shape.time and _is_whole(table)):
+        if not (len(table) and table.shape.time and self._history.shape.time and _has_series(table)):
             return
         if self._follows:
             self._shown.note(table)
@@ -77,5 +77,5 @@ class PresentReadings:
         return [self._as_table(rows, None) for rows in self._shown.newer()]
 
 
-def _is_whole(table: Table) -> bool:
+def _has_series(table: Table) -> bool:
     return set(table.shape.series) <= set(table.columns)

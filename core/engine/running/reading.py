@@ -27,7 +27,7 @@ def read_rounds(source: Source, feed: Feed, context: RunContext) -> Generator[Ke
     run, gives_all = feed.run, feed.run.gives_all_at_once
     pieces = as_rounds(run, context.worked(run, partial(source.read, run)))
     with closing(ReadAhead(pieces)) as reading:
-        is_held = gives_all and (feed.is_summed_whole or (run.node.traits.may_overlap and run.node.gives_all))
+        is_held = gives_all and (feed.may_count_twice)
         rounds = without_overlaps(run, reading, feed.history.disputes) if is_held else reading
         with (
             closing(prefetch(kept(feed, rounds, feed.show if gives_all else None))) as ahead,
@@ -46,7 +46,11 @@ def read_present(source: Source, feed: Feed, context: RunContext) -> Iterator[Ke
     rejected = feed.run.log.report.rejected
     pieces = as_rounds(run, context.worked(feed.run, partial(source.read, run)))
     with closing(ReadAhead(pieces)) as rounds, _abandoning(run):
-        for table in (each.table for each in without_overlaps(run, rounds, []) if each.table is not None):
+        for table in (
+            each.table
+            for each in (without_overlaps(run, rounds, []) if feed.may_count_twice else rounds)
+            if each.table is not None
+        ):
             feed.show(table)
             rows += len(table)
             context.check_stop()

@@ -218,8 +218,9 @@ def _later_keys(nodes: Sequence[Node]) -> dict[str, tuple[str, ...]]:
     """For each step that gives all its rows: the key by which every target after it upserts, if they have one."""
     keys: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
     for target in (node for node in nodes if isinstance(node.step, Target)):
-        for node in (node for node in (*nodes_above(nodes, target.id), target) if node.gives_all):
-            keys[node.id].add(target.traits.own_key if target.traits.takes_corrections else ())
+        for node in (*nodes_above(nodes, target.id), target):
+            is_by_key = node.gives_all and target.traits.takes_corrections
+            keys[node.id].add(target.traits.own_key if is_by_key else ())
     return {step: found.pop() for step, found in keys.items() if len(found) == 1}
 
 

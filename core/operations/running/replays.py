@@ -11,7 +11,6 @@ from core.engine.assignment import Node
 from core.engine.reports import Trigger
 from core.engine.running.routes import route_for_replay
 from core.engine.state import Kind
-from core.engine.step import Target
 from core.errors import NotFound, RequestError, suggest
 from core.history.parts import REPLAY, REREAD, rows_kept, time_span
 from core.operations.lookup import PipelineRef, find_pipeline, require_series
@@ -20,6 +19,7 @@ from core.operations.running.history import show_history
 from core.operations.running.runs import Run, start_run
 from core.pipelines.graph import build_graph
 from core.pipelines.library import SavedLibrary
+from core.pipelines.reading_needs import ends_of
 from core.pipelines.saving import saved_document
 from core.pipelines.validation import read_definition
 from core.tables.window import ALL_TIME, Window
@@ -58,8 +58,7 @@ def plan_replay(
         row = find_pipeline(db, pipeline)
         nodes, kept = _graph(db, row), state.of_kind(db, row.id, Kind.HISTORY)
         require_series(db, row, series)
-    read = {wire for node in nodes for wire in node.wires}
-    ends = {node.id: node for node in nodes if isinstance(node.step, Target) or node.id not in read}
+    ends = {node.id: node for node in ends_of(nodes)}
     if target and target not in ends:
         raise NotFound(f"{row.name} has no target {target}.", suggest(target, ends))
     routes = [route_for_replay(node, nodes) for node in ends.values() if target in (None, node.id)]

@@ -229,9 +229,10 @@ def _site(workspace: Workspace, pipeline: PipelineRef, step: str | None) -> _Sen
         row = find_pipeline(db, pipeline)
         definition = Definition.model_validate(saved_document(db, row))
         nodes = build_graph(definition, SavedLibrary(db))
-    found = [node for node in nodes if isinstance(node.step, Calibrator) and step in (None, node.id)]
+    nodes = [node for node in nodes if isinstance(node.step, Calibrator) and not node.copy_of]
+    found = [node for node in nodes if step in (None, node.id)]
     if len(found) > 1 or (step and not found):
-        ids = [node.id for node in nodes if isinstance(node.step, Calibrator)]
+        ids = [node.id for node in nodes]
         raise RequestError(
             f"Say which `sensors` step of {row.name} is meant, with --step.", suggest(step or "", ids)
         )

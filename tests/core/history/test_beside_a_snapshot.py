@@ -377,3 +377,31 @@ def test_a_snapshot_that_fails_holds_up_no_retry(deck, workspace):
     retry_rejects(workspace, "test")
     deck.run(status="failed")
     assert (column(deck, "SELECT v FROM t ORDER BY v"), list_rejects(workspace, "test").total) == ([1, 2], 0)
+
+
+def test_a_snapshot_s_key_outdates_no_reject_of_an_append(deck, workspace):
+    def steps(most):
+        check = {"use": "check", "rules": {"ok": f"v < {most}"}}
+        return {"use": "read_files", "path": "a.csv"}, check, table(mode="append"), SOURCE[1] | {"key": "k"}
+
+    put(deck, "a.csv", "k,v", ("b", 1), ("a", 50))
+    deck.run(*steps(9))
+    put(deck, "a.csv", ("a", 2), add=True)
+    deck.run()
+    deck.apply(*steps(99))
+    retry_rejects(workspace, "test")
+    deck.run()
+    assert column(deck, "SELECT v FROM t ORDER BY v") == [1, 2, 50]
+
+
+def test_a_copy_is_waited_for_and_its_rejects_go_with_it(deck, workspace, serve):
+    site = serve(lambda call: Reply({}, 503 if site.is_down else 404 if call.path == "/2" else 200))
+    ask = {"use": "request", "id": "ask", "url": site.url + "/{{ v }}", "retries": 0}
+    done = {"use": "rows", "rows": [{"n": 1}], "after": ["ask"]}, table("done", mode="append")
+    export(deck, 1, 2)
+    for site.is_down in (False, True):
+        deck.run(SOURCE[0], ask, table(), SOURCE[1], *done, status=None)
+    assert column(deck, "SELECT n FROM done") == [1]
+    site.is_down = False
+    deck.run(SOURCE[0], ask, table(), *done)
+    assert [each.step for each in list_rejects(workspace, "test").rejects] == ["ask"]
