@@ -9,7 +9,7 @@ from core.history.columns import LINE, PLACE
 from core.history.provenance import Provenance
 from core.history.scope import Scope
 from core.history.source_history import History
-from core.tables.matching import digests
+from core.tables.matching import among_rows, digests
 from core.tables.origins import LINE_BITS, Origins
 from core.tables.schemas import stacked
 from core.tables.spool import Spool
@@ -17,14 +17,22 @@ from core.tables.table import Table
 
 
 def one_of_each(
-    rows: Spool, history: History, origins: Origins, provenance: Callable[[int], Provenance]
+    rows: Spool,
+    history: History,
+    origins: Origins,
+    provenance: Callable[[int], Provenance],
+    known: History | None,
 ) -> Iterator[Table]:
-    """An empty `history` settles the rows that share a key, as in a first run. Each stays where it was read."""
+    """An empty `history` settles the rows that share a key, as in a first run. Each stays where it was read.
+
+    The source's own history is `known`, if it has one. It can tell a correction from an old file that was saved again.
+    """
     if not (is_repeated := _are_repeated(rows)).true_count:
         yield from rows.tables()
         return
-    for table, mask in _with_masks(rows, is_repeated):
-        list(history.take(table.filter(mask), origins, provenance, 0))
+    repeated = [table.filter(mask) for table, mask in _with_masks(rows, is_repeated)]
+    for table in _without_corrected(repeated, known) if known else repeated:
+        list(history.take(table, origins, provenance, 0))
     kept = pa.concat_tables(history.rows.read(Scope()))
     settled = Table(kept.select(rows.columns), origins.joined(kept[PLACE], kept[LINE], None), rows.shape)
     for table, mask in _with_masks(rows, is_repeated):
@@ -32,6 +40,18 @@ def one_of_each(
         both = stacked([table.filter(pc.invert(mask)), settled.filter(is_here)])
         settled = settled.filter(pc.invert(is_here))
         yield both.take(pc.sort_indices(pc.index_in(both.origins, table.origins)))
+
+
+def _without_corrected(tables: list[Table], known: History) -> Iterator[Table]:
+    """Where the files still hold the version that stands, the others give way to it."""
+    key, conformed = list(tables[0].shape.key), [known.conformed(table.data) for table in tables]
+    shown = pa.concat_tables(conformed)
+    kept = known.rows.find(shown.select(key)).select(shown.column_names)
+    standing = kept.filter(among_rows(kept, shown))
+    for table, rows in zip(tables, conformed, strict=True):
+        yield table.filter(
+            pc.or_(among_rows(rows, standing), pc.invert(among_rows(rows, standing.select(key))))
+        )
 
 
 def _are_repeated(rows: Spool) -> pa.Array:

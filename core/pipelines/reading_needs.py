@@ -108,7 +108,9 @@ def _read_whole(node: Node, wire: Input, above: Above, keepers: set[Node]) -> li
     if wire.needs is Needs.NEIGHBOURS:
         return [source for source in sources if source.traits.history is None]
     if wire.needs is Needs.ALL_ROWS:
-        return [source for source in sources if not _can_keep(source)]
+        # Where it covers all readings ever of one source, those must not lose the others that they meet.
+        is_for_ever = any(_can_keep(each) and each.traits.has_time for each in sources_of(above[wire.step]))
+        return [each for each in sources if not (_can_keep(each) or (is_for_ever and each in keepers))]
     return [source for source in sources if source not in keepers]
 
 

@@ -108,7 +108,9 @@ class PublishingGate:
 
     @property
     def _is_complete(self) -> bool:
-        return self._context.failures.keys().isdisjoint(node.id for node in self._ancestry.nodes)
+        """A target passes all of its input on, even if it fails."""
+        steps = (node.id for node in self._ancestry.nodes if not isinstance(node.step, Target))
+        return self._context.failures.keys().isdisjoint(steps)
 
     def _that_count(self, subjects: Sequence[JudgedOutput]) -> list[Shortfall]:
         """A source that failed part of the way has given too few rows, and has said so itself."""

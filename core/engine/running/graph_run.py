@@ -369,9 +369,12 @@ class GraphRun:
         context = self._context
         if any(sink.is_halted for sink in sinks):
             self._publish_partial(sinks)
-        elif any(sink.route.replaces and self._lacks_a_whole_source(sink) for sink in sinks):
+        elif any(
+            (sink.route.replaces or isinstance(sink, CostlySink)) and self._lacks_a_whole_source(sink)
+            for sink in sinks
+        ):
             for sink in sinks:
-                sink.run.log.info("left as it is: this run does not read all that a replacement needs")
+                sink.run.log.info("left as it is: this run does not read all that it needs")
                 sink.run.log.notes["skipped"] = True
                 context.clean_up(sink.id, sink.abort)
             return
@@ -391,7 +394,7 @@ class GraphRun:
 
     def _lacks_a_whole_source(self, sink: Sink) -> bool:
         above = nodes_above(self._context.assignment.nodes, sink.id) if self._unread else ()
-        return not sink.route.histories and any(node.whole and node.id in self._unread for node in above)
+        return not sink.route.histories and any(node.gives_all and node.id in self._unread for node in above)
 
     def _publish_partial(self, sinks: list[Sink]) -> None:
         """One target does that for all that share its file."""

@@ -14,10 +14,8 @@ from core.tables.spool import Spool
 from core.tables.table import Table
 
 
-def without_overlaps(
-    run: StepRun, rounds: Iterable[Round], disputes: list[tuple[str, str]]
-) -> Iterator[Round]:
-    """What was read before a failure is given. `disputes` gets the pairs of files that may be two loggers'."""
+def without_overlaps(run: StepRun, rounds: Iterable[Round], own: History) -> Iterator[Round]:
+    """What was read before a failure is given. `own` has the source's kept rows."""
     rows, changes = Spool(run.node.id, run.assignment.scratch / "spools"), Changes()
     described: dict[int, Provenance] = {}
 
@@ -25,13 +23,17 @@ def without_overlaps(
         rule, answer = run.node.traits.history, new_answer()
         shelf = Shelf(run.scratch / "overlaps", {}, run.workspace, run.secrets.scrubber)
         identity = Identity(bool(rule and rule.names_series), ignored=rule.incidental if rule else ())
+        known = own if run.node.has_history and run.node.whole else None
         history = History(shelf, Numbers({}), identity)
         tables = (
-            one_of_each(rows, history, run.origins, lambda at: described.get(at, answer)) if rows.rows else ()
+            one_of_each(rows, history, run.origins, lambda at: described.get(at, answer), known)
+            if rows.rows
+            else ()
         )
         for table in tables:
             yield Round(table, changes.take(), described)
-        disputes.extend(history.disputes)
+        if not run.node.has_history:
+            own.disputes += history.disputes
         yield Round(None, changes.take())
         rows.clear()
 

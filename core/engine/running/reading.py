@@ -27,8 +27,8 @@ def read_rounds(source: Source, feed: Feed, context: RunContext) -> Generator[Ke
     run, gives_all = feed.run, feed.run.gives_all_at_once
     pieces = as_rounds(run, context.worked(run, partial(source.read, run)))
     with closing(ReadAhead(pieces)) as reading:
-        is_held = gives_all and (feed.may_count_twice)
-        rounds = without_overlaps(run, reading, feed.history.disputes) if is_held else reading
+        is_held = gives_all and feed.may_count_twice
+        rounds = without_overlaps(run, reading, feed.history) if is_held else reading
         with (
             closing(prefetch(kept(feed, rounds, feed.show if gives_all else None))) as ahead,
             _abandoning(run),
@@ -45,12 +45,9 @@ def read_present(source: Source, feed: Feed, context: RunContext) -> Iterator[Ke
     run, rows = feed.run.beside(replace(feed.node, whole=True)), 0
     rejected = feed.run.log.report.rejected
     pieces = as_rounds(run, context.worked(feed.run, partial(source.read, run)))
-    with closing(ReadAhead(pieces)) as rounds, _abandoning(run):
-        for table in (
-            each.table
-            for each in (without_overlaps(run, rounds, []) if feed.may_count_twice else rounds)
-            if each.table is not None
-        ):
+    with closing(ReadAhead(pieces)) as reading, _abandoning(run):
+        rounds = without_overlaps(run, reading, feed.history) if feed.may_count_twice else reading
+        for table in (each.table for each in rounds if each.table is not None):
             feed.show(table)
             rows += len(table)
             context.check_stop()

@@ -131,6 +131,7 @@ def test_overlapping_exports_count_once_and_the_later_corrects_the_earlier(deck)
     save("a.csv", {1: 1, 2: 2, 3: 4})
     assert save("b.csv", {2: 2, 3: 40, 4: 8}) == ([1, 2, 40, 8], [51])
     assert save("a.csv", {1: 100, 2: 2, 3: 4}) == ([100, 2, 40, 8], [150])
+    assert column(deck, "SELECT v FROM now ORDER BY time") == [100, 2, 40, 8]
     (deck.folder / "a.csv").unlink()
     assert save("b.csv", {4: 8, 5: 16}) == ([100, 2, 40, 8, 16], [166])
     assert (problems(deck), list_rejects(deck.workspace, "test").total) == ({}, 0)
@@ -405,3 +406,35 @@ def test_a_copy_is_waited_for_and_its_rejects_go_with_it(deck, workspace, serve)
     site.is_down = False
     deck.run(SOURCE[0], ask, table(), *done)
     assert [each.step for each in list_rejects(workspace, "test").rejects] == ["ask"]
+
+
+def test_a_run_after_a_replay_gives_a_total_behind_a_request_all_its_rows(deck, serve):
+    answer = [{"time": ago(n), "v": n} for n in range(20)]
+    api = {"use": "read_http", "url": serve(lambda _: answer).url, "time": "time"}
+    ask = {"use": "request", "url": serve(lambda _: {}).url}
+    deck.run(
+        api, ask, table("all"), {"use": "aggregate", "columns": {"n": "count(*)"}}, table(mode="replace")
+    )
+    replay(deck)
+    deck.run()
+    assert (column(deck, "SELECT n FROM t"), problems(deck)) == ([20], {})
+
+
+def test_a_row_that_is_stored_anew_under_another_id_is_a_correction(deck):
+    deck.sql("CREATE TABLE r (id integer primary key, s text, time text, v integer)")
+    deck.sql(
+        f"INSERT INTO r VALUES (1, 'A', '{ago(3)}', 1), (2, 'A', '{ago(2)}', 2), (3, 'A', '{ago(1)}', 4)"
+    )
+    source = {
+        "use": "read_sql",
+        "url": "sqlite:///out.db",
+        "table": "r",
+        "time": "time",
+        "series": "s",
+        "cursor": "id",
+    }
+    deck.run(source, SOURCE[1], table("all"), table("log", mode="append"), DAILY, table())
+    deck.sql("UPDATE r SET id = 4, v = 20 WHERE id = 2")
+    deck.run()
+    assert (column(deck, "SELECT v FROM log"), column(deck, "SELECT v FROM t")) == ([1, 2, 4], [25])
+    assert list(problems(deck)) == ["late changes"]

@@ -433,3 +433,26 @@ def test_totals_by_the_days_of_another_zone_are_a_problem_until_they_are_made_an
     assert list(problems(deck)) == ["other zone"]
     replay(deck, prune=True)
     assert (column(deck, "SELECT v FROM t ORDER BY time"), problems(deck)) == ([1, 6], {})
+
+
+def test_a_total_of_all_readings_keeps_the_partners_that_have_rolled_off(deck, serve):
+    baro = Api(serve)
+    named = {"use": "select", "id": "p", "rename": {"v": "p"}, "drop": "s"}
+    join = {"use": "join", "right": "p", "nearest": "10s"}
+    total = {"use": "aggregate", "by": "s", "columns": {"p": "sum(p)"}}
+    put(deck, "a.csv", "s,time,v")
+    for n in range(3):
+        baro.log(2**n)
+        put(deck, "a.csv", ("A", ago(minutes=60 - n), 1), add=True)
+        deck.run(baro.step, named, files(series="s"), join, total, table())
+    assert column(deck, "SELECT p FROM t") == [7]
+
+
+def test_a_collapse_holds_back_each_of_several_targets_in_a_row(deck, serve):
+    api, total = Api(serve, 50), {"use": "aggregate", "by": "s", "columns": {"n": "count(*)"}}
+    for v in range(50):
+        api.log(v)
+    deck.run(api.step, total, table("first"), table())
+    del api.readings[2:]
+    deck.run(status="failed")
+    assert column(deck, "SELECT n FROM first UNION ALL SELECT n FROM t") == [50, 50]

@@ -116,7 +116,7 @@ class ReadSql(TypedSource, DatabaseStep):
             if run.window or (run.mode is Mode.ALL and any(names_in(self.query))):
                 yield from map(reading.noted, reading.between(run.window or ALL_TIME))
             elif run.mode is Mode.ALL or self.traits.reads is Reads.ALL:
-                yield from map(reading.noted, map(reading.typed, reading.selection.rows()))
+                yield from map(reading.noted, reading.all_rows())
             elif self._is_asked_by_time:
                 yield from reading.poll()
             else:
@@ -156,8 +156,15 @@ class _Reading:
         is_key = self.selection.primary_key == (rising.name,) and not (step.key or step.series)
         return rising.read(self._place, may_correct=not is_key)
 
-    def between(self, window: Window) -> Iterator[Table]:
+    def all_rows(self) -> Iterator[Table]:
+        self._begin_answer()
+        return map(self.typed, self.selection.rows())
+
+    def _begin_answer(self) -> None:
         self._run.provenance.describe(self._place, new_answer(asked_of(self.selection, self._step.cursor)))
+
+    def between(self, window: Window) -> Iterator[Table]:
+        self._begin_answer()
         batches = self.selection.around(self._step.time, window.since, window.until)
         return (within(self.typed(rows, window.since), window) for rows in batches)
 
