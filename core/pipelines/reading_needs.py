@@ -85,6 +85,11 @@ def may_roll(source: Node) -> bool:
     return source.traits.has_time and (_drops_readings(source) or source.traits.reads is Reads.EITHER)
 
 
+def needs_own_history(node: Node) -> bool:
+    """Only a history tells an export that corrects another from an old one that was saved again."""
+    return node.traits.may_overlap and node.traits.has_time and _can_keep(node)
+
+
 def _drops_readings(source: Node) -> bool:
     """True of an API or a query that cannot be asked for what is new."""
     traits = source.traits

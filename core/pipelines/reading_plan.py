@@ -17,6 +17,7 @@ from core.pipelines.reading_needs import (
     demand_of,
     ends_of,
     may_roll,
+    needs_own_history,
     revisits_readings,
     sources_of,
 )
@@ -68,7 +69,7 @@ class _Planner:
                 onward = {choice}
             else:
                 choice, onward = frozenset[Node]().union(*asked), asked
-            self._choices[node] = choice
+            self._choices[node] = choice | {node} if needs_own_history(node) else choice
             for wire in node.wires:
                 self._asked[wire] |= onward
 

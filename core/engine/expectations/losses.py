@@ -18,14 +18,15 @@ _FEWEST_BLANKED = 20
 
 
 class Losses:
-    def __init__(self, run: StepRun) -> None:
-        self._run, self._expect = run, run.node.step.expect
+    def __init__(self, run: StepRun, is_taken: bool) -> None:
+        """Unless the history `is_taken` by some sink, a loss in it harms no target."""
+        self._run, self._expect, self._is_taken = run, run.node.step.expect, is_taken
         self.refused: dict[Provenance, str] = {}
         """The files whose edits were not taken, with the reason. Their positions must not move."""
 
     def admits(self, file: Provenance, content: pa.Table, found: Comparison) -> bool:
         """`content` is all that an edited file holds now."""
-        loss = self._loss_in(content, found) if file.reading is ReadKind.AGAIN else None
+        loss = self._loss_in(content, found) if self._is_taken and file.reading is ReadKind.AGAIN else None
         if loss and self._run.assignment.accepts:
             self._run.log.info(f"{file.path} {loss}; taken as asked")
         elif loss:
@@ -49,7 +50,8 @@ class Losses:
     def require_values(self, read: Table | None, increment: Increment) -> None:
         """A later answer or export corrects earlier rows, but must not empty a column of them."""
         before, after, assignment = increment.before, increment.after, self._run.assignment
-        if read is None or before.num_rows < _FEWEST_BLANKED or assignment.accepts or assignment.reread:
+        is_spared = assignment.accepts or assignment.reread or not self._is_taken
+        if read is None or before.num_rows < _FEWEST_BLANKED or is_spared:
             return
         census = Census.of(read.data)
         for name in own_columns(before):

@@ -337,6 +337,9 @@ def test_a_total_of_the_present_files_counts_overlapping_exports_once(deck, read
         put(deck, name, "s,time,v", *(("A", ago(minutes=60 - at), v) for at, v in values.items()))
         deck.run(files("*.csv", series="s", **reading), DAILY, SOURCE[1])
     assert column(deck, "SELECT v FROM now") == [51]
+    put(deck, "a.csv", "", add=True)
+    deck.run()
+    assert column(deck, "SELECT v FROM now") == [15 if reading else 51]
     (deck.folder / "b.csv").unlink()
     deck.run()
     assert column(deck, "SELECT v FROM now") == [7]
