@@ -27,7 +27,7 @@ def one_of_each(
 
     The source's own history is `known`, if it has one. It can tell a correction from an old file that was saved again.
     """
-    if not (is_repeated := _are_repeated(rows)).true_count:
+    if not (rows.rows and (is_repeated := _are_repeated(rows)).true_count):
         yield from rows.tables()
         return
     repeated = [table.filter(mask) for table, mask in _with_masks(rows, is_repeated)]

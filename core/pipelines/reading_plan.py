@@ -6,6 +6,7 @@ Each end of the graph takes it in the way that it needs, so that a replacement c
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 
 from core.engine.assignment import Node
 from core.engine.step import Target
@@ -82,14 +83,14 @@ class _Planner:
                 yield from (source for source in shared if step.traits.in_workspace or not may_roll(source))
 
     def problems(self, locate: Locate) -> Iterator[Mistake]:
+        """A block is never copied, so it may lack the earlier readings that a later step goes back to."""
+        above = self._above
         for end, demand in self._demands.items():
-            for step in _costly_among(self._above[end.id]):
-                lost = (demand.history - self._choices[step]).intersection(self._above[step.id])
-                for source in filter(may_roll, lost):
-                    needy = (node for node in self._above[end.id] if source in self._above[node.id])
-                    if node := next(
-                        (each for each in needy if revisits_readings(each, end, self._above)), None
-                    ):
+            needy = [node for node in above[end.id] if revisits_readings(node, end, above)]
+            for step in _costly_among(above[end.id]):
+                lost = (demand.history - self._choices[step]).intersection(above[step.id])
+                for source, node in product(filter(may_roll, lost), needy):
+                    if source in above[node.id]:
                         yield Mistake(
                             locate(step.id),
                             f"{step.id} gets only the present rows of {source.id}, for another target's sake, but "
@@ -127,7 +128,8 @@ class _Planner:
         )
 
     def _source(self, node: Node, choice: Choice) -> Node:
-        reads_all, node = node.traits.reads is Reads.ALL, replace(node, feeds_a_log=node in self._logged)
+        reads_all = node.traits.reads is Reads.ALL
+        node = replace(node, feeds_a_log=node in self._logged)
         if node in choice and node in self._choices[node]:
             is_taken_whole = any(node not in each for each in self._asked[node.id])
             return replace(

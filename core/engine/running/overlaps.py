@@ -23,14 +23,10 @@ def without_overlaps(run: StepRun, rounds: Iterable[Round], own: History) -> Ite
         rule, answer = run.node.traits.history, new_answer()
         shelf = Shelf(run.scratch / "overlaps", {}, run.workspace, run.secrets.scrubber)
         identity = Identity(bool(rule and rule.names_series), ignored=rule.incidental if rule else ())
+        # A source that is read only once gives these very rows to its history.
         known = own if run.node.has_history and run.node.whole else None
         history = History(shelf, Numbers({}), identity)
-        tables = (
-            one_of_each(rows, history, run.origins, lambda at: described.get(at, answer), known)
-            if rows.rows
-            else ()
-        )
-        for table in tables:
+        for table in one_of_each(rows, history, run.origins, lambda at: described.get(at, answer), known):
             yield Round(table, changes.take(), described)
         if not run.node.has_history:
             own.disputes += history.disputes

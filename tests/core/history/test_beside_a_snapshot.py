@@ -7,6 +7,7 @@ import pytest
 from console.demo.loopback import Reply
 from core.engine.reports import Trigger
 from core.operations.running.rejects import list_rejects, retry_rejects
+from core.pipelines.problems import InvalidPipeline
 from core.tables.window import Window
 from tests.support.history import ago, column, files, offers, platform, problems, put, replay, reread, table  # noqa: F401
 
@@ -441,3 +442,9 @@ def test_a_row_that_is_stored_anew_under_another_id_is_a_correction(deck):
     deck.run()
     assert (column(deck, "SELECT v FROM log"), column(deck, "SELECT v FROM t")) == ([1, 2, 4], [25])
     assert list(problems(deck)) == ["late changes"]
+
+
+def test_a_block_is_not_shared_by_a_snapshot_and_a_total(deck):
+    block = {"use": "block", "block": "check"}
+    with pytest.raises(InvalidPipeline, match="Give write_sql_2 a `block` step of its own"):
+        deck.apply(SOURCE[0], block, SOURCE[1], DAILY, table())
