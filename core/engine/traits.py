@@ -73,6 +73,8 @@ class Traits:
     """None for a source whose rows are of no use later, as they stand for files."""
     has_time: bool = False
     """Whether a source's rows are known to be readings. A join takes any other source for a table."""
+    time_names: tuple[str, ...] = ()
+    """What the user calls their time."""
     drops_old_rows: bool = False
     """Whether a source may stop showing rows that still hold, as an API of the last hours does."""
     is_purged: bool = False
@@ -174,6 +176,8 @@ class Input:
     columns: tuple[str, ...] = ()
     minds_units: bool = False
     """Whether any units of `uses` are held for it too, with the columns that say whose they are."""
+    is_total: bool = False
+    """Whether the step counts or sums all the rows of each group."""
     is_by_time: bool = False
     """Whether the step also goes by the table's time, `span` to either side."""
     span: timedelta = timedelta()

@@ -11,9 +11,11 @@ from core.history.columns import PREFIX, with_values
 from core.history.shelf import Shelf
 from core.tables.matching import among_rows
 from core.tables.retyping import retyped
-from core.tables.schemas import conform, widened
+from core.tables.schemas import conform, stacked_comparably, widened
 from core.tables.table import Table, match_column
 
+_RETURNED = "returned"
+"""The rows whose keys last came back. A sink that has not yet met that edit has results that rest on them."""
 _REMOVED, _AT = "removed", f"{PREFIX}removed_at"
 
 
@@ -22,7 +24,7 @@ class RemovedRows:
         self._shelf, self._now = shelf, now
 
     def __bool__(self) -> bool:
-        return bool(self._shelf.parts(_REMOVED))
+        return bool(self._shelf.parts(_REMOVED) or self._shelf.parts(_RETURNED))
 
     def note(self, former: Table, present: Table, key: Sequence[str]) -> Table:
         """Keep the rows whose key an edit has removed, forget those whose key is back, and give the former."""
@@ -34,6 +36,9 @@ class RemovedRows:
         new = removed.data.filter(pc.invert(among_rows(removed.data, known.select(key))))
         parts = self._shelf.parts(_REMOVED)
         if len(new) or len(known) != sum(part.rows for part in parts):
+            if len(known) != sum(part.rows for part in parts):
+                self._shelf.drop(_RETURNED, self._shelf.parts(_RETURNED))
+                self._shelf.add(_RETURNED, self._shelf.read(parts[0]))
             self._shelf.drop(_REMOVED, parts)
             new = with_values(new, {_AT: self._now})
             schema = widened(known.schema, new.schema)
@@ -42,11 +47,14 @@ class RemovedRows:
         return removed
 
     def eras(self, present: Table, key: Sequence[str]) -> "Eras":
-        return Eras(self._absent_from(present, key), present)
+        removed, returned = (self._absent_from(present, key, kind) for kind in (_REMOVED, _RETURNED))
+        if len(returned := returned.filter(pc.invert(among_rows(returned, removed.select(key))))):
+            removed = stacked_comparably([removed, returned])
+        return Eras(removed, present)
 
-    def _absent_from(self, present: Table, key: Sequence[str]) -> pa.Table:
+    def _absent_from(self, present: Table, key: Sequence[str], kind: str = _REMOVED) -> pa.Table:
         schema = pa.schema([*present.data.schema, (_AT, pa.int64())])
-        for part in self._shelf.parts(_REMOVED):
+        for part in self._shelf.parts(kind):
             rows = self._shelf.read(part)
             if all(match_column(name, rows.column_names) for name in key):
                 # The removed rows may have had the only decimals of a column, or its only values.

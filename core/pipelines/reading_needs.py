@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from core.engine.assignment import Node
 from core.engine.step import Target
 from core.engine.traits import Input, Needs, Reads
+from core.tables.table import fold
 
 Above = Mapping[str, list[Node]]
 """Each step, last in the list of all the steps whose rows reach it."""
@@ -57,7 +58,9 @@ def demand_of(end: Node, above: Above) -> Demand:
         or (source.traits.has_time and source.traits.drops_old_rows and source not in answers)
         or (_drops_readings(source) and appends and source not in answers)
     }
-    whole = {source for node, wire in wires for source in _read_whole(node, wire, above, keepers)}
+    # A total by time is wrong if it lacks a reading that has rolled off, whatever else needs all rows.
+    lasting = {each for node in steps if _goes_by_time(node, above) for each in above[node.id]} & keepers
+    whole = {source for node, wire in wires for source in _read_whole(node, wire, above, keepers, lasting)}
     # An old reading must not lose its neighbours or its inputs when its source no longer shows them.
     looked_at = {each for _, wire in wires if wire.needs is Needs.NEIGHBOURS for each in above[wire.step]}
     history = {*keepers, *sources_of(looked_at)} - whole
@@ -68,7 +71,7 @@ def demand_of(end: Node, above: Above) -> Demand:
 def revisits_readings(node: Node, end: Node, above: Above) -> bool:
     """Whether what the step has made of old readings must change with later ones, or with a table."""
     is_timed = _are_timed(node, above)
-    if any(wire.needs is Needs.PERIODS for wire in node.inputs) or (len(is_timed) > 1 and all(is_timed)):
+    if _goes_by_time(node, above) or (len(is_timed) > 1 and all(is_timed)):
         return True
     meets_table = node.traits.has_reference or any(wire.needs is Needs.MATCHES for wire in node.inputs)
     # A stamp of `now()` makes each run's rows a record of their own.
@@ -96,12 +99,27 @@ def _drops_readings(source: Node) -> bool:
     return traits.has_time and traits.reads is Reads.ALL and (traits.drops_old_rows or traits.is_purged)
 
 
+def _goes_by_time(node: Node, above: Above) -> bool:
+    """Whether it sums up by period, or groups rows by their time or by a column that is made from it."""
+    if any(wire.needs is Needs.PERIODS for wire in node.inputs):
+        return True
+    totals = [wire for wire in node.inputs if wire.needs is Needs.ALL_ROWS]
+    timed: dict[str, set[str]] = {}
+    for each in above[node.id] if totals else ():
+        onward = (
+            wire.follows({fold(wire.carries(name) or name) for name in timed[wire.step]})
+            for wire in each.inputs
+        )
+        timed[each.id] = set(map(fold, each.traits.time_names)).union(*onward)
+    return any(wire.is_by_time or timed[wire.step] & set(map(fold, wire.link.columns)) for wire in totals)
+
+
 def _judges_answers(node: Node) -> bool:
     """A least number of rows, a stamp of `now()` or a forecast is meant for each whole answer."""
     return node.step.expect.sets_a_least or node.traits.tells_time or node.traits.gives_future
 
 
-def _read_whole(node: Node, wire: Input, above: Above, keepers: set[Node]) -> list[Node]:
+def _read_whole(node: Node, wire: Input, above: Above, keepers: set[Node], lasting: set[Node]) -> list[Node]:
     """The sources that must give all their present rows for this input's sake."""
     if not wire.needs_old_rows:
         return []
@@ -115,7 +133,11 @@ def _read_whole(node: Node, wire: Input, above: Above, keepers: set[Node]) -> li
     if wire.needs is Needs.ALL_ROWS:
         # Where it covers all readings ever of one source, those must not lose the others that they meet.
         is_for_ever = any(_can_keep(each) and each.traits.has_time for each in sources_of(above[wire.step]))
-        return [each for each in sources if not (_can_keep(each) or (is_for_ever and each in keepers))]
+        return [
+            each
+            for each in sources
+            if not (_can_keep(each) or each in lasting or (is_for_ever and each in keepers))
+        ]
     return [source for source in sources if source not in keepers]
 
 

@@ -1,8 +1,11 @@
 """Keeps a source from withdrawing or blanking most of what its history holds of a file or an answer."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from core.engine.assignment import Node
 from core.engine.context import StepRun
 from core.engine.expectations.findings import limit_for, refusal
 from core.history.columns import ID, own_columns
@@ -18,15 +21,18 @@ _FEWEST_BLANKED = 20
 
 
 class Losses:
-    def __init__(self, run: StepRun, is_taken: bool) -> None:
-        """Unless the history `is_taken` by some sink, a loss in it harms no target."""
-        self._run, self._expect, self._is_taken = run, run.node.step.expect, is_taken
+    def __init__(self, run: StepRun, sinks: Sequence[Node]) -> None:
+        """`sinks` are those that the source feeds. A replacement's own limit takes the place of these."""
+        self._run, self._expect = run, run.node.step.expect
+        whole = [sink for sink in sinks if run.node.is_shown and sink.gives_all]
+        self._guards_whole = any(not (sink.step.expect.rows or sink.traits.may_be_empty) for sink in whole)
+        self._is_on = self._guards_whole or not whole or len(whole) < len(sinks)
         self.refused: dict[Provenance, str] = {}
         """The files whose edits were not taken, with the reason. Their positions must not move."""
 
     def admits(self, file: Provenance, content: pa.Table, found: Comparison) -> bool:
         """`content` is all that an edited file holds now."""
-        loss = self._loss_in(content, found) if self._is_taken and file.reading is ReadKind.AGAIN else None
+        loss = self._loss_in(file, content, found) if self._is_on and file.reading is ReadKind.AGAIN else None
         if loss and self._run.assignment.accepts:
             self._run.log.info(f"{file.path} {loss}; taken as asked")
         elif loss:
@@ -50,7 +56,7 @@ class Losses:
     def require_values(self, read: Table | None, increment: Increment) -> None:
         """A later answer or export corrects earlier rows, but must not empty a column of them."""
         before, after, assignment = increment.before, increment.after, self._run.assignment
-        is_spared = assignment.accepts or assignment.reread or not self._is_taken
+        is_spared = assignment.accepts or assignment.reread or not self._is_on
         if read is None or before.num_rows < _FEWEST_BLANKED or is_spared:
             return
         census = Census.of(read.data)
@@ -63,7 +69,10 @@ class Losses:
                 message = f"{counted(blanked, 'row')} came again without the {name} that they had"
                 raise refusal(message, self._run.node.id, assignment.name, command)
 
-    def _loss_in(self, content: pa.Table, found: Comparison) -> str | None:
+    def _loss_in(self, file: Provenance, content: pa.Table, found: Comparison) -> str | None:
+        # To a history, an emptied file has been rotated. A replacement would lose its rows.
+        if self._guards_whole and file.span and not (content.num_rows or self._expect.rows):
+            return "has none of the rows that it had"
         if not found.vanished.num_rows:
             return None
         before = content.num_rows - found.arrivals.num_rows + found.vanished.num_rows

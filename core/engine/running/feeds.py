@@ -78,9 +78,7 @@ class Feed:
         self.has_repeated = False
         self.gives_missed = False
         """Whether a costly step that must give its present rows is working on those of an earlier run."""
-        self.losses = Losses(
-            run, not run.node.is_shown or any(run.node in route.histories for route in routes)
-        )
+        self.losses = Losses(run, [route.sink for route in routes if run.node in route.feeds])
         self._routes = routes
         whole = [route for route in routes if run.node in route.feeds and route.feed(run.node).gives_all]
         traits, is_summed = run.node.traits, any(route.sums_up for route in whole)

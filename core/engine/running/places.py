@@ -10,12 +10,10 @@ from core.engine.running.missed.setbacks import note_setback
 from core.engine.running.sinks import Sink
 from core.engine.running.target_sink import WRITTEN, TargetSink
 from core.engine.state import Changes, Kind
-from core.engine.traits import Needs
 from core.history.parts import PLACE, Place, rows_behind
 from core.words import counted
 
 BEHIND = "behind"
-OTHER_ZONE, _ZONE = "other zone", "zone"
 LACKS = "lacks"
 """The entry that has the last change that a new target was never given, and the windows replayed to it since."""
 
@@ -61,25 +59,6 @@ def forget_copies(context: RunContext) -> Changes:
     return Changes({(step, Kind.PROBLEM, name): None for step in gone for name in context.problems[step]})
 
 
-def review_zone(sink: Sink) -> None:
-    """Days begin at other times in another zone, so new totals would overlap the stored ones."""
-    zone, above = sink.run.zone.key, sink.run.assignment.nodes_above(sink.id)
-    if not (isinstance(sink, TargetSink) and sink.route.keeps_old_readings):
-        return
-    if not any(wire.needs is Needs.PERIODS for node in above for wire in node.inputs):
-        return
-    former, sink.entries[_ZONE] = sink.entries.get(_ZONE, zone), zone
-    if former != zone and sink.place.change:
-        can_mend = sink.route.histories and not sink.is_final
-        sink.run.problems.report(
-            OTHER_ZONE,
-            f"{sink.id} has totals by the days of {former}, which overlap those of {zone}",
-            "Make them anew with `pipedeck replay NAME --prune`."
-            if can_mend
-            else "Mend them there, and dismiss this.",
-        )
-
-
 def note_lag(sink: Sink, feeds: Mapping[str, Feed], context: RunContext, head: int) -> Changes:
     """Report a sink that lacks rows, or that it has caught up."""
     problems, route = sink.run.problems, sink.route
@@ -95,7 +74,7 @@ def note_lag(sink: Sink, feeds: Mapping[str, Feed], context: RunContext, head: i
         problems.report(
             BEHIND,
             f"{sink.id} is behind by {counted(rows, 'row')}",
-            "The target's rows are kept, and it catches up once it can be written to.",
+            "Its rows are kept, and it catches up once the last run's error is mended; `pipedeck show NAME` has that.",
             rows,
         )
     return changes

@@ -16,7 +16,7 @@ from core.engine.running.catch_up import CatchUp, kind_of
 from core.engine.running.costly_sink import WITHDRAWN
 from core.engine.running.feeds import Feed, histories_of
 from core.engine.running.offers import Offers
-from core.engine.running.places import LACKS, OTHER_ZONE, review_zone
+from core.engine.running.places import LACKS
 from core.engine.running.reach import reach_of
 from core.engine.running.restored_sink import RestoredSink
 from core.engine.running.routes import Route, route_for_replay
@@ -24,11 +24,13 @@ from core.engine.running.sinks import Sink
 from core.engine.running.target_sink import TargetSink
 from core.engine.state import Changes, Kind
 from core.engine.step import Holding
+from core.engine.traits import Needs
 from core.history.columns import CHANGE
 from core.history.parts import AGAIN, dump_window, load_window
 from core.history.scope import WindowScope
 from core.tables.window import Window
 
+_OTHER_ZONE, _ZONE = "other zone", "zone"
 _EMPTIED = "emptied"
 """The entry that has the last change that the target had when it was found missing."""
 
@@ -62,7 +64,7 @@ class Repeater:
 
     def plan(self, sink: Sink) -> None:
         """A missing table is filled again. A missing file may have been picked up, so that is only offered."""
-        review_zone(sink)
+        _review_zone(sink)
         if self._context.assignment.reread and sink.route.histories:
             self._plan_reread(sink)
         were_whole = [self._feeds[node.id].handover.was_read_whole for node in sink.route.histories]
@@ -159,7 +161,7 @@ class Repeater:
                 elif isinstance(sink, TargetSink):
                     sink.after_replay(targets[sink], request.window, request.prune)
                     if request.window is None and not sink.is_final:
-                        sink.run.problems.clear(OTHER_ZONE)
+                        sink.run.problems.clear(_OTHER_ZONE)
                     if request.window is None or not request.window.series:
                         self._offers.settle(sink.id)
         if request.window is None and request.target is None and not self._context.failures:
@@ -190,6 +192,32 @@ class Repeater:
                 _note_given(sink, window)
                 if window is None and not (sink.is_halted or sink.is_suspended):
                     sink.after_all_rows()
+
+
+def _review_zone(sink: Sink) -> None:
+    """Days begin at other times in another zone, so new totals would not fit the stored ones."""
+    route, zone = sink.route, sink.run.zone.key
+    needs = {wire.needs for node in sink.run.assignment.nodes_above(sink.id) for wire in node.inputs}
+    if (
+        not isinstance(sink, TargetSink)
+        or route.replaces
+        or needs.isdisjoint({Needs.PERIODS, Needs.ALL_ROWS})
+    ):
+        return
+    former, sink.entries[_ZONE] = sink.entries.get(_ZONE, zone), zone
+    if former == zone or not sink.place.change:
+        return
+    can_mend = route.histories and not sink.is_final
+    if Needs.PERIODS in needs:
+        sink.run.problems.report(
+            _OTHER_ZONE,
+            f"{sink.id} has totals by the days of {former}, which overlap those of {zone}",
+            "Make them anew with `pipedeck replay NAME --prune`."
+            if can_mend
+            else "Mend them there, and dismiss this.",
+        )
+    elif can_mend:
+        ask_again(sink, None)
 
 
 def _is_replayed(sink: Sink, request: Replay) -> bool:

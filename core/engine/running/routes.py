@@ -82,6 +82,10 @@ class Route:
         return any(each.needs is Needs.ALL_ROWS for each in self._inputs)
 
     @cached_property
+    def has_groups(self) -> bool:
+        return any(each.is_total for each in self._inputs)
+
+    @cached_property
     def has_periods(self) -> bool:
         return any(each.needs is Needs.PERIODS for each in self._inputs)
 

@@ -27,6 +27,7 @@ from core.engine.running.orphans import Orphans
 from core.engine.running.routes import Route, route_for_replay
 from core.engine.running.saving import Saver
 from core.engine.running.sinks import Sink, identities
+from core.engine.running.vanished_groups import VanishedGroups
 from core.engine.step import Holding, Target, Writer
 from core.engine.traits import Repeat
 from core.history.columns import PREFIX
@@ -75,6 +76,7 @@ class TargetSink(Sink):
         self.holding = Holding.AS_WRITTEN
         self.is_open = False
         self._displacements = Displacements(route, self.run, self.contests, self._spool)
+        self._groups = VanishedGroups(route, self.run)
         self.appends_whole_readings = self.is_final and route.has_whole_readings and not route.replaces
         may_go_back = any(
             node.may_roll and route.holds_latest_of(feeds[node.id].history.shape) for node in route.feeds
@@ -145,6 +147,7 @@ class TargetSink(Sink):
         overcount = self._displacements.overcount()
         self._count(Counts(changed=-overcount.changed, unchanged=-overcount.unchanged))
         self.written.forget_doubts()
+        self._groups.report()
         self.save()
 
     def abort(self) -> None:
@@ -314,6 +317,7 @@ class TargetSink(Sink):
         with self._context.working(self.run):
             counts = self._given_to(self._writer, table)
         self._count(counts)
+        self._groups.note(table)
         if self._traits.own_key and not self._writer.withdraws:
             self._look_for_rivals(table, counts, self._writer)
         if self._tracks_keys and not self.run.assignment.dry:

@@ -60,7 +60,9 @@ class Aggregate(GatherOne):
 
     def wire(self, step: str) -> Input:
         if not self.every:
-            return Input(step, Needs.ALL_ROWS, self._used_columns, Link.group(self.by), minds_units=True)
+            return Input(
+                step, Needs.ALL_ROWS, self._used_columns, Link.group(self.by), minds_units=True, is_total=True
+            )
         return Input(
             step,
             Needs.PERIODS,

@@ -448,3 +448,19 @@ def test_a_block_is_not_shared_by_a_snapshot_and_a_total(deck):
     block = {"use": "block", "block": "check"}
     with pytest.raises(InvalidPipeline, match="Give write_sql_2 a `block` step of its own"):
         deck.apply(SOURCE[0], block, SOURCE[1], DAILY, table())
+
+
+@pytest.mark.parametrize("left", [2, 0])
+def test_one_logger_s_file_that_is_cut_keeps_the_snapshot(deck, left):
+    def save(name, rows):
+        put(deck, f"in/{name}.csv", "time,v", *((ago(minutes=90 - n), n) for n in range(rows)))
+
+    for name in "ABC":
+        save(name, 40)
+    deck.run(files("in/{s}.csv"), SOURCE[1])
+    save("C", left)
+    for _ in range(2):
+        assert "C.csv has" in deck.run(status="failed").error
+    assert column(deck, "SELECT count(*) FROM now") == [120]
+    deck.run(files("in/{s}.csv"), SOURCE[1] | {"expect": {"rows": "off"}})
+    assert column(deck, "SELECT count(*) FROM now") == [80 + left]

@@ -456,3 +456,55 @@ def test_a_collapse_holds_back_each_of_several_targets_in_a_row(deck, serve):
     del api.readings[2:]
     deck.run(status="failed")
     assert column(deck, "SELECT n FROM first UNION ALL SELECT n FROM t") == [50, 50]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [
+            {"use": "pivot", "by": "time", "names": "s", "values": "v"},
+            DAILY | {"by": [], "columns": {"v": "sum(A)"}},
+        ],
+        [DAILY, {"use": "sort", "by": "v"}],
+        [
+            {"use": "compute", "columns": {"day": "time::DATE"}},
+            {"use": "aggregate", "by": "day", "columns": {"v": "sum(v)"}},
+        ],
+        [
+            {
+                "use": "query",
+                "sql": "SELECT time::DATE AS day, sum(v) AS v FROM input GROUP BY ALL",
+                "key": "day",
+            }
+        ],
+    ],
+    ids=["pivot", "sort", "by a date", "query"],
+)
+def test_any_total_by_day_keeps_the_readings_that_have_rolled_off(deck, serve, steps):
+    api = Api(serve, 2)
+    for v in (1, 2, 4):
+        api.log(v)
+        deck.run(api.step, *steps, table())
+    assert column(deck, "SELECT v FROM t") == [7]
+
+
+def test_a_gain_that_returns_empty_blanks_each_target_alike(deck, clock):
+    join, scale = (
+        {"use": "join", "right": "gains", "key": "s"},
+        {"use": "compute", "columns": {"v": "v * gain"}},
+    )
+    put(deck, "a.csv", "s,time,v", ("A", ago(2), 1))
+    for rows in ([{"s": "A", "gain": 2}], [], [{"s": "A", "gain": None}]):
+        gains = GAINS | {"rows": [{"s": "B", "gain": 1}, *rows], "expect": "off"}
+        deck.run(gains, files(series="s"), join, scale, table("all"), DAILY, table())
+        clock.advance("1h")
+    assert column(deck, 'SELECT v FROM "all" UNION ALL SELECT v FROM t') == [None, None]
+
+
+def test_totals_by_a_date_are_made_anew_in_another_zone(deck, workspace):
+    put(deck, "a.csv", "s,time,v", ("A", ago(30), 1), ("A", ago(15), 2), ("A", ago(1), 4))
+    day = {"use": "compute", "columns": {"day": "time::DATE"}}
+    deck.run(files(series="s"), day, {"use": "aggregate", "by": "day", "columns": {"v": "sum(v)"}}, table())
+    set_setting(workspace, "timezone", "Asia/Tokyo")
+    deck.run()
+    assert column(deck, "SELECT v FROM t ORDER BY day") == [1, 6]

@@ -387,3 +387,13 @@ def test_a_retry_joins_a_record_that_is_no_longer_shown(deck, workspace, serve, 
         ["c"],
     )
     assert not rejects(deck)
+
+
+@pytest.mark.parametrize("by, found", [("status", [[], ["vanished groups"], []]), ("order_id", [[], [], []])])
+def test_the_total_of_a_group_that_has_gone_is_a_problem_until_it_returns(deck, serve, by, found):
+    api, seen = Api(serve), []
+    for values in ("aab", "aaa", "abb"):
+        api.answer = [{by: each} for each in values]
+        deck.run(api.step, {"use": "aggregate", "by": by, "columns": {"n": "count(*)"}}, table())
+        seen.append(list(problems(deck)))
+    assert seen == found
