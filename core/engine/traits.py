@@ -73,8 +73,6 @@ class Traits:
     """None for a source whose rows are of no use later, as they stand for files."""
     has_time: bool = False
     """Whether a source's rows are known to be readings. A join takes any other source for a table."""
-    time_names: tuple[str, ...] = ()
-    """What the user calls their time."""
     drops_old_rows: bool = False
     """Whether a source may stop showing rows that still hold, as an API of the last hours does."""
     is_purged: bool = False

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.records import Marks, is_outdated
+from core.history.records import ID_NAME, Marks, is_outdated
 from core.history.row_log import RowLog
 from core.tables.matching import among_rows, distinct_rows, fingerprints, ranks
 from core.tables.series import series_names
@@ -56,6 +56,12 @@ class Moves:
             self._entries[_ENTRY] = _DOUBTED
             self.doubtful += map(str, doubtful[ids[0]].to_pylist())
         return left
+
+    def settle(self, gone: pa.Table) -> None:
+        """The source no longer has these rows, so the ids that came again were theirs."""
+        names = filter(ID_NAME.fullmatch, gone.column_names) if self.doubtful else ()
+        ids = {str(each) for name in names for each in gone[name].to_pylist()}
+        self.doubtful = [each for each in self.doubtful if each not in ids]
 
     def note_versions(self, rows: pa.Table, ids: list[str], content: list[str]) -> None:
         """For rows with no key, each version of which is kept."""

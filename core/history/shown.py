@@ -10,8 +10,9 @@ from zlib import crc32
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from core.history.columns import CLASHES, ID, PLACE
+from core.history.columns import CLASHES, PLACE
 from core.history.parts import rows_kept
+from core.history.records import ID_NAME
 from core.history.scope import LATEST, Spans, spans_of
 from core.history.source_history import History
 from core.tables.matching import among_rows
@@ -45,11 +46,11 @@ class Shown:
             self._spans[name] = min(first, known[0]), max(last, known[1])
 
     def deleted(self, dating: str, is_purged: bool, never_deletes: bool) -> pa.Table:
-        """The ids of the kept readings that no longer count. Call once all have been noted and kept.
+        """The kept readings that no longer count. Call once all have been noted and kept.
 
         `dating` stands for the settings that give readings their times.
         """
-        nothing = self._history.rows.nothing().select([ID])
+        nothing = self._history.rows.nothing()
         if not self._spans:
             return nothing
         places = sorted(crc32(place.encode()) for place in self._places if place and not never_deletes)
@@ -67,7 +68,18 @@ class Shown:
         if never_deletes or not set(former["places"]) <= set(places):
             return nothing
         doubtful = {name: _doubtful(*pair, is_rolling) for name, pair in pairs.items()}
-        return pa.concat_tables([nothing, *self._unshown_within(doubtful, self._places)])
+        deleted = pa.concat_tables([nothing, *self._unshown_within(doubtful, self._places)])
+        return self._not_purged(deleted) if is_purged and len(deleted) else deleted
+
+    def _not_purged(self, rows: pa.Table) -> pa.Table:
+        """A table may be purged in the order of its ids, which after a backlog is not that of its times."""
+        ids = (each.name for each in self._history.columns if pa.types.is_integer(each.type))
+        if not (name := next(filter(ID_NAME.fullmatch, ids), None)) or name in self._history.shape.series:
+            return rows
+        return rows.filter(pc.greater_equal(rows[name], pc.min(self._conformed()[name])).fill_null(True))
+
+    def _conformed(self) -> pa.Table:
+        return pa.concat_tables(self._history.conformed(table.data) for table in self._rows.tables())
 
     def newer(self) -> Iterator[pa.Table]:
         """The kept readings that are newer than all that their series shows, as after an earlier export."""
@@ -83,7 +95,7 @@ class Shown:
         for rows in self._unshown(spans):
             if places:
                 rows = rows.filter(pc.is_in(rows[PLACE], pa.array(places, pa.string())))
-            yield rows.select([ID])
+            yield rows
 
     def _unshown(self, spans: Mapping[str, Sequence[int]]) -> Iterator[pa.Table]:
         """Within a span for each series."""
@@ -91,7 +103,7 @@ class Shown:
         if not (spans and (time := history.shape.time)) or self._shows_all:
             return
         firsts, lasts = (pa.array([span[end] for span in spans.values()], pa.int64()) for end in (0, 1))
-        shown = pa.concat_tables(history.conformed(table.data) for table in self._rows.tables())
+        shown = self._conformed()
         for rows in history.rows.read(Spans(time, [(pc.min(firsts).as_py(), LATEST)])):
             table = Table.unpack(rows, history.shape)
             at, times = pc.index_in(series_names(table), pa.array(spans, pa.string())), times_of(table)

@@ -59,7 +59,6 @@ class TypedSource(TypeSettings, Source):
         return Traits(
             key=KeyRule.MAKES if self.time or self.key else KeyRule.DROPS,
             has_time=bool(self.time),
-            time_names=tuple(self.time),
             dating=repr([self.time, self.time_format, self.timezone, self.series]),
             gives_future="max_future" in self.model_fields_set,
             history=HistoryRule(

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from core.engine.assignment import Node
+from core.engine.records.links import Relation
 from core.engine.step import Target
 from core.engine.traits import Input, Needs, Reads
-from core.tables.table import fold
 
 Above = Mapping[str, list[Node]]
 """Each step, last in the list of all the steps whose rows reach it."""
@@ -58,8 +58,7 @@ def demand_of(end: Node, above: Above) -> Demand:
         or (source.traits.has_time and source.traits.drops_old_rows and source not in answers)
         or (_drops_readings(source) and appends and source not in answers)
     }
-    # A total by time is wrong if it lacks a reading that has rolled off, whatever else needs all rows.
-    lasting = {each for node in steps if _goes_by_time(node, above) for each in above[node.id]} & keepers
+    lasting = {each for node in steps if _sums_up(node, end, above) for each in above[node.id]} & keepers
     whole = {source for node, wire in wires for source in _read_whole(node, wire, above, keepers, lasting)}
     # An old reading must not lose its neighbours or its inputs when its source no longer shows them.
     looked_at = {each for _, wire in wires if wire.needs is Needs.NEIGHBOURS for each in above[wire.step]}
@@ -71,7 +70,7 @@ def demand_of(end: Node, above: Above) -> Demand:
 def revisits_readings(node: Node, end: Node, above: Above) -> bool:
     """Whether what the step has made of old readings must change with later ones, or with a table."""
     is_timed = _are_timed(node, above)
-    if _goes_by_time(node, above) or (len(is_timed) > 1 and all(is_timed)):
+    if _sums_up(node, end, above) or (len(is_timed) > 1 and all(is_timed)):
         return True
     meets_table = node.traits.has_reference or any(wire.needs is Needs.MATCHES for wire in node.inputs)
     # A stamp of `now()` makes each run's rows a record of their own.
@@ -99,19 +98,16 @@ def _drops_readings(source: Node) -> bool:
     return traits.has_time and traits.reads is Reads.ALL and (traits.drops_old_rows or traits.is_purged)
 
 
-def _goes_by_time(node: Node, above: Above) -> bool:
-    """Whether it sums up by period, or groups rows by their time or by a column that is made from it."""
+def _sums_up(node: Node, end: Node, above: Above) -> bool:
+    """Whether its results would shrink as readings roll off. Those of a stamped answer or a forecast are meant to."""
     if any(wire.needs is Needs.PERIODS for wire in node.inputs):
         return True
-    totals = [wire for wire in node.inputs if wire.needs is Needs.ALL_ROWS]
-    timed: dict[str, set[str]] = {}
-    for each in above[node.id] if totals else ():
-        onward = (
-            wire.follows({fold(wire.carries(name) or name) for name in timed[wire.step]})
-            for wire in each.inputs
-        )
-        timed[each.id] = set(map(fold, each.traits.time_names)).union(*onward)
-    return any(wire.is_by_time or timed[wire.step] & set(map(fold, wire.link.columns)) for wire in totals)
+    is_total = any(
+        wire.needs is Needs.ALL_ROWS and wire.link.relation is not Relation.ROW for wire in node.inputs
+    )
+    # A stamp after the total makes an append a log of answers. In an upsert it only says when a row was written.
+    steps = above[node.id if end.traits.takes_corrections else end.id]
+    return is_total and not any(each.traits.tells_time or each.traits.gives_future for each in steps)
 
 
 def _judges_answers(node: Node) -> bool:

@@ -10,6 +10,7 @@ from core.engine.context import StepRun
 from core.engine.expectations.losses import Losses
 from core.engine.running.dates_ahead import are_ahead
 from core.engine.running.routes import Route
+from core.history.columns import ID
 from core.history.parts import SUMMARY
 from core.history.provenance import Provenance
 from core.history.shown import Shown
@@ -71,7 +72,8 @@ class PresentReadings:
         deleted = self._shown.deleted(traits.dating, traits.is_purged, traits.drops_old_rows)
         if self._run.node.has_history and not self._shown.is_redated:
             losses.require_rows(len(self._shown), len(deleted))
-        return list(self._history.withdraw(deleted)) if len(deleted) else []
+        self._history.moves.settle(deleted)
+        return list(self._history.withdraw(deleted.select([ID]))) if len(deleted) else []
 
     def newer(self) -> list[Table]:
         return [self._as_table(rows, None) for rows in self._shown.newer()]

@@ -198,17 +198,11 @@ def _review_zone(sink: Sink) -> None:
     """Days begin at other times in another zone, so new totals would not fit the stored ones."""
     route, zone = sink.route, sink.run.zone.key
     needs = {wire.needs for node in sink.run.assignment.nodes_above(sink.id) for wire in node.inputs}
-    if (
-        not isinstance(sink, TargetSink)
-        or route.replaces
-        or needs.isdisjoint({Needs.PERIODS, Needs.ALL_ROWS})
-    ):
+    if not isinstance(sink, TargetSink) or route.replaces or Needs.PERIODS not in needs:
         return
     former, sink.entries[_ZONE] = sink.entries.get(_ZONE, zone), zone
-    if former == zone or not sink.place.change:
-        return
-    can_mend = route.histories and not sink.is_final
-    if Needs.PERIODS in needs:
+    if former != zone and sink.place.change:
+        can_mend = route.histories and not sink.is_final
         sink.run.problems.report(
             _OTHER_ZONE,
             f"{sink.id} has totals by the days of {former}, which overlap those of {zone}",
@@ -216,8 +210,6 @@ def _review_zone(sink: Sink) -> None:
             if can_mend
             else "Mend them there, and dismiss this.",
         )
-    elif can_mend:
-        ask_again(sink, None)
 
 
 def _is_replayed(sink: Sink, request: Replay) -> bool:

@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -20,10 +19,6 @@ from core.tables.sql import parse_select, walk, with_bare_names
 from core.tables.table import Shape, Table, fold
 
 PREVIOUS = "input"
-_GROUP_BY = re.compile(r"\bgroup\s+by\b(.*?)(?:\b(?:order|having|limit)\b|$)", re.I | re.S)
-_CUTS_TIME = re.compile(
-    r"date_?trunc|time_bucket|strftime|(::|\bas\s)\s*date\b|\b(date|day|week|month|year)\s*\(", re.I
-)
 
 
 class Query(GatherOne):
@@ -52,12 +47,7 @@ class Query(GatherOne):
         if self._tables == [PREVIOUS] and not before:
             return []
         steps = [before if name == PREVIOUS and before else name for name in self._tables]
-        grouping = _GROUP_BY.search(self.sql)
-        link = Link(
-            Relation.UNKNOWN, {word: word for word in re.findall(r"\w+", grouping[1])} if grouping else {}
-        )
-        is_by_time = bool(grouping and _CUTS_TIME.search(self.sql))
-        return [Input(step, Needs.ALL_ROWS, link=link, is_by_time=is_by_time) for step in steps]
+        return [Input(step, Needs.ALL_ROWS, link=Link(Relation.UNKNOWN)) for step in steps]
 
     @property
     def traits(self) -> Traits:

@@ -452,7 +452,7 @@ def test_a_collapse_holds_back_each_of_several_targets_in_a_row(deck, serve):
     api, total = Api(serve, 50), {"use": "aggregate", "by": "s", "columns": {"n": "count(*)"}}
     for v in range(50):
         api.log(v)
-    deck.run(api.step, total, table("first"), table())
+    deck.run(api.step | {"time": []}, total, table("first"), table())
     del api.readings[2:]
     deck.run(status="failed")
     assert column(deck, "SELECT n FROM first UNION ALL SELECT n FROM t") == [50, 50]
@@ -467,6 +467,10 @@ def test_a_collapse_holds_back_each_of_several_targets_in_a_row(deck, serve):
         ],
         [DAILY, {"use": "sort", "by": "v"}],
         [
+            {"use": "aggregate", "by": "s", "columns": {"v": "sum(v)"}},
+            {"use": "compute", "columns": {"at": "now()"}},
+        ],
+        [
             {"use": "compute", "columns": {"day": "time::DATE"}},
             {"use": "aggregate", "by": "day", "columns": {"v": "sum(v)"}},
         ],
@@ -478,9 +482,9 @@ def test_a_collapse_holds_back_each_of_several_targets_in_a_row(deck, serve):
             }
         ],
     ],
-    ids=["pivot", "sort", "by a date", "query"],
+    ids=["pivot", "sort", "stamped", "by a date", "query"],
 )
-def test_any_total_by_day_keeps_the_readings_that_have_rolled_off(deck, serve, steps):
+def test_any_total_keeps_the_readings_that_have_rolled_off(deck, serve, steps):
     api = Api(serve, 2)
     for v in (1, 2, 4):
         api.log(v)
@@ -501,10 +505,22 @@ def test_a_gain_that_returns_empty_blanks_each_target_alike(deck, clock):
     assert column(deck, 'SELECT v FROM "all" UNION ALL SELECT v FROM t') == [None, None]
 
 
-def test_totals_by_a_date_are_made_anew_in_another_zone(deck, workspace):
-    put(deck, "a.csv", "s,time,v", ("A", ago(30), 1), ("A", ago(15), 2), ("A", ago(1), 4))
-    day = {"use": "compute", "columns": {"day": "time::DATE"}}
-    deck.run(files(series="s"), day, {"use": "aggregate", "by": "day", "columns": {"v": "sum(v)"}}, table())
-    set_setting(workspace, "timezone", "Asia/Tokyo")
+def test_a_difference_keeps_the_reading_before_it_when_that_rolls_off(deck, serve):
+    api = Api(serve, 2)
+    sql = "SELECT s, time, v - lag(v) OVER (PARTITION BY s ORDER BY time) AS used FROM input"
+    for v in (1, 2, 4, 8):
+        api.log(v)
+        deck.run(api.step, {"use": "query", "sql": sql, "key": ["s", "time"]}, table())
+    assert column(deck, "SELECT used FROM t ORDER BY time") == [None, 1, 2, 4]
+
+
+def test_a_table_that_is_purged_by_id_keeps_its_totals_after_a_backlog(deck):
+    deck.sql("CREATE TABLE r (id integer primary key, s text, time text, v integer)")
+    deck.sql(
+        f"INSERT INTO r VALUES (1, 'A', '{ago(2)}', 1), (2, 'A', '{ago(1)}', 2), (3, 'A', '{ago(5)}', 4)"
+    )
+    source = {"use": "read_sql", "url": "sqlite:///out.db", "table": "r", "time": "time", "series": "s"}
+    deck.run(source, DAILY, table())
+    deck.sql("DELETE FROM r WHERE id = 1")
     deck.run()
-    assert column(deck, "SELECT v FROM t ORDER BY day") == [1, 6]
+    assert column(deck, "SELECT v FROM t") == [7]
