@@ -1,12 +1,15 @@
 """What one end of a graph needs of the sources above it: all their present rows in each run, or their history."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from core.engine.assignment import Node
 from core.engine.records.links import Relation
+from core.engine.running.clock_columns import clock_columns
 from core.engine.step import Target
 from core.engine.traits import Input, Needs, Reads
+from core.tables.table import fold
 
 Above = Mapping[str, list[Node]]
 """Each step, last in the list of all the steps whose rows reach it."""
@@ -59,7 +62,7 @@ def demand_of(end: Node, above: Above) -> Demand:
         or (_drops_readings(source) and appends and source not in answers)
     }
     lasting = {each for node in steps if _sums_up(node, end, above) for each in above[node.id]} & keepers
-    whole = {source for node, wire in wires for source in _read_whole(node, wire, above, keepers, lasting)}
+    whole = {each for node, wire in wires for each in _read_whole(node, wire, end, above, keepers, lasting)}
     # An old reading must not lose its neighbours or its inputs when its source no longer shows them.
     looked_at = {each for _, wire in wires if wire.needs is Needs.NEIGHBOURS for each in above[wire.step]}
     history = {*keepers, *sources_of(looked_at)} - whole
@@ -105,9 +108,25 @@ def _sums_up(node: Node, end: Node, above: Above) -> bool:
     is_total = any(
         wire.needs is Needs.ALL_ROWS and wire.link.relation is not Relation.ROW for wire in node.inputs
     )
-    # A stamp after the total makes an append a log of answers. In an upsert it only says when a row was written.
-    steps = above[node.id if end.traits.takes_corrections else end.id]
-    return is_total and not any(each.traits.tells_time or each.traits.gives_future for each in steps)
+    is_forecast = any(each.traits.gives_future for each in above[node.id])
+    return is_total and not (is_forecast or _goes_by_clock(node, end, above))
+
+
+def _goes_by_clock(total: Node, end: Node, above: Above) -> bool:
+    """Whether it is of the last hours, or is logged with its time. An upsert's mere stamp says when a row was read."""
+    if not end.traits.takes_corrections:
+        return any(each.traits.tells_time for each in above[end.id])
+    stamps = clock_columns(above[total.id])
+
+    def uses_clock(node: Node) -> bool:
+        settings = fold(node.step.model_dump_json(exclude_defaults=True, warnings=False)) if stamps else ""
+        words = (rf"\b{re.escape(name)}\b" for name in stamps.get(node.id, ()))
+        return node.traits.tells_time or any(re.search(word, settings) for word in words)
+
+    steps = (
+        each for each in above[total.id] if not (each.traits.follow_clock or isinstance(each.step, Target))
+    )
+    return any(map(uses_clock, steps))
 
 
 def _judges_answers(node: Node) -> bool:
@@ -115,13 +134,19 @@ def _judges_answers(node: Node) -> bool:
     return node.step.expect.sets_a_least or node.traits.tells_time or node.traits.gives_future
 
 
-def _read_whole(node: Node, wire: Input, above: Above, keepers: set[Node], lasting: set[Node]) -> list[Node]:
+def _read_whole(
+    node: Node, wire: Input, end: Node, above: Above, keepers: set[Node], lasting: set[Node]
+) -> list[Node]:
     """The sources that must give all their present rows for this input's sake."""
     if not wire.needs_old_rows:
         return []
     sources = [source for source in sources_of(above[wire.step]) if source.traits.reads is not Reads.NEW]
     # A total over the last hours changes as time passes, though no row does.
-    is_rolling = wire.needs is Needs.ALL_ROWS and any(each.traits.tells_time for each in above[node.id])
+    is_rolling = (
+        wire.needs is Needs.ALL_ROWS
+        and any(each.traits.tells_time for each in above[node.id])
+        and _goes_by_clock(node, end, above)
+    )
     if wire.needs is Needs.PRESENT_ROWS or is_rolling or _is_table(node, wire, above):
         return sources
     if wire.needs is Needs.NEIGHBOURS:

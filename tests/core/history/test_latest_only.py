@@ -467,6 +467,10 @@ def test_a_collapse_holds_back_each_of_several_targets_in_a_row(deck, serve):
         ],
         [DAILY, {"use": "sort", "by": "v"}],
         [
+            {"use": "compute", "columns": {"at": "now()"}},
+            {"use": "aggregate", "by": "s", "columns": {"v": "sum(v)"}},
+        ],
+        [
             {"use": "aggregate", "by": "s", "columns": {"v": "sum(v)"}},
             {"use": "compute", "columns": {"at": "now()"}},
         ],
@@ -482,7 +486,7 @@ def test_a_collapse_holds_back_each_of_several_targets_in_a_row(deck, serve):
             }
         ],
     ],
-    ids=["pivot", "sort", "stamped", "by a date", "query"],
+    ids=["pivot", "sort", "stamped before", "stamped after", "by a date", "query"],
 )
 def test_any_total_keeps_the_readings_that_have_rolled_off(deck, serve, steps):
     api = Api(serve, 2)
@@ -524,3 +528,20 @@ def test_a_table_that_is_purged_by_id_keeps_its_totals_after_a_backlog(deck):
     deck.sql("DELETE FROM r WHERE id = 1")
     deck.run()
     assert column(deck, "SELECT v FROM t") == [7]
+
+
+def test_a_total_of_the_last_hours_shrinks_as_time_passes(deck, clock):
+    put(deck, "a.csv", "s,time,v", ("A", ago(3), 1), ("A", ago(1), 2))
+    recent = (
+        {"use": "compute", "columns": {"age": "now() - time"}},
+        {"use": "filter", "where": "age < INTERVAL 4 HOUR"},
+    )
+    deck.apply(
+        files(series="s"), *recent, {"use": "aggregate", "by": "s", "columns": {"v": "sum(v)"}}, table()
+    )
+    totals = []
+    for _ in range(2):
+        deck.run()
+        totals += column(deck, "SELECT v FROM t")
+        clock.advance("2h")
+    assert totals == [3, 2]
