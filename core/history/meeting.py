@@ -42,7 +42,7 @@ _MIXED = 1
 _MOST_RIVALS = 16
 """Among more rows with one key, none is taken for another's correction."""
 _CORRECTS = set(ReadKind) - {ReadKind.APPENDED, ReadKind.RETRY}
-FEWEST_DISPUTED = 2
+_FEWEST_DISPUTED = 2
 
 
 class _Sighting(NamedTuple):
@@ -344,7 +344,7 @@ class Meeting:
                 shared += 1
                 if sightings and self._disagree(others[0].latest[0], sightings[0]):
                     pairs.append((sightings[0].at, others[0].latest[0].at))
-        if len(pairs) < FEWEST_DISPUTED or 2 * len(pairs) <= shared:
+        if len(pairs) < _FEWEST_DISPUTED or 2 * len(pairs) <= shared:
             return False
         if reading in _CORRECTS:
             self._disputed[pairs[0][0]] = pairs[0][1]

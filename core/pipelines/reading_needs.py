@@ -58,8 +58,7 @@ def demand_of(end: Node, above: Above) -> Demand:
         for source in sources_of(steps)
         if _can_keep(source)
         or (_drops_readings(source) and source in mended)
-        or (source.traits.has_time and source.traits.drops_old_rows and source not in answers)
-        or (_drops_readings(source) and appends and source not in answers)
+        or (_drops_readings(source) and source not in answers and (appends or source.traits.drops_old_rows))
     }
     lasting = {each for node in steps if _sums_up(node, end, above) for each in above[node.id]} & keepers
     whole = {each for node, wire in wires for each in _read_whole(node, wire, end, above, keepers, lasting)}

@@ -73,7 +73,7 @@ class Feed:
         self._meets_own_key = any(run.node in route.feeds and route.sink.traits.own_key for route in routes)
         self.rival_columns: list[Callable[[], Sequence[str]]] = []
         """The targets' own keys. A changed row brings the old rows that share one with it."""
-        self.edition = Spool(run.node.id, run.assignment.scratch / "spools")
+        self._edition = Spool(run.node.id, run.assignment.scratch / "spools")
         """This run's rows, if it is a table that is compared with an earlier one."""
         self.has_repeated = False
         self.gives_missed = False
@@ -140,7 +140,7 @@ class Feed:
 
     def _add_to_edition(self, table: Table, is_missed: bool) -> int:
         if self.is_compared and not is_missed:
-            self.edition.add(table)
+            self._edition.add(table)
         is_kept = self.is_streamed and (len(table) or self._gives_all)
         return self.batches.add(table, is_missed=is_missed) if is_kept else 0
 
@@ -162,11 +162,11 @@ class Feed:
         self.handover.end_reading()
         if (self.node.has_history and not self.node.is_shown) or not (self.is_streamed or self.is_compared):
             return
-        digest = content_digest(self.edition.tables()) if self.is_compared else ""
+        digest = content_digest(self._edition.tables()) if self.is_compared else ""
         if not self.is_streamed:
             if digest == digest_of(self.batches.latest()):
                 return
-            for table in self.edition.tables():
+            for table in self._edition.tables():
                 self.batches.add(table, is_table=True)
         if self._gives_all or self.is_compared:
             self.batches.complete(digest, is_table=not self.is_streamed)
@@ -227,12 +227,8 @@ class Feed:
 
     def tidy(self, places: Sequence[tuple[Route, Place]]) -> None:
         """With the saved place of each sink."""
-        history, rule, node, head = (
-            self.history,
-            self.node.traits.history,
-            self.node,
-            self._numbers.last_change,
-        )
+        history, node, head = self.history, self.node, self._numbers.last_change
+        rule = node.traits.history
         fed = [
             (route, place.change)
             for route, place in places
